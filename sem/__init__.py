@@ -1,0 +1,1 @@
+"""Spectral-element seismic waves on GPUs and CPUs."""

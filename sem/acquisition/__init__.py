@@ -1,0 +1,1 @@
+"""Sources, their time functions, and receivers."""

@@ -1,0 +1,40 @@
+"""The array type of annotations, and work on large arrays in cache-sized pieces."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+T = TypeVar("T")
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which on a cluster are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_pieces(work: Callable[[slice], T], count: int, size: int) -> list[T]:
+    """Call `work` on consecutive slices of range(count), in threads, and return the results in order."""
+    pieces = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    if len(pieces) < 2:
+        return [work(piece) for piece in pieces]
+    # Beyond a few threads, the Python between NumPy calls is all that is left to wait for.
+    with ThreadPoolExecutor(min(available_cores(), 8)) as pool:
+        return list(pool.map(work, pieces))
+
+
+def offsets(counts: Array) -> Array:
+    """Where each of consecutive runs starts, and last where they all end."""
+    result = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=result[1:])
+    return result
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """range(start, start + count) for every pair, joined."""
+    ends = offsets(counts)
+    return np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])

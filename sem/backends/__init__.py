@@ -1,0 +1,1 @@
+"""The devices, behind one small interface. They know no equation."""

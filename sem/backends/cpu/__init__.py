@@ -1,0 +1,1 @@
+"""The CPU back end: SIMD across elements, threads across ranges of patches."""

@@ -1,0 +1,40 @@
+"""Where the CUDA skeletons lie, and a Numba cache that cannot return stale code."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding
+import numba
+import platformdirs
+
+PACKAGE = Path(__file__).resolve().parent
+KERNELS = PACKAGE / "kernels" if (PACKAGE / "kernels").is_dir() else PACKAGE.parent / "kernels"
+_cache_setting = threading.Lock()
+
+
+@cache
+def processor_features() -> str:
+    """The instruction sets that Numba compiles for, as LLVM lists them."""
+    override = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    return llvmlite.binding.get_host_cpu_features().flatten() if override is None else override
+
+
+def compiled(function: Callable[..., Any], *, variant: str = "", **options: Any) -> Any:
+    """`numba.njit` with a disk cache. `variant` must spell out all that the code takes from other files.
+
+    Numba notices changes to the function's own file only, so each variant gets a folder named by its hash.
+    """
+    source = Path(function.__code__.co_filename).read_text(encoding="utf-8")
+    digest = hashlib.sha256("\0".join([source, variant, processor_features(), numba.__version__]).encode())
+    settings: Any = numba.config
+    with _cache_setting:
+        chosen = settings.CACHE_DIR
+        settings.CACHE_DIR = str(Path(chosen or platformdirs.user_cache_dir("sem")) / digest.hexdigest()[:24])
+        try:
+            return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        finally:
+            settings.CACHE_DIR = chosen

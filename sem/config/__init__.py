@@ -1,0 +1,1 @@
+"""From YAML to a checked, immutable description of a run."""

@@ -1,0 +1,1 @@
+"""Points, cells and named groups: readers, a box builder, topology and checks."""

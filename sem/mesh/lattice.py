@@ -1,0 +1,53 @@
+"""The reference cell as a lattice of `size` points along each axis, numbered with the first axis fastest.
+
+Face `2 * axis + side` is where `axis` is at its low (side 0) or high (side 1) end.
+"""
+
+from functools import cache
+from itertools import permutations, product
+
+import numpy as np
+
+from sem.arrays import Array
+
+
+@cache
+def lattice(dimension: int, size: int) -> Array:
+    """[point, axis]: the integer coordinates of every point."""
+    return np.indices((size,) * dimension).reshape(dimension, -1)[::-1].T.copy()
+
+
+def flatten(coordinates: Array, size: int) -> Array:
+    """The inverse of `lattice`."""
+    return coordinates @ size ** np.arange(coordinates.shape[-1])
+
+
+@cache
+def corner_points(dimension: int, size: int) -> Array:
+    return flatten(lattice(dimension, 2) * (size - 1), size)
+
+
+@cache
+def face_points(dimension: int, size: int) -> Array:
+    """[face, point on the face], each face being a lattice over the remaining axes."""
+    points = lattice(dimension, size)
+    return np.array([np.flatnonzero(points[:, axis] == end) for axis in range(dimension) for end in (0, size - 1)])
+
+
+@cache
+def rotations(dimension: int, size: int) -> Array:
+    """[rotation, point]: `cell[rotations[r]]` is the same cell with its axes turned. The first is the identity."""
+    points = lattice(dimension, size)
+    return np.array(
+        [
+            flatten(np.where(flips, size - 1 - points, points)[:, axes], size)
+            for axes in permutations(range(dimension))
+            for flips in product((False, True), repeat=dimension)
+            if np.linalg.det(np.eye(dimension)[list(axes)]) * (-1) ** sum(flips) > 0
+        ]
+    )
+
+
+def mirror(dimension: int, size: int) -> Array:
+    """`cell[mirror]` is the same cell with the opposite handedness."""
+    return np.arange(size**dimension).reshape(-1, size)[:, ::-1].ravel()

@@ -1,0 +1,100 @@
+"""Which vertices, edges and faces the cells share. It uses no coordinates, so it needs no tolerance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.compiling import compiled
+from sem.errors import InputError
+from sem.mesh.lattice import face_points, flatten, lattice
+from sem.mesh.mesh import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Topology:
+    entities: Array
+    """[cell, 3 ** dimension]: the vertex, edge, face or interior at each point of a lattice of size 3.
+
+    A vertex has the number of its mesh point; the other entities follow.
+    """
+    entity_count: int
+    neighbours: Array
+    """[cell, face]: the cell across each face, or -1."""
+
+    @property
+    def boundary(self) -> tuple[Array, ...]:
+        """The cell and the face of every face that has no neighbour."""
+        return np.nonzero(self.neighbours < 0)
+
+
+def entity_ranks(dimension: int) -> Array:
+    """For each column of `Topology.entities`: 0 for a vertex, 1 for an edge, and so on."""
+    return (lattice(dimension, 3) == 1).sum(axis=1)
+
+
+def face_columns(dimension: int) -> Array:
+    """The column of `Topology.entities` that holds each face."""
+    points = face_points(dimension, 3)
+    return points[:, points.shape[1] // 2]
+
+
+def build_topology(mesh: Mesh) -> Topology:
+    dimension, corners = mesh.dimension, np.ascontiguousarray(mesh.corners, np.int32)
+    spots, ranks = lattice(dimension, 3)[:, None], entity_ranks(dimension)
+    touches = ((spots == 1) | (spots == 2 * lattice(dimension, 2))).all(axis=2)
+    entities = np.empty((len(corners), 3**dimension), np.int32)
+    entities[:, flatten(2 * lattice(dimension, 2), 3)] = corners
+    count = len(mesh.points)
+    for rank in range(1, dimension):
+        columns = np.flatnonzero(ranks == rank)
+        spans = np.nonzero(touches[columns])[1].reshape(len(columns), -1).copy()
+        room = len(corners) * len(columns)
+        latest = np.full(len(mesh.points), -1, np.int32)
+        count = _match(corners, spans, columns, count, entities, latest, np.empty((room + 1, 2**rank + 1), np.int32))
+    entities[:, 3**dimension // 2] = count + np.arange(len(corners))
+    return Topology(entities, count + len(corners), _neighbours(mesh, entities[:, face_columns(dimension)]))
+
+
+def _neighbours(mesh: Mesh, faces: Array) -> Array:
+    flat = (faces - faces.min()).ravel()
+    users = np.bincount(flat)[flat].reshape(faces.shape)
+    if users.max() > 2:
+        cells = np.flatnonzero((faces == faces.ravel()[users.argmax()]).any(axis=1))
+        listed = ", ".join(mesh.describe_cell(cell) for cell in cells[:3])
+        raise InputError(f"{mesh.name}: {len(cells)} elements share one face, so some overlap or repeat: {listed}")
+    own = np.repeat(np.arange(len(faces)), faces.shape[1])
+    other = np.bincount(flat, own)[flat].astype(np.int64) - own
+    return np.where(users == 2, other.reshape(faces.shape), -1).astype(np.int32)
+
+
+@compiled
+def _match(corners: Array, spans: Array, columns: Array, first: int, entities: Array, latest: Array, known: Array) -> int:
+    """Number the distinct corner sets from `first` on.
+
+    A row of `known` holds a set in rising order, and then the previous row with the same lowest corner.
+    """
+    width, count = spans.shape[1], 0
+    for cell in range(len(corners)):
+        for span in range(len(spans)):
+            for n in range(width):
+                value, place = corners[cell, spans[span, n]], n
+                while place > 0 and known[count, place - 1] > value:
+                    known[count, place] = known[count, place - 1]
+                    place -= 1
+                known[count, place] = value
+            row = latest[known[count, 0]]
+            while row >= 0:
+                same = 1
+                while same < width and known[row, same] == known[count, same]:
+                    same += 1
+                if same == width:
+                    break
+                row = known[row, width]
+            if row < 0:
+                row = count
+                known[row, width] = latest[known[row, 0]]
+                latest[known[row, 0]] = row
+                count += 1
+            entities[cell, columns[span]] = first + row
+    return first + count

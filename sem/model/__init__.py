@@ -1,0 +1,1 @@
+"""Material values at the grid points."""

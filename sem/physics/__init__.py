@@ -1,0 +1,1 @@
+"""Pointwise laws as plain arithmetic. They know no mesh and no device."""

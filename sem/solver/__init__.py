@@ -1,0 +1,1 @@
+"""The discrete problem, its stable step and the time loop."""

@@ -1,0 +1,1 @@
+"""The spectral-element space: basis, geometry, patches, node numbering and point location."""

@@ -1,0 +1,1 @@
+"""Analytic solutions, and the cases that hold the solver against them."""
