@@ -1,169 +1,261 @@
-"""What a configuration may hold. The descriptions here are the config reference."""
+"""What a configuration may hold. The descriptions here and in the imported sections are the config reference."""
 
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
+from sem.config import limits
+from sem.config.acquisition import (
+    Gaussian,
+    Grid,
+    Line,
+    MomentTensor,
+    Receiver,
+    Ricker,
+    Source,
+    Step,
+    Table,
+    TimeFunctionConfig,
+)
+from sem.config.medium import Box, Gradient, Material, MeshConfig
+from sem.config.places import Place, Places, spell
+from sem.config.section import Section
+from sem.config.values import (
+    DISTINCT,
+    FILLED,
+    Count,
+    Fault,
+    File,
+    Flag,
+    Interval,
+    Name,
+    Positive,
+    PositiveOrAuto,
+    Real,
+    RealOrAuto,
+    Switch,
+    Vector,
+    not_modelled,
+    words,
+)
 from sem.errors import InputError
 
-Real = float
-Positive = Annotated[Real, Field(gt=0)]
-Count = Annotated[int, Field(ge=1)]
-Interval = tuple[Real, Real]
-Vector = Annotated[tuple[Real, ...], Field(min_length=2, max_length=3)]
-Switch = Literal["auto"] | bool
+__all__ = [
+    "Assembly", "Boundary", "Box", "Config", "Count", "Device", "Gaussian", "Gradient", "Grid", "Interval", "Line",
+    "Material", "MeshConfig", "MomentTensor", "Motion", "Output", "Positive", "Precision", "Quantity", "Real",
+    "Receiver", "Ricker", "Section", "Snapshots", "Solver", "Source", "Step", "Switch", "Table", "Time",
+    "TimeFunctionConfig", "Vector",
+]  # fmt: skip
+
 Boundary = Literal["free", "rigid", "stacey", "absorbing"]
 Motion = Literal["displacement", "velocity", "acceleration"]
 Quantity = Literal["displacement", "velocity", "acceleration", "strain", "rotation"]
 Device = Literal["auto", "cpu", "cuda"]
 Assembly = Literal["auto", "atomics", "coloring", "segmented"]
 Precision = Literal["float32", "float64"]
+SnapshotType = Literal["volume", "surface", "slice"]
 
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Box(Section):
-    x: Interval
-    y: Interval | None = None
-    z: Interval
-
-
-class MeshConfig(Section):
-    file: Path | None = None
-    box: Box | None = None
-    elements: tuple[Count, ...] | None = None
-    degree: Annotated[int, Field(ge=2, le=8)] | None = None
-
-
-class Gradient(Section):
-    value: Real
-    gradient: Vector
-    origin: Vector | None = None
-
-
-class Material(Section):
-    region: str | None = None
-    z: Interval | None = None
-    vp: Positive | Gradient
-    vs: Positive | Gradient
-    density: Positive | Gradient
-
-
-class Ricker(Section):
-    type: Literal["ricker"]
-    frequency: Positive
-    delay: Real = 0.0
-
-
-class Gaussian(Section):
-    type: Literal["gaussian"]
-    sigma: Positive
-    delay: Real = 0.0
-
-
-class Step(Section):
-    type: Literal["step"]
-    sigma: Positive
-    delay: Real = 0.0
-
-
-class Table(Section):
-    type: Literal["table"]
-    file: Path | None = None
-    times: tuple[Real, ...] | None = None
-    values: tuple[Real, ...] | None = None
-    delay: Real = 0.0
-
-
-TimeFunctionConfig = Annotated[Ricker | Gaussian | Step | Table, Field(discriminator="type")]
-
-
-class MomentTensor(Section):
-    xx: Real = 0.0
-    yy: Real = 0.0
-    zz: Real = 0.0
-    xy: Real = 0.0
-    xz: Real = 0.0
-    yz: Real = 0.0
-
-
-class Source(Section):
-    position: Vector
-    force: Vector | None = None
-    moment_tensor: MomentTensor | None = None
-    time_function: TimeFunctionConfig
-    low_pass: Positive | None = None
-
-
-class Line(Section):
-    start: Vector
-    end: Vector
-    count: Annotated[int, Field(ge=2)]
-
-
-class Grid(Section):
-    start: Vector
-    end: Vector
-    counts: tuple[Count, ...]
-
-
-class Receiver(Section):
-    name: str
-    position: Vector | None = None
-    line: Line | None = None
-    grid: Grid | None = None
+_PRESSURE = "pressure, which needs fluids"
 
 
 class Time(Section):
-    end: Real
-    start: Real | Literal["auto"] = "auto"
-    step: Positive | Literal["auto"] = "auto"
-    dispersion_correction: Switch = "auto"
-    local_stepping: Switch = "auto"
+    """The span of the run and its step."""
+
+    end: Real = Field(description="The time at which the run ends, in s.")
+    start: RealOrAuto = Field(
+        "auto",
+        description="The time at which it starts, in s. `auto` is early enough for every source to begin from rest, "
+        "so it is often negative.",
+    )
+    step: PositiveOrAuto = Field(
+        "auto", description="The time step, in s. `auto` is just under the stability limit; one above it is refused."
+    )
+    dispersion_correction: Switch = Field(
+        "auto", description="Remove the time step's dispersion from the traces. `auto` does so wherever it helps."
+    )
+    local_stepping: Switch = Field(
+        "auto", description="This version takes one step size for the whole mesh, and refuses `true`."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.start != "auto" and self.end <= self.start:
+            raise Fault(f"the end, {self.end:g} s, must come after the start, {self.start:g} s", "end")
+        if self.local_stepping is True:
+            raise Fault(not_modelled("local time stepping") + "; use auto or false", "local_stepping")
+        return self
 
 
 class Snapshots(Section):
-    type: Literal["volume", "surface", "slice"]
-    interval: Positive
-    name: str | None = None
-    quantities: tuple[Motion, ...] = ("velocity",)
-    x: Real | None = None
-    y: Real | None = None
-    z: Real | None = None
-    spacing: Positive | None = None
+    """A series of pictures of the wave field. A slice takes exactly one of `x`, `y` and `z`."""
+
+    type: Annotated[SnapshotType, words(SnapshotType)] = Field(
+        description="The whole mesh, its top surface, or a plane across one axis."
+    )
+    interval: Positive = Field(description="The time between snapshots, in s.")
+    name: Name | None = Field(
+        None,
+        description="A unique name, used in file names: up to 64 letters, digits, `_`, `-` and `.`. "
+        "By default the type.",
+    )
+    quantities: Annotated[tuple[Annotated[Motion, words(Motion, pressure=_PRESSURE)], ...], FILLED, DISTINCT] = Field(
+        ("velocity",), description="What each snapshot holds."
+    )
+    x: Real | None = Field(None, description="The slice lies at this x, in m.")
+    y: Real | None = Field(None, description="The slice lies at this y, in m (3-D only).")
+    z: Real | None = Field(None, description="The slice lies at this z, in m.")
+    spacing: Positive | None = Field(
+        None, description="The distance between a slice's points, in m. By default the typical grid spacing."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_by_type(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and given.get("name") is None and isinstance(given.get("type"), str):
+            return {**given, "name": given["type"].strip().lower()}
+        return given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not re.fullmatch(r"\w[\w.-]{0,63}", self.name or self.type):
+            raise Fault(
+                "it becomes part of a file name, so use up to 64 letters, digits, '_', '-' and '.', "
+                "and begin with a letter or digit",
+                "name",
+            )
+        if self.type == "slice":
+            self._require_one("x", "y", "z")
+            return self
+        for key in ("x", "y", "z", "spacing"):
+            if getattr(self, key) is not None:
+                raise Fault(f"only a slice takes this key, and the type here is {self.type}", key)
+        return self
 
 
 class Output(Section):
-    file: Path | None = None
-    quantities: tuple[Quantity, ...] = ("displacement",)
-    interval: Positive | None = None
-    low_pass: Positive | None = None
-    energy_interval: Positive | None = None
-    peak_motion: bool = False
-    snapshots: tuple[Snapshots, ...] = ()
+    """What is recorded, and where it goes."""
+
+    file: File | None = Field(
+        None,
+        description="The HDF5 result. By default the config file's name with `.h5`. "
+        "A Python call with neither this key nor a config file writes no file.",
+    )
+    quantities: Annotated[tuple[Annotated[Quantity, words(Quantity, pressure=_PRESSURE)], ...], FILLED, DISTINCT] = (
+        Field(("displacement",), description="What the receivers record.")
+    )
+    interval: Positive | None = Field(
+        None, description="The traces' sample interval, in s, with anti-aliasing. By default the time step."
+    )
+    low_pass: Positive | None = Field(
+        None, description="The corner of a zero-phase low-pass on the traces, in Hz. Nothing passes above it."
+    )
+    energy_interval: Positive | None = Field(None, description="Record the energy in the mesh this often, in s.")
+    peak_motion: Flag = Field(False, description="Map the peak ground displacement, velocity and acceleration.")
+    snapshots: tuple[Snapshots, ...] = Field((), description="Series of snapshots.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        # Some file systems do not tell letter cases apart.
+        first: dict[str, int] = {}
+        for index, series in enumerate(self.snapshots):
+            earlier = first.setdefault((series.name or series.type).casefold(), index)
+            if earlier != index:
+                cause = f"snapshots[{earlier}] is also named '{series.name}'; give each series its own name"
+                raise Fault(cause, "snapshots", index, "name")
+        return self
 
 
 class Solver(Section):
-    device: Device = "auto"
-    assembly: Assembly = "auto"
-    precision: Precision = "float32"
-    threads: Count | None = None
-    allow_unresolved: bool = False
+    """Where and how the run is computed."""
+
+    device: Annotated[Device, words(Device)] = Field(
+        "auto", description="`auto` takes a GPU if there is one. `cuda` without a GPU is an error."
+    )
+    assembly: Annotated[Assembly, words(Assembly)] = Field(
+        "auto",
+        description="How forces are summed on shared nodes. `auto` takes the fastest; "
+        "`coloring` and `segmented` repeat bit for bit.",
+    )
+    precision: Annotated[Precision, words(Precision)] = Field("float32", description="The wave field's number type.")
+    threads: Count | None = Field(None, description="The number of CPU threads. By default all cores.")
+    allow_unresolved: Flag = Field(False, description="Run even with a source that the mesh cannot resolve.")
 
 
 class Config(Section):
-    mesh: MeshConfig = MeshConfig()
-    materials: tuple[Material, ...]
-    boundaries: dict[str, Boundary] = {}
-    sources: tuple[Source, ...]
-    receivers: tuple[Receiver, ...] = ()
-    time: Time
-    output: Output = Output()
-    solver: Solver = Solver()
+    """The description of one run."""
 
-    def error(self, place: tuple[str | int, ...], cause: str) -> InputError:
+    absent: ClassVar[Mapping[str, str]] = {"attenuation": "attenuation"}
+
+    mesh: MeshConfig = Field(MeshConfig(), description="The mesh and its polynomial degree.")
+    materials: Annotated[tuple[Material, ...], FILLED] = Field(
+        description="Every point of the mesh needs exactly one material."
+    )
+    boundaries: dict[Name, Annotated[Boundary, words(Boundary)]] = Field(
+        {},
+        description="The keys are `all`, `top`, `sides`, `bottom`, `xmin`, `xmax`, `ymin`, `ymax`, `cavities` or the "
+        "mesh's face groups, and the more specific name wins. By default the top is free, and the sides and bottom "
+        "are absorbing. `stacey` absorbs to first order; `absorbing` is the best that the solver has, "
+        "which in this version is `stacey`.",
+    )
+    sources: Annotated[tuple[Source, ...], FILLED] = Field(description="The sources, which act together.")
+    receivers: tuple[Receiver, ...] = Field((), description="The receivers, in the order of the output.")
+    time: Time = Field(description="The span of the run and its step.")
+    output: Output = Field(Output(), description="What is recorded, and where it goes.")
+    solver: Solver = Field(Solver(), description="Where and how the run is computed.")
+
+    _places: Places = PrivateAttr(default_factory=Places)
+
+    @property
+    def dimension(self) -> int:
+        """2 or 3: the number of entries in every vector."""
+        return self.mesh.box.dimension if self.mesh.box else len(self.sources[0].position)
+
+    def error(self, place: Place, cause: str) -> InputError:
         """An error that names the file, the line and the key at `place`, such as ("sources", 0, "position")."""
-        return InputError(f"{'.'.join(map(str, place))}: {cause}")
+        return self._places.error(place, cause)
+
+    @model_validator(mode="after")
+    def _check_dimension(self) -> Self:
+        dimension = self.dimension
+        origin = spell(("mesh", "box") if self.mesh.box else ("sources", 0, "position"))
+        for place, vector in self._vectors():
+            if vector is not None and len(vector) != dimension:
+                axes = "[x, z]" if dimension == 2 else "[x, y, z]"
+                raise Fault(f"has {len(vector)} entries, but {origin} is {dimension}-D, so write {axes}", *place)
+        if dimension == 2:
+            cause = f"{origin} is 2-D, which has the axes x and z and no y"
+            for index, source in enumerate(self.sources):
+                for key, value in source.moment_tensor or ():
+                    if "y" in key and value:
+                        raise Fault(cause, "sources", index, "moment_tensor", key)
+            for index, series in enumerate(self.output.snapshots):
+                if series.y is not None:
+                    raise Fault(cause, "output", "snapshots", index, "y")
+        return self
+
+    @model_validator(mode="after")
+    def _check_receiver_count(self) -> Self:
+        total = 0
+        for index, receiver in enumerate(self.receivers):
+            total += receiver.count
+            if total > limits.RECEIVERS:
+                raise Fault(f"this makes {total:,} receivers; the limit is {limits.RECEIVERS:,}", "receivers", index)
+        return self
+
+    def _vectors(self) -> Iterator[tuple[Place, tuple[float, ...] | None]]:
+        for index, source in enumerate(self.sources):
+            yield ("sources", index, "position"), source.position
+            yield ("sources", index, "force"), source.force
+        for index, material in enumerate(self.materials):
+            for key, value in material:
+                if isinstance(value, Gradient):
+                    yield ("materials", index, key, "gradient"), value.gradient
+                    yield ("materials", index, key, "origin"), value.origin
+        for index, receiver in enumerate(self.receivers):
+            yield ("receivers", index, "position"), receiver.position
+            for key, spread in (("line", receiver.line), ("grid", receiver.grid)):
+                if spread:
+                    yield ("receivers", index, key, "start"), spread.start
+                    yield ("receivers", index, key, "end"), spread.end

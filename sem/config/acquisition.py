@@ -1,0 +1,194 @@
+"""The keys of sources and receivers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sem.config import limits
+from sem.config.section import Section
+from sem.config.values import Counts, Fault, File, Name, Positive, Real, Vector, choose, shown, whole
+
+LARGEST_FIRST_VALUE = 0.01
+
+Delay = Annotated[Real, Field(description="The time at which the function is centred, in s.")]
+Sigma = Annotated[Positive, Field(description="The Gaussian's standard deviation, in s.")]
+
+
+class Ricker(Section):
+    """(1 − 2a) exp(−a), with a = (π frequency (t − delay))². It peaks at +1."""
+
+    type: Literal["ricker"] = Field(description="Selects this function.")
+    frequency: Positive = Field(description="The peak frequency, in Hz.")
+    delay: Delay = 0.0
+
+
+class Gaussian(Section):
+    """exp(−(t − delay)² / 2 sigma²) / (sigma √(2π)). It has unit area."""
+
+    type: Literal["gaussian"] = Field(description="Selects this function.")
+    sigma: Sigma
+    delay: Delay = 0.0
+
+
+class Step(Section):
+    """The integral of the Gaussian. It rises from 0 to 1."""
+
+    type: Literal["step"] = Field(description="Selects this function.")
+    sigma: Sigma
+    delay: Delay = 0.0
+
+
+def check_samples(times: Sequence[float], values: Sequence[float]) -> None:
+    """Refuse a table that cannot drive a source. A fault's place is the column, then the row if there is one."""
+    if len(times) < 2:
+        raise Fault(f"a table needs at least 2 samples, but has {len(times)}", "times")
+    if len(values) != len(times):
+        raise Fault(f"there are {len(values)} values for {len(times)} times", "values")
+    for row in range(1, len(times)):
+        if times[row] <= times[row - 1]:
+            raise Fault(f"times must rise, but {times[row]:.12g} follows {times[row - 1]:.12g}", "times", row)
+    peak = max(map(abs, values))
+    if peak == 0:
+        raise Fault("every value is zero, so the source would do nothing", "values")
+    if abs(values[0]) > LARGEST_FIRST_VALUE * peak:
+        raise Fault(
+            f"the first value, {values[0]:g}, is {abs(values[0]) / peak:.1%} of the peak, so the source would start "
+            "with a jump; begin the table earlier, where it is at rest, or taper its start to zero",
+            "values",
+            0,
+        )
+
+
+class Table(Section):
+    """Samples joined by a cubic spline: zero before the first time, and the last value after the last.
+
+    Give `file`, or `times` and `values`. The first value may be at most 1% of the peak.
+    """
+
+    type: Literal["table"] = Field(description="Selects this function.")
+    file: File | None = Field(None, description="A text file with two columns: time in s, and value.")
+    times: tuple[Real, ...] | None = Field(None, description="Rising times, in s. They need not be evenly spaced.")
+    values: tuple[Real, ...] | None = Field(None, description="The value at each of `times`.")
+    delay: Real = Field(0.0, description="Added to the table's times, in s.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require_one("file", "times")
+        self._require_one("file", "values")
+        if self.times is not None and self.values is not None:
+            check_samples(self.times, self.values)
+        return self
+
+
+TIME_FUNCTIONS: dict[str, type[Section]] = {"ricker": Ricker, "gaussian": Gaussian, "step": Step, "table": Table}
+
+
+def _time_function(given: Any) -> Any:
+    if isinstance(given, Section):
+        return given
+    if not isinstance(given, Mapping):
+        raise Fault(f"expected keys with values, such as {{type: ricker, frequency: 2}}; found {shown(given)}")
+    if "type" not in given:
+        known = {key for kind in TIME_FUNCTIONS.values() for key in kind.model_fields}
+        for key in given:
+            if key not in known:
+                raise Fault("unknown key; the nearest valid key is 'type', which is missing", str(key))
+        raise Fault(f"the key 'type' is missing; it is one of {', '.join(TIME_FUNCTIONS)}")
+    try:
+        kind = choose(given["type"], TIME_FUNCTIONS)
+    except Fault as fault:
+        raise Fault(str(fault), "type") from None
+    return TIME_FUNCTIONS[kind].model_validate({**given, "type": kind})
+
+
+TimeFunctionConfig = Annotated[Ricker | Gaussian | Step | Table, BeforeValidator(_time_function)]
+
+
+class MomentTensor(Section):
+    """A symmetric tensor, in N·m (N·m per metre in 2-D, which has no y components)."""
+
+    xx: Real = Field(0.0, description="East, east.")
+    yy: Real = Field(0.0, description="North, north.")
+    zz: Real = Field(0.0, description="Up, up.")
+    xy: Real = Field(0.0, description="East, north; it sets yx too.")
+    xz: Real = Field(0.0, description="East, up; it sets zx too.")
+    yz: Real = Field(0.0, description="North, up; it sets zy too.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not any(value for _, value in self):
+            raise Fault("every component is zero, so the source would do nothing")
+        return self
+
+
+class Source(Section):
+    """A point source, with exactly one of `force` and `moment_tensor`."""
+
+    position: Vector = Field(description="Where it acts, in m: anywhere in the mesh.")
+    force: Vector | None = Field(None, description="A force, in N (N per metre in 2-D).")
+    moment_tensor: MomentTensor | None = Field(None, description="A moment tensor.")
+    time_function: TimeFunctionConfig = Field(description="Multiplies the force or the moment (not the moment rate).")
+    low_pass: Positive | None = Field(
+        None, description="The corner of a zero-phase low-pass on the time function, in Hz. Nothing passes above it."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require_one("force", "moment_tensor")
+        if self.force is not None and not any(self.force):
+            raise Fault("every component is zero, so the source would do nothing", "force")
+        return self
+
+
+class Line(Section):
+    """Evenly spaced receivers from `start` to `end`, both included."""
+
+    start: Vector = Field(description="The first position, in m.")
+    end: Vector = Field(description="The last position, in m.")
+    count: Annotated[int, whole(2, limits.RECEIVERS)] = Field(description="The number of receivers, at least 2.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.start == self.end:
+            raise Fault("the line ends where it starts", "end")
+        return self
+
+
+class Grid(Section):
+    """Receivers from `start` to `end` along each axis, numbered with the first axis fastest."""
+
+    start: Vector = Field(description="The first corner, in m.")
+    end: Vector = Field(description="The opposite corner, in m.")
+    counts: Counts = Field(description="Points along each axis. It is 1 just where `start` and `end` are equal.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.start) == len(self.end) == len(self.counts):
+            raise Fault("start, end and counts must have the same number of entries")
+        for axis, (start, end, count) in enumerate(zip(self.start, self.end, self.counts, strict=True)):
+            if count == 1 and start != end:
+                raise Fault("a count of 1 needs start and end to be equal on that axis", "counts", axis)
+            if count > 1 and start == end:
+                raise Fault("start and end are equal on this axis, so its count must be 1", "counts", axis)
+        return self
+
+
+class Receiver(Section):
+    """One receiver, or a line or grid of them: exactly one of `position`, `line` and `grid`."""
+
+    name: Name = Field(description="A unique name. A line or grid adds a number to it: NAME0001, NAME0002 and so on.")
+    position: Vector | None = Field(None, description="Where it records, in m: anywhere in the mesh.")
+    line: Line | None = Field(None, description="A line of receivers.")
+    grid: Grid | None = Field(None, description="A grid of receivers.")
+
+    @property
+    def count(self) -> int:
+        """How many receivers this entry stands for."""
+        return self.line.count if self.line else math.prod(self.grid.counts) if self.grid else 1
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require_one("position", "line", "grid")
+        return self

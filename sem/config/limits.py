@@ -1,0 +1,8 @@
+"""Bounds on input, far above what a real run needs, so that a slip of the keyboard fails at once."""
+
+FILE_BYTES = 32_000_000
+NESTING = 20
+VALUES = 5_000_000
+RECEIVERS = 1_000_000
+COUNT = 1_000_000_000
+TABLE_BYTES = 100_000_000

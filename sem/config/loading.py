@@ -1,0 +1,112 @@
+"""From a YAML file or a mapping to a checked configuration with absolute paths."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from sem.config import limits
+from sem.config.document import parse_document
+from sem.config.dumping import dump_config
+from sem.config.overrides import apply_override
+from sem.config.places import Place, Places
+from sem.config.schema import Config, MeshConfig, Output, Section, Table
+from sem.config.text import read_text
+from sem.config.values import Fault, shown
+from sem.errors import InputError
+
+__all__ = ["dump_config", "load_config"]
+
+WithFile = TypeVar("WithFile", MeshConfig, Output, Table)
+
+
+def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequence[str] = ()) -> Config:
+    """Check a YAML file, a mapping or a configuration, after changes such as "solver.device=cpu"."""
+    default_output = None
+    if isinstance(source, Config):
+        content, places = _plain(source), dataclasses.replace(source._places, folder=None)
+    elif isinstance(source, Mapping):
+        content, places = _plain(source), Places()
+    elif isinstance(source, str | os.PathLike):
+        path = _expand_home(Path(source))
+        content, places = _read(path)
+        default_output = _absolute(path, None).with_suffix(".h5")
+    else:
+        raise InputError(f"expected the path of a YAML file, a mapping or a Config; found {shown(source)}")
+    for override in overrides:
+        content, changed = apply_override(content, override)
+        places = dataclasses.replace(places, overridden=(*places.overridden, changed))
+    try:
+        config = Config.model_validate(content)
+    except ValidationError as error:
+        raise places.error(*_first_fault(error)) from None
+    config._places = places
+    return _with_absolute_paths(config, default_output)
+
+
+def _read(path: Path) -> tuple[Any, Places]:
+    def complain(line: int, place: Place, cause: str) -> InputError:
+        return Places(str(path), lines={place: line}).error(place, cause)
+
+    content, lines = parse_document(read_text(path, limits.FILE_BYTES), complain)
+    if content is None:
+        raise InputError(f"{path}: the file is empty")
+    return content, Places(str(path), path.parent, lines)
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    """A Python caller's sections, tuples and arrays as the dicts and lists that a file gives."""
+    if depth > limits.NESTING:
+        raise InputError(f"the configuration is nested deeper than the limit of {limits.NESTING} levels")
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, Section):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(entry, depth + 1) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry, depth + 1) for entry in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _first_fault(error: ValidationError) -> tuple[Place, str]:
+    # A key that is missing in one place is often misspelt or misplaced in another, which is the better thing to say.
+    first = min(error.errors(include_url=False), key=lambda entry: entry["type"] == "missing")
+    place = tuple(key for key in first["loc"] if key != "[key]")
+    fault = first.get("ctx", {}).get("error")
+    if isinstance(fault, Fault):
+        return place + fault.place, str(fault)
+    if first["type"] == "missing":
+        return place[:-1], f"the key '{place[-1]}' is missing"
+    expected = {
+        "tuple_type": "a list, in [brackets] or with a dash before each entry",
+        "dict_type": "keys with values",
+    }.get(first["type"])
+    return place, f"expected {expected}; found {shown(first['input'])}" if expected else first["msg"]
+
+
+def _expand_home(path: Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as ~backup)
+
+
+def _absolute(path: Path, folder: Path | None) -> Path:
+    # Links are not followed: a file's own name tells its format, and names the default output.
+    return ((folder or Path()) / _expand_home(path)).absolute()
+
+
+def _with_absolute_paths(config: Config, default_output: Path | None) -> Config:
+    def anchored(section: WithFile, *place: str | int, default: Path | None = None) -> WithFile:
+        folder = None if config._places.is_overridden((*place, "file")) else config._places.folder
+        return section.model_copy(update={"file": _absolute(section.file, folder) if section.file else default})
+
+    sources = tuple(
+        source.model_copy(update={"time_function": anchored(source.time_function, "sources", index, "time_function")})
+        if isinstance(source.time_function, Table)
+        else source
+        for index, source in enumerate(config.sources)
+    )
+    output = anchored(config.output, "output", default=default_output)
+    return config.model_copy(update={"mesh": anchored(config.mesh, "mesh"), "sources": sources, "output": output})

@@ -1,0 +1,42 @@
+"""Where each part of a configuration came from, for messages and for relative paths."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sem.errors import InputError
+
+Place = tuple[str | int, ...]
+
+
+def spell(place: Place) -> str:
+    """A place as users read it: sources[0].position."""
+    parts = (f"[{key}]" if isinstance(key, int) else f".{key if key.isprintable() else repr(key):.60}" for key in place)
+    return "".join(parts).removeprefix(".")
+
+
+@dataclass(frozen=True)
+class Places:
+    """All instances compare equal, so that equal configurations from different files do too."""
+
+    label: str = field(default="", compare=False)
+    folder: Path | None = field(default=None, compare=False)
+    lines: Mapping[Place, int] = field(default_factory=dict, compare=False, repr=False)
+    overridden: tuple[Place, ...] = field(default=(), compare=False)
+
+    def is_overridden(self, place: Place) -> bool:
+        return any(place[: len(changed)] == changed for changed in self.overridden)
+
+    def line(self, place: Place) -> int | None:
+        """The line of `place`, or else of the nearest thing around it that the file holds."""
+        return next((self.lines[place[:n]] for n in range(len(place), -1, -1) if place[:n] in self.lines), None)
+
+    def error(self, place: Place, cause: str) -> InputError:
+        if self.is_overridden(place):
+            return InputError(f"--set {spell(place)}: {cause}")
+        line = self.line(place)
+        parts = [self.label, f"line {line}" if line else "", spell(place)]
+        # The fault may lie in how the file's value and an override go together.
+        nearby = [spell(changed) for changed in self.overridden if place and changed[:1] == place[:1]]
+        note = f" (with --set {', '.join(nearby)})" if nearby else ""
+        return InputError(f"{', '.join(filter(None, parts)) or 'configuration'}{note}: {cause}")

@@ -1,0 +1,62 @@
+"""What all groups of keys in a configuration share."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from sem.config.values import NUMBER, Fault, nearest, not_modelled, shown
+
+# What other programs call a key, where spelling alone would suggest the wrong one.
+SYNONYMS = {
+    "rho": "density",
+    "dt": "step",
+    "duration": "end",
+    "f0": "frequency",
+    "t0": "delay",
+    "order": "degree",
+    "stations": "receivers",
+    "stf": "time_function",
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    absent: ClassVar[Mapping[str, str]] = {}
+    """Keys for physics that is not modelled, each with its subject."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if isinstance(given, cls):
+            return given
+        fields = cls.model_fields
+        if not isinstance(given, Mapping):
+            raise Fault(f"expected keys with values ({', '.join(fields)}), found {shown(given)}")
+        for key in given:
+            if key not in fields:
+                raise Fault(cls._unknown(str(key)), str(key))
+        # A heading whose entries are all commented out counts as left out.
+        return {
+            key: value
+            for key, value in given.items()
+            if value is not None or not isinstance(fields[key].default, tuple | dict | Section)
+        }
+
+    @classmethod
+    def _unknown(cls, key: str) -> str:
+        if key.lower() in cls.absent:
+            return not_modelled(cls.absent[key.lower()]) + "; remove the key to run without it"
+        if NUMBER.fullmatch(key):
+            return "unknown key; a comma starts a new key, so write numbers with a decimal point and no commas"
+        synonym = SYNONYMS.get(key.lower())
+        best = synonym if synonym in cls.model_fields else nearest(key.partition(":")[0], cls.model_fields)
+        hint = "; put a space after the colon" if ":" in key else ""
+        return f"unknown key; the nearest valid key is '{best}' (valid here: {', '.join(cls.model_fields)}){hint}"
+
+    def _require_one(self, *keys: str) -> None:
+        given = [key for key in keys if getattr(self, key) is not None]
+        if len(given) != 1:
+            found = " and ".join(given) or "none"
+            raise Fault(f"needs exactly one of {', '.join(keys)}; found {found}", *given[1:2])
