@@ -1,0 +1,147 @@
+"""What a mesh file holds, whatever its format, and how that becomes a `Mesh`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sem.arrays import Array, offsets
+from sem.mesh.mesh import Mesh, format_position
+from sem.mesh.readers.cells import DIMENSIONS, NODE_COUNTS, SHAPES, corners_in_lattice_order, to_lattice
+from sem.mesh.readers.faces import distinct_faces, face_corners, faces_within
+from sem.mesh.readers.files import MeshFault
+
+NO_SIDE = -1
+"""In a side set: the element is itself the face."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Elements of one kind, which may be cells, faces or less."""
+
+    shape: str
+    nodes: Array
+    """[element, node]: indices into the points, in the file's node order."""
+    ids: Array | None = None
+
+    @property
+    def dimension(self) -> int:
+        return DIMENSIONS[self.shape]
+
+    @property
+    def kind(self) -> str:
+        return f"{self.nodes.shape[1]}-node {self.shape}"
+
+
+@dataclass(eq=False)
+class Contents:
+    """Sets count the elements through all blocks, and sets of one name are joined."""
+
+    points: Array
+    blocks: list[Block]
+    node_order: str
+    element_sets: list[tuple[str, Array]] = field(default_factory=list)
+    side_sets: list[tuple[str, Array, Array]] = field(default_factory=list)
+    """The name, the elements, and the lattice face of each or `NO_SIDE`."""
+    node_sets: list[tuple[str, Array]] = field(default_factory=list)
+
+
+def to_mesh(contents: Contents, name: str) -> Mesh:
+    require_finite(contents.points)
+    dimension = _usable_dimension([block for block in contents.blocks if len(block.nodes)])
+    blocks, cell_of = _of_dimension(contents, dimension)
+    nodes = np.concatenate([block.nodes for block in blocks])
+    points, cells = to_lattice(_in_plane(contents.points, nodes, dimension), nodes, contents.node_order)
+    regions = {
+        group: np.flatnonzero(np.bincount(members))
+        for group, members in _joined([(group, _kept(cell_of[part])) for group, part in contents.element_sets]).items()
+    }
+    faces = _face_groups(contents, corners_in_lattice_order(nodes, dimension), cell_of, dimension)
+    ids = [block.ids for block in blocks if block.ids is not None]
+    return Mesh(points, cells, regions, faces, name, np.concatenate(ids) if len(ids) == len(blocks) else None)
+
+
+def require_finite(points: Array) -> None:
+    if not np.isfinite(points).all():
+        row = np.argmin(np.isfinite(points).all(axis=1))
+        raise MeshFault(f"node {row + 1} of {len(points)} is not at a finite position: {format_position(points[row])}")
+
+
+def unusable_cells(counts: dict[str, int]) -> MeshFault:
+    listed = " and ".join(f"{count} of type {kind}" for kind, count in counts.items())
+    return MeshFault(
+        f"has elements that cannot be used: {listed}. "
+        "Mesh again with only hexahedra (8, 20 or 27 nodes) or, in 2-D, only quadrilaterals (4, 8 or 9 nodes)"
+    )
+
+
+def _usable_dimension(blocks: list[Block]) -> int:
+    dimension = max((block.dimension for block in blocks), default=0)
+    if dimension < 2:
+        raise MeshFault("has no volume or surface elements")
+    for level in range(dimension, 1, -1):
+        usable: Counter[str] = Counter()
+        unusable: Counter[str] = Counter()
+        for block in blocks:
+            if block.dimension == level:
+                fits = block.shape == SHAPES[level] and block.nodes.shape[1] in NODE_COUNTS[level]
+                (usable if fits else unusable)[block.kind] += len(block.nodes)
+        if unusable:
+            raise unusable_cells(unusable)
+        if level == dimension and len(usable) > 1:
+            raise MeshFault(f"mixes elements of type {' and '.join(usable)}; give them all the same number of nodes")
+    return dimension
+
+
+def _of_dimension(contents: Contents, dimension: int) -> tuple[list[Block], Array]:
+    """The blocks of one dimension, and each element's place among them, or -1."""
+    sizes = [len(block.nodes) for block in contents.blocks]
+    chosen = np.repeat([block.dimension == dimension for block in contents.blocks], sizes)
+    blocks = [block for block in contents.blocks if block.dimension == dimension and len(block.nodes)]
+    return blocks, np.where(chosen, offsets(chosen)[:-1], -1)
+
+
+def _in_plane(points: Array, nodes: Array, dimension: int) -> Array:
+    if points.shape[1] < dimension:
+        raise MeshFault(f"has {dimension}-D elements, but its nodes have {points.shape[1]} coordinates")
+    if points.shape[1] > dimension:
+        extents = np.ptp(points[nodes.ravel()].astype(np.float64), axis=0)
+        flat = [axis for axis in (2, 1) if extents[axis] <= 1e-9 * extents.max()]
+        if not flat:
+            raise MeshFault(
+                "has only surface elements, and they lie in neither an x-y nor an x-z plane. "
+                "If the mesh is 3-D, save its volume elements too (in Gmsh, define a Physical Volume)"
+            )
+        points = np.delete(points, flat[0], axis=1)
+    return np.ascontiguousarray(points, np.float64)
+
+
+def _face_groups(contents: Contents, corners: Array, cell_of: Array, dimension: int) -> dict[str, Array]:
+    blocks, face_of = _of_dimension(contents, dimension - 1)
+    width = 2 ** (dimension - 1)
+    listed = np.concatenate([corners[:0, :width], *(block.nodes[:, :width] for block in blocks)])
+    parts = [(name, listed[_kept(face_of[elements])]) for name, elements in contents.element_sets]
+    for name, elements, sides in contents.side_sets:
+        of_cells = (cell_of[elements] >= 0) & (sides != NO_SIDE)
+        parts.append((name, face_corners(corners, cell_of[elements[of_cells]], sides[of_cells])))
+        parts.append((name, listed[_kept(face_of[elements[sides == NO_SIDE]])]))
+    groups = {name: distinct_faces(faces) for name, faces in _joined(parts).items()}
+    for name, points in _joined(contents.node_sets).items():
+        faces = distinct_faces(face_corners(corners, *faces_within(corners, points)))
+        if name not in groups:
+            groups[name] = faces
+        elif not len(faces) == len(groups[name]) == len(distinct_faces(np.vstack([faces, groups[name]]))):
+            groups[f"{name}:nodes"] = faces
+    return {name: faces.astype(np.int32) for name, faces in groups.items() if len(faces)}
+
+
+def _kept(places: Array) -> Array:
+    return places[places >= 0]
+
+
+def _joined(sets: list[tuple[str, Array]]) -> dict[str, Array]:
+    parts: dict[str, list[Array]] = {}
+    for name, members in sets:
+        if len(members):
+            parts.setdefault(name, []).append(members)
+    return {name: np.concatenate(members) for name, members in parts.items()}

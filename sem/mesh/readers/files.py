@@ -1,0 +1,53 @@
+"""Opening mesh files, and turning what is wrong with them into one message."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sem.errors import InputError
+
+
+class MeshFault(Exception):
+    """The place and cause of a fault. `naming` adds the file."""
+
+
+@contextmanager
+def naming(file: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except MeshFault as fault:
+        raise InputError(f"{file}: {fault}") from None
+
+
+@contextmanager
+def through_library(format_name: str) -> Iterator[None]:
+    """Other libraries' parsers meet a damaged file with any kind of exception."""
+    try:
+        yield
+    except (MeshFault, InputError, ImportError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:200] or type(error).__name__
+        raise MeshFault(f"is cut short, damaged or not in {format_name} format ({detail})") from None
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        data = gzip.decompress(path.read_bytes()) if is_packed(path) else path.read_bytes()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise MeshFault(f"cannot be unpacked: {error}") from None
+    except OSError as error:
+        raise MeshFault(f"cannot be read: {error.strerror}") from None
+    if not data:
+        raise MeshFault("is empty")
+    return data
+
+
+def as_text(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")

@@ -1,0 +1,45 @@
+"""Choosing a reader by the file's name."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from sem.mesh.mesh import Mesh
+from sem.mesh.readers.abaqus import read_abaqus
+from sem.mesh.readers.contents import Contents, to_mesh
+from sem.mesh.readers.exodus import read_exodus
+from sem.mesh.readers.files import MeshFault, is_packed, naming
+from sem.mesh.readers.gmsh import read_gmsh
+from sem.mesh.readers.hdf5 import read_hdf5
+from sem.mesh.readers.specfem import read_specfem
+from sem.mesh.readers.through_meshio import FORMATS, read_through_meshio
+
+_READERS: dict[str, Callable[[Path], Contents | Mesh]] = {
+    ".msh": read_gmsh,
+    **dict.fromkeys([".e", ".exo", ".ex2", ".g", ".gen"], read_exodus),
+    ".inp": read_abaqus,
+    **{suffix: partial(read_through_meshio, format_name=name) for suffix, name in FORMATS.items()},
+    **dict.fromkeys([".h5", ".hdf5"], read_hdf5),
+}
+
+
+def read_mesh(path: Path) -> Mesh:
+    """Read a mesh file, gzipped or not, or a SPECFEM mesh folder. Cells keep the file's orientation."""
+    path = Path(path)
+    with naming(path):
+        try:
+            found = _reader(path)(path)
+        except OSError as error:
+            raise MeshFault(f"cannot be read: {error.strerror}") from None
+        return found if isinstance(found, Mesh) else to_mesh(found, str(path))
+
+
+def _reader(path: Path) -> Callable[[Path], Contents | Mesh]:
+    if not path.exists():
+        raise MeshFault("no such file or folder")
+    if path.is_dir():
+        return read_specfem
+    suffix = Path(path.stem if is_packed(path) else path.name).suffix.lower()
+    if suffix not in _READERS:
+        raise MeshFault(f"is not a known kind of mesh file ({', '.join(_READERS)}); for SPECFEM, name the folder")
+    return _READERS[suffix]

@@ -1,0 +1,108 @@
+"""The sections of a Gmsh file, read the same way whether they are text or binary."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.mesh.readers.files import MeshFault, as_text
+from sem.mesh.readers.rows import Rows, parse_rows
+
+
+class Section:
+    """The bytes between `$Name` and `$EndName`."""
+
+    def __init__(self, name: str, data: bytes, start: int, stop: int) -> None:
+        self.name, self.data, self.start, self.stop = name, data, start, stop
+
+    @property
+    def text(self) -> str:
+        return as_text(self.data[self.start : self.stop])
+
+    @property
+    def first_line(self) -> int:
+        return self.data.count(b"\n", 0, self.start) + 1
+
+    def rows(self, dtype: type[int] | type[float]) -> Rows:
+        return parse_rows(self.text, dtype, self.first_line)
+
+
+def split_sections(data: bytes) -> Iterator[Section]:
+    opening, position = re.compile(rb"\$(\w+)[ \t\r]*\n"), 0
+    while match := opening.search(data, position):
+        name = match[1].decode()
+        stop = data.find(b"$End" + match[1], match.end())
+        if stop < 0:
+            raise MeshFault(f"${name} has no $End{name}, so the file is cut short or damaged")
+        yield Section(name, data, match.end(), stop)
+        position = stop + 1
+    if position and b"$" in data[position:]:
+        raise MeshFault(f"is cut short after $End{name}")
+
+
+class TextNumbers:
+    """Hands out a section's numbers in turn. `kind` is "int", "size" or "real"."""
+
+    def __init__(self, section: Section, dtype: type[int] | type[float]) -> None:
+        self.name, self.rows, self.position = section.name, section.rows(dtype), 0
+
+    def fault(self, cause: str) -> MeshFault:
+        return self.rows.fault(self.rows.row_at(self.position), f"${self.name} {cause}")
+
+    def take(self, kind: str, count: int) -> Array:
+        if not 0 <= count <= len(self.rows.values) - self.position:
+            raise self.fault("holds less than it declares")
+        start, self.position = self.position, self.position + count
+        if kind != "real" and self.rows.values.dtype.kind == "f":
+            return self.rows.whole(np.arange(start, self.position))
+        return self.rows.values[start : self.position]
+
+    def table(self, kind: str, count: int, width: int) -> Array:
+        first = self.rows.row_at(self.position)
+        self.rows.require_widths(width, first, first + max(count, 0))
+        return self.take(kind, count * width).reshape(count, width)
+
+    def finish(self) -> None:
+        if self.position < len(self.rows.values):
+            raise self.fault("holds more than it declares")
+
+
+class BinaryNumbers:
+    """The same for a binary section."""
+
+    def __init__(self, section: Section, size_bytes: int) -> None:
+        self.section, self.position = section, section.start
+        self.types = {"int": "<i4", "size": f"<i{size_bytes}", "real": "<f8", "node": "<i4,(3,)<f8"}
+
+    def fault(self, cause: str) -> MeshFault:
+        return MeshFault(f"byte {self.position}: ${self.section.name} {cause}")
+
+    def ahead(self, kind: str) -> Array:
+        """All that is left, without moving on."""
+        dtype = np.dtype(self.types[kind])
+        return np.frombuffer(
+            self.section.data, dtype, (self.section.stop - self.position) // dtype.itemsize, self.position
+        )
+
+    def take(self, kind: str, count: int) -> Array:
+        values = self.ahead(kind)
+        if not 0 <= count <= len(values):
+            raise self.fault("holds less than it declares")
+        self.position += count * values.itemsize
+        return values[:count]
+
+    def table(self, kind: str, count: int, width: int) -> Array:
+        return self.take(kind, count * width).reshape(count, width)
+
+    def count_line(self) -> int:
+        """Format 2.2 gives its counts as text even in a binary file."""
+        match = re.compile(rb"\s*(\d{1,18})\r?\n").match(self.section.data, self.position)
+        if not match:
+            raise self.fault("does not start with a count")
+        self.position = match.end()
+        return int(match[1])
+
+    def finish(self) -> None:
+        if self.section.data[self.position : self.section.stop].strip():
+            raise self.fault("holds more than it declares")

@@ -1,0 +1,55 @@
+"""The numbers that a file gives its nodes and elements, and what they refer to."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.mesh.readers.files import MeshFault
+
+
+class Numbers:
+    """Finds things by their numbers, which may come in any order and have gaps."""
+
+    def __init__(self, numbers: Array, thing: str) -> None:
+        self.thing = thing
+        self.order = np.argsort(numbers, kind="stable")
+        self.sorted = numbers[self.order].astype(np.int64)
+        steps = np.diff(self.sorted)
+        if not steps.all():
+            raise MeshFault(f"{thing} {self.sorted[np.argmin(steps != 0)]} is listed more than once")
+        self.gapless = bool((steps == 1).all())
+
+    def places(self, wanted: Array, user: str | Callable[[int], str]) -> Array:
+        """Where each of `wanted` stood in the list. `user` names, for a message, the row of `wanted` at fault."""
+        wanted = wanted.astype(np.int64, copy=False)
+        ranks, missing = wanted, np.ones(wanted.shape, bool)
+        if len(self.sorted):
+            ranks = wanted - self.sorted[0] if self.gapless else np.searchsorted(self.sorted, wanted)
+            missing = self.sorted.take(ranks, mode="clip") != wanted
+        if missing.any():
+            spot = tuple(np.argwhere(missing)[0])
+            who = user if isinstance(user, str) else user(spot[0])
+            raise MeshFault(f"{who} refers to {self.thing} {wanted[spot]}, which does not exist")
+        return self.order[ranks]
+
+    def of_elements(self, nodes: Array, element_ids: Array) -> Array:
+        return self.places(nodes, lambda row: f"element {element_ids[row]}")
+
+
+def members_by_value(values: Array) -> dict[int, Array]:
+    """The places at which each value occurs."""
+    order = np.argsort(values, kind="stable")
+    distinct, starts = np.unique(values[order], return_index=True)
+    return dict(zip(map(int, distinct), np.split(order, starts[1:]), strict=False))
+
+
+def first_equal_rows(rows: Array) -> Array:
+    """For each row, the first row that equals it."""
+    order = np.lexsort(rows.T)
+    ordered = rows[order]
+    new = np.ones(len(rows), bool)
+    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    first = np.empty(len(rows), np.int64)
+    first[order] = order[new][np.cumsum(new) - 1]
+    return first

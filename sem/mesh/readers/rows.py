@@ -1,0 +1,95 @@
+"""Rows of numbers in text, parsed all at once but still known by their lines."""
+
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.mesh.readers.files import MeshFault
+
+# Fortran programs may part their numbers with commas, and write 1.5D3.
+_PLAIN = bytes.maketrans(b",dD", b" ee")
+_WHOLE = r"[+-]?[0-9]+"
+_REAL = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?"
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The lines that hold anything."""
+
+    values: Array
+    starts: Array
+    """Where each row starts in `values`, and last where they all end."""
+    lines: Array
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.diff(self.starts)
+
+    def fault(self, row: int, cause: str) -> MeshFault:
+        return MeshFault(f"line {self.lines[min(row, len(self) - 1)]}: {cause}" if len(self) else cause)
+
+    def row_at(self, position: int) -> int:
+        return int(np.searchsorted(self.starts, position, "right")) - 1
+
+    def require_widths(self, expected: Array | int, first: int = 0, stop: int | None = None) -> None:
+        found = self.widths[first:stop]
+        for row in np.flatnonzero(found != expected)[:1]:
+            wanted = np.broadcast_to(expected, found.shape)[row]
+            raise self.fault(first + row, f"expected {wanted} numbers, found {found[row]}")
+
+    def table(self, *widths: int) -> Array:
+        """[row, column], where all rows must have the same one of `widths`."""
+        if len(self) and len(widths) > 1 and self.widths[0] not in widths:
+            raise self.fault(0, f"expected {' or '.join(map(str, widths))} numbers, found {self.widths[0]}")
+        width = int(self.widths[0]) if len(self) and len(widths) > 1 else widths[0]
+        self.require_widths(width)
+        return self.values.reshape(-1, width)
+
+    def after_count(self) -> "Rows":
+        """The rest of the rows, when the first says how many follow."""
+        if not len(self) or self.widths[0] != 1:
+            raise self.fault(0, "expected the number of rows that follow, alone on its line")
+        if self.values[0] != len(self) - 1:
+            raise self.fault(0, f"declares {self.values[0]:.0f} rows, but {len(self) - 1} follow")
+        return Rows(self.values[1:], self.starts[1:] - 1, self.lines[1:])
+
+    def whole(self, positions: Array) -> Array:
+        """The values at `positions`, which must be integers although they were read among real numbers."""
+        values = self.values[positions]
+        for wrong in np.flatnonzero((values != np.rint(values)) | (np.abs(values) > 2**53))[:1]:
+            raise self.fault(self.row_at(positions[wrong]), f"expected a whole number, found {values[wrong]:g}")
+        return values.astype(np.int64)
+
+
+def parse_rows(text: str, dtype: type[int] | type[float], first_line: int = 1) -> Rows:
+    data = text.encode().translate(_PLAIN)
+    characters = np.frombuffer(b" " + data + b"\n", np.uint8)
+    blank = characters <= ord(" ")
+    words = np.flatnonzero(blank[:-1] & ~blank[1:])
+    ends = np.searchsorted(words, np.flatnonzero(characters == ord("\n")))
+    filled = np.flatnonzero(np.diff(ends, prepend=0))
+    values: Array = np.empty(0, dtype)
+    if len(words):
+        with warnings.catch_warnings(), suppress(ValueError):
+            warnings.simplefilter("ignore")  # older NumPy warns at a bad word and returns what came before it
+            values = np.fromstring(data, dtype, sep=" ")
+    if len(values) != len(words) or not np.isfinite(values).all():
+        raise _first_bad_word(text, dtype, first_line)
+    return Rows(values, np.append(0, ends[filled]), filled + first_line)
+
+
+def _first_bad_word(text: str, dtype: type, first_line: int) -> MeshFault:
+    pattern, wanted = (re.compile(_WHOLE), "whole") if dtype is int else (re.compile(_REAL), "finite")
+    for line, content in enumerate(text.split("\n"), first_line):
+        for word in re.findall(r"[^\s,]+", content, re.ASCII):
+            if not pattern.fullmatch(word) or np.isinf(float(word.lower().replace("d", "e"))):
+                return MeshFault(f"line {line}: expected a {wanted} number, found {word[:30]!r}")
+    return MeshFault(f"expected {wanted} numbers from line {first_line} on")

@@ -1,0 +1,107 @@
+"""The external mesh folders of SPECFEM3D and SPECFEM2D."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.errors import InputError
+from sem.mesh.readers.cells import SHAPES, SPECFEM, corners_in_lattice_order
+from sem.mesh.readers.contents import Block, Contents
+from sem.mesh.readers.faces import face_corners
+from sem.mesh.readers.files import MeshFault, as_text, naming, read_bytes
+from sem.mesh.readers.numbers import Numbers, members_by_value
+from sem.mesh.readers.rows import Rows, parse_rows
+
+_SURFACES = {
+    3: {f"absorbing_surface_file_{side}": side for side in ("xmin", "xmax", "ymin", "ymax", "bottom")}
+    | {"free_or_absorbing_surface_file_zmax": "top", "free_surface_file": "top"},
+    2: {"absorbing_surface_file": "absorbing", "free_surface_file": "free_surface"},
+}
+_SIDES_2D = ["bottom", "xmax", "top", "xmin"]
+
+
+def read_specfem(folder: Path) -> Contents:
+    with naming(path := _required(folder, "nodes_coords_file")):
+        rows = _rows(path, float).after_count()
+        table = rows.table(4, 2)
+        # SPECFEM2D's rows carry no numbers of their own.
+        dimension = 3 if table.shape[1] == 4 else 2
+        points = table[:, -dimension:]
+        nodes = Numbers(rows.whole(rows.starts[:-1]), "node") if dimension == 3 else None
+    with naming(path := _required(folder, "mesh_file")):
+        rows = _rows(path, int).after_count()
+        if not len(rows):
+            raise MeshFault("has no elements")
+        if nodes is not None:
+            table = rows.table(9, 28)
+            ids, table = table[:, 0].copy(), table[:, 1:]
+        else:
+            table = rows.table(4, 9)
+            ids = np.arange(1, len(table) + 1)
+            nodes = Numbers(np.arange(len(points)) + (table.min() != 0), "node")
+        elements = Numbers(ids, "element")
+        block = Block(SHAPES[dimension], _places(nodes, table, rows), ids)
+    contents = Contents(points, [block], SPECFEM)
+    with naming(path := _required(folder, "materials_file")):
+        materials = _materials(_rows(path, int), elements, dimension)
+        contents.element_sets += [(str(material), cells) for material, cells in members_by_value(materials).items()]
+    for file, name in _SURFACES[dimension].items():
+        if surface := _find(folder, file):
+            with naming(surface):
+                contents.side_sets += _surface(_rows(surface, int).after_count(), name, block, nodes, elements)
+    return contents
+
+
+def _find(folder: Path, name: str) -> Path | None:
+    return min((path for path in folder.iterdir() if path.name.lower() in (name, f"{name}.gz")), default=None)
+
+
+def _required(folder: Path, name: str) -> Path:
+    if path := _find(folder, name):
+        return path
+    raise InputError(f"{folder}: has no {name}, which a SPECFEM mesh folder needs")
+
+
+def _rows(path: Path, dtype: type[int] | type[float]) -> Rows:
+    text = as_text(read_bytes(path))
+    return parse_rows(re.sub("[#!].*", "", text) if "#" in text or "!" in text else text, dtype)
+
+
+def _places(numbers: Numbers, wanted: Array, rows: Rows) -> Array:
+    return numbers.places(wanted, lambda row: f"line {rows.lines[row]}")
+
+
+def _materials(rows: Rows, elements: Numbers, dimension: int) -> Array:
+    table = rows.table(dimension - 1)
+    if len(table) != len(elements.order):
+        raise MeshFault(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
+    if dimension == 2:
+        return table[:, 0]
+    _places(elements, table[:, 0], rows)
+    materials = np.empty(len(table), np.int64)
+    materials[elements.order] = table[Numbers(table[:, 0], "element").order, 1]
+    return materials
+
+
+def _surface(rows: Rows, name: str, block: Block, nodes: Numbers, elements: Numbers) -> list[tuple[str, Array, Array]]:
+    """Side sets, found by matching each row's corners to a face of its element."""
+    dimension = block.dimension
+    table = rows.table(5, 10) if dimension == 3 else rows.table(4, 5)
+    if dimension == 2 and (lone := table[:, 1] == 1).any():
+        # Such a row lists an element that touches the surface at one corner only.
+        table = table[~lone]
+        rows = Rows(table.ravel(), np.arange(len(table) + 1) * table.shape[1], rows.lines[~lone])
+    cells = _places(elements, table[:, 0], rows)
+    wanted = np.sort(_places(nodes, table[:, 1:5] if dimension == 3 else table[:, 2:4], rows), axis=1)
+    corners, own = corners_in_lattice_order(block.nodes[cells], dimension), np.arange(len(cells))
+    faces = np.full(len(cells), -1)
+    for face in range(2 * dimension):
+        faces[(np.sort(face_corners(corners, own, np.array([face])), axis=1) == wanted).all(axis=1)] = face
+    for row in np.flatnonzero(faces < 0)[:1]:
+        raise rows.fault(row, f"these nodes are not the corners of a face of element {table[row, 0]}")
+    if name != "absorbing" or table.shape[1] == 4:
+        return [(name, cells, faces)]
+    sides = _places(Numbers(np.arange(1, 5), "side"), table[:, 4], rows)
+    return [(_SIDES_2D[side], cells[members], faces[members]) for side, members in members_by_value(sides).items()]

@@ -1,0 +1,79 @@
+"""VTK and the other formats that meshio reads."""
+
+import io
+import re
+import warnings
+from collections import Counter
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from sem.arrays import Array, offsets
+from sem.mesh.readers.cells import DIMENSIONS, VTK
+from sem.mesh.readers.contents import Block, Contents, unusable_cells
+from sem.mesh.readers.files import MeshFault, is_packed, read_bytes, through_library
+from sem.mesh.readers.numbers import Numbers, members_by_value
+
+FORMATS = {".vtu": "vtu", ".vtk": "vtk", ".xdmf": "xdmf", ".xmf": "xdmf", ".mesh": "medit", ".avs": "avsucd"}
+GROUP_PREFIX = "group:"
+"""Cell data named with this prefix is non-zero on the members of one group."""
+CELL_IDS = "GlobalElementId"
+_MOST_GROUPS = 1000  # an array with more values than this is a numbering or a property
+
+
+def read_through_meshio(path: Path, format_name: str) -> Contents:
+    mesh = _load(path, format_name)
+    if np.ndim(mesh.points) != 2 or not mesh.cells:
+        raise MeshFault("has no points or no cells")
+    shapes = [block.type.rstrip("0123456789") for block in mesh.cells]
+    unknown: Counter[str] = Counter()
+    for shape, block in zip(shapes, mesh.cells, strict=True):
+        if shape not in DIMENSIONS or shape == "polyhedron":
+            unknown[block.type] += len(block)
+    if unknown:
+        raise unusable_cells(unknown)
+    starts = offsets(np.array([len(block) for block in mesh.cells]))
+    arrays = {name: values for name, parts in mesh.cell_data.items() if (values := _integers(parts)) is not None}
+    ids, nodes = arrays.pop(CELL_IDS, np.arange(1, starts[-1] + 1)), Numbers(np.arange(len(mesh.points)), "point index")
+    contents = Contents(mesh.points, [], VTK)
+    for shape, block, own in zip(shapes, mesh.cells, np.split(ids, starts[1:-1]), strict=True):
+        contents.blocks.append(Block(shape, nodes.of_elements(block.data, own), own))
+    for name, values in arrays.items():
+        if name.startswith(GROUP_PREFIX):
+            contents.element_sets.append((name.removeprefix(GROUP_PREFIX), np.flatnonzero(values)))
+        elif len(np.unique(values)) <= _MOST_GROUPS:
+            contents.element_sets += [(f"{name}:{value}", part) for value, part in members_by_value(values).items()]
+    return contents
+
+
+def _load(path: Path, format_name: str) -> Any:
+    import meshio
+
+    data, printed = read_bytes(path), io.StringIO()
+    if format_name == "vtu" and len(re.findall(rb"<Piece\s", data)) > 1:
+        # meshio would keep only the last.
+        raise MeshFault("has several pieces, which share no nodes; merge them (in ParaView, Clean to Grid)")
+    with TemporaryDirectory() as folder, through_library(format_name.upper()):
+        if is_packed(path):
+            path = Path(folder, path.stem.lower())
+            path.write_bytes(data)
+        # `meshio.read` would exit on a bad file; the format's own reader raises.
+        with redirect_stdout(printed), redirect_stderr(printed), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            mesh = getattr(meshio, format_name).read(str(path))
+    if skipped := re.search(r"cannot\s+handle\s+\(type\s+(\d+)", re.sub(r"\x1b\[[0-9;]*m", "", printed.getvalue())):
+        raise MeshFault(f"has cells of VTK type {skipped[1]}; only hexahedra and quadrilaterals can be used")
+    return mesh
+
+
+def _integers(parts: list[Array]) -> Array | None:
+    """One whole number for each cell, if that is what the data is."""
+    if any(part.size != len(part) or part.dtype.kind not in "biuf" for part in parts):
+        return None
+    values = np.concatenate([part.ravel() for part in parts])
+    if values.dtype.kind == "f" and not ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
+        return None
+    return values.astype(np.int64)
