@@ -1,0 +1,173 @@
+"""Zero-phase low-pass filtering and change of sample interval."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from sem.arrays import Array
+from sem.signal.traces import map_traces, precision_of
+
+PASS_BAND = 0.8  # of the Nyquist frequency
+_LOW_PASS_BAND = 0.5  # of the frequency above which nothing passes
+
+# Together these keep the ripple in both bands under 1e-4.
+_WINDOW_SHAPE = 9.2
+_REACH_TIMES_TRANSITION = 3.0
+
+# Inputs are taken in chunks at fixed places in the record, so that sums do not depend on how they arrive.
+_CHUNK = 64
+# Keeps the products of small weights and the faint precursors of a wave out of the slow denormal range.
+_WEIGHT_SCALE = 2.0**20
+
+
+@dataclass(frozen=True)
+class _Filter:
+    """A windowed sinc that passes everything below one frequency and nothing above another."""
+
+    passes: float
+    stops: float
+
+    @classmethod
+    def below(cls, frequency: float) -> "_Filter":
+        if not frequency > 0:
+            raise ValueError(f"a low-pass frequency must be positive, not {frequency}")
+        return cls(_LOW_PASS_BAND * frequency, frequency)
+
+    @property
+    def reach(self) -> float:
+        return _REACH_TIMES_TRANSITION / (self.stops - self.passes)
+
+    def response(self, lags: Array) -> Array:
+        """The impulse response, up to a factor. The window is as good as Kaiser's and far cheaper to evaluate."""
+        inside = np.maximum(1 - (lags / self.reach) ** 2, 0)
+        return np.sinc((self.passes + self.stops) * lags) * (np.cosh(_WINDOW_SHAPE * np.sqrt(inside)) - 1)
+
+
+class Resampler:
+    """Turns a stream of samples every `step` seconds into samples every `interval` seconds.
+
+    Both grids start at the same time, and the signal is zero before it. Frequencies up to 0.8 of the lower Nyquist
+    frequency pass and those above it are stopped, both to 1e-4. With `low_pass`, the gain instead falls smoothly from
+    half of that frequency to nothing at it. `reach` is how far the filter looks ahead and back, in seconds.
+    """
+
+    def __init__(self, step: float, interval: float, low_pass: float | None = None) -> None:
+        if not (0 < step < math.inf and 0 < interval < math.inf):
+            raise ValueError(f"the step and the interval must be positive, not {step} and {interval}")
+        self._step = step
+        self._ratio = interval / step
+        if math.isclose(self._ratio, round(self._ratio), rel_tol=1e-14):
+            self._ratio = float(round(self._ratio))
+        nyquist = 0.5 / max(step, interval)
+        asked = _Filter(math.inf, math.inf) if low_pass is None else _Filter.below(low_pass)
+        self._filter = _Filter(min(asked.passes, PASS_BAND * nyquist), min(asked.stops, nyquist))
+        self._is_identity = self._ratio == 1 and asked.stops >= nyquist
+        self.reach = 0.0 if self._is_identity else self._filter.reach
+
+        self._received = 0
+        self._returned = 0
+        self._channels: tuple[int, ...] | None = None
+        self._chunk = np.empty((0, 0))  # [input, channel]
+        self._sums = np.empty((0, 0))  # [output, channel]: what whole chunks gave to outputs that need more
+        self._first = 0  # the output that those sums begin with
+        self._gains = np.empty(0)  # of the outputs from there on
+        self._weights = np.empty((0, _CHUNK))
+        self._weights_lag = math.nan
+
+    def inputs_needed(self, outputs: int) -> int:
+        """The fewest input samples that complete this many outputs."""
+        return math.floor((outputs - 1) * self._ratio + self.reach / self._step) + 1 if outputs > 0 else 0
+
+    def push(self, block: Array) -> Array:
+        """Take the next input samples, [..., n], and return the outputs that they complete, [..., m]."""
+        if self._is_identity:
+            return block
+        if self._channels is None:
+            self._channels = block.shape[:-1]
+            self._chunk = np.zeros((_CHUNK, math.prod(self._channels)), precision_of(block))
+            self._sums = self._chunk[:0]
+        if block.shape[:-1] != self._channels:
+            raise ValueError(f"a block has channels {block.shape[:-1]}, but the first had {self._channels}")
+
+        inputs = np.moveaxis(block, -1, 0)
+        result = np.empty(
+            (self._outputs_from(self._received + len(inputs)) - self._returned, self._chunk.shape[1]), self._chunk.dtype
+        )
+        written = 0
+        while len(inputs):
+            filled = self._received % _CHUNK
+            count = min(len(inputs), _CHUNK - filled)
+            self._chunk.reshape(_CHUNK, *self._channels)[filled : filled + count] = inputs[:count]
+            inputs = inputs[count:]
+            self._received += count
+            complete = self._complete_outputs()
+            np.divide(complete, _WEIGHT_SCALE, out=result[written : written + len(complete)])
+            written += len(complete)
+        return np.moveaxis(result.reshape(len(result), *self._channels), 0, -1)
+
+    def _outputs_from(self, inputs: int) -> int:
+        # Counting up from just below the answer agrees with inputs_needed however the division rounds.
+        outputs = max(0, math.floor((inputs - self.reach / self._step) / self._ratio) - 1)
+        while self.inputs_needed(outputs + 1) <= inputs:
+            outputs += 1
+        return outputs
+
+    def _complete_outputs(self) -> Array:
+        """The outputs that the latest inputs complete. The rest of a part-filled chunk has no weight in those."""
+        complete = self._outputs_from(self._received)
+        is_full = self._received % _CHUNK == 0
+        if complete == self._returned and not is_full:
+            return self._sums[:0]
+        sums = self._chunk_weights((self._received - 1) // _CHUNK * _CHUNK) @ self._chunk
+        sums[: len(self._sums)] += self._sums
+        done = complete - self._first
+        result = sums[self._returned - self._first : done]
+        self._returned = complete
+        if is_full:
+            self._sums, self._gains, self._first = sums[done:], self._gains[done:], complete
+        return result
+
+    def _chunk_weights(self, start: int) -> Array:
+        """[output, input] for the chunk that begins at input `start` and all unfinished outputs that it reaches."""
+        lag = self._first * self._ratio - start
+        if lag == self._weights_lag and self._ratio.is_integer():
+            return self._weights
+        reach = self.reach / self._step
+        centres = np.arange(self._first, math.floor((start + _CHUNK + reach) / self._ratio) + 1) * self._ratio
+
+        # Dividing each output by the sum of all its weights gives a constant exactly unit gain.
+        fractions, which = np.unique(centres[len(self._gains) :] % 1, return_inverse=True)
+        taps = np.arange(-math.ceil(reach), math.ceil(reach) + 1)
+        gains = self._filter.response((taps - fractions[:, None]) * self._step).sum(axis=1)
+        self._gains = np.concatenate([self._gains, gains[which]])
+
+        inputs = np.arange(start, start + _CHUNK)
+        weights = self._filter.response((inputs - centres[:, None]) * self._step)
+        self._weights = (weights * (_WEIGHT_SCALE / self._gains[:, None])).astype(self._chunk.dtype)
+        self._weights_lag = lag
+        return self._weights
+
+
+def low_pass_reach(frequency: float) -> float:
+    """How many seconds the low-pass filter for this frequency looks ahead and back."""
+    return _Filter.below(frequency).reach
+
+
+def low_pass(samples: Array, step: float, frequency: float) -> Array:
+    """Filter whole series as a Resampler would. They are zero before their start and keep their last value after."""
+    design = _Filter.below(frequency)
+    if frequency >= 0.5 / step:
+        return samples.astype(precision_of(samples))
+    count = samples.shape[-1]
+    reach = math.ceil(design.reach / step)
+    weights = design.response(np.arange(-reach, reach + 1) * step)
+    size = fft.next_fast_len(count + 2 * reach, real=True)
+    gain = fft.rfft((weights / weights.sum()).astype(precision_of(samples)), size)
+
+    def convolve(rows: Array) -> Array:
+        held = np.pad(rows, ((0, 0), (0, reach)), mode="edge")
+        return fft.irfft(fft.rfft(held, size) * gain, size)[:, reach : reach + count]
+
+    return map_traces(convolve, samples, count)
