@@ -1,0 +1,202 @@
+"""Refuse meshes whose cells do not meet face to face. They would run, with free surfaces where none was meant."""
+
+from functools import cache
+
+import numpy as np
+
+from sem.arrays import Array, in_pieces, ranges
+from sem.errors import InputError
+from sem.mesh.lattice import corner_points, face_points, lattice
+from sem.mesh.mesh import Mesh, format_position
+from sem.mesh.surface import Surface, build_surface, connected_parts, dot, face_rings, perpendicular
+from sem.mesh.topology import Topology, face_columns
+from sem.space.basis import tensor_basis
+from sem.space.location import locate
+
+# A gap counts as rounding if it is below both of these shares, of a cell's length and of its thickness.
+GAP_BY_LENGTH = 2e-3
+GAP_BY_THICKNESS = 0.1
+OPPOSED = -np.cos(np.radians(15))
+CELLS_AT_ONCE = 2**14
+
+MERGE = "Merge coincident nodes in the mesher (Gmsh: Coherence; Cubit: imprint all, merge all)"
+REMESH = "Mesh the blocks together so that elements meet face to face (Gmsh: BooleanFragments; Cubit: imprint, merge)"
+
+
+def check_conforming(mesh: Mesh, topology: Topology) -> None:
+    """Raise InputError unless the cells, all with a positive Jacobian, make one body with no cracks or overlaps."""
+    _check_sides(mesh, topology)
+    if mesh.order > 1:
+        _check_curved_faces(mesh, topology)
+    surface = build_surface(mesh, topology)
+    sizes, smallest = _pieces(topology, surface)
+    _check_contact(mesh, surface, len(sizes))
+    _check_slits(mesh, surface)
+    if len(sizes) > 1:
+        raise InputError(
+            f"{mesh.name}: the mesh is in {len(sizes)} pieces that share no face, so waves cannot pass between them. "
+            f"The smallest has {sizes.min()} of the {len(mesh.cells)} elements, among them "
+            f"{mesh.describe_cell(smallest)}. Join the pieces in the mesher, or remove the stray ones."
+        )
+
+
+def _gap_tolerance(mesh: Mesh, cell: Array) -> Array:
+    corners = mesh.points.take(mesh.cells[cell][:, corner_points(mesh.dimension, mesh.order + 1)].T, axis=0)
+    signs = 2 * lattice(mesh.dimension, 2).T - 1
+    spans = np.tensordot(signs / 2 ** (mesh.dimension - 1), corners - corners[0], axes=1)
+    lengths = np.sqrt(dot(spans, spans))
+    return np.minimum(GAP_BY_LENGTH * lengths.max(axis=0), GAP_BY_THICKNESS * lengths.min(axis=0))
+
+
+def _winding(ring: Array) -> Array:
+    """For rings [corner, ...] of point numbers: a truth value that only reversing the ring changes."""
+    if len(ring) == 2:
+        return ring[0] < ring[1]
+    return (ring[0] < ring[2]) ^ (ring[1] < ring[3]) ^ (np.minimum(ring[0], ring[2]) < np.minimum(ring[1], ring[3]))
+
+
+def _check_sides(mesh: Mesh, topology: Topology) -> None:
+    """Cells on opposite sides of a face go round it in opposite directions."""
+    rings, columns = face_rings(mesh.dimension, mesh.order + 1), face_columns(mesh.dimension)
+    taken = np.zeros(2 * topology.entity_count, bool)
+
+    def sides(piece: slice) -> Array:
+        return 2 * topology.entities[piece].T[columns].astype(np.int64) + _winding(mesh.cells[piece].T[rings.T])
+
+    in_pieces(lambda piece: taken.put(sides(piece), True), len(mesh.cells), CELLS_AT_ONCE)
+    if np.count_nonzero(taken) == topology.neighbours.size:
+        return
+    lonely = in_pieces(lambda piece: ~taken[sides(piece).T ^ 1], len(mesh.cells), CELLS_AT_ONCE)
+    cell, face = np.argwhere(np.vstack(lonely) & (topology.neighbours >= 0))[0]
+    middle = mesh.points[mesh.cells[cell, rings[face]]].mean(axis=0)
+    raise InputError(
+        f"{mesh.name}: {mesh.describe_cell(cell)} and {mesh.describe_cell(topology.neighbours[cell, face])} lie on the "
+        f"same side of the face that they share at {format_position(middle)}, so they overlap: "
+        "one is a duplicate, or is folded over the other. Remove the duplicate, or remesh there."
+    )
+
+
+@cache
+def _face_views(dimension: int, size: int) -> Array:
+    """[face, corner, direction, point]: a face's points, starting at a corner of its ring and heading along it."""
+    points = lattice(dimension, size)
+    rings = points[face_rings(dimension, size)] // (size - 1)
+    start = rings[:, :, None]
+    ahead = np.stack([np.roll(rings, -1, axis=1), np.roll(rings, 1, axis=1)], axis=2) - start
+    axes = np.stack([ahead, ahead[:, :, ::-1]][: dimension - 1], axis=3)
+    return ((size - 1) * start[:, :, :, None] + lattice(dimension - 1, size) @ axes) @ size ** np.arange(dimension)
+
+
+def _face_nodes(mesh: Mesh, cell: Array, face: Array) -> Array:
+    """[face, point], in an order that the numbers of the corners fix, and so the same from either cell."""
+    ring = mesh.cells[cell[:, None], face_rings(mesh.dimension, mesh.order + 1)[face]]
+    rows, start = np.arange(len(ring)), ring.argmin(axis=1)
+    backwards = ring[rows, start - 1] < ring[rows, (start + 1) % ring.shape[1]]
+    return mesh.cells[cell[:, None], _face_views(mesh.dimension, mesh.order + 1)[face, start, backwards.astype(int)]]
+
+
+def _check_curved_faces(mesh: Mesh, topology: Topology) -> None:
+    columns = face_columns(mesh.dimension)
+
+    def check(piece: slice) -> None:
+        cell, face = np.nonzero(topology.neighbours[piece] > np.arange(piece.start, piece.stop)[:, None])
+        cell += piece.start
+        other = topology.neighbours[cell, face]
+        shared = topology.entities[other[:, None], columns] == topology.entities[cell, columns[face]][:, None]
+        ours, theirs = _face_nodes(mesh, cell, face), _face_nodes(mesh, other, shared.argmax(axis=1))
+        rows = np.flatnonzero((ours != theirs).any(axis=1))
+        ours, theirs = mesh.points[ours[rows]], mesh.points[theirs[rows]]
+        gaps = np.linalg.norm(ours - theirs, axis=2)
+        tolerances = np.minimum(_gap_tolerance(mesh, cell[rows]), _gap_tolerance(mesh, other[rows]))
+        for row, node in np.argwhere(gaps > tolerances[:, None])[:1]:
+            raise InputError(
+                f"{mesh.name}: {mesh.describe_cell(cell[rows[row]])} and {mesh.describe_cell(other[rows[row]])} share "
+                f"the corners of a face but curve it differently: a mid-side node is at "
+                f"{format_position(ours[row, node])} in one and at {format_position(theirs[row, node])} in the other. "
+                "Make neighbours share their mid-side nodes: merge the blocks before raising the mesh's order."
+            )
+
+    in_pieces(check, len(mesh.cells), 8 * CELLS_AT_ONCE // mesh.cells.shape[1])
+
+
+def _pieces(topology: Topology, surface: Surface) -> tuple[Array, int]:
+    """The number of cells in each piece that faces hold together, and a cell of the smallest."""
+    count = len(topology.neighbours)
+    # Every piece has an outer shell, so the boundary alone clears nearly every sound mesh.
+    if not surface.pinched and (surface.shells()[1] > 0).sum() == 1:
+        return np.array([count]), 0
+    labels = np.arange(count)
+    for across in topology.neighbours.T:
+        cell = np.flatnonzero(across >= 0)
+        labels = connected_parts(labels.max() + 1, labels[cell], labels[across[cell]])[labels]
+    sizes = np.bincount(labels)
+    return sizes, int((labels == sizes.argmin()).argmax())
+
+
+def _face_middles(mesh: Mesh, surface: Surface) -> tuple[Array, Array]:
+    """The middle of each boundary face and its outward normal there, following a curved face."""
+    if mesh.order == 1:
+        return surface.centres, surface.normals
+    rank = mesh.dimension - 1
+    weights = np.vstack([tensor_basis(mesh.order, np.zeros((1, rank)), axis) for axis in (None, *range(rank))])
+    nodes = mesh.points[mesh.cells[surface.cell[:, None], face_points(mesh.dimension, mesh.order + 1)[surface.face]]]
+    middles, *tangents = np.moveaxis(weights @ nodes, 1, 0)
+    normals = perpendicular(*tangents) if rank == 1 else np.cross(*tangents)
+    outward = np.where((surface.face // 2 + surface.face) % 2, 1, -1)
+    return middles, normals * (outward / np.linalg.norm(normals, axis=1))[:, None]
+
+
+def _check_contact(mesh: Mesh, surface: Surface, piece_count: int) -> None:
+    """Just beyond a true boundary face there is no cell."""
+    middles, normals = _face_middles(mesh, surface)
+    tolerances = _gap_tolerance(mesh, surface.cell)
+    skin = surface.cell[np.diff(surface.cell, prepend=-1) > 0]
+    found = locate(Mesh(mesh.points, mesh.cells[skin]), middles + tolerances[:, None] * normals)
+    foreign = skin[found.cell] != surface.cell[found.point]
+    faces, others = found.point[foreign], skin[found.cell[foreign]]
+    if not len(faces):
+        return
+
+    face, cell, other = faces[0], surface.cell[faces[0]], others[0]
+    ours, theirs = surface.corners[face], mesh.cells[other, corner_points(mesh.dimension, mesh.order + 1)]
+    gaps = np.linalg.norm(mesh.points[ours, None] - mesh.points[theirs], axis=2).min(axis=1)
+    unshared = ours[~np.isin(ours, theirs)]
+    if len(unshared) and gaps.max() < 3 * tolerances[face]:
+        harm = f"the mesh in {piece_count} pieces" if piece_count > 1 else "a crack inside the mesh"
+        raise InputError(
+            f"{mesh.name}: {mesh.describe_cell(cell)} and {mesh.describe_cell(other)} have coincident but distinct "
+            f"nodes at {format_position(mesh.points[unshared[0]])}. Such nodes leave {harm}, and "
+            f"{len(np.unique(faces))} faces would act as free surfaces. {MERGE}."
+        )
+    raise InputError(_mismatch(mesh, cell, other, middles[face]))
+
+
+def _check_slits(mesh: Mesh, surface: Surface) -> None:
+    """Hanging nodes on a curved interface stand off the coarse face, but finer faces close on it at every corner."""
+    width = surface.corners.shape[1]
+    vertex = surface.corners.ravel()
+    counts = np.bincount(vertex)
+    sums = np.stack([np.bincount(vertex, component.repeat(width))[vertex] for component in surface.normals.T], axis=1)
+    # Two opposed normals cancel in the sum round a vertex, which rules out nearly all vertices at once.
+    slots = np.flatnonzero(np.sqrt(dot(sums, sums)) < counts[vertex] - 1.7)
+    slots = slots[np.argsort(vertex[slots], kind="stable")]
+    partners = counts[vertex[slots]]
+    own, other = slots.repeat(partners), slots[ranges(np.searchsorted(vertex[slots], vertex[slots]), partners)]
+    opposed = dot(surface.normals[own // width], surface.normals[other // width]) < OPPOSED
+    own, other = own[opposed] // width, other[opposed] // width
+    facing = np.full(len(vertex), -1)
+    facing[slots.repeat(partners)[opposed]] = other
+    facing = facing.reshape(-1, width)
+    for face in np.flatnonzero((facing >= 0).all(axis=1)):
+        # Faces that look away from each other are the two sides of a thin wedge of rock, not of a slit.
+        if dot(surface.centres[facing[face]] - surface.centres[face], surface.normals[face]).sum() > 0:
+            cells = surface.cell[[face, facing[face, 0]]]
+            raise InputError(_mismatch(mesh, cells[0], cells[1], surface.centres[face]))
+
+
+def _mismatch(mesh: Mesh, cell: int, other: int, position: Array) -> str:
+    return (
+        f"{mesh.name}: {mesh.describe_cell(cell)} lies against or overlaps {mesh.describe_cell(other)} near "
+        f"{format_position(position)}, but their faces do not match (hanging nodes, or blocks meshed apart) "
+        f"and would act as free surfaces inside the mesh. {REMESH}."
+    )

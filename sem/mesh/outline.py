@@ -1,0 +1,168 @@
+"""Names for the parts of a mesh's boundary: top, sides, bottom and cavities, and the mesh's own groups.
+
+The slope of a single face cannot tell a cliff from a side. So the boundary is cut into smooth pieces, and each piece
+is named by the way it looks and by the pieces that it touches.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.mesh.mesh import Mesh
+from sem.mesh.surface import Surface, build_surface, connected_parts, dot
+from sem.mesh.topology import Topology
+
+# Bounds on the vertical part of a unit normal.
+STEEP = 0.75  # takes in the sides of a quarter of a sphere, which lean by 45 degrees
+UPRIGHT = 0.03
+PLUMB = 0.003
+# Bounds on the cosine of the angle between two normals.
+CREASE = np.cos(np.radians(31))
+CORNER = np.cos(np.radians(61))
+
+
+def boundary_groups(mesh: Mesh, topology: Topology) -> dict[str, Array]:
+    """For each automatic name, indices into `topology.boundary`.
+
+    `top`, `sides`, `bottom` and `cavities` (if there are any) partition `all`; `xmin` and its like partition `sides`.
+    """
+    surface = build_surface(mesh, topology)
+    shell, volumes = surface.shells()
+    outer = volumes[shell] > 0
+    joints = surface.joints[:, outer[surface.joints[0]]]
+    cut = _cuts(surface, joints)
+    pieces = _Pieces.between(surface, joints, cut)
+    bottom, sides = _bottom_and_sides(pieces, outer)
+    if not (bottom.any() and sides.any() and (outer & ~bottom & ~sides).any()):
+        bottom, sides = _by_slope(surface, joints, cut, outer)
+
+    masks = {"all": np.ones_like(outer), "top": outer & ~bottom & ~sides, "sides": sides, "bottom": bottom}
+    if not outer.all():
+        masks["cavities"] = ~outer
+    bearings = _bearings(surface, pieces)
+    for bearing, name in enumerate(("xmin", "xmax", "ymin", "ymax")[: 2 * mesh.dimension - 2]):
+        masks[name] = sides & (bearings == bearing)
+    return {name: np.flatnonzero(mask) for name, mask in masks.items()}
+
+
+def own_groups(mesh: Mesh, topology: Topology) -> dict[str, tuple[Array, int]]:
+    """For each of the mesh's face groups: indices into `topology.boundary`, and how many faces lie elsewhere."""
+    if not mesh.face_groups:
+        return {}
+    known = _face_keys(build_surface(mesh, topology).corners)
+    order = np.argsort(known)
+    known = known[order]
+    groups = {}
+    for name, faces in mesh.face_groups.items():
+        wanted = np.unique(_face_keys(np.reshape(faces, (-1, 2 ** (mesh.dimension - 1)))))
+        places = np.searchsorted(known, wanted) % len(known)
+        found = known[places] == wanted
+        groups[name] = np.sort(order[places[found]]), int((~found).sum())
+    return groups
+
+
+def _face_keys(corners: Array) -> Array:
+    """One sortable value for each face, whatever the order of its corners."""
+    rows = np.ascontiguousarray(np.sort(corners, axis=1), np.int32)
+    return rows.view(f"S{4 * rows.shape[1]}").ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class _Pieces:
+    """The parts of a surface that cuts leave joined. Methods take and return one value for each face."""
+
+    surface: Surface
+    labels: Array
+    borders: Array
+    """[2, border]: the faces either side of each cut, listed both ways round."""
+
+    @classmethod
+    def between(cls, surface: Surface, joints: Array, cut: Array) -> "_Pieces":
+        borders = joints[:, cut]
+        return cls(surface, connected_parts(len(surface.cell), *joints[:, ~cut]), np.hstack([borders, borders[::-1]]))
+
+    def total(self, values: Array) -> Array:
+        return np.bincount(self.labels, values)[self.labels]
+
+    def mean(self, values: Array) -> Array:
+        return self.total(values * self.surface.areas) / self.total(self.surface.areas)
+
+    def holding(self, faces: Array) -> Array:
+        """The pieces that hold any of `faces`, given as a mask or as indices."""
+        marked = np.zeros(len(self.labels), bool)
+        marked[self.labels[faces]] = True
+        return marked[self.labels]
+
+    def touching(self, mask: Array) -> Array:
+        return self.holding(self.borders[0, mask[self.borders[1]]])
+
+    def joined_to_lowest(self, mask: Array) -> Array:
+        """Those of the pieces in `mask` that a path within it joins to its lowest face."""
+        linked = self.labels[self.borders[:, mask[self.borders].all(axis=0)]]
+        parts = connected_parts(self.labels.max() + 1, *linked)[self.labels]
+        heights = np.where(mask, self.surface.centres[:, -1], np.inf)
+        return mask & np.isin(parts, parts[heights == heights.min()], kind="table")
+
+
+def _cuts(surface: Surface, joints: Array) -> Array:
+    """Which joints may part top from side, or side from bottom."""
+    rise = surface.normals[:, -1]
+    cosines = dot(*surface.normals.take(joints, axis=0))
+    # Where one cell has both faces, the mesher meant an edge, however blunt it is.
+    cut = np.equal(*surface.cell[joints])
+    if not cut.any() and cosines.min() > CORNER:
+        return cut  # a ball or a disc, whose creases only come of its being coarse
+
+    # A patch that is steep all over is one side, even if it is crumpled.
+    has_level_part = _Pieces.between(surface, joints, cut).holding(abs(rise) > STEEP)
+    cut |= (cosines < CREASE) & has_level_part[joints[0]]
+
+    # Steep ground can meet a side at a slight angle, but a plumb wall that stands on the bottom ends where it leans.
+    plumb = abs(rise) < PLUMB
+    runs = _Pieces.between(surface, joints, cut | ~plumb[joints].all(axis=0))
+    walls = plumb & runs.touching(rise < -2 * UPRIGHT) & (runs.total(plumb) > 1)
+    return cut | (walls[joints].any(axis=0) & (rise[joints].max(axis=0) > 2 * UPRIGHT))
+
+
+def _bottom_and_sides(pieces: _Pieces, outer: Array) -> tuple[Array, Array]:
+    rise = pieces.surface.normals[:, -1]
+    mean_rise = pieces.mean(rise)
+    up, down = mean_rise > UPRIGHT, mean_rise < -UPRIGHT
+    steep = ~pieces.holding(abs(rise) > STEEP)
+    upright = steep & ~up & ~down
+    steps = upright & ~pieces.touching(up)
+    underside = pieces.joined_to_lowest(outer & (down | steps))
+
+    # Where the underside meets an upward piece with no wall between, one of the two is a slanted side: the steep one,
+    # or the larger as seen from the side if both are steep.
+    own, other = pieces.borders
+    profile = steep * pieces.total(pieces.surface.areas * np.linalg.norm(pieces.surface.normals[:, :-1], axis=1))
+    rim = (underside[own] & up[other]) | (up[own] & underside[other])
+    slanted = steep & pieces.holding(own[rim & (profile[own] > 0.999 * profile[other])])
+
+    bottom = pieces.joined_to_lowest(underside & ~slanted)
+    return bottom, (slanted | upright) & ~bottom & pieces.touching(bottom)
+
+
+def _by_slope(surface: Surface, joints: Array, cut: Array, outer: Array) -> tuple[Array, Array]:
+    """The bottom and sides of a rounded body, such as a ball, a bowl or a dome."""
+    rise = surface.normals[:, -1]
+    slope = np.digitize(rise, [-STEEP, STEEP])
+    pieces = _Pieces.between(surface, joints, cut | np.not_equal(*slope[joints]))
+    underside = pieces.joined_to_lowest(outer & (pieces.mean(rise) < UPRIGHT))
+    bottom = underside & (slope == 0)
+    return bottom, (slope == 1) & (underside | pieces.touching(bottom))
+
+
+def _bearings(surface: Surface, pieces: _Pieces) -> Array:
+    """2 * axis + side for the horizontal axis that each face looks along. A nearly plane piece is kept whole."""
+    own = surface.normals[:, :-1]
+    mean = np.stack([pieces.mean(component) for component in own.T], axis=1)
+    plane = np.linalg.norm(mean, axis=1) > 0.95 * pieces.mean(np.linalg.norm(own, axis=1))
+    normals = np.where(plane[:, None], mean, own)
+    if normals.shape[1] == 2:
+        # A slight turn gives each side of a box at exactly 45 degrees a name of its own, whatever the rounding.
+        normals = normals + 1e-3 * normals[:, ::-1] * [1, -1]
+    axis = abs(normals).argmax(axis=1)
+    return 2 * axis + (normals[np.arange(len(axis)), axis] > 0)

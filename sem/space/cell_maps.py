@@ -1,0 +1,71 @@
+"""The polynomial maps from reference coordinates to space, for many cells or faces at once.
+
+`nodes` is always [map, lattice point, axis]. Each map is evaluated at a reference point of its own.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from sem.arrays import Array
+from sem.mesh.surface import perpendicular
+from sem.space.basis import derivative_matrix, gll_points, lagrange
+
+
+def evaluate(nodes: Array, order: int, reference: Array) -> tuple[Array, Array]:
+    """The positions [map, axis] and the tangents [map, reference axis, axis]."""
+    values = lagrange(order, reference.T)
+    slopes = (values.reshape(-1, order + 1) @ derivative_matrix(order)).reshape(values.shape)
+    results = _along_axes(nodes, list(np.stack([values, slopes], axis=2)[:, :, None]))
+    return results[:, 0], results[:, 2 ** np.arange(reference.shape[1])]
+
+
+def restrict(nodes: Array, order: int, middle: Array, half: Array) -> Array:
+    """The nodes of the part of each map that lies within middle ± half."""
+    where = middle.T[:, :, None] + half.T[:, :, None] * gll_points(order)
+    return _along_axes(nodes, list(lagrange(order, where)[:, :, None]))
+
+
+def chebyshev_series(nodes: Array, order: int, rank: int) -> Array:
+    """[map, term, axis] for maps of `rank` reference axes.
+
+    No term exceeds its coefficient, so a map strays from its first coefficient by at most the sum of the others.
+    """
+    terms = np.moveaxis(nodes, 1, 0)
+    for axis in range(rank):
+        terms = _to_chebyshev(order) @ terms.reshape((order + 1) ** axis, order + 1, -1)
+    return np.moveaxis(terms.reshape(nodes.shape[1], len(nodes), nodes.shape[2]), 0, 1)
+
+
+def bounding_boxes(points: Array, cells: Array, order: int, rank: int) -> tuple[Array, Array]:
+    """Low and high ends [axis, cell] that hold each cell or face, with the bulges between its nodes."""
+    nodes = points.take(cells.T, axis=0)
+    if order == 1:
+        return nodes.min(axis=0).T.copy(), nodes.max(axis=0).T.copy()
+    series = chebyshev_series(np.moveaxis(nodes - nodes[0], 0, 1), order, rank)
+    middle, reach = nodes[0] + series[:, 0], abs(series[:, 1:]).sum(axis=1)
+    return (middle - reach).T.copy(), (middle + reach).T.copy()
+
+
+def cofactors(tangents: Array) -> Array:
+    """[map, reference axis, axis]: the gradients of the reference coordinates, times the Jacobian."""
+    if tangents.shape[1] == 2:
+        return perpendicular(tangents[:, ::-1]) * [[1], [-1]]
+    return np.cross(tangents[:, [1, 2, 0]], tangents[:, [2, 0, 1]])
+
+
+def _along_axes(nodes: Array, matrices: list[Array]) -> Array:
+    """Apply one matrix [map, 1, row, node] along each reference axis, the slowest first."""
+    count, size, dimension = nodes.shape
+    done = 1
+    for matrix in reversed(matrices):
+        size //= matrix.shape[-1]
+        nodes = matrix @ nodes.reshape(count, done, matrix.shape[-1], size * dimension)
+        done *= matrix.shape[-2]
+    return nodes.reshape(count, done, dimension)
+
+
+@cache
+def _to_chebyshev(order: int) -> Array:
+    return np.linalg.inv(chebyshev.chebvander(gll_points(order), order))

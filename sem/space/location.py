@@ -1,0 +1,194 @@
+"""The cells that hold given positions, and where in each.
+
+Bounds that are sure to hold a cell pick the candidates, and Newton's method decides. Where it neither arrives nor
+stops just short at a face, the cell is halved again and again until it does, or until the bounds rule every part out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array, in_pieces
+from sem.mesh.lattice import face_points, lattice
+from sem.mesh.mesh import Mesh
+from sem.mesh.surface import dot
+from sem.mesh.topology import Topology
+from sem.space.cell_maps import bounding_boxes, chebyshev_series, cofactors, evaluate, restrict
+from sem.space.point_tree import PointTree
+
+TOLERANCE = 1e-6
+"""In reference coordinates, so that it follows the size of a cell along each of its axes."""
+ROUNDING = 4 * np.finfo(np.float64).eps
+JUST_OUTSIDE = 0.05
+NEWTON_STEPS = 16
+HALVINGS = 48
+NODES_AT_ONCE = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    """One hit for every cell that holds a position, so several on a shared face, edge or corner."""
+
+    point: Array
+    """[hit]: the index of the position, rising."""
+    cell: Array
+    """[hit], rising within one position."""
+    reference: Array
+    """[hit, axis]: in [-1, 1] along the cell's lattice axes, and exactly ±1 on its faces."""
+    outside: Array
+    """The indices of the positions that no cell holds."""
+
+
+def locate(mesh: Mesh, positions: Array) -> Location:
+    """Find `positions` [point, axis] in a mesh whose cells all have a positive Jacobian."""
+    positions = np.asarray(positions, np.float64).reshape(-1, mesh.dimension)
+    point, cell = _candidates(mesh, positions)
+    reference, doubtful = _invert(mesh, cell, positions[point], np.zeros((len(cell), mesh.dimension)))
+
+    # Cells do not overlap, so a position within one needs no second look in any other.
+    placed = np.zeros(len(positions), bool)
+    placed[point[(abs(reference) < 1).all(axis=1)]] = True
+    again = np.flatnonzero(doubtful & ~placed[point])
+
+    def search(piece: slice) -> None:
+        pairs = again[piece]
+        reference[pairs] = _search_by_halving(mesh, cell[pairs], positions[point[pairs]])
+
+    in_pieces(search, len(again), _cells_at_once(mesh))
+    hits = np.flatnonzero(~np.isnan(reference[:, 0]))
+    hits = hits[np.lexsort((cell[hits], point[hits]))]
+    placed[point[hits]] = True
+    return Location(point[hits], cell[hits], reference[hits], np.flatnonzero(~placed))
+
+
+def nearest_on_boundary(mesh: Mesh, topology: Topology, position: Array) -> Array:
+    """The point of the mesh's boundary that is closest to `position`."""
+    position = np.asarray(position, np.float64)
+    order, rank = mesh.order, mesh.dimension - 1
+    cell, face = topology.boundary
+    faces = mesh.cells[cell[:, None], face_points(mesh.dimension, order + 1)[face]]
+    low, high = bounding_boxes(mesh.points, faces, order, rank)
+    at_least = np.linalg.norm(np.clip(position, low.T, high.T) - position, axis=1)
+    at_most = np.linalg.norm(mesh.points[faces[:, 0]] - position, axis=1).min()
+    nodes = mesh.points[faces[at_least <= max(at_most, at_least.min())]] - position
+
+    # Branch and bound. The distance is the same all over some surfaces, so only the most promising parts are kept.
+    best = nodes[0, 0]
+    children = lattice(rank, 2) - 0.5
+    for _ in range(30):
+        spots = nodes.reshape(-1, mesh.dimension)
+        best = min(best, spots[dot(spots, spots).argmin()], key=lambda spot: spot @ spot)
+        series = chebyshev_series(nodes, order, rank)
+        distances = np.maximum(np.linalg.norm(series[:, 0], axis=1), np.finfo(np.float64).tiny)
+        bounds = distances - abs(dot(series[:, 1:], series[:, :1])).sum(axis=1) / distances
+        kept = np.argsort(bounds)[: max(1, min(256, (bounds <= np.linalg.norm(best)).sum()))]
+        middle = np.tile(children, (len(kept), 1))
+        nodes = restrict(nodes[kept.repeat(len(children))], order, middle, abs(middle))
+    return position + best
+
+
+def _cells_at_once(mesh: Mesh) -> int:
+    return max(NODES_AT_ONCE // mesh.cells.shape[1], 512)
+
+
+def _local_nodes(mesh: Mesh, cell: Array) -> tuple[Array, Array]:
+    """The nodes of cells relative to their first, and that one: far from the origin, this saves the digits."""
+    nodes = mesh.points.take(mesh.cells[cell], axis=0)
+    return nodes - nodes[:, :1], nodes[:, 0]
+
+
+def _candidates(mesh: Mesh, positions: Array) -> tuple[Array, Array]:
+    """Pairs (point, cell) that include every hit."""
+    finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
+    if not len(finite):
+        return finite, finite
+    tree = PointTree(positions[finite])
+
+    def find(piece: slice) -> Array:
+        low, high = bounding_boxes(mesh.points, mesh.cells[piece], mesh.order, mesh.dimension)
+        margin = 4 * TOLERANCE * (high - low) + 4 * ROUNDING * np.maximum(-low, high).max(axis=0)
+        found = [np.empty((2, 0), np.int64)]
+        for box, point in tree.in_boxes(low - margin, high + margin):
+            cell, index = np.unique(box + piece.start, return_inverse=True)
+            near = _may_hold(mesh.order, *_local_nodes(mesh, cell), index, positions.take(finite[point], axis=0))
+            found.append(np.stack([finite[point[near]], cell[index[near]]]))
+        return np.hstack(found)
+
+    point, cell = np.hstack(in_pieces(find, len(mesh.cells), _cells_at_once(mesh)))
+    return point, cell
+
+
+def _may_hold(order: int, nodes: Array, origins: Array, index: Array, targets: Array) -> Array:
+    """Whether each target is within bounds along the axes of cell `index`, which hug a thin or skewed cell too."""
+    dimension = nodes.shape[2]
+    series = chebyshev_series(nodes, order, dimension)
+    normals = cofactors(series[:, (order + 1) ** np.arange(dimension)])
+    reach = abs(series[:, 1:] @ normals.swapaxes(1, 2)).sum(axis=1) * (1 + 4 * TOLERANCE)
+    reach += 4 * ROUNDING * abs(normals).sum(axis=2) * (abs(origins) + abs(series).sum(axis=1)).max(axis=1)[:, None]
+    offsets = targets - origins.take(index, axis=0) - series[:, 0].take(index, axis=0)
+    return (abs(dot(normals.take(index, axis=0), offsets[:, None])) <= reach.take(index, axis=0)).all(axis=1)
+
+
+def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Array, Array]:
+    """The reference coordinates of each target, NaN if they were not found, and whether a miss is in doubt."""
+    reference, doubtful = np.full(starts.shape, np.nan), np.ones(len(cell), bool)
+
+    def iterate(piece: slice) -> None:
+        nodes, origins = _local_nodes(mesh, cell[piece])
+        goals, current, active = targets[piece] - origins, starts[piece], np.arange(piece.start, piece.stop)
+        rounding = ROUNDING * np.maximum(abs(origins), abs(targets[piece]))
+        for _ in range(NEWTON_STEPS):
+            reached, tangents = evaluate(nodes, mesh.order, current)
+            gradients = cofactors(tangents)
+            jacobians = dot(gradients[:, 0], tangents[:, 0])
+            gradients /= np.where(jacobians == 0, np.nan, jacobians)[:, None, None]
+            step = dot(gradients, (goals - reached)[:, None])
+            slack = TOLERANCE + dot(abs(gradients), rounding[:, None])
+            # Beyond its cell a map may fold, so the iterates stay inside.
+            wanted = current + step
+            following = np.clip(wanted, -1, 1)
+            moved, length = abs(following - current).max(axis=1), abs(step).max(axis=1)
+            within = (abs(wanted) <= 1 + slack).all(axis=1)
+            arrived = within & (moved < 1e-8)
+            blocked = ~within & (moved < 1e-3 * length)
+            snapped = np.where(abs(following) >= 1 - slack, np.sign(following), following)
+            reference[active[arrived]] = snapped[arrived]
+            doubtful[active[arrived | (blocked & (length < JUST_OUTSIDE))]] = False
+            going = ~(arrived | blocked | np.isnan(length))
+            if not going.any():
+                break
+            current = following
+            if not going.all():
+                nodes, goals, rounding, current, active = (a[going] for a in (nodes, goals, rounding, current, active))
+
+    in_pieces(iterate, len(cell), _cells_at_once(mesh))
+    return reference, doubtful
+
+
+def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
+    """The reference coordinates of each target, or NaN, by starting afresh in every part of a cell that may hold it."""
+    order, dimension = mesh.order, mesh.dimension
+    nodes, origins = _local_nodes(mesh, cell)
+    reference, settled = np.full(targets.shape, np.nan), np.zeros(len(cell), bool)
+    pair, middle, half = np.arange(len(cell)), np.zeros(targets.shape), np.ones(targets.shape)
+    for _ in range(HALVINGS):
+        # Halving the longest axis soon makes the parts of a thin, bent cell straight.
+        tangents = evaluate(nodes[pair], order, middle)[1]
+        shift = np.eye(dimension)[(dot(tangents, tangents) * half**2).argmax(axis=1)] * half / 2
+        pair, middle, half = (
+            np.tile(pair, 2),
+            np.vstack([middle - shift, middle + shift]),
+            np.tile(half - shift, (2, 1)),
+        )
+        parts = restrict(nodes[pair], order, middle, half + 2 * TOLERANCE)
+        near = _may_hold(order, parts, origins[pair], np.arange(len(pair)), targets[pair])
+        pair, middle, half = pair[near], middle[near], half[near]
+        found, doubtful = _invert(mesh, cell[pair], targets[pair], middle)
+        hit = ~np.isnan(found[:, 0])
+        reference[pair[hit]] = found[hit]
+        settled[pair[~doubtful]] = True
+        going = ~settled[pair]
+        if not going.any():
+            break
+        pair, middle, half = pair[going], middle[going], half[going]
+    return reference
