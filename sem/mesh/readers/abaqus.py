@@ -141,7 +141,8 @@ def _unquoted(text: str) -> str:
 def _keywords(text: str) -> Iterator[_Keyword]:
     # Comments are emptied, not removed, so that lines keep their numbers.
     text = re.sub(r"\n[ \t]*\*\*.*", "\n", "\n" + text)
-    pieces = re.split(r"\n[ \t]*\*((?:.*,[ \t\r]*\n(?=.*=)(?![ \t]*\*))*.*)", text)
+    # A keyword's options go on in the next line after a comma.
+    pieces = re.split(r"\n[ \t]*\*((?:.*,\s*\n(?=.*=)(?![ \t]*\*))*.*)", text)
     line = pieces[0].count("\n")
     for heading, data in zip(pieces[1::2], pieces[2::2], strict=True):
         name, *options = heading.split(",")

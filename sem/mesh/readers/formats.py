@@ -23,7 +23,7 @@ _READERS: dict[str, Callable[[Path], Contents | Mesh]] = {
 }
 
 
-def read_mesh(path: Path) -> Mesh:
+def read_mesh(path: Path | str) -> Mesh:
     """Read a mesh file, gzipped or not, or a SPECFEM mesh folder. Cells keep the file's orientation."""
     path = Path(path)
     with naming(path):

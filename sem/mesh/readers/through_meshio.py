@@ -17,7 +17,7 @@ from sem.mesh.readers.contents import Block, Contents, unusable_cells
 from sem.mesh.readers.files import MeshFault, is_packed, read_bytes, through_library
 from sem.mesh.readers.numbers import Numbers, members_by_value
 
-FORMATS = {".vtu": "vtu", ".vtk": "vtk", ".xdmf": "xdmf", ".xmf": "xdmf", ".mesh": "medit", ".avs": "avsucd"}
+FORMATS = {".vtu": "vtu", ".vtk": "vtk", ".xdmf": "xdmf", ".xmf": "xdmf", ".mesh": "medit"}
 GROUP_PREFIX = "group:"
 """Cell data named with this prefix is non-zero on the members of one group."""
 CELL_IDS = "GlobalElementId"
@@ -56,8 +56,12 @@ def _load(path: Path, format_name: str) -> Any:
     if format_name == "vtu" and len(re.findall(rb"<Piece\s", data)) > 1:
         # meshio would keep only the last.
         raise MeshFault("has several pieces, which share no nodes; merge them (in ParaView, Clean to Grid)")
+    version_5 = format_name == "vtk" and data.startswith(b"# vtk DataFile Version 5")
+    if version_5:
+        # In this version meshio takes an "int" for 8 bytes, where VTK writes 4.
+        data = re.sub(rb"(\n(?:SCALARS [!-~]+|[!-~]+ \d+ \d+)) int(?=\s)", rb"\1 vtktypeint32", data)
     with TemporaryDirectory() as folder, through_library(format_name.upper()):
-        if is_packed(path):
+        if is_packed(path) or version_5:
             path = Path(folder, path.stem.lower())
             path.write_bytes(data)
         # `meshio.read` would exit on a bad file; the format's own reader raises.
@@ -66,7 +70,17 @@ def _load(path: Path, format_name: str) -> Any:
             mesh = getattr(meshio, format_name).read(str(path))
     if skipped := re.search(r"cannot\s+handle\s+\(type\s+(\d+)", re.sub(r"\x1b\[[0-9;]*m", "", printed.getvalue())):
         raise MeshFault(f"has cells of VTK type {skipped[1]}; only hexahedra and quadrilaterals can be used")
+    if format_name == "vtk":
+        _require_declared_cells(data, sum(map(len, mesh.cells)))
     return mesh
+
+
+def _require_declared_cells(data: bytes, found: int) -> None:
+    """From a legacy VTK file, meshio returns as many cells as it finds types for."""
+    if match := re.search(rb"\nCELLS\s+(\d{1,18})\s+\d+\s+(OFFSETS)?", data):
+        declared = int(match[1]) - bool(match[2])
+        if declared != found:
+            raise MeshFault(f"CELLS declares {declared} cells, but CELL_TYPES holds {found}")
 
 
 def _integers(parts: list[Array]) -> Array | None:

@@ -16,7 +16,7 @@ from sem.mesh.readers.through_meshio import CELL_IDS, GROUP_PREFIX
 _Block = tuple[str, Array]
 
 
-def write_mesh(mesh: Mesh, path: Path) -> None:
+def write_mesh(mesh: Mesh, path: Path | str) -> None:
     """Write .vtu, or .msh in Gmsh's binary format 2.2. A 2-D mesh goes into the x-y plane."""
     import meshio
 
