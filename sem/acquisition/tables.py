@@ -1,5 +1,6 @@
 """Reading a time function from a text file with two columns."""
 
+import csv
 import math
 import re
 from pathlib import Path
@@ -10,29 +11,33 @@ from sem.config.text import read_text
 from sem.config.values import Fault, parse_number, shown
 from sem.errors import InputError
 
-_COMMENT = re.compile(r"[#%!]|//")
-_NUMBER_LIKE = re.compile(r"[-+−]?(?:[.,]?[0-9]|(?:nan|inf|infinity)$)|\*+$", re.IGNORECASE)
+# A spreadsheet's #N/A or #DIV/0! is a damaged cell, not a comment.
+_COMMENT = re.compile(r"(?:^|\s)(?:#(?!N/A|[A-Z/0]+[!?])|[%!]|//)")
+_WORD = re.compile(r"(?<!\w)(?!nan\b|inf\b|infinity\b)[^\W\d]{2,}", re.IGNORECASE)
+_STARTS_AS_NUMBER = re.compile(r"[-+−]?(?:[.,]?[0-9]|nan$|inf$|infinity$)", re.IGNORECASE)
+_TIME_HEADER = re.compile(r"(?:t|times?)(?:[\s_(\[]+s[)\]]?)?", re.IGNORECASE)
+_VALUE_HEADER = re.compile(r"val|amp|force|moment|stf|[fmvy]\b", re.IGNORECASE)
 # Fortran drops the letter from an exponent of three digits, as in the tails of a Gaussian: 0.1234-100.
 _BARE_EXPONENT = re.compile(r"(\.[0-9]+)([-+][0-9]{3})$")
 _THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2},[0-9]{3}")
 
+Row = tuple[int, str, list[str]]  # line number, text, cells
+
 
 def read_table(path: Path) -> tuple[list[float], list[float]]:
     """Checked times and values. Only rows above the first sample may be titles."""
-    rows: list[tuple[int, str, list[str]]] = []
-    for line, text in enumerate(read_text(path, limits.TABLE_BYTES).split("\n"), 1):
-        text = _COMMENT.split(text, maxsplit=1)[0].strip()
-        cells = _cells(text)
-        if cells and (rows or not _is_title(cells)):
-            rows.append((line, text, cells))
+    rows = _rows(path)
     if not rows:
         raise InputError(f"{path}: found no rows of two numbers, a time and a value")
     decimal_commas = _has_decimal_commas(path, rows)
-    times, values = [], []
+    times: list[float] = []
+    values: list[float] = []
     for line, text, cells in rows:
         numbers = [_number(cell, decimal_commas) for cell in cells]
         if len(numbers) != 2 or not all(map(math.isfinite, numbers)):
-            hint = "; with decimal commas, put a semicolon between the columns" if text.count(",") > 1 else ""
+            hint = "; if this is a title, put # before it" if not times and _WORD.search(text) else ""
+            if len(cells) > 2 and text.count(",") > 1 and "." not in text:
+                hint = "; with decimal commas, put a semicolon between the columns"
             raise InputError(
                 f"{path}, line {line}: expected two finite numbers, a time and a value; found {shown(text)}{hint}"
             )
@@ -46,32 +51,50 @@ def read_table(path: Path) -> tuple[list[float], list[float]]:
     return times, values
 
 
-def _cells(text: str) -> list[str]:
+def _rows(path: Path) -> list[Row]:
+    rows: list[Row] = []
+    separator = " "
+    for line, text in enumerate(read_text(path, limits.TABLE_BYTES).split("\n"), 1):
+        text = _COMMENT.split(text, maxsplit=1)[0].strip()
+        # The first sample fixes the separator, or else a lone 1,5 among semicolons would pass as two numbers.
+        separator = separator if rows else _separator(text)
+        try:
+            cells = _cells(text, separator)
+        except csv.Error:
+            raise InputError(f"{path}, line {line}: the row is too long; write one time and value per row") from None
+        if cells and (rows or not _is_title(text, cells)):
+            rows.append((line, text, cells))
+        elif len(cells) == 2 and _TIME_HEADER.fullmatch(cells[1]) and _VALUE_HEADER.match(cells[0]):
+            # Swapped columns of a rising function would pass every other check.
+            raise InputError(f"{path}, line {line}: the header puts time second; it must be the first column")
+    return rows
+
+
+def _separator(text: str) -> str:
+    bare = re.sub(r'"[^"]*"', "0", text)
+    if ";" in bare:
+        return ";"
+    parts = bare.split()
+    decimal_commas = len(parts) > 1 and all(part.strip(",") == part and _STARTS_AS_NUMBER.match(part) for part in parts)
+    return "," if "," in bare and not decimal_commas else " "
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    fields = next(csv.reader([" ".join(text.split())], delimiter=separator, skipinitialspace=True), [])
     # Spreadsheets pad rows with empty cells.
-    text = text.strip(",; \t") if not text.startswith(",") or not text[1:2].isdigit() else text
-    if ";" in text:
-        cells = text.split(";")
-    elif text.count('"') == 4:
-        cells = re.split(r'(?<=")\s*[,\s]\s*(?=")', text)
-    elif '"' in text:
-        cells = re.findall(r'"[^"]*"?|[^",\s]+', text)
-    elif "," not in text or (len(text.split()) > 1 and not re.search(r"\s,|,\s", text)):
-        cells = text.split()
-    else:
-        cells = text.split(",")
-    cells = [cell.strip().strip('"').strip() for cell in cells]
-    return cells if any(cells) else []
+    return [cell for field in fields if (cell := field.strip())]
 
 
-def _is_title(cells: list[str]) -> bool:
+def _is_title(text: str, cells: list[str]) -> bool:
     """Whether a row is words, and not a damaged first sample."""
-    if len(cells) == 2 and _NUMBER_LIKE.match(cells[1]) and not re.search(r"[^\W\d]{3}|[:=]", cells[0]):
-        return False
-    words = sum(bool(re.match(r"\W*[^\W\d]{2}", cell)) for cell in cells)
-    return not _NUMBER_LIKE.match(cells[0]) or (len(cells) > 2 and words > 1)
+    words = len(_WORD.findall(text))
+    if _STARTS_AS_NUMBER.match(cells[0]):
+        return words > 1 and not any(map(_STARTS_AS_NUMBER.match, cells[1:2]))
+    has_number = any(math.isfinite(_number(part, decimal_commas=False)) for part in re.split(r'[\s,;"]', text))
+    return not has_number or words > 1 or (words == 1 and bool(re.search("[:=]", text)))
 
 
-def _has_decimal_commas(path: Path, rows: list[tuple[int, str, list[str]]]) -> bool:
+def _has_decimal_commas(path: Path, rows: list[Row]) -> bool:
     marked = [(line, cell) for line, _, cells in rows for cell in cells if "," in cell]
     if not marked:
         return False

@@ -1,7 +1,7 @@
 """From YAML text to dicts, lists and strings, with the line of each.
 
-This works on the parser's events. That keeps scalars as they were typed, lets the limits act before anything
-large is built, and is several times faster than the library's round-trip loader.
+This works on the parser's events. That keeps scalars as they were typed, and lets the limits act before anything
+large is built.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,14 +36,18 @@ def _events(text: str, complain: Complaint) -> Iterator[Any]:
         line = text.count("\n", 0, error.position) + 1
         raise complain(line, (), f"the character U+{error.character:04X} is not allowed; use UTF-8 text") from None
     except MarkedYAMLError as error:
-        raise complain(error.problem_mark.line + 1, (), _syntax_cause(error)) from None
+        raise complain(error.problem_mark.line + 1, (), _syntax_cause(error, text)) from None
     except (AssertionError, ValueError, OverflowError):
         # The library lets these through for unknown %YAML versions and for escapes beyond Unicode.
         raise complain(line + 1, (), "not valid YAML: a directive or an escape here or just below is wrong") from None
 
 
-def _syntax_cause(error: MarkedYAMLError) -> str:
+def _syntax_cause(error: MarkedYAMLError, text: str) -> str:
     problem = str(error.problem)
+    lines = text.split("\n")
+    for line in range(max(error.problem_mark.line - 1, 0), min(error.problem_mark.line + 1, len(lines))):
+        if "\xa0" in lines[line]:
+            return f"not valid YAML: line {line + 1} has a no-break space, as pasted text may; use ordinary spaces"
     if "'\\t'" in problem:
         return "not valid YAML: found a tab; use spaces"
     if "mapping values are not allowed" in problem:

@@ -37,6 +37,7 @@ class Places:
         line = self.line(place)
         parts = [self.label, f"line {line}" if line else "", spell(place)]
         # The fault may lie in how the file's value and an override go together.
-        nearby = [spell(changed) for changed in self.overridden if place and changed[:1] == place[:1]]
+        section = place[:-1] or place
+        nearby = [spell(changed) for changed in self.overridden if section and changed[: len(section)] == section]
         note = f" (with --set {', '.join(nearby)})" if nearby else ""
         return InputError(f"{', '.join(filter(None, parts)) or 'configuration'}{note}: {cause}")

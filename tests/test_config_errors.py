@@ -1,0 +1,147 @@
+"""Bad configurations each get one message with the place and the cause."""
+
+import contextlib
+import random
+import re
+
+import pytest
+from test_config import SAMPLE, write
+
+from sem.config import limits
+from sem.config.loading import load_config
+from sem.errors import InputError
+
+FLAT = {
+    "materials": [{"vp": 2, "vs": 1, "density": 1}],
+    "sources": [{"position": [0, 0], "moment_tensor": {"xz": 1}, "time_function": {"type": "step", "sigma": 1}}],
+    "time": {"end": 1},
+}
+
+
+def refusal(source, overrides=()):
+    with pytest.raises(InputError) as caught:
+        load_config(source, overrides)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("elements:", "elemnts:", "line 3, mesh.elemnts: unknown key; the nearest valid key is 'elements'"),
+        ("density: 2700", "rho: 2700", "line 5, materials[0].rho: unknown key; the nearest valid key is 'density'"),
+        ("type: Step", "typ: step", "time_function.typ: unknown key; the nearest valid key is 'type'"),
+        ("type: Step, ", "", "line 11, sources[0].time_function: the key 'type' is missing"),
+        ("type: Step", "type: heaviside", "type: expected one of ricker, gaussian, step, table"),
+        ("sigma: 0.06", "sigma: 0,06", "write numbers with a decimal point"),
+        ("vp: 6000", "vp:6000", "put a space after the colon"),
+        ("solver:", "time:", "line 25, time: repeated key; it is already given on line 19"),
+        ("time: {end: 9}\n", "", "run.yaml: the key 'time' is missing"),
+        ("vp: 6000", "vp: true", "line 5, materials[0].vp: expected a finite number"),
+        ("vp: 6000", "vp: .nan", "expected a finite number"),
+        ("vp: 6000", "vp: 1e999", "expected a finite number"),
+        ("vp: 6000", "vp: 6 km/s", "in SI units"),
+        ("vp: 6000", "vp: 3900", "materials[0].vp: vp² must exceed"),
+        ("density: 2700", "density: -1", "materials[0].density: must be above zero"),
+        ("value: 2000, ", "", "line 6, materials[1].density: the key 'value' is missing"),
+        ("[0, 0, -0.1]", "[0, -0.1]", "density.gradient: has 2 entries, but mesh.box is 3-D"),
+        ("[-1e3, 0]", "[0, 0]", "materials[1].z: the low end"),
+        ("vs: 3464", "vs: 0", "does not model fluids"),
+        *[("vs: 3464", f"vs: 1, {key}: 9", "does not model attenuation") for key in ("qkappa", "qmu", "qp", "Qs")],
+        ("solver:", "attenuation:", "line 25, attenuation: this version does not model attenuation"),
+        ("Velocity", "pressure", "quantities[1]: this version does not model pressure"),
+        ("end: 9", "end: 9, local_stepping: true", "does not model local time stepping"),
+        ("end: 9", "end: 9, start: 9", "time.end: the end, 9 s, must come after"),
+        ("end: 9", "end: 9, step: 0", "time.step: must be above zero"),
+        ("end: 9", "end: 9, dispersion_correction: 1", "expected auto, true or false"),
+        ("mesh:\n", "mesh:\n  file: a.msh\n", "exactly one of file, box"),
+        ("mesh:\n", "mesh:\n  degree: 9\n", "from 2 to 8"),
+        ("  elements: [30, 30, 17]\n", "", "a box needs the key 'elements'"),
+        ("[30, 30, 17]", "[30, 17]", "mesh.elements: has 2 entries, but the box is 3-D"),
+        ("[30, 30, 17]", "[30, 1.5, 17]", "mesh.elements[1]: expected a whole number"),
+        ("RIGID", "pml", "line 7, boundaries.3: expected one of free, rigid"),
+        ("xy: 1e18", "xy: 0", "moment_tensor: every component is zero"),
+        ("1.d10", "0", "force: every component is zero"),
+        ("    force: [0, 0, 1.d10]\n", "", "line 12, sources[1]: needs exactly one of force, moment_tensor"),
+        ("[1, 2, -3]", "[1 2 -3]", "with commas between the numbers"),
+        ("file: wavelet.txt", "times: [0, 1]", "exactly one of file, values"),
+        ("file: wavelet.txt", "times: [0, 1], values: [0]", "1 values for 2 times"),
+        ("file: wavelet.txt", "times: [0, 1, 1], values: [0, 1, 2]", "times[2]: times must rise"),
+        ("file: wavelet.txt", "times: [0, 1], values: [0.02, 1]", "taper its start"),
+        ("wavelet.txt", '"C:\\temp\\a.txt"', "single quotes"),
+        ("name: NO,", "name: NO, position: [0, 0, 0],", "exactly one of position, line, grid"),
+        ("[4, 2, 0]", "[0, 0, 0]", "the line ends where it starts"),
+        ("[2, 3, 1]", "[1, 3, 1]", "counts[0]: a count of 1 needs"),
+        ("[2, 3, 1]", "[2, 3, 2]", "counts[2]: start and end are equal"),
+        ("[2, 3, 1]", "[2000, 3000, 1]", "the limit is 1,000,000"),
+        ("Velocity", "Displacement", "displacement is listed twice"),
+        ("[displacement, Velocity]", "velocity", "output.quantities: expected a list"),
+        ("y: 5", "y: 5, name: Surface", "snapshots[0] is also named"),
+        ("y: 5", "y: 5, name: a/b", "part of a file name"),
+        ("y: 5", "y: 5, z: 0", "exactly one of x, y, z"),
+        ("type: slice", "type: volume", "only a slice takes"),
+        ("  elements", "\telements", "line 3: not valid YAML: found a tab"),
+        ("  elements: ", "  elements:\xa0", "line 3 has a no-break space"),
+        ("    force", "   force", "line 13: not valid YAML"),
+        ("{end: 9}", "{end: 9", "from line 19"),
+        ("solver:", "---\nsolver:", "line 25: a second YAML document"),
+        ("*rock", "*stone", "needs a complete &stone"),
+        ("{end: 9}", "!include time.yaml", "tag !include is not supported"),
+        ("{end: 9}", "[" * 50 + "]" * 50, "nested deeper"),
+    ],
+)
+def test_a_fault_in_the_file(tmp_path, old, new, expected):
+    assert old in SAMPLE
+    assert expected in refusal(write(tmp_path, SAMPLE.replace(old, new, 1)))
+
+
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("solver.device", "expected KEY=VALUE"),
+        ("solver.device=gpu", "--set solver.device: expected one of auto, cpu, cuda"),
+        ("solvr.device=cpu", "--set solvr: unknown key; the nearest valid key is 'solver'"),
+        ("sources.5.low_pass=1", "an index from 0 to 1"),
+        ("time.end.x=1", "has no part 'x'"),
+        ("time.end=[1", "--set time.end: not valid YAML"),
+        ("materials.0.vs=5", "materials[0].vp (with --set materials[0].vs): vp²"),
+        ("sources=[]", "needs at least one entry"),
+        ("sources.0.moment_tensor.xy=1", "no y"),
+        ("output.snapshots.0={type: slice, interval: 1, y: 0}", "no y"),
+        ("receivers.0={name: A, position: [0, 0, 0]}", "has 3 entries, but sources[0].position is 2-D"),
+    ],
+)
+def test_a_fault_in_an_override(override, expected):
+    assert expected in refusal(FLAT, [override])
+
+
+@pytest.mark.parametrize("value", [True, float("nan"), float("inf"), 10**400, 1j, None])
+def test_python_values_that_are_no_numbers(value):
+    assert refusal(FLAT | {"time": {"end": value}}).startswith("time.end: expected a finite number")
+
+
+def test_files_that_hold_no_configuration(tmp_path, monkeypatch):
+    assert "cannot be read" in refusal(tmp_path / "absent.yaml")
+    assert "cannot be read" in refusal(tmp_path)
+    assert "empty" in refusal(write(tmp_path, "# nothing\n"))
+    assert "expected keys with values" in refusal(write(tmp_path, "just words"))
+    path = tmp_path / "run.yaml"
+    for encoding in ("utf-16", "latin-1"):
+        path.write_text("# Zürich\n" + SAMPLE, encoding=encoding)
+        assert "line 1: this is not UTF-8" in refusal(path)
+    aliases = "".join(f"a{level + 1}: &a{level + 1} [{f'*a{level}, ' * 10}]\n" for level in range(9))
+    assert "aliases expanded" in refusal(write(tmp_path, "a0: &a0 1\n" + aliases))
+    monkeypatch.setattr(limits, "FILE_BYTES", 100)
+    assert "larger than the limit" in refusal(write(tmp_path))
+
+
+def test_damage_gives_input_errors_and_nothing_else(tmp_path):
+    generator = random.Random(1)
+    pieces = [*"[]{}:,-#&*!|>'\"%?\\\t\n \0é", "", "null", "true", "[]", "{}", "1e400", "-1", "0", "<<", "---\n"]
+    tokens = re.findall(r"[\w.]+|[^\w.]", SAMPLE)
+    for _ in range(200):
+        damaged = tokens.copy()
+        start = generator.randrange(len(tokens))
+        damaged[start : start + generator.choice([0, 1, 1, 1, 5, 1000])] = [generator.choice(pieces)]
+        with contextlib.suppress(InputError):
+            load_config(write(tmp_path, "".join(damaged)))
