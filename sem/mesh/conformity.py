@@ -6,18 +6,19 @@ import numpy as np
 
 from sem.arrays import Array, in_pieces, ranges
 from sem.errors import InputError
-from sem.mesh.lattice import corner_points, face_points, lattice
+from sem.mesh.lattice import corner_points, lattice
 from sem.mesh.mesh import Mesh, format_position
-from sem.mesh.surface import Surface, build_surface, connected_parts, dot, face_rings, perpendicular
+from sem.mesh.surface import Surface, build_surface, connected_parts, dot, face_rings
 from sem.mesh.topology import Topology, face_columns
-from sem.space.basis import tensor_basis
+from sem.space.cell_maps import cells_at_once, cofactors, evaluate, local_nodes
 from sem.space.location import locate
 
 # A gap counts as rounding if it is below both of these shares, of a cell's length and of its thickness.
 GAP_BY_LENGTH = 2e-3
 GAP_BY_THICKNESS = 0.1
 OPPOSED = -np.cos(np.radians(15))
-CELLS_AT_ONCE = 2**14
+GRAZING = np.sin(np.radians(15))
+RIDGE = np.cos(np.radians(45))
 
 MERGE = "Merge coincident nodes in the mesher (Gmsh: Coherence; Cubit: imprint all, merge all)"
 REMESH = "Mesh the blocks together so that elements meet face to face (Gmsh: BooleanFragments; Cubit: imprint, merge)"
@@ -40,12 +41,17 @@ def check_conforming(mesh: Mesh, topology: Topology) -> None:
         )
 
 
-def _gap_tolerance(mesh: Mesh, cell: Array) -> Array:
-    corners = mesh.points.take(mesh.cells[cell][:, corner_points(mesh.dimension, mesh.order + 1)].T, axis=0)
-    signs = 2 * lattice(mesh.dimension, 2).T - 1
-    spans = np.tensordot(signs / 2 ** (mesh.dimension - 1), corners - corners[0], axes=1)
-    lengths = np.sqrt(dot(spans, spans))
-    return np.minimum(GAP_BY_LENGTH * lengths.max(axis=0), GAP_BY_THICKNESS * lengths.min(axis=0))
+def _gap_tolerance(tangents: Array) -> Array:
+    normals = cofactors(tangents)
+    # The thickness of a sheared cell is less than any of its edges.
+    thickness = 2 * abs(dot(normals[:, 0], tangents[:, 0])) / np.sqrt(dot(normals, normals).max(axis=1))
+    length = 2 * np.sqrt(dot(tangents, tangents).max(axis=1))
+    return np.minimum(GAP_BY_LENGTH * length, GAP_BY_THICKNESS * thickness)
+
+
+def _cell_tolerance(mesh: Mesh, cell: Array) -> Array:
+    middles = np.zeros((len(cell), mesh.dimension))
+    return _gap_tolerance(evaluate(local_nodes(mesh, cell)[0], mesh.order, middles)[1])
 
 
 def _winding(ring: Array) -> Array:
@@ -63,10 +69,10 @@ def _check_sides(mesh: Mesh, topology: Topology) -> None:
     def sides(piece: slice) -> Array:
         return 2 * topology.entities[piece].T[columns].astype(np.int64) + _winding(mesh.cells[piece].T[rings.T])
 
-    in_pieces(lambda piece: taken.put(sides(piece), True), len(mesh.cells), CELLS_AT_ONCE)
+    in_pieces(lambda piece: taken.put(sides(piece), True), len(mesh.cells), cells_at_once(mesh))
     if np.count_nonzero(taken) == topology.neighbours.size:
         return
-    lonely = in_pieces(lambda piece: ~taken[sides(piece).T ^ 1], len(mesh.cells), CELLS_AT_ONCE)
+    lonely = in_pieces(lambda piece: ~taken[sides(piece).T ^ 1], len(mesh.cells), cells_at_once(mesh))
     cell, face = np.argwhere(np.vstack(lonely) & (topology.neighbours >= 0))[0]
     middle = mesh.points[mesh.cells[cell, rings[face]]].mean(axis=0)
     raise InputError(
@@ -107,7 +113,7 @@ def _check_curved_faces(mesh: Mesh, topology: Topology) -> None:
         rows = np.flatnonzero((ours != theirs).any(axis=1))
         ours, theirs = mesh.points[ours[rows]], mesh.points[theirs[rows]]
         gaps = np.linalg.norm(ours - theirs, axis=2)
-        tolerances = np.minimum(_gap_tolerance(mesh, cell[rows]), _gap_tolerance(mesh, other[rows]))
+        tolerances = np.minimum(_cell_tolerance(mesh, cell[rows]), _cell_tolerance(mesh, other[rows]))
         for row, node in np.argwhere(gaps > tolerances[:, None])[:1]:
             raise InputError(
                 f"{mesh.name}: {mesh.describe_cell(cell[rows[row]])} and {mesh.describe_cell(other[rows[row]])} share "
@@ -116,7 +122,7 @@ def _check_curved_faces(mesh: Mesh, topology: Topology) -> None:
                 "Make neighbours share their mid-side nodes: merge the blocks before raising the mesh's order."
             )
 
-    in_pieces(check, len(mesh.cells), 8 * CELLS_AT_ONCE // mesh.cells.shape[1])
+    in_pieces(check, len(mesh.cells), cells_at_once(mesh))
 
 
 def _pieces(topology: Topology, surface: Surface) -> tuple[Array, int]:
@@ -133,27 +139,44 @@ def _pieces(topology: Topology, surface: Surface) -> tuple[Array, int]:
     return sizes, int((labels == sizes.argmin()).argmax())
 
 
-def _face_middles(mesh: Mesh, surface: Surface) -> tuple[Array, Array]:
-    """The middle of each boundary face and its outward normal there, following a curved face."""
-    if mesh.order == 1:
-        return surface.centres, surface.normals
-    rank = mesh.dimension - 1
-    weights = np.vstack([tensor_basis(mesh.order, np.zeros((1, rank)), axis) for axis in (None, *range(rank))])
-    nodes = mesh.points[mesh.cells[surface.cell[:, None], face_points(mesh.dimension, mesh.order + 1)[surface.face]]]
-    middles, *tangents = np.moveaxis(weights @ nodes, 1, 0)
-    normals = perpendicular(*tangents) if rank == 1 else np.cross(*tangents)
-    outward = np.where((surface.face // 2 + surface.face) % 2, 1, -1)
-    return middles, normals * (outward / np.linalg.norm(normals, axis=1))[:, None]
+def _probe_spots(mesh: Mesh, surface: Surface) -> tuple[Array, Array]:
+    """Boundary faces and reference points on them: every middle, and beside ridges, where blocks may barely touch."""
+    own, other = np.hstack([surface.joints, surface.joints[::-1]])
+    bent = dot(surface.normals.take(own, axis=0), surface.normals.take(other, axis=0)) < RIDGE
+    own, other = own[bent], other[bent]
+    convex = dot(surface.centres[other] - surface.centres[own], surface.normals[own]) < 0
+    own, other = own[convex], other[convex]
+    rings = 2.0 * lattice(mesh.dimension, 2)[face_rings(mesh.dimension, 2)] - 1
+    middles = rings.mean(axis=1)[surface.face]
+    shared = (surface.corners[own, :, None] == surface.corners[other, None]).any(axis=2)
+    ridges = np.einsum("fc,fca->fa", shared / shared.sum(axis=1, keepdims=True), rings[surface.face[own]])
+    beside = ridges + 0.04 * (middles[own] - ridges)
+    return np.concatenate([np.arange(len(middles)), own]), np.vstack([middles, beside])
+
+
+def _probes(mesh: Mesh, cell: Array, face: Array, reference: Array) -> Array:
+    """The positions one tolerance outside the given points of faces."""
+
+    def place(piece: slice) -> Array:
+        nodes, origins = local_nodes(mesh, cell[piece])
+        spots, tangents = evaluate(nodes, mesh.order, reference[piece])
+        axis, side = np.divmod(face[piece], 2)
+        # Along the normal, a step from a sheared cell could land in its neighbour.
+        across = tangents[np.arange(len(axis)), axis]
+        steps = (2 * side - 1) * _gap_tolerance(tangents) / np.sqrt(dot(across, across))
+        return origins + spots + steps[:, None] * across
+
+    return np.vstack(in_pieces(place, len(cell), cells_at_once(mesh)))
 
 
 def _check_contact(mesh: Mesh, surface: Surface, piece_count: int) -> None:
     """Just beyond a true boundary face there is no cell."""
-    middles, normals = _face_middles(mesh, surface)
-    tolerances = _gap_tolerance(mesh, surface.cell)
+    probed, reference = _probe_spots(mesh, surface)
+    probes = _probes(mesh, surface.cell[probed], surface.face[probed], reference)
     skin = surface.cell[np.diff(surface.cell, prepend=-1) > 0]
-    found = locate(Mesh(mesh.points, mesh.cells[skin]), middles + tolerances[:, None] * normals)
-    foreign = skin[found.cell] != surface.cell[found.point]
-    faces, others = found.point[foreign], skin[found.cell[foreign]]
+    found = locate(Mesh(mesh.points, mesh.cells[skin]), probes)
+    foreign = skin[found.cell] != surface.cell[probed[found.point]]
+    faces, others = probed[found.point[foreign]], skin[found.cell[foreign]]
     if not len(faces):
         return
 
@@ -161,14 +184,14 @@ def _check_contact(mesh: Mesh, surface: Surface, piece_count: int) -> None:
     ours, theirs = surface.corners[face], mesh.cells[other, corner_points(mesh.dimension, mesh.order + 1)]
     gaps = np.linalg.norm(mesh.points[ours, None] - mesh.points[theirs], axis=2).min(axis=1)
     unshared = ours[~np.isin(ours, theirs)]
-    if len(unshared) and gaps.max() < 3 * tolerances[face]:
+    if len(unshared) and gaps.max() < 3 * _cell_tolerance(mesh, np.array([cell, other])).max():
         harm = f"the mesh in {piece_count} pieces" if piece_count > 1 else "a crack inside the mesh"
         raise InputError(
             f"{mesh.name}: {mesh.describe_cell(cell)} and {mesh.describe_cell(other)} have coincident but distinct "
             f"nodes at {format_position(mesh.points[unshared[0]])}. Such nodes leave {harm}, and "
             f"{len(np.unique(faces))} faces would act as free surfaces. {MERGE}."
         )
-    raise InputError(_mismatch(mesh, cell, other, middles[face]))
+    raise InputError(_mismatch(mesh, cell, other, probes[found.point[foreign][0]]))
 
 
 def _check_slits(mesh: Mesh, surface: Surface) -> None:
@@ -182,16 +205,18 @@ def _check_slits(mesh: Mesh, surface: Surface) -> None:
     slots = slots[np.argsort(vertex[slots], kind="stable")]
     partners = counts[vertex[slots]]
     own, other = slots.repeat(partners), slots[ranges(np.searchsorted(vertex[slots], vertex[slots]), partners)]
-    opposed = dot(surface.normals[own // width], surface.normals[other // width]) < OPPOSED
-    own, other = own[opposed] // width, other[opposed] // width
-    facing = np.full(len(vertex), -1)
-    facing[slots.repeat(partners)[opposed]] = other
-    facing = facing.reshape(-1, width)
+    normals = surface.normals[own // width]
+    opposed = dot(normals, surface.normals[other // width]) < OPPOSED
+    # Faces that look away from each other bound a thin wedge of rock, not a slit.
+    opposed &= dot(normals, surface.centres[other // width] - surface.centres[own // width]) > 0
+    facing = np.full(surface.corners.shape, -1)
+    facing.put(own[opposed], other[opposed] // width)
     for face in np.flatnonzero((facing >= 0).all(axis=1)):
-        # Faces that look away from each other are the two sides of a thin wedge of rock, not of a slit.
-        if dot(surface.centres[facing[face]] - surface.centres[face], surface.normals[face]).sum() > 0:
-            cells = surface.cell[[face, facing[face, 0]]]
-            raise InputError(_mismatch(mesh, cells[0], cells[1], surface.centres[face]))
+        cell, other = surface.cell[[face, facing[face, 0]]]
+        # The ragged rim of a stack of thin cells folds back on itself too, but there the cells graze their faces.
+        outward = surface.centres[face] - mesh.points[mesh.cells[cell]].mean(axis=0)
+        if outward @ surface.normals[face] > GRAZING * np.linalg.norm(outward):
+            raise InputError(_mismatch(mesh, cell, other, surface.centres[face]))
 
 
 def _mismatch(mesh: Mesh, cell: int, other: int, position: Array) -> str:

@@ -31,9 +31,12 @@ def boundary_groups(mesh: Mesh, topology: Topology) -> dict[str, Array]:
     shell, volumes = surface.shells()
     outer = volumes[shell] > 0
     joints = surface.joints[:, outer[surface.joints[0]]]
-    cut = _cuts(surface, joints)
+    # Where one cell has both faces, the mesher meant an edge, however blunt it is.
+    patches = _Pieces.between(surface, joints, np.equal(*surface.cell[joints]))
+    sheets = _steep_sheets(topology, patches, joints)
+    cut = _cuts(patches, joints, sheets)
     pieces = _Pieces.between(surface, joints, cut)
-    bottom, sides = _bottom_and_sides(pieces, outer)
+    bottom, sides = _bottom_and_sides(patches, pieces, sheets, outer)
     if not (bottom.any() and sides.any() and (outer & ~bottom & ~sides).any()):
         bottom, sides = _by_slope(surface, joints, cut, outer)
 
@@ -73,6 +76,8 @@ class _Pieces:
     """The parts of a surface that cuts leave joined. Methods take and return one value for each face."""
 
     surface: Surface
+    cut: Array
+    """[joint]: whether it is cut."""
     labels: Array
     borders: Array
     """[2, border]: the faces either side of each cut, listed both ways round."""
@@ -80,7 +85,8 @@ class _Pieces:
     @classmethod
     def between(cls, surface: Surface, joints: Array, cut: Array) -> "_Pieces":
         borders = joints[:, cut]
-        return cls(surface, connected_parts(len(surface.cell), *joints[:, ~cut]), np.hstack([borders, borders[::-1]]))
+        labels = connected_parts(len(surface.cell), *joints[:, ~cut])
+        return cls(surface, cut, labels, np.hstack([borders, borders[::-1]]))
 
     def total(self, values: Array) -> Array:
         return np.bincount(self.labels, values)[self.labels]
@@ -105,27 +111,32 @@ class _Pieces:
         return mask & np.isin(parts, parts[heights == heights.min()], kind="table")
 
 
-def _cuts(surface: Surface, joints: Array) -> Array:
+def _steep_sheets(topology: Topology, patches: _Pieces, joints: Array) -> Array:
+    """The patches that cover a regular layer of cells and are steep all over. Each is one piece, even if crumpled."""
+    own, other = patches.surface.cell[joints]
+    regular = patches.cut.copy()
+    for across in topology.neighbours.T:
+        regular |= across[own] == other
+    return ~patches.holding(joints[0, ~regular]) & ~patches.holding(abs(patches.surface.normals[:, -1]) > STEEP)
+
+
+def _cuts(patches: _Pieces, joints: Array, sheets: Array) -> Array:
     """Which joints may part top from side, or side from bottom."""
+    surface, cut = patches.surface, patches.cut
     rise = surface.normals[:, -1]
     cosines = dot(*surface.normals.take(joints, axis=0))
-    # Where one cell has both faces, the mesher meant an edge, however blunt it is.
-    cut = np.equal(*surface.cell[joints])
     if not cut.any() and cosines.min() > CORNER:
         return cut  # a ball or a disc, whose creases only come of its being coarse
 
-    # A patch that is steep all over is one side, even if it is crumpled.
-    has_level_part = _Pieces.between(surface, joints, cut).holding(abs(rise) > STEEP)
-    cut |= (cosines < CREASE) & has_level_part[joints[0]]
-
     # Steep ground can meet a side at a slight angle, but a plumb wall that stands on the bottom ends where it leans.
-    plumb = abs(rise) < PLUMB
-    runs = _Pieces.between(surface, joints, cut | ~plumb[joints].all(axis=0))
+    plumb, creased = abs(rise) < PLUMB, cosines < CREASE
+    runs = _Pieces.between(surface, joints, cut | creased | ~plumb[joints].all(axis=0))
     walls = plumb & runs.touching(rise < -2 * UPRIGHT) & (runs.total(plumb) > 1)
-    return cut | (walls[joints].any(axis=0) & (rise[joints].max(axis=0) > 2 * UPRIGHT))
+    wall_ends = walls[joints].any(axis=0) & (abs(rise)[joints].max(axis=0) > 2 * UPRIGHT)
+    return cut | ((creased | wall_ends) & ~sheets[joints[0]])
 
 
-def _bottom_and_sides(pieces: _Pieces, outer: Array) -> tuple[Array, Array]:
+def _bottom_and_sides(patches: _Pieces, pieces: _Pieces, sheets: Array, outer: Array) -> tuple[Array, Array]:
     rise = pieces.surface.normals[:, -1]
     mean_rise = pieces.mean(rise)
     up, down = mean_rise > UPRIGHT, mean_rise < -UPRIGHT
@@ -134,12 +145,16 @@ def _bottom_and_sides(pieces: _Pieces, outer: Array) -> tuple[Array, Array]:
     steps = upright & ~pieces.touching(up)
     underside = pieces.joined_to_lowest(outer & (down | steps))
 
+    # A steep sheet beside the patch of the floor is a side, whichever way it leans.
+    framed = sheets & pieces.touching(patches.holding(rise < -STEEP) & ~patches.holding(rise > STEEP))
+
     # Where the underside meets an upward piece with no wall between, one of the two is a slanted side: the steep one,
     # or the larger as seen from the side if both are steep.
     own, other = pieces.borders
     profile = steep * pieces.total(pieces.surface.areas * np.linalg.norm(pieces.surface.normals[:, :-1], axis=1))
+    profile[framed] = np.inf
     rim = (underside[own] & up[other]) | (up[own] & underside[other])
-    slanted = steep & pieces.holding(own[rim & (profile[own] > 0.999 * profile[other])])
+    slanted = framed | pieces.holding(own[rim & (profile[own] > 0.999 * profile[other])])
 
     bottom = pieces.joined_to_lowest(underside & ~slanted)
     return bottom, (slanted | upright) & ~bottom & pieces.touching(bottom)

@@ -9,8 +9,21 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from sem.arrays import Array
+from sem.mesh.mesh import Mesh
 from sem.mesh.surface import perpendicular
 from sem.space.basis import derivative_matrix, gll_points, lagrange
+
+NODES_AT_ONCE = 2**17
+
+
+def cells_at_once(mesh: Mesh) -> int:
+    return max(NODES_AT_ONCE // mesh.cells.shape[1], 512)
+
+
+def local_nodes(mesh: Mesh, cell: Array) -> tuple[Array, Array]:
+    """The nodes of cells relative to their first, and that one: far from the origin, this saves the digits."""
+    nodes = mesh.points.take(mesh.cells[cell], axis=0)
+    return nodes - nodes[:, :1], nodes[:, 0]
 
 
 def evaluate(nodes: Array, order: int, reference: Array) -> tuple[Array, Array]:

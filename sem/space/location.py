@@ -13,7 +13,15 @@ from sem.mesh.lattice import face_points, lattice
 from sem.mesh.mesh import Mesh
 from sem.mesh.surface import dot
 from sem.mesh.topology import Topology
-from sem.space.cell_maps import bounding_boxes, chebyshev_series, cofactors, evaluate, restrict
+from sem.space.cell_maps import (
+    bounding_boxes,
+    cells_at_once,
+    chebyshev_series,
+    cofactors,
+    evaluate,
+    local_nodes,
+    restrict,
+)
 from sem.space.point_tree import PointTree
 
 TOLERANCE = 1e-6
@@ -22,7 +30,6 @@ ROUNDING = 4 * np.finfo(np.float64).eps
 JUST_OUTSIDE = 0.05
 NEWTON_STEPS = 16
 HALVINGS = 48
-NODES_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +61,7 @@ def locate(mesh: Mesh, positions: Array) -> Location:
         pairs = again[piece]
         reference[pairs] = _search_by_halving(mesh, cell[pairs], positions[point[pairs]])
 
-    in_pieces(search, len(again), _cells_at_once(mesh))
+    in_pieces(search, len(again), cells_at_once(mesh))
     hits = np.flatnonzero(~np.isnan(reference[:, 0]))
     hits = hits[np.lexsort((cell[hits], point[hits]))]
     placed[point[hits]] = True
@@ -87,16 +94,6 @@ def nearest_on_boundary(mesh: Mesh, topology: Topology, position: Array) -> Arra
     return position + best
 
 
-def _cells_at_once(mesh: Mesh) -> int:
-    return max(NODES_AT_ONCE // mesh.cells.shape[1], 512)
-
-
-def _local_nodes(mesh: Mesh, cell: Array) -> tuple[Array, Array]:
-    """The nodes of cells relative to their first, and that one: far from the origin, this saves the digits."""
-    nodes = mesh.points.take(mesh.cells[cell], axis=0)
-    return nodes - nodes[:, :1], nodes[:, 0]
-
-
 def _candidates(mesh: Mesh, positions: Array) -> tuple[Array, Array]:
     """Pairs (point, cell) that include every hit."""
     finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
@@ -110,11 +107,11 @@ def _candidates(mesh: Mesh, positions: Array) -> tuple[Array, Array]:
         found = [np.empty((2, 0), np.int64)]
         for box, point in tree.in_boxes(low - margin, high + margin):
             cell, index = np.unique(box + piece.start, return_inverse=True)
-            near = _may_hold(mesh.order, *_local_nodes(mesh, cell), index, positions.take(finite[point], axis=0))
+            near = _may_hold(mesh.order, *local_nodes(mesh, cell), index, positions.take(finite[point], axis=0))
             found.append(np.stack([finite[point[near]], cell[index[near]]]))
         return np.hstack(found)
 
-    point, cell = np.hstack(in_pieces(find, len(mesh.cells), _cells_at_once(mesh)))
+    point, cell = np.hstack(in_pieces(find, len(mesh.cells), cells_at_once(mesh)))
     return point, cell
 
 
@@ -134,7 +131,7 @@ def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Arr
     reference, doubtful = np.full(starts.shape, np.nan), np.ones(len(cell), bool)
 
     def iterate(piece: slice) -> None:
-        nodes, origins = _local_nodes(mesh, cell[piece])
+        nodes, origins = local_nodes(mesh, cell[piece])
         goals, current, active = targets[piece] - origins, starts[piece], np.arange(piece.start, piece.stop)
         rounding = ROUNDING * np.maximum(abs(origins), abs(targets[piece]))
         for _ in range(NEWTON_STEPS):
@@ -149,7 +146,7 @@ def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Arr
             following = np.clip(wanted, -1, 1)
             moved, length = abs(following - current).max(axis=1), abs(step).max(axis=1)
             within = (abs(wanted) <= 1 + slack).all(axis=1)
-            arrived = within & (moved < 1e-8)
+            arrived = within & (moved < TOLERANCE / 10)
             blocked = ~within & (moved < 1e-3 * length)
             snapped = np.where(abs(following) >= 1 - slack, np.sign(following), following)
             reference[active[arrived]] = snapped[arrived]
@@ -161,14 +158,14 @@ def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Arr
             if not going.all():
                 nodes, goals, rounding, current, active = (a[going] for a in (nodes, goals, rounding, current, active))
 
-    in_pieces(iterate, len(cell), _cells_at_once(mesh))
+    in_pieces(iterate, len(cell), cells_at_once(mesh))
     return reference, doubtful
 
 
 def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
     """The reference coordinates of each target, or NaN, by starting afresh in every part of a cell that may hold it."""
     order, dimension = mesh.order, mesh.dimension
-    nodes, origins = _local_nodes(mesh, cell)
+    nodes, origins = local_nodes(mesh, cell)
     reference, settled = np.full(targets.shape, np.nan), np.zeros(len(cell), bool)
     pair, middle, half = np.arange(len(cell)), np.zeros(targets.shape), np.ones(targets.shape)
     for _ in range(HALVINGS):
