@@ -8,6 +8,8 @@ The integral over p is taken along a path of delays. The classical path is the r
 wave fronts, the head wave and, for a source at the surface, the Rayleigh pole. The path used here leaves
 the axis before the first arrival and runs above it, where the integrand is smooth. One Gauss rule then
 serves every depth and Poisson ratio.
+
+In 3-D the cost grows with up to the cube of the number of periods in the record, so keep records short.
 """
 
 from collections.abc import Iterator
