@@ -1,1 +1,32 @@
 """Spectral-element seismic waves on GPUs and CPUs."""
+
+from importlib import import_module
+from typing import Any
+
+from sem.errors import InputError, RunError, SemError
+from sem.version import __version__
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "run": "sem.api",
+    "Simulation": "sem.solver.simulation",
+    "Result": "sem.output.result",
+    "Config": "sem.config.schema",
+    "load_config": "sem.config.loading",
+    "Mesh": "sem.mesh.mesh",
+    "box_mesh": "sem.mesh.box",
+    "read_mesh": "sem.mesh.readers",
+    "write_mesh": "sem.mesh.readers",
+    "mesh_from_ibool": "sem.mesh.readers",
+}
+__all__ = ["InputError", "RunError", "SemError", "__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sem' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

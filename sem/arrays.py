@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 T = TypeVar("T")
+CACHE_LINE = 64
 
 
 def available_cores() -> int:
@@ -38,3 +39,10 @@ def ranges(starts: Array, counts: Array) -> Array:
     """range(start, start + count) for every pair, joined."""
     ends = offsets(counts)
     return np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)

@@ -23,18 +23,22 @@ def processor_features() -> str:
     return llvmlite.binding.get_host_cpu_features().flatten() if override is None else override
 
 
-def compiled(function: Callable[..., Any], *, variant: str = "", **options: Any) -> Any:
-    """`numba.njit` with a disk cache. `variant` must spell out all that the code takes from other files.
+def compiled(function: Callable[..., Any], *, variant: str = "", signature: Any = None, **options: Any) -> Any:
+    """`numba.njit`, or `numba.cfunc` if there is a `signature`, with a disk cache.
 
-    Numba notices changes to the function's own file only, so each variant gets a folder named by its hash.
+    Numba notices changes to the function's own file only. So `variant` must spell out all that the code takes from
+    other files, and each variant gets a folder named by its hash.
     """
     source = Path(function.__code__.co_filename).read_text(encoding="utf-8")
     digest = hashlib.sha256("\0".join([source, variant, processor_features(), numba.__version__]).encode())
+    options |= {"cache": True, "error_model": "numpy"}
     settings: Any = numba.config
     with _cache_setting:
         chosen = settings.CACHE_DIR
         settings.CACHE_DIR = str(Path(chosen or platformdirs.user_cache_dir("sem")) / digest.hexdigest()[:24])
         try:
-            return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+            if signature is not None:
+                return numba.cfunc(signature, **options)(function)
+            return numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
         finally:
             settings.CACHE_DIR = chosen

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
@@ -211,6 +212,11 @@ class Config(Section):
     def dimension(self) -> int:
         """2 or 3: the number of entries in every vector."""
         return self.mesh.box.dimension if self.mesh.box else len(self.sources[0].position)
+
+    @property
+    def file(self) -> Path | None:
+        """The YAML file that this came from, if any."""
+        return Path(self._places.label) if self._places.label else None
 
     def error(self, place: Place, cause: str) -> InputError:
         """An error that names the file, the line and the key at `place`, such as ("sources", 0, "position")."""

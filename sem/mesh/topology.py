@@ -69,7 +69,9 @@ def _neighbours(mesh: Mesh, faces: Array) -> Array:
 
 
 @compiled
-def _match(corners: Array, spans: Array, columns: Array, first: int, entities: Array, latest: Array, known: Array) -> int:
+def _match(
+    corners: Array, spans: Array, columns: Array, first: int, entities: Array, latest: Array, known: Array
+) -> int:
     """Number the distinct corner sets from `first` on.
 
     A row of `known` holds a set in rising order, and then the previous row with the same lowest corner.

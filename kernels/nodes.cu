@@ -1,0 +1,143 @@
+// Work on nodes: the skin's update, sources and receivers, and what watches the field.
+// Fields are [component][pitch]. Blocks are whole warps.
+
+// `damping` is [row][column][damped] and `previous` [component][damped], for the last `damped` skin nodes.
+// Under segmented assembly, `shares[share_starts[n]...]` are node n's places in `partial_forces`.
+extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__ q,
+                                        const real* __restrict__ inverse_mass, offset pitch, int first, int count,
+                                        const real* __restrict__ partial_forces, offset skin_total,
+                                        const unsigned* __restrict__ share_starts, const unsigned* __restrict__ shares,
+                                        const real* __restrict__ damping, real* __restrict__ previous, int damped,
+                                        real factor) {
+  // Backwards: the patches have just left the end in the cache, and will want the start next.
+  const int n = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x;
+  if (n >= count) return;
+  const offset node = first + n;
+  const real scale = factor * inverse_mass[node];
+  real momentum[COMPONENTS], displacement[COMPONENTS];
+#pragma unroll
+  for (int c = 0; c < COMPONENTS; c++) momentum[c] = q[c * pitch + node], displacement[c] = u[c * pitch + node];
+  if (ASSEMBLY == SEGMENTED) {
+    // Most nodes have two shares, so pairs are loaded together.
+    for (unsigned at = share_starts[n], end = share_starts[n + 1]; at < end; at += 2) {
+      const unsigned one = shares[at], other = shares[min(at + 1, end - 1)];
+#pragma unroll
+      for (int c = 0; c < COMPONENTS; c++) {
+        const real a = partial_forces[c * skin_total + one], b = partial_forces[c * skin_total + other];
+        momentum[c] += at + 1 < end ? a + b : a;
+      }
+    }
+  }
+  const offset at = n - (count - damped);
+  if (at >= 0) {
+    real sum[COMPONENTS];
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      const real old = previous[c * (offset)damped + at];
+      sum[c] = momentum[c] + old;
+      momentum[c] = -old;
+    }
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+#pragma unroll
+      for (int d = 0; d < COMPONENTS; d++) momentum[c] += damping[(c * COMPONENTS + d) * (offset)damped + at] * sum[d];
+      previous[c * (offset)damped + at] = momentum[c];
+    }
+  }
+#pragma unroll
+  for (int c = 0; c < COMPONENTS; c++) {
+    if (ASSEMBLY == SEGMENTED || at >= 0) q[c * pitch + node] = momentum[c];
+    u[c * pitch + node] = displacement[c] + scale * momentum[c];
+  }
+}
+
+struct Rows {  // a sparse matrix
+  const offset* starts;
+  const int* columns;
+  const real* weights;
+  offset count;
+};
+
+// One warp per receiver row, and after them one thread per source row. The host passes both at once only where no
+// receiver reads a momentum that a source changes.
+extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int displacement_rows,
+                                    real* samples, const Rows sources, const int* source_nodes,
+                                    const real* amplitudes) {
+  offset row = thread_number() / 32;
+  if (row < receivers.count) {
+    const real* field = row < displacement_rows ? u : q;
+    real sum[COMPONENTS] = {};
+#pragma unroll 4
+    for (offset at = receivers.starts[row] + threadIdx.x % 32, end = receivers.starts[row + 1]; at < end; at += 32)
+#pragma unroll
+      for (int c = 0; c < COMPONENTS; c++) sum[c] += receivers.weights[at] * field[c * pitch + receivers.columns[at]];
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      sum[c] = warp_sum(sum[c]);
+      if (threadIdx.x % 32 == 0) samples[row * COMPONENTS + c] = sum[c];
+    }
+  } else if ((row = thread_number() - 32 * receivers.count) < sources.count) {
+    real* const target = q + row % COMPONENTS * pitch + source_nodes[row / COMPONENTS];
+    real sum = *target;
+    for (offset at = sources.starts[row]; at < sources.starts[row + 1]; at++)
+      sum += sources.weights[at] * amplitudes[sources.columns[at]];
+    *target = sum;
+  }
+}
+
+// `squares` is [time derivative][horizontal, vertical, whole][count], and `increments` [component][count].
+extern "C" __global__ void track_peaks(const real* u, const real* q, const real* inverse_mass, offset pitch,
+                                       const int* nodes, offset count, double* __restrict__ squares,
+                                       real* __restrict__ increments, real factor) {
+  const offset n = thread_number();
+  if (n >= count) return;
+  double horizontal[3] = {}, vertical[3] = {};
+#pragma unroll
+  for (int c = 0; c < COMPONENTS; c++) {
+    const real now = factor * inverse_mass[nodes[n]] * q[c * pitch + nodes[n]], old = increments[c * count + n];
+    const double motion[3] = {u[c * pitch + nodes[n]] - now, (now + old) / 2, now - old};
+    increments[c * count + n] = now;
+#pragma unroll
+    for (int d = 0; d < 3; d++) horizontal[d] += vertical[d], vertical[d] = motion[d] * motion[d];
+  }
+#pragma unroll
+  for (int d = 0; d < 3; d++) {
+    const double measures[3] = {horizontal[d], vertical[d], horizontal[d] + vertical[d]};
+#pragma unroll
+    for (int m = 0; m < 3; m++)
+      if (measures[m] > squares[(3 * d + m) * count + n]) squares[(3 * d + m) * count + n] = measures[m];
+  }
+}
+
+// The kernels below stride over their arrays, so any grid serves.
+
+extern "C" __global__ void guard(const real* u, offset count, real bound, int* flag) {
+  bool wild = false;
+#pragma unroll 4
+  for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) wild |= !(u[n] < bound && u[n] > -bound);
+  if (__any_sync(0xffffffffu, wild) && threadIdx.x % 32 == 0) atomicOr(flag, 1);
+}
+
+// Each warp leaves its share of (u . x, q . inverse_mass x); the host adds them in order.
+extern "C" __global__ void products(const real* u, const real* q, const real* x, const real* inverse_mass,
+                                    offset pitch, double* shares) {
+  double work = 0, power = 0;
+  for (offset n = thread_number(); n < pitch; n += gridDim.x * blockDim.x)
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      work += (double)x[c * pitch + n] * u[c * pitch + n];
+      power += (double)x[c * pitch + n] * q[c * pitch + n] * inverse_mass[n];
+    }
+  work = warp_sum(work), power = warp_sum(power);
+  if (threadIdx.x % 32 == 0) shares[thread_number() / 32 * 2] = work, shares[thread_number() / 32 * 2 + 1] = power;
+}
+
+extern "C" __global__ void scale_field(real* field, offset count, real scale) {
+  for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) field[n] *= scale;
+}
+
+// `values` is [node][component].
+extern "C" __global__ void place_values(real* field, offset pitch, const int* nodes, const real* values, offset count) {
+  for (offset n = thread_number(); n < count * COMPONENTS; n += gridDim.x * blockDim.x)
+    field[n % COMPONENTS * pitch + nodes[n / COMPONENTS]] = values[n];
+}

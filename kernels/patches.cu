@@ -1,0 +1,280 @@
+// One block per patch: gather u, find the elements' forces, sum them at the patch's nodes, and advance the inner
+// nodes at once. Forces on the skin leave by the chosen ASSEMBLY, and `advance_skin` finishes those nodes.
+//
+// Elements lie across threads, so neighbouring threads touch neighbouring words. A thread has two roles: it holds one
+// *column* along the last axis, for all components, and it may work on one *slab* across it, for one component.
+
+constexpr int SLAB_POINTS = DIMENSION == 3 ? SIZE * SIZE : SIZE;
+constexpr int COLUMNS = SLAB_POINTS * LANES, SLABS = COMPONENTS * SIZE * LANES;
+constexpr int WARPS = THREADS / 32, WORD = 16 / sizeof(real);
+
+struct alignas(16) Patch {
+  int inner_start, inner_count;
+  unsigned skin_start;  // in `skin_nodes`
+  int skin_count;
+  unsigned first_row;
+  int rows, table, kind;
+};
+
+struct Arrays {
+  real *u, *q;  // [component][pitch]
+  const real *inverse_mass, *coefficients, *columns;
+  const int* skin_nodes;
+  const unsigned* tables;
+  real* partial_forces;  // [component][skin_total]
+  offset pitch, skin_total;
+};
+
+// Slopes along the first axis replace the field in `first`; those along the second go to `second`.
+__device__ __forceinline__ void differentiate_slab(real* first, real* second) {
+  real line[SIZE];
+  if constexpr (DIMENSION == 3) {
+#pragma unroll SLAB_UNROLL
+    for (int i = 0; i < SIZE; i++) {
+#pragma unroll
+      for (int j = 0; j < SIZE; j++) line[j] = first[(j * SIZE + i) * LANES];
+      differentiate(line);
+#pragma unroll
+      for (int j = 0; j < SIZE; j++) second[(j * SIZE + i) * LANES] = line[j];
+    }
+  }
+#pragma unroll SLAB_UNROLL
+  for (int row = 0; row < SLAB_POINTS; row += SIZE) {
+#pragma unroll
+    for (int i = 0; i < SIZE; i++) line[i] = first[(row + i) * LANES];
+    differentiate(line);
+#pragma unroll
+    for (int i = 0; i < SIZE; i++) first[(row + i) * LANES] = line[i];
+  }
+}
+
+// The force of both fluxes replaces the one in `first`.
+__device__ __forceinline__ void contract_slab(real* first, const real* second) {
+  real line[SIZE];
+#pragma unroll SLAB_UNROLL
+  for (int row = 0; row < SLAB_POINTS; row += SIZE) {
+#pragma unroll
+    for (int i = 0; i < SIZE; i++) line[i] = first[(row + i) * LANES];
+    contract(line);
+#pragma unroll
+    for (int i = 0; i < SIZE; i++) first[(row + i) * LANES] = line[i];
+  }
+  if constexpr (DIMENSION == 3) {
+#pragma unroll SLAB_UNROLL
+    for (int i = 0; i < SIZE; i++) {
+#pragma unroll
+      for (int j = 0; j < SIZE; j++) line[j] = second[(j * SIZE + i) * LANES];
+      contract(line);
+#pragma unroll
+      for (int j = 0; j < SIZE; j++) first[(j * SIZE + i) * LANES] += line[j];
+    }
+  }
+}
+
+template <class Work>
+__device__ __forceinline__ void for_own_slabs(Work work) {
+#pragma unroll
+  for (int start = 0; start < SLABS; start += THREADS) {
+    const int slab = start + threadIdx.x;
+    if (slab < SLABS) work(slab / LANES * SLAB_PITCH + slab % LANES);
+  }
+}
+
+// Turns one column's slopes into fluxes, for the patch's kind of coefficients. Every thread passes one barrier.
+template <int KIND = 0>
+__device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch& patch, int column, real* first,
+                                              real* second, real (&along)[COMPONENTS][SIZE]) {
+  constexpr int uniform_counts[] = UNIFORM_COUNTS, pointwise_counts[] = POINTWISE_COUNTS;
+  constexpr int UNIFORM = uniform_counts[KIND], POINTWISE = pointwise_counts[KIND];
+  constexpr real heights[] = GLL_POINTS, weights[] = GLL_WEIGHTS;
+  if constexpr (KIND + 1 < KINDS)
+    if (patch.kind != KIND) return column_fluxes<KIND + 1>(arrays, patch, column, first, second, along);
+
+  const real* coefficients = arrays.coefficients + (offset)patch.first_row * LANES;
+  real uniform[UNIFORM + 1], pointwise[SIZE][POINTWISE + 1], place[DIMENSION];
+  const auto load_point = [&](int k) {
+#pragma unroll
+    for (int n = 0; n < POINTWISE; n++)
+      pointwise[k][n] = __ldcs(coefficients + UNIFORM * LANES + (n * SIZE + k) * COLUMNS + column);
+  };
+  // What fits in registers is loaded before the barrier, so that the wait hides its latency.
+  constexpr bool EARLY = POINTWISE * SIZE * sizeof(real) <= EARLY_BYTES;
+#pragma unroll
+  for (int n = 0; n < UNIFORM; n++) uniform[n] = __ldg(coefficients + n * LANES + column % LANES);
+#pragma unroll
+  for (int axis = 0; axis < DIMENSION; axis++) place[axis] = __ldg(arrays.columns + column / LANES * DIMENSION + axis);
+  const real weight = place[DIMENSION - 1];
+#pragma unroll
+  for (int k = 0; k < SIZE; k++)
+    if (EARLY) load_point(k);
+  __syncthreads();
+  if (threadIdx.x >= COLUMNS) return;
+
+#pragma unroll
+  for (int k = 0; k < SIZE; k++) {
+    if (!EARLY) load_point(k);
+    real slopes[COMPONENTS][DIMENSION];
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      const int at = (c * SIZE + k) * SLAB_PITCH + column;
+      slopes[c][0] = first[at];
+      if (DIMENSION == 3) slopes[c][1] = second[at];
+      slopes[c][DIMENSION - 1] = along[c][k];
+    }
+    place[DIMENSION - 1] = heights[k];
+    turn_into_flux<KIND>(slopes, uniform, pointwise[k], place, weight * weights[k]);
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      const int at = (c * SIZE + k) * SLAB_PITCH + column;
+      first[at] = slopes[c][0];
+      if (DIMENSION == 3) second[at] = slopes[c][1];
+      along[c][k] = slopes[c][DIMENSION - 1];
+    }
+  }
+}
+
+// Warps share out the patch's streams, so memory is busy while the block computes.
+__device__ __forceinline__ void prefetch_patch(const Arrays& arrays, const Patch& patch, bool early, bool late) {
+  const int warp = threadIdx.x / 32;
+  if (late && warp == 0) prefetch(arrays.coefficients + (offset)patch.first_row * LANES, patch.rows * LANES);
+  if (late && warp == 1 % WARPS) prefetch(arrays.inverse_mass + patch.inner_start, patch.inner_count);
+  if (early && warp == 2 % WARPS) prefetch(arrays.skin_nodes + patch.skin_start, patch.skin_count);
+#pragma unroll
+  for (int c = 0; c < COMPONENTS; c++)
+    if (warp == (3 + c) % WARPS) {
+      if (early) prefetch(arrays.u + c * arrays.pitch + patch.inner_start, patch.inner_count);
+      if (late) prefetch(arrays.q + c * arrays.pitch + patch.inner_start, patch.inner_count);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    advance_patches(const Arrays arrays, const Patch* __restrict__ patches, int ahead, real factor) {
+  extern __shared__ __align__(16) real shared[];
+  real* const nodal = shared;                                // [component][NODE_ROOM]: inner nodes, then skin
+  real* const first = nodal + COMPONENTS * NODE_ROOM;        // [component][k][SLAB_PITCH]
+  real* const second = first + COMPONENTS * SIZE * SLAB_PITCH;  // the same; later [component][FORCE_ROOM]
+
+  const Patch patch = patches[blockIdx.x];
+  const int thread = threadIdx.x, column = min(thread, COLUMNS - 1);
+  const int skin_base = (patch.inner_count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  const int* const skin_nodes = arrays.skin_nodes + patch.skin_start;
+  // Per grid point, its node and where its force goes; then per node, the range of its further forces.
+  const unsigned* const table = arrays.tables + (offset)patch.table * (SIZE * COLUMNS + NODE_ROOM);
+
+  int skin[SKIN_ROUNDS];
+#pragma unroll
+  for (int r = 0; r < SKIN_ROUNDS; r++)
+    if (r * THREADS + thread < patch.skin_count) skin[r] = __ldg(skin_nodes + r * THREADS + thread);
+  for (int n = thread * WORD; n < skin_base; n += THREADS * WORD)
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++)
+      start_copy<16>(nodal + c * NODE_ROOM + n, arrays.u + c * arrays.pitch + patch.inner_start + n);
+  unsigned places[SIZE];
+#pragma unroll
+  for (int k = 0; k < SIZE; k++) places[k] = __ldg(table + k * COLUMNS + column);
+#pragma unroll
+  for (int r = 0; r < SKIN_ROUNDS; r++)
+    if (r * THREADS + thread < patch.skin_count)
+#pragma unroll
+      for (int c = 0; c < COMPONENTS; c++)
+        start_copy<sizeof(real)>(nodal + c * NODE_ROOM + skin_base + r * THREADS + thread,
+                                 arrays.u + c * arrays.pitch + skin[r]);
+  if (PREFETCH & 1) prefetch_patch(arrays, patch, false, true);
+  if (PREFETCH & 6 && blockIdx.x + ahead < gridDim.x) prefetch_patch(arrays, patches[blockIdx.x + ahead], PREFETCH & 2, PREFETCH & 4);
+  await_copies();
+  __syncthreads();
+
+  real along[COMPONENTS][SIZE];
+  if (thread < COLUMNS) {
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+#pragma unroll
+      for (int k = 0; k < SIZE; k++) along[c][k] = nodal[c * NODE_ROOM + (places[k] & 0xffff)];
+#pragma unroll
+      for (int k = 0; k < SIZE; k++) first[(c * SIZE + k) * SLAB_PITCH + column] = along[c][k];
+      differentiate(along[c]);
+    }
+  }
+  __syncthreads();
+  for_own_slabs([&](int at) { differentiate_slab(first + at, second + at); });
+  column_fluxes(arrays, patch, column, first, second, along);
+  __syncthreads();
+  for_own_slabs([&](int at) { contract_slab(first + at, second + at); });
+
+  // Loaded here and used after two barriers.
+  real momentum[INNER_ROUNDS][COMPONENTS], inverse_mass[INNER_ROUNDS];
+  unsigned inner_ranges[INNER_ROUNDS], skin_ranges[SKIN_ROUNDS];
+#pragma unroll
+  for (int k = 0; k < SIZE; k++) places[k] = __ldca(table + k * COLUMNS + column);
+#pragma unroll
+  for (int r = 0; r < INNER_ROUNDS; r++) {
+    const int n = r * THREADS + thread;
+    if (n >= patch.inner_count) break;
+    inverse_mass[r] = __ldcs(arrays.inverse_mass + patch.inner_start + n);
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) momentum[r][c] = __ldcs(arrays.q + c * arrays.pitch + patch.inner_start + n);
+  }
+  __syncthreads();
+
+  real* const forces = second;
+  if (thread < COLUMNS) {
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      contract(along[c]);
+#pragma unroll
+      for (int k = 0; k < SIZE; k++) along[c][k] += first[(c * SIZE + k) * SLAB_PITCH + column];
+#pragma unroll
+      for (int k = 0; k < SIZE; k++) forces[c * FORCE_ROOM + (places[k] >> 16)] = along[c][k];
+    }
+  }
+#pragma unroll
+  for (int r = 0; r < INNER_ROUNDS; r++)
+    if (r * THREADS + thread < patch.inner_count) inner_ranges[r] = __ldg(table + SIZE * COLUMNS + r * THREADS + thread);
+#pragma unroll
+  for (int r = 0; r < SKIN_ROUNDS; r++) {
+    const int n = r * THREADS + thread;
+    if (n >= patch.skin_count) break;
+    skin_ranges[r] = __ldg(table + SIZE * COLUMNS + skin_base + n);
+    if (ASSEMBLY != SEGMENTED) skin[r] = __ldcs(skin_nodes + n);
+  }
+  __syncthreads();
+
+  const auto sum_forces = [&](int node, unsigned range, real* force) {
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) force[c] = forces[c * FORCE_ROOM + node];
+#pragma unroll 1
+    for (unsigned at = range & 0xffff; at < range >> 16; at++)
+#pragma unroll
+      for (int c = 0; c < COMPONENTS; c++) force[c] += forces[c * FORCE_ROOM + at];
+  };
+  real force[COMPONENTS];
+#pragma unroll
+  for (int r = 0; r < SKIN_ROUNDS; r++) {
+    const int n = r * THREADS + thread;
+    if (n >= patch.skin_count) break;
+    real old[COMPONENTS];
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++)
+      if (ASSEMBLY == COLORING) old[c] = arrays.q[c * arrays.pitch + skin[r]];
+    sum_forces(skin_base + n, skin_ranges[r], force);
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      if (ASSEMBLY == ATOMICS) atomicAdd(arrays.q + c * arrays.pitch + skin[r], force[c]);
+      if (ASSEMBLY == COLORING) arrays.q[c * arrays.pitch + skin[r]] = old[c] + force[c];
+      if (ASSEMBLY == SEGMENTED) arrays.partial_forces[c * arrays.skin_total + patch.skin_start + n] = force[c];
+    }
+  }
+#pragma unroll
+  for (int r = 0; r < INNER_ROUNDS; r++) {
+    const int n = r * THREADS + thread;
+    if (n >= patch.inner_count) break;
+    sum_forces(n, inner_ranges[r], force);
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      const offset at = c * arrays.pitch + patch.inner_start + n;
+      const real q = momentum[r][c] + force[c];
+      __stcs(arrays.q + at, q);
+      __stcs(arrays.u + at, nodal[c * NODE_ROOM + n] + factor * inverse_mass[r] * q);
+    }
+  }
+}

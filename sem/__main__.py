@@ -1,0 +1,3 @@
+from sem.cli.main import main
+
+main()

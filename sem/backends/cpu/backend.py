@@ -1,0 +1,198 @@
+"""The CPU as a device."""
+
+import platform
+
+import numba
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, aligned_zeros, in_pieces, offsets
+from sem.backends.cpu import loop, skeleton
+from sem.backends.cpu.lanes import record_length
+from sem.backends.interface import Operator, Pending, Probe, Stepping
+from sem.compiling import compiled, processor_features
+from sem.space.numbering import Numbering
+
+NODES_PER_PIECE = 2**18
+
+
+def vector_bytes() -> int:
+    features = processor_features().split(",")
+    return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+
+
+def most_threads() -> int:
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+class CpuDevice:
+    kind = "cpu"
+
+    def __init__(self, threads: int) -> None:
+        self.threads, self.points_per_chunk = threads, 3e7 * threads
+        self.description = (
+            f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}, {8 * vector_bytes()}-bit SIMD"
+        )
+
+    def lanes(self, dimension: int, degree: int, precision: str) -> int:
+        return max(4, vector_bytes() // np.dtype(precision).itemsize)
+
+    def teams(self, patches: int) -> Array:
+        return (np.arange(patches) * min(self.threads, patches) // patches).astype(np.int32)
+
+    def load(self, operator: Operator, assembly: str) -> "CpuBackend":
+        return CpuBackend(operator)
+
+
+class CpuBackend:
+    assembly = "segmented"
+    """Threads sum privately and then reduce. Atomics and colours would only be slower here."""
+
+    def __init__(self, operator: Operator) -> None:
+        integrand, numbering = operator.integrand, operator.numbering
+        self._dtype, self._components = np.dtype(integrand.precision), integrand.components
+        self._numbering, self._inverse_mass = numbering, operator.inverse_mass
+        count, width = operator.patches.members.shape
+        self._function = skeleton.team_function(integrand, width)
+        self._team_starts = offsets(np.bincount(operator.teams))
+        ibool = np.ascontiguousarray(numbering.ibool.swapaxes(1, 2))
+        self._ghost_starts = _add_ghosts(ibool, self._team_starts, numbering)
+        shape = self._ghost_starts[-1], record_length(self._components)
+        self._u, self._q = aligned_zeros(shape, self._dtype), aligned_zeros(shape, self._dtype)
+
+        upcoming = np.zeros((count, skeleton.upcoming_length(integrand, width)), np.int32)
+        line_shift = skeleton.nodes_per_line(integrand).bit_length() - 1
+        _list_lines(ibool.reshape(count, -1), line_shift, np.full((shape[0] >> line_shift) + 1, -2, np.int32), upcoming)
+        values = integrand.points * integrand.components * integrand.dimension
+        self._arrays = skeleton.PatchArrays(
+            self._u,
+            self._q,
+            ibool,
+            operator.kinds.astype(np.int64),
+            operator.first_rows,
+            operator.coefficients,
+            numbering.inner_starts,
+            operator.inverse_mass,
+            integrand.column_table(),
+            upcoming,
+            aligned_zeros((len(self._team_starts) - 1, values, width), self._dtype),
+        )
+        self._addresses = np.array([array.ctypes.data for array in self._arrays], np.int64)
+        nothing, nowhere = csr_array((0, 0)), np.zeros(0, np.int64)
+        undamped = np.zeros((self._components, self._components, 0))
+        self._free = self._bind(Stepping(0.0, undamped, nowhere, nothing, Probe(nothing, 0), nowhere, 0.0, 0))
+
+    def memory_bytes(self) -> int:
+        return sum(array.nbytes for array in self._arrays)
+
+    def set_momentum(self, nodes: Array, values: Array) -> None:
+        self._u.fill(0)
+        self._q.fill(0)
+        self._q[nodes, : self._components] = values
+
+    def restart(self, scale: float) -> None:
+        def restart(piece: slice) -> None:
+            if scale != 1:
+                self._u[piece] *= self._dtype.type(scale)
+            self._q[piece] = 0
+
+        in_pieces(restart, len(self._u), NODES_PER_PIECE)
+
+    def free_steps(self, count: int, factor: float) -> None:
+        self._run(self._free, factor, np.zeros((count, 0), self._dtype))
+
+    def products(self, of_force: bool = False) -> Pending:
+        momentum = self._q.copy() if of_force else self._q
+        if of_force:
+            self.restart(1.0)
+            self.free_steps(1, 0.0)
+        arrays = self._u, momentum, self._q, self._inverse_mass
+        parts = in_pieces(lambda at: loop.products(*(a[at] for a in arrays)), len(self._inverse_mass), NODES_PER_PIECE)
+        if of_force:
+            self._q[...] = momentum
+        return lambda: np.sum(parts, axis=0)
+
+    def prepare(self, stepping: Stepping) -> None:
+        self._stepping, self._bound = stepping, self._bind(stepping)
+
+    def advance(self, amplitudes: Array) -> Pending:
+        samples = self._run(self._bound, self._stepping.factor, np.ascontiguousarray(amplitudes, self._dtype))
+        return lambda: samples
+
+    def blown_up(self) -> Pending:
+        sizes = in_pieces(lambda at: max(self._u[at].max(), -self._u[at].min()), len(self._u), NODES_PER_PIECE)
+        return lambda: ~(np.max(sizes) < self._stepping.bound)
+
+    def hold(self, probe: Probe) -> tuple[loop.Rows, int]:
+        return self._rows(probe.matrix), probe.displacement_rows
+
+    def observe(self, held: tuple[loop.Rows, int]) -> Pending:
+        out = np.empty((len(held[0].starts) - 1, self._components), self._dtype)
+        in_pieces(lambda at: loop.sample(*held, self._u, self._q, out, at.start, at.stop), len(out), NODES_PER_PIECE)
+        return lambda: out
+
+    def peaks(self) -> Array:
+        return np.sqrt(self._bound[-1].squares).transpose(1, 2, 0)
+
+    def _rows(self, matrix: csr_array) -> loop.Rows:
+        return loop.Rows(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(self._dtype)
+        )
+
+    def _bind(self, stepping: Stepping) -> tuple:
+        """The arguments of `loop.run` that describe what happens around the elements."""
+        numbering, components, tracked = self._numbering, self._components, len(stepping.peak_nodes)
+        damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)
+        previous = np.zeros((len(damping), 2, components), self._dtype)
+        counts = numbering.node_count - numbering.skin_start, stepping.receivers.matrix.shape[0], tracked
+        teams = len(self._team_starts) - 1
+        return (
+            np.array([self._team_starts, *(np.arange(teams + 1) * count // teams for count in counts)]),
+            loop.Skin(numbering.skin_start, self._ghost_starts, damping, previous),
+            self._rows(stepping.sources),
+            stepping.source_nodes.astype(np.int64),
+            *self.hold(stepping.receivers),
+            loop.Peaks(
+                stepping.peak_nodes.astype(np.int64), np.zeros((tracked, 3, 3)), np.zeros((tracked, components))
+            ),
+        )
+
+    def _run(self, bound: tuple, factor: float, amplitudes: Array) -> Array:
+        samples = np.empty((len(amplitudes), bound[0][2, -1], self._components), self._dtype)
+        state = self._inverse_mass, self._u, self._q, float(self._dtype.type(factor))
+        threads = numba.get_num_threads()
+        numba.set_num_threads(len(self._team_starts) - 1)
+        try:
+            loop.run(self._function.address, self._addresses.ctypes.data, *bound, *state, amplitudes, samples)
+        finally:
+            numba.set_num_threads(threads)
+        return samples
+
+
+def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array:
+    """Point each team at ghosts of the skin nodes that earlier teams touch. Gives each skin node's first ghost."""
+    teams = [ibool[start:stop].ravel() for start, stop in zip(team_starts[:-1], team_starts[1:], strict=True)]
+    places = [np.flatnonzero(nodes >= numbering.skin_start) for nodes in teams]
+    users = np.zeros(numbering.node_count - numbering.skin_start, np.int64)
+    copies = []
+    for nodes, at in zip(teams, places, strict=True):
+        skin = nodes[at] - numbering.skin_start
+        copies.append(users[skin])
+        users[skin] = copies[-1] + 1
+    starts = numbering.node_count + offsets(users - 1)
+    for nodes, at, copy in zip(teams, places, copies, strict=True):
+        nodes[at] = np.where(copy, starts[nodes[at] - numbering.skin_start] + copy - 1, nodes[at])
+    return starts
+
+
+@compiled
+def _list_lines(ibool: Array, shift: int, last_use: Array, upcoming: Array) -> None:
+    """For each patch, the cache lines that the next one uses and it does not."""
+    for patch in range(len(ibool)):
+        count = 0
+        for n in range(ibool.shape[1]):
+            line = ibool[patch, n] >> shift
+            if last_use[line] < patch - 1 and patch > 0 and count < upcoming.shape[1]:
+                upcoming[patch - 1, count] = line << shift
+                count += 1
+            last_use[line] = patch

@@ -1,0 +1,219 @@
+"""An NVIDIA GPU as a device. A chunk of steps is one CUDA graph, and no kernel waits for another block."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import cupy
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, offsets
+from sem.backends.cuda.runtime import Queue, phase, structure
+from sem.backends.cuda.source import TUNING, Block, Limits, choose_lanes, kernel_source
+from sem.backends.cuda.tables import build_tables, colour_patches, skin_shares
+from sem.backends.interface import Operator, Pending, Probe, Stepping
+
+THREADS = 256
+NAMES = "advance_patches", "advance_skin", "exchange", "track_peaks", "guard", "products", "scale_field", "place_values"
+
+
+class CudaDevice:
+    kind = "cuda"
+    points_per_chunk = 1e9
+
+    def __init__(self) -> None:
+        with phase("starting up"):
+            facts = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+        self.description = facts["name"].decode()
+        self.limits = Limits(
+            facts["multiProcessorCount"],
+            facts["sharedMemPerBlockOptin"],
+            facts["sharedMemPerMultiprocessor"],
+            facts["maxThreadsPerMultiProcessor"],
+            facts["regsPerMultiprocessor"],
+        )
+
+    def lanes(self, dimension: int, degree: int, precision: str) -> int:
+        return choose_lanes(dimension, degree, precision, self.limits)
+
+    def teams(self, patches: int) -> Array:
+        return np.arange(patches, dtype=np.int32)
+
+    def load(self, operator: Operator, assembly: str) -> "CudaBackend":
+        return CudaBackend(operator, "atomics" if assembly == "auto" else assembly, self.limits)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A sparse matrix on the device."""
+
+    arrays: tuple[Any, ...]
+    count: int
+    displacement_rows: int = 0
+
+    @property
+    def argument(self) -> np.void:
+        return structure(*self.arrays, self.count)
+
+
+_NO_ROWS = _Rows((0, 0, 0), 0)
+
+
+class CudaBackend:
+    def __init__(self, operator: Operator, assembly: str, limits: Limits) -> None:
+        integrand, numbering = operator.integrand, operator.numbering
+        self.assembly, self._real, self._components = assembly, np.dtype(integrand.precision).type, integrand.components
+        self._skin = numbering.skin_start, numbering.node_count - numbering.skin_start
+        self._pitch, self._strided_blocks = -(-numbering.node_count // 64) * 64, 8 * limits.multiprocessors
+        tables = build_tables(operator)
+        lanes = operator.patches.members.shape[1]
+        self._block = block = Block(integrand, lanes, tables.most_inner, tables.most_skin, tables.most_nodes, limits)
+        self._shape = block.threads, block.shared_bytes
+        self._ahead = TUNING.get("ahead", limits.multiprocessors * block.resident)
+        with phase("compiling its kernels"):
+            module = cupy.RawModule(code=kernel_source(block, assembly), options=("--std=c++17",))
+            self._kernels = {name: module.get_function(name) for name in NAMES}
+            self._kernels["advance_patches"].max_dynamic_shared_size_bytes = block.shared_bytes
+
+        colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(tables.descriptors), int)
+        shares = skin_shares(tables, numbering) if assembly == "segmented" else (np.zeros(0, np.uint32),) * 2
+        with phase("loading the mesh"):
+            self._queue = queue = Queue()
+            self._u, self._q = (queue.zeros((self._components, self._pitch), self._real) for _ in "uq")
+            self._inverse_mass = queue.zeros(self._pitch, self._real)
+            queue.write(self._inverse_mass, operator.inverse_mass)
+            self._partial = queue.zeros((self._components, len(shares[1])), self._real)
+            self._shares = [queue.upload(array) for array in shares]
+            indices = operator.coefficients, integrand.column_table(), tables.skin_nodes, tables.packed(block.node_room)
+            self._constants = [queue.upload(array) for array in indices]
+            descriptors = queue.upload(tables.descriptors[np.argsort(colours, kind="stable")])
+            self._launches = [descriptors[start:stop] for start, stop in pairwise(offsets(np.bincount(colours)))]
+            self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
+            self._flag = queue.zeros(1, np.int32)
+        self._spare: Any = None
+
+    def memory_bytes(self) -> int:
+        return self._queue.pool.total_bytes()
+
+    def set_momentum(self, nodes: Array, values: Array) -> None:
+        with phase("setting the field"):
+            for array in self._u, self._q, self._flag:
+                self._queue.clear(array)
+            given = self._queue.upload(nodes, np.int32), self._queue.upload(values, self._real)
+            self._strided("place_values", self._q, self._pitch, *given, len(nodes))
+
+    def restart(self, scale: float) -> None:
+        with phase("finding the time step"):
+            if scale != 1:
+                self._strided("scale_field", self._u, self._u.size, self._real(scale))
+            self._queue.clear(self._q)
+
+    def free_steps(self, count: int, factor: float) -> None:
+        with phase("finding the time step"):
+            for _ in range(count):
+                self._step(self._q, factor)
+
+    def products(self, of_force: bool = False) -> Pending:
+        with phase("measuring the field"):
+            other = self._q
+            if of_force:
+                if self._spare is None:
+                    self._spare = self._queue.zeros(self._q.shape, self._real)
+                other = self._spare
+                self._queue.clear(other)
+                self._step(other, 0.0)
+            self._strided("products", self._u, self._q, other, self._inverse_mass, self._pitch, self._sums)
+            shares = self._queue.download(self._sums, "measuring the field")
+        return lambda: shares().sum(axis=0)
+
+    def prepare(self, stepping: Stepping) -> None:
+        queue, components, receivers = self._queue, self._components, stepping.receivers
+        self._stepping, self._graphs = stepping, dict[int, Any]()
+        read = receivers.matrix.indices[receivers.matrix.indptr[receivers.displacement_rows] :]
+        self._exchange_at_once = not np.isin(stepping.source_nodes, read).any()
+        damped, tracked = stepping.damping.shape[2], len(stepping.peak_nodes)
+        with phase("loading the sources and receivers"):
+            self._damping = queue.upload(stepping.damping, self._real), queue.zeros((components, damped), self._real)
+            self._sources, self._source_nodes = (
+                self._rows(stepping.sources),
+                queue.upload(stepping.source_nodes, np.int32),
+            )
+            self._receivers = self.hold(receivers)
+            self._amplitudes = queue.zeros((stepping.longest_chunk, stepping.sources.shape[1]), self._real)
+            self._samples = queue.zeros((stepping.longest_chunk, self._receivers.count, components), self._real)
+            self._peak_nodes = queue.upload(stepping.peak_nodes, np.int32)
+            self._peaks = queue.zeros((3, 3, tracked), np.float64), queue.zeros((components, tracked), self._real)
+
+    def advance(self, amplitudes: Array) -> Pending:
+        steps = len(amplitudes)
+        with phase("stepping"):
+            if steps not in self._graphs:
+                self._graphs[steps] = self._queue.capture(lambda: self._chunk(steps))
+            self._queue.write(self._amplitudes, np.ascontiguousarray(amplitudes, self._real))
+            self._graphs[steps].launch(self._queue.stream)
+            return self._queue.download(self._samples[:steps], "stepping")
+
+    def blown_up(self) -> Pending:
+        with phase("stepping"):
+            self._strided("guard", self._u, self._u.size, self._real(self._stepping.bound), self._flag)
+            return self._queue.download(self._flag, "stepping")
+
+    def hold(self, probe: Probe) -> _Rows:
+        with phase("loading the sources and receivers"):
+            return self._rows(probe.matrix, probe.displacement_rows)
+
+    def observe(self, held: _Rows) -> Pending:
+        with phase("reading the field"):
+            out = self._queue.zeros((held.count, self._components), self._real)
+            self._exchange(held, out, _NO_ROWS, 0)
+            return self._queue.download(out, "reading the field")
+
+    def peaks(self) -> Array:
+        with phase("reading the field"):
+            return np.sqrt(self._queue.download(self._peaks[0], "reading the field")())
+
+    def _rows(self, matrix: csr_array, displacement_rows: int = 0) -> _Rows:
+        parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, self._real)
+        return _Rows(tuple(self._queue.upload(*part) for part in parts), matrix.shape[0], displacement_rows)
+
+    def _launch(self, name: str, threads: int, *arguments: Any) -> None:
+        """Python integers go to the kernel as 64 bits."""
+        self._queue.launch(self._kernels[name], -(-threads // THREADS), THREADS, *arguments)
+
+    def _strided(self, name: str, *arguments: Any) -> None:
+        self._launch(name, self._strided_blocks * THREADS, *arguments)
+
+    def _step(self, q: Any, factor: float, damping: tuple[Any, Any] = (0, 0), damped: int = 0) -> None:
+        fields, skin_total = (self._u, q, self._inverse_mass), self._partial.shape[1]
+        arrays = structure(*fields, *self._constants, self._partial, self._pitch, skin_total)
+        kernel, (threads, shared), real_factor = self._kernels["advance_patches"], self._shape, self._real(factor)
+        for patches in self._launches:
+            arguments = arrays, patches, np.int32(self._ahead), real_factor
+            self._queue.launch(kernel, len(patches), threads, *arguments, shared=shared)
+        skin = *map(np.int32, self._skin), self._partial, skin_total, *self._shares
+        self._launch(
+            "advance_skin", self._skin[1], *fields, self._pitch, *skin, *damping, np.int32(damped), real_factor
+        )
+
+    def _exchange(self, receivers: _Rows, samples: Any, sources: _Rows, amplitudes: Any) -> None:
+        reading = receivers.argument, np.int32(receivers.displacement_rows), samples
+        writing = sources.argument, self._source_nodes if sources.count else 0, amplitudes
+        self._launch(
+            "exchange", 32 * receivers.count + sources.count, self._u, self._q, self._pitch, *reading, *writing
+        )
+
+    def _chunk(self, steps: int) -> None:
+        stepping, tracked = self._stepping, len(self._peak_nodes)
+        injected = False
+        for step in range(steps):
+            if not injected:
+                self._exchange(_NO_ROWS, 0, self._sources, self._amplitudes[step])
+            self._step(self._q, stepping.factor, self._damping, stepping.damping.shape[2])
+            fields = self._u, self._q, self._inverse_mass, self._pitch
+            self._launch(
+                "track_peaks", tracked, *fields, self._peak_nodes, tracked, *self._peaks, self._real(stepping.factor)
+            )
+            injected = self._exchange_at_once and step + 1 < steps
+            upcoming = (self._sources, self._amplitudes[step + 1]) if injected else (_NO_ROWS, 0)
+            self._exchange(self._receivers, self._samples[step], *upcoming)

@@ -1,0 +1,92 @@
+"""A thin layer over CuPy: one stream, its memory and launches, and errors that name their phase."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sem.arrays import Array
+from sem.backends.interface import Pending
+from sem.errors import RunError
+
+_FAILURES = (
+    cupy.cuda.runtime.CUDARuntimeError,
+    cupy.cuda.driver.CUDADriverError,
+    cupy.cuda.compiler.CompileException,
+    cupy.cuda.nvrtc.NVRTCError,
+)
+
+
+@contextmanager
+def phase(name: str) -> Iterator[None]:
+    try:
+        yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise RunError(
+            f"the GPU ran out of memory while {name}: {error} Use fewer elements, float32, or solver.device: cpu."
+        ) from error
+    except _FAILURES as error:
+        raise RunError(f"the GPU failed while {name}: {error}") from error
+
+
+def structure(*fields: Any) -> np.void:
+    """A C struct of 64-bit integers and device pointers, to pass by value."""
+    values = tuple(field if isinstance(field, int) else field.data.ptr for field in fields)
+    return np.array([values], [(f"field{n}", np.int64) for n in range(len(values))])[0]
+
+
+class Queue:
+    """Work on one stream. The memory comes from a pool of its own, and goes back to the driver with it."""
+
+    def __init__(self) -> None:
+        self.stream, self.pool = cupy.cuda.Stream(non_blocking=True), cupy.cuda.MemoryPool()
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+        with self.stream, cupy.cuda.using_allocator(self.pool.malloc):
+            array = cupy.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def clear(self, array: Any) -> None:
+        if array.size:
+            array.data.memset_async(0, array.nbytes, self.stream)
+
+    def upload(self, values: Array, dtype: DTypeLike = None) -> Any:
+        values = np.ascontiguousarray(values, dtype)
+        array = self.zeros(values.shape, values.dtype)
+        self.write(array, values)
+        return array
+
+    def write(self, array: Any, values: Array) -> None:
+        """The driver has read `values`, which are not pinned, by the time this returns."""
+        if values.size:
+            array.data.copy_from_host_async(values.ctypes.data, values.nbytes, self.stream)
+
+    def download(self, array: Any, doing: str) -> Pending:
+        host = cupyx.empty_pinned(array.shape, array.dtype) if array.size else np.empty(array.shape, array.dtype)
+        if array.size:
+            array.data.copy_to_host_async(host.ctypes.data, array.nbytes, self.stream)
+        done = self.stream.record()
+
+        def wait() -> Array:
+            with phase(doing):
+                done.synchronize()
+            return host
+
+        return wait
+
+    def launch(self, kernel: Any, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
+        if blocks:
+            kernel((blocks,), (threads,), arguments, shared_mem=shared, stream=self.stream)
+
+    def capture(self, launches: Callable[[], None]) -> Any:
+        self.stream.begin_capture()
+        try:
+            launches()
+        finally:
+            graph = self.stream.end_capture()
+        return graph

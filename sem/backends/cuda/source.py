@@ -1,0 +1,149 @@
+"""The shape of the patch kernel's blocks, and the CUDA text for it. Nothing here needs a GPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.backends.tracing import integrand_text
+from sem.compiling import KERNELS
+from sem.space.basis import gll_points, gll_weights
+from sem.space.integrand import Integrand
+from sem.space.numbering import ALIGNMENT
+
+STRATEGIES = ("atomics", "coloring", "segmented")
+TUNING: dict[str, int] = {}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a card offers."""
+
+    multiprocessors: int
+    shared_per_block: int
+    shared_per_multiprocessor: int
+    threads_per_multiprocessor: int
+    registers_per_multiprocessor: int
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def choose_lanes(dimension: int, degree: int, precision: str, limits: Limits) -> int:
+    """Elements per patch. Larger patches have less skin, but several must fit a multiprocessor to hide their waits."""
+    size, lanes = degree + 1, 1
+    if "lanes" in TUNING:
+        return TUNING["lanes"]
+    element_bytes = 3 * dimension * size**dimension * np.dtype(precision).itemsize
+    room = min(limits.shared_per_block, limits.shared_per_multiprocessor // 3)
+    while 2 * lanes * size ** (dimension - 1) <= 320 and 2 * lanes * element_bytes <= room:
+        lanes *= 2
+    return lanes
+
+
+@dataclass(frozen=True)
+class Block:
+    """One variant of the patch kernel. Its rooms are rounded up, so that most meshes share a few variants."""
+
+    integrand: Integrand
+    lanes: int
+    most_inner: int
+    most_skin: int
+    most_nodes: int
+    limits: Limits
+
+    @property
+    def columns(self) -> int:
+        return self.lanes * self.integrand.size ** (self.integrand.dimension - 1)
+
+    @property
+    def threads(self) -> int:
+        return round_up(self.columns, 32) + TUNING.get("extra", 0)
+
+    @property
+    def slab_pitch(self) -> int:
+        """An odd multiple of the lanes puts the slabs of a warp in different banks."""
+        return self.columns + self.lanes * (self.integrand.size % 2 == 0 and self.lanes < 32)
+
+    @property
+    def node_room(self) -> int:
+        return round_up(self.most_nodes, 128)
+
+    @property
+    def force_room(self) -> int:
+        return self.integrand.size * self.columns + 2 * ALIGNMENT
+
+    @property
+    def shared_bytes(self) -> int:
+        slabs = self.integrand.size * self.slab_pitch
+        words = self.integrand.components * (self.node_room + slabs + max(slabs, self.force_room))
+        return words * np.dtype(self.integrand.precision).itemsize
+
+    @property
+    def resident(self) -> int:
+        """How many blocks should share a multiprocessor: as many as leave each thread the registers it needs."""
+        integrand, limits = self.integrand, self.limits
+        words = np.dtype(integrand.precision).itemsize // 4
+        registers = min(255, words * (24 + integrand.size * 3 * integrand.dimension))
+        fits = (
+            limits.shared_per_multiprocessor // (self.shared_bytes + 1024),
+            limits.threads_per_multiprocessor // self.threads,
+            limits.registers_per_multiprocessor // (self.threads * round_up(registers, 8)),
+        )
+        return TUNING.get("blocks") or max(1, min(fits))
+
+    def source(self) -> str:
+        integrand = self.integrand
+        words = np.dtype(integrand.precision).itemsize // 4
+        slab_fits = words * integrand.size ** (integrand.dimension - 1) <= 64
+        sizes = {
+            "DIMENSION": integrand.dimension,
+            "SIZE": integrand.size,
+            "LANES": self.lanes,
+            "THREADS": self.threads,
+            "BLOCKS": self.resident,
+            "SLAB_PITCH": self.slab_pitch,
+            "SLAB_UNROLL": TUNING.get("unroll") or (integrand.size if slab_fits else 1),
+            "NODE_ROOM": self.node_room,
+            "FORCE_ROOM": self.force_room,
+            "INNER_ROUNDS": max(1, -(-self.most_inner // self.threads)),
+            "SKIN_ROUNDS": max(1, -(-self.most_skin // self.threads)),
+            "ALIGNMENT": ALIGNMENT,
+            "KINDS": len(integrand.kinds),
+            "PREFETCH": TUNING.get("prefetch", 3),
+            "EARLY_BYTES": TUNING.get("early", 80),
+        }
+        lists = {
+            "UNIFORM_COUNTS": map(integrand.uniform_count, integrand.kinds),
+            "POINTWISE_COUNTS": map(integrand.pointwise_count, integrand.kinds),
+            "GLL_POINTS": gll_points(integrand.degree).tolist(),
+            "GLL_WEIGHTS": gll_weights(integrand.degree).tolist(),
+        }
+        return "".join(
+            [
+                *(f"constexpr int {name} = {value};\n" for name, value in sizes.items()),
+                *(f"#define {name} {{{', '.join(map(repr, values))}}}\n" for name, values in lists.items()),
+                integrand_text(integrand),
+                _skeleton("patches.cu"),
+            ]
+        )
+
+
+def kernel_source(block: Block, assembly: str) -> str:
+    """All kernels of a run. CuPy keys its disk cache on this whole text, so the cache is never stale."""
+    integrand = block.integrand
+    return "".join(
+        [
+            f"typedef {'float' if integrand.precision == 'float32' else 'double'} real;\n",
+            f"#define BULK {TUNING.get('bulk', 1)}\n",
+            f"enum {{ {', '.join(STRATEGIES).upper()} }};\n",
+            f"constexpr int ASSEMBLY = {assembly.upper()}, COMPONENTS = {integrand.components};\n",
+            _skeleton("device.cuh"),
+            block.source(),
+            _skeleton("nodes.cu"),
+        ]
+    )
+
+
+def _skeleton(name: str) -> str:
+    return f'#line 1 "{name}"\n' + (KERNELS / name).read_text(encoding="utf-8")

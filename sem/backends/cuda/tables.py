@@ -1,0 +1,193 @@
+"""Index tables of the patch kernel, and the plans that assemble the patches' skins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, in_pieces, offsets
+from sem.backends.interface import Operator
+from sem.compiling import compiled
+from sem.mesh.lattice import corner_points
+from sem.space.numbering import ALIGNMENT, Numbering, entity_sizes, spread, visiting_order
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    descriptors: Array
+    """[patch, field of `Patch` in the kernel]."""
+    skin_nodes: Array
+    """Each patch's skin, one after the other."""
+    local_nodes: Array
+    """[table, grid point * lanes + lane]: the patch's own numbering. Patches of equal topology share a table."""
+
+    @property
+    def most_inner(self) -> int:
+        return int(self.descriptors[:, 1].max())
+
+    @property
+    def most_skin(self) -> int:
+        return int(self.descriptors[:, 3].max())
+
+    @property
+    def most_nodes(self) -> int:
+        return int(self.local_nodes.max()) + 1
+
+    def packed(self, node_room: int) -> Array:
+        """[table, word], as the kernel reads it.
+
+        A node's first force goes to the node's own place, and any further ones to a run behind all the nodes.
+        """
+        count, slots = self.local_nodes.shape
+        words = np.empty((count, slots + node_room), np.uint32)
+
+        def pack(piece: slice) -> None:
+            nodes = self.local_nodes[piece]
+            order = np.argsort(nodes, axis=1, kind="stable")
+            ordered, behind = np.take_along_axis(nodes, order, 1), nodes.max(axis=1, keepdims=True) + 1
+            behind = -(-behind // ALIGNMENT) * ALIGNMENT
+            further = np.diff(ordered, axis=1, prepend=-1) == 0
+            places = np.where(further, behind + np.cumsum(further, axis=1) - 1, ordered)
+            np.put_along_axis(words[piece], order, places << 16 | ordered, 1)
+            cells = (np.arange(len(nodes))[:, None] * node_room + ordered)[further]
+            counts = np.bincount(cells, minlength=len(nodes) * node_room).reshape(-1, node_room)
+            ends = behind + np.cumsum(counts, axis=1)
+            words[piece, slots:] = ends << 16 | (ends - counts)
+
+        in_pieces(pack, count, 128)
+        return words
+
+
+def build_tables(operator: Operator) -> Tables:
+    numbering = operator.numbering
+    dimension, degree, count = numbering.dimension, numbering.degree, len(numbering.entities)
+    local_starts, skin_counts = np.empty(numbering.entities.shape, np.int16), np.empty(count, np.int64)
+    columns = visiting_order(dimension), entity_sizes(dimension, degree)
+
+    def localise(piece: slice) -> Array:
+        entities = numbering.entities[piece]
+        skin = np.empty(numbering.ibool[piece].size, np.int32)
+        room = 4 << (entities[0].size - 1).bit_length()
+        scratch = np.full((2, room, 3), -1, np.int32), np.empty((entities[0].size, 4), np.int32)
+        inner = numbering.inner_starts[piece.start : piece.stop + 1], numbering.skin_start
+        outputs = local_starts[piece], skin_counts[piece], skin
+        used = _localise(entities, numbering.starts, numbering.groups, *inner, *columns, *scratch, *outputs)
+        return skin[:used].copy()
+
+    skin_nodes = np.concatenate(in_pieces(localise, count, 512))
+    known: dict[bytes, int] = {}
+    models = [known.setdefault(local_starts[n].tobytes() + numbering.views[n].tobytes(), n) for n in range(count)]
+    distinct, table = np.unique(models, return_inverse=True)
+    local_nodes = spread(local_starts[distinct].astype(np.int32), numbering.views[distinct], dimension, degree)
+    fields = (
+        numbering.inner_starts[:-1],
+        numbering.inner_counts,
+        offsets(skin_counts)[:-1],
+        skin_counts,
+        operator.first_rows[:-1],
+        np.diff(operator.first_rows),
+        table,
+        operator.kinds,
+    )
+    local_nodes = local_nodes.swapaxes(1, 2).astype(np.int16, order="C").reshape(len(distinct), -1)
+    return Tables(np.column_stack(fields).astype(np.uint32), skin_nodes, local_nodes)
+
+
+def colour_patches(operator: Operator) -> Array:
+    """Colours such that no two patches of one colour share a vertex, and so any node."""
+    entities = operator.numbering.entities
+    vertices = np.ascontiguousarray(entities[:, :, corner_points(operator.numbering.dimension, 3)]).reshape(
+        len(entities), -1
+    )
+    colours, order = np.full(len(entities), -1), np.argsort(operator.patches.parity, kind="stable")
+    first = 0
+    while len(order):  # a pass hands out 63 colours
+        _colour(vertices, order, first, np.zeros(vertices.max() + 1, np.int64), colours)
+        order, first = order[colours[order] < 0], first + 63
+    return colours
+
+
+def skin_shares(tables: Tables, numbering: Numbering) -> tuple[Array, Array]:
+    """For segmented reduction: where each skin node's shares start, and their places in `skin_nodes`."""
+    total, nodes = len(tables.skin_nodes), numbering.node_count - numbering.skin_start
+    entries = np.arange(total, dtype=np.uint32), tables.skin_nodes - np.int32(numbering.skin_start), [0, total]
+    # Transposing a sparse matrix is a counting sort.
+    by_node = csr_array(entries, shape=(1, nodes)).tocsc()
+    return by_node.indptr.astype(np.uint32), by_node.data
+
+
+@compiled
+def _colour(vertices: Array, order: Array, first: int, taken: Array, colours: Array) -> None:
+    for n in range(len(order)):
+        patch, near, colour = order[n], 0, 0
+        for corner in range(vertices.shape[1]):
+            near |= taken[vertices[patch, corner]]
+        while near >> colour & 1:
+            colour += 1
+        if colour < 63:
+            colours[patch] = first + colour
+            for corner in range(vertices.shape[1]):
+                taken[vertices[patch, corner]] |= 1 << colour
+
+
+@compiled
+def _localise(
+    entities: Array,
+    starts: Array,
+    groups: Array,
+    inner_starts: Array,
+    skin_start: int,
+    columns: Array,
+    sizes: Array,
+    known: Array,
+    met: Array,
+    local_starts: Array,
+    skin_counts: Array,
+    skin: Array,
+) -> int:
+    """Number each patch's nodes: inner ones as in memory, then the skin, group by group as the patch meets them.
+
+    A group is contiguous in memory, so the kernel's loads coalesce. `known` is two hash tables of (patch, key, value),
+    for entities and for groups. A row of `met` is (first node, size, group's slot, place in the group).
+    """
+    used, mask = 0, known.shape[1] - 1
+    for patch in range(len(entities)):
+        count = 0
+        for place in range(len(columns)):
+            column = columns[place]
+            for lane in range(entities.shape[1]):
+                entity = entities[patch, lane, column]
+                local_starts[patch, lane, column] = starts[entity] - inner_starts[patch]
+                if starts[entity] < skin_start:
+                    continue
+                slot = entity * 40503 >> 4 & mask
+                while known[0, slot, 0] == patch and known[0, slot, 1] != entity:
+                    slot = slot + 1 & mask
+                if known[0, slot, 0] != patch:
+                    group = groups[entity] & mask
+                    while known[1, group, 0] == patch and known[1, group, 1] != groups[entity]:
+                        group = group + 1 & mask
+                    if known[1, group, 0] != patch:
+                        known[1, group, 0], known[1, group, 1], known[1, group, 2] = patch, groups[entity], 0
+                    known[0, slot, 0], known[0, slot, 1], known[0, slot, 2] = patch, entity, count
+                    met[count, 0], met[count, 1], met[count, 2] = starts[entity], sizes[column], group
+                    met[count, 3] = known[1, group, 2]
+                    known[1, group, 2] += sizes[column]
+                    count += 1
+                local_starts[patch, lane, column] = -1 - known[0, slot, 2]
+        total = 0
+        for n in range(count):
+            group = met[n, 2]
+            if met[n, 3] == 0:  # the group's size gives way to its start
+                known[1, group, 2], total = total, total + known[1, group, 2]
+            met[n, 3] += known[1, group, 2]
+            for node in range(met[n, 1]):
+                skin[used + met[n, 3] + node] = met[n, 0] + node
+        skin_counts[patch] = total
+        used += total
+        for lane in range(entities.shape[1]):
+            for column in range(entities.shape[2]):
+                if local_starts[patch, lane, column] < 0:
+                    behind = met[-1 - local_starts[patch, lane, column], 3]
+                    local_starts[patch, lane, column] = inner_starts[patch + 1] - inner_starts[patch] + behind
+    return used

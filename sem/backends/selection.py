@@ -1,0 +1,54 @@
+"""Choose the device, and say why."""
+
+import ctypes
+import importlib.util
+import sys
+
+from sem.backends.interface import Device
+from sem.config.schema import Config
+
+INSTALL_HINT = 'install this package with the extra that matches the driver, "[cuda13]" or "[cuda12]"'
+
+
+def _driver_sees_gpu() -> bool:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int(0)
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def why_no_gpu() -> str | None:
+    """None if a GPU can be used."""
+    if not _driver_sees_gpu():
+        return "no NVIDIA GPU was found"
+    if importlib.util.find_spec("cupy") is None:
+        return f"an NVIDIA GPU is present but CuPy is missing; {INSTALL_HINT}"
+    try:
+        import cupy
+
+        cupy.cuda.runtime.free(0)  # makes the context
+    except (ImportError, RuntimeError) as error:
+        return f"an NVIDIA GPU is present but CuPy cannot use it ({str(error).strip()}); {INSTALL_HINT}"
+    return None
+
+
+def choose_device(config: Config) -> tuple[Device, str]:
+    """The device, and the reason for it if the choice was left open."""
+    asked = config.solver.device
+    obstacle = None if asked == "cpu" else why_no_gpu()
+    if asked == "cuda" and obstacle:
+        raise config.error(("solver", "device"), f"cuda was asked for, but {obstacle}")
+    reason = f"chosen automatically: {obstacle or 'a GPU is present'}" if asked == "auto" else ""
+    if asked != "cpu" and not obstacle:
+        from sem.backends.cuda.backend import CudaDevice
+
+        return CudaDevice(), reason
+
+    from sem.backends.cpu.backend import CpuDevice, most_threads
+
+    threads = config.solver.threads or most_threads()
+    if threads > most_threads():
+        raise config.error(("solver", "threads"), f"{threads} is more than the {most_threads()} cores at hand")
+    return CpuDevice(threads), reason

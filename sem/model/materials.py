@@ -1,0 +1,151 @@
+"""Which material holds where, and its values at the grid points."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import numpy as np
+
+from sem.arrays import Array, in_pieces
+from sem.config.schema import Config, Gradient, Material
+from sem.mesh.mesh import Mesh, format_position
+from sem.space import geometry
+
+PROPERTIES = ("vp", "vs", "density")
+# A height counts as on an element's face within this share of the element's own height.
+FACE_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    config: Config
+    mesh: Mesh
+    degree: int
+    owners: Array
+    """Each cell's material, or -1 where a boundary between heights cuts through it."""
+    varying: Array
+    """Whether values change inside each cell."""
+    members: dict[str, Array]
+    """For each region that a material names, whether each cell is in it."""
+
+    def sample(self, cells: Array, degree: int | None = None) -> list[Array]:
+        """vp, vs and density, each [cell, grid point], or [cell, 1] where it is constant in all these cells."""
+        materials, owners = self.config.materials, self.owners[cells, None]
+        if not self.varying[cells].any():
+            table = np.array([[_constant(getattr(m, name)) for m in materials] for name in PROPERTIES])
+            return list(table[:, owners])
+        places = geometry.positions(self.mesh, cells, degree or self.degree)
+        if owners.min() < 0:
+            owners = np.where(owners < 0, self._point_owners(cells, places[-1]), owners)
+        present = np.flatnonzero(np.bincount(owners.ravel()))
+        values = [_evaluate(getattr(materials[present[0]], name), places) for name in PROPERTIES]
+        for index in present[1:]:
+            others = (_evaluate(getattr(materials[index], name), places) for name in PROPERTIES)
+            values = [np.where(owners == index, new, old) for new, old in zip(others, values, strict=True)]
+        vp, vs, density = values
+        if min(vs.min(), density.min()) <= 0 or (vp <= np.sqrt(4 / 3) * vs).any():
+            self._refuse_values(values, owners, places)
+        return values
+
+    def ranges(self, cells: Array) -> Array:
+        """[(vp, vs, density), (lowest, highest), cell]."""
+        at_corners = self.mesh.order == 1 and self.owners[cells].min() >= 0  # where a gradient has its extremes
+        return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, 1 if at_corners else None)])
+
+    def _point_owners(self, cells: Array, heights: Array) -> Array:
+        # Drawn towards the middle, a point on a face takes its own element's side.
+        middles = (heights.min(axis=1, keepdims=True) + heights.max(axis=1, keepdims=True)) / 2
+        heights = heights + 2 * FACE_TOLERANCE * (middles - heights)
+        owners = np.full(heights.shape, -1)
+        for index, material in enumerate(self.config.materials):
+            low, high = material.z or (-np.inf, np.inf)
+            holds = (low <= heights) & (heights < high)
+            if material.region is not None:
+                holds &= self.members[material.region][cells, None]
+            owners[holds] = index
+        if owners.min() < 0:
+            cell, point = np.argwhere(owners < 0)[0]
+            cause = f"{self.mesh.describe_cell(cells[cell])} has no material at z = {heights[cell, point]:.6g}"
+            raise self.config.error(("materials",), cause)
+        return owners
+
+    def _refuse_values(self, values: list[Array], owners: Array, places: Array) -> None:
+        vp, vs, density, owners = (np.broadcast_to(array, places[0].shape) for array in (*values, owners))
+        at = tuple(np.argwhere((vs <= 0) | (density <= 0) | (vp <= np.sqrt(4 / 3) * vs))[0])
+        raise self.config.error(
+            ("materials", int(owners[at])),
+            f"at {format_position(places[:, *at])} it gives vp {vp[at]:.6g}, vs {vs[at]:.6g} and density "
+            f"{density[at]:.6g}; all must be positive, and vp above √(4/3) vs",
+        )
+
+
+def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
+    """Give every element its material. None and two are both refused."""
+    count = len(mesh.cells)
+    low, high = _height_ranges(mesh, degree) if any(m.z for m in config.materials) else (np.zeros(count),) * 2
+    owners, touched, members = np.full(count, -1, np.int32), np.zeros(count, bool), {}
+    claims: list[Array] = []
+    for index, material in enumerate(config.materials):
+        if material.region is not None and material.region not in members:
+            members[material.region] = _region_members(config, mesh, index)
+        bottom, top = material.z or (-np.inf, np.inf)
+        claim = members.get(material.region, True) & (low < top) & (high > bottom)  # type: ignore[arg-type]
+        if not claim.any():
+            raise config.error(("materials", index), f"it applies to no element of {mesh.name}")
+        for other, earlier in enumerate(claims if (claim & touched).any() else []):
+            if _heights_overlap(material, config.materials[other]) and (both := claim & earlier).any():
+                cause = f"{mesh.describe_cell(both.argmax())} has two materials: this one and materials[{other}]"
+                raise config.error(("materials", index), cause)
+        owners[claim & (low >= bottom) & (high <= top)] = index
+        touched |= claim
+        claims.append(claim)
+    if not touched.all():
+        cell = int(touched.argmin())
+        regions = [name for name, cells in mesh.regions.items() if cell in cells]
+        where = f" (region {', '.join(regions)})" if regions else ""
+        cause = f"{mesh.describe_cell(cell)}{where} has no material; {count - touched.sum():,} in all have none"
+        raise config.error(("materials",), cause)
+    graded = [any(isinstance(getattr(m, name), Gradient) for name in PROPERTIES) for m in config.materials]
+    return Model(config, mesh, degree, owners, np.array([*graded, True])[owners], members)
+
+
+def unknown_name(kind: str, name: str, known: list[str], mesh: Mesh) -> str:
+    hint = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, 1))
+    listed = ", ".join(known[:30]) + (", …" if len(known) > 30 else "")
+    return f"{mesh.name} has no {kind} {name!r}.{hint} It has: {listed or 'none'}"
+
+
+def _region_members(config: Config, mesh: Mesh, index: int) -> Array:
+    region = str(config.materials[index].region)
+    if region not in mesh.regions:
+        raise config.error(("materials", index, "region"), unknown_name("region", region, list(mesh.regions), mesh))
+    members = np.zeros(len(mesh.cells), bool)
+    members[mesh.regions[region]] = True
+    return members
+
+
+def _height_ranges(mesh: Mesh, degree: int) -> tuple[Array, Array]:
+    def extremes(piece: slice) -> Array:
+        heights = geometry.positions(mesh, piece, 1 if mesh.order == 1 else degree)[-1]
+        return np.stack([heights.min(axis=1), heights.max(axis=1)])
+
+    low, high = np.concatenate(in_pieces(extremes, len(mesh.cells), 4096), axis=1)
+    margin = FACE_TOLERANCE * (high - low)
+    return low + margin, high - margin
+
+
+def _heights_overlap(first: Material, second: Material) -> bool:
+    return first.z is None or second.z is None or max(first.z[0], second.z[0]) < min(first.z[1], second.z[1])
+
+
+def _constant(value: float | Gradient) -> float:
+    return value.value if isinstance(value, Gradient) else value
+
+
+def _evaluate(value: float | Gradient, places: Array) -> Array:
+    result = np.full((places.shape[1], 1), _constant(value))
+    if isinstance(value, Gradient):
+        origin = value.origin or (0.0,) * len(places)
+        for slope, coordinate, zero in zip(value.gradient, places, origin, strict=True):
+            if slope:
+                result = (result - slope * zero) + slope * coordinate
+    return result

@@ -1,0 +1,83 @@
+"""The step, the span of the run, the record's time axis, and the source series to inject."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.acquisition.signals import Signal
+from sem.arrays import Array
+from sem.config.schema import Config
+from sem.signal.dispersion import TraceCorrection, correction_helps, source_margin, warp_source
+from sem.signal.resampling import Resampler
+
+MOST_STEPS = 100_000_000
+AT_REST = 0.01
+"""The share of its peak that a source may have reached before a given start."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    start: float
+    step: float
+    interval: float
+    """Between the record's samples."""
+    samples: int
+    last_step: int
+    """The last step within the span that was asked for."""
+    steps: int
+    """All steps, with those that filters need to get the record's end right."""
+    correction: TraceCorrection | None
+    amplitudes: Array
+    """[step, signal]."""
+
+    @property
+    def times(self) -> Array:
+        return self.start + self.interval * np.arange(self.samples)
+
+    def every(self, interval: float) -> range:
+        """The steps about `interval` apart."""
+        return range(0, self.last_step + 1, max(1, round(interval / self.step)))
+
+
+def earliest_time(config: Config, signals: list[Signal]) -> float:
+    """The given start, checked, or else one at which every source is still at rest."""
+    start, end = config.time.start, config.time.end
+    for signal in signals:
+        place = ("sources", signal.source, "time_function")
+        if signal.start >= end:
+            raise config.error(place, f"it begins at {signal.start:.6g} s, after the run's end at {end:.6g} s")
+        if start != "auto" and start > signal.start:
+            first, step, samples = signal.whole()
+            missed = np.abs(samples[: math.floor((start - first) / step) + 1]).max() / np.abs(samples).max()
+            if missed > AT_REST:
+                raise config.error(
+                    ("time", "start"),
+                    f"by {start:.6g} s, sources[{signal.source}] has already reached {missed:.0%} of its peak. "
+                    f"Start at {signal.start:.3g} s or earlier, leave start out, or give the source a delay.",
+                )
+    return min(0.0, *(signal.start for signal in signals)) if start == "auto" else start
+
+
+def set_clock(config: Config, signals: list[Signal], start: float, step: float) -> Clock:
+    interval = config.output.interval or step
+    if config.time.start == "auto":
+        start = math.floor(start / interval) * interval  # so that time zero is a sample
+    span = config.time.end - start
+    if span / min(step, interval) > MOST_STEPS:
+        cause = f"{span:.6g} s in steps of {min(step, interval):.3g} s is more than the limit of {MOST_STEPS:,}"
+        raise config.error(("time", "end"), cause)
+    samples = math.ceil(span / interval - 1e-6) + 1
+    last_step = math.floor(span / step + 1e-6)
+    resampler = Resampler(step, interval, config.output.low_pass)
+
+    def series(count: int) -> Array:
+        return np.array([signal.sample(start, step, count) for signal in signals])
+
+    steps = max(resampler.inputs_needed(samples), last_step + 1)
+    amplitudes, wanted, correction = series(steps), config.time.dispersion_correction, None
+    if wanted is True or (wanted == "auto" and config.receivers and correction_helps(amplitudes, step)):
+        correction = TraceCorrection(samples, interval, step)
+        steps = resampler.inputs_needed(correction.padded)
+        amplitudes = warp_source(series(steps + source_margin(steps)), step)[:, :steps]
+    return Clock(start, step, interval, samples, last_step, steps, correction, amplitudes.T)

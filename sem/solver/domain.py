@@ -1,0 +1,62 @@
+"""The checked mesh, with its materials and boundaries."""
+
+import math
+from dataclasses import dataclass
+
+from sem.arrays import Array
+from sem.config.schema import Config
+from sem.mesh.box import box_mesh
+from sem.mesh.conformity import check_conforming
+from sem.mesh.mesh import Mesh
+from sem.mesh.readers import read_mesh
+from sem.mesh.topology import Topology, build_topology
+from sem.model.materials import Model, build_model
+from sem.solver.boundaries import Boundaries, assign_boundaries
+from sem.space import geometry
+from sem.space.alignment import align
+
+MOST_ELEMENTS = 75_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Nothing here depends on the device."""
+
+    mesh: Mesh
+    degree: int
+    topology: Topology
+    coordinates: Array
+    """Lattice coordinates of the cells; see `sem.space.alignment`."""
+    mirrored: int
+    model: Model
+    boundaries: Boundaries
+
+
+def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
+    mesh = _load_mesh(config, mesh)
+    degree = config.mesh.degree or mesh.degree or 4
+    mesh, mirrored = geometry.unmirror(mesh, degree)
+    topology = build_topology(mesh)
+    check_conforming(mesh, topology)
+    mesh, topology, coordinates = align(mesh, topology)
+    model, boundaries = build_model(config, mesh, degree), assign_boundaries(config, mesh, topology)
+    return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries)
+
+
+def _load_mesh(config: Config, mesh: Mesh | None) -> Mesh:
+    asked = config.mesh
+    if mesh is not None and (asked.file or asked.box):
+        raise config.error(("mesh",), "a Mesh was passed as well; leave out the file or box, or the Mesh")
+    if asked.file:
+        mesh = read_mesh(asked.file)
+    elif asked.box and asked.elements:
+        if math.prod(asked.elements) > MOST_ELEMENTS:
+            cause = f"that makes {math.prod(asked.elements):,} elements; the limit is {MOST_ELEMENTS:,}"
+            raise config.error(("mesh", "elements"), cause)
+        mesh = box_mesh([extent for extent in (asked.box.x, asked.box.y, asked.box.z) if extent], asked.elements)
+    if mesh is None:
+        raise config.error(("mesh",), "give a file, or a box and its elements")
+    if mesh.dimension != config.dimension:
+        cause = f"{mesh.name} is {mesh.dimension}-D, but the sources' positions have {config.dimension} entries"
+        raise config.error(("mesh",), cause)
+    return mesh

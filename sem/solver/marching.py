@@ -1,0 +1,51 @@
+"""The time loop. The host handles one chunk's results while the device works on the next."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from sem.arrays import Array
+from sem.backends.interface import Backend, Pending
+from sem.errors import RunError
+from sem.solver.clock import Clock
+from sem.solver.watchers import Later, Watcher
+
+STEPS_BETWEEN_GUARDS = 64
+
+
+def march(
+    backend: Backend,
+    clock: Clock,
+    amplitudes: Array,
+    chunk: int,
+    record: Callable[[Array], None],
+    watchers: Sequence[Watcher],
+    progress: Callable[[int], None],
+) -> None:
+    """`record` gets the receivers' samples in order, and `progress` the number of steps that are done."""
+
+    def finish(step: int, blown_up: Pending | None, samples: Pending) -> None:
+        if blown_up and blown_up().any():
+            raise RunError(
+                f"the wave field blew up by t = {clock.start + step * clock.step:.6g} s (step {step:,} of "
+                f"{clock.steps:,}). Try a shorter time.step than {clock.step:.6g} s."
+            )
+        record(samples())
+        progress(step)
+
+    waiting: deque[tuple[int, Later]] = deque()
+    step = guarded = 0
+    for stop in sorted({clock.steps, *(step for watcher in watchers for step in watcher.steps)}):
+        while step < stop:
+            count = min(chunk, stop - step)
+            samples = backend.advance(amplitudes[step : step + count])
+            step += count
+            blown_up = None
+            if step - guarded >= STEPS_BETWEEN_GUARDS or step == clock.steps:
+                blown_up, guarded = backend.blown_up(), step
+            waiting.append((step, partial(finish, step, blown_up, samples)))
+            while waiting[0][0] <= step - chunk or len(waiting) > 16:
+                waiting.popleft()[1]()
+        waiting.extend((step, watcher.look(step)) for watcher in watchers if step in watcher.steps)
+    for _, work in waiting:
+        work()

@@ -1,0 +1,95 @@
+"""The largest stable step, from the largest eigenvalue of the operator itself.
+
+Leapfrog steps are a Chebyshev recurrence. Taken at the limit of the present estimate, they leave every mode below it
+bounded and make every mode above it grow fast. So a few short rounds, each with a better estimate, isolate the top of
+the spectrum with no other kernel than the step, and leave its mode in the field.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.backends.interface import Backend, Probe
+from sem.config.schema import Config
+from sem.mesh.lattice import corner_points, flatten
+from sem.solver.problem import Problem
+
+SAFETY = 0.97
+"""The automatic step's share of the estimate, which errs on the long side."""
+CLOSEST = 0.999
+"""The same for a given step, after the further rounds."""
+ROUNDS = (2, 3, 4, 6, 9, 12, 12)
+"""Steps in each round. A mode 6% above the estimate would have grown a hundred million times by the end."""
+CLOSE_ROUNDS = (20,) * 5 + (40,) * 10
+"""Further rounds, for judging a given step that is close to the limit."""
+
+
+@dataclass(frozen=True)
+class StepLimit:
+    seconds: float
+    cell: int
+    """Where the fastest mode is strongest."""
+
+    @property
+    def automatic(self) -> float:
+        """A round number, so that devices whose estimates differ by rounding agree."""
+        step = SAFETY * self.seconds
+        decade = 10.0 ** math.floor(math.log10(step))
+        unit = decade * (0.02 if step < 2 * decade else 0.05 if step < 5 * decade else 0.1)
+        return float(f"{math.floor(step / unit) * unit:.3g}")
+
+
+def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[float, StepLimit]:
+    """The automatic step, or the given one if it is stable."""
+    given = None if config.time.step == "auto" else config.time.step
+    limit = find_step_limit(problem, backend, given)
+    if given is not None and given > CLOSEST * limit.seconds:
+        raise config.error(
+            ("time", "step"),
+            f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which "
+            f"{problem.domain.mesh.describe_cell(limit.cell)} sets. Leave it out for the automatic {limit.automatic} s.",
+        )
+    return given or limit.automatic, limit
+
+
+def find_step_limit(problem: Problem, backend: Backend, given: float | None = None) -> StepLimit:
+    """The limit, worked out more closely if the `given` step needs that. It leaves the state disturbed."""
+    mesh, size = problem.domain.mesh, problem.domain.degree + 1
+    cells, inverse_mass = np.arange(len(mesh.cells)), problem.operator.inverse_mass
+    # Kick each vertex and one point inside each cell. They are named through the mesh, so all devices start alike.
+    random = np.random.default_rng(0)
+    vertex_nodes = np.full(len(mesh.points), -1)
+    vertex_nodes[mesh.corners] = problem.nodes(cells[:, None], corner_points(mesh.dimension, size))
+    inside = problem.nodes(cells, flatten(random.integers(1, size - 1, (len(cells), mesh.dimension)), size))
+    nodes = np.concatenate([inside, vertex_nodes[vertex_nodes >= 0]])
+    weights = inverse_mass[nodes, None].astype(float)
+    roots = np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)
+    backend.set_momentum(nodes, random.standard_normal((len(nodes), mesh.dimension)) * roots)
+    backend.free_steps(1, 1.0)
+    backend.restart(float(roots.max()))
+
+    def estimate() -> tuple[float, float]:
+        """(K u · M⁻¹ K u) / (u · K u), which lies below the largest eigenvalue; and a scale that keeps u near one."""
+        backend.free_steps(1, 0.0)
+        work, power = backend.products()()
+        return -power / work, math.sqrt(power) / -work * float(roots.max())
+
+    def refine(eigenvalue: float, scale: float, rounds: tuple[int, ...]) -> tuple[float, float]:
+        for steps in rounds:
+            backend.restart(scale)
+            backend.free_steps(steps, 4 / eigenvalue)
+            backend.restart(1.0)
+            better, scale = estimate()
+            eigenvalue = max(eigenvalue, better)
+        return eigenvalue, scale
+
+    eigenvalue, scale = refine(*estimate(), ROUNDS)
+    if given is not None and SAFETY < given * math.sqrt(eigenvalue) / (2 * problem.length) < 1:
+        eigenvalue, scale = refine(eigenvalue, scale, CLOSE_ROUNDS)
+
+    motion = backend.observe(backend.hold(Probe(problem.selection(nodes), len(nodes))))().astype(float)
+    energy = np.zeros(len(cells) + len(mesh.points))
+    energy[np.concatenate([np.ones(len(cells), bool), vertex_nodes >= 0])] = ((motion * roots) ** 2).sum(axis=1)
+    cell = np.argmax(energy[: len(cells)] + energy[len(cells) :][mesh.corners].sum(axis=1))
+    return StepLimit(2 * problem.length / math.sqrt(eigenvalue), int(cell))

@@ -1,0 +1,93 @@
+"""The parts of the field that snapshots and maps show: straight cells between points, and how to read those."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, in_pieces
+from sem.config.schema import Config
+from sem.mesh.box import box_mesh
+from sem.mesh.lattice import face_points, flatten, lattice
+from sem.solver.problem import Problem
+from sem.space import geometry
+from sem.space.location import Location, locate
+
+MOST_SLICE_POINTS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    points: Array
+    cells: Array
+    """[cell, corner], in lattice order."""
+    matrix: csr_array
+    """[point, node]."""
+
+
+def snapshot_view(config: Config, index: int, problem: Problem) -> View:
+    kind, mesh = config.output.snapshots[index].type, problem.domain.mesh
+    if kind == "slice":
+        return _slice_view(config, index, problem)
+    if kind == "surface":
+        return surface_view(config, problem)
+    every = np.arange((problem.domain.degree + 1) ** mesh.dimension)
+    return _grid_view(problem, np.arange(len(mesh.cells)), np.broadcast_to(every, (len(mesh.cells), len(every))))
+
+
+def surface_view(config: Config, problem: Problem) -> View:
+    domain = problem.domain
+    top = domain.boundaries.groups["top"]
+    if not len(top):
+        raise config.error(("output",), f"{domain.mesh.name} has no top surface to map")
+    points = face_points(domain.mesh.dimension, domain.degree + 1)[domain.boundaries.faces[top]]
+    return _grid_view(problem, domain.boundaries.cells[top], points)
+
+
+def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
+    """The grid `points` [cell, point], each row a lattice, with no interpolation."""
+    mesh, degree = problem.domain.mesh, problem.domain.degree
+    nodes = problem.nodes(cells[:, None], points)
+    shown = np.zeros(problem.node_count, bool)
+    shown[nodes] = True
+    numbers = (np.cumsum(shown, dtype=np.int32) - 1)[nodes]
+    places = np.empty((np.count_nonzero(shown), mesh.dimension))
+
+    def locate_nodes(piece: slice) -> Array:
+        return np.take_along_axis(geometry.positions(mesh, cells[piece], degree), points[None, piece], axis=2)
+
+    for start, part in zip(range(0, len(cells), 1024), in_pieces(locate_nodes, len(cells), 1024), strict=True):
+        places[numbers[start : start + 1024]] = np.moveaxis(part, 0, -1)
+    rank = round(np.log(points.shape[1]) / np.log(degree + 1))
+    corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
+    return View(places, numbers[:, corners].reshape(-1, 2**rank), problem.selection(np.flatnonzero(shown)))
+
+
+def _slice_view(config: Config, index: int, problem: Problem) -> View:
+    """An even grid on the plane, less the cells that reach outside the mesh."""
+    series, mesh, place = config.output.snapshots[index], problem.domain.mesh, ("output", "snapshots", index)
+    names = "xyz" if mesh.dimension == 3 else "xz"
+    axis = next(n for n, name in enumerate(names) if getattr(series, name) is not None)
+    used = mesh.points[np.unique(mesh.cells)]
+    extents = np.stack([used.min(axis=0), used.max(axis=0)], axis=1)
+    across = np.delete(extents, axis, axis=0)
+    spacing = series.spacing or 2 * problem.length / problem.domain.degree
+    counts = np.ceil(np.ptp(across, axis=1) / spacing - 1e-6)
+    if np.prod(counts + 1) > MOST_SLICE_POINTS:
+        cause = (
+            f"a spacing of {spacing:.3g} m makes {np.prod(counts + 1):.3g} points; the limit is {MOST_SLICE_POINTS:,}"
+        )
+        raise config.error(place, cause)
+    grid = box_mesh(across.tolist(), np.maximum(counts, 1).astype(int).tolist())
+    points = np.insert(grid.points, axis, getattr(series, names[axis]), axis=1)
+    location = locate(mesh, points)
+    cells = grid.cells[~np.isin(grid.cells, location.outside).any(axis=1)]
+    if not len(cells):
+        low, high = extents[axis]
+        raise config.error((*place, names[axis]), f"the slice misses {mesh.name}, which spans {low:.6g} to {high:.6g}")
+    kept, cells = np.unique(cells, return_inverse=True)
+    hits = np.isin(location.point, kept)
+    inside = Location(
+        np.searchsorted(kept, location.point[hits]), location.cell[hits], location.reference[hits], kept[:0]
+    )
+    return View(points[kept], cells, problem.interpolation(inside, len(kept)))

@@ -1,0 +1,109 @@
+"""The map from the reference cell to each cell, in float64 and relative to the cell, so offsets cost no digits."""
+
+from dataclasses import replace
+from functools import cache, reduce
+
+import numpy as np
+
+from sem.arrays import Array, in_pieces
+from sem.errors import InputError
+from sem.mesh.lattice import corner_points, face_points, lattice, mirror
+from sem.mesh.mesh import Mesh
+from sem.physics.tensors import determinant
+from sem.space.basis import gll_points, tensor_basis
+
+Cells = Array | slice
+POINTS_PER_PIECE = 2**17
+
+
+@cache
+def grid_points(dimension: int, degree: int) -> Array:
+    """[point, axis]: the reference coordinates of an element's grid points."""
+    return gll_points(degree)[lattice(dimension, degree + 1)]
+
+
+@cache
+def _interpolation(dimension: int, order: int, degree: int, slope_axis: int | None = None) -> Array:
+    return tensor_basis(order, grid_points(dimension, degree), slope_axis).T.copy()
+
+
+def _relative(mesh: Mesh, cells: Cells) -> tuple[Array, Array]:
+    """[direction, cell, point] from each cell's first point, and that point."""
+    points = mesh.points.take(mesh.cells[cells], axis=0).transpose(2, 0, 1)
+    return np.subtract(points, points[..., :1], order="C"), points[..., :1]
+
+
+def _corners(mesh: Mesh, cells: Cells) -> Array:
+    relative = _relative(mesh, cells)[0]
+    return relative if mesh.order == 1 else relative[..., corner_points(mesh.dimension, mesh.order + 1)]
+
+
+def positions(mesh: Mesh, cells: Cells, degree: int) -> Array:
+    """[direction, cell, grid point]."""
+    relative, origin = _relative(mesh, cells)
+    result = relative @ _interpolation(mesh.dimension, mesh.order, degree)
+    result += origin
+    return result
+
+
+def tangents(mesh: Mesh, cells: Cells, degree: int) -> list[Array]:
+    """[reference axis][direction, cell, grid point]."""
+    relative = _relative(mesh, cells)[0]
+    return [relative @ _interpolation(mesh.dimension, mesh.order, degree, axis) for axis in range(mesh.dimension)]
+
+
+def tangents_at(mesh: Mesh, cells: Array, reference: Array) -> Array:
+    """[cell, reference axis, direction] at one reference point in each cell."""
+    relative = _relative(mesh, cells)[0]
+    slopes = np.array([tensor_basis(mesh.order, reference, axis) for axis in range(mesh.dimension)])
+    return np.einsum("dcp,acp->cad", relative, slopes)
+
+
+def jacobians(mesh: Mesh, cells: Cells, degree: int) -> Array:
+    """[cell, grid point]."""
+    exact = mesh.dimension * mesh.order - 1  # the determinant is a polynomial of this degree
+    if exact >= degree:
+        return determinant(tangents(mesh, cells, degree))  # type: ignore[arg-type]
+    return jacobians(mesh, cells, exact) @ _interpolation(mesh.dimension, exact, degree)
+
+
+def edge_lengths(mesh: Mesh, cells: Cells) -> Array:
+    """[cell, edge], from corner to corner."""
+    corners = _corners(mesh, cells)
+    ends = face_points(mesh.dimension, 2)
+    return np.sqrt(((corners[..., ends[1::2].ravel()] - corners[..., ends[::2].ravel()]) ** 2).sum(axis=0))
+
+
+def monomials(mesh: Mesh, cells: Cells) -> Array:
+    """[direction, cell, term]: the multilinear map through the corners. Bit `axis` of a term is that axis's power."""
+    return _corners(mesh, cells) @ reduce(np.kron, [np.array([[0.5, -0.5], [0.5, 0.5]])] * mesh.dimension)
+
+
+def bulges(mesh: Mesh, cells: Cells) -> Array:
+    """How far each cell departs from the multilinear map through its corners."""
+    straight = _corners(mesh, cells) @ _interpolation(mesh.dimension, 1, mesh.order)
+    return np.abs(_relative(mesh, cells)[0] - straight).max(axis=(0, 2))
+
+
+def unmirror(mesh: Mesh, degree: int) -> tuple[Mesh, int]:
+    """Renumber left-handed cells and count them. Refuse cells that are of both hands, or of none."""
+
+    def handedness(piece: slice) -> Array:
+        values = jacobians(mesh, piece, degree)
+        low, high = values.min(axis=1), values.max(axis=1)
+        flat = 1e-9 * np.maximum(high, -low)
+        return (low > flat).astype(np.int8) - (high < -flat)
+
+    size = POINTS_PER_PIECE // (degree + 1) ** mesh.dimension
+    hands = np.concatenate(in_pieces(handedness, len(mesh.cells), size))
+    if len(tangled := np.flatnonzero(hands == 0)):
+        others = f", as are {len(tangled) - 1} more" if len(tangled) > 1 else ""
+        raise InputError(
+            f"{mesh.name}: {mesh.describe_cell(tangled[0])} is tangled or flat{others}: its Jacobian vanishes or "
+            "changes sign. Smooth the mesh there, or check the order of its nodes."
+        )
+    mirrored = hands < 0
+    if mirrored.any():
+        turned = mesh.cells[:, mirror(mesh.dimension, mesh.order + 1)]
+        mesh = replace(mesh, cells=np.where(mirrored[:, None], turned, mesh.cells))
+    return mesh, int(mirrored.sum())

@@ -1,0 +1,108 @@
+"""The arithmetic of an element, and the order of the numbers that it reads. Every back end traces this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.physics import weak_form
+from sem.physics.tensors import Matrix, Number, Vector, dot
+from sem.space.basis import derivative_matrix, tensor_weights
+from sem.space.geometry import grid_points
+
+Reader = Callable[[int], Number]
+
+
+class Kind(NamedTuple):
+    """What a patch stores at every grid point, rather than once for each element."""
+
+    curved: bool
+    varying: bool
+
+
+@dataclass(frozen=True)
+class Integrand:
+    """A patch's coefficients are [uniform value, lane] and then [pointwise value, grid point, lane].
+
+    In each part, geometry comes before moduli.
+    """
+
+    dimension: int
+    degree: int
+    precision: str
+    components: int
+    law: weak_form.Law
+    moduli: int
+    terms: tuple[tuple[int, int], ...]
+    """(direction, term) of each monomial that some straight element needs. The others fold away in tracing."""
+    kinds: tuple[Kind, ...]
+
+    @property
+    def size(self) -> int:
+        """Grid points along an edge."""
+        return self.degree + 1
+
+    @property
+    def points(self) -> int:
+        return self.size**self.dimension
+
+    def uniform_count(self, kind: Kind) -> int:
+        return len(self.terms) * (not kind.curved) + self.moduli * (not kind.varying)
+
+    def pointwise_count(self, kind: Kind) -> int:
+        return self.dimension**2 * kind.curved + self.moduli * kind.varying
+
+    def rows(self, kind: Kind) -> int:
+        """Coefficients per element."""
+        return self.uniform_count(kind) + self.pointwise_count(kind) * self.points
+
+    def column_table(self) -> Array:
+        """[column along the last axis, its other reference coordinates and then its quadrature weight]."""
+        across, degree = self.dimension - 1, self.degree
+        return np.column_stack([grid_points(across, degree), tensor_weights(degree, across)]).astype(self.precision)
+
+    def differentiate(self, line: Vector) -> Vector:
+        return _apply_antisymmetric(derivative_matrix(self.degree), line)
+
+    def contract(self, line: Vector) -> Vector:
+        """Forces from fluxes along one line."""
+        return _apply_antisymmetric(-derivative_matrix(self.degree).T, line)
+
+    def flux(
+        self, kind: Kind, slopes: Matrix, uniform: Reader, pointwise: Reader, place: Vector, weight: Number
+    ) -> Matrix:
+        axes = range(self.dimension)
+        uniforms = map(uniform, range(self.uniform_count(kind)))
+        pointwises = map(pointwise, range(self.pointwise_count(kind)))
+        if kind.curved:
+            tangents = [[next(pointwises) for _ in axes] for _ in axes]
+        else:
+            shape = {term: next(uniforms) for term in self.terms}
+            tangents = [[_tangent(shape, direction, axis, place) for direction in axes] for axis in axes]
+        return weak_form.flux(self.law, slopes, tangents, list(pointwises if kind.varying else uniforms), weight)
+
+
+def _tangent(shape: dict[tuple[int, int], Number], direction: int, along: int, place: Vector) -> Number:
+    """Horner's rule with the last axis outermost, so that the points of a column share the rest."""
+    values = [shape.get((direction, term), 0.0) for term in range(2 ** len(place))]
+    for axis, coordinate in enumerate(place):
+        pairs = zip(values[::2], values[1::2], strict=True)
+        values = [high if axis == along else low + high * coordinate for low, high in pairs]
+    return values[0]
+
+
+def _apply_antisymmetric(matrix: Array, line: Vector) -> Vector:
+    """`matrix @ line`, where turning the matrix half round negates it. Even and odd parts halve the products."""
+    size, half = len(line), len(line) // 2
+    sums = [line[n] + line[-1 - n] for n in range(half)] + list(line[half : size - half])
+    differences = [line[n] - line[-1 - n] for n in range(half)]
+    on_sums = (matrix + matrix[:, ::-1])[:, : size - half] / 2
+    on_differences = (matrix - matrix[:, ::-1])[:, :half] / 2
+    result: list[Number] = [dot(differences, on_differences[n].tolist()) for n in range(size - half)]
+    result += [None] * half
+    for n in range(half):
+        odd = dot(sums, np.asarray(on_sums[n]).tolist())
+        result[n], result[-1 - n] = result[n] + odd, result[n] - odd
+    return result

@@ -1,0 +1,168 @@
+"""The ibool, built from topology: each vertex, edge, face and interior owns a run of nodes.
+
+A *team* is the run of patches that one worker steps through in order: a single patch on a GPU, a thread's share on a
+CPU. A node that only one team touches is *inner*, and is advanced as soon as its last patch is done. The others are
+*skin*, and wait for every team. Nodes come in this order: inner ones by their last patch, skin, damped skin.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from sem.arrays import Array, in_pieces, offsets
+from sem.compiling import compiled
+from sem.errors import InputError
+from sem.mesh.lattice import flatten, lattice
+from sem.mesh.topology import Topology, entity_ranks
+from sem.space.patches import Patches
+
+ALIGNMENT = 8
+"""Each patch's inner nodes start on a multiple of this. The gaps are nodes without mass that never move."""
+MOST_NODES = 2**31 - 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class Numbering:
+    dimension: int
+    degree: int
+    entities: Array
+    """[patch, lane, column]: as in `Topology`."""
+    views: Array
+    """[patch, lane, column]: how the cell sees the entity, compared with the first cell that touches it."""
+    starts: Array
+    """The first node of each entity."""
+    groups: Array
+    """A number for each skin entity, equal for those that lie between the same patches."""
+    inner_starts: Array
+    """The first inner node that each patch finishes, and last the first skin node."""
+    inner_counts: Array
+    damped_start: int
+    node_count: int
+    ibool: Array
+    """[patch, lane, grid point]."""
+
+    @property
+    def skin_start(self) -> int:
+        return int(self.inner_starts[-1])
+
+
+def entity_sizes(dimension: int, degree: int) -> Array:
+    return (degree - 1) ** entity_ranks(dimension)
+
+
+def visiting_order(dimension: int) -> Array:
+    """Interiors first and vertices last, which puts nodes that equally many elements share side by side."""
+    return np.argsort(-entity_ranks(dimension), kind="stable")
+
+
+def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Array, degree: int) -> Numbering:
+    """`teams` gives each patch's team, and `damped` lists the entities on absorbing faces."""
+    dimension, count = topology.neighbours.shape[1] // 2, len(patches.members)
+    entities = topology.entities[patches.members]
+    views = np.zeros(entities.shape, np.uint8)
+    facts = np.full((topology.entity_count, 4), -1, np.int32)
+    seen, sizes = np.empty(topology.entity_count, np.int32), np.empty(topology.entity_count, np.int32)
+    tables = visiting_order(dimension), entity_sizes(dimension, degree), _views(dimension, degree)[0]
+    used = _survey(entities, *tables, facts, views, seen, sizes)
+    seen, sizes = seen[:used], sizes[:used]
+
+    is_damped = np.zeros(topology.entity_count, bool)
+    is_damped[damped] = True
+    first, last = facts[seen, 0], facts[seen, 1]
+    bins = last + np.int32(count) * np.where(is_damped[seen], np.int32(2), teams[first] != teams[last])
+    totals = np.bincount(bins, sizes, 3 * count).astype(np.int64)
+    gaps = np.zeros_like(totals)
+    gaps[:count] = -totals[:count] % ALIGNMENT
+    bounds = offsets(totals + gaps)
+    if bounds[-1] > MOST_NODES:
+        raise InputError(f"this mesh has {bounds[-1]:,} grid points at degree {degree}; the limit is {MOST_NODES:,}")
+
+    order = np.argsort(bins, kind="stable")
+    seen, bins, first = seen[order], bins[order], first[order]
+    starts, groups = np.zeros((2, topology.entity_count), np.int32)
+    starts[seen] = offsets(sizes[order])[:-1] + offsets(gaps)[bins]
+    groups[seen[1:]] = np.cumsum((bins[1:] != bins[:-1]) | (first[1:] != first[:-1]))
+    ibool = spread(starts[entities], views, dimension, degree)
+    inner = bounds[: count + 1], totals[:count]
+    return Numbering(
+        dimension, degree, entities, views, starts, groups, *inner, int(bounds[2 * count]), int(bounds[-1]), ibool
+    )
+
+
+def spread(starts: Array, views: Array, dimension: int, degree: int) -> Array:
+    """[patch, lane, grid point], from the first node and the view of each entity, both [patch, lane, column]."""
+    nodes = np.empty((*starts.shape[:2], (degree + 1) ** dimension), np.int32)
+    tables = entity_sizes(dimension, degree), _views(dimension, degree)[1]
+    in_pieces(lambda piece: _spread(starts[piece], views[piece], *tables, nodes[piece]), len(starts), 1024)
+    return nodes
+
+
+@cache
+def _views(dimension: int, degree: int) -> tuple[Array, Array]:
+    """The ways to walk over each entity: [column, view, two columns], and [column, view, grid points in order].
+
+    The two columns are the vertex where the walk starts and the one that it first heads for.
+    """
+    spots = lattice(dimension, 3)
+    landmarks = np.zeros((len(spots), 8, 2), np.int64)
+    points = np.zeros((len(spots), 8, (degree - 1) ** dimension), np.int64)
+    for column, spot in enumerate(spots):
+        free = list(np.flatnonzero(spot == 1))
+        if not free:
+            landmarks[column], points[column] = column, flatten(spot // 2 * degree, degree + 1)
+            continue
+        orders = [free, free[::-1]] if len(free) == 2 else [free]
+        steps = lattice(len(free), degree - 1) + 1
+        for view, (axes, flips) in enumerate(product(orders, product((0, 1), repeat=len(free)))):
+            ends, walk = np.tile(spot, (2, 1)), np.tile(spot // 2 * degree, (len(steps), 1))
+            ends[:, axes] = 2 * np.array(flips)
+            ends[1, axes[0]] = 2 - ends[0, axes[0]]
+            walk[:, axes] = np.where(flips, degree - steps, steps)
+            landmarks[column, view], points[column, view, : len(steps)] = flatten(ends, 3), flatten(walk, degree + 1)
+    return landmarks, points
+
+
+@compiled
+def _survey(
+    entities: Array,
+    columns: Array,
+    column_sizes: Array,
+    landmarks: Array,
+    facts: Array,
+    views: Array,
+    seen: Array,
+    sizes: Array,
+) -> int:
+    """List the entities as they are met. `facts` gets each one's first and last patch, and its two landmarks."""
+    used = 0
+    for patch in range(entities.shape[0]):
+        for place in range(len(columns)):
+            column = columns[place]
+            for lane in range(entities.shape[1]):
+                entity, view = entities[patch, lane, column], 0
+                if facts[entity, 0] < 0:
+                    facts[entity, 0] = patch
+                    facts[entity, 2] = entities[patch, lane, landmarks[column, 0, 0]]
+                    facts[entity, 3] = entities[patch, lane, landmarks[column, 0, 1]]
+                    seen[used], sizes[used] = entity, column_sizes[column]
+                    used += 1
+                facts[entity, 1] = patch
+                while view < 7 and (
+                    entities[patch, lane, landmarks[column, view, 0]] != facts[entity, 2]
+                    or entities[patch, lane, landmarks[column, view, 1]] != facts[entity, 3]
+                ):
+                    view += 1
+                views[patch, lane, column] = view
+    return used
+
+
+@compiled
+def _spread(starts: Array, views: Array, sizes: Array, points: Array, nodes: Array) -> None:
+    for patch in range(starts.shape[0]):
+        for lane in range(starts.shape[1]):
+            for column in range(starts.shape[2]):
+                start, view = starts[patch, lane, column], views[patch, lane, column]
+                for n in range(sizes[column]):
+                    nodes[patch, lane, np.uint64(points[column, view, n])] = start + n

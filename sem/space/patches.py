@@ -1,0 +1,95 @@
+"""Group cells into compact patches of equal size: the unit of work on every device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.compiling import compiled
+from sem.mesh.mesh import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    members: Array
+    """[patch, lane]: cells. Patches follow a space-filling curve."""
+    padding: Array
+    """[patch, lane]: true where a lane only repeats a cell to fill its patch."""
+    parity: Array
+    """A chequerboard class of each patch, or 2 ** dimension where it is off the lattice. It guides colouring."""
+
+
+def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int) -> Patches:
+    """Whole boxes of the lattice where there are any, and what grows best from the rest. `lanes` is a power of two."""
+    dimension, doublings = mesh.dimension, lanes.bit_length() - 1
+    shape = np.array([2 ** len(range(axis, doublings, dimension)) for axis in range(dimension)])
+    boxes = _whole_boxes(neighbours, coordinates, shape)
+    corners = mesh.corners
+    centres = mesh.points[corners[:, 0]] + mesh.points[corners[:, -1]]
+
+    score = np.zeros(len(corners), np.int32)
+    score[boxes] = -1
+    rest = np.flatnonzero(score == 0)
+    grown = np.full((-(-len(rest) // lanes), lanes), -1, np.int32)
+    if len(rest):
+        _grow(neighbours, rest[curve_order(centres[rest])], score, np.empty(2 * dimension * lanes, np.int32), grown)
+
+    members = np.concatenate([boxes, grown])
+    parity = np.full(len(members), 2**dimension)
+    parity[: len(boxes)] = (coordinates[boxes[:, 0]] // shape % 2) @ 2 ** np.arange(dimension)
+    order = curve_order(centres[members[:, 0]])
+    members = members[order]
+    return Patches(np.where(members < 0, members[:, :1], members), members < 0, parity[order])
+
+
+def curve_order(points: Array) -> Array:
+    """The order of points along a Morton curve."""
+    dimension, low = points.shape[1], points.min(axis=0)
+    steps = ((points - low) * ((2**16 - 1) / (np.max(points - low) or 1.0))).astype(np.uint16)
+    spread = sum((np.arange(2**16) >> bit & 1) << (dimension * bit) for bit in range(16))
+    return np.argsort(np.asarray(spread)[steps] @ 2 ** np.arange(dimension), kind="stable")
+
+
+def _whole_boxes(neighbours: Array, coordinates: Array, shape: Array) -> Array:
+    """[box, lane], first axis fastest: the blocks of `shape` cells that are all there and joined as a lattice is."""
+    dimension = len(shape)
+    boxes = np.flatnonzero((coordinates % shape == 0).all(axis=1)).astype(np.int32)
+    for axis, length in enumerate(shape):
+        layers = [boxes]
+        for _ in range(length - 1):
+            layers.append(neighbours[layers[-1], 2 * axis + 1])
+        boxes = np.stack(layers, axis=1)
+    whole = np.ones(len(boxes), bool)
+    within = tuple(range(1, dimension + 1))
+    for axis, length in enumerate(shape):
+        low, high = (boxes.take(np.arange(length - 1) + shift, dimension - axis) for shift in (0, 1))
+        joined = (high >= 0) & (neighbours[low, 2 * axis + 1] == high) & (neighbours[high, 2 * axis] == low)
+        whole &= joined.all(axis=within)
+    boxes = boxes[whole].reshape(-1, shape.prod())
+    return boxes[(np.bincount(boxes.ravel())[boxes] == 1).all(axis=1)]
+
+
+@compiled
+def _grow(neighbours: Array, seeds: Array, score: Array, front: Array, members: Array) -> None:
+    """Add the free cell that shares most faces with the patch, or else the next seed. `score` is -1 once taken."""
+    lanes, next_seed, size = members.shape[1], 0, 0
+    for taken in range(len(seeds)):
+        if taken % lanes == 0:
+            for n in range(size):
+                score[front[n]] = min(score[front[n]], 0)
+            size = 0
+        while score[seeds[next_seed]] < 0:
+            next_seed += 1
+        cell, best = seeds[next_seed], 0
+        for n in range(size):
+            if score[front[n]] > best:
+                cell, best = front[n], score[front[n]]
+        members[taken // lanes, taken % lanes] = cell
+        score[cell] = -1
+        for face in range(neighbours.shape[1]):
+            other = neighbours[cell, face]
+            if other >= 0 and score[other] >= 0:
+                if score[other] == 0:
+                    front[size] = other
+                    size += 1
+                score[other] += 1
