@@ -10,6 +10,7 @@ from sem.version import __version__
 _HOMES = {
     "run": "sem.api",
     "Simulation": "sem.solver.simulation",
+    "load": "sem.output.result",
     "Result": "sem.output.result",
     "Config": "sem.config.schema",
     "load_config": "sem.config.loading",

@@ -1,29 +1,246 @@
 """Read a result, finished or not."""
 
 import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import h5py
+import numpy as np
 
 from sem.arrays import Array
+from sem.errors import InputError
+from sem.output.layout import FORMAT_VERSION, MOTIONS, PROGRAM, QUANTITIES, component_names, snapshot_path
+
+if TYPE_CHECKING:
+    from sem.config.schema import Config
+
+Receivers = str | int | slice | Sequence[str | int] | Array
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_UNFINISHED = {
+    "running": "is still going, or was killed",
+    "interrupted": "was interrupted",
+    "failed": "failed",
+}
+
+
+class Energy(NamedTuple):
+    """In J, or J/m in 2-D."""
+
+    time: Array
+    kinetic: Array
+    potential: Array
+
+
+class PeakMotion(NamedTuple):
+    position: Array
+    """[point, axis], on the top surface."""
+    cells: Array
+    """[cell, corner]: indices into `position`, in lattice order."""
+    values: dict[str, Array]
+    """[(horizontal, vertical, whole), point] of the displacement, the velocity and the acceleration."""
 
 
 class Result:
-    """A run's HDF5 file. It is opened only while something is read."""
+    """A run's HDF5 file, as far as it was written when loaded. It is opened only while something is read."""
 
-    def __init__(self, source: Path | io.BytesIO) -> None:
-        self._source = source
+    def __init__(self, source: str | Path | io.BytesIO) -> None:
+        self.path = None if isinstance(source, io.BytesIO) else Path(source).absolute()
+        self.label = "the result in memory" if self.path is None else str(source)
+        """What messages call it."""
+        self._source = self.path or source
         with self._open() as file:
-            self.attributes: dict[str, Any] = dict(file.attrs)
-            self.names: list[str] = list(file["receivers/name"].asstr())
-            self.positions: Array = file["receivers/position"][()]
-            self.time: Array = file["receivers/time"][: file["receivers/samples_written"][()]]
+            self.attributes: dict[str, Any] = {name: _plain(value) for name, value in file.attrs.items()}
+            self._check_format(file)
+            self.status: str = self.attributes["status"]
+            self.dimension: int = self.attributes["dimension"]
+            group = file["receivers"]
+            self.names: list[str] = list(group["name"].asstr()[()])
+            self.positions: Array = group["position"][()]
+            self.source_positions: Array = file["sources/position"][()]
+            self.quantities = [name for name in QUANTITIES if name in group]
+            self.dispersion_corrected = bool(group.attrs["dispersion_corrected"])
+            times = group["time"][()]
+            self.time: Array = times[: group["samples_written"][()]]
+        self.planned_samples = len(times)
+        # Differences of times carry rounding, which formats that store a rate would keep.
+        spacing = np.ptp(times) / (len(times) - 1) if len(times) > 1 else self.attributes["time_step"]
+        self.interval = float(f"{spacing:.12g}")
 
-    def traces(self, quantity: str = "displacement") -> Array:
-        """[receiver, component, sample]."""
+    def __repr__(self) -> str:
+        return (
+            f"<Result {self.path or 'in memory'}: {self.status}, {self.dimension}-D, {', '.join(self.quantities)} at "
+            f"{len(self.names):,} receivers, {len(self.time):,} samples every {self.interval:g} s>"
+        )
+
+    @property
+    def unfinished(self) -> str | None:
+        """A sentence that says how the run is unfinished, or None if it is complete."""
+        if self.status == "complete":
+            return None
+        cause = f" ({self.attributes['error']})" if self.status == "failed" and self.attributes.get("error") else ""
+        return (
+            f"{self.label} is unfinished: the run {_UNFINISHED.get(self.status, f'is {self.status}')}{cause}. "
+            f"It holds {len(self.time):,} of {self.planned_samples:,} samples."
+        )
+
+    @cached_property
+    def config(self) -> "Config":
+        """The run's configuration. Its text is `attributes["config"]`, should this version no longer accept it."""
+        from sem.config.document import parse_document
+        from sem.config.loading import load_config
+
+        try:
+            content, _ = parse_document(self.attributes["config"], lambda line, place, cause: InputError(cause))
+            return load_config(content)
+        except InputError as error:
+            raise InputError(f"{self.label}: this version cannot read the run's configuration: {error}") from None
+
+    def components(self, quantity: str) -> list[str]:
+        return component_names(self._recorded(quantity), self.dimension)
+
+    def units(self, quantity: str) -> str:
+        return QUANTITIES[self._recorded(quantity)].units
+
+    def indices(self, receivers: Receivers | None = None) -> Array:
+        """The places in `names` of some receivers, given by name or by index."""
+        count = len(self.names)
+        if receivers is None or isinstance(receivers, slice):
+            return np.arange(count)[receivers or slice(None)]
+        chosen = [receivers] if isinstance(receivers, str | int | np.integer) else receivers
+        return np.array([self._index(receiver) for receiver in chosen], np.int64)
+
+    def traces(self, quantity: str = "displacement", receivers: Receivers | None = None) -> Array:
+        """[receiver, component, sample], of all receivers or of those given by name or index, in that order."""
         with self._open() as file:
-            return file["receivers"][quantity][..., : len(self.time)]
+            dataset = file["receivers"][self._recorded(quantity)]
+            if receivers is None:
+                return dataset[..., : len(self.time)]
+            wanted, order = np.unique(self.indices(receivers), return_inverse=True)
+            if not len(wanted):
+                return dataset[:0, :, : len(self.time)]
+            # HDF5 reads a slice far faster than a list of rows.
+            runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1)
+            return np.concatenate([dataset[run[0] : run[-1] + 1, :, : len(self.time)] for run in runs])[order]
 
-    def _open(self) -> h5py.File:
-        return h5py.File(self._source, locking=False)
+    @property
+    def displacement(self) -> Array:
+        return self.traces("displacement")
+
+    @property
+    def velocity(self) -> Array:
+        return self.traces("velocity")
+
+    @property
+    def acceleration(self) -> Array:
+        return self.traces("acceleration")
+
+    @property
+    def energy(self) -> Energy | None:
+        """The energy in the mesh against time, if it was recorded."""
+        with self._open() as file:
+            if "energy" not in file:
+                return None
+            series = [file["energy"][name][()] for name in Energy._fields]
+        written = np.flatnonzero(~np.isnan(series[-1])).max(initial=-1) + 1
+        return Energy(*(values[:written] for values in series))
+
+    @property
+    def peak_motion(self) -> PeakMotion | None:
+        """The peak ground motion, if it was asked for and the run reached its end."""
+        with self._open() as file:
+            if "peak_motion" not in file:
+                return None
+            group = file["peak_motion"]
+            values = {name: group[name][()] for name in MOTIONS}
+            if any(np.isnan(peaks).all() for peaks in values.values()):
+                return None
+            return PeakMotion(group["position"][()], group["cells"][()], values)
+
+    @property
+    def snapshots(self) -> dict[str, Path]:
+        """The VTKHDF file of each series, which lies beside the result."""
+        return {name: snapshot_path(self.path, name) for name in self.attributes["snapshots"]} if self.path else {}
+
+    def to_obspy(self, quantity: str | None = None) -> Any:
+        """The traces as an ObsPy `Stream`."""
+        from sem.output.export import to_obspy
+
+        return to_obspy(self, quantity)
+
+    def _recorded(self, quantity: str) -> str:
+        if quantity not in self.quantities:
+            raise InputError(
+                f"{self.label} holds no {quantity}, only {', '.join(self.quantities)}; output.quantities chooses them"
+            )
+        return quantity
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    def _index(self, receiver: object) -> int:
+        count = len(self.names)
+        if isinstance(receiver, str):
+            if receiver not in self._places:
+                hint = "".join(f"; did you mean {match!r}?" for match in get_close_matches(receiver, self.names, 1))
+                raise InputError(f"{self.label} has no receiver {str(receiver)!r}{hint}")
+            return self._places[receiver]
+        if isinstance(receiver, bool) or not isinstance(receiver, int | np.integer):
+            raise InputError(f"a receiver is given by its name or its index; found {receiver!r}")
+        if not -count <= receiver < count:
+            raise InputError(f"{self.label} has {count:,} receivers, so none at index {receiver}")
+        return int(receiver) % count
+
+    def _check_format(self, file: h5py.File) -> None:
+        if "VTKHDF" in file:
+            raise InputError(f"{self.label}: this is a series of snapshots, not a result; give the result beside it")
+        if self.attributes.get("program") != PROGRAM:
+            raise InputError(f"{self.label}: this HDF5 file is not a result of sem; another program wrote it")
+        if self.attributes["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{self.label}: its format, {self.attributes['format_version']}, is newer than this version of sem "
+                f"reads ({FORMAT_VERSION}); version {self.attributes.get('version')} wrote it, so upgrade"
+            )
+
+    @contextmanager
+    def _open(self) -> Iterator[h5py.File]:
+        try:
+            with h5py.File(self._source, locking=False) as file:
+                yield file
+        except (OSError, KeyError, RuntimeError) as error:
+            raise InputError(f"{self.label}: {_why_unreadable(self.path, error)}") from None
+
+
+def load(path: str | Path) -> Result:
+    """Open a result. One that is unfinished gives the samples written so far; load it again for more."""
+    return Result(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as ~backup)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _why_unreadable(path: Path | None, error: Exception) -> str:
+    if path:
+        if not os.path.lexists(path):
+            return "there is no such file"
+        if path.is_dir():
+            return "this is a folder, not a result file"
+        try:
+            with path.open("rb") as file:
+                start = file.read(len(_SIGNATURE))
+        except OSError as refusal:
+            return f"the file cannot be read: {refusal.strerror}"
+        if not start:
+            return "the file is empty; it was truncated, or its run has only just begun"
+        if not _SIGNATURE.startswith(start):
+            return "this is not an HDF5 file, so not a result of sem"
+        if "truncated" in str(error) or path.stat().st_size < 512:  # too short even for HDF5 to tell
+            return f"the file is truncated after {path.stat().st_size:,} bytes; copy it again, or run again"
+    return f"the file is damaged: {error.args[-1] if error.args else error}"
