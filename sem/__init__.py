@@ -9,9 +9,17 @@ from sem.version import __version__
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "run": "sem.api",
+    "check": "sem.api",
+    "estimate_error": "sem.api",
+    "compare": "sem.output.comparison",
+    "inspect": "sem.output.summary",
+    "devices": "sem.backends.inventory",
+    "plot": "sem.plots.kinds",
+    "validate": "sem.validation.runner",
     "Simulation": "sem.solver.simulation",
     "load": "sem.output.result",
     "Result": "sem.output.result",
+    "export": "sem.output.export",
     "Config": "sem.config.schema",
     "load_config": "sem.config.loading",
     "Mesh": "sem.mesh.mesh",

@@ -1,23 +1,65 @@
 """The `sem` program. Commands import their work only when they run, so that help appears at once."""
 
+import io
 import sys
 from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from sem.cli.printing import say
+from sem.cli.signals import Stopped, handling, stop
 from sem.errors import SemError
+from sem.version import __version__
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS: tuple[str, ...] = ("run", "check", "inspect", "compare", "devices", "validate", "export", "plot")
 
-app = typer.Typer(help="Spectral-element seismic waves on GPUs and CPUs.", no_args_is_help=True, add_completion=False)
-app.callback()(lambda: None)
+
+class _Program(TyperGroup):
+    """Turns whatever ends a command early into one message and an exit code."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            with handling(stop):
+                return super().invoke(ctx)
+        except SemError as error:
+            message, code = f"error: {error}", error.exit_code
+        except MemoryError as error:
+            detail = f" ({error})" if str(error) else ""
+            message, code = f"error: out of memory{detail}. Use fewer elements, receivers or samples, or float32.", 1
+        except Stopped as stopped:
+            message, code = ": ".join([str(stopped), *getattr(stopped, "__notes__", ())]), stopped.exit_code
+        say(message, aside=True)
+        raise typer.Exit(code)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"sem {__version__}")
+        raise typer.Exit
+
+
+# Without rich, help is quick, and brackets in what users typed are not taken for markup.
+app = typer.Typer(
+    cls=_Program, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Spectral-element seismic waves on GPUs and CPUs."""
+
+
 for name in COMMANDS:
     app.command(name)(import_module(f"sem.cli.{name}").command)
 
 
 def main() -> None:
-    try:
-        app(prog_name="sem")
-    except SemError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
+    app(prog_name="sem")
