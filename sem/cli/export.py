@@ -1,0 +1,42 @@
+"""`sem export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The result of a run.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write; a folder for sac and specfem.")],
+    format: Annotated[
+        str | None, typer.Option(help="mseed, sac, segy, csv or specfem. By default the target's suffix tells.")
+    ] = None,
+    quantity: Annotated[str | None, typer.Option(help="Such as velocity. By default the result's first.")] = None,
+    interval: Annotated[float | None, typer.Option(help="Resample to this interval, in s, with anti-aliasing.")] = None,
+    origin_time: Annotated[
+        str | None, typer.Option(help="The UTC date of time zero, such as 2024-03-01T12:30:00. By default 1970-01-01.")
+    ] = None,
+    number_stations: Annotated[
+        bool, typer.Option("--number-stations", help="Name the receivers SY.00001 and so on, and write a key.")
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
+) -> None:
+    """Write a result's traces as miniSEED, SAC, SEG-Y, CSV or SPECFEM text."""
+    from sem.output.export import export
+
+    written = export(
+        file,
+        output,
+        format=format,
+        quantity=quantity,
+        interval=interval,
+        origin_time=origin_time,
+        number_stations=number_stations,
+        overwrite=overwrite,
+        tell=lambda note: typer.echo(f"note: {note}", err=True),
+    )
+    if len(written) > 2:
+        typer.echo(f"Wrote {len(written):,} files in {output}")
+    else:
+        typer.echo(f"Wrote {' and '.join(map(str, written))}")

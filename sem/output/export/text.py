@@ -1,0 +1,52 @@
+"""The text formats, with enough digits to give every sample back exactly."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.output.export.naming import band_code, check_file_names, spreadsheet_text
+from sem.output.export.record import Record
+from sem.output.layout import MOTIONS, component_names
+
+
+def write_csv(record: Record, path: Path) -> None:
+    # A heading starts with the component, so no name can make a formula of it.
+    components, units = record.components, record.units
+    headings = [f"{component} at {name} ({units})" for name in record.names for component in components]
+    columns = np.concatenate(list(record.receivers()))
+    row = "%r" + f",{_number_format(columns)}" * len(columns) + "\n"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow(["time (s)", *headings])
+        for time, values in zip(record.times.tolist(), columns.T, strict=True):
+            file.write(row % (time, *values.tolist()))
+
+
+def write_specfem(record: Record, folder: Path) -> None:
+    if record.quantity not in MOTIONS:
+        raise record.error(f"SPECFEM's traces hold {', '.join(MOTIONS)}, not {record.quantity}; export it to CSV")
+    check_file_names(record)
+    band = band_code(record.result.attributes["time_step"]) if record.result.dimension == 3 else "B"
+    suffixes = [f"{band}X{component.upper()}.sem{record.quantity[0]}" for component in record.components]
+    lines = ""
+    for name, traces in zip(record.names, record.receivers(), strict=True):
+        # All files have the same times, so those become text only once.
+        lines = lines or "".join(f"{time!r} {_number_format(traces)}\n" for time in record.times.tolist())
+        for suffix, samples in zip(suffixes, traces, strict=True):
+            (folder / f"{name}.{suffix}").write_text(lines % tuple(samples.tolist()), encoding="ascii")
+
+
+def write_key(record: Record, path: Path) -> None:
+    """Which receiver each number stands for, and where it is."""
+    result = record.result
+    axes = [f"{axis} (m)" for axis in component_names("displacement", result.dimension)]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        table.writerow(["number", "exported as", "name", *axes])
+        for index, names in enumerate(zip(record.names, result.names, strict=True)):
+            table.writerow([index + 1, *map(spreadsheet_text, names), *result.positions[index].tolist()])
+
+
+def _number_format(values: Array) -> str:
+    return "%.9g" if values.dtype == np.float32 else "%.17g"
