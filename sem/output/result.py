@@ -222,6 +222,10 @@ def load(path: str | Path) -> Result:
     return Result(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as ~backup)
 
 
+def as_result(source: str | Path | Result) -> Result:
+    return source if isinstance(source, Result) else load(source)
+
+
 def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 

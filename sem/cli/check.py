@@ -1,0 +1,40 @@
+"""`sem check`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from sem.cli.options import ConfigFile, Json, Overrides
+from sem.cli.printing import say, show
+from sem.errors import InputError
+
+
+def command(
+    config: ConfigFile,
+    overrides: Overrides = None,
+    accuracy: Annotated[
+        bool, typer.Option("--accuracy", help="Also run at this degree and one higher, and compare the traces.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Check a configuration and report what a run would be like."""
+    from sem.api import check, estimate_error
+    from sem.cli.progress import run_with_progress
+
+    report = check(config, overrides=overrides or ())
+    goes_on = accuracy and not report.refusal
+    if not (goes_on and as_json):
+        show(report, as_json)
+    if report.refusal:
+        raise InputError(report.refusal)
+    if goes_on:
+        comparison = estimate_error(
+            config,
+            overrides=overrides or (),
+            runner=lambda simulation: run_with_progress(simulation, f"degree {simulation.domain.degree}"),
+        )
+        if as_json:
+            show(asdict(report) | {"accuracy": comparison}, as_json)
+        else:
+            say(f"\n{comparison}")

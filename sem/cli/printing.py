@@ -1,0 +1,33 @@
+"""Plain text and JSON on the standard streams."""
+
+import json
+import math
+import os
+import sys
+from dataclasses import asdict, is_dataclass
+from typing import Any
+
+
+def say(text: object, *, aside: bool = False) -> None:
+    """Print, to the standard error if `aside`. A reader that has gone, as `head` does, must not end a run."""
+    stream = sys.stderr if aside else sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def show(report: Any, as_json: bool) -> None:
+    """Print a report: a dataclass whose `str` is the text for people."""
+    say(json.dumps(_plain(report), indent=2) if as_json else report)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, dict):
+        return {key: _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value  # JSON has no infinity or NaN

@@ -1,0 +1,178 @@
+"""How far the traces of one result are from those of another."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from sem.arrays import Array
+from sem.errors import InputError
+from sem.output.result import Result, as_result
+from sem.output.text import listed, percent, table
+from sem.signal.misfit import misfit, time_frequency_misfits
+from sem.signal.resampling import Resampler
+
+SAME_TIME = 1e-5
+"""The share of an interval within which two samples count as simultaneous."""
+VALUES_PER_BLOCK = 2**22
+
+
+@dataclass(frozen=True)
+class ReceiverMisfit:
+    """Misfits are fractions. Against a reference that is all zero they are infinite, or zero if both are."""
+
+    name: str
+    misfit: float
+    envelope: float
+    phase: float
+    distance: float
+    """Between its positions in the two results, in m."""
+    reference_is_zero: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    result: str
+    reference: str
+    quantity: str
+    start: float
+    end: float
+    interval: float
+    receivers: list[ReceiverMisfit]
+    only_in_result: list[str]
+    only_in_reference: list[str]
+    notes: list[str]
+
+    @property
+    def worst(self) -> ReceiverMisfit:
+        return max(self.receivers, key=lambda entry: (math.isnan(entry.misfit), entry.misfit))
+
+    def __str__(self) -> str:
+        def shown(value: float) -> str:
+            return percent(value) if math.isfinite(value) else "-"
+
+        rows = [(entry.name, *map(shown, (entry.misfit, entry.envelope, entry.phase))) for entry in self.receivers]
+        lines = [
+            f"{self.result} against {self.reference}: {self.quantity} from {self.start:.6g} to {self.end:.6g} s",
+            table([("receiver", "misfit", "envelope", "phase"), *rows]),
+        ]
+        finite = [entry for entry in self.receivers if math.isfinite(entry.misfit)]
+        if len(finite) > 1:
+            worst, median = max(finite, key=lambda entry: entry.misfit), np.median([entry.misfit for entry in finite])
+            lines.append(
+                f"The median misfit is {percent(median)}, the largest {percent(worst.misfit)} at {worst.name}."
+            )
+        return "\n".join([*lines, *self.notes])
+
+
+def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None = None) -> Comparison:
+    """The misfits of `a` against the reference `b` at each receiver that both name, over the span that both cover.
+
+    `quantity` is by default the first that both hold.
+    """
+    a, b = as_result(a), as_result(b)
+    if a.dimension != b.dimension:
+        raise InputError(f"{a.label} is {a.dimension}-D and {b.label} is {b.dimension}-D, so they cannot be compared")
+    quantity = quantity or _shared_quantity(a, b)
+    in_a, in_b = set(a.names), set(b.names)
+    names = [name for name in a.names if name in in_b]
+    if not names:
+        holdings = (f"{result.label} has {listed(result.names) or 'none'}" for result in (a, b))
+        raise InputError(f"no receiver has the same name in both results: {'; '.join(holdings)}")
+    times, interval = _common_times(a, b)
+
+    first, second = a.positions[a.indices(names)], b.positions[b.indices(names)]
+    distances = np.linalg.norm(first - second, axis=1)
+    distances[distances <= 1e-12 * np.abs(second).max()] = 0  # rounding along a line of receivers
+    entries: list[ReceiverMisfit] = []
+    size = max(1, VALUES_PER_BLOCK // (len(a.components(quantity)) * max(len(a.time), len(b.time))))
+    for start in range(0, len(names), size):
+        block = names[start : start + size]
+        traces, references = (_sampled(result, quantity, block, times, interval) for result in (a, b))
+        entries += [
+            ReceiverMisfit(
+                name,
+                misfit(trace, reference),
+                *time_frequency_misfits(trace, reference, interval),
+                float(distance),
+                not reference.any(),
+            )
+            for name, trace, reference, distance in zip(block, traces, references, distances[start:], strict=False)
+        ]
+
+    only_a, only_b = [name for name in a.names if name not in in_b], [name for name in b.names if name not in in_a]
+    notes = _time_notes(a, b, times, interval)
+    findings = [
+        (f"Only in {a.label}, so not compared", only_a),
+        (f"Only in {b.label}, so not compared", only_b),
+        ("At different positions", [f"{entry.name} ({entry.distance:.4g} m)" for entry in entries if entry.distance]),
+        (f"All zero in {b.label}, so without a scale", [entry.name for entry in entries if entry.reference_is_zero]),
+        ("With values that are not numbers", [entry.name for entry in entries if math.isnan(entry.envelope)]),
+    ]
+    notes += [f"{finding}: {listed(found)}." for finding, found in findings if found]
+    return Comparison(
+        a.label, b.label, quantity, float(times[0]), float(times[-1]), interval, entries, only_a, only_b, notes
+    )
+
+
+def _shared_quantity(a: Result, b: Result) -> str:
+    for quantity in a.quantities:
+        if quantity in b.quantities:
+            return quantity
+    holdings = (f"{result.label} holds {', '.join(result.quantities)}" for result in (a, b))
+    raise InputError(f"the results have no quantity in common: {'; '.join(holdings)}")
+
+
+def _common_times(a: Result, b: Result) -> tuple[Array, float]:
+    """The coarser result's samples within the span of both, and their interval."""
+    for result in a, b:
+        if len(result.time) < 2:
+            raise InputError(f"{result.unfinished or f'{result.label} holds one sample.'} That is too few to compare.")
+    coarser, finer = (a, b) if a.interval > b.interval else (b, a)
+    margin = SAME_TIME * finer.interval
+    times = coarser.time[(coarser.time >= finer.time[0] - margin) & (coarser.time <= finer.time[-1] + margin)]
+    if len(times) < 2:
+        spans = (f"{result.label} covers {result.time[0]:.6g} to {result.time[-1]:.6g} s" for result in (a, b))
+        raise InputError(f"the results have no span of time in common: {'; '.join(spans)}")
+    return times, coarser.interval
+
+
+def _own_samples(result: Result, times: Array) -> slice | None:
+    """Where `times` are among the result's samples, if they are a run of them."""
+    first = int(np.abs(result.time - times[0]).argmin())
+    at = slice(first, first + len(times))
+    own = result.time[at]
+    return at if len(own) == len(times) and np.abs(own - times).max() <= SAME_TIME * result.interval else None
+
+
+def _sampled(result: Result, quantity: str, names: list[str], times: Array, interval: float) -> Array:
+    traces, step = result.traces(quantity, names), result.interval
+    if at := _own_samples(result, times):
+        return traces[..., at]
+    # A resampler's two grids start together, so first shift the samples, by a spline, onto one that starts at a
+    # target time. Mirroring about both ends gives the filter something smooth to reach into.
+    resampler = Resampler(step, interval)
+    lead = math.ceil(resampler.reach / interval)
+    grid = times[0] - lead * interval + step * np.arange(resampler.inputs_needed(lead + len(times)))
+    margin = math.ceil(lead * interval / step) + 3
+    padded = np.pad(traces.astype(np.float64), ((0, 0), (0, 0), (margin, margin)), "reflect", reflect_type="odd")
+    known = result.time[0] + step * np.arange(-margin, len(result.time) + margin)
+    shifted = make_interp_spline(known, padded, k=5, axis=-1, check_finite=False)(grid)
+    return resampler.push(shifted)[..., lead : lead + len(times)]
+
+
+def _time_notes(a: Result, b: Result, times: Array, interval: float) -> list[str]:
+    notes = []
+    for result, other in (a, b), (b, a):
+        if result.unfinished:
+            notes.append(result.unfinished)
+        if not _own_samples(result, times):
+            how = f"from {result.interval:g} s, with anti-aliasing, " if result.interval != interval else ""
+            notes.append(f"{result.label} was resampled {how}onto the times of {other.label}, every {interval:g} s.")
+        if max(times[0] - result.time[0], result.time[-1] - times[-1]) > 2 * interval:
+            notes.append(f"{result.label} covers more: {result.time[0]:.6g} to {result.time[-1]:.6g} s.")
+        if result.dispersion_corrected and not other.dispersion_corrected:
+            notes.append(f"{result.label} is corrected for time dispersion, and {other.label} is not.")
+    return notes

@@ -1,0 +1,157 @@
+"""What a result holds, in brief."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from sem.output.layout import PEAK_MEASURES, QUANTITIES
+from sem.output.result import Result, as_result
+from sem.output.text import byte_size, counted, duration, labelled, listed
+
+VALUES_PER_BLOCK = 2**24
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The largest size of any component of a quantity's traces."""
+
+    value: float
+    units: str
+    receiver: str
+    component: str
+    time: float
+
+
+@dataclass(frozen=True)
+class Series:
+    path: str
+    snapshots: int | None
+    """How many are written; None if the file is missing or cannot be read."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    path: str | None
+    bytes: int | None
+    status: str
+    unfinished: str | None
+    attributes: dict[str, Any]
+    sources: list[list[float]]
+    receivers: dict[str, list[float]]
+    samples: int
+    planned_samples: int
+    interval: float
+    span: list[float] | None
+    dispersion_corrected: bool
+    quantities: dict[str, Peak | None]
+    energy: dict[str, float] | None
+    """The number of samples, and the largest and the last total."""
+    peak_motion: dict[str, float] | None
+    """The largest of each quantity anywhere on the surface."""
+    snapshots: dict[str, Series]
+
+    def __str__(self) -> str:
+        facts = self.attributes
+        times = f", from {self.span[0]:.6g} to {self.span[1]:.6g} s" if self.span else ""
+        spent = f"{duration(facts['setup_seconds'])} of set-up"
+        if self.status == "complete":
+            spent += f", {duration(facts['loop_seconds'])} of steps"
+        rows = [
+            ("file", f"{self.path}, {byte_size(self.bytes)}" if self.bytes else "in memory"),
+            ("status", self.status + (f"\n{self.unfinished}" if self.unfinished else "")),
+            (
+                "mesh",
+                f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D, "
+                f"resolving {facts['resolved_frequency']:.3g} Hz",
+            ),
+            ("device", f"{facts['device']} ({facts['device_name']})"),
+            ("solver", f"sem {facts['version']}, {facts['precision']}, {facts['assembly']} assembly"),
+            ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s; {spent}"),
+            ("sources", f"{len(self.sources):,}"),
+            ("receivers", f"{len(self.receivers):,}: {listed(list(self.receivers))}" if self.receivers else "none"),
+        ]
+        if self.receivers:
+            corrected = "corrected" if self.dispersion_corrected else "not corrected"
+            lines = [f"{counted(self.samples, 'sample')} every {self.interval:g} s{times}, {corrected} for dispersion"]
+            rows.append(("traces", "\n".join([*lines, *(_peak_text(*entry) for entry in self.quantities.items())])))
+        if self.energy:
+            units = "J" if facts["dimension"] == 3 else "J/m"
+            totals = f"at most {self.energy['largest']:.4g} {units}, last {self.energy['last']:.4g} {units}"
+            rows.append(("energy", f"{counted(int(self.energy['samples']), 'sample')}; {totals}"))
+        if self.peak_motion:
+            peaks = (f"{name} {value:.4g} {QUANTITIES[name].units}" for name, value in self.peak_motion.items())
+            rows.append(("peak motion", ", ".join(peaks)))
+        for name, series in self.snapshots.items():
+            held = "missing or unreadable:" if series.snapshots is None else f"{series.snapshots:,} in"
+            rows.append(("snapshots", f"{name}, {held} {series.path}"))
+        return labelled(rows)
+
+
+def inspect(result: str | Path | Result) -> Summary:
+    """Summarise a result, finished or not."""
+    result = as_result(result)
+    energy, peaks = None, None
+    if (series := result.energy) and len(series.time):
+        total = series.kinetic + series.potential
+        energy = {"samples": len(total), "largest": float(total.max()), "last": float(total[-1])}
+    if motion := result.peak_motion:
+        peaks = {name: float(values[PEAK_MEASURES.index("whole")].max()) for name, values in motion.values.items()}
+    return Summary(
+        path=str(result.path) if result.path else None,
+        bytes=result.path.stat().st_size if result.path else None,
+        status=result.status,
+        unfinished=result.unfinished,
+        attributes=result.attributes,
+        sources=result.source_positions.tolist(),
+        receivers=dict(zip(result.names, result.positions.tolist(), strict=True)),
+        samples=len(result.time),
+        planned_samples=result.planned_samples,
+        interval=result.interval,
+        span=result.time[[0, -1]].tolist() if len(result.time) else None,
+        dispersion_corrected=result.dispersion_corrected,
+        quantities={name: _peak(result, name) for name in result.quantities},
+        energy=energy,
+        peak_motion=peaks,
+        snapshots={name: Series(str(path), _snapshot_count(path)) for name, path in result.snapshots.items()},
+    )
+
+
+def closing_line(result: Result) -> str:
+    facts = result.attributes
+    nanoseconds = 1e9 * facts["loop_seconds"] / (facts["elements"] * facts["steps"])
+    files = ", ".join([str(result.path), *(path.name for path in result.snapshots.values())])
+    return (
+        f"Wrote {files} after {duration(facts['setup_seconds'])} of set-up and {duration(facts['loop_seconds'])} "
+        f"of steps ({nanoseconds:,.{2 if nanoseconds < 100 else 0}f} ns per element and step)."
+    )
+
+
+def _peak(result: Result, quantity: str) -> Peak | None:
+    if not len(result.time):
+        return None
+    peaks, components = [], result.components(quantity)
+    size = max(1, VALUES_PER_BLOCK // (len(components) * len(result.time)))
+    for start in range(0, len(result.names), size):
+        sizes = np.abs(result.traces(quantity, slice(start, start + size)))
+        receiver, component, sample = at = np.unravel_index(sizes.argmax(), sizes.shape)
+        name, time = result.names[start + receiver], float(result.time[sample])
+        peaks.append(Peak(float(sizes[at]), result.units(quantity), name, components[component], time))
+    return max(peaks, key=lambda peak: peak.value, default=None)
+
+
+def _peak_text(quantity: str, peak: Peak | None) -> str:
+    if peak is None:
+        return quantity
+    units = "" if peak.units == "1" else f" {peak.units}"
+    return f"{quantity} peaks at {peak.value:.4g}{units} ({peak.receiver}, {peak.component}, {peak.time:.6g} s)"
+
+
+def _snapshot_count(path: Path) -> int | None:
+    try:
+        with h5py.File(path, locking=False) as file:
+            return int(file["VTKHDF/Steps"].attrs["NSteps"])
+    except (OSError, KeyError):
+        return None

@@ -1,0 +1,57 @@
+"""Numbers and tables as plain text, for the reports that people read."""
+
+from collections.abc import Iterable, Sequence
+
+MOST_NAMES = 8
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + more
+
+
+def span(low: float, high: float, digits: int = 4) -> str:
+    first, last = (f"{float(f'{value:.{digits}g}'):.9g}" for value in (low, high))
+    return first if first == last else f"{first} to {last}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if abs(share) < 9.99 else f"{100 * share:.0f}%"
+
+
+def byte_size(count: float) -> str:
+    for unit in "B", "kB", "MB", "GB":
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.2g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
+def labelled(rows: Iterable[tuple[str, str]]) -> str:
+    """Each label with its text beside it. Further lines of a text go below its first."""
+    indent = 12
+    return "\n".join(label.ljust(indent) + text.replace("\n", "\n" + " " * indent) for label, text in rows)
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """Columns, of which the first `left` are aligned to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if column < left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )

@@ -1,0 +1,73 @@
+"""The memory, disk space and time that a run will take."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from sem.output.layout import MOTIONS, PEAK_MEASURES, component_names
+from sem.solver.simulation import Simulation
+
+TIMING_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Cost:
+    device_bytes: int
+    """The fields and the operator."""
+    host_bytes: int
+    """All that the process holds after the set-up."""
+    result_bytes: int
+    snapshot_bytes: int
+    setup_seconds: float
+    loop_seconds: float
+    """From a few timed steps, without sources, absorbing boundaries or output."""
+
+
+def estimate_cost(simulation: Simulation) -> Cost:
+    return Cost(
+        int(simulation.backend.memory_bytes()),
+        psutil.Process().memory_info().rss,
+        _result_bytes(simulation),
+        _snapshot_bytes(simulation),
+        simulation.setup_seconds,
+        _seconds_per_step(simulation) * simulation.clock.steps,
+    )
+
+
+def _result_bytes(simulation: Simulation) -> int:
+    config, clock = simulation.config, simulation.clock
+    width = np.dtype(config.solver.precision).itemsize
+    components = sum(len(component_names(name, config.dimension)) for name in config.output.quantities)
+    size = clock.samples * (8 + len(simulation.names) * components * width)
+    if config.output.energy_interval:
+        size += 3 * 8 * len(clock.every(config.output.energy_interval))
+    if view := simulation.peak_view:
+        size += view.points.nbytes + view.cells.nbytes + len(view.points) * len(MOTIONS) * len(PEAK_MEASURES) * width
+    return size
+
+
+def _snapshot_bytes(simulation: Simulation) -> int:
+    config, size = simulation.config, 0
+    for series, view in zip(config.output.snapshots, simulation.views, strict=True):
+        fields = len(series.quantities) * len(simulation.clock.every(series.interval))
+        size += 3 * len(view.points) * (8 + fields * np.dtype(config.solver.precision).itemsize)
+        size += 8 * view.cells.size + 9 * len(view.cells)  # corners, and each cell's offset and type
+    return size
+
+
+def _seconds_per_step(simulation: Simulation) -> float:
+    backend, factor = simulation.backend, (simulation.clock.step / simulation.problem.length) ** 2
+
+    def timed(steps: int) -> float:
+        began = time.perf_counter()
+        backend.free_steps(steps, factor)
+        backend.products()()  # waits for the device
+        return time.perf_counter() - began
+
+    backend.set_momentum(np.zeros(0, int), np.zeros((0, simulation.config.dimension)))
+    one, steps = min(timed(1), timed(1)), 4
+    while (seconds := timed(1 + steps)) < max(TIMING_SECONDS, 2 * one):
+        steps *= 2
+    return (seconds - one) / steps

@@ -1,0 +1,154 @@
+"""What a prepared simulation is about to do. All of it is known already, so it costs nothing."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sem.mesh.mesh import Mesh, format_position
+from sem.output.text import counted, labelled, percent
+from sem.solver.boundaries import CONDITIONS
+from sem.solver.resolution import MOST_UNRESOLVED
+from sem.solver.simulation import Simulation
+
+
+@dataclass(frozen=True)
+class Element:
+    id: int
+    """The mesh file's number, or else the place in the mesh counted from 1."""
+    position: list[float]
+
+    @classmethod
+    def of(cls, mesh: Mesh, cell: int) -> Self:
+        return cls(mesh.cell_id(cell), mesh.points[mesh.cells[cell]].mean(axis=0).tolist())
+
+    def __str__(self) -> str:
+        return f"element {self.id} at {format_position(np.array(self.position))}"
+
+
+@dataclass(frozen=True)
+class Overview:
+    mesh: str
+    dimension: int
+    degree: int
+    elements: int
+    grid_points: int
+    mirrored: int
+    faces: dict[str, int]
+    """Under each boundary condition."""
+    device: str
+    device_name: str
+    device_reason: str
+    precision: str
+    assembly: str
+    assembly_asked: str
+    time_step: float
+    step_limit: float
+    limiting_element: Element
+    steps: int
+    start: float
+    end: float
+    resolved_frequency: float
+    coarsest_element: Element
+    unresolved_share: float
+    """The largest share of any source's energy above the resolved frequency."""
+    sources: int
+    receivers: int
+    quantities: list[str]
+    samples: int
+    interval: float
+    other_output: list[str]
+    dispersion_corrected: bool
+    """Of the traces. The other output never is."""
+    warnings: list[str]
+
+    def rows(self) -> dict[str, str]:
+        mesh = f"{self.mesh}: {counted(self.elements, 'element')} of degree {self.degree} in {self.dimension}-D"
+        traces = (
+            f"{', '.join(self.quantities)} at {counted(self.receivers, 'receiver')}, "
+            f"{counted(self.samples, 'sample')} every {self.interval:g} s"
+        )
+        dispersion = "traces corrected" if self.dispersion_corrected else "traces not corrected"
+        if self.other_output:
+            dispersion += "; snapshots, peak motion and energy never are"
+        share = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
+        return {
+            "mesh": f"{mesh}, {self.grid_points:,} grid points" + (f"\n{self.mirrored_note}" if self.mirrored else ""),
+            "boundaries": ", ".join(counted(count, f"{name} face") for name, count in self.faces.items() if count),
+            "device": self.device_note,
+            "solver": f"{self.precision}, {self.assembly_note}",
+            "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
+            f"the stability limit is {self.step_limit:.4g} s, set by {self.limiting_element}",
+            "resolution": f"up to {self.resolved_frequency:.3g} Hz, set by {self.coarsest_element}\n"
+            f"{share} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",
+            "output": "\n".join(
+                filter(None, [traces if self.receivers else "no receivers", ", ".join(self.other_output)])
+            ),
+            "dispersion": dispersion,
+        }
+
+    @property
+    def mirrored_note(self) -> str:
+        return f"renumbered {counted(self.mirrored, 'mirrored element')}"
+
+    @property
+    def device_note(self) -> str:
+        return f"{self.device} ({self.device_name})" + (f", {self.device_reason}" if self.device_reason else "")
+
+    @property
+    def assembly_note(self) -> str:
+        if self.assembly_asked in ("auto", self.assembly):
+            return f"{self.assembly} assembly"
+        return f"{self.assembly} assembly, in place of {self.assembly_asked}, which this device does not use"
+
+    def __str__(self) -> str:
+        return labelled(self.rows().items())
+
+
+def describe(simulation: Simulation) -> Overview:
+    config, domain, clock, resolution = simulation.config, simulation.domain, simulation.clock, simulation.resolution
+    output = config.output
+    other_output = [f"{series.name} snapshots" for series in output.snapshots]
+    other_output += ["peak motion"] * output.peak_motion + ["energy"] * bool(output.energy_interval)
+    warnings = []
+    if "is present but" in simulation.device_reason:
+        warnings.append(f"running on the CPU, {simulation.device_reason}")
+    if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
+        warnings.append(
+            f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
+            f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
+        )
+    if not config.receivers and not other_output:
+        warnings.append("this run records nothing; add receivers, or snapshots, peak motion or energy under output")
+    return Overview(
+        mesh=domain.mesh.name,
+        dimension=config.dimension,
+        degree=domain.degree,
+        elements=len(domain.mesh.cells),
+        grid_points=int(simulation.problem.node_count),
+        mirrored=domain.mirrored,
+        faces={name: len(domain.boundaries.under(name)[0]) for name in CONDITIONS},
+        device=simulation.device.kind,
+        device_name=simulation.device.description,
+        device_reason=simulation.device_reason,
+        precision=config.solver.precision,
+        assembly=simulation.backend.assembly,
+        assembly_asked=config.solver.assembly,
+        time_step=clock.step,
+        step_limit=simulation.limit.seconds,
+        limiting_element=Element.of(domain.mesh, simulation.limit.cell),
+        steps=clock.steps,
+        start=clock.start,
+        end=config.time.end,
+        resolved_frequency=resolution.frequency,
+        coarsest_element=Element.of(domain.mesh, resolution.cell),
+        unresolved_share=resolution.share,
+        sources=len(config.sources),
+        receivers=len(simulation.names),
+        quantities=list(output.quantities),
+        samples=clock.samples,
+        interval=clock.interval,
+        other_output=other_output,
+        dispersion_corrected=clock.correction is not None,
+        warnings=warnings,
+    )

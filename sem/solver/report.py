@@ -1,0 +1,150 @@
+"""All that can be said about a run short of stepping it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array, in_pieces
+from sem.config.schema import Material
+from sem.errors import InputError
+from sem.mesh.mesh import format_position
+from sem.output.files import check_free
+from sem.output.text import MOST_NAMES, byte_size, duration, labelled, span, table
+from sem.solver.boundaries import CONDITIONS, Boundaries
+from sem.solver.cost import Cost, estimate_cost
+from sem.solver.domain import Domain
+from sem.solver.overview import Overview, describe
+from sem.solver.quality import Quality, assess_quality
+from sem.solver.resolution import refuse_unresolved
+from sem.solver.simulation import Simulation
+
+
+@dataclass(frozen=True)
+class MaterialRange:
+    """The lowest and highest values in the elements of one material or region."""
+
+    name: str
+    elements: int
+    vp: list[float]
+    vs: list[float]
+    density: list[float]
+
+
+@dataclass(frozen=True)
+class Report:
+    setup: Overview
+    quality: Quality
+    materials: list[MaterialRange]
+    face_groups: dict[str, dict[str, int]]
+    """For each name that `boundaries` can use, its faces under each condition."""
+    sources: list[list[float]]
+    receivers: dict[str, list[float]]
+    cost: Cost
+    output_obstacle: str | None
+    """Why the output file cannot be written as things stand."""
+    refusal: str | None
+    """Why a run would refuse the sources."""
+
+    def __str__(self) -> str:
+        cost, setup = self.cost, self.setup.rows()
+        faces = [(name, *(f"{count:,}" for count in counts.values())) for name, counts in self.face_groups.items()]
+        materials = [
+            (entry.name, f"{entry.elements:,}", span(*entry.vp), span(*entry.vs), span(*entry.density))
+            for entry in self.materials
+        ]
+        snapshots = f", and {byte_size(cost.snapshot_bytes)} of snapshots" if cost.snapshot_bytes else ""
+        rows = [
+            ("mesh", setup.pop("mesh")),
+            ("quality", _quality_text(self.quality)),
+            ("materials", table([("", "elements", "vp, m/s", "vs, m/s", "density, kg/m^3"), *materials])),
+            ("boundaries", setup.pop("boundaries") + "\n" + table([("", *CONDITIONS), *faces])),
+            ("sources", _positions_text({f"sources[{index}]": place for index, place in enumerate(self.sources)})),
+            ("receivers", _positions_text(self.receivers)),
+            *setup.items(),
+            (
+                "memory",
+                f"{byte_size(cost.device_bytes)} of fields and operator on the device; "
+                f"the process holds {byte_size(cost.host_bytes)} on the host",
+            ),
+            ("disk", f"about {byte_size(cost.result_bytes)} of result{snapshots}"),
+            (
+                "run time",
+                f"about {duration(cost.loop_seconds)} of steps, after {duration(cost.setup_seconds)} of set-up",
+            ),
+            *(("warning", text) for text in [*self.setup.warnings, self.output_obstacle] if text),
+        ]
+        return labelled(rows)
+
+
+def build_report(simulation: Simulation) -> Report:
+    config, domain = simulation.config, simulation.domain
+    output_obstacle = refusal = None
+    try:
+        check_free(config, overwrite=False)
+    except InputError as error:
+        output_obstacle = f"a run would stop: {error}"
+    try:
+        refuse_unresolved(config, domain, simulation.resolution)
+    except InputError as error:
+        refusal = str(error)
+    return Report(
+        describe(simulation),
+        assess_quality(domain.mesh, domain.degree),
+        _material_ranges(domain),
+        _face_groups(domain.boundaries),
+        [list(source.position) for source in config.sources],
+        dict(zip(simulation.names, simulation.positions.tolist(), strict=True)),
+        estimate_cost(simulation),
+        output_obstacle,
+        refusal,
+    )
+
+
+def _material_ranges(domain: Domain) -> list[MaterialRange]:
+    model, mesh = domain.model, domain.mesh
+    parts = in_pieces(lambda piece: model.ranges(np.arange(piece.start, piece.stop)), len(mesh.cells), 4096)
+    lowest, highest = np.concatenate(parts, axis=-1).swapaxes(0, 1)
+    groups: dict[str, Array] = {
+        _material_name(index, material): np.flatnonzero(model.owners == index)
+        for index, material in enumerate(model.config.materials)
+    }
+    groups["cut between two heights"] = np.flatnonzero(model.owners < 0)
+    groups |= {f"region {name}": cells for name, cells in mesh.regions.items() if name not in model.members}
+    return [
+        MaterialRange(name, len(cells), *np.stack([lowest[:, cells].min(1), highest[:, cells].max(1)], 1).tolist())
+        for name, cells in groups.items()
+        if len(cells)
+    ]
+
+
+def _material_name(index: int, material: Material) -> str:
+    where = [material.region, material.z and f"z {span(*material.z, digits=9)}"]
+    return " ".join(filter(None, [f"materials[{index}]", *where]))
+
+
+def _face_groups(boundaries: Boundaries) -> dict[str, dict[str, int]]:
+    def count(faces: Array) -> dict[str, int]:
+        counts = np.bincount(boundaries.conditions[faces], minlength=len(CONDITIONS))
+        return dict(zip(CONDITIONS, counts.tolist(), strict=True))
+
+    return {name: count(faces) for name, faces in boundaries.groups.items() if len(faces) and name != "all"}
+
+
+def _quality_text(quality: Quality) -> str:
+    measures = (
+        ("scaled Jacobian down to", quality.scaled_jacobian, ""),
+        ("aspect ratio up to", quality.aspect_ratio, ""),
+        ("shortest edge", quality.shortest_edge, " m"),
+        ("longest edge", quality.longest_edge, " m"),
+    )
+    return "\n".join(
+        f"{label} {measure.worst:.4g}{unit} (median {measure.median:.4g}{unit}) in {measure.element}"
+        for label, measure, unit in measures
+    )
+
+
+def _positions_text(positions: dict[str, list[float]]) -> str:
+    lines = [f"{name} at {format_position(np.array(positions[name]))}" for name in list(positions)[:MOST_NAMES]]
+    if len(positions) > MOST_NAMES:
+        lines.append(f"and {len(positions) - MOST_NAMES:,} more, which --json lists")
+    return "\n".join(lines) or "none"
