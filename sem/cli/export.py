@@ -23,6 +23,7 @@ def command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
 ) -> None:
     """Write a result's traces as miniSEED, SAC, SEG-Y, CSV or SPECFEM text."""
+    from sem.cli.printing import say
     from sem.output.export import export
 
     written = export(
@@ -34,9 +35,9 @@ def command(
         origin_time=origin_time,
         number_stations=number_stations,
         overwrite=overwrite,
-        tell=lambda note: typer.echo(f"note: {note}", err=True),
+        tell=lambda note: say(f"note: {note}", aside=True),
     )
     if len(written) > 2:
-        typer.echo(f"Wrote {len(written):,} files in {output}")
+        say(f"Wrote {len(written):,} files in {output}")
     else:
-        typer.echo(f"Wrote {' and '.join(map(str, written))}")
+        say(f"Wrote {' and '.join(map(str, written))}")

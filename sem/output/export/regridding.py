@@ -10,24 +10,23 @@ from sem.signal.resampling import Resampler
 from sem.signal.traces import map_traces
 
 _PREDICTION_ORDER = 12
+_SHORTEST_FIT = 64  # samples
 _FADE = 32  # samples
+_NOISE = 1e-6  # of the signal
 
 
 def regrid(traces: Array, step: float, offset: float, interval: float, samples: int) -> Array:
     """Samples every `interval` from `offset` seconds after the first, with anti-aliasing, along the last axis."""
-    needed = Resampler(step, interval).inputs_needed(samples)
-    reach = math.ceil(Resampler(step, interval).reach / step)
-
-    def work(rows: Array) -> Array:
-        # The filter looks past the record. Zeros, a held value or a mirror image there would ring back into it.
-        ahead = _predict(rows[:, -max(4 * _FADE, reach) :], reach + 2 * _FADE)
-        ahead[:, -_FADE:] *= np.cos(np.linspace(0, np.pi / 2, _FADE)) ** 2
-        extended = np.concatenate([rows, ahead], axis=1, dtype=rows.dtype)
-        if offset:
-            extended = _delay(extended, -offset / step)
-        return Resampler(step, interval).push(extended[:, :needed])[:, :samples]
-
-    return map_traces(work, traces, samples)
+    resampler = Resampler(step, interval)
+    reach = math.ceil(resampler.reach / step)
+    rows = traces.reshape(-1, traces.shape[-1])
+    # The filter looks past the record. Zeros, a held value or a mirror image there would ring back into it.
+    ahead = _predict(rows[:, -max(_SHORTEST_FIT, reach) :], reach + 2 * _FADE)
+    ahead[:, -_FADE:] *= np.cos(np.linspace(0, np.pi / 2, _FADE)) ** 2
+    rows = np.concatenate([rows, ahead], axis=1, dtype=rows.dtype)
+    if offset:
+        rows = _delay(rows, -offset / step)
+    return resampler.push(rows[:, : resampler.inputs_needed(samples)])[:, :samples].reshape(*traces.shape[:-1], samples)
 
 
 def _predict(known: Array, count: int) -> Array:
@@ -37,8 +36,8 @@ def _predict(known: Array, count: int) -> Array:
     forward, backward = past, past
     weights = np.zeros((order + 1, len(known)))
     weights[0] = 1
-    # Keeps the fit from following rounding errors once all else is explained.
-    noise = np.finfo(known.dtype).eps ** 2 * np.einsum("sr,sr->r", past, past) + np.finfo(np.float64).tiny
+    # Keeps the fit from growing ill-conditioned once a smooth signal is explained.
+    noise = _NOISE**2 * np.einsum("sr,sr->r", past, past) + np.finfo(np.float64).tiny
     for stage in range(1, order + 1):
         forward, backward = forward[1:], backward[:-1]
         power = np.einsum("sr,sr->r", forward, forward) + np.einsum("sr,sr->r", backward, backward)
@@ -53,7 +52,7 @@ def _predict(known: Array, count: int) -> Array:
 
 def _delay(rows: Array, samples: float) -> Array:
     """Rows that are at rest at both ends, later by a number of samples that need not be whole."""
-    size = fft.next_fast_len(rows.shape[1] + math.ceil(abs(samples)), real=True)
-    spectra = fft.rfft(rows, size)
-    spectra *= np.exp(-2j * np.pi * samples * fft.rfftfreq(size))
-    return fft.irfft(spectra, size)
+    length = rows.shape[1] + math.ceil(abs(samples))
+    size = fft.next_fast_len(length, real=True)
+    shift = np.exp(-2j * np.pi * samples * fft.rfftfreq(size)).astype(np.result_type(rows, np.complex64))
+    return map_traces(lambda piece: fft.irfft(fft.rfft(piece, size) * shift, size)[:, :length], rows, length)
