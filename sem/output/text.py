@@ -15,7 +15,7 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:MOST_NAMES]) + more
 
 
-def span(low: float, high: float, digits: int = 4) -> str:
+def span(low: float, high: float, *, digits: int = 4) -> str:
     first, last = (f"{float(f'{value:.{digits}g}'):.9g}" for value in (low, high))
     return first if first == last else f"{first} to {last}"
 

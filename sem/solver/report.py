@@ -69,7 +69,7 @@ class Report:
             ("disk", f"about {byte_size(cost.result_bytes)} of result{snapshots}"),
             (
                 "run time",
-                f"about {duration(cost.loop_seconds)} of steps, after {duration(cost.setup_seconds)} of set-up",
+                f"about {duration(cost.loop_seconds)} of steps plus output, after {duration(cost.setup_seconds)} of set-up",
             ),
             *(("warning", text) for text in [*self.setup.warnings, self.output_obstacle] if text),
         ]
