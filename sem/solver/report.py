@@ -53,6 +53,7 @@ class Report:
             for entry in self.materials
         ]
         snapshots = f", and {byte_size(cost.snapshot_bytes)} of snapshots" if cost.snapshot_bytes else ""
+        stepping = duration(cost.loop_seconds)
         rows = [
             ("mesh", setup.pop("mesh")),
             ("quality", _quality_text(self.quality)),
@@ -67,10 +68,7 @@ class Report:
                 f"the process holds {byte_size(cost.host_bytes)} on the host",
             ),
             ("disk", f"about {byte_size(cost.result_bytes)} of result{snapshots}"),
-            (
-                "run time",
-                f"about {duration(cost.loop_seconds)} of steps plus output, after {duration(cost.setup_seconds)} of set-up",
-            ),
+            ("run time", f"about {stepping} of steps plus output, after {duration(cost.setup_seconds)} of set-up"),
             *(("warning", text) for text in [*self.setup.warnings, self.output_obstacle] if text),
         ]
         return labelled(rows)
