@@ -1,0 +1,1 @@
+"""Pictures of results and models, as Matplotlib figures that need no display."""

@@ -1,0 +1,122 @@
+"""Pictures of lines: seismograms, spectra and energy."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from scipy.fft import next_fast_len, rfft, rfftfreq
+
+from sem.arrays import Array
+from sem.errors import InputError
+from sem.output.layout import QUANTITIES
+from sem.output.result import Result
+from sem.plots import style
+from sem.plots.selection import Receivers, select_components, select_receivers
+
+ROWS_UNASKED, MOST_ROWS = 8, 24
+MOST_SPECTRA = 10  # as many as there are distinct colours
+SPECTRUM_DECADES, ENERGY_DECADES = 6, 5
+TAPERED_SHARE = 0.05
+
+
+def seismograms(
+    result: Result, *, receivers: Receivers = None, quantity: str | None = None, component: str | None = None
+) -> Figure:
+    """A row for each receiver, whose components share one scale."""
+    chosen = select_receivers(result, receivers)
+    chosen = chosen[style.spread(len(chosen), ROWS_UNASKED if receivers is None else MOST_ROWS)]
+    quantity, components = select_components(result, quantity, component)
+    traces = result.traces(quantity, chosen)[:, list(components.values())]
+    figure = style.new_figure(max(3.0, 1.2 + 0.95 * len(chosen)), max(style.WIDTH, 2.3 * len(components)))
+    grid = figure.subplots(len(chosen), len(components), sharex=True, sharey="row", squeeze=False)
+    for row, index, record in zip(grid, chosen, traces, strict=True):
+        for axes, trace in zip(row, record, strict=True):
+            axes.plot(result.time, trace, color=style.LINE_COLOUR, linewidth=0.9)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.tick_params(labelsize=9)
+        peak = style.largest(record) or 1.0
+        row[0].set_ylim(-1.08 * peak, 1.08 * peak)
+        row[0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))
+        style.label_axis(row[0].yaxis, "", result.units(quantity), peak)
+        row[-1].text(1.02, 0.5, result.names[index], transform=row[-1].transAxes, va="center", parse_math=False)
+    for top, bottom, name in zip(grid[0], grid[-1], components, strict=True):
+        top.set_title(name)
+        style.label_time(bottom.xaxis, result.time)
+    grid[0, 0].set_xlim(result.time[0], result.time[-1])
+    figure.supylabel(quantity.capitalize(), fontsize=11)
+    style.set_title(figure, result, f"{quantity} at {style.share(len(chosen), len(result.names), 'receiver')}")
+    return figure
+
+
+def amplitude_spectra(traces: Array, interval: float, lasting: bool) -> tuple[Array, Array]:
+    """Frequencies above zero, and the size of the Fourier transform, after a taper at the end.
+
+    `lasting` traces go on at their last value. Transforming their differences keeps that offset from leaking.
+    """
+    values = np.diff(traces.astype(np.float64)) if lasting else traces.astype(np.float64)
+    tapered = max(1, int(TAPERED_SHARE * values.shape[-1]))
+    values[..., -tapered:] *= np.cos(np.linspace(0, np.pi / 2, tapered)) ** 2
+    length = next_fast_len(4 * traces.shape[-1], real=True)
+    frequencies = rfftfreq(length, interval)[1:]
+    sizes = interval * np.abs(rfft(values, length)[..., 1:])
+    return frequencies, sizes / (2 * np.sin(np.pi * frequencies * interval)) if lasting else sizes
+
+
+def spectra(
+    result: Result, *, receivers: Receivers = None, quantity: str | None = None, component: str | None = None
+) -> Figure:
+    chosen = select_receivers(result, receivers)
+    chosen = chosen[style.spread(len(chosen), MOST_SPECTRA)]
+    quantity, components = select_components(result, quantity, component)
+    traces = result.traces(quantity, chosen)[:, list(components.values())]
+    frequencies, sizes = amplitude_spectra(traces, result.interval, lasting=QUANTITIES[quantity].derivative == 0)
+    resolved = result.attributes["resolved_frequency"]
+    highest = min(frequencies[-1], 3 * resolved)
+    lowest, peak = min(1 / np.ptp(result.time), highest / 10), style.largest(sizes) or 1.0
+    columns = min(3, len(components))
+    rows = len(components) // columns
+    figure = style.new_figure(1.5 + 3 * rows)
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
+    for axes, name, amplitudes in zip(grid.flat, components, sizes.swapaxes(0, 1), strict=True):
+        axes.set(xscale="log", yscale="log", xlim=(lowest, highest), ylim=(peak / 10**SPECTRUM_DECADES, 2 * peak))
+        lines = axes.plot(frequencies, amplitudes.T, linewidth=1)
+        limit = axes.axvline(resolved, color="0.3", linestyle="--", linewidth=1)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if highest < 200 * lowest else (1,)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.set_title(name)
+        axes.grid(color="0.9")
+    for axes in grid[-1]:
+        axes.set_xlabel("Frequency (Hz)")
+    for axes in grid[:, 0]:
+        axes.set_ylabel(f"Amplitude ({result.units(quantity).replace('^2', '²')} per Hz)")
+    labels = [*(result.names[index] for index in chosen), f"Resolved up to {resolved:.3g} Hz"]
+    # A legend would drop names that begin with an underscore, so they are put in afterwards.
+    legend = figure.legend([*lines, limit], ["name"] * len(labels), loc="outside lower center", ncols=6, fontsize=9)
+    legend.set_frame_on(False)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
+    style.set_title(figure, result, f"{quantity} spectra at {style.share(len(chosen), len(result.names), 'receiver')}")
+    return figure
+
+
+def energy(result: Result) -> Figure:
+    series = result.energy
+    if series is None:
+        raise InputError(f"{result.label} holds no energy; output.energy_interval records it")
+    if not len(series.time):
+        raise InputError(f"{result.unfinished} It holds no energy yet.")
+    figure = style.new_figure(4.2)
+    axes, total = figure.subplots(), series.kinetic + series.potential
+    marker = "o" if len(total) < 20 else None
+    axes.plot(series.time, series.kinetic, label="Kinetic", linewidth=1.1, marker=marker)
+    axes.plot(series.time, series.potential, label="Potential", linewidth=1.1, marker=marker)
+    axes.plot(series.time, total, label="Total", color="black", marker=marker)
+    # While a point source acts, the strain around it holds far more than the waves carry away.
+    peak = style.largest(total) or 1.0
+    axes.set_ylim(peak / 10**ENERGY_DECADES, 2 * peak)
+    axes.set(yscale="log", xmargin=0, ylabel=f"Energy ({'J' if result.dimension == 3 else 'J/m'})")
+    axes.grid(color="0.9")
+    axes.legend()
+    style.label_time(axes.xaxis, series.time)
+    style.set_title(figure, result, "energy in the mesh")
+    return figure

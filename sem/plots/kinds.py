@@ -1,0 +1,96 @@
+"""`sem.plot`: from a result or a configuration to the picture asked for."""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Mapping
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from sem.config.loading import load_config
+from sem.config.schema import Config
+from sem.errors import InputError
+from sem.output.result import Result, load
+from sem.plots import curves, fields, model, saving, section
+from sem.plots.fields import Film
+from sem.plots.style import choose
+
+Source = Result | Config | Mapping[str, Any] | str | Path
+
+KINDS: dict[str, Callable[..., Figure | Film]] = {
+    "seismograms": curves.seismograms,
+    "section": section.section,
+    "spectra": curves.spectra,
+    "snapshot": fields.snapshot,
+    "animation": fields.animation,
+    "peak": fields.peak,
+    "energy": curves.energy,
+    "model": model.model,
+}
+RANGES = {"dpi": (20, 1200), "limit": (0, math.inf), "time": (-math.inf, math.inf)}
+
+
+def plot(
+    source: Source,
+    kind: str | None = None,
+    *,
+    output: str | Path | None = None,
+    dpi: float | None = None,
+    **options: Any,
+) -> Figure:
+    """Draw a result, or the model of a configuration, and save it if `output` is given.
+
+    The kinds are seismograms, section, spectra, snapshot, animation, peak, energy and model. The options are those of
+    `sem plot`. The figure's data are in SI units, whatever prefix its labels show.
+    """
+    kind = choose_kind(source, kind)
+    options = {name: value for name, value in options.items() if value is not None}
+    _check_options(kind, options, dpi)
+    path = None if output is None else Path(os.path.expanduser(output))  # noqa: PTH111 (as in `sem.load`)
+    if path:
+        saving.check_target(path, kind == "animation")
+    elif kind == "animation":
+        raise InputError("an animation is written to a file, so give output a name that ends in .gif")
+    picture = KINDS[kind](_open(source, kind), **options)
+    if path:
+        saving.save(picture, path, dpi)
+    return picture.figure if isinstance(picture, Film) else picture
+
+
+def choose_kind(source: Source, kind: str | None) -> str:
+    return choose("kind", kind, KINDS, "sem plot", "model" if _is_config(source) else "seismograms")
+
+
+def default_output(source: Path, kind: str) -> Path:
+    return source.parent / f"{source.stem}.{kind}.{'gif' if kind == 'animation' else 'png'}"
+
+
+def _is_config(source: Source) -> bool:
+    if isinstance(source, str | Path):
+        return Path(source).suffix.lower() in (".yaml", ".yml")
+    return not isinstance(source, Result)
+
+
+def _open(source: Source, kind: str) -> Result | Config:
+    if isinstance(source, Result):
+        return source
+    if isinstance(source, str | Path) and not _is_config(source):
+        return load(source)
+    if kind != "model":
+        raise InputError(f"a configuration can be plotted only as model; for {kind}, run it and give the result")
+    return load_config(source)
+
+
+def _check_options(kind: str, options: dict[str, Any], dpi: float | None) -> None:
+    known = list(inspect.signature(KINDS[kind]).parameters)[1:]
+    for name in options:
+        if name not in known:
+            raise InputError(f"{kind} takes no option {name!r}; it takes: {', '.join([*known, 'output', 'dpi'])}")
+    for name, (low, high) in RANGES.items():
+        value = (options | {"dpi": dpi}).get(name)
+        if value is not None and not (isinstance(value, Real) and low < float(value) < high):
+            bounds = f" above {low}" * math.isfinite(low) + f" and below {high}" * math.isfinite(high)
+            raise InputError(f"{name} must be a finite number{bounds}; found {value!r}")

@@ -1,0 +1,139 @@
+"""The parts of a picture of space: the plane that it shows, its colours, and the sources and receivers on it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from sem.arrays import Array
+from sem.errors import InputError
+from sem.plots import style
+from sem.plots.raster import Raster
+
+MOST_TRIANGLES = 150
+# A longer and thinner picture than this is stretched, and says so.
+MOST_ELONGATION = 12
+NEAR = 0.02
+"""How far from a cut a marker may lie, as a share of the picture's size."""
+
+
+def axis_names(dimension: int) -> str:
+    return "xyz" if dimension == 3 else "xz"
+
+
+@dataclass(frozen=True)
+class Plane:
+    """What is looked at: everything in 2-D, or else a view along `normal`, of a cut if it has a `level`."""
+
+    dimension: int
+    normal: int | None = None
+    level: float | None = None
+
+    @property
+    def axes(self) -> list[int]:
+        return [axis for axis in range(self.dimension) if axis != self.normal]
+
+    def __str__(self) -> str:
+        return f"{axis_names(self.dimension)[self.normal or 0]} = {style.written(self.level or 0, 'm')}"
+
+    def near(self, positions: Array, size: float) -> Array:
+        if self.level is None:
+            return positions
+        return positions[np.abs(positions[:, self.normal] - self.level) <= NEAR * size]
+
+
+def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[Plane, float]:
+    """A cut such as "y=3000", or else the one through the source, and a level just off it for finding cells."""
+    name, _, number = ("y", "", source[1]) if cut is None else str(cut).partition("=")
+    try:
+        normal, level = ["x", "y", "z"].index(name.strip()), float(number)
+    except ValueError:
+        raise InputError(f"a cut is an axis and a position in m, such as y=3000; found {cut!r}") from None
+    low, high = points[:, normal].min(), points[:, normal].max()
+    margin = 1e-7 * (high - low)
+    if not low - margin <= level <= high + margin:
+        raise InputError(f"the cut {name}={level:.9g} misses the mesh, which spans {low:.9g} to {high:.9g} m")
+    return Plane(3, normal, level), min(level + margin, high - 2 * margin)
+
+
+def cut_coordinates(points: Array, plane: Plane, level: float) -> Array:
+    return np.column_stack([points[:, plane.axes], points[:, plane.normal] - level])
+
+
+def height_ratio(raster: Raster) -> float:
+    """The height of a panel over its width."""
+    left, right, bottom, top = raster.extent
+    return float(np.clip((top - bottom) / (right - left), 1 / MOST_ELONGATION, MOST_ELONGATION))
+
+
+def map_figure(ratio: float, panels: int = 1) -> Figure:
+    """A figure that fits panels, one above the other, whose height is `ratio` times their width."""
+    width = min(style.WIDTH - 2, (4 + 2 * panels) / ratio)
+    return style.new_figure(width * ratio + 0.6 + 0.8 * panels, max(width + 2, 7))
+
+
+def paint(
+    axes: Axes, values: Array, extent: Sequence[float], low: float, high: float, colours: str | Colormap
+) -> AxesImage:
+    left, right, bottom, top = extent
+    return axes.imshow(values, colours, vmin=low, vmax=high, origin="lower", extent=(left, right, bottom, top))
+
+
+def frame(axes: Axes, raster: Raster, plane: Plane) -> None:
+    left, right, bottom, top = raster.extent
+    stretch = height_ratio(raster) * (right - left) / (top - bottom)
+    axes.set(xlim=(left, right), ylim=(bottom, top), aspect=stretch, facecolor="white")
+    for axis, index in zip((axes.xaxis, axes.yaxis), plane.axes, strict=True):
+        style.label_axis(axis, axis_names(plane.dimension)[index], "m", max(right - left, top - bottom))
+    if not math.isclose(stretch, 1):
+        axes.set_title(f"Vertical scale × {stretch:.3g}", loc="right", fontsize=9)
+    if not raster.covered.all():
+        axes.set_facecolor("0.8")  # white would read as zero
+
+
+def add_colour_bar(figure: Figure, image: AxesImage, panels: list[Axes], name: str, units: str, peak: float) -> None:
+    """Pointed ends say that some values, which reach `peak` in size, lie beyond the scale."""
+    low, high = image.get_clim()
+    extend: Literal["neither", "both", "max"] = "neither" if peak <= high else "both" if low < 0 else "max"
+    bar = figure.colorbar(image, ax=panels, extend=extend, pad=0.02, aspect=4 * figure.get_figheight())
+    style.label_axis(bar.ax.yaxis, name, units, high)
+
+
+def draw_relief(axes: Axes, raster: Raster, heights: Array, colour: str = "0.45") -> str:
+    """Contours of the ground on a map, and the words that explain them."""
+    left, right = raster.extent[:2]
+    if np.ptp(heights) < 1e-4 * (right - left):
+        return ""
+    image = raster.image(heights)[::3, ::3]
+    lines = axes.contour(image, 6, extent=raster.extent, colors=colour, linewidths=0.6, linestyles="solid")
+    return f", height contours every {style.written(float(np.diff(list(lines.levels))[0]), 'm')}"
+
+
+def draw_markers(axes: Axes, plane: Plane, sources: Array, receivers: Array, crowds: bool) -> None:
+    """With a legend that counts those left out: far from a cut, or, without `crowds`, so many as to hide the field."""
+    size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
+    for noun, positions, marker, area, colour in (
+        ("receiver", receivers, "v", 32.0, "white"),
+        ("source", sources, "*", 150.0, "gold"),
+    ):
+        if not len(positions):
+            continue
+        shown = plane.near(positions, size)
+        label = style.share(len(shown), len(positions), noun) + (" near the cut" if len(shown) < len(positions) else "")
+        edge = 0.7
+        if len(shown) > MOST_TRIANGLES and not crowds:
+            shown, label = shown[:0], f"{len(positions):,} {noun}s, not drawn"
+        elif len(shown) > MOST_TRIANGLES:
+            marker, area, edge = "o", float(np.clip(12_000 / len(shown), 0.5, 8)), 0.0
+            colour = "red" if noun == "receiver" else "darkorange"
+        x, y = shown[:, plane.axes].T
+        axes.scatter(x, y, area, colour, marker=marker, edgecolors="black", linewidths=edge, label=label, zorder=5)
+        axes.collections[-1].set(clip_on=False, in_layout=False)
+    below = axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.6, ncols=2, fontsize=9)
+    below.set_frame_on(False)

@@ -1,0 +1,68 @@
+"""Write pictures. One may replace another of its type, and nothing else."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sem.errors import InputError
+from sem.output.files import writing
+from sem.plots.fields import Film
+
+STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+SIGNATURES = {".png": b"\x89PNG", ".pdf": b"%PDF", ".jpg": b"\xff\xd8", ".jpeg": b"\xff\xd8", ".gif": b"GIF8"}
+MILLISECONDS_PER_FRAME = 80
+FILM_DOTS_PER_INCH = 90
+
+
+def check_target(path: Path, animated: bool) -> None:
+    suffix, allowed = path.suffix.lower(), (".gif",) if animated else STILLS
+    if suffix not in allowed:
+        raise InputError(f"{path}: the name of this kind of picture must end in {', '.join(allowed)}")
+    try:
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: the folder {path.parent} does not exist")
+        if path.exists() and not (path.is_file() and _holds_picture(path, suffix)):
+            raise InputError(f"{path} exists and is not a {suffix} picture, so it is kept; choose another name")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _holds_picture(path: Path, suffix: str) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1024)
+    return not start or (b"<svg" in start if suffix == ".svg" else start.startswith(SIGNATURES[suffix]))
+
+
+def save(picture: Figure | Film, path: Path, dpi: float | None) -> None:
+    """Drawn in memory first, so that a failure leaves the old picture."""
+    content = io.BytesIO()
+    if isinstance(picture, Film):
+        frames = _frames(picture, dpi or FILM_DOTS_PER_INCH)
+        next(frames).save(
+            content, "GIF", save_all=True, append_images=frames, duration=MILLISECONDS_PER_FRAME, loop=0, optimize=False
+        )
+    else:
+        picture.savefig(content, format=path.suffix[1:].lower(), dpi=dpi or "figure", bbox_inches="tight")
+    with writing(path):
+        path.write_bytes(content.getvalue())
+
+
+def _frames(film: Film, dpi: float) -> Iterator[Image.Image]:
+    figure = film.figure
+    figure.set_dpi(dpi)
+
+    def render() -> Image.Image:
+        figure.canvas.draw()
+        return Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")  # type: ignore[attr-defined]
+
+    # One layout and one palette for all frames, or the picture would jitter and flicker.
+    figure.draw_without_rendering()
+    palette = render().quantize(256, Image.Quantize.MAXCOVERAGE)
+    figure.set_layout_engine("none")
+    for frame in range(film.count):
+        film.show(frame)
+        yield render().quantize(palette=palette, dither=Image.Dither.NONE)

@@ -1,0 +1,44 @@
+"""Which traces a picture shows."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.errors import InputError
+from sem.output.result import Result
+from sem.plots.style import choose
+
+Receivers = str | int | Sequence[str | int] | None
+
+
+def select_receivers(result: Result, receivers: Receivers) -> Array:
+    """The indices of names, patterns such as "L*" and indices, in the order given and each once."""
+    if not result.names:
+        raise InputError(f"{result.label} has no receivers, so no traces to plot")
+    if len(result.time) < 2:
+        raise InputError(f"{result.unfinished or f'{result.label} holds one sample.'} A plot needs two.")
+    if receivers is None:
+        return result.indices()
+    names, chosen = result.names, list[int]()
+    known = set(names)
+    held = f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
+    for entry in [receivers] if isinstance(receivers, str | int | np.integer) else receivers:
+        is_pattern = isinstance(entry, str) and entry not in known
+        matches = [index for index, name in enumerate(names) if fnmatchcase(name, str(entry))] if is_pattern else []
+        try:
+            chosen.extend(matches or result.indices(entry))
+        except InputError as error:
+            raise InputError(f"{error}{'' if str(error).endswith('?') else '.'} {held}") from None
+    if not chosen:
+        raise InputError(f"the list of receivers of {result.label} to plot is empty. {held}")
+    return np.array(list(dict.fromkeys(chosen)))
+
+
+def select_components(result: Result, quantity: str | None, component: str | None) -> tuple[str, dict[str, int]]:
+    """The quantity, and the place of one component of it, or of all."""
+    quantity = choose("quantity", quantity, result.quantities, result.label)
+    names = result.components(quantity)
+    chosen = names if component is None else [choose("component", component, names, f"the {quantity}")]
+    return quantity, {name: names.index(name) for name in chosen}
