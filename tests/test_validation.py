@@ -102,7 +102,6 @@ def test_a_flipped_sign_in_the_stress_fails(monkeypatch, solver, law):
     report = validate(["force-2d", "garvin"], **solver)
     assert [outcome.misfit > 0.1 for outcome in report.cases] == [True, True]
     assert not report.passed
-    json.dumps(report.as_dict(), allow_nan=False)
 
 
 @pytest.mark.parametrize(
@@ -155,6 +154,13 @@ def test_json(program):
     assert code == 0
     assert list(outcome["misfits"]) == ["displacement", "velocity", "acceleration"]
     assert outcome["misfit"] == max(max(row.values()) for row in outcome["misfits"].values())
+
+
+def test_json_of_a_case_that_could_not_run(program):
+    code, out, _ = program("garvin", "--device", "cpu", "--json", "--set", "time.step=1")
+    (outcome,) = json.loads(out)["cases"]
+    assert (code, outcome["passed"], outcome["misfit"]) == (1, False, None)
+    assert "stability limit" in outcome["error"]
 
 
 def test_list(program):

@@ -1,15 +1,17 @@
 """`sem validate`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from sem.cli.options import Json, Overrides
+from sem.cli.printing import say, show
+
 
 def command(
     cases: Annotated[
-        list[str] | None, typer.Argument(metavar="[CASE]...", help="The cases to run. By default all of them.")
+        list[str] | None, typer.Argument(metavar="CASE", help="The cases to run. By default all of them.")
     ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     assembly: Annotated[str, typer.Option(help="auto, atomics, coloring or segmented.")] = "auto",
@@ -17,15 +19,11 @@ def command(
     plots: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Save overlay plots here.")] = None,
     convergence: Annotated[
         bool,
-        typer.Option(
-            "--convergence", help="Check the rates in degree and time step, in float64, and only named cases."
-        ),
+        typer.Option("--convergence", help="Check the rates in degree and time step; run cases only if named."),
     ] = False,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change every run, as in solver.threads=1.")
-    ] = None,
+    overrides: Overrides = None,
     listing: Annotated[bool, typer.Option("--list", help="List the cases and run nothing.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Compare the solver with analytic solutions. Exits with 1 if a case fails."""
     if listing:
@@ -42,9 +40,9 @@ def command(
         plots=plots,
         convergence=convergence,
         overrides=overrides or (),
-        progress=lambda outcome: None if as_json else typer.echo(outcome),
+        progress=lambda outcome: None if as_json else say(outcome),
     )
-    typer.echo(json.dumps(report.as_dict(), indent=2) if as_json else report.summary)
+    show(report.as_dict() if as_json else report.summary, as_json)
     if not report.passed:
         raise typer.Exit(1)
 
@@ -57,4 +55,4 @@ def _list_cases(names: list[str] | None, as_json: bool) -> None:
         for case in find_cases(names or CASES)
     ]
     lines = ("{name:<13} {tolerance:.2%}  {description}".format_map(row) for row in rows)
-    typer.echo(json.dumps(rows, indent=2) if as_json else "\n".join(lines))
+    show(rows if as_json else "\n".join(lines), as_json)

@@ -17,7 +17,8 @@ from sem.validation.experiments import Experiment, point_source, standing_modes
 from sem.validation.meshes import deformed_box
 from sem.validation.pulses import gaussian, ricker, step
 
-Builder = Callable[[], Experiment]
+Builder = Callable[..., Experiment]
+"""It needs no arguments, but may take some for a study that varies the case."""
 
 
 @dataclass(frozen=True)

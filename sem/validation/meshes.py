@@ -57,5 +57,5 @@ def quadrature(mesh: Mesh, count: int) -> tuple[Array, Array]:
         return basis @ mesh.points[mesh.cells]
 
     jacobians = np.linalg.det(np.stack([mapped(axis) for axis in axes], axis=-1))
-    volumes = jacobians * reduce(np.kron, [weights] * mesh.dimension)
+    volumes = jacobians * weights[lattice(mesh.dimension, count)].prod(axis=1)
     return mapped(None).reshape(-1, mesh.dimension), volumes.ravel()

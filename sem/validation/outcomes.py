@@ -127,17 +127,8 @@ class Report:
         return "\n".join([*solvers, verdict])
 
     def as_dict(self) -> dict[str, Any]:
-        """Fit for JSON, which has no infinity: a misfit that is not finite is None."""
         cases, studies = ([outcome.as_dict() for outcome in part] for part in (self.cases, self.convergence))
-        return _finite({"passed": self.passed, "cases": cases, "convergence": studies})
+        return {"passed": self.passed, "cases": cases, "convergence": studies}
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.outcomes), self.summary])
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_finite(entry) for entry in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
