@@ -58,25 +58,26 @@ struct Rows {  // a sparse matrix
   offset count;
 };
 
-// One warp per receiver row, and after them one thread per source row. The host passes both at once only where no
-// receiver reads a momentum that a source changes.
-extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int displacement_rows,
-                                    real* samples, const Rows sources, const int* source_nodes,
+// `width` threads, a warp or one, for each receiver row; after them one thread for each source row. The host passes
+// both at once only where no receiver reads a momentum that a source changes.
+extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int width,
+                                    int displacement_rows, real* samples, const Rows sources, const int* source_nodes,
                                     const real* amplitudes) {
-  offset row = thread_number() / 32;
+  const int lane = threadIdx.x & (width - 1);
+  offset row = width == 1 ? thread_number() : thread_number() / 32;
   if (row < receivers.count) {
     const real* field = row < displacement_rows ? u : q;
     real sum[COMPONENTS] = {};
 #pragma unroll 4
-    for (offset at = receivers.starts[row] + threadIdx.x % 32, end = receivers.starts[row + 1]; at < end; at += 32)
+    for (offset at = receivers.starts[row] + lane, end = receivers.starts[row + 1]; at < end; at += width)
 #pragma unroll
       for (int c = 0; c < COMPONENTS; c++) sum[c] += receivers.weights[at] * field[c * pitch + receivers.columns[at]];
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
-      sum[c] = warp_sum(sum[c]);
-      if (threadIdx.x % 32 == 0) samples[row * COMPONENTS + c] = sum[c];
+      if (width > 1) sum[c] = warp_sum(sum[c]);
+      if (lane == 0) samples[row * COMPONENTS + c] = sum[c];
     }
-  } else if ((row = thread_number() - 32 * receivers.count) < sources.count) {
+  } else if ((row = thread_number() - width * receivers.count) < sources.count) {
     real* const target = q + row % COMPONENTS * pitch + source_nodes[row / COMPONENTS];
     real sum = *target;
     for (offset at = sources.starts[row]; at < sources.starts[row + 1]; at++)

@@ -1,7 +1,10 @@
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
+from emulation import host_cupy
 from hypothesis import settings
 
 from sem.backends.selection import why_no_gpu
@@ -36,3 +39,34 @@ STRATEGIES = ("atomics", "coloring", "segmented")
 def solver(request):
     """Each device and assembly strategy, as the `solver` section of a config."""
     return dict(request.param)
+
+
+@pytest.fixture
+def emulated_gpu(monkeypatch):
+    """`device: cuda` runs the CUDA kernels on the host."""
+    if not shutil.which("g++"):
+        pytest.skip("emulating the CUDA kernels needs g++")
+    monkeypatch.setattr("sem.backends.selection.why_no_gpu", lambda: None)
+    names = ["cupy", "cupyx", "sem.backends.cuda.runtime", "sem.backends.cuda.backend"]
+    real = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+    sys.modules.update(host_cupy.modules())
+    yield
+    for name in names:
+        sys.modules.pop(name, None)
+    sys.modules.update(real)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("cpu"),
+        *(pytest.param(f"emulated-{name}") for name in STRATEGIES),
+        *(pytest.param(name, marks=pytest.mark.gpu) for name in STRATEGIES),
+    ]
+)
+def kernels(request):
+    """Like `solver`, and also the CUDA kernels emulated on the host, which suits small meshes only."""
+    if request.param.startswith("emulated"):
+        request.getfixturevalue("emulated_gpu")
+    if request.param == "cpu":
+        return {"device": "cpu"}
+    return {"device": "cuda", "assembly": request.param.removeprefix("emulated-")}

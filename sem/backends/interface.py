@@ -76,6 +76,9 @@ class Device(Protocol):
     def teams(self, patches: int) -> Array:
         """The team of each patch; see `sem.space.numbering`."""
 
+    def copy_bandwidth(self) -> float:
+        """Bytes read plus bytes written per second, measured on a large copy."""
+
     def load(self, operator: Operator, assembly: str) -> "Backend": ...
 
 

@@ -13,7 +13,7 @@ from sem.cli.signals import Stopped, handling, stop
 from sem.errors import SemError
 from sem.version import __version__
 
-COMMANDS: tuple[str, ...] = ("run", "check", "inspect", "compare", "devices", "validate", "export", "plot")
+COMMANDS: tuple[str, ...] = ("run", "check", "inspect", "compare", "devices", "validate", "export", "plot", "bench")
 
 
 class _Program(TyperGroup):

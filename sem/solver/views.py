@@ -48,19 +48,22 @@ def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
     """The grid `points` [cell, point], each row a lattice, with no interpolation."""
     mesh, degree = problem.domain.mesh, problem.domain.degree
     nodes = problem.nodes(cells[:, None], points)
-    shown = np.zeros(problem.node_count, bool)
-    shown[nodes] = True
-    numbers = (np.cumsum(shown, dtype=np.int32) - 1)[nodes]
-    places = np.empty((np.count_nonzero(shown), mesh.dimension))
+    # Number the nodes as the cells meet them, which is the same on every device.
+    count = np.arange(nodes.size).reshape(nodes.shape)
+    numbers = np.full(problem.node_count, nodes.size)
+    np.minimum.at(numbers, nodes.ravel(), count.ravel())
+    new = numbers[nodes] == count
+    shown = nodes[new]
+    numbers[shown] = np.arange(len(shown))
 
     def locate_nodes(piece: slice) -> Array:
-        return np.take_along_axis(geometry.positions(mesh, cells[piece], degree), points[None, piece], axis=2)
+        places = np.take_along_axis(geometry.positions(mesh, cells[piece], degree), points[None, piece], axis=2)
+        return places[:, new[piece]].T
 
-    for start, part in zip(range(0, len(cells), 1024), in_pieces(locate_nodes, len(cells), 1024), strict=True):
-        places[numbers[start : start + 1024]] = np.moveaxis(part, 0, -1)
+    places = np.concatenate(in_pieces(locate_nodes, len(cells), 1024))
     rank = round(np.log(points.shape[1]) / np.log(degree + 1))
     corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
-    return View(places, numbers[:, corners].reshape(-1, 2**rank), problem.selection(np.flatnonzero(shown)))
+    return View(places, numbers[nodes][:, corners].reshape(-1, 2**rank), problem.selection(shown))
 
 
 def _slice_view(config: Config, index: int, problem: Problem) -> View:

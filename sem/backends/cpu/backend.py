@@ -1,6 +1,8 @@
 """The CPU as a device."""
 
 import platform
+import timeit
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -39,6 +41,12 @@ class CpuDevice:
 
     def teams(self, patches: int) -> Array:
         return (np.arange(patches) * min(self.threads, patches) // patches).astype(np.int32)
+
+    def copy_bandwidth(self) -> float:
+        source, target = np.ones((2, self.threads, 2**26 // self.threads))
+        with ThreadPoolExecutor(self.threads) as pool:
+            seconds = min(timeit.repeat(lambda: list(pool.map(np.copyto, target, source)), number=1, repeat=3))
+        return 2 * source.nbytes / seconds
 
     def load(self, operator: Operator, assembly: str) -> "CpuBackend":
         return CpuBackend(operator)

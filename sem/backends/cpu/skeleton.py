@@ -58,13 +58,16 @@ def upcoming_length(integrand: Integrand, width: int) -> int:
     return -(-lines // turns) * turns
 
 
-@cache
 def team_function(integrand: Integrand, width: int) -> Any:
     """A C function (addresses of `PatchArrays`, factor, team, first patch, last patch + 1).
 
     It adds the patches' forces to q and advances their inner nodes.
     """
+    return _compile(integrand, width, integrand_text(integrand))
 
+
+@cache
+def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
     @intrinsic
     def process(typing: Any, addresses: Any, factor: Any, team: Any, patch: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
@@ -80,7 +83,7 @@ def team_function(integrand: Integrand, width: int) -> Any:
         path.read_text(encoding="utf-8") for path in (Path(__file__).with_name("lanes.py"), Path(basis.__file__))
     ]
     rows = [(integrand.uniform_count(kind), integrand.pointwise_count(kind)) for kind in integrand.kinds]
-    variant = repr([sources, integrand_text(integrand), rows, integrand.precision, width])
+    variant = repr([sources, arithmetic, rows, integrand.precision, width])
     # A global rather than a closure, which Numba would not cache. The name keeps the variants' symbols apart.
     function = FunctionType(_run_team.__code__, globals() | {"_process": process})
     function.__qualname__ = "team_" + hashlib.sha256(variant.encode()).hexdigest()[:16]

@@ -40,6 +40,17 @@ class CudaDevice:
     def teams(self, patches: int) -> Array:
         return np.arange(patches, dtype=np.int32)
 
+    def copy_bandwidth(self) -> float:
+        with phase("measuring its bandwidth"):
+            queue, size, repeats = Queue(), 2**29, 20
+            source, target = queue.zeros((2, size), np.uint8)
+            begin = queue.stream.record()
+            for _ in range(repeats):
+                target.data.copy_from_device_async(source.data, size, queue.stream)
+            end = queue.stream.record()
+            end.synchronize()
+            return 2e3 * size * repeats / cupy.cuda.get_elapsed_time(begin, end)
+
     def load(self, operator: Operator, assembly: str) -> "CudaBackend":
         return CudaBackend(operator, "atomics" if assembly == "auto" else assembly, self.limits)
 
@@ -53,8 +64,13 @@ class _Rows:
     displacement_rows: int = 0
 
     @property
-    def argument(self) -> np.void:
+    def argument(self) -> Array:
         return structure(*self.arrays, self.count)
+
+    @property
+    def width(self) -> int:
+        """Threads that share a row."""
+        return 32 if self.count and len(self.arrays[1]) > 4 * self.count else 1
 
 
 _NO_ROWS = _Rows((0, 0, 0), 0)
@@ -197,10 +213,16 @@ class CudaBackend:
         )
 
     def _exchange(self, receivers: _Rows, samples: Any, sources: _Rows, amplitudes: Any) -> None:
-        reading = receivers.argument, np.int32(receivers.displacement_rows), samples
+        reading = receivers.argument, np.int32(receivers.width), np.int32(receivers.displacement_rows), samples
         writing = sources.argument, self._source_nodes if sources.count else 0, amplitudes
         self._launch(
-            "exchange", 32 * receivers.count + sources.count, self._u, self._q, self._pitch, *reading, *writing
+            "exchange",
+            receivers.width * receivers.count + sources.count,
+            self._u,
+            self._q,
+            self._pitch,
+            *reading,
+            *writing,
         )
 
     def _chunk(self, steps: int) -> None:

@@ -33,10 +33,10 @@ def phase(name: str) -> Iterator[None]:
         raise RunError(f"the GPU failed while {name}: {error}") from error
 
 
-def structure(*fields: Any) -> np.void:
+def structure(*fields: Any) -> Array:
     """A C struct of 64-bit integers and device pointers, to pass by value."""
     values = tuple(field if isinstance(field, int) else field.data.ptr for field in fields)
-    return np.array([values], [(f"field{n}", np.int64) for n in range(len(values))])[0]
+    return np.array([values], [(f"field{n}", np.int64) for n in range(len(values))])
 
 
 class Queue:

@@ -1,0 +1,1 @@
+"""The speed cases, and how they are timed."""

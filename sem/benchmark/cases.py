@@ -1,0 +1,112 @@
+"""The benchmark cases: 1 km elements, a free top, Stacey conditions elsewhere, one source and a few receivers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sem.mesh.box import box_mesh
+from sem.mesh.lattice import lattice, rotations
+from sem.mesh.mesh import Mesh
+from sem.mesh.simplices import split_simplices
+
+Shape = tuple[int, ...]
+SIDE = 1000.0
+
+
+def box(shape: Shape) -> Mesh:
+    return box_mesh([(0, SIDE * count) for count in shape[:-1]] + [(-SIDE * shape[-1], 0)], shape)
+
+
+def hills(shape: Shape) -> Mesh:
+    """The top is lifted and the nodes are spaced evenly below it, so every element is deformed."""
+    mesh = box(shape)
+    lift = 400 * np.sin(2 * np.pi * mesh.points[:, 0] / 20e3)
+    if len(shape) == 3:
+        lift *= np.cos(2 * np.pi * mesh.points[:, 1] / 27e3)
+    mesh.points[:, -1] += lift * (1 + mesh.points[:, -1] / (SIDE * shape[-1]))
+    return mesh
+
+
+def shuffled(shape: Shape) -> Mesh:
+    """The hills, with points and cells in random order and each cell turned at random."""
+    mesh, random = hills(shape), np.random.default_rng(0)
+    turns = random.choice(rotations(len(shape), 2), len(mesh.cells))
+    order = random.permutation(len(mesh.points))
+    cells = np.argsort(order)[np.take_along_axis(mesh.cells, turns, axis=1)]
+    return replace(mesh, points=mesh.points[order], cells=random.permutation(cells))
+
+
+def skewed(shape: Shape) -> Mesh:
+    """The hills, with inner points moved along every axis, so that no cheaper geometry applies."""
+    mesh, places = hills(shape), box(shape).points
+    inside = ((places > places.min(axis=0)) & (places < places.max(axis=0))).all(axis=1)
+    mesh.points[inside] += np.random.default_rng(0).uniform(-100, 100, (inside.sum(), len(shape)))
+    return mesh
+
+
+def unstructured(shape: Shape) -> Mesh:
+    """A Delaunay mesh of scattered points, split into about as many cells as `shape` holds."""
+    from scipy.spatial import Delaunay
+
+    coarse = np.maximum(np.round(np.array(shape) / (3 if len(shape) == 3 else 2.5)), 2).astype(int)
+    places = box_mesh([(0, count) for count in coarse], coarse.tolist()).points
+    # A point on the outside stays on its face, edge or corner.
+    places += np.random.default_rng(0).uniform(-0.3, 0.3, places.shape) * ((places > 0) & (places < coarse))
+    points = (places / coarse - lattice(len(shape), 2)[2 ** (len(shape) - 1)]) * SIDE * np.array(shape)
+    return split_simplices(points, Delaunay(places).simplices, "the unstructured box")
+
+
+@dataclass(frozen=True)
+class Case:
+    build: Callable[[Shape], Mesh]
+    shape: Shape
+    varying: bool
+    """Whether the moduli differ from point to point."""
+    summary: str
+
+    @property
+    def cpu_shape(self) -> Shape:
+        """Large cases shrink to what a few cores step in seconds, which is still far more than fits their cache."""
+        smaller: dict[Shape, Shape] = {(64, 64, 40): (32, 32, 20), (1000, 500): (400, 200)}
+        return smaller.get(self.shape, self.shape)
+
+
+CASES = {
+    "topo": Case(hills, (64, 64, 40), True, "hills, moduli per point"),
+    "box": Case(box, (64, 64, 40), False, "cubes, one material"),
+    "topo-small": Case(hills, (16, 16, 10), True, "topo, small"),
+    "shuffled": Case(shuffled, (64, 64, 40), True, "topo, its cells shuffled and turned"),
+    "skewed": Case(skewed, (64, 64, 40), True, "topo, its points moved along every axis"),
+    "unstructured": Case(unstructured, (64, 64, 40), True, "tetrahedra split into hexahedra"),
+    "2d": Case(hills, (1000, 500), True, "hills in 2-D"),
+    "2d-small": Case(hills, (80, 60), True, "2d, small"),
+}
+
+
+def case_config(case: Case, shape: Shape) -> dict[str, Any]:
+    """All but the mesh and the time."""
+    dimension = len(shape)
+    middle = np.array(shape[:-1]) * SIDE / 2
+    count = 16 if dimension == 3 else 22
+    reach = np.minimum([300.0 * count, 200.0 * count][: dimension - 1], 0.9 * middle)
+    slope = [0.0] * (dimension - 1) + [-10 / (SIDE * shape[-1])]
+    speeds = {"vp": 6000.0, "vs": 3464.0}
+    return {
+        "materials": [
+            {name: {"value": speed, "gradient": slope} if case.varying else speed for name, speed in speeds.items()}
+            | {"density": 2700}
+        ],
+        "boundaries": {"top": "free", "sides": "stacey", "bottom": "stacey"},
+        "sources": [
+            {
+                "position": [*(middle + [270, 130][: dimension - 1]), -min(3300, 0.8 * SIDE * shape[-1])],
+                "moment_tensor": {"xx": 1e17, "zz": -1e17, "xz": 3e17},
+                "time_function": {"type": "step", "sigma": 0.26},
+            }
+        ],
+        "receivers": [
+            {"name": "S", "line": {"start": [*middle, -500], "end": [*(middle + reach), -500], "count": count}}
+        ],
+    }

@@ -1,0 +1,110 @@
+"""Time the benchmark cases through the same path as a user's run."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sem.backends.cuda.source import STRATEGIES
+from sem.backends.selection import why_no_gpu
+from sem.benchmark.cases import CASES, Shape, case_config
+from sem.config.loading import load_config
+from sem.errors import InputError
+from sem.mesh.readers import write_mesh
+from sem.solver.simulation import Simulation
+
+START = -1.4  # when the source is still at rest
+
+
+@dataclass(frozen=True)
+class Timing:
+    case: str
+    device: str
+    assembly: str
+    precision: str
+    degree: int
+    elements: int
+    steps: int
+    nanoseconds: float
+    """Per element and step, for the whole time loop."""
+    bandwidth_share: float
+    """The unavoidable traffic (fields read and written once, mass and coefficients read once) over a plain copy's."""
+    copy_bandwidth: float
+    bytes_per_element: float
+    setup_seconds: float
+    """From the mesh file to the first step, with kernels already compiled."""
+
+
+def bench(
+    cases: Sequence[str] = ("topo",),
+    *,
+    device: str = "auto",
+    assemblies: Sequence[str] = (),
+    precision: str = "float32",
+    degree: int = 4,
+    shape: Shape | None = None,
+    steps: int | None = None,
+    threads: int | None = None,
+) -> Iterator[Timing]:
+    """Each case under each of `assemblies`, by default all that the device has.
+
+    On a CPU, 3-D cases are by default halved along each axis, and 2-D ones cut to two fifths.
+    """
+    for name in cases:
+        if name not in CASES:
+            raise InputError(f"there is no benchmark case {name!r}; the cases are {', '.join(CASES)}")
+        if shape and (len(shape) != len(CASES[name].shape) or min(shape) < 1):
+            raise InputError(f"the case {name} needs {len(CASES[name].shape)} positive element counts, not {shape}")
+    solver = {"device": device, "precision": precision, "threads": threads, "allow_unresolved": True}
+    for name in cases:
+        with tempfile.TemporaryDirectory() as folder:
+            yield from _time_case(name, Path(folder), solver, assemblies, degree, shape, steps)
+
+
+def _time_case(
+    name: str,
+    folder: Path,
+    solver: dict[str, Any],
+    assemblies: Sequence[str],
+    degree: int,
+    shape: Shape | None,
+    steps: int | None,
+) -> Iterator[Timing]:
+    case = CASES[name]
+    on_gpu = solver["device"] != "cpu" and why_no_gpu() is None
+    shape = shape or (case.shape if on_gpu else case.cpu_shape)
+    write_mesh(case.build(shape), folder / "mesh.msh")
+    settings = case_config(case, shape) | {
+        "mesh": {"file": folder / "mesh.msh", "degree": degree},
+        "output": {"file": folder / "result.h5"},
+    }
+
+    def prepare(assembly: str, end: float) -> Simulation:
+        time = {"start": START, "end": end}
+        return Simulation(load_config(settings | {"solver": solver | {"assembly": assembly}, "time": time}))
+
+    for assembly in assemblies or (STRATEGIES if on_gpu else ["auto"]):
+        first = prepare(assembly, 0.0)  # compiles, and finds the step
+        step, chunk = first.clock.step, first.device.points_per_chunk / first.problem.node_count
+        bandwidth = first.device.copy_bandwidth()
+        del first
+        simulation = prepare(assembly, START + max(0.1, step * (steps or min(max(20 * chunk, 200), 50_000))))
+        facts, operator = simulation.run(overwrite=True).attributes, simulation.problem.operator
+        traffic = operator.inverse_mass.nbytes * (1 + 4 * len(shape)) + operator.coefficients.nbytes
+        seconds = facts["loop_seconds"] / facts["steps"]
+        yield Timing(
+            name,
+            simulation.device.description,
+            simulation.backend.assembly,
+            operator.integrand.precision,
+            degree,
+            int(facts["elements"]),
+            int(facts["steps"]),
+            float(1e9 * seconds / facts["elements"]),
+            float(traffic / seconds / bandwidth),
+            bandwidth,
+            float(simulation.backend.memory_bytes() / facts["elements"]),
+            float(facts["setup_seconds"]),
+        )
+        del simulation

@@ -1,0 +1,77 @@
+"""The element kernels and their assembly, against a matrix built from the textbook formulas."""
+
+import numpy as np
+import pytest
+from dense_reference import stiffness_and_mass
+from small_runs import ROCK, awkward, config, cube, loaded, star, state
+
+from sem.signal.misfit import misfit
+from sem.space.integrand import Integrand
+
+
+def layers(dimension):
+    """A constant material over a graded one. They meet inside elements."""
+    graded = {"value": 2000.0, "gradient": [0.2, -0.1, 0.5][-dimension:]}
+    return [ROCK | {"z": [280, 1000]}, {"vp": 4500.0, "vs": graded, "density": graded, "z": [0, 280]}]
+
+
+def check_one_step(mesh, degree, precision, solver, materials):
+    dimension = mesh.dimension
+    settings = config(dimension, solver | {"precision": precision}, mesh={"degree": degree}, materials=materials)
+    problem, backend = loaded(settings, mesh)
+    stiffness, mass = stiffness_and_mass(problem)
+    nodes, factor = np.flatnonzero(mass), 1e-9
+    backend.set_momentum(nodes, np.random.default_rng(0).normal(size=(len(nodes), dimension)))
+    backend.free_steps(1, 1.0)
+    u, q = state(problem, backend)
+    backend.free_steps(1, factor)
+    new_u, new_q = state(problem, backend)
+
+    tolerance = {"float32": 2e-6, "float64": 1e-13}[precision]
+    force = -(stiffness @ u.ravel()).reshape(u.shape) / problem.length ** (dimension - 2)
+    inverse_mass = problem.length**dimension / mass[nodes, None]
+    assert misfit(u[nodes], inverse_mass * q[nodes]) < tolerance
+    assert misfit(new_q, q + force) < tolerance
+    assert misfit(new_u[nodes], u[nodes] + factor * inverse_mass * (q + force)[nodes]) < tolerance
+    assert misfit(new_u, u) > 1e3 * tolerance
+    return problem
+
+
+@pytest.mark.parametrize(("dimension", "count"), [(2, (25, 19)), (3, (5, 4, 7))])
+def test_a_step_on_skewed_curved_and_layered_elements(kernels, dimension, count):
+    problem = check_one_step(awkward(dimension, count), 4, "float32", kernels, layers(dimension))
+    assert len(problem.operator.integrand.kinds) > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("degree", range(2, 9))
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_every_degree_and_precision(kernels, dimension, degree, precision, request):
+    # Strategies differ only on the skin, so each variant of the kernel takes one in turn.
+    if kernels.get("assembly") not in (None, ("atomics", "coloring", "segmented")[(degree + len(precision)) % 3]):
+        pytest.skip("another strategy covers this variant")
+    count = (21, 17) if dimension == 2 else (5, 4, 4) if degree < 6 else (3, 2, 3)
+    check_one_step(awkward(dimension, count), degree, precision, kernels, layers(dimension))
+
+
+def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels):
+    mesh = cube(3, (4, 5, 3))
+    assert len(check_one_step(mesh, 4, "float32", kernels, [ROCK]).operator.integrand.terms) == 3
+    mesh.points[:, 2] *= 1 + 0.1 * np.sin(mesh.points[:, 0] / 300) * np.cos(mesh.points[:, 1] / 200)
+    assert len(check_one_step(mesh, 4, "float32", kernels, [ROCK]).operator.integrand.terms) == 9
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatch):
+    # Each direction's contraction now gives one, so each element adds `dimension` at each of its points.
+    monkeypatch.setattr(Integrand, "contract", lambda self, line: [1.0] * len(line))
+    for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
+        problem, backend = loaded(config(dimension, kernels), mesh)
+        backend.free_steps(1, 0.0)
+        patches, ibool = problem.operator.patches, problem.operator.numbering.ibool
+        valence = np.bincount(problem.nodes(np.arange(len(mesh.cells))).ravel(), minlength=problem.node_count)
+        # Lanes that pad the last patch have no stiffness, but do add these ones.
+        padding = np.bincount(ibool[patches.padding].ravel(), minlength=problem.node_count)
+        assert valence.max() >= shared
+        assert (state(problem, backend)[1] == dimension * (valence + padding)[:, None]).all()
