@@ -130,10 +130,11 @@ def draw_markers(axes: Axes, plane: Plane, sources: Array, receivers: Array, cro
         if len(shown) > MOST_TRIANGLES and not crowds:
             shown, label = shown[:0], f"{len(positions):,} {noun}s, not drawn"
         elif len(shown) > MOST_TRIANGLES:
-            marker, area, edge = "o", float(np.clip(12_000 / len(shown), 0.5, 8)), 0.0
-            colour = "red" if noun == "receiver" else "darkorange"
+            marker, area, edge = "o", float(np.clip(25_000 / len(shown), 5, 10)), 0.2
         x, y = shown[:, plane.axes].T
         axes.scatter(x, y, area, colour, marker=marker, edgecolors="black", linewidths=edge, label=label, zorder=5)
         axes.collections[-1].set(clip_on=False, in_layout=False)
+        # A slice stops short of a hill's top, where a receiver may stand.
+        axes.set_ylim(y.min(initial=axes.get_ylim()[0]), y.max(initial=axes.get_ylim()[1]))
     below = axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.6, ncols=2, fontsize=9)
     below.set_frame_on(False)
