@@ -31,12 +31,18 @@ __device__ __forceinline__ void await_copies() {
 template <class Value>
 __device__ __forceinline__ void prefetch(const Value* from, int count) {
   const offset first = (offset)from & ~15ll, end = (offset)(from + count);
-#if __CUDA_ARCH__ >= 900 && BULK
+#if __CUDA_ARCH__ >= 900
   const unsigned bytes = (unsigned)(end - first) & ~15u;
   if (threadIdx.x % 32 == 0 && bytes) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
 #elif defined(__CUDA_ARCH__)
   for (offset line = first + threadIdx.x % 32 * 128; line < end; line += 32 * 128)
     asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+#endif
+}
+
+__device__ __forceinline__ void prefetch_one(const real* value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(value));
 #endif
 }
 

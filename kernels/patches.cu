@@ -12,8 +12,9 @@ struct alignas(16) Patch {
   int inner_start, inner_count;
   unsigned skin_start;  // in `skin_nodes`
   int skin_count;
-  unsigned first_row;
-  int rows, table, kind;
+  offset first_row;
+  int table;
+  unsigned short rows, kind;
 };
 
 struct Arrays {
@@ -90,7 +91,7 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
   if constexpr (KIND + 1 < KINDS)
     if (patch.kind != KIND) return column_fluxes<KIND + 1>(arrays, patch, column, first, second, along);
 
-  const real* coefficients = arrays.coefficients + (offset)patch.first_row * LANES;
+  const real* coefficients = arrays.coefficients + patch.first_row * LANES;
   real uniform[UNIFORM + 1], pointwise[SIZE][POINTWISE + 1], place[DIMENSION];
   const auto load_point = [&](int k) {
 #pragma unroll
@@ -133,18 +134,21 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
   }
 }
 
-// Warps share out the patch's streams, so memory is busy while the block computes.
-__device__ __forceinline__ void prefetch_patch(const Arrays& arrays, const Patch& patch, bool early, bool late) {
+// Memory works while the block computes: it brings what this patch needs last, and what a later patch needs first.
+__device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
+                                                 unsigned later) {
   const int warp = threadIdx.x / 32;
-  if (late && warp == 0) prefetch(arrays.coefficients + (offset)patch.first_row * LANES, patch.rows * LANES);
-  if (late && warp == 1 % WARPS) prefetch(arrays.inverse_mass + patch.inner_start, patch.inner_count);
-  if (early && warp == 2 % WARPS) prefetch(arrays.skin_nodes + patch.skin_start, patch.skin_count);
+  if (warp == 0) prefetch(arrays.coefficients + own.first_row * LANES, own.rows * LANES);
+  if (warp == 1 % WARPS) prefetch(arrays.inverse_mass + own.inner_start, own.inner_count);
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++)
-    if (warp == (3 + c) % WARPS) {
-      if (early) prefetch(arrays.u + c * arrays.pitch + patch.inner_start, patch.inner_count);
-      if (late) prefetch(arrays.q + c * arrays.pitch + patch.inner_start, patch.inner_count);
-    }
+    if (warp == (3 + c) % WARPS) prefetch(arrays.q + c * arrays.pitch + own.inner_start, own.inner_count);
+  if (later >= gridDim.x) return;
+  const Patch next = patches[later];
+  if (warp == 2 % WARPS) prefetch(arrays.skin_nodes + next.skin_start, next.skin_count);
+#pragma unroll
+  for (int c = 0; c < COMPONENTS; c++)
+    if (warp == (3 + c) % WARPS) prefetch(arrays.u + c * arrays.pitch + next.inner_start, next.inner_count);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
@@ -179,8 +183,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
       for (int c = 0; c < COMPONENTS; c++)
         start_copy<sizeof(real)>(nodal + c * NODE_ROOM + skin_base + r * THREADS + thread,
                                  arrays.u + c * arrays.pitch + skin[r]);
-  if (PREFETCH & 1) prefetch_patch(arrays, patch, false, true);
-  if (PREFETCH & 6 && blockIdx.x + ahead < gridDim.x) prefetch_patch(arrays, patches[blockIdx.x + ahead], PREFETCH & 2, PREFETCH & 4);
+  prefetch_streams(arrays, patches, patch, blockIdx.x + ahead);
+  if (PREFETCH & 1)
+#pragma unroll
+    for (int r = 0; r < SKIN_ROUNDS; r++)
+      if (r * THREADS + thread < patch.skin_count)
+#pragma unroll
+        for (int c = 0; c < COMPONENTS; c++) prefetch_one(arrays.q + c * arrays.pitch + skin[r]);
   await_copies();
   __syncthreads();
 
@@ -247,23 +256,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
       for (int c = 0; c < COMPONENTS; c++) force[c] += forces[c * FORCE_ROOM + at];
   };
-  real force[COMPONENTS];
+  real force[COMPONENTS], old[SKIN_ROUNDS][COMPONENTS];
+  if (ASSEMBLY == COLORING)  // no other block of this launch touches these nodes
 #pragma unroll
-  for (int r = 0; r < SKIN_ROUNDS; r++) {
-    const int n = r * THREADS + thread;
-    if (n >= patch.skin_count) break;
-    real old[COMPONENTS];
+    for (int r = 0; r < SKIN_ROUNDS; r++)
+      if (r * THREADS + thread < patch.skin_count)
 #pragma unroll
-    for (int c = 0; c < COMPONENTS; c++)
-      if (ASSEMBLY == COLORING) old[c] = arrays.q[c * arrays.pitch + skin[r]];
-    sum_forces(skin_base + n, skin_ranges[r], force);
-#pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) {
-      if (ASSEMBLY == ATOMICS) atomicAdd(arrays.q + c * arrays.pitch + skin[r], force[c]);
-      if (ASSEMBLY == COLORING) arrays.q[c * arrays.pitch + skin[r]] = old[c] + force[c];
-      if (ASSEMBLY == SEGMENTED) arrays.partial_forces[c * arrays.skin_total + patch.skin_start + n] = force[c];
-    }
-  }
+        for (int c = 0; c < COMPONENTS; c++) old[r][c] = arrays.q[c * arrays.pitch + skin[r]];
 #pragma unroll
   for (int r = 0; r < INNER_ROUNDS; r++) {
     const int n = r * THREADS + thread;
@@ -275,6 +274,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
       const real q = momentum[r][c] + force[c];
       __stcs(arrays.q + at, q);
       __stcs(arrays.u + at, nodal[c * NODE_ROOM + n] + factor * inverse_mass[r] * q);
+    }
+  }
+#pragma unroll
+  for (int r = 0; r < SKIN_ROUNDS; r++) {
+    const int n = r * THREADS + thread;
+    if (n >= patch.skin_count) break;
+    sum_forces(skin_base + n, skin_ranges[r], force);
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      if (ASSEMBLY == ATOMICS) atomicAdd(arrays.q + c * arrays.pitch + skin[r], force[c]);
+      if (ASSEMBLY == COLORING) arrays.q[c * arrays.pitch + skin[r]] = old[r][c] + force[c];
+      if (ASSEMBLY == SEGMENTED) arrays.partial_forces[c * arrays.skin_total + patch.skin_start + n] = force[c];
     }
   }
 }

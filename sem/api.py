@@ -3,18 +3,19 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sem.config.loading import load_config
 from sem.config.schema import Config
 from sem.mesh.mesh import Mesh
-from sem.output.comparison import Comparison
 from sem.output.files import check_free
 from sem.output.result import Result
-from sem.solver.accuracy import compare_degrees
 from sem.solver.overview import describe
 from sem.solver.report import Report, build_report
 from sem.solver.simulation import Simulation
+
+if TYPE_CHECKING:
+    from sem.output.comparison import Comparison
 
 ConfigLike = str | Path | Mapping[str, Any] | Config
 
@@ -78,9 +79,11 @@ def estimate_error(
     mesh: Mesh | None = None,
     overrides: Sequence[str] = (),
     runner: Callable[[Simulation], Result] = Simulation.run,
-) -> Comparison:
+) -> "Comparison":
     """Run at the configuration's degree and one higher, and compare the traces. No file is written.
 
     Degree 8, the highest, is compared with 7. `runner` steps each simulation, and may show its progress.
     """
+    from sem.solver.accuracy import compare_degrees  # slow to import, and no run needs it
+
     return compare_degrees(configure(config, overrides), mesh, runner)

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from threadpoolctl import ThreadpoolController
 
 Array = NDArray[Any]
 T = TypeVar("T")
@@ -21,11 +23,16 @@ def available_cores() -> int:
 def in_pieces(work: Callable[[slice], T], count: int, size: int) -> list[T]:
     """Call `work` on consecutive slices of range(count), in threads, and return the results in order."""
     pieces = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-    if len(pieces) < 2:
+    if len(pieces) < 2 or available_cores() == 1:
         return [work(piece) for piece in pieces]
     # Beyond a few threads, the Python between NumPy calls is all that is left to wait for.
-    with ThreadPoolExecutor(min(available_cores(), 8)) as pool:
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(min(available_cores(), 8)) as pool:
         return list(pool.map(work, pieces))
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def offsets(counts: Array) -> Array:

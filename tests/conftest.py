@@ -7,6 +7,7 @@ import pytest
 from emulation import host_cupy
 from hypothesis import settings
 
+from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -25,9 +26,6 @@ def reference():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (obstacle := why_no_gpu()):
         pytest.skip(obstacle)
-
-
-STRATEGIES = ("atomics", "coloring", "segmented")
 
 
 @pytest.fixture(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sem.backends.cuda.source import STRATEGIES, Block, Limits, choose_lanes, kernel_source
+from sem.backends.cuda.source import STRATEGIES, Block, Limits, choose_lanes, node_source
 from sem.physics import elastic
 from sem.space.integrand import Integrand, Kind
 
@@ -24,8 +24,13 @@ def worst_block(dimension, degree, precision, limits):
 
 
 def check_compiles(block, assembly, card):
+    for source in block.source(assembly, block.most_resident), node_source(block.integrand, assembly):
+        check_source(source, card)
+
+
+def check_source(source, card):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(kernel_source(block, assembly).encode(), b"sem.cu", 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"sem.cu", 0, [], [])
     options = [f"--gpu-architecture={card}".encode(), b"--std=c++17"]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

@@ -1,10 +1,16 @@
 """The element kernels and their assembly, against a matrix built from the textbook formulas."""
 
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from dense_reference import stiffness_and_mass
 from small_runs import ROCK, awkward, config, cube, loaded, star, state
 
+from sem.backends.cuda.source import STRATEGIES
 from sem.signal.misfit import misfit
 from sem.space.integrand import Integrand
 
@@ -47,10 +53,19 @@ def test_a_step_on_skewed_curved_and_layered_elements(kernels, dimension, count)
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize("degree", range(2, 9))
 @pytest.mark.parametrize("dimension", [2, 3])
-def test_every_degree_and_precision(kernels, dimension, degree, precision, request):
-    # Strategies differ only on the skin, so each variant of the kernel takes one in turn.
-    if kernels.get("assembly") not in (None, ("atomics", "coloring", "segmented")[(degree + len(precision)) % 3]):
-        pytest.skip("another strategy covers this variant")
+def test_every_degree_and_precision(solver, dimension, degree, precision):
+    check_variant(solver, dimension, degree, precision)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("degree", range(2, 9))
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_every_degree_when_emulated(emulated_gpu, dimension, degree):
+    solver = {"device": "cuda", "assembly": STRATEGIES[degree % 3]}
+    check_variant(solver, dimension, degree, ("float32", "float64")[(degree + dimension) % 2])
+
+
+def check_variant(kernels, dimension, degree, precision):
     count = (21, 17) if dimension == 2 else (5, 4, 4) if degree < 6 else (3, 2, 3)
     check_one_step(awkward(dimension, count), degree, precision, kernels, layers(dimension))
 
@@ -75,3 +90,18 @@ def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatc
         padding = np.bincount(ibool[patches.padding].ravel(), minlength=problem.node_count)
         assert valence.max() >= shared
         assert (state(problem, backend)[1] == dimension * (valence + padding)[:, None]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 instruction sets")
+@pytest.mark.parametrize(("name", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("nehalem", "+sse4.2", 4)])
+def test_narrower_vector_units(name, features, lanes):
+    script = (
+        "from test_kernels import *\n"
+        "for dimension, precision in (3, 'float32'), (2, 'float32'), (3, 'float64'):\n"
+        "    problem = check_one_step(awkward(dimension, 5), 4, precision, {'device': 'cpu'}, layers(dimension))\n"
+        "    print(problem.operator.patches.members.shape[1])"
+    )
+    settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", script], env=os.environ | settings, capture_output=True, text=True)
+    assert done.stdout.split() == [str(lanes), str(lanes), "4"], done.stderr

@@ -35,7 +35,7 @@ class Model:
             return list(table[:, owners])
         places = geometry.positions(self.mesh, cells, degree or self.degree)
         if owners.min() < 0:
-            owners = np.where(owners < 0, self._point_owners(cells, places[-1]), owners)
+            owners = np.where(owners < 0, self.point_owners(cells, places[-1]), owners)
         present = np.flatnonzero(np.bincount(owners.ravel()))
         values = [_evaluate(getattr(materials[present[0]], name), places) for name in PROPERTIES]
         for index in present[1:]:
@@ -51,21 +51,20 @@ class Model:
         at_corners = self.mesh.order == 1 and self.owners[cells].min() >= 0  # where a gradient has its extremes
         return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, 1 if at_corners else None)])
 
-    def _point_owners(self, cells: Array, heights: Array) -> Array:
+    def point_owners(self, cells: Array, heights: Array) -> Array:
+        """The material at each of `heights` [cell, point]."""
         # Drawn towards the middle, a point on a face takes its own element's side.
-        middles = (heights.min(axis=1, keepdims=True) + heights.max(axis=1, keepdims=True)) / 2
-        heights = heights + 2 * FACE_TOLERANCE * (middles - heights)
+        low, high = heights.min(axis=1, keepdims=True), heights.max(axis=1, keepdims=True)
+        margin = 2 * FACE_TOLERANCE * (high - low)
+        heights = np.clip(heights, low + margin, high - margin)
         owners = np.full(heights.shape, -1)
         for index, material in enumerate(self.config.materials):
-            low, high = material.z or (-np.inf, np.inf)
-            holds = (low <= heights) & (heights < high)
+            bottom, top = material.z or (-np.inf, np.inf)
+            # A point on a boundary inside its element takes the upper side, however its height was rounded.
+            holds = (bottom - margin / 4 <= heights) & (heights < top - margin / 4)
             if material.region is not None:
                 holds &= self.members[material.region][cells, None]
             owners[holds] = index
-        if owners.min() < 0:
-            cell, point = np.argwhere(owners < 0)[0]
-            cause = f"{self.mesh.describe_cell(cells[cell])} has no material at z = {heights[cell, point]:.6g}"
-            raise self.config.error(("materials",), cause)
         return owners
 
     def _refuse_values(self, values: list[Array], owners: Array, places: Array) -> None:
@@ -104,8 +103,31 @@ def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
         where = f" (region {', '.join(regions)})" if regions else ""
         cause = f"{mesh.describe_cell(cell)}{where} has no material; {count - touched.sum():,} in all have none"
         raise config.error(("materials",), cause)
+    _check_heights(config, mesh, claims, owners, low, high)
     graded = [any(isinstance(getattr(m, name), Gradient) for name in PROPERTIES) for m in config.materials]
-    return Model(config, mesh, degree, owners, np.array([*graded, True])[owners], members)
+    model = Model(config, mesh, degree, owners, np.array([*graded, True])[owners], members)
+    unseen, cut = set(range(len(claims))) - set(np.unique(owners).tolist()), np.flatnonzero(owners < 0)
+    for start in range(0, len(cut) if unseen else 0, 1024):
+        cells = cut[start : start + 1024]
+        unseen -= set(np.unique(model.point_owners(cells, geometry.positions(mesh, cells, degree)[-1])).tolist())
+    if unseen:
+        cause = f"it holds at no grid point of {mesh.name}: the layer is too thin for the mesh"
+        raise config.error(("materials", min(unseen)), cause)
+    return model
+
+
+def _check_heights(config: Config, mesh: Mesh, claims: list[Array], owners: Array, low: Array, high: Array) -> None:
+    """Refuse a gap between layers inside an element, even where no grid point falls in it."""
+    cut = np.flatnonzero(owners < 0)
+    covered, above = low[cut], np.full(len(cut), np.inf)
+    for (bottom, top), index in sorted((m.z, n) for n, m in enumerate(config.materials) if m.z):
+        claimed = claims[index][cut]
+        above = np.where(claimed & (bottom > covered), np.minimum(above, bottom), above)
+        covered = np.where(claimed & (bottom <= covered), top, covered)
+    if len(gaps := np.flatnonzero(covered < high[cut])):
+        cell, start = cut[gaps[0]], covered[gaps[0]]
+        span = f"from z = {start:.6g} to {min(above[gaps[0]], high[cell]):.6g}"
+        raise config.error(("materials",), f"{mesh.describe_cell(cell)} has no material {span}")
 
 
 def unknown_name(kind: str, name: str, known: list[str], mesh: Mesh) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -34,19 +34,30 @@ def check_free(config: Config, overwrite: bool) -> None:
             raise InputError(f"{path}: the folder {path.parent} does not exist")
         if not os.access(path.parent, os.W_OK):
             raise InputError(f"{path}: the folder {path.parent} cannot be written to")
-    status = _status(paths[0]) if paths else None
+    status, earlier = _earlier_run(paths[0]) if paths else (None, [])
     for path in paths:
-        if path.exists() and not overwrite and status != "failed":
+        if path.exists() and not overwrite and not (status == "failed" and path in earlier):
             holds = f"holds a run that is {status}" if status and path == paths[0] else "already exists"
             raise InputError(f"{path} {holds}. Choose another file with -o, or replace it with --overwrite.")
 
 
-def _status(path: Path) -> str | None:
-    try:
-        with h5py.File(path, locking=False) as file:
-            return file.attrs.get("status") if file.attrs.get("program") == PROGRAM else None
-    except OSError:
-        return None
+def clear(config: Config, overwrite: bool) -> None:
+    """Make room for the run's files. A replaced run's snapshots go with it, or they would pass for the new one's."""
+    check_free(config, overwrite)
+    paths = output_paths(config)
+    for path in paths + (_earlier_run(paths[0])[1] if paths else []):
+        path.unlink(missing_ok=True)
+
+
+def _earlier_run(path: Path) -> tuple[str | None, list[Path]]:
+    """The status and the files of the run that `path` holds, if it holds one."""
+    with suppress(OSError, ValueError), h5py.File(path, locking=False) as file:
+        if str(file.attrs.get("program")) == PROGRAM:
+            return file.attrs.get("status"), [
+                path,
+                *(snapshot_path(path, name) for name in file.attrs.get("snapshots", ())),
+            ]
+    return None, []
 
 
 def create(path: Path) -> h5py.File:

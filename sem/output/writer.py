@@ -29,7 +29,7 @@ class ResultWriter:
         self._file = file = files.create(self.target) if config.output.file else h5py.File(self.target, "w")  # type: ignore[arg-type]
         self._precision, self._samples = config.solver.precision, len(times)
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
-        file.attrs.update(status="running", loop_seconds=0.0)
+        file.attrs.update(status="failed", loop_seconds=0.0)  # until all the space is laid out
         file["sources/position"] = np.array([source.position for source in config.sources])
         self._receivers = group = file.create_group("receivers")
         group.attrs.update(dispersion_corrected=False)
@@ -43,7 +43,7 @@ class ResultWriter:
             shape = len(names), len(components), len(times)
             chunks = (min(len(names), 128), len(components), min(len(times), SAMPLES_PER_CHUNK)) if names else None
             self._traces[name] = self._reserve(f"receivers/{name}", shape, QUANTITIES[name].units, chunks=chunks)
-            self._traces[name].attrs["components"] = components
+            self._traces[name].attrs.update(components=components, corrected_receivers=0)
         self._waiting: dict[str, list[Array]] = {name: [] for name in self._traces}
         self._received = self._written = 0
         self._last_write = time.monotonic()
@@ -63,6 +63,10 @@ class ResultWriter:
 
     def put(self, dataset: str, values: Any, at: Any = ...) -> None:
         self._file[dataset][at] = values
+
+    def begin(self) -> None:
+        self._file.attrs["status"] = "running"
+        self.flush()
 
     def flush(self) -> None:
         self._file.flush()
@@ -88,6 +92,8 @@ class ResultWriter:
                 dataset[at] = correction.apply(
                     np.concatenate([dataset[at], beyond[at]], -1), QUANTITIES[name].derivative
                 )
+                dataset.attrs.modify("corrected_receivers", min(start + size, len(dataset)))
+                self.flush()
         self._receivers.attrs["dispersion_corrected"] = True
 
     def close(self, status: str, **facts: Any) -> None:

@@ -35,9 +35,14 @@ class Clock:
     def times(self) -> Array:
         return self.start + self.interval * np.arange(self.samples)
 
-    def every(self, interval: float) -> range:
-        """The steps about `interval` apart."""
-        return range(0, self.last_step + 1, max(1, round(interval / self.step)))
+    def every(self, interval: float) -> list[int]:
+        """The steps nearest to the multiples of `interval`."""
+        if interval <= self.step:
+            return list(range(self.last_step + 1))
+        first, last = self.start / interval, (self.start + (self.last_step + 1) * self.step) / interval
+        multiples = np.arange(math.ceil(first - 1e-6), math.floor(last) + 1) * interval
+        steps = np.unique(np.round((multiples - self.start) / self.step).astype(int))
+        return steps[(steps >= 0) & (steps <= self.last_step)].tolist() or [self.last_step]
 
 
 def earliest_time(config: Config, signals: list[Signal]) -> float:
@@ -49,7 +54,8 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
             raise config.error(place, f"it begins at {signal.start:.6g} s, after the run's end at {end:.6g} s")
         if start != "auto" and start > signal.start:
             first, step, samples = signal.whole()
-            missed = np.abs(samples[: math.floor((start - first) / step) + 1]).max() / np.abs(samples).max()
+            earlier = np.append(samples[: math.floor((start - first) / step) + 1], signal.sample(start, step, 1))
+            missed = np.abs(earlier).max() / np.abs(samples).max()
             if missed > AT_REST:
                 raise config.error(
                     ("time", "start"),

@@ -34,15 +34,23 @@ def build_operator(
     def fill(piece: slice) -> None:
         for index in np.unique(kinds[piece]):
             chosen = piece.start + np.flatnonzero(kinds[piece] == index)
-            cells, real = members[chosen].ravel(), ~patches.padding[chosen].reshape(-1, 1)
+            cells, padding = members[chosen].ravel(), patches.padding[chosen].reshape(-1, 1)
             vp, vs, density = model.sample(cells)
-            density = density * real  # padding has neither mass nor stiffness
+            if padding.any():
+                density = density * ~padding  # so it has neither mass nor stiffness
             mass = geometry.jacobians(mesh, cells, model.degree)
-            mass *= density * weights
+            if mass.min() <= 0:
+                raise geometry.tangled(mesh, cells[mass.min(axis=1) <= 0][:1])
+            mass *= density
+            mass *= weights
             masses[chosen] = mass.reshape(len(chosen), *masses.shape[1:])
             moduli = list(elastic.moduli(vp, vs, density))
             block = _pack(integrand, present[index], mesh, cells, moduli, length, len(chosen))
-            coefficients[first_rows[chosen, None] + np.arange(block.shape[1])] = block
+            rows = first_rows[chosen[0]], first_rows[chosen[-1] + 1]
+            if rows[1] - rows[0] == len(chosen) * block.shape[1]:
+                coefficients[slice(*rows)] = block.reshape(-1, block.shape[2])
+            else:
+                coefficients[first_rows[chosen, None] + np.arange(block.shape[1])] = block
 
     size = max(1, geometry.POINTS_PER_PIECE // masses[0].size)
     in_pieces(fill, len(members), size)

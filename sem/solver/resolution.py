@@ -54,8 +54,8 @@ def refuse_unresolved(config: Config, domain: Domain, resolution: Resolution) ->
         corner = f"{resolution.frequency:.3g}"
         raise config.error(
             ("sources", resolution.source, "time_function"),
-            f"{resolution.share:.0%} of its energy lies above {corner} Hz, the highest frequency that the mesh resolves "
-            f"({domain.mesh.describe_cell(resolution.cell)} sets it). Use a finer mesh (elements "
+            f"{resolution.share:.0%} of its energy lies above {corner} Hz, the highest frequency that the mesh "
+            f"resolves ({domain.mesh.describe_cell(resolution.cell)} sets it). Use a finer mesh (elements "
             f"{resolution.needed / resolution.frequency:.2g} times smaller) or a higher degree; or filter, with "
             f"low_pass: {corner} on the source or under output; or set solver.allow_unresolved: true.",
         )

@@ -40,11 +40,14 @@ MOST_SAMPLES_PER_CHUNK = 2**24
 class Simulation:
     """Does all that comes before the first step, and refuses bad input on the way, the quickest checks first.
 
-    `mesh` stands in for the configuration's own. Unless `strict`, a source that is not resolved is only reported.
+    `mesh` stands in for the configuration's own. Unless `strict`, a run that makes little sense is not refused.
     """
 
     def __init__(self, config: Config, mesh: Mesh | None = None, *, strict: bool = True) -> None:
         began, self.config = time.perf_counter(), config
+        output = config.output
+        if strict and not (config.receivers or output.snapshots or output.peak_motion or output.energy_interval):
+            raise config.error(("receivers",), "nothing would be recorded; add receivers, or snapshots under output")
         self.signals, columns = list_signals(config)
         start = earliest_time(config, self.signals)
         self.names, self.positions, entries = list_receivers(config)
@@ -101,29 +104,30 @@ class Simulation:
     def run(self, *, overwrite: bool = False, progress: Callable[[int], None] = lambda steps: None) -> Result:
         """Step from rest. `progress` is told how many of `clock.steps` are done."""
         config, clock, began = self.config, self.clock, time.perf_counter()
-        files.check_free(config, overwrite)
         self.backend.set_momentum(np.zeros(0, int), np.zeros((0, config.dimension)))
         self.backend.prepare(self._stepping)
         with files.writing(config.output.file):
-            for path in files.output_paths(config):
-                path.unlink(missing_ok=True)
+            files.clear(config, overwrite)
             writer = ResultWriter(config, self._facts(), self.names, self.positions, clock.times)
+            seconds: dict[str, float] = {}
             try:
                 with ExitStack() as stack:
                     watchers, record = self._watchers(writer, stack), self._recorder(writer)
-                    writer.flush()
+                    writer.begin()
                     first_step = time.perf_counter()
+                    seconds["setup_seconds"] = self.setup_seconds + first_step - began
+                    stack.callback(lambda: seconds.update(loop_seconds=time.perf_counter() - first_step))
                     march(
                         self.backend, clock, self._amplitudes, self._stepping.longest_chunk, record, watchers, progress
                     )
-                    loop_seconds = time.perf_counter() - first_step
                 if clock.correction:
                     writer.correct(clock.correction)
             except BaseException as error:
                 with suppress(OSError, RuntimeError):  # the first error is the one to tell
-                    writer.close("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
+                    status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+                    writer.close(status, error=str(error), **seconds)
                 raise
-            writer.close("complete", loop_seconds=loop_seconds, setup_seconds=self.setup_seconds + first_step - began)
+            writer.close("complete", **seconds)
         return Result(writer.target)
 
     def _facts(self) -> dict[str, object]:

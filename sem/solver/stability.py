@@ -12,6 +12,7 @@ import numpy as np
 
 from sem.backends.interface import Backend, Probe
 from sem.config.schema import Config
+from sem.errors import RunError
 from sem.mesh.lattice import corner_points, flatten
 from sem.solver.problem import Problem
 
@@ -48,7 +49,7 @@ def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[flo
         raise config.error(
             ("time", "step"),
             f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which "
-            f"{problem.domain.mesh.describe_cell(limit.cell)} sets. Leave it out for the automatic {limit.automatic} s.",
+            f"{problem.domain.mesh.describe_cell(limit.cell)} sets. The automatic step is {limit.automatic} s.",
         )
     return given or limit.automatic, limit
 
@@ -73,6 +74,8 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         """(K u · M⁻¹ K u) / (u · K u), which lies below the largest eigenvalue; and a scale that keeps u near one."""
         backend.free_steps(1, 0.0)
         work, power = backend.products()()
+        if not work < 0 < power < math.inf:
+            raise RunError("no time step is stable: the stiffness is not positive, or overflows the precision")
         return -power / work, math.sqrt(power) / -work * float(roots.max())
 
     def refine(eigenvalue: float, scale: float, rounds: tuple[int, ...]) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
 from sem.mesh.box import box_mesh
 from sem.mesh.lattice import face_points, flatten, lattice
+from sem.mesh.mesh import Mesh
 from sem.solver.problem import Problem
 from sem.space import geometry
 from sem.space.location import Location, locate
@@ -83,8 +84,12 @@ def _slice_view(config: Config, index: int, problem: Problem) -> View:
         raise config.error(place, cause)
     grid = box_mesh(across.tolist(), np.maximum(counts, 1).astype(int).tolist())
     points = np.insert(grid.points, axis, getattr(series, names[axis]), axis=1)
+    cells = grid.cells
+    if axis < mesh.dimension - 1:
+        columns = points.reshape(int(max(counts[-1], 1)) + 1, -1, mesh.dimension)
+        cells = cells[~_fit_columns(mesh, columns).ravel()[cells].all(axis=1)]
     location = locate(mesh, points)
-    cells = grid.cells[~np.isin(grid.cells, location.outside).any(axis=1)]
+    cells = cells[~np.isin(cells, location.outside).any(axis=1)]
     if not len(cells):
         low, high = extents[axis]
         raise config.error((*place, names[axis]), f"the slice misses {mesh.name}, which spans {low:.6g} to {high:.6g}")
@@ -94,3 +99,27 @@ def _slice_view(config: Config, index: int, problem: Problem) -> View:
         np.searchsorted(kept, location.point[hits]), location.cell[hits], location.reference[hits], kept[:0]
     )
     return View(points[kept], cells, problem.interpolation(inside, len(kept)))
+
+
+def _fit_columns(mesh: Mesh, columns: Array) -> Array:
+    """Bring points [height, column, axis] above the ground down onto it, and those below the bottom up. Gives which."""
+
+    def inside(points: Array) -> Array:
+        found = np.ones(points.shape[:-1], bool)
+        found.flat[locate(mesh, points).outside] = False
+        return found
+
+    held = inside(columns)
+    moved = np.zeros_like(held)
+    for upwards in slice(None), slice(None, None, -1):
+        points, first = columns[upwards], held[upwards].argmax(axis=0)
+        short = np.flatnonzero(first)
+        good, bad = points[first[short], short], points[first[short] - 1, short]
+        for _ in range(10 if len(short) else 0):
+            middle = (good + bad) / 2
+            within = inside(middle)[:, None]
+            good, bad = np.where(within, middle, good), np.where(within, bad, middle)
+        beyond = np.arange(len(points))[:, None] < first[short]
+        points[:, short] = np.where(beyond[..., None], good, points[:, short])
+        moved[upwards][:, short] |= beyond
+    return moved

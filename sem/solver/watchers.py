@@ -36,10 +36,10 @@ class SnapshotWatcher:
         view: View,
         scales: Scales,
         quantities: tuple[str, ...],
-        shots: range,
+        shots: list[int],
         writer: SnapshotWriter,
     ) -> None:
-        self._backend, self._scales, self._shots, self._writer = backend, scales, shots, writer
+        self._backend, self._scales, self._shots, self._writer = backend, scales, set(shots), writer
         self._rates = [name for name in quantities if name != "displacement"]
         self.steps = {*shots, *(step + 1 for step in shots if self._rates)}
         self._displacement = self._increment = None
@@ -71,15 +71,18 @@ class SnapshotWatcher:
 class EnergyWatcher:
     """The energy that the scheme conserves exactly. It belongs half a step before the step that gives it."""
 
-    def __init__(self, problem: Problem, backend: Backend, scales: Scales, steps: range, writer: ResultWriter) -> None:
-        self._backend, self._factor, self.steps, self._writer = backend, scales.factor, steps, writer
+    def __init__(
+        self, problem: Problem, backend: Backend, scales: Scales, steps: list[int], writer: ResultWriter
+    ) -> None:
+        self._backend, self._factor, self._writer = backend, scales.factor, writer
+        self.steps = {step: index for index, step in enumerate(steps)}
         self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
 
     def look(self, step: int) -> Later:
         of_momentum, of_force = self._backend.products(), self._backend.products(of_force=True)
 
         def write() -> None:
-            at, (work, power) = self.steps.index(step), of_force()
+            at, (work, power) = self.steps[step], of_force()
             self._writer.put("energy/kinetic", self._joules * self._factor * of_momentum()[1], at)
             self._writer.put("energy/potential", self._joules * (self._factor * power - work), at)
 

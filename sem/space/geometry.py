@@ -27,6 +27,11 @@ def _interpolation(dimension: int, order: int, degree: int, slope_axis: int | No
     return tensor_basis(order, grid_points(dimension, degree), slope_axis).T.copy()
 
 
+def _apply(values: Array, matrix: Array) -> Array:
+    """`values @ matrix` as one large product, which is far quicker than a stack of them."""
+    return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:-1], matrix.shape[1])
+
+
 def _relative(mesh: Mesh, cells: Cells) -> tuple[Array, Array]:
     """[direction, cell, point] from each cell's first point, and that point."""
     points = mesh.points.take(mesh.cells[cells], axis=0).transpose(2, 0, 1)
@@ -41,7 +46,7 @@ def _corners(mesh: Mesh, cells: Cells) -> Array:
 def positions(mesh: Mesh, cells: Cells, degree: int) -> Array:
     """[direction, cell, grid point]."""
     relative, origin = _relative(mesh, cells)
-    result = relative @ _interpolation(mesh.dimension, mesh.order, degree)
+    result = _apply(relative, _interpolation(mesh.dimension, mesh.order, degree))
     result += origin
     return result
 
@@ -49,7 +54,9 @@ def positions(mesh: Mesh, cells: Cells, degree: int) -> Array:
 def tangents(mesh: Mesh, cells: Cells, degree: int) -> list[Array]:
     """[reference axis][direction, cell, grid point]."""
     relative = _relative(mesh, cells)[0]
-    return [relative @ _interpolation(mesh.dimension, mesh.order, degree, axis) for axis in range(mesh.dimension)]
+    return [
+        _apply(relative, _interpolation(mesh.dimension, mesh.order, degree, axis)) for axis in range(mesh.dimension)
+    ]
 
 
 def tangents_at(mesh: Mesh, cells: Array, reference: Array) -> Array:
@@ -87,23 +94,29 @@ def bulges(mesh: Mesh, cells: Cells) -> Array:
 
 def unmirror(mesh: Mesh, degree: int) -> tuple[Mesh, int]:
     """Renumber left-handed cells and count them. Refuse cells that are of both hands, or of none."""
+    # Corners settle nearly every straight cell, and the mass matrix looks at all grid points later.
+    degree = 1 if mesh.order == 1 else degree
 
     def handedness(piece: slice) -> Array:
-        values = jacobians(mesh, piece, degree)
-        low, high = values.min(axis=1), values.max(axis=1)
+        values = jacobians(mesh, piece, degree).T.copy()
+        low, high = values.min(axis=0), values.max(axis=0)
         flat = 1e-9 * np.maximum(high, -low)
         return (low > flat).astype(np.int8) - (high < -flat)
 
-    size = POINTS_PER_PIECE // (degree + 1) ** mesh.dimension
+    size = min(4096, POINTS_PER_PIECE // (degree + 1) ** mesh.dimension)
     hands = np.concatenate(in_pieces(handedness, len(mesh.cells), size))
-    if len(tangled := np.flatnonzero(hands == 0)):
-        others = f", as are {len(tangled) - 1} more" if len(tangled) > 1 else ""
-        raise InputError(
-            f"{mesh.name}: {mesh.describe_cell(tangled[0])} is tangled or flat{others}: its Jacobian vanishes or "
-            "changes sign. Smooth the mesh there, or check the order of its nodes."
-        )
+    if not hands.all():
+        raise tangled(mesh, np.flatnonzero(hands == 0))
     mirrored = hands < 0
     if mirrored.any():
         turned = mesh.cells[:, mirror(mesh.dimension, mesh.order + 1)]
         mesh = replace(mesh, cells=np.where(mirrored[:, None], turned, mesh.cells))
     return mesh, int(mirrored.sum())
+
+
+def tangled(mesh: Mesh, cells: Array) -> InputError:
+    others = f", as are {len(cells) - 1} more" if len(cells) > 1 else ""
+    return InputError(
+        f"{mesh.name}: {mesh.describe_cell(cells[0])} is tangled or flat{others}: its Jacobian vanishes or changes "
+        "sign. Smooth the mesh there, or check the order of its nodes."
+    )

@@ -54,6 +54,8 @@ class Stream(contextlib.nullcontext):
 
 
 class Kernel:
+    local_size_bytes = 0
+
     def __init__(self, function):
         self.function = function
 
@@ -73,7 +75,7 @@ class Kernel:
 def raw_module(code, options):
     first, rest = code.split("\n", 1)
     launchers = "".join(
-        f'extern "C" int run_{name}(int b, int t, int s, void** v, int* n) {{ return launch({name}, b, t, s, v, n); }}\n'
+        f'extern "C" int run_{name}(int b, int t, int s, void** v, int* n) {{ return launch({name}, b,t,s,v,n); }}\n'
         for name in re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", code)
     )
     text = f'{first}\n#include "{Path(__file__).with_name("cuda_on_host.h")}"\n{rest}{launchers}'

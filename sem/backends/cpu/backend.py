@@ -3,6 +3,7 @@
 import platform
 import timeit
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -71,7 +72,6 @@ class CpuBackend:
         upcoming = np.zeros((count, skeleton.upcoming_length(integrand, width)), np.int32)
         line_shift = skeleton.nodes_per_line(integrand).bit_length() - 1
         _list_lines(ibool.reshape(count, -1), line_shift, np.full((shape[0] >> line_shift) + 1, -2, np.int32), upcoming)
-        values = integrand.points * integrand.components * integrand.dimension
         self._arrays = skeleton.PatchArrays(
             self._u,
             self._q,
@@ -83,7 +83,7 @@ class CpuBackend:
             operator.inverse_mass,
             integrand.column_table(),
             upcoming,
-            aligned_zeros((len(self._team_starts) - 1, values, width), self._dtype),
+            aligned_zeros((len(self._team_starts) - 1, skeleton.work_length(integrand), width), self._dtype),
         )
         self._addresses = np.array([array.ctypes.data for array in self._arrays], np.int64)
         nothing, nowhere = csr_array((0, 0)), np.zeros(0, np.int64)
@@ -152,10 +152,10 @@ class CpuBackend:
         numbering, components, tracked = self._numbering, self._components, len(stepping.peak_nodes)
         damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)
         previous = np.zeros((len(damping), 2, components), self._dtype)
-        counts = numbering.node_count - numbering.skin_start, stepping.receivers.matrix.shape[0], tracked
-        teams = len(self._team_starts) - 1
+        plain, skin = numbering.damped_start - numbering.skin_start, numbering.node_count - numbering.skin_start
+        spans = (0, plain), (0, stepping.receivers.matrix.shape[0]), (0, tracked), (plain, skin)
         return (
-            np.array([self._team_starts, *(np.arange(teams + 1) * count // teams for count in counts)]),
+            np.array([self._team_starts, *(np.linspace(*span, len(self._team_starts), dtype=int) for span in spans)]),
             loop.Skin(numbering.skin_start, self._ghost_starts, damping, previous),
             self._rows(stepping.sources),
             stepping.source_nodes.astype(np.int64),
@@ -179,7 +179,7 @@ class CpuBackend:
 
 def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array:
     """Point each team at ghosts of the skin nodes that earlier teams touch. Gives each skin node's first ghost."""
-    teams = [ibool[start:stop].ravel() for start, stop in zip(team_starts[:-1], team_starts[1:], strict=True)]
+    teams = [ibool[start:stop].ravel() for start, stop in pairwise(team_starts)]
     places = [np.flatnonzero(nodes >= numbering.skin_start) for nodes in teams]
     users = np.zeros(numbering.node_count - numbering.skin_start, np.int64)
     copies = []

@@ -52,29 +52,45 @@ def _call_team(typing: Any, function: Any, addresses: Any, factor: Any, team: An
     return numba.void(numba.int64, numba.int64, numba.float64, numba.int64, numba.int64, numba.int64), generate
 
 
-@compiled
-def _advance_skin(skin: Skin, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int) -> None:
-    first_damped, components = len(skin.ghost_starts) - 1 - len(skin.damping), skin.damping.shape[1]
+def _advance_nodes(
+    skin: Skin, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int, components: int
+) -> None:
+    ghost_starts, damping, previous = skin.ghost_starts, skin.damping, skin.previous
+    first_damped = len(ghost_starts) - 1 - len(damping)
     for n in range(start, stop):
-        node = skin.first + n
-        for ghost in range(skin.ghost_starts[n], skin.ghost_starts[n + 1]):
+        node = np.uint64(skin.first + n)
+        ghosts = range(np.uint64(ghost_starts[n]), np.uint64(ghost_starts[n + 1]))
+        for ghost in ghosts:
             for c in range(components):
                 q[node, c] += q[ghost, c]
                 q[ghost, c] = 0
         if n >= first_damped:
-            at = n - first_damped
+            at = np.uint64(n - first_damped)
             for c in range(components):
-                skin.previous[at, 1, c] = q[node, c] + skin.previous[at, 0, c]
+                previous[at, 1, c] = q[node, c] + previous[at, 0, c]
             for c in range(components):
-                value = -skin.previous[at, 0, c]
+                value = -previous[at, 0, c]
                 for other in range(components):
-                    value += skin.damping[at, c, other] * skin.previous[at, 1, other]
-                q[node, c] = skin.previous[at, 0, c] = value
+                    value += damping[at, c, other] * previous[at, 1, other]
+                q[node, c] = previous[at, 0, c] = value
+        scale = u.dtype.type(factor) * inverse_mass[node]
         for c in range(components):
-            u[node, c] += factor * inverse_mass[node] * q[node, c]
-        for ghost in range(skin.ghost_starts[n], skin.ghost_starts[n + 1]):
+            u[node, c] += scale * q[node, c]
+        for ghost in ghosts:
             for c in range(components):
                 u[ghost, c] = u[node, c]
+
+
+_advance_inlined = compiled(_advance_nodes, forceinline=True)
+
+
+@compiled
+def _advance_skin(skin: Skin, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int) -> None:
+    """With a constant count of components, the loops over them unroll."""
+    if skin.damping.shape[1] == 3:
+        _advance_inlined(skin, inverse_mass, u, q, factor, start, stop, np.int64(3))
+    else:
+        _advance_inlined(skin, inverse_mass, u, q, factor, start, stop, np.int64(2))
 
 
 @compiled
@@ -131,7 +147,7 @@ def _run(
     amplitudes: Array,
     samples: Array,
 ) -> None:
-    """`shares` holds where each thread starts among the patches, the skin, the receivers and the peak nodes."""
+    """`shares` holds where each thread starts among the patches, plain skin, receivers, peak nodes and damped skin."""
     teams = shares.shape[1] - 1
     for step in range(len(amplitudes)):
         _inject(sources, source_nodes, amplitudes[step], q, samples.shape[2])
@@ -145,6 +161,7 @@ def _run(
                     _call_team(function, addresses, factor, team, start, stop)
                 elif phase == 1:
                     _advance_skin(skin, inverse_mass, u, q, factor, start, stop)
+                    _advance_skin(skin, inverse_mass, u, q, factor, shares[4, team], shares[4, team + 1])
                 else:
                     sample(receivers, displacement_rows, u, q, out, start, stop)
                     _track(peaks, inverse_mass, u, q, factor, shares[3, team], shares[3, team + 1])

@@ -40,6 +40,12 @@ class PatchArrays(NamedTuple):
     """[team, grid point, component, axis, lane]."""
 
 
+def work_length(integrand: Integrand) -> int:
+    """Vectors of scratch per team. Most are a gap: the processor's prefetcher runs on past the end of a strided
+    sweep, and would steal the next thread's lines."""
+    return 4 * integrand.points * integrand.components * integrand.dimension + 1024
+
+
 def prefetch_turns(integrand: Integrand) -> int:
     """How often a patch pauses to prefetch: once per line along the first axes, and at each point of a column."""
     return (2 * (integrand.dimension - 1) + integrand.size) * integrand.size ** (integrand.dimension - 1)
@@ -108,7 +114,7 @@ class _Emitter:
         self.size, self.last = integrand.size, integrand.dimension - 1
         self.components, self.per_point = range(integrand.components), integrand.components * integrand.dimension
         self.lines = self.size**self.last
-        self.work = vectors.at(self.data["work"], vectors.vector, team, integrand.points * self.per_point)
+        self.work = vectors.at(self.data["work"], vectors.vector, team, work_length(integrand))
         self.ibool = vectors.at(self.data["ibool"], INT32, patch, integrand.points * vectors.width)
         self.first_row, self.next_row = (self._integer("first_rows", shift) for shift in (0, 1))
         self.inner_start, self.inner_end = (self._integer("inner_starts", shift) for shift in (0, 1))

@@ -9,13 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array, offsets
-from sem.backends.cuda.runtime import Queue, phase, structure
-from sem.backends.cuda.source import TUNING, Block, Limits, choose_lanes, kernel_source
+from sem.backends.cuda.runtime import Queue, compile_module, phase, structure
+from sem.backends.cuda.source import TUNING, Block, Limits, choose_lanes, node_source
 from sem.backends.cuda.tables import build_tables, colour_patches, skin_shares
 from sem.backends.interface import Operator, Pending, Probe, Stepping
 
 THREADS = 256
-NAMES = "advance_patches", "advance_skin", "exchange", "track_peaks", "guard", "products", "scale_field", "place_values"
+HARMLESS_SPILL = 24  # bytes per thread
+NAMES = "advance_skin", "exchange", "track_peaks", "guard", "products", "scale_field", "place_values"
 
 
 class CudaDevice:
@@ -76,6 +77,17 @@ class _Rows:
 _NO_ROWS = _Rows((0, 0, 0), 0)
 
 
+def _patch_kernel(block: Block, assembly: str) -> tuple[Any, int]:
+    """The kernel that keeps most blocks on a multiprocessor without spilling its registers, and that number."""
+    for resident in range(TUNING.get("blocks") or block.most_resident, 0, -1):
+        kernel = compile_module(block.source(assembly, resident)).get_function("advance_patches")
+        # One block alone hides no waiting, so a second is worth some spills.
+        if kernel.local_size_bytes <= (HARMLESS_SPILL if resident > 2 else 8 * HARMLESS_SPILL) or "blocks" in TUNING:
+            break
+    kernel.max_dynamic_shared_size_bytes = block.shared_bytes
+    return kernel, resident
+
+
 class CudaBackend:
     def __init__(self, operator: Operator, assembly: str, limits: Limits) -> None:
         integrand, numbering = operator.integrand, operator.numbering
@@ -86,11 +98,11 @@ class CudaBackend:
         lanes = operator.patches.members.shape[1]
         self._block = block = Block(integrand, lanes, tables.most_inner, tables.most_skin, tables.most_nodes, limits)
         self._shape = block.threads, block.shared_bytes
-        self._ahead = TUNING.get("ahead", limits.multiprocessors * block.resident)
         with phase("compiling its kernels"):
-            module = cupy.RawModule(code=kernel_source(block, assembly), options=("--std=c++17",))
+            module = compile_module(node_source(integrand, assembly))
             self._kernels = {name: module.get_function(name) for name in NAMES}
-            self._kernels["advance_patches"].max_dynamic_shared_size_bytes = block.shared_bytes
+            self._kernels["advance_patches"], self._resident = _patch_kernel(block, assembly)
+        self._ahead = limits.multiprocessors * self._resident
 
         colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(tables.descriptors), int)
         shares = skin_shares(tables, numbering) if assembly == "segmented" else (np.zeros(0, np.uint32),) * 2
@@ -103,7 +115,9 @@ class CudaBackend:
             self._shares = [queue.upload(array) for array in shares]
             indices = operator.coefficients, integrand.column_table(), tables.skin_nodes, tables.packed(block.node_room)
             self._constants = [queue.upload(array) for array in indices]
-            descriptors = queue.upload(tables.descriptors[np.argsort(colours, kind="stable")])
+            descriptors = queue.upload(
+                tables.descriptors[np.argsort(colours, kind="stable")].view(np.uint8).reshape(len(colours), -1)
+            )
             self._launches = [descriptors[start:stop] for start, stop in pairwise(offsets(np.bincount(colours)))]
             self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
             self._flag = queue.zeros(1, np.int32)

@@ -33,6 +33,10 @@ def phase(name: str) -> Iterator[None]:
         raise RunError(f"the GPU failed while {name}: {error}") from error
 
 
+def compile_module(source: str) -> Any:
+    return cupy.RawModule(code=source, options=("--std=c++17",))
+
+
 def structure(*fields: Any) -> Array:
     """A C struct of 64-bit integers and device pointers, to pass by value."""
     values = tuple(field if isinstance(field, int) else field.data.ptr for field in fields)

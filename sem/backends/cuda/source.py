@@ -80,19 +80,21 @@ class Block:
         return words * np.dtype(self.integrand.precision).itemsize
 
     @property
-    def resident(self) -> int:
-        """How many blocks should share a multiprocessor: as many as leave each thread the registers it needs."""
+    def most_resident(self) -> int:
+        """How many blocks could share a multiprocessor, if each thread needed only registers for its column."""
         integrand, limits = self.integrand, self.limits
         words = np.dtype(integrand.precision).itemsize // 4
-        registers = min(255, words * (24 + integrand.size * 3 * integrand.dimension))
+        registers = round_up(min(248, words * (8 + integrand.size * 3 * integrand.components)), 8)
+        warps = 4 * (limits.registers_per_multiprocessor // (4 * 32 * registers))  # each quarter has its own registers
         fits = (
             limits.shared_per_multiprocessor // (self.shared_bytes + 1024),
             limits.threads_per_multiprocessor // self.threads,
-            limits.registers_per_multiprocessor // (self.threads * round_up(registers, 8)),
+            32 * warps // self.threads,
         )
-        return TUNING.get("blocks") or max(1, min(fits))
+        return max(1, min(fits))
 
-    def source(self) -> str:
+    def source(self, assembly: str, resident: int) -> str:
+        """CuPy keys its disk cache on this whole text, so the cache is never stale."""
         integrand = self.integrand
         words = np.dtype(integrand.precision).itemsize // 4
         slab_fits = words * integrand.size ** (integrand.dimension - 1) <= 64
@@ -101,7 +103,7 @@ class Block:
             "SIZE": integrand.size,
             "LANES": self.lanes,
             "THREADS": self.threads,
-            "BLOCKS": self.resident,
+            "BLOCKS": resident,
             "SLAB_PITCH": self.slab_pitch,
             "SLAB_UNROLL": TUNING.get("unroll") or (integrand.size if slab_fits else 1),
             "NODE_ROOM": self.node_room,
@@ -110,7 +112,7 @@ class Block:
             "SKIN_ROUNDS": max(1, -(-self.most_skin // self.threads)),
             "ALIGNMENT": ALIGNMENT,
             "KINDS": len(integrand.kinds),
-            "PREFETCH": TUNING.get("prefetch", 3),
+            "PREFETCH": TUNING.get("prefetch", int(assembly == "coloring")),
             "EARLY_BYTES": TUNING.get("early", 80),
         }
         lists = {
@@ -121,6 +123,7 @@ class Block:
         }
         return "".join(
             [
+                _preamble(integrand, assembly),
                 *(f"constexpr int {name} = {value};\n" for name, value in sizes.items()),
                 *(f"#define {name} {{{', '.join(map(repr, values))}}}\n" for name, values in lists.items()),
                 integrand_text(integrand),
@@ -129,20 +132,16 @@ class Block:
         )
 
 
-def kernel_source(block: Block, assembly: str) -> str:
-    """All kernels of a run. CuPy keys its disk cache on this whole text, so the cache is never stale."""
-    integrand = block.integrand
-    return "".join(
-        [
-            f"typedef {'float' if integrand.precision == 'float32' else 'double'} real;\n",
-            f"#define BULK {TUNING.get('bulk', 1)}\n",
-            f"enum {{ {', '.join(STRATEGIES).upper()} }};\n",
-            f"constexpr int ASSEMBLY = {assembly.upper()}, COMPONENTS = {integrand.components};\n",
-            _skeleton("device.cuh"),
-            block.source(),
-            _skeleton("nodes.cu"),
-        ]
-    )
+def node_source(integrand: Integrand, assembly: str) -> str:
+    return _preamble(integrand, assembly) + _skeleton("nodes.cu")
+
+
+def _preamble(integrand: Integrand, assembly: str) -> str:
+    return (
+        f"typedef {'float' if integrand.precision == 'float32' else 'double'} real;\n"
+        f"enum {{ {', '.join(STRATEGIES).upper()} }};\n"
+        f"constexpr int ASSEMBLY = {assembly.upper()}, COMPONENTS = {integrand.components};\n"
+    ) + _skeleton("device.cuh")
 
 
 def _skeleton(name: str) -> str:

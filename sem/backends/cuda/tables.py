@@ -11,11 +11,24 @@ from sem.compiling import compiled
 from sem.mesh.lattice import corner_points
 from sem.space.numbering import ALIGNMENT, Numbering, entity_sizes, spread, visiting_order
 
+PATCH = np.dtype(
+    [
+        ("inner_start", "i4"),
+        ("inner_count", "i4"),
+        ("skin_start", "u4"),
+        ("skin_count", "i4"),
+        ("first_row", "i8"),
+        ("table", "i4"),
+        ("rows", "u2"),
+        ("kind", "u2"),
+    ]
+)
+"""`Patch` in the kernel."""
+
 
 @dataclass(frozen=True, eq=False)
 class Tables:
     descriptors: Array
-    """[patch, field of `Patch` in the kernel]."""
     skin_nodes: Array
     """Each patch's skin, one after the other."""
     local_nodes: Array
@@ -23,11 +36,11 @@ class Tables:
 
     @property
     def most_inner(self) -> int:
-        return int(self.descriptors[:, 1].max())
+        return int(self.descriptors["inner_count"].max())
 
     @property
     def most_skin(self) -> int:
-        return int(self.descriptors[:, 3].max())
+        return int(self.descriptors["skin_count"].max())
 
     @property
     def most_nodes(self) -> int:
@@ -85,12 +98,12 @@ def build_tables(operator: Operator) -> Tables:
         offsets(skin_counts)[:-1],
         skin_counts,
         operator.first_rows[:-1],
-        np.diff(operator.first_rows),
         table,
+        np.diff(operator.first_rows),
         operator.kinds,
     )
     local_nodes = local_nodes.swapaxes(1, 2).astype(np.int16, order="C").reshape(len(distinct), -1)
-    return Tables(np.column_stack(fields).astype(np.uint32), skin_nodes, local_nodes)
+    return Tables(np.rec.fromarrays(list(fields), PATCH), skin_nodes, local_nodes)
 
 
 def colour_patches(operator: Operator) -> Array:
