@@ -40,12 +40,6 @@ __device__ __forceinline__ void prefetch(const Value* from, int count) {
 #endif
 }
 
-__device__ __forceinline__ void prefetch_one(const real* value) {
-#ifdef __CUDA_ARCH__
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(value));
-#endif
-}
-
 __device__ __forceinline__ offset thread_number() { return (offset)blockIdx.x * blockDim.x + threadIdx.x; }
 
 template <class Value>

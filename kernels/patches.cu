@@ -6,7 +6,7 @@
 
 constexpr int SLAB_POINTS = DIMENSION == 3 ? SIZE * SIZE : SIZE;
 constexpr int COLUMNS = SLAB_POINTS * LANES, SLABS = COMPONENTS * SIZE * LANES;
-constexpr int WARPS = THREADS / 32, WORD = 16 / sizeof(real);
+constexpr int WORD = 16 / sizeof(real);
 
 struct alignas(16) Patch {
   int inner_start, inner_count;
@@ -99,7 +99,7 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
       pointwise[k][n] = __ldcs(coefficients + UNIFORM * LANES + (n * SIZE + k) * COLUMNS + column);
   };
   // What fits in registers is loaded before the barrier, so that the wait hides its latency.
-  constexpr bool EARLY = POINTWISE * SIZE * sizeof(real) <= EARLY_BYTES;
+  constexpr bool EARLY = POINTWISE * SIZE * sizeof(real) <= 80;
 #pragma unroll
   for (int n = 0; n < UNIFORM; n++) uniform[n] = __ldg(coefficients + n * LANES + column % LANES);
 #pragma unroll
@@ -135,20 +135,16 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 }
 
 // Memory works while the block computes: it brings what this patch needs last, and what a later patch needs first.
-__device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
-                                                 unsigned later) {
-  const int warp = threadIdx.x / 32;
-  if (warp == 0) prefetch(arrays.coefficients + own.first_row * LANES, own.rows * LANES);
-  if (warp == 1 % WARPS) prefetch(arrays.inverse_mass + own.inner_start, own.inner_count);
+__device__ __forceinline__ void prefetch_nodes(const Arrays& arrays, const Patch* patches, const Patch& own,
+                                               unsigned later) {
+  prefetch(arrays.inverse_mass + own.inner_start, own.inner_count);
 #pragma unroll
-  for (int c = 0; c < COMPONENTS; c++)
-    if (warp == (3 + c) % WARPS) prefetch(arrays.q + c * arrays.pitch + own.inner_start, own.inner_count);
+  for (int c = 0; c < COMPONENTS; c++) prefetch(arrays.q + c * arrays.pitch + own.inner_start, own.inner_count);
   if (later >= gridDim.x) return;
   const Patch next = patches[later];
-  if (warp == 2 % WARPS) prefetch(arrays.skin_nodes + next.skin_start, next.skin_count);
+  prefetch(arrays.skin_nodes + next.skin_start, next.skin_count);
 #pragma unroll
-  for (int c = 0; c < COMPONENTS; c++)
-    if (warp == (3 + c) % WARPS) prefetch(arrays.u + c * arrays.pitch + next.inner_start, next.inner_count);
+  for (int c = 0; c < COMPONENTS; c++) prefetch(arrays.u + c * arrays.pitch + next.inner_start, next.inner_count);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
@@ -183,13 +179,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
       for (int c = 0; c < COMPONENTS; c++)
         start_copy<sizeof(real)>(nodal + c * NODE_ROOM + skin_base + r * THREADS + thread,
                                  arrays.u + c * arrays.pitch + skin[r]);
-  prefetch_streams(arrays, patches, patch, blockIdx.x + ahead);
-  if (PREFETCH & 1)
-#pragma unroll
-    for (int r = 0; r < SKIN_ROUNDS; r++)
-      if (r * THREADS + thread < patch.skin_count)
-#pragma unroll
-        for (int c = 0; c < COMPONENTS; c++) prefetch_one(arrays.q + c * arrays.pitch + skin[r]);
+  const bool last_warp = thread >= THREADS - 32;  // it has the least to do
+  if (last_warp) prefetch(arrays.coefficients + patch.first_row * LANES, patch.rows * LANES);
   await_copies();
   __syncthreads();
 
@@ -205,6 +196,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     }
   }
   __syncthreads();
+  if (last_warp) prefetch_nodes(arrays, patches, patch, blockIdx.x + ahead);
   for_own_slabs([&](int at) { differentiate_slab(first + at, second + at); });
   column_fluxes(arrays, patch, column, first, second, along);
   __syncthreads();

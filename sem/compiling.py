@@ -39,6 +39,7 @@ def compiled(function: Callable[..., Any], *, variant: str = "", signature: Any 
         try:
             if signature is not None:
                 return numba.cfunc(signature, **options)(function)
-            return numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+            options |= {"nogil": True, "no_cfunc_wrapper": True}
+            return numba.njit(**options)(function)
         finally:
             settings.CACHE_DIR = chosen

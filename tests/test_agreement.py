@@ -29,8 +29,9 @@ def outputs(settings, mesh, path):
 
 def everything(mesh, solver, emulated=False):
     settings = config(mesh.dimension, solver, boundaries={"xmin": "rigid"}, time={"end": 0.1 if emulated else 1.0})
-    # About seven points per shortest wavelength, as in a real run.
-    settings["sources"][0]["time_function"]["frequency"] = 0.4 * len(mesh.cells) ** (1 / mesh.dimension)
+    # About five points per shortest wavelength, as in a real run. Rounding noise in float32 accelerations grows as
+    # the square of any finer sampling.
+    settings["sources"][0]["time_function"]["frequency"] = 0.53 * len(mesh.cells) ** (1 / mesh.dimension)
     settings["output"] = {
         "quantities": QUANTITIES,
         "energy_interval": 0.1,
@@ -51,7 +52,15 @@ def check_agreement(dimension, precision, solver, mesh, tmp_path, emulated=False
     for name in QUANTITIES:
         pairs = zip(found[f"receivers/{name}"], expected[f"receivers/{name}"], strict=True)
         misfits[f"receivers/{name}"] = max(misfit(a, b) for a, b in pairs)
-    print(dimension, precision, solver, f"{max(misfits.values()):.1e}", max(misfits, key=misfits.get))
+    print(
+        dimension,
+        precision,
+        solver,
+        *(f"{misfits[f'receivers/{name}']:.1e}" for name in QUANTITIES),
+        "worst",
+        f"{max(misfits.values()):.1e}",
+        max(misfits, key=misfits.get),
+    )
     assert len(misfits) > 15
     assert max(misfits.values()) < {"float32": 1e-4, "float64": 1e-11}[precision], misfits
 

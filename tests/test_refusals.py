@@ -52,7 +52,6 @@ def source(**changes):
         ({"mesh": {"box": {"x": [0, 1], "z": [0, 1]}, "elements": [1, 1]}}, "a Mesh was passed as well"),
         ({"output": {"snapshots": [{"type": "volume", "interval": 1}]}}, "give output.file"),
         ({"output": {"file": "no.h5", "snapshots": [{"type": "slice", "z": -5, "interval": 1}]}}, "the slice misses"),
-        ({"receivers": []}, "nothing would be recorded"),
     ],
 )
 def test_refusal(changes, message):

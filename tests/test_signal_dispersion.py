@@ -6,7 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import erfc, jv, wofz
 
-from sem.signal.dispersion import TraceCorrection, correction_helps, source_margin, warp_source
+from sem.signal.dispersion import (
+    WIDEST_BAND,
+    TraceCorrection,
+    correction_helps,
+    look_ahead,
+    source_band,
+    source_margin,
+    warp_source,
+)
 from sem.signal.resampling import Resampler
 
 STEP = 0.004
@@ -56,14 +64,23 @@ def leapfrog(force):
     return np.moveaxis(record, 0, -1)
 
 
-def corrected_run(source, samples, ratio, precision=np.float64, filtered=True):
-    correction = TraceCorrection(samples, ratio * STEP, STEP)
-    resampler = Resampler(STEP, ratio * STEP)
-    steps = resampler.inputs_needed(correction.padded)
-    force = warp_source(source(np.arange(steps + source_margin(steps)) * STEP).astype(precision), STEP)
+def correct(traces, samples, derivative=0, band=WIDEST_BAND):
+    return TraceCorrection(samples, derivative, band).push(traces[..., : padded(samples)])
+
+
+def padded(samples):
+    return samples + look_ahead(samples)
+
+
+def corrected_run(source, samples, ratio, precision=np.float64, narrowed=False):
+    series = source(np.arange(2 * ratio * samples + 1000) * STEP)
+    band = source_band(series) if narrowed else np.inf
+    resamplers = [Resampler(STEP, ratio * STEP, band=band / (2 * np.pi * STEP)) for _ in range(3)]
+    count = resamplers[0].inputs_needed(samples)
+    steps = padded(count)
+    force = warp_source(series[: steps + source_margin(steps)].astype(precision))
     record = leapfrog(force[:steps].astype(np.float64)).astype(precision)
-    traces = (resampler.push(record) if filtered else record[..., ::ratio])[..., : correction.padded]
-    return np.array([correction.apply(traces[derivative], derivative) for derivative in range(3)])
+    return np.array([resamplers[n].push(correct(record[n], count, n, band))[..., :samples] for n in range(3)])
 
 
 def worst_error(result, truth):
@@ -72,18 +89,19 @@ def worst_error(result, truth):
 
 @pytest.mark.parametrize("kind", ["ricker", "step"])
 @pytest.mark.parametrize(
-    ("samples", "ratio", "filtered", "tolerance"),
+    ("samples", "ratio", "narrowed", "tolerance"),
     [
-        (100, 1, True, 2e-9),
-        (4000, 1, True, 2e-9),
-        (600, 2, False, 1e-7),
-        (500, 2.37, True, 2e-5),
-        (900, 0.4, True, 2e-5),
+        (100, 1, False, 2e-9),
+        (4000, 1, False, 2e-9),
+        (4000, 1, True, 1e-6),
+        (500, 2.37, False, 2e-5),
+        (900, 0.4, False, 2e-5),
+        (500, 2.37, True, 1e-4),
     ],
 )
-def test_corrected_oscillators_match_their_exact_responses(kind, samples, ratio, filtered, tolerance):
+def test_corrected_oscillators_match_their_exact_responses(kind, samples, ratio, narrowed, tolerance):
     source, exact = pulse(kind, 7 * STEP)
-    result = corrected_run(source, samples, ratio, filtered=filtered)
+    result = corrected_run(source, samples, ratio, narrowed=narrowed)
     assert worst_error(result, exact(np.arange(samples) * ratio * STEP)) < tolerance
 
 
@@ -118,72 +136,69 @@ def swelling_wave(count, frequency):
 @pytest.mark.parametrize("frequency", [0, 0.05, 2 * np.pi / 10])
 def test_source_margin_makes_the_injected_steps_independent_of_the_end(steps, frequency):
     source = swelling_wave(2 * steps + 1000, frequency)
-    short = warp_source(source[: steps + source_margin(steps)], STEP)
-    assert np.abs(short[:steps] - warp_source(source, STEP)[:steps]).max() < 1e-8
+    short = warp_source(source[: steps + source_margin(steps)])
+    assert np.abs(short[:steps] - warp_source(source)[:steps]).max() < 1e-8
 
 
 def test_step_source_stays_at_one_to_its_last_sample():
     source, _ = pulse("step", 7 * STEP)
-    assert np.abs(warp_source(source(np.arange(600) * STEP), STEP)[150:] - 1).max() < 1e-9
+    assert np.abs(warp_source(source(np.arange(600) * STEP))[150:] - 1).max() < 1e-9
 
 
 def test_trace_correction_equals_the_bessel_series():
-    trace = swelling_wave(TraceCorrection(200, STEP, STEP).padded, 0.3)
+    trace = swelling_wave(padded(200), 0.3)
     orders, times = 2 * np.arange(len(trace)), 2 * np.arange(1, 200)[:, None]
     series = (2 * orders / times * jv(orders, times)) @ trace
-    assert np.abs(TraceCorrection(200, STEP, STEP).apply(trace, 0)[1:] - series).max() < 1e-8
+    assert np.abs(correct(trace, 200)[1:] - series).max() < 1e-8
 
 
-@given(st.integers(100, 3000), st.floats(0.5, 40), st.floats(0, 0.8))
-def test_end_of_the_record_does_not_depend_on_what_follows(samples, ratio, share_of_nyquist):
-    short, long = (TraceCorrection(count, ratio * STEP, STEP) for count in (samples, 2 * samples))
-    trace = swelling_wave(long.padded, share_of_nyquist * np.pi * min(1, ratio / 2))
-    assert np.abs(short.apply(trace[: short.padded], 0) - long.apply(trace, 0)[:samples]).max() < 2e-6
+@given(st.integers(100, 3000), st.floats(0, WIDEST_BAND))
+def test_end_of_the_record_does_not_depend_on_what_follows(samples, frequency):
+    trace = swelling_wave(padded(2 * samples), frequency)
+    assert np.abs(correct(trace, samples) - correct(trace, 2 * samples)[:samples]).max() < 2e-6
 
 
-@pytest.mark.parametrize("ratio", [0.5, 1, 3.3, 25])
+@given(st.integers(1, 3000), st.integers(1, 700), st.floats(0.01, 2))
+def test_result_does_not_depend_on_how_the_steps_arrive(samples, block, band):
+    traces = np.random.default_rng(samples).standard_normal((2, padded(samples)))
+    correction = TraceCorrection(samples, 1, band)
+    parts = [correction.push(traces[:, start : start + block]) for start in range(0, traces.shape[1], block)]
+    assert np.array_equal(np.concatenate(parts, axis=1), correct(traces, samples, 1, band))
+
+
+def test_many_receivers_get_what_each_gets_alone():
+    traces = np.random.default_rng(2).standard_normal((500, 3, padded(900))).astype(np.float32)
+    assert np.abs(correct(traces, 900, 1, 0.5)[7] - correct(traces[7], 900, 1, 0.5)).max() < 1e-5
+
+
 @pytest.mark.parametrize("magnitude", [1e-30, 1e30])
-def test_offset_and_drift_survive_at_any_magnitude(ratio, magnitude):
-    correction = TraceCorrection(3000, ratio * STEP, STEP)
-    times = np.arange(correction.padded)
+def test_offset_and_drift_survive_at_any_magnitude(magnitude):
+    times = np.arange(padded(3000))
     trace = (1 + times / 3000) * erfc(6 - times / 30) / 2
-    result = correction.apply((magnitude * trace).astype(np.float32), 0)
+    result = correct((magnitude * trace).astype(np.float32), 3000)
     assert np.abs(result / magnitude - trace[:3000])[500:].max() < 1e-5
 
 
-@pytest.mark.parametrize("ratio", [0.5, 1, 2, 3.3, 25])
-def test_late_noise_does_not_reach_the_start(ratio):
-    correction = TraceCorrection(2000, ratio * STEP, STEP)
-    traces = np.random.default_rng(1).standard_normal((4, correction.padded))
+def test_late_noise_does_not_reach_the_start():
+    traces = np.random.default_rng(1).standard_normal((4, padded(2000)))
     traces[:, :1500] = 0
-    assert np.abs(correction.apply(traces, 1)[:, :1200]).max() < 2e-6
+    assert np.abs(correct(traces, 2000, 1)[:, :1200]).max() < 2e-6
 
 
 def test_traces_are_independent_and_inputs_are_left_alone():
-    correction = TraceCorrection(20_000, STEP, STEP)
-    traces = np.zeros((3, 3, correction.padded), np.float32)
-    traces[0, 0], traces[2, 2] = np.nan, swelling_wave(correction.padded, 0.2)
+    traces = np.zeros((3, 3, padded(20_000)), np.float32)
+    traces[0, 0], traces[2, 2] = np.nan, swelling_wave(padded(20_000), 0.2)
     before = traces.copy()
-    result = correction.apply(traces, 2)
+    result = correct(traces, 20_000, 2)
     np.testing.assert_array_equal(traces, before)
-    np.testing.assert_allclose(result[2, 2], correction.apply(traces[2, 2], 2), atol=1e-6)
+    np.testing.assert_allclose(result[2, 2], correct(traces[2, 2], 20_000, 2), atol=1e-6)
     assert not result[:, 1].any()
-    assert correction.apply(traces[:0], 0).shape == (0, 3, 20_000)
+    assert correct(traces[:0], 20_000).shape == (0, 3, 20_000)
 
 
 def test_padding_grows_like_the_cube_root():
-    assert TraceCorrection(1_000, STEP, STEP).padded <= 1_000 + 70
-    assert TraceCorrection(1_000_000, STEP, STEP).padded <= 1_000_000 + 510
-
-
-def test_bad_arguments_are_refused():
-    correction = TraceCorrection(100, STEP, STEP)
-    with pytest.raises(ValueError, match="needs traces of"):
-        correction.apply(np.zeros(100), 0)
-    with pytest.raises(ValueError, match="derivative"):
-        correction.apply(np.zeros(correction.padded), 3)
-    with pytest.raises(ValueError, match="cannot correct"):
-        TraceCorrection(100, 0, STEP)
+    assert look_ahead(1_000) <= 70
+    assert look_ahead(1_000_000) <= 510
 
 
 def test_correction_helps_unless_the_source_is_too_short_for_the_step():
@@ -191,6 +206,6 @@ def test_correction_helps_unless_the_source_is_too_short_for_the_step():
     good = [pulse(kind, sigma * STEP)[0](time) for kind in ("ricker", "step") for sigma in (2.5, 10, 200)]
     good += [np.sin(10 * time), np.ones(1000), np.zeros(1000), good[1][50:].tolist() + [0] * 50]
     good.append(np.interp(time, [0.1, 0.2, 0.3], [0, 1, 0]))
-    assert correction_helps(np.array(good), STEP)
+    assert correction_helps(np.array(good))
     for bad in (pulse("ricker", STEP)[0](time), np.arange(1000) == 50, np.arange(1000) > 50):
-        assert not correction_helps(np.array([good[0], bad]), STEP)
+        assert not correction_helps(np.array([good[0], bad]))

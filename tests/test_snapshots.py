@@ -39,7 +39,7 @@ def test_vtk_reads_the_right_values_times_and_cells(dimension, series, tmp_path)
         assert result.time[sample] == pytest.approx(time, abs=1e-9)
         for name in MOTIONS:
             found, trace = vtk_to_numpy(grid.GetPointData().GetArray(name))[point], result.traces(name)[0]
-            assert found[:: 4 - dimension] == pytest.approx(trace[:, sample], abs=1e-5 * np.abs(trace).max())
+            assert found[:: 4 - dimension] == pytest.approx(trace[:, sample], abs=1e-5 * float(np.abs(trace).max()))
         times.append(time)
     assert times == pytest.approx(np.arange(-3, 5)[: len(times)] * 0.25, abs=result.interval / 2)
     assert len(times) >= 7

@@ -135,12 +135,12 @@ def test_sources_add_up_and_a_table_matches_its_formula():
 def test_a_low_pass_on_the_source_equals_one_on_the_traces():
     def traces(on_source, on_traces):
         settings = config(2, {}, output={"low_pass": on_traces})
-        settings["time"] = {"start": -1.2, "end": 1, "dispersion_correction": False}
+        settings["time"] = {"start": -1.2, "end": 1}
         settings["sources"][0] |= {"time_function": {"type": "gaussian", "sigma": 0.015}, "low_pass": on_source}
         return sem.run(settings, mesh=cube(2, 10)).traces()
 
     assert misfit(traces(8, None), traces(None, 8)) < 1e-4
-    with pytest.raises(sem.InputError, match=r"finer mesh .* low_pass: 13.6 .* allow_unresolved"):
+    with pytest.raises(sem.InputError, match=r"finer mesh .* low_pass: 13.6 .*allow_unresolved"):
         traces(None, None)
 
 

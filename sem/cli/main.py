@@ -1,5 +1,6 @@
 """The `sem` program. Commands import their work only when they run, so that help appears at once."""
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -60,6 +61,7 @@ for name in COMMANDS:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make many objects and no garbage, and collecting slows them by a sixth
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     app(prog_name="sem")

@@ -92,7 +92,7 @@ def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
             raise config.error(("materials", index), f"it applies to no element of {mesh.name}")
         for other, earlier in enumerate(claims if (claim & touched).any() else []):
             if _heights_overlap(material, config.materials[other]) and (both := claim & earlier).any():
-                cause = f"{mesh.describe_cell(both.argmax())} has two materials: this one and materials[{other}]"
+                cause = f"{mesh.describe_cell(int(both.argmax()))} has two materials: this one and materials[{other}]"
                 raise config.error(("materials", index), cause)
         owners[claim & (low >= bottom) & (high <= top)] = index
         touched |= claim

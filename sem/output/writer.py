@@ -5,6 +5,7 @@ structure, and a killed run leaves a file that opens.
 """
 
 import io
+import math
 import time
 from typing import Any
 
@@ -15,24 +16,25 @@ from sem.arrays import Array
 from sem.config.schema import Config
 from sem.output import files
 from sem.output.layout import FORMAT_VERSION, MOTIONS, PEAK_MEASURES, PROGRAM, QUANTITIES, component_names
-from sem.signal.dispersion import TraceCorrection
 from sem.version import __version__
 
 SECONDS_BETWEEN_WRITES = 2.0
-SAMPLES_PER_CHUNK = 256
-VALUES_PER_BLOCK = 2**24
+SAMPLES_PER_CHUNK = 128
+MOST_WAITING_VALUES = 2**21
 
 
 class ResultWriter:
-    def __init__(self, config: Config, facts: dict[str, Any], names: list[str], positions: Array, times: Array) -> None:
+    def __init__(
+        self, config: Config, facts: dict[str, Any], names: list[str], positions: Array, times: Array, corrected: bool
+    ) -> None:
         self.target = config.output.file or io.BytesIO()
-        self._file = file = files.create(self.target) if config.output.file else h5py.File(self.target, "w")  # type: ignore[arg-type]
+        self._file = file = files.create(config.output.file) if config.output.file else h5py.File(self.target, "w")
         self._precision, self._samples = config.solver.precision, len(times)
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
         file.attrs.update(status="failed", loop_seconds=0.0)  # until all the space is laid out
         file["sources/position"] = np.array([source.position for source in config.sources])
         self._receivers = group = file.create_group("receivers")
-        group.attrs.update(dispersion_corrected=False)
+        group.attrs.update(dispersion_corrected=corrected)
         group["name"] = np.array(names, h5py.string_dtype())
         group["position"], group["time"], group["samples_written"] = positions, times, 0
         for dataset, units in (group["position"], "m"), (group["time"], "s"), (file["sources/position"], "m"):
@@ -43,7 +45,7 @@ class ResultWriter:
             shape = len(names), len(components), len(times)
             chunks = (min(len(names), 128), len(components), min(len(times), SAMPLES_PER_CHUNK)) if names else None
             self._traces[name] = self._reserve(f"receivers/{name}", shape, QUANTITIES[name].units, chunks=chunks)
-            self._traces[name].attrs.update(components=components, corrected_receivers=0)
+            self._traces[name].attrs["components"] = components
         self._waiting: dict[str, list[Array]] = {name: [] for name in self._traces}
         self._received = self._written = 0
         self._last_write = time.monotonic()
@@ -72,43 +74,28 @@ class ResultWriter:
         self._file.flush()
 
     def append(self, traces: dict[str, Array]) -> None:
-        """The next samples of each quantity, [receiver, component, sample]. Those past the record's end are kept."""
+        """The next samples of each quantity, [receiver, component, sample]. Any past the record's end are dropped."""
         for name, block in traces.items():
-            self._waiting[name].append(block)
+            if block.shape[-1]:
+                self._waiting[name].append(block)
         self._received += block.shape[-1]
-        whole_chunks = self._received // SAMPLES_PER_CHUNK * SAMPLES_PER_CHUNK
-        if time.monotonic() - self._last_write > SECONDS_BETWEEN_WRITES:
-            self._write(self._received)
-        elif (whole_chunks - self._written) * block[..., :1].size * 8 > VALUES_PER_BLOCK:
-            self._write(whole_chunks)
-
-    def correct(self, correction: TraceCorrection) -> None:
-        self._write(self._received)
-        for name, dataset in self._traces.items():
-            beyond = np.concatenate(self._waiting[name], axis=-1)[..., : correction.padded - self._samples]
-            size = 128 * max(1, VALUES_PER_BLOCK // (128 * dataset.shape[1] * correction.padded))
-            for start in range(0, len(dataset), size):
-                at = slice(start, start + size)
-                dataset[at] = correction.apply(
-                    np.concatenate([dataset[at], beyond[at]], -1), QUANTITIES[name].derivative
-                )
-                dataset.attrs.modify("corrected_receivers", min(start + size, len(dataset)))
-                self.flush()
-        self._receivers.attrs["dispersion_corrected"] = True
+        due = time.monotonic() - self._last_write > SECONDS_BETWEEN_WRITES
+        if due or (self._received - self._written) * math.prod(block.shape[:2]) > MOST_WAITING_VALUES:
+            self._write()
 
     def close(self, status: str, **facts: Any) -> None:
         with self._file:
-            self._write(self._received)
+            self._write()
             self._file.attrs.update(facts)
             self._file.attrs["status"] = status
 
-    def _write(self, until: int) -> None:
-        until = min(until, self._samples)
+    def _write(self) -> None:
+        until = min(self._received, self._samples)
         if until > self._written:
-            for name, dataset in self._traces.items():
-                waiting = np.concatenate(self._waiting[name], axis=-1)
-                dataset[..., self._written : until] = waiting[..., : until - self._written]
-                self._waiting[name] = [waiting[..., until - self._written :]]
+            for name, blocks in self._waiting.items():
+                waiting = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
+                self._traces[name][..., self._written : until] = waiting[..., : until - self._written]
+                blocks.clear()
             self.flush()  # the samples are on disk before the count says so
             self._receivers["samples_written"][()] = self._written = until
         self.flush()

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sem.arrays import Array
+
 Number = Any
-Vector = Sequence[Number]
-Matrix = Sequence[Vector]
+Vector = Sequence[Number] | Array
+Matrix = Sequence[Vector] | Array
 
 
 def total(terms: Vector) -> Number:

@@ -7,7 +7,6 @@ the traces delays it again. Time is counted from the first sample in both.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -15,15 +14,17 @@ from scipy import fft
 
 from sem.arrays import Array
 from sem.signal.nonuniform import NonuniformTransform
-from sem.signal.resampling import PASS_BAND
 from sem.signal.traces import map_traces, precision_of
 
-# Traces keep only the band that a sample every two steps would hold: periods of five steps and more pass untouched.
-# No mesh resolves shorter ones, and their delay grows without bound, which would wrap them around to the start.
-_FINEST_SPACING = 2.0
-# How many such samples the edge of that band rings for, and over how many the end of a record is faded out.
-_RINGING = 20
-_END_FADE = 8
+# In radians per step. Periods of five steps and more pass untouched. No mesh resolves shorter ones, and their delay
+# grows without bound, which would wrap them around to the start.
+WIDEST_BAND = 2 * math.pi / 5
+_BAND_EDGE = WIDEST_BAND / 2
+# How many steps that edge rings for, and over how many the end of a stretch of trace is faded out.
+_RINGING = 40
+_END_FADE = 16
+_MOST_DENSE_SAMPLES = 2000
+_WEIGHT_SCALE = 2.0**30  # keeps the products of small weights and faint precursors out of the slow denormal range
 
 
 def _fade(position: Array, shape: float) -> Array:
@@ -35,15 +36,8 @@ def _fade(position: Array, shape: float) -> Array:
     return result
 
 
-def _trace_gain(frequencies: Array, spacing: float) -> Array:
-    """The band kept of samples `spacing` steps apart, at frequencies in radians per step.
-
-    Its edge is symmetric about their Nyquist frequency. That makes it twice as wide, so that it rings half as long,
-    and a frequency and its alias add up to one, so that a negligible correction changes nothing.
-    """
-    half_width = 1 - PASS_BAND
-    position = (frequencies * spacing / math.pi - PASS_BAND) / (2 * half_width)
-    return _fade(position, math.pi * half_width * _RINGING)
+def _trace_gain(frequencies: Array, band: float) -> Array:
+    return _fade((frequencies - band) / _BAND_EDGE, _BAND_EDGE * _RINGING / 2)
 
 
 def _source_fade_length(count: int) -> int:
@@ -63,11 +57,11 @@ def source_margin(steps: int) -> int:
     return steps // 10 + 2 * _source_fade_length(steps)
 
 
-def warp_source(samples: Array, step: float) -> Array:
-    """The series to inject in place of the true source series `samples`, [..., sample], taken every `step` seconds.
+def warp_source(samples: Array) -> Array:
+    """The series to inject in place of the true source series `samples`, [..., step].
 
     The source is zero before its first sample and goes on smoothly after its last. As its future is not known there,
-    the change fades out within the last `source_margin` samples. Counted in samples, it is the same for any step.
+    the change fades out within the last `source_margin` samples.
     """
     count = samples.shape[-1]
     precision = precision_of(samples)
@@ -81,7 +75,7 @@ def warp_source(samples: Array, step: float) -> Array:
     size = fft.next_fast_len(len(times) + 2 * length, real=True)
     frequencies = 2 * math.pi * fft.rfftfreq(size)
     # This band ends smoothly at the Nyquist frequency, and holds all that the traces keep.
-    highest = (2 - PASS_BAND) * math.pi / _FINEST_SPACING
+    highest = WIDEST_BAND + _BAND_EDGE
     gain = _fade((frequencies - highest) / (math.pi - highest), 16)
     transform = NonuniformTransform(len(times), 2 * np.sin(frequencies / 2), gain, precision)
 
@@ -94,81 +88,120 @@ def warp_source(samples: Array, step: float) -> Array:
     return map_traces(warp, samples, count)
 
 
-def correction_helps(source_samples: Array, step: float) -> bool:
+def _rate_spectrum(samples: Array) -> tuple[Array, Array]:
+    """Frequencies in radians per step, and the amplitudes of the series' differences at them."""
+    rates = np.diff(samples.astype(np.float64))
+    size = fft.next_fast_len(max(rates.shape[-1], 256), real=True)
+    return 2 * math.pi * fft.rfftfreq(size), np.abs(fft.rfft(rates * _settling(rates.shape[-1]), size))
+
+
+def source_band(source_samples: Array) -> float:
+    """The frequency, in radians per step, above which no series [..., sample] has a millionth of its amplitude."""
+    frequencies, amplitudes = _rate_spectrum(np.insert(source_samples, 0, 0, axis=-1))
+    present = (amplitudes > 1e-6 * amplitudes.max(axis=-1, keepdims=True)).reshape(-1, len(frequencies)).any(axis=0)
+    return float(frequencies[present].max(initial=0.0) + frequencies[1])
+
+
+def correction_helps(source_samples: Array) -> bool:
     """Whether the correction gains more than it loses for every one of the true source series, [..., sample].
 
     It removes periods under about four steps. A source made mostly of those is lost, even at nearby receivers where
     stepping had no time to distort it. A jump at the first sample does not count, as it errs as much either way.
     """
-    rates = np.diff(source_samples.astype(np.float64))
-    count = rates.shape[-1]
-    if count == 0:
+    if source_samples.shape[-1] < 2:
         return True
-    size = fft.next_fast_len(count, real=True)
-    amplitudes = np.abs(fft.rfft(rates * _settling(count), size))
-    frequencies = 2 * math.pi * fft.rfftfreq(size)
-    kept = _trace_gain(frequencies, _FINEST_SPACING)
+    frequencies, amplitudes = _rate_spectrum(source_samples)
+    kept = _trace_gain(frequencies, WIDEST_BAND)
     # The phase error of a wave that has travelled for a hundred steps, which is a few wavelengths.
     error = np.minimum(1, 100 * (frequencies - 2 * np.sin(frequencies / 2)))
     whole, lost, gained = (np.linalg.norm(amplitudes * share, axis=-1) for share in (1, 1 - kept, kept * error))
     return bool(np.all(lost <= np.maximum(gained, 0.01 * whole)))
 
 
-class TraceCorrection:
-    """Turns the response to a warped source into that of the continuous equation to the true source.
+def look_ahead(samples: int) -> int:
+    """How many steps past a sample its correction needs.
 
-    The result has `samples` samples, `interval` seconds apart, of a run with time step `step`. It takes `padded`
-    samples to get its end right.
+    The correction only ever delays, but for the band's ringing and a precursor that decays like an Airy function.
+    """
+    return math.ceil(math.hypot(5 * math.cbrt(samples), _RINGING + _END_FADE / 2))
+
+
+def _block_length(start: int) -> int:
+    """Blocks grow with the delay, which keeps the work in proportion to the record."""
+    return max(128, start // 8)
+
+
+class TraceCorrection:
+    """Turns the response to a warped source into that of the continuous equation to the true source, as it arrives.
+
+    It gives `samples` samples from `samples + look_ahead(samples)` steps. `derivative` is 0 for displacement, and 1 or
+    2 for its centred first or second difference. Above the source's `band` there is only rounding noise, and leaving
+    that out shortens the past that each sample draws on.
     """
 
-    def __init__(self, samples: int, interval: float, step: float) -> None:
-        if samples < 1 or not (0 < step < math.inf and 0 < interval < math.inf):
-            raise ValueError(f"cannot correct {samples} samples every {interval} s of a run with step {step} s")
-        self.samples = samples
-        self._ratio = interval / step
-        self._spacing = max(self._ratio, _FINEST_SPACING)
-        # The correction only ever delays, but for a precursor that decays like an Airy function of this width.
-        precursor = 5 * math.cbrt(samples * self._ratio)
-        extra = math.hypot(precursor, (_RINGING + _END_FADE / 2) * self._spacing) / self._ratio
-        self.padded = samples + math.ceil(extra)
+    def __init__(self, samples: int, derivative: int, band: float = WIDEST_BAND) -> None:
+        self._samples, self._derivative, self._band = samples, derivative, min(band, WIDEST_BAND)
+        self._ahead = look_ahead(samples)
+        self._slowest = math.cos((self._band + _BAND_EDGE) / 2)
+        self._history = np.empty((0, 0))  # [step, channel], from step `_first` on
+        self._first = self._received = self._returned = 0
 
-        # The transform is long enough for the most delayed part of the last sample not to wrap around.
-        self._highest = (2 - PASS_BAND) * math.pi / self._spacing
-        self._size = fft.next_fast_len(math.ceil(self.padded / math.cos(self._highest / 2) + 3 * extra), real=True)
-        self._fade_length = math.ceil(_END_FADE * self._spacing / self._ratio)
-        self._fade = _fade(np.arange(1, self._fade_length + 1) / (self._fade_length + 1), 8)
-        self._transforms: dict[tuple[np.dtype[Any], bool], NonuniformTransform] = {}
+    def push(self, block: Array) -> Array:
+        """Take the next steps, [..., n], and return the samples that they complete, [..., m]."""
+        self._keep(np.moveaxis(block, -1, 0))
+        parts = []
+        while self._returned < self._samples:
+            stop = min(self._returned + _block_length(self._returned), self._samples)
+            # Only the record's end pays for looking ahead, so the blocks before it look twice as far.
+            last = min(stop + 2 * self._ahead, self._samples + self._ahead)
+            if self._received < last:
+                break
+            parts.append(self._correct(self._returned, stop, last))
+            self._returned = stop
+        done = parts[0] if len(parts) == 1 else np.concatenate([self._history[:0].T, *parts], axis=1)
+        return done.reshape(*block.shape[:-1], done.shape[1])
 
-    def apply(self, traces: Array, derivative: int) -> Array:
-        """From [..., padded] to [..., samples].
+    def _earliest(self, sample: int) -> int:
+        """The first step that is delayed as far as `sample`."""
+        return max(0, math.floor((sample - 2 * self._ahead) * self._slowest))
 
-        `derivative` is 0 for displacement, and 1 or 2 for its centred first or second difference in time.
-        """
-        if derivative not in (0, 1, 2):
-            raise ValueError(f"the derivative must be 0, 1 or 2, not {derivative}")
-        if traces.shape[-1] != self.padded:
-            raise ValueError(f"the correction needs traces of {self.padded} samples, not {traces.shape[-1]}")
-        transform = self._transform(precision_of(traces), is_velocity=derivative == 1)
-        stored = self._size // 2 + 1
+    def _keep(self, steps: Array) -> None:
+        if self._received + len(steps) > self._first + len(self._history):
+            first = self._earliest(self._returned)
+            kept = self._history[first - self._first : self._received - self._first]
+            if 3 * (len(kept) + len(steps)) > 2 * len(self._history):
+                longest = self._samples + 2 * self._ahead + _block_length(self._samples) - self._earliest(self._samples)
+                shape = 2 * (max(longest, len(kept)) + len(steps)), math.prod(steps.shape[1:])
+                self._history = np.empty(shape, precision_of(steps))
+            if len(kept):
+                self._history[: len(kept)] = kept
+            self._first = first
+        self._history[self._received - self._first :][: len(steps)].reshape(steps.shape)[...] = steps
+        self._received += len(steps)
+
+    def _correct(self, start: int, stop: int, last: int) -> Array:
+        """[channel, sample] from `start` to `stop`, drawing on the steps before `last`."""
+        first = self._earliest(start)
+        steps, count = self._history[first - self._first : last - self._first], last - first
+        # The transform is long enough for the most delayed part of the last step not to wrap around.
+        size = fft.next_fast_len(math.ceil(last / self._slowest) - first + 3 * self._ahead, real=True)
+        true = np.arange(0, 2 * math.sin((self._band + _BAND_EDGE) / 2), 2 * math.pi / size)
+        stepped = 2 * np.arcsin(true / 2)
+        gain = _trace_gain(stepped, self._band) * np.exp(1j * (true - stepped) * first)
+        # The second difference is the exact second derivative at the true frequency, but the first is not.
+        if self._derivative == 1:
+            gain /= np.cos(stepped / 2)
+        transform = NonuniformTransform(count, stepped, gain, steps.dtype)
+        fade = _fade(np.arange(1, _END_FADE + 1) / (_END_FADE + 1), 8)
 
         def correct(rows: Array) -> Array:
-            rows[:, -self._fade_length :] *= self._fade
-            spectrum = transform(rows)
-            # What lies at or above the Nyquist frequency adds to its alias.
-            above = np.arange((self._size + 1) // 2, len(spectrum))
-            spectrum[self._size - above] += spectrum[above].conj()
-            return fft.irfft(spectrum[:stored].T, self._size)[:, : self.samples]
+            rows[:, -_END_FADE:] *= fade
+            rows[:, :_END_FADE] *= fade[::-1] if first else 1
+            return fft.irfft(transform(rows).T, size)[:, start - first : stop - first]
 
-        return map_traces(correct, traces, self.samples)
-
-    def _transform(self, precision: np.dtype[Any], is_velocity: bool) -> NonuniformTransform:
-        key = (precision, is_velocity)
-        if key not in self._transforms:
-            true = np.arange(0, 2 * math.sin(self._highest / 2), 2 * math.pi / (self._size * self._ratio))
-            stepped = 2 * np.arcsin(true / 2)
-            gain = _trace_gain(stepped, self._spacing)
-            # The second difference is the exact second derivative at the true frequency, but the first is not.
-            if is_velocity:
-                gain /= np.cos(stepped / 2)
-            self._transforms[key] = NonuniformTransform(self.padded, stepped * self._ratio, gain, precision)
-        return self._transforms[key]
+        if count > min(_MOST_DENSE_SAMPLES, steps.shape[1] / 2):
+            return map_traces(correct, steps.T, stop - start)
+        # For many receivers, one matrix product beats all their transforms.
+        result = steps.T @ map_traces(correct, np.eye(count, dtype=steps.dtype) * _WEIGHT_SCALE, stop - start)
+        result /= _WEIGHT_SCALE
+        return result

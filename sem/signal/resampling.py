@@ -51,9 +51,10 @@ class Resampler:
     Both grids start at the same time, and the signal is zero before it. Frequencies up to 0.8 of the lower Nyquist
     frequency pass and those above it are stopped, both to 1e-4. With `low_pass`, the gain instead falls smoothly from
     half of that frequency to nothing at it. `reach` is how far the filter looks ahead and back, in seconds.
+    If the signal is known to lie below `band` Hz, only that much has to pass, and the filter is shorter.
     """
 
-    def __init__(self, step: float, interval: float, low_pass: float | None = None) -> None:
+    def __init__(self, step: float, interval: float, low_pass: float | None = None, band: float = math.inf) -> None:
         if not (0 < step < math.inf and 0 < interval < math.inf):
             raise ValueError(f"the step and the interval must be positive, not {step} and {interval}")
         self._step = step
@@ -62,7 +63,8 @@ class Resampler:
             self._ratio = float(round(self._ratio))
         nyquist = 0.5 / max(step, interval)
         asked = _Filter(math.inf, math.inf) if low_pass is None else _Filter.below(low_pass)
-        self._filter = _Filter(min(asked.passes, PASS_BAND * nyquist), min(asked.stops, nyquist))
+        edge = band if asked.stops >= nyquist else math.inf
+        self._filter = _Filter(min(asked.passes, PASS_BAND * nyquist, edge), min(asked.stops, nyquist))
         self._is_identity = self._ratio == 1 and asked.stops >= nyquist
         self.reach = 0.0 if self._is_identity else self._filter.reach
 

@@ -79,7 +79,7 @@ def face_damping(model: Model, cells: Array, faces: Array) -> Array:
         rows = np.arange(len(cells[piece]))[:, None]
         at = (rows, points[faces[piece]])
         tangents = [tangent[:, *at] for tangent in geometry.tangents(model.mesh, cells[piece], degree)]
-        normal = np.array(cofactors(tangents))[faces[piece] // 2, :, rows[:, 0]].swapaxes(0, 1)  # type: ignore[arg-type]
+        normal: Array = np.array(cofactors(tangents))[faces[piece] // 2, :, rows[:, 0]].swapaxes(0, 1)
         area = np.sqrt((normal**2).sum(axis=0))
         vp, vs, density = (values if values.shape[1] == 1 else values[at] for values in model.sample(cells[piece]))
         return np.array(elastic.impedance(vp, vs, density, list(normal / area))) * (area * weights)
@@ -95,4 +95,4 @@ def implicit_damping(rates: Array, step: float) -> Array:
     Centred in time, the damping only ever removes energy and leaves the stable step as it was.
     """
     matrix = list(np.eye(len(rates))[..., None] + step / 2 * rates)
-    return np.array(cofactors(matrix)) / determinant(matrix)  # type: ignore[arg-type]
+    return np.array(cofactors(matrix)) / determinant(matrix)

@@ -8,7 +8,7 @@ import numpy as np
 from sem.acquisition.signals import Signal
 from sem.arrays import Array
 from sem.config.schema import Config
-from sem.signal.dispersion import TraceCorrection, correction_helps, source_margin, warp_source
+from sem.signal.dispersion import TraceCorrection, correction_helps, look_ahead, source_band, source_margin, warp_source
 from sem.signal.resampling import Resampler
 
 MOST_STEPS = 100_000_000
@@ -27,13 +27,24 @@ class Clock:
     """The last step within the span that was asked for."""
     steps: int
     """All steps, with those that filters need to get the record's end right."""
-    correction: TraceCorrection | None
+    corrected: bool
+    """Whether time dispersion is removed from the traces."""
+    band: float
+    """The sources' highest frequency, in radians per step."""
+    low_pass: float | None
     amplitudes: Array
     """[step, signal]."""
 
     @property
     def times(self) -> Array:
         return self.start + self.interval * np.arange(self.samples)
+
+    def filters(self, derivative: int) -> list[TraceCorrection | Resampler]:
+        """What turns a quantity at every step into the record, in order."""
+        resampler = _resampler(self.step, self.interval, self.low_pass, self.band)
+        if not self.corrected:
+            return [resampler]
+        return [TraceCorrection(resampler.inputs_needed(self.samples), derivative, self.band), resampler]
 
     def every(self, interval: float) -> list[int]:
         """The steps nearest to the multiples of `interval`."""
@@ -55,7 +66,7 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
         if start != "auto" and start > signal.start:
             first, step, samples = signal.whole()
             earlier = np.append(samples[: math.floor((start - first) / step) + 1], signal.sample(start, step, 1))
-            missed = np.abs(earlier).max() / np.abs(samples).max()
+            missed = min(1, np.abs(earlier).max() / np.abs(samples).max())
             if missed > AT_REST:
                 raise config.error(
                     ("time", "start"),
@@ -75,15 +86,22 @@ def set_clock(config: Config, signals: list[Signal], start: float, step: float) 
         raise config.error(("time", "end"), cause)
     samples = math.ceil(span / interval - 1e-6) + 1
     last_step = math.floor(span / step + 1e-6)
-    resampler = Resampler(step, interval, config.output.low_pass)
+    low_pass, wanted = config.output.low_pass, config.time.dispersion_correction
 
     def series(count: int) -> Array:
         return np.array([signal.sample(start, step, count) for signal in signals])
 
-    steps = max(resampler.inputs_needed(samples), last_step + 1)
-    amplitudes, wanted, correction = series(steps), config.time.dispersion_correction, None
-    if wanted is True or (wanted == "auto" and config.receivers and correction_helps(amplitudes, step)):
-        correction = TraceCorrection(samples, interval, step)
-        steps = resampler.inputs_needed(correction.padded)
-        amplitudes = warp_source(series(steps + source_margin(steps)), step)[:, :steps]
-    return Clock(start, step, interval, samples, last_step, steps, correction, amplitudes.T)
+    # The filters look past the end, so a source that begins there counts too.
+    longest = Resampler(step, interval, low_pass).inputs_needed(samples)
+    amplitudes = series(longest + source_margin(longest))
+    band = source_band(amplitudes)
+    steps = max(_resampler(step, interval, low_pass, band).inputs_needed(samples), last_step + 1)
+    corrected = bool(config.receivers) and (correction_helps(amplitudes) if wanted == "auto" else wanted)
+    if corrected:
+        steps += look_ahead(steps)
+        amplitudes = warp_source(series(steps + source_margin(steps)))
+    return Clock(start, step, interval, samples, last_step, steps, corrected, band, low_pass, amplitudes[:, :steps].T)
+
+
+def _resampler(step: float, interval: float, low_pass: float | None, band: float) -> Resampler:
+    return Resampler(step, interval, low_pass, band / (2 * math.pi * step))

@@ -11,6 +11,8 @@ from sem.solver.clock import Clock
 from sem.solver.watchers import Later, Watcher
 
 STEPS_BETWEEN_GUARDS = 64
+CHUNKS_AHEAD = 3
+"""The device stays busy while the host writes a burst of output."""
 
 
 def march(
@@ -44,7 +46,7 @@ def march(
             if step - guarded >= STEPS_BETWEEN_GUARDS or step == clock.steps:
                 blown_up, guarded = backend.blown_up(), step
             waiting.append((step, partial(finish, step, blown_up, samples)))
-            while waiting[0][0] <= step - chunk or len(waiting) > 16:
+            while waiting[0][0] <= step - CHUNKS_AHEAD * chunk or len(waiting) > 32:
                 waiting.popleft()[1]()
         waiting.extend((step, watcher.look(step)) for watcher in watchers if step in watcher.steps)
     for _, work in waiting:

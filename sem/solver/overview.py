@@ -149,6 +149,6 @@ def describe(simulation: Simulation) -> Overview:
         samples=clock.samples,
         interval=clock.interval,
         other_output=other_output,
-        dispersion_corrected=clock.correction is not None,
+        dispersion_corrected=clock.corrected,
         warnings=warnings,
     )

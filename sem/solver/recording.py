@@ -1,5 +1,6 @@
 """From the kernels' scaled state to physical quantities at receivers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,11 @@ from scipy import sparse
 from sem.arrays import Array
 from sem.backends.interface import Probe
 from sem.output.layout import QUANTITIES, component_names
+from sem.solver.clock import Clock
 from sem.solver.problem import Problem
 from sem.space.location import Location
+
+CURL = {"x": "zy", "y": "xz", "z": "yx"}
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,14 @@ class Scales:
     factor: float
     """The squared step in the kernels' unit of time."""
 
-    def motion(self, quantity: str, before: Array, after: Array) -> Array:
-        """Velocity or acceleration at a step, from the increments of u that lead to it and from it."""
-        if quantity == "velocity":
-            return scaled(before + after, self.metres / (2 * self.step))
-        return scaled(after - before, self.metres / self.step**2)
+    def of(self, quantity: str) -> float:
+        """The physical size of one unit of u, or of what `rate` gives."""
+        return self.metres / {"velocity": 2 * self.step, "acceleration": self.step**2}.get(quantity, 1.0)
+
+
+def rate(quantity: str, before: Array, after: Array) -> Array:
+    """Velocity or acceleration at a step, unscaled, from the increments of u that lead to it and from it."""
+    return before + after if quantity == "velocity" else after - before
 
 
 def scaled(values: Array, scale: float) -> Array:
@@ -58,28 +65,39 @@ class Receivers:
             blocks.append(increments(problem, values, scales.factor))
         self.probe, self._blocks = Probe(sparse.vstack(blocks, format="csr"), displacement_rows), len(blocks)
 
-    def convert(self, previous: Array, samples: Array) -> dict[str, Array]:
-        """[receiver, component, step] of each quantity, from [step, row, component] and the step before those."""
-        shape = len(samples), self._blocks, self._count, self._dimension
-        before, after = np.concatenate([previous[None], samples[:-1]]).reshape(shape), samples.reshape(shape)
-        return {name: np.moveaxis(self._quantity(name, before, after), 0, -1) for name in self._quantities}
+    def recorder(self, clock: Clock, precision: str) -> Callable[[Array], dict[str, Array]]:
+        """A function from the next [step, row, component] to what that completes of each quantity's record."""
+        filters = {name: clock.filters(QUANTITIES[name].derivative) for name in self._quantities}
+        previous = np.zeros((1, self._blocks, self._count, self._dimension), precision)
 
-    def _quantity(self, name: str, before: Array, after: Array) -> Array:
+        def record(samples: Array) -> dict[str, Array]:
+            after, traces = samples.reshape(len(samples), *previous.shape[1:]), {}
+            before = np.concatenate([previous, after[:-1]])
+            previous[0] = after[-1]
+            for name, stages in filters.items():
+                values, scale = self._quantity(name, before, after)
+                values = np.moveaxis(values, 0, -1)
+                for stage in stages:
+                    values = stage.push(values)
+                traces[name] = scaled(values, scale)  # last, since small physical values would be slow to filter
+            return traces
+
+        return record
+
+    def _quantity(self, name: str, before: Array, after: Array) -> tuple[Array, float]:
+        """[step, receiver, component], and its scale."""
         if name == "displacement":
-            return scaled(before[:, 0], self._scales.metres)
+            return before[:, 0], self._scales.metres
         if QUANTITIES[name].derivative:
-            return self._scales.motion(name, before[:, -1], after[:, -1])
+            return rate(name, before[:, -1], after[:, -1]), self._scales.of(name)
         axes = component_names("displacement", self._dimension)
 
-        def slope(component: str, direction: str) -> Array:
-            return before[:, self._first_slope + axes.index(direction), :, axes.index(component)]
+        def slope(axis_pair: str) -> Array:
+            return before[:, self._first_slope + axes.index(axis_pair[1]), :, axes.index(axis_pair[0])]
 
         names = component_names(name, self._dimension)
         if name == "strain":
-            parts = [slope(a, b) + slope(b, a) for a, b in map(tuple, names)]
+            parts = [slope(pair) + slope(pair[::-1]) for pair in names]
         else:
-            parts = [
-                slope(b, a) - slope(a, b)
-                for a, b in ({"x": ("y", "z"), "y": ("z", "x"), "z": ("x", "y")}[n] for n in names)
-            ]
-        return scaled(np.stack(parts, axis=-1), self._scales.metres / (2 * self._length))
+            parts = [slope(CURL[axis]) - slope(CURL[axis][::-1]) for axis in names]
+        return np.stack(parts, axis=-1), self._scales.metres / (2 * self._length)

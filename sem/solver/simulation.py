@@ -10,7 +10,6 @@ import numpy as np
 from sem.acquisition.placement import place
 from sem.acquisition.signals import list_signals
 from sem.acquisition.stations import list_receivers
-from sem.arrays import Array
 from sem.backends.interface import Stepping
 from sem.backends.selection import choose_device
 from sem.config.dumping import dump_config
@@ -20,7 +19,6 @@ from sem.output import files
 from sem.output.result import Result
 from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
-from sem.signal.resampling import Resampler
 from sem.solver.boundaries import implicit_damping
 from sem.solver.clock import earliest_time, set_clock
 from sem.solver.domain import build_domain
@@ -40,14 +38,11 @@ MOST_SAMPLES_PER_CHUNK = 2**24
 class Simulation:
     """Does all that comes before the first step, and refuses bad input on the way, the quickest checks first.
 
-    `mesh` stands in for the configuration's own. Unless `strict`, a run that makes little sense is not refused.
+    `mesh` stands in for the configuration's own. Unless `strict`, a source that is not resolved is only reported.
     """
 
     def __init__(self, config: Config, mesh: Mesh | None = None, *, strict: bool = True) -> None:
         began, self.config = time.perf_counter(), config
-        output = config.output
-        if strict and not (config.receivers or output.snapshots or output.peak_motion or output.energy_interval):
-            raise config.error(("receivers",), "nothing would be recorded; add receivers, or snapshots under output")
         self.signals, columns = list_signals(config)
         start = earliest_time(config, self.signals)
         self.names, self.positions, entries = list_receivers(config)
@@ -108,20 +103,25 @@ class Simulation:
         self.backend.prepare(self._stepping)
         with files.writing(config.output.file):
             files.clear(config, overwrite)
-            writer = ResultWriter(config, self._facts(), self.names, self.positions, clock.times)
+            writer = ResultWriter(config, self._facts(), self.names, self.positions, clock.times, clock.corrected)
             seconds: dict[str, float] = {}
+            recorder = self._receivers.recorder(clock, config.solver.precision)
             try:
                 with ExitStack() as stack:
-                    watchers, record = self._watchers(writer, stack), self._recorder(writer)
+                    watchers = self._watchers(writer, stack)
                     writer.begin()
                     first_step = time.perf_counter()
                     seconds["setup_seconds"] = self.setup_seconds + first_step - began
                     stack.callback(lambda: seconds.update(loop_seconds=time.perf_counter() - first_step))
                     march(
-                        self.backend, clock, self._amplitudes, self._stepping.longest_chunk, record, watchers, progress
+                        self.backend,
+                        clock,
+                        self._amplitudes,
+                        self._stepping.longest_chunk,
+                        lambda samples: writer.append(recorder(samples)),
+                        watchers,
+                        progress,
                     )
-                if clock.correction:
-                    writer.correct(clock.correction)
             except BaseException as error:
                 with suppress(OSError, RuntimeError):  # the first error is the one to tell
                     status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
@@ -146,20 +146,6 @@ class Simulation:
             "snapshots": [str(series.name) for series in self.config.output.snapshots],
             "setup_seconds": self.setup_seconds,
         }
-
-    def _recorder(self, writer: ResultWriter) -> Callable[[Array], None]:
-        output, clock = self.config.output, self.clock
-        resamplers = {name: Resampler(clock.step, clock.interval, output.low_pass) for name in output.quantities}
-        previous = np.zeros(
-            (self._receivers.probe.matrix.shape[0], self.config.dimension), self.config.solver.precision
-        )
-
-        def record(samples: Array) -> None:
-            traces = self._receivers.convert(previous, samples)
-            previous[...] = samples[-1]
-            writer.append({name: resamplers[name].push(block) for name, block in traces.items()})
-
-        return record
 
     def _watchers(self, writer: ResultWriter, stack: ExitStack) -> list[Watcher]:
         config, clock, problem, backend, scales = self.config, self.clock, self.problem, self.backend, self._scales

@@ -13,7 +13,7 @@ from sem.output.layout import MOTIONS
 from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
 from sem.solver.problem import Problem
-from sem.solver.recording import Scales, increments, scaled
+from sem.solver.recording import Scales, increments, rate, scaled
 from sem.solver.views import View
 
 Later = Callable[[], None]
@@ -62,7 +62,9 @@ class SnapshotWatcher:
                 displacement, before = finished
                 fields = {"displacement": scaled(displacement(), self._scales.metres)} if displacement else {}
                 if before and increment:
-                    fields |= {name: self._scales.motion(name, before(), increment()) for name in self._rates}
+                    fields |= {
+                        name: scaled(rate(name, before(), increment()), self._scales.of(name)) for name in self._rates
+                    }
                 self._writer.append(fields)
 
         return write

@@ -70,7 +70,7 @@ def jacobians(mesh: Mesh, cells: Cells, degree: int) -> Array:
     """[cell, grid point]."""
     exact = mesh.dimension * mesh.order - 1  # the determinant is a polynomial of this degree
     if exact >= degree:
-        return determinant(tangents(mesh, cells, degree))  # type: ignore[arg-type]
+        return determinant(tangents(mesh, cells, degree))
     return jacobians(mesh, cells, exact) @ _interpolation(mesh.dimension, exact, degree)
 
 

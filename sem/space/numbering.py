@@ -18,7 +18,7 @@ from sem.mesh.lattice import flatten, lattice
 from sem.mesh.topology import Topology, entity_ranks
 from sem.space.patches import Patches
 
-ALIGNMENT = 8
+ALIGNMENT = 32
 """Each patch's inner nodes start on a multiple of this. The gaps are nodes without mass that never move."""
 MOST_NODES = 2**31 - 2**26
 

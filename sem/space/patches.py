@@ -53,7 +53,7 @@ def curve_order(points: Array) -> Array:
 def _whole_boxes(neighbours: Array, coordinates: Array, shape: Array) -> Array:
     """[box, lane], first axis fastest: the blocks of `shape` cells that are all there and joined as a lattice is."""
     dimension = len(shape)
-    boxes = np.flatnonzero((coordinates % shape == 0).all(axis=1)).astype(np.int32)
+    boxes: Array = np.flatnonzero((coordinates % shape == 0).all(axis=1)).astype(np.int32)
     for axis, length in enumerate(shape):
         layers = [boxes]
         for _ in range(length - 1):

@@ -155,7 +155,7 @@ class CpuBackend:
         plain, skin = numbering.damped_start - numbering.skin_start, numbering.node_count - numbering.skin_start
         spans = (0, plain), (0, stepping.receivers.matrix.shape[0]), (0, tracked), (plain, skin)
         return (
-            np.array([self._team_starts, *(np.linspace(*span, len(self._team_starts), dtype=int) for span in spans)]),
+            np.array([self._team_starts, *(np.linspace(a, b, len(self._team_starts), dtype=int) for a, b in spans)]),
             loop.Skin(numbering.skin_start, self._ghost_starts, damping, previous),
             self._rows(stepping.sources),
             stepping.source_nodes.astype(np.int64),

@@ -16,8 +16,7 @@ FLUSH = 0x8040 if _X86 else 1 << 24
 """MXCSR's flush-to-zero and denormals-are-zero bits, or FPCR's flush-to-zero bit."""
 
 
-@intrinsic
-def change_float_mode(typing: Any, keep: Any, add: Any) -> Any:
+def _change_float_mode(typing: Any, keep: Any, add: Any) -> Any:
     """Set this thread's floating-point control register to `old & keep | add`, and return `old`."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
@@ -41,3 +40,6 @@ def change_float_mode(typing: Any, keep: Any, add: Any) -> Any:
         return old
 
     return numba.int64(numba.int64, numba.int64), generate
+
+
+change_float_mode: Any = intrinsic(_change_float_mode)

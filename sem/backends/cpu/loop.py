@@ -43,13 +43,15 @@ class Peaks(NamedTuple):
     increments: Array
 
 
-@intrinsic
-def _call_team(typing: Any, function: Any, addresses: Any, factor: Any, team: Any, start: Any, stop: Any) -> Any:
+def _call_address(typing: Any, function: Any, addresses: Any, factor: Any, team: Any, start: Any, stop: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments[1:]])
         builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
 
     return numba.void(numba.int64, numba.int64, numba.float64, numba.int64, numba.int64, numba.int64), generate
+
+
+_call_team: Any = intrinsic(_call_address)
 
 
 def _advance_nodes(

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from sem.arrays import Array, offsets
 from sem.backends.cuda.runtime import Queue, compile_module, phase, structure
-from sem.backends.cuda.source import TUNING, Block, Limits, choose_lanes, node_source
+from sem.backends.cuda.source import Block, Limits, choose_lanes, node_source
 from sem.backends.cuda.tables import build_tables, colour_patches, skin_shares
 from sem.backends.interface import Operator, Pending, Probe, Stepping
 
@@ -53,6 +53,7 @@ class CudaDevice:
             return 2e3 * size * repeats / cupy.cuda.get_elapsed_time(begin, end)
 
     def load(self, operator: Operator, assembly: str) -> "CudaBackend":
+        """Atomics are the fastest on every benchmark case; see docs/performance.md."""
         return CudaBackend(operator, "atomics" if assembly == "auto" else assembly, self.limits)
 
 
@@ -79,10 +80,10 @@ _NO_ROWS = _Rows((0, 0, 0), 0)
 
 def _patch_kernel(block: Block, assembly: str) -> tuple[Any, int]:
     """The kernel that keeps most blocks on a multiprocessor without spilling its registers, and that number."""
-    for resident in range(TUNING.get("blocks") or block.most_resident, 0, -1):
+    for resident in range(block.most_resident, 0, -1):
         kernel = compile_module(block.source(assembly, resident)).get_function("advance_patches")
         # One block alone hides no waiting, so a second is worth some spills.
-        if kernel.local_size_bytes <= (HARMLESS_SPILL if resident > 2 else 8 * HARMLESS_SPILL) or "blocks" in TUNING:
+        if kernel.local_size_bytes <= (HARMLESS_SPILL if resident > 2 else 8 * HARMLESS_SPILL):
             break
     kernel.max_dynamic_shared_size_bytes = block.shared_bytes
     return kernel, resident
@@ -96,13 +97,13 @@ class CudaBackend:
         self._pitch, self._strided_blocks = -(-numbering.node_count // 64) * 64, 8 * limits.multiprocessors
         tables = build_tables(operator)
         lanes = operator.patches.members.shape[1]
-        self._block = block = Block(integrand, lanes, tables.most_inner, tables.most_skin, tables.most_nodes, limits)
+        block = Block(integrand, lanes, tables.most_inner, tables.most_skin, tables.most_nodes, limits)
         self._shape = block.threads, block.shared_bytes
         with phase("compiling its kernels"):
             module = compile_module(node_source(integrand, assembly))
             self._kernels = {name: module.get_function(name) for name in NAMES}
-            self._kernels["advance_patches"], self._resident = _patch_kernel(block, assembly)
-        self._ahead = limits.multiprocessors * self._resident
+            self._kernels["advance_patches"], resident = _patch_kernel(block, assembly)
+        self._ahead = limits.multiprocessors * resident  # a prefetch is for the patch one wave of blocks later
 
         colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(tables.descriptors), int)
         shares = skin_shares(tables, numbering) if assembly == "segmented" else (np.zeros(0, np.uint32),) * 2
@@ -178,10 +179,14 @@ class CudaBackend:
     def advance(self, amplitudes: Array) -> Pending:
         steps = len(amplitudes)
         with phase("stepping"):
-            if steps not in self._graphs:
-                self._graphs[steps] = self._queue.capture(lambda: self._chunk(steps))
             self._queue.write(self._amplitudes, np.ascontiguousarray(amplitudes, self._real))
-            self._graphs[steps].launch(self._queue.stream)
+            # A graph pays only for a length that repeats, and by then the device has work while it is recorded.
+            if steps in self._graphs:
+                self._graphs[steps] = self._graphs[steps] or self._queue.capture(lambda: self._chunk(steps))
+                self._graphs[steps].launch(self._queue.stream)
+            else:
+                self._graphs[steps] = None
+                self._chunk(steps)
             return self._queue.download(self._samples[:steps], "stepping")
 
     def blown_up(self) -> Pending:

@@ -59,7 +59,7 @@ class Queue:
         if array.size:
             array.data.memset_async(0, array.nbytes, self.stream)
 
-    def upload(self, values: Array, dtype: DTypeLike = None) -> Any:
+    def upload(self, values: Array, dtype: DTypeLike | None = None) -> Any:
         values = np.ascontiguousarray(values, dtype)
         array = self.zeros(values.shape, values.dtype)
         self.write(array, values)

@@ -11,7 +11,6 @@ from sem.space.integrand import Integrand
 from sem.space.numbering import ALIGNMENT
 
 STRATEGIES = ("atomics", "coloring", "segmented")
-TUNING: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -32,8 +31,6 @@ def round_up(value: int, multiple: int) -> int:
 def choose_lanes(dimension: int, degree: int, precision: str, limits: Limits) -> int:
     """Elements per patch. Larger patches have less skin, but several must fit a multiprocessor to hide their waits."""
     size, lanes = degree + 1, 1
-    if "lanes" in TUNING:
-        return TUNING["lanes"]
     element_bytes = 3 * dimension * size**dimension * np.dtype(precision).itemsize
     room = min(limits.shared_per_block, limits.shared_per_multiprocessor // 3)
     while 2 * lanes * size ** (dimension - 1) <= 320 and 2 * lanes * element_bytes <= room:
@@ -58,7 +55,7 @@ class Block:
 
     @property
     def threads(self) -> int:
-        return round_up(self.columns, 32) + TUNING.get("extra", 0)
+        return round_up(self.columns, 32)
 
     @property
     def slab_pitch(self) -> int:
@@ -105,15 +102,13 @@ class Block:
             "THREADS": self.threads,
             "BLOCKS": resident,
             "SLAB_PITCH": self.slab_pitch,
-            "SLAB_UNROLL": TUNING.get("unroll") or (integrand.size if slab_fits else 1),
+            "SLAB_UNROLL": integrand.size if slab_fits else 1,
             "NODE_ROOM": self.node_room,
             "FORCE_ROOM": self.force_room,
             "INNER_ROUNDS": max(1, -(-self.most_inner // self.threads)),
             "SKIN_ROUNDS": max(1, -(-self.most_skin // self.threads)),
             "ALIGNMENT": ALIGNMENT,
             "KINDS": len(integrand.kinds),
-            "PREFETCH": TUNING.get("prefetch", int(assembly == "coloring")),
-            "EARLY_BYTES": TUNING.get("early", 80),
         }
         lists = {
             "UNIFORM_COUNTS": map(integrand.uniform_count, integrand.kinds),
