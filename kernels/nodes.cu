@@ -12,11 +12,19 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
   // Backwards: the patches have just left the end in the cache, and will want the start next.
   const int n = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x;
   if (n >= count) return;
-  const offset node = first + n;
-  const real scale = factor * inverse_mass[node];
-  real momentum[COMPONENTS], displacement[COMPONENTS];
+  const offset node = first + n, at = n - (count - damped);
+  // All loads come first: on a small mesh, their latency is the kernel's whole cost.
+  const real scale = factor * __ldcs(inverse_mass + node);
+  real momentum[COMPONENTS], displacement[COMPONENTS], old[COMPONENTS], matrix[COMPONENTS][COMPONENTS];
 #pragma unroll
-  for (int c = 0; c < COMPONENTS; c++) momentum[c] = q[c * pitch + node], displacement[c] = u[c * pitch + node];
+  for (int c = 0; c < COMPONENTS; c++) {
+    momentum[c] = q[c * pitch + node], displacement[c] = u[c * pitch + node];
+    if (at < 0) continue;
+    old[c] = __ldcs(previous + c * (offset)damped + at);
+#pragma unroll
+    for (int d = 0; d <= c; d++)  // it is symmetric
+      matrix[c][d] = matrix[d][c] = __ldcs(damping + (c * COMPONENTS + d) * (offset)damped + at);
+  }
   if (ASSEMBLY == SEGMENTED) {
     // Most nodes have two shares, so pairs are loaded together.
     for (unsigned at = share_starts[n], end = share_starts[n + 1]; at < end; at += 2) {
@@ -28,19 +36,15 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
       }
     }
   }
-  const offset at = n - (count - damped);
   if (at >= 0) {
     real sum[COMPONENTS];
 #pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) {
-      const real old = previous[c * (offset)damped + at];
-      sum[c] = momentum[c] + old;
-      momentum[c] = -old;
-    }
+    for (int c = 0; c < COMPONENTS; c++) sum[c] = momentum[c] + old[c];
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
+      momentum[c] = -old[c];
 #pragma unroll
-      for (int d = 0; d < COMPONENTS; d++) momentum[c] += damping[(c * COMPONENTS + d) * (offset)damped + at] * sum[d];
+      for (int d = 0; d < COMPONENTS; d++) momentum[c] += matrix[c][d] * sum[d];
       previous[c * (offset)damped + at] = momentum[c];
     }
   }
@@ -51,11 +55,11 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
   }
 }
 
-struct Rows {  // a sparse matrix
-  const offset* starts;
+// A sparse matrix whose rows are padded to one length, which saves a dependent load.
+struct Rows {
   const int* columns;
   const real* weights;
-  offset count;
+  offset count, length;
 };
 
 // `width` threads, a warp or one, for each receiver row; after them one thread for each source row. The host passes
@@ -63,15 +67,27 @@ struct Rows {  // a sparse matrix
 extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int width,
                                     int displacement_rows, real* samples, const Rows sources, const int* source_nodes,
                                     const real* amplitudes) {
+  constexpr int BATCH = 4;
   const int lane = threadIdx.x & (width - 1);
   offset row = width == 1 ? thread_number() : thread_number() / 32;
   if (row < receivers.count) {
     const real* field = row < displacement_rows ? u : q;
     real sum[COMPONENTS] = {};
-#pragma unroll 4
-    for (offset at = receivers.starts[row] + lane, end = receivers.starts[row + 1]; at < end; at += width)
+#pragma unroll 1
+    for (offset at = row * receivers.length + lane, end = (row + 1) * receivers.length; at < end; at += BATCH * width) {
+      int nodes[BATCH];  // loaded together, so that their latencies overlap
+      real weights[BATCH];
 #pragma unroll
-      for (int c = 0; c < COMPONENTS; c++) sum[c] += receivers.weights[at] * field[c * pitch + receivers.columns[at]];
+      for (int n = 0; n < BATCH; n++) {
+        const bool used = at + n * width < end;
+        nodes[n] = __ldg(receivers.columns + (used ? at + n * width : at));
+        weights[n] = used ? __ldg(receivers.weights + at + n * width) : 0;
+      }
+#pragma unroll
+      for (int n = 0; n < BATCH; n++)
+#pragma unroll
+        for (int c = 0; c < COMPONENTS; c++) sum[c] += weights[n] * field[c * pitch + nodes[n]];
+    }
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       if (width > 1) sum[c] = warp_sum(sum[c]);
@@ -80,7 +96,8 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
   } else if ((row = thread_number() - width * receivers.count) < sources.count) {
     real* const target = q + row % COMPONENTS * pitch + source_nodes[row / COMPONENTS];
     real sum = *target;
-    for (offset at = sources.starts[row]; at < sources.starts[row + 1]; at++)
+#pragma unroll 1
+    for (offset at = row * sources.length, end = at + sources.length; at < end; at++)
       sum += sources.weights[at] * amplitudes[sources.columns[at]];
     *target = sum;
   }

@@ -135,8 +135,9 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 }
 
 // Memory works while the block computes: it brings what this patch needs last, and what a later patch needs first.
-__device__ __forceinline__ void prefetch_nodes(const Arrays& arrays, const Patch* patches, const Patch& own,
-                                               unsigned later) {
+__device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
+                                                 unsigned later) {
+  prefetch(arrays.coefficients + own.first_row * LANES, own.rows * LANES);
   prefetch(arrays.inverse_mass + own.inner_start, own.inner_count);
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++) prefetch(arrays.q + c * arrays.pitch + own.inner_start, own.inner_count);
@@ -179,8 +180,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
       for (int c = 0; c < COMPONENTS; c++)
         start_copy<sizeof(real)>(nodal + c * NODE_ROOM + skin_base + r * THREADS + thread,
                                  arrays.u + c * arrays.pitch + skin[r]);
-  const bool last_warp = thread >= THREADS - 32;  // it has the least to do
-  if (last_warp) prefetch(arrays.coefficients + patch.first_row * LANES, patch.rows * LANES);
+  if (thread >= THREADS - 32) prefetch_streams(arrays, patches, patch, blockIdx.x + ahead);  // the idlest warp
   await_copies();
   __syncthreads();
 
@@ -196,7 +196,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     }
   }
   __syncthreads();
-  if (last_warp) prefetch_nodes(arrays, patches, patch, blockIdx.x + ahead);
   for_own_slabs([&](int at) { differentiate_slab(first + at, second + at); });
   column_fluxes(arrays, patch, column, first, second, along);
   __syncthreads();

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import llvmlite.binding
@@ -27,15 +28,19 @@ def compiled(function: Callable[..., Any], *, variant: str = "", signature: Any 
     """`numba.njit`, or `numba.cfunc` if there is a `signature`, with a disk cache.
 
     Numba notices changes to the function's own file only. So `variant` must spell out all that the code takes from
-    other files, and each variant gets a folder named by its hash.
+    other files. Its hash goes into the function's name, which keeps the variants' files and symbols apart.
     """
     source = Path(function.__code__.co_filename).read_text(encoding="utf-8")
-    digest = hashlib.sha256("\0".join([source, variant, processor_features(), numba.__version__]).encode())
+    digest = hashlib.sha256(
+        "\0".join([source, variant, processor_features(), numba.__version__, repr(options)]).encode()
+    )
+    function = FunctionType(function.__code__, function.__globals__)
+    function.__qualname__ += "_" + digest.hexdigest()[:24]
     options |= {"cache": True, "error_model": "numpy"}
     settings: Any = numba.config
     with _cache_setting:
         chosen = settings.CACHE_DIR
-        settings.CACHE_DIR = str(Path(chosen or platformdirs.user_cache_dir("sem")) / digest.hexdigest()[:24])
+        settings.CACHE_DIR = chosen or platformdirs.user_cache_dir("sem")
         try:
             if signature is not None:
                 return numba.cfunc(signature, **options)(function)

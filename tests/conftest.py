@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,7 @@ def emulated_gpu(monkeypatch):
     names = ["cupy", "cupyx", "sem.backends.cuda.runtime", "sem.backends.cuda.backend"]
     real = {name: sys.modules.pop(name) for name in names if name in sys.modules}
     sys.modules.update(host_cupy.modules())
+    import_module("sem.backends.cuda.backend").CudaDevice.points_ahead = 0  # nothing runs beside the host here
     yield
     for name in names:
         sys.modules.pop(name, None)

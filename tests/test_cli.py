@@ -118,7 +118,7 @@ def test_signals(tmp_path, monkeypatch, number):
     before = signal.signal(number, signal.default_int_handler)  # a job in the background may have it ignored
     try:
         during_a_step(monkeypatch, lambda: signal.raise_signal(number))
-        errors = call("run", write_config(tmp_path), code=128 + number).stderr
+        errors = call("run", write_config(tmp_path), "--set", "time.end=20", code=128 + number).stderr
         assert signal.getsignal(number) is signal.default_int_handler
     finally:
         signal.signal(number, before)

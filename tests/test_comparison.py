@@ -23,7 +23,8 @@ def write(tmp_path):
         config = sem.load_config(tiny(output={"file": path}))
         positions = np.array([[ord(name) + shift * (name == "B"), 0] for name in names])
         facts = {"dimension": dimension, "time_step": times[1] - times[0]}
-        writer = ResultWriter(config, facts, list(names), positions, times)
+        writer = ResultWriter(config)
+        writer.lay_out(facts, list(names), positions, times, corrected=False)
         scales = np.array([[1e-20 * ord(name)] * 2 for name in names])
         writer.append({"displacement": scales[..., None] * signal(times[:written])})
         writer.close(status)

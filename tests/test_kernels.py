@@ -70,7 +70,8 @@ def check_variant(kernels, dimension, degree, precision):
     check_one_step(awkward(dimension, count), degree, precision, kernels, layers(dimension))
 
 
-def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels):
+def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels, monkeypatch):
+    monkeypatch.setattr("sem.backends.cuda.tables.WORTH_TUNING", 0)
     mesh = cube(3, (4, 5, 3))
     assert len(check_one_step(mesh, 4, "float32", kernels, [ROCK]).operator.integrand.terms) == 3
     mesh.points[:, 2] *= 1 + 0.1 * np.sin(mesh.points[:, 0] / 300) * np.cos(mesh.points[:, 1] / 200)

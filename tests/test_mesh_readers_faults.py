@@ -168,7 +168,9 @@ def test_cut_file_is_refused(intact, choice, share):
 
     def cut(data):
         # Legacy VTK has no end mark, so it is complete wherever its optional cell data stops.
-        return data[: int(share * ((data.index(b"CELL_DATA") if writer == "vtk" else len(data)) - 2))]
+        end = (data.index(b"CELL_DATA") if writer == "vtk" else len(data)) - 2
+        # Nor has a SPECFEM file, so its last number is a number however many of its digits remain.
+        return data[: int(share * (max(data.rfind(b" "), 0) if writer == "specfem" else end))]
 
     damage(files, choice, cut)
     refusal(path)

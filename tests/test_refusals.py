@@ -48,6 +48,10 @@ def source(**changes):
         ),
         ({"time": {"start": 0, "end": 1}}, "already reached 100% of its peak"),
         ({"sources": source(time_function={"type": "ricker", "frequency": 2, "delay": 9})}, "after the run's end"),
+        ({"sources": source(time_function={"type": "table", "times": [0, 1, 10], "values": [0, 1, 1]})}, "swings to 3"),
+        ({"sources": source(moment_tensor={"xx": 1e300})}, "beyond what float32 can hold"),
+        ({"output": {"low_pass": 1e-300}}, "too briefly for a filter"),
+        ({"output": {"interval": 1e9}}, "output.interval: .* more than the limit"),
         ({"time": {"end": 1e9}}, "more than the limit"),
         ({"mesh": {"box": {"x": [0, 1], "z": [0, 1]}, "elements": [1, 1]}}, "a Mesh was passed as well"),
         ({"output": {"snapshots": [{"type": "volume", "interval": 1}]}}, "give output.file"),
@@ -83,6 +87,6 @@ def test_cuda_without_a_gpu_is_an_error_and_auto_says_why(monkeypatch):
     monkeypatch.setattr(selection.importlib.util, "find_spec", lambda name: None)
     with pytest.raises(sem.InputError, match="cuda was asked for, but an NVIDIA GPU is present but CuPy is missing"):
         selection.choose_device(sem.load_config(config(2, {"device": "cuda"})))
-    device, reason = selection.choose_device(sem.load_config(config(2, {})))
-    assert device.kind == "cpu"
+    device, reason, passed_over = selection.choose_device(sem.load_config(config(2, {})))
+    assert device.kind == "cpu" and passed_over
     assert "CuPy is missing" in reason

@@ -1,5 +1,7 @@
 """Snapshots and peak motion hold what receivers at the same places record."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from small_runs import awkward, config, cube
@@ -81,3 +83,20 @@ def test_overwriting_removes_the_replaced_runs_snapshots(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
     sem.run(config(2, {}), mesh=cube(2, 4), output=tmp_path / "run.h5", overwrite=True)
     assert [path.name for path in tmp_path.iterdir()] == ["run.h5"]
+
+
+def test_output_that_cannot_fit_is_refused_before_anything_is_replaced(tmp_path, monkeypatch):
+    sem.run(config(2, {}), mesh=cube(2, 4), output=tmp_path / "run.h5")
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=0))
+    settings = config(2, {}, output={"snapshots": [{"type": "volume", "interval": 0.01}]})
+    with pytest.raises(sem.InputError, match="the output needs"):
+        sem.run(settings, mesh=cube(2, 4), output=tmp_path / "run.h5", overwrite=True)
+    assert sem.load(tmp_path / "run.h5").status == "complete"
+
+
+def test_output_goes_where_a_link_points(tmp_path):
+    (tmp_path / "run.h5").symlink_to(tmp_path / "elsewhere.h5")
+    for overwrite in False, True:
+        sem.run(config(2, {}), mesh=cube(2, 4), output=tmp_path / "run.h5", overwrite=overwrite)
+        assert (tmp_path / "run.h5").is_symlink()
+        assert sem.load(tmp_path / "elsewhere.h5").status == "complete"

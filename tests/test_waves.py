@@ -1,5 +1,7 @@
 """Laws that the waves must obey, whatever the mesh."""
 
+import multiprocessing
+import sys
 from dataclasses import replace
 
 import mesh_shapes as shapes
@@ -8,6 +10,7 @@ import pytest
 from small_runs import ROCK, awkward, config, cube
 
 import sem
+from sem.backends.cpu.backend import most_threads
 from sem.signal.misfit import misfit
 from sem.validation.analytic import Medium, full_space_force
 
@@ -151,3 +154,41 @@ def test_an_output_interval_gives_the_same_wave_on_round_times():
     assert coarse.time / 0.02 == pytest.approx(np.round(coarse.time / 0.02))
     assert coarse.time[-1] == pytest.approx(1.0)
     assert misfit(coarse.traces()[..., 1:], CubicSpline(fine.time, fine.traces(), axis=-1)(coarse.time[1:])) < 3e-4
+
+
+@pytest.mark.parametrize("sigma", [1e-5, 1e-3, 5e-3])
+@pytest.mark.parametrize("where", ["source", "output"])
+def test_an_impulse_shorter_than_the_step_keeps_its_strength(sigma, where):
+    def traces(sigma, step, place):
+        settings = config(2, {}, time={"start": -1.2, "end": 1, "step": step}, output={"interval": 0.02})
+        settings["sources"][0]["time_function"] = {"type": "gaussian", "sigma": sigma, "delay": 0.003}
+        (settings["output"] if place == "output" else settings["sources"][0])["low_pass"] = 6
+        return sem.run(settings, mesh=cube(2, 8)).traces()
+
+    assert misfit(traces(sigma, 0.004, where), traces(max(sigma, 1e-3), 2e-4, "source")) < 2e-3
+
+
+def test_a_late_source_leaves_the_peak_map_as_it_was():
+    def peaks(*delays):
+        settings = config(2, {}, time={"end": delays[-1] + 1}, output={"peak_motion": True})
+        source = settings["sources"][0]
+        settings["sources"] = [source | {"time_function": RICKER | {"frequency": 4, "delay": at}} for at in delays]
+        result = sem.run(settings, mesh=cube(2, 8))
+        return result.peak_motion.values["velocity"], result.dispersion_corrected
+
+    early, late, both = peaks(0), peaks(20), peaks(0, 20)
+    assert [corrected for _, corrected in (early, late, both)] == [True, True, False]
+    assert misfit(late[0], early[0]) < 0.003
+    assert misfit(both[0], early[0]) < 0.01
+
+
+def _run_small(threads):
+    return sem.run(config(2, {"device": "cpu", "threads": threads}), mesh=cube(2, 16)).traces()
+
+
+@pytest.mark.skipif(sys.platform != "linux" or most_threads() < 2, reason="needs fork and two cores")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_runs_after_its_parent_did():
+    expected = _run_small(2)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply_async(_run_small, [2]).get(120), expected)

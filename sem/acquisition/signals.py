@@ -1,7 +1,7 @@
 """The distinct signals that the sources send: time functions with their low-pass."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,14 +28,24 @@ class Signal:
     def start(self) -> float:
         return self.function.start - self.reach
 
+    def fit_for(self, step: float) -> "Signal":
+        """With an anti-aliasing filter if it is too sharp for the step. Periods of five steps still pass untouched."""
+        if self.function.resolution >= step:
+            return self
+        return replace(self, corner=min(self.corner or math.inf, 0.4 / step))
+
     def sample(self, start: float, step: float, count: int) -> Array:
-        if not self.corner:
-            return self.function(start + step * np.arange(count))
-        # Filter where the function is well sampled, so that nothing folds into the band that passes.
-        finer = min(math.ceil(step / self.function.resolution), max(1, MOST_SAMPLES // count))
-        margin = math.ceil(self.reach / step)
-        times = start + step * (np.arange((count + 2 * margin) * finer) / finer - margin)
-        return low_pass(self.function(times), step / finer, self.corner)[::finer][margin : margin + count]
+        samples = self.function(start + step * np.arange(count))
+        if self.corner:
+            # Filter where the function is well sampled, so that nothing folds into the band that passes.
+            first = math.floor((self.start - start) / step)
+            last = min(math.ceil((self.function.end + self.reach - start) / step), count + math.ceil(self.reach / step))
+            if max(first, 0) < min(last, count):
+                finer = min(math.ceil(step / self.function.resolution), max(1, 2 * MOST_SAMPLES // (last - first)))
+                times = start + step * (first + np.arange((last - first) * finer) / finer)
+                filtered = low_pass(self.function(times), step / finer, self.corner)[::finer]
+                samples[max(first, 0) : last] = filtered[max(-first, 0) : count - first]
+        return samples
 
     def whole(self, extra_reach: float = 0.0) -> tuple[float, float, Array]:
         """The start, the interval and the samples of all that happens."""
@@ -61,4 +71,16 @@ def list_signals(config: Config) -> tuple[list[Signal], Array]:
     first: dict[object, int] = {}
     owners = [first.setdefault((s.time_function, s.low_pass), index) for index, s in enumerate(config.sources)]
     sources, columns = np.unique(owners, return_inverse=True)
-    return [Signal(time_function(config, n), config.sources[n].low_pass, n) for n in sources.tolist()], columns
+    signals = [Signal(time_function(config, n), config.sources[n].low_pass, n) for n in sources.tolist()]
+    for signal in signals:
+        check_filter(config, signal, signal.corner, ("sources", signal.source, "low_pass"))
+        check_filter(config, signal, config.output.low_pass, ("output", "low_pass"))
+    return signals, columns
+
+
+def check_filter(config: Config, signal: Signal, corner: float | None, place: tuple[str | int, ...]) -> None:
+    """Refuse a filter so much longer than the signal that one grid of samples cannot hold both."""
+    duration = signal.function.end - signal.function.start
+    if corner and low_pass_reach(corner) / duration > MOST_SAMPLES / 100:
+        cause = f"sources[{signal.source}] lasts {duration:.3g} s, too briefly for a filter at {corner:.3g} Hz"
+        raise config.error(place, f"{cause}; make the source longer")

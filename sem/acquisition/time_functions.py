@@ -14,6 +14,8 @@ from sem.errors import InputError
 
 AT_REST = 1e-7
 """The share of its peak below which a function counts as still."""
+MOST_OVERSHOOT = 0.15
+"""The share of a table's peak by which its spline may leave the range of two neighbouring rows."""
 
 # Where each shape has fallen to AT_REST, in its own unit of time.
 _RICKER_REACH = 4.45
@@ -89,6 +91,14 @@ def _spline(sample_times: Sequence[float], sample_values: Sequence[float], delay
             middles = spline((times[:-1] + times[1:]) / 2)
     except (ValueError, FloatingPointError, np.linalg.LinAlgError):
         raise InputError("the times are too close together or too far apart to interpolate") from None
+    around = np.stack([values[:-1], values[1:]]) / peak
+    swings = np.maximum(middles - around.max(axis=0), around.min(axis=0) - middles)
+    if swings.max() > MOST_OVERSHOOT:
+        at = swings.argmax()
+        raise InputError(
+            f"between {times[at]:g} and {times[at + 1]:g} s, a smooth curve through the table swings to "
+            f"{peak * middles[at]:.3g}; add rows there, or end the table sooner, since its last value is held"
+        )
 
     def shape(at: Array) -> Array:
         return np.where(at < times[0], 0.0, peak * spline(np.clip(at, times[0], times[-1])))

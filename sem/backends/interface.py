@@ -52,7 +52,7 @@ class Probe:
 class Stepping:
     factor: float
     damping: Array
-    """[row, column, damped node]."""
+    """[row, column, damped node], symmetric."""
     source_nodes: Array
     sources: csr_array
     """[source node * components + component, time function]."""
@@ -69,6 +69,8 @@ class Device(Protocol):
     description: str
     points_per_chunk: float
     """Grid points times steps that keep the device busy for a few hundredths of a second or more."""
+    points_ahead: float
+    """How many of those may be queued before the host looks at their results."""
 
     def lanes(self, dimension: int, degree: int, precision: str) -> int:
         """Elements per patch."""

@@ -7,6 +7,7 @@ import sys
 from sem.backends.interface import Device
 from sem.config.schema import Config
 
+NO_GPU = "no NVIDIA GPU was found"
 INSTALL_HINT = 'install this package with the extra that matches the driver, "[cuda13]" or "[cuda12]"'
 
 
@@ -22,7 +23,7 @@ def _driver_sees_gpu() -> bool:
 def why_no_gpu() -> str | None:
     """None if a GPU can be used."""
     if not _driver_sees_gpu():
-        return "no NVIDIA GPU was found"
+        return NO_GPU
     if importlib.util.find_spec("cupy") is None:
         return f"an NVIDIA GPU is present but CuPy is missing; {INSTALL_HINT}"
     try:
@@ -34,8 +35,8 @@ def why_no_gpu() -> str | None:
     return None
 
 
-def choose_device(config: Config) -> tuple[Device, str]:
-    """The device, and the reason for it if the choice was left open."""
+def choose_device(config: Config) -> tuple[Device, str, bool]:
+    """The device, the reason for it if the choice was left open, and whether a GPU had to be passed over."""
     asked = config.solver.device
     obstacle = None if asked == "cpu" else why_no_gpu()
     if asked == "cuda" and obstacle:
@@ -44,11 +45,11 @@ def choose_device(config: Config) -> tuple[Device, str]:
     if asked != "cpu" and not obstacle:
         from sem.backends.cuda.backend import CudaDevice
 
-        return CudaDevice(), reason
+        return CudaDevice(), reason, False
 
     from sem.backends.cpu.backend import CpuDevice, most_threads
 
     threads = config.solver.threads or most_threads()
     if threads > most_threads():
         raise config.error(("solver", "threads"), f"{threads} is more than the {most_threads()} cores at hand")
-    return CpuDevice(threads), reason
+    return CpuDevice(threads), reason, obstacle not in (None, NO_GPU)

@@ -1,6 +1,8 @@
 """Create output files without ever losing another one unasked."""
 
 import os
+import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,8 +30,11 @@ def check_free(config: Config, overwrite: bool) -> None:
     for path in paths:
         if path.resolve() in inputs:
             raise InputError(f"{path}: this is an input of the run; choose another output file")
-        if path.is_dir():
-            raise InputError(f"{path}: this is a folder; give the name of a file")
+        try:
+            if path.exists() and not path.is_file():
+                raise InputError(f"{path}: this is a folder or a device; give the name of a file")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
         if not path.parent.is_dir():
             raise InputError(f"{path}: the folder {path.parent} does not exist")
         if not os.access(path.parent, os.W_OK):
@@ -41,12 +46,21 @@ def check_free(config: Config, overwrite: bool) -> None:
             raise InputError(f"{path} {holds}. Choose another file with -o, or replace it with --overwrite.")
 
 
-def clear(config: Config, overwrite: bool) -> None:
+def clear(config: Config, overwrite: bool, needed_bytes: int) -> None:
     """Make room for the run's files. A replaced run's snapshots go with it, or they would pass for the new one's."""
     check_free(config, overwrite)
     paths = output_paths(config)
-    for path in paths + (_earlier_run(paths[0])[1] if paths else []):
-        path.unlink(missing_ok=True)
+    if not paths:
+        return
+    replaced = {path.resolve() for path in paths + _earlier_run(paths[0])[1] if path.is_file()}
+    free = shutil.disk_usage(paths[0].resolve().parent).free + sum(path.stat().st_size for path in replaced)
+    if needed_bytes > free:
+        raise InputError(
+            f"{paths[0]}: the output needs {needed_bytes / 1e6:,.0f} MB and the disk has {free / 1e6:,.0f} MB free. "
+            "Choose another folder, or longer intervals under output."
+        )
+    for path in replaced:
+        path.unlink()
 
 
 def _earlier_run(path: Path) -> tuple[str | None, list[Path]]:
@@ -62,13 +76,15 @@ def _earlier_run(path: Path) -> tuple[str | None, list[Path]]:
 
 def create(path: Path) -> h5py.File:
     """A new file, unlocked so that others can read it while the run goes on."""
-    return h5py.File(path, "x", locking=False)
+    return h5py.File(path.resolve(), "x", locking=False)
 
 
 @contextmanager
 def writing(path: Path | None) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else str(error)
-        raise RunError(f"{path}: writing the output failed: {reason}") from error
+    except (OSError, RuntimeError, ValueError) as error:  # h5py raises each of these for a failed write
+        quoted = re.search(r"error message = '(.*?)'", str(error))
+        if not quoted and not isinstance(error, OSError):
+            raise
+        raise RunError(f"{path}: writing the output failed: {quoted[1] if quoted else error}") from error

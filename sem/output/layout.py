@@ -34,4 +34,4 @@ def component_names(quantity: str, dimension: int) -> list[str]:
 
 
 def snapshot_path(result: Path, name: str) -> Path:
-    return result.with_name(f"{result.stem}.{name}.vtkhdf")
+    return result.with_name(f"{result.name.removesuffix('.h5')}.{name}.vtkhdf")

@@ -7,6 +7,7 @@ structure, and a killed run leaves a file that opens.
 import io
 import math
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import h5py
@@ -24,12 +25,16 @@ MOST_WAITING_VALUES = 2**21
 
 
 class ResultWriter:
-    def __init__(
-        self, config: Config, facts: dict[str, Any], names: list[str], positions: Array, times: Array, corrected: bool
-    ) -> None:
+    def __init__(self, config: Config) -> None:
+        self._config, self._precision = config, config.solver.precision
         self.target = config.output.file or io.BytesIO()
-        self._file = file = files.create(config.output.file) if config.output.file else h5py.File(self.target, "w")
-        self._precision, self._samples = config.solver.precision, len(times)
+        self._file = files.create(config.output.file) if config.output.file else h5py.File(self.target, "w")
+        self._received = self._written = self._samples = 0
+        self._scribe = ThreadPoolExecutor(1)  # so that filtering the next samples overlaps with writing these
+        self._storing: Future[None] = self._scribe.submit(lambda: None)
+
+    def lay_out(self, facts: dict[str, Any], names: list[str], positions: Array, times: Array, corrected: bool) -> None:
+        config, file, self._samples = self._config, self._file, len(times)
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
         file.attrs.update(status="failed", loop_seconds=0.0)  # until all the space is laid out
         file["sources/position"] = np.array([source.position for source in config.sources])
@@ -39,7 +44,7 @@ class ResultWriter:
         group["position"], group["time"], group["samples_written"] = positions, times, 0
         for dataset, units in (group["position"], "m"), (group["time"], "s"), (file["sources/position"], "m"):
             dataset.attrs["units"] = units
-        self._traces = {}
+        self._traces: dict[str, h5py.Dataset] = {}
         for name in config.output.quantities:
             components = component_names(name, config.dimension)
             shape = len(names), len(components), len(times)
@@ -47,7 +52,6 @@ class ResultWriter:
             self._traces[name] = self._reserve(f"receivers/{name}", shape, QUANTITIES[name].units, chunks=chunks)
             self._traces[name].attrs["components"] = components
         self._waiting: dict[str, list[Array]] = {name: [] for name in self._traces}
-        self._received = self._written = 0
         self._last_write = time.monotonic()
 
     def reserve_energy(self, times: Array, units: str) -> None:
@@ -84,22 +88,29 @@ class ResultWriter:
             self._write()
 
     def close(self, status: str, **facts: Any) -> None:
-        with self._file:
+        with self._file, self._scribe:
             self._write()
+            self._storing.result()
             self._file.attrs.update(facts)
             self._file.attrs["status"] = status
 
     def _write(self) -> None:
+        self._storing.result()
         until = min(self._received, self._samples)
         if until > self._written:
-            for name, blocks in self._waiting.items():
-                waiting = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
-                self._traces[name][..., self._written : until] = waiting[..., : until - self._written]
-                blocks.clear()
-            self.flush()  # the samples are on disk before the count says so
-            self._receivers["samples_written"][()] = self._written = until
-        self.flush()
+            self._storing = self._scribe.submit(self._store, self._waiting, self._written, until)
+            self._waiting, self._written = {name: [] for name in self._waiting}, until
+        else:
+            self.flush()
         self._last_write = time.monotonic()
+
+    def _store(self, waiting: dict[str, list[Array]], start: int, stop: int) -> None:
+        for name, blocks in waiting.items():
+            samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
+            self._traces[name][..., start:stop] = samples[..., : stop - start]
+        self.flush()  # the samples are on disk before the count says so
+        self._receivers["samples_written"][()] = stop
+        self.flush()
 
     def _reserve(self, name: str, shape: tuple, units: str, precision: str = "", chunks: Any = None) -> h5py.Dataset:
         """Values that are never written read as NaN."""

@@ -136,11 +136,12 @@ class TraceCorrection:
 
     It gives `samples` samples from `samples + look_ahead(samples)` steps. `derivative` is 0 for displacement, and 1 or
     2 for its centred first or second difference. Above the source's `band` there is only rounding noise, and leaving
-    that out shortens the past that each sample draws on.
+    that out shortens the past that each sample draws on. The first `quiet` steps come before the warped source.
     """
 
-    def __init__(self, samples: int, derivative: int, band: float = WIDEST_BAND) -> None:
-        self._samples, self._derivative, self._band = samples, derivative, min(band, WIDEST_BAND)
+    def __init__(self, samples: int, derivative: int, band: float = WIDEST_BAND, quiet: int = 0) -> None:
+        self._quiet = quiet
+        self._samples, self._derivative, self._band = samples - quiet, derivative, min(band, WIDEST_BAND)
         self._ahead = look_ahead(samples)
         self._slowest = math.cos((self._band + _BAND_EDGE) / 2)
         self._history = np.empty((0, 0))  # [step, channel], from step `_first` on
@@ -148,10 +149,16 @@ class TraceCorrection:
 
     def push(self, block: Array) -> Array:
         """Take the next steps, [..., n], and return the samples that they complete, [..., m]."""
-        self._keep(np.moveaxis(block, -1, 0))
-        parts = []
+        still, moving = block[..., : self._quiet], block[..., self._quiet :]
+        self._quiet -= still.shape[-1]
+        if not moving.shape[-1]:
+            return still
+        self._keep(np.moveaxis(moving, -1, 0))
+        parts = [still.reshape(self._history.shape[1], still.shape[-1])] if still.shape[-1] else []
         while self._returned < self._samples:
-            stop = min(self._returned + _block_length(self._returned), self._samples)
+            # Towards the end they shrink again, so that little is left to do after the last step.
+            length = min(_block_length(self._returned), _block_length(4 * (self._samples - self._returned)))
+            stop = min(self._returned + length, self._samples)
             # Only the record's end pays for looking ahead, so the blocks before it look twice as far.
             last = min(stop + 2 * self._ahead, self._samples + self._ahead)
             if self._received < last:

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sem.acquisition.signals import Signal
-from sem.arrays import Array
+from sem.acquisition.signals import Signal, check_filter
+from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
 from sem.signal.dispersion import TraceCorrection, correction_helps, look_ahead, source_band, source_margin, warp_source
 from sem.signal.resampling import Resampler
 
 MOST_STEPS = 100_000_000
-AT_REST = 0.01
+MOST_MISSED = 0.01
 """The share of its peak that a source may have reached before a given start."""
+MOST_WARP = 0.05
+"""How far the correction may change a source while snapshots, peaks or energy, which stay uncorrected, look on."""
+SIGNALS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +32,14 @@ class Clock:
     """All steps, with those that filters need to get the record's end right."""
     corrected: bool
     """Whether time dispersion is removed from the traces."""
+    quiet: int
+    """The steps before any source stirs. The correction counts time from there, so it changes the sources least."""
     band: float
     """The sources' highest frequency, in radians per step."""
     low_pass: float | None
     amplitudes: Array
-    """[step, signal]."""
+    """[step, signal], each signal over its entry of `peaks`."""
+    peaks: Array
 
     @property
     def times(self) -> Array:
@@ -44,7 +50,7 @@ class Clock:
         resampler = _resampler(self.step, self.interval, self.low_pass, self.band)
         if not self.corrected:
             return [resampler]
-        return [TraceCorrection(resampler.inputs_needed(self.samples), derivative, self.band), resampler]
+        return [TraceCorrection(resampler.inputs_needed(self.samples), derivative, self.band, self.quiet), resampler]
 
     def every(self, interval: float) -> list[int]:
         """The steps nearest to the multiples of `interval`."""
@@ -67,7 +73,7 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
             first, step, samples = signal.whole()
             earlier = np.append(samples[: math.floor((start - first) / step) + 1], signal.sample(start, step, 1))
             missed = min(1, np.abs(earlier).max() / np.abs(samples).max())
-            if missed > AT_REST:
+            if missed > MOST_MISSED:
                 raise config.error(
                     ("time", "start"),
                     f"by {start:.6g} s, sources[{signal.source}] has already reached {missed:.0%} of its peak. "
@@ -76,31 +82,57 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
     return min(0.0, *(signal.start for signal in signals)) if start == "auto" else start
 
 
-def set_clock(config: Config, signals: list[Signal], start: float, step: float) -> Clock:
-    interval = config.output.interval or step
+def set_clock(config: Config, signals: list[Signal], step: float) -> Clock:
+    interval, low_pass = config.output.interval or step, config.output.low_pass
+    fitted = [signal.fit_for(step) for signal in signals]
+    for signal in fitted:
+        check_filter(config, signal, signal.corner, ("sources", signal.source, "time_function"))
+    # The warp gives a sharp source a precursor.
+    onset = min(signal.start - step * look_ahead(1) * (signal.function.resolution < step) for signal in fitted)
+    start = earliest_time(config, fitted)
     if config.time.start == "auto":
-        start = math.floor(start / interval) * interval  # so that time zero is a sample
-    span = config.time.end - start
-    if span / min(step, interval) > MOST_STEPS:
-        cause = f"{span:.6g} s in steps of {min(step, interval):.3g} s is more than the limit of {MOST_STEPS:,}"
-        raise config.error(("time", "end"), cause)
-    samples = math.ceil(span / interval - 1e-6) + 1
-    last_step = math.floor(span / step + 1e-6)
-    low_pass, wanted = config.output.low_pass, config.time.dispersion_correction
+        start = math.floor(min(start, onset) / interval) * interval  # so that time zero is a sample
+    span, reach = config.time.end - start, Resampler(step, interval, low_pass).reach
+    if (span + reach) / min(step, interval) > MOST_STEPS:
+        place = ("time", "end") if span > reach else ("output", "low_pass" if low_pass else "interval")
+        cause = f"{span + reach:.6g} s in steps of {min(step, interval):.3g} s is more than the limit of {MOST_STEPS:,}"
+        raise config.error(place, cause)
+    samples, last_step = math.ceil(span / interval - 1e-6) + 1, math.floor(span / step + 1e-6)
+    quiet = min(max(0, math.floor((onset - start) / step)), last_step)
 
-    def series(count: int) -> Array:
-        return np.array([signal.sample(start, step, count) for signal in signals])
+    def series(some: slice, steps: int) -> Array:
+        return np.array(
+            [s.sample(start + quiet * step, step, steps - quiet + source_margin(steps)) for s in fitted[some]]
+        )
 
-    # The filters look past the end, so a source that begins there counts too.
-    longest = Resampler(step, interval, low_pass).inputs_needed(samples)
-    amplitudes = series(longest + source_margin(longest))
-    band = source_band(amplitudes)
+    def survey(some: slice) -> tuple[float, bool]:
+        # The filters look past the end, so a source that begins there counts too.
+        true = series(some, math.ceil((span + interval + reach) / step) + 1)
+        return source_band(true), config.time.dispersion_correction == "auto" and _worth_correcting(config, true)
+
+    bands, worth = zip(*in_pieces(survey, len(fitted), SIGNALS_AT_ONCE), strict=True)
+    band, corrected = max(bands), bool(config.receivers) and (all(worth) or config.time.dispersion_correction is True)
     steps = max(_resampler(step, interval, low_pass, band).inputs_needed(samples), last_step + 1)
-    corrected = bool(config.receivers) and (correction_helps(amplitudes) if wanted == "auto" else wanted)
-    if corrected:
-        steps += look_ahead(steps)
-        amplitudes = warp_source(series(steps + source_margin(steps)))
-    return Clock(start, step, interval, samples, last_step, steps, corrected, band, low_pass, amplitudes[:, :steps].T)
+    steps += look_ahead(steps) * corrected
+    amplitudes = np.zeros((steps, len(fitted)), config.solver.precision)
+
+    def fill(some: slice) -> Array:
+        values = (warp_source(series(some, steps)) if corrected else series(some, steps))[:, : steps - quiet]
+        peaks = np.abs(values).max(axis=1)
+        amplitudes[quiet:, some] = values.T / np.where(peaks > 0, peaks, 1.0)
+        return peaks
+
+    peaks = np.concatenate(in_pieces(fill, len(fitted), SIGNALS_AT_ONCE))
+    return Clock(start, step, interval, samples, last_step, steps, corrected, quiet, band, low_pass, amplitudes, peaks)
+
+
+def _worth_correcting(config: Config, true: Array) -> bool:
+    output = config.output
+    if output.snapshots or output.peak_motion or output.energy_interval:
+        rates, changes = np.diff(true), np.diff(warp_source(true) - true)
+        if (np.linalg.norm(changes, axis=1) > MOST_WARP * np.linalg.norm(rates, axis=1)).any():
+            return False
+    return correction_helps(true)
 
 
 def _resampler(step: float, interval: float, low_pass: float | None, band: float) -> Resampler:

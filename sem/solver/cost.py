@@ -2,12 +2,15 @@
 
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
 
 from sem.output.layout import MOTIONS, PEAK_MEASURES, component_names
-from sem.solver.simulation import Simulation
+
+if TYPE_CHECKING:
+    from sem.solver.simulation import Simulation
 
 TIMING_SECONDS = 0.05
 
@@ -25,18 +28,18 @@ class Cost:
     """From a few timed steps, without sources, absorbing boundaries or output."""
 
 
-def estimate_cost(simulation: Simulation) -> Cost:
+def estimate_cost(simulation: "Simulation") -> Cost:
     return Cost(
         int(simulation.backend.memory_bytes()),
         psutil.Process().memory_info().rss,
-        _result_bytes(simulation),
-        _snapshot_bytes(simulation),
+        result_bytes(simulation),
+        snapshot_bytes(simulation),
         simulation.setup_seconds,
         _seconds_per_step(simulation) * simulation.clock.steps,
     )
 
 
-def _result_bytes(simulation: Simulation) -> int:
+def result_bytes(simulation: "Simulation") -> int:
     config, clock = simulation.config, simulation.clock
     width = np.dtype(config.solver.precision).itemsize
     components = sum(len(component_names(name, config.dimension)) for name in config.output.quantities)
@@ -48,7 +51,7 @@ def _result_bytes(simulation: Simulation) -> int:
     return size
 
 
-def _snapshot_bytes(simulation: Simulation) -> int:
+def snapshot_bytes(simulation: "Simulation") -> int:
     config, size = simulation.config, 0
     for series, view in zip(config.output.snapshots, simulation.views, strict=True):
         fields = len(series.quantities) * len(simulation.clock.every(series.interval))
@@ -57,7 +60,7 @@ def _snapshot_bytes(simulation: Simulation) -> int:
     return size
 
 
-def _seconds_per_step(simulation: Simulation) -> float:
+def _seconds_per_step(simulation: "Simulation") -> float:
     backend, factor = simulation.backend, (simulation.clock.step / simulation.problem.length) ** 2
 
     def timed(steps: int) -> float:

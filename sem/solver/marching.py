@@ -10,21 +10,23 @@ from sem.errors import RunError
 from sem.solver.clock import Clock
 from sem.solver.watchers import Later, Watcher
 
-STEPS_BETWEEN_GUARDS = 64
-CHUNKS_AHEAD = 3
-"""The device stays busy while the host writes a burst of output."""
+STEPS_BETWEEN_GUARDS = 128
+MOST_WAITING = 64
 
 
 def march(
     backend: Backend,
     clock: Clock,
-    amplitudes: Array,
     chunk: int,
+    ahead: float,
     record: Callable[[Array], None],
     watchers: Sequence[Watcher],
     progress: Callable[[int], None],
 ) -> None:
-    """`record` gets the receivers' samples in order, and `progress` the number of steps that are done."""
+    """`record` gets the receivers' samples in order, and `progress` the number of steps that are done.
+
+    The device may run `ahead` steps in front of the host, so that it stays busy through a burst of output.
+    """
 
     def finish(step: int, blown_up: Pending | None, samples: Pending) -> None:
         if blown_up and blown_up().any():
@@ -40,13 +42,13 @@ def march(
     for stop in sorted({clock.steps, *(step for watcher in watchers for step in watcher.steps)}):
         while step < stop:
             count = min(chunk, stop - step)
-            samples = backend.advance(amplitudes[step : step + count])
+            samples = backend.advance(clock.amplitudes[step : step + count])
             step += count
             blown_up = None
             if step - guarded >= STEPS_BETWEEN_GUARDS or step == clock.steps:
                 blown_up, guarded = backend.blown_up(), step
             waiting.append((step, partial(finish, step, blown_up, samples)))
-            while waiting[0][0] <= step - CHUNKS_AHEAD * chunk or len(waiting) > 32:
+            while waiting and (waiting[0][0] <= step - ahead or len(waiting) > MOST_WAITING):
                 waiting.popleft()[1]()
         waiting.extend((step, watcher.look(step)) for watcher in watchers if step in watcher.steps)
     for _, work in waiting:

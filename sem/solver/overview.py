@@ -7,6 +7,7 @@ import numpy as np
 
 from sem.mesh.mesh import Mesh, format_position
 from sem.output.text import counted, labelled, percent
+from sem.signal.resampling import PASS_BAND
 from sem.solver.boundaries import CONDITIONS
 from sem.solver.resolution import MOST_UNRESOLVED
 from sem.solver.simulation import Simulation
@@ -111,13 +112,21 @@ def describe(simulation: Simulation) -> Overview:
     other_output = [f"{series.name} snapshots" for series in output.snapshots]
     other_output += ["peak motion"] * output.peak_motion + ["energy"] * bool(output.energy_interval)
     warnings = []
-    if "is present but" in simulation.device_reason:
+    if simulation.gpu_passed_over:
         warnings.append(f"running on the CPU, {simulation.device_reason}")
     if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
         warnings.append(
             f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
             f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
         )
+    if output.interval and config.receivers:
+        kept = PASS_BAND / (2 * output.interval)
+        lost = max(np.interp(kept, *signal.energy_shares(output.low_pass)) for signal in simulation.signals)
+        if lost > 0.01:
+            warnings.append(
+                f"output.interval keeps frequencies up to {kept:.3g} Hz, "
+                f"and {lost:.0%} of a source's energy lies above that"
+            )
     if not config.receivers and not other_output:
         warnings.append("this run records nothing; add receivers, or snapshots, peak motion or energy under output")
     return Overview(

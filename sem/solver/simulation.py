@@ -21,6 +21,7 @@ from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
 from sem.solver.boundaries import implicit_damping
 from sem.solver.clock import earliest_time, set_clock
+from sem.solver.cost import result_bytes, snapshot_bytes
 from sem.solver.domain import build_domain
 from sem.solver.forcing import source_matrix
 from sem.solver.marching import march
@@ -31,7 +32,7 @@ from sem.solver.stability import choose_step
 from sem.solver.views import snapshot_view, surface_view
 from sem.solver.watchers import EnergyWatcher, PeakWatcher, SnapshotWatcher, Watcher
 
-LONGEST_CHUNK = 128
+LONGEST_CHUNK = 256
 MOST_SAMPLES_PER_CHUNK = 2**24
 
 
@@ -44,12 +45,12 @@ class Simulation:
     def __init__(self, config: Config, mesh: Mesh | None = None, *, strict: bool = True) -> None:
         began, self.config = time.perf_counter(), config
         self.signals, columns = list_signals(config)
-        start = earliest_time(config, self.signals)
+        earliest_time(config, self.signals)  # for its checks
         self.names, self.positions, entries = list_receivers(config)
         with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
             chosen = pool.submit(choose_device, config)
             self.domain = domain = build_domain(config, mesh)
-            self.device, self.device_reason = chosen.result()
+            self.device, self.device_reason, self.gpu_passed_over = chosen.result()
         sources = place(
             domain.mesh,
             domain.topology,
@@ -72,18 +73,21 @@ class Simulation:
         self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
         self.backend = self.device.load(problem.operator, config.solver.assembly)
         step, self.limit = choose_step(config, problem, self.backend)
-        self.clock = clock = set_clock(config, self.signals, start, step)
+        self.clock = clock = set_clock(config, self.signals, step)
 
         # Scale the sources so that u gains at most one in a step. Then any moment fits float32.
-        factor, peaks = (step / problem.length) ** 2, np.abs(clock.amplitudes).max(axis=0)
-        self._amplitudes = clock.amplitudes / np.where(peaks > 0, peaks, 1.0)
-        forces.data *= peaks[forces.indices] / problem.length ** (config.dimension - 2)
+        factor = (step / problem.length) ** 2
+        forces.data *= clock.peaks[forces.indices] / problem.length ** (config.dimension - 2)
         kicks = abs(forces).sum(axis=1).reshape(len(source_nodes), -1).max(axis=1)
         metres = factor * float((kicks * problem.operator.inverse_mass[source_nodes]).max()) or 1.0
+        span = np.finfo(config.solver.precision)
+        if not 1e5 * float(span.tiny) < metres < 1e-10 * float(span.max) * min(1, step**2):
+            raise config.error(("sources",), f"motion of about {metres:.1e} m is beyond what {span.dtype} can hold")
         self._scales = Scales(metres, step, factor)
         self._receivers = Receivers(problem, receivers, len(self.names), config.output.quantities, self._scales)
         samples = max(1, self._receivers.probe.matrix.shape[0] * config.dimension)
         chunk = min(LONGEST_CHUNK, self.device.points_per_chunk / problem.node_count, MOST_SAMPLES_PER_CHUNK / samples)
+        self._steps_ahead = min(self.device.points_ahead / problem.node_count, 4 * MOST_SAMPLES_PER_CHUNK / samples)
         self._stepping = Stepping(
             factor,
             implicit_damping(problem.damping_rates, step),
@@ -102,12 +106,13 @@ class Simulation:
         self.backend.set_momentum(np.zeros(0, int), np.zeros((0, config.dimension)))
         self.backend.prepare(self._stepping)
         with files.writing(config.output.file):
-            files.clear(config, overwrite)
-            writer = ResultWriter(config, self._facts(), self.names, self.positions, clock.times, clock.corrected)
+            files.clear(config, overwrite, result_bytes(self) + snapshot_bytes(self))
+            writer = ResultWriter(config)
             seconds: dict[str, float] = {}
             recorder = self._receivers.recorder(clock, config.solver.precision)
             try:
                 with ExitStack() as stack:
+                    writer.lay_out(self._facts(), self.names, self.positions, clock.times, clock.corrected)
                     watchers = self._watchers(writer, stack)
                     writer.begin()
                     first_step = time.perf_counter()
@@ -116,14 +121,14 @@ class Simulation:
                     march(
                         self.backend,
                         clock,
-                        self._amplitudes,
                         self._stepping.longest_chunk,
+                        self._steps_ahead,
                         lambda samples: writer.append(recorder(samples)),
                         watchers,
                         progress,
                     )
             except BaseException as error:
-                with suppress(OSError, RuntimeError):  # the first error is the one to tell
+                with suppress(Exception):  # the first error is the one to tell
                     status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
                     writer.close(status, error=str(error), **seconds)
                 raise

@@ -10,7 +10,7 @@ from numpy.polynomial import chebyshev
 
 from sem.arrays import Array
 from sem.mesh.mesh import Mesh
-from sem.mesh.surface import perpendicular
+from sem.physics import tensors
 from sem.space.basis import derivative_matrix, gll_points, lagrange
 
 NODES_AT_ONCE = 2**17
@@ -63,9 +63,7 @@ def bounding_boxes(points: Array, cells: Array, order: int, rank: int) -> tuple[
 
 def cofactors(tangents: Array) -> Array:
     """[map, reference axis, axis]: the gradients of the reference coordinates, times the Jacobian."""
-    if tangents.shape[1] == 2:
-        return perpendicular(tangents[:, ::-1]) * [[1], [-1]]
-    return np.cross(tangents[:, [1, 2, 0]], tangents[:, [2, 0, 1]])
+    return np.moveaxis(np.array(tensors.cofactors(np.moveaxis(tangents, 0, -1))), -1, 0)
 
 
 def _along_axes(nodes: Array, matrices: list[Array]) -> Array:

@@ -1,9 +1,12 @@
 """The CPU as a device."""
 
+import os
 import platform
+import threading
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import Any
 
 import numba
 import numpy as np
@@ -17,6 +20,7 @@ from sem.compiling import compiled, processor_features
 from sem.space.numbering import Numbering
 
 NODES_PER_PIECE = 2**18
+FEWEST_PATCHES_PER_THREAD = 4
 
 
 def vector_bytes() -> int:
@@ -30,6 +34,7 @@ def most_threads() -> int:
 
 class CpuDevice:
     kind = "cpu"
+    points_ahead = 0.0
 
     def __init__(self, threads: int) -> None:
         self.threads, self.points_per_chunk = threads, 3e7 * threads
@@ -41,7 +46,8 @@ class CpuDevice:
         return max(4, vector_bytes() // np.dtype(precision).itemsize)
 
     def teams(self, patches: int) -> Array:
-        return (np.arange(patches) * min(self.threads, patches) // patches).astype(np.int32)
+        busy = min(self.threads, -(-patches // FEWEST_PATCHES_PER_THREAD))
+        return (np.arange(patches) * busy // patches).astype(np.int32)
 
     def copy_bandwidth(self) -> float:
         source, target = np.ones((2, self.threads, 2**26 // self.threads))
@@ -148,7 +154,7 @@ class CpuBackend:
         )
 
     def _bind(self, stepping: Stepping) -> tuple:
-        """The arguments of `loop.run` that describe what happens around the elements."""
+        """The arguments of the loop that describe what happens around the elements."""
         numbering, components, tracked = self._numbering, self._components, len(stepping.peak_nodes)
         damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)
         previous = np.zeros((len(damping), 2, components), self._dtype)
@@ -168,13 +174,36 @@ class CpuBackend:
     def _run(self, bound: tuple, factor: float, amplitudes: Array) -> Array:
         samples = np.empty((len(amplitudes), bound[0][2, -1], self._components), self._dtype)
         state = self._inverse_mass, self._u, self._q, float(self._dtype.type(factor))
+        _run_teams(
+            len(self._team_starts) - 1,
+            self._function.address,
+            self._addresses.ctypes.data,
+            *bound,
+            *state,
+            amplitudes,
+            samples,
+        )
+        return samples
+
+
+_pool_owners: list[int] = []
+_pool_lock = threading.Lock()
+
+
+def _run_teams(teams: int, *arguments: Any) -> None:
+    """Threads or not, the results are the same to the bit."""
+    # A forked child cannot use the threads of its parent.
+    if teams == 1 or _pool_owners not in ([], [os.getpid()]):
+        loop.run_in_turn(*arguments)
+        return
+    _pool_owners[:] = [os.getpid()]
+    with _pool_lock:  # Numba's own pool, the last resort without OpenMP, takes one caller at a time
         threads = numba.get_num_threads()
-        numba.set_num_threads(len(self._team_starts) - 1)
+        numba.set_num_threads(teams)
         try:
-            loop.run(self._function.address, self._addresses.ctypes.data, *bound, *state, amplitudes, samples)
+            loop.run_in_threads(*arguments)
         finally:
             numba.set_num_threads(threads)
-        return samples
 
 
 def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array:

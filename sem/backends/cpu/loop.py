@@ -171,7 +171,8 @@ def _run(
 
 
 _IMPORTED = Path(denormals.__file__).read_text(encoding="utf-8")
-run = compiled(_run, variant=_IMPORTED, parallel=True)
+run_in_threads = compiled(_run, variant=_IMPORTED, parallel=True)
+run_in_turn = compiled(_run, variant=_IMPORTED)
 
 
 @compiled

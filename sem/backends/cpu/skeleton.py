@@ -1,6 +1,5 @@
 """Gather, contract and scatter for one patch, emitted as LLVM with one element in each SIMD lane."""
 
-import hashlib
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
@@ -89,10 +88,9 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
         path.read_text(encoding="utf-8") for path in (Path(__file__).with_name("lanes.py"), Path(basis.__file__))
     ]
     rows = [(integrand.uniform_count(kind), integrand.pointwise_count(kind)) for kind in integrand.kinds]
-    variant = repr([sources, arithmetic, rows, integrand.precision, width])
-    # A global rather than a closure, which Numba would not cache. The name keeps the variants' symbols apart.
+    variant = repr([sources, arithmetic, rows, integrand.precision, width, CACHE_LINE])
+    # A global rather than a closure, which Numba would not cache.
     function = FunctionType(_run_team.__code__, globals() | {"_process": process})
-    function.__qualname__ = "team_" + hashlib.sha256(variant.encode()).hexdigest()[:16]
     signature = numba.void(numba.types.CPointer(numba.int64), numba.float64, numba.int64, numba.int64, numba.int64)
     return compiled(function, variant=variant, signature=signature)
 

@@ -1,6 +1,8 @@
 """An NVIDIA GPU as a device. A chunk of steps is one CUDA graph, and no kernel waits for another block."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -21,7 +23,8 @@ NAMES = "advance_skin", "exchange", "track_peaks", "guard", "products", "scale_f
 
 class CudaDevice:
     kind = "cuda"
-    points_per_chunk = 1e9
+    points_per_chunk = 1.4e9
+    points_ahead = 4e9
 
     def __init__(self) -> None:
         with phase("starting up"):
@@ -63,19 +66,20 @@ class _Rows:
 
     arrays: tuple[Any, ...]
     count: int
+    length: int
     displacement_rows: int = 0
 
-    @property
+    @cached_property
     def argument(self) -> Array:
-        return structure(*self.arrays, self.count)
+        return structure(*self.arrays, self.count, self.length)
 
     @property
     def width(self) -> int:
         """Threads that share a row."""
-        return 32 if self.count and len(self.arrays[1]) > 4 * self.count else 1
+        return 32 if self.length > 4 else 1
 
 
-_NO_ROWS = _Rows((0, 0, 0), 0)
+_NO_ROWS = _Rows((0, 0), 0, 0)
 
 
 def _patch_kernel(block: Block, assembly: str) -> tuple[Any, int]:
@@ -142,8 +146,9 @@ class CudaBackend:
 
     def free_steps(self, count: int, factor: float) -> None:
         with phase("finding the time step"):
+            step = self._stepper(self._q, factor)
             for _ in range(count):
-                self._step(self._q, factor)
+                step()
 
     def products(self, of_force: bool = False) -> Pending:
         with phase("measuring the field"):
@@ -153,7 +158,7 @@ class CudaBackend:
                     self._spare = self._queue.zeros(self._q.shape, self._real)
                 other = self._spare
                 self._queue.clear(other)
-                self._step(other, 0.0)
+                self._stepper(other, 0.0)()
             self._strided("products", self._u, self._q, other, self._inverse_mass, self._pitch, self._sums)
             shares = self._queue.download(self._sums, "measuring the field")
         return lambda: shares().sum(axis=0)
@@ -209,8 +214,12 @@ class CudaBackend:
             return np.sqrt(self._queue.download(self._peaks[0], "reading the field")())
 
     def _rows(self, matrix: csr_array, displacement_rows: int = 0) -> _Rows:
-        parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, self._real)
-        return _Rows(tuple(self._queue.upload(*part) for part in parts), matrix.shape[0], displacement_rows)
+        lengths = np.diff(matrix.indptr)
+        used = np.arange(lengths.max(initial=0)) < lengths[:, None]
+        columns, weights = np.zeros(used.shape, np.int32), np.zeros(used.shape, self._real)
+        columns[used], weights[used] = matrix.indices, matrix.data
+        arrays = self._queue.upload(columns), self._queue.upload(weights)
+        return _Rows(arrays, len(used), used.shape[1], displacement_rows)
 
     def _launch(self, name: str, threads: int, *arguments: Any) -> None:
         """Python integers go to the kernel as 64 bits."""
@@ -219,17 +228,20 @@ class CudaBackend:
     def _strided(self, name: str, *arguments: Any) -> None:
         self._launch(name, self._strided_blocks * THREADS, *arguments)
 
-    def _step(self, q: Any, factor: float, damping: tuple[Any, Any] = (0, 0), damped: int = 0) -> None:
-        fields, skin_total = (self._u, q, self._inverse_mass), self._partial.shape[1]
+    def _stepper(self, q: Any, factor: float, damping: tuple[Any, Any] = (0, 0), damped: int = 0) -> Callable[[], None]:
+        """What launches one step. The arguments are put together once, which is most of a launch's cost."""
+        fields, skin_total, real_factor = (self._u, q, self._inverse_mass), self._partial.shape[1], self._real(factor)
         arrays = structure(*fields, *self._constants, self._partial, self._pitch, skin_total)
-        kernel, (threads, shared), real_factor = self._kernels["advance_patches"], self._shape, self._real(factor)
-        for patches in self._launches:
-            arguments = arrays, patches, np.int32(self._ahead), real_factor
-            self._queue.launch(kernel, len(patches), threads, *arguments, shared=shared)
-        skin = *map(np.int32, self._skin), self._partial, skin_total, *self._shares
-        self._launch(
-            "advance_skin", self._skin[1], *fields, self._pitch, *skin, *damping, np.int32(damped), real_factor
-        )
+        kernel, (threads, shared), ahead = self._kernels["advance_patches"], self._shape, np.int32(self._ahead)
+        skin = *fields, self._pitch, *map(np.int32, self._skin), self._partial, skin_total, *self._shares
+        skin = *skin, *damping, np.int32(damped), real_factor
+
+        def step() -> None:
+            for patches in self._launches:
+                self._queue.launch(kernel, len(patches), threads, arrays, patches, ahead, real_factor, shared=shared)
+            self._launch("advance_skin", self._skin[1], *skin)
+
+        return step
 
     def _exchange(self, receivers: _Rows, samples: Any, sources: _Rows, amplitudes: Any) -> None:
         reading = receivers.argument, np.int32(receivers.width), np.int32(receivers.displacement_rows), samples
@@ -246,15 +258,15 @@ class CudaBackend:
 
     def _chunk(self, steps: int) -> None:
         stepping, tracked = self._stepping, len(self._peak_nodes)
+        advance = self._stepper(self._q, stepping.factor, self._damping, stepping.damping.shape[2])
+        peaks = self._u, self._q, self._inverse_mass, self._pitch, self._peak_nodes, tracked, *self._peaks
+        amplitudes, samples = (a.data.ptr + a.strides[0] * np.arange(steps) for a in (self._amplitudes, self._samples))
         injected = False
         for step in range(steps):
             if not injected:
-                self._exchange(_NO_ROWS, 0, self._sources, self._amplitudes[step])
-            self._step(self._q, stepping.factor, self._damping, stepping.damping.shape[2])
-            fields = self._u, self._q, self._inverse_mass, self._pitch
-            self._launch(
-                "track_peaks", tracked, *fields, self._peak_nodes, tracked, *self._peaks, self._real(stepping.factor)
-            )
+                self._exchange(_NO_ROWS, 0, self._sources, amplitudes[step])
+            advance()
+            self._launch("track_peaks", tracked, *peaks, self._real(stepping.factor))
             injected = self._exchange_at_once and step + 1 < steps
-            upcoming = (self._sources, self._amplitudes[step + 1]) if injected else (_NO_ROWS, 0)
-            self._exchange(self._receivers, self._samples[step], *upcoming)
+            upcoming = (self._sources, amplitudes[step + 1]) if injected else (_NO_ROWS, 0)
+            self._exchange(self._receivers, samples[step], *upcoming)

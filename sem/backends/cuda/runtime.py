@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import cupy
@@ -40,7 +41,12 @@ def compile_module(source: str) -> Any:
 def structure(*fields: Any) -> Array:
     """A C struct of 64-bit integers and device pointers, to pass by value."""
     values = tuple(field if isinstance(field, int) else field.data.ptr for field in fields)
-    return np.array([values], [(f"field{n}", np.int64) for n in range(len(values))])
+    return np.array([values], _integer_fields(len(values)))
+
+
+@cache
+def _integer_fields(count: int) -> np.dtype:
+    return np.dtype([(f"field{n}", np.int64) for n in range(count)])
 
 
 class Queue:

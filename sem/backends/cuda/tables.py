@@ -11,6 +11,9 @@ from sem.compiling import compiled
 from sem.mesh.lattice import corner_points
 from sem.space.numbering import ALIGNMENT, Numbering, entity_sizes, spread, visiting_order
 
+WARP = 32
+WORTH_TUNING = 256
+"""A table that more patches than this share is worth the time to arrange for the banks of shared memory."""
 PATCH = np.dtype(
     [
         ("inner_start", "i4"),
@@ -103,7 +106,46 @@ def build_tables(operator: Operator) -> Tables:
         operator.kinds,
     )
     local_nodes = local_nodes.swapaxes(1, 2).astype(np.int16, order="C").reshape(len(distinct), -1)
+    for index in np.flatnonzero(np.bincount(table) > max(WORTH_TUNING, count / 50)):
+        users = np.flatnonzero(table == index)
+        base = numbering.inner_starts[users[0] + 1] - numbering.inner_starts[users[0]]
+        places = _avoid_bank_conflicts(
+            local_nodes[index], base, len(numbering.entities[0]) * (degree + 1) ** (dimension - 1)
+        )
+        local_nodes[index] = places[local_nodes[index]]
+        _reorder(skin_nodes, fields[2][users], np.argsort(places[base:]))
     return Tables(np.rec.fromarrays(list(fields), PATCH), skin_nodes, local_nodes)
+
+
+def _avoid_bank_conflicts(nodes: Array, skin_base: int, columns: int) -> Array:
+    """A new place for each of a table's nodes, such that a warp's nodes tend to lie in different banks.
+
+    Only skin nodes move, and only within their own run of 32, so that their loads from memory coalesce as before.
+    """
+    slots, places = np.arange(len(nodes)), np.arange(nodes.max() + 1)
+    reads = slots // columns * columns + slots % columns // WARP
+    touched = np.zeros((len(places), reads.max() + 1))
+    touched[nodes, reads] = 1
+    touched = touched[:, touched.any(axis=0)]
+    load = touched.T @ np.eye(WARP)[places % WARP]  # [read, bank]
+    for start in [*range(skin_base, len(places), WARP)] * 3:
+        run = slice(start, start + WARP)
+        banks = np.eye(WARP)[: len(places[run])]
+        load -= touched[run].T @ banks[places[run] - start]
+        free = np.ones(len(banks), bool)
+        for node in start + np.argsort(-touched[run].sum(axis=1), kind="stable"):
+            cost = touched[node] @ 4 ** load[:, : len(banks)]
+            bank = np.where(free, cost, np.inf).argmin()
+            places[node], free[bank] = start + bank, False
+            load[:, bank] += touched[node]
+    return places
+
+
+def _reorder(skin_nodes: Array, starts: Array, order: Array) -> None:
+    def reorder(piece: slice) -> None:
+        skin_nodes[starts[piece, None] + np.arange(len(order))] = skin_nodes[starts[piece, None] + order]
+
+    in_pieces(reorder, len(starts), 512)
 
 
 def colour_patches(operator: Operator) -> Array:

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs every CUDA kernel, under each assembly strategy, through compute-sanitizer's memcheck and racecheck.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+for tool in ${@:-memcheck racecheck}; do
+  PYTHONPATH=".:tests:${PYTHONPATH:-}" compute-sanitizer --tool "$tool" --error-exitcode 1 python3 - <<'PYTHON'
+import cupy
+from small_runs import awkward, config, star
+
+import sem
+from sem.backends.cuda.source import STRATEGIES
+
+# One allocation per array, so that no access past its end lands in a neighbour.
+cupy.cuda.MemoryPool = type("Unpooled", (), {"malloc": staticmethod(cupy.cuda.memory._malloc)})
+for assembly in STRATEGIES:
+    for mesh in awkward(2, (19, 13)), awkward(3, (5, 4, 3)), star(3):
+        settings = config(mesh.dimension, {"device": "cuda", "assembly": assembly, "allow_unresolved": True})
+        settings["sources"][0]["time_function"] = {"type": "ricker", "frequency": 40}
+        settings["receivers"] = settings["receivers"][:1]
+        settings["time"] = {"end": 0.02, "dispersion_correction": False}
+        settings["output"] = {"quantities": ["velocity", "strain"], "peak_motion": True, "energy_interval": 0.005}
+        print(assembly, len(mesh.cells), "elements,", sem.run(settings, mesh=mesh).attributes["steps"], "steps")
+PYTHON
+done
