@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
 # Runs every CUDA kernel, under each assembly strategy, through compute-sanitizer's memcheck and racecheck.
+# Usage: sanitize_gpu.sh [TOOL [STRATEGY]]. By default all of both, which takes some minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-for tool in ${@:-memcheck racecheck}; do
-  PYTHONPATH=".:tests:${PYTHONPATH:-}" compute-sanitizer --tool "$tool" --error-exitcode 1 python3 - <<'PYTHON'
+for tool in ${1:-memcheck racecheck}; do
+  PYTHONPATH=".:tests:${PYTHONPATH:-}" compute-sanitizer --tool "$tool" --error-exitcode 1 python3 - ${2:-} <<'PYTHON'
+import sys
+
 import cupy
 from small_runs import awkward, config, star
 
@@ -13,7 +16,7 @@ from sem.backends.cuda.source import STRATEGIES
 
 # One allocation per array, so that no access past its end lands in a neighbour.
 cupy.cuda.MemoryPool = type("Unpooled", (), {"malloc": staticmethod(cupy.cuda.memory._malloc)})
-for assembly in STRATEGIES:
+for assembly in sys.argv[1:] or STRATEGIES:
     for mesh in awkward(2, (19, 13)), awkward(3, (5, 4, 3)), star(3):
         settings = config(mesh.dimension, {"device": "cuda", "assembly": assembly, "allow_unresolved": True})
         settings["sources"][0]["time_function"] = {"type": "ricker", "frequency": 40}

@@ -73,6 +73,7 @@ class ResultWriter:
     def begin(self) -> None:
         self._file.attrs["status"] = "running"
         self.flush()
+        self._scribe.submit(self._blank_traces)
 
     def flush(self) -> None:
         self._file.flush()
@@ -104,6 +105,13 @@ class ResultWriter:
             self.flush()
         self._last_write = time.monotonic()
 
+    def _blank_traces(self) -> None:
+        """For many receivers this takes a while, so the first steps do not wait for it."""
+        for dataset in self._traces.values():
+            blank = np.full((*dataset.shape[:2], SAMPLES_PER_CHUNK), np.nan, dataset.dtype)
+            for start in range(0, self._samples, SAMPLES_PER_CHUNK):
+                dataset[..., start : start + SAMPLES_PER_CHUNK] = blank[..., : self._samples - start]
+
     def _store(self, waiting: dict[str, list[Array]], start: int, stop: int) -> None:
         for name, blocks in waiting.items():
             samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
@@ -113,11 +121,12 @@ class ResultWriter:
         self.flush()
 
     def _reserve(self, name: str, shape: tuple, units: str, precision: str = "", chunks: Any = None) -> h5py.Dataset:
-        """Values that are never written read as NaN."""
+        """Values that are never written read as NaN. Traces, which have chunks, are blanked later."""
+        filling = {"fill_time": "never"} if chunks else {"fillvalue": np.nan}
         early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         dataset = self._file.create_dataset(
-            name, shape, precision or self._precision, chunks=chunks, fillvalue=np.nan, dcpl=early
+            name, shape, precision or self._precision, chunks=chunks, dcpl=early, **filling
         )
         dataset.attrs["units"] = units
         return dataset

@@ -7,6 +7,7 @@ the traces delays it again. Time is counted from the first sample in both.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -27,9 +28,14 @@ _MOST_DENSE_SAMPLES = 2000
 _WEIGHT_SCALE = 2.0**30  # keeps the products of small weights and faint precursors out of the slow denormal range
 
 
+@cache
+def _kaiser_integral(shape: float) -> Chebyshev:
+    return Chebyshev.interpolate(lambda x: np.i0(shape * np.sqrt(1 - x**2)), 48).integ(lbnd=-1)
+
+
 def _fade(position: Array, shape: float) -> Array:
     """1 up to position 0 and 0 from position 1: the integral of a Kaiser window, the step of least bandwidth."""
-    rise = Chebyshev.interpolate(lambda x: np.i0(shape * np.sqrt(1 - x**2)), 48).integ(lbnd=-1)
+    rise = _kaiser_integral(shape)
     result = (position <= 0).astype(np.float64)
     between = (position > 0) & (position < 1)
     result[between] = rise(1 - 2 * position[between]) / rise(1)
@@ -158,7 +164,7 @@ class TraceCorrection:
         while self._returned < self._samples:
             # Towards the end they shrink again, so that little is left to do after the last step.
             length = min(_block_length(self._returned), _block_length(4 * (self._samples - self._returned)))
-            stop = min(self._returned + length, self._samples)
+            stop = self._returned + length if self._returned + length + self._ahead < self._samples else self._samples
             # Only the record's end pays for looking ahead, so the blocks before it look twice as far.
             last = min(stop + 2 * self._ahead, self._samples + self._ahead)
             if self._received < last:

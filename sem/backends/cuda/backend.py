@@ -180,12 +180,13 @@ class CudaBackend:
             self._samples = queue.zeros((stepping.longest_chunk, self._receivers.count, components), self._real)
             self._peak_nodes = queue.upload(stepping.peak_nodes, np.int32)
             self._peaks = queue.zeros((3, 3, tracked), np.float64), queue.zeros((components, tracked), self._real)
+            self._graphs[stepping.longest_chunk] = queue.capture(lambda: self._chunk(stepping.longest_chunk))
 
     def advance(self, amplitudes: Array) -> Pending:
         steps = len(amplitudes)
         with phase("stepping"):
             self._queue.write(self._amplitudes, np.ascontiguousarray(amplitudes, self._real))
-            # A graph pays only for a length that repeats, and by then the device has work while it is recorded.
+            # Another length gets a graph only when it repeats.
             if steps in self._graphs:
                 self._graphs[steps] = self._graphs[steps] or self._queue.capture(lambda: self._chunk(steps))
                 self._graphs[steps].launch(self._queue.stream)
