@@ -1,8 +1,10 @@
 """The array type of annotations, and work on large arrays in cache-sized pieces."""
 
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 Array = NDArray[Any]
 T = TypeVar("T")
 CACHE_LINE = 64
+_limiting = threading.Lock()
 
 
 def available_cores() -> int:
@@ -26,8 +29,21 @@ def in_pieces(work: Callable[[slice], T], count: int, size: int) -> list[T]:
     if len(pieces) < 2 or available_cores() == 1:
         return [work(piece) for piece in pieces]
     # Beyond a few threads, the Python between NumPy calls is all that is left to wait for.
-    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(min(available_cores(), 8)) as pool:
+    with _single_threaded_blas(), ThreadPoolExecutor(min(available_cores(), 8)) as pool:
         return list(pool.map(work, pieces))
+
+
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """The limit is the whole process's, so of overlapping callers only the first sets and lifts it."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting.release()
 
 
 @cache

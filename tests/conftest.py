@@ -8,8 +8,11 @@ import pytest
 from emulation import host_cupy
 from hypothesis import settings
 
+from sem.backends.cpu.backend import most_threads
 from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
+
+CPU = {"device": "cpu", "threads": min(2, most_threads())}  # named, so that even small meshes are shared out
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -31,7 +34,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(
     params=[
-        pytest.param({"device": "cpu"}, id="cpu"),
+        pytest.param(CPU, id="cpu"),
         *(pytest.param({"device": "cuda", "assembly": name}, id=name, marks=pytest.mark.gpu) for name in STRATEGIES),
     ]
 )
@@ -68,5 +71,5 @@ def kernels(request):
     if request.param.startswith("emulated"):
         request.getfixturevalue("emulated_gpu")
     if request.param == "cpu":
-        return {"device": "cpu"}
+        return dict(CPU)
     return {"device": "cuda", "assembly": request.param.removeprefix("emulated-")}

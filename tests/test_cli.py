@@ -137,7 +137,7 @@ def test_a_closed_pipe_does_not_end_a_run(tmp_path):
 
 
 def test_python_callers_are_told(monkeypatch, caplog):
-    monkeypatch.setattr(selection, "_driver_sees_gpu", lambda: True)
+    monkeypatch.setattr(selection, "sees_gpu", lambda: True)
     monkeypatch.setitem(sys.modules, "cupy", None)
     box = sem.box_mesh([(0, 2000), (-1000, 0)], [10, 5])
     cells = box.cells.copy()
@@ -151,7 +151,7 @@ def test_python_callers_are_told(monkeypatch, caplog):
 
 
 def test_devices_without_a_gpu(monkeypatch):
-    monkeypatch.setattr(selection, "_driver_sees_gpu", lambda: False)
+    monkeypatch.setattr(selection, "sees_gpu", lambda: False)
     assert "no NVIDIA GPU was found" in call("devices").stdout
     (host,) = json.loads(call("devices", "--json").stdout)["devices"]
     assert host["kind"] == "cpu" and 0 < host["elements"] * 7000 <= host["free_bytes"] <= host["total_bytes"]

@@ -83,10 +83,16 @@ def test_the_narrower_boundary_name_wins():
 
 
 def test_cuda_without_a_gpu_is_an_error_and_auto_says_why(monkeypatch):
-    monkeypatch.setattr(selection, "_driver_sees_gpu", lambda: True)
+    monkeypatch.setattr(selection, "sees_gpu", lambda: True)
     monkeypatch.setattr(selection.importlib.util, "find_spec", lambda name: None)
     with pytest.raises(sem.InputError, match="cuda was asked for, but an NVIDIA GPU is present but CuPy is missing"):
         selection.choose_device(sem.load_config(config(2, {"device": "cuda"})))
     device, reason, passed_over = selection.choose_device(sem.load_config(config(2, {})))
     assert device.kind == "cpu" and passed_over
     assert "CuPy is missing" in reason
+
+
+def test_default_boundaries_go_by_position_whatever_the_file_calls_its_faces():
+    mesh = replace(cube(2, 4), face_groups={"bottom": np.array([[20, 21]]), "top": np.array([[0, 1]])})
+    domain = sem.Simulation(sem.load_config(config(2, {})), mesh).domain
+    assert domain.boundaries.under("free")[0].tolist() == [12, 13, 14, 15]

@@ -1,5 +1,6 @@
 """Snapshots and peak motion hold what receivers at the same places record."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -100,3 +101,16 @@ def test_output_goes_where_a_link_points(tmp_path):
         sem.run(config(2, {}), mesh=cube(2, 4), output=tmp_path / "run.h5", overwrite=overwrite)
         assert (tmp_path / "run.h5").is_symlink()
         assert sem.load(tmp_path / "elsewhere.h5").status == "complete"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs file locks")
+def test_a_live_run_is_not_replaced_even_when_asked(tmp_path):
+    refusals = []
+
+    def intrude(steps):
+        with pytest.raises(sem.InputError, match="another run is writing it now") as refusal:
+            sem.run(config(2, {}), mesh=cube(2, 4), output=tmp_path / "run.h5", overwrite=True)
+        refusals.append(refusal)
+
+    assert sem.run(config(2, {}), mesh=cube(2, 4), output=tmp_path / "run.h5", progress=intrude).status == "complete"
+    assert refusals

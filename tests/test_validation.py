@@ -34,6 +34,12 @@ def program(monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def solver(solver):
+    """Only what `validate` takes by name."""
+    return {key: value for key, value in solver.items() if key != "threads"}
+
+
 def test_quick_cases(solver):
     report = validate(QUICK, **solver)
     assert report.passed, str(report)

@@ -75,7 +75,7 @@ class Device(Protocol):
     def lanes(self, dimension: int, degree: int, precision: str) -> int:
         """Elements per patch."""
 
-    def teams(self, patches: int) -> Array:
+    def teams(self, patches: int, points_each: int) -> Array:
         """The team of each patch; see `sem.space.numbering`."""
 
     def copy_bandwidth(self) -> float:

@@ -1,9 +1,8 @@
 """Choose the device, and say why."""
 
-import ctypes
 import importlib.util
-import sys
 
+from sem.backends.driver import sees_gpu
 from sem.backends.interface import Device
 from sem.config.schema import Config
 
@@ -11,18 +10,9 @@ NO_GPU = "no NVIDIA GPU was found"
 INSTALL_HINT = 'install this package with the extra that matches the driver, "[cuda13]" or "[cuda12]"'
 
 
-def _driver_sees_gpu() -> bool:
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    count = ctypes.c_int(0)
-    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
-
-
 def why_no_gpu() -> str | None:
     """None if a GPU can be used."""
-    if not _driver_sees_gpu():
+    if not sees_gpu():
         return NO_GPU
     if importlib.util.find_spec("cupy") is None:
         return f"an NVIDIA GPU is present but CuPy is missing; {INSTALL_HINT}"
@@ -52,4 +42,4 @@ def choose_device(config: Config) -> tuple[Device, str, bool]:
     threads = config.solver.threads or most_threads()
     if threads > most_threads():
         raise config.error(("solver", "threads"), f"{threads} is more than the {most_threads()} cores at hand")
-    return CpuDevice(threads), reason, obstacle not in (None, NO_GPU)
+    return CpuDevice(threads, exactly=bool(config.solver.threads)), reason, obstacle not in (None, NO_GPU)

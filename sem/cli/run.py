@@ -20,13 +20,20 @@ def command(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Run a simulation and write its result."""
+    from sem.backends.driver import wake_gpu
+    from sem.config.loading import load_config
+
+    checked = load_config(config, overrides or ())
+    if checked.solver.device != "cpu":
+        wake_gpu()
+
     from sem.api import prepare
     from sem.cli.progress import run_with_progress
     from sem.output.result import load
     from sem.output.summary import closing_line
     from sem.solver.overview import describe
 
-    simulation = prepare(config, output=output, overrides=overrides or (), overwrite=overwrite)
+    simulation = prepare(checked, output=output, overwrite=overwrite)
     overview = describe(simulation)
     if not quiet:
         say(overview)

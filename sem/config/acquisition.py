@@ -65,6 +65,7 @@ class Table(Section):
     """Samples joined by a cubic spline: zero before the first time, and the last value after the last.
 
     Give `file`, or `times` and `values`. The first value may be at most 1% of the peak.
+    Rows must be close enough for the spline to overshoot its neighbours by under 15% of the peak.
     """
 
     type: Literal["table"] = Field(description="Selects this function.")

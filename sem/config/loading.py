@@ -26,6 +26,8 @@ WithFile = TypeVar("WithFile", MeshConfig, Output, Table)
 def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequence[str] = ()) -> Config:
     """Check a YAML file, a mapping or a configuration, after changes such as "solver.device=cpu"."""
     default_output = None
+    if isinstance(overrides, str | Mapping):
+        raise InputError('overrides is a list of texts, such as ["time.end=5"]')
     if isinstance(source, Config):
         content, places = _plain(source), dataclasses.replace(source._places, folder=None)
     elif isinstance(source, Mapping):

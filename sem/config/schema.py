@@ -180,7 +180,9 @@ class Solver(Section):
         "`coloring` and `segmented` repeat bit for bit.",
     )
     precision: Annotated[Precision, words(Precision)] = Field("float32", description="The wave field's number type.")
-    threads: Count | None = Field(None, description="The number of CPU threads. By default all cores.")
+    threads: Count | None = Field(
+        None, description="The number of CPU threads. By default all cores, or fewer on a small mesh."
+    )
     allow_unresolved: Flag = Field(False, description="Run even with a source that the mesh cannot resolve.")
 
 

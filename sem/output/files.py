@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,11 @@ import h5py
 from sem.config.schema import Config, Table
 from sem.errors import InputError, RunError
 from sem.output.layout import PROGRAM, snapshot_path
+
+if sys.platform != "win32":
+    import fcntl
+
+RUNS = {"complete": "a finished run", "interrupted": "an interrupted run", "running": "a run that was killed"}
 
 
 def output_paths(config: Config) -> list[Path]:
@@ -40,9 +46,11 @@ def check_free(config: Config, overwrite: bool) -> None:
         if not os.access(path.parent, os.W_OK):
             raise InputError(f"{path}: the folder {path.parent} cannot be written to")
     status, earlier = _earlier_run(paths[0]) if paths else (None, [])
+    if status == "running" and _is_being_written(paths[0]):
+        raise InputError(f"{paths[0]}: another run is writing it now. Choose another file with -o, or stop that run.")
     for path in paths:
         if path.exists() and not overwrite and not (status == "failed" and path in earlier):
-            holds = f"holds a run that is {status}" if status and path == paths[0] else "already exists"
+            holds = f"holds {RUNS.get(status, 'a run')}" if status and path == paths[0] else "already exists"
             raise InputError(f"{path} {holds}. Choose another file with -o, or replace it with --overwrite.")
 
 
@@ -74,6 +82,28 @@ def _earlier_run(path: Path) -> tuple[str | None, list[Path]]:
     return None, []
 
 
+@contextmanager
+def claim(path: Path | None) -> Iterator[None]:
+    """Mark a result as being written. The lock is shared, so readers pass, and it ends with the process."""
+    if path is None or sys.platform == "win32":  # where an open file cannot be removed anyway
+        yield
+        return
+    with path.open("rb") as file:
+        with suppress(OSError):  # some cluster file systems have no locks
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        yield
+
+
+def _is_being_written(path: Path) -> bool:
+    if sys.platform != "win32":
+        with suppress(OSError), path.open("r+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+    return False
+
+
 def create(path: Path) -> h5py.File:
     """A new file, unlocked so that others can read it while the run goes on."""
     return h5py.File(path.resolve(), "x", locking=False)
@@ -84,7 +114,8 @@ def writing(path: Path | None) -> Iterator[None]:
     try:
         yield
     except (OSError, RuntimeError, ValueError) as error:  # h5py raises each of these for a failed write
-        quoted = re.search(r"error message = '(.*?)'", str(error))
-        if not quoted and not isinstance(error, OSError):
+        quoted = re.search(r"errno = (\d+)", str(error))
+        number = int(quoted[1]) if quoted else getattr(error, "errno", None)
+        if not number and not isinstance(error, OSError):
             raise
-        raise RunError(f"{path}: writing the output failed: {quoted[1] if quoted else error}") from error
+        raise RunError(f"{path}: writing the output failed: {os.strerror(number) if number else error}") from error

@@ -30,6 +30,7 @@ class ResultWriter:
         self.target = config.output.file or io.BytesIO()
         self._file = files.create(config.output.file) if config.output.file else h5py.File(self.target, "w")
         self._received = self._written = self._samples = 0
+        self._traces: dict[str, h5py.Dataset] = {}
         self._scribe = ThreadPoolExecutor(1)  # so that filtering the next samples overlaps with writing these
         self._storing: Future[None] = self._scribe.submit(lambda: None)
 
@@ -44,7 +45,6 @@ class ResultWriter:
         group["position"], group["time"], group["samples_written"] = positions, times, 0
         for dataset, units in (group["position"], "m"), (group["time"], "s"), (file["sources/position"], "m"):
             dataset.attrs["units"] = units
-        self._traces: dict[str, h5py.Dataset] = {}
         for name in config.output.quantities:
             components = component_names(name, config.dimension)
             shape = len(names), len(components), len(times)
@@ -73,7 +73,6 @@ class ResultWriter:
     def begin(self) -> None:
         self._file.attrs["status"] = "running"
         self.flush()
-        self._scribe.submit(self._blank_traces)
 
     def flush(self) -> None:
         self._file.flush()
@@ -94,6 +93,7 @@ class ResultWriter:
             self._storing.result()
             self._file.attrs.update(facts)
             self._file.attrs["status"] = status
+            self._blank_traces()
 
     def _write(self) -> None:
         self._storing.result()
@@ -106,10 +106,10 @@ class ResultWriter:
         self._last_write = time.monotonic()
 
     def _blank_traces(self) -> None:
-        """For many receivers this takes a while, so the first steps do not wait for it."""
+        """NaN for the samples that an unfinished run will never write."""
         for dataset in self._traces.values():
             blank = np.full((*dataset.shape[:2], SAMPLES_PER_CHUNK), np.nan, dataset.dtype)
-            for start in range(0, self._samples, SAMPLES_PER_CHUNK):
+            for start in range(self._written, self._samples, SAMPLES_PER_CHUNK):
                 dataset[..., start : start + SAMPLES_PER_CHUNK] = blank[..., : self._samples - start]
 
     def _store(self, waiting: dict[str, list[Array]], start: int, stop: int) -> None:
@@ -121,7 +121,7 @@ class ResultWriter:
         self.flush()
 
     def _reserve(self, name: str, shape: tuple, units: str, precision: str = "", chunks: Any = None) -> h5py.Dataset:
-        """Values that are never written read as NaN. Traces, which have chunks, are blanked later."""
+        """Values that are never written read as NaN. Not so traces, which have chunks: it would double their cost."""
         filling = {"fill_time": "never"} if chunks else {"fillvalue": np.nan}
         early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)

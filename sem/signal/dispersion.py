@@ -24,7 +24,8 @@ _BAND_EDGE = WIDEST_BAND / 2
 # How many steps that edge rings for, and over how many the end of a stretch of trace is faded out.
 _RINGING = 40
 _END_FADE = 16
-_MOST_DENSE_SAMPLES = 2000
+_MOST_DENSE_STEPS = 4000
+_SHORTEST_BLOCK = 128
 _WEIGHT_SCALE = 2.0**30  # keeps the products of small weights and faint precursors out of the slow denormal range
 
 
@@ -132,11 +133,6 @@ def look_ahead(samples: int) -> int:
     return math.ceil(math.hypot(5 * math.cbrt(samples), _RINGING + _END_FADE / 2))
 
 
-def _block_length(start: int) -> int:
-    """Blocks grow with the delay, which keeps the work in proportion to the record."""
-    return max(128, start // 8)
-
-
 class TraceCorrection:
     """Turns the response to a warped source into that of the continuous equation to the true source, as it arrives.
 
@@ -146,12 +142,12 @@ class TraceCorrection:
     """
 
     def __init__(self, samples: int, derivative: int, band: float = WIDEST_BAND, quiet: int = 0) -> None:
-        self._quiet = quiet
+        self._quiet = self._origin = quiet
         self._samples, self._derivative, self._band = samples - quiet, derivative, min(band, WIDEST_BAND)
         self._ahead = look_ahead(samples)
         self._slowest = math.cos((self._band + _BAND_EDGE) / 2)
-        self._history = np.empty((0, 0))  # [step, channel], from step `_first` on
-        self._first = self._received = self._returned = 0
+        self._history = np.empty((0, 0))  # [step, channel], as a ring
+        self._received = self._returned = 0
 
     def push(self, block: Array) -> Array:
         """Take the next steps, [..., n], and return the samples that they complete, [..., m]."""
@@ -159,43 +155,43 @@ class TraceCorrection:
         self._quiet -= still.shape[-1]
         if not moving.shape[-1]:
             return still
-        self._keep(np.moveaxis(moving, -1, 0))
+        steps = np.moveaxis(moving, -1, 0)
+        if not self._received:
+            longest = self._samples - self._earliest(self._samples) + 3 * self._ahead + _SHORTEST_BLOCK
+            channels = math.prod(steps.shape[1:])
+            # For many receivers, one matrix product beats all their transforms.
+            self._dense = longest < min(_MOST_DENSE_STEPS, channels / 2)
+            room = longest + (0 if self._dense else self._samples // 8)
+            self._history = np.empty((room, channels), precision_of(steps))
         parts = [still.reshape(self._history.shape[1], still.shape[-1])] if still.shape[-1] else []
-        while self._returned < self._samples:
-            # Towards the end they shrink again, so that little is left to do after the last step.
-            length = min(_block_length(self._returned), _block_length(4 * (self._samples - self._returned)))
-            stop = self._returned + length if self._returned + length + self._ahead < self._samples else self._samples
+        while len(steps) and self._returned < self._samples:
+            stop = self._block_end()
             # Only the record's end pays for looking ahead, so the blocks before it look twice as far.
-            last = min(stop + 2 * self._ahead, self._samples + self._ahead)
-            if self._received < last:
-                break
-            parts.append(self._correct(self._returned, stop, last))
-            self._returned = stop
+            last, place = min(stop + 2 * self._ahead, self._samples + self._ahead), self._received % len(self._history)
+            count = min(len(steps), last - self._received, len(self._history) - place)
+            self._history[place : place + count].reshape(count, *steps.shape[1:])[...] = steps[:count]
+            steps, self._received = steps[count:], self._received + count
+            if self._received == last:
+                parts.append(self._correct(self._returned, stop, last))
+                self._returned = stop
         done = parts[0] if len(parts) == 1 else np.concatenate([self._history[:0].T, *parts], axis=1)
         return done.reshape(*block.shape[:-1], done.shape[1])
+
+    def _block_end(self) -> int:
+        """Blocks of transforms grow with the delay, which keeps the work in proportion to the record."""
+        to_round_number = _SHORTEST_BLOCK - (self._origin + self._returned) % _SHORTEST_BLOCK  # which files store best
+        length = to_round_number if self._dense else max(_SHORTEST_BLOCK, self._returned // 8)
+        return self._returned + length if self._returned + length + self._ahead < self._samples else self._samples
 
     def _earliest(self, sample: int) -> int:
         """The first step that is delayed as far as `sample`."""
         return max(0, math.floor((sample - 2 * self._ahead) * self._slowest))
 
-    def _keep(self, steps: Array) -> None:
-        if self._received + len(steps) > self._first + len(self._history):
-            first = self._earliest(self._returned)
-            kept = self._history[first - self._first : self._received - self._first]
-            if 3 * (len(kept) + len(steps)) > 2 * len(self._history):
-                longest = self._samples + 2 * self._ahead + _block_length(self._samples) - self._earliest(self._samples)
-                shape = 2 * (max(longest, len(kept)) + len(steps)), math.prod(steps.shape[1:])
-                self._history = np.empty(shape, precision_of(steps))
-            if len(kept):
-                self._history[: len(kept)] = kept
-            self._first = first
-        self._history[self._received - self._first :][: len(steps)].reshape(steps.shape)[...] = steps
-        self._received += len(steps)
-
     def _correct(self, start: int, stop: int, last: int) -> Array:
         """[channel, sample] from `start` to `stop`, drawing on the steps before `last`."""
-        first = self._earliest(start)
-        steps, count = self._history[first - self._first : last - self._first], last - first
+        first, ring, precision = self._earliest(start), self._history, self._history.dtype
+        count, older = last - first, ring[first % len(ring) :][: last - first]
+        newer = ring[: count - len(older)]
         # The transform is long enough for the most delayed part of the last step not to wrap around.
         size = fft.next_fast_len(math.ceil(last / self._slowest) - first + 3 * self._ahead, real=True)
         true = np.arange(0, 2 * math.sin((self._band + _BAND_EDGE) / 2), 2 * math.pi / size)
@@ -204,17 +200,23 @@ class TraceCorrection:
         # The second difference is the exact second derivative at the true frequency, but the first is not.
         if self._derivative == 1:
             gain /= np.cos(stepped / 2)
-        transform = NonuniformTransform(count, stepped, gain, steps.dtype)
-        fade = _fade(np.arange(1, _END_FADE + 1) / (_END_FADE + 1), 8)
+        window = np.ones(count, precision)
+        window[-_END_FADE:] = _fade(np.arange(1, _END_FADE + 1) / (_END_FADE + 1), 8)
+        if first:
+            window *= window[::-1].copy()
 
-        def correct(rows: Array) -> Array:
-            rows[:, -_END_FADE:] *= fade
-            rows[:, :_END_FADE] *= fade[::-1] if first else 1
-            return fft.irfft(transform(rows).T, size)[:, start - first : stop - first]
+        def samples(spectra: Array) -> Array:
+            return fft.irfft(spectra.T, size)[:, start - first : stop - first]
 
-        if count > min(_MOST_DENSE_SAMPLES, steps.shape[1] / 2):
-            return map_traces(correct, steps.T, stop - start)
-        # For many receivers, one matrix product beats all their transforms.
-        result = steps.T @ map_traces(correct, np.eye(count, dtype=steps.dtype) * _WEIGHT_SCALE, stop - start)
+        if not self._dense:
+            transform = NonuniformTransform(count, stepped, gain, precision)
+            return map_traces(
+                lambda rows: samples(transform(rows * window)), np.concatenate([older, newer]).T, stop - start
+            )
+        impulses = np.vander(np.exp(-1j * stepped), count, increasing=True) * gain[:, None]
+        weights = samples(impulses.astype(np.result_type(precision, 1j))) * (window[:, None] * _WEIGHT_SCALE)
+        result = older.T @ weights[: len(older)]
+        if len(newer):
+            result += newer.T @ weights[len(older) :]
         result /= _WEIGHT_SCALE
         return result

@@ -56,7 +56,7 @@ def assign_boundaries(config: Config, mesh: Mesh, topology: Topology) -> Boundar
 
     conditions = np.zeros(len(cells), np.int8)
     for name, condition in DEFAULTS.items():
-        conditions[groups.get(name, [])] = code(condition)
+        conditions[automatic[name]] = code(condition)  # by position, whatever the file calls its faces
     names = sorted(config.boundaries, key=breadth, reverse=True)
     for place, name in enumerate(names):
         for other in names[:place]:

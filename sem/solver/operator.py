@@ -4,10 +4,13 @@ Lengths are in units of `length` metres and times in units of `length` seconds, 
 while float32 sees elements of size near one.
 """
 
+from concurrent.futures import Future
+
 import numpy as np
 
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.interface import Operator
+from sem.compiling import compiled
 from sem.mesh.mesh import Mesh
 from sem.model.materials import Model
 from sem.physics import elastic
@@ -19,8 +22,9 @@ from sem.space.patches import Patches
 
 
 def build_operator(
-    model: Model, patches: Patches, teams: Array, numbering: Numbering, length: float, precision: str
+    model: Model, patches: Patches, teams: Array, numbered: Future[Numbering], length: float, precision: str
 ) -> Operator:
+    """The numbering is awaited only for the mass, so it can be worked out meanwhile."""
     mesh, members = model.mesh, patches.members
     curved, terms = _survey_geometry(mesh, precision)
     codes, kinds = np.unique(2 * curved[members].any(axis=1) + model.varying[members].any(axis=1), return_inverse=True)
@@ -28,7 +32,7 @@ def build_operator(
     integrand = Integrand(mesh.dimension, model.degree, precision, mesh.dimension, elastic.stress, 2, terms, present)
     first_rows = offsets(np.array([integrand.rows(kind) for kind in present])[kinds])
     coefficients = aligned_zeros((first_rows[-1], members.shape[1]), precision)
-    masses = np.empty(numbering.ibool.shape, precision)
+    masses = np.empty((*members.shape, integrand.points), precision)
     weights = tensor_weights(model.degree, mesh.dimension) / length**mesh.dimension
 
     def fill(piece: slice) -> None:
@@ -54,11 +58,17 @@ def build_operator(
 
     size = max(1, geometry.POINTS_PER_PIECE // masses[0].size)
     in_pieces(fill, len(members), size)
+    numbering = numbered.result()
     mass = np.zeros(numbering.node_count, precision)
-    for start in range(0, len(members), size):  # in order, so that the sums repeat bit for bit
-        np.add.at(mass, numbering.ibool[start : start + size].ravel(), masses[start : start + size].ravel())
+    _assemble(numbering.ibool.reshape(-1), masses.reshape(-1), mass)
     np.divide(1, mass, out=mass, where=mass > 0)
     return Operator(patches, teams, numbering, integrand, kinds, first_rows, coefficients, mass)
+
+
+@compiled
+def _assemble(nodes: Array, parts: Array, totals: Array) -> None:
+    for n in range(len(nodes)):
+        totals[np.uint32(nodes[n])] += parts[n]
 
 
 def _survey_geometry(mesh: Mesh, precision: str) -> tuple[Array, tuple[tuple[int, int], ...]]:

@@ -1,5 +1,6 @@
 """What a prepared simulation is about to do. All of it is known already, so it costs nothing."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -106,6 +107,20 @@ class Overview:
         return labelled(self.rows().items())
 
 
+def _doubts(simulation: Simulation) -> Iterator[str]:
+    config = simulation.config
+    for index, material in enumerate(config.materials):
+        for name, lowest, units in ("density", 30, "kg/m³, not g/cm³"), ("vp", 30, "m/s, not km/s"):
+            if isinstance(value := getattr(material, name), float) and value < lowest:
+                yield f"materials[{index}].{name} is {value:g}, and is taken in {units}"
+    if not len(simulation.domain.boundaries.under("rigid")[0]):
+        for signal in simulation.signals:
+            samples = signal.whole()[2] if config.sources[signal.source].force else np.zeros(1)
+            if abs(samples[-1]) > 1e-3 * np.abs(samples).max():
+                yield f"sources[{signal.source}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
+                break
+
+
 def describe(simulation: Simulation) -> Overview:
     config, domain, clock, resolution = simulation.config, simulation.domain, simulation.clock, simulation.resolution
     output = config.output
@@ -119,6 +134,7 @@ def describe(simulation: Simulation) -> Overview:
             f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
             f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
         )
+    warnings += _doubts(simulation)
     if output.interval and config.receivers:
         kept = PASS_BAND / (2 * output.interval)
         lost = max(np.interp(kept, *signal.energy_shares(output.low_pass)) for signal in simulation.signals)

@@ -1,5 +1,7 @@
 """The problem made discrete in space, for one device."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -26,20 +28,23 @@ class Problem:
 
         lanes = device.lanes(mesh.dimension, degree, precision)
         patches = group_cells(mesh, topology.neighbours, domain.coordinates, lanes)
-        teams = device.teams(len(patches.members))
+        teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
         cells, faces = domain.boundaries.under("stacey")
         damped = topology.entities[cells[:, None], face_points(mesh.dimension, 3)[faces]]
-        numbering = number_nodes(topology, patches, teams, damped, degree)
+        with ThreadPoolExecutor(2) as pool:
+            numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
+            on_faces = pool.submit(face_damping, domain.model, cells, faces)
+            self.operator: Operator = build_operator(domain.model, patches, teams, numbered, self.length, precision)
+        numbering = self.operator.numbering
         self._slots = np.empty(len(mesh.cells), np.int64)
         self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
         self._ibool = numbering.ibool.reshape(-1, numbering.ibool.shape[2])
 
-        self.operator: Operator = build_operator(domain.model, patches, teams, numbering, self.length, precision)
         inverse_mass = self.operator.inverse_mass
         inverse_mass[self.face_nodes(*domain.boundaries.under("rigid"))] = 0
 
         nodes, count = self.face_nodes(cells, faces).ravel() - numbering.damped_start, len(inverse_mass)
-        parts = face_damping(domain.model, cells, faces).reshape(mesh.dimension**2, -1)
+        parts = on_faces.result().reshape(mesh.dimension**2, -1)
         damping = np.array([np.bincount(nodes, part, count - numbering.damped_start) for part in parts])
         rates = damping / self.length**mesh.dimension * inverse_mass[numbering.damped_start :]
         self.damping_rates = rates.reshape(mesh.dimension, mesh.dimension, -1)

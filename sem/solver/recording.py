@@ -37,10 +37,8 @@ def rate(quantity: str, before: Array, after: Array) -> Array:
 
 
 def scaled(values: Array, scale: float) -> Array:
-    """In the values' own precision, even if the scale alone is outside its range."""
-    if 1e-30 < scale < 1e30:
-        return values * scale
-    return (values * np.float64(scale)).astype(values.dtype)
+    """In place, and right even if the scale alone is outside the range of the values' precision."""
+    return np.multiply(values, scale if 1e-30 < scale < 1e30 else np.float64(scale), out=values)
 
 
 def increments(problem: Problem, matrix: sparse.csr_array, factor: float) -> sparse.csr_array:

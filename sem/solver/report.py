@@ -80,7 +80,7 @@ def build_report(simulation: Simulation) -> Report:
     try:
         check_free(config, overwrite=False)
     except InputError as error:
-        output_obstacle = f"a run would stop: {error}"
+        output_obstacle = f"note for sem run: {error}"
     try:
         refuse_unresolved(config, domain, simulation.resolution)
     except InputError as error:

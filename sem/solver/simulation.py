@@ -112,6 +112,7 @@ class Simulation:
             recorder = self._receivers.recorder(clock, config.solver.precision)
             try:
                 with ExitStack() as stack:
+                    stack.enter_context(files.claim(config.output.file))
                     writer.lay_out(self._facts(), self.names, self.positions, clock.times, clock.corrected)
                     watchers = self._watchers(writer, stack)
                     writer.begin()

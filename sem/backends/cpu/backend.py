@@ -20,7 +20,9 @@ from sem.compiling import compiled, processor_features
 from sem.space.numbering import Numbering
 
 NODES_PER_PIECE = 2**18
-FEWEST_PATCHES_PER_THREAD = 4
+FEWEST_POINTS_PER_THREAD = 50_000
+# OpenMP's threads otherwise spin for milliseconds at each barrier, which cripples runs that share their cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 
 def vector_bytes() -> int:
@@ -36,17 +38,19 @@ class CpuDevice:
     kind = "cpu"
     points_ahead = 0.0
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, exactly: bool) -> None:
+        """Unless `exactly`, a small mesh gets fewer threads, since they would mostly wait for each other."""
+        self._exactly = exactly
         self.threads, self.points_per_chunk = threads, 3e7 * threads
-        self.description = (
-            f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}, {8 * vector_bytes()}-bit SIMD"
-        )
+        count = f"{'up to ' * (threads > 1 and not exactly)}{threads} thread{'s' * (threads > 1)}"
+        self.description = f"{platform.machine()} CPU, {count}, {8 * vector_bytes()}-bit SIMD"
 
     def lanes(self, dimension: int, degree: int, precision: str) -> int:
         return max(4, vector_bytes() // np.dtype(precision).itemsize)
 
-    def teams(self, patches: int) -> Array:
-        busy = min(self.threads, -(-patches // FEWEST_PATCHES_PER_THREAD))
+    def teams(self, patches: int, points_each: int) -> Array:
+        worthwhile = patches if self._exactly else max(1, patches * points_each // FEWEST_POINTS_PER_THREAD)
+        busy = min(self.threads, patches, worthwhile)
         return (np.arange(patches) * busy // patches).astype(np.int32)
 
     def copy_bandwidth(self) -> float:

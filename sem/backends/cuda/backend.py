@@ -41,7 +41,7 @@ class CudaDevice:
     def lanes(self, dimension: int, degree: int, precision: str) -> int:
         return choose_lanes(dimension, degree, precision, self.limits)
 
-    def teams(self, patches: int) -> Array:
+    def teams(self, patches: int, points_each: int) -> Array:
         return np.arange(patches, dtype=np.int32)
 
     def copy_bandwidth(self) -> float:

@@ -61,7 +61,10 @@ def _find(folder: Path, name: str) -> Path | None:
 def _required(folder: Path, name: str) -> Path:
     if path := _find(folder, name):
         return path
-    raise InputError(f"{folder}: has no {name}, which a SPECFEM mesh folder needs")
+    raise InputError(
+        f"{folder}: has no {name}, which a SPECFEM mesh folder needs; name the folder that holds it, "
+        "or rename a SPECFEM2D file after its key in Par_file"
+    )
 
 
 def _rows(path: Path, dtype: type[int] | type[float]) -> Rows:

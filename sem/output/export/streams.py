@@ -14,7 +14,7 @@ def require_obspy(purpose: str) -> Any:
         import obspy
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs ObsPy ({error}). Install the extra: pip install 'sem-seismic[obspy]'. "
+            f"{purpose} needs ObsPy ({error}). Install the extra: pip install '.[obspy]'. "
             "The csv and specfem formats work without it."
         ) from None
     return obspy
