@@ -10,7 +10,7 @@ from sem.errors import RunError
 from sem.solver.clock import Clock
 from sem.solver.watchers import Later, Watcher
 
-STEPS_BETWEEN_GUARDS = 128
+FEWEST_BETWEEN_GUARDS, MOST_BETWEEN_GUARDS = 128, 1024
 MOST_WAITING = 64
 
 
@@ -39,13 +39,14 @@ def march(
 
     waiting: deque[tuple[int, Later]] = deque()
     step = guarded = 0
+    between_guards = min(max(FEWEST_BETWEEN_GUARDS, ahead / 4), MOST_BETWEEN_GUARDS)  # no use looking sooner than that
     for stop in sorted({clock.steps, *(step for watcher in watchers for step in watcher.steps)}):
         while step < stop:
             count = min(chunk, stop - step)
             samples = backend.advance(clock.amplitudes[step : step + count])
             step += count
             blown_up = None
-            if step - guarded >= STEPS_BETWEEN_GUARDS or step == clock.steps:
+            if step - guarded >= between_guards or step == clock.steps:
                 blown_up, guarded = backend.blown_up(), step
             waiting.append((step, partial(finish, step, blown_up, samples)))
             while waiting and (waiting[0][0] <= step - ahead or len(waiting) > MOST_WAITING):

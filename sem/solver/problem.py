@@ -31,9 +31,8 @@ class Problem:
         teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
         cells, faces = domain.boundaries.under("stacey")
         damped = topology.entities[cells[:, None], face_points(mesh.dimension, 3)[faces]]
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(1) as pool:
             numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
-            on_faces = pool.submit(face_damping, domain.model, cells, faces)
             self.operator: Operator = build_operator(domain.model, patches, teams, numbered, self.length, precision)
         numbering = self.operator.numbering
         self._slots = np.empty(len(mesh.cells), np.int64)
@@ -44,7 +43,7 @@ class Problem:
         inverse_mass[self.face_nodes(*domain.boundaries.under("rigid"))] = 0
 
         nodes, count = self.face_nodes(cells, faces).ravel() - numbering.damped_start, len(inverse_mass)
-        parts = on_faces.result().reshape(mesh.dimension**2, -1)
+        parts = face_damping(domain.model, cells, faces).reshape(mesh.dimension**2, -1)
         damping = np.array([np.bincount(nodes, part, count - numbering.damped_start) for part in parts])
         rates = damping / self.length**mesh.dimension * inverse_mass[numbering.damped_start :]
         self.damping_rates = rates.reshape(mesh.dimension, mesh.dimension, -1)

@@ -1,8 +1,8 @@
-"""An NVIDIA GPU as a device. A chunk of steps is one CUDA graph, and no kernel waits for another block."""
+"""An NVIDIA GPU as a device. Steps are replayed from CUDA graphs, and no kernel waits for another block."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +17,7 @@ from sem.backends.cuda.tables import build_tables, colour_patches, skin_shares
 from sem.backends.interface import Operator, Pending, Probe, Stepping
 
 THREADS = 256
+STEPS_PER_GRAPH = 32  # in longer graphs, each launch was measured to start later
 HARMLESS_SPILL = 24  # bytes per thread
 NAMES = "advance_skin", "exchange", "track_peaks", "guard", "products", "scale_field", "place_values"
 
@@ -50,7 +51,7 @@ class CudaDevice:
             source, target = queue.zeros((2, size), np.uint8)
             begin = queue.stream.record()
             for _ in range(repeats):
-                target.data.copy_from_device_async(source.data, size, queue.stream)
+                queue.copy(target, source)
             end = queue.stream.record()
             end.synchronize()
             return 2e3 * size * repeats / cupy.cuda.get_elapsed_time(begin, end)
@@ -176,24 +177,30 @@ class CudaBackend:
                 queue.upload(stepping.source_nodes, np.int32),
             )
             self._receivers = self.hold(receivers)
-            self._amplitudes = queue.zeros((stepping.longest_chunk, stepping.sources.shape[1]), self._real)
-            self._samples = queue.zeros((stepping.longest_chunk, self._receivers.count, components), self._real)
+            # A graph's addresses are fixed, so it has buffers of its own beside those of the whole chunk.
+            lengths = min(STEPS_PER_GRAPH, stepping.longest_chunk), stepping.longest_chunk
+            self._amplitudes, self._all_amplitudes = (
+                queue.zeros((n, stepping.sources.shape[1]), self._real) for n in lengths
+            )
+            self._samples, self._all_samples = (
+                queue.zeros((n, self._receivers.count, components), self._real) for n in lengths
+            )
             self._peak_nodes = queue.upload(stepping.peak_nodes, np.int32)
             self._peaks = queue.zeros((3, 3, tracked), np.float64), queue.zeros((components, tracked), self._real)
-            self._graphs[stepping.longest_chunk] = queue.capture(lambda: self._chunk(stepping.longest_chunk))
+            self._graphs[lengths[0]] = queue.capture(lambda: self._launch_steps(lengths[0]))
 
     def advance(self, amplitudes: Array) -> Pending:
-        steps = len(amplitudes)
+        queue = self._queue
         with phase("stepping"):
-            self._queue.write(self._amplitudes, np.ascontiguousarray(amplitudes, self._real))
-            # Another length gets a graph only when it repeats.
-            if steps in self._graphs:
-                self._graphs[steps] = self._graphs[steps] or self._queue.capture(lambda: self._chunk(steps))
-                self._graphs[steps].launch(self._queue.stream)
-            else:
-                self._graphs[steps] = None
-                self._chunk(steps)
-            return self._queue.download(self._samples[:steps], "stepping")
+            queue.write(self._all_amplitudes, np.ascontiguousarray(amplitudes, self._real))
+            for start in range(0, len(amplitudes), STEPS_PER_GRAPH):
+                steps = min(STEPS_PER_GRAPH, len(amplitudes) - start)
+                if steps not in self._graphs:
+                    self._graphs[steps] = queue.capture(partial(self._launch_steps, steps))
+                queue.copy(self._amplitudes, self._all_amplitudes[start : start + steps])
+                self._graphs[steps].launch(queue.stream)
+                queue.copy(self._all_samples[start:], self._samples[:steps])
+            return queue.download(self._all_samples[: len(amplitudes)], "stepping")
 
     def blown_up(self) -> Pending:
         with phase("stepping"):
@@ -257,7 +264,7 @@ class CudaBackend:
             *writing,
         )
 
-    def _chunk(self, steps: int) -> None:
+    def _launch_steps(self, steps: int) -> None:
         stepping, tracked = self._stepping, len(self._peak_nodes)
         advance = self._stepper(self._q, stepping.factor, self._damping, stepping.damping.shape[2])
         peaks = self._u, self._q, self._inverse_mass, self._pitch, self._peak_nodes, tracked, *self._peaks
