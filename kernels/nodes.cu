@@ -8,7 +8,8 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
                                         const real* __restrict__ partial_forces, offset skin_total,
                                         const unsigned* __restrict__ share_starts, const unsigned* __restrict__ shares,
                                         const real* __restrict__ damping, real* __restrict__ previous, int damped,
-                                        real factor) {
+                                        real factor, int* steps_done) {
+  if (steps_done && thread_number() == 0) ++*steps_done;
   // Backwards: the patches have just left the end in the cache, and will want the start next.
   const int n = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x;
   if (n >= count) return;
@@ -64,10 +65,12 @@ struct Rows {
 
 // `width` threads, a warp or one, for each receiver row; after them one thread for each source row. The host passes
 // both at once only where no receiver reads a momentum that a source changes.
+// With `steps_done`, samples are of the last step done and amplitudes of the next, so one graph serves any steps.
 extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int width,
                                     int displacement_rows, real* samples, const Rows sources, const int* source_nodes,
-                                    const real* amplitudes) {
+                                    const real* amplitudes, offset signals, const int* steps_done) {
   constexpr int BATCH = 4;
+  const offset done = steps_done ? *steps_done : 1;
   const int lane = threadIdx.x & (width - 1);
   offset row = width == 1 ? thread_number() : thread_number() / 32;
   if (row < receivers.count) {
@@ -91,14 +94,14 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       if (width > 1) sum[c] = warp_sum(sum[c]);
-      if (lane == 0) samples[row * COMPONENTS + c] = sum[c];
+      if (lane == 0) samples[((done - 1) * receivers.count + row) * COMPONENTS + c] = sum[c];
     }
   } else if ((row = thread_number() - width * receivers.count) < sources.count) {
     real* const target = q + row % COMPONENTS * pitch + source_nodes[row / COMPONENTS];
     real sum = *target;
 #pragma unroll 1
     for (offset at = row * sources.length, end = at + sources.length; at < end; at++)
-      sum += sources.weights[at] * amplitudes[sources.columns[at]];
+      sum += sources.weights[at] * amplitudes[done * signals + sources.columns[at]];
     *target = sum;
   }
 }

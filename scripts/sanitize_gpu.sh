@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every CUDA kernel, under each assembly strategy, through compute-sanitizer's memcheck and racecheck.
-# Usage: sanitize_gpu.sh [TOOL [STRATEGY]]. By default all of both, which takes some minutes.
+# Usage: sanitize_gpu.sh [TOOL [STRATEGY]]. By default all of both.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,16 +13,18 @@ from small_runs import awkward, config, star
 
 import sem
 from sem.backends.cuda.source import STRATEGIES
+from sem.solver import stability
 
 # One allocation per array, so that no access past its end lands in a neighbour.
 cupy.cuda.MemoryPool = type("Unpooled", (), {"malloc": staticmethod(cupy.cuda.memory._malloc)})
+stability.ROUNDS = (2,)  # racecheck is slow, and the step is given
 for assembly in sys.argv[1:] or STRATEGIES:
     for mesh in awkward(2, (19, 13)), awkward(3, (5, 4, 3)), star(3):
         settings = config(mesh.dimension, {"device": "cuda", "assembly": assembly, "allow_unresolved": True})
-        settings["sources"][0]["time_function"] = {"type": "ricker", "frequency": 40}
+        settings["sources"][0]["time_function"] = {"type": "ricker", "frequency": 390}
         settings["receivers"] = settings["receivers"][:1]
-        settings["time"] = {"end": 0.02, "dispersion_correction": False}
-        settings["output"] = {"quantities": ["velocity", "strain"], "peak_motion": True, "energy_interval": 0.005}
+        settings["time"] = {"end": 0.001, "step": 0.0002, "dispersion_correction": False}
+        settings["output"] = {"quantities": ["velocity", "strain"], "peak_motion": True, "energy_interval": 0.002}
         print(assembly, len(mesh.cells), "elements,", sem.run(settings, mesh=mesh).attributes["steps"], "steps")
 PYTHON
 done

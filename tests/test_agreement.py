@@ -76,6 +76,14 @@ def test_the_whole_cuda_step_agrees_when_emulated(emulated_gpu, assembly, tmp_pa
     check_agreement(2, "float64", {"device": "cuda", "assembly": assembly}, awkward(2, (9, 8)), tmp_path, emulated=True)
 
 
+def test_a_mesh_of_one_patch_with_no_skin(kernels):
+    expected, found = (
+        sem.run(config(2, chosen, boundaries={"all": "free"}), mesh=cube(2, 3)).traces()
+        for chosen in ({"device": "cpu"}, kernels)
+    )
+    assert misfit(found, expected) < 1e-4
+
+
 def test_deterministic_strategies_repeat_bit_for_bit(solver):
     if solver.get("assembly") == "atomics":
         pytest.skip("atomics add in any order")

@@ -189,7 +189,7 @@ def test_text_reads_back_without_obspy(make, tmp_path, monkeypatch, dtype, dimen
 @pytest.mark.parametrize("name", TARGETS[:3])
 def test_a_missing_obspy_names_the_extra(make, tmp_path, monkeypatch, name):
     monkeypatch.setitem(sys.modules, "obspy", None)
-    refused(make(), tmp_path / name, r"\\[obspy\]")
+    refused(make(), tmp_path / name, r"\[obspy\]")
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

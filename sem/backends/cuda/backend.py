@@ -51,7 +51,7 @@ class CudaDevice:
             source, target = queue.zeros((2, size), np.uint8)
             begin = queue.stream.record()
             for _ in range(repeats):
-                queue.copy(target, source)
+                target.data.copy_from_device_async(source.data, size, queue.stream)
             end = queue.stream.record()
             end.synchronize()
             return 2e3 * size * repeats / cupy.cuda.get_elapsed_time(begin, end)
@@ -177,30 +177,25 @@ class CudaBackend:
                 queue.upload(stepping.source_nodes, np.int32),
             )
             self._receivers = self.hold(receivers)
-            # A graph's addresses are fixed, so it has buffers of its own beside those of the whole chunk.
-            lengths = min(STEPS_PER_GRAPH, stepping.longest_chunk), stepping.longest_chunk
-            self._amplitudes, self._all_amplitudes = (
-                queue.zeros((n, stepping.sources.shape[1]), self._real) for n in lengths
-            )
-            self._samples, self._all_samples = (
-                queue.zeros((n, self._receivers.count, components), self._real) for n in lengths
-            )
+            self._amplitudes = queue.zeros((stepping.longest_chunk + 1, stepping.sources.shape[1]), self._real)
+            self._samples = queue.zeros((stepping.longest_chunk, self._receivers.count, components), self._real)
+            self._steps_done = queue.zeros(1, np.int32)
             self._peak_nodes = queue.upload(stepping.peak_nodes, np.int32)
             self._peaks = queue.zeros((3, 3, tracked), np.float64), queue.zeros((components, tracked), self._real)
-            self._graphs[lengths[0]] = queue.capture(lambda: self._launch_steps(lengths[0]))
 
     def advance(self, amplitudes: Array) -> Pending:
         queue = self._queue
         with phase("stepping"):
-            queue.write(self._all_amplitudes, np.ascontiguousarray(amplitudes, self._real))
+            # Each step ends by adding the next one's sources. The last adds zeros, and leaves that to the next chunk.
+            queue.write(self._amplitudes, np.pad(np.ascontiguousarray(amplitudes, self._real), ((0, 1), (0, 0))))
+            queue.clear(self._steps_done)
+            self._exchange(_NO_ROWS, 0, self._sources, self._steps_done)
             for start in range(0, len(amplitudes), STEPS_PER_GRAPH):
                 steps = min(STEPS_PER_GRAPH, len(amplitudes) - start)
                 if steps not in self._graphs:
                     self._graphs[steps] = queue.capture(partial(self._launch_steps, steps))
-                queue.copy(self._amplitudes, self._all_amplitudes[start : start + steps])
                 self._graphs[steps].launch(queue.stream)
-                queue.copy(self._all_samples[start:], self._samples[:steps])
-            return queue.download(self._all_samples[: len(amplitudes)], "stepping")
+            return queue.download(self._samples[: len(amplitudes)], "stepping")
 
     def blown_up(self) -> Pending:
         with phase("stepping"):
@@ -236,24 +231,27 @@ class CudaBackend:
     def _strided(self, name: str, *arguments: Any) -> None:
         self._launch(name, self._strided_blocks * THREADS, *arguments)
 
-    def _stepper(self, q: Any, factor: float, damping: tuple[Any, Any] = (0, 0), damped: int = 0) -> Callable[[], None]:
+    def _stepper(
+        self, q: Any, factor: float, damping: tuple[Any, Any] = (0, 0), damped: int = 0, steps_done: Any = 0
+    ) -> Callable[[], None]:
         """What launches one step. The arguments are put together once, which is most of a launch's cost."""
         fields, skin_total, real_factor = (self._u, q, self._inverse_mass), self._partial.shape[1], self._real(factor)
         arrays = structure(*fields, *self._constants, self._partial, self._pitch, skin_total)
         kernel, (threads, shared), ahead = self._kernels["advance_patches"], self._shape, np.int32(self._ahead)
         skin = *fields, self._pitch, *map(np.int32, self._skin), self._partial, skin_total, *self._shares
-        skin = *skin, *damping, np.int32(damped), real_factor
+        skin = *skin, *damping, np.int32(damped), real_factor, steps_done
 
         def step() -> None:
             for patches in self._launches:
                 self._queue.launch(kernel, len(patches), threads, arrays, patches, ahead, real_factor, shared=shared)
-            self._launch("advance_skin", self._skin[1], *skin)
+            self._launch("advance_skin", max(1, self._skin[1]), *skin)  # it counts the steps even with no skin
 
         return step
 
-    def _exchange(self, receivers: _Rows, samples: Any, sources: _Rows, amplitudes: Any) -> None:
+    def _exchange(self, receivers: _Rows, samples: Any, sources: _Rows, steps_done: Any) -> None:
         reading = receivers.argument, np.int32(receivers.width), np.int32(receivers.displacement_rows), samples
-        writing = sources.argument, self._source_nodes if sources.count else 0, amplitudes
+        signals = (self._source_nodes, self._amplitudes, self._amplitudes.shape[1]) if sources.count else (0, 0, 0)
+        writing = sources.argument, *signals, steps_done
         self._launch(
             "exchange",
             receivers.width * receivers.count + sources.count,
@@ -265,16 +263,12 @@ class CudaBackend:
         )
 
     def _launch_steps(self, steps: int) -> None:
-        stepping, tracked = self._stepping, len(self._peak_nodes)
-        advance = self._stepper(self._q, stepping.factor, self._damping, stepping.damping.shape[2])
+        stepping, tracked, done = self._stepping, len(self._peak_nodes), self._steps_done
+        advance = self._stepper(self._q, stepping.factor, self._damping, stepping.damping.shape[2], done)
         peaks = self._u, self._q, self._inverse_mass, self._pitch, self._peak_nodes, tracked, *self._peaks
-        amplitudes, samples = (a.data.ptr + a.strides[0] * np.arange(steps) for a in (self._amplitudes, self._samples))
-        injected = False
-        for step in range(steps):
-            if not injected:
-                self._exchange(_NO_ROWS, 0, self._sources, amplitudes[step])
+        for _ in range(steps):
             advance()
             self._launch("track_peaks", tracked, *peaks, self._real(stepping.factor))
-            injected = self._exchange_at_once and step + 1 < steps
-            upcoming = (self._sources, amplitudes[step + 1]) if injected else (_NO_ROWS, 0)
-            self._exchange(self._receivers, samples[step], *upcoming)
+            self._exchange(self._receivers, self._samples, self._sources if self._exchange_at_once else _NO_ROWS, done)
+            if not self._exchange_at_once:
+                self._exchange(_NO_ROWS, 0, self._sources, done)

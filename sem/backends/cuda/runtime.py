@@ -76,10 +76,6 @@ class Queue:
         if values.size:
             array.data.copy_from_host_async(values.ctypes.data, values.nbytes, self.stream)
 
-    def copy(self, target: Any, source: Any) -> None:
-        if source.size:
-            target.data.copy_from_device_async(source.data, source.nbytes, self.stream)
-
     def download(self, array: Any, doing: str) -> Pending:
         host = cupyx.empty_pinned(array.shape, array.dtype) if array.size else np.empty(array.shape, array.dtype)
         if array.size:
