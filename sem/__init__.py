@@ -16,6 +16,7 @@ _HOMES = {
     "devices": "sem.backends.inventory",
     "plot": "sem.plots.kinds",
     "validate": "sem.validation.runner",
+    "bench": "sem.benchmark.timing",
     "Simulation": "sem.solver.simulation",
     "load": "sem.output.result",
     "Result": "sem.output.result",

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import sem
 from sem.benchmark.cases import CASES
 from sem.cli.main import app
 from sem.space import geometry
@@ -18,6 +19,12 @@ def test_each_mesh_fills_its_box(name):
     mesh = geometry.unmirror(CASES[name].build(shape), 4)[0]
     volume = (geometry.jacobians(mesh, slice(None), 2) @ tensor_weights(2, len(shape))).sum()
     assert volume == pytest.approx(np.prod(shape) * 1000.0 ** len(shape))
+
+
+def test_the_python_call_counts_its_elements_and_steps():
+    (timing,) = sem.bench(["2d"], device="cpu", shape=(12, 9), steps=300)
+    assert timing.elements == 108
+    assert 300 <= timing.steps < 400
 
 
 def test_the_command_reports_each_figure(tmp_path):

@@ -63,6 +63,19 @@ def test_refusal(changes, message):
         sem.run(config(2, {}, **changes), mesh=grouped())
 
 
+@pytest.mark.parametrize(
+    ("changes", "warning"),
+    [
+        ({"materials": [ROCK | {"density": 2.2}]}, "density is 2.2, and is taken in kg/m³"),
+        ({"output": {"interval": 0.5}}, "output.interval keeps frequencies up to 0.8 Hz"),
+        ({"sources": source(force=[0, 1], moment_tensor=None, time_function={"type": "step", "sigma": 0.2})}, "drift"),
+    ],
+)
+def test_doubtful_input_runs_with_a_warning(changes, warning, caplog):
+    assert sem.run(config(2, {}, **changes), mesh=cube(2, 4)).status == "complete"
+    assert warning in caplog.text
+
+
 def test_a_tangled_element_is_named_by_its_own_number():
     mesh = replace(cube(2, 4), cell_ids=np.arange(16) + 101)
     mesh.points[6] += 200
