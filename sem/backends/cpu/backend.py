@@ -81,7 +81,7 @@ class CpuBackend:
 
         upcoming = np.zeros((count, skeleton.upcoming_length(integrand, width)), np.int32)
         line_shift = skeleton.nodes_per_line(integrand).bit_length() - 1
-        _list_lines(ibool.reshape(count, -1), line_shift, np.full((shape[0] >> line_shift) + 1, -2, np.int32), upcoming)
+        _list_lines(ibool.reshape(count, -1), line_shift, np.full((shape[0] >> line_shift) + 1, -5, np.int32), upcoming)
         self._arrays = skeleton.PatchArrays(
             self._u,
             self._q,
@@ -228,12 +228,12 @@ def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array
 
 @compiled
 def _list_lines(ibool: Array, shift: int, last_use: Array, upcoming: Array) -> None:
-    """For each patch, the cache lines that the next one uses and it does not."""
+    """For each patch, the cache lines that the next one uses and the last four did not."""
     for patch in range(len(ibool)):
         count = 0
         for n in range(ibool.shape[1]):
             line = ibool[patch, n] >> shift
-            if last_use[line] < patch - 1 and patch > 0 and count < upcoming.shape[1]:
+            if last_use[line] < patch - 4 and patch > 0 and count < upcoming.shape[1]:
                 upcoming[patch - 1, count] = line << shift
                 count += 1
             last_use[line] = patch

@@ -82,10 +82,9 @@ class Vectors:
             self.builder.store(total, address, align=self.item_size)
 
     def prefetch(self, address: Value) -> None:
-        """Into the second-level cache: the first is full of the patch at work."""
         signature = ir.FunctionType(ir.VoidType(), [BYTES, INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(self.builder.module, signature, "llvm.prefetch.p0")
-        self.builder.call(function, [self.builder.bitcast(address, BYTES), INT32(0), INT32(2), INT32(1)])
+        self.builder.call(function, [self.builder.bitcast(address, BYTES), INT32(0), INT32(3), INT32(1)])
 
     @contextmanager
     def loop(self, count: int) -> Iterator[Value]:

@@ -234,6 +234,7 @@ class _Emitter:
         listed = upcoming_length(integrand, vectors.width) // turns
         upcoming = vectors.at(self.data["upcoming"], INT32, self.patch, listed * turns)
         streams = [
+            (vectors.at(upcoming, INT32, listed * turns), listed * turns * 4),
             (vectors.at(self.ibool, INT32, integrand.points * vectors.width), integrand.points * vectors.width * 4),
             (
                 vectors.at(self.data["coefficients"], vectors.vector, self.next_row),
