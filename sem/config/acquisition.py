@@ -8,10 +8,26 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from sem.config import limits
 from sem.config.section import Section
-from sem.config.values import Counts, Fault, File, Name, Positive, Real, Vector, choose, shown, whole
+from sem.config.values import (
+    NUMBER,
+    Components,
+    Counts,
+    Fault,
+    File,
+    Name,
+    Positive,
+    Real,
+    Vector,
+    choose,
+    shown,
+    whole,
+    words,
+)
 
 LARGEST_FIRST_VALUE = 0.01
 
+Medium = Literal["solid", "fluid"]
+Side = Annotated[Medium, words(Medium)]
 Delay = Annotated[Real, Field(description="The time at which the function is centred, in s.")]
 Sigma = Annotated[Positive, Field(description="The Gaussian's standard deviation, in s.")]
 
@@ -108,7 +124,7 @@ TimeFunctionConfig = Annotated[Ricker | Gaussian | Step | Table, BeforeValidator
 
 
 class MomentTensor(Section):
-    """A symmetric tensor, in N·m (N·m per metre in 2-D, which has no y components)."""
+    """A symmetric tensor, in N·m (N·m per metre in 2-D). P-SV waves take xx, zz and xz, and SH waves xy and yz."""
 
     xx: Real = Field(0.0, description="East, east.")
     yy: Real = Field(0.0, description="North, north.")
@@ -124,20 +140,43 @@ class MomentTensor(Section):
         return self
 
 
+def _force(given: Any) -> Any:
+    """That of SH waves is one number."""
+    return (given,) if isinstance(given, str | float | int) and NUMBER.fullmatch(str(given).strip()) else given
+
+
 class Source(Section):
-    """A point source, with exactly one of `force` and `moment_tensor`."""
+    """A point source, with exactly one of `force`, `moment_tensor` and `pressure`."""
 
     position: Vector = Field(description="Where it acts, in m: anywhere in the mesh.")
-    force: Vector | None = Field(None, description="A force, in N (N per metre in 2-D).")
-    moment_tensor: MomentTensor | None = Field(None, description="A moment tensor.")
-    time_function: TimeFunctionConfig = Field(description="Multiplies the force or the moment (not the moment rate).")
+    force: Annotated[Components, BeforeValidator(_force)] | None = Field(
+        None, description="A force on a solid, in N (N per metre in 2-D). For SH waves it is one number, along y."
+    )
+    moment_tensor: MomentTensor | None = Field(
+        None, description="A moment tensor. A fluid takes only an isotropic one: it injects the volume M / (ρ vp²)."
+    )
+    pressure: Real | None = Field(
+        None,
+        description="A monopole in a fluid, in Pa·m. In open water it gives pressure × s(t − r/c) / r, so it is the "
+        "pressure at 1 m. In 2-D it is a line of such sources, one for each metre.",
+    )
+    side: Side | None = Field(
+        None,
+        description="The medium that it acts in. That is a choice only on a fluid-solid interface, "
+        "where the default is the fluid for `pressure` and else the solid.",
+    )
+    time_function: TimeFunctionConfig = Field(
+        description="Multiplies the force, the pressure or the moment (not the moment rate)."
+    )
     low_pass: Positive | None = Field(
         None, description="The corner of a zero-phase low-pass on the time function, in Hz. Nothing passes above it."
     )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._require_one("force", "moment_tensor")
+        self._require_one("force", "moment_tensor", "pressure")
+        if self.pressure == 0:
+            raise Fault("it is zero, so the source would do nothing", "pressure")
         if self.force is not None and not any(self.force):
             raise Fault("every component is zero, so the source would do nothing", "force")
         return self
@@ -183,6 +222,11 @@ class Receiver(Section):
     position: Vector | None = Field(None, description="Where it records, in m: anywhere in the mesh.")
     line: Line | None = Field(None, description="A line of receivers.")
     grid: Grid | None = Field(None, description="A grid of receivers.")
+    side: Side | None = Field(
+        None,
+        description="The medium that it records in. That is a choice only on a fluid-solid interface, "
+        "where the default is the solid.",
+    )
 
     @property
     def count(self) -> int:

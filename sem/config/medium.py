@@ -1,49 +1,18 @@
-"""The keys of the mesh and of what fills it."""
+"""The keys of what fills the mesh."""
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from sem.config.anisotropy import Stiffness, Thomsen
 from sem.config.section import Section
-from sem.config.values import Counts, Fault, File, Interval, Name, Real, Vector, not_modelled, positive, real, whole
+from sem.config.values import DISTINCT, FILLED, Fault, Interval, Name, Positive, Real, Vector, positive, real
 
-
-class Box(Section):
-    """A box of equal elements."""
-
-    x: Interval = Field(description="The extent to the east, in m.")
-    y: Interval | None = Field(None, description="The extent to the north, in m. Leave it out for 2-D.")
-    z: Interval = Field(description="The extent upwards, in m.")
-
-    @property
-    def dimension(self) -> int:
-        return 2 if self.y is None else 3
-
-
-class MeshConfig(Section):
-    """Exactly one of `file` and `box`. A Python caller who passes a mesh object gives neither."""
-
-    file: File | None = Field(None, description="A mesh file, or a SPECFEM mesh folder.")
-    box: Box | None = Field(None, description="A box to build, in place of a file.")
-    elements: Counts | None = Field(None, description="The number of elements along each axis of `box`.")
-    degree: Annotated[int, whole(2, 8)] | None = Field(
-        None, description="The polynomial degree, from 2 to 8. By default 4, or the degree of a ready ibool."
-    )
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.box is None:
-            if self.elements is not None:
-                raise Fault("only a box takes a number of elements", "elements")
-            return self
-        self._require_one("file", "box")
-        if self.elements is None:
-            raise Fault("a box needs the key 'elements' beside it: the number of elements along each axis")
-        if len(self.elements) != self.box.dimension:
-            raise Fault(f"has {len(self.elements)} entries, but the box is {self.box.dimension}-D", "elements")
-        return self
+LOWEST_Q = 3.0
+MOST_MECHANISMS = 10
+QUALITIES = ("qkappa", "qmu", "qp", "qs")
 
 
 class Gradient(Section):
@@ -64,32 +33,79 @@ def _property(given: Any) -> float | Gradient:
     return Gradient.model_validate(given) if isinstance(given, Mapping | Gradient) else positive(given)
 
 
+def _shear_speed(given: Any) -> float | Gradient:
+    return 0.0 if not isinstance(given, Mapping | Gradient) and real(given) == 0 else _property(given)
+
+
+class Strengths(Section):
+    """A solid's modulus, given as M(ω) = M∞ (1 − Σ strength / (1 + iωτ)) in place of a constant Q."""
+
+    strengths: Annotated[tuple[Real, ...], FILLED] = Field(
+        description="One for each τ of `attenuation.relaxation_times`. None is negative, and their sum is below 1."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if min(self.strengths) < 0 or sum(self.strengths) >= 1:
+            raise Fault("none may be negative, and their sum must be below 1", "strengths")
+        return self
+
+
+def _quality(given: Any) -> float | Gradient | Strengths:
+    if isinstance(given, Strengths) or (isinstance(given, Mapping) and "strengths" in given):
+        return Strengths.model_validate(given)
+    value = _property(given)
+    if isinstance(value, float) and value < LOWEST_Q:
+        raise Fault(f"must be at least {LOWEST_Q:g}, but is {value:g}; give Q itself, not 1/Q or a damping ratio")
+    return value
+
+
 Property = Annotated[float | Gradient, BeforeValidator(_property)]
+ShearSpeed = Annotated[float | Gradient, BeforeValidator(_shear_speed)]
+Quality = Annotated[float | Gradient | Strengths, BeforeValidator(_quality)]
 
 
 class Material(Section):
-    """An isotropic elastic solid. With neither `region` nor `z` it applies everywhere."""
+    """A solid or a fluid. With neither `region` nor `z` it applies everywhere.
 
-    absent: ClassVar[Mapping[str, str]] = dict.fromkeys(("qkappa", "qmu", "qp", "qs"), "attenuation")
+    It takes `vp` and `vs`, or `stiffness`. For attenuation it takes `qkappa` and `qmu`, or `qp` and `qs`.
+    """
 
     region: Name | None = Field(None, description="The volume group of the mesh that it fills.")
     z: Interval | None = Field(
         None, description="It applies point by point between these heights, in m. May be combined with `region`."
     )
-    vp: Property = Field(description="The P speed, in m/s. vp² must exceed 4 vs²/3.")
-    vs: Property = Field(description="The S speed, in m/s, above zero.")
+    vp: Property | None = Field(None, description="The P speed, in m/s. vp² must exceed 4 vs²/3. SH waves need none.")
+    vs: ShearSpeed | None = Field(None, description="The S speed, in m/s. 0 makes a fluid.")
     density: Property = Field(description="The density, in kg/m³, above zero.")
+    qkappa: Quality | None = Field(None, description="Q of the bulk modulus, at least 3. By default it is lossless.")
+    qmu: Quality | None = Field(None, description="Q of the shear modulus, at least 3. By default it is lossless.")
+    qp: Quality | None = Field(None, description="Q of P waves. In a solid it needs `qs`.")
+    qs: Quality | None = Field(None, description="Q of S waves. It needs `qp`, except for SH waves.")
+    thomsen: Thomsen | None = Field(None, description="Makes it VTI or TTI. `vp` and `vs` then hold along the axis.")
+    stiffness: Stiffness | None = Field(None, description="Any anisotropy, in place of `vp` and `vs`.")
 
-    @field_validator("vs", mode="before")
-    @classmethod
-    def _refuse_fluid(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping | Gradient) and real(given) == 0:
-            raise Fault(not_modelled("fluids (vs: 0)"))
-        return given
+    @property
+    def fluid(self) -> bool:
+        return self.vs == 0
+
+    @property
+    def anisotropic(self) -> bool:
+        return bool(self.thomsen or self.stiffness)
+
+    @property
+    def qualities(self) -> dict[str, float | Gradient | Strengths]:
+        return {key: value for key in QUALITIES if (value := getattr(self, key)) is not None}
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        if isinstance(self.vp, float) and isinstance(self.vs, float):
+    def _check_elasticity(self) -> Self:
+        if self.stiffness:
+            for key in "vp", "vs", "thomsen":
+                if getattr(self, key) is not None:
+                    raise Fault("the stiffness sets this already; give one or the other", key)
+        elif self.vs is None:
+            raise Fault("the key 'vs' is missing; a fluid has vs: 0")
+        if isinstance(self.vp, float) and isinstance(self.vs, float) and not self.thomsen:
             least = self.vs * math.sqrt(4 / 3)
             if self.vp <= least:
                 raise Fault(
@@ -97,4 +113,45 @@ class Material(Section):
                     f"vp must be above {least:g}, but is {self.vp:g}",
                     "vp",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_losses(self) -> Self:
+        given = self.qualities
+        if {"qkappa", "qmu"} & set(given) and (waves := [key for key in ("qp", "qs") if key in given]):
+            raise Fault("give qkappa and qmu, or qp and qs, but not some of each", waves[0])
+        for key in ("qmu", "qs", "thomsen") if self.fluid else ():
+            if getattr(self, key) is not None:
+                raise Fault("a fluid (vs: 0) has no shear, so it cannot take this key", key)
+        for key, value in given.items():
+            if self.fluid and isinstance(value, Strengths):
+                raise Fault("a fluid takes a Q, not strengths", key)
+        if "qp" in given and "qs" not in given and not self.fluid:
+            raise Fault("in a solid it needs qs beside it", "qp")
+        return self
+
+
+class Attenuation(Section):
+    """How a constant Q is modelled. Any material with a Q needs `reference_frequency`."""
+
+    reference_frequency: Positive = Field(description="Where the given speeds and stiffnesses hold, in Hz.")
+    tolerance: Positive = Field(
+        0.01, description="The largest relative error of Q within the band. It sets the number of mechanisms."
+    )
+    band: Interval | None = Field(
+        None, description="Where Q is held constant, in Hz. By default it follows from the sources and the record."
+    )
+    relaxation_times: Annotated[tuple[Positive, ...], FILLED, DISTINCT] | None = Field(
+        None,
+        description="Up to 10 stress relaxation times, in s, to repeat another program's model. By default fitted.",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not 1e-3 <= self.tolerance <= 0.5:
+            raise Fault(f"must lie between 0.001 and 0.5, but is {self.tolerance:g}; 0.01 means 1%", "tolerance")
+        if self.band and self.band[0] <= 0:
+            raise Fault("the low end must be above zero", "band")
+        if len(self.relaxation_times or ()) > MOST_MECHANISMS:
+            raise Fault(f"the limit is {MOST_MECHANISMS} times", "relaxation_times")
         return self

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
@@ -20,7 +20,9 @@ from sem.config.acquisition import (
     Table,
     TimeFunctionConfig,
 )
-from sem.config.medium import Box, Gradient, Material, MeshConfig
+from sem.config.combinations import check_materials, check_polarization
+from sem.config.medium import Attenuation, Gradient, Material, Strengths
+from sem.config.meshing import AbsorbingLayer, Box, MeshConfig
 from sem.config.places import Place, Places, spell
 from sem.config.section import Section
 from sem.config.values import (
@@ -38,27 +40,25 @@ from sem.config.values import (
     RealOrAuto,
     Switch,
     Vector,
-    not_modelled,
     words,
 )
 from sem.errors import InputError
 
 __all__ = [
-    "Assembly", "Boundary", "Box", "Config", "Count", "Device", "Gaussian", "Gradient", "Grid", "Interval", "Line",
-    "Material", "MeshConfig", "MomentTensor", "Motion", "Output", "Positive", "Precision", "Quantity", "Real",
-    "Receiver", "Ricker", "Section", "Snapshots", "Solver", "Source", "Step", "Switch", "Table", "Time",
-    "TimeFunctionConfig", "Vector",
+    "AbsorbingLayer", "Assembly", "Attenuation", "Boundary", "Box", "Config", "Count", "Device", "Gaussian", "Gradient",
+    "Grid", "Interval", "Line", "Material", "MeshConfig", "MomentTensor", "Output", "Positive", "Precision",
+    "Quantity", "Real", "Receiver", "Ricker", "Section", "Shown", "Snapshots", "Solver", "Source", "Step", "Strengths",
+    "Switch", "Table", "Time", "TimeFunctionConfig", "Vector",
 ]  # fmt: skip
 
 Boundary = Literal["free", "rigid", "stacey", "absorbing"]
-Motion = Literal["displacement", "velocity", "acceleration"]
-Quantity = Literal["displacement", "velocity", "acceleration", "strain", "rotation"]
+Shown = Literal["displacement", "velocity", "acceleration", "pressure"]
+Quantity = Literal["displacement", "velocity", "acceleration", "pressure", "strain", "rotation"]
+Polarization = Literal["p-sv", "sh"]
 Device = Literal["auto", "cpu", "cuda"]
 Assembly = Literal["auto", "atomics", "coloring", "segmented"]
 Precision = Literal["float32", "float64"]
 SnapshotType = Literal["volume", "surface", "slice"]
-
-_PRESSURE = "pressure, which needs fluids"
 
 
 class Time(Section):
@@ -85,7 +85,7 @@ class Time(Section):
         if self.start != "auto" and self.end <= self.start:
             raise Fault(f"the end, {self.end:g} s, must come after the start, {self.start:g} s", "end")
         if self.local_stepping is True:
-            raise Fault(not_modelled("local time stepping") + "; use auto or false", "local_stepping")
+            raise Fault("this version does not model local time stepping; use auto or false", "local_stepping")
         return self
 
 
@@ -93,7 +93,7 @@ class Snapshots(Section):
     """A series of pictures of the wave field. A slice takes exactly one of `x`, `y` and `z`."""
 
     type: Annotated[SnapshotType, words(SnapshotType)] = Field(
-        description="The whole mesh, its top surface, or a plane across one axis."
+        description="The whole mesh, the ground with the sea floor, or a plane across one axis."
     )
     interval: Positive = Field(description="The time between snapshots, in s.")
     name: Name | None = Field(
@@ -101,7 +101,7 @@ class Snapshots(Section):
         description="A unique name, used in file names: up to 64 letters, digits, `_`, `-` and `.`. "
         "By default the type.",
     )
-    quantities: Annotated[tuple[Annotated[Motion, words(Motion, pressure=_PRESSURE)], ...], FILLED, DISTINCT] = Field(
+    quantities: Annotated[tuple[Annotated[Shown, words(Shown)], ...], FILLED, DISTINCT] = Field(
         ("velocity",), description="What each snapshot holds."
     )
     x: Real | None = Field(None, description="The slice lies at this x, in m.")
@@ -143,8 +143,8 @@ class Output(Section):
         description="The HDF5 result. By default the config file's name with `.h5`. "
         "A Python call with neither this key nor a config file writes no file.",
     )
-    quantities: Annotated[tuple[Annotated[Quantity, words(Quantity, pressure=_PRESSURE)], ...], FILLED, DISTINCT] = (
-        Field(("displacement",), description="What the receivers record.")
+    quantities: Annotated[tuple[Annotated[Quantity, words(Quantity)], ...], FILLED, DISTINCT] = Field(
+        ("displacement",), description="What the receivers record."
     )
     interval: Positive | None = Field(
         None, description="The traces' sample interval, in s, with anti-aliasing. By default the time step."
@@ -189,19 +189,22 @@ class Solver(Section):
 class Config(Section):
     """The description of one run."""
 
-    absent: ClassVar[Mapping[str, str]] = {"attenuation": "attenuation"}
-
     mesh: MeshConfig = Field(MeshConfig(), description="The mesh and its polynomial degree.")
     materials: Annotated[tuple[Material, ...], FILLED] = Field(
         description="Every point of the mesh needs exactly one material."
+    )
+    attenuation: Attenuation | None = Field(None, description="How the materials' Q is modelled.")
+    polarization: Annotated[Polarization, words(Polarization)] = Field(
+        "p-sv", description="In 2-D, whether the motion lies in the (x, z) plane, or along y as in `sh`."
     )
     boundaries: dict[Name, Annotated[Boundary, words(Boundary)]] = Field(
         {},
         description="The keys are `all`, `top`, `sides`, `bottom`, `xmin`, `xmax`, `ymin`, `ymax`, `cavities` or the "
         "mesh's face groups, and the more specific name wins. By default the top is free, and the sides and bottom "
-        "are absorbing. `stacey` absorbs to first order; `absorbing` is the best that the solver has, "
-        "which in this version is `stacey`.",
+        "are absorbing. `stacey` absorbs to first order; `absorbing` adds a layer outside the mesh. "
+        "A fluid has no pressure on a `free` face, and no normal motion on a `rigid` one.",
     )
+    absorbing_layer: AbsorbingLayer = Field(AbsorbingLayer(), description="The layer behind `absorbing` faces.")
     sources: Annotated[tuple[Source, ...], FILLED] = Field(description="The sources, which act together.")
     receivers: tuple[Receiver, ...] = Field((), description="The receivers, in the order of the output.")
     time: Time = Field(description="The span of the run and its step.")
@@ -214,6 +217,11 @@ class Config(Section):
     def dimension(self) -> int:
         """2 or 3: the number of entries in every vector."""
         return self.mesh.box.dimension if self.mesh.box else len(self.sources[0].position)
+
+    @property
+    def motion_axes(self) -> str:
+        """The components of displacement."""
+        return "xyz" if self.dimension == 3 else "y" if self.polarization == "sh" else "xz"
 
     @property
     def file(self) -> Path | None:
@@ -234,13 +242,11 @@ class Config(Section):
                 raise Fault(f"has {len(vector)} entries, but {origin} is {dimension}-D, so write {axes}", *place)
         if dimension == 2:
             cause = f"{origin} is 2-D, which has the axes x and z and no y"
-            for index, source in enumerate(self.sources):
-                for key, value in source.moment_tensor or ():
-                    if "y" in key and value:
-                        raise Fault(cause, "sources", index, "moment_tensor", key)
             for index, series in enumerate(self.output.snapshots):
                 if series.y is not None:
                     raise Fault(cause, "output", "snapshots", index, "y")
+        check_polarization(self)
+        check_materials(self)
         return self
 
     @model_validator(mode="after")
@@ -255,7 +261,8 @@ class Config(Section):
     def _vectors(self) -> Iterator[tuple[Place, tuple[float, ...] | None]]:
         for index, source in enumerate(self.sources):
             yield ("sources", index, "position"), source.position
-            yield ("sources", index, "force"), source.force
+            if self.polarization != "sh":
+                yield ("sources", index, "force"), source.force
         for index, material in enumerate(self.materials):
             for key, value in material:
                 if isinstance(value, Gradient):

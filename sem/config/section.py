@@ -1,11 +1,11 @@
 """What all groups of keys in a configuration share."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from sem.config.values import NUMBER, Fault, nearest, not_modelled, shown
+from sem.config.values import NUMBER, Fault, nearest, shown
 
 # What other programs call a key, where spelling alone would suggest the wrong one.
 SYNONYMS = {
@@ -17,14 +17,13 @@ SYNONYMS = {
     "order": "degree",
     "stations": "receivers",
     "stf": "time_function",
+    "pml": "absorbing_layer",
+    "polarisation": "polarization",
 }
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-    absent: ClassVar[Mapping[str, str]] = {}
-    """Keys for physics that is not modelled, each with its subject."""
 
     @model_validator(mode="before")
     @classmethod
@@ -46,8 +45,6 @@ class Section(BaseModel):
 
     @classmethod
     def _unknown(cls, key: str) -> str:
-        if key.lower() in cls.absent:
-            return not_modelled(cls.absent[key.lower()]) + "; remove the key to run without it"
         if NUMBER.fullmatch(key):
             return "unknown key; a comma starts a new key, so write numbers with a decimal point and no commas"
         synonym = SYNONYMS.get(key.lower())

@@ -82,22 +82,16 @@ def whole(low: int, high: int = limits.COUNT) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def choose(value: Any, choices: Iterable[str], absent: Mapping[str, str] | None = None) -> str:
-    """`value` as one of `choices`, in any letter case. `absent` holds words for physics that is not modelled."""
+def choose(value: Any, choices: Iterable[str]) -> str:
+    """`value` as one of `choices`, in any letter case."""
     word = str(value).strip().lower() if isinstance(value, str | bool) else ""
-    if absent and word in absent:
-        raise Fault(not_modelled(absent[word]))
     if word not in choices:
         raise Fault(f"expected one of {', '.join(choices)}; found {shown(value)}")
     return word
 
 
-def words(literal: Any, **absent: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: choose(value, get_args(literal), absent))
-
-
-def not_modelled(subject: str) -> str:
-    return f"this version does not model {subject}"
+def words(literal: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: choose(value, get_args(literal)))
 
 
 def _is_auto(value: Any) -> bool:
@@ -166,6 +160,7 @@ Name = Annotated[str, BeforeValidator(_name)]
 File = Annotated[Path, BeforeValidator(_path)]
 Interval = Annotated[tuple[Real, Real], _list_of((2,), "[low, high]"), AfterValidator(_rising)]
 Vector = Annotated[tuple[Real, ...], _list_of((2, 3), "[x, y, z], or [x, z] in 2-D")]
+Components = Annotated[tuple[Real, ...], _list_of((1, 2, 3), "[x, y, z], or [x, z] in 2-D")]
 Counts = Annotated[tuple[Count, ...], _list_of((2, 3), "counts along [x, y, z], or [x, z] in 2-D")]
 
 # These settle which side of the union is meant before pydantic tries both, which keeps to one message.

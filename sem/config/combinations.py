@@ -1,0 +1,64 @@
+"""Rules between keys that lie in different sections."""
+
+from typing import TYPE_CHECKING
+
+from sem.config.medium import Strengths
+from sem.config.values import Fault
+
+if TYPE_CHECKING:
+    from sem.config.schema import Config
+
+
+def check_polarization(config: "Config") -> None:
+    antiplane = config.polarization == "sh"
+    if config.dimension == 3:
+        if antiplane:
+            raise Fault("only a 2-D run can keep SH waves apart; leave this key out in 3-D", "polarization")
+        return
+    for index, source in enumerate(config.sources):
+        for key, value in source.moment_tensor or ():
+            # yy drives neither wave, but an explosion in a fluid may spell it out.
+            if value and antiplane != (key in ("xy", "yz")) and not _is_explosion(config, index, key):
+                cause = (
+                    "SH waves have the components xy and yz only"
+                    if antiplane
+                    else "a 2-D run has the axes x and z and no y, unless it has polarization: sh"
+                )
+                raise Fault(cause, "sources", index, "moment_tensor", key)
+        if antiplane and source.pressure:
+            raise Fault("SH waves have no pressure; give a force or a moment tensor", "sources", index, "pressure")
+        if antiplane and source.force and len(source.force) != 1:
+            raise Fault("for SH waves it is one number, the force along y", "sources", index, "force")
+    if not antiplane:
+        return
+    for index, material in enumerate(config.materials):
+        if material.fluid:
+            raise Fault("a fluid carries no SH waves; leave it out of the mesh", "materials", index, "vs")
+    if "pressure" in config.output.quantities:
+        raise Fault("SH waves have no pressure", "output", "quantities")
+    for index, series in enumerate(config.output.snapshots):
+        if "pressure" in series.quantities:
+            raise Fault("SH waves have no pressure", "output", "snapshots", index, "quantities")
+
+
+def _is_explosion(config: "Config", index: int, key: str) -> bool:
+    tensor = config.sources[index].moment_tensor
+    return config.polarization != "sh" and key == "yy" and tensor is not None and tensor.xx == tensor.yy == tensor.zz
+
+
+def check_materials(config: "Config") -> None:
+    times = len(config.attenuation.relaxation_times or ()) if config.attenuation else 0
+    for index, material in enumerate(config.materials):
+        qualities = material.qualities
+        if config.polarization != "sh":
+            if material.vp is None and not material.stiffness:
+                raise Fault("the key 'vp' is missing", "materials", index)
+            if "qs" in qualities and "qp" not in qualities:
+                raise Fault("it needs qp beside it; for loss in shear alone, give qmu", "materials", index, "qs")
+        for key, value in qualities.items():
+            if not config.attenuation:
+                cause = "Q needs the frequency at which the speeds hold; add attenuation: {reference_frequency: ...}"
+                raise Fault(cause, "materials", index, key)
+            if isinstance(value, Strengths) and len(value.strengths) != times:
+                cause = f"has {len(value.strengths)} entries, but attenuation.relaxation_times has {times}"
+                raise Fault(cause, "materials", index, key, "strengths")
