@@ -4,7 +4,7 @@ With the Laplace variable s, Green's tensor in either dimension is
 
     G = I gₛ / μ + ∇∇(gₚ − gₛ) / (ρ s²),
 
-where g solves (s²/c² − ∇²) g = δ for the speed c of S or P waves.
+where g solves (s²/c² − ∇²) g = δ for the speed c of S or P waves. With loss, μ and c depend on s.
 """
 
 import numpy as np
@@ -45,14 +45,16 @@ def full_space_moment_tensor(
 
 def _potentials(medium: Medium, offset: Array, laplace: Array) -> tuple[Array, Array]:
     """gₛ / μ and (gₚ − gₛ) / (ρ s²) as [n, frequency], with (1/r d/dr)ⁿ applied for n from 0 to 3."""
+    p_modulus, shear_modulus = medium.moduli(laplace)
+    compression = scalar_wave(laplace * np.sqrt(medium.density / p_modulus), offset)
+    shear = scalar_wave(laplace * np.sqrt(medium.density / shear_modulus), offset)
+    return shear / shear_modulus, (compression - shear) / (medium.density * laplace**2)
+
+
+def scalar_wave(wavenumber: Array, offset: Array) -> Array:
+    """g for s / c = `wavenumber` as [n, frequency], with (1/r d/dr)ⁿ applied for n from 0 to 3."""
     distance = np.linalg.norm(offset)
     derivative = np.arange(4)[:, None]
     order = len(offset) / 2 - 1 + derivative
-
-    def scalar_wave(speed: float) -> Array:
-        wavenumber = laplace / speed
-        scale = (-1) ** derivative / (2 * np.pi) ** (len(offset) / 2)
-        return scale * (wavenumber / distance) ** order * kv(order, wavenumber * distance)
-
-    shear = scalar_wave(medium.vs)
-    return shear / medium.shear_modulus, (scalar_wave(medium.vp) - shear) / (medium.density * laplace**2)
+    scale = (-1) ** derivative / (2 * np.pi) ** (len(offset) / 2)
+    return scale * (wavenumber / distance) ** order * kv(order, wavenumber * distance)

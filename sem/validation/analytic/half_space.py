@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from sem.arrays import Array
 from sem.validation.analytic.inputs import source_and_offset
-from sem.validation.analytic.medium import Medium
+from sem.validation.analytic.medium import Medium, Viscoelastic
 from sem.validation.analytic.plane_waves import PlaneWaves
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 
@@ -55,6 +55,8 @@ def half_space_moment_tensor(
 
 def _seismogram(medium: Medium, source: Array, offset: Array, spectrum: Spectrum) -> Array:
     distance, depth = float(np.linalg.norm(offset[:-1])), float(offset[-1])
+    if isinstance(medium, Viscoelastic):
+        raise ValueError("this method needs an elastic medium; the layered solutions take one with loss")
     if depth < 0:
         raise ValueError(f"the source is {-depth:g} m above the surface")
     if spectrum.horizon * medium.vs > LONGEST_RECORD * np.linalg.norm(offset):

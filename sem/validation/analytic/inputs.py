@@ -7,7 +7,7 @@ from sem.arrays import Array
 
 
 def source_and_offset(source: ArrayLike, offset: ArrayLike, rank: int) -> tuple[Array, Array]:
-    """A force (rank 1) or a moment tensor (rank 2), and the vector from it to the receiver."""
+    """A monopole (rank 0), a force (rank 1) or a moment tensor (rank 2), and the vector from it to the receiver."""
     source, offset = np.asarray(source, float), np.asarray(offset, float)
     if offset.shape not in ((2,), (3,)):
         raise ValueError(f"the offset needs 2 or 3 components, but has the shape {offset.shape}")
