@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 from cli_runs import call, tiny
+from written_results import antiplane, marine
 
 import sem
 from sem.output.writer import ResultWriter
@@ -24,7 +25,7 @@ def write(tmp_path):
         positions = np.array([[ord(name) + shift * (name == "B"), 0] for name in names])
         facts = {"dimension": dimension, "time_step": times[1] - times[0]}
         writer = ResultWriter(config)
-        writer.lay_out(facts, list(names), positions, times, corrected=False)
+        writer.lay_out(facts, list(names), positions, times, False, ["solid"] * len(names), ["solid"])
         scales = np.array([[1e-20 * ord(name)] * 2 for name in names])
         writer.append({"displacement": scales[..., None] * signal(times[:written])})
         writer.close(status)
@@ -85,3 +86,16 @@ def test_a_reference_of_zeros(write):
 )
 def test_refusals(write, changes, options, message):
     assert message in call("compare", write("a", **changes), write("b"), *options, code=2).stderr
+
+
+def test_pressure_on_other_sides_of_an_interface(tmp_path):
+    a, b = marine(tmp_path / "a.h5"), marine(tmp_path / "b.h5", media=["fluid"] * 3)
+    comparison = sem.compare(a, b)
+    assert (comparison.quantity, comparison.worst.misfit) == ("pressure", 0)
+    assert comparison.notes == ["In the fluid in one result and in the solid in the other: XX.C."]
+
+
+def test_sh_waves_are_compared_only_with_sh_waves(write, tmp_path):
+    path = antiplane(tmp_path / "sh.h5").path
+    assert sem.compare(path, path).worst.misfit == 0
+    assert "holds SH waves and" in call("compare", path, write("b"), code=2).stderr

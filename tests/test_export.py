@@ -8,10 +8,11 @@ import h5py
 import numpy as np
 import pytest
 from typer.testing import CliRunner
+from written_results import antiplane, marine
 
 import sem
 from sem.cli.main import app
-from sem.output.layout import FORMAT_VERSION, PROGRAM, component_names
+from sem.output.layout import FORMAT_VERSION, PROGRAM, axis_names, component_names
 
 NAMES = ["XX.A1", "XX.A1.00", "bare"]
 TARGETS = ["out.mseed", "out.sac", "out.sgy", "out.csv", "out.specfem"]
@@ -46,7 +47,8 @@ def make(tmp_path):
     ):
         time = start + interval * np.arange(samples)
         quantity = rest.get("quantity", "displacement")
-        shape = len(names), len(component_names(quantity, dimension)), 1
+        components = component_names(quantity, axis_names(dimension))
+        shape = (len(names), 1) if quantity == "pressure" else (len(names), len(components), 1)
         positions = rest.get("shift", 0) + 12.25 * np.arange(len(names) * dimension).reshape(-1, dimension)
         with h5py.File(tmp_path / "run.h5", "w") as file:
             file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, dimension=dimension, time_step=interval)
@@ -57,6 +59,7 @@ def make(tmp_path):
             group["name"], group["position"] = np.array(names, h5py.string_dtype()), positions
             group["time"], group["samples_written"] = time, rest.get("written", samples)
             group[quantity] = (scale * np.arange(1, np.prod(shape) + 1).reshape(shape) * signal(time)).astype(dtype)
+            group[quantity].attrs["components"] = components
         return sem.load(tmp_path / "run.h5")
 
     return result
@@ -145,6 +148,36 @@ def test_sac_reads_back(make, tmp_path, obspy, origin):
     assert [header[f"user{number}"] for number in range(6)] == [*result.positions[0], *result.source_positions[0]]
     assert (header.kuser0, header.cmpaz, header.cmpinc, header.depmax) == ("m", 90, 90, stream[0].data.max())
     assert header.az == pytest.approx(np.degrees(np.arctan2(3, 16.25)))
+
+
+@pytest.mark.parametrize(
+    ("write", "channel", "sensor", "units", "specfem", "heading"),
+    [
+        (marine, "CDH", 11, 1, "PRE.semp", "p at XX.A (Pa)"),
+        (antiplane, "CXN", 13, 6, "BXY.semv", "y at XX.A (m/s)"),
+    ],
+)
+def test_pressure_and_sh_waves_in_every_format(tmp_path, obspy, write, channel, sensor, units, specfem, heading):
+    result = write(tmp_path / "run.h5")
+    for name in TARGETS:
+        export(result, tmp_path / name)
+    miniseed, sac, segy = (obspy.read(tmp_path / name) for name in ("out.mseed", "out.sac/*", "out.sgy"))
+    for stream in miniseed, sac, result.to_obspy():
+        assert_same(stream, result, obspy.UTCDateTime(0))
+        assert {trace.stats.channel for trace in stream} == {channel}
+    assert sac[0].stats.sac.get("cmpaz") == (None if write is marine else 0)
+    assert_same(segy, result, None, names=False)
+    header = segy[0].stats.segy.trace_header
+    assert (header.trace_identification_code, header.trace_value_measurement_unit) == (sensor, units)
+    assert rows(tmp_path / "out.sgy.receivers.csv")[0][3:] == ["x (m)", "z (m)"]
+    assert rows(tmp_path / "out.csv")[0][1] == heading
+    values = np.loadtxt(tmp_path / f"out.specfem/XX.A.{specfem}", np.float32)[:, 1]
+    np.testing.assert_array_equal(values, result.traces(result.quantities[0])[0, 0])
+
+
+def test_pressure_in_3d_has_specfem3ds_name(make, tmp_path):
+    files = sem.export(make(["XX.A"], quantity="pressure"), tmp_path / "out.specfem")
+    assert [path.name for path in files] == ["XX.A.FXP.semp"]
 
 
 def test_sac_tells_of_obspys_rounding(make, tmp_path, obspy):

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
+from written_results import antiplane, marine
 
 import sem
 from sem.cli.main import app
 from sem.config.dumping import dump_config
 from sem.mesh.box import box_mesh
+from sem.output.layout import axis_names
 from sem.output.snapshots import SnapshotWriter
 from sem.plots import style
 from sem.plots.curves import amplitude_spectra
@@ -80,7 +82,8 @@ def legend(axes):
 def replace_series(path, name, points, cells, fields):
     target = path.with_name(f"run.{name}.vtkhdf")
     target.unlink()
-    writer = SnapshotWriter(target, points, cells, 0.4 * np.arange(len(fields) + 2), ["velocity"], "float32")
+    times, axes = 0.4 * np.arange(len(fields) + 2), axis_names(points.shape[1])
+    writer = SnapshotWriter(target, points, cells, times, ["velocity"], "float32", axes)
     for field in fields:
         writer.append({"velocity": field})
     writer.close()
@@ -177,6 +180,29 @@ def test_a_snapshot_shows_the_nearest_time_and_is_not_washed_out(copy):
     assert bar.get_ylabel().startswith("Velocity z (")
     assert legend(axes) == ["2,003 receivers, not drawn", "1 source"]
     assert sem.plot(copy, "snapshot", component="magnitude", limit=2).axes[0].images[0].get_clim() == (0, 2)
+
+
+@pytest.mark.parametrize(("write", "name", "bar"), [(marine, "pressure", "kPa"), (antiplane, "velocity y", "m/s")])
+def test_pressure_and_sh_waves_need_no_options(tmp_path, write, name, bar):
+    result = write(tmp_path / "run.h5")
+    expected = result.traces(result.quantities[0])[:, 0]
+    np.testing.assert_array_equal([axes.lines[0].get_ydata() for axes in sem.plot(result).axes], expected)
+    assert f"{name} at 3 receivers" in sem.plot(result, "section").get_suptitle()
+    assert len(sem.plot(result, "spectra").axes) == 1
+    figure = sem.plot(result, "snapshot")
+    values, x, z = pixels(figure.axes[0])
+    np.testing.assert_allclose(values, x * np.sign(z + 500), atol=1e-3)  # the jump at the interface stays sharp
+    assert figure.get_suptitle() == f"run.h5: {name} at 0.40 s"
+    assert figure.axes[1].get_ylabel() == f"{name.capitalize()} ({bar})"
+    sem.plot(result, "animation", output=tmp_path / "film.gif", dpi=30)
+    with pytest.raises(sem.InputError, match=r"no component 'z'; it has: (p$|y, magnitude)"):
+        sem.plot(result, "snapshot", component="z")
+
+
+def test_sh_waves_have_no_vertical_peak(tmp_path):
+    result = antiplane(tmp_path / "run.h5")
+    for component, expected in (None, [1, 2, 3]), ("vertical", [0, 0, 0]):
+        assert sem.plot(result, "peak", component=component).axes[0].lines[0].get_ydata().tolist() == expected
 
 
 def test_a_curve_breaks_where_the_mesh_does(copy):

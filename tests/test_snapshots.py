@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from small_runs import awkward, config, cube
+from written_results import antiplane, layers, marine
 
 import sem
 
@@ -54,6 +55,20 @@ def test_vtk_reads_the_right_values_times_and_cells(dimension, series, tmp_path)
     measure = vtk_to_numpy(sizes.GetOutput().GetCellData().GetArray(["Length", "Area", "Volume"][rank - 1]))
     assert measure.min() > 0
     assert measure.sum() == pytest.approx(1000.0**rank)
+
+
+@pytest.mark.parametrize(
+    ("write", "quantity", "along"), [(marine, "pressure", [1]), (antiplane, "velocity", [0, 1, 0])]
+)
+def test_vtk_reads_pressure_as_a_scalar_and_sh_motion_along_y(tmp_path, write, quantity, along):
+    pytest.importorskip("vtk")
+    from vtk.util.numpy_support import vtk_to_numpy
+
+    field = layers()[2]
+    for size, (_, grid) in enumerate(read_with_vtk(write(tmp_path / "run.h5").snapshots["volume"])):
+        found = vtk_to_numpy(grid.GetPointData().GetArray(quantity))
+        np.testing.assert_array_equal(found, np.squeeze(size * field * along))
+    assert size == 2
 
 
 def test_a_vertical_slice_reaches_the_ground_under_topography():

@@ -75,6 +75,9 @@ def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None
     a, b = as_result(a), as_result(b)
     if a.dimension != b.dimension:
         raise InputError(f"{a.label} is {a.dimension}-D and {b.label} is {b.dimension}-D, so they cannot be compared")
+    if a.polarization != b.polarization:
+        waves = (f"{result.label} holds {result.polarization.upper()} waves" for result in (a, b))
+        raise InputError(f"{' and '.join(waves)}, so they cannot be compared")
     quantity = quantity or _shared_quantity(a, b)
     in_a, in_b = set(a.names), set(b.names)
     names = [name for name in a.names if name in in_b]
@@ -83,7 +86,8 @@ def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None
         raise InputError(f"no receiver has the same name in both results: {'; '.join(holdings)}")
     times, interval = _common_times(a, b)
 
-    first, second = a.positions[a.indices(names)], b.positions[b.indices(names)]
+    rows_a, rows_b = a.indices(names), b.indices(names)
+    first, second = a.positions[rows_a], b.positions[rows_b]
     distances = np.linalg.norm(first - second, axis=1)
     distances[distances <= 1e-12 * np.abs(second).max()] = 0  # rounding along a line of receivers
     entries: list[ReceiverMisfit] = []
@@ -103,11 +107,14 @@ def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None
         ]
 
     only_a, only_b = [name for name in a.names if name not in in_b], [name for name in b.names if name not in in_a]
+    # The two sides of an interface slip past each other, so one position can have two right answers.
+    across = [a.names[one] for one, other in zip(rows_a, rows_b, strict=True) if a.media[one] != b.media[other]]
     notes = _time_notes(a, b, times, interval)
     findings = [
         (f"Only in {a.label}, so not compared", only_a),
         (f"Only in {b.label}, so not compared", only_b),
         ("At different positions", [f"{entry.name} ({entry.distance:.4g} m)" for entry in entries if entry.distance]),
+        ("In the fluid in one result and in the solid in the other", across),
         (f"All zero in {b.label}, so without a scale", [entry.name for entry in entries if entry.reference_is_zero]),
         ("With values that are not numbers", [entry.name for entry in entries if math.isnan(entry.envelope)]),
     ]

@@ -19,18 +19,25 @@ QUANTITIES = {
     "displacement": Description("m", 0),
     "velocity": Description("m/s", 1),
     "acceleration": Description("m/s^2", 2),
+    "pressure": Description("Pa", 0),
     "strain": Description("1", 0),
     "rotation": Description("rad", 0),
 }
 
 
-def component_names(quantity: str, dimension: int) -> list[str]:
-    """Strain has tensor components, not engineering ones. Rotation is half the curl."""
-    if quantity == "strain":
-        return ["xx", "yy", "zz", "yz", "xz", "xy"] if dimension == 3 else ["xx", "zz", "xz"]
-    if dimension == 3:
-        return ["x", "y", "z"]
-    return ["y"] if quantity == "rotation" else ["x", "z"]
+# By the axes of the motion. Strain has tensor components, not engineering ones. Rotation is half the curl.
+_STRAINS = {"xyz": ("xx", "yy", "zz", "yz", "xz", "xy"), "xz": ("xx", "zz", "xz"), "y": ("yz", "xy")}
+_ROTATIONS = {"xyz": "xyz", "xz": "y", "y": "xz"}
+
+
+def axis_names(dimension: int) -> str:
+    """Those of positions."""
+    return "xyz" if dimension == 3 else "xz"
+
+
+def component_names(quantity: str, axes: str) -> list[str]:
+    """`axes` are those of the motion: "xyz", "xz", or "y" for SH waves."""
+    return list({"pressure": "p", "strain": _STRAINS[axes], "rotation": _ROTATIONS[axes]}.get(quantity, axes))
 
 
 def snapshot_path(result: Path, name: str) -> Path:

@@ -14,7 +14,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.output.layout import FORMAT_VERSION, MOTIONS, PROGRAM, QUANTITIES, component_names, snapshot_path
+from sem.output.layout import FORMAT_VERSION, MOTIONS, PROGRAM, QUANTITIES, snapshot_path
 
 if TYPE_CHECKING:
     from sem.config.schema import Config
@@ -59,11 +59,15 @@ class Result:
             self._check_format(file)
             self.status: str = self.attributes["status"]
             self.dimension: int = self.attributes["dimension"]
+            # Files from before there were fluids and SH waves say nothing of either.
+            self.polarization: str = self.attributes.get("polarization", "p-sv")
             group = file["receivers"]
             self.names: list[str] = list(group["name"].asstr()[()])
             self.positions: Array = group["position"][()]
             self.source_positions: Array = file["sources/position"][()]
+            self.media, self.source_media = _media(group), _media(file["sources"])
             self.quantities = [name for name in QUANTITIES if name in group]
+            self._components = {name: _plain(group[name].attrs["components"]) for name in self.quantities}
             self.dispersion_corrected = bool(group.attrs["dispersion_corrected"])
             times = group["time"][()]
             self.time: Array = times[: group["samples_written"][()]]
@@ -102,7 +106,7 @@ class Result:
             raise InputError(f"{self.label}: this version cannot read the run's configuration: {error}") from None
 
     def components(self, quantity: str) -> list[str]:
-        return component_names(self._recorded(quantity), self.dimension)
+        return list(self._components[self._recorded(quantity)])
 
     def units(self, quantity: str) -> str:
         return QUANTITIES[self._recorded(quantity)].units
@@ -119,14 +123,19 @@ class Result:
         """[receiver, component, sample], of all receivers or of those given by name or index, in that order."""
         with self._open() as file:
             dataset = file["receivers"][self._recorded(quantity)]
+
+            def read(rows: slice) -> Array:
+                values = dataset[rows, ..., : len(self.time)]
+                return values if values.ndim == 3 else values[:, None]  # pressure is stored without a component axis
+
             if receivers is None:
-                return dataset[..., : len(self.time)]
+                return read(slice(None))
             wanted, order = np.unique(self.indices(receivers), return_inverse=True)
             if not len(wanted):
-                return dataset[:0, :, : len(self.time)]
+                return read(slice(0))
             # HDF5 reads a slice far faster than a list of rows.
             runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 1) + 1)
-            return np.concatenate([dataset[run[0] : run[-1] + 1, :, : len(self.time)] for run in runs])[order]
+            return np.concatenate([read(slice(run[0], run[-1] + 1)) for run in runs])[order]
 
     @property
     def displacement(self) -> Array:
@@ -139,6 +148,10 @@ class Result:
     @property
     def acceleration(self) -> Array:
         return self.traces("acceleration")
+
+    @property
+    def pressure(self) -> Array:
+        return self.traces("pressure")
 
     @property
     def energy(self) -> Energy | None:
@@ -228,6 +241,10 @@ def as_result(source: str | Path | Result) -> Result:
 
 def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _media(group: h5py.Group) -> list[str]:
+    return list(group["medium"].asstr()[()]) if "medium" in group else ["solid"] * len(group["position"])
 
 
 def _why_unreadable(path: Path | None, error: Exception) -> str:

@@ -1,5 +1,6 @@
 """What a result holds, in brief."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from sem.errors import InputError
 from sem.output.layout import PEAK_MEASURES, QUANTITIES
 from sem.output.result import Result, as_result
 from sem.output.text import byte_size, counted, duration, labelled, listed
@@ -41,6 +43,8 @@ class Summary:
     attributes: dict[str, Any]
     sources: list[list[float]]
     receivers: dict[str, list[float]]
+    media: dict[str, list[str]] | None
+    """The medium of each of the "sources" and the "receivers"; None for a model without a fluid."""
     samples: int
     planned_samples: int
     interval: float
@@ -59,19 +63,28 @@ class Summary:
         spent = f"{duration(facts['setup_seconds'])} of set-up"
         if self.status == "complete":
             spent += f", {duration(facts['loop_seconds'])} of steps"
+        waves = " for SH waves" if facts.get("polarization") == "sh" else ""
+        layer = (
+            f"\n{counted(count, 'element')} in the absorbing layer" if (count := facts.get("layer_elements")) else ""
+        )
+        sources = f"{len(self.sources):,}"
+        receivers = f"{len(self.receivers):,}: {listed(list(self.receivers))}" if self.receivers else "none"
+        if self.media:
+            sources += _by_medium([f"sources[{index}]" for index in range(len(self.sources))], self.media["sources"])
+            receivers += _by_medium(list(self.receivers), self.media["receivers"])
         rows = [
             ("file", f"{self.path}, {byte_size(self.bytes)}" if self.bytes else "in memory"),
             ("status", self.status + (f"\n{self.unfinished}" if self.unfinished else "")),
             (
                 "mesh",
-                f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D, "
-                f"resolving {facts['resolved_frequency']:.3g} Hz",
+                f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D"
+                f"{waves}, resolving {facts['resolved_frequency']:.3g} Hz{layer}",
             ),
             ("device", f"{facts['device']} ({facts['device_name']})"),
             ("solver", f"sem {facts['version']}, {facts['precision']}, {facts['assembly']} assembly"),
             ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s; {spent}"),
-            ("sources", f"{len(self.sources):,}"),
-            ("receivers", f"{len(self.receivers):,}: {listed(list(self.receivers))}" if self.receivers else "none"),
+            ("sources", sources),
+            ("receivers", receivers),
         ]
         if self.receivers:
             corrected = "corrected" if self.dispersion_corrected else "not corrected"
@@ -107,6 +120,7 @@ def inspect(result: str | Path | Result) -> Summary:
         attributes=result.attributes,
         sources=result.source_positions.tolist(),
         receivers=dict(zip(result.names, result.positions.tolist(), strict=True)),
+        media={"sources": result.source_media, "receivers": result.media} if _has_fluid(result) else None,
         samples=len(result.time),
         planned_samples=result.planned_samples,
         interval=result.interval,
@@ -127,6 +141,24 @@ def closing_line(result: Result) -> str:
         f"Wrote {files} after {duration(facts['setup_seconds'])} of set-up and {duration(facts['loop_seconds'])} "
         f"of steps ({nanoseconds:,.{2 if nanoseconds < 100 else 0}f} ns per element and step)."
     )
+
+
+def _has_fluid(result: Result) -> bool:
+    if "fluid" in result.media or "fluid" in result.source_media:
+        return True
+    with suppress(InputError):  # a result is summarised even if this version refuses its configuration
+        return any(material.fluid for material in result.config.materials)
+    return False
+
+
+def _by_medium(names: list[str], media: list[str]) -> str:
+    """A further line for each medium."""
+    groups: dict[str, list[str]] = {}
+    for name, medium in zip(names, media, strict=True):
+        groups.setdefault(medium, []).append(name)
+    if len(groups) == 1:
+        return f"\n{'all ' * (len(names) > 1)}in the {media[0]}"
+    return "".join(f"\n{len(group):,} in the {medium}: {listed(group)}" for medium, group in sorted(groups.items()))
 
 
 def _peak(result: Result, quantity: str) -> Peak | None:

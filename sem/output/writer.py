@@ -7,6 +7,7 @@ structure, and a killed run leaves a file that opens.
 import io
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -34,21 +35,33 @@ class ResultWriter:
         self._scribe = ThreadPoolExecutor(1)  # so that filtering the next samples overlaps with writing these
         self._storing: Future[None] = self._scribe.submit(lambda: None)
 
-    def lay_out(self, facts: dict[str, Any], names: list[str], positions: Array, times: Array, corrected: bool) -> None:
+    def lay_out(
+        self,
+        facts: dict[str, Any],
+        names: list[str],
+        positions: Array,
+        times: Array,
+        corrected: bool,
+        receiver_media: Sequence[str],
+        source_media: Sequence[str],
+    ) -> None:
         config, file, self._samples = self._config, self._file, len(times)
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
         file.attrs.update(status="failed", loop_seconds=0.0)  # until all the space is laid out
         file["sources/position"] = np.array([source.position for source in config.sources])
+        file["sources/medium"] = np.array(source_media, h5py.string_dtype())
         self._receivers = group = file.create_group("receivers")
         group.attrs.update(dispersion_corrected=corrected)
         group["name"] = np.array(names, h5py.string_dtype())
+        group["medium"] = np.array(receiver_media, h5py.string_dtype())
         group["position"], group["time"], group["samples_written"] = positions, times, 0
         for dataset, units in (group["position"], "m"), (group["time"], "s"), (file["sources/position"], "m"):
             dataset.attrs["units"] = units
         for name in config.output.quantities:
-            components = component_names(name, config.dimension)
-            shape = len(names), len(components), len(times)
-            chunks = (min(len(names), 128), len(components), min(len(times), SAMPLES_PER_CHUNK)) if names else None
+            components = component_names(name, config.motion_axes)
+            middle = () if name == "pressure" else (len(components),)  # a scalar is stored without a component axis
+            shape = len(names), *middle, len(times)
+            chunks = (min(len(names), 128), *middle, min(len(times), SAMPLES_PER_CHUNK)) if names else None
             self._traces[name] = self._reserve(f"receivers/{name}", shape, QUANTITIES[name].units, chunks=chunks)
             self._traces[name].attrs["components"] = components
         self._waiting: dict[str, list[Array]] = {name: [] for name in self._traces}
@@ -108,14 +121,15 @@ class ResultWriter:
     def _blank_traces(self) -> None:
         """NaN for the samples that an unfinished run will never write."""
         for dataset in self._traces.values():
-            blank = np.full((*dataset.shape[:2], SAMPLES_PER_CHUNK), np.nan, dataset.dtype)
+            blank = np.full((*dataset.shape[:-1], SAMPLES_PER_CHUNK), np.nan, dataset.dtype)
             for start in range(self._written, self._samples, SAMPLES_PER_CHUNK):
                 dataset[..., start : start + SAMPLES_PER_CHUNK] = blank[..., : self._samples - start]
 
     def _store(self, waiting: dict[str, list[Array]], start: int, stop: int) -> None:
         for name, blocks in waiting.items():
             samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
-            self._traces[name][..., start:stop] = samples[..., : stop - start]
+            dataset = self._traces[name]
+            dataset[..., start:stop] = (samples if dataset.ndim == 3 else samples[:, 0])[..., : stop - start]
         self.flush()  # the samples are on disk before the count says so
         self._receivers["samples_written"][()] = stop
         self.flush()

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.output.layout import MOTIONS, PEAK_MEASURES, QUANTITIES
+from sem.output.layout import MOTIONS, PEAK_MEASURES, QUANTITIES, axis_names
 from sem.output.result import Result
 from sem.plots import maps, style
 from sem.plots.maps import Plane
@@ -138,9 +138,10 @@ def _film(
     cut: str | None,
     limit: float | None,
 ) -> Film:
-    names = maps.axis_names(result.dimension)
     quantity = style.choose("quantity", quantity, shots.settings.quantities, shots.label)
-    component = style.choose("component", component, [*names, "magnitude"], shots.label, "z")
+    names = shots.components(quantity)
+    choices = [*names, "magnitude"] if quantity in MOTIONS else names
+    component = style.choose("component", component, choices, f"the {quantity} in {shots.label}", "z")
     sheet, where = _sheet(result, shots, cut)
 
     def sample(index: int) -> Array:
@@ -157,7 +158,7 @@ def _film(
     # The first frames, with all the energy at the source, would leave the later ones blank.
     lively = [size for size in limits if size >= 1e-3 * max(limits)]
     limit = limit or float(np.percentile(lively, 60 if sheet.raster else 100))
-    name = f"{quantity.capitalize()} {component}"
+    name = style.field_name(quantity, component).capitalize()
     figure = sheet.draw(samples, name, QUANTITIES[quantity].units, component != "magnitude", limit, max(peaks))
     thinned = f" ({style.share(len(frames), len(shots.times), 'snapshot')})" * (1 < len(frames) < len(shots.times))
     factor, unit = style.prefixed("s", 10 * style.largest(shots.times))
@@ -182,7 +183,7 @@ def _sheet(result: Result, shots: Series, cut: str | None) -> tuple[Sheet, str]:
     elif cut is not None:
         raise InputError(f"only a 3-D volume can be cut, and {shots.label} is a {dimension}-D {settings.type}")
     elif settings.type == "slice":
-        levels = [getattr(settings, name) for name in maps.axis_names(dimension)]
+        levels = [getattr(settings, name) for name in axis_names(dimension)]
         plane = next(Plane(dimension, axis, at) for axis, at in enumerate(levels) if at is not None)
         where = f" on {plane}"
     elif settings.type == "surface":

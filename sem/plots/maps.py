@@ -13,6 +13,7 @@ from matplotlib.image import AxesImage
 
 from sem.arrays import Array
 from sem.errors import InputError
+from sem.output.layout import axis_names
 from sem.plots import style
 from sem.plots.raster import Raster
 
@@ -21,10 +22,6 @@ MOST_TRIANGLES = 150
 MOST_ELONGATION = 12
 NEAR = 0.02
 """How far from a cut a marker may lie, as a share of the picture's size."""
-
-
-def axis_names(dimension: int) -> str:
-    return "xyz" if dimension == 3 else "xz"
 
 
 @dataclass(frozen=True)

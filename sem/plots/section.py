@@ -7,9 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sem.arrays import Array
+from sem.output.layout import axis_names
 from sem.output.result import Result
 from sem.plots import style
-from sem.plots.maps import add_colour_bar, axis_names, paint
+from sem.plots.maps import add_colour_bar, paint
 from sem.plots.selection import Receivers, select_components, select_receivers
 
 MOST_WIGGLES = 80
@@ -29,6 +30,7 @@ def section(
     chosen = select_receivers(result, receivers)
     quantity, components = select_components(result, quantity, component)
     component = style.choose("component", component, components, quantity, "zz" if quantity == "strain" else "z")
+    name = style.field_name(quantity, component)
     label, places = _abscissa(result, chosen, along)
     order = np.argsort(places, kind="stable")
     chosen, places, as_image = chosen[order], places[order], len(chosen) > MOST_WIGGLES
@@ -56,7 +58,7 @@ def section(
         image = paint(axes, values, (*extent, *times), -limit, limit, style.SIGNED_COLOURS)
         axes.set(aspect="auto", facecolor="0.85")
         if true_amplitude:
-            add_colour_bar(figure, image, [axes], f"{quantity.capitalize()} {component}", units, style.largest(traces))
+            add_colour_bar(figure, image, [axes], name.capitalize(), units, style.largest(traces))
         else:
             figure.colorbar(image, label="Share of the trace's peak", aspect=30, pad=0.02)
     else:
@@ -74,7 +76,7 @@ def section(
         factor, unit = style.prefixed(units, limit)
         scale = "on one scale" + ("" if as_image else f": {limit / factor:.3g} {unit} between traces")
     shown = style.share(len(chosen), len(result.names), "receiver")
-    style.set_title(figure, result, f"{quantity} {component} at {shown}, {scale}")
+    style.set_title(figure, result, f"{name} at {shown}, {scale}")
     return figure
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
+from sem.output.layout import axis_names, component_names
 from sem.output.result import Result
-from sem.output.snapshots import VTK_CELLS
+from sem.output.snapshots import VTK_CELLS, columns
 from sem.plots.style import choose
 
 
@@ -20,10 +21,10 @@ class Series:
         self.name = choose("series of snapshots", name, result.snapshots, result.label)
         self.label = f"the series {self.name!r} of {result.label}"
         self.settings = next(series for series in result.config.output.snapshots if series.name == self.name)
-        self._path, self._axes = result.snapshots[self.name], [0, 1, 2] if result.dimension == 3 else [0, 2]
+        self._path, self._axes = result.snapshots[self.name], result.config.motion_axes
         with self._open() as root:
             self.times: Array = root["Steps/Values"][: root["Steps"].attrs["NSteps"]]
-            self.points: Array = root["Points"][()][:, self._axes]
+            self.points: Array = root["Points"][()][:, columns(axis_names(result.dimension))]
             corners = int(root["Offsets"][1])
             self.cells: Array = root["Connectivity"][()].reshape(-1, corners)[:, np.argsort(VTK_CELLS[corners][1])]
         if not len(self.times):
@@ -41,11 +42,15 @@ class Series:
             )
         return int(np.abs(self.times - time).argmin())
 
+    def components(self, quantity: str) -> list[str]:
+        return component_names(quantity, self._axes)
+
     def read(self, quantity: str, index: int) -> Array:
         """[point, component]."""
         count = len(self.points)
         with self._open() as root:
-            return root["PointData"][quantity][index * count : (index + 1) * count][:, self._axes]
+            values = root["PointData"][quantity][index * count : (index + 1) * count]
+        return values[:, None] if values.ndim == 1 else values[:, columns(self._axes)]
 
     @contextmanager
     def _open(self) -> Iterator[h5py.Group]:

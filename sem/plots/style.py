@@ -49,6 +49,11 @@ def prefixed(units: str, size: float) -> tuple[float, str]:
     return 10.0**power, PREFIXES[power] + name
 
 
+def field_name(quantity: str, component: str) -> str:
+    """Pressure's one component goes without saying."""
+    return quantity if quantity == "pressure" else f"{quantity} {component}"
+
+
 def label_axis(axis: Axis, name: str, units: str, size: float) -> None:
     factor, unit = prefixed(units, size)
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value / factor, 9) + 0:.10g}".replace("-", "−")))

@@ -10,7 +10,8 @@ from sem.output.export.record import Record
 _REMEDY = "Rename it, or give --number-stations to export numbered stations with a key."
 _LONGEST_FILE_STEM = 200  # bytes
 _ORIENTATIONS = {"x": "E", "y": "N", "z": "Z", "xx": "1", "yy": "2", "zz": "3", "yz": "4", "xz": "5", "xy": "6"}
-_INSTRUMENTS = {"rotation": "J", "strain": "S"}
+_ORIENTATIONS["p"] = "H"  # a hydrophone
+_INSTRUMENTS = {"pressure": "D", "rotation": "J", "strain": "S"}
 
 
 class Codes(NamedTuple):

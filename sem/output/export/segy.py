@@ -20,8 +20,8 @@ TITLE = "SEG-Y"
 _SHORT, _LONG = 2**15 - 1, 2**31 - 1
 _SCALES = (1, 10, 100, 1000, 10000)
 _IEEE = 5
-_UNITS = {"m": 5, "m/s": 6, "m/s^2": 7}
-_DIRECTIONS = {"z": 12, "y": 13, "x": 14}  # vertical, cross-line, in-line
+_UNITS = {"Pa": 1, "m": 5, "m/s": 6, "m/s^2": 7}
+_SENSORS = {"p": 11, "z": 12, "y": 13, "x": 14}  # pressure, vertical, cross-line, in-line
 
 
 def earlier_start(start: float) -> float:
@@ -55,7 +55,7 @@ def write(record: Record, path: Path) -> None:
                     trace_number_within_the_original_field_record=number,
                     ensemble_number=receiver + 1,
                     trace_number_within_the_ensemble=place + 1,
-                    trace_identification_code=_DIRECTIONS.get(component, 1) if record.units in _UNITS else 1,
+                    trace_identification_code=_SENSORS[component] if record.units in _UNITS else 1,
                 )
                 trace.data = traces[place]
                 packed = io.BytesIO()

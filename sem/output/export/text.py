@@ -8,7 +8,9 @@ import numpy as np
 from sem.arrays import Array
 from sem.output.export.naming import band_code, check_file_names, spreadsheet_text
 from sem.output.export.record import Record
-from sem.output.layout import MOTIONS, component_names
+from sem.output.layout import MOTIONS, axis_names
+
+_IN_SPECFEM = (*MOTIONS, "pressure")
 
 
 def write_csv(record: Record, path: Path) -> None:
@@ -24,11 +26,10 @@ def write_csv(record: Record, path: Path) -> None:
 
 
 def write_specfem(record: Record, folder: Path) -> None:
-    if record.quantity not in MOTIONS:
-        raise record.error(f"SPECFEM's traces hold {', '.join(MOTIONS)}, not {record.quantity}; export it to CSV")
+    if record.quantity not in _IN_SPECFEM:
+        raise record.error(f"SPECFEM's traces hold {', '.join(_IN_SPECFEM)}, not {record.quantity}; export it to CSV")
     check_file_names(record)
-    band = band_code(record.result.attributes["time_step"]) if record.result.dimension == 3 else "B"
-    suffixes = [f"{band}X{component.upper()}.sem{record.quantity[0]}" for component in record.components]
+    suffixes = [f"{_specfem_channel(record, component)}.sem{record.quantity[0]}" for component in record.components]
     lines = ""
     for name, traces in zip(record.names, record.receivers(), strict=True):
         # All files have the same times, so those become text only once.
@@ -40,12 +41,18 @@ def write_specfem(record: Record, folder: Path) -> None:
 def write_key(record: Record, path: Path) -> None:
     """Which receiver each number stands for, and where it is."""
     result = record.result
-    axes = [f"{axis} (m)" for axis in component_names("displacement", result.dimension)]
+    axes = [f"{axis} (m)" for axis in axis_names(result.dimension)]
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         table.writerow(["number", "exported as", "name", *axes])
         for index, names in enumerate(zip(record.names, result.names, strict=True)):
             table.writerow([index + 1, *map(spreadsheet_text, names), *result.positions[index].tolist()])
+
+
+def _specfem_channel(record: Record, component: str) -> str:
+    if record.result.dimension == 3:
+        return f"{band_code(record.result.attributes['time_step'])}X{component.upper()}"
+    return "PRE" if component == "p" else f"BX{component.upper()}"
 
 
 def _number_format(values: Array) -> str:
