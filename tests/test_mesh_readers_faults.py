@@ -145,6 +145,25 @@ def test_specfem_folder_without_materials(tmp_path):
     assert "has no materials_file" in refusal(path)
 
 
+@pytest.mark.parametrize(
+    ("kind", "text", "message"),
+    [
+        ((3, 8), "3 1\n", "line 1: expected the number of rows"),
+        ((3, 8), "2\n3 1\n", "line 1: declares 2 rows, but 1 follow"),
+        ((3, 8), "1\n3\n", "line 2: expected 2 numbers, found 1"),
+        ((3, 8), "1\n3 x\n", "line 2: expected a whole number, found 'x'"),
+        ((3, 8), "1\n4 1\n", "line 2 refers to element 4"),
+        ((3, 8), "2\n3 1\n3 2\n", "element 3 is listed more than once"),
+        ((3, 8), "2\n3 1\n7 0\n", "line 3: expected a PML flag from 1 to 7, found 0"),
+        ((2, 4), "1\n1 4\n", "line 2: expected a PML flag from 1 to 3, found 4"),
+    ],
+)
+def test_damaged_specfem_pml(tmp_path, kind, text, message):
+    path = specfem(Sample(*kind), tmp_path)
+    (path / "absorbing_cpml_file").write_text(text)
+    assert f"absorbing_cpml_file: {message}" in refusal(path)
+
+
 def test_binary_gmsh_with_a_wrong_count(tmp_path):
     path = gmsh(Sample(3, 8), tmp_path, "2.2", True)
     path.write_bytes(path.read_bytes().replace(b"$Nodes\n12", b"$Nodes\n13"))

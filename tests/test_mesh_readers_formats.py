@@ -89,6 +89,16 @@ def test_specfem(tmp_path, kind):
     assert list(mesh.face_groups) == ["xmax"]
 
 
+@pytest.mark.parametrize(("kind", "row"), [((3, 8), "3 7"), ((2, 4), "2 3")])
+def test_specfem_pml_is_one_more_region(tmp_path, kind, row):
+    folder = specfem(Sample(*kind), tmp_path)
+    (folder / "absorbing_cpml_file").write_text(f"1\n{row}\n")
+    regions = read_mesh(folder).regions
+    assert regions["pml"].tolist() == regions["2"].tolist() == [1]
+    (folder / "absorbing_cpml_file").write_text("0\n")
+    assert list(read_mesh(folder).regions) == ["1", "2"]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("suffix", [".vtu", ".vtk"])
 def test_vtk(tmp_path, kind, suffix):

@@ -144,7 +144,7 @@ def test_refused_by_cell_type(reference, name):
     ("case", "regions"),
     [
         ("3d_halfspace_stacey", ["1"]),
-        ("3d_halfspace_cpml", ["1"]),
+        ("3d_halfspace_cpml", ["1", "pml"]),
         ("3d_halfspace_lts", ["1"]),
         ("3d_tomographic_gradient", ["-1"]),
         ("3d_water_layer", ["1", "2", "3"]),
@@ -155,6 +155,14 @@ def test_specfem_folder_fills_its_box(reference, case, regions):
     assert volume(mesh) == pytest.approx(np.ptp(mesh.points, axis=0).prod(), rel=1e-8)
     assert list(mesh.regions) == regions
     assert_covers_sides(mesh, SPECFEM_SIDES)
+
+
+def test_specfem_pml_lies_around_a_box(reference):
+    mesh = read_mesh(reference / "3d_halfspace_cpml/MESH-default")
+    centres = mesh.points[mesh.corners].mean(axis=1)
+    inner = np.delete(centres, mesh.regions["pml"], axis=0)
+    outside = ((centres < inner.min(axis=0) - 1e-3) | (centres > inner.max(axis=0) + 1e-3)).any(axis=1)
+    assert len(mesh.regions["pml"]) == outside.sum() == 9036
 
 
 def assert_same_mesh(mesh, other, regions, face_groups):

@@ -47,6 +47,9 @@ def read_specfem(folder: Path) -> Contents:
     with naming(path := _required(folder, "materials_file")):
         materials = _materials(_rows(path, int), elements, dimension)
         contents.element_sets += [(str(material), cells) for material, cells in members_by_value(materials).items()]
+    if layer := _find(folder, "absorbing_cpml_file"):
+        with naming(layer):
+            contents.element_sets.append(("pml", _layer(_rows(layer, int).after_count(), elements, dimension)))
     for file, name in _SURFACES[dimension].items():
         if surface := _find(folder, file):
             with naming(surface):
@@ -86,6 +89,16 @@ def _materials(rows: Rows, elements: Numbers, dimension: int) -> Array:
     materials = np.empty(len(table), np.int64)
     materials[elements.order] = table[Numbers(table[:, 0], "element").order, 1]
     return materials
+
+
+def _layer(rows: Rows, elements: Numbers, dimension: int) -> Array:
+    """The PML's cells. The flags, which say along which axes each damps, are only checked: its place says that too."""
+    numbers, flags = rows.table(2).T
+    most = 2**dimension - 1
+    for row in np.flatnonzero((flags < 1) | (flags > most))[:1]:
+        raise rows.fault(row, f"expected a PML flag from 1 to {most}, found {flags[row]}")
+    Numbers(numbers, "element")  # refuses one that is listed twice
+    return _places(elements, numbers, rows)
 
 
 def _surface(rows: Rows, name: str, block: Block, nodes: Numbers, elements: Numbers) -> list[tuple[str, Array, Array]]:
