@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from sem.config import limits
+from sem.config.anisotropy import Stiffness
 from sem.config.dumping import inline
 from sem.config.schema import Config, MeshConfig, Section
 
@@ -41,13 +42,11 @@ time: {end: 9}
 
 - Numbers may be written `30e3`, `1e18` or `1.d10`. Booleans, NaN and infinity are not numbers.
 - Names keep the text as typed, so `007` stays `007`. Fixed words such as `free` may be in any letter case.
-- Every vector has 3 entries, or every vector has 2.
+- Every vector has 3 entries, or every vector has 2. The force of SH waves is one number.
 - Paths are relative to the YAML file. Those from `--set` or a Python mapping are relative to the working directory.
 - Anchors, aliases and `<<` merges work. An unknown or repeated key is an error.
 - `--set solver.device=cpu` or `--set 'sources.0.position=[1,2,3]'` changes one value, written as YAML.
   List entries count from 0, and the index after the last adds one. `null` removes an optional value.
-- This version does not model attenuation (`attenuation`, `qkappa`, `qmu`, `qp`, `qs`), fluids (`vs: 0`, `pressure`)
-  or local time stepping, and refuses a configuration that asks for them.
 """
 
 CLOSING = f"""\
@@ -113,11 +112,18 @@ def sections(kind: Any) -> Iterator[type[Section]]:
         yield from sections(part)
 
 
-def table(section: type[Section]) -> str:
-    rows = "".join(
-        f"| `{key}` | {describe(field.annotation)} | {default(field)} | {field.description} |\n"
-        for key, field in section.model_fields.items()
+def row(keys: list[str], field: FieldInfo, meaning: str | None) -> str:
+    return (
+        f"| {', '.join(f'`{key}`' for key in keys)} | {describe(field.annotation)} | {default(field)} | {meaning} |\n"
     )
+
+
+def table(section: type[Section]) -> str:
+    fields = section.model_fields
+    if section is Stiffness:
+        rows = row(list(fields), fields["c11"], "The upper triangle of the symmetric matrix.")
+    else:
+        rows = "".join(row([key], field, field.description) for key, field in fields.items())
     heading = "| Key | Type | Default | Meaning |\n|---|---|---|---|\n"
     return f"## {title(section)}\n\n{inspect.getdoc(section)}\n\n{heading}{rows}"
 

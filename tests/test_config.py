@@ -43,6 +43,41 @@ output:
 solver: {device: auto}
 """
 
+MARINE = """\
+materials:
+  - {region: sea, vp: 1500, vs: 0, density: 1000, qp: 1e4}
+  - {region: mud, vp: 1700, vs: 300, density: 1800, qp: 60, qs: {value: 20, gradient: [0, -0.1]}}
+  - {region: shale, vp: 3000, vs: 1500, density: 2300, thomsen: {epsilon: 0.2, delta: -0.1, gamma: 0.1, tilt: 30}}
+  - region: rock
+    stiffness: {c11: 9e10, c13: 3e10, c15: -1e9, c33: 8e10, c55: 3e10}
+    density: 2700
+    qkappa: 500
+    qmu: {strengths: [0.01, 0.02]}
+attenuation: {reference_frequency: 5, tolerance: 0.02, band: [0.5, 20], relaxation_times: [0.1, 0.01]}
+absorbing_layer: {type: PML, elements: 6, region: 9}
+sources:
+  - {position: [0, -10], pressure: 1e5, side: Fluid, time_function: {type: ricker, frequency: 5}}
+  - {position: [0, -20], moment_tensor: {xx: 1, yy: 1, zz: 1}, time_function: {type: ricker, frequency: 5}}
+receivers:
+  - {name: A, position: [9, -100], side: solid}
+time: {end: 1}
+output:
+  quantities: [Pressure, velocity]
+  snapshots: [{type: volume, interval: 1, quantities: [pressure]}]
+"""
+
+ANTIPLANE = """\
+polarization: SH
+materials:
+  - {region: soil, vs: 300, density: 1800, qs: 20}
+  - {region: rock, stiffness: {c44: 2e10, c46: 1e9, c66: 3e10}, density: 2700}
+attenuation: {reference_frequency: 1}
+sources:
+  - {position: [0, -10], force: 1e6, time_function: {type: ricker, frequency: 5}}
+  - {position: [0, -20], moment_tensor: {xy: 1, yz: 2}, time_function: {type: ricker, frequency: 5}}
+time: {end: 1}
+"""
+
 
 def write(folder, text=SAMPLE):
     path = folder / "run.yaml"
@@ -131,6 +166,29 @@ def test_a_dump_loads_back(tmp_path, name):
     config = load_config(content)
     (tmp_path / "elsewhere").mkdir()
     assert load_config(write(tmp_path / "elsewhere", dump_config(config))) == config
+
+
+def test_fluids_attenuation_and_anisotropy(tmp_path):
+    config = load_config(write(tmp_path, MARINE))
+    sea, mud, shale, rock = config.materials
+    assert [material.fluid for material in config.materials] == [True, False, False, False]
+    assert [material.anisotropic for material in config.materials] == [False, False, True, True]
+    assert (sea.qualities, mud.qs.value, rock.qmu.strengths) == ({"qp": 1e4}, 20, (0.01, 0.02))
+    assert (shale.thomsen.tilt, shale.thomsen.azimuth, rock.stiffness.c15, rock.stiffness.c35) == (30, 90, -1e9, 0)
+    assert (config.absorbing_layer.type, config.absorbing_layer.region) == ("pml", "9")
+    assert (config.sources[0].pressure, config.sources[0].side, config.motion_axes) == (1e5, "fluid", "xz")
+
+
+def test_sh_waves_take_one_number_as_a_force_and_no_vp(tmp_path):
+    config = load_config(write(tmp_path, ANTIPLANE))
+    assert (config.dimension, config.motion_axes, config.sources[0].force) == (2, "y", (1e6,))
+    assert load_config(config, ["sources.0.force=[1e6]"]) == config
+
+
+@pytest.mark.parametrize("text", [MARINE, ANTIPLANE], ids=["marine", "antiplane"])
+def test_a_dump_of_any_physics_loads_back(tmp_path, text):
+    config = load_config(write(tmp_path, text))
+    assert load_config(write(tmp_path, dump_config(config))) == config
 
 
 def test_lines_and_grids_expand(tmp_path):

@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from test_config import SAMPLE, write
+from test_config import ANTIPLANE, MARINE, SAMPLE, write
 
 from sem.config import limits
 from sem.config.loading import load_config
@@ -46,10 +46,11 @@ def refusal(source, overrides=()):
         ("value: 2000, ", "", "line 6, materials[1].density: the key 'value' is missing"),
         ("[0, 0, -0.1]", "[0, -0.1]", "density.gradient: has 2 entries, but mesh.box is 3-D"),
         ("[-1e3, 0]", "[0, 0]", "materials[1].z: the low end"),
-        ("vs: 3464", "vs: 0", "does not model fluids"),
-        *[("vs: 3464", f"vs: 1, {key}: 9", "does not model attenuation") for key in ("qkappa", "qmu", "qp", "Qs")],
-        ("solver:", "attenuation:", "line 25, attenuation: this version does not model attenuation"),
-        ("Velocity", "pressure", "quantities[1]: this version does not model pressure"),
+        ("vs: 3464", "vs: 1, qmu: 9", "line 5, materials[0].qmu: Q needs the frequency at which the speeds hold"),
+        ("vs: 3464", "vs: 1, Qs: 9", "the nearest valid key is 'qs'"),
+        ("solver: {device: auto}", "polarization: sh", "line 25, polarization: only a 2-D run"),
+        ("solver:", "pml:", "the nearest valid key is 'absorbing_layer'"),
+        ("[0, 0, 1.d10]", "1e10", "sources[1].force: has 1 entries, but mesh.box is 3-D"),
         ("end: 9", "end: 9, local_stepping: true", "does not model local time stepping"),
         ("end: 9", "end: 9, start: 9", "time.end: the end, 9 s, must come after"),
         ("end: 9", "end: 9, step: 0", "time.step: must be above zero"),
@@ -96,6 +97,66 @@ def test_a_fault_in_the_file(tmp_path, old, new, expected):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("reference_frequency: 5, ", "", "attenuation: the key 'reference_frequency' is missing"),
+        ("qp: 60", "qkappa: 60", "materials[1].qs: give qkappa and qmu, or qp and qs"),
+        ("qp: 60, ", "", "materials[1].qs: it needs qp beside it"),
+        ("vs: 1500", "vs: 1500, qp: 50", "materials[2].qp: in a solid it needs qs"),
+        ("qp: 60", "qp: 0.02", "give Q itself"),
+        ("[0, -0.1]", "[0, 0, -0.1]", "materials[1].qs.gradient: has 3 entries"),
+        *[
+            ("qp: 1e4", f"{key}: {value}", f"line 2, materials[0].{key}: a fluid (vs: 0) has no shear")
+            for key, value in [("qmu", 9), ("qs", 9), ("thomsen", "{epsilon: 0.1}")]
+        ],
+        ("qp: 1e4", "qp: {strengths: [0.1, 0.1]}", "a fluid takes a Q"),
+        ("[0.01, 0.02]", "[0.01]", "qmu.strengths: has 1 entries, but attenuation.relaxation_times has 2"),
+        ("[0.01, 0.02]", "[0.5, 0.5]", "their sum must be below 1"),
+        ("[0.1, 0.01]", "[0.1, 0.1]", "listed twice"),
+        ("[0.1, 0.01]", str(list(range(1, 12))), "the limit is 10"),
+        ("tolerance: 0.02", "tolerance: 2", "0.01 means 1%"),
+        ("[0.5, 20]", "[0, 20]", "band: the low end must be above zero"),
+        ("vs: 0, ", "", "the key 'vs' is missing; a fluid has vs: 0"),
+        ("vs: 0", "vs: -1", "materials[0].vs: must be above zero"),
+        ("vp: 1500, ", "", "materials[0]: the key 'vp' is missing"),
+        ("qkappa: 500", "vp: 500", "materials[3].vp: the stiffness sets this already"),
+        ("c15", "c51", "stiffness.c51: unknown key"),
+        ("type: PML", "type: sponge", "expected one of auto, pml, graded"),
+        ("elements: 6", "elements: 1", "from 2 to 40"),
+        ("pressure: 1e5", "pressure: 0", "sources[0].pressure: it is zero"),
+        ("pressure: 1e5", "pressure: 1, force: [0, 1]", "found force and pressure"),
+        ("side: solid", "side: water", "receivers[0].side: expected one of solid, fluid"),
+        ("yy: 1", "yz: 1", "moment_tensor.yz: a 2-D run has the axes x and z and no y"),
+    ],
+)
+def test_a_fault_in_the_physics(tmp_path, old, new, expected):
+    assert old in MARINE
+    assert expected in refusal(write(tmp_path, MARINE.replace(old, new, 1)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("SH", "love", "polarization: expected one of p-sv, sh"),
+        ("SH", "p-sv", "sources[0].force: has 1 entries"),
+        ("force: 1e6", "force: [0, 1e6]", "sources[0].force: for SH waves it is one number"),
+        ("force: 1e6", "pressure: 1", "sources[0].pressure: SH waves have no pressure"),
+        ("xy: 1", "xz: 1", "moment_tensor.xz: SH waves have the components xy and yz only"),
+        ("vs: 300, density: 1800, qs: 20", "vs: 0, density: 1000", "materials[0].vs: a fluid carries no SH waves"),
+        ("time:", "output: {quantities: [pressure]}\ntime:", "output.quantities: SH waves have no pressure"),
+        (
+            "time:",
+            "output: {snapshots: [{type: volume, interval: 1, quantities: [pressure]}]}\ntime:",
+            "snapshots[0].quantities: SH waves have no pressure",
+        ),
+    ],
+)
+def test_a_fault_in_a_run_of_sh_waves(tmp_path, old, new, expected):
+    assert old in ANTIPLANE
+    assert expected in refusal(write(tmp_path, ANTIPLANE.replace(old, new, 1)))
+
+
+@pytest.mark.parametrize(
     ("override", "expected"),
     [
         ("solver.device", "expected KEY=VALUE"),
@@ -135,10 +196,11 @@ def test_files_that_hold_no_configuration(tmp_path, monkeypatch):
     assert "larger than the limit" in refusal(write(tmp_path))
 
 
-def test_damage_gives_input_errors_and_nothing_else(tmp_path):
+@pytest.mark.parametrize("text", [SAMPLE, MARINE, ANTIPLANE], ids=["sample", "marine", "antiplane"])
+def test_damage_gives_input_errors_and_nothing_else(tmp_path, text):
     generator = random.Random(1)
     pieces = [*"[]{}:,-#&*!|>'\"%?\\\t\n \0é", "", "null", "true", "[]", "{}", "1e400", "-1", "0", "<<", "---\n"]
-    tokens = re.findall(r"[\w.]+|[^\w.]", SAMPLE)
+    tokens = re.findall(r"[\w.]+|[^\w.]", text)
     for _ in range(200):
         damaged = tokens.copy()
         start = generator.randrange(len(tokens))
