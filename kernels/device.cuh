@@ -3,6 +3,11 @@
 
 typedef long long offset;
 
+// The field's numbers that change with the step. Passed by value, they cost no loads.
+struct Constants {
+  real values[CONSTANTS];
+};
+
 __device__ __forceinline__ float divide(float a, float b) { return __fdividef(a, b); }
 __device__ __forceinline__ double divide(double a, double b) { return a / b; }
 

@@ -1,29 +1,37 @@
-// Work on nodes: the skin's update, sources and receivers, and what watches the field.
+// Work on nodes: the skin's update, coupling, sources and receivers, and what watches the field.
 // Fields are [component][pitch]. Blocks are whole warps.
 
-// `damping` is [row][column][damped] and `previous` [component][damped], for the last `damped` skin nodes.
+// The last `damped` skin nodes have `previous` momenta, [component][damped]. In a PML, `damping` is [axis][damped] with
+// the zeros last, and the filters' states follow `previous`, [axis][component][damped]. Else it is [row][column][damped].
 // Under segmented assembly, `shares[share_starts[n]...]` are node n's places in `partial_forces`.
 extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__ q,
                                         const real* __restrict__ inverse_mass, offset pitch, int first, int count,
                                         const real* __restrict__ partial_forces, offset skin_total,
                                         const unsigned* __restrict__ share_starts, const unsigned* __restrict__ shares,
                                         const real* __restrict__ damping, real* __restrict__ previous, int damped,
-                                        real factor, int* steps_done) {
+                                        const Constants constants, int* steps_done) {
   if (steps_done && thread_number() == 0) ++*steps_done;
   // Backwards: the patches have just left the end in the cache, and will want the start next.
   const int n = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x;
   if (n >= count) return;
   const offset node = first + n, at = n - (count - damped);
   // All loads come first: on a small mesh, their latency is the kernel's whole cost.
-  const real scale = factor * __ldcs(inverse_mass + node);
   real momentum[COMPONENTS], displacement[COMPONENTS], old[COMPONENTS], matrix[COMPONENTS][COMPONENTS];
+  real own[1 + WEIGHTS], memory[COMPONENTS][STATES + 1], gains[DIMENSION];
+#pragma unroll
+  for (int w = 0; w <= WEIGHTS; w++) own[w] = __ldcs(inverse_mass + w * pitch + node);
+#pragma unroll
+  for (int axis = 0; axis < DIMENSION; axis++)
+    if (MATCHED && at >= 0) gains[axis] = __ldcs(damping + axis * (offset)damped + at);
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++) {
     momentum[c] = q[c * pitch + node], displacement[c] = u[c * pitch + node];
+#pragma unroll
+    for (int s = 0; s < STATES; s++) memory[c][s] = u[((1 + s) * COMPONENTS + c) * pitch + node];
     if (at < 0) continue;
     old[c] = __ldcs(previous + c * (offset)damped + at);
 #pragma unroll
-    for (int d = 0; d <= c; d++)  // it is symmetric
+    for (int d = 0; d <= c && !MATCHED; d++)  // it is symmetric
       matrix[c][d] = matrix[d][c] = __ldcs(damping + (c * COMPONENTS + d) * (offset)damped + at);
   }
   if (ASSEMBLY == SEGMENTED) {
@@ -37,7 +45,26 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
       }
     }
   }
-  if (at >= 0) {
+  if (MATCHED && at >= 0) {
+    const real half_step = constants.values[HALF_STEP], shift = constants.values[SHIFT];
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) momentum[c] -= old[c];
+#pragma unroll
+    for (int axis = 0; axis < DIMENSION; axis++) {
+      if (gains[axis] == 0) break;
+      real* const states = previous + (1 + axis) * COMPONENTS * (offset)damped + at;
+      real state[COMPONENTS];
+#pragma unroll
+      for (int c = 0; c < COMPONENTS; c++) state[c] = __ldcs(states + c * (offset)damped);
+#pragma unroll
+      for (int c = 0; c < COMPONENTS; c++) {
+        stretch(momentum[c], state[c], -gains[axis], shift + gains[axis], half_step);
+        __stcs(states + c * (offset)damped, state[c]);
+      }
+    }
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) momentum[c] += old[c];
+  } else if (at >= 0) {
     real sum[COMPONENTS];
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) sum[c] = momentum[c] + old[c];
@@ -46,20 +73,56 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
       momentum[c] = -old[c];
 #pragma unroll
       for (int d = 0; d < COMPONENTS; d++) momentum[c] += matrix[c][d] * sum[d];
-      previous[c * (offset)damped + at] = momentum[c];
     }
   }
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++) {
-    if (ASSEMBLY == SEGMENTED || at >= 0) q[c * pitch + node] = momentum[c];
-    u[c * pitch + node] = displacement[c] + scale * momentum[c];
+    advance_node(displacement[c], momentum[c], own[0], memory[c], own + 1, constants.values);
+    if (at >= 0) previous[c * (offset)damped + at] = momentum[c];
+    if (ASSEMBLY == SEGMENTED || WEIGHTS || at >= 0) q[c * pitch + node] = momentum[c];
+    u[c * pitch + node] = displacement[c];
+#pragma unroll
+    for (int s = 0; s < STATES; s++) u[((1 + s) * COMPONENTS + c) * pitch + node] = memory[c][s];
   }
+}
+
+// Pairs of nodes where a fluid meets a solid. `normals` is [axis][count], and `previous` the fluid's last momenta.
+struct Interface {
+  const int *fluid_nodes, *solid_nodes;
+  const real* normals;
+  real* previous;
+  offset count;
+  real *fluid_q, *solid_u, *solid_q;
+  const real* fluid_inverse_mass;
+  offset solid_pitch;
+};
+
+extern "C" __global__ void push_fluid(const Interface at) {
+  const offset n = thread_number();
+  if (n >= at.count) return;
+  real swept = 0;
+#pragma unroll
+  for (int c = 0; c < DIMENSION; c++)
+    swept += at.normals[c * at.count + n] * at.solid_u[c * at.solid_pitch + at.solid_nodes[n]];
+  at.fluid_q[at.fluid_nodes[n]] -= swept;
+}
+
+extern "C" __global__ void push_solid(const Interface at) {
+  const offset n = thread_number();
+  if (n >= at.count) return;
+  const real momentum = at.fluid_q[at.fluid_nodes[n]];
+  const real tension = (momentum - at.previous[n]) * at.fluid_inverse_mass[at.fluid_nodes[n]];
+  at.previous[n] = momentum;
+#pragma unroll
+  for (int c = 0; c < DIMENSION; c++)
+    at.solid_q[c * at.solid_pitch + at.solid_nodes[n]] += at.normals[c * at.count + n] * tension;
 }
 
 // A sparse matrix whose rows are padded to one length, which saves a dependent load.
 struct Rows {
   const int* columns;
   const real* weights;
+  const signed char* slots;  // what each row of receivers reads: u, a state of the memory from 1 on, or q if negative
   offset count, length;
 };
 
@@ -67,14 +130,15 @@ struct Rows {
 // both at once only where no receiver reads a momentum that a source changes.
 // With `steps_done`, samples are of the last step done and amplitudes of the next, so one graph serves any steps.
 extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int width,
-                                    int displacement_rows, real* samples, const Rows sources, const int* source_nodes,
+                                    real* samples, const Rows sources, const int* source_nodes,
                                     const real* amplitudes, offset signals, const int* steps_done) {
   constexpr int BATCH = 4;
   const offset done = steps_done ? *steps_done : 1;
   const int lane = threadIdx.x & (width - 1);
   offset row = width == 1 ? thread_number() : thread_number() / 32;
   if (row < receivers.count) {
-    const real* field = row < displacement_rows ? u : q;
+    const int slot = __ldg(receivers.slots + row);
+    const real* field = slot < 0 ? q : u + slot * COMPONENTS * pitch;
     real sum[COMPONENTS] = {};
 #pragma unroll 1
     for (offset at = row * receivers.length + lane, end = (row + 1) * receivers.length; at < end; at += BATCH * width) {
@@ -155,6 +219,12 @@ extern "C" __global__ void products(const real* u, const real* q, const real* x,
 
 extern "C" __global__ void scale_field(real* field, offset count, real scale) {
   for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) field[n] *= scale;
+}
+
+extern "C" __global__ void divide_by_mass(real* to, const real* q, const real* inverse_mass, offset pitch) {
+  for (offset n = thread_number(); n < pitch; n += gridDim.x * blockDim.x)
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) to[c * pitch + n] = inverse_mass[n] * q[c * pitch + n];
 }
 
 // `values` is [node][component].

@@ -5,7 +5,7 @@
 // *column* along the last axis, for all components, and it may work on one *slab* across it, for one component.
 
 constexpr int SLAB_POINTS = DIMENSION == 3 ? SIZE * SIZE : SIZE;
-constexpr int COLUMNS = SLAB_POINTS * LANES, SLABS = COMPONENTS * SIZE * LANES;
+constexpr int COLUMNS = SLAB_POINTS * LANES;
 constexpr int WORD = 16 / sizeof(real);
 
 struct alignas(16) Patch {
@@ -17,9 +17,17 @@ struct alignas(16) Patch {
   unsigned short rows, kind;
 };
 
+// A patch in the absorbing layer has one block of `profiles` and of `states` for each axis that leads outwards.
+struct Layer {
+  const unsigned* patches;  // 8 * first block + a bit for each such axis
+  const real* profiles;     // [block][PROFILES][LAYER_STRIDE]
+  real* states;             // [block][LAYER_STATES][LAYER_STRIDE]
+};
+
 struct Arrays {
-  real *u, *q;  // [component][pitch]
-  const real *inverse_mass, *coefficients, *columns;
+  real *u, *q;  // [component][pitch]; behind u comes the memory, [state][component][pitch]
+  const real* inverse_mass;  // [pitch], and then the memory's weights
+  const real *coefficients, *columns;
   const int* skin_nodes;
   const unsigned* tables;
   real* partial_forces;  // [component][skin_total]
@@ -72,8 +80,9 @@ __device__ __forceinline__ void contract_slab(real* first, const real* second) {
   }
 }
 
-template <class Work>
+template <int FIELDS, class Work>
 __device__ __forceinline__ void for_own_slabs(Work work) {
+  constexpr int SLABS = FIELDS * SIZE * LANES;
 #pragma unroll
   for (int start = 0; start < SLABS; start += THREADS) {
     const int slab = start + threadIdx.x;
@@ -83,13 +92,15 @@ __device__ __forceinline__ void for_own_slabs(Work work) {
 
 // Turns one column's slopes into fluxes, for the patch's kind of coefficients. Every thread passes one barrier.
 template <int KIND = 0>
-__device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch& patch, int column, real* first,
-                                              real* second, real (&along)[COMPONENTS][SIZE]) {
+__device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch& patch, const Layer& layer,
+                                              unsigned outward, const real* constants, int column, real* first,
+                                              real* second, real (&along)[INPUTS][SIZE]) {
   constexpr int uniform_counts[] = UNIFORM_COUNTS, pointwise_counts[] = POINTWISE_COUNTS;
   constexpr int UNIFORM = uniform_counts[KIND], POINTWISE = pointwise_counts[KIND];
   constexpr real heights[] = GLL_POINTS, weights[] = GLL_WEIGHTS;
   if constexpr (KIND + 1 < KINDS)
-    if (patch.kind != KIND) return column_fluxes<KIND + 1>(arrays, patch, column, first, second, along);
+    if (patch.kind != KIND)
+      return column_fluxes<KIND + 1>(arrays, patch, layer, outward, constants, column, first, second, along);
 
   const real* coefficients = arrays.coefficients + patch.first_row * LANES;
   real uniform[UNIFORM + 1], pointwise[SIZE][POINTWISE + 1], place[DIMENSION];
@@ -114,16 +125,31 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 #pragma unroll
   for (int k = 0; k < SIZE; k++) {
     if (!EARLY) load_point(k);
-    real slopes[COMPONENTS][DIMENSION];
+    real slopes[INPUTS][DIMENSION], carried[DIMENSION][PROFILES + 1];
 #pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) {
+    for (int c = 0; c < INPUTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;
       slopes[c][0] = first[at];
       if (DIMENSION == 3) slopes[c][1] = second[at];
       slopes[c][DIMENSION - 1] = along[c][k];
     }
     place[DIMENSION - 1] = heights[k];
-    turn_into_flux<KIND>(slopes, uniform, pointwise[k], place, weight * weights[k]);
+    const auto for_outward_axes = [&](auto work) {
+      offset block = outward >> 3;
+#pragma unroll
+      for (int axis = 0; axis < (PROFILES ? DIMENSION : 0); axis++)
+        if (outward >> axis & 1) {
+          work(axis, layer.states + block * (LAYER_STATES * LAYER_STRIDE) + k * COLUMNS + column,
+               layer.profiles + block * (PROFILES * LAYER_STRIDE) + k * COLUMNS + column);
+          block++;
+        }
+    };
+    for_outward_axes([&](int axis, real* states, const real* profile) {
+      before_flux(axis, slopes, carried[axis], states, constants, profile);
+    });
+    turn_into_flux(KIND, slopes, uniform, pointwise[k], place, weight * weights[k]);
+    for_outward_axes(
+        [&](int axis, real* states, const real*) { after_flux(axis, slopes, carried[axis], states, constants); });
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;
@@ -136,25 +162,38 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 
 // Memory works while the block computes: it brings what this patch needs last, and what a later patch needs first.
 __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
-                                                 unsigned later) {
-  prefetch(arrays.coefficients + own.first_row * LANES, own.rows * LANES);
-  prefetch(arrays.inverse_mass + own.inner_start, own.inner_count);
+                                                 const Layer& layer, unsigned outward, unsigned later) {
+  if (PREFETCHED_ROWS) prefetch(arrays.coefficients + own.first_row * LANES, min((int)own.rows, PREFETCHED_ROWS) * LANES);
+  if (PROFILES) {
+    const offset block = outward >> 3;
+    const int blocks = (outward & 1) + (outward >> 1 & 1) + (outward >> 2 & 1);
+    prefetch(layer.profiles + block * (PROFILES * LAYER_STRIDE), blocks * PROFILES * LAYER_STRIDE);
+    prefetch(layer.states + block * (LAYER_STATES * LAYER_STRIDE), blocks * LAYER_STATES * LAYER_STRIDE);
+  }
+  const auto prefetch_inner = [&](const Patch& patch, const real* field, int first_row, int end_row) {
 #pragma unroll
-  for (int c = 0; c < COMPONENTS; c++) prefetch(arrays.q + c * arrays.pitch + own.inner_start, own.inner_count);
+    for (int row = first_row; row < end_row; row++)
+      prefetch(field + row * arrays.pitch + patch.inner_start, patch.inner_count);
+  };
+  prefetch_inner(own, arrays.inverse_mass, 0, 1 + WEIGHTS);
+  prefetch_inner(own, arrays.q, 0, COMPONENTS);
+  prefetch_inner(own, arrays.u, INPUTS, COMPONENTS * (1 + STATES));
   if (later >= gridDim.x) return;
   const Patch next = patches[later];
   prefetch(arrays.skin_nodes + next.skin_start, next.skin_count);
-#pragma unroll
-  for (int c = 0; c < COMPONENTS; c++) prefetch(arrays.u + c * arrays.pitch + next.inner_start, next.inner_count);
+  prefetch_inner(next, arrays.u, 0, INPUTS);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    advance_patches(const Arrays arrays, const Patch* __restrict__ patches, int ahead, real factor) {
+    advance_patches(const Arrays arrays, const Patch* __restrict__ patches, const Layer layer, int ahead,
+                    const Constants constants) {
   extern __shared__ __align__(16) real shared[];
-  real* const nodal = shared;                                // [component][NODE_ROOM]: inner nodes, then skin
-  real* const first = nodal + COMPONENTS * NODE_ROOM;        // [component][k][SLAB_PITCH]
-  real* const second = first + COMPONENTS * SIZE * SLAB_PITCH;  // the same; later [component][FORCE_ROOM]
+  real* const nodal = shared;                               // [component][NODE_ROOM]: inner nodes, then skin
+  real* const first = nodal + COMPONENTS * NODE_ROOM;       // [input][k][SLAB_PITCH]
+  real* const second = first + FIRST_ROOM;  // the same; earlier the memory's nodes; later [component][FORCE_ROOM]
+  const auto nodes_of = [&](int c) { return c < COMPONENTS ? nodal + c * NODE_ROOM : second + (c - COMPONENTS) * NODE_ROOM; };
 
+  const unsigned outward = PROFILES ? layer.patches[blockIdx.x] : 0;
   const Patch patch = patches[blockIdx.x];
   const int thread = threadIdx.x, column = min(thread, COLUMNS - 1);
   const int skin_base = (patch.inner_count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -168,8 +207,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     if (r * THREADS + thread < patch.skin_count) skin[r] = __ldg(skin_nodes + r * THREADS + thread);
   for (int n = thread * WORD; n < skin_base; n += THREADS * WORD)
 #pragma unroll
-    for (int c = 0; c < COMPONENTS; c++)
-      start_copy<16>(nodal + c * NODE_ROOM + n, arrays.u + c * arrays.pitch + patch.inner_start + n);
+    for (int c = 0; c < INPUTS; c++) start_copy<16>(nodes_of(c) + n, arrays.u + c * arrays.pitch + patch.inner_start + n);
   unsigned places[SIZE];
 #pragma unroll
   for (int k = 0; k < SIZE; k++) places[k] = __ldg(table + k * COLUMNS + column);
@@ -177,32 +215,33 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   for (int r = 0; r < SKIN_ROUNDS; r++)
     if (r * THREADS + thread < patch.skin_count)
 #pragma unroll
-      for (int c = 0; c < COMPONENTS; c++)
-        start_copy<sizeof(real)>(nodal + c * NODE_ROOM + skin_base + r * THREADS + thread,
-                                 arrays.u + c * arrays.pitch + skin[r]);
-  if (thread >= THREADS - 32) prefetch_streams(arrays, patches, patch, blockIdx.x + ahead);  // the idlest warp
+      for (int c = 0; c < INPUTS; c++)
+        start_copy<sizeof(real)>(nodes_of(c) + skin_base + r * THREADS + thread, arrays.u + c * arrays.pitch + skin[r]);
+  if (thread >= THREADS - 32)  // the idlest warp
+    prefetch_streams(arrays, patches, patch, layer, outward, blockIdx.x + ahead);
   await_copies();
   __syncthreads();
 
-  real along[COMPONENTS][SIZE];
+  real along[INPUTS][SIZE];
   if (thread < COLUMNS) {
 #pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) {
+    for (int c = 0; c < INPUTS; c++) {
 #pragma unroll
-      for (int k = 0; k < SIZE; k++) along[c][k] = nodal[c * NODE_ROOM + (places[k] & 0xffff)];
+      for (int k = 0; k < SIZE; k++) along[c][k] = nodes_of(c)[places[k] & 0xffff];
 #pragma unroll
       for (int k = 0; k < SIZE; k++) first[(c * SIZE + k) * SLAB_PITCH + column] = along[c][k];
       differentiate(along[c]);
     }
   }
   __syncthreads();
-  for_own_slabs([&](int at) { differentiate_slab(first + at, second + at); });
-  column_fluxes(arrays, patch, column, first, second, along);
+  for_own_slabs<INPUTS>([&](int at) { differentiate_slab(first + at, second + at); });
+  column_fluxes(arrays, patch, layer, outward, constants.values, column, first, second, along);
   __syncthreads();
-  for_own_slabs([&](int at) { contract_slab(first + at, second + at); });
+  for_own_slabs<COMPONENTS>([&](int at) { contract_slab(first + at, second + at); });
 
   // Loaded here and used after two barriers.
-  real momentum[INNER_ROUNDS][COMPONENTS], inverse_mass[INNER_ROUNDS];
+  real momentum[INNER_ROUNDS][COMPONENTS], inverse_mass[INNER_ROUNDS][1 + WEIGHTS];
+  real memory[INNER_ROUNDS][COMPONENTS][STATES + 1];
   unsigned inner_ranges[INNER_ROUNDS], skin_ranges[SKIN_ROUNDS];
 #pragma unroll
   for (int k = 0; k < SIZE; k++) places[k] = __ldca(table + k * COLUMNS + column);
@@ -210,9 +249,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   for (int r = 0; r < INNER_ROUNDS; r++) {
     const int n = r * THREADS + thread;
     if (n >= patch.inner_count) break;
-    inverse_mass[r] = __ldcs(arrays.inverse_mass + patch.inner_start + n);
 #pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) momentum[r][c] = __ldcs(arrays.q + c * arrays.pitch + patch.inner_start + n);
+    for (int w = 0; w <= WEIGHTS; w++)
+      inverse_mass[r][w] = __ldcs(arrays.inverse_mass + w * arrays.pitch + patch.inner_start + n);
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      momentum[r][c] = __ldcs(arrays.q + c * arrays.pitch + patch.inner_start + n);
+#pragma unroll
+      for (int s = 0; s < STATES; s++)
+        memory[r][c][s] = __ldcs(arrays.u + ((1 + s) * COMPONENTS + c) * arrays.pitch + patch.inner_start + n);
+    }
   }
   __syncthreads();
 
@@ -262,9 +308,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       const offset at = c * arrays.pitch + patch.inner_start + n;
-      const real q = momentum[r][c] + force[c];
+      real u = nodal[c * NODE_ROOM + n], q = momentum[r][c] + force[c];
+      advance_node(u, q, inverse_mass[r][0], memory[r][c], inverse_mass[r] + 1, constants.values);
       __stcs(arrays.q + at, q);
-      __stcs(arrays.u + at, nodal[c * NODE_ROOM + n] + factor * inverse_mass[r] * q);
+      __stcs(arrays.u + at, u);
+#pragma unroll
+      for (int s = 0; s < STATES; s++) __stcs(arrays.u + (1 + s) * COMPONENTS * arrays.pitch + at, memory[r][c][s]);
     }
   }
 #pragma unroll

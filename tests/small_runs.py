@@ -26,6 +26,7 @@ def config(dimension, solver, **changes):
             {"name": "deep", "position": vector(700, 310, 240)},
             {"name": "top", "position": vector(250, 640, 1000)},
         ],
+        "boundaries": {"sides": "stacey", "bottom": "stacey"},
         "time": {"end": 1.0},
         "solver": solver,
     } | changes
@@ -59,14 +60,14 @@ def star(dimension):
 
 
 def loaded(settings, mesh):
-    """The problem and its back end, with nothing stepped."""
-    checked = sem.load_config(settings)
-    device = choose_device(checked)[0]
-    problem = Problem(build_domain(checked, mesh), device, checked.solver.precision)
-    return problem, device.load(problem.operator, checked.solver.assembly)
+    """The problem and its back end, at rest."""
+    prepared = sem.Simulation(sem.load_config(settings | {"receivers": []}), mesh, strict=False)
+    prepared.backend.rest()
+    return prepared.problem, prepared.backend
 
 
-def state(problem, backend):
-    """u and q, each [node, component]."""
-    every = problem.selection(np.arange(problem.node_count))
-    return [backend.observe(backend.hold(Probe(every, rows)))().astype(float) for rows in (problem.node_count, 0)]
+def state(problem, backend, index=0):
+    """u and q of one field, each [node, component]."""
+    field, held = problem.fields[index], backend.fields[index]
+    every = field.selection(np.arange(field.node_count))
+    return [held.observe(held.hold(Probe(every, np.full(field.node_count, slot))))().astype(float) for slot in (0, -1)]

@@ -9,7 +9,7 @@ from small_runs import ROCK, config, cube
 
 import sem
 from sem.backends import selection
-from sem.solver.boundaries import CONDITIONS
+from sem.model.boundaries import CONDITIONS
 
 
 def grouped():

@@ -19,6 +19,8 @@ class Signal:
     corner: float | None
     source: int
     """The first source that sends it."""
+    is_pressure: bool = False
+    """Whether it is the second derivative of what is injected."""
 
     @property
     def reach(self) -> float:
@@ -53,6 +55,10 @@ class Signal:
         step = max(self.function.resolution, (end - start) / MOST_SAMPLES)
         return start, step, self.sample(start, step, math.ceil((end - start) / step) + 2)
 
+    def ends_on_offset(self) -> bool:
+        samples = self.whole()[2]
+        return bool(abs(samples[-1]) > 1e-3 * np.abs(samples).max())
+
     def energy_shares(self, trace_corner: float | None) -> tuple[Array, Array]:
         """Frequencies, and the share of the energy above each. A signal that ends on an offset counts by its rate."""
         _, step, samples = self.whole(low_pass_reach(trace_corner) if trace_corner else 0.0)
@@ -69,12 +75,21 @@ class Signal:
 def list_signals(config: Config) -> tuple[list[Signal], Array]:
     """The signals, and each source's index among them."""
     first: dict[object, int] = {}
-    owners = [first.setdefault((s.time_function, s.low_pass), index) for index, s in enumerate(config.sources)]
+    owners = [
+        first.setdefault((s.time_function, s.low_pass, bool(s.pressure)), index)
+        for index, s in enumerate(config.sources)
+    ]
     sources, columns = np.unique(owners, return_inverse=True)
-    signals = [Signal(time_function(config, n), config.sources[n].low_pass, n) for n in sources.tolist()]
+    signals = [
+        Signal(time_function(config, n), config.sources[n].low_pass, n, bool(config.sources[n].pressure))
+        for n in sources.tolist()
+    ]
     for signal in signals:
         check_filter(config, signal, signal.corner, ("sources", signal.source, "low_pass"))
         check_filter(config, signal, config.output.low_pass, ("output", "low_pass"))
+        if signal.is_pressure and signal.ends_on_offset():
+            cause = "it ends on an offset, and a lasting pressure would speed the fluid up for ever; end it at zero"
+            raise config.error(("sources", signal.source, "time_function"), cause)
     return signals, columns
 
 

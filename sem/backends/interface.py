@@ -1,26 +1,42 @@
 """What a back end is given and what it does.
 
-The state is a displacement `u` and a momentum `q` (over the time step) at each node. One step is
+A run has one field for each medium, the fluid's first. A field's state is a displacement or potential `u` and a
+momentum `q` (over the time step) at each node, and the memory of its attenuation and absorbing layer. One step is
 
     q += sources - K u        u += factor * inverse_mass * q
 
-with `factor` the squared time step. At a damped node, q becomes `matrix @ (q + previous) - previous` in between,
-where `previous` is its value one step earlier.
+with `factor` the squared time step. In between, a damped node's q becomes `matrix @ (q + previous) - previous`, where
+`previous` is its value one step earlier; in a PML, its change is divided by the stretch instead.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from scipy.sparse import csr_array
 
 from sem.arrays import Array
+from sem.physics.tempo import Tempo
 from sem.space.integrand import Integrand
 from sem.space.numbering import Numbering
 from sem.space.patches import Patches
 
 Pending = Callable[[], Array]
 """A result that the device may still be working on. Calling it waits."""
+Held = Any
+"""Something kept on the device."""
+MOMENTUM = -1
+"""The slot of q. That of u is 0, and the memory's follow."""
+
+
+@dataclass(frozen=True, eq=False)
+class LayerBlocks:
+    """A patch has one block for each reference axis that leads out through the absorbing layer."""
+
+    patches: Array
+    """8 times each patch's first block, plus a bit for each such axis."""
+    profiles: Array
+    """[block, value, grid point, lane]."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,22 +53,44 @@ class Operator:
     """Where each patch's coefficients start."""
     coefficients: Array
     """[row, lane]."""
-    inverse_mass: Array
+    nodal: Array
+    """[row, node]: the inverse mass, and then the memory's weights."""
+    layer: LayerBlocks
+    constants: Callable[[Tempo], Array]
+
+    @property
+    def inverse_mass(self) -> Array:
+        return self.nodal[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """Pairs of nodes where the fluid meets the solid.
+
+    The fluid's q loses `normals` · u of the solid, and the fluid is stepped. Then the solid's q gains `normals` times
+    the fluid's acceleration, and the solid is stepped.
+    """
+
+    fluid_nodes: Array
+    solid_nodes: Array
+    normals: Array
+    """[axis, pair]: out of the solid, and as long as the node's share of the interface."""
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """Weighted sums of nodes, for every component. The first `displacement_rows` read u, and the others q."""
+    """Weighted sums of nodes, for every component. Each row reads its own slot."""
 
     matrix: csr_array
-    displacement_rows: int
+    slots: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Stepping:
-    factor: float
+    """What goes on around one field's elements."""
+
     damping: Array
-    """[row, column, damped node], symmetric."""
+    """[row, column, damped node], symmetric. In a PML, [axis, 1, damped node]: the damping rates, with zeros last."""
     source_nodes: Array
     sources: csr_array
     """[source node * components + component, time function]."""
@@ -60,8 +98,7 @@ class Stepping:
     peak_nodes: Array
     """Where to track the largest motion."""
     bound: float
-    """A displacement that no stable run reaches."""
-    longest_chunk: int
+    """A value of u that no stable run reaches."""
 
 
 class Device(Protocol):
@@ -72,8 +109,8 @@ class Device(Protocol):
     points_ahead: float
     """How many of those may be queued before the host looks at their results."""
 
-    def lanes(self, dimension: int, degree: int, precision: str) -> int:
-        """Elements per patch."""
+    def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
+        """Elements per patch, if they read this many components."""
 
     def teams(self, patches: int, points_each: int) -> Array:
         """The team of each patch; see `sem.space.numbering`."""
@@ -81,44 +118,58 @@ class Device(Protocol):
     def copy_bandwidth(self) -> float:
         """Bytes read plus bytes written per second, measured on a large copy."""
 
-    def load(self, operator: Operator, assembly: str) -> "Backend": ...
+    def load(self, operators: Sequence[Operator], coupling: Coupling | None, assembly: str) -> "Backend": ...
+
+
+class Field(Protocol):
+    def kick(self, nodes: Array, values: Array) -> None:
+        """Set the momentum of `nodes` to `values` [node, component]."""
+
+    def momentum(self) -> Held:
+        """A copy of q."""
+
+    def force(self, tempo: Tempo, of_velocity: bool = False) -> Held:
+        """-K u, or -K inverse_mass q, under a frozen `tempo`. Nothing changes."""
+
+    def products(self, first: Held = None, second: Held = None) -> Pending:
+        """(u · second, first · inverse_mass second). Either is q unless given."""
+
+    def hold(self, probe: Probe) -> Held:
+        """Keep a probe on the device, for `observe`."""
+
+    def observe(self, held: Held) -> Pending:
+        """[row, component]."""
+
+    def peaks(self) -> Array:
+        """[time derivative, (all components but the last, the last, all), peak node]: the largest sizes so far.
+
+        They are of u, and of the mean and the change of its last two increments.
+        """
 
 
 class Backend(Protocol):
     assembly: str
     """The strategy that runs."""
 
+    @property
+    def fields(self) -> Sequence[Field]: ...
+
     def memory_bytes(self) -> int: ...
 
-    def set_momentum(self, nodes: Array, values: Array) -> None:
-        """Bring everything to rest, and then give `nodes` the momentum `values` [node, component]."""
+    def rest(self) -> None:
+        """Clear the whole state."""
 
     def restart(self, scale: float) -> None:
         """Scale u and clear q."""
 
-    def free_steps(self, count: int, factor: float) -> None:
-        """Step without sources, damping or receivers."""
+    def free_steps(self, count: int, tempo: Tempo) -> None:
+        """Step without sources, damped nodes or receivers."""
 
-    def products(self, of_force: bool = False) -> Pending:
-        """(u · x, q · inverse_mass x), where x is q or, if `of_force`, -K u."""
-
-    def prepare(self, stepping: Stepping) -> None:
+    def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
 
-    def advance(self, amplitudes: Array) -> Pending:
-        """One step per row of [step, time function]. Gives the receivers after each: [step, row, component]."""
+    def advance(self, amplitudes: Array) -> list[Pending]:
+        """One step per row of [step, time function]. Gives each field's receivers after each: [step, row, component]."""
 
     def blown_up(self) -> Pending:
-        """Whether any displacement is past the bound, or not a number."""
-
-    def hold(self, probe: Probe) -> Any:
-        """Keep a probe on the device, for `observe`."""
-
-    def observe(self, held: Any) -> Pending:
-        """[row, component]."""
-
-    def peaks(self) -> Array:
-        """[time derivative, (horizontal, vertical, whole), peak node]: the largest sizes so far.
-
-        They are of u, and of the mean and the change of its last two increments.
-        """
+        """Whether any u is past its bound, or not a number."""

@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from sem.physics.layers import stretch
 from sem.physics.tensors import Matrix, Number, Vector
-from sem.space.integrand import Integrand
+from sem.space.integrand import Integrand, Reader
+
+_INLINE = "__device__ __forceinline__ void"
 
 
 def _is(value: Number, constant: float) -> bool:
@@ -59,41 +63,96 @@ def spell(value: Number) -> str:
     return value.name if isinstance(value, Text) else f"real({float(value)!r})"
 
 
+Read = Callable[[str], Text]
+
+
+def _body(compute: Callable[[Read], dict[str, Any]]) -> str:
+    """A block that assigns what `compute` gives to the C expressions that are its keys."""
+    lines: list[str] = []
+    results = compute(lambda expression: Text(lines, expression))
+    return "\n  ".join(["{", *lines, *(f"{target} = {spell(value)};" for target, value in results.items())]) + "\n}\n"
+
+
+def _array(read: Read, name: str, stride: str = "1") -> Reader:
+    return lambda n: read(f"{name}[{n} * {stride}]")
+
+
+def _slopes(integrand: Integrand, read: Read, rows: int) -> Matrix:
+    return [[read(f"slopes[{row}][{axis}]") for axis in range(integrand.dimension)] for row in range(rows)]
+
+
+def _into_slopes(values: Matrix) -> dict[str, Number]:
+    return {f"slopes[{row}][{axis}]": value for row, line in enumerate(values) for axis, value in enumerate(line)}
+
+
+def _into_states(states: dict[int, Number]) -> dict[str, Number]:
+    return {f"states[{n} * LAYER_STRIDE]": value for n, value in states.items()}
+
+
+def node_text(integrand: Integrand) -> str:
+    """How a node moves on, as a C++ function."""
+
+    def compute(read: Read) -> dict[str, Any]:
+        readers = (_array(read, name) for name in ("memory", "weights", "constants"))
+        u, q, memory = integrand.advance(read("u"), read("q"), read("inverse_mass"), *readers)
+        return {"u": u, "q": q} | {f"memory[{n}]": value for n, value in enumerate(memory)}
+
+    return (
+        f"{_INLINE} advance_node(real& u, real& q, real inverse_mass, real* memory, const real* weights,\n"
+        f"    const real* constants) {_body(compute)}"
+    )
+
+
+def stretch_text() -> str:
+    def compute(read: Read) -> dict[str, Any]:
+        value, change = stretch(*map(read, ("value", "state", "gain", "pole", "half_step")))
+        return {"value": value, "state": read("state") + change}
+
+    return f"{_INLINE} stretch(real& value, real& state, real gain, real pole, real half_step) {_body(compute)}"
+
+
 def integrand_text(integrand: Integrand) -> str:
     """The integrand as the C++ functions that the CUDA skeleton calls. It also identifies CPU code in the cache."""
-
-    def body(target: str, compute: Callable[[Callable[[str], Text]], dict[str, Any]]) -> str:
-        lines: list[str] = []
-        results = compute(lambda expression: Text(lines, expression))
-        return "\n  ".join(["{", *lines, *(f"{target}{at} = {spell(value)};" for at, value in results.items())]) + "\n}"
+    points, axes = range(integrand.size), range(integrand.dimension)
 
     def line_function(name: str, operation: Callable[[Vector], Vector]) -> str:
-        def compute(read: Callable[[str], Text]) -> dict[str, Any]:
-            return {f"[{n}]": value for n, value in enumerate(operation([read(f"line[{n}]") for n in points]))}
+        def compute(read: Read) -> dict[str, Any]:
+            return {f"line[{n}]": value for n, value in enumerate(operation([read(f"line[{n}]") for n in points]))}
 
-        return f"__device__ __forceinline__ void {name}(real* line) {body('line', compute)}\n"
+        return f"{_INLINE} {name}(real* line) {_body(compute)}"
 
-    def flux_branch(index: int) -> str:
-        def compute(read: Callable[[str], Text]) -> dict[str, Any]:
-            slopes = [[read(f"slopes[{c}][{axis}]") for axis in axes] for c in range(integrand.components)]
-            fluxes: Matrix = integrand.flux(
-                integrand.kinds[index],
-                slopes,
-                lambda n: read(f"uniform[{n}]"),
-                lambda n: read(f"pointwise[{n}]"),
-                [read(f"place[{axis}]") for axis in axes],
-                read("weight"),
-            )
-            return {f"[{c}][{axis}]": row[axis] for c, row in enumerate(fluxes) for axis in axes}
+    def flux(index: int, read: Read) -> dict[str, Any]:
+        slopes, stored = (
+            _slopes(integrand, read, integrand.inputs),
+            (_array(read, "uniform"), _array(read, "pointwise")),
+        )
+        place = [read(f"place[{axis}]") for axis in axes]
+        return _into_slopes(integrand.flux(integrand.kinds[index], slopes, *stored, place, read("weight")))
 
-        return f"if constexpr (KIND == {index}) {body('slopes', compute)}\n"
+    def before(axis: int, read: Read) -> dict[str, Any]:
+        along = [f"slopes[{row}][{axis}]" for row in range(integrand.inputs)]
+        stored = _array(read, "profile", "LAYER_STRIDE"), _array(read, "states", "LAYER_STRIDE")
+        slopes, states, carried = integrand.before_flux(list(map(read, along)), *stored, _array(read, "constants"))
+        handed = {f"carried[{n}]": value for n, value in enumerate(carried)}
+        return dict(zip(along, slopes, strict=True)) | _into_states(states) | handed
 
-    points, axes = range(integrand.size), range(integrand.dimension)
+    def after(axis: int, read: Read) -> dict[str, Any]:
+        carried = [read(f"carried[{n}]") for n in range(integrand.layer_rows[0])]
+        stored = _array(read, "states", "LAYER_STRIDE"), _array(read, "constants")
+        fluxes, states = integrand.after_flux(axis, _slopes(integrand, read, integrand.components), carried, *stored)
+        return _into_slopes(fluxes) | _into_states(states)
+
+    def chooser(name: str, parameters: str, compute: Callable[[int, Read], dict[str, Any]], count: int) -> str:
+        branches = "".join(f"if (which == {n}) {_body(partial(compute, n))}" for n in range(count))
+        return f"{_INLINE} {name}(const int which, real (*slopes)[DIMENSION],\n    {parameters}) {{\n{branches}}}\n"
+
+    outward, layer = len(axes) if integrand.layer else 0, "real* carried, real* states, const real* constants"
+    stored = "const real* uniform, const real* pointwise, const real* place, real weight"
     return (
         line_function("differentiate", integrand.differentiate)
         + line_function("contract", integrand.contract)
-        + "template <int KIND> __device__ __forceinline__ void turn_into_flux(real (*slopes)[DIMENSION],\n"
-        + "    const real* uniform, const real* pointwise, const real* place, real weight) {\n"
-        + "".join(map(flux_branch, range(len(integrand.kinds))))
-        + "}\n"
+        + chooser("turn_into_flux", stored, flux, len(integrand.kinds))
+        + chooser("before_flux", f"{layer}, const real* profile", before, outward)
+        + chooser("after_flux", layer, after, outward)
+        + node_text(integrand)
     )

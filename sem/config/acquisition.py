@@ -179,6 +179,8 @@ class Source(Section):
             raise Fault("it is zero, so the source would do nothing", "pressure")
         if self.force is not None and not any(self.force):
             raise Fault("every component is zero, so the source would do nothing", "force")
+        if self.side == ("fluid" if self.force else "solid" if self.pressure else None) and self.side:
+            raise Fault(f"a {'force' if self.force else 'pressure source'} has no meaning in a {self.side}", "side")
         return self
 
 

@@ -19,7 +19,7 @@ class Thomsen(Section):
 
 
 class Stiffness(Section):
-    """The elastic constants, in Pa, with Voigt's indices 1 xx, 2 yy, 3 zz, 4 yz, 5 xz and 6 xy. Those left out are zero.
+    """The elastic constants, in Pa, with Voigt's indices 1 xx, 2 yy, 3 zz, 4 yz, 5 xz and 6 xy. Any left out are 0.
 
     P-SV waves in 2-D need only c11, c13, c15, c33, c35 and c55; SH waves only c44, c46 and c66.
     """

@@ -18,7 +18,11 @@ def check_polarization(config: "Config") -> None:
     for index, source in enumerate(config.sources):
         for key, value in source.moment_tensor or ():
             # yy drives neither wave, but an explosion in a fluid may spell it out.
-            if value and antiplane != (key in ("xy", "yz")) and not _is_explosion(config, index, key):
+            if (
+                value
+                and key not in (("xy", "yz") if antiplane else ("xx", "zz", "xz"))
+                and not _is_explosion(config, index, key)
+            ):
                 cause = (
                     "SH waves have the components xy and yz only"
                     if antiplane
@@ -34,6 +38,8 @@ def check_polarization(config: "Config") -> None:
     for index, material in enumerate(config.materials):
         if material.fluid:
             raise Fault("a fluid carries no SH waves; leave it out of the mesh", "materials", index, "vs")
+        if material.qkappa and not material.qmu:
+            raise Fault("SH waves feel only qmu, which is missing", "materials", index, "qkappa")
     if "pressure" in config.output.quantities:
         raise Fault("SH waves have no pressure", "output", "quantities")
     for index, series in enumerate(config.output.snapshots):

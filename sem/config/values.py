@@ -160,7 +160,7 @@ Name = Annotated[str, BeforeValidator(_name)]
 File = Annotated[Path, BeforeValidator(_path)]
 Interval = Annotated[tuple[Real, Real], _list_of((2,), "[low, high]"), AfterValidator(_rising)]
 Vector = Annotated[tuple[Real, ...], _list_of((2, 3), "[x, y, z], or [x, z] in 2-D")]
-Components = Annotated[tuple[Real, ...], _list_of((1, 2, 3), "[x, y, z], or [x, z] in 2-D")]
+Components = Annotated[tuple[Real, ...], _list_of((1, 2, 3), "[x, y, z], [x, z] in 2-D, or one number for SH waves")]
 Counts = Annotated[tuple[Count, ...], _list_of((2, 3), "counts along [x, y, z], or [x, z] in 2-D")]
 
 # These settle which side of the union is meant before pydantic tries both, which keeps to one message.

@@ -42,8 +42,7 @@ def build_surface(mesh: Mesh, topology: Topology) -> Surface:
     cell, face = topology.boundary
     corners = mesh.cells[cell[:, None], face_rings(dimension, mesh.order + 1)[face]]
     ring = mesh.points.take(corners.T, axis=0)
-    # The diagonals span the vector area of a face, however warped it is.
-    vectors = perpendicular(ring[1] - ring[0]) if dimension == 2 else np.cross(ring[2] - ring[0], ring[3] - ring[1]) / 2
+    vectors = vector_areas(ring)
     areas = np.sqrt(dot(vectors, vectors))
 
     columns = face_points(dimension, 3)
@@ -54,6 +53,11 @@ def build_surface(mesh: Mesh, topology: Topology) -> Surface:
     joints = order[np.stack([same, same + 1])] // columns.shape[1]
     pinched = 2 * len(same) != len(edges)
     return Surface(cell, face, corners, ring.mean(axis=0), vectors / areas[:, None], areas, joints, pinched)
+
+
+def vector_areas(ring: Array) -> Array:
+    """[face, axis] from corners [corner, face, axis]. The diagonals span it, however warped the face is."""
+    return perpendicular(ring[1] - ring[0]) if len(ring) == 2 else np.cross(ring[2] - ring[0], ring[3] - ring[1]) / 2
 
 
 @cache

@@ -1,5 +1,6 @@
 """Which material holds where, and its values at the grid points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config, Gradient, Material
-from sem.mesh.mesh import Mesh, format_position
+from sem.mesh.mesh import Mesh
+from sem.model.local import Local
+from sem.model.stiffness import check_anisotropy
 from sem.space import geometry
 
 PROPERTIES = ("vp", "vs", "density")
@@ -26,30 +29,57 @@ class Model:
     """Whether values change inside each cell."""
     members: dict[str, Array]
     """For each region that a material names, whether each cell is in it."""
+    fluid: Array
+    anisotropic: Array
+
+    def gather(
+        self,
+        cells: Array,
+        compute: Callable[[Local], list[Array]],
+        degree: int | None = None,
+        picks: Array | None = None,
+    ) -> list[Array]:
+        """What `compute` gives for each material, as [cell, grid point], or [cell, 1] where it is constant in all.
+
+        With `picks` [cell, grid point], each point takes the values of that one.
+        """
+        owners, places = self.owners[cells, None], None
+        if self.varying[cells].any():
+            places = geometry.positions(self.mesh, cells, degree or self.degree)
+            if owners.min() < 0:
+                owners = np.where(owners < 0, self.point_owners(cells, places[-1]), owners)
+                owners = owners if picks is None else np.take_along_axis(owners, picks, 1)
+            places = places if picks is None else np.take_along_axis(places, picks[None], 2)
+        present = np.flatnonzero(np.bincount(owners.ravel())).tolist()
+        if len(present) == 1:
+            values = compute(Local(self.config, present[0], places))
+            return [np.broadcast_to(value, (len(cells), value.shape[1])) for value in values]
+        results: list[Array] = []
+        rows = None if places is None else places.reshape(len(places), owners.size, -1)
+        for index in present:
+            own = np.flatnonzero(owners.ravel() == index)
+            values = compute(Local(self.config, index, None if rows is None else rows[:, own]))
+            results = results or [np.empty((owners.size, 1 if rows is None else rows.shape[2])) for _ in values]
+            for result, value in zip(results, values, strict=True):
+                result[own] = value
+        return [result.reshape(len(cells), -1) for result in results]
 
     def sample(self, cells: Array, degree: int | None = None) -> list[Array]:
-        """vp, vs and density, each [cell, grid point], or [cell, 1] where it is constant in all these cells."""
-        materials, owners = self.config.materials, self.owners[cells, None]
-        if not self.varying[cells].any():
-            table = np.array([[_constant(getattr(m, name)) for m in materials] for name in PROPERTIES])
-            return list(table[:, owners])
-        places = geometry.positions(self.mesh, cells, degree or self.degree)
-        if owners.min() < 0:
-            owners = np.where(owners < 0, self.point_owners(cells, places[-1]), owners)
-        present = np.flatnonzero(np.bincount(owners.ravel()))
-        values = [_evaluate(getattr(materials[present[0]], name), places) for name in PROPERTIES]
-        for index in present[1:]:
-            others = (_evaluate(getattr(materials[index], name), places) for name in PROPERTIES)
-            values = [np.where(owners == index, new, old) for new, old in zip(others, values, strict=True)]
-        vp, vs, density = values
-        if min(vs.min(), density.min()) <= 0 or (vp <= np.sqrt(4 / 3) * vs).any():
-            self._refuse_values(values, owners, places)
-        return values
+        """vp, vs and density."""
+        return self.gather(cells, lambda local: local.speeds, degree)
+
+    def telling_degree(self, cells: Array) -> int:
+        """A degree whose grid holds these cells' extreme values. A gradient has them at the corners."""
+        return 1 if self.mesh.order == 1 and self.owners[cells].min() >= 0 else self.degree
 
     def ranges(self, cells: Array) -> Array:
         """[(vp, vs, density), (lowest, highest), cell]."""
-        at_corners = self.mesh.order == 1 and self.owners[cells].min() >= 0  # where a gradient has its extremes
-        return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, 1 if at_corners else None)])
+        return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, self.telling_degree(cells))])
+
+    def extreme_speeds(self, cells: Array) -> Array:
+        """[(slowest, fastest), cell], of any wave in any direction."""
+        slowest, fastest = self.gather(cells, Local.extreme_speeds, self.telling_degree(cells))
+        return np.array([slowest.min(axis=1), fastest.max(axis=1)])
 
     def point_owners(self, cells: Array, heights: Array) -> Array:
         """The material at each of `heights` [cell, point]."""
@@ -66,15 +96,6 @@ class Model:
                 holds &= self.members[material.region][cells, None]
             owners[holds] = index
         return owners
-
-    def _refuse_values(self, values: list[Array], owners: Array, places: Array) -> None:
-        vp, vs, density, owners = (np.broadcast_to(array, places[0].shape) for array in (*values, owners))
-        at = tuple(np.argwhere((vs <= 0) | (density <= 0) | (vp <= np.sqrt(4 / 3) * vs))[0])
-        raise self.config.error(
-            ("materials", int(owners[at])),
-            f"at {format_position(places[:, *at])} it gives vp {vp[at]:.6g}, vs {vs[at]:.6g} and density "
-            f"{density[at]:.6g}; all must be positive, and vp above √(4/3) vs",
-        )
 
 
 def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
@@ -104,8 +125,20 @@ def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
         cause = f"{mesh.describe_cell(cell)}{where} has no material; {count - touched.sum():,} in all have none"
         raise config.error(("materials",), cause)
     _check_heights(config, mesh, claims, owners, low, high)
-    graded = [any(isinstance(getattr(m, name), Gradient) for name in PROPERTIES) for m in config.materials]
-    model = Model(config, mesh, degree, owners, np.array([*graded, True])[owners], members)
+    graded = [any(isinstance(value, Gradient) for _, value in material) for material in config.materials]
+    fluid, anisotropic = np.zeros((2, count), bool)
+    for index, (material, claim) in enumerate(zip(config.materials, claims, strict=True)):
+        check_anisotropy(config, index)
+        if material.fluid or material.anisotropic:
+            (fluid if material.fluid else anisotropic)[claim] = True
+    for index, (material, claim) in enumerate(zip(config.materials, claims, strict=True) if fluid.any() else ()):
+        if not material.fluid and (both := claim & fluid).any():
+            cause = (
+                f"it shares {mesh.describe_cell(int(both.argmax()))} with a fluid. A fluid must end on element faces: "
+                "mesh the interface, and name the regions or give its exact height"
+            )
+            raise config.error(("materials", index), cause)
+    model = Model(config, mesh, degree, owners, np.array([*graded, True])[owners], members, fluid, anisotropic)
     unseen, cut = set(range(len(claims))) - set(np.unique(owners).tolist()), np.flatnonzero(owners < 0)
     for start in range(0, len(cut) if unseen else 0, 1024):
         cells = cut[start : start + 1024]
@@ -157,17 +190,3 @@ def _height_ranges(mesh: Mesh, degree: int) -> tuple[Array, Array]:
 
 def _heights_overlap(first: Material, second: Material) -> bool:
     return first.z is None or second.z is None or max(first.z[0], second.z[0]) < min(first.z[1], second.z[1])
-
-
-def _constant(value: float | Gradient) -> float:
-    return value.value if isinstance(value, Gradient) else value
-
-
-def _evaluate(value: float | Gradient, places: Array) -> Array:
-    result = np.full((places.shape[1], 1), _constant(value))
-    if isinstance(value, Gradient):
-        origin = value.origin or (0.0,) * len(places)
-        for slope, coordinate, zero in zip(value.gradient, places, origin, strict=True):
-            if slope:
-                result = (result - slope * zero) + slope * coordinate
-    return result

@@ -1,16 +1,10 @@
-"""Isotropic linear elasticity, in 3-D and in plane strain."""
+"""Isotropic linear elasticity, in 3-D and in plane strain. The moduli are Lamé's λ and μ."""
 
+from sem.physics.law import Law
 from sem.physics.tensors import Matrix, Number, Vector, total
 
 
-def moduli(vp: Number, vs: Number, density: Number) -> Vector:
-    """Lamé's λ and μ."""
-    shear = density * vs * vs
-    return [density * vp * vp - 2 * shear, shear]
-
-
 def stress(gradient: Matrix, moduli: Vector) -> Matrix:
-    """Hooke's law, from `gradient[component][direction]`."""
     lame, shear = moduli
     axes = range(len(gradient))
     mean = lame * total([gradient[n][n] for n in axes])
@@ -20,6 +14,10 @@ def stress(gradient: Matrix, moduli: Vector) -> Matrix:
     ]
 
 
-def impedance(vp: Number, vs: Number, density: Number, normal: Vector) -> Matrix:
-    """Traction per velocity of plane waves that leave along the unit `normal`: the Stacey condition."""
-    return [[density * ((vp - vs) * a * b + vs * (i == j)) for j, b in enumerate(normal)] for i, a in enumerate(normal)]
+def impedance(moduli: Vector, density: Number, normal: Vector) -> Matrix:
+    lame, shear = moduli
+    along, across = (density * (lame + 2 * shear)) ** 0.5, (density * shear) ** 0.5
+    return [[(along - across) * a * b + across * (i == j) for j, b in enumerate(normal)] for i, a in enumerate(normal)]
+
+
+ELASTIC = Law(2, stress, impedance)

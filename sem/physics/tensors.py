@@ -18,6 +18,10 @@ def dot(first: Vector, second: Vector) -> Number:
     return total([a * b for a, b in zip(first, second, strict=True)])
 
 
+def chunks(values: Vector, size: int) -> list[Vector]:
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
 def transpose(matrix: Matrix) -> Matrix:
     return list(zip(*matrix, strict=True))
 
@@ -28,10 +32,12 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 def cofactors(rows: Matrix) -> Matrix:
     """The determinant times the transposed inverse."""
+    if len(rows) == 1:
+        return [[rows[0][0] ** 0]]
     if len(rows) == 2:
         return [[rows[1][1], -rows[1][0]], [-rows[0][1], rows[0][0]]]
     return [cross(rows[n - 2], rows[n - 1]) for n in range(3)]
 
 
 def determinant(rows: Matrix) -> Number:
-    return dot(rows[0], cofactors(rows)[0] if len(rows) == 2 else cross(rows[1], rows[2]))
+    return dot(rows[0], cofactors(rows)[0] if len(rows) < 3 else cross(rows[1], rows[2]))

@@ -118,6 +118,9 @@ def set_clock(config: Config, signals: list[Signal], step: float) -> Clock:
 
     def fill(some: slice) -> Array:
         values = (warp_source(series(some, steps)) if corrected else series(some, steps))[:, : steps - quiet]
+        # Two sums undo the second difference that makes a potential into a pressure.
+        twice = [signal.is_pressure for signal in fitted[some]]
+        values[twice] = step**2 * np.cumsum(np.cumsum(values[twice], axis=1) - values[twice], axis=1)
         peaks = np.abs(values).max(axis=1)
         amplitudes[quiet:, some] = values.T / np.where(peaks > 0, peaks, 1.0)
         return peaks

@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 
 from sem.output.layout import MOTIONS, PEAK_MEASURES, component_names
+from sem.physics.tempo import Tempo
 
 if TYPE_CHECKING:
     from sem.solver.simulation import Simulation
@@ -42,7 +43,7 @@ def estimate_cost(simulation: "Simulation") -> Cost:
 def result_bytes(simulation: "Simulation") -> int:
     config, clock = simulation.config, simulation.clock
     width = np.dtype(config.solver.precision).itemsize
-    components = sum(len(component_names(name, config.dimension)) for name in config.output.quantities)
+    components = sum(len(component_names(name, config.motion_axes)) for name in config.output.quantities)
     size = clock.samples * (8 + len(simulation.names) * components * width)
     if config.output.energy_interval:
         size += 3 * 8 * len(clock.every(config.output.energy_interval))
@@ -54,22 +55,23 @@ def result_bytes(simulation: "Simulation") -> int:
 def snapshot_bytes(simulation: "Simulation") -> int:
     config, size = simulation.config, 0
     for series, view in zip(config.output.snapshots, simulation.views, strict=True):
-        fields = len(series.quantities) * len(simulation.clock.every(series.interval))
-        size += 3 * len(view.points) * (8 + fields * np.dtype(config.solver.precision).itemsize)
+        values = sum(1 if name == "pressure" else 3 for name in series.quantities)
+        values *= len(simulation.clock.every(series.interval))
+        size += len(view.points) * (24 + values * np.dtype(config.solver.precision).itemsize)
         size += 8 * view.cells.size + 9 * len(view.cells)  # corners, and each cell's offset and type
     return size
 
 
 def _seconds_per_step(simulation: "Simulation") -> float:
-    backend, factor = simulation.backend, (simulation.clock.step / simulation.problem.length) ** 2
+    backend, tempo = simulation.backend, Tempo.stepping(simulation.clock.step / simulation.problem.length)
 
     def timed(steps: int) -> float:
         began = time.perf_counter()
-        backend.free_steps(steps, factor)
-        backend.products()()  # waits for the device
+        backend.free_steps(steps, tempo)
+        backend.fields[-1].products()()  # waits for the device
         return time.perf_counter() - began
 
-    backend.set_momentum(np.zeros(0, int), np.zeros((0, simulation.config.dimension)))
+    backend.rest()
     one, steps = min(timed(1), timed(1)), 4
     while (seconds := timed(1 + steps)) < max(TIMING_SECONDS, 2 * one):
         steps *= 2

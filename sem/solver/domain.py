@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from sem.arrays import Array
 from sem.config.schema import Config
+from sem.layer.body import Body, bare_body
 from sem.mesh.box import box_mesh
 from sem.mesh.conformity import check_conforming
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh
 from sem.mesh.topology import Topology, build_topology
+from sem.model.boundaries import Boundaries, assign_boundaries
 from sem.model.materials import Model, build_model
-from sem.solver.boundaries import Boundaries, assign_boundaries
 from sem.space import geometry
 from sem.space.alignment import align
 
@@ -30,6 +31,11 @@ class Domain:
     mirrored: int
     model: Model
     boundaries: Boundaries
+
+    @property
+    def body(self) -> Body:
+        """As yet without a layer."""
+        return bare_body(self.mesh, self.topology, self.coordinates, self.boundaries)
 
 
 def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:

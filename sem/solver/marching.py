@@ -19,22 +19,22 @@ def march(
     clock: Clock,
     chunk: int,
     ahead: float,
-    record: Callable[[Array], None],
+    record: Callable[[list[Array]], None],
     watchers: Sequence[Watcher],
     progress: Callable[[int], None],
 ) -> None:
-    """`record` gets the receivers' samples in order, and `progress` the number of steps that are done.
+    """`record` gets each field's samples in order, and `progress` the number of steps that are done.
 
     The device may run `ahead` steps in front of the host, so that it stays busy through a burst of output.
     """
 
-    def finish(step: int, blown_up: Pending | None, samples: Pending) -> None:
+    def finish(step: int, blown_up: Pending | None, samples: list[Pending]) -> None:
         if blown_up and blown_up().any():
             raise RunError(
                 f"the wave field blew up by t = {clock.start + step * clock.step:.6g} s (step {step:,} of "
                 f"{clock.steps:,}). Try a shorter time.step than {clock.step:.6g} s."
             )
-        record(samples())
+        record([pending() for pending in samples])
         progress(step)
 
     waiting: deque[tuple[int, Later]] = deque()

@@ -11,9 +11,11 @@ import numpy as np
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.interface import Operator
 from sem.compiling import compiled
+from sem.layer.blocks import layer_blocks
+from sem.layer.design import Layer
 from sem.mesh.mesh import Mesh
-from sem.model.materials import Model
-from sem.physics import elastic
+from sem.model.medium import Medium
+from sem.physics.tempo import Tempo
 from sem.space import geometry
 from sem.space.basis import tensor_weights
 from sem.space.integrand import Integrand, Kind
@@ -22,33 +24,43 @@ from sem.space.patches import Patches
 
 
 def build_operator(
-    model: Model, patches: Patches, teams: Array, numbered: Future[Numbering], length: float, precision: str
+    layer: Layer,
+    medium: Medium,
+    patches: Patches,
+    teams: Array,
+    numbered: Future[Numbering],
+    length: float,
+    precision: str,
 ) -> Operator:
     """The numbering is awaited only for the mass, so it can be worked out meanwhile."""
-    mesh, members = model.mesh, patches.members
+    body, model, members, memory = layer.body, medium.model, patches.members, medium.memory
+    mesh, degree = body.mesh, model.degree
     curved, terms = _survey_geometry(mesh, precision)
-    codes, kinds = np.unique(2 * curved[members].any(axis=1) + model.varying[members].any(axis=1), return_inverse=True)
-    present = tuple(Kind(bool(code & 2), bool(code & 1)) for code in codes)
-    integrand = Integrand(mesh.dimension, model.degree, precision, mesh.dimension, elastic.stress, 2, terms, present)
+    flags = curved[members], model.varying[body.origins[members]], model.anisotropic[body.origins[members]]
+    codes, kinds = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
+    present = tuple(Kind(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
+    law = layer.profile.law if layer.profile and body.in_layer[members].any() else None
+    integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, present, memory, law)
     first_rows = offsets(np.array([integrand.rows(kind) for kind in present])[kinds])
     coefficients = aligned_zeros((first_rows[-1], members.shape[1]), precision)
-    masses = np.empty((*members.shape, integrand.points), precision)
-    weights = tensor_weights(model.degree, mesh.dimension) / length**mesh.dimension
+    masses = np.empty((1 + memory.weights, *members.shape, integrand.points), precision)
+    weights = tensor_weights(degree, mesh.dimension) / length**mesh.dimension
 
     def fill(piece: slice) -> None:
         for index in np.unique(kinds[piece]):
             chosen = piece.start + np.flatnonzero(kinds[piece] == index)
             cells, padding = members[chosen].ravel(), patches.padding[chosen].reshape(-1, 1)
-            vp, vs, density = model.sample(cells)
-            if padding.any():
-                density = density * ~padding  # so it has neither mass nor stiffness
-            mass = geometry.jacobians(mesh, cells, model.degree)
-            if mass.min() <= 0:
-                raise geometry.tangled(mesh, cells[mass.min(axis=1) <= 0][:1])
-            mass *= density
-            mass *= weights
-            masses[chosen] = mass.reshape(len(chosen), *masses.shape[1:])
-            moduli = list(elastic.moduli(vp, vs, density))
+            inertia, creep, moduli = medium.sample(
+                body.origins[cells], bool(codes[index] & 1), body.picks(cells, degree)
+            )
+            volumes = geometry.jacobians(mesh, cells, degree)
+            if volumes.min() <= 0:
+                raise geometry.tangled(model.mesh, body.origins[cells[volumes.min(axis=1) <= 0][:1]])
+            volumes *= weights
+            if padding.any():  # so it has neither mass nor stiffness
+                volumes, moduli = volumes * ~padding, [modulus * ~padding for modulus in moduli]
+            for row, density in zip(masses, (inertia, *creep), strict=True):
+                row[chosen] = (volumes * density).reshape(len(chosen), *row.shape[1:])
             block = _pack(integrand, present[index], mesh, cells, moduli, length, len(chosen))
             rows = first_rows[chosen[0]], first_rows[chosen[-1] + 1]
             if rows[1] - rows[0] == len(chosen) * block.shape[1]:
@@ -56,13 +68,20 @@ def build_operator(
             else:
                 coefficients[first_rows[chosen, None] + np.arange(block.shape[1])] = block
 
-    size = max(1, geometry.POINTS_PER_PIECE // masses[0].size)
-    in_pieces(fill, len(members), size)
-    numbering = numbered.result()
-    mass = np.zeros(numbering.node_count, precision)
-    _assemble(numbering.ibool.reshape(-1), masses.reshape(-1), mass)
-    np.divide(1, mass, out=mass, where=mass > 0)
-    return Operator(patches, teams, numbering, integrand, kinds, first_rows, coefficients, mass)
+    in_pieces(fill, len(members), max(1, geometry.POINTS_PER_PIECE // masses[0, 0].size))
+    blocks, numbering = layer_blocks(layer, medium, patches, integrand, length), numbered.result()
+    nodal = np.zeros((len(masses), numbering.node_count), precision)
+    for parts, totals in zip(masses, nodal, strict=True):
+        _assemble(numbering.ibool.reshape(-1), parts.reshape(-1), totals)
+    np.divide(1, nodal[0], out=nodal[0], where=nodal[0] > 0)
+    nodal[1:] *= nodal[0]
+
+    def constants(tempo: Tempo) -> Array:
+        losses, shift = medium.losses, layer.profile.shift * length if layer.profile else 0.0
+        remembered = memory.constants(losses.mechanisms.times / length, losses.basis, tempo) if losses else []
+        return np.array([*tempo, shift, *remembered])
+
+    return Operator(patches, teams, numbering, integrand, kinds, first_rows, coefficients, nodal, blocks, constants)
 
 
 @compiled

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from sem.mesh.mesh import Mesh, format_position
+from sem.model.boundaries import CONDITIONS
 from sem.output.text import counted, labelled, percent
 from sem.signal.resampling import PASS_BAND
-from sem.solver.boundaries import CONDITIONS
 from sem.solver.resolution import MOST_UNRESOLVED
 from sem.solver.simulation import Simulation
 

@@ -8,9 +8,9 @@ from sem.arrays import Array, in_pieces
 from sem.config.schema import Material
 from sem.errors import InputError
 from sem.mesh.mesh import format_position
+from sem.model.boundaries import CONDITIONS, Boundaries
 from sem.output.files import check_free
 from sem.output.text import MOST_NAMES, byte_size, duration, labelled, span, table
-from sem.solver.boundaries import CONDITIONS, Boundaries
 from sem.solver.cost import Cost, estimate_cost
 from sem.solver.domain import Domain
 from sem.solver.overview import Overview, describe

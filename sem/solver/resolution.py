@@ -35,7 +35,7 @@ class Resolution:
 def assess_resolution(config: Config, domain: Domain, signals: list[Signal]) -> Resolution:
     def frequencies(piece: slice) -> Array:
         edges = geometry.edge_lengths(domain.mesh, piece).max(axis=1)
-        slowest = domain.model.ranges(np.arange(piece.start, piece.stop))[1, 0]
+        slowest = domain.model.extreme_speeds(np.arange(piece.start, piece.stop))[0]
         return slowest * domain.degree / (points_per_wavelength(domain.degree) * edges)
 
     highest = np.concatenate(in_pieces(frequencies, len(domain.mesh.cells), 4096))

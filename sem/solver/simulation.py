@@ -6,34 +6,43 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from sem.acquisition.placement import place
+from sem.acquisition.band import find_band
 from sem.acquisition.signals import list_signals
 from sem.acquisition.stations import list_receivers
+from sem.arrays import Array
 from sem.backends.interface import Stepping
 from sem.backends.selection import choose_device
 from sem.config.dumping import dump_config
 from sem.config.schema import Config
+from sem.layer.design import add_layer
 from sem.mesh.mesh import Mesh
+from sem.model.medium import list_media
 from sem.output import files
 from sem.output.result import Result
 from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
-from sem.solver.boundaries import implicit_damping
+from sem.physics.tempo import Tempo
 from sem.solver.clock import earliest_time, set_clock
 from sem.solver.cost import result_bytes, snapshot_bytes
 from sem.solver.domain import build_domain
 from sem.solver.forcing import source_matrix
 from sem.solver.marching import march
+from sem.solver.points import place_receivers, place_sources
 from sem.solver.problem import Problem
-from sem.solver.recording import Receivers, Scales
+from sem.solver.readings import Reading, Scales
+from sem.solver.recording import Recorder
 from sem.solver.resolution import assess_resolution, refuse_unresolved
+from sem.solver.sites import split_by_medium
 from sem.solver.stability import choose_step
 from sem.solver.views import snapshot_view, surface_view
 from sem.solver.watchers import EnergyWatcher, PeakWatcher, SnapshotWatcher, Watcher
 
 LONGEST_CHUNK = 256
 MOST_SAMPLES_PER_CHUNK = 2**24
+POTENTIAL = 1e3
+"""About how much larger a fluid's potential is than its displacement, in the kernels' units: its density."""
 
 
 class Simulation:
@@ -51,69 +60,77 @@ class Simulation:
             chosen = pool.submit(choose_device, config)
             self.domain = domain = build_domain(config, mesh)
             self.device, self.device_reason, self.gpu_passed_over = chosen.result()
-        sources = place(
-            domain.mesh,
-            domain.topology,
-            np.array([source.position for source in config.sources]),
-            lambda index, cause: config.error(("sources", index, "position"), f"the source {cause}"),
-        )
-        receivers = place(
-            domain.mesh,
-            domain.topology,
-            self.positions,
-            lambda index, cause: config.error(("receivers", int(entries[index])), f"{self.names[index]} {cause}"),
-        )
+        self.sources = sources = place_sources(config, domain)
+        self.receivers = receivers = place_receivers(config, domain, self.names, self.positions, entries)
         self.resolution = assess_resolution(config, domain, self.signals)
         if strict:
             refuse_unresolved(config, domain, self.resolution)
 
-        self.problem = problem = Problem(domain, self.device, config.solver.precision)
-        source_nodes, forces = source_matrix(config, problem, sources, columns)
+        band = find_band(config, self.signals)
+        media = list_media(domain.model, band)
+        self.layer = layer = add_layer(domain.body, domain.model, band, (sources.positions, receivers.positions))
+        sources.keep_out_of(layer)
+        receivers.keep_out_of(layer)
+        self.problem = problem = Problem(domain, layer, media, self.device, config.solver.precision)
+        sites = split_by_medium(problem, sources.location, sources.in_fluid)
+        loads = [source_matrix(config, own, columns) for own in sites]
         self.views = [snapshot_view(config, index, problem) for index in range(len(config.output.snapshots))]
         self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
-        self.backend = self.device.load(problem.operator, config.solver.assembly)
+        if self.peak_view and domain.model.fluid.all():
+            raise config.error(
+                ("output", "peak_motion"), "it maps the motion of the ground, and this model is all fluid"
+            )
+        self.backend = problem.load(config.solver.assembly)
         step, self.limit = choose_step(config, problem, self.backend)
-        self.clock = clock = set_clock(config, self.signals, step)
+        self.clock = set_clock(config, self.signals, step)
+        self._scales = self._scale(loads)
 
-        # Scale the sources so that u gains at most one in a step. Then any moment fits float32.
-        factor = (step / problem.length) ** 2
-        forces.data *= clock.peaks[forces.indices] / problem.length ** (config.dimension - 2)
-        kicks = abs(forces).sum(axis=1).reshape(len(source_nodes), -1).max(axis=1)
-        metres = factor * float((kicks * problem.operator.inverse_mass[source_nodes]).max()) or 1.0
-        span = np.finfo(config.solver.precision)
-        if not 1e5 * float(span.tiny) < metres < 1e-10 * float(span.max) * min(1, step**2):
-            raise config.error(("sources",), f"motion of about {metres:.1e} m is beyond what {span.dtype} can hold")
-        self._scales = Scales(metres, step, factor)
-        self._receivers = Receivers(problem, receivers, len(self.names), config.output.quantities, self._scales)
-        samples = max(1, self._receivers.probe.matrix.shape[0] * config.dimension)
+        sites = split_by_medium(problem, receivers.location, receivers.in_fluid)
+        self._reading = Reading(sites, config.output.quantities, self._scales)
+        samples = max(1, sum(len(probe.slots) for probe in self._reading.probes) * config.dimension)
         chunk = min(LONGEST_CHUNK, self.device.points_per_chunk / problem.node_count, MOST_SAMPLES_PER_CHUNK / samples)
+        self._chunk = max(1, int(chunk))
         self._steps_ahead = min(self.device.points_ahead / problem.node_count, 4 * MOST_SAMPLES_PER_CHUNK / samples)
-        self._stepping = Stepping(
-            factor,
-            implicit_damping(problem.damping_rates, step),
-            source_nodes,
-            forces / metres,
-            self._receivers.probe,
-            self.peak_view.matrix.indices if self.peak_view else np.zeros(0, int),
-            bound=1e4 * clock.steps**2,
-            longest_chunk=max(1, int(chunk)),
-        )
+        tracked = [np.asarray(own.nodes) for own in self.peak_view.sites] if self.peak_view else [np.zeros(0, int)] * len(loads)
+        bound = 1e4 * self.clock.steps**2
+        self._steppings = [
+            Stepping(field.damping(step), nodes, forces, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
+            for field, (nodes, forces), probe, peaks in zip(
+                problem.fields, loads, self._reading.probes, tracked, strict=True
+            )
+        ]
         self.setup_seconds = time.perf_counter() - began
+
+    def _scale(self, loads: list[tuple[Array, csr_array]]) -> Scales:
+        """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""
+        config, clock, length, metres = self.config, self.clock, self.problem.length, 0.0
+        for field, (nodes, forces) in zip(self.problem.fields, loads, strict=True):
+            forces.data *= clock.peaks[forces.indices]
+            kicks = abs(forces).sum(axis=1).reshape(-1, field.medium.components).max(axis=1)
+            largest = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (clock.step / length) ** 2
+            metres = max(metres, float(largest) / (POTENTIAL if field.medium.fluid else 1))
+        metres, span = metres or 1.0, np.finfo(config.solver.precision)
+        if not 1e5 * float(span.tiny) < metres < 1e-10 * float(span.max) * min(1, clock.step**2):
+            raise config.error(("sources",), f"motion of about {metres:.1e} m is beyond what {span.dtype} can hold")
+        for _, forces in loads:
+            forces.data /= metres
+        return Scales(metres, clock.step, length)
 
     def run(self, *, overwrite: bool = False, progress: Callable[[int], None] = lambda steps: None) -> Result:
         """Step from rest. `progress` is told how many of `clock.steps` are done."""
         config, clock, began = self.config, self.clock, time.perf_counter()
-        self.backend.set_momentum(np.zeros(0, int), np.zeros((0, config.dimension)))
-        self.backend.prepare(self._stepping)
+        self.backend.rest()
+        self.backend.prepare(self._steppings, Tempo.stepping(clock.step / self.problem.length), self._chunk)
         with files.writing(config.output.file):
             files.clear(config, overwrite, result_bytes(self) + snapshot_bytes(self))
             writer = ResultWriter(config)
+            media = self.receivers.media, self.sources.media
             seconds: dict[str, float] = {}
-            recorder = self._receivers.recorder(clock, config.solver.precision)
+            recorder = Recorder(self._reading, config.output.quantities, self._scales, clock)
             try:
                 with ExitStack() as stack:
                     stack.enter_context(files.claim(config.output.file))
-                    writer.lay_out(self._facts(), self.names, self.positions, clock.times, clock.corrected)
+                    writer.lay_out(self._facts(), self.names, self.positions, clock.times, clock.corrected, *media)
                     watchers = self._watchers(writer, stack)
                     writer.begin()
                     first_step = time.perf_counter()
@@ -122,9 +139,9 @@ class Simulation:
                     march(
                         self.backend,
                         clock,
-                        self._stepping.longest_chunk,
+                        self._chunk,
                         self._steps_ahead,
-                        lambda samples: writer.append(recorder(samples)),
+                        lambda samples: writer.append(recorder.record(samples)),
                         watchers,
                         progress,
                     )
@@ -146,6 +163,8 @@ class Simulation:
             "dimension": self.config.dimension,
             "degree": self.domain.degree,
             "elements": len(self.domain.mesh.cells),
+            "layer_elements": len(self.layer.body.mesh.cells) - len(self.domain.mesh.cells),
+            "polarization": self.config.polarization,
             "time_step": self.clock.step,
             "steps": self.clock.steps,
             "resolved_frequency": self.resolution.frequency,
@@ -159,9 +178,13 @@ class Simulation:
         for series, view, path in zip(config.output.snapshots, self.views, files.output_paths(config)[1:], strict=True):
             steps = clock.every(series.interval)
             times = clock.start + clock.step * np.array(steps)
-            file = SnapshotWriter(path, view.points, view.cells, times, series.quantities, config.solver.precision)
+            form = series.quantities, config.solver.precision, config.motion_axes
+            file, reading = (
+                SnapshotWriter(path, view.points, view.cells, times, *form),
+                Reading(view.sites, form[0], scales),
+            )
             stack.enter_context(closing(file))
-            watchers.append(SnapshotWatcher(problem, backend, view, scales, series.quantities, steps, file))
+            watchers.append(SnapshotWatcher(backend, reading, scales, series.quantities, steps, file))
         if config.output.energy_interval:
             steps = clock.every(config.output.energy_interval)
             times = clock.start + clock.step * (np.array(steps) - 0.5)
@@ -169,5 +192,5 @@ class Simulation:
             watchers.append(EnergyWatcher(problem, backend, scales, steps, writer))
         if self.peak_view:
             writer.reserve_peaks(self.peak_view.points, self.peak_view.cells)
-            watchers.append(PeakWatcher(backend, scales, clock.last_step, writer))
+            watchers.append(PeakWatcher(backend, scales, clock.last_step, writer, config.polarization == "sh"))
         return watchers

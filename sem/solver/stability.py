@@ -14,6 +14,8 @@ from sem.backends.interface import Backend, Probe
 from sem.config.schema import Config
 from sem.errors import RunError
 from sem.mesh.lattice import corner_points, flatten
+from sem.physics.tempo import Tempo
+from sem.solver.field import Field
 from sem.solver.problem import Problem
 
 SAFETY = 0.97
@@ -30,7 +32,7 @@ CLOSE_ROUNDS = (20,) * 5 + (40,) * 10
 class StepLimit:
     seconds: float
     cell: int
-    """Where the fastest mode is strongest."""
+    """Where the fastest mode is strongest, or the cell that this part of the layer grew from."""
 
     @property
     def automatic(self) -> float:
@@ -56,43 +58,63 @@ def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[flo
 
 def find_step_limit(problem: Problem, backend: Backend, given: float | None = None) -> StepLimit:
     """The limit, worked out more closely if the `given` step needs that. It leaves the state disturbed."""
-    mesh, size = problem.domain.mesh, problem.domain.degree + 1
-    cells, inverse_mass = np.arange(len(mesh.cells)), problem.operator.inverse_mass
+    mesh, size = problem.layer.body.mesh, problem.domain.degree + 1
+    random, fields = np.random.default_rng(0), list(zip(problem.fields, backend.fields, strict=True))
+    # A first guess, which only weighs a fluid against a solid, and the layer's friction against stiffness.
+    some = np.arange(0, len(problem.domain.mesh.cells), -(-len(problem.domain.mesh.cells) // 100))
+    eigenvalue = float(problem.domain.model.extreme_speeds(some).max() * size**2 / 3) ** 2
+
+    def weight(field: Field) -> float:
+        """The energy of a mode near the estimate is its mass norm times this."""
+        return eigenvalue if field.medium.fluid and len(fields) > 1 else 1.0
+
+    def tempo(factor: float) -> Tempo:
+        return Tempo.trial(factor, (given or 0) / problem.length or 2 * SAFETY / math.sqrt(eigenvalue))
+
     # Kick each vertex and one point inside each cell. They are named through the mesh, so all devices start alike.
-    random = np.random.default_rng(0)
-    vertex_nodes = np.full(len(mesh.points), -1)
-    vertex_nodes[mesh.corners] = problem.nodes(cells[:, None], corner_points(mesh.dimension, size))
-    inside = problem.nodes(cells, flatten(random.integers(1, size - 1, (len(cells), mesh.dimension)), size))
-    nodes = np.concatenate([inside, vertex_nodes[vertex_nodes >= 0]])
-    weights = inverse_mass[nodes, None].astype(float)
-    roots = np.divide(1, np.sqrt(weights), out=np.zeros_like(weights), where=weights > 0)
-    backend.set_momentum(nodes, random.standard_normal((len(nodes), mesh.dimension)) * roots)
-    backend.free_steps(1, 1.0)
-    backend.restart(float(roots.max()))
+    backend.rest()
+    kicked, largest = [], 0.0
+    for field, state in fields:
+        cells, vertex_nodes = np.flatnonzero(field.own), np.full(len(mesh.points), -1)
+        vertex_nodes[mesh.corners[cells]] = field.nodes(cells[:, None], corner_points(mesh.dimension, size))
+        inside = field.nodes(cells, flatten(random.integers(1, size - 1, (len(cells), mesh.dimension)), size))
+        nodes = np.concatenate([inside, vertex_nodes[vertex_nodes >= 0]])
+        inverse_mass = field.operator.inverse_mass[nodes, None].astype(float)
+        roots = np.divide(1, np.sqrt(inverse_mass), out=np.zeros_like(inverse_mass), where=inverse_mass > 0)
+        state.kick(
+            nodes, random.standard_normal((len(nodes), field.medium.components)) * roots / math.sqrt(weight(field))
+        )
+        kicked.append((nodes, roots, np.concatenate([field.own, vertex_nodes >= 0])))
+        largest = max(largest, float(roots.max()) * math.sqrt(weight(field)))
+    backend.free_steps(1, tempo(1.0))
+    backend.restart(largest)
 
     def estimate() -> tuple[float, float]:
         """(K u · M⁻¹ K u) / (u · K u), which lies below the largest eigenvalue; and a scale that keeps u near one."""
-        backend.free_steps(1, 0.0)
-        work, power = backend.products()()
+        backend.free_steps(1, tempo(0.0))
+        work, power = np.sum([weight(field) * state.products()() for field, state in fields], axis=0)
         if not work < 0 < power < math.inf:
             raise RunError("no time step is stable: the stiffness is not positive, or overflows the precision")
-        return -power / work, math.sqrt(power) / -work * float(roots.max())
+        return -power / work, math.sqrt(power) / -work * largest
 
-    def refine(eigenvalue: float, scale: float, rounds: tuple[int, ...]) -> tuple[float, float]:
+    eigenvalue, scale = estimate()
+
+    def refine(rounds: tuple[int, ...]) -> None:
+        nonlocal eigenvalue, scale
         for steps in rounds:
             backend.restart(scale)
-            backend.free_steps(steps, 4 / eigenvalue)
+            backend.free_steps(steps, tempo(4 / eigenvalue))
             backend.restart(1.0)
             better, scale = estimate()
             eigenvalue = max(eigenvalue, better)
-        return eigenvalue, scale
 
-    eigenvalue, scale = refine(*estimate(), ROUNDS)
+    refine(ROUNDS)
     if given is not None and SAFETY < given * math.sqrt(eigenvalue) / (2 * problem.length) < 1:
-        eigenvalue, scale = refine(eigenvalue, scale, CLOSE_ROUNDS)
+        refine(CLOSE_ROUNDS)
 
-    motion = backend.observe(backend.hold(Probe(problem.selection(nodes), len(nodes))))().astype(float)
-    energy = np.zeros(len(cells) + len(mesh.points))
-    energy[np.concatenate([np.ones(len(cells), bool), vertex_nodes >= 0])] = ((motion * roots) ** 2).sum(axis=1)
-    cell = np.argmax(energy[: len(cells)] + energy[len(cells) :][mesh.corners].sum(axis=1))
-    return StepLimit(2 * problem.length / math.sqrt(eigenvalue), int(cell))
+    energy = np.zeros(len(mesh.cells) + len(mesh.points))
+    for (field, state), (nodes, roots, places) in zip(fields, kicked, strict=True):
+        motion = state.observe(state.hold(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
+        energy[places] += weight(field) * ((motion * roots) ** 2).sum(axis=1)
+    cell = np.argmax(energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1))
+    return StepLimit(2 * problem.length / math.sqrt(eigenvalue), int(problem.layer.body.origins[cell]))

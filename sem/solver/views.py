@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from sem.acquisition.placement import choose_media
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
 from sem.mesh.box import box_mesh
 from sem.mesh.lattice import face_points, flatten, lattice
 from sem.mesh.mesh import Mesh
+from sem.mesh.surface import connected_parts
+from sem.solver.field import Field
 from sem.solver.problem import Problem
+from sem.solver.sites import Sites, split_by_medium
 from sem.space import geometry
 from sem.space.location import Location, locate
 
@@ -22,8 +25,8 @@ class View:
     points: Array
     cells: Array
     """[cell, corner], in lattice order."""
-    matrix: csr_array
-    """[point, node]."""
+    sites: list[Sites]
+    """For each field."""
 
 
 def snapshot_view(config: Config, index: int, problem: Problem) -> View:
@@ -37,34 +40,56 @@ def snapshot_view(config: Config, index: int, problem: Problem) -> View:
 
 
 def surface_view(config: Config, problem: Problem) -> View:
+    """The ground, and the floor of any open water. Without a solid, the top of the fluid."""
     domain = problem.domain
-    top = domain.boundaries.groups["top"]
-    if not len(top):
+    top, fluid, neighbours = domain.boundaries.groups["top"], domain.model.fluid, domain.topology.neighbours
+    cells, faces = domain.boundaries.cells[top], domain.boundaries.faces[top]
+    if not fluid.all() and (wet := fluid[cells]).any():
+        inner, sides = np.nonzero(fluid[:, None] & np.append(fluid, False)[neighbours])
+        bodies = connected_parts(len(fluid), inner, neighbours[inner, sides])
+        open_water = np.append(np.isin(bodies, bodies[cells[wet]]), False)
+        floor = np.nonzero(~fluid[:, None] & open_water[neighbours])
+        cells, faces = (np.concatenate([own[~wet], more]) for own, more in zip((cells, faces), floor, strict=True))
+    if not len(cells):
         raise config.error(("output",), f"{domain.mesh.name} has no top surface to map")
-    points = face_points(domain.mesh.dimension, domain.degree + 1)[domain.boundaries.faces[top]]
-    return _grid_view(problem, domain.boundaries.cells[top], points)
+    return _grid_view(problem, cells, face_points(domain.mesh.dimension, domain.degree + 1)[faces])
 
 
 def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
-    """The grid `points` [cell, point], each row a lattice, with no interpolation."""
-    mesh, degree = problem.domain.mesh, problem.domain.degree
-    nodes = problem.nodes(cells[:, None], points)
+    """The grid `points` [cell, point], each row a lattice, with no interpolation. An interface shows both its sides."""
+    degree, count = problem.domain.degree, 0
+    rank = round(np.log(points.shape[1]) / np.log(degree + 1))
+    corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
+    places, small_cells, sites = [], [], []
+    for field in problem.fields:
+        own = slice(None) if len(problem.fields) == 1 else field.own[cells]
+        found, numbers, shown = _grid_sites(field, cells[own], points[own], count)
+        count += len(found)
+        places.append(found)
+        small_cells.append(numbers[:, corners].reshape(-1, 2**rank))
+        sites.append(shown)
+    return View(np.concatenate(places), np.concatenate(small_cells), sites)
+
+
+def _grid_sites(field: Field, cells: Array, points: Array, first: int) -> tuple[Array, Array, Sites]:
+    """The distinct nodes' positions, the number from `first` on of each of `points`, and their sites."""
+    mesh, nodes = field.mesh, field.nodes(cells[:, None], points)
     # Number the nodes as the cells meet them, which is the same on every device.
     count = np.arange(nodes.size).reshape(nodes.shape)
-    numbers = np.full(problem.node_count, nodes.size)
+    numbers = np.full(field.node_count, nodes.size)
     np.minimum.at(numbers, nodes.ravel(), count.ravel())
     new = numbers[nodes] == count
     shown = nodes[new]
-    numbers[shown] = np.arange(len(shown))
+    site = np.arange(len(shown))
+    numbers[shown] = first + site
 
     def locate_nodes(piece: slice) -> Array:
-        places = np.take_along_axis(geometry.positions(mesh, cells[piece], degree), points[None, piece], axis=2)
+        places = np.take_along_axis(geometry.positions(mesh, cells[piece], field.degree), points[None, piece], axis=2)
         return places[:, new[piece]].T
 
-    places = np.concatenate(in_pieces(locate_nodes, len(cells), 1024))
-    rank = round(np.log(points.shape[1]) / np.log(degree + 1))
-    corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
-    return View(places, numbers[nodes][:, corners].reshape(-1, 2**rank), problem.selection(shown))
+    places = np.concatenate([np.zeros((0, mesh.dimension)), *in_pieces(locate_nodes, len(cells), 1024)])
+    reference = geometry.grid_points(mesh.dimension, field.degree)[points[new]]
+    return places, numbers[nodes], Sites(field, first + site, site, np.repeat(cells, new.sum(axis=1)), reference, shown)
 
 
 def _slice_view(config: Config, index: int, problem: Problem) -> View:
@@ -98,7 +123,10 @@ def _slice_view(config: Config, index: int, problem: Problem) -> View:
     inside = Location(
         np.searchsorted(kept, location.point[hits]), location.cell[hits], location.reference[hits], kept[:0]
     )
-    return View(points[kept], cells, problem.interpolation(inside, len(kept)))
+    in_fluid = choose_media(
+        inside, problem.domain.model.fluid, [None] * len(kept), lambda _, cause: config.error(place, cause)
+    )
+    return View(points[kept], cells, split_by_medium(problem, inside, in_fluid))
 
 
 def _fit_columns(mesh: Mesh, columns: Array) -> Array:

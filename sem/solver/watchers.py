@@ -8,13 +8,13 @@ from typing import Protocol
 
 import numpy as np
 
-from sem.backends.interface import Backend, Pending, Probe
+from sem.backends.interface import Backend, Held, Pending
 from sem.output.layout import MOTIONS
 from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
+from sem.physics.tempo import Tempo
 from sem.solver.problem import Problem
-from sem.solver.recording import Scales, increments, rate, scaled
-from sem.solver.views import View
+from sem.solver.readings import Reading, Scales, scaled
 
 Later = Callable[[], None]
 
@@ -27,79 +27,93 @@ class Watcher(Protocol):
 
 
 class SnapshotWatcher:
-    """Velocity and acceleration at a step need the increments on both sides of it, so it looks again one later."""
+    """Rates at a step need the increments on both sides of it, so it looks again one later."""
 
     def __init__(
         self,
-        problem: Problem,
         backend: Backend,
-        view: View,
+        reading: Reading,
         scales: Scales,
         quantities: tuple[str, ...],
         shots: list[int],
         writer: SnapshotWriter,
     ) -> None:
-        self._backend, self._scales, self._shots, self._writer = backend, scales, set(shots), writer
-        self._rates = [name for name in quantities if name != "displacement"]
-        self.steps = {*shots, *(step + 1 for step in shots if self._rates)}
-        self._displacement = self._increment = None
-        if "displacement" in quantities:
-            self._displacement = backend.hold(Probe(view.matrix, len(view.points)))
-        if self._rates:
-            self._increment = backend.hold(Probe(increments(problem, view.matrix, scales.factor), 0))
-        self._begun: tuple[Pending | None, Pending | None] | None = None
+        self._reading, self._scales, self._quantities, self._writer = reading, scales, quantities, writer
+        self._shots, self._lag = set(shots), int(reading.looks_ahead)
+        self.steps = {*shots, *(step + self._lag for step in shots)}
+        self._held = [(field, field.hold(probe)) for field, probe in zip(backend.fields, reading.probes, strict=True)]
+        self._last: list[Pending] = []
 
     def look(self, step: int) -> Later:
-        increment = self._backend.observe(self._increment) if self._rates else None
-        finished, self._begun = self._begun, None
-        if step in self._shots:
-            self._begun = self._backend.observe(self._displacement) if self._displacement else None, increment
-            if not self._rates:
-                finished, self._begun = self._begun, None
+        after = [field.observe(held) for field, held in self._held]
+        before, self._last = self._last if self._lag else after, after if step in self._shots else []
 
         def write() -> None:
-            if finished:
-                displacement, before = finished
-                fields = {"displacement": scaled(displacement(), self._scales.metres)} if displacement else {}
-                if before and increment:
-                    fields |= {
-                        name: scaled(rate(name, before(), increment()), self._scales.of(name)) for name in self._rates
-                    }
-                self._writer.append(fields)
+            if step - self._lag in self._shots:
+                samples = [[pending()[None] for pending in each] for each in (before, after)]
+                values = {name: self._reading.quantity(name, *samples)[0] for name in self._quantities}
+                self._writer.append({name: scaled(own.copy(), self._scales.of(name)) for name, own in values.items()})
 
         return write
 
 
 class EnergyWatcher:
-    """The energy that the scheme conserves exactly. It belongs half a step before the step that gives it."""
+    """The energy that the lossless scheme conserves exactly. It belongs half a step before the step that gives it.
+
+    A fluid's potential energy lies in its pressure, so it needs the momenta of the steps on both sides.
+    """
 
     def __init__(
         self, problem: Problem, backend: Backend, scales: Scales, steps: list[int], writer: ResultWriter
     ) -> None:
-        self._backend, self._factor, self._writer = backend, scales.factor, writer
-        self.steps = {step: index for index, step in enumerate(steps)}
+        self._factor, self._writer, self._tempo = scales.factor, writer, Tempo.frozen(scales.step / scales.length)
+        self._places = {step: index for index, step in enumerate(steps)}
         self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
+        named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
+        self._solid, self._fluid = named.get("solid"), named.get("fluid")
+        self._reach = int(self._fluid is not None)
+        self.steps = {step + shift for step in steps for shift in range(-self._reach, self._reach + 1)} - {-1}
+        self._momenta: list[Held] = []
+        self._terms: dict[int, list[tuple[Pending, list[list[float]]]]] = {}
+        """For each step: products, and how they add to its kinetic and potential energy."""
 
     def look(self, step: int) -> Later:
-        of_momentum, of_force = self._backend.products(), self._backend.products(of_force=True)
+        solid, fluid, factor, done = self._solid, self._fluid, self._factor, step - self._reach
+        if step in self._places:
+            self._terms[step] = terms = []
+            if solid:
+                terms.append((solid.products(), [[0, factor], [0, 0]]))
+                terms.append((solid.products(second=solid.force(self._tempo)), [[0, 0], [-1, factor]]))
+            if fluid:
+                terms.append((fluid.products(second=fluid.force(self._tempo, True)), [[0, -factor], [0, 0]]))
+        if fluid:
+            self._momenta = [*(self._momenta or [fluid.momentum()])[-2:], fluid.momentum()]
+            if done in self._places:
+                old, now, new = self._momenta
+                for first, second, sign in (now, new, 1), (now, now, -1), (old, new, -1), (old, now, 1):
+                    self._terms[done].append((fluid.products(first, second), [[0, 0], [0, sign]]))
+        finished = self._terms.pop(done, [])
 
         def write() -> None:
-            at, (work, power) = self.steps[step], of_force()
-            self._writer.put("energy/kinetic", self._joules * self._factor * of_momentum()[1], at)
-            self._writer.put("energy/potential", self._joules * (self._factor * power - work), at)
+            energies = np.sum([weights @ pending() for pending, weights in finished], axis=0)
+            for name, energy in zip(("kinetic", "potential"), energies, strict=True):
+                self._writer.put(f"energy/{name}", self._joules * energy, self._places[done])
 
-        return write
+        return write if finished else lambda: None
 
 
 class PeakWatcher:
-    def __init__(self, backend: Backend, scales: Scales, last_step: int, writer: ResultWriter) -> None:
-        self._backend, self._scales, self.steps, self._writer = backend, scales, [last_step + 1], writer
+    """It watches the ground, which is in the last field."""
+
+    def __init__(self, backend: Backend, scales: Scales, last_step: int, writer: ResultWriter, antiplane: bool) -> None:
+        self._field, self._scales, self.steps, self._writer = backend.fields[-1], scales, [last_step + 1], writer
+        self._measures = [1, 0, 2] if antiplane else [0, 1, 2]  # the one component of SH waves is horizontal
 
     def look(self, step: int) -> Later:
-        peaks = self._backend.peaks() * (self._scales.metres / self._scales.step ** np.arange(3))[:, None, None]
+        peaks = self._field.peaks() * (self._scales.metres / self._scales.step ** np.arange(3))[:, None, None]
 
         def write() -> None:
             for name, values in zip(MOTIONS, peaks, strict=True):
-                self._writer.put(f"peak_motion/{name}", values)
+                self._writer.put(f"peak_motion/{name}", values[self._measures])
 
         return write

@@ -81,6 +81,11 @@ def edge_lengths(mesh: Mesh, cells: Cells) -> Array:
     return np.sqrt(((corners[..., ends[1::2].ravel()] - corners[..., ends[::2].ravel()]) ** 2).sum(axis=0))
 
 
+def thicknesses(mesh: Mesh, cells: Array, faces: Array) -> Array:
+    """How far the middle of each cell's face lies from that of the opposite one."""
+    return 2 * np.linalg.norm(monomials(mesh, cells)[:, np.arange(len(cells)), 2 ** (faces // 2)], axis=0)
+
+
 def monomials(mesh: Mesh, cells: Cells) -> Array:
     """[direction, cell, term]: the multilinear map through the corners. Bit `axis` of a term is that axis's power."""
     return _corners(mesh, cells) @ reduce(np.kron, [np.array([[0.5, -0.5], [0.5, 0.5]])] * mesh.dimension)

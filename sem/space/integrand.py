@@ -8,36 +8,42 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.physics import weak_form
+from sem.physics.law import Law
+from sem.physics.layers import LayerLaw
+from sem.physics.memory import Memory, Relaxation
+from sem.physics.tempo import Tempo
 from sem.physics.tensors import Matrix, Number, Vector, dot
 from sem.space.basis import derivative_matrix, tensor_weights
 from sem.space.geometry import grid_points
 
 Reader = Callable[[int], Number]
+_FIRST_OF_MEMORY = len(Tempo._fields) + 1
 
 
 class Kind(NamedTuple):
-    """What a patch stores at every grid point, rather than once for each element."""
+    """What a patch stores at every grid point, rather than once for each element, and its law."""
 
     curved: bool
     varying: bool
+    law: Law
 
 
 @dataclass(frozen=True)
 class Integrand:
     """A patch's coefficients are [uniform value, lane] and then [pointwise value, grid point, lane].
 
-    In each part, geometry comes before moduli.
+    In each part, geometry comes before moduli. The field's constants are a `Tempo`, the layer's, and the memory's.
     """
 
     dimension: int
     degree: int
     precision: str
     components: int
-    law: weak_form.Law
-    moduli: int
     terms: tuple[tuple[int, int], ...]
     """(direction, term) of each monomial that some straight element needs. The others fold away in tracing."""
     kinds: tuple[Kind, ...]
+    memory: Memory = Relaxation()
+    layer: LayerLaw | None = None
 
     @property
     def size(self) -> int:
@@ -48,11 +54,30 @@ class Integrand:
     def points(self) -> int:
         return self.size**self.dimension
 
+    @property
+    def inputs(self) -> int:
+        """The components that elements read: those of u, and of the first part of the memory."""
+        return self.components * (1 + self.memory.rank)
+
+    @property
+    def constants(self) -> int:
+        return _FIRST_OF_MEMORY + self.memory.constant_count
+
+    @property
+    def layer_rows(self) -> tuple[int, int, int]:
+        """For each grid point and outward axis: the values of the profile, and the states before and after the law."""
+        if not self.layer:
+            return 0, 0, 0
+        return self.layer.profiles(self.components), *self.layer.states(self.inputs, self.components, self.dimension)
+
+    def moduli(self, kind: Kind) -> int:
+        return kind.law.moduli * (1 + self.memory.rank)
+
     def uniform_count(self, kind: Kind) -> int:
-        return len(self.terms) * (not kind.curved) + self.moduli * (not kind.varying)
+        return len(self.terms) * (not kind.curved) + self.moduli(kind) * (not kind.varying)
 
     def pointwise_count(self, kind: Kind) -> int:
-        return self.dimension**2 * kind.curved + self.moduli * kind.varying
+        return self.dimension**2 * kind.curved + self.moduli(kind) * kind.varying
 
     def rows(self, kind: Kind) -> int:
         """Coefficients per element."""
@@ -81,7 +106,43 @@ class Integrand:
         else:
             shape = {term: next(uniforms) for term in self.terms}
             tangents = [[_tangent(shape, direction, axis, place) for direction in axes] for axis in axes]
-        return weak_form.flux(self.law, slopes, tangents, list(pointwises if kind.varying else uniforms), weight)
+        return weak_form.flux(kind.law, slopes, tangents, list(pointwises if kind.varying else uniforms), weight)
+
+    def before_flux(
+        self, slopes: Vector, profile: Reader, state: Reader, constant: Reader
+    ) -> tuple[Vector, dict[int, Number], Vector]:
+        """In the layer: the new slopes along an outward axis, the states to store, and what `after_flux` needs."""
+        assert self.layer
+        profiles, before, _ = self.layer_rows
+        given = _read(profile, profiles), _read(state, before), *_tempo_and_shift(constant)
+        slopes, states, carried = self.layer.before(slopes, *given)
+        return slopes, dict(enumerate(states)), carried
+
+    def after_flux(
+        self, axis: int, fluxes: Matrix, carried: Vector, state: Reader, constant: Reader
+    ) -> tuple[Matrix, dict[int, Number]]:
+        assert self.layer
+        _, before, after = self.layer_rows
+        old = _read(state, before + after, before)
+        fluxes, states = self.layer.after(axis, fluxes, carried, old, *_tempo_and_shift(constant))
+        return fluxes, dict(enumerate(states, before))
+
+    def advance(
+        self, u: Number, q: Number, inverse_mass: Number, state: Reader, weight: Reader, constant: Reader
+    ) -> tuple[Number, Number, Vector]:
+        """One component of a node whose q holds all forces: its new u, q and memory."""
+        memory = self.memory
+        own = _read(state, memory.states), _read(weight, memory.weights)
+        return memory.advance(u, q, constant(0) * inverse_mass, *own, _read(constant, self.constants, _FIRST_OF_MEMORY))
+
+
+def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:
+    return [reader(n) for n in range(start, stop)]
+
+
+def _tempo_and_shift(constant: Reader) -> tuple[Tempo, Number]:
+    *tempo, shift = _read(constant, _FIRST_OF_MEMORY)
+    return Tempo(*tempo), shift
 
 
 def _tangent(shape: dict[tuple[int, int], Number], direction: int, along: int, place: Vector) -> Number:

@@ -19,12 +19,18 @@ class Patches:
     """A chequerboard class of each patch, or 2 ** dimension where it is off the lattice. It guides colouring."""
 
 
-def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int) -> Patches:
-    """Whole boxes of the lattice where there are any, and what grows best from the rest. `lanes` is a power of two."""
+def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int, chosen: Array) -> Patches:
+    """Whole boxes of the lattice where there are any, and what grows best from the rest of the `chosen` cells.
+
+    `lanes` is a power of two.
+    """
+    cells, corners = np.flatnonzero(chosen).astype(np.int32), mesh.corners
+    if not chosen.all():
+        neighbours = np.append(np.where(chosen, np.cumsum(chosen) - 1, -1), -1).astype(np.int32)[neighbours[cells]]
+        corners, coordinates = corners[cells], coordinates[cells] - coordinates[cells].min(axis=0)
     dimension, doublings = mesh.dimension, lanes.bit_length() - 1
     shape = np.array([2 ** len(range(axis, doublings, dimension)) for axis in range(dimension)])
     boxes = _whole_boxes(neighbours, coordinates, shape)
-    corners = mesh.corners
     centres = mesh.points[corners[:, 0]] + mesh.points[corners[:, -1]]
 
     score = np.zeros(len(corners), np.int32)
@@ -39,7 +45,7 @@ def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int) -
     parity[: len(boxes)] = (coordinates[boxes[:, 0]] // shape % 2) @ 2 ** np.arange(dimension)
     order = curve_order(centres[members[:, 0]])
     members = members[order]
-    return Patches(np.where(members < 0, members[:, :1], members), members < 0, parity[order])
+    return Patches(cells[np.where(members < 0, members[:, :1], members)], members < 0, parity[order])
 
 
 def curve_order(points: Array) -> Array:

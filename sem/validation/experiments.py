@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sem.arrays import Array
 from sem.mesh.mesh import Mesh
-from sem.output.layout import component_names
+from sem.output.layout import axis_names
 from sem.validation import analytic
 from sem.validation.analytic import LameMode, Medium
 from sem.validation.analytic.spectrum import TimeFunction
@@ -51,7 +51,7 @@ def point_source(
         source = {"force": strength}
         solution = analytic.half_space_force if half_space else analytic.full_space_force
     else:
-        axes = list(enumerate(component_names("displacement", len(position))))
+        axes = list(enumerate(axis_names(len(position))))
         source = {"moment_tensor": {a + b: strength[i, j] for i, a in axes for j, b in axes[i:]}}
         solution = analytic.half_space_moment_tensor if half_space else analytic.full_space_moment_tensor
 

@@ -32,6 +32,7 @@ class DeviceArray(np.ndarray):
             ptr=address,
             memset_async=lambda value, size, stream: ctypes.memset(address, value, size),
             copy_from_host_async=lambda host, size, stream: ctypes.memmove(address, host, size),
+            copy_from_device_async=lambda other, size, stream: ctypes.memmove(address, other.ptr, size),
             copy_to_host_async=lambda host, size, stream: ctypes.memmove(host, address, size),
         )
 

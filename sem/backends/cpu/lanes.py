@@ -91,6 +91,19 @@ class Vectors:
         with cgutils.for_range(self.builder, INT64(count)) as loop:
             yield loop.index
 
+    @contextmanager
+    def only_if(self, condition: Value, otherwise: Sequence[Number]) -> Iterator[list[Number]]:
+        """A branch. What it puts in the list is there afterwards if it was taken, and else the list is as it was."""
+        values, skipped = list(otherwise), self.builder.block
+        with self.builder.if_then(condition):
+            yield values
+            taken = self.builder.block
+        for n, (new, old) in enumerate(zip(values, otherwise, strict=True)):
+            merged = self.builder.phi(self.vector)
+            merged.add_incoming(self.unwrap(new), taken)
+            merged.add_incoming(self.unwrap(old), skipped)
+            values[n] = Lanes(self, merged)
+
     def _node(self, field: Value, nodes: Value, lane: int) -> Value:
         return self.at(field, self.record, self.index(nodes, lane))
 

@@ -15,7 +15,11 @@ from numba.extending import intrinsic
 from sem.arrays import Array
 from sem.backends.cpu import denormals
 from sem.backends.cpu.denormals import FLUSH, change_float_mode
+from sem.backends.interface import Coupling
 from sem.compiling import compiled
+from sem.physics import layers
+
+NODES_IN_CACHE = 256
 
 
 class Rows(NamedTuple):
@@ -30,10 +34,15 @@ class Skin(NamedTuple):
     first: int
     ghost_starts: Array
     """The ghosts of each skin node. They follow the real nodes."""
+    gathered: int
+    """The slots that elements read, which ghosts must copy."""
     damping: Array
     """[node, row, column] for the last skin nodes, or for none."""
     previous: Array
-    """[node, 0, component] holds the last momentum; [node, 1] is scratch."""
+    """[node, 0, component] holds the last momentum. Behind it is scratch, or a PML's state for each axis."""
+    half_step: float
+    shift: float
+    """The PML's, and negative without one."""
 
 
 class Peaks(NamedTuple):
@@ -43,62 +52,121 @@ class Peaks(NamedTuple):
     increments: Array
 
 
-def _call_address(typing: Any, function: Any, addresses: Any, factor: Any, team: Any, start: Any, stop: Any) -> Any:
+class Loop(NamedTuple):
+    """All that one field's step needs."""
+
+    function: int
+    addresses: int
+    shares: Array
+    """Where each thread starts among the patches, plain skin, receivers, peak nodes and damped skin."""
+    skin: Skin
+    sources: Rows
+    source_nodes: Array
+    receivers: Rows
+    slots: Array
+    peaks: Peaks
+    inverse_mass: Array
+    u: Array
+    q: Array
+    factor: float
+    samples: Array
+
+
+class Pairs(NamedTuple):
+    """A `Coupling`, with the fluid's last momenta."""
+
+    fluid_nodes: Array
+    solid_nodes: Array
+    normals: Array
+    """[pair, axis]."""
+    previous: Array
+
+
+def pair_up(coupling: Coupling | None, dtype: np.dtype) -> Pairs:
+    coupling = coupling or Coupling(np.zeros(0), np.zeros(0), np.zeros((0, 0)))
+    nodes = coupling.fluid_nodes.astype(np.uint32), coupling.solid_nodes.astype(np.uint32)
+    return Pairs(*nodes, np.ascontiguousarray(coupling.normals.T, dtype), np.zeros(len(nodes[0]), dtype))
+
+
+def _call_address(typing: Any, function: Any, addresses: Any, team: Any, start: Any, stop: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in arguments[1:]])
         builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
 
-    return numba.void(numba.int64, numba.int64, numba.float64, numba.int64, numba.int64, numba.int64), generate
+    return numba.void(*[numba.int64] * 5), generate
 
 
 _call_team: Any = intrinsic(_call_address)
+_stretch = compiled(layers.stretch, forceinline=True)
 
 
-def _advance_nodes(
-    skin: Skin, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int, components: int
+def _finish_nodes(
+    function: int, addresses: int, skin: Skin, u: Array, q: Array, start: int, stop: int, components: int
 ) -> None:
     ghost_starts, damping, previous = skin.ghost_starts, skin.damping, skin.previous
-    first_damped = len(ghost_starts) - 1 - len(damping)
-    for n in range(start, stop):
+    first_damped, real = len(ghost_starts) - 1 - len(damping), q.dtype.type
+    end = min(stop, len(ghost_starts) - 1)
+    for n in range(start, end):
         node = np.uint64(skin.first + n)
-        ghosts = range(np.uint64(ghost_starts[n]), np.uint64(ghost_starts[n + 1]))
-        for ghost in ghosts:
+        for ghost in range(np.uint64(ghost_starts[n]), np.uint64(ghost_starts[n + 1])):
             for c in range(components):
                 q[node, c] += q[ghost, c]
                 q[ghost, c] = 0
-        if n >= first_damped:
-            at = np.uint64(n - first_damped)
+        if n < first_damped:
+            continue
+        at = np.uint64(n - first_damped)
+        if skin.shift >= 0:
+            for axis in range(damping.shape[1]):
+                gain = damping[at, axis, 0]
+                if gain == 0:
+                    break
+                for c in range(components):
+                    force, state = q[node, c] - previous[at, 0, c], previous[at, 1 + axis, c]
+                    force, change = _stretch(force, state, -gain, real(skin.shift) + gain, real(skin.half_step))
+                    q[node, c], previous[at, 1 + axis, c] = previous[at, 0, c] + force, state + change
+        else:
             for c in range(components):
                 previous[at, 1, c] = q[node, c] + previous[at, 0, c]
             for c in range(components):
                 value = -previous[at, 0, c]
                 for other in range(components):
                     value += damping[at, c, other] * previous[at, 1, other]
-                q[node, c] = previous[at, 0, c] = value
-        scale = u.dtype.type(factor) * inverse_mass[node]
+                q[node, c] = value
+    _call_team(function, addresses, -1, skin.first + start, skin.first + stop)
+    for n in range(max(start, first_damped), end):
         for c in range(components):
-            u[node, c] += scale * q[node, c]
-        for ghost in ghosts:
-            for c in range(components):
-                u[ghost, c] = u[node, c]
+            previous[np.uint64(n - first_damped), 0, c] = q[np.uint64(skin.first + n), c]
+    for n in range(start, end if ghost_starts[end] > ghost_starts[start] else start):
+        for ghost in range(np.uint64(ghost_starts[n]), np.uint64(ghost_starts[n + 1])):
+            for slot in range(skin.gathered):
+                for c in range(components):
+                    u[slot, ghost, c] = u[slot, np.uint64(skin.first + n), c]
 
 
-_advance_inlined = compiled(_advance_nodes, forceinline=True)
+_IMPORTED = "".join(Path(str(module.__file__)).read_text(encoding="utf-8") for module in (denormals, layers))
+_finish_inlined = compiled(_finish_nodes, variant=_IMPORTED, forceinline=True)
 
 
-@compiled
-def _advance_skin(skin: Skin, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int) -> None:
+def _finish_skin(function: int, addresses: int, skin: Skin, u: Array, q: Array, start: int, stop: int) -> None:
     """With a constant count of components, the loops over them unroll."""
-    if skin.damping.shape[1] == 3:
-        _advance_inlined(skin, inverse_mass, u, q, factor, start, stop, np.int64(3))
-    else:
-        _advance_inlined(skin, inverse_mass, u, q, factor, start, stop, np.int64(2))
+    components = skin.previous.shape[2]
+    for first in range(start, stop, NODES_IN_CACHE):
+        last = min(first + NODES_IN_CACHE, stop)
+        if components == 3:
+            _finish_inlined(function, addresses, skin, u, q, first, last, np.int64(3))
+        elif components == 2:
+            _finish_inlined(function, addresses, skin, u, q, first, last, np.int64(2))
+        else:
+            _finish_inlined(function, addresses, skin, u, q, first, last, np.int64(1))
+
+
+_advance_skin = compiled(_finish_skin, variant=_IMPORTED)
 
 
 @compiled
-def sample(rows: Rows, displacement_rows: int, u: Array, q: Array, out: Array, start: int, stop: int) -> None:
+def sample(rows: Rows, slots: Array, u: Array, q: Array, out: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
-        field = u if row < displacement_rows else q
+        field = q if slots[row] < 0 else u[slots[row]]
         for c in range(out.shape[1]):
             total = 0.0
             for n in range(rows.starts[row], rows.starts[row + 1]):
@@ -117,7 +185,7 @@ def _track(peaks: Peaks, inverse_mass: Array, u: Array, q: Array, factor: float,
                 new, old = factor * inverse_mass[node] * q[node, c], peaks.increments[n, c]
                 horizontal += vertical
                 vertical = (
-                    u[node, c] - new if derivative == 0 else (new + old) / 2 if derivative == 1 else new - old
+                    u[0, node, c] - new if derivative == 0 else (new + old) / 2 if derivative == 1 else new - old
                 ) ** 2
                 if derivative == 2:
                     peaks.increments[n, c] = new
@@ -132,45 +200,53 @@ def _inject(sources: Rows, nodes: Array, amplitudes: Array, q: Array, components
             q[nodes[row // components], row % components] += sources.weights[n] * amplitudes[sources.columns[n]]
 
 
-def _run(
-    function: int,
-    addresses: int,
-    shares: Array,
-    skin: Skin,
-    sources: Rows,
-    source_nodes: Array,
-    receivers: Rows,
-    displacement_rows: int,
-    peaks: Peaks,
-    inverse_mass: Array,
-    u: Array,
-    q: Array,
-    factor: float,
-    amplitudes: Array,
-    samples: Array,
-) -> None:
-    """`shares` holds where each thread starts among the patches, plain skin, receivers, peak nodes and damped skin."""
-    teams = shares.shape[1] - 1
+@compiled
+def _push_fluid(pairs: Pairs, fluid_q: Array, solid_u: Array) -> None:
+    for n in range(len(pairs.previous)):
+        for c in range(pairs.normals.shape[1]):
+            fluid_q[pairs.fluid_nodes[n], 0] -= pairs.normals[n, c] * solid_u[0, pairs.solid_nodes[n], c]
+
+
+@compiled
+def _push_solid(pairs: Pairs, fluid_q: Array, fluid_inverse_mass: Array, solid_q: Array) -> None:
+    for n in range(len(pairs.previous)):
+        node = pairs.fluid_nodes[n]
+        tension = (fluid_q[node, 0] - pairs.previous[n]) * fluid_inverse_mass[node]
+        pairs.previous[n] = fluid_q[node, 0]
+        for c in range(pairs.normals.shape[1]):
+            solid_q[pairs.solid_nodes[n], c] += pairs.normals[n, c] * tension
+
+
+def _run(loops: tuple[Loop, Loop], fields: int, pairs: Pairs, amplitudes: Array) -> None:
+    """`loops` always has two entries, so that one compilation serves one field and two."""
     for step in range(len(amplitudes)):
-        _inject(sources, source_nodes, amplitudes[step], q, samples.shape[2])
-        out = samples[step]
-        # One parallel loop serves all three phases, because each such loop takes seconds to compile.
-        for phase in range(3):
-            for team in numba.prange(teams):
-                mode = change_float_mode(-1, FLUSH)
-                start, stop = shares[phase, team], shares[phase, team + 1]
-                if phase == 0:
-                    _call_team(function, addresses, factor, team, start, stop)
-                elif phase == 1:
-                    _advance_skin(skin, inverse_mass, u, q, factor, start, stop)
-                    _advance_skin(skin, inverse_mass, u, q, factor, shares[4, team], shares[4, team + 1])
-                else:
-                    sample(receivers, displacement_rows, u, q, out, start, stop)
-                    _track(peaks, inverse_mass, u, q, factor, shares[3, team], shares[3, team + 1])
-                change_float_mode(0, mode)
+        for index in range(fields):
+            (function, addresses, shares, skin, sources, source_nodes, receivers, slots, peaks, inverse_mass, u, q,
+             factor, samples) = loops[index]  # fmt: skip
+            mode = change_float_mode(-1, FLUSH)
+            _inject(sources, source_nodes, amplitudes[step], q, samples.shape[2])
+            if index == 0:
+                _push_fluid(pairs, q, loops[1].u)
+            else:
+                _push_solid(pairs, loops[0].q, loops[0].inverse_mass, q)
+            change_float_mode(0, mode)
+            out = samples[step]
+            # One parallel loop serves all three phases, because each such loop takes seconds to compile.
+            for phase in range(3):
+                for team in numba.prange(shares.shape[1] - 1):
+                    own_mode = change_float_mode(-1, FLUSH)
+                    start, stop = shares[phase, team], shares[phase, team + 1]
+                    if phase == 0:
+                        _call_team(function, addresses, team, start, stop)
+                    elif phase == 1:
+                        _advance_skin(function, addresses, skin, u, q, start, stop)
+                        _advance_skin(function, addresses, skin, u, q, shares[4, team], shares[4, team + 1])
+                    else:
+                        sample(receivers, slots, u, q, out, start, stop)
+                        _track(peaks, inverse_mass, u, q, factor, shares[3, team], shares[3, team + 1])
+                    change_float_mode(0, own_mode)
 
 
-_IMPORTED = Path(denormals.__file__).read_text(encoding="utf-8")
 run_in_threads = compiled(_run, variant=_IMPORTED, parallel=True)
 run_in_turn = compiled(_run, variant=_IMPORTED)
 

@@ -1,6 +1,6 @@
 """Gather, contract and scatter for one patch, emitted as LLVM with one element in each SIMD lane."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
@@ -16,14 +16,15 @@ from sem.arrays import CACHE_LINE, Array
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors, record_length
 from sem.backends.tracing import integrand_text
 from sem.compiling import compiled
-from sem.physics.tensors import Number
+from sem.physics.tensors import Matrix, Number, chunks
 from sem.space import basis
 from sem.space.basis import gll_points, gll_weights
-from sem.space.integrand import Integrand, Kind
+from sem.space.integrand import Integrand, Kind, Reader
 
 
 class PatchArrays(NamedTuple):
     u: Array
+    """[slot, node, component]: u, and then the memory."""
     q: Array
     ibool: Array
     """[patch, grid point, lane]."""
@@ -31,18 +32,25 @@ class PatchArrays(NamedTuple):
     first_rows: Array
     coefficients: Array
     inner_starts: Array
-    inverse_mass: Array
+    nodal: Array
+    pitch: Array
+    """The nodes that a slot of `u` and a row of `nodal` have room for."""
+    constants: Array
+    outward: Array
+    """As in `LayerBlocks.patches`."""
+    profiles: Array
+    states: Array
     columns: Array
     upcoming: Array
     """[patch, n]: a node in each cache line that the next patch will want."""
     work: Array
-    """[team, grid point, component, axis, lane]."""
+    """[team, grid point, input, axis, lane]."""
 
 
 def work_length(integrand: Integrand) -> int:
     """Vectors of scratch per team. Most are a gap: the processor's prefetcher runs on past the end of a strided
     sweep, and would steal the next thread's lines."""
-    return 4 * integrand.points * integrand.components * integrand.dimension + 1024
+    return 4 * integrand.points * integrand.inputs * integrand.dimension + 1024
 
 
 def prefetch_turns(integrand: Integrand) -> int:
@@ -64,61 +72,80 @@ def upcoming_length(integrand: Integrand, width: int) -> int:
 
 
 def team_function(integrand: Integrand, width: int) -> Any:
-    """A C function (addresses of `PatchArrays`, factor, team, first patch, last patch + 1).
+    """A C function (addresses of `PatchArrays`, team, first patch, last patch + 1).
 
-    It adds the patches' forces to q and advances their inner nodes.
+    It adds the patches' forces to q and advances their inner nodes. With a negative team, the range is one of nodes,
+    on multiples of `ALIGNMENT`, and it only advances those.
     """
     return _compile(integrand, width, integrand_text(integrand))
 
 
 @cache
 def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
-    @intrinsic
-    def process(typing: Any, addresses: Any, factor: Any, team: Any, patch: Any) -> Any:
-        def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-            vectors = Vectors(builder, integrand.precision, width, integrand.components)
-            data = {
-                name: builder.load(vectors.at(arguments[0], BYTES, n)) for n, name in enumerate(PatchArrays._fields)
-            }
-            _Emitter(integrand, vectors, data, *arguments[2:]).emit(builder.fptrunc(arguments[1], vectors.scalar))
+    def emitting(emit: Callable[[_Emitter, Value, Value], None]) -> Any:
+        def typed(typing: Any, addresses: Any, first: Any, second: Any) -> Any:
+            def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+                vectors = Vectors(builder, integrand.precision, width, integrand.components)
+                names = enumerate(PatchArrays._fields)
+                data = {name: builder.load(vectors.at(arguments[0], BYTES, n)) for n, name in names}
+                emit(_Emitter(integrand, vectors, data), *arguments[1:])
 
-        return numba.void(addresses, factor, team, patch), generate
+            return numba.void(addresses, first, second), generate
+
+        return intrinsic(typed)
 
     sources = [
         path.read_text(encoding="utf-8") for path in (Path(__file__).with_name("lanes.py"), Path(basis.__file__))
     ]
     rows = [(integrand.uniform_count(kind), integrand.pointwise_count(kind)) for kind in integrand.kinds]
-    variant = repr([sources, arithmetic, rows, integrand.precision, width, CACHE_LINE])
+    variant = repr(
+        [sources, arithmetic, rows, integrand.memory, integrand.layer, integrand.precision, width, CACHE_LINE]
+    )
     # A global rather than a closure, which Numba would not cache.
-    function = FunctionType(_run_team.__code__, globals() | {"_process": process})
-    signature = numba.void(numba.types.CPointer(numba.int64), numba.float64, numba.int64, numba.int64, numba.int64)
+    emitted = {"_process": emitting(_Emitter.process), "_advance": emitting(_Emitter.advance)}
+    function = FunctionType(_run_team.__code__, globals() | emitted)
+    signature = numba.void(numba.types.CPointer(numba.int64), numba.int64, numba.int64, numba.int64)
     return compiled(function, variant=variant, signature=signature)
 
 
 _process: Any = None
+_advance: Any = None
 
 
-def _run_team(addresses: Any, factor: float, team: int, start: int, stop: int) -> None:
-    for patch in range(start, stop):
-        _process(addresses, factor, team, patch)
+def _run_team(addresses: Any, team: int, start: int, stop: int) -> None:
+    if team < 0:
+        _advance(addresses, start, stop)
+    else:
+        for patch in range(start, stop):
+            _process(addresses, team, patch)
 
 
 class _Emitter:
     """`work` holds the slopes, and later the fluxes. Its last axis holds u at first, and the force in the end."""
 
-    def __init__(self, integrand: Integrand, vectors: Vectors, data: dict[str, Value], team: Value, patch: Value):
-        self.integrand, self.vectors, self.builder, self.patch = integrand, vectors, vectors.builder, patch
-        self.data = data
+    def __init__(self, integrand: Integrand, vectors: Vectors, data: dict[str, Value]):
+        self.integrand, self.vectors, self.builder, self.data = integrand, vectors, vectors.builder, data
         self.size, self.last = integrand.size, integrand.dimension - 1
-        self.components, self.per_point = range(integrand.components), integrand.components * integrand.dimension
-        self.lines = self.size**self.last
+        self.components, self.inputs = range(integrand.components), range(integrand.inputs)
+        self.per_point, self.lines = integrand.inputs * integrand.dimension, self.size**self.last
+        self.pitch = self.builder.load(vectors.at(data["pitch"], INT64, 0))
+        self.slots = [vectors.at(data["u"], vectors.record, self.pitch, n) for n in range(1 + integrand.memory.states)]
+        self.gathered = self.slots[: 1 + integrand.memory.rank]
+        self.nodal = [
+            vectors.at(data["nodal"], vectors.scalar, self.pitch, n) for n in range(1 + integrand.memory.weights)
+        ]
+        self.constant = [
+            vectors.broadcast(self.builder.load(vectors.at(data["constants"], vectors.scalar, n)))
+            for n in range(integrand.constants)
+        ].__getitem__
+
+    def process(self, team: Value, patch: Value) -> None:
+        integrand, vectors, builder, self.patch = self.integrand, self.vectors, self.builder, patch
         self.work = vectors.at(self.data["work"], vectors.vector, team, work_length(integrand))
         self.ibool = vectors.at(self.data["ibool"], INT32, patch, integrand.points * vectors.width)
         self.first_row, self.next_row = (self._integer("first_rows", shift) for shift in (0, 1))
-        self.inner_start, self.inner_end = (self._integer("inner_starts", shift) for shift in (0, 1))
-        self.turn = cgutils.alloca_once_value(self.builder, INT64(0))
-
-    def emit(self, factor: Value) -> None:
+        self.inner_start, inner_end = (self._integer("inner_starts", shift) for shift in (0, 1))
+        self.turn = cgutils.alloca_once_value(builder, INT64(0))
         self._gather()
         for axis in range(1, self.last):
             self._differentiate(axis)
@@ -128,7 +155,7 @@ class _Emitter:
         for axis in range(1, self.last):
             self._contract(axis)
         self._scatter()
-        self._advance(factor)
+        self.advance(self.inner_start, inner_end)
 
     def _integer(self, name: str, shift: int = 0) -> Value:
         return self.builder.load(self.vectors.at(self.data[name], INT64, self.builder.add(self.patch, INT64(shift))))
@@ -157,14 +184,15 @@ class _Emitter:
 
     def _gather(self) -> None:
         for first, base in self._lines(0):
-            points = [self.vectors.gather(self.data["u"], self._nodes(first, step)) for step in range(self.size)]
-            for component, line in enumerate(zip(*points, strict=True)):
-                self._write(line, base, 0, component, self.last)
-                self._write(self.integrand.differentiate(line), base, 0, component, 0)
+            for slot, field in enumerate(self.gathered):
+                points = [self.vectors.gather(field, self._nodes(first, step)) for step in range(self.size)]
+                for component, line in enumerate(zip(*points, strict=True), slot * len(self.components)):
+                    self._write(line, base, 0, component, self.last)
+                    self._write(self.integrand.differentiate(line), base, 0, component, 0)
 
     def _differentiate(self, axis: int) -> None:
         for _, base in self._lines(axis):
-            for component in self.components:
+            for component in self.inputs:
                 slopes = self.integrand.differentiate(self._read(base, axis, component, self.last))
                 self._write(slopes, base, axis, component, axis)
 
@@ -178,25 +206,70 @@ class _Emitter:
             *place, weight = map(vectors.broadcast, table)
             # Read once, so that what the points of a column share is worked out once.
             constants = [vectors.load(uniform, n) for n in range(integrand.uniform_count(kind))]
-            along = [list(integrand.differentiate(self._read(base, last, c, last))) for c in self.components]
+            along = [list(integrand.differentiate(self._read(base, last, c, last))) for c in self.inputs]
             for step in range(self.size):
                 self._prefetch()
-                slots = [[self._slot(last, step, c, axis) for axis in range(last)] for c in self.components]
-                slopes = [[*map(partial(vectors.load, base), slots[c]), along[c][step]] for c in self.components]
+                slots = [[self._slot(last, step, c, axis) for axis in range(last)] for c in self.inputs]
+                slopes = [[*map(partial(vectors.load, base), slots[c]), along[c][step]] for c in self.inputs]
                 point = vectors.at(vectors.at(uniform, vectors.vector, column), vectors.vector, len(constants))
                 stored = [
                     vectors.load(point, step * self.lines + n * integrand.points)
                     for n in range(integrand.pointwise_count(kind))
                 ]
-                where = [*place, heights[step]], weight * weights[step]
-                for c, flux in enumerate(
-                    integrand.flux(kind, slopes, constants.__getitem__, stored.__getitem__, *where)
-                ):
+                flux_of = partial(integrand.flux, kind, uniform=constants.__getitem__, pointwise=stored.__getitem__)
+                flux_of = partial(flux_of, place=[*place, heights[step]], weight=weight * weights[step])
+                grid_point = self.builder.add(column, INT64(step * self.lines))
+                for c, flux in enumerate(self._through_layer(slopes, grid_point, flux_of)):
                     for axis, slot in enumerate(slots[c]):
                         vectors.store(flux[axis], base, slot)
                     along[c][step] = flux[last]
             for component in self.components:
                 self._write(integrand.contract(along[component]), base, last, component, last)
+
+    def _through_layer(self, slopes: list[list[Number]], point: Value, flux_of: Callable[[Matrix], Matrix]) -> Matrix:
+        """The fluxes, with the layer's law around `flux_of` for each axis that leads outwards in this patch."""
+        integrand, vectors, builder = self.integrand, self.vectors, self.builder
+        if not integrand.layer:
+            return flux_of(slopes)
+        outward, (profiles, *states) = self._integer("outward"), integrand.layer_rows
+        block, axes = builder.lshr(outward, INT64(3)), []
+        for axis in range(integrand.dimension):
+            bit = builder.and_(builder.lshr(outward, INT64(axis)), INT64(1))
+            starts = [
+                vectors.at(
+                    vectors.at(self.data[name], vectors.vector, point), vectors.vector, block, rows * integrand.points
+                )
+                for name, rows in (("profiles", profiles), ("states", sum(states)))
+            ]
+            axes.append((builder.trunc(bit, ir.IntType(1)), *starts))
+            block = builder.add(block, bit)
+
+        def reader(base: Value) -> Reader:
+            return lambda n: vectors.load(base, n * integrand.points)
+
+        def store(values: dict[int, Number], base: Value) -> None:
+            for n, value in values.items():
+                vectors.store(value, base, n * integrand.points)
+
+        carried = []
+        for axis, (active, profile, state) in enumerate(axes):
+            with vectors.only_if(active, [*(row[axis] for row in slopes), *[0.0] * profiles]) as values:
+                along, new, handed = integrand.before_flux(
+                    values[:-profiles], reader(profile), reader(state), self.constant
+                )
+                store(new, state)
+                values[:] = *along, *handed
+            for row, slope in zip(slopes, values, strict=False):
+                row[axis] = slope
+            carried.append(values[-profiles:])
+        fluxes = flux_of(slopes)
+        for axis, (active, _, state) in enumerate(axes):
+            with vectors.only_if(active, [flux for row in fluxes for flux in row]) as values:
+                fluxes, new = integrand.after_flux(axis, fluxes, carried[axis], reader(state), self.constant)
+                store(new, state)
+                values[:] = [flux for row in fluxes for flux in row]
+            fluxes = chunks(values, integrand.dimension)
+        return fluxes
 
     def _forces(self, base: Value, axis: int, component: int) -> list[Number]:
         """The force so far, plus that of the fluxes along `axis`."""
@@ -214,16 +287,23 @@ class _Emitter:
             for step, force in enumerate(zip(*forces, strict=True)):
                 self.vectors.scatter_add(self.data["q"], self._nodes(first, step), force)
 
-    def _advance(self, factor: Value) -> None:
+    def advance(self, start: Value, stop: Value) -> None:
+        """A vector holds all components of several nodes."""
         vectors, length = self.vectors, self.vectors.record.count
         at_once = ir.VectorType(vectors.scalar, vectors.width // length)
-        scale = vectors.broadcast(factor)
-        with cgutils.for_range_slice(self.builder, self.inner_start, self.inner_end, INT64(at_once.count)) as (node, _):
-            address = vectors.at(vectors.at(self.data["inverse_mass"], vectors.scalar, node), at_once, 0)
-            masses = self.builder.load(address, align=vectors.item_size)
-            spread = Lanes(vectors, vectors.shuffle(masses, masses, [n // length for n in range(vectors.width)]))
-            u, q = (vectors.at(self.data[name], vectors.record, node) for name in "uq")
-            vectors.store(vectors.load(u) + scale * spread * vectors.load(q), u)
+        with cgutils.for_range_slice(self.builder, start, stop, INT64(at_once.count)) as (node, _):
+            rows = [vectors.at(vectors.at(row, vectors.scalar, node), at_once, 0) for row in self.nodal]
+            rows = [self.builder.load(row, align=vectors.item_size) for row in rows]
+            picks = [n // length for n in range(vectors.width)]
+            inverse_mass, *weights = (Lanes(vectors, vectors.shuffle(row, row, picks)) for row in rows)
+            places = [vectors.at(field, vectors.record, node) for field in (self.data["q"], *self.slots)]
+            q, u, *memory = old = [vectors.load(place) for place in places]
+            u, q, states = self.integrand.advance(
+                u, q, inverse_mass, memory.__getitem__, weights.__getitem__, self.constant
+            )
+            for place, before, after in zip(places, old, (q, u, *states), strict=True):
+                if after is not before:
+                    vectors.store(after, place)
 
     def _prefetch(self) -> None:
         """Fetch a little of what comes next. Spread evenly over the arithmetic, memory traffic hides behind it."""
@@ -240,10 +320,12 @@ class _Emitter:
                 vectors.at(self.data["coefficients"], vectors.vector, self.next_row),
                 rows * vectors.width * vectors.item_size,
             ),
-            (
-                vectors.at(self.data["inverse_mass"], vectors.scalar, self.inner_start),
-                integrand.degree**integrand.dimension * vectors.width * vectors.item_size,
-            ),
+        ]
+        inner = integrand.degree**integrand.dimension * vectors.width * vectors.item_size
+        streams += [(vectors.at(row, vectors.scalar, self.inner_start), inner) for row in self.nodal]
+        streams += [
+            (vectors.at(slot, vectors.record, self.inner_start), inner * vectors.record.count)
+            for slot in self.slots[len(self.gathered) :]
         ]
         for start, length in streams:
             stride = -(-length // turns)
@@ -252,5 +334,5 @@ class _Emitter:
                 vectors.prefetch(vectors.at(here, ir.IntType(8), offset))
         for n in range(listed):
             node = vectors.index(vectors.at(upcoming, INT32, turn, listed), n)
-            for name in "uq":
-                vectors.prefetch(vectors.at(self.data[name], vectors.record, node))
+            for field in *self.gathered, self.data["q"]:
+                vectors.prefetch(vectors.at(field, vectors.record, node))

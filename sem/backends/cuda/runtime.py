@@ -44,6 +44,11 @@ def structure(*fields: Any) -> Array:
     return np.array([values], _integer_fields(len(values)))
 
 
+def by_value(values: Array) -> Array:
+    """A C struct that holds one array."""
+    return values.view([(f"field{n}", values.dtype) for n in range(len(values))])
+
+
 @cache
 def _integer_fields(count: int) -> np.dtype:
     return np.dtype([(f"field{n}", np.int64) for n in range(count)])
@@ -75,6 +80,11 @@ class Queue:
         """The driver has read `values`, which are not pinned, by the time this returns."""
         if values.size:
             array.data.copy_from_host_async(values.ctypes.data, values.nbytes, self.stream)
+
+    def copy(self, array: Any) -> Any:
+        twin = self.zeros(array.shape, array.dtype)
+        twin.data.copy_from_device_async(array.data, array.nbytes, self.stream)
+        return twin
 
     def download(self, array: Any, doing: str) -> Pending:
         host = cupyx.empty_pinned(array.shape, array.dtype) if array.size else np.empty(array.shape, array.dtype)

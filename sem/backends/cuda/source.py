@@ -4,13 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sem.backends.tracing import integrand_text
+from sem.backends.tracing import integrand_text, node_text, stretch_text
 from sem.compiling import KERNELS
+from sem.physics.layers import Matched
+from sem.physics.tempo import Tempo
 from sem.space.basis import gll_points, gll_weights
 from sem.space.integrand import Integrand
 from sem.space.numbering import ALIGNMENT
 
 STRATEGIES = ("atomics", "coloring", "segmented")
+MOST_COLUMNS = 320
+MOST_PREFETCHED = 2**20
+"""Bytes of a patch's coefficients."""
+SLAB_SLACK = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,12 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def choose_lanes(dimension: int, degree: int, precision: str, limits: Limits) -> int:
+def choose_lanes(dimension: int, degree: int, precision: str, inputs: int, limits: Limits) -> int:
     """Elements per patch. Larger patches have less skin, but several must fit a multiprocessor to hide their waits."""
     size, lanes = degree + 1, 1
-    element_bytes = 3 * dimension * size**dimension * np.dtype(precision).itemsize
+    element_bytes = 3 * inputs * size**dimension * np.dtype(precision).itemsize
     room = min(limits.shared_per_block, limits.shared_per_multiprocessor // 3)
-    while 2 * lanes * size ** (dimension - 1) <= 320 and 2 * lanes * element_bytes <= room:
+    while 2 * lanes * size ** (dimension - 1) <= MOST_COLUMNS and 2 * lanes * element_bytes <= room:
         lanes *= 2
     return lanes
 
@@ -55,7 +61,8 @@ class Block:
 
     @property
     def threads(self) -> int:
-        return round_up(self.columns, 32)
+        slabs = self.integrand.inputs * self.integrand.size * self.lanes
+        return round_up(max(self.columns, slabs if slabs <= SLAB_SLACK * self.columns else 0), 32)
 
     @property
     def slab_pitch(self) -> int:
@@ -71,9 +78,15 @@ class Block:
         return self.integrand.size * self.columns + 2 * ALIGNMENT
 
     @property
+    def first_room(self) -> int:
+        """Words for the slopes along one axis. Copies into what follows must be aligned."""
+        return round_up(self.integrand.inputs * self.integrand.size * self.slab_pitch, 4)
+
+    @property
     def shared_bytes(self) -> int:
-        slabs = self.integrand.size * self.slab_pitch
-        words = self.integrand.components * (self.node_room + slabs + max(slabs, self.force_room))
+        components, inputs = self.integrand.components, self.integrand.inputs
+        uses = self.first_room * (self.integrand.dimension == 3), (inputs - components) * self.node_room
+        words = components * self.node_room + self.first_room + max(*uses, components * self.force_room)
         return words * np.dtype(self.integrand.precision).itemsize
 
     @property
@@ -81,7 +94,7 @@ class Block:
         """How many blocks could share a multiprocessor, if each thread needed only registers for its column."""
         integrand, limits = self.integrand, self.limits
         words = np.dtype(integrand.precision).itemsize // 4
-        registers = round_up(min(248, words * (8 + integrand.size * 3 * integrand.components)), 8)
+        registers = round_up(min(248, words * (8 + max(24, 3 * integrand.size * integrand.components))), 8)
         warps = 4 * (limits.registers_per_multiprocessor // (4 * 32 * registers))  # each quarter has its own registers
         fits = (
             limits.shared_per_multiprocessor // (self.shared_bytes + 1024),
@@ -96,19 +109,24 @@ class Block:
         words = np.dtype(integrand.precision).itemsize // 4
         slab_fits = words * integrand.size ** (integrand.dimension - 1) <= 64
         sizes = {
-            "DIMENSION": integrand.dimension,
+            "INPUTS": integrand.inputs,
             "SIZE": integrand.size,
             "LANES": self.lanes,
             "THREADS": self.threads,
             "BLOCKS": resident,
             "SLAB_PITCH": self.slab_pitch,
             "SLAB_UNROLL": integrand.size if slab_fits else 1,
+            "FIRST_ROOM": self.first_room,
             "NODE_ROOM": self.node_room,
             "FORCE_ROOM": self.force_room,
             "INNER_ROUNDS": max(1, -(-self.most_inner // self.threads)),
             "SKIN_ROUNDS": max(1, -(-self.most_skin // self.threads)),
             "ALIGNMENT": ALIGNMENT,
             "KINDS": len(integrand.kinds),
+            "PREFETCHED_ROWS": MOST_PREFETCHED // (4 * words * self.lanes),
+            "PROFILES": integrand.layer_rows[0],
+            "LAYER_STATES": sum(integrand.layer_rows[1:]),
+            "LAYER_STRIDE": integrand.points * self.lanes,
         }
         lists = {
             "UNIFORM_COUNTS": map(integrand.uniform_count, integrand.kinds),
@@ -119,7 +137,7 @@ class Block:
         return "".join(
             [
                 _preamble(integrand, assembly),
-                *(f"constexpr int {name} = {value};\n" for name, value in sizes.items()),
+                _declare(sizes),
                 *(f"#define {name} {{{', '.join(map(repr, values))}}}\n" for name, values in lists.items()),
                 integrand_text(integrand),
                 _skeleton("patches.cu"),
@@ -128,15 +146,28 @@ class Block:
 
 
 def node_source(integrand: Integrand, assembly: str) -> str:
-    return _preamble(integrand, assembly) + _skeleton("nodes.cu")
+    places = {"HALF_STEP": Tempo._fields.index("half_step"), "SHIFT": len(Tempo._fields)}
+    sizes = _declare(places | {"MATCHED": int(isinstance(integrand.layer, Matched))})
+    return _preamble(integrand, assembly) + sizes + node_text(integrand) + stretch_text() + _skeleton("nodes.cu")
 
 
 def _preamble(integrand: Integrand, assembly: str) -> str:
+    sizes = {
+        "ASSEMBLY": STRATEGIES.index(assembly),
+        "DIMENSION": integrand.dimension,
+        "COMPONENTS": integrand.components,
+        "STATES": integrand.memory.states,
+        "WEIGHTS": integrand.memory.weights,
+        "CONSTANTS": integrand.constants,
+    }
     return (
         f"typedef {'float' if integrand.precision == 'float32' else 'double'} real;\n"
-        f"enum {{ {', '.join(STRATEGIES).upper()} }};\n"
-        f"constexpr int ASSEMBLY = {assembly.upper()}, COMPONENTS = {integrand.components};\n"
-    ) + _skeleton("device.cuh")
+        f"enum {{ {', '.join(STRATEGIES).upper()} }};\n{_declare(sizes)}{_skeleton('device.cuh')}"
+    )
+
+
+def _declare(sizes: dict[str, int]) -> str:
+    return "".join(f"constexpr int {name} = {value};\n" for name, value in sizes.items())
 
 
 def _skeleton(name: str) -> str:

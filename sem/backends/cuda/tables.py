@@ -38,14 +38,6 @@ class Tables:
     """[table, grid point * lanes + lane]: the patch's own numbering. Patches of equal topology share a table."""
 
     @property
-    def most_inner(self) -> int:
-        return int(self.descriptors["inner_count"].max())
-
-    @property
-    def most_skin(self) -> int:
-        return int(self.descriptors["skin_count"].max())
-
-    @property
     def most_nodes(self) -> int:
         return int(self.local_nodes.max()) + 1
 

@@ -1,0 +1,200 @@
+"""One field's arrays on the CPU."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, aligned_zeros, in_pieces, offsets
+from sem.backends.cpu import skeleton
+from sem.backends.cpu.lanes import record_length
+from sem.backends.cpu.loop import Loop, Peaks, Rows, Skin, pair_up, products, sample
+from sem.backends.cpu.threads import run
+from sem.backends.interface import Operator, Pending, Probe, Stepping
+from sem.compiling import compiled
+from sem.physics.layers import Matched
+from sem.physics.tempo import Tempo
+from sem.space.numbering import ALIGNMENT, Numbering
+
+NODES_PER_PIECE = 2**18
+
+
+class CpuField:
+    def __init__(self, operator: Operator) -> None:
+        self._integrand, self._numbering = integrand, numbering = operator.integrand, operator.numbering
+        self._dtype, self._components = np.dtype(integrand.precision), integrand.components
+        self._inverse_mass, self._constants = operator.inverse_mass, operator.constants
+        count, width = operator.patches.members.shape
+        self._function = skeleton.team_function(integrand, width)
+        self._team_starts = offsets(np.bincount(operator.teams))
+        ibool = np.ascontiguousarray(numbering.ibool.swapaxes(1, 2))
+        self._ghost_starts = _add_ghosts(ibool, self._team_starts, numbering)
+        pitch, record = _whole_vectors(int(self._ghost_starts[-1])), record_length(self._components)
+        self._u = aligned_zeros((1 + integrand.memory.states, pitch, record), self._dtype)
+        self._q, nodal = (
+            aligned_zeros((pitch, record), self._dtype),
+            np.zeros((len(operator.nodal), pitch), self._dtype),
+        )
+        nodal[:, : numbering.node_count] = operator.nodal
+
+        upcoming = np.zeros((count, skeleton.upcoming_length(integrand, width)), np.int32)
+        line_shift = skeleton.nodes_per_line(integrand).bit_length() - 1
+        _list_lines(ibool.reshape(count, -1), line_shift, np.full((pitch >> line_shift) + 1, -5, np.int32), upcoming)
+        profiles = operator.layer.profiles
+        self._arrays = skeleton.PatchArrays(
+            self._u,
+            self._q,
+            ibool,
+            operator.kinds.astype(np.int64),
+            operator.first_rows,
+            operator.coefficients,
+            numbering.inner_starts,
+            nodal,
+            np.array([pitch], np.int64),
+            np.zeros(integrand.constants, self._dtype),
+            operator.layer.patches.astype(np.int64),
+            profiles,
+            aligned_zeros((len(profiles), sum(integrand.layer_rows[1:]), *profiles.shape[2:]), self._dtype),
+            integrand.column_table(),
+            upcoming,
+            aligned_zeros((len(self._team_starts) - 1, skeleton.work_length(integrand), width), self._dtype),
+        )
+        self._addresses = np.array([array.ctypes.data for array in self._arrays], np.int64)
+        nothing, nowhere = csr_array((0, 0)), np.zeros(0, np.int64)
+        self.free = self._bind(Stepping(np.zeros((1, 1, 0)), nowhere, nothing, Probe(nothing, nowhere), nowhere, 0.0))
+
+    def memory_bytes(self) -> int:
+        return sum(array.nbytes for array in self._arrays)
+
+    def rest(self) -> None:
+        for array in self._u, self._q, self._arrays.states:
+            array.fill(0)
+
+    def kick(self, nodes: Array, values: Array) -> None:
+        self._q[nodes, : self._components] = values
+
+    def restart(self, scale: float) -> None:
+        def restart(piece: slice) -> None:
+            if scale != 1:
+                self._u[0, piece] *= self._dtype.type(scale)
+            self._q[piece] = 0
+
+        in_pieces(restart, len(self._q), NODES_PER_PIECE)
+
+    def momentum(self) -> Array:
+        return self._q.copy()
+
+    def force(self, tempo: Tempo, of_velocity: bool = False) -> Array:
+        q, u = self._q.copy(), self._u[0].copy() if of_velocity else None
+        if of_velocity:
+            self._u[0] = q * self._arrays.nodal[0, :, None]
+            ghosts, owners = self._ghost_starts, np.arange(self._numbering.skin_start, self._numbering.node_count)
+            self._u[0, ghosts[0] : ghosts[-1]] = np.repeat(self._u[0, owners], np.diff(ghosts), axis=0)
+        self.restart(1.0)
+        run([self.loop(self.free, tempo, 1)], pair_up(None, self._dtype), np.zeros((1, 0), self._dtype))
+        force, self._q[...] = self._q.copy(), q
+        if of_velocity:
+            self._u[0] = u
+        return force
+
+    def products(self, first: Array | None = None, second: Array | None = None) -> Pending:
+        arrays = self._u[0], *(self._q if array is None else array for array in (first, second)), self._inverse_mass
+        parts = in_pieces(lambda at: products(*(a[at] for a in arrays)), len(self._inverse_mass), NODES_PER_PIECE)
+        return lambda: np.sum(parts, axis=0)
+
+    def prepare(self, stepping: Stepping) -> None:
+        self._bound, self.prepared = stepping.bound, self._bind(stepping)
+
+    def blown_up(self) -> bool:
+        u = self._u[0]
+        return not np.max(in_pieces(lambda at: max(u[at].max(), -u[at].min()), len(u), NODES_PER_PIECE)) < self._bound
+
+    def hold(self, probe: Probe) -> tuple[Rows, Array]:
+        return self._rows(probe.matrix), probe.slots.astype(np.int8)
+
+    def observe(self, held: tuple[Rows, Array]) -> Pending:
+        out = np.empty((len(held[1]), self._components), self._dtype)
+        in_pieces(lambda at: sample(*held, self._u, self._q, out, at.start, at.stop), len(out), NODES_PER_PIECE)
+        return lambda: out
+
+    def peaks(self) -> Array:
+        return np.sqrt(self.prepared.peaks.squares).transpose(1, 2, 0)
+
+    def loop(self, bound: Loop, tempo: Tempo, steps: int) -> Loop:
+        """`free` or `prepared`, made ready to run."""
+        constants = self._arrays.constants
+        constants[:] = self._constants(tempo)
+        shift = constants[len(tempo)] if isinstance(self._integrand.layer, Matched) else -1
+        return bound._replace(
+            skin=bound.skin._replace(half_step=float(tempo.half_step), shift=float(shift)),
+            factor=float(constants[0]),
+            samples=np.empty((steps, len(bound.slots), self._components), self._dtype),
+        )
+
+    def _rows(self, matrix: csr_array) -> Rows:
+        return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(self._dtype))
+
+    def _bind(self, stepping: Stepping) -> Loop:
+        numbering, components, tracked = self._numbering, self._components, len(stepping.peak_nodes)
+        damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)
+        remembered = damping.shape[1] if isinstance(self._integrand.layer, Matched) else 1
+        previous = np.zeros((len(damping), 1 + remembered, components), self._dtype)
+        plain, skin = (
+            _whole_vectors(end - numbering.skin_start) for end in (numbering.damped_start, numbering.node_count)
+        )
+        spans = (0, plain), (0, stepping.receivers.matrix.shape[0]), (0, tracked), (plain, skin)
+        shares = np.array(
+            [self._team_starts, *(np.linspace(a, b, len(self._team_starts), dtype=int) for a, b in spans)]
+        )
+        shares[[1, 4]] = _whole_vectors(shares[[1, 4]])
+        return Loop(
+            self._function.address,
+            self._addresses.ctypes.data,
+            shares,
+            Skin(
+                numbering.skin_start, self._ghost_starts, 1 + self._integrand.memory.rank, damping, previous, 0.0, 0.0
+            ),
+            self._rows(stepping.sources),
+            stepping.source_nodes.astype(np.int64),
+            *self.hold(stepping.receivers),
+            Peaks(stepping.peak_nodes.astype(np.int64), np.zeros((tracked, 3, 3)), np.zeros((tracked, components))),
+            self._inverse_mass,
+            self._u,
+            self._q,
+            0.0,
+            np.zeros(0),
+        )
+
+
+def _whole_vectors(nodes: Any) -> Any:
+    return -(-nodes // ALIGNMENT) * ALIGNMENT
+
+
+def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array:
+    """Point each team at ghosts of the skin nodes that earlier teams touch. Gives each skin node's first ghost."""
+    teams = [ibool[start:stop].ravel() for start, stop in pairwise(team_starts)]
+    places = [np.flatnonzero(nodes >= numbering.skin_start) for nodes in teams]
+    users = np.zeros(numbering.node_count - numbering.skin_start, np.int64)
+    copies = []
+    for nodes, at in zip(teams, places, strict=True):
+        skin = nodes[at] - numbering.skin_start
+        copies.append(users[skin])
+        users[skin] = copies[-1] + 1
+    starts = _whole_vectors(numbering.node_count) + offsets(users - 1)
+    for nodes, at, copy in zip(teams, places, copies, strict=True):
+        nodes[at] = np.where(copy, starts[nodes[at] - numbering.skin_start] + copy - 1, nodes[at])
+    return starts
+
+
+@compiled
+def _list_lines(ibool: Array, shift: int, last_use: Array, upcoming: Array) -> None:
+    """For each patch, the cache lines that the next one uses and the last four did not."""
+    for patch in range(len(ibool)):
+        count = 0
+        for n in range(ibool.shape[1]):
+            line = ibool[patch, n] >> shift
+            if last_use[line] < patch - 4 and patch > 0 and count < upcoming.shape[1]:
+                upcoming[patch - 1, count] = line << shift
+                count += 1
+            last_use[line] = patch

@@ -1,0 +1,33 @@
+"""Run the compiled loop on as many threads as it has teams."""
+
+import os
+import threading
+from collections.abc import Sequence
+
+import numba
+
+from sem.arrays import Array
+from sem.backends.cpu import loop
+
+# OpenMP's threads otherwise spin for milliseconds at each barrier, which cripples runs that share their cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+_pool_owners: list[int] = []
+_pool_lock = threading.Lock()
+
+
+def run(loops: Sequence[loop.Loop], pairs: loop.Pairs, amplitudes: Array) -> None:
+    """Threads or not, the results are the same to the bit."""
+    arguments = (loops[0], loops[-1]), len(loops), pairs, amplitudes
+    teams = max(each.shares.shape[1] - 1 for each in loops)
+    # A forked child cannot use the threads of its parent.
+    if teams == 1 or _pool_owners not in ([], [os.getpid()]):
+        loop.run_in_turn(*arguments)
+        return
+    _pool_owners[:] = [os.getpid()]
+    with _pool_lock:  # Numba's own pool, the last resort without OpenMP, takes one caller at a time
+        threads = numba.get_num_threads()
+        numba.set_num_threads(teams)
+        try:
+            loop.run_in_threads(*arguments)
+        finally:
+            numba.set_num_threads(threads)

@@ -1,0 +1,63 @@
+"""Patches that share a variant of the kernel. What only some need, the others do not pay for in registers."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sem.arrays import Array, offsets
+from sem.backends.cuda.runtime import Queue, compile_module, phase
+from sem.backends.cuda.source import Block, Limits
+from sem.backends.cuda.tables import Tables, colour_patches
+from sem.backends.interface import Operator
+
+HARMLESS_SPILL = 24  # bytes per thread
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    kernel: Any
+    block: Block
+    ahead: int
+    """A prefetch is for the patch this much later: one wave of blocks."""
+    descriptors: Any
+    outward: Any
+    """The patches' entries of `LayerBlocks.patches`."""
+
+
+def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: Queue) -> list[Launch]:
+    """One launch for each family, or for each of its colours."""
+    integrand, outward = operator.integrand, operator.layer.patches
+    colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(outward), int)
+    moduli = np.array([kind.law.moduli for kind in integrand.kinds])[operator.kinds]
+    families, launches = 2 * moduli + (outward & 7 > 0), []
+    for family in np.unique(families):
+        members: Array = np.flatnonzero(families == family)
+        members = members[np.argsort(colours[members], kind="stable")]
+        descriptors = tables.descriptors[members]
+        present, descriptors["kind"] = np.unique(descriptors["kind"], return_inverse=True)
+        own = replace(integrand, kinds=tuple(integrand.kinds[n] for n in present))
+        counts = int(descriptors["inner_count"].max()), int(descriptors["skin_count"].max())
+        lanes = operator.patches.members.shape[1]
+        block = Block(own if family % 2 else replace(own, layer=None), lanes, *counts, tables.most_nodes, limits)
+        with phase("compiling its kernels"):
+            kernel, resident = _patch_kernel(block, assembly)
+        arrays = queue.upload(descriptors.view(np.uint8).reshape(len(members), -1)), queue.upload(outward[members])
+        launches += [
+            Launch(kernel, block, limits.multiprocessors * resident, *(array[start:stop] for array in arrays))
+            for start, stop in pairwise(offsets(np.bincount(colours[members])))
+            if stop > start
+        ]
+    return launches
+
+
+def _patch_kernel(block: Block, assembly: str) -> tuple[Any, int]:
+    """The kernel that keeps most blocks on a multiprocessor without spilling its registers, and that number."""
+    for resident in range(block.most_resident, 0, -1):
+        kernel = compile_module(block.source(assembly, resident)).get_function("advance_patches")
+        # One block alone hides no waiting, so a second is worth some spills.
+        if kernel.local_size_bytes <= (HARMLESS_SPILL if resident > 2 else 8 * HARMLESS_SPILL):
+            break
+    kernel.max_dynamic_shared_size_bytes = block.shared_bytes
+    return kernel, resident

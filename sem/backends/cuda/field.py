@@ -1,0 +1,194 @@
+"""One field's arrays on the GPU, and the launches that work on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array
+from sem.backends.cuda.families import plan_launches
+from sem.backends.cuda.runtime import Queue, by_value, compile_module, phase, structure
+from sem.backends.cuda.source import Limits, node_source, round_up
+from sem.backends.cuda.tables import build_tables, skin_shares
+from sem.backends.interface import MOMENTUM, Operator, Pending, Probe, Stepping
+from sem.physics.layers import Matched
+from sem.physics.tempo import Tempo
+
+THREADS = 256
+NAMES = (
+    "advance_skin", "push_fluid", "push_solid", "exchange", "track_peaks", "guard", "products", "scale_field",
+    "divide_by_mass", "place_values",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A sparse matrix on the device."""
+
+    arrays: tuple[Any, ...]
+    count: int
+    length: int
+
+    @cached_property
+    def argument(self) -> Array:
+        return structure(*self.arrays, self.count, self.length)
+
+    @property
+    def width(self) -> int:
+        """Threads that share a row."""
+        return 32 if self.length > 4 else 1
+
+
+_NO_ROWS = _Rows((0, 0, 0), 0, 0)
+
+
+class CudaField:
+    def __init__(self, operator: Operator, assembly: str, limits: Limits, queue: Queue) -> None:
+        integrand, numbering, profiles = operator.integrand, operator.numbering, operator.layer.profiles
+        self._integrand, self._constants, self._queue = integrand, operator.constants, queue
+        self._real, components = np.dtype(integrand.precision).type, integrand.components
+        self._skin = numbering.skin_start, numbering.node_count - numbering.skin_start
+        self.pitch, self._strided_blocks = round_up(numbering.node_count, 64), 8 * limits.multiprocessors
+        tables = build_tables(operator)
+        with phase("compiling its kernels"):
+            module = compile_module(node_source(integrand, assembly))
+            self._kernels = {name: module.get_function(name) for name in NAMES}
+        self._launches = plan_launches(operator, tables, assembly, limits, queue)
+
+        shares = skin_shares(tables, numbering) if assembly == "segmented" else (np.zeros(0, np.uint32),) * 2
+        self.u = queue.zeros((components * (1 + integrand.memory.states), self.pitch), self._real)
+        self.q, self.nodal = (queue.zeros((rows, self.pitch), self._real) for rows in (components, len(operator.nodal)))
+        for row, values in enumerate(operator.nodal):
+            queue.write(self.nodal[row], values)
+        self._partial = queue.zeros((components, len(shares[1])), self._real)
+        self._shares = [queue.upload(array) for array in shares]
+        packed = tables.packed(self._launches[0].block.node_room)
+        self._tables = [
+            queue.upload(a) for a in (operator.coefficients, integrand.column_table(), tables.skin_nodes, packed)
+        ]
+        states = len(profiles), sum(integrand.layer_rows[1:]), *profiles.shape[2:]
+        self._layer = queue.upload(profiles), queue.zeros(states, self._real)
+        self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
+
+    def state(self) -> list[Any]:
+        return [self.u, self.q, self._layer[1]]
+
+    def kick(self, nodes: Array, values: Array) -> None:
+        with phase("setting the field"):
+            given = self._queue.upload(nodes, np.int32), self._queue.upload(values, self._real)
+            self._strided("place_values", self.q, self.pitch, *given, len(nodes))
+
+    def restart(self, scale: float) -> None:
+        if scale != 1:
+            self._strided("scale_field", self.u, self.q.size, self._real(scale))
+        self._queue.clear(self.q)
+
+    def momentum(self) -> Any:
+        with phase("measuring the field"):
+            return self._queue.copy(self.q)
+
+    def force(self, tempo: Tempo, of_velocity: bool = False) -> Any:
+        with phase("measuring the field"):
+            force, u = self._queue.zeros(self.q.shape, self._real), self.u
+            if of_velocity:
+                u = self._queue.zeros(u.shape, self._real)
+                self._strided("divide_by_mass", u, self.q, self.nodal, self.pitch)
+            self.stepper(tempo, state=(u, force))()
+            return force
+
+    def products(self, first: Any = None, second: Any = None) -> Pending:
+        with phase("measuring the field"):
+            both = (self.q if array is None else array for array in (first, second))
+            self._strided("products", self.u, *both, self.nodal, self.pitch, self._sums)
+            shares = self._queue.download(self._sums, "measuring the field")
+        return lambda: shares().sum(axis=0)
+
+    def prepare(self, stepping: Stepping, amplitudes: Any, steps_done: Any) -> None:
+        queue, components, receivers = self._queue, self._integrand.components, stepping.receivers
+        self._bound, self._amplitudes, self._steps_done = stepping.bound, amplitudes, steps_done
+        read = receivers.matrix.indices[np.repeat(receivers.slots == MOMENTUM, np.diff(receivers.matrix.indptr))]
+        self._exchange_at_once = not np.isin(stepping.source_nodes, read).any()
+        damped, tracked = stepping.damping.shape[2], len(stepping.peak_nodes)
+        remembered = components * (1 + len(stepping.damping) * isinstance(self._integrand.layer, Matched))
+        previous = queue.zeros((remembered, damped), self._real)
+        self._damping = queue.upload(stepping.damping, self._real), previous, np.int32(damped)
+        self._sources = self._rows(stepping.sources, np.zeros(0))
+        self._source_nodes, self._receivers = queue.upload(stepping.source_nodes, np.int32), self.hold(receivers)
+        self.samples = queue.zeros((len(amplitudes) - 1, self._receivers.count, components), self._real)
+        self._peak_nodes = queue.upload(stepping.peak_nodes, np.int32)
+        self._peaks = queue.zeros((3, 3, tracked), np.float64), queue.zeros((components, tracked), self._real)
+
+    def stepper(self, tempo: Tempo, damped: bool = False, counter: Any = 0, state: Any = None) -> Callable[[], None]:
+        """What launches one step. The arguments are put together once, which is most of a launch's cost."""
+        fields, skin_total = (*(state or (self.u, self.q)), self.nodal), self._partial.shape[1]
+        arrays = structure(*fields, *self._tables, self._partial, self.pitch, skin_total)
+        constants = by_value(self._constants(tempo).astype(self._real))
+        skin = *fields, self.pitch, *map(np.int32, self._skin), self._partial, skin_total, *self._shares
+        skin = *skin, *(self._damping if damped else (0, 0, np.int32(0))), constants, counter
+        calls = [
+            (
+                (launch.kernel, len(launch.descriptors), launch.block.threads, arrays, launch.descriptors),
+                (structure(launch.outward, *self._layer), np.int32(launch.ahead), constants),
+                launch.block.shared_bytes,
+            )
+            for launch in self._launches
+        ]
+
+        def step() -> None:
+            for first, rest, shared in calls:
+                self._queue.launch(*first, *rest, shared=shared)
+            self.launch("advance_skin", max(1, self._skin[1]), *skin)  # it counts the steps even with no skin
+
+        return step
+
+    def finish_step(self, tempo: Tempo) -> None:
+        """Record, and add the next step's sources."""
+        peaks = self.u, self.q, self.nodal, self.pitch, self._peak_nodes, len(self._peak_nodes), *self._peaks
+        self.launch("track_peaks", len(self._peak_nodes), *peaks, self._real(tempo.factor))
+        sources = self._sources if self._exchange_at_once else _NO_ROWS
+        self._exchange(self._receivers, self.samples, sources, self._steps_done)
+        if not self._exchange_at_once:
+            self.inject()
+
+    def inject(self) -> None:
+        self._exchange(_NO_ROWS, 0, self._sources, self._steps_done)
+
+    def guard(self, flag: Any) -> None:
+        self._strided("guard", self.u, self.q.size, self._real(self._bound), flag)
+
+    def hold(self, probe: Probe) -> _Rows:
+        with phase("loading the sources and receivers"):
+            return self._rows(probe.matrix, probe.slots)
+
+    def observe(self, held: _Rows) -> Pending:
+        with phase("reading the field"):
+            out = self._queue.zeros((held.count, self._integrand.components), self._real)
+            self._exchange(held, out, _NO_ROWS, 0)
+            return self._queue.download(out, "reading the field")
+
+    def peaks(self) -> Array:
+        with phase("reading the field"):
+            return np.sqrt(self._queue.download(self._peaks[0], "reading the field")())
+
+    def launch(self, name: str, threads: int, *arguments: Any) -> None:
+        """Python integers go to the kernel as 64 bits."""
+        self._queue.launch(self._kernels[name], -(-threads // THREADS), THREADS, *arguments)
+
+    def _strided(self, name: str, *arguments: Any) -> None:
+        self.launch(name, self._strided_blocks * THREADS, *arguments)
+
+    def _rows(self, matrix: csr_array, slots: Array) -> _Rows:
+        lengths = np.diff(matrix.indptr)
+        used = np.arange(lengths.max(initial=0)) < lengths[:, None]
+        columns, weights = np.zeros(used.shape, np.int32), np.zeros(used.shape, self._real)
+        columns[used], weights[used] = matrix.indices, matrix.data
+        return _Rows(tuple(map(self._queue.upload, (columns, weights, slots.astype(np.int8)))), *used.shape)
+
+    def _exchange(self, receivers: _Rows, samples: Any, sources: _Rows, steps_done: Any) -> None:
+        reading = receivers.argument, np.int32(receivers.width), samples
+        signals = (self._source_nodes, self._amplitudes, self._amplitudes.shape[1]) if sources.count else (0, 0, 0)
+        threads = receivers.width * receivers.count + sources.count
+        self.launch("exchange", threads, self.u, self.q, self.pitch, *reading, sources.argument, *signals, steps_done)

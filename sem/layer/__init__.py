@@ -1,0 +1,1 @@
+"""The absorbing layer: where it goes, which kind it is, and its cells."""

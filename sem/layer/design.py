@@ -1,0 +1,127 @@
+"""Choose the kind of layer and its thickness, and build it."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from sem.acquisition.band import Band
+from sem.arrays import Array, in_pieces
+from sem.layer import profiles
+from sem.layer.body import Body
+from sem.layer.extrusion import extrude
+from sem.layer.marked import adopt
+from sem.layer.sides import FLAT, Side, find_sides
+from sem.mesh.surface import build_surface
+from sem.model.boundaries import CONDITIONS
+from sem.model.materials import Model, unknown_name
+from sem.space import geometry
+
+MARKED = "pml"
+MOST_CONTRAST = 1.5
+MOST_SPEED_RATIO = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    body: Body
+    profile: profiles.Matched | profiles.Graded | None
+    thickness: int = 0
+    """In elements, on the side where it is thickest."""
+    marked: bool = False
+    reason: str = ""
+    """Why it is not a PML."""
+    unreached: int = 0
+    """Absorbing faces that no layer can grow from. They absorb to first order."""
+
+
+def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array]) -> Layer:
+    """`points` are the positions of the sources and of the receivers."""
+    config, mesh, boundaries = model.config, body.mesh, body.boundaries
+    asked, absorbing = config.absorbing_layer, int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())
+    if asked.region and asked.region not in mesh.regions:
+        raise config.error(
+            ("absorbing_layer", "region"), unknown_name("region", asked.region, list(mesh.regions), mesh)
+        )
+    if not absorbing:
+        if asked.model_dump(exclude_defaults=True):
+            raise config.error(("absorbing_layer",), "no boundary is absorbing, so there is no layer")
+        return Layer(body, None)
+    sides = find_sides(build_surface(mesh, body.topology), boundaries)
+    unreached = absorbing - sum(len(side.faces) for side in sides)
+    if not sides:
+        return Layer(body, None, unreached=unreached)
+
+    cells = [boundaries.cells[side.faces] for side in sides]
+    name = asked.region or next((name for name in mesh.regions if name.lower() == MARKED and not asked.elements), None)
+    adopted = adopt(body, sides, mesh.regions[name]) if name else None
+    if asked.region and not adopted:
+        cause = "its cells must be even sheets, two or more thick, behind all absorbing faces and nowhere else"
+        raise config.error(("absorbing_layer", "region"), cause)
+    touched = np.flatnonzero(adopted.in_layer) if adopted else np.unique(np.concatenate(cells))
+    reason = "as asked" if asked.type == "graded" else _against_matching(body, model, sides, touched, unreached)
+    if reason and asked.type == "pml":
+        raise config.error(("absorbing_layer", "type"), f"a PML could grow here, {reason}; leave the type out")
+
+    speeds = [_speeds(model, own) for own in cells]
+    fastest = np.array([own[1].max() for own in speeds])
+    if adopted and not reason:
+        depths = [np.unique(adopted.depths[adopted.sides == index]) for index in range(len(sides))]
+        profile = profiles.Matched(band, fastest, [np.diff(own) for own in depths], model.degree)
+        return Layer(adopted, profile, max(map(len, depths)) - 1, marked=True)
+    facts = [
+        profiles.SideFacts(
+            float(own[0].min()),
+            float(own[1].max()),
+            float(np.median(geometry.thicknesses(mesh, boundaries.cells[side.faces], boundaries.faces[side.faces]))),
+            *_glancing(side, mesh.points[mesh.corners[boundaries.cells[side.faces]]], *points),
+        )
+        for side, own in zip(sides, speeds, strict=True)
+    ]
+    design = (profiles.Graded if reason else profiles.Matched).design(band, facts, model.degree, asked.elements)
+    body = extrude(body, sides, design.sizes, "stacey" if reason else "held")
+    return Layer(body, design, max(map(len, design.sizes)), False, reason, unreached)
+
+
+def _speeds(model: Model, cells: Array) -> Array:
+    return np.concatenate(in_pieces(lambda piece: model.extreme_speeds(cells[piece]), len(cells), 4096), axis=1)
+
+
+def _glancing(side: Side, corners: Array, sources: Array, receivers: Array) -> tuple[Array, Array]:
+    """For some of the paths that touch this side: how far they run along it, and how far towards it and back."""
+    normal = side.heading / np.linalg.norm(side.heading) if not side.spread.any() else None
+    ends = [points[:: math.ceil(len(points) / 200)] for points in (sources, receivers if len(receivers) else sources)]
+    if normal is None:
+        wall = corners.reshape(-1, corners.shape[-1])[:: math.ceil(corners[..., 0].size / 2000)]
+        gaps = [np.linalg.norm(points[:, None] - wall, axis=2).min(axis=1) for points in ends]
+    else:
+        gaps = [np.maximum(np.median((corners @ normal).max(axis=1)) - points @ normal, 0) for points in ends]
+    distances = np.linalg.norm(ends[0][:, None] - ends[1], axis=2)
+    along = np.sqrt(np.maximum(distances**2 - (gaps[0][:, None] - gaps[1]) ** 2, 0))
+    return along.ravel(), (gaps[0][:, None] + gaps[1]).ravel()
+
+
+def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
+    """A PML feeds any wave whose energy runs against its phase. This says where there may be one, or is empty."""
+    boundaries = body.boundaries
+    cosines = [abs(first.heading @ second.heading) for first, second in combinations(sides, 2)]
+    if unreached or not all(side.square for side in sides) or any(FLAT < cosine < 1 - FLAT for cosine in cosines):
+        return "because the absorbing faces are not those of a box"
+    if len(boundaries.under("stacey")[0]):
+        return "because it would meet stacey faces"
+    if model.anisotropic[cells].any():
+        return "because it is anisotropic"
+    if model.fluid[cells].all() or (not model.fluid[cells].any() and model.config.polarization == "sh"):
+        return ""
+    if model.fluid[cells].any():
+        return "because a sea floor guides waves into it"
+    closed = boundaries.conditions != CONDITIONS.index("absorbing")
+    if (closed & np.isin(boundaries.parts, (1, 2))).any():
+        return "because reflecting walls guide waves into it"
+    slowest, fastest = _speeds(model, cells)
+    if max(slowest.max() / slowest.min(), fastest.max() / fastest.min()) > MOST_CONTRAST:
+        return "because slow layers guide waves into it"
+    if (fastest / slowest).max() > MOST_SPEED_RATIO:
+        return f"because vp exceeds {MOST_SPEED_RATIO:g} vs in it"
+    return ""

@@ -1,0 +1,154 @@
+"""From Q, and moduli at the reference frequency, to instantaneous moduli and the parts of them that relax."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.acquisition.band import Band
+from sem.arrays import Array, in_pieces
+from sem.config.schema import Strengths
+from sem.model.local import Local
+from sem.model.materials import Model
+from sem.model.mechanisms import Mechanisms, fit_mechanisms
+
+Parts = tuple[list[Array], list[Array]]
+"""The bulk and the shear modulus: for u, and then for each part of the memory that elements read."""
+ROUNDING = 1e-3
+"""By this share, Qp may pass the value that makes Qκ infinite."""
+
+
+def lossless(local: Local, bulk: Array | None, shear: Array) -> Parts:
+    return [] if bulk is None else [bulk], [shear]
+
+
+@dataclass(frozen=True)
+class _Relaxing:
+    """A modulus or a compliance."""
+
+    strengths: Array
+    real: Array
+    loss: Array
+    """1/Q at the anchor."""
+    drift: Array
+    """How much a constant Q changes it from the reference frequency to the anchor."""
+
+    def instantaneous(self, real_part: Array) -> Array:
+        return real_part * (self.drift / self.real)
+
+
+@dataclass(frozen=True, eq=False)
+class Losses:
+    mechanisms: Mechanisms
+    basis: Array
+    """[state, mechanism], orthonormal. Every material's strengths are blends of the first `rank` rows."""
+    rank: int
+    reference: float
+    anchor: float
+    """The frequency nearest to the reference at which the mechanisms stand for a constant Q."""
+
+    def fluid(self, local: Local, compliance: Array) -> list[Array]:
+        """The instantaneous compliance, and that of each mechanism."""
+        law = self._relaxing(local.loss("qp" if local.material.qp else "qkappa"))
+        instantaneous = law.instantaneous(compliance / (_real_share(law.loss) * (1 + law.loss**2)))
+        return [instantaneous, *(instantaneous * strength for strength in law.strengths)]
+
+    def solid(self, local: Local, bulk: Array | None, shear: Array) -> Parts:
+        """The moduli are density times squared phase speeds. SH waves have no `bulk`."""
+        shear_law = self._relaxing(local.loss("qs" if local.material.qs else "qmu"))
+        real_shear = shear * _real_share(shear_law.loss)
+        shear_limit = shear_law.instantaneous(real_shear)
+        shear_parts = self._parts(shear_limit, shear_law.strengths, shear_limit)
+        if bulk is None:
+            return [], shear_parts
+        wave, real_rest = bulk + 4 / 3 * shear, 4 / 3 * real_shear
+        if local.material.qp:
+            return self._bulk_from_waves(local, wave, real_rest, shear_law, 4 / 3 * shear_limit), shear_parts
+        law, real_wave = self._relaxing(local.loss("qkappa")), wave
+        for _ in range(1 + 2 * bool(max(law.loss.max(), shear_law.loss.max()) > 0.02)):
+            real_wave = wave * _real_share(law.loss + (shear_law.loss - law.loss) * real_rest / real_wave)
+        limit = law.instantaneous(real_wave - real_rest)
+        local.require(limit > 0, "with this Q, vp is too close to vs for a positive bulk modulus")
+        return self._parts(limit, law.strengths, limit), shear_parts
+
+    def _bulk_from_waves(
+        self, local: Local, wave: Array, real_rest: Array, shear_law: _Relaxing, rest_limit: Array
+    ) -> list[Array]:
+        law = self._relaxing(local.loss("qp"))
+        real_wave = wave * _real_share(law.loss)
+        wave_limit = law.instantaneous(real_wave)
+        limit, relaxing = wave_limit - rest_limit, wave_limit * law.strengths - rest_limit * shear_law.strengths
+        if isinstance(local.material.qp, Strengths) or isinstance(local.material.qs, Strengths):
+            sound = (relaxing >= -1e-12 * wave).all(axis=0) & (relaxing.sum(axis=0) < limit)
+            local.require(sound, "with those of qs, these strengths imply a negative Qκ", key="qp")
+            return self._parts(limit, relaxing, np.ones(()))
+        quality, shear_quality = (1 / np.asarray(local.loss(key)) for key in ("qp", "qs"))
+        most = shear_quality * real_wave / real_rest
+        cause = "qp {} and qs {} imply a negative Qκ, which would create energy; here qp can be at most {}"
+        local.require(quality <= most * (1 + ROUNDING), cause, quality, shear_quality, most, key="qp")
+        if relaxing.min() < 0:
+            # So close to a lossless bulk, no passive solid has both Qp and Qs constant. Lean towards a constant Qκ.
+            loss = np.maximum(real_wave / quality - real_rest / shear_quality, 0) / (real_wave - real_rest)
+            steady = limit * self.mechanisms.strengths(loss)
+            lean = np.divide(relaxing, relaxing - steady, out=np.zeros(steady.shape), where=relaxing < 0).max(axis=0)
+            level = self.mechanisms.response(lean * (steady - relaxing), self.anchor).real - 1
+            limit, relaxing = limit - level, relaxing + lean * (steady - relaxing)
+        cause = "with qp {} and qs {}, vp is too close to vs for a positive bulk modulus"
+        local.require(relaxing.sum(axis=0) < limit, cause, quality, shear_quality)
+        return self._parts(limit, relaxing, np.ones(()))
+
+    def _parts(self, limit: Array, strengths: Array, scale: Array) -> list[Array]:
+        return [limit, *(scale * part for part in np.tensordot(-self.basis[: self.rank], strengths, 1))]
+
+    def _relaxing(self, loss: Array | Strengths) -> _Relaxing:
+        mechanisms = self.mechanisms
+        strengths = (
+            np.reshape(loss.strengths, (-1, 1, 1)) if isinstance(loss, Strengths) else mechanisms.strengths(loss)
+        )
+        response = mechanisms.response(strengths, self.anchor)
+        loss = np.abs(response.imag) / response.real
+        drift = (self.reference / self.anchor) ** (2 / np.pi * mechanisms.sign * np.arctan(loss))
+        return _Relaxing(strengths, response.real, loss, drift)
+
+
+def _real_share(loss: Array) -> Array:
+    """The real part of a modulus over density times the squared phase speed."""
+    cosine = 1 / np.sqrt(1 + loss * loss)
+    return cosine * (1 + cosine) / 2
+
+
+def plan_losses(model: Model, fluid: bool, band: Band) -> Losses | None:
+    config, settings = model.config, model.config.attenuation
+    lossy = np.array([bool(m.qualities) and m.fluid == fluid for m in config.materials])
+    if not settings or not lossy.any():
+        return None
+    cells = np.flatnonzero((model.fluid == fluid) & np.append(lossy, True)[model.owners])
+
+    def extremes(local: Local) -> list[Array]:
+        losses = [loss for key in local.material.qualities if not isinstance(loss := local.loss(key), Strengths)]
+        stack = np.array(np.broadcast_arrays(np.full((1, 1), np.nan), *losses))
+        return [np.fmin.reduce(stack), np.fmax.reduce(stack)]
+
+    def survey(piece: slice) -> list[float]:
+        low, high = model.gather(cells[piece], extremes, model.telling_degree(cells[piece]))
+        return [np.fmin.reduce(low, axis=None), np.fmax.reduce(high, axis=None)]
+
+    found = np.array(in_pieces(survey, len(cells), 4096))
+    fitted, span = bool(np.isfinite(found).any()), settings.band or (band.low, band.high)
+    losses = (float(np.nanmin(found)), float(np.nanmax(found))) if fitted else (0.01, 0.01)
+    mechanisms = fit_mechanisms(span, 1 if fluid else -1, losses, settings.tolerance, settings.relaxation_times)
+    static = mechanisms.response(mechanisms.strengths(losses[1]), 0.0).real
+    if fitted and (mechanisms.error > settings.tolerance or static <= 0):
+        means = (
+            "these relaxation times hold" if settings.relaxation_times else f"{len(mechanisms.times)} mechanisms hold"
+        )
+        raise config.error(
+            ("attenuation",),
+            f"from {span[0]:.3g} to {span[1]:.3g} Hz, {means} Q only within {mechanisms.error:.1%}, and the tolerance "
+            f"is {settings.tolerance:.1%}; raise attenuation.tolerance, or give a narrower attenuation.band",
+        )
+    given = [q.strengths for m in config.materials for q in m.qualities.values() if isinstance(q, Strengths)]
+    shapes = np.array([*mechanisms.shapes[: len(mechanisms.shapes) * fitted], *given])
+    _, sizes, basis = np.linalg.svd(shapes)
+    reference = settings.reference_frequency
+    anchor = reference if given else float(np.clip(reference, *span))
+    return Losses(mechanisms, basis, max(1, int((sizes > 1e-9 * sizes[0]).sum())), reference, anchor)

@@ -1,0 +1,121 @@
+"""Relaxation mechanisms that hold Q constant across a band.
+
+A modulus is M∞ (1 − Σ strength / (1 + iωτ)), and a fluid's compliance is J∞ (1 + Σ strength / (1 + iωτ)). The times τ
+are the same everywhere. The strengths blend a few shapes, each fitted at one Q, so none is ever negative. Every shape
+costs the elements of a solid one more gradient.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.medium import MOST_MECHANISMS
+
+MOST_SHAPES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanisms:
+    band: tuple[float, float]
+    sign: int
+    """-1 for a modulus, and 1 for a compliance."""
+    times: Array
+    losses: Array
+    """The evenly spaced values of 1/Q at which the shapes were fitted."""
+    shapes: Array
+    """[shape, mechanism]: strengths per unit of `_amplitude`."""
+    error: float = 0.0
+    """The largest relative error of Q, across the band and the range of Q."""
+
+    def strengths(self, loss: Array | float) -> Array:
+        """[mechanism, ...] for values of 1/Q."""
+        blend = np.array([np.interp(loss, self.losses, row) for row in np.eye(len(self.losses))])
+        return np.tensordot(self.shapes.T, blend * self._amplitude(loss), 1)
+
+    def response(self, strengths: Array, frequency: Array | float) -> Array:
+        """[frequency..., ...]: the modulus or compliance over its instantaneous value."""
+        return 1 + self.sign * np.tensordot(_filters(self.times, frequency), strengths, 1)
+
+    def _amplitude(self, loss: Array | float) -> Array | float:
+        """The strengths grow less than in proportion to 1/Q, as they change the real part too."""
+        level = _filters(self.times, math.sqrt(math.prod(self.band))) @ self.shapes.mean(axis=0)
+        return loss / (1 + self.sign * loss * level.real / level.imag)
+
+
+def _filters(times: Array, frequency: Array | float) -> Array:
+    return 1 / (1 + 2j * np.pi * np.multiply.outer(frequency, times))
+
+
+@cache
+def fit_mechanisms(
+    band: tuple[float, float], sign: int, losses: tuple[float, float], tolerance: float, times: tuple[float, ...] | None
+) -> Mechanisms:
+    """The cheapest set within the tolerance for this range of 1/Q, or else the best. Given `times` are kept."""
+    if times:
+        sets = [np.array(times)]
+    else:
+        count = 1
+        while count < MOST_MECHANISMS and _best_times(band, sign, losses, count)[1] > tolerance:
+            count += 1
+        sets = [_best_times(band, sign, losses, n)[0] for n in range(count, min(count + 2, MOST_MECHANISMS) + 1)]
+    tried: list[Mechanisms] = []
+    for shapes in range(1, 2 if losses[0] == losses[1] else MOST_SHAPES + 1):
+        for candidate in sets:
+            tried.append(_with_shapes(band, sign, candidate, losses, shapes))
+            if tried[-1].error <= tolerance:
+                return tried[-1]
+    best = min(each.error for each in tried)
+    return next(each for each in tried if each.error <= best + tolerance / 2)
+
+
+def _frequencies(band: tuple[float, float], count: int = 80) -> Array:
+    """Chebyshev's points, on which least squares come close to the least largest error."""
+    return band[0] * (band[1] / band[0]) ** ((1 - np.cos(np.linspace(0, np.pi, count))) / 2)
+
+
+def _fit(band: tuple[float, float], sign: int, times: Array, loss: float) -> tuple[Array, float]:
+    """The strengths for one Q, and their error."""
+    from scipy.optimize import nnls
+
+    filters = _filters(times, _frequencies(band))
+    matrix, weights = -filters.imag / loss - sign * filters.real, np.ones(len(filters))
+    for _ in range(6):  # Lawson's weights even out the ripple
+        strengths = nnls(matrix * weights[:, None], weights)[0]
+        real = 1 + sign * filters.real @ strengths
+        errors = np.abs(matrix @ strengths - 1) / np.abs(real)
+        weights *= np.sqrt(errors / (errors.max() + 1e-15) + 0.05)
+    return strengths, float(errors.max())
+
+
+@cache
+def _best_times(band: tuple[float, float], sign: int, losses: tuple[float, float], count: int) -> tuple[Array, float]:
+    from scipy.optimize import minimize
+
+    places, half_width = np.linspace(-1, 1, count) * (count > 1), math.log(band[1] / band[0]) / 2
+
+    def spread(shape: Array) -> Array:
+        return np.exp(shape[0] * places + shape[1] * places**3 + shape[2]) / (2 * np.pi * math.sqrt(math.prod(band)))
+
+    def error(shape: Array) -> float:
+        return max(_fit(band, sign, spread(shape), loss)[1] for loss in set(losses))
+
+    start = np.array([half_width, 0.0, 0.0])
+    options = {"initial_simplex": start + 0.3 * np.eye(4, 3), "xatol": 0.02, "fatol": 1.0}
+    found = minimize(error, start, method="Nelder-Mead", options=options)
+    return spread(found.x), float(found.fun)
+
+
+def _with_shapes(
+    band: tuple[float, float], sign: int, times: Array, losses: tuple[float, float], count: int
+) -> Mechanisms:
+    knots = np.linspace(*losses, count) if count > 1 else np.array([np.mean(losses)])
+    fitted = np.array([_fit(band, sign, times, loss)[0] for loss in knots])
+    result = Mechanisms(band, sign, times, knots, fitted / knots[:, None])
+    for _ in range(3):
+        result = replace(result, shapes=fitted / np.array(result._amplitude(knots))[:, None])
+    wanted = np.linspace(*losses, 8 * count + 1)
+    values = result.response(result.strengths(wanted), _frequencies(band, 200))
+    return replace(result, error=float(np.abs(wanted * values.real / np.abs(values.imag) - 1).max()))

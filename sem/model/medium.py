@@ -1,0 +1,121 @@
+"""The solids of a model, or its fluids: their moduli and inertia in the form that the physics takes."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sem.acquisition.band import Band
+from sem.arrays import Array
+from sem.model.local import Local
+from sem.model.losses import Losses, lossless, plan_losses
+from sem.model.materials import Model
+from sem.physics import anisotropic
+from sem.physics.elastic import ELASTIC
+from sem.physics.law import Law
+from sem.physics.memory import Creep, Memory, Relaxation
+from sem.physics.scalar import SCALAR
+
+
+class Sample(NamedTuple):
+    """Each array is [cell, grid point], or [cell, 1] where it is constant in all these cells."""
+
+    inertia: Array
+    """A solid's density, or a fluid's instantaneous compliance."""
+    weights: list[Array]
+    """The compliance of each of a fluid's mechanisms."""
+    moduli: list[Array]
+    """Those of the law, for u and then for each part of the memory that elements read."""
+
+
+@dataclass(frozen=True, eq=False)
+class Medium:
+    model: Model
+    fluid: bool
+    losses: Losses | None
+
+    @property
+    def name(self) -> str:
+        return "fluid" if self.fluid else "solid"
+
+    @property
+    def components(self) -> int:
+        return 1 if self.fluid else len(self.model.config.motion_axes)
+
+    @property
+    def memory(self) -> Memory:
+        if not self.losses:
+            return Relaxation()
+        count = len(self.losses.mechanisms.times)
+        return Creep(count) if self.fluid else Relaxation(count, self.losses.rank)
+
+    def law(self, general: bool) -> Law:
+        """The `general` one serves any anisotropy."""
+        if general:
+            return anisotropic.anisotropic(self.components, self.model.mesh.dimension)
+        return SCALAR if self.components == 1 else ELASTIC
+
+    def sample(self, cells: Array, general: bool, picks: Array | None = None, *, nominal: bool = False) -> Sample:
+        """`picks` is as in `Model.gather`. A `nominal` sample is lossless, with the speeds as given."""
+        losses = None if nominal else self.losses
+        compute = partial(_fluid, losses=losses) if self.fluid else partial(_solid, general=general, losses=losses)
+        inertia, *rest = self.model.gather(cells, compute, picks=picks)
+        return Sample(inertia, rest[:-1], rest[-1:]) if self.fluid else Sample(inertia, [], rest)
+
+    def mean_stress(self, cells: Array) -> Array:
+        """[slot, component, direction, cell, grid point or 1]: what turns a solid's gradients into a third of the trace."""
+        dimension = self.model.mesh.dimension
+        indices = anisotropic.indices(dimension, dimension).ravel()
+
+        def compute(local: Local) -> list[Array]:
+            rows, normals, bulk, shear = _split(local)
+            factors = (self.losses.solid if self.losses else lossless)(local, bulk, shear)[0]
+            return [factor / bulk * rows[index] / normals for factor in factors for index in indices]
+
+        values = np.array(np.broadcast_arrays(*self.model.gather(cells, compute)))
+        return values.reshape(-1, dimension, dimension, *values.shape[1:])
+
+
+def list_media(model: Model, band: Band) -> list[Medium]:
+    """Those that the model has, the fluid first."""
+    kinds = [fluid for fluid in (True, False) if (model.fluid == fluid).any()]
+    return [Medium(model, fluid, plan_losses(model, fluid, band)) for fluid in kinds]
+
+
+def _fluid(local: Local, losses: Losses | None) -> list[Array]:
+    vp, _, density = local.speeds
+    compliance = 1 / (density * vp**2)
+    return [*(losses.fluid(local, compliance) if losses else [compliance]), 1 / density]
+
+
+def _solid(local: Local, general: bool, losses: Losses | None) -> list[Array]:
+    (vp, vs, density), relax = local.speeds, losses.solid if losses else lossless
+    if not general:
+        shear = density * vs**2
+        if local.shape[0] == 1:
+            return [density, *relax(local, None, shear)[1]]
+        pairs = zip(*relax(local, density * vp**2 - 4 / 3 * shear, shear), strict=True)
+        return [density, *(modulus for bulk, shear in pairs for modulus in (bulk - 2 / 3 * shear, shear))]
+    tensor, entries = local.tensor, anisotropic.entries(*local.shape)
+    if not losses:
+        return [density, *(tensor[at] for at in entries)]
+    if local.shape[0] == 1:
+        shear = density * vs**2
+        return [density, *(tensor[at] * (part / shear) for part in relax(local, None, shear)[1] for at in entries)]
+    # The part that pressure strains relaxes as the bulk modulus, and the rest as the shear modulus. Both are passive.
+    rows, normals, bulk, shear = _split(local)
+    moduli = [density]
+    for bulk_part, shear_part in zip(*relax(local, bulk, shear), strict=True):
+        share = shear_part / shear
+        extra = (bulk_part / bulk - share) / (bulk * normals**2)
+        moduli += [share * tensor[i, j] + extra * rows[i] * rows[j] for i, j in entries]
+    return moduli
+
+
+def _split(local: Local) -> tuple[list[Array], int, Array, Array]:
+    """The stress under an equal stretch along the axes, how many axes are known, and the bulk and shear moduli."""
+    tensor, (_, vs, density) = local.tensor, local.speeds
+    rows = [tensor[row, 0] + tensor[row, 1] + tensor[row, 2] for row in range(6)]
+    normals = 2 + bool(tensor[1, 1].any())
+    return rows, normals, (rows[0] + rows[1] + rows[2]) / normals**2, density * vs**2

@@ -1,0 +1,135 @@
+"""From the kernels' scaled state to physical quantities at points, in either medium."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from sem.arrays import Array
+from sem.backends.interface import MOMENTUM, Probe
+from sem.output.layout import QUANTITIES, axis_names, component_names
+from sem.solver.sites import Sites
+
+CURL = {"x": "zy", "y": "xz", "z": "yx"}
+Formula = Callable[[Array, Array], Array]
+"""[step, site, component] from the samples [step, block, site, component] before and after that step."""
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What the numbers in the kernels mean."""
+
+    metres: float
+    """Per unit of u."""
+    step: float
+    length: float
+
+    @property
+    def factor(self) -> float:
+        """The squared step in the kernels' unit of time."""
+        return (self.step / self.length) ** 2
+
+    def of(self, quantity: str) -> float:
+        """The physical size of one unit of what a `Reading` gives."""
+        units = {"displacement": 1, "velocity": 2 * self.step, "acceleration": self.step**2}
+        units |= {"pressure": self.step**2 / self.length, "strain": 2 * self.length, "rotation": 2 * self.length}
+        return self.metres / units[quantity]
+
+
+def scaled(values: Array, scale: float) -> Array:
+    """In place, and right even if the scale alone is outside the range of the values' precision."""
+    return np.multiply(values, scale if 1e-30 < scale < 1e30 else np.float64(scale), out=values)
+
+
+class Reading:
+    """Quantities at the same points in all fields."""
+
+    def __init__(self, sites: Sequence[Sites], quantities: Sequence[str], scales: Scales) -> None:
+        self._parts = [_FieldReading(own, quantities, scales) for own in sites]
+        self.probes = [part.probe for part in self._parts]
+        self.looks_ahead = any((probe.slots == MOMENTUM).any() for probe in self.probes)
+        """Whether any quantity needs the samples after its step."""
+
+    def quantity(self, name: str, before: Sequence[Array], after: Sequence[Array]) -> Array:
+        """[step, point, component] at the start of each step, from each field's samples [step, row, component]."""
+        found = [part.quantity(name, *samples) for part, *samples in zip(self._parts, before, after, strict=True)]
+        if len(found) == 1:
+            return found[0]
+        result = np.empty((len(found[0]), sum(each.shape[1] for each in found), found[0].shape[2]), found[0].dtype)
+        for part, values in zip(self._parts, found, strict=True):
+            result[:, part.sites.points] = values
+        return result
+
+
+class _FieldReading:
+    """The probe is made of blocks, each with a row for every site."""
+
+    def __init__(self, sites: Sites, quantities: Sequence[str], scales: Scales) -> None:
+        self.sites, self._scales, self._medium = sites, scales, sites.field.medium
+        self._axes, self._directions = self._medium.model.config.motion_axes, axis_names(sites.field.mesh.dimension)
+        self._blocks: list[tuple[csr_array, int]] = []
+        self._known: dict[tuple[int | None, int], int | slice] = {}
+        self._formulas = {name: self._formula(name) for name in quantities}
+        matrices, slots = zip(*self._blocks, strict=True)
+        self.probe = Probe(sparse.vstack(matrices, format="csr"), np.repeat(slots, len(sites.points)))
+
+    def quantity(self, name: str, before: Array, after: Array) -> Array:
+        shape = len(before), len(self._blocks), len(self.sites.points), before.shape[-1]
+        return self._formulas[name](before.reshape(shape), after.reshape(shape))
+
+    def _add(self, matrix: csr_array, slot: int) -> int:
+        if slot == MOMENTUM:  # u's last increment; differences of u itself would lose float32's digits
+            weights = matrix.data * self._scales.factor * self.sites.field.operator.inverse_mass[matrix.indices]
+            matrix = csr_array((weights, matrix.indices, matrix.indptr), shape=matrix.shape)
+        self._blocks.append((matrix, slot))
+        return len(self._blocks) - 1
+
+    def _motion(self, slot: int, direction: int | None = None) -> Callable[[Array], Array]:
+        """What picks the displacement or its increment from samples, or its derivative along a direction."""
+        if (direction, slot) not in self._known:
+            unit = self._scales.length ** (self._medium.fluid + (direction is not None))
+            matrices = self.sites.fluid_motion(direction) if self._medium.fluid else [self.sites.values(direction)]
+            blocks = [self._add(matrix * unit, slot) for matrix in matrices]
+            self._known[direction, slot] = slice(blocks[0], blocks[-1] + 1) if self._medium.fluid else blocks[0]
+        at = self._known[direction, slot]
+        return lambda samples: samples[:, at, :, 0].swapaxes(1, 2) if isinstance(at, slice) else samples[:, at]
+
+    def _formula(self, name: str) -> Formula:
+        if name == "pressure":
+            return self._fluid_pressure() if self._medium.fluid else self._solid_pressure()
+        if name == "displacement":
+            motion = self._motion(0)
+            return lambda before, after: motion(before)
+        if QUANTITIES[name].derivative:
+            increment, combine = self._motion(MOMENTUM), np.add if name == "velocity" else np.subtract
+            return lambda before, after: combine(increment(after), increment(before))
+        slopes = {name: self._motion(0, direction) for direction, name in enumerate(self._directions)}
+        pairs = [tuple(pair if name == "strain" else CURL[pair]) for pair in component_names(name, self._axes)]
+
+        def slope(samples: Array, moving: str, along: str) -> Array | int:
+            return (
+                slopes[along](samples)[..., self._axes.index(moving)] if along in slopes and moving in self._axes else 0
+            )
+
+        combine = np.add if name == "strain" else np.subtract
+        return lambda before, after: np.stack([combine(slope(before, a, b), slope(before, b, a)) for a, b in pairs], -1)
+
+    def _fluid_pressure(self) -> Formula:
+        block = self._add(self.sites.values(), MOMENTUM)
+        return lambda before, after: before[:, block] - after[:, block]
+
+    def _solid_pressure(self) -> Formula:
+        """Minus the mean normal stress. Block n of each slot weighs component n."""
+        dimension, first = len(self._directions), len(self._blocks)
+        shape = 1 + self._medium.memory.rank, dimension, dimension, 0
+        moduli = self.sites.at_hits(self._medium.mean_stress) if len(self.sites.points) else np.zeros(shape)
+        for slot, rows in enumerate(moduli * (-self._scales.factor * self._scales.length)):
+            for row in rows:
+                terms = [
+                    self.sites.values(direction, factors) for direction, factors in enumerate(row) if factors.any()
+                ]
+                self._add(sum(terms[1:], terms[0]) if terms else self.sites.values() * 0, slot)
+        blocks = range(first, len(self._blocks))
+        return lambda before, after: np.sum([before[:, n, :, (n - first) % dimension, None] for n in blocks], axis=0)

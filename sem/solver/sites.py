@@ -1,0 +1,119 @@
+"""Points in the mesh, and the weights that read a field at them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, in_pieces, offsets
+from sem.physics.tensors import cofactors, dot
+from sem.solver.field import Field
+from sem.solver.problem import Problem
+from sem.space import geometry
+from sem.space.basis import derivative_matrix, tensor_basis
+from sem.space.location import Location
+
+HITS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """Those of some points that lie in one field. A point that several cells hold takes their mean.
+
+    Each matrix is [site, node]. A `direction` asks for the derivative per metre along it.
+    """
+
+    field: Field
+    points: Array
+    """Which of all the points these are."""
+    site: Array
+    """[hit], rising."""
+    cell: Array
+    reference: Array
+    nodes: Array | None = None
+    """The sites' nodes, where each is one."""
+
+    def values(self, direction: int | None = None, factors: Array | None = None) -> csr_array:
+        """The field itself. Each hit may have a factor."""
+        if self.nodes is not None and direction is None and factors is None:
+            return self.field.selection(self.nodes)
+        scale = np.ones(len(self.cell)) if factors is None else factors
+        return self._assemble(lambda hits: (self._weights(hits, direction) * scale[hits, None])[None])[0]
+
+    def fluid_motion(self, direction: int | None = None) -> list[csr_array]:
+        """For each axis, the displacement ∇χ/ρ from the potential χ."""
+        mesh, degree = self.field.mesh, self.field.degree
+        shape = (-1, *[degree + 1] * mesh.dimension)
+
+        def weights(hits: slice) -> Array:
+            tangents, density = (
+                geometry.tangents(mesh, self.cell[hits], degree),
+                self.field.medium.model.sample(self.cell[hits])[2],
+            )
+            normals = np.array(cofactors(tangents))
+            normals *= self._weights(hits, direction) / (density * dot(tangents[0], normals[0]))
+            parts = [
+                np.moveaxis(
+                    np.tensordot(normal.reshape(shape), derivative_matrix(degree), (-1 - axis, 0)), -1, -1 - axis
+                )
+                for axis, normal in enumerate(normals)
+            ]
+            return np.sum(parts, axis=0).reshape(normals.shape[1:])
+
+        return self._assemble(weights, mesh.dimension)
+
+    def at_hits(self, values: Callable[[Array], Array]) -> Array:
+        """[..., hit], from a function of cells that gives [..., cell, grid point or 1]."""
+
+        def interpolate(hits: slice) -> Array:
+            found = values(self.cell[hits])
+            return found[..., 0] if found.shape[-1] == 1 else (found * self._weights(hits, None)).sum(axis=-1)
+
+        return np.concatenate(in_pieces(interpolate, len(self.cell), HITS_AT_ONCE), axis=-1)
+
+    @cached_property
+    def _shares(self) -> Array:
+        return 1 / np.bincount(self.site)[self.site]
+
+    def _weights(self, hits: slice, direction: int | None) -> Array:
+        """[hit, grid point]."""
+        mesh, degree, reference = self.field.mesh, self.field.degree, self.reference[hits]
+        if direction is None:
+            return tensor_basis(degree, reference)
+        inverse = np.linalg.inv(geometry.tangents_at(mesh, self.cell[hits], reference))[:, direction]
+        return np.sum([inverse[:, [axis]] * tensor_basis(degree, reference, axis) for axis in range(mesh.dimension)], 0)
+
+    def _assemble(self, weights: Callable[[slice], Array], count: int = 1) -> list[csr_array]:
+        """`weights` gives [matrix, hit, grid point]."""
+
+        def rows(hits: slice) -> list[csr_array]:
+            nodes, matrices = self.field.nodes(self.cell[hits]), []
+            for values in weights(hits) * self._shares[hits, None]:
+                used = values != 0
+                entries = values[used], nodes[used], offsets(used.sum(axis=1))
+                matrices.append(csr_array(entries, shape=(len(nodes), self.field.node_count)))
+            return matrices
+
+        if not len(self.cell):
+            return [csr_array((0, self.field.node_count))] * count
+        starts, matrices = offsets(np.bincount(self.site)), []
+        for parts in zip(*in_pieces(rows, len(self.cell), HITS_AT_ONCE), strict=True):
+            hits = sparse.vstack(parts, format="csr")
+            matrices.append(
+                csr_array((hits.data, hits.indices, hits.indptr[starts]), (len(self.points), hits.shape[1]))
+            )
+            matrices[-1].sum_duplicates()
+        return matrices
+
+
+def split_by_medium(problem: Problem, location: Location, in_fluid: Array) -> list[Sites]:
+    """For each field, the points that are to be read in it."""
+    hit_fluid, result = problem.domain.model.fluid[location.cell], []
+    for field in problem.fields:
+        hits = (hit_fluid == field.medium.fluid) & (in_fluid[location.point] == field.medium.fluid)
+        points, site = np.unique(location.point[hits], return_inverse=True)
+        result.append(Sites(field, points, site, location.cell[hits], location.reference[hits]))
+    return result
