@@ -22,7 +22,7 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
   for (int w = 0; w <= WEIGHTS; w++) own[w] = __ldcs(inverse_mass + w * pitch + node);
 #pragma unroll
   for (int axis = 0; axis < DIMENSION; axis++)
-    if (MATCHED && at >= 0) gains[axis] = __ldcs(damping + axis * (offset)damped + at);
+    if (PML && at >= 0) gains[axis] = __ldcs(damping + axis * (offset)damped + at);
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++) {
     momentum[c] = q[c * pitch + node], displacement[c] = u[c * pitch + node];
@@ -31,7 +31,7 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
     if (at < 0) continue;
     old[c] = __ldcs(previous + c * (offset)damped + at);
 #pragma unroll
-    for (int d = 0; d <= c && !MATCHED; d++)  // it is symmetric
+    for (int d = 0; d <= c && !PML; d++)  // it is symmetric
       matrix[c][d] = matrix[d][c] = __ldcs(damping + (c * COMPONENTS + d) * (offset)damped + at);
   }
   if (ASSEMBLY == SEGMENTED) {
@@ -45,7 +45,7 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
       }
     }
   }
-  if (MATCHED && at >= 0) {
+  if (PML && at >= 0) {
     const real half_step = constants.values[HALF_STEP], shift = constants.values[SHIFT];
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) momentum[c] -= old[c];

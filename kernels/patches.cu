@@ -17,10 +17,10 @@ struct alignas(16) Patch {
   unsigned short rows, kind;
 };
 
-// A patch in the absorbing layer has one block of `profiles` and of `states` for each axis that leads outwards.
+// A patch in a PML has one block of `damping` and of `states` for each axis that leads outwards.
 struct Layer {
   const unsigned* patches;  // 8 * first block + a bit for each such axis
-  const real* profiles;     // [block][PROFILES][LAYER_STRIDE]
+  const real* damping;      // [block][LAYER_STRIDE]
   real* states;             // [block][LAYER_STATES][LAYER_STRIDE]
 };
 
@@ -125,7 +125,7 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 #pragma unroll
   for (int k = 0; k < SIZE; k++) {
     if (!EARLY) load_point(k);
-    real slopes[INPUTS][DIMENSION], carried[DIMENSION][PROFILES + 1];
+    real slopes[INPUTS][DIMENSION], damping[DIMENSION];
 #pragma unroll
     for (int c = 0; c < INPUTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;
@@ -137,19 +137,18 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
     const auto for_outward_axes = [&](auto work) {
       offset block = outward >> 3;
 #pragma unroll
-      for (int axis = 0; axis < (PROFILES ? DIMENSION : 0); axis++)
+      for (int axis = 0; axis < (LAYER_STATES ? DIMENSION : 0); axis++)
         if (outward >> axis & 1) {
-          work(axis, layer.states + block * (LAYER_STATES * LAYER_STRIDE) + k * COLUMNS + column,
-               layer.profiles + block * (PROFILES * LAYER_STRIDE) + k * COLUMNS + column);
+          work(axis, block * LAYER_STRIDE + k * COLUMNS + column,
+               layer.states + block * (LAYER_STATES * LAYER_STRIDE) + k * COLUMNS + column);
           block++;
         }
     };
-    for_outward_axes([&](int axis, real* states, const real* profile) {
-      before_flux(axis, slopes, carried[axis], states, constants, profile);
+    for_outward_axes([&](int axis, offset point, real* states) {
+      before_flux(axis, slopes, damping[axis] = __ldcs(layer.damping + point), states, constants);
     });
     turn_into_flux(KIND, slopes, uniform, pointwise[k], place, weight * weights[k]);
-    for_outward_axes(
-        [&](int axis, real* states, const real*) { after_flux(axis, slopes, carried[axis], states, constants); });
+    for_outward_axes([&](int axis, offset, real* states) { after_flux(axis, slopes, damping[axis], states, constants); });
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;
@@ -164,10 +163,10 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
                                                  const Layer& layer, unsigned outward, unsigned later) {
   if (PREFETCHED_ROWS) prefetch(arrays.coefficients + own.first_row * LANES, min((int)own.rows, PREFETCHED_ROWS) * LANES);
-  if (PROFILES) {
+  if (LAYER_STATES) {
     const offset block = outward >> 3;
     const int blocks = (outward & 1) + (outward >> 1 & 1) + (outward >> 2 & 1);
-    prefetch(layer.profiles + block * (PROFILES * LAYER_STRIDE), blocks * PROFILES * LAYER_STRIDE);
+    prefetch(layer.damping + block * LAYER_STRIDE, blocks * LAYER_STRIDE);
     prefetch(layer.states + block * (LAYER_STATES * LAYER_STRIDE), blocks * LAYER_STATES * LAYER_STRIDE);
   }
   const auto prefetch_inner = [&](const Patch& patch, const real* field, int first_row, int end_row) {
@@ -193,7 +192,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   real* const second = first + FIRST_ROOM;  // the same; earlier the memory's nodes; later [component][FORCE_ROOM]
   const auto nodes_of = [&](int c) { return c < COMPONENTS ? nodal + c * NODE_ROOM : second + (c - COMPONENTS) * NODE_ROOM; };
 
-  const unsigned outward = PROFILES ? layer.patches[blockIdx.x] : 0;
+  const unsigned outward = LAYER_STATES ? layer.patches[blockIdx.x] : 0;
   const Patch patch = patches[blockIdx.x];
   const int thread = threadIdx.x, column = min(thread, COLUMNS - 1);
   const int skin_base = (patch.inner_count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array
@@ -27,16 +28,33 @@ Held = Any
 """Something kept on the device."""
 MOMENTUM = -1
 """The slot of q. That of u is 0, and the memory's follow."""
+ROWS_AT_ONCE, LONGEST_LINE = 4, 320
 
 
 @dataclass(frozen=True, eq=False)
 class LayerBlocks:
-    """A patch has one block for each reference axis that leads out through the absorbing layer."""
+    """A patch has one block for each reference axis that leads out through a PML."""
 
     patches: Array
     """8 times each patch's first block, plus a bit for each such axis."""
-    profiles: Array
-    """[block, value, grid point, lane]."""
+    damping: Array
+    """[block, grid point, lane]."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Friction along lines of nodes. Before each step, q loses `speed * √M matrix √M` times the last velocity."""
+
+    nodes: Array
+    """[line, level]."""
+    speeds: Array
+    matrix: Array
+
+    @property
+    def padded_matrix(self) -> Array:
+        """[group of rows, column, row in the group]."""
+        rows = np.pad(self.matrix, ((0, -len(self.matrix) % ROWS_AT_ONCE), (0, 0)))
+        return rows.reshape(-1, ROWS_AT_ONCE, len(self.matrix)).swapaxes(1, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +75,8 @@ class Operator:
     """[row, node]: the inverse mass, and then the memory's weights."""
     layer: LayerBlocks
     constants: Callable[[Tempo], Array]
+    friction: Sequence[Sequence[Lines]] = ()
+    """In passes, within which no two lines share a node."""
 
     @property
     def inverse_mass(self) -> Array:

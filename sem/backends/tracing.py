@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sem.physics.layers import stretch
+from sem.physics.matched import stretch
 from sem.physics.tensors import Matrix, Number, Vector
 from sem.space.integrand import Integrand, Reader
 
@@ -77,18 +77,6 @@ def _array(read: Read, name: str, stride: str = "1") -> Reader:
     return lambda n: read(f"{name}[{n} * {stride}]")
 
 
-def _slopes(integrand: Integrand, read: Read, rows: int) -> Matrix:
-    return [[read(f"slopes[{row}][{axis}]") for axis in range(integrand.dimension)] for row in range(rows)]
-
-
-def _into_slopes(values: Matrix) -> dict[str, Number]:
-    return {f"slopes[{row}][{axis}]": value for row, line in enumerate(values) for axis, value in enumerate(line)}
-
-
-def _into_states(states: dict[int, Number]) -> dict[str, Number]:
-    return {f"states[{n} * LAYER_STRIDE]": value for n, value in states.items()}
-
-
 def node_text(integrand: Integrand) -> str:
     """How a node moves on, as a C++ function."""
 
@@ -122,37 +110,34 @@ def integrand_text(integrand: Integrand) -> str:
         return f"{_INLINE} {name}(real* line) {_body(compute)}"
 
     def flux(index: int, read: Read) -> dict[str, Any]:
-        slopes, stored = (
-            _slopes(integrand, read, integrand.inputs),
-            (_array(read, "uniform"), _array(read, "pointwise")),
-        )
-        place = [read(f"place[{axis}]") for axis in axes]
-        return _into_slopes(integrand.flux(integrand.kinds[index], slopes, *stored, place, read("weight")))
+        slopes = [[read(f"slopes[{row}][{axis}]") for axis in axes] for row in range(integrand.inputs)]
+        stored, place = (_array(read, "uniform"), _array(read, "pointwise")), [read(f"place[{axis}]") for axis in axes]
+        fluxes: Matrix = integrand.flux(integrand.kinds[index], slopes, *stored, place, read("weight"))
+        return {f"slopes[{row}][{axis}]": line[axis] for row, line in enumerate(fluxes) for axis in axes}
+
+    def filtered(law: Callable[..., Any], places: list[tuple[int, int]], read: Read) -> dict[str, Any]:
+        names = [f"slopes[{row}][{axis}]" for row, axis in places]
+        stored = _array(read, "states", "LAYER_STRIDE"), _array(read, "constants")
+        values, states = law(list(map(read, names)), read("damping"), *stored)
+        return dict(zip(names, values, strict=True)) | {f"states[{n} * LAYER_STRIDE]": new for n, new in states.items()}
 
     def before(axis: int, read: Read) -> dict[str, Any]:
-        along = [f"slopes[{row}][{axis}]" for row in range(integrand.inputs)]
-        stored = _array(read, "profile", "LAYER_STRIDE"), _array(read, "states", "LAYER_STRIDE")
-        slopes, states, carried = integrand.before_flux(list(map(read, along)), *stored, _array(read, "constants"))
-        handed = {f"carried[{n}]": value for n, value in enumerate(carried)}
-        return dict(zip(along, slopes, strict=True)) | _into_states(states) | handed
+        return filtered(integrand.before_flux, [(row, axis) for row in range(integrand.inputs)], read)
 
     def after(axis: int, read: Read) -> dict[str, Any]:
-        carried = [read(f"carried[{n}]") for n in range(integrand.layer_rows[0])]
-        stored = _array(read, "states", "LAYER_STRIDE"), _array(read, "constants")
-        fluxes, states = integrand.after_flux(axis, _slopes(integrand, read, integrand.components), carried, *stored)
-        return _into_slopes(fluxes) | _into_states(states)
+        return filtered(integrand.after_flux, integrand.across(axis), read)
 
     def chooser(name: str, parameters: str, compute: Callable[[int, Read], dict[str, Any]], count: int) -> str:
         branches = "".join(f"if (which == {n}) {_body(partial(compute, n))}" for n in range(count))
         return f"{_INLINE} {name}(const int which, real (*slopes)[DIMENSION],\n    {parameters}) {{\n{branches}}}\n"
 
-    outward, layer = len(axes) if integrand.layer else 0, "real* carried, real* states, const real* constants"
+    outward, layer = len(axes) * integrand.pml, "real damping, real* states, const real* constants"
     stored = "const real* uniform, const real* pointwise, const real* place, real weight"
     return (
         line_function("differentiate", integrand.differentiate)
         + line_function("contract", integrand.contract)
         + chooser("turn_into_flux", stored, flux, len(integrand.kinds))
-        + chooser("before_flux", f"{layer}, const real* profile", before, outward)
+        + chooser("before_flux", layer, before, outward)
         + chooser("after_flux", layer, after, outward)
         + node_text(integrand)
     )

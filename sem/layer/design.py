@@ -1,6 +1,5 @@
 """Choose the kind of layer and its thickness, and build it."""
 
-import math
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -8,10 +7,12 @@ import numpy as np
 
 from sem.acquisition.band import Band
 from sem.arrays import Array, in_pieces
-from sem.layer import profiles
 from sem.layer.body import Body
 from sem.layer.extrusion import extrude
+from sem.layer.graded import Graded
 from sem.layer.marked import adopt
+from sem.layer.plan import Needs, glancing_paths
+from sem.layer.pml import Pml
 from sem.layer.sides import FLAT, Side, find_sides
 from sem.mesh.surface import build_surface
 from sem.model.boundaries import CONDITIONS
@@ -26,14 +27,16 @@ MOST_SPEED_RATIO = 2.5
 @dataclass(frozen=True, eq=False)
 class Layer:
     body: Body
-    profile: profiles.Matched | profiles.Graded | None
-    thickness: int = 0
-    """In elements, on the side where it is thickest."""
+    design: Pml | Graded | None
     marked: bool = False
     reason: str = ""
     """Why it is not a PML."""
     unreached: int = 0
     """Absorbing faces that no layer can grow from. They absorb to first order."""
+
+    @property
+    def pml(self) -> Pml | None:
+        return self.design if isinstance(self.design, Pml) else None
 
 
 def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array]) -> Layer:
@@ -64,42 +67,20 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
     if reason and asked.type == "pml":
         raise config.error(("absorbing_layer", "type"), f"a PML could grow here, {reason}; leave the type out")
 
-    speeds = [_speeds(model, own) for own in cells]
-    fastest = np.array([own[1].max() for own in speeds])
+    needs = []
+    for side, own in zip(sides, cells, strict=True):
+        speeds, sizes = _speeds(model, own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
+        paths = glancing_paths(side, mesh.points[mesh.corners[own]], *points)
+        needs.append(Needs(float(speeds[0].min()), float(speeds[1].max()), float(np.median(sizes)), *paths))
     if adopted and not reason:
-        depths = [np.unique(adopted.depths[adopted.sides == index]) for index in range(len(sides))]
-        profile = profiles.Matched(band, fastest, [np.diff(own) for own in depths], model.degree)
-        return Layer(adopted, profile, max(map(len, depths)) - 1, marked=True)
-    facts = [
-        profiles.SideFacts(
-            float(own[0].min()),
-            float(own[1].max()),
-            float(np.median(geometry.thicknesses(mesh, boundaries.cells[side.faces], boundaries.faces[side.faces]))),
-            *_glancing(side, mesh.points[mesh.corners[boundaries.cells[side.faces]]], *points),
-        )
-        for side, own in zip(sides, speeds, strict=True)
-    ]
-    design = (profiles.Graded if reason else profiles.Matched).design(band, facts, model.degree, asked.elements)
-    body = extrude(body, sides, design.sizes, "stacey" if reason else "held")
-    return Layer(body, design, max(map(len, design.sizes)), False, reason, unreached)
+        sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
+        return Layer(adopted, Pml(band, needs, sheets, model.degree), marked=True)
+    design = (Graded if reason else Pml).design(band, needs, model.degree, asked.elements)
+    return Layer(extrude(body, sides, design.sizes, design.ending), design, False, reason, unreached)
 
 
 def _speeds(model: Model, cells: Array) -> Array:
     return np.concatenate(in_pieces(lambda piece: model.extreme_speeds(cells[piece]), len(cells), 4096), axis=1)
-
-
-def _glancing(side: Side, corners: Array, sources: Array, receivers: Array) -> tuple[Array, Array]:
-    """For some of the paths that touch this side: how far they run along it, and how far towards it and back."""
-    normal = side.heading / np.linalg.norm(side.heading) if not side.spread.any() else None
-    ends = [points[:: math.ceil(len(points) / 200)] for points in (sources, receivers if len(receivers) else sources)]
-    if normal is None:
-        wall = corners.reshape(-1, corners.shape[-1])[:: math.ceil(corners[..., 0].size / 2000)]
-        gaps = [np.linalg.norm(points[:, None] - wall, axis=2).min(axis=1) for points in ends]
-    else:
-        gaps = [np.maximum(np.median((corners @ normal).max(axis=1)) - points @ normal, 0) for points in ends]
-    distances = np.linalg.norm(ends[0][:, None] - ends[1], axis=2)
-    along = np.sqrt(np.maximum(distances**2 - (gaps[0][:, None] - gaps[1]) ** 2, 0))
-    return along.ravel(), (gaps[0][:, None] + gaps[1]).ravel()
 
 
 def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:

@@ -44,7 +44,7 @@ class Losses:
     rank: int
     reference: float
     anchor: float
-    """The frequency nearest to the reference at which the mechanisms stand for a constant Q."""
+    """Where the mechanisms take over from the law of a constant Q: the middle of the band, where they fit it best."""
 
     def fluid(self, local: Local, compliance: Array) -> list[Array]:
         """The instantaneous compliance, and that of each mechanism."""
@@ -150,5 +150,5 @@ def plan_losses(model: Model, fluid: bool, band: Band) -> Losses | None:
     shapes = np.array([*mechanisms.shapes[: len(mechanisms.shapes) * fitted], *given])
     _, sizes, basis = np.linalg.svd(shapes)
     reference = settings.reference_frequency
-    anchor = reference if given else float(np.clip(reference, *span))
+    anchor = reference if given else float(np.sqrt(np.prod(span)))
     return Losses(mechanisms, basis, max(1, int((sizes > 1e-9 * sizes[0]).sum())), reference, anchor)

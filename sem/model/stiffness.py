@@ -42,7 +42,11 @@ def turned(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, i
     patterns, stack = _turned_patterns(thomsen or Thomsen()), np.array(np.broadcast_arrays(*constants))
     rows, columns = np.triu_indices(6)
     values = np.tensordot(patterns[:, rows, columns].T, stack, 1)
-    return {at: value for i, j, value in zip(rows.tolist(), columns.tolist(), values, strict=True) for at in ((i, j), (j, i))}
+    return {
+        at: value
+        for i, j, value in zip(rows.tolist(), columns.tolist(), values, strict=True)
+        for at in ((i, j), (j, i))
+    }
 
 
 @cache

@@ -1,18 +1,21 @@
 """One medium made discrete in space: its nodes, its operator, and what damps it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array, in_pieces
 from sem.backends.interface import Device
-from sem.layer.blocks import matched_damping
+from sem.layer.body import Body
 from sem.layer.design import Layer
-from sem.layer.profiles import Matched
+from sem.layer.graded import Graded
+from sem.layer.pml import Pml
 from sem.mesh.lattice import face_points
 from sem.model.medium import Medium
 from sem.solver.faces import face_damping, implicit_damping
+from sem.solver.lines import friction_lines
 from sem.solver.operator import build_operator
 from sem.space.numbering import number_nodes
 from sem.space.patches import group_cells
@@ -33,12 +36,9 @@ class Field:
         lanes = device.lanes(mesh.dimension, degree, precision, medium.components * (1 + medium.memory.rank))
         patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, self.own)
         teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
-        self._matched = isinstance(layer.profile, Matched)
-        cells, faces = faces_under("stacey", "absorbing")
-        if self._matched:
-            cells = np.flatnonzero(body.in_layer & self.own)
-        damped = topology.entities[cells[:, None], face_points(mesh.dimension, 3)[faces]] if len(faces) else None
-        damped = topology.entities[cells] if damped is None else damped
+        (cells, faces), stretched = faces_under("stacey", "absorbing"), np.flatnonzero(body.in_layer & self.own)
+        pml = layer.pml if len(stretched) else None
+        damped = topology.entities[stretched if pml else (cells[:, None], face_points(mesh.dimension, 3)[faces])]
         with ThreadPoolExecutor(1) as pool:
             numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
             self.operator = build_operator(layer, medium, patches, teams, numbered, length, precision)
@@ -49,9 +49,12 @@ class Field:
 
         inverse_mass, count = self.operator.inverse_mass, numbering.node_count - numbering.damped_start
         inverse_mass[self.face_nodes(*faces_under("held", "free" if medium.fluid else "rigid"))] = 0
-        if self._matched:
-            self._rates = self._stretch_rates(layer, cells, count)
+        if pml:
+            self._rates = self._stretch_rates(body, pml, stretched, count)
             return
+        if isinstance(layer.design, Graded):
+            friction = friction_lines(body, layer.design, medium.model, self.own, self.nodes, inverse_mass > 0, length)
+            self.operator = replace(self.operator, friction=friction)
         nodes = self.face_nodes(cells, faces).ravel() - numbering.damped_start
         parts = face_damping(body, medium, cells, faces).reshape(medium.components**2, -1)
         damping = np.array([np.bincount(nodes, part, count) for part in parts])
@@ -64,7 +67,7 @@ class Field:
 
     def damping(self, step: float) -> Array:
         """As in `Stepping`."""
-        return self._rates if self._matched else implicit_damping(self._rates, step)
+        return self._rates if self.operator.integrand.pml else implicit_damping(self._rates, step)
 
     def nodes(self, cells: Array, points: Array | None = None) -> Array:
         """The ibool of some cells, at all grid points or at `points`, which broadcasts against them."""
@@ -77,15 +80,15 @@ class Field:
         """[point, node]: the field at some of its own nodes."""
         return csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count))
 
-    def _stretch_rates(self, layer: Layer, cells: Array, count: int) -> Array:
+    def _stretch_rates(self, body: Body, pml: Pml, cells: Array, count: int) -> Array:
         dimension = self.mesh.dimension
         rates = np.zeros((dimension, 1, count), self.operator.integrand.precision)
 
         def fill(piece: slice) -> None:
             nodes = self.nodes(cells[piece]) - self.operator.numbering.damped_start
-            axes = np.argsort(layer.body.sides[cells[piece]] < 0, axis=1, kind="stable").T
-            used = (layer.body.sides[cells[piece]] >= 0).sum(axis=1).max()
-            values = np.array([matched_damping(layer, cells[piece], along) for along in axes[:used]])
+            axes = np.argsort(body.sides[cells[piece]] < 0, axis=1, kind="stable").T
+            used = (body.sides[cells[piece]] >= 0).sum(axis=1).max()
+            values = np.array([pml.damping(body, cells[piece], along) for along in axes[:used]])
             rates[:used, 0, nodes] = (np.sort(values, axis=0)[::-1] if used > 1 else values) * self.length
 
         in_pieces(fill, len(cells), 512)

@@ -11,8 +11,8 @@ import numpy as np
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.interface import Operator
 from sem.compiling import compiled
-from sem.layer.blocks import layer_blocks
 from sem.layer.design import Layer
+from sem.layer.pml import layer_blocks
 from sem.mesh.mesh import Mesh
 from sem.model.medium import Medium
 from sem.physics.tempo import Tempo
@@ -39,8 +39,8 @@ def build_operator(
     flags = curved[members], model.varying[body.origins[members]], model.anisotropic[body.origins[members]]
     codes, kinds = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
     present = tuple(Kind(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
-    law = layer.profile.law if layer.profile and body.in_layer[members].any() else None
-    integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, present, memory, law)
+    pml = layer.pml if body.in_layer[members].any() else None
+    integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, present, memory, bool(pml))
     first_rows = offsets(np.array([integrand.rows(kind) for kind in present])[kinds])
     coefficients = aligned_zeros((first_rows[-1], members.shape[1]), precision)
     masses = np.empty((1 + memory.weights, *members.shape, integrand.points), precision)
@@ -69,7 +69,7 @@ def build_operator(
                 coefficients[first_rows[chosen, None] + np.arange(block.shape[1])] = block
 
     in_pieces(fill, len(members), max(1, geometry.POINTS_PER_PIECE // masses[0, 0].size))
-    blocks, numbering = layer_blocks(layer, medium, patches, integrand, length), numbered.result()
+    blocks, numbering = layer_blocks(body, pml, patches, length, precision), numbered.result()
     nodal = np.zeros((len(masses), numbering.node_count), precision)
     for parts, totals in zip(masses, nodal, strict=True):
         _assemble(numbering.ibool.reshape(-1), parts.reshape(-1), totals)
@@ -77,7 +77,7 @@ def build_operator(
     nodal[1:] *= nodal[0]
 
     def constants(tempo: Tempo) -> Array:
-        losses, shift = medium.losses, layer.profile.shift * length if layer.profile else 0.0
+        losses, shift = medium.losses, pml.shift * length if pml else 0.0
         remembered = memory.constants(losses.mechanisms.times / length, losses.basis, tempo) if losses else []
         return np.array([*tempo, shift, *remembered])
 

@@ -91,7 +91,11 @@ class Simulation:
         chunk = min(LONGEST_CHUNK, self.device.points_per_chunk / problem.node_count, MOST_SAMPLES_PER_CHUNK / samples)
         self._chunk = max(1, int(chunk))
         self._steps_ahead = min(self.device.points_ahead / problem.node_count, 4 * MOST_SAMPLES_PER_CHUNK / samples)
-        tracked = [np.asarray(own.nodes) for own in self.peak_view.sites] if self.peak_view else [np.zeros(0, int)] * len(loads)
+        tracked = (
+            [np.asarray(own.nodes) for own in self.peak_view.sites]
+            if self.peak_view
+            else [np.zeros(0, int)] * len(loads)
+        )
         bound = 1e4 * self.clock.steps**2
         self._steppings = [
             Stepping(field.damping(step), nodes, forces, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sem.arrays import Array
-from sem.physics import weak_form
+from sem.physics import matched, weak_form
 from sem.physics.law import Law
-from sem.physics.layers import LayerLaw
 from sem.physics.memory import Memory, Relaxation
 from sem.physics.tempo import Tempo
 from sem.physics.tensors import Matrix, Number, Vector, dot
@@ -32,7 +31,7 @@ class Kind(NamedTuple):
 class Integrand:
     """A patch's coefficients are [uniform value, lane] and then [pointwise value, grid point, lane].
 
-    In each part, geometry comes before moduli. The field's constants are a `Tempo`, the layer's, and the memory's.
+    In each part, geometry comes before moduli. The field's constants are a `Tempo`, the PML's shift, and the memory's.
     """
 
     dimension: int
@@ -43,7 +42,7 @@ class Integrand:
     """(direction, term) of each monomial that some straight element needs. The others fold away in tracing."""
     kinds: tuple[Kind, ...]
     memory: Memory = Relaxation()
-    layer: LayerLaw | None = None
+    pml: bool = False
 
     @property
     def size(self) -> int:
@@ -64,11 +63,9 @@ class Integrand:
         return _FIRST_OF_MEMORY + self.memory.constant_count
 
     @property
-    def layer_rows(self) -> tuple[int, int, int]:
-        """For each grid point and outward axis: the values of the profile, and the states before and after the law."""
-        if not self.layer:
-            return 0, 0, 0
-        return self.layer.profiles(self.components), *self.layer.states(self.inputs, self.components, self.dimension)
+    def pml_states(self) -> int:
+        """For each grid point and outward axis."""
+        return self.pml * (self.inputs + self.components * (self.dimension - 1))
 
     def moduli(self, kind: Kind) -> int:
         return kind.law.moduli * (1 + self.memory.rank)
@@ -109,23 +106,23 @@ class Integrand:
         return weak_form.flux(kind.law, slopes, tangents, list(pointwises if kind.varying else uniforms), weight)
 
     def before_flux(
-        self, slopes: Vector, profile: Reader, state: Reader, constant: Reader
-    ) -> tuple[Vector, dict[int, Number], Vector]:
-        """In the layer: the new slopes along an outward axis, the states to store, and what `after_flux` needs."""
-        assert self.layer
-        profiles, before, _ = self.layer_rows
-        given = _read(profile, profiles), _read(state, before), *_tempo_and_shift(constant)
-        slopes, states, carried = self.layer.before(slopes, *given)
-        return slopes, dict(enumerate(states)), carried
+        self, slopes: Vector, damping: Number, state: Reader, constant: Reader
+    ) -> tuple[Vector, dict[int, Number]]:
+        """In a PML: the new slopes along an outward axis, and the states to store."""
+        slopes, states = matched.divide(slopes, _read(state, self.inputs), damping, *shift_and_tempo(constant))
+        return slopes, dict(enumerate(states))
 
     def after_flux(
-        self, axis: int, fluxes: Matrix, carried: Vector, state: Reader, constant: Reader
-    ) -> tuple[Matrix, dict[int, Number]]:
-        assert self.layer
-        _, before, after = self.layer_rows
-        old = _read(state, before + after, before)
-        fluxes, states = self.layer.after(axis, fluxes, carried, old, *_tempo_and_shift(constant))
-        return fluxes, dict(enumerate(states, before))
+        self, across: Vector, damping: Number, state: Reader, constant: Reader
+    ) -> tuple[Vector, dict[int, Number]]:
+        """The same for the fluxes along the other axes."""
+        old = _read(state, self.pml_states, self.inputs)
+        across, states = matched.multiply(across, old, damping, *shift_and_tempo(constant))
+        return across, dict(enumerate(states, self.inputs))
+
+    def across(self, axis: int) -> list[tuple[int, int]]:
+        """The component and axis of each flux that `after_flux` takes."""
+        return [(c, other) for c in range(self.components) for other in range(self.dimension) if other != axis]
 
     def advance(
         self, u: Number, q: Number, inverse_mass: Number, state: Reader, weight: Reader, constant: Reader
@@ -140,9 +137,9 @@ def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:
     return [reader(n) for n in range(start, stop)]
 
 
-def _tempo_and_shift(constant: Reader) -> tuple[Tempo, Number]:
+def shift_and_tempo(constant: Reader) -> tuple[Number, Tempo]:
     *tempo, shift = _read(constant, _FIRST_OF_MEMORY)
-    return Tempo(*tempo), shift
+    return shift, Tempo(*tempo)
 
 
 def _tangent(shape: dict[tuple[int, int], Number], direction: int, along: int, place: Vector) -> Number:

@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <utility>
@@ -16,6 +17,7 @@
 #define __align__(bytes)
 #define __shared__
 using std::min;
+using std::sqrt;
 
 static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 static ucontext_t scheduler, contexts[1024];

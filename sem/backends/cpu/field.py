@@ -8,12 +8,12 @@ from scipy.sparse import csr_array
 
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.cpu import skeleton
+from sem.backends.cpu.friction import bundle_lines
 from sem.backends.cpu.lanes import record_length
 from sem.backends.cpu.loop import Loop, Peaks, Rows, Skin, pair_up, products, sample
 from sem.backends.cpu.threads import run
 from sem.backends.interface import Operator, Pending, Probe, Stepping
 from sem.compiling import compiled
-from sem.physics.layers import Matched
 from sem.physics.tempo import Tempo
 from sem.space.numbering import ALIGNMENT, Numbering
 
@@ -41,7 +41,7 @@ class CpuField:
         upcoming = np.zeros((count, skeleton.upcoming_length(integrand, width)), np.int32)
         line_shift = skeleton.nodes_per_line(integrand).bit_length() - 1
         _list_lines(ibool.reshape(count, -1), line_shift, np.full((pitch >> line_shift) + 1, -5, np.int32), upcoming)
-        profiles = operator.layer.profiles
+        damping = operator.layer.damping
         self._arrays = skeleton.PatchArrays(
             self._u,
             self._q,
@@ -54,18 +54,19 @@ class CpuField:
             np.array([pitch], np.int64),
             np.zeros(integrand.constants, self._dtype),
             operator.layer.patches.astype(np.int64),
-            profiles,
-            aligned_zeros((len(profiles), sum(integrand.layer_rows[1:]), *profiles.shape[2:]), self._dtype),
+            damping,
+            aligned_zeros((len(damping), integrand.pml_states, *damping.shape[1:]), self._dtype),
             integrand.column_table(),
             upcoming,
             aligned_zeros((len(self._team_starts) - 1, skeleton.work_length(integrand), width), self._dtype),
         )
-        self._addresses = np.array([array.ctypes.data for array in self._arrays], np.int64)
+        self._bundles, self._passes = bundle_lines(operator.friction, operator.inverse_mass, width)
+        self._addresses = np.array([array.ctypes.data for array in self._arrays + self._bundles], np.int64)
         nothing, nowhere = csr_array((0, 0)), np.zeros(0, np.int64)
         self.free = self._bind(Stepping(np.zeros((1, 1, 0)), nowhere, nothing, Probe(nothing, nowhere), nowhere, 0.0))
 
     def memory_bytes(self) -> int:
-        return sum(array.nbytes for array in self._arrays)
+        return sum(array.nbytes for array in self._arrays + self._bundles)
 
     def rest(self) -> None:
         for array in self._u, self._q, self._arrays.states:
@@ -92,7 +93,11 @@ class CpuField:
             ghosts, owners = self._ghost_starts, np.arange(self._numbering.skin_start, self._numbering.node_count)
             self._u[0, ghosts[0] : ghosts[-1]] = np.repeat(self._u[0, owners], np.diff(ghosts), axis=0)
         self.restart(1.0)
-        run([self.loop(self.free, tempo, 1)], pair_up(None, self._dtype), np.zeros((1, 0), self._dtype))
+        run(
+            [self.loop(self.free._replace(shares=self.free.shares[:5]), tempo, 1)],
+            pair_up(None, self._dtype),
+            np.zeros((1, 0), self._dtype),
+        )
         force, self._q[...] = self._q.copy(), q
         if of_velocity:
             self._u[0] = u
@@ -125,7 +130,7 @@ class CpuField:
         """`free` or `prepared`, made ready to run."""
         constants = self._arrays.constants
         constants[:] = self._constants(tempo)
-        shift = constants[len(tempo)] if isinstance(self._integrand.layer, Matched) else -1
+        shift = constants[len(tempo)] if self._integrand.pml else -1
         return bound._replace(
             skin=bound.skin._replace(half_step=float(tempo.half_step), shift=float(shift)),
             factor=float(constants[0]),
@@ -138,12 +143,18 @@ class CpuField:
     def _bind(self, stepping: Stepping) -> Loop:
         numbering, components, tracked = self._numbering, self._components, len(stepping.peak_nodes)
         damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)
-        remembered = damping.shape[1] if isinstance(self._integrand.layer, Matched) else 1
+        remembered = damping.shape[1] if self._integrand.pml else 1
         previous = np.zeros((len(damping), 1 + remembered, components), self._dtype)
         plain, skin = (
             _whole_vectors(end - numbering.skin_start) for end in (numbering.damped_start, numbering.node_count)
         )
-        spans = (0, plain), (0, stepping.receivers.matrix.shape[0]), (0, tracked), (plain, skin)
+        spans = (
+            (0, plain),
+            (0, stepping.receivers.matrix.shape[0]),
+            (0, tracked),
+            (plain, skin),
+            *pairwise(self._passes),
+        )
         shares = np.array(
             [self._team_starts, *(np.linspace(a, b, len(self._team_starts), dtype=int) for a, b in spans)]
         )

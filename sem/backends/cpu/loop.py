@@ -15,9 +15,10 @@ from numba.extending import intrinsic
 from sem.arrays import Array
 from sem.backends.cpu import denormals
 from sem.backends.cpu.denormals import FLUSH, change_float_mode
+from sem.backends.cpu.skeleton import BUNDLES, NODES
 from sem.backends.interface import Coupling
 from sem.compiling import compiled
-from sem.physics import layers
+from sem.physics import matched
 
 NODES_IN_CACHE = 256
 
@@ -58,7 +59,10 @@ class Loop(NamedTuple):
     function: int
     addresses: int
     shares: Array
-    """Where each thread starts among the patches, plain skin, receivers, peak nodes and damped skin."""
+    """Where each thread starts among the patches, plain skin, receivers, peak nodes and damped skin.
+
+    Any further rows are the passes of friction.
+    """
     skin: Skin
     sources: Rows
     source_nodes: Array
@@ -97,7 +101,7 @@ def _call_address(typing: Any, function: Any, addresses: Any, team: Any, start: 
 
 
 _call_team: Any = intrinsic(_call_address)
-_stretch = compiled(layers.stretch, forceinline=True)
+_stretch = compiled(matched.stretch, forceinline=True)
 
 
 def _finish_nodes(
@@ -132,7 +136,7 @@ def _finish_nodes(
                 for other in range(components):
                     value += damping[at, c, other] * previous[at, 1, other]
                 q[node, c] = value
-    _call_team(function, addresses, -1, skin.first + start, skin.first + stop)
+    _call_team(function, addresses, NODES, skin.first + start, skin.first + stop)
     for n in range(max(start, first_damped), end):
         for c in range(components):
             previous[np.uint64(n - first_damped), 0, c] = q[np.uint64(skin.first + n), c]
@@ -143,7 +147,7 @@ def _finish_nodes(
                     u[slot, ghost, c] = u[slot, np.uint64(skin.first + n), c]
 
 
-_IMPORTED = "".join(Path(str(module.__file__)).read_text(encoding="utf-8") for module in (denormals, layers))
+_IMPORTED = "".join(Path(str(module.__file__)).read_text(encoding="utf-8") for module in (denormals, matched))
 _finish_inlined = compiled(_finish_nodes, variant=_IMPORTED, forceinline=True)
 
 
@@ -221,23 +225,26 @@ def _run(loops: tuple[Loop, Loop], fields: int, pairs: Pairs, amplitudes: Array)
     """`loops` always has two entries, so that one compilation serves one field and two."""
     for step in range(len(amplitudes)):
         for index in range(fields):
-            (function, addresses, shares, skin, sources, source_nodes, receivers, slots, peaks, inverse_mass, u, q,
-             factor, samples) = loops[index]  # fmt: skip
-            mode = change_float_mode(-1, FLUSH)
-            _inject(sources, source_nodes, amplitudes[step], q, samples.shape[2])
-            if index == 0:
-                _push_fluid(pairs, q, loops[1].u)
-            else:
-                _push_solid(pairs, loops[0].q, loops[0].inverse_mass, q)
-            change_float_mode(0, mode)
-            out = samples[step]
-            # One parallel loop serves all three phases, because each such loop takes seconds to compile.
-            for phase in range(3):
+            own = loops[index]
+            # Numba lets a named tuple into a parallel loop only if it sees it made.
+            skin, receivers, peaks = Skin(*own.skin), Rows(*own.receivers), Peaks(*own.peaks)
+            function, addresses, shares, slots = own.function, own.addresses, own.shares, own.slots
+            inverse_mass, u, q, factor, out = own.inverse_mass, own.u, own.q, own.factor, own.samples[step]
+            # One parallel loop serves all phases, because each such loop takes seconds to compile.
+            for phase in range(5 - len(shares), 3):
+                if phase == 0:
+                    mode = change_float_mode(-1, FLUSH)
+                    _inject(own.sources, own.source_nodes, amplitudes[step], q, out.shape[1])
+                    if index == 0:
+                        _push_fluid(pairs, q, loops[1].u)
+                    else:
+                        _push_solid(pairs, loops[0].q, loops[0].inverse_mass, q)
+                    change_float_mode(0, mode)
                 for team in numba.prange(shares.shape[1] - 1):
                     own_mode = change_float_mode(-1, FLUSH)
                     start, stop = shares[phase, team], shares[phase, team + 1]
-                    if phase == 0:
-                        _call_team(function, addresses, team, start, stop)
+                    if phase <= 0:
+                        _call_team(function, addresses, np.int64(team) if phase == 0 else BUNDLES, start, stop)
                     elif phase == 1:
                         _advance_skin(function, addresses, skin, u, q, start, stop)
                         _advance_skin(function, addresses, skin, u, q, shares[4, team], shares[4, team + 1])

@@ -13,13 +13,19 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from sem.arrays import CACHE_LINE, Array
+from sem.backends.cpu import friction, lanes
+from sem.backends.cpu.friction import Bundles, emit_friction
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors, record_length
+from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE
 from sem.backends.tracing import integrand_text
 from sem.compiling import compiled
-from sem.physics.tensors import Matrix, Number, chunks
+from sem.physics.tensors import Matrix, Number
 from sem.space import basis
 from sem.space.basis import gll_points, gll_weights
-from sem.space.integrand import Integrand, Kind, Reader
+from sem.space.integrand import Integrand, Kind, shift_and_tempo
+
+NODES, BUNDLES = -1, -2
+AHEAD_IN_LAYER = 2
 
 
 class PatchArrays(NamedTuple):
@@ -38,7 +44,7 @@ class PatchArrays(NamedTuple):
     constants: Array
     outward: Array
     """As in `LayerBlocks.patches`."""
-    profiles: Array
+    damping: Array
     states: Array
     columns: Array
     upcoming: Array
@@ -72,10 +78,10 @@ def upcoming_length(integrand: Integrand, width: int) -> int:
 
 
 def team_function(integrand: Integrand, width: int) -> Any:
-    """A C function (addresses of `PatchArrays`, team, first patch, last patch + 1).
+    """A C function (addresses of `PatchArrays` and `Bundles`, team, first patch, last patch + 1).
 
-    It adds the patches' forces to q and advances their inner nodes. With a negative team, the range is one of nodes,
-    on multiples of `ALIGNMENT`, and it only advances those.
+    It adds the patches' forces to q and advances their inner nodes. With the team `NODES`, it only advances a range
+    of nodes, on multiples of `ALIGNMENT`. With `BUNDLES`, it adds the friction on a range of those.
     """
     return _compile(integrand, width, integrand_text(integrand))
 
@@ -86,7 +92,7 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
         def typed(typing: Any, addresses: Any, first: Any, second: Any) -> Any:
             def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
                 vectors = Vectors(builder, integrand.precision, width, integrand.components)
-                names = enumerate(PatchArrays._fields)
+                names = enumerate(PatchArrays._fields + Bundles._fields)
                 data = {name: builder.load(vectors.at(arguments[0], BYTES, n)) for n, name in names}
                 emit(_Emitter(integrand, vectors, data), *arguments[1:])
 
@@ -94,15 +100,23 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
 
         return intrinsic(typed)
 
-    sources = [
-        path.read_text(encoding="utf-8") for path in (Path(__file__).with_name("lanes.py"), Path(basis.__file__))
-    ]
+    sources = [Path(str(module.__file__)).read_text(encoding="utf-8") for module in (lanes, friction, basis)]
     rows = [(integrand.uniform_count(kind), integrand.pointwise_count(kind)) for kind in integrand.kinds]
     variant = repr(
-        [sources, arithmetic, rows, integrand.memory, integrand.layer, integrand.precision, width, CACHE_LINE]
+        [
+            sources,
+            arithmetic,
+            rows,
+            integrand.memory,
+            LONGEST_LINE,
+            ROWS_AT_ONCE,
+            integrand.precision,
+            width,
+            CACHE_LINE,
+        ]
     )
     # A global rather than a closure, which Numba would not cache.
-    emitted = {"_process": emitting(_Emitter.process), "_advance": emitting(_Emitter.advance)}
+    emitted = {f"_{name}": emitting(getattr(_Emitter, name)) for name in ("process", "advance", "rub")}
     function = FunctionType(_run_team.__code__, globals() | emitted)
     signature = numba.void(numba.types.CPointer(numba.int64), numba.int64, numba.int64, numba.int64)
     return compiled(function, variant=variant, signature=signature)
@@ -110,11 +124,14 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
 
 _process: Any = None
 _advance: Any = None
+_rub: Any = None
 
 
 def _run_team(addresses: Any, team: int, start: int, stop: int) -> None:
-    if team < 0:
+    if team == NODES:
         _advance(addresses, start, stop)
+    elif team == BUNDLES:
+        _rub(addresses, start, stop)
     else:
         for patch in range(start, stop):
             _process(addresses, team, patch)
@@ -227,49 +244,44 @@ class _Emitter:
                 self._write(integrand.contract(along[component]), base, last, component, last)
 
     def _through_layer(self, slopes: list[list[Number]], point: Value, flux_of: Callable[[Matrix], Matrix]) -> Matrix:
-        """The fluxes, with the layer's law around `flux_of` for each axis that leads outwards in this patch."""
-        integrand, vectors, builder = self.integrand, self.vectors, self.builder
-        if not integrand.layer:
+        """The fluxes, with a PML's filters around `flux_of` for each axis that leads outwards in this patch."""
+        integrand, vectors, builder, points = self.integrand, self.vectors, self.builder, self.integrand.points
+        if not integrand.pml:
             return flux_of(slopes)
-        outward, (profiles, *states) = self._integer("outward"), integrand.layer_rows
+        outward = self._integer("outward")
         block, axes = builder.lshr(outward, INT64(3)), []
         for axis in range(integrand.dimension):
             bit = builder.and_(builder.lshr(outward, INT64(axis)), INT64(1))
-            starts = [
-                vectors.at(
-                    vectors.at(self.data[name], vectors.vector, point), vectors.vector, block, rows * integrand.points
-                )
-                for name, rows in (("profiles", profiles), ("states", sum(states)))
-            ]
-            axes.append((builder.trunc(bit, ir.IntType(1)), *starts))
+            damping, states = (
+                vectors.at(vectors.at(self.data[name], vectors.vector, point), vectors.vector, block, rows * points)
+                for name, rows in (("damping", 1), ("states", integrand.pml_states))
+            )
+            axes.append((builder.trunc(bit, ir.IntType(1)), damping, states))
             block = builder.add(block, bit)
 
-        def reader(base: Value) -> Reader:
-            return lambda n: vectors.load(base, n * integrand.points)
-
-        def store(values: dict[int, Number], base: Value) -> None:
-            for n, value in values.items():
-                vectors.store(value, base, n * integrand.points)
-
-        carried = []
-        for axis, (active, profile, state) in enumerate(axes):
-            with vectors.only_if(active, [*(row[axis] for row in slopes), *[0.0] * profiles]) as values:
-                along, new, handed = integrand.before_flux(
-                    values[:-profiles], reader(profile), reader(state), self.constant
+        def apply(
+            law: Callable[..., Any], matrix: list[list[Number]], places: list[tuple[int, int]], axis: int
+        ) -> None:
+            active, damping, states = axes[axis]
+            with vectors.only_if(active, [matrix[row][column] for row, column in places]) as values:
+                values[:], new = law(
+                    values, vectors.load(damping), lambda n: vectors.load(states, n * points), self.constant
                 )
-                store(new, state)
-                values[:] = *along, *handed
-            for row, slope in zip(slopes, values, strict=False):
-                row[axis] = slope
-            carried.append(values[-profiles:])
-        fluxes = flux_of(slopes)
-        for axis, (active, _, state) in enumerate(axes):
-            with vectors.only_if(active, [flux for row in fluxes for flux in row]) as values:
-                fluxes, new = integrand.after_flux(axis, fluxes, carried[axis], reader(state), self.constant)
-                store(new, state)
-                values[:] = [flux for row in fluxes for flux in row]
-            fluxes = chunks(values, integrand.dimension)
+                for n, value in new.items():
+                    vectors.store(value, states, n * points)
+                    vectors.prefetch(vectors.at(states, vectors.vector, n * points + AHEAD_IN_LAYER))
+            for (row, column), value in zip(places, values, strict=True):
+                matrix[row][column] = value
+
+        for axis in range(integrand.dimension):
+            apply(integrand.before_flux, slopes, [(row, axis) for row in self.inputs], axis)
+        fluxes = [list(row) for row in flux_of(slopes)]
+        for axis in range(integrand.dimension):
+            apply(integrand.after_flux, fluxes, integrand.across(axis), axis)
         return fluxes
+
+    def rub(self, start: Value, stop: Value) -> None:
+        emit_friction(self.vectors, self.data, shift_and_tempo(self.constant)[1], start, stop)
 
     def _forces(self, base: Value, axis: int, component: int) -> list[Number]:
         """The force so far, plus that of the fluxes along `axis`."""

@@ -90,7 +90,7 @@ class CudaBackend:
 
     def free_steps(self, count: int, tempo: Tempo) -> None:
         with phase("finding the time step"):
-            step = self._stepper([field.stepper(tempo) for field in self.fields])
+            step = self._stepper(tempo, False)
             for _ in range(count):
                 step()
 
@@ -122,17 +122,20 @@ class CudaBackend:
                 field.guard(self._flag)
             return self._queue.download(self._flag, "stepping")
 
-    def _stepper(self, advances: list[Callable[[], None]]) -> Callable[[], None]:
+    def _stepper(self, tempo: Tempo, prepared: bool) -> Callable[[], None]:
+        stages: list[Callable[[], None]] = []
+        for field, push in zip(self.fields, self._pushes, strict=True):
+            counter = self._steps_done if prepared and not stages else 0
+            stages += field.rubber(tempo), push, field.stepper(tempo, prepared, counter)
+
         def step() -> None:
-            for push, advance in zip(self._pushes, advances, strict=True):
-                push()
-                advance()
+            for stage in stages:
+                stage()
 
         return step
 
     def _launch_steps(self, steps: int) -> None:
-        counters = [self._steps_done, 0]  # only one field counts
-        step = self._stepper([f.stepper(self._tempo, True, n) for f, n in zip(self.fields, counters, strict=False)])
+        step = self._stepper(self._tempo, True)
         for _ in range(steps):
             step()
             for field in self.fields:

@@ -37,10 +37,10 @@ def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Lim
         members = members[np.argsort(colours[members], kind="stable")]
         descriptors = tables.descriptors[members]
         present, descriptors["kind"] = np.unique(descriptors["kind"], return_inverse=True)
-        own = replace(integrand, kinds=tuple(integrand.kinds[n] for n in present))
+        own = replace(integrand, kinds=tuple(integrand.kinds[n] for n in present), pml=bool(family % 2))
         counts = int(descriptors["inner_count"].max()), int(descriptors["skin_count"].max())
         lanes = operator.patches.members.shape[1]
-        block = Block(own if family % 2 else replace(own, layer=None), lanes, *counts, tables.most_nodes, limits)
+        block = Block(own, lanes, *counts, tables.most_nodes, limits)
         with phase("compiling its kernels"):
             kernel, resident = _patch_kernel(block, assembly)
         arrays = queue.upload(descriptors.view(np.uint8).reshape(len(members), -1)), queue.upload(outward[members])

@@ -10,17 +10,16 @@ from scipy.sparse import csr_array
 
 from sem.arrays import Array
 from sem.backends.cuda.families import plan_launches
+from sem.backends.cuda.friction import BUNDLE_ROOM, bundle_lines
 from sem.backends.cuda.runtime import Queue, by_value, compile_module, phase, structure
-from sem.backends.cuda.source import Limits, node_source, round_up
+from sem.backends.cuda.source import THREADS, Limits, node_source, round_up
 from sem.backends.cuda.tables import build_tables, skin_shares
 from sem.backends.interface import MOMENTUM, Operator, Pending, Probe, Stepping
-from sem.physics.layers import Matched
 from sem.physics.tempo import Tempo
 
-THREADS = 256
 NAMES = (
     "advance_skin", "push_fluid", "push_solid", "exchange", "track_peaks", "guard", "products", "scale_field",
-    "divide_by_mass", "place_values",
+    "divide_by_mass", "rub_lines", "place_values",
 )  # fmt: skip
 
 
@@ -47,7 +46,7 @@ _NO_ROWS = _Rows((0, 0, 0), 0, 0)
 
 class CudaField:
     def __init__(self, operator: Operator, assembly: str, limits: Limits, queue: Queue) -> None:
-        integrand, numbering, profiles = operator.integrand, operator.numbering, operator.layer.profiles
+        integrand, numbering, damping = operator.integrand, operator.numbering, operator.layer.damping
         self._integrand, self._constants, self._queue = integrand, operator.constants, queue
         self._real, components = np.dtype(integrand.precision).type, integrand.components
         self._skin = numbering.skin_start, numbering.node_count - numbering.skin_start
@@ -69,8 +68,13 @@ class CudaField:
         self._tables = [
             queue.upload(a) for a in (operator.coefficients, integrand.column_table(), tables.skin_nodes, packed)
         ]
-        states = len(profiles), sum(integrand.layer_rows[1:]), *profiles.shape[2:]
-        self._layer = queue.upload(profiles), queue.zeros(states, self._real)
+        states = len(damping), integrand.pml_states, *damping.shape[1:]
+        self._layer = queue.upload(damping), queue.zeros(states, self._real)
+        bundled = [bundle_lines(group, integrand.precision) for group in operator.friction]
+        self._friction = [(len(arrays[0]), [queue.upload(a.view(np.uint8)) for a in arrays]) for arrays in bundled]
+        self._friction_bytes = 2 * components * BUNDLE_ROOM * self.q.itemsize
+        if bundled:
+            self._kernels["rub_lines"].max_dynamic_shared_size_bytes = self._friction_bytes
         self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
 
     def state(self) -> list[Any]:
@@ -112,7 +116,7 @@ class CudaField:
         read = receivers.matrix.indices[np.repeat(receivers.slots == MOMENTUM, np.diff(receivers.matrix.indptr))]
         self._exchange_at_once = not np.isin(stepping.source_nodes, read).any()
         damped, tracked = stepping.damping.shape[2], len(stepping.peak_nodes)
-        remembered = components * (1 + len(stepping.damping) * isinstance(self._integrand.layer, Matched))
+        remembered = components * (1 + len(stepping.damping) * self._integrand.pml)
         previous = queue.zeros((remembered, damped), self._real)
         self._damping = queue.upload(stepping.damping, self._real), previous, np.int32(damped)
         self._sources = self._rows(stepping.sources, np.zeros(0))
@@ -143,6 +147,18 @@ class CudaField:
             self.launch("advance_skin", max(1, self._skin[1]), *skin)  # it counts the steps even with no skin
 
         return step
+
+    def rubber(self, tempo: Tempo) -> Callable[[], None]:
+        """What launches the friction that comes before a step."""
+        kernel, constants = self._kernels["rub_lines"], by_value(self._constants(tempo).astype(self._real))
+        passes = [(blocks, structure(*arrays)) for blocks, arrays in self._friction]
+        fields = self.u, self.q, self.nodal, self.pitch
+
+        def rub() -> None:
+            for blocks, tables in passes:
+                self._queue.launch(kernel, blocks, THREADS, *fields, tables, constants, shared=self._friction_bytes)
+
+        return rub
 
     def finish_step(self, tempo: Tempo) -> None:
         """Record, and add the next step's sources."""

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sem.backends.cuda.friction import BUNDLE_ROOM
+from sem.backends.interface import ROWS_AT_ONCE
 from sem.backends.tracing import integrand_text, node_text, stretch_text
 from sem.compiling import KERNELS
-from sem.physics.layers import Matched
-from sem.physics.tempo import Tempo
 from sem.space.basis import gll_points, gll_weights
 from sem.space.integrand import Integrand
 from sem.space.numbering import ALIGNMENT
 
 STRATEGIES = ("atomics", "coloring", "segmented")
+THREADS = 256
+"""In a block that works on nodes."""
 MOST_COLUMNS = 320
 MOST_PREFETCHED = 2**20
 """Bytes of a patch's coefficients."""
@@ -124,8 +126,7 @@ class Block:
             "ALIGNMENT": ALIGNMENT,
             "KINDS": len(integrand.kinds),
             "PREFETCHED_ROWS": MOST_PREFETCHED // (4 * words * self.lanes),
-            "PROFILES": integrand.layer_rows[0],
-            "LAYER_STATES": sum(integrand.layer_rows[1:]),
+            "LAYER_STATES": integrand.pml_states,
             "LAYER_STRIDE": integrand.points * self.lanes,
         }
         lists = {
@@ -146,9 +147,9 @@ class Block:
 
 
 def node_source(integrand: Integrand, assembly: str) -> str:
-    places = {"HALF_STEP": Tempo._fields.index("half_step"), "SHIFT": len(Tempo._fields)}
-    sizes = _declare(places | {"MATCHED": int(isinstance(integrand.layer, Matched))})
-    return _preamble(integrand, assembly) + sizes + node_text(integrand) + stretch_text() + _skeleton("nodes.cu")
+    sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": BUNDLE_ROOM, "ROWS_AT_ONCE": ROWS_AT_ONCE}
+    traced = node_text(integrand) + stretch_text()
+    return _preamble(integrand, assembly) + _declare(sizes) + traced + _skeleton("nodes.cu") + _skeleton("friction.cu")
 
 
 def _preamble(integrand: Integrand, assembly: str) -> str:

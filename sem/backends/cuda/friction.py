@@ -1,0 +1,38 @@
+"""The tables of the graded layer's friction kernel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.backends.interface import Lines
+
+BUNDLE_ROOM = 1536
+"""Nodes for one block."""
+BUNDLE = np.dtype([("first_item", "i8"), ("first_line", "i4"), ("matrix", "i4"), ("lines", "i4"), ("length", "i4")])
+"""`Bundle` in the kernel."""
+
+
+def bundle_lines(group: Sequence[Lines], precision: str) -> list[Array]:
+    """The arrays of `Friction` in the kernel, for one pass."""
+    bundles, nodes, places, speeds, matrices = (list[Array]() for _ in range(5))
+    for lines in group:
+        (count, length), width = lines.nodes.shape, BUNDLE_ROOM // lines.nodes.shape[1]
+        firsts = np.arange(0, count, width)
+        starts = sum(map(len, nodes)) + firsts * length, sum(map(len, speeds)) + firsts
+        fields = *starts, sum(map(len, matrices)), np.minimum(width, count - firsts), length
+        bundles.append(np.rec.fromarrays(np.broadcast_arrays(*fields), BUNDLE))
+        # A block visits its nodes in their order in memory, so that its loads coalesce.
+        for part in (
+            lines.nodes[: count - count % width].reshape(-1, width, length),
+            lines.nodes[None, count - count % width :],
+        ):
+            items = part.swapaxes(1, 2).reshape(len(part), part.shape[1] * length)
+            order = np.argsort(items, axis=1)
+            nodes.append(np.take_along_axis(items, order, 1).ravel())
+            places.append(order.ravel())
+        speeds.append(lines.speeds)
+        matrices.append(lines.padded_matrix.ravel())
+    kinds = BUNDLE, np.int32, np.uint16, precision, precision
+    parts = bundles, nodes, places, speeds, matrices
+    return [np.concatenate(part).astype(kind) for part, kind in zip(parts, kinds, strict=True)]

@@ -1,0 +1,41 @@
+"""What the thickness of a layer follows from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.acquisition.band import Band
+from sem.arrays import Array
+from sem.layer.sides import Side
+
+
+@dataclass(frozen=True, eq=False)
+class Needs:
+    """Those of one side."""
+
+    slowest: float
+    fastest: float
+    size: float
+    """The usual thickness of the mesh's cells there."""
+    along: Array
+    """For some paths from a source to the side and on to a receiver: how far they run along it."""
+    towards: Array
+    """And how far towards it and back."""
+
+    def resolving_size(self, band: Band, degree: int) -> float:
+        """Cells of this size carry the shortest waves. A mesh that is far too coarse for them does not shrink it."""
+        return max(degree * self.slowest / (4.5 * band.high), self.size / 2)
+
+
+def glancing_paths(side: Side, corners: Array, sources: Array, receivers: Array) -> tuple[Array, Array]:
+    """`Needs.along` and `Needs.towards`, from the corners [cell, corner, axis] of the side's cells."""
+    ends = [points[:: math.ceil(len(points) / 200)] for points in (sources, receivers if len(receivers) else sources)]
+    if side.spread.any():
+        wall = corners.reshape(-1, corners.shape[-1])[:: math.ceil(corners[..., 0].size / 2000)]
+        gaps = [np.linalg.norm(points[:, None] - wall, axis=2).min(axis=1) for points in ends]
+    else:
+        level = np.median((corners @ side.heading).max(axis=1))
+        gaps = [np.maximum(level - points @ side.heading, 0) for points in ends]
+    squares = ((ends[0][:, None] - ends[1]) ** 2).sum(axis=2) - (gaps[0][:, None] - gaps[1]) ** 2
+    return np.sqrt(np.maximum(squares, 0)).ravel(), (gaps[0][:, None] + gaps[1]).ravel()

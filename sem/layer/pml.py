@@ -1,0 +1,75 @@
+"""The thickness of a PML, and its damping at the grid points."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from sem.acquisition.band import Band
+from sem.arrays import Array, aligned_zeros, in_pieces, offsets
+from sem.backends.interface import LayerBlocks
+from sem.layer.body import Body
+from sem.layer.plan import Needs
+from sem.mesh.lattice import lattice
+from sem.space import geometry
+from sem.space.basis import gll_points
+from sem.space.patches import Patches
+
+FEWEST, MOST = 4, 40
+LOSS_PER_INTERVAL = 1.15
+"""In nepers, there and back at normal incidence, for each step from one grid point to the next. More would echo."""
+LEAST_LOSS = 7.5
+"""For the most glancing path from a source to a receiver."""
+SHIFT = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Pml:
+    name: ClassVar = "PML"
+    ending: ClassVar = "held"
+    band: Band
+    needs: list[Needs]
+    sizes: list[Array]
+    degree: int
+
+    @classmethod
+    def design(cls, band: Band, needs: list[Needs], degree: int, elements: int | None) -> Self:
+        def sizes(side: Needs) -> Array:
+            size = min(side.size, side.resolving_size(band, degree))
+            counts = np.arange(2 * math.ceil(2 * FEWEST / degree) if degree < 4 else FEWEST, MOST + 1, 2)
+            towards = side.towards + 2 * size * counts[:, None]
+            losses = LOSS_PER_INTERVAL * degree * counts * (towards / np.hypot(towards, side.along)).min(axis=1)
+            return np.full(elements or counts[min(np.searchsorted(losses, LEAST_LOSS), len(counts) - 1)], size)
+
+        return cls(band, needs, list(map(sizes, needs)), degree)
+
+    @property
+    def shift(self) -> float:
+        """Per second. Slower motion than this meets a long but lossless layer, so static fields settle."""
+        return SHIFT * 2 * math.pi * self.band.low
+
+    def damping(self, body: Body, cells: Array, axes: Array) -> Array:
+        """[cell, grid point], per second, along one axis of each cell. It rises as the square of the depth."""
+        sides, shares = body.sides[cells, axes, None], (1 + gll_points(self.degree)) / 2
+        thickness, counts = np.array([(sizes.sum(), len(sizes)) for sizes in self.sizes]).T
+        peaks = 1.5 * LOSS_PER_INTERVAL * self.degree * counts * [side.fastest for side in self.needs] / thickness
+        rates = peaks[sides] * (body.depths[cells, axes] @ [1 - shares, shares] / thickness[sides]) ** 2
+        return np.take_along_axis(rates, lattice(body.mesh.dimension, self.degree + 1).T[axes], 1)
+
+
+def layer_blocks(body: Body, pml: Pml | None, patches: Patches, length: float, precision: str) -> LayerBlocks:
+    members, dimension = patches.members, body.mesh.dimension
+    if not pml:
+        return LayerBlocks(np.zeros(len(members), np.uint32), np.zeros((0, 0, 0), precision))
+    outward = (body.sides[members] >= 0).any(axis=1)
+    starts, (owners, axes) = offsets(outward.sum(axis=1)), np.nonzero(outward)
+    points, lanes = (pml.degree + 1) ** dimension, members.shape[1]
+    damping = aligned_zeros((len(owners), points, lanes), precision)
+
+    def fill(piece: slice) -> None:
+        rates = pml.damping(body, members[owners[piece]].ravel(), np.repeat(axes[piece], lanes)) * length
+        damping[piece] = rates.reshape(-1, lanes, points).swapaxes(1, 2)
+
+    in_pieces(fill, len(owners), max(1, geometry.POINTS_PER_PIECE // (points * lanes)))
+    return LayerBlocks((8 * starts[:-1] + outward @ 2 ** np.arange(dimension)).astype(np.uint32), damping)
