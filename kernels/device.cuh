@@ -4,7 +4,7 @@
 typedef long long offset;
 
 // The field's numbers that change with the step. Passed by value, they cost no loads.
-enum { FACTOR, HALF_STEP, RATE, KEEP, SHIFT };
+enum { FACTOR, HALF_STEP, RATE, KEEP, SHIFT, GUARD_POLE };
 struct Constants {
   real values[CONSTANTS];
 };

@@ -1,8 +1,10 @@
 // Work on nodes: the skin's update, coupling, sources and receivers, and what watches the field.
 // Fields are [component][pitch]. Blocks are whole warps.
 
-// The last `damped` skin nodes have `previous` momenta, [component][damped]. In a PML, `damping` is [axis][damped] with
-// the zeros last, and the filters' states follow `previous`, [axis][component][damped]. Else it is [row][column][damped].
+constexpr int GUARDS = COMPONENTS > 1, FILTERS = GUARDS + DIMENSION;
+
+// The last `damped` skin nodes have `previous` momenta, [component][damped]. In a PML, `damping` is [filter][damped] with
+// the zeros last, and the filters' states follow `previous`, [filter][component][damped]. Else it is [row][column][damped].
 // Under segmented assembly, `shares[share_starts[n]...]` are node n's places in `partial_forces`.
 extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__ q,
                                         const real* __restrict__ inverse_mass, offset pitch, int first, int count,
@@ -17,12 +19,12 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
   const offset node = first + n, at = n - (count - damped);
   // All loads come first: on a small mesh, their latency is the kernel's whole cost.
   real momentum[COMPONENTS], displacement[COMPONENTS], old[COMPONENTS], matrix[COMPONENTS][COMPONENTS];
-  real own[1 + WEIGHTS], memory[COMPONENTS][STATES + 1], gains[DIMENSION];
+  real own[1 + WEIGHTS], memory[COMPONENTS][STATES + 1], gains[FILTERS];
 #pragma unroll
   for (int w = 0; w <= WEIGHTS; w++) own[w] = __ldcs(inverse_mass + w * pitch + node);
 #pragma unroll
-  for (int axis = 0; axis < DIMENSION; axis++)
-    if (PML && at >= 0) gains[axis] = __ldcs(damping + axis * (offset)damped + at);
+  for (int filter = 0; filter < FILTERS; filter++)
+    if (PML && at >= 0) gains[filter] = __ldcs(damping + filter * (offset)damped + at);
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++) {
     momentum[c] = q[c * pitch + node], displacement[c] = u[c * pitch + node];
@@ -46,19 +48,19 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
     }
   }
   if (PML && at >= 0) {
-    const real half_step = constants.values[HALF_STEP], shift = constants.values[SHIFT];
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) momentum[c] -= old[c];
 #pragma unroll
-    for (int axis = 0; axis < DIMENSION; axis++) {
-      if (gains[axis] == 0) break;
-      real* const states = previous + (1 + axis) * COMPONENTS * (offset)damped + at;
+    for (int filter = 0; filter < FILTERS; filter++) {
+      if (gains[filter] == 0) break;
+      real* const states = previous + (1 + filter) * COMPONENTS * (offset)damped + at;
+      const real pole = constants.values[filter < GUARDS ? GUARD_POLE : SHIFT] + gains[filter];
       real state[COMPONENTS];
 #pragma unroll
       for (int c = 0; c < COMPONENTS; c++) state[c] = __ldcs(states + c * (offset)damped);
 #pragma unroll
       for (int c = 0; c < COMPONENTS; c++) {
-        stretch(momentum[c], state[c], -gains[axis], shift + gains[axis], half_step);
+        stretch(momentum[c], state[c], -gains[filter], pole, constants.values[HALF_STEP]);
         __stcs(states + c * (offset)damped, state[c]);
       }
     }

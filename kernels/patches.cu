@@ -134,21 +134,19 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
       slopes[c][DIMENSION - 1] = along[c][k];
     }
     place[DIMENSION - 1] = heights[k];
-    const auto for_outward_axes = [&](auto work) {
-      offset block = outward >> 3;
+    real* states[DIMENSION];
+    offset block = outward >> 3;
 #pragma unroll
-      for (int axis = 0; axis < (LAYER_STATES ? DIMENSION : 0); axis++)
-        if (outward >> axis & 1) {
-          work(axis, block * LAYER_STRIDE + k * COLUMNS + column,
-               layer.states + block * (LAYER_STATES * LAYER_STRIDE) + k * COLUMNS + column);
-          block++;
-        }
-    };
-    for_outward_axes([&](int axis, offset point, real* states) {
-      before_flux(axis, slopes, damping[axis] = __ldcs(layer.damping + point), states, constants);
-    });
+    for (int axis = 0; axis < DIMENSION; axis++)
+      if (outward >> axis & 1) {
+        damping[axis] = __ldcs(layer.damping + block * LAYER_STRIDE + k * COLUMNS + column);
+        states[axis] = layer.states + block++ * (LAYER_STATES * LAYER_STRIDE) + k * COLUMNS + column;
+        before_flux(axis, slopes, damping[axis], states[axis], constants);
+      }
     turn_into_flux(KIND, slopes, uniform, pointwise[k], place, weight * weights[k]);
-    for_outward_axes([&](int axis, offset, real* states) { after_flux(axis, slopes, damping[axis], states, constants); });
+#pragma unroll
+    for (int axis = 0; axis < DIMENSION; axis++)
+      if (outward >> axis & 1) after_flux(axis, slopes, damping[axis], states[axis], constants);
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;

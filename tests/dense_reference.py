@@ -27,7 +27,7 @@ def stiffness_and_mass(problem):
     shear = integral(density * vs**2)
     local = integral(density * (vp**2 - 2 * vs**2)) + shear.swapaxes(2, 4)
     local += np.einsum("eakbk,ij->eaibj", shear, np.eye(dimension))
-    ibool = problem.nodes(cells)
+    ibool = problem.fields[0].nodes(cells)
     unknowns = (ibool[..., None] * dimension + np.arange(dimension)).reshape(len(cells), -1)
     rows, columns = np.broadcast_arrays(unknowns[:, :, None], unknowns[:, None, :])
     size = problem.node_count * dimension

@@ -6,10 +6,7 @@ from scipy.spatial import ConvexHull
 
 import sem
 from sem.backends.interface import Probe
-from sem.backends.selection import choose_device
 from sem.mesh.simplices import split_simplices
-from sem.solver.domain import build_domain
-from sem.solver.problem import Problem
 
 ROCK = {"vp": 3000.0, "vs": 1700.0, "density": 2200.0}
 

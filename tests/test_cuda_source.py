@@ -3,7 +3,7 @@
 import pytest
 
 from sem.backends.cuda.source import STRATEGIES, Block, Limits, choose_lanes, node_source
-from sem.physics import elastic
+from sem.physics.elastic import ELASTIC
 from sem.space.integrand import Integrand, Kind
 
 CARDS = {
@@ -16,9 +16,9 @@ CARDS = {
 def worst_block(dimension, degree, precision, limits):
     """All kinds of coefficients, and a patch of elements that share nothing."""
     terms = tuple((direction, term) for direction in range(dimension) for term in range(1, 2**dimension))
-    kinds = tuple(Kind(curved, varying) for curved in (False, True) for varying in (False, True))
-    integrand = Integrand(dimension, degree, precision, dimension, elastic.stress, 2, terms, kinds)
-    lanes = choose_lanes(dimension, degree, precision, limits)
+    kinds = tuple(Kind(curved, varying, ELASTIC) for curved in (False, True) for varying in (False, True))
+    integrand = Integrand(dimension, degree, precision, dimension, terms, kinds)
+    lanes = choose_lanes(dimension, degree, precision, dimension, limits)
     points = lanes * integrand.points
     return Block(integrand, lanes, points, points, points + 7, limits)
 

@@ -11,6 +11,7 @@ from dense_reference import stiffness_and_mass
 from small_runs import ROCK, awkward, config, cube, loaded, star, state
 
 from sem.backends.cuda.source import STRATEGIES
+from sem.physics.tempo import Tempo
 from sem.signal.misfit import misfit
 from sem.space.integrand import Integrand
 
@@ -27,10 +28,10 @@ def check_one_step(mesh, degree, precision, solver, materials):
     problem, backend = loaded(settings, mesh)
     stiffness, mass = stiffness_and_mass(problem)
     nodes, factor = np.flatnonzero(mass), 1e-9
-    backend.set_momentum(nodes, np.random.default_rng(0).normal(size=(len(nodes), dimension)))
-    backend.free_steps(1, 1.0)
+    backend.fields[0].kick(nodes, np.random.default_rng(0).normal(size=(len(nodes), dimension)))
+    backend.free_steps(1, Tempo.trial(1.0, 1.0))
     u, q = state(problem, backend)
-    backend.free_steps(1, factor)
+    backend.free_steps(1, Tempo.trial(factor, 1.0))
     new_u, new_q = state(problem, backend)
 
     tolerance = {"float32": 2e-6, "float64": 1e-13}[precision]
@@ -46,7 +47,7 @@ def check_one_step(mesh, degree, precision, solver, materials):
 @pytest.mark.parametrize(("dimension", "count"), [(2, (25, 19)), (3, (5, 4, 7))])
 def test_a_step_on_skewed_curved_and_layered_elements(kernels, dimension, count):
     problem = check_one_step(awkward(dimension, count), 4, "float32", kernels, layers(dimension))
-    assert len(problem.operator.integrand.kinds) > 1
+    assert len(problem.fields[0].operator.integrand.kinds) > 1
 
 
 @pytest.mark.slow
@@ -73,20 +74,21 @@ def check_variant(kernels, dimension, degree, precision):
 def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels, monkeypatch):
     monkeypatch.setattr("sem.backends.cuda.tables.WORTH_TUNING", 0)
     mesh = cube(3, (4, 5, 3))
-    assert len(check_one_step(mesh, 4, "float32", kernels, [ROCK]).operator.integrand.terms) == 3
+    assert len(check_one_step(mesh, 4, "float32", kernels, [ROCK]).fields[0].operator.integrand.terms) == 3
     mesh.points[:, 2] *= 1 + 0.1 * np.sin(mesh.points[:, 0] / 300) * np.cos(mesh.points[:, 1] / 200)
-    assert len(check_one_step(mesh, 4, "float32", kernels, [ROCK]).operator.integrand.terms) == 9
+    assert len(check_one_step(mesh, 4, "float32", kernels, [ROCK]).fields[0].operator.integrand.terms) == 9
 
 
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatch):
     # Each direction's contraction now gives one, so each element adds `dimension` at each of its points.
+    monkeypatch.setattr("sem.solver.simulation.choose_step", lambda *_: (1e-3, None))
     monkeypatch.setattr(Integrand, "contract", lambda self, line: [1.0] * len(line))
     for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
         problem, backend = loaded(config(dimension, kernels), mesh)
-        backend.free_steps(1, 0.0)
-        patches, ibool = problem.operator.patches, problem.operator.numbering.ibool
-        valence = np.bincount(problem.nodes(np.arange(len(mesh.cells))).ravel(), minlength=problem.node_count)
+        backend.free_steps(1, Tempo.trial(0.0, 1.0))
+        patches, ibool = problem.fields[0].operator.patches, problem.fields[0].operator.numbering.ibool
+        valence = np.bincount(problem.fields[0].nodes(np.arange(len(mesh.cells))).ravel(), minlength=problem.node_count)
         # Lanes that pad the last patch have no stiffness, but do add these ones.
         padding = np.bincount(ibool[patches.padding].ravel(), minlength=problem.node_count)
         assert valence.max() >= shared
@@ -101,7 +103,7 @@ def test_narrower_vector_units(name, features, lanes):
         "from test_kernels import *\n"
         "for dimension, precision in (3, 'float32'), (2, 'float32'), (3, 'float64'):\n"
         "    problem = check_one_step(awkward(dimension, 5), 4, precision, {'device': 'cpu'}, layers(dimension))\n"
-        "    print(problem.operator.patches.members.shape[1])"
+        "    print(problem.fields[0].operator.patches.members.shape[1])"
     )
     settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-c", script], env=os.environ | settings, capture_output=True, text=True)

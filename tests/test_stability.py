@@ -13,7 +13,7 @@ from sem.solver import simulation, stability
 
 def true_limit(problem):
     stiffness, mass = stiffness_and_mass(problem)
-    roots = np.divide(1, np.sqrt(mass), out=np.zeros_like(mass), where=problem.operator.inverse_mass > 0)
+    roots = np.divide(1, np.sqrt(mass), out=np.zeros_like(mass), where=problem.fields[0].operator.inverse_mass > 0)
     scale = sparse.diags_array(np.repeat(roots, problem.domain.mesh.dimension))
     start = np.random.default_rng(0).normal(size=stiffness.shape[0])
     return 2 / np.sqrt(eigsh(scale @ stiffness @ scale, 1, which="LA", tol=1e-6, v0=start)[0][0])
@@ -101,6 +101,6 @@ def test_a_failed_allocation_names_its_phase(monkeypatch):
 
 @pytest.mark.gpu
 def test_a_failed_launch_names_its_phase(monkeypatch):
-    monkeypatch.setattr("sem.backends.cuda.backend.THREADS", 4096)
+    monkeypatch.setattr("sem.backends.cuda.field.THREADS", 4096)
     with pytest.raises(sem.RunError, match="the GPU failed while setting the field"):
         sem.run(config(2, {"device": "cuda"}), mesh=cube(2, 20))

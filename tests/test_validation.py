@@ -76,7 +76,7 @@ def test_no_tolerance_is_above_one_percent():
 
 @pytest.mark.parametrize("name", ["force-2d", "lamb-2d"])
 def test_no_edge_is_heard(name):
-    absorbing, rigid = (validate(name, f"boundaries.sides={kind}").cases[0].misfit for kind in ("absorbing", "rigid"))
+    absorbing, rigid = (validate(name, f"boundaries.sides={kind}").cases[0].misfit for kind in ("stacey", "rigid"))
     assert rigid == pytest.approx(absorbing, rel=0.01)
 
 

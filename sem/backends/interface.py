@@ -110,7 +110,10 @@ class Stepping:
     """What goes on around one field's elements."""
 
     damping: Array
-    """[row, column, damped node], symmetric. In a PML, [axis, 1, damped node]: the damping rates, with zeros last."""
+    """[row, column, damped node], symmetric.
+
+    In a PML, [filter, 1, damped node]: the guard's gain if u is a vector, and then each axis's damping, zeros last.
+    """
     source_nodes: Array
     sources: csr_array
     """[source node * components + component, time function]."""
@@ -189,7 +192,7 @@ class Backend(Protocol):
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
 
     def advance(self, amplitudes: Array) -> list[Pending]:
-        """One step per row of [step, time function]. Gives each field's receivers after each: [step, row, component]."""
+        """One step per row of [step, time function]. Gives each field's samples after each: [step, row, component]."""
 
     def blown_up(self) -> Pending:
         """Whether any u is past its bound, or not a number."""

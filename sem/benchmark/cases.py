@@ -1,7 +1,7 @@
 """The benchmark cases: 1 km elements, a free top, Stacey conditions elsewhere, one source and a few receivers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,13 @@ def hills(shape: Shape) -> Mesh:
         lift *= np.cos(2 * np.pi * mesh.points[:, 1] / 27e3)
     mesh.points[:, -1] += lift * (1 + mesh.points[:, -1] / (SIDE * shape[-1]))
     return mesh
+
+
+def framed(shape: Shape) -> Mesh:
+    """The hills, with the outer three elements marked on every side but the top."""
+    places = np.indices(shape[::-1]).reshape(len(shape), -1)[::-1].T
+    outer = (places < 3).any(axis=1) | (places >= np.array(shape) - 3)[:, :-1].any(axis=1)
+    return replace(hills(shape), regions={"pml": np.flatnonzero(outer), "inside": np.flatnonzero(~outer)})
 
 
 def shuffled(shape: Shape) -> Mesh:
@@ -65,6 +72,10 @@ class Case:
     varying: bool
     """Whether the moduli differ from point to point."""
     summary: str
+    material: dict[str, Any] = field(default_factory=dict)
+    """Changes to the rock."""
+    changes: dict[str, Any] = field(default_factory=dict)
+    """And to the rest of the configuration."""
 
     @property
     def cpu_shape(self) -> Shape:
@@ -73,6 +84,13 @@ class Case:
         return smaller.get(self.shape, self.shape)
 
 
+WATER = {"vp": 1500.0, "vs": 0, "density": 1000.0}
+LOSSY = {"qkappa": 200, "qmu": 100}
+TILTED = {"thomsen": {"epsilon": 0.1, "delta": 0.05, "gamma": 0.08, "tilt": 35, "azimuth": 25}}
+THREE_MECHANISMS = {"attenuation": {"reference_frequency": 1, "band": [0.1, 2]}}
+ABSORBING = {"boundaries": {"top": "free", "sides": "absorbing", "bottom": "absorbing"}}
+MATCHED, GRADED = ({"absorbing_layer": {"type": kind}} for kind in ("pml", "graded"))
+
 CASES = {
     "topo": Case(hills, (64, 64, 40), True, "hills, moduli per point"),
     "box": Case(box, (64, 64, 40), False, "cubes, one material"),
@@ -80,6 +98,13 @@ CASES = {
     "shuffled": Case(shuffled, (64, 64, 40), True, "topo, its cells shuffled and turned"),
     "skewed": Case(skewed, (64, 64, 40), True, "topo, its points moved along every axis"),
     "unstructured": Case(unstructured, (64, 64, 40), True, "tetrahedra split into hexahedra"),
+    "topo-q": Case(hills, (64, 64, 40), True, "topo with three mechanisms", LOSSY, THREE_MECHANISMS),
+    "topo-acoustic": Case(hills, (64, 64, 40), True, "topo filled with water", WATER),
+    "topo-aniso": Case(hills, (64, 64, 40), True, "topo with 21 moduli per point", TILTED),
+    "topo-pml": Case(framed, (64, 64, 40), True, "topo, its outer 3 elements a PML", {}, ABSORBING),
+    "topo-absorbing": Case(hills, (64, 64, 40), True, "topo with an added PML", {}, ABSORBING | MATCHED),
+    "topo-graded": Case(hills, (64, 64, 40), True, "topo with an added graded layer", {}, ABSORBING | GRADED),
+    "2d-acoustic": Case(hills, (1000, 500), True, "2d filled with water", WATER),
     "2d": Case(hills, (1000, 500), True, "hills in 2-D"),
     "2d-small": Case(hills, (80, 60), True, "2d, small"),
 }
@@ -92,21 +117,25 @@ def case_config(case: Case, shape: Shape) -> dict[str, Any]:
     count = 16 if dimension == 3 else 22
     reach = np.minimum([300.0 * count, 200.0 * count][: dimension - 1], 0.9 * middle)
     slope = [0.0] * (dimension - 1) + [-10 / (SIDE * shape[-1])]
-    speeds = {"vp": 6000.0, "vs": 3464.0}
+    material = {"vp": 6000.0, "vs": 3464.0, "density": 2700.0} | case.material
+    fluid = not material["vs"]
+    # In a fluid, only the density reaches the elements' moduli.
+    for name in (("density",) if fluid else ("vp", "vs")) * case.varying:
+        material[name] = {"value": material[name], "gradient": slope}
+    tensor = {"xx": 1e17, "zz": -1e17, "xz": 3e17}
+    if fluid:
+        tensor = dict.fromkeys(("xx", "yy", "zz"), 1e17)
     return {
-        "materials": [
-            {name: {"value": speed, "gradient": slope} if case.varying else speed for name, speed in speeds.items()}
-            | {"density": 2700}
-        ],
+        "materials": [material],
         "boundaries": {"top": "free", "sides": "stacey", "bottom": "stacey"},
         "sources": [
             {
                 "position": [*(middle + [270, 130][: dimension - 1]), -min(3300, 0.8 * SIDE * shape[-1])],
-                "moment_tensor": {"xx": 1e17, "zz": -1e17, "xz": 3e17},
+                "moment_tensor": tensor,
                 "time_function": {"type": "step", "sigma": 0.26},
             }
         ],
         "receivers": [
             {"name": "S", "line": {"start": [*middle, -500], "end": [*(middle + reach), -500], "count": count}}
         ],
-    }
+    } | case.changes

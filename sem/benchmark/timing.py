@@ -29,7 +29,7 @@ class Timing:
     nanoseconds: float
     """Per element and step, for the whole time loop."""
     bandwidth_share: float
-    """The unavoidable traffic (fields read and written once, mass and coefficients read once) over a plain copy's."""
+    """The unavoidable traffic (the state read and written once, the operator read once) over a plain copy's."""
     copy_bandwidth: float
     bytes_per_element: float
     setup_seconds: float
@@ -90,8 +90,11 @@ def _time_case(
         bandwidth = first.device.copy_bandwidth()
         del first
         simulation = prepare(assembly, START + max(0.1, step * (steps or min(max(20 * chunk, 200), 50_000))))
-        facts, operator = simulation.run(overwrite=True).attributes, simulation.problem.operator
-        traffic = operator.inverse_mass.nbytes * (1 + 4 * len(shape)) + operator.coefficients.nbytes
+        facts, operator = simulation.run(overwrite=True).attributes, simulation.problem.fields[0].operator
+        integrand, blocks = operator.integrand, operator.layer.damping
+        moving = 2 * integrand.components * (2 + integrand.memory.states)
+        traffic = operator.inverse_mass.nbytes * moving + operator.nodal.nbytes + operator.coefficients.nbytes
+        traffic += blocks.nbytes * (1 + 2 * integrand.pml_states)
         seconds = facts["loop_seconds"] / facts["steps"]
         yield Timing(
             name,

@@ -75,12 +75,20 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
     if adopted and not reason:
         sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
         return Layer(adopted, Pml(band, needs, sheets, model.degree), marked=True)
-    design = (Graded if reason else Pml).design(band, needs, model.degree, asked.elements)
+    pml, scalar = Pml.design(band, needs, model.degree, asked.elements), _is_scalar(model, touched)
+    if not reason and asked.type == "auto" and not scalar and pml.glancing:
+        reason = "because waves graze it"
+    design = Graded.design(band, needs, model.degree, asked.elements) if reason else pml
     return Layer(extrude(body, sides, design.sizes, design.ending), design, False, reason, unreached)
 
 
 def _speeds(model: Model, cells: Array) -> Array:
     return np.concatenate(in_pieces(lambda piece: model.extreme_speeds(cells[piece]), len(cells), 4096), axis=1)
+
+
+def _is_scalar(model: Model, cells: Array) -> bool:
+    """Waves of one component never run backwards, on the grid or off it."""
+    return bool(model.fluid[cells].all()) or model.config.polarization == "sh"
 
 
 def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
@@ -93,7 +101,7 @@ def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array,
         return "because it would meet stacey faces"
     if model.anisotropic[cells].any():
         return "because it is anisotropic"
-    if model.fluid[cells].all() or (not model.fluid[cells].any() and model.config.polarization == "sh"):
+    if _is_scalar(model, cells):
         return ""
     if model.fluid[cells].any():
         return "because a sea floor guides waves into it"

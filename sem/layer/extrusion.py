@@ -23,7 +23,7 @@ CELL, FACE, CONDITION, SIDE = range(4)
 
 
 def extrude(body: Body, sides: list[Side], sizes: list[Array], outermost: str) -> Body:
-    """`sizes` holds the thicknesses of each side's cells, from the inside. The layer ends in the condition `outermost`."""
+    """`sizes` holds the thicknesses of each side's cells, from the inside. `outermost` is the far condition."""
     boundaries = body.boundaries
     outer = np.column_stack(
         [boundaries.cells, boundaries.faces, boundaries.conditions, np.full(len(boundaries.cells), -1)]

@@ -15,9 +15,20 @@ from sem.arrays import Array
 from sem.layer.plan import Needs
 from sem.space.basis import derivative_matrix, gll_points, gll_weights
 
-# Fitted to the reflection of plane waves, at degree 4 and at angles of up to 84 degrees.
-P = dict(g=0.7, onset=4.4, start=0.7, power=1.5, cap=3.5, fade=0.3, reach=5.0, h0=1.0)
-MOST = 40
+# These were fitted to the echoes of plane waves and point sources, at angles of up to 84 degrees.
+GROWTH = 0.62
+"""A cell's thickness over its depth, at degree 4."""
+ONSET = 5.2
+"""Wavenumber times depth where friction sets in."""
+HEAD_START = 0.8
+"""Depths count from this many cells inside the mesh."""
+FASTEST_RATE = 4.5
+"""In wave speeds per first cell."""
+FIRST_CELL = 0.9
+"""Its share of the size that just carries the shortest waves."""
+REACH = 2.5
+"""The whole thickness, in the longest half wavelengths."""
+FEWEST, MOST = 4, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +44,10 @@ class Graded:
             # Deep enough for the longest waves, but no wave need come back from deeper than it can reach.
             wavelength = side.fastest / band.low
             glancing = np.sqrt(wavelength * side.along.max())
-            depth = min(P["reach"] * max(wavelength / 2, glancing), side.fastest * band.duration / 2)
-            found = [P["h0"] * min(side.resolving_size(band, degree), 2 * side.size)]
-            while len(found) < (elements or MOST) and (elements or len(found) < 4 or sum(found) < depth):
-                found.append(max(found[0], P["g"] * min(degree / 4, 1.25) * (sum(found) + P["start"] * found[0])))
+            depth = min(REACH * max(wavelength / 2, glancing), side.fastest * band.duration)
+            found = [FIRST_CELL * min(side.resolving_size(band, degree), 2 * side.size)]
+            while len(found) < (elements or MOST) and (elements or len(found) < FEWEST or sum(found) < depth):
+                found.append(max(found[0], GROWTH * min(degree / 4, 1.25) * (sum(found) + HEAD_START * found[0])))
             return np.array(found)
 
         return cls(list(map(sizes, needs)), degree)
@@ -56,14 +67,12 @@ class Graded:
         curvature = slopes.T @ (lengths[:, None] * slopes) / masses[:, None]
         curvature[[0, -1]] = 0
 
-        scales = depths + P["start"]
-        strengths = (scales / P["onset"]) ** 6 / scales * (depths / scales) ** P["power"]
+        scales = depths + HEAD_START
+        strengths = (scales / ONSET) ** 6 / scales * (depths / scales) ** 2
         third = (np.sqrt(lengths * strengths)[:, None] * (slopes @ curvature))[:, 1:] / np.sqrt(masses[1:])
         # An explicit step bears only a moderate rate, so the friction levels off for the shortest waves.
         at_nodes = np.append(depths.reshape(nodes.shape)[:, :-1], depths[-1])
-        most = (
-            P["cap"] * ((at_nodes + P["start"]) / (1 + P["start"])) ** -P["fade"] * (at_nodes / (at_nodes + 0.5)) ** 2
-        )
+        most = FASTEST_RATE * (at_nodes / (at_nodes + 0.5)) ** 2
         most = np.sqrt(most[1:])
         # The first node is shared with the user's cells. Only friction that does not need it is kept.
         shared = np.sqrt(lengths * strengths) * (slopes @ curvature)[:, 0]

@@ -13,7 +13,7 @@ from sem.space import geometry
 
 
 def adopt(body: Body, sides: list[Side], region: Array) -> Body | None:
-    """The body with the cells of `region` as its PML. None unless they are even sheets behind every side, and no more."""
+    """The body with `region` as its PML. None unless that is even sheets behind every side, and no more."""
     marked = np.zeros(len(body.mesh.cells) + 1, bool)  # the last stands for outside
     marked[region] = True
     owners, depths, conditions = body.sides.copy(), body.depths.copy(), body.boundaries.conditions.copy()

@@ -21,7 +21,14 @@ LOSS_PER_INTERVAL = 1.15
 """In nepers, there and back at normal incidence, for each step from one grid point to the next. More would echo."""
 LEAST_LOSS = 7.5
 """For the most glancing path from a source to a receiver."""
-SHIFT = 1.0
+GUARD_SHARE, GUARD_POLE = 0.3, 4.0
+"""In a solid, some of the grid's own waves run backwards, and would grow at up to a twentieth of the damping.
+
+So the mass is stretched once more, by this share of the damping, and only above this many slowest speeds per grid
+interval. That is three times the highest frequency that the grid resolves.
+"""
+MOST_GLANCING = 2.5
+"""The guard echoes along paths that run more than this many times farther along a side than towards it and back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +43,32 @@ class Pml:
     @classmethod
     def design(cls, band: Band, needs: list[Needs], degree: int, elements: int | None) -> Self:
         def sizes(side: Needs) -> Array:
-            size = min(side.size, side.resolving_size(band, degree))
+            size = min(max(each.size for each in needs), side.resolving_size(band, degree))
             counts = np.arange(2 * math.ceil(2 * FEWEST / degree) if degree < 4 else FEWEST, MOST + 1, 2)
             towards = side.towards + 2 * size * counts[:, None]
             losses = LOSS_PER_INTERVAL * degree * counts * (towards / np.hypot(towards, side.along)).min(axis=1)
-            return np.full(elements or counts[min(np.searchsorted(losses, LEAST_LOSS), len(counts) - 1)], size)
+            return np.full(elements or np.take(counts, np.searchsorted(losses, LEAST_LOSS), mode="clip"), size)
 
         return cls(band, needs, list(map(sizes, needs)), degree)
 
     @property
+    def glancing(self) -> bool:
+        pairs = zip(self.needs, self.sizes, strict=True)
+        return any((side.along > MOST_GLANCING * (side.towards + sizes[:FEWEST].sum())).any() for side, sizes in pairs)
+
+    @property
     def shift(self) -> float:
         """Per second. Slower motion than this meets a long but lossless layer, so static fields settle."""
-        return SHIFT * 2 * math.pi * self.band.low
+        return 2 * math.pi * self.band.low
+
+    @property
+    def guard_pole(self) -> float:
+        """Per second: about the lowest frequency of the grid's own waves that run backwards."""
+        return (
+            GUARD_POLE
+            * self.degree
+            * min(side.slowest / sizes.max() for side, sizes in zip(self.needs, self.sizes, strict=True))
+        )
 
     def damping(self, body: Body, cells: Array, axes: Array) -> Array:
         """[cell, grid point], per second, along one axis of each cell. It rises as the square of the depth."""

@@ -11,7 +11,8 @@ from sem.mesh.outline import boundary_groups, own_groups
 from sem.mesh.topology import Topology
 from sem.model.materials import unknown_name
 
-CONDITIONS = ("free", "rigid", "stacey", "absorbing", "held")
+ASKED = ("free", "rigid", "stacey", "absorbing")
+CONDITIONS = (*ASKED, "held")
 """The last is not the user's: it ends a PML, and keeps either kind of field at zero."""
 PARTS = ("top", "sides", "bottom", "cavities")
 DEFAULTS = {"all": "free", "sides": "absorbing", "bottom": "absorbing"}

@@ -36,6 +36,30 @@ class _Relaxing:
         return real_part * (self.drift / self.real)
 
 
+@dataclass(frozen=True)
+class Fit:
+    """What the mechanisms make of the lowest Q and the highest, or of given strengths."""
+
+    band: list[float]
+    reference_frequency: float
+    relaxation_times: list[float]
+    rank: int
+    asked: list[float | None]
+    achieved: list[list[float]]
+    """For each of `asked`, the lowest and the highest Q within the band."""
+    speeds: list[list[float]]
+    """And the phase speed at the band's two ends, over that at the reference frequency."""
+
+    def __str__(self) -> str:
+        count = len(self.relaxation_times)
+        lines = [f"{count} mechanism{'s' * (count > 1)} from {self.band[0]:.3g} to {self.band[1]:.3g} Hz"]
+        for asked, (low, high), (slow, fast) in zip(self.asked, self.achieved, self.speeds, strict=True):
+            lead = f"Q {asked:.4g} is met as" if asked else "given strengths make Q"
+            spread = f"{slow - 1:+.2%} to {fast - 1:+.2%} of that at {self.reference_frequency:g} Hz"
+            lines.append(f"{lead} {low:.4g} to {high:.4g}; its speed runs from {spread}")
+        return "\n".join(lines)
+
+
 @dataclass(frozen=True, eq=False)
 class Losses:
     mechanisms: Mechanisms
@@ -45,6 +69,23 @@ class Losses:
     reference: float
     anchor: float
     """Where the mechanisms take over from the law of a constant Q: the middle of the band, where they fit it best."""
+    examples: tuple[float | Strengths, ...]
+    """The extreme values of 1/Q, and any given strengths."""
+
+    def fit(self) -> Fit:
+        mechanisms, achieved, speeds = self.mechanisms, [], []
+        for example in self.examples:
+            law = self._relaxing(example if isinstance(example, Strengths) else np.full((1, 1), example))
+            values = mechanisms.response(law.strengths, np.geomspace(*mechanisms.band, 200)) * law.instantaneous(
+                np.ones(1)
+            )
+            qualities = values.real / np.abs(values.imag)
+            slowness = (np.append(values[[0, -1]], 1 - 1j * mechanisms.sign * law.loss) ** (mechanisms.sign / 2)).real
+            achieved.append([float(qualities.min()), float(qualities.max())])
+            speeds.append((slowness[2] / slowness[:2]).tolist())
+        asked = [None if isinstance(example, Strengths) else 1 / example for example in self.examples]
+        times = sorted(mechanisms.times.tolist())
+        return Fit(list(mechanisms.band), self.reference, times, self.rank, asked, achieved, speeds)
 
     def fluid(self, local: Local, compliance: Array) -> list[Array]:
         """The instantaneous compliance, and that of each mechanism."""
@@ -146,9 +187,13 @@ def plan_losses(model: Model, fluid: bool, band: Band) -> Losses | None:
             f"from {span[0]:.3g} to {span[1]:.3g} Hz, {means} Q only within {mechanisms.error:.1%}, and the tolerance "
             f"is {settings.tolerance:.1%}; raise attenuation.tolerance, or give a narrower attenuation.band",
         )
-    given = [q.strengths for m in config.materials for q in m.qualities.values() if isinstance(q, Strengths)]
-    shapes = np.array([*mechanisms.shapes[: len(mechanisms.shapes) * fitted], *given])
+    given = [q for m in config.materials for q in m.qualities.values() if isinstance(q, Strengths)]
+    shapes = np.array([*mechanisms.shapes[: len(mechanisms.shapes) * fitted], *(each.strengths for each in given)])
     _, sizes, basis = np.linalg.svd(shapes)
     reference = settings.reference_frequency
     anchor = reference if given else float(np.sqrt(np.prod(span)))
-    return Losses(mechanisms, basis, max(1, int((sizes > 1e-9 * sizes[0]).sum())), reference, anchor)
+    examples: tuple[float | Strengths, ...] = (
+        *sorted(set(losses), reverse=True)[: 2 * fitted],
+        *[each for each in given if any(each.strengths)][:4],
+    )
+    return Losses(mechanisms, basis, max(1, int((sizes > 1e-9 * sizes[0]).sum())), reference, anchor, examples)

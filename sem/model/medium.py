@@ -14,7 +14,7 @@ from sem.model.materials import Model
 from sem.physics import anisotropic
 from sem.physics.elastic import ELASTIC
 from sem.physics.law import Law
-from sem.physics.memory import Creep, Memory, Relaxation
+from sem.physics.memory import LOSSLESS, Creep, Memory, Relaxation
 from sem.physics.scalar import SCALAR
 
 
@@ -46,7 +46,7 @@ class Medium:
     @property
     def memory(self) -> Memory:
         if not self.losses:
-            return Relaxation()
+            return LOSSLESS
         count = len(self.losses.mechanisms.times)
         return Creep(count) if self.fluid else Relaxation(count, self.losses.rank)
 
@@ -64,7 +64,7 @@ class Medium:
         return Sample(inertia, rest[:-1], rest[-1:]) if self.fluid else Sample(inertia, [], rest)
 
     def mean_stress(self, cells: Array) -> Array:
-        """[slot, component, direction, cell, grid point or 1]: what turns a solid's gradients into a third of the trace."""
+        """[slot, component, direction, cell, grid point or 1]: from a solid's gradients to its mean stress."""
         dimension = self.model.mesh.dimension
         indices = anisotropic.indices(dimension, dimension).ravel()
 

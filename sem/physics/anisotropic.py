@@ -1,4 +1,4 @@
-"""General linear elasticity. The moduli are the upper triangle of Voigt's matrix, less what the motion cannot strain."""
+"""General linear elasticity. The moduli are the upper triangle of Voigt's matrix, as far as the motion strains it."""
 
 from functools import cache
 

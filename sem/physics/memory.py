@@ -91,3 +91,4 @@ class Creep:
 
 
 Memory = Relaxation | Creep
+LOSSLESS = Relaxation()

@@ -11,7 +11,7 @@ from sem.backends.interface import Device
 from sem.layer.body import Body
 from sem.layer.design import Layer
 from sem.layer.graded import Graded
-from sem.layer.pml import Pml
+from sem.layer.pml import GUARD_SHARE, Pml
 from sem.mesh.lattice import face_points
 from sem.model.medium import Medium
 from sem.solver.faces import face_damping, implicit_damping
@@ -92,4 +92,11 @@ class Field:
             rates[:used, 0, nodes] = (np.sort(values, axis=0)[::-1] if used > 1 else values) * self.length
 
         in_pieces(fill, len(cells), 512)
-        return rates
+        if self.medium.components == 1:
+            return rates
+        guard = GUARD_SHARE * rates[0]
+        # The guard would add mass to slow waves, so that much is taken away.
+        self.operator.inverse_mass[self.operator.numbering.damped_start :] *= 1 + guard[0] / (
+            pml.guard_pole * self.length
+        )
+        return np.array([guard, *rates])

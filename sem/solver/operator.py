@@ -77,9 +77,9 @@ def build_operator(
     nodal[1:] *= nodal[0]
 
     def constants(tempo: Tempo) -> Array:
-        losses, shift = medium.losses, pml.shift * length if pml else 0.0
+        losses, poles = medium.losses, np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length
         remembered = memory.constants(losses.mechanisms.times / length, losses.basis, tempo) if losses else []
-        return np.array([*tempo, shift, *remembered])
+        return np.array([*tempo, *poles, *remembered])
 
     return Operator(patches, teams, numbering, integrand, kinds, first_rows, coefficients, nodal, blocks, constants)
 

@@ -6,9 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from sem.layer.design import Layer
 from sem.mesh.mesh import Mesh, format_position
-from sem.model.boundaries import CONDITIONS
-from sem.output.text import counted, labelled, percent
+from sem.model.boundaries import ASKED
+from sem.model.losses import Fit
+from sem.output.text import counted, labelled, percent, span
 from sem.signal.resampling import PASS_BAND
 from sem.solver.resolution import MOST_UNRESOLVED
 from sem.solver.simulation import Simulation
@@ -29,6 +31,31 @@ class Element:
 
 
 @dataclass(frozen=True)
+class LayerNote:
+    kind: str
+    marked: bool
+    """Whether it is part of the user's mesh."""
+    elements: int
+    thickness: list[int]
+    """The fewest and the most elements on a side."""
+    reason: str
+
+    @classmethod
+    def of(cls, layer: Layer) -> Self | None:
+        if not layer.design:
+            return None
+        counts = list(map(len, layer.design.sizes))
+        return cls(
+            layer.design.name, layer.marked, int(layer.body.in_layer.sum()), [min(counts), max(counts)], layer.reason
+        )
+
+    def __str__(self) -> str:
+        kind = self.kind + f" ({self.reason})" * bool(self.reason)
+        where = "marked in the mesh" if self.marked else "added outside the mesh"
+        return f"{kind}: {counted(self.elements, 'element')} {where}, {span(*self.thickness)} thick"
+
+
+@dataclass(frozen=True)
 class Overview:
     mesh: str
     dimension: int
@@ -38,6 +65,10 @@ class Overview:
     mirrored: int
     faces: dict[str, int]
     """Under each boundary condition."""
+    layer: LayerNote | None
+    fluid_elements: int
+    attenuation: dict[str, Fit]
+    """For each lossy medium."""
     device: str
     device_name: str
     device_reason: str
@@ -74,9 +105,12 @@ class Overview:
         if self.other_output:
             dispersion += "; snapshots, peak motion and energy never are"
         share = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
-        return {
+        mesh += f", {self.fluid_elements:,} of them fluid" * bool(self.fluid_elements)
+        rows = {
             "mesh": f"{mesh}, {self.grid_points:,} grid points" + (f"\n{self.mirrored_note}" if self.mirrored else ""),
             "boundaries": ", ".join(counted(count, f"{name} face") for name, count in self.faces.items() if count),
+            "layer": str(self.layer or ""),
+            "attenuation": "\n".join(f"{medium}: {fit}" for medium, fit in self.attenuation.items()),
             "device": self.device_note,
             "solver": f"{self.precision}, {self.assembly_note}",
             "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
@@ -88,6 +122,7 @@ class Overview:
             ),
             "dispersion": dispersion,
         }
+        return {name: text for name, text in rows.items() if text}
 
     @property
     def mirrored_note(self) -> str:
@@ -113,12 +148,21 @@ def _doubts(simulation: Simulation) -> Iterator[str]:
         for name, lowest, units in ("density", 30, "kg/m³, not g/cm³"), ("vp", 30, "m/s, not km/s"):
             if isinstance(value := getattr(material, name), float) and value < lowest:
                 yield f"materials[{index}].{name} is {value:g}, and is taken in {units}"
-    if not len(simulation.domain.boundaries.under("rigid")[0]):
+    layer = simulation.layer
+    if not len(layer.body.boundaries.under("rigid", "held")[0]):
+        pushing = {(s.time_function, s.low_pass): n for n, s in reversed(list(enumerate(config.sources))) if s.force}
         for signal in simulation.signals:
-            samples = signal.whole()[2] if config.sources[signal.source].force else np.zeros(1)
-            if abs(samples[-1]) > 1e-3 * np.abs(samples).max():
-                yield f"sources[{signal.source}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
+            source = config.sources[signal.source]
+            if (pusher := pushing.get((source.time_function, source.low_pass))) is not None and signal.ends_on_offset():
+                yield f"sources[{pusher}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
                 break
+    if layer.unreached:
+        yield f"no layer can grow from {counted(layer.unreached, 'absorbing face')}, so they absorb as stacey faces do"
+    if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
+        yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"
+    if "pressure" in config.output.quantities and (silent := simulation.receivers_without_pressure()):
+        others = f" and {len(silent) - 1:,} more lie" if len(silent) > 1 else " lies"
+        yield f"{silent[0]}{others} on the free surface of a fluid, where the pressure is zero"
 
 
 def describe(simulation: Simulation) -> Overview:
@@ -152,7 +196,10 @@ def describe(simulation: Simulation) -> Overview:
         elements=len(domain.mesh.cells),
         grid_points=int(simulation.problem.node_count),
         mirrored=domain.mirrored,
-        faces={name: len(domain.boundaries.under(name)[0]) for name in CONDITIONS},
+        faces={name: len(domain.boundaries.under(name)[0]) for name in ASKED},
+        layer=LayerNote.of(simulation.layer),
+        fluid_elements=int(domain.model.fluid.sum()),
+        attenuation={f.medium.name: f.medium.losses.fit() for f in simulation.problem.fields if f.medium.losses},
         device=simulation.device.kind,
         device_name=simulation.device.description,
         device_reason=simulation.device_reason,

@@ -8,7 +8,7 @@ from sem.arrays import Array, in_pieces
 from sem.config.schema import Material
 from sem.errors import InputError
 from sem.mesh.mesh import format_position
-from sem.model.boundaries import CONDITIONS, Boundaries
+from sem.model.boundaries import ASKED, Boundaries
 from sem.output.files import check_free
 from sem.output.text import MOST_NAMES, byte_size, duration, labelled, span, table
 from sem.solver.cost import Cost, estimate_cost
@@ -58,7 +58,7 @@ class Report:
             ("mesh", setup.pop("mesh")),
             ("quality", _quality_text(self.quality)),
             ("materials", table([("", "elements", "vp, m/s", "vs, m/s", "density, kg/m^3"), *materials])),
-            ("boundaries", setup.pop("boundaries") + "\n" + table([("", *CONDITIONS), *faces])),
+            ("boundaries", setup.pop("boundaries") + "\n" + table([("", *ASKED), *faces])),
             ("sources", _positions_text({f"sources[{index}]": place for index, place in enumerate(self.sources)})),
             ("receivers", _positions_text(self.receivers)),
             *setup.items(),
@@ -122,8 +122,8 @@ def _material_name(index: int, material: Material) -> str:
 
 def _face_groups(boundaries: Boundaries) -> dict[str, dict[str, int]]:
     def count(faces: Array) -> dict[str, int]:
-        counts = np.bincount(boundaries.conditions[faces], minlength=len(CONDITIONS))
-        return dict(zip(CONDITIONS, counts.tolist(), strict=True))
+        counts = np.bincount(boundaries.conditions[faces], minlength=len(ASKED))
+        return dict(zip(ASKED, counts.tolist(), strict=True))
 
     return {name: count(faces) for name, faces in boundaries.groups.items() if len(faces) and name != "all"}
 

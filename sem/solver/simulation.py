@@ -120,6 +120,12 @@ class Simulation:
             forces.data /= metres
         return Scales(metres, clock.step, length)
 
+    def receivers_without_pressure(self) -> list[str]:
+        """Those whose nodes are all held at zero, in a fluid."""
+        sites = split_by_medium(self.problem, self.receivers.location, self.receivers.in_fluid)[0]
+        moving = abs(sites.values()) @ (sites.field.operator.inverse_mass > 0)
+        return [self.names[index] for index in sites.points[moving == 0] if sites.field.medium.fluid]
+
     def run(self, *, overwrite: bool = False, progress: Callable[[int], None] = lambda steps: None) -> Result:
         """Step from rest. `progress` is told how many of `clock.steps` are done."""
         config, clock, began = self.config, self.clock, time.perf_counter()

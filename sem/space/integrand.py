@@ -9,14 +9,14 @@ import numpy as np
 from sem.arrays import Array
 from sem.physics import matched, weak_form
 from sem.physics.law import Law
-from sem.physics.memory import Memory, Relaxation
+from sem.physics.memory import LOSSLESS, Memory
 from sem.physics.tempo import Tempo
 from sem.physics.tensors import Matrix, Number, Vector, dot
 from sem.space.basis import derivative_matrix, tensor_weights
 from sem.space.geometry import grid_points
 
 Reader = Callable[[int], Number]
-_FIRST_OF_MEMORY = len(Tempo._fields) + 1
+_FIRST_OF_MEMORY = len(Tempo._fields) + 2
 
 
 class Kind(NamedTuple):
@@ -31,7 +31,8 @@ class Kind(NamedTuple):
 class Integrand:
     """A patch's coefficients are [uniform value, lane] and then [pointwise value, grid point, lane].
 
-    In each part, geometry comes before moduli. The field's constants are a `Tempo`, the PML's shift, and the memory's.
+    In each part, geometry comes before moduli.
+    The field's constants are a `Tempo`, the PML's shift and guard pole, and the memory's.
     """
 
     dimension: int
@@ -41,7 +42,7 @@ class Integrand:
     terms: tuple[tuple[int, int], ...]
     """(direction, term) of each monomial that some straight element needs. The others fold away in tracing."""
     kinds: tuple[Kind, ...]
-    memory: Memory = Relaxation()
+    memory: Memory = LOSSLESS
     pml: bool = False
 
     @property
@@ -138,7 +139,7 @@ def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:
 
 
 def shift_and_tempo(constant: Reader) -> tuple[Number, Tempo]:
-    *tempo, shift = _read(constant, _FIRST_OF_MEMORY)
+    *tempo, shift, _ = _read(constant, _FIRST_OF_MEMORY)
     return shift, Tempo(*tempo)
 
 

@@ -59,8 +59,7 @@ def point_source(
         return solution(medium, strength, receiver - position, partial(pulse, derivative=derivative), times)
 
     config = _config(medium, [source | {"position": position}], pulse, receivers, end, quantities)
-    if not half_space:
-        config["boundaries"] = {"all": "absorbing"}
+    config["boundaries"] = {"sides": "stacey", "bottom": "stacey", "top": "free" if half_space else "stacey"}
     mesh = within_earshot(position, receivers, medium.vp * (end + pulse.reach), element_size, half_space=half_space)
     return Experiment(config, mesh, exact, static_offset)
 

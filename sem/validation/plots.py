@@ -26,7 +26,7 @@ def plot_case(outcome: CaseOutcome, comparison: Comparison, folder: Path) -> Non
                 panel.plot(comparison.time, difference, "C0", linewidth=0.7, label=f"difference × {magnification}")
             panel.plot(comparison.time, theirs, "black", linewidth=1.8, label="exact")
             panel.plot(comparison.time, ours, "C1--", linewidth=1.3, label="computed")
-            title = f"{station}, {component_names(quantity, dimension)[column]}"
+            title = f"{station}, {component_names(quantity, 'xyz' if dimension == 3 else 'xz')[column]}"
             panel.set_title(f"{title} (station misfit {comparison.misfits[quantity][station]:.3%})", fontsize="medium")
             panel.ticklabel_format(axis="y", scilimits=(-2, 3))
             panel.set(xlabel="time (s)", ylabel=f"{quantity} ({QUANTITIES[quantity].units})")

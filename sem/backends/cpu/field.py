@@ -130,9 +130,9 @@ class CpuField:
         """`free` or `prepared`, made ready to run."""
         constants = self._arrays.constants
         constants[:] = self._constants(tempo)
-        shift = constants[len(tempo)] if self._integrand.pml else -1
+        shift, pole = constants[len(tempo) :][:2].tolist() if self._integrand.pml else (-1.0, -1.0)
         return bound._replace(
-            skin=bound.skin._replace(half_step=float(tempo.half_step), shift=float(shift)),
+            skin=bound.skin._replace(half_step=float(tempo.half_step), shift=shift, guard_pole=pole),
             factor=float(constants[0]),
             samples=np.empty((steps, len(bound.slots), self._components), self._dtype),
         )
@@ -164,7 +164,14 @@ class CpuField:
             self._addresses.ctypes.data,
             shares,
             Skin(
-                numbering.skin_start, self._ghost_starts, 1 + self._integrand.memory.rank, damping, previous, 0.0, 0.0
+                numbering.skin_start,
+                self._ghost_starts,
+                1 + self._integrand.memory.rank,
+                damping,
+                previous,
+                0.0,
+                0.0,
+                0.0,
             ),
             self._rows(stepping.sources),
             stepping.source_nodes.astype(np.int64),

@@ -40,9 +40,10 @@ class Skin(NamedTuple):
     damping: Array
     """[node, row, column] for the last skin nodes, or for none."""
     previous: Array
-    """[node, 0, component] holds the last momentum. Behind it is scratch, or a PML's state for each axis."""
+    """[node, 0, component] holds the last momentum. Behind it is scratch, or a PML's state for each filter."""
     half_step: float
     shift: float
+    guard_pole: float
     """The PML's, and negative without one."""
 
 
@@ -124,9 +125,10 @@ def _finish_nodes(
                 gain = damping[at, axis, 0]
                 if gain == 0:
                     break
+                pole = real(skin.guard_pole if components > 1 and axis == 0 else skin.shift) + gain
                 for c in range(components):
                     force, state = q[node, c] - previous[at, 0, c], previous[at, 1 + axis, c]
-                    force, change = _stretch(force, state, -gain, real(skin.shift) + gain, real(skin.half_step))
+                    force, change = _stretch(force, state, -gain, pole, real(skin.half_step))
                     q[node, c], previous[at, 1 + axis, c] = previous[at, 0, c] + force, state + change
         else:
             for c in range(components):

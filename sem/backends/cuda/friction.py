@@ -33,6 +33,6 @@ def bundle_lines(group: Sequence[Lines], precision: str) -> list[Array]:
             places.append(order.ravel())
         speeds.append(lines.speeds)
         matrices.append(lines.padded_matrix.ravel())
-    kinds = BUNDLE, np.int32, np.uint16, precision, precision
+    kinds = BUNDLE, *map(np.dtype, ("int32", "uint16", precision, precision))
     parts = bundles, nodes, places, speeds, matrices
     return [np.concatenate(part).astype(kind) for part, kind in zip(parts, kinds, strict=True)]
