@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,10 +13,12 @@ from sem.cli.main import main
 from sem.physics import elastic
 from sem.solver import forcing
 from sem.validation.cases import CASES
+from sem.validation.comparison import compare
 from sem.validation.meshes import deformed_box, quadrature
 from sem.validation.outcomes import CaseOutcome, ConvergenceOutcome
 
 QUICK = ["force-2d", "moment-2d", "lamb-2d", "garvin", "modes-2d"]
+QUICK_MEDIA = ["viscoelastic-2d", "acoustic-2d", "sea-floor-2d", "zinc-2d", "sh-force", "sh-moment"]
 ONE_THREAD = "solver.threads=1"
 
 
@@ -40,10 +43,11 @@ def solver(solver):
     return {key: value for key, value in solver.items() if key != "threads"}
 
 
-def test_quick_cases(solver):
-    report = validate(QUICK, **solver)
+@pytest.mark.parametrize("names", [QUICK, QUICK_MEDIA], ids=["elastic", "other media"])
+def test_quick_cases(solver, names):
+    report = validate(names, **solver)
     assert report.passed, str(report)
-    assert [outcome.name for outcome in report.cases] == QUICK
+    assert [outcome.name for outcome in report.cases] == names
     assert all(solver.items() <= outcome.solver.items() for outcome in report.cases)
 
 
@@ -104,7 +108,7 @@ def flipped_everything(gradient, moduli, stress=elastic.stress):
 
 @pytest.mark.parametrize("law", [flipped_lame, flipped_cross_term, flipped_everything])
 def test_a_flipped_sign_in_the_stress_fails(monkeypatch, solver, law):
-    monkeypatch.setattr(elastic, "stress", law)
+    monkeypatch.setattr("sem.model.medium.ELASTIC", elastic.ELASTIC._replace(stress=law))
     report = validate(["force-2d", "garvin"], **solver)
     assert [outcome.misfit > 0.1 for outcome in report.cases] == [True, True]
     assert not report.passed
@@ -125,6 +129,73 @@ def test_a_flipped_sign_in_the_source_fails(monkeypatch, program, signs, failing
     code, out, _ = program(*QUICK, "--device", "cpu")
     assert code == 1
     assert f"{len(failing)} of 5 failed: {', '.join(failing)}." in out
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("viscoelastic-2d", ["materials.0.qkappa=null"]),
+        ("viscoelastic-2d", ["materials.0.qmu=null"]),
+        ("viscoelastic-2d", ["attenuation.reference_frequency=15"]),
+        ("acoustic-2d", ["materials.0.qkappa=null", "attenuation=null"]),
+        ("acoustic-2d", ["sources.0.pressure=-1e5"]),
+        ("sea-floor-2d", ["sources.0.pressure=-1e5"]),
+        ("sea-floor-2d", ["materials.1.density=2000"]),
+        ("sea-floor-2d", ["receivers.1.side=solid"]),
+        ("sea-floor-2d", ["receivers.2.side=fluid"]),
+        ("zinc-2d", ["materials.0.stiffness.c13=-50e9"]),
+        ("sh-force", ["sources.0.force=-1e9"]),
+        ("sh-force", ["boundaries.top=rigid"]),
+        ("sh-moment", ["sources.0.moment_tensor.xy=-9e11"]),
+        ("sh-moment", ["sources.0.moment_tensor.yz=7e11"]),
+        slow("viscoelastic-3d", ["materials.0.qp=null", "materials.0.qs=null", "attenuation=null"]),
+        slow("viscoelastic-3d", ["materials.0.qp=15"]),
+        slow("acoustic-3d", ["sources.0.pressure=-1e8"]),
+        slow("sea-floor-3d", ["sources.0.pressure=-1e8"]),
+        slow("tilted-shale-3d", ["materials.0.thomsen.tilt=55"]),  # from the horizontal
+        slow("tilted-shale-3d", ["materials.0.thomsen.azimuth=245"]),  # anticlockwise from north
+        slow("tilted-shale-3d", ["materials.0.thomsen.azimuth=335"]),  # anticlockwise from east
+        slow("tilted-shale-3d", ["materials.0.thomsen.azimuth=295"]),  # of the lower end
+        slow("tilted-shale-3d", ["materials.0.thomsen.delta=-0.1"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else value[0],
+)
+def test_a_solver_that_is_given_another_problem_fails(name, changes):
+    (outcome,) = validate(name, *changes).cases
+    print(outcome)
+    assert outcome.error is None
+    assert outcome.misfit > 2 * outcome.tolerance
+
+
+@pytest.mark.parametrize("name", ["acoustic-2d", "sea-floor-2d"])
+def test_the_sign_of_the_pressure_is_judged_apart_from_the_motion(name):
+    experiment = CASES[name].build()
+    flipped = replace(experiment, pressure=lambda *arguments: -experiment.pressure(*arguments))
+    misfits = compare(flipped, [ONE_THREAD, "solver.device=cpu"]).misfits
+    assert min(misfits["pressure"].values()) > 1.9
+    assert max(misfits["displacement"].values()) < CASES[name].tolerance
+
+
+def test_pressure_is_compared_in_the_water_and_motion_everywhere():
+    misfits = validate("sea-floor-2d").cases[0].misfits
+    assert list(misfits["pressure"]) == ["R1", "R2"]
+    assert list(misfits["displacement"]) == list(misfits["velocity"]) == ["R1", "R2", "R3", "R4"]
+
+
+@pytest.mark.parametrize(
+    ("name", "titles"), [("sh-force", {"displacement": "y"}), ("sea-floor-2d", {"pressure": "p", "velocity": "xz"})]
+)
+def test_plots_name_their_components(monkeypatch, tmp_path, name, titles):
+    figures = {}
+    monkeypatch.setattr("sem.validation.plots._save", lambda figure, path: figures.update({path.name: figure}))
+    validate(name, plots=tmp_path)
+    for quantity, components in titles.items():
+        labels = [panel.get_title().partition(" (")[0] for panel in figures[f"{name}.{quantity}.png"].axes]
+        assert [label for label in labels if label.startswith("R1")] == [f"R1, {axis}" for axis in components]
 
 
 def test_a_refused_case_fails_and_the_others_still_run():

@@ -54,5 +54,5 @@ def _list_cases(names: list[str] | None, as_json: bool) -> None:
         {"name": case.name, "tolerance": case.tolerance, "description": case.description}
         for case in find_cases(names or CASES)
     ]
-    lines = ("{name:<13} {tolerance:.2%}  {description}".format_map(row) for row in rows)
+    lines = ("{name:<15} {tolerance:.2%}  {description}".format_map(row) for row in rows)
     show(rows if as_json else "\n".join(lines), as_json)

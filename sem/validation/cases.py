@@ -1,21 +1,31 @@
 """The cases. Each is one function, named as users type it and described by its docstring.
 
 Sources and receivers lie off the grid, and no component of a source is zero, so that any wrong sign shows.
+Only on a symmetry axis does the solution dictate their direction.
 """
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from sem.config.values import nearest
 from sem.errors import InputError
 from sem.output.layout import MOTIONS
-from sem.validation.analytic import LameMode, Medium
-from sem.validation.experiments import Experiment, point_source, standing_modes
+from sem.validation.analytic import Fluid, LameMode, Medium, TransverselyIsotropic, Viscoelastic
+from sem.validation.experiments import Experiment
 from sem.validation.meshes import deformed_box
+from sem.validation.point_sources import (
+    antiplane_source,
+    monopole,
+    point_source,
+    sea_floor,
+    thomsen_axis,
+    vertical_axis,
+)
 from sem.validation.pulses import gaussian, ricker, step
+from sem.validation.standing_modes import standing_modes
 
 Builder = Callable[..., Experiment]
 """It needs no arguments, but may take some for a study that varies the case."""
@@ -51,10 +61,13 @@ def find_cases(names: Iterable[str]) -> list[Case]:
 
 
 ROCK = Medium(vp=3000, vs=1650, density=2400)  # λ differs from μ, so that swapping them shows
+WATER = Fluid(vp=1500, density=1020)
 FORCE_2D, FORCE_3D = [6e8, -8e8], [4e11, -5e11, 7e11]
 TENSOR_2D = 1e12 * np.array([[0.9, -0.7], [-0.7, -0.4]])
 TENSOR_3D = 1e15 * np.array([[0.9, 0.5, -0.7], [0.5, -0.6, 0.8], [-0.7, 0.8, 0.3]])
 AROUND_2D = [[2110, 930], [-1270, 1840], [-460, -1530]]
+AROUND_3D = [[610, 330, 470], [-270, 640, -390]]
+HALF_SPACE_2D = [[1530, 0], [-2290, 0], [910, -1270]]
 SIDE = 1000.0
 
 
@@ -137,3 +150,75 @@ def far_field_3d() -> Experiment:
     directions = np.array([[1, 0.02, 0.01], [6 / 7, 3 / 7, 2 / 7]])
     receivers = position + 6.4 * wavelength * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     return point_source(medium, FORCE_3D, position, ricker(frequency), receivers, element_size=element_size)
+
+
+@case(tolerance=0.007)
+def viscoelastic_2d() -> Experiment:
+    """A line moment tensor in a full space with Qκ 60 and Qμ 25."""
+    # A reference far from the pulse's band, so that wrong dispersion shows.
+    medium = Viscoelastic(**asdict(ROCK), qkappa=60, qmu=25, reference_frequency=30)
+    return point_source(medium, TENSOR_2D, [37, -61], ricker(2), AROUND_2D, element_size=130, absorbing=True)
+
+
+@case(tolerance=0.008)
+def viscoelastic_3d() -> Experiment:
+    """An oblique point force in a full space with Qp 30 and Qs 15."""
+    medium = Viscoelastic(**asdict(ROCK), qp=30, qs=15, reference_frequency=0.5)
+    return point_source(medium, FORCE_3D, [37, 83, -61], ricker(2), AROUND_3D, element_size=200, absorbing=True)
+
+
+@case(tolerance=0.006)
+def acoustic_2d() -> Experiment:
+    """A line of monopoles in an unbounded fluid with Q 25: pressure and motion."""
+    fluid = replace(WATER, qkappa=25, reference_frequency=10)
+    return monopole(fluid, 1e5, [37, -61], ricker(2), AROUND_2D, element_size=140)
+
+
+@case(tolerance=0.001)
+def acoustic_3d() -> Experiment:
+    """A monopole in an unbounded fluid: pressure and motion."""
+    return monopole(WATER, 1e8, [37, 83, -61], ricker(2), AROUND_3D, element_size=140)
+
+
+@case(tolerance=0.005)
+def sea_floor_2d() -> Experiment:
+    """A line of monopoles above a sea floor, recorded above it, below it and on both of its sides."""
+    floor = [1730, 0]
+    in_fluid, in_solid = [[-1270, 640], floor], [floor, [-860, -730]]
+    return sea_floor(WATER, ROCK, 1e5, [37, 239], ricker(2), in_fluid=in_fluid, in_solid=in_solid, element_size=140)
+
+
+@case(tolerance=0.004)
+def sea_floor_3d() -> Experiment:
+    """A monopole above a sea floor, recorded above it, below it and on both of its sides."""
+    floor = [610, 430, 0]
+    in_fluid, in_solid = [[530, -170, 370], floor], [floor, [370, 290, -270]]
+    return sea_floor(WATER, ROCK, 1e8, [37, 83, 239], ricker(2), in_fluid=in_fluid, in_solid=in_solid, element_size=160)
+
+
+@case(tolerance=0.0007)
+def zinc_2d() -> Experiment:
+    """A line force on the symmetry axis of a zinc crystal, where the wave front has cusps."""
+    zinc = TransverselyIsotropic(c11=165e9, c13=50e9, c33=62e9, c44=39.6e9, density=7100)
+    # The cusps' waves have oblique fronts, so a layer that runs close to the axis would take some of them.
+    return vertical_axis(zinc, 1e3, [0.0007, -0.0011], ricker(170e3), [0.061, -0.037], element_size=0.0025, margin=16)
+
+
+@case(tolerance=0.002)
+def tilted_shale_3d() -> Experiment:
+    """A point force on the tilted symmetry axis of a shale."""
+    # No other way of measuring the two angles gives the same axis.
+    thomsen = {"epsilon": 0.25, "delta": 0.1, "gamma": 0.3, "tilt": 35, "azimuth": 115}
+    return thomsen_axis(ROCK, thomsen, 1e12, [37, 83, -61], ricker(2), [830], element_size=200)
+
+
+@case(tolerance=0.0015)
+def sh_force() -> Experiment:
+    """SH waves from a line force below a free surface, and from its image."""
+    return antiplane_source(ROCK, 1e9, [37, -363], ricker(2), HALF_SPACE_2D, element_size=160)
+
+
+@case(tolerance=0.006)
+def sh_moment() -> Experiment:
+    """SH waves from a line moment tensor below a free surface, and from its image."""
+    return antiplane_source(ROCK, [9e11, -7e11], [37, -363], ricker(2), HALF_SPACE_2D, element_size=160)

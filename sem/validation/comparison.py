@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from sem import api
 from sem.arrays import Array
 from sem.errors import RunError, SemError
-from sem.output.layout import QUANTITIES
 from sem.signal.misfit import misfit
 from sem.validation.experiments import Experiment
+
+
+class Overlay(NamedTuple):
+    """Both are [component, sample]."""
+
+    computed: Array
+    exact: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
     solver: dict[str, str]
-    stations: list[str]
+    motion_axes: str
     time: Array
-    traces: dict[str, tuple[Array, Array]]
-    """For each quantity, the computed and the exact [station, component, sample]."""
+    traces: dict[str, dict[str, Overlay]]
+    """For each quantity, and each station where it has an exact solution."""
     misfits: dict[str, dict[str, float]]
     """For each quantity and station."""
 
@@ -27,23 +34,27 @@ class Comparison:
 def compare(experiment: Experiment, overrides: Sequence[str]) -> Comparison:
     """Whatever keeps the solver from giving finite traces is a `RunError`."""
     try:
-        result = api.run(experiment.config, mesh=experiment.mesh, overrides=overrides)
+        config = api.configure(experiment.config, overrides)
+        result = api.run(config, mesh=experiment.mesh)
     except Exception as error:  # a broken solver may fail in any way, and validation is there to tell of it
         raise RunError(str(error) if isinstance(error, SemError) else f"the solver crashed: {error!r}") from error
 
-    # The positions that were asked for, so that a receiver in the wrong place shows.
-    positions = [receiver["position"] for receiver in experiment.config["receivers"]]
-    traces = {}
+    traces: dict[str, dict[str, Overlay]] = {}
     for quantity in experiment.config["output"]["quantities"]:
-        computed, derivative = result.traces(quantity), QUANTITIES[quantity].derivative
-        if not np.isfinite(computed).all():
+        recorded = result.traces(quantity)
+        if not np.isfinite(recorded).all():
             raise RunError(f"the {quantity} is not finite")
-        traces[quantity] = computed, np.array([experiment.exact(at, result.time, derivative) for at in positions])
+        # The stations that were asked for, so that a receiver in the wrong place or medium shows.
+        traces[quantity] = {
+            name: Overlay(computed, exact)
+            for name, station, computed in zip(result.names, experiment.stations, recorded, strict=True)
+            if (exact := experiment.exact(quantity, station, result.time)) is not None
+        }
 
-    judged = dict(traces)
+    misfits = {quantity: {name: misfit(*pair) for name, pair in row.items()} for quantity, row in traces.items()}
     if experiment.static_offset:
-        computed, exact = traces["displacement"]
-        judged["static offset"] = computed[..., -1], exact[..., -1]
-    misfits = {name: dict(zip(result.names, map(misfit, *pair), strict=True)) for name, pair in judged.items()}
+        misfits["static offset"] = {
+            name: misfit(computed[:, -1], exact[:, -1]) for name, (computed, exact) in traces["displacement"].items()
+        }
     solver = {key: str(result.attributes[key]) for key in ("device", "device_name", "assembly", "precision")}
-    return Comparison(solver, result.names, result.time, traces, misfits)
+    return Comparison(solver, config.motion_axes, result.time, traces, misfits)

@@ -1,110 +1,81 @@
-"""A run of the solver paired with its exact answer: point sources, and driven standing modes."""
+"""A run of the solver paired with its exact answer."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sem.arrays import Array
 from sem.mesh.mesh import Mesh
-from sem.output.layout import axis_names
-from sem.validation import analytic
-from sem.validation.analytic import LameMode, Medium
+from sem.output.layout import QUANTITIES
+from sem.validation.analytic import Fluid, Medium
+from sem.validation.analytic.sea_floor import Side
 from sem.validation.analytic.spectrum import TimeFunction
-from sem.validation.meshes import quadrature, within_earshot
 from sem.validation.pulses import Pulse
+
+Keys = dict[str, Any]
+"""A part of a config."""
+
+
+class Station(NamedTuple):
+    position: Array
+    side: Side
+
+
+Solution = Callable[[Station, TimeFunction, Array], Array]
+"""[component, sample] from a station, the sources' time function and the times."""
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    config: dict[str, Any]
+    config: Keys
     mesh: Mesh
-    exact: Callable[[Array, Array, int], Array]
-    """[component, sample] from a receiver's position, the times, and how often to differentiate displacement."""
+    pulse: Pulse
+    stations: list[Station]
+    displacement: Solution
+    pressure: Solution | None = None
+    """It holds in a fluid only."""
     static_offset: bool = False
     """Whether the last sample is also judged alone, as a passing wave would outweigh an error in it."""
 
+    def exact(self, quantity: str, station: Station, times: Array) -> Array | None:
+        """[component, sample] of a motion or the pressure, or None for the pressure in a solid."""
+        drive = partial(self.pulse, derivative=QUANTITIES[quantity].derivative)
+        if quantity != "pressure":
+            return self.displacement(station, drive, times)
+        return self.pressure(station, drive, times) if self.pressure and station.side == "fluid" else None
 
-def point_source(
-    medium: Medium,
-    strength: ArrayLike,
-    position: ArrayLike,
+
+def stations_at(positions: ArrayLike, side: Side = "solid") -> list[Station]:
+    return [Station(position, side) for position in np.asarray(positions, float)]
+
+
+def configure(
+    sources: list[Keys],
     pulse: Pulse,
-    receivers: ArrayLike,
-    *,
-    element_size: float,
-    half_space: bool = False,
-    quantities: Sequence[str] = ("displacement",),
-    static_offset: bool = False,
-) -> Experiment:
-    """A force (a vector) or a moment tensor (a matrix), recorded until the slowest wave has passed every receiver."""
-    strength, position, receivers = (np.asarray(values, float) for values in (strength, position, receivers))
-    slowest = medium.rayleigh_speed if half_space else medium.vs
-    end = float(np.linalg.norm(receivers - position, axis=1).max()) / slowest + pulse.reach
-    source: dict[str, Any]
-    solution: Callable[..., Array]
-    if strength.ndim == 1:
-        source = {"force": strength}
-        solution = analytic.half_space_force if half_space else analytic.full_space_force
-    else:
-        axes = list(enumerate(axis_names(len(position))))
-        source = {"moment_tensor": {a + b: strength[i, j] for i, a in axes for j, b in axes[i:]}}
-        solution = analytic.half_space_moment_tensor if half_space else analytic.full_space_moment_tensor
-
-    def exact(receiver: Array, times: Array, derivative: int) -> Array:
-        return solution(medium, strength, receiver - position, partial(pulse, derivative=derivative), times)
-
-    config = _config(medium, [source | {"position": position}], pulse, receivers, end, quantities)
-    config["boundaries"] = {"sides": "stacey", "bottom": "stacey", "top": "free" if half_space else "stacey"}
-    mesh = within_earshot(position, receivers, medium.vp * (end + pulse.reach), element_size, half_space=half_space)
-    return Experiment(config, mesh, exact, static_offset)
-
-
-def standing_modes(
-    modes: Sequence[LameMode],
-    mesh: Mesh,
-    pulse: Pulse,
-    receivers: ArrayLike,
-    *,
+    stations: list[Station],
     end: float,
-    degree: int = 4,
     quantities: Sequence[str] = ("displacement",),
-) -> Experiment:
-    """A free box under the body force density · shape · pulse, which excites these modes and no others."""
-    medium = modes[0].medium
-    positions, volumes = quadrature(mesh, degree + 1)
-    forces = medium.density * volumes[:, None] * sum(mode.shape(positions) for mode in modes)
-    sources = [{"position": position, "force": force} for position, force in zip(positions, forces, strict=True)]
-
-    def exact(receiver: Array, times: Array, derivative: int) -> Array:
-        drive = partial(pulse, derivative=derivative)
-        return np.sum([np.outer(mode.shape(receiver), _duhamel(mode.frequency, drive, times)) for mode in modes], 0)
-
-    config = _config(medium, sources, pulse, np.asarray(receivers, float), end, quantities)
-    return Experiment(config | {"mesh": {"degree": degree}, "boundaries": {"all": "free"}}, mesh, exact)
-
-
-def _duhamel(frequency: float, drive: TimeFunction, times: Array) -> Array:
-    """The solution of q″ + ω² q = drive that is at rest at the first time."""
-    angular = 2 * math.pi * frequency
-    where, weights = np.polynomial.legendre.leggauss(8)
-    halves = np.diff(times)[:, None] / 2
-    between = times[:-1, None] + halves * (1 + where)
-    pieces = (halves * weights * drive(between) * np.exp(-1j * angular * between)).sum(axis=1)
-    return (np.exp(1j * angular * times) * np.cumsum([0, *pieces])).imag / angular
-
-
-def _config(
-    medium: Medium, sources: list[dict[str, Any]], pulse: Pulse, receivers: Array, end: float, quantities: Sequence[str]
-) -> dict[str, Any]:
+) -> Keys:
+    """What acts and what is recorded."""
     return {
-        "materials": [asdict(medium)],
         "sources": [source | {"time_function": pulse.config} for source in sources],
-        "receivers": [{"name": f"R{number}", "position": place} for number, place in enumerate(receivers, 1)],
+        "receivers": [{"name": f"R{number}"} | station._asdict() for number, station in enumerate(stations, 1)],
         "time": {"end": end},
         "output": {"quantities": list(quantities)},
     }
+
+
+def material_keys(*media: Medium | Fluid) -> Keys:
+    """`materials`, and `attenuation` if one of the media has a Q."""
+    keys: Keys = {"materials": []}
+    for medium in media:
+        material = {"vs": 0} | {name: value for name, value in asdict(medium).items() if value < math.inf}
+        if frequency := material.pop("reference_frequency", None):
+            keys["attenuation"] = {"reference_frequency": frequency}
+        keys["materials"].append(material)
+    return keys

@@ -15,18 +15,25 @@ DEFORMATION = 0.08
 """The furthest that a point moves along each axis, in sides of the box."""
 
 
+def box_around(points: Array, margin: float, size: float, *, half_space: bool) -> Mesh:
+    """Cubes of edge `size` that reach at least `margin` beyond the points.
+
+    No cube straddles z = 0, where a half-space ends and a sea floor lies.
+    """
+    low = np.floor((points.min(axis=0) - margin) / size).astype(int)
+    high = np.ceil((points.max(axis=0) + margin) / size).astype(int)
+    if half_space:
+        high[-1] = 0
+    return box_mesh((size * np.column_stack([low, high])).tolist(), (high - low).tolist())
+
+
 def within_earshot(source: Array, receivers: Array, path: float, size: float, *, half_space: bool) -> Mesh:
     """Cubes of edge `size` that cover every route, up to `path` metres long, from the source to a receiver.
 
     No echo from the edge of such a mesh arrives in time, and it has half the cells of the box around it.
-    A half-space ends at z = 0.
     """
     middles = (source + receivers) / 2
-    low = np.floor((middles.min(axis=0) - path / 2) / size).astype(int)
-    high = np.ceil((middles.max(axis=0) + path / 2) / size).astype(int)
-    if half_space:
-        high[-1] = 0
-    box = box_mesh((size * np.column_stack([low, high])).tolist(), (high - low).tolist())
+    box = box_around(middles, path / 2, size, half_space=half_space)
     onward = np.linalg.norm(box.points[:, None] - receivers, axis=-1).min(axis=1)
     heard = np.linalg.norm(box.points - source, axis=-1) + onward < path
     cells = box.cells[heard[box.cells].any(axis=1)]

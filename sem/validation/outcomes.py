@@ -44,7 +44,7 @@ class CaseOutcome:
         return asdict(self) | {"misfit": self.misfit, "passed": self.passed}
 
     def __str__(self) -> str:
-        start = f"{_verdict(self.passed)}  {self.name:<13}"
+        start = f"{_verdict(self.passed)}  {self.name:<15}"
         if self.error:
             return f"{start} {self.error}"
         value, quantity, station = self.worst

@@ -8,7 +8,7 @@ from pathlib import Path
 from sem.backends.selection import choose_device
 from sem.config.loading import load_config
 from sem.errors import InputError, RunError
-from sem.validation.cases import CASES, Case, find_cases, force_2d
+from sem.validation.cases import CASES, Case, find_cases, modes_2d
 from sem.validation.comparison import compare
 from sem.validation.convergence import in_degree, in_step
 from sem.validation.outcomes import CaseOutcome, Outcome, Report
@@ -34,8 +34,9 @@ def validate(
     names = [cases] if isinstance(cases, str) else list(cases)
     chosen = find_cases(names if names or convergence else CASES)
     solver = {"device": device, "assembly": assembly, "precision": precision}
-    # Settings that no case could run with are the caller's fault, not the solver's.
-    choose_device(load_config(force_2d().config | {"solver": solver}, overrides))
+    # Settings that do not even load are the caller's fault, not the solver's.
+    first = chosen[0].build() if chosen else modes_2d()
+    choose_device(load_config(first.config | {"solver": solver}, overrides))
     settings = [*(f"solver.{key}={value}" for key, value in solver.items()), *overrides]
     folder = None if plots is None else _writable(Path(plots))
 

@@ -1,0 +1,216 @@
+"""Experiments with one point source, recorded until the slowest wave has passed every receiver."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sem.arrays import Array
+from sem.output.layout import axis_names
+from sem.validation import analytic
+from sem.validation.analytic import Fluid, Medium, TransverselyIsotropic
+from sem.validation.analytic.spectrum import TimeFunction
+from sem.validation.experiments import Experiment, Keys, Solution, Station, configure, material_keys, stations_at
+from sem.validation.meshes import box_around, within_earshot
+from sem.validation.pulses import Pulse
+
+IN_FLUIDS = ("pressure", "displacement", "velocity")
+FAR = 1e9  # metres, beyond any mesh
+# Scholte's wave, and the cusps on a symmetry axis, lag behind the other waves by less than this factor.
+LAG = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class _Shot:
+    """What all of these experiments have, whatever the medium and the kind of source."""
+
+    position: Array
+    pulse: Pulse
+    stations: list[Station]
+    element_size: float
+    half_space: bool = False
+    quantities: Sequence[str] = ("displacement",)
+    margin: int = 1
+    """The fewest elements between the absorbing layer and the source or a receiver."""
+
+    @property
+    def receivers(self) -> Array:
+        return np.array([station.position for station in self.stations])
+
+    def by_offset(self, solution: Callable[..., Array], *arguments: object) -> Solution:
+        """From an analytic solution, and those of its arguments that come before the offset."""
+        return lambda station, drive, times: solution(*arguments, station.position - self.position, drive, times)
+
+    def experiment(
+        self, model: Keys, source: Keys, slowest: float, displacement: Solution, pressure: Solution | None = None
+    ) -> Experiment:
+        """In a box that ends just beyond the source and the receivers, so that the absorbing layer is tested too."""
+        end = float(np.linalg.norm(self.receivers - self.position, axis=1).max()) / slowest + self.pulse.reach
+        config = model | configure(
+            [source | {"position": self.position}], self.pulse, self.stations, end, self.quantities
+        )
+        config["boundaries"] = self.boundaries("absorbing")
+        points = np.vstack([self.position, self.receivers])
+        mesh = box_around(points, self.margin * self.element_size, self.element_size, half_space=self.half_space)
+        return Experiment(config, mesh, self.pulse, self.stations, displacement, pressure)
+
+    def boundaries(self, kind: str) -> Keys:
+        return {"sides": kind, "bottom": kind, "top": "free" if self.half_space else kind}
+
+
+def point_source(
+    medium: Medium,
+    strength: ArrayLike,
+    position: ArrayLike,
+    pulse: Pulse,
+    receivers: ArrayLike,
+    *,
+    element_size: float,
+    half_space: bool = False,
+    quantities: Sequence[str] = ("displacement",),
+    static_offset: bool = False,
+    absorbing: bool = False,
+) -> Experiment:
+    """A force (a vector) or a moment tensor (a matrix) in an isotropic solid.
+
+    Unless the boundaries are `absorbing`, the mesh reaches so far that its edge is not heard.
+    """
+    strength = np.asarray(strength, float)
+    shot = _Shot(np.asarray(position, float), pulse, stations_at(receivers), element_size, half_space, quantities)
+    source: Keys
+    solution: Callable[..., Array]
+    if strength.ndim == 1:
+        source = {"force": strength}
+        solution = analytic.half_space_force if half_space else analytic.full_space_force
+    else:
+        axes = list(enumerate(axis_names(len(strength))))
+        source = {"moment_tensor": {a + b: strength[i, j] for i, a in axes for j, b in axes[i:]}}
+        solution = analytic.half_space_moment_tensor if half_space else analytic.full_space_moment_tensor
+
+    slowest = medium.rayleigh_speed if half_space else medium.vs
+    boxed = shot.experiment(material_keys(medium), source, slowest, shot.by_offset(solution, medium, strength))
+    boxed = replace(boxed, static_offset=static_offset)
+    if absorbing:
+        return boxed
+    path = medium.vp * (boxed.config["time"]["end"] + pulse.reach)
+    mesh = within_earshot(shot.position, shot.receivers, path, element_size, half_space=half_space)
+    return replace(boxed, config=boxed.config | {"boundaries": shot.boundaries("stacey")}, mesh=mesh)
+
+
+def antiplane_source(
+    medium: Medium, strength: ArrayLike, position: ArrayLike, pulse: Pulse, receivers: ArrayLike, *, element_size: float
+) -> Experiment:
+    """SH waves below a free surface, from a force (a number) or a moment tensor (the pair xy, yz)."""
+    strength = np.asarray(strength, float)
+    shot = _Shot(np.asarray(position, float), pulse, stations_at(receivers), element_size, half_space=True)
+    source: Keys
+    solution: Callable[..., Array]
+    if strength.ndim == 0:
+        source, solution = {"force": float(strength)}, analytic.antiplane_force
+    else:
+        source, solution = {"moment_tensor": {"xy": strength[0], "yz": strength[1]}}, analytic.antiplane_moment_tensor
+    displacement = shot.by_offset(partial(solution, depth=-shot.position[-1]), medium, strength)
+    return shot.experiment(material_keys(medium) | {"polarization": "sh"}, source, medium.vs, displacement)
+
+
+def monopole(
+    fluid: Fluid, amplitude: float, position: ArrayLike, pulse: Pulse, receivers: ArrayLike, *, element_size: float
+) -> Experiment:
+    """A pressure source in an unbounded fluid."""
+    shot = _Shot(
+        np.asarray(position, float), pulse, stations_at(receivers, "fluid"), element_size, quantities=IN_FLUIDS
+    )
+    displacement = shot.by_offset(analytic.acoustic_displacement, fluid, amplitude)
+    pressure = shot.by_offset(analytic.acoustic_pressure, fluid, amplitude)
+    return shot.experiment(material_keys(fluid), {"pressure": amplitude}, fluid.vp, displacement, pressure)
+
+
+def sea_floor(
+    fluid: Fluid,
+    solid: Medium,
+    amplitude: float,
+    position: ArrayLike,
+    pulse: Pulse,
+    *,
+    in_fluid: ArrayLike,
+    in_solid: ArrayLike,
+    element_size: float,
+) -> Experiment:
+    """A pressure source in a fluid that lies on a solid at z = 0. A receiver on the floor may be in both lists."""
+    stations = stations_at(in_fluid, "fluid") + stations_at(in_solid, "solid")
+    shot = _Shot(np.asarray(position, float), pulse, stations, element_size, quantities=IN_FLUIDS)
+    problem = fluid, solid, amplitude, shot.position[-1]
+
+    def displacement(station: Station, drive: TimeFunction, times: Array) -> Array:
+        return analytic.sea_floor_displacement(*problem, station.position - shot.position, drive, times, station.side)
+
+    model = material_keys(fluid, solid)
+    for material, span in zip(model["materials"], ([0, FAR], [-FAR, 0]), strict=True):
+        material["z"] = span
+    slowest = LAG * min(fluid.vp, solid.vs)
+    pressure = shot.by_offset(analytic.sea_floor_pressure, *problem)
+    return shot.experiment(model, {"pressure": amplitude}, slowest, displacement, pressure)
+
+
+def vertical_axis(
+    medium: TransverselyIsotropic,
+    force: float,
+    position: ArrayLike,
+    pulse: Pulse,
+    distances: Sequence[float],
+    *,
+    element_size: float,
+    margin: int,
+) -> Experiment:
+    """A line force along a vertical symmetry axis, in a solid that the solver is given as `stiffness`."""
+    stiffness = {"c11": medium.c11, "c13": medium.c13, "c33": medium.c33, "c55": medium.c44}
+    material = {"stiffness": stiffness, "density": medium.density}
+    return _along_axis(medium, material, np.array([0.0, 1.0]), force, position, pulse, distances, element_size, margin)
+
+
+def thomsen_axis(
+    axial: Medium,
+    thomsen: dict[str, float],
+    force: float,
+    position: ArrayLike,
+    pulse: Pulse,
+    distances: Sequence[float],
+    *,
+    element_size: float,
+) -> Experiment:
+    """A point force along a tilted symmetry axis, in a solid that the solver is given as `thomsen`.
+
+    The constants and the axis are worked out here from their definitions, so that the solver's are checked.
+    """
+    c33, c44 = axial.density * axial.vp**2, axial.shear_modulus
+    c13 = math.sqrt(2 * thomsen["delta"] * c33 * (c33 - c44) + (c33 - c44) ** 2) - c44
+    medium = TransverselyIsotropic(c33 + 2 * thomsen["epsilon"] * c33, c13, c33, c44, axial.density)
+    tilt, azimuth = math.radians(thomsen["tilt"]), math.radians(thomsen["azimuth"])
+    east, north = math.sin(tilt) * math.sin(azimuth), math.sin(tilt) * math.cos(azimuth)
+    axis, material = np.array([east, north, math.cos(tilt)]), asdict(axial) | {"thomsen": thomsen}
+    return _along_axis(medium, material, axis, force, position, pulse, distances, element_size)
+
+
+def _along_axis(
+    medium: TransverselyIsotropic,
+    material: Keys,
+    axis: Array,
+    force: float,
+    position: ArrayLike,
+    pulse: Pulse,
+    distances: Sequence[float],
+    element_size: float,
+    margin: int = 1,
+) -> Experiment:
+    origin = np.asarray(position, float)
+    shot = _Shot(origin, pulse, stations_at(origin + np.outer(distances, axis)), element_size, margin=margin)
+
+    def turned(offset: Array, drive: TimeFunction, times: Array) -> Array:
+        upright = np.eye(len(axis))[-1] * (offset @ axis)
+        return np.outer(axis, analytic.symmetry_axis_force(medium, force, upright, drive, times)[-1])
+
+    slowest = LAG * math.sqrt(medium.c44 / medium.density)
+    return shot.experiment({"materials": [material]}, {"force": force * axis}, slowest, shot.by_offset(turned))
