@@ -8,7 +8,8 @@ for more than one core and with CUDA for `--device cuda`. Its example inputs ser
 Both solvers work in a temporary folder. Point TMPDIR at a file system in memory to keep the disk out of the set-up.
 
 Both get the same mesh, boundaries, source position and receivers, at degree 4 in single precision (SPECFEM's build
-defaults). What the figures cover:
+defaults). Both take three mechanisms in topo-q, 21 moduli per point in topo-aniso (though not the same values), and the
+same elements as the PML in topo-pml. What the figures cover:
 
 - SPECFEM's loop time runs from its progress report at step 5 to the one at its last step, by its own clock. That leaves
   out its first steps and the writing of seismograms. Pictures, mesh files and other progress reports are off.
@@ -22,303 +23,44 @@ defaults). What the figures cover:
 import argparse
 import json
 import math
-import re
 import shlex
 import shutil
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from specfem_inputs import TEMPLATES, Job, split_ranks
+from specfem_runs import PREPARERS, SOLVERS, PeerTiming, time_peer
 
-from sem.arrays import Array
 from sem.backends.cpu.backend import most_threads
 from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
-from sem.benchmark.cases import CASES, SIDE, Shape, case_config
+from sem.benchmark.cases import CASES, Shape
 from sem.benchmark.timing import Timing, bench
-from sem.errors import InputError, RunError, SemError
+from sem.errors import InputError, SemError
 
-COMPARED = ("topo", "box", "topo-small", "2d", "2d-small")
-TIME_STEP = 0.01
-FIRST_REPORT = 5
-"""Both solvers report their clock just before this step, and just before the last."""
+COMPARED = (
+    "topo",
+    "box",
+    "topo-small",
+    "topo-q",
+    "topo-acoustic",
+    "topo-aniso",
+    "topo-pml",
+    "2d",
+    "2d-small",
+    "2d-acoustic",
+)
 ELEMENT_STEPS = {("cpu", 3): 2e6, ("cpu", 2): 2e7, ("cuda", 3): 3e8, ("cuda", 2): 2e9}
 """By device and dimension, the work that keeps SPECFEM busy for a few seconds."""
 
-HALF_SPACE = "EXAMPLES/applications/homogeneous_halfspace_HEX8_elastic_absorbing_Stacey_5sides"
-TEMPLATES = {
-    3: {
-        "Par_file": f"{HALF_SPACE}/DATA/Par_file",
-        "CMTSOLUTION": f"{HALF_SPACE}/DATA/CMTSOLUTION",
-        "Mesh_Par_file": f"{HALF_SPACE}/meshfem3D_files/Mesh_Par_file",
-    },
-    2: {"Par_file": "DATA/Par_file", "SOURCE": "DATA/SOURCE"},
-}
-PREPARERS = {
-    3: {"xmeshfem3D": "DATABASES_MPI/proc*_Database", "xgenerate_databases": "DATABASES_MPI/proc*_external_mesh.bin"},
-    2: {"xmeshfem2D": "Database*"},
-}
-"""The programs that come before the solver, and what each leaves in OUTPUT_FILES. They may fail with status zero."""
-SOLVERS = {3: "xspecfem3D", 2: "xspecfem2D"}
-LOGS = {
-    "xmeshfem3D": "output_meshfem3D.txt",
-    "xgenerate_databases": "output_generate_databases.txt",
-    "xspecfem3D": "output_solver.txt",
-}
-"""The other programs log to their standard output."""
-
 HEADER = (
-    f"{'':<23}{'ns per element and step':^33}{'set-up in seconds':^27}".rstrip() + "\n"
-    f"{'case':<12}{'elements':>11}{'SPECFEM':>12}{'sem':>12}{'ratio':>9}{'SPECFEM':>10}{'sem':>8}{'ratio':>9}"
+    f"{'':<25}{'ns per element and step':^33}{'set-up in seconds':^27}".rstrip() + "\n"
+    f"{'case':<14}{'elements':>11}{'SPECFEM':>12}{'sem':>12}{'ratio':>9}{'SPECFEM':>10}{'sem':>8}{'ratio':>9}"
 )
-
-
-@dataclass(frozen=True)
-class Job:
-    case: str
-    shape: Shape
-    steps: int
-    device: str
-    cores: int
-    tree: Path
-    launcher: Sequence[str]
-
-    @property
-    def dimension(self) -> int:
-        return len(self.shape)
-
-    @property
-    def elements(self) -> int:
-        return math.prod(self.shape)
-
-    def template(self, name: str) -> Path:
-        return self.tree / TEMPLATES[self.dimension][name]
-
-
-@dataclass(frozen=True)
-class PeerTiming:
-    nanoseconds: float
-    """Per element and step."""
-    setup_seconds: float
-    """Without the search for neighbours."""
-    neighbour_search_seconds: float
-
-
-def fill_template(template: Path, target: Path, values: Mapping[str, object]) -> None:
-    """Copy the `NAME = value` lines, changing `values`. Tables are dropped; a list gives the count and the new rows."""
-
-    def spelled(value: object) -> str:
-        if isinstance(value, list):
-            return "\n".join([str(len(value)), *value])
-        return f".{str(value).lower()}." if isinstance(value, bool) else str(value)
-
-    entries = re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=([^#\n]*)", read(template))
-    if missing := sorted(set(values) - {name for name, _ in entries}):
-        raise InputError(f"{template} does not set {', '.join(missing)}; is it from another version of SPECFEM?")
-    write_lines(target, [f"{name} = {spelled(values.get(name, old.strip()))}" for name, old in entries])
-
-
-def read(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
-
-
-def write_lines(path: Path, lines: Sequence[object]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-
-
-def surface_heights(job: Job) -> Array:
-    """The top of the case's own mesh: [y, x] in 3-D and [x] in 2-D."""
-    points = CASES[job.case].build(job.shape).points
-    top = points[points[:, -1] > -SIDE / 2]
-    return top[np.lexsort(top[:, :-1].T), -1].reshape([count + 1 for count in job.shape[-2::-1]])
-
-
-def describe_case(job: Job) -> tuple[str, dict[str, Any], Array]:
-    """Density, vp and vs as a row of text, the source, and the receivers' positions.
-
-    SPECFEM stores moduli at every point whether or not they vary, so one material costs it as much as our gradient.
-    """
-    settings = case_config(CASES[job.case], job.shape)
-    properties = [settings["materials"][0][name] for name in ("density", "vp", "vs")]
-    material = " ".join(str(float(value["value"] if isinstance(value, dict) else value)) for value in properties)
-    line = settings["receivers"][0]["line"]
-    return material, settings["sources"][0], np.linspace(line["start"], line["end"], line["count"])
-
-
-def shared_parameters(job: Job) -> dict[str, object]:
-    last_step = FIRST_REPORT + job.steps
-    return {
-        "NPROC": job.cores,
-        "NSTEP": last_step,
-        "DT": TIME_STEP,
-        "GPU_MODE": job.device == "cuda",
-        "STACEY_ABSORBING_CONDITIONS": True,
-        "NTSTEP_BETWEEN_OUTPUT_INFO": last_step,
-        "NTSTEP_BETWEEN_OUTPUT_SEISMOS": last_step,
-        "OUTPUT_ENERGY": False,
-    }
-
-
-def split_ranks(shape: Shape, ranks: int) -> tuple[int, int]:
-    """Ranks along x and y that divide the mesh evenly, as SPECFEM3D's mesher demands, with the least cut area."""
-    splits = [(along, ranks // along) for along in range(1, ranks + 1) if ranks % along == 0]
-    even = [split for split in splits if shape[0] % split[0] == 0 and shape[1] % split[1] == 0]
-    if not even:
-        raise InputError(f"SPECFEM3D cannot divide {shape[0]}x{shape[1]} columns of elements among {ranks} ranks")
-    return min(even, key=lambda split: split[0] * shape[1] + split[1] * shape[0])
-
-
-def write_inputs_3d(job: Job, data: Path) -> None:
-    columns, rows, layers = job.shape
-    material, source, receivers = describe_case(job)
-    ranks, mesh = split_ranks(job.shape, job.cores), data / "meshfem3D_files"
-    fill_template(
-        job.template("Par_file"),
-        data / "Par_file",
-        shared_parameters(job) | {"SAVE_MESH_FILES": False, "USE_SOURCES_RECEIVERS_Z": True},
-    )
-    fill_template(
-        job.template("Mesh_Par_file"),
-        mesh / "Mesh_Par_file",
-        {
-            "LONGITUDE_MAX": SIDE * columns,
-            "LATITUDE_MAX": SIDE * rows,
-            "DEPTH_BLOCK_KM": SIDE * layers / 1000,
-            "INTERFACES_FILE": "interfaces.txt",
-            "NEX_XI": columns,
-            "NEX_ETA": rows,
-            "NPROC_XI": ranks[0],
-            "NPROC_ETA": ranks[1],
-            "CREATE_VTK_FILES": False,
-            "NMATERIALS": [f"1 {material} 9999 9999 0 2"],
-            "NREGIONS": [f"1 {columns} 1 {rows} 1 {layers} 1"],
-        },
-    )
-    # One more row and column keep the mesh's far edges inside the grid that the mesher interpolates.
-    write_lines(mesh / "top.txt", np.pad(surface_heights(job), (0, 1), mode="edge").ravel().tolist())
-    write_lines(mesh / "interfaces.txt", [1, f".true. {columns + 2} {rows + 2} 0 0 {SIDE} {SIDE}", "top.txt", layers])
-
-    x, y, z = source["position"]
-    half_duration = 1.628 * math.sqrt(2) * source["time_function"]["sigma"]
-    # In the order rr, tt, pp, rt, rp, tp, where r is up, t south and p east, and in dyne centimetres.
-    signs = {"zz": 1, "yy": 1, "xx": 1, "yz": -1, "xz": 1, "xy": -1}
-    moments = [1e7 * sign * source["moment_tensor"].get(name, 0) for name, sign in signs.items()]
-    lines, values = read(job.template("CMTSOLUTION")).splitlines(), [0.0, half_duration, y, x, z, *moments]
-    filled = [f"{line.partition(':')[0]}: {value}" for line, value in zip(lines[2:], values, strict=False)]
-    write_lines(data / "CMTSOLUTION", lines[:2] + filled)
-    write_lines(data / "STATIONS", [f"S{index} XX {y} {x} 0 {z}" for index, (x, y, z) in enumerate(receivers)])
-
-
-def write_inputs_2d(job: Job, data: Path) -> None:
-    columns, layers = job.shape
-    material, source, receivers = describe_case(job)
-    fill_template(
-        job.template("Par_file"),
-        data / "Par_file",
-        shared_parameters(job)
-        | {
-            "NGNOD": 4,
-            "PML_BOUNDARY_CONDITIONS": False,
-            "use_existing_STATIONS": True,
-            "interfacesfile": "interfaces.txt",
-            "xmin": 0.0,
-            "xmax": SIDE * columns,
-            "nx": columns,
-            "nbmodels": [f"1 1 {material} 0 0 9999 9999 0 0 0 0 0 0"],
-            "nbregions": [f"1 {columns} 1 {layers} 1"],
-            "NTSTEP_BETWEEN_OUTPUT_IMAGES": FIRST_REPORT + job.steps,
-            "output_color_image": False,
-            "output_postscript_snapshot": False,
-            "save_ASCII_seismograms": False,
-        },
-    )
-    bottom = [f"{x} {-SIDE * layers}" for x in (0.0, SIDE * columns)]
-    top = [f"{SIDE * index} {height}" for index, height in enumerate(surface_heights(job))]
-    write_lines(data / "interfaces.txt", [2, len(bottom), *bottom, len(top), *top, layers])
-
-    # Time function 5 is a step, downwards and of a width that the time step fixes.
-    x, z = source["position"]
-    moments = {f"M{name}": source["moment_tensor"].get(name, 0) for name in ("xx", "zz", "xz")}
-    step = {"xs": x, "zs": z, "source_type": 2, "time_function_type": 5, "factor": -1.0}
-    fill_template(job.template("SOURCE"), data / "SOURCE", step | moments)
-    write_lines(data / "STATIONS", [f"S{index} XX {x} {z} 0 0" for index, (x, z) in enumerate(receivers)])
-
-
-def console_path(folder: Path, program: str) -> Path:
-    return folder / f"{program}.txt"
-
-
-def log_path(folder: Path, program: str) -> Path:
-    return folder / "OUTPUT_FILES" / LOGS[program] if program in LOGS else console_path(folder, program)
-
-
-def failure(job: Job, folder: Path, program: str, cause: str) -> RunError:
-    """Quotes the ends of the program's output, since the folder is about to be removed."""
-    paths = [log_path(folder, program), *sorted(folder.glob("OUTPUT_FILES/error_message*"))[:1]]
-    message = [f"{job.case}: {program} {cause}"]
-    for path in dict.fromkeys([*paths, console_path(folder, program)]):
-        if lines := [line.rstrip() for line in read(path).splitlines() if line.strip(" -*")]:
-            message += [f"The last lines of {path.name}:", *(f"    {line}" for line in lines[-20:])]
-    return RunError("\n".join(message))
-
-
-def run_program(job: Job, folder: Path, program: str, until: str | None = None) -> float:
-    """Run it to its end. Returns the seconds until its log held the text `until`, or else until it ended."""
-    parallel = job.cores > 1 and program != "xmeshfem2D"  # that one partitions for all ranks by itself
-    command = [*([*job.launcher, "-n", str(job.cores)] if parallel else []), str(job.tree / "bin" / program)]
-    began = time.perf_counter()
-    with console_path(folder, program).open("wb") as console:
-        try:
-            process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=console, stderr=console)
-        except OSError as error:
-            raise RunError(f"{command[0]} could not be started: {error.strerror}") from error
-        with process:
-            try:
-                if until is None:
-                    process.wait()
-                else:
-                    while process.poll() is None and until not in read(log_path(folder, program)):
-                        time.sleep(0.01)
-                seconds = time.perf_counter() - began
-                process.wait()
-            finally:
-                process.terminate()  # if we were interrupted
-    if process.returncode:
-        raise failure(job, folder, program, f"failed with status {process.returncode}")
-    return seconds
-
-
-def time_peer(job: Job) -> PeerTiming:
-    with tempfile.TemporaryDirectory() as name:
-        folder, solver, setup_seconds = Path(name), SOLVERS[job.dimension], 0.0
-        (folder / "OUTPUT_FILES" / "DATABASES_MPI").mkdir(parents=True)
-        (write_inputs_3d if job.dimension == 3 else write_inputs_2d)(job, folder / "DATA")
-        for program, product in PREPARERS[job.dimension].items():
-            setup_seconds += run_program(job, folder, program)
-            if not any((folder / "OUTPUT_FILES").glob(product)):
-                raise failure(job, folder, program, "stopped without writing its database")
-        setup_seconds += run_program(job, folder, solver, until="Starting time iteration loop")
-
-        pattern = r"(?s)Time step (?:#|number)\s+(\d+).*?Elapsed time in seconds =\s*(\S+)"
-        clock = {int(step): float(seconds) for step, seconds in re.findall(pattern, read(log_path(folder, solver)))}
-        if not {FIRST_REPORT, FIRST_REPORT + job.steps} <= clock.keys():
-            raise failure(job, folder, solver, "stopped before its last step")
-        searches = re.findall(r"neighbors in seconds =\s*(\S+)", read(log_path(folder, "xgenerate_databases")))
-    loop_seconds, search_seconds = (
-        clock[FIRST_REPORT + job.steps] - clock[FIRST_REPORT],
-        math.fsum(map(float, searches)),
-    )
-    if loop_seconds < 0.02:
-        raise InputError(f"{job.case}: {job.steps} steps are too brief for SPECFEM's clock; raise --steps")
-    return PeerTiming(1e9 * loop_seconds / job.steps / job.elements, setup_seconds - search_seconds, search_seconds)
 
 
 def compare(job: Job, assembly: str, repeats: int) -> dict[str, Any]:
@@ -359,7 +101,7 @@ def compare(job: Job, assembly: str, repeats: int) -> dict[str, Any]:
 def table_row(figures: Mapping[str, Any]) -> str:
     specfem, sem = figures["specfem"], figures["sem"]
     return (
-        f"{figures['case']:<12}{figures['elements']:>11,}"
+        f"{figures['case']:<14}{figures['elements']:>11,}"
         f"{specfem['nanoseconds']:>12.3f}{sem['nanoseconds']:>12.3f}{figures['ratio']:>9.2f}"
         f"{specfem['setup_seconds']:>10.2f}{sem['setup_seconds']:>8.2f}{figures['setup_ratio']:>9.1f}"
     )
