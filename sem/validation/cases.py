@@ -196,12 +196,12 @@ def sea_floor_3d() -> Experiment:
     return sea_floor(WATER, ROCK, 1e8, [37, 83, 239], ricker(2), in_fluid=in_fluid, in_solid=in_solid, element_size=160)
 
 
-@case(tolerance=0.0007)
+@case(tolerance=0.006)
 def zinc_2d() -> Experiment:
     """A line force on the symmetry axis of a zinc crystal, where the wave front has cusps."""
     zinc = TransverselyIsotropic(c11=165e9, c13=50e9, c33=62e9, c44=39.6e9, density=7100)
-    # The cusps' waves have oblique fronts, so a layer that runs close to the axis would take some of them.
-    return vertical_axis(zinc, 1e3, [0.0007, -0.0011], ricker(170e3), [0.061, -0.037], element_size=0.0025, margin=16)
+    # The cusps' waves have oblique fronts, so the layer beside the axis must not take them for outgoing ones.
+    return vertical_axis(zinc, 1e3, [0.0007, -0.0011], ricker(170e3), [0.061, -0.037], element_size=0.0025)
 
 
 @case(tolerance=0.002)

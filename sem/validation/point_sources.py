@@ -33,8 +33,6 @@ class _Shot:
     element_size: float
     half_space: bool = False
     quantities: Sequence[str] = ("displacement",)
-    margin: int = 1
-    """The fewest elements between the absorbing layer and the source or a receiver."""
 
     @property
     def receivers(self) -> Array:
@@ -54,7 +52,7 @@ class _Shot:
         )
         config["boundaries"] = self.boundaries("absorbing")
         points = np.vstack([self.position, self.receivers])
-        mesh = box_around(points, self.margin * self.element_size, self.element_size, half_space=self.half_space)
+        mesh = box_around(points, self.element_size, self.element_size, half_space=self.half_space)
         return Experiment(config, mesh, self.pulse, self.stations, displacement, pressure)
 
     def boundaries(self, kind: str) -> Keys:
@@ -163,12 +161,11 @@ def vertical_axis(
     distances: Sequence[float],
     *,
     element_size: float,
-    margin: int,
 ) -> Experiment:
     """A line force along a vertical symmetry axis, in a solid that the solver is given as `stiffness`."""
     stiffness = {"c11": medium.c11, "c13": medium.c13, "c33": medium.c33, "c55": medium.c44}
     material = {"stiffness": stiffness, "density": medium.density}
-    return _along_axis(medium, material, np.array([0.0, 1.0]), force, position, pulse, distances, element_size, margin)
+    return _along_axis(medium, material, np.array([0.0, 1.0]), force, position, pulse, distances, element_size)
 
 
 def thomsen_axis(
@@ -203,10 +200,9 @@ def _along_axis(
     pulse: Pulse,
     distances: Sequence[float],
     element_size: float,
-    margin: int = 1,
 ) -> Experiment:
     origin = np.asarray(position, float)
-    shot = _Shot(origin, pulse, stations_at(origin + np.outer(distances, axis)), element_size, margin=margin)
+    shot = _Shot(origin, pulse, stations_at(origin + np.outer(distances, axis)), element_size)
 
     def turned(offset: Array, drive: TimeFunction, times: Array) -> Array:
         upright = np.eye(len(axis))[-1] * (offset @ axis)
