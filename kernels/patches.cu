@@ -160,7 +160,7 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 // Memory works while the block computes: it brings what this patch needs last, and what a later patch needs first.
 __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
                                                  const Layer& layer, unsigned outward, unsigned later) {
-  if (PREFETCHED_ROWS) prefetch(arrays.coefficients + own.first_row * LANES, min((int)own.rows, PREFETCHED_ROWS) * LANES);
+  if (own.rows <= PREFETCHED_ROWS) prefetch(arrays.coefficients + own.first_row * LANES, own.rows * LANES);
   if (LAYER_STATES) {
     const offset block = outward >> 3;
     const int blocks = (outward & 1) + (outward >> 1 & 1) + (outward >> 2 & 1);

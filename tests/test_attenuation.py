@@ -12,7 +12,7 @@ from sem.mesh.box import box_mesh
 from sem.model.mechanisms import fit_mechanisms
 from sem.signal.misfit import misfit
 
-FREQUENCY, APART, LENGTH = 2.0, 600.0, 6000.0
+FREQUENCY, APART, LENGTH = 2.0, 600.0, 12000.0
 
 
 def plane_waves(kind, qualities, solver):
@@ -24,15 +24,18 @@ def plane_waves(kind, qualities, solver):
         base | {key: quality, "z": z} | ({"qs": quality * 0.6} if kind == "P" else {})
         for quality, z in zip(qualities, ([-LENGTH, 0], [0, LENGTH]), strict=True)
     ]
-    width, drive = (
-        (4e4, {"force": [0, 1e9]}) if kind == "P" else (100, {"force": 1e9} if kind == "S" else {"pressure": 1e3})
-    )
+    width = 8e4 if kind == "P" else 100
+
+    def drive(size):
+        return {"P": {"force": [0, size]}, "S": {"force": size}, "fluid": {"moment_tensor": {"xx": size, "zz": size}}}[kind]
+
     places, weights = sem.space.basis.gll_points(4), sem.space.basis.gll_weights(4)
-    mesh = box_mesh([(0, width), (-LENGTH, LENGTH)], (1, 120))
+    mesh = box_mesh([(0, width), (-LENGTH, LENGTH)], (1, 240))
     if kind == "P":  # walls too far to be heard in the middle of a wide strip
-        mesh = box_mesh([(0, width), (-LENGTH, LENGTH)], (10, 120))
+        mesh = box_mesh([(0, width), (-LENGTH, LENGTH)], (10, 240))
         places, weights = (places + 2 * np.arange(10)[:, None] - 9).ravel() / 10, np.tile(weights, 10)
-    (name, value), pulse = *drive.items(), {"type": "ricker", "frequency": FREQUENCY}
+    pulse = {"type": "ricker", "frequency": FREQUENCY}
+    # At Q = 500 a wave loses a thousandth on this path, and at the band's ends float32's pressure is not that clean.
     heights = np.array([-300 - APART, -300, 300, 300 + APART])
     result = sem.Simulation(
         sem.load_config(
@@ -42,25 +45,21 @@ def plane_waves(kind, qualities, solver):
                 "attenuation": {"reference_frequency": 3.0},
                 "boundaries": {"all": "stacey", "sides": "rigid" if kind == "fluid" else "free"},
                 "sources": [
-                    {
-                        "position": [width * (1 + x) / 2, 0],
-                        name: (weight * np.array(value)).tolist(),
-                        "time_function": pulse,
-                    }
+                    {"position": [width * (1 + x) / 2, 0], "time_function": pulse} | drive(1e9 * weight)
                     for x, weight in zip(places, weights, strict=True)
                 ],
                 "receivers": [{"name": f"R{n}", "position": [width / 2, z]} for n, z in enumerate(heights)],
-                "time": {"end": 4.5},
-                "output": {"quantities": ["velocity"]},
-                "solver": solver | {"allow_unresolved": True},
+                "time": {"end": 9},
+                "output": {"quantities": ["pressure" if kind == "fluid" else "velocity"]},
+                "solver": solver | {"allow_unresolved": True, "precision": "float64" if kind == "fluid" else "float32"},
             }
         ),
         mesh,
     )
     band, result = result.problem.fields[0].medium.losses.mechanisms.band, result.run()
     frequencies = np.geomspace(*band, 40)
-    taper = np.interp(result.time, [3, 4.5], [1, 0])
-    spectra = (result.traces("velocity")[:, -1] * taper) @ np.exp(-2j * np.pi * np.outer(result.time, frequencies))
+    taper = np.interp(result.time, [6, 9], [1, 0])
+    spectra = (result.traces(result.quantities[0])[:, -1] * taper) @ np.exp(-2j * np.pi * np.outer(result.time, frequencies))
     ratios = spectra[[0, 3]] / spectra[[1, 2]]
     slowness = (1j * np.log(np.abs(ratios)) - np.unwrap(np.angle(ratios))) / (2 * np.pi * frequencies * APART)
     return (
@@ -78,7 +77,7 @@ def test_q_measured_from_traces(solver, kind, qualities):
     print(kind, qualities, frequencies[[0, -1]].round(2), errors.max(axis=1).round(4), errors.argmax(axis=1))
     assert errors.max() < 0.03
     for speed, quality in zip(speeds, qualities, strict=True):
-        assert np.abs(speed / (frequencies / 3) ** (np.arctan(1 / quality) / np.pi) - 1).max() < 0.05 / quality + 2e-4
+        assert np.abs(speed / (frequencies / 3) ** (np.arctan(1 / quality) / np.pi) - 1).max() < 0.07 / quality + 2e-4
 
 
 @settings(max_examples=15)

@@ -20,8 +20,8 @@ def run(name, dimension, solver, degree=4, brief=False):
     if brief:
         settings["absorbing_layer"] = {"elements": 2}
         settings["time"] |= {"end": 0.1, "dispersion_correction": False}
-        for source in settings["sources"]:
-            source["time_function"] = {"type": "ricker", "frequency": 6}
+    for source in settings["sources"]:
+        source["time_function"] = {"type": "ricker", "frequency": 6 if brief else 2.5}
     return sem.run(settings, mesh=mesh)
 
 

@@ -50,7 +50,7 @@ def test_a_closed_sea_keeps_the_work_that_the_source_did(solver, dimension):
     result = sem.run(settings, mesh=sea(dimension, 4))
     time, kinetic, potential = result.energy
     total, step = (kinetic + potential)[time > 1.2], result.interval
-    assert np.ptp(total) < 1e-9 * total.mean()
+    assert np.ptp(total) < 1e-7 * total.mean()  # the source is at rest to this share
     assert min(np.ptp(kinetic[time > 1.2]), np.ptp(potential[time > 1.2])) > 0.01 * total.mean()
     pulse = ricker(1.5)(result.time)
     flow = 4 * np.pi * source["pressure"] / WATER["density"] * step * (np.cumsum(pulse) - pulse / 2)
@@ -112,17 +112,27 @@ def test_snapshots_show_what_receivers_record_in_both_media(solver, tmp_path):
     assert (result.peak_motion.position[:, 1] == 500).all()
 
 
-def test_a_pressure_pulse_with_a_net_flow_stays_clean_in_float32():
-    pulse = {"type": "gaussian", "sigma": 0.1}
-    settings = config(
-        2, {}, materials=[WATER], boundaries={}, sources=[SHOT | {"time_function": pulse}], time={"end": 60}
-    )
-    settings |= {"receivers": [{"name": "R", "position": [700, 300]}], "output": {"quantities": ["pressure"]}}
-    single, double = (
-        sem.run(settings | {"solver": {"precision": name}}, mesh=cube(2, 6)).traces("pressure")
-        for name in ("float32", "float64")
-    )
-    assert np.abs(single - double).max() < 1e-3 * np.abs(double).max()
+def test_a_net_flow_is_refused_before_float32_would_spoil_it():
+    def run(end, precision):
+        settings = config(2, {"precision": precision}, materials=[WATER], boundaries={}, time={"end": end})
+        settings["sources"] = [SHOT | {"time_function": {"type": "gaussian", "sigma": 0.1}}]
+        settings |= {"receivers": [{"name": "R", "position": [700, 300]}], "output": {"quantities": ["pressure"]}}
+        return sem.run(settings, mesh=cube(2, 6)).traces("pressure")
+
+    wanted = run(3.5, "float64")
+    assert np.abs(run(3.5, "float32") - wanted).max() < 1e-3 * np.abs(wanted).max()
+    with pytest.raises(sem.InputError, match=r"its mean is not zero.*float64"):
+        run(20, "float32")
+
+
+def test_a_lasting_pressure_in_a_sealed_fluid_needs_float64():
+    settings = config(2, {}, materials=[WATER | {"z": [0, 500]}, ROCK | {"z": [500, 1000]}], time={"end": 30})
+    settings |= {"boundaries": {"all": "rigid"}, "output": {"quantities": ["pressure"]}}
+    settings["sources"][0]["time_function"] = {"type": "step", "sigma": 2}
+    with pytest.raises(sem.InputError, match=r"lasting pressure in the sealed fluid around element \d+.*float64"):
+        sem.run(settings, mesh=cube(2, 4))
+    pressure = sem.run(settings | {"solver": {"precision": "float64"}}, mesh=cube(2, 4)).traces("pressure")[0, 0]
+    assert np.ptp(pressure[-len(pressure) // 4 :]) < 1e-3 * abs(pressure[-1])
 
 
 def test_the_pressure_of_a_source_is_that_at_one_metre():

@@ -31,6 +31,7 @@ ECHOES = {
     "layers and a static offset": ("graded", (40, 20), LAYERS, TENSOR, (1030, -940), STEP, 6),
     "ocean": ("graded", (40, 20), OCEAN, {"pressure": 1e5}, (1030, -140), ricker(3.5).config, 4),
     "zinc": ("graded", (30, 20), [ZINC], FORCE, (1030, -240), ricker(4).config, 2),
+    "shale": ("graded", (30, 20), [SHALE], FORCE, (1030, -240), ricker(4).config, 3),
     "hills": ("PML", (30, 20), [ROCK], FORCE, (1530, -240), ricker(4).config, 3),
 }
 
@@ -68,7 +69,7 @@ def echo(name, dimension, solver):
         simulation = sem.Simulation(sem.load_config(settings | changes), mesh)
         return simulation.run().traces(), simulation.layer.design
 
-    fastest = max(material.get("vp", 4900) for material in materials)
+    fastest = max(material.get("vp", 4900) * (1.25 if "thomsen" in material else 1) for material in materials)
     ours, design = run(0)
     # What little the far walls send back arrives after the end.
     wanted, _ = run(round(fastest * (end + 0.4) / 2 / SIZE), boundaries={"sides": "stacey", "bottom": "stacey"})
@@ -114,7 +115,7 @@ def leaning(dimension):
 
 OUTLINES = {
     "round": (disc, "graded"),
-    "turned": (turned, "PML"),
+    "turned": (turned, None),
     "leaning": (leaning, "graded"),
     "unstructured": (lambda d: shapes.moved(shapes.through_simplices(cube(d, 6)), lambda p: 1.6 * p - 800), "PML"),
     "shuffled and curved": (lambda d: shapes.moved(awkward(d, 10), lambda p: 1.6 * p - 800), "PML"),
@@ -134,7 +135,7 @@ def test_any_outline_stands_for_a_full_space(name, dimension):
     exact = analytic.full_space_force(analytic.Medium(**ROCK), force, place + 50, pulse, result.time)
     error = np.abs(result.traces()[0] - exact).max() / np.abs(exact).max()
     print(name, dimension, f"{error:.3%}", simulation.clock.step)
-    assert (simulation.layer.design.name, simulation.layer.unreached) == (kind, 0)
+    assert (simulation.layer.design.name, simulation.layer.unreached) == (kind or ("graded", "PML")[dimension - 2], 0)
     assert error < 0.003
 
 

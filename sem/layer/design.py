@@ -16,6 +16,7 @@ from sem.layer.pml import Pml
 from sem.layer.sides import FLAT, Side, find_sides
 from sem.mesh.surface import build_surface
 from sem.model.boundaries import CONDITIONS
+from sem.model.local import Local
 from sem.model.materials import Model, unknown_name
 from sem.space import geometry
 
@@ -71,7 +72,8 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
     for side, own in zip(sides, cells, strict=True):
         speeds, sizes = _speeds(model, own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
         paths = glancing_paths(side, mesh.points[mesh.corners[own]], *points)
-        needs.append(Needs(float(speeds[0].min()), float(speeds[1].max()), float(np.median(sizes)), *paths))
+        skew = model.gather(own, Local.skew, model.telling_degree(own))[0].max() if model.anisotropic[own].any() else 0
+        needs.append(Needs(speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes)), *paths))
     if adopted and not reason:
         sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
         return Layer(adopted, Pml(band, needs, sheets, model.degree), marked=True)

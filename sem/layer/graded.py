@@ -28,6 +28,8 @@ FIRST_CELL = 0.9
 """Its share of the size that just carries the shortest waves."""
 REACH = 2.5
 """The whole thickness, in the longest half wavelengths."""
+GENTLENESS = 1.0
+"""How much slower all this goes for each unit of `Needs.skew`."""
 FEWEST, MOST = 4, 40
 
 
@@ -36,21 +38,26 @@ class Graded:
     name: ClassVar = "graded"
     ending: ClassVar = "stacey"
     sizes: list[Array]
+    gentleness: list[float]
     degree: int
 
     @classmethod
     def design(cls, band: Band, needs: list[Needs], degree: int, elements: int | None) -> Self:
-        def sizes(side: Needs) -> Array:
+        def sizes(side: Needs, gentleness: float) -> Array:
             # Deep enough for the longest waves, but no wave need come back from deeper than it can reach.
             wavelength = side.fastest / band.low
             glancing = np.sqrt(wavelength * side.along.max())
-            depth = min(REACH * max(wavelength / 2, glancing), side.fastest * band.duration)
+            depth = min(gentleness * REACH * max(wavelength / 2, glancing), side.fastest * band.duration)
             found = [FIRST_CELL * min(side.resolving_size(band, degree), 2 * side.size)]
             while len(found) < (elements or MOST) and (elements or len(found) < FEWEST or sum(found) < depth):
-                found.append(max(found[0], GROWTH * min(degree / 4, 1.25) * (sum(found) + HEAD_START * found[0])))
+                found.append(
+                    max(found[0], GROWTH * min(degree / 4, 1.25) * (sum(found) / gentleness + HEAD_START * found[0]))
+                )
             return np.array(found)
 
-        return cls(list(map(sizes, needs)), degree)
+        # In an anisotropic solid, short waves too can run along the side, so they must be let in further.
+        gentleness = [1 + GENTLENESS * side.skew for side in needs]
+        return cls(list(map(sizes, needs, gentleness)), gentleness, degree)
 
     def friction(self, side: int) -> Array:
         """Per metre, on velocity times the root of the mass, at the nodes of a line outwards but for the first.
@@ -67,8 +74,8 @@ class Graded:
         curvature = slopes.T @ (lengths[:, None] * slopes) / masses[:, None]
         curvature[[0, -1]] = 0
 
-        scales = depths + HEAD_START
-        strengths = (scales / ONSET) ** 6 / scales * (depths / scales) ** 2
+        scales = depths + self.gentleness[side] * HEAD_START
+        strengths = (scales / (self.gentleness[side] * ONSET)) ** 6 / scales * (depths / scales) ** 2
         third = (np.sqrt(lengths * strengths)[:, None] * (slopes @ curvature))[:, 1:] / np.sqrt(masses[1:])
         # An explicit step bears only a moderate rate, so the friction levels off for the shortest waves.
         at_nodes = np.append(depths.reshape(nodes.shape)[:, :-1], depths[-1])

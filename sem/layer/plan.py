@@ -16,6 +16,8 @@ class Needs:
 
     slowest: float
     fastest: float
+    skew: float
+    """The sine of the widest angle between a wave's energy flow and its normal."""
     size: float
     """The usual thickness of the mesh's cells there."""
     along: Array

@@ -64,12 +64,31 @@ class Local:
         vp, vs, density = self.speeds
         if not self.material.anisotropic:
             return [vp if self.material.fluid else vs, vs if self.shape[0] == 1 else vp]
-        # The pattern of directions hardly changes within a few thousand elements, so one place stands for all.
-        moduli = [self.tensor[at].flat[0] for at in anisotropic.entries(*self.shape)]
-        normals = np.random.default_rng(0).normal(size=(self.shape[1], 500))
-        normals /= np.linalg.norm(normals, axis=0)
-        squares = np.linalg.eigvalsh(anisotropic.christoffel(moduli, normals, self.shape[0])) / density.flat[0]
+        squares = self._plane_waves[1] / density.flat[0]
         return [vs * np.sqrt(square) / vs.flat[0] for square in (squares.min(), squares.max())]
+
+    def skew(self) -> list[Array]:
+        """The sine of the widest angle between a wave's energy flow and its normal."""
+        if not self.material.anisotropic:
+            return [np.zeros((1, 1))]
+        moduli, squares, motions = self._plane_waves
+        gradient = [[motion * direction[:, None] for direction in self._normals] for motion in motions.swapaxes(0, 1)]
+        flows = np.einsum("cdnw,ncw->dnw", np.array(anisotropic.stress(gradient, moduli)), motions)
+        return [np.full((1, 1), np.sqrt(max(0, 1 - (squares**2 / (flows**2).sum(axis=0)).min())))]
+
+    @cached_property
+    def _normals(self) -> Array:
+        normals = np.random.default_rng(0).normal(size=(self.shape[1], 500))
+        return normals / np.linalg.norm(normals, axis=0)
+
+    @cached_property
+    def _plane_waves(self) -> tuple[list[float], Array, Array]:
+        """The moduli, density times the squared speeds [normal, wave], and the motions [normal, component, wave].
+
+        The pattern of directions hardly changes within a few thousand elements, so one place stands for all.
+        """
+        moduli = [self.tensor[at].flat[0] for at in anisotropic.entries(*self.shape)]
+        return moduli, *np.linalg.eigh(anisotropic.christoffel(moduli, self._normals, self.shape[0]))
 
     def require(self, good: Array, cause: str, *values: Array, key: str | None = None) -> None:
         """Refuse the first place that is not `good`, with the `values` there put into `cause`."""

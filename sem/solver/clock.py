@@ -17,6 +17,8 @@ MOST_MISSED = 0.01
 MOST_WARP = 0.05
 """How far the correction may change a source while snapshots, peaks or energy, which stay uncorrected, look on."""
 SIGNALS_AT_ONCE = 64
+NARROWEST_BAND = 0.04
+"""In radians per step. A narrower filter would cost more steps, and leave little less noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +114,7 @@ def set_clock(config: Config, signals: list[Signal], step: float) -> Clock:
 
     bands, worth = zip(*in_pieces(survey, len(fitted), SIGNALS_AT_ONCE), strict=True)
     band, corrected = max(bands), bool(config.receivers) and (all(worth) or config.time.dispersion_correction is True)
+    low_pass = low_pass or _against_rounding(config, band, step)
     steps = max(_resampler(step, interval, low_pass, band).inputs_needed(samples), last_step + 1)
     steps += look_ahead(steps) * corrected
     amplitudes = np.zeros((steps, len(fitted)), config.solver.precision)
@@ -127,6 +130,13 @@ def set_clock(config: Config, signals: list[Signal], step: float) -> Clock:
 
     peaks = np.concatenate(in_pieces(fill, len(fitted), SIGNALS_AT_ONCE))
     return Clock(start, step, interval, samples, last_step, steps, corrected, quiet, band, low_pass, amplitudes, peaks)
+
+
+def _against_rounding(config: Config, band: float, step: float) -> float | None:
+    """Second differences of slow waves are full of float32's noise. A low-pass far above the sources takes it out."""
+    noisy = config.solver.precision == "float32" and {"acceleration", "pressure"} & set(config.output.quantities)
+    corner = max(2 * band, NARROWEST_BAND)
+    return corner / (2 * math.pi * step) if noisy and config.receivers and corner < 4 * NARROWEST_BAND else None
 
 
 def _worth_correcting(config: Config, true: Array) -> bool:

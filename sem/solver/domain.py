@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.layer.body import Body, bare_body
@@ -10,6 +12,7 @@ from sem.mesh.box import box_mesh
 from sem.mesh.conformity import check_conforming
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh
+from sem.mesh.surface import connected_parts
 from sem.mesh.topology import Topology, build_topology
 from sem.model.boundaries import Boundaries, assign_boundaries
 from sem.model.materials import Model, build_model
@@ -36,6 +39,12 @@ class Domain:
     def body(self) -> Body:
         """As yet without a layer."""
         return bare_body(self.mesh, self.topology, self.coordinates, self.boundaries)
+
+    def fluid_bodies(self) -> Array:
+        """A label for each cell, equal for those in one connected fluid."""
+        fluid, neighbours = self.model.fluid, self.topology.neighbours
+        cells, faces = np.nonzero(fluid[:, None] & np.append(fluid, False)[neighbours])
+        return connected_parts(len(fluid), cells, neighbours[cells, faces])
 
 
 def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:

@@ -34,6 +34,7 @@ from sem.solver.problem import Problem
 from sem.solver.readings import Reading, Scales
 from sem.solver.recording import Recorder
 from sem.solver.resolution import assess_resolution, refuse_unresolved
+from sem.solver.rounding import refuse_noisy
 from sem.solver.sites import split_by_medium
 from sem.solver.stability import choose_step
 from sem.solver.views import snapshot_view, surface_view
@@ -83,6 +84,7 @@ class Simulation:
         self.backend = problem.load(config.solver.assembly)
         step, self.limit = choose_step(config, problem, self.backend)
         self.clock = set_clock(config, self.signals, step)
+        refuse_noisy(config, domain, self.clock, self.signals)
         self._scales = self._scale(loads)
 
         sites = split_by_medium(problem, receivers.location, receivers.in_fluid)

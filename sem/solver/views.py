@@ -10,7 +10,6 @@ from sem.config.schema import Config
 from sem.mesh.box import box_mesh
 from sem.mesh.lattice import face_points, flatten, lattice
 from sem.mesh.mesh import Mesh
-from sem.mesh.surface import connected_parts
 from sem.solver.field import Field
 from sem.solver.problem import Problem
 from sem.solver.sites import Sites, split_by_medium
@@ -45,8 +44,7 @@ def surface_view(config: Config, problem: Problem) -> View:
     top, fluid, neighbours = domain.boundaries.groups["top"], domain.model.fluid, domain.topology.neighbours
     cells, faces = domain.boundaries.cells[top], domain.boundaries.faces[top]
     if not fluid.all() and (wet := fluid[cells]).any():
-        inner, sides = np.nonzero(fluid[:, None] & np.append(fluid, False)[neighbours])
-        bodies = connected_parts(len(fluid), inner, neighbours[inner, sides])
+        bodies = domain.fluid_bodies()
         open_water = np.append(np.isin(bodies, bodies[cells[wet]]), False)
         floor = np.nonzero(~fluid[:, None] & open_water[neighbours])
         cells, faces = (np.concatenate([own[~wet], more]) for own, more in zip((cells, faces), floor, strict=True))

@@ -16,9 +16,8 @@ STRATEGIES = ("atomics", "coloring", "segmented")
 THREADS = 256
 """In a block that works on nodes."""
 MOST_COLUMNS = 320
-MOST_PREFETCHED = 2**20
-"""Bytes of a patch's coefficients."""
-SLAB_SLACK = 1.0
+MOST_PREFETCHED = 48_000
+"""Bytes of a patch's coefficients. The waiting blocks' larger ones would push each other out of the L2 cache."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,7 @@ class Block:
 
     @property
     def threads(self) -> int:
-        slabs = self.integrand.inputs * self.integrand.size * self.lanes
-        return round_up(max(self.columns, slabs if slabs <= SLAB_SLACK * self.columns else 0), 32)
+        return round_up(self.columns, 32)
 
     @property
     def slab_pitch(self) -> int:
