@@ -9,6 +9,7 @@ for tool in ${1:-memcheck racecheck}; do
 import sys
 
 import cupy
+from earth_models import scenario
 from small_runs import awkward, config, star
 
 import sem
@@ -19,12 +20,18 @@ from sem.solver import stability
 cupy.cuda.MemoryPool = type("Unpooled", (), {"malloc": staticmethod(cupy.cuda.memory._malloc)})
 stability.ROUNDS = (2,)  # racecheck is slow, and the step is given
 for assembly in sys.argv[1:] or STRATEGIES:
-    for mesh in awkward(2, (19, 13)), awkward(3, (5, 4, 3)), star(3):
-        settings = config(mesh.dimension, {"device": "cuda", "assembly": assembly, "allow_unresolved": True})
-        settings["sources"][0]["time_function"] = {"type": "ricker", "frequency": 390}
+    runs = [(config(mesh.dimension, {}), mesh) for mesh in (awkward(2, (19, 13)), awkward(3, (5, 4, 3)), star(3))]
+    for name, dimension in ("sea", 3), ("lossy rock", 3), ("lossy water", 2):
+        settings, mesh = scenario(name, dimension, {})
+        runs.append((settings | {"absorbing_layer": settings.get("absorbing_layer", {}) | {"elements": 2}}, mesh))
+    for settings, mesh in runs:
+        settings["solver"] = {"device": "cuda", "assembly": assembly, "allow_unresolved": True}
+        for source in settings["sources"]:
+            source["time_function"] = {"type": "ricker", "frequency": 390}
         settings["receivers"] = settings["receivers"][:1]
         settings["time"] = {"end": 0.001, "step": 0.0002, "dispersion_correction": False}
-        settings["output"] = {"quantities": ["velocity", "strain"], "peak_motion": True, "energy_interval": 0.002}
+        settings["output"] = {"quantities": ["velocity", "pressure"], "energy_interval": 0.002}
+        settings["output"]["peak_motion"] = any(material.get("vs") for material in settings["materials"])
         print(assembly, len(mesh.cells), "elements,", sem.run(settings, mesh=mesh).attributes["steps"], "steps")
 PYTHON
 done

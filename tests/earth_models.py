@@ -53,6 +53,7 @@ def scenario(name, dimension, solver, count=4):
         settings["sources"].append(shot)
     elif name == "lossy rock":
         settings["materials"] = [ROCK | {"qkappa": 200, "qmu": rising}]
+        settings["absorbing_layer"] = {"type": "pml"}
     elif name == "lossy water":
         settings |= {"materials": [WATER | {"qkappa": rising}], "sources": [shot]}
     elif name == "antiplane":

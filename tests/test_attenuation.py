@@ -27,7 +27,9 @@ def plane_waves(kind, qualities, solver):
     width = 8e4 if kind == "P" else 100
 
     def drive(size):
-        return {"P": {"force": [0, size]}, "S": {"force": size}, "fluid": {"moment_tensor": {"xx": size, "zz": size}}}[kind]
+        return {"P": {"force": [0, size]}, "S": {"force": size}, "fluid": {"moment_tensor": {"xx": size, "zz": size}}}[
+            kind
+        ]
 
     places, weights = sem.space.basis.gll_points(4), sem.space.basis.gll_weights(4)
     mesh = box_mesh([(0, width), (-LENGTH, LENGTH)], (1, 240))
@@ -59,7 +61,9 @@ def plane_waves(kind, qualities, solver):
     band, result = result.problem.fields[0].medium.losses.mechanisms.band, result.run()
     frequencies = np.geomspace(*band, 40)
     taper = np.interp(result.time, [6, 9], [1, 0])
-    spectra = (result.traces(result.quantities[0])[:, -1] * taper) @ np.exp(-2j * np.pi * np.outer(result.time, frequencies))
+    spectra = (result.traces(result.quantities[0])[:, -1] * taper) @ np.exp(
+        -2j * np.pi * np.outer(result.time, frequencies)
+    )
     ratios = spectra[[0, 3]] / spectra[[1, 2]]
     slowness = (1j * np.log(np.abs(ratios)) - np.unwrap(np.angle(ratios))) / (2 * np.pi * frequencies * APART)
     return (

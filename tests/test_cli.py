@@ -48,7 +48,7 @@ def test_run_and_inspect(tmp_path, monkeypatch):
     outcome = call("run", config, "-o", path, "--set", "solver.assembly=atomics", "--set", "boundaries.bottom=rigid")
     for part in (
         "50 elements of degree 4",
-        "10 free faces, 10 rigid faces, 10 stacey faces",
+        "10 free faces, 10 rigid faces, 10 absorbing faces",
         "segmented assembly, in place of atomics",
         "set by element",
         "traces corrected; snapshots, peak motion and energy never are",

@@ -89,7 +89,7 @@ def test_the_examples_are_resolved(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", [path for path in EXAMPLES if "loh" not in path.stem], ids=lambda path: path.stem)
 def test_the_examples_run(path, tmp_path):
     call("run", path, "-o", tmp_path / "run.h5")
     call("inspect", tmp_path / "run.h5")

@@ -18,7 +18,7 @@ def run(name, dimension, solver, degree=4, brief=False):
         "time": {"end": 1.0, "step": 0.0018 * min(1, 4 / degree) ** 2},
     }
     if brief:
-        settings["absorbing_layer"] = {"elements": 2}
+        settings["absorbing_layer"] = {"elements": 2} | (settings.get("absorbing_layer", {}) if degree < 6 else {})
         settings["time"] |= {"end": 0.1, "dispersion_correction": False}
     for source in settings["sources"]:
         source["time_function"] = {"type": "ricker", "frequency": 6 if brief else 2.5}

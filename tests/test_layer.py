@@ -23,8 +23,9 @@ FORCE, TENSOR = {"force": [1e9, -1e9]}, {"moment_tensor": {"xx": 1e9, "xz": 2e9,
 STEP = {"type": "step", "sigma": 0.08}
 ECHOES = {
     # name: kind of layer, elements, materials, source, its position, time function, end
-    "surface waves": ("PML", (30, 20), [ROCK], FORCE, (1530, -40), ricker(4).config, 3),
-    "static offset": ("PML", (30, 20), [ROCK], TENSOR, (1530, -940), STEP, 4),
+    "surface waves": ("graded", (30, 20), [ROCK], FORCE, (1530, -40), ricker(4).config, 3),
+    "surface waves, PML": ("PML", (30, 20), [ROCK], FORCE, (1530, -40), ricker(4).config, 3),
+    "static offset, PML": ("PML", (30, 20), [ROCK], TENSOR, (1530, -940), STEP, 4),
     "grazing": ("graded", (60, 12), [ROCK], TENSOR, (330, -970), ricker(4).config, 4.5),
     "grazing in water": ("PML", (60, 12), [WATER], {"pressure": 1e5}, (330, -970), ricker(3.5).config, 5),
     "guided waves": ("graded", (40, 20), LAYERS, TENSOR, (1030, -940), ricker(2.2).config, 6),
@@ -32,13 +33,14 @@ ECHOES = {
     "ocean": ("graded", (40, 20), OCEAN, {"pressure": 1e5}, (1030, -140), ricker(3.5).config, 4),
     "zinc": ("graded", (30, 20), [ZINC], FORCE, (1030, -240), ricker(4).config, 2),
     "shale": ("graded", (30, 20), [SHALE], FORCE, (1030, -240), ricker(4).config, 3),
-    "hills": ("PML", (30, 20), [ROCK], FORCE, (1530, -240), ricker(4).config, 3),
+    "hills": ("graded", (30, 20), [ROCK], FORCE, (1530, -240), ricker(4).config, 3),
 }
 
 
 def echo(name, dimension, solver):
     kind, counts, materials, source, position, function, end = ECHOES[name]
     counts, width = np.array(point(dimension, counts[0], 12, counts[1])), SIZE * counts[0]
+    end = end if dimension == 2 else min(end, 3.3)
     if "force" in source:
         source = {"force": point(dimension, 1e9, 5e8, -1e9)}
     places = [
@@ -70,7 +72,7 @@ def echo(name, dimension, solver):
         return simulation.run().traces(), simulation.layer.design
 
     fastest = max(material.get("vp", 4900) * (1.25 if "thomsen" in material else 1) for material in materials)
-    ours, design = run(0)
+    ours, design = run(0, absorbing_layer={"type": "pml" if name.endswith("PML") else "auto"})
     # What little the far walls send back arrives after the end.
     wanted, _ = run(round(fastest * (end + 0.4) / 2 / SIZE), boundaries={"sides": "stacey", "bottom": "stacey"})
     errors = np.abs(ours - wanted).max(axis=(1, 2)) / np.abs(wanted).max(axis=(1, 2))
@@ -86,7 +88,7 @@ def test_no_echo_reaches_three_thousandths_of_a_stations_peak(name):
 
 @pytest.mark.gpu
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["surface waves", "grazing", "ocean", "hills", "guided waves"])
+@pytest.mark.parametrize("name", ["surface waves", "surface waves, PML", "grazing", "ocean", "hills", "guided waves"])
 def test_nor_in_three_dimensions(name):
     assert echo(name, 3, {"device": "cuda"}) < 0.003
 
@@ -128,6 +130,7 @@ def test_any_outline_stands_for_a_full_space(name, dimension):
     build, kind = OUTLINES[name]
     pulse, force, place = ricker(1.6), point(dimension, 4e9, -5e9, 7e9), np.array(point(dimension, 410, -130, 370))
     settings = config(dimension, {"device": "cpu"}, boundaries={"all": "absorbing"}, time={"end": 1.8})
+    settings["absorbing_layer"] = {"type": "pml" if kind == "PML" or (kind is None and dimension == 3) else "auto"}
     settings["sources"] = [{"position": [-50] * dimension, "force": force, "time_function": pulse.config}]
     settings["receivers"] = [{"name": "R", "position": place}]
     simulation = sem.Simulation(sem.load_config(settings), build(dimension))
@@ -174,7 +177,9 @@ def marked_square(thickness=4):
 def test_a_marked_layer_is_the_added_one():
     settings = config(2, {}, boundaries={}, time={"end": 3, "step": 0.003})
     marked = sem.Simulation(sem.load_config(settings), marked_square())
-    added = sem.run(settings, mesh=box_mesh([(0, 2000), (-1000, 1000)], (20, 20)))
+    added = sem.run(
+        settings | {"absorbing_layer": {"type": "pml"}}, mesh=box_mesh([(0, 2000), (-1000, 1000)], (20, 20))
+    )
     assert marked.layer.marked
     assert len(marked.layer.body.mesh.cells) == 28 * 24
     np.testing.assert_allclose(marked.run().traces(), added.traces(), atol=1e-5 * np.abs(added.traces()).max())

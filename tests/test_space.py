@@ -27,7 +27,7 @@ def test_the_basis_integrates_and_differentiates_polynomials(degree):
 def grouped(mesh, lanes):
     mesh = geometry.unmirror(mesh, 2)[0]
     mesh, topology, coordinates = align(mesh, build_topology(mesh))
-    return mesh, topology, group_cells(mesh, topology.neighbours, coordinates, lanes)
+    return mesh, topology, group_cells(mesh, topology.neighbours, coordinates, lanes, np.ones(len(mesh.cells), bool))
 
 
 @given(st.sampled_from([2, 3]), st.integers(2, 8), st.sampled_from([1, 2, 4, 8, 16]), st.integers(0, 4), st.integers(0))

@@ -95,7 +95,7 @@ def test_a_ready_ibool_gives_the_same_run():
 
     prepared = sem.Simulation(sem.load_config(config(2, {})), awkward(2, 6))
     cells = np.arange(36)
-    nodes, ibool = np.unique(prepared.problem.nodes(cells), return_inverse=True)
+    nodes, ibool = np.unique(prepared.problem.fields[0].nodes(cells), return_inverse=True)
     coordinates = np.empty((len(nodes), 2))
     coordinates[ibool] = np.moveaxis(positions(prepared.domain.mesh, cells, 4), 0, -1)
     given = sem.run(config(2, {}), mesh=sem.mesh_from_ibool(ibool.reshape(36, 5, 5), coordinates))

@@ -52,8 +52,8 @@ class AbsorbingLayer(Section):
 
     type: Annotated[LayerType, words(LayerType)] = Field(
         "auto",
-        description="`auto` takes a PML where that is stable, and else the graded layer, which always is. "
-        "`pml` is refused where it could grow.",
+        description="`auto` takes a PML for fluids, SH waves and marked layers where that is stable, and else the "
+        "graded layer, which always is. `pml` is refused where it could grow.",
     )
     elements: Annotated[int, whole(2, 40)] | None = Field(
         None, description="The added layer's thickness, in elements. By default what the sources and the record need."

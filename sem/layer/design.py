@@ -21,8 +21,8 @@ from sem.model.materials import Model, unknown_name
 from sem.space import geometry
 
 MARKED = "pml"
-MOST_CONTRAST = 1.5
-MOST_SPEED_RATIO = 2.5
+# Within these limits, no random solid was seen to make the guarded PML grow.
+MOST_CONTRAST, MOST_SPEED_RATIO, HIGHEST_GUARDED = 1.1, 2.2, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +77,9 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
     if adopted and not reason:
         sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
         return Layer(adopted, Pml(band, needs, sheets, model.degree), marked=True)
-    pml, scalar = Pml.design(band, needs, model.degree, asked.elements), _is_scalar(model, touched)
-    if not reason and asked.type == "auto" and not scalar and pml.glancing:
-        reason = "because waves graze it"
-    design = Graded.design(band, needs, model.degree, asked.elements) if reason else pml
+    if not reason and asked.type == "auto" and not _is_scalar(model, touched):
+        reason = "which in a solid costs no more than a PML"
+    design = (Graded if reason else Pml).design(band, needs, model.degree, asked.elements)
     return Layer(extrude(body, sides, design.sizes, design.ending), design, False, reason, unreached)
 
 
@@ -107,12 +106,15 @@ def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array,
         return ""
     if model.fluid[cells].any():
         return "because a sea floor guides waves into it"
+    if model.degree > HIGHEST_GUARDED:
+        return f"because the degree is above {HIGHEST_GUARDED}"
     closed = boundaries.conditions != CONDITIONS.index("absorbing")
     if (closed & np.isin(boundaries.parts, (1, 2))).any():
         return "because reflecting walls guide waves into it"
     slowest, fastest = _speeds(model, cells)
-    if max(slowest.max() / slowest.min(), fastest.max() / fastest.min()) > MOST_CONTRAST:
-        return "because slow layers guide waves into it"
+    densities = model.ranges(cells)[2]
+    if max(values.max() / values.min() for values in (slowest, fastest, densities)) > MOST_CONTRAST:
+        return "because layers guide waves into it"
     if (fastest / slowest).max() > MOST_SPEED_RATIO:
         return f"because vp exceeds {MOST_SPEED_RATIO:g} vs in it"
     return ""
