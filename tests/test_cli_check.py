@@ -29,7 +29,7 @@ def test_the_report(tmp_path):
         assert part in text
     facts = json.loads(call("check", config, "--json").stdout)
     assert [entry["elements"] for entry in facts["materials"]] == [10, 30, 10]
-    assert facts["face_groups"]["sides"] == {"free": 0, "rigid": 5, "stacey": 5}
+    assert facts["face_groups"]["sides"] == {"free": 0, "rigid": 5, "stacey": 0, "absorbing": 5}
     assert facts["cost"]["loop_seconds"] > 0 and facts["cost"]["device_bytes"] > 0 and facts["refusal"] is None
     assert list(tmp_path.iterdir()) == [config]
 

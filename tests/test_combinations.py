@@ -11,7 +11,8 @@ from sem.backends.cuda.source import STRATEGIES
 from sem.signal.misfit import misfit
 
 
-def run(name, dimension, solver, degree=4, brief=False):
+def run(name, dimension, solver, degree=4, brief=0.0):
+    """A `brief` run is on a smaller mesh, and ends at that time."""
     settings, mesh = scenario(name, dimension, solver | {"allow_unresolved": True}, 4 if brief else 8)
     settings |= {
         "mesh": {"degree": degree},
@@ -19,14 +20,14 @@ def run(name, dimension, solver, degree=4, brief=False):
     }
     if brief:
         settings["absorbing_layer"] = {"elements": 2} | (settings.get("absorbing_layer", {}) if degree < 6 else {})
-        settings["time"] |= {"end": 0.1, "dispersion_correction": False}
+        settings["time"] |= {"end": brief, "dispersion_correction": False}
     for source in settings["sources"]:
         source["time_function"] = {"type": "ricker", "frequency": 6 if brief else 2.5}
     return sem.run(settings, mesh=mesh)
 
 
 @cache
-def expected(name, dimension, degree=4, brief=False):
+def expected(name, dimension, degree=4, brief=0.0):
     return run(name, dimension, {"device": "cpu", "threads": 1, "precision": "float64"}, degree, brief)
 
 
@@ -54,7 +55,7 @@ def test_the_emulated_kernels_agree(emulated_gpu, name, dimension):
     index = SCENARIOS.index((name, dimension))
     precision = ("float64", "float32")[index % 2]
     solver = {"device": "cuda", "assembly": STRATEGIES[(index + index // 3) % 3], "precision": precision}
-    check(run(name, dimension, solver, brief=True), expected(name, dimension, brief=True), precision)
+    check(run(name, dimension, solver, brief=0.1), expected(name, dimension, brief=0.1), precision)
 
 
 @pytest.mark.gpu
@@ -63,4 +64,4 @@ def test_the_emulated_kernels_agree(emulated_gpu, name, dimension):
 def test_other_degrees_agree(name, dimension, degree):
     precision = ("float64", "float32")[degree % 2]
     solver = {"device": "cuda", "assembly": STRATEGIES[degree % 3], "precision": precision}
-    check(run(name, dimension, solver, degree, True), expected(name, dimension, degree, True), precision)
+    check(run(name, dimension, solver, degree, 0.5), expected(name, dimension, degree, 0.5), precision)

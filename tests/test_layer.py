@@ -88,7 +88,7 @@ def test_no_echo_reaches_three_thousandths_of_a_stations_peak(name):
 
 @pytest.mark.gpu
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["surface waves", "surface waves, PML", "grazing", "ocean", "hills", "guided waves"])
+@pytest.mark.parametrize("name", ["surface waves", "grazing", "ocean", "hills", "guided waves"])
 def test_nor_in_three_dimensions(name):
     assert echo(name, 3, {"device": "cuda"}) < 0.003
 

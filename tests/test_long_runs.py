@@ -23,7 +23,7 @@ def long_run(name, dimension, solver):
     elif name == "zinc":
         settings["materials"] = [ZINC if dimension == 2 else ZINC_3D]
     else:
-        settings["materials"] = [ROCK if name == "rock" else ROCK | {"vp": 4200}]
+        settings["materials"] = [ROCK if name == "rock" else ROCK | {"vp": 3700}]
         settings["absorbing_layer"] = {"type": "pml"}
     settings["solver"] = solver | {"allow_unresolved": True}
     steps = 500_000 if dimension == 2 else 100_000

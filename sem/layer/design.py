@@ -22,7 +22,7 @@ from sem.space import geometry
 
 MARKED = "pml"
 # Within these limits, no random solid was seen to make the guarded PML grow.
-MOST_CONTRAST, MOST_SPEED_RATIO, HIGHEST_GUARDED = 1.1, 2.2, 5
+MOST_CONTRAST, MOST_SPEED_RATIO, HIGHEST_GUARDED = 1.01, 2.2, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,10 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
         needs.append(Needs(speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes)), *paths))
     if adopted and not reason:
         sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
-        return Layer(adopted, Pml(band, needs, sheets, model.degree), marked=True)
+        pml = Pml(band, needs, sheets, model.degree)
+        if asked.type == "pml" or not pml.glancing:
+            return Layer(adopted, pml, marked=True)
+        reason = "because waves would graze the marked layer"
     if not reason and asked.type == "auto" and not _is_scalar(model, touched):
         reason = "which in a solid costs no more than a PML"
     design = (Graded if reason else Pml).design(band, needs, model.degree, asked.elements)
@@ -114,7 +117,7 @@ def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array,
     slowest, fastest = _speeds(model, cells)
     densities = model.ranges(cells)[2]
     if max(values.max() / values.min() for values in (slowest, fastest, densities)) > MOST_CONTRAST:
-        return "because layers guide waves into it"
+        return "because a varying solid guides waves into it"
     if (fastest / slowest).max() > MOST_SPEED_RATIO:
         return f"because vp exceeds {MOST_SPEED_RATIO:g} vs in it"
     return ""
