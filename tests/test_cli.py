@@ -59,7 +59,7 @@ def test_run_and_inspect(tmp_path, monkeypatch):
 
     assert "velocity peaks at" in call("inspect", path).stdout
     facts = json.loads(call("inspect", path, "--json").stdout)
-    assert (facts["status"], facts["snapshots"]["volume"]["snapshots"]) == ("complete", 4)
+    assert (facts["status"], facts["snapshots"]["volume"]["snapshots"]) == ("complete", 5)
     assert facts["quantities"]["velocity"]["value"] == abs(sem.load(path).velocity).max()
     sem.load(path).snapshots["volume"].unlink()
     assert "missing" in call("inspect", path).stdout

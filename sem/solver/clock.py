@@ -60,8 +60,8 @@ class Clock:
             return list(range(self.last_step + 1))
         first, last = self.start / interval, (self.start + (self.last_step + 1) * self.step) / interval
         multiples = np.arange(math.ceil(first - 1e-6), math.floor(last) + 1) * interval
-        steps = np.unique(np.round((multiples - self.start) / self.step).astype(int))
-        return steps[(steps >= 0) & (steps <= self.last_step)].tolist() or [self.last_step]
+        steps = np.unique(np.round((multiples - self.start) / self.step).astype(int).clip(max=self.last_step))
+        return steps[steps >= 0].tolist() or [self.last_step]
 
 
 def earliest_time(config: Config, signals: list[Signal]) -> float:
