@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,14 +13,12 @@ from sem.config.document import parse_document
 from sem.config.dumping import dump_config
 from sem.config.overrides import apply_override
 from sem.config.places import Place, Places
-from sem.config.schema import Config, MeshConfig, Output, Section, Table
+from sem.config.schema import Config, Section
 from sem.config.text import read_text
 from sem.config.values import Fault, shown
 from sem.errors import InputError
 
 __all__ = ["dump_config", "load_config"]
-
-WithFile = TypeVar("WithFile", MeshConfig, Output, Table)
 
 
 def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequence[str] = ()) -> Config:
@@ -100,15 +98,18 @@ def _absolute(path: Path, folder: Path | None) -> Path:
 
 
 def _with_absolute_paths(config: Config, default_output: Path | None) -> Config:
-    def anchored(section: WithFile, *place: str | int, default: Path | None = None) -> WithFile:
-        folder = None if config._places.is_overridden((*place, "file")) else config._places.folder
-        return section.model_copy(update={"file": _absolute(section.file, folder) if section.file else default})
+    def anchored(value: Any, place: Place) -> Any:
+        if isinstance(value, Path):
+            return _absolute(value, None if config._places.is_overridden(place) else config._places.folder)
+        if isinstance(value, tuple) and value and isinstance(value[0], Section):
+            return tuple(anchored(entry, (*place, index)) for index, entry in enumerate(value))
+        if not isinstance(value, Section):
+            return value
+        nested = ((key, entry) for key, entry in vars(value).items() if isinstance(entry, Path | Section | tuple))
+        changes = {key: new for key, entry in nested if (new := anchored(entry, (*place, key))) is not entry}
+        return value.model_copy(update=changes) if changes else value
 
-    sources = tuple(
-        source.model_copy(update={"time_function": anchored(source.time_function, "sources", index, "time_function")})
-        if isinstance(source.time_function, Table)
-        else source
-        for index, source in enumerate(config.sources)
-    )
-    output = anchored(config.output, "output", default=default_output)
-    return config.model_copy(update={"mesh": anchored(config.mesh, "mesh"), "sources": sources, "output": output})
+    config = anchored(config, ())
+    if config.output.file is None and default_output:
+        return config.model_copy(update={"output": config.output.model_copy(update={"file": default_output})})
+    return config

@@ -30,6 +30,16 @@ class MeshConfig(Section):
         None, description="The polynomial degree, from 2 to 8. By default 4, or the degree of a ready ibool."
     )
 
+    @property
+    def dimension(self) -> int | None:
+        """As far as these keys tell."""
+        return self.box.dimension if self.box else None
+
+    @property
+    def middle_in_degrees(self) -> tuple[float, float] | None:
+        """The latitude and longitude in the middle of an extent that is given in degrees."""
+        return None
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.box is None:

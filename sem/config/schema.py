@@ -21,6 +21,7 @@ from sem.config.acquisition import (
     TimeFunctionConfig,
 )
 from sem.config.combinations import check_materials, check_polarization
+from sem.config.geography import GeographyConfig
 from sem.config.medium import Attenuation, Gradient, Material, Strengths
 from sem.config.meshing import AbsorbingLayer, Box, MeshConfig
 from sem.config.places import Place, Places, spell
@@ -189,6 +190,9 @@ class Solver(Section):
 class Config(Section):
     """The description of one run."""
 
+    geography: GeographyConfig | None = Field(
+        None, description="Lets positions be latitudes and longitudes, and turns sources and traces to true north."
+    )
     mesh: MeshConfig = Field(MeshConfig(), description="The mesh and its polynomial degree.")
     materials: Annotated[tuple[Material, ...], FILLED] = Field(
         description="Every point of the mesh needs exactly one material."

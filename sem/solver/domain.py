@@ -7,6 +7,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.schema import Config
+from sem.geography import Geography, find_geography
 from sem.layer.body import Body, bare_body
 from sem.mesh.box import box_mesh
 from sem.mesh.conformity import check_conforming
@@ -15,6 +16,7 @@ from sem.mesh.readers import read_mesh
 from sem.mesh.surface import connected_parts
 from sem.mesh.topology import Topology, build_topology
 from sem.model.boundaries import Boundaries, assign_boundaries
+from sem.model.earth import Earth
 from sem.model.materials import Model, build_model
 from sem.space import geometry
 from sem.space.alignment import align
@@ -34,6 +36,7 @@ class Domain:
     mirrored: int
     model: Model
     boundaries: Boundaries
+    geography: Geography | None
 
     @property
     def body(self) -> Body:
@@ -48,14 +51,16 @@ class Domain:
 
 
 def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
+    earth = Earth(config, find_geography(config))
     mesh = _load_mesh(config, mesh)
     degree = config.mesh.degree or mesh.degree or 4
     mesh, mirrored = geometry.unmirror(mesh, degree)
     topology = build_topology(mesh)
     check_conforming(mesh, topology)
     mesh, topology, coordinates = align(mesh, topology)
-    model, boundaries = build_model(config, mesh, degree), assign_boundaries(config, mesh, topology)
-    return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries)
+    boundaries = assign_boundaries(config, mesh, topology)
+    model = build_model(config, mesh, degree)
+    return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
 
 
 def _load_mesh(config: Config, mesh: Mesh | None) -> Mesh:

@@ -1,0 +1,60 @@
+"""Between degrees on WGS 84 and the mesh's x and y."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sem.arrays import Array
+from sem.config.schema import Config
+
+
+class Geography:
+    def __init__(self, crs: Any) -> None:
+        import pyproj  # slow to import, and most runs have no use for it
+
+        self.crs = pyproj.CRS(crs)
+        self._degrees = pyproj.Transformer.from_crs("EPSG:4326", self.crs, always_xy=True)
+        self._globe = pyproj.Geod(ellps="WGS84")
+
+    @classmethod
+    def about(cls, latitude: float, longitude: float) -> "Geography":
+        return cls({"proj": "tmerc", "lat_0": latitude, "lon_0": longitude, "k": 1, "datum": "WGS84", "units": "m"})
+
+    def to_metres(self, longitude: ArrayLike, latitude: ArrayLike) -> Array:
+        """[(x, y), ...]. What the projection cannot reach is infinite."""
+        return np.array(self._degrees.transform(np.asarray(longitude, float), np.asarray(latitude, float)))
+
+    def to_degrees(self, x: ArrayLike, y: ArrayLike) -> Array:
+        """[(longitude, latitude), ...]."""
+        return np.array(self._degrees.transform(np.asarray(x, float), np.asarray(y, float), direction="INVERSE"))
+
+    def north(self, x: Array, y: Array) -> Array:
+        """The angle from the y axis to true north, clockwise, in radians."""
+        longitude, latitude = self.to_degrees(x, y)
+        steps = self.to_metres(longitude, latitude + 1e-5) - self.to_metres(longitude, latitude - 1e-5)
+        return np.arctan2(*steps)
+
+    def bearing(self, start: Array, end: Array) -> Array:
+        """At `start` [(x, y), point], the direction of `end`: degrees clockwise from true north."""
+        ends = np.broadcast_arrays(*self.to_degrees(*start), *self.to_degrees(*end))
+        return np.asarray(self._globe.inv(*(np.array(each) for each in ends))[0]) % 360
+
+
+def find_geography(config: Config) -> Geography | None:
+    """The configuration's projection, or one about the middle of a mesh's extent in degrees."""
+    given = config.geography
+    if given is None:
+        return Geography.about(*middle) if (middle := config.mesh.middle_in_degrees) else None
+    if given.crs is None:
+        return Geography.about(given.latitude or 0.0, given.longitude or 0.0)
+    import pyproj
+
+    try:
+        geography = Geography(given.crs)
+    except pyproj.exceptions.ProjError:
+        raise config.error(("geography", "crs"), f"{given.crs!r} is not a known coordinate system") from None
+    if not geography.crs.is_projected or any(axis.unit_conversion_factor != 1 for axis in geography.crs.axis_info):
+        cause = f"{geography.crs.name} is not a projection in metres; for degrees, give latitude and longitude instead"
+        raise config.error(("geography", "crs"), cause)
+    return geography
