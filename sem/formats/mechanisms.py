@@ -1,0 +1,49 @@
+"""Moment tensors in (east, north, up), from the ways in which catalogues state them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sem.arrays import Array
+
+SPHERICAL = ("rr", "tt", "pp", "rt", "rp", "tp")
+"""A catalogue's components, in its order: r is up, t south and p east."""
+CARTESIAN = ("xx", "yy", "zz", "xy", "xz", "yz")
+
+
+def moment_of(magnitude: float) -> float:
+    """The scalar moment in N·m of a moment magnitude."""
+    return 10 ** (1.5 * magnitude + 9.1)
+
+
+def fault_normal(strike: ArrayLike, dip: ArrayLike) -> Array:
+    """[..., 3]: the unit normal that points into the hanging wall. Angles are in degrees."""
+    return np.cross(*_fault_axes(strike, dip))
+
+
+def double_couple(strike: ArrayLike, dip: ArrayLike, rake: ArrayLike) -> Array:
+    """[..., 3, 3]: the tensor of unit moment. Angles are in degrees, as Aki and Richards define them."""
+    along, up_dip = _fault_axes(strike, dip)
+    angle = np.radians(rake)[..., None]
+    slip = np.cos(angle) * along + np.sin(angle) * up_dip
+    half = slip[..., :, None] * np.cross(along, up_dip)[..., None, :]
+    return half + half.swapaxes(-1, -2)
+
+
+def components(tensor: Array) -> dict[str, float]:
+    """A [3, 3] tensor by the names of its components."""
+    return {key: float(tensor["xyz".index(key[0]), "xyz".index(key[1])]) for key in CARTESIAN}
+
+
+def from_spherical(moments: Mapping[str, float]) -> dict[str, float]:
+    rr, tt, pp, rt, rp, tp = (moments[key] for key in SPHERICAL)
+    return {"xx": pp, "yy": tt, "zz": rr, "xy": 0.0 - tp, "xz": rp, "yz": 0.0 - rt}
+
+
+def _fault_axes(strike: ArrayLike, dip: ArrayLike) -> tuple[Array, Array]:
+    """Unit vectors in the fault: along the strike, and up the dip."""
+    strike, dip = np.broadcast_arrays(np.radians(strike), np.radians(dip))
+    along = np.stack([np.sin(strike), np.cos(strike), np.zeros_like(strike)], axis=-1)
+    up_dip = np.stack([-np.cos(dip) * np.cos(strike), np.cos(dip) * np.sin(strike), np.sin(dip)], axis=-1)
+    return along, up_dip
