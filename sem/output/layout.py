@@ -6,6 +6,7 @@ from typing import NamedTuple
 FORMAT_VERSION = 1
 PROGRAM = "sem-seismic"
 MOTIONS = ("displacement", "velocity", "acceleration")
+FIBRE_QUANTITIES = ("axial_strain", "axial_strain_rate")
 PEAK_MEASURES = ("horizontal", "vertical", "whole")
 
 
@@ -22,6 +23,8 @@ QUANTITIES = {
     "pressure": Description("Pa", 0),
     "strain": Description("1", 0),
     "rotation": Description("rad", 0),
+    "axial_strain": Description("1", 0),
+    "axial_strain_rate": Description("1/s", 1),
 }
 
 
@@ -37,7 +40,14 @@ def axis_names(dimension: int) -> str:
 
 def component_names(quantity: str, axes: str) -> list[str]:
     """`axes` are those of the motion: "xyz", "xz", or "y" for SH waves."""
+    if quantity in FIBRE_QUANTITIES:
+        return ["axial"]
     return list({"pressure": "p", "strain": _STRAINS[axes], "rotation": _ROTATIONS[axes]}.get(quantity, axes))
+
+
+def is_scalar(quantity: str) -> bool:
+    """Such a quantity is stored without a component axis."""
+    return quantity == "pressure" or quantity in FIBRE_QUANTITIES
 
 
 def snapshot_path(result: Path, name: str) -> Path:

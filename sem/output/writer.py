@@ -5,7 +5,6 @@ structure, and a killed run leaves a file that opens.
 """
 
 import io
-import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,7 +16,16 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.output import files
-from sem.output.layout import FORMAT_VERSION, MOTIONS, PEAK_MEASURES, PROGRAM, QUANTITIES, component_names
+from sem.output.layout import (
+    FIBRE_QUANTITIES,
+    FORMAT_VERSION,
+    MOTIONS,
+    PEAK_MEASURES,
+    PROGRAM,
+    QUANTITIES,
+    component_names,
+    is_scalar,
+)
 from sem.version import __version__
 
 SECONDS_BETWEEN_WRITES = 2.0
@@ -32,6 +40,7 @@ class ResultWriter:
         self._file = files.create(config.output.file) if config.output.file else h5py.File(self.target, "w")
         self._received = self._written = self._samples = 0
         self._traces: dict[str, h5py.Dataset] = {}
+        self._waiting: dict[str, list[Array]] = {}
         self._scribe = ThreadPoolExecutor(1)  # so that filtering the next samples overlaps with writing these
         self._storing: Future[None] = self._scribe.submit(lambda: None)
 
@@ -44,38 +53,53 @@ class ResultWriter:
         corrected: bool,
         receiver_media: Sequence[str],
         source_media: Sequence[str],
+        *,
+        source_positions: Array | None = None,
     ) -> None:
         config, file, self._samples = self._config, self._file, len(times)
+        facts = dict(facts)
+        dropped = list(facts.pop("dropped_receivers", ()))  # too many, perhaps, for an attribute's 64 kB
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
         file.attrs.update(status="failed", loop_seconds=0.0)  # until all the space is laid out
-        file["sources/position"] = np.array([source.position for source in config.sources])
+        if source_positions is None:
+            source_positions = np.array([source.position for source in config.sources])
+        self._store_measure("sources/position", source_positions, "m")
         file["sources/medium"] = np.array(source_media, h5py.string_dtype())
-        self._receivers = group = file.create_group("receivers")
+        self._receivers = group = self._lay_out_traces("receivers", names, positions, config.output.quantities)
         group.attrs.update(dispersion_corrected=corrected)
-        group["name"] = np.array(names, h5py.string_dtype())
         group["medium"] = np.array(receiver_media, h5py.string_dtype())
-        group["position"], group["time"], group["samples_written"] = positions, times, 0
-        for dataset, units in (group["position"], "m"), (group["time"], "s"), (file["sources/position"], "m"):
-            dataset.attrs["units"] = units
-        for name in config.output.quantities:
-            components = component_names(name, config.motion_axes)
-            middle = () if name == "pressure" else (len(components),)  # a scalar is stored without a component axis
-            shape = len(names), *middle, len(times)
-            chunks = (min(len(names), 128), *middle, min(len(times), SAMPLES_PER_CHUNK)) if names else None
-            self._traces[name] = self._reserve(f"receivers/{name}", shape, QUANTITIES[name].units, chunks=chunks)
-            self._traces[name].attrs["components"] = components
-        self._waiting: dict[str, list[Array]] = {name: [] for name in self._traces}
+        group["samples_written"] = 0
+        self._store_measure("receivers/time", times, "s")
+        if dropped:
+            group["dropped"] = np.array([str(name) for name in dropped], h5py.string_dtype())
         self._last_write = time.monotonic()
 
+    def lay_out_fibre(self, names: Sequence[str], positions: Array, distances: Array, gauge_lengths: Array) -> None:
+        """The channels of all fibres, one fibre after the other. It follows `lay_out`."""
+        group = self._lay_out_traces("fibre", names, positions, FIBRE_QUANTITIES)
+        group.attrs.update(self._receivers.attrs)
+        for name in "time", "samples_written":
+            group[name] = self._receivers[name]  # a link, so that the two cannot disagree
+        self._store_measure("fibre/distance", distances, "m")
+        self._store_measure("fibre/gauge_length", gauge_lengths, "m")
+
+    def put_geography(self, group: str, longitude: Array, latitude: Array) -> None:
+        """`group` is "receivers", "sources" or "fibre"."""
+        self._store_measure(f"{group}/longitude", longitude, "degrees")
+        self._store_measure(f"{group}/latitude", latitude, "degrees")
+
+    def put_bearings(self, back_azimuth: Array) -> None:
+        """Clockwise from the traces' y towards the source; NaN for a receiver directly above it."""
+        self._store_measure("receivers/back_azimuth", back_azimuth, "degrees")
+
     def reserve_energy(self, times: Array, units: str) -> None:
-        self._file["energy/time"] = times
-        self._file["energy/time"].attrs["units"] = "s"
+        self._store_measure("energy/time", times, "s")
         for name in "kinetic", "potential":
             self._reserve(f"energy/{name}", times.shape, units, "float64")
 
     def reserve_peaks(self, positions: Array, cells: Array) -> None:
-        self._file["peak_motion/position"], self._file["peak_motion/cells"] = positions, cells
-        self._file["peak_motion/position"].attrs["units"] = "m"
+        self._store_measure("peak_motion/position", positions, "m")
+        self._file["peak_motion/cells"] = cells
         for name in MOTIONS:
             dataset = self._reserve(f"peak_motion/{name}", (len(PEAK_MEASURES), len(positions)), QUANTITIES[name].units)
             dataset.attrs["components"] = list(PEAK_MEASURES)
@@ -93,11 +117,12 @@ class ResultWriter:
     def append(self, traces: dict[str, Array]) -> None:
         """The next samples of each quantity, [receiver, component, sample]. Any past the record's end are dropped."""
         for name, block in traces.items():
-            if block.shape[-1]:
+            if block.size:
                 self._waiting[name].append(block)
         self._received += block.shape[-1]
         due = time.monotonic() - self._last_write > SECONDS_BETWEEN_WRITES
-        if due or (self._received - self._written) * math.prod(block.shape[:2]) > MOST_WAITING_VALUES:
+        rows = max(block.shape[0] * block.shape[1] for block in traces.values())
+        if due or (self._received - self._written) * rows > MOST_WAITING_VALUES:
             self._write()
 
     def close(self, status: str, **facts: Any) -> None:
@@ -127,12 +152,34 @@ class ResultWriter:
 
     def _store(self, waiting: dict[str, list[Array]], start: int, stop: int) -> None:
         for name, blocks in waiting.items():
+            if not blocks:  # a run with only fibres has no receivers
+                continue
             samples = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
             dataset = self._traces[name]
             dataset[..., start:stop] = (samples if dataset.ndim == 3 else samples[:, 0])[..., : stop - start]
         self.flush()  # the samples are on disk before the count says so
         self._receivers["samples_written"][()] = stop
         self.flush()
+
+    def _store_measure(self, name: str, values: Array, units: str) -> None:
+        self._file[name] = values
+        self._file[name].attrs["units"] = units
+
+    def _lay_out_traces(
+        self, group_name: str, names: Sequence[str], positions: Array, quantities: Sequence[str]
+    ) -> h5py.Group:
+        group, count = self._file.require_group(group_name), len(names)
+        group["name"] = np.array([str(name) for name in names], h5py.string_dtype())
+        self._store_measure(f"{group_name}/position", positions, "m")
+        for name in quantities:
+            components = component_names(name, self._config.motion_axes)
+            middle = () if is_scalar(name) else (len(components),)
+            shape = count, *middle, self._samples
+            chunks = (min(count, 128), *middle, min(self._samples, SAMPLES_PER_CHUNK)) if count else None
+            self._traces[name] = self._reserve(f"{group_name}/{name}", shape, QUANTITIES[name].units, chunks=chunks)
+            self._traces[name].attrs["components"] = components
+            self._waiting[name] = []
+        return group
 
     def _reserve(self, name: str, shape: tuple, units: str, precision: str = "", chunks: Any = None) -> h5py.Dataset:
         """Values that are never written read as NaN. Not so traces, which have chunks: it would double their cost."""
