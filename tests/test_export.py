@@ -312,7 +312,7 @@ def test_names_never_become_formulas(make, tmp_path):
         ("out.sgy", {"interval": 10}, {}, "Export to miniSEED"),
         ("out.sgy", {}, {"origin_time": ORIGIN + ".5"}, "whole seconds"),
         ("out.specfem", {"quantity": "strain"}, {}, "not strain"),
-        ("out.csv", {}, {"origin_time": ORIGIN}, "no dates"),
+        ("out.specfem", {}, {"origin_time": ORIGIN}, "no dates"),
         ("out.csv", {}, {"quantity": "velocity"}, "holds no velocity"),
         ("out.csv", {}, {"format": "su"}, "no format 'su'"),
         *(("out.csv", {}, {"interval": value}, "--interval") for value in (0, -1, np.nan, np.inf, 5, 1e-12)),

@@ -2,9 +2,11 @@
 
 import numpy as np
 from cli_runs import tiny
+from scipy.spatial import KDTree
 
 import sem
 from sem.config.dumping import dump_config
+from sem.geography import Geography
 from sem.mesh.box import box_mesh
 from sem.output.layout import MOTIONS, component_names, snapshot_path
 from sem.output.snapshots import SnapshotWriter
@@ -75,3 +77,50 @@ def _write(path, settings, quantities, media, source_medium, written):
         shots.append({quantities[0]: size * field})
     shots.close()
     return sem.load(path)
+
+
+def regional(path, receivers=True, fault=(1, 1), origin_time="2021-08-14T12:29:08.25Z", crs="EPSG:32760"):
+    """A dipping fault in 3-D beside the date line, with a receiver above its centre and two fibres."""
+    geography, centre = Geography(crs), np.array([800e3, 8100e3, -8e3])
+    strike, dip = (
+        grid.reshape(-1, 1) for grid in np.meshgrid(*((np.arange(count) + 0.5) / count - 0.5 for count in fault))
+    )
+    sources = centre + strike * [30e3, 20e3, 0] + dip * [5e3, -7.5e3, -10e3]
+    ground = centre * [1, 1, 0]
+    positions = (ground + np.array([[30e3, 0, 0], [-20e3, -25e3, 100], [0, 0, 0]]))[: 3 * receivers]
+    names, quantities = NAMES[: len(positions)], ["velocity", "strain"]
+    source = {"position": [900, 500, -300], "force": [0, 0, 1], "time_function": SOURCE["time_function"]}
+    mesh = {"box": {"x": [0, 2000], "y": [0, 1000], "z": [-1000, 0]}, "elements": [2, 2, 2]}
+    output = {"file": path, "quantities": quantities, "peak_motion": True}
+    config = sem.load_config(
+        tiny(mesh=mesh, sources=[source], receivers=[{"name": "A", "position": [0, 0, 0]}], output=output)
+    )
+    facts = {"config": dump_config(config), "dimension": 3, "snapshots": [], "crs": geography.crs.to_wkt()}
+    facts |= {"origin_time": origin_time, "dropped_receivers": [f"XX.FAR{number}" for number in range(9000)]}
+    writer, media = ResultWriter(config), (["solid"] * len(names), ["solid"] * len(sources))
+    writer.lay_out(FACTS | facts, names, positions, TIMES, False, *media, source_positions=sources)
+    distances = np.concatenate([1000.0 * np.arange(20), 50 + 2000.0 * np.arange(5)])
+    channels = ground + np.column_stack([distances - 40e3, np.repeat([20e3, 30e3], [20, 5]), 0 * distances])
+    codes = [f"{fibre}{number + 1:04d}" for fibre, count in (("F", 20), ("F2", 5)) for number in range(count)]
+    writer.lay_out_fibre(codes, channels, distances, np.repeat([10.0, 20.0], [20, 5]))
+    for group, points in ("receivers", positions), ("sources", sources), ("fibre", channels):
+        writer.put_geography(group, *geography.to_degrees(*points.T[:2]))
+    bearings = geography.bearing(positions.T[:2], centre[:2])
+    writer.put_bearings(np.where((positions == ground).all(axis=1), np.nan, bearings), centre)
+
+    surface = box_mesh([(740e3, 860e3), (8055e3, 8145e3)], [80, 60])
+    points = np.column_stack([surface.points, np.zeros(len(surface.points))])
+    writer.reserve_peaks(points, surface.cells)
+    nearness = 3e3 / KDTree(sources[:: 1 + len(sources) // 500]).query(points)[0]
+    for name in MOTIONS:
+        writer.put(f"peak_motion/{name}", np.tile(nearness**1.5, (3, 1)))
+    blocks = {name: traces(len(component_names(name, "xyz")))[: len(names)] for name in quantities}
+    blocks |= {"axial_strain": 1e-9 * fibre_traces(), "axial_strain_rate": 1e-7 * fibre_traces()}
+    for part in slice(100), slice(100, None):
+        writer.append({name: block[..., part] for name, block in blocks.items()})
+    writer.close("complete")
+    return sem.load(path)
+
+
+def fibre_traces():
+    return np.exp(-(((TIMES - 0.3 - 0.02 * np.arange(25)[:, None, None]) / 0.03) ** 2)).astype(np.float32)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sem.cli.options import Json
+from sem.cli.options import Components, Json
 from sem.cli.printing import show
 
 
@@ -15,9 +15,10 @@ def command(
     quantity: Annotated[
         str | None, typer.Option(metavar="NAME", help="What to compare. By default the first that both hold.")
     ] = None,
+    components: Components = None,
     as_json: Json = False,
 ) -> None:
     """Compare the traces of two results, receiver by receiver."""
     from sem.output.comparison import compare
 
-    show(compare(result, reference, quantity), as_json)
+    show(compare(result, reference, quantity, components), as_json)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sem.cli.options import Components
+
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The result of a run.")],
@@ -13,9 +15,10 @@ def command(
         str | None, typer.Option(help="mseed, sac, segy, csv or specfem. By default the target's suffix tells.")
     ] = None,
     quantity: Annotated[str | None, typer.Option(help="Such as velocity. By default the result's first.")] = None,
+    components: Components = None,
     interval: Annotated[float | None, typer.Option(help="Resample to this interval, in s, with anti-aliasing.")] = None,
     origin_time: Annotated[
-        str | None, typer.Option(help="The UTC date of time zero, such as 2024-03-01T12:30:00. By default 1970-01-01.")
+        str | None, typer.Option(help="The UTC date of time zero, such as 2024-03-01T12:30:00. By default the run's.")
     ] = None,
     number_stations: Annotated[
         bool, typer.Option("--number-stations", help="Name the receivers SY.00001 and so on, and write a key.")
@@ -31,6 +34,7 @@ def command(
         output,
         format=format,
         quantity=quantity,
+        components=components,
         interval=interval,
         origin_time=origin_time,
         number_stations=number_stations,

@@ -10,4 +10,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one value, such as solver.device=cpu. May be repeated."),
 ]
+Components = Annotated[
+    str | None, typer.Option(metavar="xyz|rtz", help="rtz rotates traces to radial, transverse and up. By default xyz.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -67,10 +67,12 @@ class Comparison:
         return "\n".join([*lines, *self.notes])
 
 
-def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None = None) -> Comparison:
+def compare(
+    a: str | Path | Result, b: str | Path | Result, quantity: str | None = None, components: str | None = None
+) -> Comparison:
     """The misfits of `a` against the reference `b` at each receiver that both name, over the span that both cover.
 
-    `quantity` is by default the first that both hold.
+    `quantity` is by default the first that both hold. `components` "rtz" compares radial, transverse and up.
     """
     a, b = as_result(a), as_result(b)
     if a.dimension != b.dimension:
@@ -79,11 +81,13 @@ def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None
         waves = (f"{result.label} holds {result.polarization.upper()} waves" for result in (a, b))
         raise InputError(f"{' and '.join(waves)}, so they cannot be compared")
     quantity = quantity or _shared_quantity(a, b)
+    a, b = a.view(quantity, components), b.view(quantity, components)
+    width = max(len(result.components(quantity)) for result in (a, b))  # refuses what either does not hold
     in_a, in_b = set(a.names), set(b.names)
     names = [name for name in a.names if name in in_b]
     if not names:
         holdings = (f"{result.label} has {listed(result.names) or 'none'}" for result in (a, b))
-        raise InputError(f"no receiver has the same name in both results: {'; '.join(holdings)}")
+        raise InputError(f"no {a.noun} has the same name in both results: {'; '.join(holdings)}")
     times, interval = _common_times(a, b)
 
     rows_a, rows_b = a.indices(names), b.indices(names)
@@ -91,7 +95,7 @@ def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None
     distances = np.linalg.norm(first - second, axis=1)
     distances[distances <= 1e-12 * np.abs(second).max()] = 0  # rounding along a line of receivers
     entries: list[ReceiverMisfit] = []
-    size = max(1, VALUES_PER_BLOCK // (len(a.components(quantity)) * max(len(a.time), len(b.time))))
+    size = max(1, VALUES_PER_BLOCK // (width * max(len(a.time), len(b.time))))
     for start in range(0, len(names), size):
         block = names[start : start + size]
         traces, references = (_sampled(result, quantity, block, times, interval) for result in (a, b))
@@ -110,6 +114,10 @@ def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None
     # The two sides of an interface slip past each other, so one position can have two right answers.
     across = [a.names[one] for one, other in zip(rows_a, rows_b, strict=True) if a.media[one] != b.media[other]]
     notes = _time_notes(a, b, times, interval)
+    if (a.crs is None) != (b.crs is None) and a.components(quantity)[0] in ("x", "xx"):
+        notes.append("Only one result has a projection: its x and y are true east and north, the other's the mesh's.")
+    if a.origin_time and b.origin_time and (gap := abs(a.origin_time - b.origin_time).total_seconds()):
+        notes.append(f"The origin times differ by {gap:g} s. Each result's times count from its own.")
     findings = [
         (f"Only in {a.label}, so not compared", only_a),
         (f"Only in {b.label}, so not compared", only_b),
@@ -125,10 +133,10 @@ def compare(a: str | Path | Result, b: str | Path | Result, quantity: str | None
 
 
 def _shared_quantity(a: Result, b: Result) -> str:
-    for quantity in a.quantities:
-        if quantity in b.quantities:
-            return quantity
-    holdings = (f"{result.label} holds {', '.join(result.quantities)}" for result in (a, b))
+    shared = [quantity for quantity in a.all_quantities if quantity in b.all_quantities]
+    if shared:
+        return next((name for name in shared if a.view(name).names and b.view(name).names), shared[0])
+    holdings = (f"{result.label} holds {', '.join(result.all_quantities)}" for result in (a, b))
     raise InputError(f"the results have no quantity in common: {'; '.join(holdings)}")
 
 

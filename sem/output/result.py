@@ -1,11 +1,14 @@
 """Read a result, finished or not."""
 
+import copy
 import io
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +17,10 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.output.layout import FORMAT_VERSION, MOTIONS, PROGRAM, QUANTITIES, snapshot_path
+from sem.output.dates import parse_date
+from sem.output.layout import FIBRE_QUANTITIES, FORMAT_VERSION, MOTIONS, PROGRAM, QUANTITIES, snapshot_path
+from sem.output.orientation import AS_RECORDED, ROTATED, rotate
+from sem.output.text import listed
 
 if TYPE_CHECKING:
     from sem.config.schema import Config
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
 Receivers = str | int | slice | Sequence[str | int] | Array
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_FIRST_CHANNEL = "0001"
 _UNFINISHED = {
     "running": "is still going, or was killed",
     "interrupted": "was interrupted",
@@ -61,25 +68,54 @@ class Result:
             self.dimension: int = self.attributes["dimension"]
             # Files from before there were fluids and SH waves say nothing of either.
             self.polarization: str = self.attributes.get("polarization", "p-sv")
+            self.crs: str | None = self.attributes.get("crs")
+            """The projection, as WKT. With one, the traces' x and y are true east and north."""
+            origin = self.attributes.get("origin_time")
+            self.origin_time: datetime | None = parse_date(origin) if origin else None
+            self._read_sources(file["sources"])
             group = file["receivers"]
-            self.names: list[str] = list(group["name"].asstr()[()])
-            self.positions: Array = group["position"][()]
-            self.source_positions: Array = file["sources/position"][()]
-            self.media, self.source_media = _media(group), _media(file["sources"])
-            self.quantities = [name for name in QUANTITIES if name in group]
-            self._components = {name: _plain(group[name].attrs["components"]) for name in self.quantities}
+            self.dropped_receivers: list[str] = list(group["dropped"].asstr()[()]) if "dropped" in group else []
             self.dispersion_corrected = bool(group.attrs["dispersion_corrected"])
             times = group["time"][()]
             self.time: Array = times[: group["samples_written"][()]]
-        self.planned_samples = len(times)
-        # Differences of times carry rounding, which formats that store a rate would keep.
-        spacing = np.ptp(times) / (len(times) - 1) if len(times) > 1 else self.attributes["time_step"]
-        self.interval = float(f"{spacing:.12g}")
+            self.planned_samples = len(times)
+            # Differences of times carry rounding, which formats that store a rate would keep.
+            spacing = np.ptp(times) / (len(times) - 1) if len(times) > 1 else self.attributes["time_step"]
+            self.interval = float(f"{spacing:.12g}")
+            self._rotated = False
+            self._read_receivers(group)
+            self.fibre: Result | None = None
+            """The same run with the channels of its fibres as the receivers."""
+            if "fibre" in file:
+                self.fibre = copy.copy(self)
+                self.fibre._read_receivers(file["fibre"])
+
+    def _read_sources(self, group: h5py.Group) -> None:
+        self.source_positions: Array = group["position"][()]
+        self.source_centre: Array = group["centre"][()] if "centre" in group else self.source_positions[0]
+        """What distances and azimuths are measured from: the first source, or the centre of a fault."""
+        self.has_centre = bool((self.source_centre != self.source_positions[0]).any())
+        self.source_media = _media(group)
+        self.source_longitude, self.source_latitude = _optional(group, "longitude"), _optional(group, "latitude")
+
+    def _read_receivers(self, group: h5py.Group) -> None:
+        self._group: str = group.name
+        self.noun = "channel" if "gauge_length" in group else "receiver"
+        """What messages call one of `names`."""
+        self.names: list[str] = list(group["name"].asstr()[()])
+        self.positions: Array = group["position"][()]
+        self.media = _media(group)
+        self.longitude, self.latitude = _optional(group, "longitude"), _optional(group, "latitude")
+        self.back_azimuth = _optional(group, "back_azimuth")
+        self.distance, self.gauge_length = _optional(group, "distance"), _optional(group, "gauge_length")
+        self.quantities = [name for name in QUANTITIES if name in group]
+        self._components = {name: _plain(group[name].attrs["components"]) for name in self.quantities}
 
     def __repr__(self) -> str:
+        fibre = f" and {len(self.fibre.names):,} fibre channels" if self.fibre else ""
         return (
             f"<Result {self.path or 'in memory'}: {self.status}, {self.dimension}-D, {', '.join(self.quantities)} at "
-            f"{len(self.names):,} receivers, {len(self.time):,} samples every {self.interval:g} s>"
+            f"{len(self.names):,} {self.noun}s{fibre}, {len(self.time):,} samples every {self.interval:g} s>"
         )
 
     @property
@@ -105,11 +141,49 @@ class Result:
         except InputError as error:
             raise InputError(f"{self.label}: this version cannot read the run's configuration: {error}") from None
 
+    @property
+    def all_quantities(self) -> list[str]:
+        """Those of the receivers, and then those of the fibre."""
+        return self.quantities + (self.fibre.quantities if self.fibre else [])
+
+    @property
+    def fibres(self) -> dict[str, slice]:
+        """Where each fibre's channels are in `fibre.names`."""
+        names = self.fibre.names if self.fibre else self.names if self.noun == "channel" else []
+        # Channel 10001 ends like a first one, but follows 10000.
+        starts = [
+            index
+            for index, name in enumerate(names)
+            if not index or (name.endswith(_FIRST_CHANNEL) and names[index - 1] != f"{name[:-1]}0")
+        ]
+        spans = pairwise([*starts, len(names)])
+        return {names[start].removesuffix(_FIRST_CHANNEL): slice(start, stop) for start, stop in spans}
+
+    def view(self, quantity: str | None = None, components: str | None = None) -> "Result":
+        """The receivers or the fibre, whichever holds `quantity`. With `components` "rtz", its traces are rotated."""
+        on_fibre = quantity in FIBRE_QUANTITIES or (quantity is None and not self.names)
+        holder = self.fibre if on_fibre and self.fibre else self
+        if components not in (None, AS_RECORDED, ROTATED):
+            raise InputError(f"components must be {AS_RECORDED} or {ROTATED}; found {components!r}")
+        if components is None or (components == ROTATED) == holder._rotated:
+            return holder
+        turned = copy.copy(holder)
+        turned._rotated = components == ROTATED
+        return turned
+
     def components(self, quantity: str) -> list[str]:
-        return list(self._components[self._recorded(quantity)])
+        holder = self.view(quantity)
+        recorded = list(holder._components[holder._recorded(quantity)])
+        if not holder._rotated:
+            return recorded
+        if self.dimension == 2:
+            raise InputError(f"{self.label} is 2-D, and radial and transverse components need a 3-D run")
+        if recorded != list(AS_RECORDED):
+            raise InputError(f"{quantity} is not a vector, so it has no radial and transverse components")
+        return list(ROTATED)
 
     def units(self, quantity: str) -> str:
-        return QUANTITIES[self._recorded(quantity)].units
+        return QUANTITIES[self.view(quantity)._recorded(quantity)].units
 
     def indices(self, receivers: Receivers | None = None) -> Array:
         """The places in `names` of some receivers, given by name or by index."""
@@ -119,14 +193,38 @@ class Result:
         chosen = [receivers] if isinstance(receivers, str | int | np.integer) else receivers
         return np.array([self._index(receiver) for receiver in chosen], np.int64)
 
-    def traces(self, quantity: str = "displacement", receivers: Receivers | None = None) -> Array:
-        """[receiver, component, sample], of all receivers or of those given by name or index, in that order."""
+    def traces(
+        self, quantity: str | None = None, receivers: Receivers | None = None, components: str | None = None
+    ) -> Array:
+        """[receiver, component, sample], of all receivers or of those given by name or index, in that order.
+
+        `quantity` is by default the first recorded. `components` "rtz" gives radial, transverse and up.
+        """
+        holder = self.view(quantity, components)
+        quantity = quantity or holder.quantities[0]
+        if holder.components(quantity) != list(ROTATED):
+            return holder._read(quantity, receivers)
+        bearings = holder.bearings(receivers)
+        return rotate(holder._read(quantity, receivers), bearings)
+
+    def bearings(self, receivers: Receivers | None = None) -> Array:
+        """The back azimuths of receivers that are to be rotated."""
+        if self.back_azimuth is None:
+            raise InputError(f"{self.label} holds no back azimuths, which radial and transverse need; run it again")
+        rows = self.indices(receivers)
+        if above := [self.names[row] for row in rows[np.isnan(self.back_azimuth[rows])]]:
+            raise InputError(
+                f"{self.label}: there is no radial direction directly above or below the source, at {listed(above)}"
+            )
+        return self.back_azimuth[rows]
+
+    def _read(self, quantity: str, receivers: Receivers | None) -> Array:
         with self._open() as file:
-            dataset = file["receivers"][self._recorded(quantity)]
+            dataset = file[self._group][quantity]
 
             def read(rows: slice) -> Array:
                 values = dataset[rows, ..., : len(self.time)]
-                return values if values.ndim == 3 else values[:, None]  # pressure is stored without a component axis
+                return values if values.ndim == 3 else values[:, None]  # a scalar is stored without a component axis
 
             if receivers is None:
                 return read(slice(None))
@@ -180,17 +278,19 @@ class Result:
         """The VTKHDF file of each series, which lies beside the result."""
         return {name: snapshot_path(self.path, name) for name in self.attributes["snapshots"]} if self.path else {}
 
-    def to_obspy(self, quantity: str | None = None) -> Any:
+    def to_obspy(self, quantity: str | None = None, components: str | None = None) -> Any:
         """The traces as an ObsPy `Stream`."""
         from sem.output.export import to_obspy
 
-        return to_obspy(self, quantity)
+        return to_obspy(self, quantity, components=components)
 
     def _recorded(self, quantity: str) -> str:
         if quantity not in self.quantities:
-            raise InputError(
-                f"{self.label} holds no {quantity}, only {', '.join(self.quantities)}; output.quantities chooses them"
-            )
+            held = ", ".join(self.all_quantities)
+            if self.noun == "channel":
+                raise InputError(f"the fibre of {self.label} holds no {quantity}, only {held}")
+            remedy = "only a fibre records it" if quantity in FIBRE_QUANTITIES else "output.quantities chooses them"
+            raise InputError(f"{self.label} holds no {quantity}, only {held}; {remedy}")
         return quantity
 
     @cached_property
@@ -202,12 +302,14 @@ class Result:
         if isinstance(receiver, str):
             if receiver not in self._places:
                 hint = "".join(f"; did you mean {match!r}?" for match in get_close_matches(receiver, self.names, 1))
-                raise InputError(f"{self.label} has no receiver {str(receiver)!r}{hint}")
+                if self.fibre and receiver in self.fibre.names:
+                    hint = f"; that is a fibre's channel, so ask for {' or '.join(FIBRE_QUANTITIES)}"
+                raise InputError(f"{self.label} has no {self.noun} {str(receiver)!r}{hint}")
             return self._places[receiver]
         if isinstance(receiver, bool) or not isinstance(receiver, int | np.integer):
             raise InputError(f"a receiver is given by its name or its index; found {receiver!r}")
         if not -count <= receiver < count:
-            raise InputError(f"{self.label} has {count:,} receivers, so none at index {receiver}")
+            raise InputError(f"{self.label} has {count:,} {self.noun}s, so none at index {receiver}")
         return int(receiver) % count
 
     def _check_format(self, file: h5py.File) -> None:
@@ -241,6 +343,10 @@ def as_result(source: str | Path | Result) -> Result:
 
 def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _optional(group: h5py.Group, name: str) -> Array | None:
+    return group[name][()] if name in group else None
 
 
 def _media(group: h5py.Group) -> list[str]:

@@ -9,9 +9,11 @@ import h5py
 import numpy as np
 
 from sem.errors import InputError
-from sem.output.layout import PEAK_MEASURES, QUANTITIES
+from sem.output.dates import date_text
+from sem.output.layout import FIBRE_QUANTITIES, PEAK_MEASURES, QUANTITIES
+from sem.output.projection import projection_name
 from sem.output.result import Result, as_result
-from sem.output.text import byte_size, counted, duration, labelled, listed
+from sem.output.text import byte_size, counted, duration, labelled, listed, span
 
 VALUES_PER_BLOCK = 2**24
 
@@ -35,14 +37,32 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Fibre:
+    channels: int
+    distances: list[float]
+    """Of the first and the last channel along it, in m."""
+    gauge_length: float
+
+    def __str__(self) -> str:
+        along = span(*self.distances, digits=6)
+        return (
+            f"{counted(self.channels, 'channel')} at {along} m along it, with a gauge length of {self.gauge_length:g} m"
+        )
+
+
+@dataclass(frozen=True)
 class Summary:
     path: str | None
     bytes: int | None
     status: str
     unfinished: str | None
     attributes: dict[str, Any]
+    origin_time: str | None
+    projection: str | None
     sources: list[list[float]]
     receivers: dict[str, list[float]]
+    dropped_receivers: list[str]
+    fibres: dict[str, Fibre]
     media: dict[str, list[str]] | None
     """The medium of each of the "sources" and the "receivers"; None for a model without a fluid."""
     samples: int
@@ -58,7 +78,7 @@ class Summary:
     snapshots: dict[str, Series]
 
     def __str__(self) -> str:
-        facts = self.attributes
+        facts, dropped = self.attributes, self.dropped_receivers
         times = f", from {self.span[0]:.6g} to {self.span[1]:.6g} s" if self.span else ""
         spent = f"{duration(facts['setup_seconds'])} of set-up"
         if self.status == "complete":
@@ -83,10 +103,14 @@ class Summary:
             ("device", f"{facts['device']} ({facts['device_name']})"),
             ("solver", f"sem {facts['version']}, {facts['precision']}, {facts['assembly']} assembly"),
             ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s; {spent}"),
+            ("origin time", self.origin_time or ""),
+            ("projection", self.projection or ""),
             ("sources", sources),
             ("receivers", receivers),
+            ("dropped", f"{len(dropped):,} outside the mesh: {listed(dropped)}" if dropped else ""),
+            *(("fibre", f"{name}, {fibre}") for name, fibre in self.fibres.items()),
         ]
-        if self.receivers:
+        if self.receivers or self.fibres:
             corrected = "corrected" if self.dispersion_corrected else "not corrected"
             lines = [f"{counted(self.samples, 'sample')} every {self.interval:g} s{times}, {corrected} for dispersion"]
             rows.append(("traces", "\n".join([*lines, *(_peak_text(*entry) for entry in self.quantities.items())])))
@@ -100,12 +124,13 @@ class Summary:
         for name, series in self.snapshots.items():
             held = "missing or unreadable:" if series.snapshots is None else f"{series.snapshots:,} in"
             rows.append(("snapshots", f"{name}, {held} {series.path}"))
-        return labelled(rows)
+        return labelled(row for row in rows if row[1])
 
 
 def inspect(result: str | Path | Result) -> Summary:
     """Summarise a result, finished or not."""
     result = as_result(result)
+    quantities = result.all_quantities if result.names else result.view().quantities
     energy, peaks = None, None
     if (series := result.energy) and len(series.time):
         total = series.kinetic + series.potential
@@ -118,15 +143,19 @@ def inspect(result: str | Path | Result) -> Summary:
         status=result.status,
         unfinished=result.unfinished,
         attributes=result.attributes,
+        origin_time=date_text(result.origin_time) if result.origin_time else None,
+        projection=projection_name(result.crs) if result.crs else None,
         sources=result.source_positions.tolist(),
         receivers=dict(zip(result.names, result.positions.tolist(), strict=True)),
+        dropped_receivers=result.dropped_receivers,
+        fibres=_fibres(result.view(FIBRE_QUANTITIES[0])),
         media={"sources": result.source_media, "receivers": result.media} if _has_fluid(result) else None,
         samples=len(result.time),
         planned_samples=result.planned_samples,
         interval=result.interval,
         span=result.time[[0, -1]].tolist() if len(result.time) else None,
         dispersion_corrected=result.dispersion_corrected,
-        quantities={name: _peak(result, name) for name in result.quantities},
+        quantities={name: _peak(result.view(name), name) for name in quantities},
         energy=energy,
         peak_motion=peaks,
         snapshots={name: Series(str(path), _snapshot_count(path)) for name, path in result.snapshots.items()},
@@ -141,6 +170,17 @@ def closing_line(result: Result) -> str:
         f"Wrote {files} after {duration(facts['setup_seconds'])} of set-up and {duration(facts['loop_seconds'])} "
         f"of steps ({nanoseconds:,.{2 if nanoseconds < 100 else 0}f} ns per element and step)."
     )
+
+
+def _fibres(channels: Result) -> dict[str, Fibre]:
+    if channels.distance is None or channels.gauge_length is None:
+        return {}
+    return {
+        name: Fibre(
+            rows.stop - rows.start, channels.distance[rows][[0, -1]].tolist(), float(channels.gauge_length[rows.start])
+        )
+        for name, rows in channels.fibres.items()
+    }
 
 
 def _has_fluid(result: Result) -> bool:

@@ -88,8 +88,10 @@ class ResultWriter:
         self._store_measure(f"{group}/longitude", longitude, "degrees")
         self._store_measure(f"{group}/latitude", latitude, "degrees")
 
-    def put_bearings(self, back_azimuth: Array) -> None:
-        """Clockwise from the traces' y towards the source; NaN for a receiver directly above it."""
+    def put_bearings(self, back_azimuth: Array, centre: Array | None = None) -> None:
+        """Clockwise from the traces' y towards `centre`, by default the first source; NaN directly above it."""
+        if centre is not None:
+            self._store_measure("sources/centre", centre, "m")
         self._store_measure("receivers/back_azimuth", back_azimuth, "degrees")
 
     def reserve_energy(self, times: Array, units: str) -> None:

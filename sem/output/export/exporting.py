@@ -10,7 +10,7 @@ from sem.output.export import miniseed, sac, segy, text
 from sem.output.export.naming import numbered_names
 from sem.output.export.record import OriginTime, Record, Tell, read_record, resampled_axis, warn
 from sem.output.export.staging import check_replaceable, staged
-from sem.output.result import Result, load
+from sem.output.result import Result, as_result
 from sem.signal.resampling import PASS_BAND
 
 KEY = "receivers.csv"
@@ -30,7 +30,7 @@ FORMATS = {
     "mseed": Format(miniseed.write, (".mseed", ".miniseed", ".ms")),
     "sac": Format(sac.write, (".sac",), is_folder=True),
     "segy": Format(segy.write, (".segy", ".sgy"), has_names=False, earlier_start=segy.earlier_start),
-    "csv": Format(text.write_csv, (".csv",), has_dates=False),
+    "csv": Format(text.write_csv, (".csv",)),
     "specfem": Format(text.write_specfem, (".specfem",), is_folder=True, has_dates=False),
 }
 
@@ -41,6 +41,7 @@ def export(
     *,
     format: str | None = None,
     quantity: str | None = None,
+    components: str | None = None,
     interval: float | None = None,
     origin_time: OriginTime = None,
     number_stations: bool = False,
@@ -50,7 +51,8 @@ def export(
     """Write a result's traces as mseed, sac, segy, csv or specfem, and return the files.
 
     `target` is a folder for sac and specfem, and its suffix gives the format by default. `interval` resamples, in s.
-    `origin_time` is the date of time zero. `number_stations` replaces the names with numbers and writes a key.
+    `components` "rtz" rotates to radial and transverse. `origin_time` replaces the result's date of time zero.
+    `number_stations` replaces the names with numbers and writes a key.
     `tell` is given each thing that the user should know about the files; by default those are warnings.
     """
     target = Path(os.path.expanduser(target))  # noqa: PTH111 (Path.expanduser raises on a name such as ~backup)
@@ -58,7 +60,7 @@ def export(
     if origin_time is not None and not chosen.has_dates:
         raise InputError(f"{target}: this format holds seconds from time zero and no dates; leave out --origin-time")
     notes: list[str] = []  # they describe the files, so a refused export tells none
-    record = read_record(result if isinstance(result, Result) else load(result), quantity, origin_time, notes.append)
+    record = read_record(as_result(result), quantity, components, origin_time, notes.append)
     if interval is not None:
         record = _resampled(record, float(interval), chosen)
     if number_stations:

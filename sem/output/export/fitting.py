@@ -26,11 +26,12 @@ def check_start(record: Record, stored: float, title: str, remedy: str) -> None:
 
 
 def header_positions(record: Record) -> Array:
-    """(x, y, z) of the first source and then of each receiver. In 2-D, y is 0."""
-    sources = record.result.source_positions
-    if len(sources) > 1:
-        record.tell(f"The headers hold the position of the first of the {len(sources):,} sources.")
-    positions = np.concatenate([sources[:1], record.result.positions]).astype(np.float64)
+    """(x, y, z) of the source and then of each receiver. In 2-D, y is 0."""
+    result, count = record.result, len(record.result.source_positions)
+    if count > 1:
+        which = "centre" if result.has_centre else "first"
+        record.tell(f"The headers hold the position of the {which} of the {count:,} sources.")
+    positions = np.vstack([result.source_centre, result.positions]).astype(np.float64)
     return positions if positions.shape[1] == 3 else np.insert(positions, 1, 0, axis=1)
 
 

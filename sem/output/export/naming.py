@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sem.output.export.record import Record
+from sem.output.layout import FIBRE_QUANTITIES
 
 _REMEDY = "Rename it, or give --number-stations to export numbered stations with a key."
 _LONGEST_FILE_STEM = 200  # bytes
 _ORIENTATIONS = {"x": "E", "y": "N", "z": "Z", "xx": "1", "yy": "2", "zz": "3", "yz": "4", "xz": "5", "xy": "6"}
-_ORIENTATIONS["p"] = "H"  # a hydrophone
-_INSTRUMENTS = {"pressure": "D", "rotation": "J", "strain": "S"}
+_ORIENTATIONS |= {"r": "R", "t": "T", "p": "H", "axial": "F"}  # H for a hydrophone, F for a fibre
+_INSTRUMENTS = {"pressure": "D", "rotation": "J", "strain": "S", **dict.fromkeys(FIBRE_QUANTITIES, "S")}
 
 
 class Codes(NamedTuple):
@@ -37,8 +38,8 @@ def band_code(interval: float) -> str:
     return "L" if interval >= 1 else next(code for code, shortest in bands.items() if interval > shortest)
 
 
-def channels(record: Record) -> list[str]:
-    prefix = band_code(record.axis.interval) + _INSTRUMENTS.get(record.quantity, "X")
+def channels(record: Record, interval: float | None = None) -> list[str]:
+    prefix = band_code(interval or record.axis.interval) + _INSTRUMENTS.get(record.quantity, "X")
     return [prefix + _ORIENTATIONS[component] for component in record.components]
 
 

@@ -11,10 +11,19 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
+from sem.output.dates import parse_date
 from sem.output.export.regridding import regrid
+from sem.output.orientation import ROTATED
 from sem.output.result import Result
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MEASURE_UNITS = {
+    "longitude": "degrees",
+    "latitude": "degrees",
+    "back_azimuth": "degrees",
+    "distance": "m",
+    "gauge_length": "m",
+}
 _VALUES_PER_BLOCK = 2**22
 
 Tell = Callable[[str], None]
@@ -37,9 +46,17 @@ class Record:
     quantity: str
     names: list[str]
     axis: Axis
-    origin: datetime
-    """The date and time of the run's time zero."""
+    known_origin: datetime | None
+    """The date and time of the run's time zero, from the user or else from the result."""
     tell: Tell
+
+    @property
+    def origin(self) -> datetime:
+        return self.known_origin or EPOCH
+
+    @property
+    def is_rotated(self) -> bool:
+        return self.components == list(ROTATED)
 
     @property
     def components(self) -> list[str]:
@@ -56,6 +73,11 @@ class Record:
     @property
     def times(self) -> Array:
         return self.axis.times if self.is_resampled else self.result.time
+
+    @property
+    def measures(self) -> dict[str, Array]:
+        """What the result knows of each receiver besides its position."""
+        return {name: values for name in MEASURE_UNITS if (values := getattr(self.result, name)) is not None}
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.result.label}: {cause}")
@@ -78,16 +100,21 @@ def warn(note: str) -> None:
     warnings.warn(note, stacklevel=3)
 
 
-def read_record(result: Result, quantity: str | None, origin_time: OriginTime, tell: Tell) -> Record:
+def read_record(
+    result: Result, quantity: str | None, components: str | None, origin_time: OriginTime, tell: Tell
+) -> Record:
+    result = result.view(quantity, components)
     quantity = quantity or result.quantities[0]
-    result.units(quantity)  # refuses one that was not recorded
+    if result.components(quantity) == list(ROTATED):  # this also refuses a quantity that was not recorded
+        result.bearings()  # and this any receiver above the source, before the work
     if not result.names:
         raise InputError(f"{result.label}: the run has no receivers, so there are no traces to export")
     if not len(result.time):
         raise InputError(f"{result.unfinished} There is nothing to export.")
     if result.unfinished:
         tell(f"{result.unfinished} Those are exported.")
-    return Record(result, quantity, result.names, _recorded_axis(result), _origin(origin_time), tell)
+    origin = result.origin_time if origin_time is None else _origin(origin_time)
+    return Record(result, quantity, result.names, _recorded_axis(result), origin, tell)
 
 
 def resampled_axis(record: Record, interval: float, earlier_start: Callable[[float], float]) -> Axis:
@@ -113,10 +140,7 @@ def _recorded_axis(result: Result) -> Axis:
 
 
 def _origin(given: OriginTime) -> datetime:
-    if given is None:
-        return EPOCH
     try:
-        origin = datetime.fromisoformat(str(given))  # the text of ObsPy's UTCDateTime has this form too
-        return origin.astimezone(UTC) if origin.tzinfo else origin.replace(tzinfo=UTC)
+        return parse_date(str(given))  # the text of ObsPy's UTCDateTime has this form too
     except (ValueError, OverflowError):
         raise InputError(f"--origin-time: expected a time such as 2024-03-01T12:30:00.25, found {given!r}") from None

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
+from sem.geography import Geography
 from sem.output.export.fitting import check_positions, check_start, header_positions, single_precision
 from sem.output.export.naming import channels, check_file_names, checked_codes
 from sem.output.export.record import Record
 from sem.output.export.streams import require_obspy
+from sem.output.orientation import horizontal_azimuths
+from sem.output.result import Result
 
 TITLE = "SAC"
 _UNSET = "-12345"
-_DIRECTIONS = {
-    "x": {"cmpaz": 90, "cmpinc": 90},
-    "y": {"cmpaz": 0, "cmpinc": 90},
-    "z": {"cmpaz": 0, "cmpinc": 0},
-}
+_EARTH_RADIUS = 6371e3
 
 
 def write(record: Record, folder: Path) -> None:
@@ -35,16 +34,17 @@ def write(record: Record, folder: Path) -> None:
     check_positions(record, positions, positions.astype(np.float32), TITLE)
     # SAC's own words for the quantities mean nanometres, so the units go in a free field.
     shared = {**_timing(record), "idep": "iunkn", "kuser0": record.units}
-    shared.update(zip(("user3", "user4", "user5"), positions[0], strict=True))
+    places = _places(record.result, positions)
     components = list(zip(record.components, channels(record), strict=True))
 
     for index, traces in enumerate(single_precision(record, TITLE)):
-        header = {**shared, **_place(positions[index + 1], positions[0])}
+        header = {**shared, **{name: values[index] for name, values in places.items()}}
         header.update({key: code for key, code in zip(("knetwk", "kstnm", "khole"), codes[index], strict=True) if code})
         for (component, channel), samples in zip(components, traces, strict=True):
             # ObsPy would find these with a Python loop over the samples.
             summary = {"depmin": samples.min(), "depmax": samples.max(), "depmen": samples.mean(dtype=np.float64)}
-            trace = SACTrace(data=samples, kcmpnm=channel, **header, **summary, **_DIRECTIONS.get(component, {}))
+            direction = _direction(component, places["baz"][index])
+            trace = SACTrace(data=samples, kcmpnm=channel, **header, **summary, **direction)
             packed = io.BytesIO()
             trace.write(packed, flush_headers=False)
             (folder / f"{record.names[index]}.{channel}.sac").write_bytes(packed.getbuffer())
@@ -77,13 +77,29 @@ def _timing(record: Record) -> dict[str, Any]:
     }
 
 
-def _place(receiver: Array, source: Array) -> dict[str, float]:
-    """SAC has fields only for latitude and longitude, so x, y and z go in its free ones."""
-    east, north, _ = receiver - source
-    azimuth = math.degrees(math.atan2(east, north))
-    return {
-        **dict(zip(("user0", "user1", "user2"), receiver, strict=True)),
-        "dist": math.hypot(east, north) / 1000,
-        "az": azimuth % 360,
-        "baz": (azimuth + 180) % 360,
-    }
+def _places(result: Result, positions: Array) -> dict[str, Array]:
+    """Each field for each receiver. SAC has none for x, y and z, so those go in its free ones."""
+    source, receivers = positions[0], positions[1:]
+    fields = dict(zip(("user0", "user1", "user2"), receivers.T, strict=True))
+    fields.update(zip(("user3", "user4", "user5"), source, strict=True))
+    if result.crs and result.longitude is not None and result.latitude is not None:
+        from pyproj import Geod
+
+        event = Geography(result.crs).to_degrees(*source[:2])
+        ends = [np.array(each) for each in np.broadcast_arrays(*event, result.longitude, result.latitude)]
+        azimuth, back_azimuth, distance = Geod(ellps="WGS84").inv(ends[0], ends[1], ends[2], ends[3])
+        fields.update(zip(("evlo", "evla", "stlo", "stla"), ends, strict=True))
+        fields.update(stel=receivers[:, 2], evdp=-source[2] / 1000, gcarc=np.degrees(distance / _EARTH_RADIUS))
+    else:
+        east, north, _ = (receivers - source).T
+        azimuth, distance = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
+        back_azimuth = azimuth + 180
+    if result.back_azimuth is not None:  # so that rotating the files gives our own radial and transverse
+        back_azimuth = np.where(np.isnan(result.back_azimuth), back_azimuth, result.back_azimuth)
+    fields.update(dist=distance / 1000, az=azimuth % 360, baz=back_azimuth % 360)
+    return {name: np.broadcast_to(values, len(receivers)) for name, values in fields.items()}
+
+
+def _direction(component: str, back_azimuth: Array) -> dict[str, float]:
+    azimuths: dict[str, Array | float] = {"x": 90, "y": 0, "z": 0, **horizontal_azimuths(back_azimuth)}
+    return {"cmpaz": float(azimuths[component]), "cmpinc": 90 * (component != "z")} if component in azimuths else {}

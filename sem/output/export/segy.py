@@ -14,6 +14,7 @@ from sem.arrays import Array
 from sem.output.export.fitting import check_positions, check_start, header_positions, single_precision
 from sem.output.export.record import Record
 from sem.output.export.streams import require_obspy
+from sem.output.projection import projection_name
 from sem.version import __version__
 
 TITLE = "SEG-Y"
@@ -21,7 +22,7 @@ _SHORT, _LONG = 2**15 - 1, 2**31 - 1
 _SCALES = (1, 10, 100, 1000, 10000)
 _IEEE = 5
 _UNITS = {"Pa": 1, "m": 5, "m/s": 6, "m/s^2": 7}
-_SENSORS = {"p": 11, "z": 12, "y": 13, "x": 14}  # pressure, vertical, cross-line, in-line
+_SENSORS = {"p": 11, "z": 12, "y": 13, "x": 14, "t": 16, "r": 17}  # y is cross-line and x in-line
 
 
 def earlier_start(start: float) -> float:
@@ -71,7 +72,7 @@ def _opening(record: Record, first: Any) -> Any:
         f"Synthetic seismograms from sem {__version__}",
         f"Quantity: {record.quantity}. Units: {record.units}",
         f"One ensemble for each receiver, with components {' '.join(record.components)}",
-        "Positions in m. Positions and motions: x is east, y north and z up",
+        *_frame(record),
         f"Time zero: {record.origin.isoformat()}",
         f"First sample at {record.axis.start:.12g} s: bytes 109-110, scaled by 215-216",
         f"Status of the run: {record.result.status}",
@@ -90,6 +91,16 @@ def _opening(record: Record, first: Any) -> Any:
     )
     opening.traces = [first]
     return opening
+
+
+def _frame(record: Record) -> list[str]:
+    lines = ["Positions in m. Positions and motions: x is east, y north and z up"]
+    if record.result.crs:
+        name = projection_name(record.result.crs).encode("ascii", "ignore").decode()
+        lines = [f"Projection: {name}", "Positions in m on its grid. Motions: x is true east, y true north and z up"]
+    if record.is_rotated:
+        lines.append("r points away from the source, and t 90 degrees clockwise from r")
+    return lines
 
 
 def _microseconds(record: Record) -> int:
@@ -111,9 +122,16 @@ def _microseconds(record: Record) -> int:
 def _timing(record: Record) -> dict[str, int]:
     """The date is that of time zero, and the delay leads from it to the first sample."""
     origin, start = record.origin, record.axis.start
-    if origin.microsecond or origin.year < 100:  # readers take a smaller year for its last two digits
+    # An earthquake's own time is seldom a whole second, so only a chosen one is refused for its fraction.
+    chosen = origin != record.result.origin_time
+    if (origin.microsecond and chosen) or origin.year < 100:  # readers take a smaller year for its last two digits
         raise record.error(
             f"{TITLE} cannot hold the origin time {origin.isoformat()}; give whole seconds, from the year 100 on"
+        )
+    if origin.microsecond:
+        record.tell(
+            f"{TITLE} dates traces in whole seconds, so time zero is {origin.microsecond / 1e6:g} s after their date. "
+            "The textual header has it exactly."
         )
     delay, scale = _scaled(np.array(start * 1000), _SHORT)
     remedy = f"Give --interval {record.axis.interval:g}, which moves the start to a time that it holds."

@@ -31,16 +31,23 @@ def obspy_traces(record: Record, start: float) -> Iterator[list[Any]]:
         yield [Trace(samples, {**header, "channel": code}) for code, samples in zip(codes, traces, strict=True)]
 
 
-def to_obspy(result: Result, quantity: str | None = None, origin_time: OriginTime = None) -> Any:
+def to_obspy(
+    result: Result, quantity: str | None = None, origin_time: OriginTime = None, components: str | None = None
+) -> Any:
     """A `Stream` of each receiver's components in turn. `stats.sem` holds what SEED codes cannot."""
     obspy = require_obspy("to_obspy")
-    record = read_record(result, quantity, origin_time, warn)
+    record = read_record(result, quantity, components, origin_time, warn)
+    result = record.result
     shared = {"quantity": record.quantity, "units": record.units, "origin_time": obspy.UTCDateTime(record.origin)}
     shared["source_positions"] = result.source_positions
-    components, everything = record.components, []
+    measures = record.measures
+    names, everything = record.components, []
     for index, traces in enumerate(obspy_traces(record, record.axis.start)):
         receiver = {"name": result.names[index], "position": result.positions[index].copy(), **shared}
-        for component, trace in zip(components, traces, strict=True):
+        receiver.update({name: float(values[index]) for name, values in measures.items()})
+        for component, trace in zip(names, traces, strict=True):
             trace.stats.sem = {"component": component, **receiver}
+            if "back_azimuth" in measures:
+                trace.stats.back_azimuth = receiver["back_azimuth"]  # where `Stream.rotate` looks
         everything += traces
     return obspy.Stream(everything)
