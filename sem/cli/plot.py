@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
+from sem.cli.options import Components
+
 KINDS = "seismograms (the default), section, spectra, snapshot, animation, peak, energy or model."
 
 
@@ -15,7 +17,8 @@ def command(
         Path | None, Option("--output", "-o", help="A .png, .pdf, .svg, .jpg or .gif. By default beside FILE.")
     ] = None,
     receivers: Annotated[
-        list[str] | None, Option("--receiver", "-r", help="A name, or a pattern such as 'L*'. May be repeated.")
+        list[str] | None,
+        Option("--receiver", "-r", help="A name, a fibre, or a pattern such as 'L*'. May be repeated."),
     ] = None,
     quantity: Annotated[
         str | None, Option("--quantity", "-q", help="A recorded quantity; for a model vs, vp or density.")
@@ -24,10 +27,11 @@ def command(
         str | None,
         Option("--component", "-c", help="Such as z; magnitude for snapshots; horizontal, vertical or whole for peak."),
     ] = None,
+    components: Components = None,
     series: Annotated[str | None, Option(help="The name of a series of snapshots. By default the first.")] = None,
     time: Annotated[float | None, Option("--time", "-t", help="The snapshot's time, in s.")] = None,
     cut: Annotated[str | None, Option(help="Where to cut a 3-D volume or model, in m, such as y=3000.")] = None,
-    along: Annotated[str | None, Option(help="A section's axis: distance, x, y, z or index.")] = None,
+    along: Annotated[str | None, Option(help="A section's axis: distance, fibre, x, y, z or index.")] = None,
     true_amplitude: Annotated[bool, Option("--true-amplitude", help="Give a section's traces one scale.")] = False,
     limit: Annotated[float | None, Option(help="The end of the colour scale, in SI units.")] = None,
     dpi: Annotated[float | None, Option(help="Dots per inch.")] = None,
@@ -45,6 +49,7 @@ def command(
         receivers=receivers or None,
         quantity=quantity,
         component=component,
+        components=components,
         series=series,
         time=time,
         cut=cut,

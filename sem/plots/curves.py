@@ -10,7 +10,7 @@ from sem.errors import InputError
 from sem.output.layout import QUANTITIES
 from sem.output.result import Result
 from sem.plots import style
-from sem.plots.selection import Receivers, select_components, select_receivers
+from sem.plots.selection import Receivers, select_components, select_receivers, select_view
 
 ROWS_UNASKED, MOST_ROWS = 8, 24
 MOST_SPECTRA = 10  # as many as there are distinct colours
@@ -19,15 +19,21 @@ TAPERED_SHARE = 0.05
 
 
 def seismograms(
-    result: Result, *, receivers: Receivers = None, quantity: str | None = None, component: str | None = None
+    result: Result,
+    *,
+    receivers: Receivers = None,
+    quantity: str | None = None,
+    component: str | None = None,
+    components: str | None = None,
 ) -> Figure:
     """A row for each receiver, whose components share one scale."""
+    result, quantity = select_view(result, quantity, components)
     chosen = select_receivers(result, receivers)
     chosen = chosen[style.spread(len(chosen), ROWS_UNASKED if receivers is None else MOST_ROWS)]
-    quantity, components = select_components(result, quantity, component)
-    traces = result.traces(quantity, chosen)[:, list(components.values())]
-    figure = style.new_figure(max(3.0, 1.2 + 0.95 * len(chosen)), max(style.WIDTH, 2.3 * len(components)))
-    grid = figure.subplots(len(chosen), len(components), sharex=True, sharey="row", squeeze=False)
+    shown = select_components(result, quantity, component)
+    traces = result.traces(quantity, chosen)[:, list(shown.values())]
+    figure = style.new_figure(max(3.0, 1.2 + 0.95 * len(chosen)), max(style.WIDTH, 2.3 * len(shown)))
+    grid = figure.subplots(len(chosen), len(shown), sharex=True, sharey="row", squeeze=False)
     for row, index, record in zip(grid, chosen, traces, strict=True):
         for axes, trace in zip(row, record, strict=True):
             axes.plot(result.time, trace, color=style.LINE_COLOUR, linewidth=0.9)
@@ -38,12 +44,13 @@ def seismograms(
         row[0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))
         style.label_axis(row[0].yaxis, "", result.units(quantity), peak)
         row[-1].text(1.02, 0.5, result.names[index], transform=row[-1].transAxes, va="center", parse_math=False)
-    for top, bottom, name in zip(grid[0], grid[-1], components, strict=True):
+    for top, bottom, name in zip(grid[0], grid[-1], shown, strict=True):
         top.set_title(name)
         style.label_time(bottom.xaxis, result.time)
     grid[0, 0].set_xlim(result.time[0], result.time[-1])
-    figure.supylabel(quantity.capitalize(), fontsize=11)
-    style.set_title(figure, result, f"{quantity} at {style.share(len(chosen), len(result.names), 'receiver')}")
+    figure.supylabel(style.spoken(quantity).capitalize(), fontsize=11)
+    share = style.share(len(chosen), len(result.names), result.noun)
+    style.set_title(figure, result, f"{style.spoken(quantity)} at {share}")
     return figure
 
 
@@ -62,21 +69,27 @@ def amplitude_spectra(traces: Array, interval: float, lasting: bool) -> tuple[Ar
 
 
 def spectra(
-    result: Result, *, receivers: Receivers = None, quantity: str | None = None, component: str | None = None
+    result: Result,
+    *,
+    receivers: Receivers = None,
+    quantity: str | None = None,
+    component: str | None = None,
+    components: str | None = None,
 ) -> Figure:
+    result, quantity = select_view(result, quantity, components)
     chosen = select_receivers(result, receivers)
     chosen = chosen[style.spread(len(chosen), MOST_SPECTRA)]
-    quantity, components = select_components(result, quantity, component)
-    traces = result.traces(quantity, chosen)[:, list(components.values())]
+    shown = select_components(result, quantity, component)
+    traces = result.traces(quantity, chosen)[:, list(shown.values())]
     frequencies, sizes = amplitude_spectra(traces, result.interval, lasting=QUANTITIES[quantity].derivative == 0)
     resolved = result.attributes["resolved_frequency"]
     highest = min(frequencies[-1], 3 * resolved)
     lowest, peak = min(1 / np.ptp(result.time), highest / 10), style.largest(sizes) or 1.0
-    columns = min(3, len(components))
-    rows = len(components) // columns
+    columns = min(3, len(shown))
+    rows = len(shown) // columns
     figure = style.new_figure(1.5 + 3 * rows)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
-    for axes, name, amplitudes in zip(grid.flat, components, sizes.swapaxes(0, 1), strict=True):
+    for axes, name, amplitudes in zip(grid.flat, shown, sizes.swapaxes(0, 1), strict=True):
         axes.set(xscale="log", yscale="log", xlim=(lowest, highest), ylim=(peak / 10**SPECTRUM_DECADES, 2 * peak))
         lines = axes.plot(frequencies, amplitudes.T, linewidth=1)
         limit = axes.axvline(resolved, color="0.3", linestyle="--", linewidth=1)
@@ -95,7 +108,8 @@ def spectra(
     legend.set_frame_on(False)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)
-    style.set_title(figure, result, f"{quantity} spectra at {style.share(len(chosen), len(result.names), 'receiver')}")
+    share = style.share(len(chosen), len(result.names), result.noun)
+    style.set_title(figure, result, f"{style.spoken(quantity)} spectra at {share}")
     return figure
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from sem.arrays import Array
@@ -11,12 +12,15 @@ from sem.errors import InputError
 from sem.output.layout import MOTIONS, PEAK_MEASURES, QUANTITIES, axis_names
 from sem.output.result import Result
 from sem.plots import maps, style
+from sem.plots.graticule import draw_graticule
 from sem.plots.maps import Plane
 from sem.plots.raster import rasterize
 from sem.plots.series import Series
 
 MOST_FRAMES = 200
 FRAMES_FOR_SCALE = 24
+DARK = 0.15
+"""The share of the colour scale below which differences hardly show."""
 
 
 class Sheet:
@@ -40,7 +44,9 @@ class Sheet:
     def sample(self, values: Array) -> Array:
         return self.raster.image(values) if self.raster else np.where(self._path < 0, np.nan, values[self._path])
 
-    def draw(self, samples: Array, name: str, units: str, signed: bool, limit: float, peak: float) -> Figure:
+    def draw(
+        self, samples: Array, name: str, units: str, signed: bool, limit: float, peak: float, root_scale: bool = False
+    ) -> Figure:
         result, plane, limit = self._result, self._plane, limit or 1.0
         low = -limit if signed else 0
         figure = maps.map_figure(maps.height_ratio(self.raster)) if self.raster else style.new_figure(4)
@@ -48,10 +54,16 @@ class Sheet:
         if self.raster:
             colours = style.SIGNED_COLOURS if signed else style.SIZE_COLOURS
             image = maps.paint(axes, samples, self.raster.extent, low, limit, colours)
+            if root_scale:
+                image.set_norm(PowerNorm(0.5, low, limit))
             if plane.normal == 2 and plane.level is None:
                 self.remark = maps.draw_relief(axes, self.raster, self._points[:, 2])
             maps.frame(axes, self.raster, plane)
+            if result.crs and plane.normal == 2:
+                draw_graticule(axes, result.crs)
             maps.add_colour_bar(figure, image, [axes], name, units, peak)
+            if fibre := result.fibre:
+                maps.draw_fibres(axes, plane, [fibre.positions[rows] for rows in result.fibres.values()])
             maps.draw_markers(axes, plane, result.source_positions, result.positions, crowds=False)
         else:
             along = self.sample(self._points[:, plane.axes[0]])
@@ -124,7 +136,9 @@ def peak(
     sheet = Sheet(result, motion.position, motion.cells, Plane(result.dimension, result.dimension - 1))
     samples = sheet.sample(motion.values[quantity][PEAK_MEASURES.index(component)])
     limit = limit or sheet.limit(samples)
-    figure = sheet.draw(samples, f"Peak {quantity}", QUANTITIES[quantity].units, False, limit, style.largest(samples))
+    steep = bool(np.nanmedian(samples) < DARK * limit)  # as shaking is, away from a fault
+    units = QUANTITIES[quantity].units
+    figure = sheet.draw(samples, f"Peak {quantity}", units, False, limit, style.largest(samples), root_scale=steep)
     style.set_title(figure, result, f"peak ground {quantity}, {component}{sheet.remark}")
     return figure
 
@@ -178,7 +192,7 @@ def _sheet(result: Result, shots: Series, cut: str | None) -> tuple[Sheet, str]:
     """With the words that say where it lies."""
     dimension, settings, level = result.dimension, shots.settings, None
     if settings.type == "volume" and dimension == 3:
-        plane, level = maps.choose_cut(cut, shots.points, result.source_positions[0])
+        plane, level = maps.choose_cut(cut, shots.points, result.source_centre)
         where = f" on {plane}"
     elif cut is not None:
         raise InputError(f"only a 3-D volume can be cut, and {shots.label} is a {dimension}-D {settings.type}")

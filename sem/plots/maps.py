@@ -15,9 +15,10 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.output.layout import axis_names
 from sem.plots import style
+from sem.plots.outline import draw_line, draw_outline
 from sem.plots.raster import Raster
 
-MOST_TRIANGLES = 150
+MOST_TRIANGLES, MOST_STARS = 150, 40
 # A longer and thinner picture than this is stretched, and says so.
 MOST_ELONGATION = 12
 NEAR = 0.02
@@ -39,10 +40,10 @@ class Plane:
     def __str__(self) -> str:
         return f"{axis_names(self.dimension)[self.normal or 0]} = {style.written(self.level or 0, 'm')}"
 
-    def near(self, positions: Array, size: float) -> Array:
+    def is_near(self, positions: Array, size: float) -> Array:
         if self.level is None:
-            return positions
-        return positions[np.abs(positions[:, self.normal] - self.level) <= NEAR * size]
+            return np.ones(len(positions), bool)
+        return np.abs(positions[:, self.normal] - self.level) <= NEAR * size
 
 
 def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[Plane, float]:
@@ -112,6 +113,15 @@ def draw_relief(axes: Axes, raster: Raster, heights: Array, colour: str = "0.45"
     return f", height contours every {style.written(float(np.diff(list(lines.levels))[0]), 'm')}"
 
 
+def draw_fibres(axes: Axes, plane: Plane, fibres: list[Array]) -> None:
+    """Each from the positions of its channels. It comes before `draw_markers`, which makes the legend."""
+    size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
+    path = np.vstack([np.vstack([fibre, np.full(plane.dimension, np.nan)]) for fibre in fibres])
+    path[~plane.is_near(path, size)] = np.nan
+    if np.isfinite(path).any():
+        draw_line(axes, path[:, plane.axes], "cyan", "fibre")
+
+
 def draw_markers(axes: Axes, plane: Plane, sources: Array, receivers: Array, crowds: bool) -> None:
     """With a legend that counts those left out: far from a cut, or, without `crowds`, so many as to hide the field."""
     size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
@@ -121,17 +131,20 @@ def draw_markers(axes: Axes, plane: Plane, sources: Array, receivers: Array, cro
     ):
         if not len(positions):
             continue
-        shown = plane.near(positions, size)
+        shown = positions[plane.is_near(positions, size)]
         label = style.share(len(shown), len(positions), noun) + (" near the cut" if len(shown) < len(positions) else "")
+        if noun == "source" and len(shown) > MOST_TRIANGLES:
+            draw_outline(axes, shown, plane.axes, size, colour, f"{label}, outlined")
+            continue
         edge = 0.7
         if len(shown) > MOST_TRIANGLES and not crowds:
             shown, label = shown[:0], f"{len(positions):,} {noun}s, not drawn"
-        elif len(shown) > MOST_TRIANGLES:
+        elif len(shown) > (MOST_STARS if noun == "source" else MOST_TRIANGLES):
             marker, area, edge = "o", float(np.clip(25_000 / len(shown), 5, 10)), 0.2
         x, y = shown[:, plane.axes].T
         axes.scatter(x, y, area, colour, marker=marker, edgecolors="black", linewidths=edge, label=label, zorder=5)
         axes.collections[-1].set(clip_on=False, in_layout=False)
         # A slice stops short of a hill's top, where a receiver may stand.
         axes.set_ylim(y.min(initial=axes.get_ylim()[0]), y.max(initial=axes.get_ylim()[1]))
-    below = axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.6, ncols=2, fontsize=9)
+    below = axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.6, ncols=3, fontsize=9)
     below.set_frame_on(False)

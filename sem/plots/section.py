@@ -11,7 +11,7 @@ from sem.output.layout import axis_names
 from sem.output.result import Result
 from sem.plots import style
 from sem.plots.maps import add_colour_bar, paint
-from sem.plots.selection import Receivers, select_components, select_receivers
+from sem.plots.selection import Receivers, select_components, select_receivers, select_view
 
 MOST_WIGGLES = 80
 COLUMNS = 1000
@@ -23,15 +23,20 @@ def section(
     receivers: Receivers = None,
     quantity: str | None = None,
     component: str | None = None,
+    components: str | None = None,
     along: str | None = None,
     true_amplitude: bool = False,
     limit: float | None = None,
 ) -> Figure:
-    chosen = select_receivers(result, receivers)
-    quantity, components = select_components(result, quantity, component)
-    component = style.choose("component", component, components, quantity, "zz" if quantity == "strain" else "z")
+    result, quantity = select_view(result, quantity, components)
+    fibres = result.fibres if result.noun == "channel" else {}
+    # Several fibres would lie over each other on an axis of distance along them.
+    chosen = select_receivers(result, next(iter(fibres), None) if receivers is None else receivers)
+    touched = [name for name, rows in fibres.items() if ((chosen >= rows.start) & (chosen < rows.stop)).any()]
+    places_of = select_components(result, quantity, component)
+    component = style.choose("component", component, places_of, quantity, "zz" if quantity == "strain" else "z")
     name = style.field_name(quantity, component)
-    label, places = _abscissa(result, chosen, along)
+    label, places = _abscissa(result, chosen, along, touched)
     order = np.argsort(places, kind="stable")
     chosen, places, as_image = chosen[order], places[order], len(chosen) > MOST_WIGGLES
     spacing = _spacing(places)
@@ -44,11 +49,11 @@ def section(
         kept, columns = np.unique(nearest, return_inverse=True)
         chosen = chosen[kept]
     records = result.traces(quantity, chosen)
-    traces, units = records[:, components[component]], result.units(quantity)
+    traces, units = records[:, places_of[component]], result.units(quantity)
     if true_amplitude := true_amplitude or limit is not None:
         limit = limit or style.robust_limit(traces) or 1.0
     else:
-        traces, limit = traces / _own_scales(records, components[component]), 1.0
+        traces, limit = traces / _own_scales(records, places_of[component]), 1.0
 
     figure = style.new_figure(6.5)
     axes = figure.subplots()
@@ -66,7 +71,7 @@ def section(
         axes.set_xlim(extent[0] - spacing, extent[1] + spacing)
     axes.set_ylim(result.time[-1], result.time[0])
     style.label_time(axes.yaxis, result.time)
-    if label == "Receiver index":
+    if label.endswith(" index"):
         axes.set_xlabel(label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
@@ -75,17 +80,18 @@ def section(
     if true_amplitude:
         factor, unit = style.prefixed(units, limit)
         scale = "on one scale" + ("" if as_image else f": {limit / factor:.3g} {unit} between traces")
-    shown = style.share(len(chosen), len(result.names), "receiver")
+    shown = style.share(len(chosen), len(result.names), result.noun)
     style.set_title(figure, result, f"{name} at {shown}, {scale}")
     return figure
 
 
-def _abscissa(result: Result, chosen: Array, along: str | None) -> tuple[str, Array]:
-    """Unasked, the first measure that tells the receivers apart."""
+def _abscissa(result: Result, chosen: Array, along: str | None, fibres: list[str]) -> tuple[str, Array]:
+    """Unasked, the first measure that tells the receivers apart. `fibres` are those that the chosen lie on."""
     positions = result.positions[chosen]
-    offsets = (positions - result.source_positions[0])[:, :-1]
+    offsets = (positions - result.source_centre)[:, :-1]
     distances = np.linalg.norm(offsets, axis=1)
-    source = "the source" if len(result.source_positions) == 1 else "the first source"
+    several = "the sources' centre" if result.has_centre else "the first source"
+    source = "the source" if len(result.source_positions) == 1 else several
     direction = np.linalg.eigh(offsets.T @ offsets)[1][:, -1]
     signed = offsets @ direction * np.sign(direction[np.abs(direction).argmax()])
     # On a line through the epicentre, the two sides would otherwise interleave.
@@ -93,11 +99,15 @@ def _abscissa(result: Result, chosen: Array, along: str | None) -> tuple[str, Ar
     measures = {
         "distance": (f"Offset from {source}", signed) if split else (f"Horizontal distance from {source}", distances),
         **{name: (name, positions[:, axis]) for axis, name in enumerate(axis_names(result.dimension))},
-        "index": ("Receiver index", chosen.astype(float)),
+        "index": (f"{result.noun.capitalize()} index", chosen.astype(float)),
     }
     size = np.ptp(positions, axis=0).max()
     default = next((name for name in ("distance", "z") if np.ptp(measures[name][1]) > 1e-3 * size), "index")
-    return measures[style.choose("axis", along, measures, "a section", default if len(chosen) > 1 else "distance")]
+    default = default if len(chosen) > 1 else "distance"
+    if result.distance is not None:
+        measures["fibre"] = f"Distance along {' and '.join(fibres)}", result.distance[chosen]
+        default = "fibre" if len(fibres) == 1 else "index"
+    return measures[style.choose("axis", along, measures, "a section", default)]
 
 
 def _spacing(places: Array) -> float:

@@ -13,8 +13,14 @@ from sem.plots.style import choose
 Receivers = str | int | Sequence[str | int] | None
 
 
+def select_view(result: Result, quantity: str | None, components: str | None) -> tuple[Result, str]:
+    """The receivers or the fibre, rotated if asked, and the quantity to draw."""
+    quantity = choose("quantity", quantity, result.all_quantities, result.label, result.view().quantities[0])
+    return result.view(quantity, components), quantity
+
+
 def select_receivers(result: Result, receivers: Receivers) -> Array:
-    """The indices of names, patterns such as "L*" and indices, in the order given and each once."""
+    """The indices of names, fibres, patterns such as "L*" and indices, in the order given and each once."""
     if not result.names:
         raise InputError(f"{result.label} has no receivers, so no traces to plot")
     if len(result.time) < 2:
@@ -22,9 +28,12 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
     if receivers is None:
         return result.indices()
     names, chosen = result.names, list[int]()
-    known = set(names)
+    known, fibres = set(names), result.fibres if result.noun == "channel" else {}
     held = f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
     for entry in [receivers] if isinstance(receivers, str | int | np.integer) else receivers:
+        if isinstance(entry, str) and entry in fibres:
+            chosen.extend(result.indices(fibres[entry]))
+            continue
         is_pattern = isinstance(entry, str) and entry not in known
         matches = [index for index, name in enumerate(names) if fnmatchcase(name, str(entry))] if is_pattern else []
         try:
@@ -36,9 +45,8 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
     return np.array(list(dict.fromkeys(chosen)))
 
 
-def select_components(result: Result, quantity: str | None, component: str | None) -> tuple[str, dict[str, int]]:
-    """The quantity, and the place of one component of it, or of all."""
-    quantity = choose("quantity", quantity, result.quantities, result.label)
+def select_components(result: Result, quantity: str, component: str | None) -> dict[str, int]:
+    """The place of one component, or of all."""
     names = result.components(quantity)
     chosen = names if component is None else [choose("component", component, names, f"the {quantity}")]
-    return quantity, {name: names.index(name) for name in chosen}
+    return {name: names.index(name) for name in chosen}

@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter
 
 from sem.arrays import Array
 from sem.errors import InputError
+from sem.output.layout import is_scalar
 from sem.output.result import Result
 
 WIDTH = 10.0
@@ -44,14 +45,19 @@ def prefixed(units: str, size: float) -> tuple[float, str]:
     power = 3 * math.floor(math.log10(size) / 3) if 0 < size < math.inf else 0
     power = min(power, LARGEST_POWER.get(units, power))
     name = units.replace("^2", "²").replace("^3", "³")
-    if units == "1" or power not in PREFIXES:
-        return 10.0**power, f"10{str(power).translate(SUPERSCRIPTS)} {name.strip('1')}".strip()
+    if units.startswith("1") or power not in PREFIXES:
+        name = name.replace("1/s", "s⁻¹").removeprefix("1")
+        return 10.0**power, f"10{str(power).translate(SUPERSCRIPTS)} {name}".strip()
     return 10.0**power, PREFIXES[power] + name
 
 
+def spoken(quantity: str) -> str:
+    return quantity.replace("_", " ")
+
+
 def field_name(quantity: str, component: str) -> str:
-    """Pressure's one component goes without saying."""
-    return quantity if quantity == "pressure" else f"{quantity} {component}"
+    """A scalar's one component goes without saying."""
+    return spoken(quantity) if is_scalar(quantity) else f"{quantity} {component}"
 
 
 def label_axis(axis: Axis, name: str, units: str, size: float) -> None:

@@ -1,0 +1,46 @@
+"""A crowd of sources, such as a fault's, drawn as the outline of the ground that it covers."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from sem.arrays import Array
+from sem.plots import style
+
+PIXELS = 600
+"""Across the whole picture."""
+MARGIN = 2
+"""Pixels between the points and their outline, so that a vertical fault seen from above is still a band."""
+
+
+def draw_outline(axes: Axes, positions: Array, shown_axes: list[int], size: float, colour: str, label: str) -> None:
+    """Gaps as wide as the points' own spacing are closed, so a fault's bends and separate segments still show."""
+    pixel, points = size / PIXELS, positions[:, shown_axes]
+    reach = float(np.clip(_spacing(positions) / pixel, 2 * MARGIN, PIXELS / 10))
+    corner = points.min(axis=0) - (reach + 3) * pixel
+    places = np.rint((points - corner) / pixel).astype(int)
+    empty = np.ones(places.max(axis=0) + int(reach) + 4, bool)
+    empty[*places.T] = False
+    depth = ndimage.distance_transform_edt(ndimage.distance_transform_edt(empty) <= reach)
+    x, y = (start + pixel * np.arange(count) for start, count in zip(corner, depth.shape, strict=True))
+    contours = axes.contour(x, y, ndimage.gaussian_filter(depth, 1).T, [reach - MARGIN])
+    loops = contours.allsegs[0]
+    contours.remove()  # a plain line can have an entry in the legend
+    path = np.vstack([np.vstack([loop, [np.nan, np.nan]]) for loop in loops])
+    draw_line(axes, path, colour, label)
+
+
+def draw_line(axes: Axes, points: Array, colour: str, label: str) -> None:
+    """Edged with black, to show on any colours."""
+    edge = [withStroke(linewidth=2.6, foreground="black")]
+    axes.plot(*points.T, color=colour, linewidth=1.3, path_effects=edge, label=label, scalex=False, scaley=False)
+    axes.lines[-1].set(clip_on=False, in_layout=False, zorder=4)  # the ground is the edge of a vertical picture
+
+
+def _spacing(positions: Array) -> float:
+    """To the fourth neighbour, which spans the longer side of oblong subfaults."""
+    distinct = np.unique(positions, axis=0)
+    distances, _ = KDTree(distinct).query(distinct[style.spread(len(distinct), 500)], [min(5, len(distinct))])
+    return float(np.median(distances))
