@@ -124,15 +124,23 @@ extern "C" __global__ void push_solid(const Interface at) {
 struct Rows {
   const int* columns;
   const real* weights;
-  const signed char* slots;  // what each row of receivers reads: u, a state of the memory from 1 on, or q if negative
+  const signed char* slots;  // what each row reads: u, a state of the memory from 1 on, or q if negative
   offset count, length;
 };
 
-// `width` threads, a warp or one, for each receiver row; after them one thread for each source row. The host passes
+// Nodes in the order of how many histories act on them. Each node's first terms come first, then the second terms of the
+// `counts[1]` nodes that have one, and so on. So loads coalesce with no padding, however uneven a fault makes the rows.
+struct Sources {
+  const int *nodes, *counts, *histories;
+  const real* weights;  // [component][terms]
+  offset count, terms, longest;
+};
+
+// `width` threads, a warp or one, for each receiver row; after them one thread for each source node. The host passes
 // both at once only where no receiver reads a momentum that a source changes.
 // With `steps_done`, samples are of the last step done and amplitudes of the next, so one graph serves any steps.
 extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int width,
-                                    real* samples, const Rows sources, const int* source_nodes,
+                                    real* samples, const Sources sources,
                                     const real* amplitudes, offset signals, const int* steps_done) {
   constexpr int BATCH = 4;
   const offset done = steps_done ? *steps_done : 1;
@@ -163,12 +171,21 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
       if (lane == 0) samples[((done - 1) * receivers.count + row) * COMPONENTS + c] = sum[c];
     }
   } else if ((row = thread_number() - width * receivers.count) < sources.count) {
-    real* const target = q + row % COMPONENTS * pitch + source_nodes[row / COMPONENTS];
-    real sum = *target;
+    real* const target = q + sources.nodes[row];
+    real sum[COMPONENTS];
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) sum[c] = target[c * pitch];
+    offset at = row, count = sources.count;
 #pragma unroll 1
-    for (offset at = row * sources.length, end = at + sources.length; at < end; at++)
-      sum += sources.weights[at] * amplitudes[done * signals + sources.columns[at]];
-    *target = sum;
+    for (int term = 1; row < count; term++) {
+      const real amplitude = amplitudes[done * signals + __ldcs(sources.histories + at)];
+#pragma unroll
+      for (int c = 0; c < COMPONENTS; c++) sum[c] += __ldcs(sources.weights + c * sources.terms + at) * amplitude;
+      at += count;
+      count = term < sources.longest ? sources.counts[term] : 0;
+    }
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) target[c * pitch] = sum[c];
   }
 }
 

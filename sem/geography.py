@@ -29,16 +29,17 @@ class Geography:
         """[(longitude, latitude), ...]."""
         return np.array(self._degrees.transform(np.asarray(x, float), np.asarray(y, float), direction="INVERSE"))
 
-    def north(self, x: Array, y: Array) -> Array:
-        """The angle from the y axis to true north, clockwise, in radians."""
-        longitude, latitude = self.to_degrees(x, y)
-        steps = self.to_metres(longitude, latitude + 1e-5) - self.to_metres(longitude, latitude - 1e-5)
-        return np.arctan2(*steps)
+    def turns(self, positions: Array) -> Array:
+        """[point, 3, 3], whose columns are true east, north and up in the mesh's axes."""
+        longitude, latitude = self.to_degrees(positions[:, 0], positions[:, 1])
+        angles = np.arctan2(*(self.to_metres(longitude, latitude + 1e-5) - self.to_metres(longitude, latitude - 1e-5)))
+        cosine, sine, zero = np.cos(angles), np.sin(angles), np.zeros(len(angles))
+        return np.moveaxis(np.array([[cosine, sine, zero], [-sine, cosine, zero], [zero, zero, zero + 1]]), 2, 0)
 
     def bearing(self, start: Array, end: Array) -> Array:
         """At `start` [(x, y), point], the direction of `end`: degrees clockwise from true north."""
-        ends = np.broadcast_arrays(*self.to_degrees(*start), *self.to_degrees(*end))
-        return np.asarray(self._globe.inv(*(np.array(each) for each in ends))[0]) % 360
+        here, there = self.to_degrees(*start), self.to_degrees(*np.broadcast_to(end, start.shape))
+        return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[0]) % 360
 
 
 def find_geography(config: Config) -> Geography | None:

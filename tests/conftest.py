@@ -49,7 +49,11 @@ def emulated_gpu(monkeypatch):
     if not shutil.which("g++"):
         pytest.skip("emulating the CUDA kernels needs g++")
     monkeypatch.setattr("sem.backends.selection.why_no_gpu", lambda: None)
-    names = ["cupy", "cupyx", *(f"sem.backends.cuda.{name}" for name in ("runtime", "families", "field", "backend"))]
+    names = [
+        "cupy",
+        "cupyx",
+        *(f"sem.backends.cuda.{name}" for name in ("runtime", "families", "sparse", "field", "backend")),
+    ]
     real = {name: sys.modules.pop(name) for name in names if name in sys.modules}
     sys.modules.update(host_cupy.modules())
     import_module("sem.backends.cuda.backend").CudaDevice.points_ahead = 0  # nothing runs beside the host here

@@ -9,9 +9,11 @@ import pytest
 from cli_runs import EXTRAS, call, tiny, write_config
 
 import sem
-from sem.acquisition.signals import list_signals
+from sem.acquisition.sources import list_sources
+from sem.geography import find_geography
 from sem.solver import accuracy
 from sem.solver.domain import build_domain
+from sem.solver.forcing import Forcing
 from sem.solver.quality import assess_quality
 from sem.solver.resolution import assess_resolution
 
@@ -85,7 +87,12 @@ def test_accuracy_needs_receivers():
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_the_examples_are_resolved(path):
     config = sem.load_config(path)
-    assert assess_resolution(config, build_domain(config), list_signals(config)[0]).share < 2e-3
+    assert (
+        assess_resolution(
+            config, build_domain(config), Forcing(config, list_sources(config, find_geography(config))).signals
+        ).share
+        < 2e-3
+    )
 
 
 @pytest.mark.slow

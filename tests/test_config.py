@@ -131,7 +131,7 @@ def test_python_values_in_a_mapping():
         }
     )
     assert (config.dimension, config.materials[0].region, config.output.file) == (2, "4", None)
-    assert list_receivers(config)[1].shape == (0, 2)
+    assert list_receivers(config).names == []
     assert str(config.error(("time", "end"), "cause")) == "time.end: cause"
 
 
@@ -192,7 +192,9 @@ def test_a_dump_of_any_physics_loads_back(tmp_path, text):
 
 
 def test_lines_and_grids_expand(tmp_path):
-    names, positions, entries = list_receivers(load_config(write(tmp_path)))
+    stations = list_receivers(load_config(write(tmp_path)))
+    names, entries = stations.names, stations.spots.entries
+    positions = np.column_stack([stations.spots.given, stations.spots.vertical])
     assert names == ["007", "NO0001", "NO0002", "NO0003", *(f"G000{number}" for number in range(1, 7))]
     assert entries.tolist() == [0] + [1] * 3 + [2] * 6
     assert positions[:4].tolist() == [[21e3, 23e3, 0], [0, 0, 0], [2, 1, 0], [4, 2, 0]]

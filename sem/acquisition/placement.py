@@ -1,29 +1,96 @@
-"""Find sources and receivers in the mesh, and refuse those outside it."""
+"""Find sources and receivers in the mesh, and say why any lie outside it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sem.acquisition.spots import BELOW_GROUND, BELOW_SURFACE, HEIGHT, Spots
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.mesh.mesh import Mesh, format_position
-from sem.mesh.topology import Topology
+from sem.mesh.mesh import format_position
+from sem.space.ground import Surface
 from sem.space.location import Location, locate, nearest_on_boundary
 
+if TYPE_CHECKING:
+    from sem.solver.domain import Domain
 
-def place(mesh: Mesh, topology: Topology, positions: Array, complain: Callable[[int, str], InputError]) -> Location:
-    """`complain` makes the error for one position, from its index and the cause."""
-    location = locate(mesh, positions)
-    if len(location.outside):
-        index = int(location.outside[0])
-        nearest = nearest_on_boundary(mesh, topology, positions[index])
-        others = f"; {len(location.outside) - 1:,} more lie outside" if len(location.outside) > 1 else ""
-        raise complain(
-            index,
-            f"at {format_position(positions[index])} lies {np.linalg.norm(nearest - positions[index]):.4g} m outside "
-            f"{mesh.name}, whose nearest point is {format_position(nearest)}{others}",
-        )
-    return location
+MOST_LISTED = 20
+_SLIPS: dict[str, Callable[[Spots], Spots]] = {
+    "the two horizontal coordinates swapped": lambda spots: replace(spots, given=spots.given[:, ::-1]),
+    "the other hemisphere's latitude": lambda spots: _negated(spots, [1, -1]),
+    "the other hemisphere's longitude": lambda spots: _negated(spots, [-1, 1]),
+    "both hemispheres changed": lambda spots: _negated(spots, [-1, -1]),
+    "z negative, since z points up": lambda spots: replace(
+        spots, vertical=np.where(spots.kinds == HEIGHT, -np.abs(spots.vertical), spots.vertical)
+    ),
+}
+
+
+def _negated(spots: Spots, signs: list[int]) -> Spots:
+    return replace(spots, given=spots.given * np.where(spots.degrees[:, None], signs[: spots.given.shape[1]], 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Placer:
+    domain: "Domain"
+
+    def positions(self, spots: Spots) -> Array:
+        """[spot, axis]. A depth keeps the horizontal position; where no surface lies above it, z is NaN."""
+        positions = np.column_stack([spots.horizontal(self.domain.geography), spots.vertical])
+        positions[~np.isfinite(positions).all(axis=1)] = np.nan
+        for kind in BELOW_SURFACE, BELOW_GROUND:
+            if len(own := np.flatnonzero((spots.kinds == kind) & np.isfinite(positions[:, 0]))):
+                surface = self._surface if kind == BELOW_SURFACE else self._ground
+                positions[own, -1] = surface.heights(positions[own, :-1]) - spots.vertical[own] if surface else np.nan
+        return positions
+
+    def locate(self, positions: Array) -> Location:
+        known = np.isfinite(positions).all(axis=1)
+        found, indices = locate(self.domain.mesh, positions[known]), np.flatnonzero(known)
+        outside = np.union1d(indices[found.outside], np.flatnonzero(~known))
+        return replace(found, point=indices[found.point], outside=outside)
+
+    def why_outside(self, spots: Spots, names: Sequence[str]) -> str:
+        """For spots that all lie outside."""
+        mesh, position = self.domain.mesh, self.positions(spots[np.arange(1)])[0]
+        given = "latitude {1:g}, longitude {0:g}".format(*spots.given[0]) if spots.degrees[0] else ""
+        if np.isfinite(position).all():
+            nearest = nearest_on_boundary(mesh, self.domain.topology, position)
+            cause = (
+                f"{names[0]} at {f'{given}, that is ' * bool(given)}{format_position(position)} lies "
+                f"{np.linalg.norm(nearest - position):.4g} m outside {mesh.name}, whose nearest point is "
+                f"{format_position(nearest)}"
+            )
+        else:
+            extent = " to ".join(
+                format_position(corner) for corner in (mesh.points[:, :-1].min(0), mesh.points[:, :-1].max(0))
+            )
+            cause = (
+                f"{names[0]} at {f'{given}, that is ' * bool(given)}{format_position(position[:-1])} lies outside "
+                f"{mesh.name}, which reaches from {extent}"
+            )
+        if len(names) > 1:
+            listed = ", ".join(names[1 : 1 + MOST_LISTED]) + ", …" * (len(names) > 1 + MOST_LISTED)
+            cause += f"; {len(names) - 1:,} more lie outside: {listed}"
+        some = spots[np.arange(0, len(names), -(-len(names) // 100))]
+        for slip, mend in _SLIPS.items():
+            if len(self.locate(self.positions(mend(some))).outside) <= len(some.entries) // 10:
+                return f"{cause}. {'They' if len(names) > 1 else 'It'} would fit with {slip}"
+        return cause
+
+    @cached_property
+    def _surface(self) -> Surface | None:
+        boundaries = self.domain.boundaries
+        top = boundaries.groups["top"]
+        return Surface(self.domain.mesh, boundaries.cells[top], boundaries.faces[top]) if len(top) else None
+
+    @cached_property
+    def _ground(self) -> Surface | None:
+        cells, faces = self.domain.ground()
+        return Surface(self.domain.mesh, cells, faces) if len(cells) else None
 
 
 def choose_media(

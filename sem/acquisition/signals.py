@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sem.acquisition.sources import Sources
 from sem.acquisition.time_functions import TimeFunction, time_function
 from sem.arrays import Array
 from sem.config.schema import Config
@@ -18,7 +19,7 @@ class Signal:
     function: TimeFunction
     corner: float | None
     source: int
-    """The first source that sends it."""
+    """The first of the configuration's sources that sends it."""
     is_pressure: bool = False
     """Whether it is the second derivative of what is injected."""
 
@@ -72,18 +73,17 @@ class Signal:
         return np.fft.rfftfreq(size, step), above / above[0]
 
 
-def list_signals(config: Config) -> tuple[list[Signal], Array]:
-    """The signals, and each source's index among them."""
+def list_signals(config: Config, sources: Sources) -> tuple[list[Signal], Array]:
+    """The point sources' signals, and each source's index among them."""
     first: dict[object, int] = {}
-    owners = [
-        first.setdefault((s.time_function, s.low_pass, bool(s.pressure)), index)
-        for index, s in enumerate(config.sources)
-    ]
-    sources, columns = np.unique(owners, return_inverse=True)
-    signals = [
-        Signal(time_function(config, n), config.sources[n].low_pass, n, bool(config.sources[n].pressure))
-        for n in sources.tolist()
-    ]
+    keys = ((point.time_function, point.low_pass, bool(point.pressure)) for point in sources.points)
+    owners, columns = np.unique([first.setdefault(key, index) for index, key in enumerate(keys)], return_inverse=True)
+    signals = []
+    for index in owners.tolist():
+        point, entry = sources.points[index], int(sources.spots.entries[index])
+        signals.append(
+            Signal(time_function(config, entry, point.time_function), point.low_pass, entry, bool(point.pressure))
+        )
     for signal in signals:
         check_filter(config, signal, signal.corner, ("sources", signal.source, "low_pass"))
         check_filter(config, signal, config.output.low_pass, ("output", "low_pass"))

@@ -1,30 +1,67 @@
-"""The receivers of a configuration, with its lines and grids expanded."""
+"""The receivers of a configuration, with its lines, grids and files expanded."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from sem.acquisition.spots import Spots
 from sem.arrays import Array
+from sem.config import limits
 from sem.config.schema import Config, Receiver
+from sem.errors import InputError
+from sem.geography import Geography
 
 
-def list_receivers(config: Config) -> tuple[list[str], Array, Array]:
-    """Names, positions [receiver, axis], and the index in `config.receivers` that each came from."""
+@dataclass(frozen=True, eq=False)
+class Stations:
+    """All but the fibres."""
+
+    names: list[str]
+    sides: list[str | None]
+    spots: Spots
+
+
+def list_receivers(config: Config, geography: Geography | None = None) -> Stations:
     entry_of: dict[str, int] = {}
-    positions = [np.empty((0, config.dimension))]
+    parts, sides = [], list[str | None]()
     for index, receiver in enumerate(config.receivers):
-        numbered = (f"{receiver.name}{number:04d}" for number in range(1, receiver.count + 1))
-        for name in [receiver.name] if receiver.position else numbered:
+        place = "receivers", index, "file" if receiver.file else "name"
+        if receiver.fibre:
+            continue
+        if receiver.file:
+            from sem.formats import read_stations
+
+            try:
+                found = read_stations(receiver.file)
+            except InputError as error:
+                raise config.error(place, str(error)) from None
+            names = found.names
+            parts.append(Spots.read(config, place, receiver, found.where, geography))
+            sides += [receiver.side or side for side in found.sides]
+        else:
+            single = not (receiver.line or receiver.grid)
+            names = [str(receiver.name)] if single else numbered(str(receiver.name), receiver.count)
+            parts.append(Spots.of(receiver, index, _spread(receiver)))
+            sides += [receiver.side] * len(names)
+        for name in names:
             if name in entry_of:
-                cause = f"the name '{name}' is already taken by receivers[{entry_of[name]}]"
-                raise config.error(("receivers", index, "name"), cause)
+                raise config.error(place, f"the name '{name}' is already taken by receivers[{entry_of[name]}]")
             entry_of[name] = index
-        positions.append(_positions(receiver))
-    return list(entry_of), np.concatenate(positions), np.fromiter(entry_of.values(), np.int64)
+        if len(entry_of) > limits.RECEIVERS:
+            raise config.error(place, f"this makes {len(entry_of):,} receivers; the limit is {limits.RECEIVERS:,}")
+    spots = Spots.join(parts, config.dimension)
+    spots.check_geography(config, "receivers", geography)
+    return Stations(list(entry_of), sides, spots)
 
 
-def _positions(receiver: Receiver) -> Array:
+def numbered(name: str, count: int) -> list[str]:
+    return [f"{name}{number:04d}" for number in range(1, count + 1)]
+
+
+def _spread(receiver: Receiver) -> Array | None:
     if line := receiver.line:
         return np.linspace(line.start, line.end, line.count)
     if grid := receiver.grid:
         axes = [np.linspace(*axis) for axis in zip(grid.start, grid.end, grid.counts, strict=True)]
         return np.stack([along.ravel(order="F") for along in np.meshgrid(*axes, indexing="ij")], axis=1)
-    return np.array([receiver.position])
+    return None

@@ -8,18 +8,14 @@ from pathlib import Path
 from sem.config import limits
 from sem.config.acquisition import check_samples
 from sem.config.text import read_text
-from sem.config.values import Fault, parse_number, shown
+from sem.config.values import Fault, shown
 from sem.errors import InputError
+from sem.formats.text import has_decimal_commas, number_in, split_cells, without_comment
 
-# A spreadsheet's #N/A or #DIV/0! is a damaged cell, not a comment.
-_COMMENT = re.compile(r"(?:^|\s)(?:#(?!N/A|[A-Z/0]+[!?])|[%!]|//)")
 _WORD = re.compile(r"(?<!\w)(?!nan\b|inf\b|infinity\b)[^\W\d]{2,}", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?(?:[.,]?[0-9]|nan$|inf$|infinity$)", re.IGNORECASE)
 _TIME_HEADER = re.compile(r"(?:t|times?)(?:[\s_(\[]+s[)\]]?)?", re.IGNORECASE)
 _VALUE_HEADER = re.compile(r"val|amp|force|moment|stf|[fmvy]\b", re.IGNORECASE)
-# Fortran drops the letter from an exponent of three digits, as in the tails of a Gaussian: 0.1234-100.
-_BARE_EXPONENT = re.compile(r"(\.[0-9]+)([-+][0-9]{3})$")
-_THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2},[0-9]{3}")
 
 Row = tuple[int, str, list[str]]  # line number, text, cells
 
@@ -29,11 +25,11 @@ def read_table(path: Path) -> tuple[list[float], list[float]]:
     rows = _rows(path)
     if not rows:
         raise InputError(f"{path}: found no rows of two numbers, a time and a value")
-    decimal_commas = _has_decimal_commas(path, rows)
+    decimal_commas = has_decimal_commas(path, [(line, cell) for line, _, cells in rows for cell in cells])
     times: list[float] = []
     values: list[float] = []
     for line, text, cells in rows:
-        numbers = [_number(cell, decimal_commas) for cell in cells]
+        numbers = [number_in(cell, decimal_commas) for cell in cells]
         if len(numbers) != 2 or not all(map(math.isfinite, numbers)):
             hint = "; if this is a title, put # before it" if not times and _WORD.search(text) else ""
             if len(cells) > 2 and text.count(",") > 1 and "." not in text:
@@ -55,7 +51,7 @@ def _rows(path: Path) -> list[Row]:
     rows: list[Row] = []
     separator = " "
     for line, text in enumerate(read_text(path, limits.TABLE_BYTES).split("\n"), 1):
-        text = _COMMENT.split(text, maxsplit=1)[0].strip()
+        text = without_comment(text)
         # The first sample fixes the separator, or else a lone 1,5 among semicolons would pass as two numbers.
         separator = separator if rows else _separator(text)
         try:
@@ -80,9 +76,8 @@ def _separator(text: str) -> str:
 
 
 def _cells(text: str, separator: str) -> list[str]:
-    fields = next(csv.reader([" ".join(text.split())], delimiter=separator, skipinitialspace=True), [])
     # Spreadsheets pad rows with empty cells.
-    return [cell for field in fields if (cell := field.strip())]
+    return [cell for cell in split_cells(text, separator) if cell]
 
 
 def _is_title(text: str, cells: list[str]) -> bool:
@@ -90,29 +85,5 @@ def _is_title(text: str, cells: list[str]) -> bool:
     words = len(_WORD.findall(text))
     if _STARTS_AS_NUMBER.match(cells[0]):
         return words > 1 and not any(map(_STARTS_AS_NUMBER.match, cells[1:2]))
-    has_number = any(math.isfinite(_number(part, decimal_commas=False)) for part in re.split(r'[\s,;"]', text))
+    has_number = any(math.isfinite(number_in(part, decimal_commas=False)) for part in re.split(r'[\s,;"]', text))
     return not has_number or words > 1 or (words == 1 and bool(re.search("[:=]", text)))
-
-
-def _has_decimal_commas(path: Path, rows: list[Row]) -> bool:
-    marked = [(line, cell) for line, _, cells in rows for cell in cells if "," in cell]
-    if not marked:
-        return False
-    line, cell = marked[0]
-    point = next((line for line, text, _ in rows if "." in text), None)
-    if point is not None:
-        raise InputError(
-            f"{path}, line {line}: {shown(cell)} has a comma, but line {point} has a point; "
-            "use one decimal mark and no thousands separators"
-        )
-    if all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
-        raise InputError(
-            f"{path}, line {line}: the comma in {shown(cell)} could mark decimals or thousands; "
-            "use a decimal point and no thousands separators"
-        )
-    return True
-
-
-def _number(cell: str, decimal_commas: bool) -> float:
-    number = parse_number(_BARE_EXPONENT.sub(r"\1e\2", cell.replace(",", ".") if decimal_commas else cell))
-    return math.nan if number is None else number

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sem.acquisition.tables import read_table
 from sem.arrays import Array
-from sem.config.schema import Config, Gaussian, Ricker, Step, Table
+from sem.config.schema import Config, Gaussian, Ricker, Step, Table, TimeFunctionConfig
 from sem.errors import InputError
 
 AT_REST = 1e-7
@@ -40,9 +40,10 @@ class TimeFunction:
         return self.shape(np.asarray(times, np.float64) - self.delay)
 
 
-def time_function(config: Config, index: int) -> TimeFunction:
-    """The time function of `config.sources[index]`, with its delay and without its low-pass."""
-    given = config.sources[index].time_function
+def time_function(config: Config, index: int, given: TimeFunctionConfig | None = None) -> TimeFunction:
+    """That of `config.sources[index]` or one `given` in its file, with its delay and without its low-pass."""
+    given = given or config.sources[index].time_function
+    assert given
     match given:
         case Ricker():
             return _centred(_ricker, 1 / (math.pi * given.frequency), _RICKER_REACH, given.delay)

@@ -1,33 +1,25 @@
-"""The keys of sources and receivers."""
+"""The keys of sources."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sem.config import limits
 from sem.config.section import Section
+from sem.config.sites import Side, Sited
 from sem.config.values import (
     NUMBER,
     Components,
-    Counts,
     Fault,
     File,
-    Name,
     Positive,
     Real,
-    Vector,
     choose,
     shown,
-    whole,
-    words,
 )
 
 LARGEST_FIRST_VALUE = 0.01
 
-Medium = Literal["solid", "fluid"]
-Side = Annotated[Medium, words(Medium)]
 Delay = Annotated[Real, Field(description="The time at which the function is centred, in s.")]
 Sigma = Annotated[Positive, Field(description="The Gaussian's standard deviation, in s.")]
 
@@ -145,16 +137,35 @@ def _force(given: Any) -> Any:
     return (given,) if isinstance(given, str | float | int) and NUMBER.fullmatch(str(given).strip()) else given
 
 
-class Source(Section):
-    """A point source, with exactly one of `force`, `moment_tensor` and `pressure`."""
+class DoubleCouple(Section):
+    """Slip on a fault, with Aki and Richards's angles, and exactly one of `magnitude` and `moment`."""
 
-    position: Vector = Field(description="Where it acts, in m: anywhere in the mesh.")
+    strike: Real = Field(description="In degrees clockwise from north. The fault dips to its right.")
+    dip: Real = Field(description="In degrees down from the horizontal, from 0 to 90.")
+    rake: Real = Field(description="The hanging wall's slip, in degrees anticlockwise from the strike; 90 is a thrust.")
+    magnitude: Real | None = Field(None, description="Mw, which is (log₁₀ moment − 9.1) / 1.5.")
+    moment: Positive | None = Field(None, description="The scalar moment, in N·m.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require_one("magnitude", "moment")
+        if not 0 <= self.dip <= 90:
+            raise Fault(f"must lie between 0 and 90 degrees, but is {self.dip:g}", "dip")
+        if self.magnitude is not None and abs(self.magnitude) > 12:
+            raise Fault(f"{self.magnitude:g} is no magnitude; a moment in N·m goes under 'moment'", "magnitude")
+        return self
+
+
+class Source(Sited):
+    """A point source, with exactly one of `force`, `moment_tensor`, `double_couple` and `pressure`; or a `file`."""
+
     force: Annotated[Components, BeforeValidator(_force)] | None = Field(
         None, description="A force on a solid, in N (N per metre in 2-D). For SH waves it is one number, along y."
     )
     moment_tensor: MomentTensor | None = Field(
         None, description="A moment tensor. A fluid takes only an isotropic one: it injects the volume M / (ρ vp²)."
     )
+    double_couple: DoubleCouple | None = Field(None, description="An earthquake by its angles and size, in 3-D.")
     pressure: Real | None = Field(
         None,
         description="A monopole in a fluid, in Pa·m. In open water it gives pressure × s(t − r/c) / r, so it is the "
@@ -165,8 +176,10 @@ class Source(Section):
         description="The medium that it acts in. That is a choice only on a fluid-solid interface, "
         "where the default is the fluid for `pressure` and else the solid.",
     )
-    time_function: TimeFunctionConfig = Field(
-        description="Multiplies the force, the pressure or the moment (not the moment rate)."
+    time_function: TimeFunctionConfig | None = Field(
+        None,
+        description="Multiplies the force, the pressure or the moment (not the moment rate). "
+        "Beside a `file` it replaces the file's shapes, and the file's time shifts add to its delay.",
     )
     low_pass: Positive | None = Field(
         None, description="The corner of a zero-phase low-pass on the time function, in Hz. Nothing passes above it."
@@ -174,68 +187,16 @@ class Source(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._require_one("force", "moment_tensor", "pressure")
+        self._require_one("position", "latitude", "file")
+        self._require_one("force", "moment_tensor", "double_couple", "pressure", *["file"] * bool(self.file))
+        if not self.file and not self.time_function:
+            raise Fault("the key 'time_function' is missing")
+        if self.file and self.depth is not None:
+            raise Fault("the file gives the depths", "depth")
         if self.pressure == 0:
             raise Fault("it is zero, so the source would do nothing", "pressure")
         if self.force is not None and not any(self.force):
             raise Fault("every component is zero, so the source would do nothing", "force")
         if self.side == ("fluid" if self.force else "solid" if self.pressure else None) and self.side:
             raise Fault(f"a {'force' if self.force else 'pressure source'} has no meaning in a {self.side}", "side")
-        return self
-
-
-class Line(Section):
-    """Evenly spaced receivers from `start` to `end`, both included."""
-
-    start: Vector = Field(description="The first position, in m.")
-    end: Vector = Field(description="The last position, in m.")
-    count: Annotated[int, whole(2, limits.RECEIVERS)] = Field(description="The number of receivers, at least 2.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.start == self.end:
-            raise Fault("the line ends where it starts", "end")
-        return self
-
-
-class Grid(Section):
-    """Receivers from `start` to `end` along each axis, numbered with the first axis fastest."""
-
-    start: Vector = Field(description="The first corner, in m.")
-    end: Vector = Field(description="The opposite corner, in m.")
-    counts: Counts = Field(description="Points along each axis. It is 1 just where `start` and `end` are equal.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not len(self.start) == len(self.end) == len(self.counts):
-            raise Fault("start, end and counts must have the same number of entries")
-        for axis, (start, end, count) in enumerate(zip(self.start, self.end, self.counts, strict=True)):
-            if count == 1 and start != end:
-                raise Fault("a count of 1 needs start and end to be equal on that axis", "counts", axis)
-            if count > 1 and start == end:
-                raise Fault("start and end are equal on this axis, so its count must be 1", "counts", axis)
-        return self
-
-
-class Receiver(Section):
-    """One receiver, or a line or grid of them: exactly one of `position`, `line` and `grid`."""
-
-    name: Name = Field(description="A unique name. A line or grid adds a number to it: NAME0001, NAME0002 and so on.")
-    position: Vector | None = Field(None, description="Where it records, in m: anywhere in the mesh.")
-    line: Line | None = Field(None, description="A line of receivers.")
-    grid: Grid | None = Field(None, description="A grid of receivers.")
-    side: Side | None = Field(
-        None,
-        description="The medium that it records in. That is a choice only on a fluid-solid interface, "
-        "where the default is the solid.",
-    )
-
-    @property
-    def count(self) -> int:
-        """How many receivers this entry stands for."""
-        return self.line.count if self.line else math.prod(self.grid.counts) if self.grid else 1
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self._require_one("position", "line", "grid")
         return self

@@ -40,6 +40,9 @@ def check_polarization(config: "Config") -> None:
             raise Fault("a fluid carries no SH waves; leave it out of the mesh", "materials", index, "vs")
         if material.qkappa and not material.qmu:
             raise Fault("SH waves feel only qmu, which is missing", "materials", index, "qkappa")
+    for index, receiver in enumerate(config.receivers):
+        if receiver.fibre:
+            raise Fault("SH waves do not stretch a fibre in the plane", "receivers", index, "fibre")
     if "pressure" in config.output.quantities:
         raise Fault("SH waves have no pressure", "output", "quantities")
     for index, series in enumerate(config.output.snapshots):

@@ -10,10 +10,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from sem.config import limits
 from sem.config.acquisition import (
     Gaussian,
-    Grid,
-    Line,
     MomentTensor,
-    Receiver,
     Ricker,
     Source,
     Step,
@@ -25,11 +22,13 @@ from sem.config.geography import GeographyConfig
 from sem.config.medium import Attenuation, Gradient, Material, Strengths
 from sem.config.meshing import AbsorbingLayer, Box, MeshConfig
 from sem.config.places import Place, Places, spell
+from sem.config.receivers import Grid, Line, Receiver
 from sem.config.section import Section
 from sem.config.values import (
     DISTINCT,
     FILLED,
     Count,
+    Date,
     Fault,
     File,
     Flag,
@@ -73,6 +72,9 @@ class Time(Section):
     )
     step: PositiveOrAuto = Field(
         "auto", description="The time step, in s. `auto` is just under the stability limit; one above it is refused."
+    )
+    origin: Date | None = Field(
+        None, description="The date of time zero, in UTC unless it says otherwise. By default the source files' first."
     )
     dispersion_correction: Switch = Field(
         "auto", description="Remove the time step's dispersion from the traces. `auto` does so wherever it helps."
@@ -220,7 +222,7 @@ class Config(Section):
     @property
     def dimension(self) -> int:
         """2 or 3: the number of entries in every vector."""
-        return self.mesh.box.dimension if self.mesh.box else len(self.sources[0].position)
+        return self._dimension()[0]
 
     @property
     def motion_axes(self) -> str:
@@ -232,20 +234,39 @@ class Config(Section):
         """The YAML file that this came from, if any."""
         return Path(self._places.label) if self._places.label else None
 
+    def input_files(self) -> set[Path]:
+        """This file, and all that it names but the output."""
+        found, waiting = {self.file} if self.file else set(), [value for key, value in self if key != "output"]
+        while waiting:
+            if isinstance(value := waiting.pop(), Path):
+                found.add(value)
+            elif isinstance(value, Section | dict):
+                waiting += (value if isinstance(value, dict) else vars(value)).values()
+            elif isinstance(value, tuple) and value and isinstance(value[0], Section):
+                waiting += value
+        return found
+
     def error(self, place: Place, cause: str) -> InputError:
         """An error that names the file, the line and the key at `place`, such as ("sources", 0, "position")."""
         return self._places.error(place, cause)
 
     @model_validator(mode="after")
     def _check_dimension(self) -> Self:
-        dimension = self.dimension
-        origin = spell(("mesh", "box") if self.mesh.box else ("sources", 0, "position"))
-        for place, vector in self._vectors():
-            if vector is not None and len(vector) != dimension:
-                axes = "[x, z]" if dimension == 2 else "[x, y, z]"
-                raise Fault(f"has {len(vector)} entries, but {origin} is {dimension}-D, so write {axes}", *place)
+        dimension, origin = self._dimension()
+        if dimension not in (2, 3):
+            raise Fault("expected [x, y, z], or [x, z] in 2-D; beside a depth, [x, y] or [x]", *origin)
+        for place, vector, count in self._vectors(dimension):
+            if vector is not None and len(vector) != count:
+                axes = ", ".join(("xz" if dimension == 2 else "xyz")[:count])
+                cause = f"has {len(vector)} entries, but {spell(origin)} is {dimension}-D, so write [{axes}]"
+                raise Fault(cause + " beside a depth" * (count < dimension), *place)
         if dimension == 2:
-            cause = f"{origin} is 2-D, which has the axes x and z and no y"
+            cause = f"{spell(origin)} is 2-D, which has the axes x and z and no y"
+            if self.geography:
+                raise Fault(f"{cause}, so it has no latitudes", "geography")
+            for index, source in enumerate(self.sources):
+                if source.double_couple:
+                    raise Fault(f"{cause}; give a moment_tensor", "sources", index, "double_couple")
             for index, series in enumerate(self.output.snapshots):
                 if series.y is not None:
                     raise Fault(cause, "output", "snapshots", index, "y")
@@ -262,19 +283,33 @@ class Config(Section):
                 raise Fault(f"this makes {total:,} receivers; the limit is {limits.RECEIVERS:,}", "receivers", index)
         return self
 
-    def _vectors(self) -> Iterator[tuple[Place, tuple[float, ...] | None]]:
+    def _dimension(self) -> tuple[int, Place]:
+        """And the key that tells it."""
+        if self.mesh.dimension:
+            return self.mesh.dimension, ("mesh", "box" if self.mesh.box else "extent")
+        for key, entries in ("sources", self.sources), ("receivers", self.receivers):
+            for index, entry in enumerate(entries):
+                if entry.position:
+                    return len(entry.position) + (entry.depth is not None), (key, index, "position")
+        return (2, ("polarization",)) if self.polarization == "sh" else (3, ("sources", 0))
+
+    def _vectors(self, dimension: int) -> Iterator[tuple[Place, tuple[float, ...] | None, int]]:
+        """Each with the number of entries that it should have."""
         for index, source in enumerate(self.sources):
-            yield ("sources", index, "position"), source.position
+            yield ("sources", index, "position"), source.position, source.entries(dimension)
             if self.polarization != "sh":
-                yield ("sources", index, "force"), source.force
+                yield ("sources", index, "force"), source.force, dimension
         for index, material in enumerate(self.materials):
             for key, value in material:
                 if isinstance(value, Gradient):
-                    yield ("materials", index, key, "gradient"), value.gradient
-                    yield ("materials", index, key, "origin"), value.origin
+                    yield ("materials", index, key, "gradient"), value.gradient, dimension
+                    yield ("materials", index, key, "origin"), value.origin, dimension
         for index, receiver in enumerate(self.receivers):
-            yield ("receivers", index, "position"), receiver.position
+            count = receiver.entries(dimension)
+            yield ("receivers", index, "position"), receiver.position, count
             for key, spread in (("line", receiver.line), ("grid", receiver.grid)):
                 if spread:
-                    yield ("receivers", index, key, "start"), spread.start
-                    yield ("receivers", index, key, "end"), spread.end
+                    yield ("receivers", index, key, "start"), spread.start, count
+                    yield ("receivers", index, key, "end"), spread.end, count
+            for corner, point in enumerate(receiver.fibre.path or () if receiver.fibre else ()):
+                yield ("receivers", index, "fibre", "path", corner), point, count

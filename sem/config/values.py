@@ -10,6 +10,7 @@ import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -121,6 +122,20 @@ def _path(value: Any) -> Path:
     return Path(text)
 
 
+def _date(value: Any) -> str:
+    try:
+        date = (
+            value
+            if isinstance(value, datetime)
+            else datetime.fromisoformat(str(value).strip().upper().replace("/", "-"))
+        )
+        return (date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)).isoformat()
+    except (ValueError, OverflowError):
+        raise Fault(
+            f"expected a date with the year first, such as 2011-08-23T17:51:04.2; found {shown(value)}"
+        ) from None
+
+
 def _list_of(lengths: tuple[int, ...], expected: str) -> BeforeValidator:
     def check(value: Any) -> Any:
         if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or len(value) not in lengths:
@@ -157,11 +172,13 @@ Positive = Annotated[float, BeforeValidator(positive)]
 Count = Annotated[int, whole(1)]
 Flag = Annotated[bool, BeforeValidator(lambda value: _flag(value))]
 Name = Annotated[str, BeforeValidator(_name)]
+Date = Annotated[str, BeforeValidator(_date)]
 File = Annotated[Path, BeforeValidator(_path)]
 Interval = Annotated[tuple[Real, Real], _list_of((2,), "[low, high]"), AfterValidator(_rising)]
 Vector = Annotated[tuple[Real, ...], _list_of((2, 3), "[x, y, z], or [x, z] in 2-D")]
 Components = Annotated[tuple[Real, ...], _list_of((1, 2, 3), "[x, y, z], [x, z] in 2-D, or one number for SH waves")]
-Counts = Annotated[tuple[Count, ...], _list_of((2, 3), "counts along [x, y, z], or [x, z] in 2-D")]
+Coordinates = Annotated[tuple[Real, ...], _list_of((1, 2, 3), "[x, y, z], or [x, z] in 2-D")]
+Counts = Annotated[tuple[Count, ...], _list_of((1, 2, 3), "counts along [x, y, z], or [x, z] in 2-D")]
 
 # These settle which side of the union is meant before pydantic tries both, which keeps to one message.
 Switch = Annotated[

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import h5py
 
-from sem.config.schema import Config, Table
+from sem.config.schema import Config
 from sem.errors import InputError, RunError
 from sem.output.layout import PROGRAM, snapshot_path
 
@@ -31,8 +31,7 @@ def output_paths(config: Config) -> list[Path]:
 def check_free(config: Config, overwrite: bool) -> None:
     """Refuse to replace anything but a failed run, unless asked; and never an input."""
     paths = output_paths(config)
-    tables = [source.time_function.file for source in config.sources if isinstance(source.time_function, Table)]
-    inputs = {path.resolve() for path in {config.mesh.file, config.file, *tables} if path}
+    inputs = {path.resolve() for path in config.input_files()}
     for path in paths:
         if path.resolve() in inputs:
             raise InputError(f"{path}: this is an input of the run; choose another output file")

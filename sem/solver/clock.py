@@ -22,6 +22,15 @@ NARROWEST_BAND = 0.04
 
 
 @dataclass(frozen=True, eq=False)
+class Blend:
+    """Many histories as sums of a few signals."""
+
+    signals: list[Signal]
+    weights: list[Array]
+    """[signal, history], for consecutive groups of each."""
+
+
+@dataclass(frozen=True, eq=False)
 class Clock:
     start: float
     step: float
@@ -42,6 +51,18 @@ class Clock:
     amplitudes: Array
     """[step, signal], each signal over its entry of `peaks`."""
     peaks: Array
+    blend: Blend | None
+    blended: Array
+    """[step, signal of the blend]."""
+
+    def drive(self, start: int, stop: int) -> Array:
+        """[step, history]: the signals, and then those of the blend."""
+        if not self.blend:
+            return self.amplitudes[start:stop]
+        groups = np.split(
+            self.blended[start:stop], np.cumsum([len(weights) for weights in self.blend.weights[:-1]]), axis=1
+        )
+        return np.hstack([self.amplitudes[start:stop], *map(np.matmul, groups, self.blend.weights)])
 
     @property
     def times(self) -> Array:
@@ -84,7 +105,7 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
     return min(0.0, *(signal.start for signal in signals)) if start == "auto" else start
 
 
-def set_clock(config: Config, signals: list[Signal], step: float) -> Clock:
+def set_clock(config: Config, signals: list[Signal], step: float, blend: Blend | None = None) -> Clock:
     interval, low_pass = config.output.interval or step, config.output.low_pass
     fitted = [signal.fit_for(step) for signal in signals]
     for signal in fitted:
@@ -117,6 +138,7 @@ def set_clock(config: Config, signals: list[Signal], step: float) -> Clock:
     low_pass = low_pass or _against_rounding(config, band, step)
     steps = max(_resampler(step, interval, low_pass, band).inputs_needed(samples), last_step + 1)
     steps += look_ahead(steps) * corrected
+    fitted += blend.signals if blend else []
     amplitudes = np.zeros((steps, len(fitted)), config.solver.precision)
 
     def fill(some: slice) -> Array:
@@ -129,7 +151,9 @@ def set_clock(config: Config, signals: list[Signal], step: float) -> Clock:
         return peaks
 
     peaks = np.concatenate(in_pieces(fill, len(fitted), SIGNALS_AT_ONCE))
-    return Clock(start, step, interval, samples, last_step, steps, corrected, quiet, band, low_pass, amplitudes, peaks)
+    (amplitudes, blended), (peaks, sizes) = np.hsplit(amplitudes, [len(signals)]), np.split(peaks, [len(signals)])
+    drive = amplitudes, peaks, blend, (blended * sizes).astype(blended.dtype)
+    return Clock(start, step, interval, samples, last_step, steps, corrected, quiet, band, low_pass, *drive)
 
 
 def _against_rounding(config: Config, band: float, step: float) -> float | None:

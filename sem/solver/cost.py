@@ -45,6 +45,8 @@ def result_bytes(simulation: "Simulation") -> int:
     width = np.dtype(config.solver.precision).itemsize
     components = sum(len(component_names(name, config.motion_axes)) for name in config.output.quantities)
     size = clock.samples * (8 + len(simulation.names) * components * width)
+    if fibres := simulation.receivers.fibres:
+        size += 2 * clock.samples * len(fibres.names) * width
     if config.output.energy_interval:
         size += 3 * 8 * len(clock.every(config.output.energy_interval))
     if view := simulation.peak_view:

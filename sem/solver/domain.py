@@ -43,6 +43,17 @@ class Domain:
         """As yet without a layer."""
         return bare_body(self.mesh, self.topology, self.coordinates, self.boundaries)
 
+    def ground(self) -> tuple[Array, Array]:
+        """The cells and faces of the solid's top, with the floor of open water. With no solid, the fluid's top."""
+        top, fluid = self.boundaries.groups["top"], self.model.fluid
+        cells, faces = self.boundaries.cells[top], self.boundaries.faces[top]
+        if fluid.all() or not (wet := fluid[cells]).any():
+            return cells, faces
+        bodies = self.fluid_bodies()
+        open_water = np.append(np.isin(bodies, bodies[cells[wet]]), False)
+        floor = np.nonzero(~fluid[:, None] & open_water[self.topology.neighbours])
+        return np.concatenate([cells[~wet], floor[0]]), np.concatenate([faces[~wet], floor[1]])
+
     def fluid_bodies(self) -> Array:
         """A label for each cell, equal for those in one connected fluid."""
         fluid, neighbours = self.model.fluid, self.topology.neighbours

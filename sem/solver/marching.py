@@ -43,7 +43,7 @@ def march(
     for stop in sorted({clock.steps, *(step for watcher in watchers for step in watcher.steps)}):
         while step < stop:
             count = min(chunk, stop - step)
-            samples = backend.advance(clock.amplitudes[step : step + count])
+            samples = backend.advance(clock.drive(step, step + count))
             step += count
             blown_up = None
             if step - guarded >= between_guards or step == clock.steps:

@@ -102,7 +102,7 @@ class Overview:
             f"{counted(self.samples, 'sample')} every {self.interval:g} s"
         )
         dispersion = "traces corrected" if self.dispersion_corrected else "traces not corrected"
-        if self.other_output:
+        if any("fibre" not in name for name in self.other_output):
             dispersion += "; snapshots, peak motion and energy never are"
         share = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
         mesh += f", {self.fluid_elements:,} of them fluid" * bool(self.fluid_elements)
@@ -150,12 +150,18 @@ def _doubts(simulation: Simulation) -> Iterator[str]:
                 yield f"materials[{index}].{name} is {value:g}, and is taken in {units}"
     layer = simulation.layer
     if not len(layer.body.boundaries.under("rigid", "held")[0]):
-        pushing = {(s.time_function, s.low_pass): n for n, s in reversed(list(enumerate(config.sources))) if s.force}
-        for signal in simulation.signals:
-            source = config.sources[signal.source]
-            if (pusher := pushing.get((source.time_function, source.low_pass))) is not None and signal.ends_on_offset():
-                yield f"sources[{pusher}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
-                break
+        sources = simulation.forcing.sources
+        pushing = {
+            int(entry) for entry, point in zip(sources.spots.entries, sources.points, strict=True) if point.force
+        }
+        if lasting := [
+            signal.source for signal in simulation.signals if signal.source in pushing and signal.ends_on_offset()
+        ]:
+            yield f"sources[{lasting[0]}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
+    if dropped := simulation.receivers.dropped:
+        yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {', '.join(dropped[:8])}" + ", …" * (
+            len(dropped) > 8
+        )
     if layer.unreached:
         yield f"no layer can grow from {counted(layer.unreached, 'absorbing face')}, so they absorb as stacey faces do"
     if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
@@ -171,6 +177,8 @@ def describe(simulation: Simulation) -> Overview:
     other_output = [f"{series.name} snapshots" for series in output.snapshots]
     other_output += ["peak motion"] * output.peak_motion + ["energy"] * bool(output.energy_interval)
     warnings = []
+    if fibres := simulation.receivers.fibres:
+        other_output.append(counted(len(fibres.names), "fibre channel"))
     if simulation.gpu_passed_over:
         warnings.append(f"running on the CPU, {simulation.device_reason}")
     if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
@@ -215,7 +223,7 @@ def describe(simulation: Simulation) -> Overview:
         resolved_frequency=resolution.frequency,
         coarsest_element=Element.of(domain.mesh, resolution.cell),
         unresolved_share=resolution.share,
-        sources=len(config.sources),
+        sources=len(simulation.forcing.positions),
         receivers=len(simulation.names),
         quantities=list(output.quantities),
         samples=clock.samples,

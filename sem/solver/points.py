@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sem.acquisition.placement import choose_media, place
+from sem.acquisition.fibres import Fibres, lay_fibres
+from sem.acquisition.placement import Placer, choose_media
+from sem.acquisition.sources import FiniteFault, Sources, list_sources
+from sem.acquisition.spots import Spots
+from sem.acquisition.stations import Stations, list_receivers
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.layer.design import Layer
 from sem.solver.domain import Domain
-from sem.solver.forcing import check_sources
 from sem.space.location import Location
 
 
@@ -34,23 +37,87 @@ class Points:
             raise self.complain(int(clear.argmin()), "lies inside the absorbing layer that the mesh marks")
 
 
-def place_sources(config: Config, domain: Domain) -> Points:
-    def complain(index: int, cause: str) -> InputError:
-        return config.error(("sources", index, "position"), f"the source {cause}")
+@dataclass(frozen=True, eq=False)
+class Receivers:
+    names: list[str]
+    points: Points
+    """Those of the names, and then the fibres' knots."""
+    fibres: Fibres | None
+    dropped: list[str]
 
-    positions = np.array([source.position for source in config.sources])
-    location, fluid = place(domain.mesh, domain.topology, positions, complain), domain.model.fluid
+    @property
+    def positions(self) -> Array:
+        return self.points.positions[: len(self.names)]
+
+
+def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
+    def complain(index: int, cause: str) -> InputError:
+        return sources.error(config, index, "position", f"the source {cause}")
+
+    positions, fluid = placer.positions(sources.spots), placer.domain.model.fluid
+    location = placer.locate(positions)
+    if len(outside := location.outside):
+        names = [sources.labels[n].rpartition(", ")[2] or f"sources[{sources.spots.entries[n]}]" for n in outside[1:]]
+        raise sources.error(
+            config, outside[0], "position", placer.why_outside(sources.spots[outside], ["the source", *names])
+        )
     wet = np.bincount(location.point, fluid[location.cell]) > 0
-    sides = [s.side or ("fluid" if s.pressure and own else None) for s, own in zip(config.sources, wet, strict=True)]
-    in_fluid = choose_media(location, fluid, sides, complain)
-    check_sources(config, in_fluid)
+    sides = [s.side or ("fluid" if s.pressure and own else None) for s, own in zip(sources.points, wet, strict=True)]
+    return Points(positions, location, choose_media(location, fluid, sides, complain), complain)
+
+
+def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
+    place, label = ("sources", fault.entry, "file"), fault.rupture.where.label
+
+    def complain(index: int, cause: str) -> InputError:
+        return config.error(place, f"the subfault of {label(index)} {cause}")
+
+    positions = placer.positions(fault.spots)
+    location = placer.locate(positions)
+    if len(outside := location.outside):
+        names = [f"the subfault of {label(outside[0])}", *map(label, outside[1:])]
+        raise config.error(place, placer.why_outside(fault.spots[outside], names))
+    in_fluid = choose_media(location, placer.domain.model.fluid, [None] * len(positions), complain)
+    if in_fluid.any():
+        raise complain(
+            int(in_fluid.argmax()), "lies in a fluid; for depths below the sea floor, add depth_from: ground"
+        )
     return Points(positions, location, in_fluid, complain)
 
 
-def place_receivers(config: Config, domain: Domain, names: list[str], positions: Array, entries: Array) -> Points:
-    def complain(index: int, cause: str) -> InputError:
-        return config.error(("receivers", int(entries[index])), f"{names[index]} {cause}")
+def place_receivers(config: Config, stations: Stations, placer: Placer) -> Receivers:
+    names, sides, fibres = stations.names, stations.sides, lay_fibres(config, placer)
+    spots, dropped = stations.spots, []
+    if fibres:
+        spots = Spots.join([spots, fibres.knots], config.dimension)
+        names = names + [f"the fibre {config.receivers[entry].name}" for entry in fibres.knots.entries.tolist()]
+        sides = sides + [config.receivers[entry].side for entry in fibres.knots.entries.tolist()]
+    positions = placer.positions(spots)
+    location = placer.locate(positions)
+    if len(outside := location.outside):
+        droppable = np.array([receiver.outside == "drop" for receiver in config.receivers])[spots.entries[outside]]
+        refused = outside[~droppable] if len(outside) < len(names) else outside
+        if len(refused):
+            entry, cause = (
+                int(spots.entries[refused[0]]),
+                placer.why_outside(spots[refused], [names[n] for n in refused]),
+            )
+            several = 1 < len(names) > len(refused) and not config.receivers[entry].fibre
+            raise config.error(("receivers", entry), cause + ". To run without them, add outside: drop" * several)
+        kept = np.setdiff1d(np.arange(len(names)), outside)
+        dropped, names, sides = [names[n] for n in outside], [names[n] for n in kept], [sides[n] for n in kept]
+        spots, positions = spots[kept], positions[kept]
+        location = Location(np.searchsorted(kept, location.point), location.cell, location.reference, kept[:0])
 
-    location = place(domain.mesh, domain.topology, positions, complain)
-    sides = [config.receivers[entry].side for entry in entries.tolist()]
-    return Points(positions, location, choose_media(location, domain.model.fluid, sides, complain), complain)
+    def complain(index: int, cause: str) -> InputError:
+        return config.error(("receivers", int(spots.entries[index])), f"{names[index]} {cause}")
+
+    points = Points(positions, location, choose_media(location, placer.domain.model.fluid, sides, complain), complain)
+    return Receivers(names[: len(stations.names) - len(dropped)], points, fibres, dropped)
+
+
+def planned_positions(config: Config, domain: Domain) -> tuple[Array, Array]:
+    """Those of the sources and of the receivers, inside the mesh or not."""
+    placer, sources = Placer(domain), list_sources(config, domain.geography)
+    spots = Spots.join([sources.spots, *(fault.spots for fault in sources.faults)], config.dimension)
+    return placer.positions(spots), placer.positions(list_receivers(config, domain.geography).spots)

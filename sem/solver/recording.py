@@ -1,4 +1,4 @@
-"""From what a back end samples after each step to the receivers' traces."""
+"""From what a back end samples after each step to the traces of receivers and fibres."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,34 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.output.layout import QUANTITIES
+from sem.physics.anisotropic import VOIGT
 from sem.solver.clock import Clock
+from sem.solver.points import Receivers
 from sem.solver.readings import Reading, Scales, scaled
+
+ALONG_FIBRES = {"axial_strain": "displacement", "axial_strain_rate": "velocity"}
+
+
+def quantities_read(quantities: Sequence[str], receivers: Receivers) -> list[str]:
+    return list(dict.fromkeys([*quantities, *(ALONG_FIBRES.values() if receivers.fibres else ())]))
 
 
 class Recorder:
-    def __init__(self, reading: Reading, quantities: Sequence[str], scales: Scales, clock: Clock) -> None:
-        self._reading, self._scales = reading, scales
-        self._filters = {name: clock.filters(QUANTITIES[name].derivative) for name in quantities}
+    """`turns` [receiver, 3, 3] hold true east, north and up as their columns."""
+
+    def __init__(
+        self,
+        reading: Reading,
+        quantities: Sequence[str],
+        scales: Scales,
+        clock: Clock,
+        receivers: Receivers,
+        turns: Array | None,
+    ) -> None:
+        self._reading, self._scales, self._turns = reading, scales, turns
+        self._count, self._fibres = len(receivers.names), receivers.fibres
+        self._sources = {name: name for name in quantities} | (ALONG_FIBRES if self._fibres else {})
+        self._filters = {name: clock.filters(QUANTITIES[own].derivative) for name, own in self._sources.items()}
         self._previous: list[Array] = []
 
     def record(self, after: Sequence[Array]) -> dict[str, Array]:
@@ -21,9 +41,26 @@ class Recorder:
         previous = self._previous or [np.zeros_like(samples[:1]) for samples in after]
         before = [np.concatenate([last, samples[:-1]]) for last, samples in zip(previous, after, strict=True)]
         self._previous, traces = [samples[-1:].copy() for samples in after], {}
-        for name, stages in self._filters.items():
-            values = np.moveaxis(self._reading.quantity(name, before, after), 0, -1)
-            for stage in stages:
+        found = {name: self._reading.quantity(name, before, after) for name in set(self._sources.values())}
+        for name, own in self._sources.items():
+            if self._fibres and name in ALONG_FIBRES:
+                knots = found[own][:, self._count :].reshape(len(found[own]), -1)
+                values = (self._fibres.matrix @ knots.T).astype(knots.dtype)[:, None]
+            else:
+                values = np.moveaxis(self._turned(name, found[own][:, : self._count]), 0, -1)
+            for stage in self._filters[name]:
                 values = stage.push(values)
-            traces[name] = scaled(values, self._scales.of(name))  # last: small physical values would be slow to filter
+            traces[name] = scaled(values, self._scales.of(own))  # last: small physical values would be slow to filter
         return traces
+
+    def _turned(self, name: str, values: Array) -> Array:
+        """[step, receiver, component], from the mesh's axes to true east and north."""
+        if self._turns is None or name == "pressure":
+            return values
+        turns = self._turns.astype(values.dtype)
+        if name == "strain":
+            return (turns.swapaxes(1, 2) @ values[..., VOIGT] @ turns)[..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]]
+        turned, (east, north) = values.copy(), (values[..., 0], values[..., 1])
+        for axis in 0, 1:
+            turned[..., axis] = east * turns[:, 0, axis] + north * turns[:, 1, axis]
+        return turned

@@ -90,7 +90,7 @@ def build_report(simulation: Simulation) -> Report:
         assess_quality(domain.mesh, domain.degree),
         _material_ranges(domain),
         _face_groups(domain.boundaries),
-        [list(source.position) for source in config.sources],
+        simulation.forcing.positions.tolist(),
         dict(zip(simulation.names, simulation.positions.tolist(), strict=True)),
         estimate_cost(simulation),
         output_obstacle,

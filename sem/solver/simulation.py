@@ -6,16 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sem.acquisition.band import find_band
-from sem.acquisition.signals import list_signals
+from sem.acquisition.placement import Placer
+from sem.acquisition.sources import list_sources
 from sem.acquisition.stations import list_receivers
-from sem.arrays import Array
 from sem.backends.interface import Stepping
 from sem.backends.selection import choose_device
-from sem.config.dumping import dump_config
 from sem.config.schema import Config
+from sem.geography import find_geography
 from sem.layer.design import add_layer
 from sem.mesh.mesh import Mesh
 from sem.model.medium import list_media
@@ -27,12 +26,13 @@ from sem.physics.tempo import Tempo
 from sem.solver.clock import earliest_time, set_clock
 from sem.solver.cost import result_bytes, snapshot_bytes
 from sem.solver.domain import build_domain
-from sem.solver.forcing import source_matrix
+from sem.solver.forcing import Forcing, Loads
+from sem.solver.heading import lay_out
 from sem.solver.marching import march
-from sem.solver.points import place_receivers, place_sources
+from sem.solver.points import place_receivers
 from sem.solver.problem import Problem
 from sem.solver.readings import Reading, Scales
-from sem.solver.recording import Recorder
+from sem.solver.recording import Recorder, quantities_read
 from sem.solver.resolution import assess_resolution, refuse_unresolved
 from sem.solver.rounding import refuse_noisy
 from sem.solver.sites import split_by_medium
@@ -54,27 +54,27 @@ class Simulation:
 
     def __init__(self, config: Config, mesh: Mesh | None = None, *, strict: bool = True) -> None:
         began, self.config = time.perf_counter(), config
-        self.signals, columns = list_signals(config)
+        geography = find_geography(config)
+        self.forcing = forcing = Forcing(config, list_sources(config, geography))
+        self.signals, stations = forcing.signals, list_receivers(config, geography)
         earliest_time(config, self.signals)  # for its checks
-        self.names, self.positions, entries = list_receivers(config)
         with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
             chosen = pool.submit(choose_device, config)
             self.domain = domain = build_domain(config, mesh)
             self.device, self.device_reason, self.gpu_passed_over = chosen.result()
-        self.sources = sources = place_sources(config, domain)
-        self.receivers = receivers = place_receivers(config, domain, self.names, self.positions, entries)
+        forcing.place(placer := Placer(domain))
+        self.receivers = receivers = place_receivers(config, stations, placer)
+        self.names, self.positions = receivers.names, receivers.positions
         self.resolution = assess_resolution(config, domain, self.signals)
         if strict:
             refuse_unresolved(config, domain, self.resolution)
 
         band = find_band(config, self.signals)
         media = list_media(domain.model, band)
-        self.layer = layer = add_layer(domain.body, domain.model, band, (sources.positions, receivers.positions))
-        sources.keep_out_of(layer)
-        receivers.keep_out_of(layer)
+        self.layer = layer = add_layer(domain.body, domain.model, band, (forcing.positions, receivers.points.positions))
+        for points in *forcing.points, receivers.points:
+            points.keep_out_of(layer)
         self.problem = problem = Problem(domain, layer, media, self.device, config.solver.precision)
-        sites = split_by_medium(problem, sources.location, sources.in_fluid)
-        loads = [source_matrix(config, own, columns) for own in sites]
         self.views = [snapshot_view(config, index, problem) for index in range(len(config.output.snapshots))]
         self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
         if self.peak_view and domain.model.fluid.all():
@@ -83,12 +83,13 @@ class Simulation:
             )
         self.backend = problem.load(config.solver.assembly)
         step, self.limit = choose_step(config, problem, self.backend)
-        self.clock = set_clock(config, self.signals, step)
+        loads, blend = forcing.loads(problem, step)
+        self.clock = set_clock(config, self.signals, step, blend)
         refuse_noisy(config, domain, self.clock, self.signals)
         self._scales = self._scale(loads)
 
-        sites = split_by_medium(problem, receivers.location, receivers.in_fluid)
-        self._reading = Reading(sites, config.output.quantities, self._scales)
+        sites = split_by_medium(problem, receivers.points.location, receivers.points.in_fluid)
+        self._reading = Reading(sites, quantities_read(config.output.quantities, receivers), self._scales)
         samples = max(1, sum(len(probe.slots) for probe in self._reading.probes) * config.dimension)
         chunk = min(LONGEST_CHUNK, self.device.points_per_chunk / problem.node_count, MOST_SAMPLES_PER_CHUNK / samples)
         self._chunk = max(1, int(chunk))
@@ -107,11 +108,11 @@ class Simulation:
         ]
         self.setup_seconds = time.perf_counter() - began
 
-    def _scale(self, loads: list[tuple[Array, csr_array]]) -> Scales:
+    def _scale(self, loads: Loads) -> Scales:
         """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""
         config, clock, length, metres = self.config, self.clock, self.problem.length, 0.0
         for field, (nodes, forces) in zip(self.problem.fields, loads, strict=True):
-            forces.data *= clock.peaks[forces.indices]
+            forces.data *= np.append(clock.peaks, np.ones(forces.shape[1] - len(clock.peaks)))[forces.indices]
             kicks = abs(forces).sum(axis=1).reshape(-1, field.medium.components).max(axis=1)
             largest = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (clock.step / length) ** 2
             metres = max(metres, float(largest) / (POTENTIAL if field.medium.fluid else 1))
@@ -124,9 +125,13 @@ class Simulation:
 
     def receivers_without_pressure(self) -> list[str]:
         """Those whose nodes are all held at zero, in a fluid."""
-        sites = split_by_medium(self.problem, self.receivers.location, self.receivers.in_fluid)[0]
+        sites = split_by_medium(self.problem, self.receivers.points.location, self.receivers.points.in_fluid)[0]
         moving = abs(sites.values()) @ (sites.field.operator.inverse_mass > 0)
-        return [self.names[index] for index in sites.points[moving == 0] if sites.field.medium.fluid]
+        return [
+            self.names[index]
+            for index in sites.points[moving == 0]
+            if sites.field.medium.fluid and index < len(self.names)
+        ]
 
     def run(self, *, overwrite: bool = False, progress: Callable[[int], None] = lambda steps: None) -> Result:
         """Step from rest. `progress` is told how many of `clock.steps` are done."""
@@ -136,13 +141,13 @@ class Simulation:
         with files.writing(config.output.file):
             files.clear(config, overwrite, result_bytes(self) + snapshot_bytes(self))
             writer = ResultWriter(config)
-            media = self.receivers.media, self.sources.media
             seconds: dict[str, float] = {}
-            recorder = Recorder(self._reading, config.output.quantities, self._scales, clock)
+            turns = self.domain.geography.turns(self.positions) if self.domain.geography else None
+            recorder = Recorder(self._reading, config.output.quantities, self._scales, clock, self.receivers, turns)
             try:
                 with ExitStack() as stack:
                     stack.enter_context(files.claim(config.output.file))
-                    writer.lay_out(self._facts(), self.names, self.positions, clock.times, clock.corrected, *media)
+                    lay_out(self, writer)
                     watchers = self._watchers(writer, stack)
                     writer.begin()
                     first_step = time.perf_counter()
@@ -164,25 +169,6 @@ class Simulation:
                 raise
             writer.close("complete", **seconds)
         return Result(writer.target)
-
-    def _facts(self) -> dict[str, object]:
-        return {
-            "config": dump_config(self.config),
-            "device": self.device.kind,
-            "device_name": self.device.description,
-            "assembly": self.backend.assembly,
-            "precision": self.config.solver.precision,
-            "dimension": self.config.dimension,
-            "degree": self.domain.degree,
-            "elements": len(self.domain.mesh.cells),
-            "layer_elements": len(self.layer.body.mesh.cells) - len(self.domain.mesh.cells),
-            "polarization": self.config.polarization,
-            "time_step": self.clock.step,
-            "steps": self.clock.steps,
-            "resolved_frequency": self.resolution.frequency,
-            "snapshots": [str(series.name) for series in self.config.output.snapshots],
-            "setup_seconds": self.setup_seconds,
-        }
 
     def _watchers(self, writer: ResultWriter, stack: ExitStack) -> list[Watcher]:
         config, clock, problem, backend, scales = self.config, self.clock, self.problem, self.backend, self._scales

@@ -41,7 +41,7 @@ class Sites:
         if self.nodes is not None and direction is None and factors is None:
             return self.field.selection(self.nodes)
         scale = np.ones(len(self.cell)) if factors is None else factors
-        return self._assemble(lambda hits: (self._weights(hits, direction) * scale[hits, None])[None])[0]
+        return self._assemble(lambda hits: (self.weights(hits, direction) * scale[hits, None])[None])[0]
 
     def fluid_motion(self, direction: int | None = None) -> list[csr_array]:
         """For each axis, the displacement ∇χ/ρ from the potential χ."""
@@ -54,7 +54,7 @@ class Sites:
                 self.field.medium.model.sample(self.cell[hits])[2],
             )
             normals = np.array(cofactors(tangents))
-            normals *= self._weights(hits, direction) / (density * dot(tangents[0], normals[0]))
+            normals *= self.weights(hits, direction) / (density * dot(tangents[0], normals[0]))
             parts = [
                 np.moveaxis(
                     np.tensordot(normal.reshape(shape), derivative_matrix(degree), (-1 - axis, 0)), -1, -1 - axis
@@ -70,15 +70,16 @@ class Sites:
 
         def interpolate(hits: slice) -> Array:
             found = values(self.cell[hits])
-            return found[..., 0] if found.shape[-1] == 1 else (found * self._weights(hits, None)).sum(axis=-1)
+            return found[..., 0] if found.shape[-1] == 1 else (found * self.weights(hits, None)).sum(axis=-1)
 
         return np.concatenate(in_pieces(interpolate, len(self.cell), HITS_AT_ONCE), axis=-1)
 
     @cached_property
-    def _shares(self) -> Array:
+    def shares(self) -> Array:
+        """Each hit's share of its site."""
         return 1 / np.bincount(self.site)[self.site]
 
-    def _weights(self, hits: slice, direction: int | None) -> Array:
+    def weights(self, hits: slice | Array, direction: int | None) -> Array:
         """[hit, grid point]."""
         mesh, degree, reference = self.field.mesh, self.field.degree, self.reference[hits]
         if direction is None:
@@ -91,7 +92,7 @@ class Sites:
 
         def rows(hits: slice) -> list[csr_array]:
             nodes, matrices = self.field.nodes(self.cell[hits]), []
-            for values in weights(hits) * self._shares[hits, None]:
+            for values in weights(hits) * self.shares[hits, None]:
                 used = values != 0
                 entries = values[used], nodes[used], offsets(used.sum(axis=1))
                 matrices.append(csr_array(entries, shape=(len(nodes), self.field.node_count)))

@@ -39,15 +39,8 @@ def snapshot_view(config: Config, index: int, problem: Problem) -> View:
 
 
 def surface_view(config: Config, problem: Problem) -> View:
-    """The ground, and the floor of any open water. Without a solid, the top of the fluid."""
     domain = problem.domain
-    top, fluid, neighbours = domain.boundaries.groups["top"], domain.model.fluid, domain.topology.neighbours
-    cells, faces = domain.boundaries.cells[top], domain.boundaries.faces[top]
-    if not fluid.all() and (wet := fluid[cells]).any():
-        bodies = domain.fluid_bodies()
-        open_water = np.append(np.isin(bodies, bodies[cells[wet]]), False)
-        floor = np.nonzero(~fluid[:, None] & open_water[neighbours])
-        cells, faces = (np.concatenate([own[~wet], more]) for own, more in zip((cells, faces), floor, strict=True))
+    cells, faces = domain.ground()
     if not len(cells):
         raise config.error(("output",), f"{domain.mesh.name} has no top surface to map")
     return _grid_view(problem, cells, face_points(domain.mesh.dimension, domain.degree + 1)[faces])

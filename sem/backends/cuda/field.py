@@ -1,18 +1,16 @@
 """One field's arrays on the GPU, and the launches that work on them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sem.arrays import Array
 from sem.backends.cuda.families import plan_launches
 from sem.backends.cuda.friction import BUNDLE_ROOM, bundle_lines
 from sem.backends.cuda.runtime import Queue, by_value, compile_module, phase, structure
 from sem.backends.cuda.source import THREADS, Limits, node_source, round_up
+from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, Rows, Sources, upload_rows, upload_sources
 from sem.backends.cuda.tables import build_tables, skin_shares
 from sem.backends.interface import MOMENTUM, Operator, Pending, Probe, Stepping
 from sem.physics.tempo import Tempo
@@ -21,27 +19,6 @@ NAMES = (
     "advance_skin", "push_fluid", "push_solid", "exchange", "track_peaks", "guard", "products", "scale_field",
     "divide_by_mass", "rub_lines", "place_values",
 )  # fmt: skip
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """A sparse matrix on the device."""
-
-    arrays: tuple[Any, ...]
-    count: int
-    length: int
-
-    @cached_property
-    def argument(self) -> Array:
-        return structure(*self.arrays, self.count, self.length)
-
-    @property
-    def width(self) -> int:
-        """Threads that share a row."""
-        return 32 if self.length > 4 else 1
-
-
-_NO_ROWS = _Rows((0, 0, 0), 0, 0)
 
 
 class CudaField:
@@ -119,8 +96,8 @@ class CudaField:
         remembered = components * (1 + len(stepping.damping) * self._integrand.pml)
         previous = queue.zeros((remembered, damped), self._real)
         self._damping = queue.upload(stepping.damping, self._real), previous, np.int32(damped)
-        self._sources = self._rows(stepping.sources, np.zeros(0))
-        self._source_nodes, self._receivers = queue.upload(stepping.source_nodes, np.int32), self.hold(receivers)
+        self._sources = upload_sources(queue, stepping.source_nodes, stepping.sources, components, self._real)
+        self._receivers = self.hold(receivers)
         self.samples = queue.zeros((len(amplitudes) - 1, self._receivers.count, components), self._real)
         self._peak_nodes = queue.upload(stepping.peak_nodes, np.int32)
         self._peaks = queue.zeros((3, 3, tracked), np.float64), queue.zeros((components, tracked), self._real)
@@ -164,25 +141,25 @@ class CudaField:
         """Record, and add the next step's sources."""
         peaks = self.u, self.q, self.nodal, self.pitch, self._peak_nodes, len(self._peak_nodes), *self._peaks
         self.launch("track_peaks", len(self._peak_nodes), *peaks, self._real(tempo.factor))
-        sources = self._sources if self._exchange_at_once else _NO_ROWS
+        sources = self._sources if self._exchange_at_once else NO_SOURCES
         self._exchange(self._receivers, self.samples, sources, self._steps_done)
         if not self._exchange_at_once:
             self.inject()
 
     def inject(self) -> None:
-        self._exchange(_NO_ROWS, 0, self._sources, self._steps_done)
+        self._exchange(NO_ROWS, 0, self._sources, self._steps_done)
 
     def guard(self, flag: Any) -> None:
         self._strided("guard", self.u, self.q.size, self._real(self._bound), flag)
 
-    def hold(self, probe: Probe) -> _Rows:
+    def hold(self, probe: Probe) -> Rows:
         with phase("loading the sources and receivers"):
-            return self._rows(probe.matrix, probe.slots)
+            return upload_rows(self._queue, probe, self._real)
 
-    def observe(self, held: _Rows) -> Pending:
+    def observe(self, held: Rows) -> Pending:
         with phase("reading the field"):
             out = self._queue.zeros((held.count, self._integrand.components), self._real)
-            self._exchange(held, out, _NO_ROWS, 0)
+            self._exchange(held, out, NO_SOURCES, 0)
             return self._queue.download(out, "reading the field")
 
     def peaks(self) -> Array:
@@ -196,15 +173,8 @@ class CudaField:
     def _strided(self, name: str, *arguments: Any) -> None:
         self.launch(name, self._strided_blocks * THREADS, *arguments)
 
-    def _rows(self, matrix: csr_array, slots: Array) -> _Rows:
-        lengths = np.diff(matrix.indptr)
-        used = np.arange(lengths.max(initial=0)) < lengths[:, None]
-        columns, weights = np.zeros(used.shape, np.int32), np.zeros(used.shape, self._real)
-        columns[used], weights[used] = matrix.indices, matrix.data
-        return _Rows(tuple(map(self._queue.upload, (columns, weights, slots.astype(np.int8)))), *used.shape)
-
-    def _exchange(self, receivers: _Rows, samples: Any, sources: _Rows, steps_done: Any) -> None:
+    def _exchange(self, receivers: Rows, samples: Any, sources: Sources, steps_done: Any) -> None:
         reading = receivers.argument, np.int32(receivers.width), samples
-        signals = (self._source_nodes, self._amplitudes, self._amplitudes.shape[1]) if sources.count else (0, 0, 0)
+        signals = (self._amplitudes, self._amplitudes.shape[1]) if sources.count else (0, 0)
         threads = receivers.width * receivers.count + sources.count
         self.launch("exchange", threads, self.u, self.q, self.pitch, *reading, sources.argument, *signals, steps_done)

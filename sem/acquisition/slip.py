@@ -1,0 +1,117 @@
+"""A rupture's slip histories as coefficients of one set of splines in time.
+
+Slip rates are straight between their samples. Projecting them on cubic splines is exact but for what lies far above
+the rupture's own band, and lets every subfault share the same few signals.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import fft
+
+from sem.acquisition.signals import Signal
+from sem.acquisition.time_functions import TimeFunction
+from sem.arrays import Array
+from sem.compiling import compiled
+from sem.formats.records import Rupture
+from sem.signal.resampling import low_pass, low_pass_reach
+
+KNOTS_PER_PERIOD = 5
+"""At the highest frequency."""
+MARGIN = 16
+"""Knots, over which the projection rings out."""
+SAMPLED = 2000
+_OVERLAPS = np.array([2416, 2 * 1191, 2 * 120, 2]) / 5040
+
+
+def typical_signal(rupture: Rupture, corner: float | None, entry: int) -> Signal:
+    """One that begins with the rupture and has its subfaults' mean power spectrum. It stands for them in all checks."""
+    counts, interval = np.diff(rupture.offsets), float(np.median(rupture.intervals)) / 4
+    times = interval * np.arange(-4, math.ceil((counts * rupture.intervals).max() / interval) + 4)
+    size, some = fft.next_fast_len(2 * len(times)), range(0, len(counts), -(-len(counts) // SAMPLED))
+    power = np.full(size // 2 + 1, 1e-300)
+    for term in some:
+        rates = np.pad(rupture.rates[rupture.offsets[term] : rupture.offsets[term + 1]], 1) * rupture.areas[term]
+        power += (
+            np.abs(fft.rfft(np.interp(times / rupture.intervals[term] + 1, np.arange(len(rates)), rates), size)) ** 2
+        )
+    moment = np.cumsum(fft.fftshift(fft.irfft(np.sqrt(power / power[0]), size)))
+    start = float((rupture.starts - rupture.intervals).min())
+
+    def shape(at: Array) -> Array:
+        return np.interp(at / interval, np.arange(size), moment, left=0.0)
+
+    return Signal(TimeFunction(shape, start, start, start + size * interval, interval), corner, entry)
+
+
+@dataclass(frozen=True, eq=False)
+class Splines:
+    rupture: Rupture
+    corner: float | None
+    first: float
+    spacing: float
+    count: int
+
+    @classmethod
+    def fit(cls, rupture: Rupture, typical: Signal, step: float) -> Self:
+        frequencies, shares = typical.energy_shares(None)
+        highest = typical.corner or np.interp(1e-7, shares[::-1], frequencies[::-1])
+        spacing = max(1 / (KNOTS_PER_PERIOD * highest), step)
+        reach = MARGIN * spacing + (low_pass_reach(typical.corner) if typical.corner else 0)
+        first, last = (
+            typical.function.start - reach,
+            (rupture.starts + np.diff(rupture.offsets) * rupture.intervals).max(),
+        )
+        return cls(
+            rupture, typical.corner, first, spacing, fft.next_fast_len(math.ceil((last + reach - first) / spacing))
+        )
+
+    def signals(self, entry: int) -> list[Signal]:
+        """Each spline's integral, which rises from 0 to 1."""
+        spacing = self.spacing
+
+        def shape(times: Array) -> Array:
+            near = np.maximum(np.array([2, 1])[:, None] - np.abs(times / spacing), 0) ** 4
+            tail = (near[0] - 4 * near[1]) / 24
+            return np.where(times < 0, tail, 1 - tail)
+
+        middles = self.first + spacing * np.arange(self.count)
+        return [
+            Signal(TimeFunction(shape, at, at - 2 * spacing, at + 2 * spacing, spacing), None, entry) for at in middles
+        ]
+
+    def coefficients(self, terms: Array) -> Array:
+        """[term, spline], in metres of slip."""
+        rupture, found = self.rupture, np.zeros((len(terms), self.count))
+        parts = math.ceil(4 * rupture.intervals.max() / self.spacing)
+        times = (rupture.starts[terms] - self.first) / self.spacing, rupture.intervals[terms] / self.spacing
+        _deposit(rupture.rates, rupture.offsets[terms], rupture.offsets[terms + 1], *times, parts, found)
+        turns = fft.rfftfreq(self.count)
+        gain = self.spacing / (np.cos(2 * np.pi * np.outer(turns, np.arange(4))) @ _OVERLAPS)
+        gain *= np.sinc(turns * np.median(rupture.intervals) / (parts * self.spacing)) ** 2  # from impulses to slopes
+        if self.corner:
+            impulse = np.eye(1, self.count, self.count // 2)[0]
+            gain *= np.abs(fft.rfft(low_pass(impulse, self.spacing, self.corner)))
+        return fft.irfft(fft.rfft(found) * gain, self.count)
+
+
+@compiled
+def _deposit(
+    rates: Array, firsts: Array, ends: Array, starts: Array, intervals: Array, parts: int, found: Array
+) -> None:
+    """Each rate's integral against each spline, by `parts` impulses for each interval. Times are in knots."""
+    for term in range(len(starts)):
+        for sample in range(firsts[term] - 1, ends[term]):
+            before = rates[sample] if sample >= firsts[term] else 0.0
+            after = rates[sample + 1] if sample + 1 < ends[term] else 0.0
+            for part in range(parts):
+                time = starts[term] + (sample - firsts[term] + part / parts) * intervals[term]
+                size, knot = (before + (after - before) * part / parts) * intervals[term] / (6 * parts), int(time)
+                on = time - knot
+                off = 1 - on
+                found[term, knot - 1] += size * off**3
+                found[term, knot] += size * (4 - 6 * on**2 + 3 * on**3)
+                found[term, knot + 1] += size * (4 - 6 * off**2 + 3 * off**3)
+                found[term, knot + 2] += size * on**3

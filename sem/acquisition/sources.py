@@ -1,0 +1,115 @@
+"""The sources of a configuration, with its files read and its angles made into tensors."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from sem.acquisition.spots import Spots
+from sem.config.combinations import check_polarization
+from sem.config.schema import Config, MomentTensor, Source
+from sem.config.values import Fault
+from sem.errors import InputError
+from sem.formats.records import PointSource, Rupture, SourceList
+from sem.geography import Geography
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteFault:
+    entry: int
+    rupture: Rupture
+    spots: Spots
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    points: list[Source]
+    """Each has a time function, and a force, a moment tensor or a pressure."""
+    labels: list[str]
+    """Where in its file each point stands, if it has one."""
+    spots: Spots
+    faults: list[FiniteFault]
+    origin: datetime | None
+
+    def error(self, config: Config, index: int, key: str, cause: str) -> InputError:
+        entry, label = int(self.spots.entries[index]), self.labels[index]
+        key = "file" if label else key if getattr(config.sources[entry], key) is not None else ""
+        return config.error(("sources", entry, *filter(None, [key])), f"{label}: {cause}" if label else cause)
+
+
+def list_sources(config: Config, geography: Geography | None = None) -> Sources:
+    files = {index: _read(config, index) for index, source in enumerate(config.sources) if source.file}
+    dates = [found.origin_time for found in files.values() if isinstance(found, SourceList) and found.origin_time]
+    origin = datetime.fromisoformat(config.time.origin) if config.time.origin else min(dates, default=None)
+    points, labels, parts, faults = list[Source](), list[str](), [], []
+    for index, source in enumerate(config.sources):
+        if index not in files:
+            points.append(_with_tensor(source))
+            labels.append("")
+            parts.append(Spots.of(source, index))
+            continue
+        found, place = files[index], ("sources", index, "file")
+        spots = Spots.read(config, place, source, found.where, geography)
+        spots.check_geography(config, "sources", geography)
+        if isinstance(found, Rupture):
+            if source.time_function or source.side == "fluid":
+                cause = "a rupture has its own slip rates, and lies in the solid; to smooth it, give a low_pass"
+                raise config.error(("sources", index, "time_function" if source.time_function else "side"), cause)
+            faults.append(FiniteFault(index, found, spots))
+            continue
+        shift = (found.origin_time - origin).total_seconds() if found.origin_time and origin else 0.0
+        for row, point in enumerate(found.sources):
+            labels.append(f"{source.file}, {found.where.label(row)}")
+            try:
+                points.append(_from_file(config, source, point, shift))
+            except (ValidationError, Fault) as error:
+                first: Any = error.errors()[0] if isinstance(error, ValidationError) else {"msg": str(error)}
+                raise config.error(place, f"{labels[-1]}: {first['msg'].removeprefix('Value error, ')}") from None
+        parts.append(spots)
+    spots = Spots.join(parts, config.dimension)
+    spots.check_geography(config, "sources", geography)
+    return Sources(points, labels, spots, faults, origin)
+
+
+def _read(config: Config, index: int) -> SourceList | Rupture:
+    from sem.formats import read_sources
+
+    path = config.sources[index].file
+    assert path
+    try:
+        return read_sources(path)
+    except InputError as error:
+        raise config.error(("sources", index, "file"), str(error)) from None
+
+
+def _with_tensor(source: Source) -> Source:
+    if not (slip := source.double_couple):
+        return source
+    from sem.formats import double_couple, moment_of
+
+    tensor = double_couple(slip.strike, slip.dip, slip.rake) * (slip.moment or moment_of(slip.magnitude or 0.0))
+    parts = {a + b: tensor[i, j] for i, a in enumerate("xyz") for j, b in enumerate("xyz") if i <= j}
+    return source.model_copy(update={"moment_tensor": MomentTensor(**parts)})
+
+
+def _from_file(config: Config, entry: Source, point: PointSource, shift: float) -> Source:
+    function = entry.time_function.model_dump(exclude_none=True) if entry.time_function else point.time_function
+    if function is None:
+        raise Fault("the file gives this source no duration; add a time_function beside the file")
+    source = Source.model_validate(
+        {
+            "position": [0.0] * config.dimension,
+            "force": point.force,
+            "moment_tensor": point.moment_tensor,
+            "pressure": point.pressure,
+            "side": entry.side,
+            "low_pass": entry.low_pass,
+            "time_function": function | {"delay": function.get("delay", 0.0) + point.delay + shift},
+        }
+    )
+    if source.force and len(source.force) != len(config.motion_axes):
+        raise Fault(f"its force has {len(source.force)} components, but the motion has {len(config.motion_axes)}")
+    if config.dimension == 2:
+        check_polarization(config.model_copy(update={"sources": (source,)}))
+    return source

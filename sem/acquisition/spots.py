@@ -1,0 +1,93 @@
+"""Positions as users give them: in metres or degrees, and by height or by depth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.places import Place
+from sem.config.schema import Config
+from sem.config.sites import Sited
+from sem.formats.records import Where
+from sem.geography import Geography
+
+HEIGHT, BELOW_SURFACE, BELOW_GROUND = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Spots:
+    given: Array
+    """[spot, horizontal axis]: x and y, or the longitude and the latitude."""
+    degrees: Array
+    vertical: Array
+    kinds: Array
+    """What `vertical` is."""
+    entries: Array
+    """Each spot's index among the configuration's sources or receivers."""
+
+    @classmethod
+    def of(cls, entry: Sited, index: int, positions: Array | None = None) -> Self:
+        """The entry's own position, or these positions [spot, axis] with its depth."""
+        rows = np.array([entry.position or (entry.longitude, entry.latitude)]) if positions is None else positions
+        vertical = entry.z if entry.depth is None else entry.depth
+        if vertical is None:
+            return cls.alike(rows[:, :-1], False, rows[:, -1], HEIGHT, index)
+        return cls.alike(rows, entry.latitude is not None, vertical, _kind(entry, entry.depth is not None), index)
+
+    @classmethod
+    def read(cls, config: Config, place: Place, entry: Sited, where: Where, geography: Geography | None) -> Self:
+        """Those of the file at `place`. The entry's own depth replaces the file's."""
+        columns = [where.east] if where.north is None else [where.east, where.north]
+        vertical = entry.depth if entry.depth is not None else where.z if where.depth is None else where.depth
+        if vertical is None:
+            raise config.error(place, "it gives neither depths nor z; add a depth beside it")
+        if len(columns) != config.dimension - 1:
+            remedy = "; 2-D takes a table with the columns x, and z or depth" * (config.dimension == 2)
+            raise config.error(
+                place, f"its positions are {len(columns) + 1}-D, but the run is {config.dimension}-D{remedy}"
+            )
+        degrees, small = where.degrees, np.abs(columns).max(axis=1, initial=0) <= [360, 90][: len(columns)]
+        if degrees is not None and entry.coordinates not in (None, "degrees" if degrees else "metres"):
+            raise config.error(place, f"its columns are not in {entry.coordinates}")
+        if degrees is None and not entry.coordinates and small.all() != bool(geography):
+            found = "look like degrees, but there is no geography; add one" if small.all() else "cannot be degrees"
+            raise config.error(
+                place, f"its latitudes and longitudes {found}. If they are y and x, add coordinates: metres"
+            )
+        if degrees is None:
+            degrees = entry.coordinates == "degrees" if entry.coordinates else bool(geography)
+        kind = _kind(entry, entry.depth is not None or where.depth is not None)
+        return cls.alike(np.column_stack(columns), degrees, vertical, kind, int(place[1]))
+
+    @classmethod
+    def alike(cls, given: Array, degrees: bool, vertical: Array | float, kind: int, index: int) -> Self:
+        count = len(given)
+        return cls(
+            given, np.full(count, degrees), vertical * np.ones(count), np.full(count, kind), np.full(count, index)
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[Self], dimension: int) -> Self:
+        parts = parts or [cls.alike(np.zeros((0, dimension - 1)), False, 0.0, HEIGHT, 0)]
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def __getitem__(self, chosen: Array) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def horizontal(self, geography: Geography | None) -> Array:
+        """[spot, axis], in metres."""
+        metres = self.given.astype(float)
+        if geography and self.degrees.any():
+            metres[self.degrees] = geography.to_metres(*self.given[self.degrees].T).T
+        return metres
+
+    def check_geography(self, config: Config, key: str, geography: Geography | None) -> None:
+        if not geography and self.degrees.any():
+            cause = "it is in degrees, so the run needs geography: {latitude: ..., longitude: ...} or {crs: ...}"
+            raise config.error((key, int(self.entries[self.degrees.argmax()])), cause)
+
+
+def _kind(entry: Sited, by_depth: bool) -> int:
+    return HEIGHT if not by_depth else BELOW_GROUND if entry.depth_from == "ground" else BELOW_SURFACE

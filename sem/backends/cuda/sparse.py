@@ -1,0 +1,62 @@
+"""The sparse matrices of receivers and sources, laid out as the `exchange` kernel reads them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, offsets
+from sem.backends.cuda.runtime import Queue, structure
+from sem.backends.interface import Probe
+
+
+@dataclass(frozen=True)
+class Rows:
+    arrays: tuple[Any, ...]
+    count: int
+    length: int
+
+    @cached_property
+    def argument(self) -> Array:
+        return structure(*self.arrays, self.count, self.length)
+
+    @property
+    def width(self) -> int:
+        """Threads that share a row."""
+        return 32 if self.length > 4 else 1
+
+
+@dataclass(frozen=True)
+class Sources:
+    arrays: tuple[Any, ...]
+    count: int
+    terms: int
+    longest: int
+
+    @cached_property
+    def argument(self) -> Array:
+        return structure(*self.arrays, self.count, self.terms, self.longest)
+
+
+NO_ROWS, NO_SOURCES = Rows((0, 0, 0), 0, 0), Sources((0, 0, 0, 0), 0, 0, 0)
+
+
+def upload_rows(queue: Queue, probe: Probe, real: type) -> Rows:
+    lengths = np.diff(probe.matrix.indptr)
+    used = np.arange(lengths.max(initial=0)) < lengths[:, None]
+    columns, weights = np.zeros(used.shape, np.int32), np.zeros(used.shape, real)
+    columns[used], weights[used] = probe.matrix.indices, probe.matrix.data
+    return Rows(tuple(map(queue.upload, (columns, weights, probe.slots.astype(np.int8)))), *used.shape)
+
+
+def upload_sources(queue: Queue, nodes: Array, matrix: csr_array, components: int, real: type) -> Sources:
+    blocks = matrix.tobsr((components, 1))
+    lengths = np.diff(blocks.indptr)
+    order = np.argsort(-lengths, kind="stable")
+    counts = len(nodes) - np.cumsum(np.bincount(lengths, minlength=1))[:-1]
+    term = np.repeat(np.arange(len(counts)), counts)
+    picks = blocks.indptr[order[np.arange(len(term)) - offsets(counts)[term]]] + term
+    indices = (queue.upload(array, np.int32) for array in (nodes[order], counts, blocks.indices[picks]))
+    return Sources((*indices, queue.upload(blocks.data[picks, :, 0].T, real)), len(nodes), len(picks), len(counts))

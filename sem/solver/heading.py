@@ -1,0 +1,63 @@
+"""What a result holds before the first step: the facts of the run, and where its sources and receivers are."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sem.config.dumping import dump_config
+from sem.output.writer import ResultWriter
+
+if TYPE_CHECKING:
+    from sem.solver.simulation import Simulation
+
+OVERHEAD = 1e-3
+"""Metres. Closer than this to the epicentre, a receiver has no bearing."""
+
+
+def lay_out(simulation: "Simulation", writer: ResultWriter) -> None:
+    clock, receivers, forcing = simulation.clock, simulation.receivers, simulation.forcing
+    geography, fibres = simulation.domain.geography, receivers.fibres
+    media = receivers.points.media[: len(receivers.names)], [name for own in forcing.points for name in own.media]
+    given = receivers.names, receivers.positions, clock.times, clock.corrected
+    writer.lay_out(_facts(simulation), *given, *media, source_positions=forcing.positions)
+    groups = {"sources": forcing.positions, "receivers": receivers.positions}
+    if fibres:
+        writer.lay_out_fibre(fibres.names, fibres.positions, fibres.distances, fibres.gauge_lengths)
+        groups["fibre"] = fibres.positions
+    if geography:
+        for group, positions in groups.items():
+            writer.put_geography(group, *geography.to_degrees(*positions[:, :2].T))
+    if simulation.config.dimension == 3:
+        single = len(forcing.sources.points) and forcing.sources.spots.entries[0] == 0
+        centre = forcing.positions[0] if single else forcing.points[1].positions.mean(axis=0)
+        towards = (centre - receivers.positions)[:, :2]
+        bearings = np.degrees(np.arctan2(*towards.T)) % 360
+        if geography:
+            bearings = geography.bearing(receivers.positions[:, :2].T, centre[:2, None])
+        writer.put_bearings(np.where(np.hypot(*towards.T) > OVERHEAD, bearings, np.nan), centre)
+
+
+def _facts(simulation: "Simulation") -> dict[str, object]:
+    config, domain, origin = simulation.config, simulation.domain, simulation.forcing.sources.origin
+    optional = {
+        "crs": domain.geography and domain.geography.crs.to_wkt(),
+        "origin_time": origin and origin.isoformat(),
+        "dropped_receivers": simulation.receivers.dropped,
+    }
+    return {
+        "config": dump_config(config),
+        "device": simulation.device.kind,
+        "device_name": simulation.device.description,
+        "assembly": simulation.backend.assembly,
+        "precision": config.solver.precision,
+        "dimension": config.dimension,
+        "degree": domain.degree,
+        "elements": len(domain.mesh.cells),
+        "layer_elements": len(simulation.layer.body.mesh.cells) - len(domain.mesh.cells),
+        "polarization": config.polarization,
+        "time_step": simulation.clock.step,
+        "steps": simulation.clock.steps,
+        "resolved_frequency": simulation.resolution.frequency,
+        "snapshots": [str(series.name) for series in config.output.snapshots],
+        "setup_seconds": simulation.setup_seconds,
+    } | {name: value for name, value in optional.items() if value}
