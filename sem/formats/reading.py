@@ -1,20 +1,78 @@
 """Choosing a reader by what a file holds."""
 
+import math
 from pathlib import Path
 
+from sem.errors import InputError
+from sem.formats.obspy_files import read_quakeml, read_station_xml
 from sem.formats.records import Rupture, SourceList, StationList, Where
+from sem.formats.ruptures import is_rupture, read_rupture
+from sem.formats.sheet_positions import read_path_sheet, read_station_sheet
+from sem.formats.sheet_sources import read_source_sheet
+from sem.formats.sheets import Header, find_header
+from sem.formats.solutions import is_solution, read_solution
+from sem.formats.station_rows import read_station_rows
+from sem.formats.text import Line, opened, read_lines, without_comments
+
+_OPENING_CHARACTERS = 200_000
 
 
 def read_stations(path: Path) -> StationList:
     """Stations from STATIONS, CSV or StationXML."""
-    raise NotImplementedError
+    path = Path(path)
+    if _is_xml(_opening(path)):
+        return read_station_xml(path)
+    lines = read_lines(path)
+    header = find_header(lines)
+    if header and not _only_explains_stations(header):
+        return read_station_sheet(path, lines, header)
+    return read_station_rows(path, lines)
 
 
 def read_sources(path: Path) -> SourceList | Rupture:
     """Sources from CMTSOLUTION, FORCESOLUTION, CSV, QuakeML or SRF."""
-    raise NotImplementedError
+    path = Path(path)
+    opening = _opening(path)
+    if _is_xml(opening):
+        return read_quakeml(path)
+    if is_rupture(opening):
+        return read_rupture(path)
+    lines = read_lines(path)
+    header = find_header(lines)
+    if is_solution(opening) and (header is None or header.commented or ":" in lines[header.row][1]):
+        return read_solution(path, lines)
+    if header is None:
+        raise InputError(
+            f"{path}: this is not CMTSOLUTION, FORCESOLUTION, QuakeML or SRF, "
+            "nor CSV with a header such as x,y,depth,fx,fy,fz"
+        )
+    return read_source_sheet(path, lines, header)
 
 
 def read_path(path: Path) -> Where:
     """The points of a fibre, in order, from CSV."""
-    raise NotImplementedError
+    path = Path(path)
+    lines = read_lines(path)
+    if (header := find_header(lines)) is None:
+        raise InputError(f"{path}: found no header that names the columns, such as x,y,z or latitude,longitude,depth")
+    return read_path_sheet(path, lines, header)
+
+
+def _opening(path: Path) -> list[Line]:
+    """Enough to tell the format by. The size limit depends on it."""
+    with opened(path, math.inf) as stream:
+        text = stream.read(_OPENING_CHARACTERS)
+    if "\0" in text:
+        raise InputError(f"{path}: this is not a text file; unpack it, or save it as CSV in UTF-8")
+    return without_comments(enumerate(text.split("\n"), 1))
+
+
+def _is_xml(opening: list[Line]) -> bool:
+    return bool(opening) and opening[0][1].startswith("<")
+
+
+def _only_explains_stations(header: Header) -> bool:
+    """Such a comment says "latitude" above metres too, so it must not be taken at its word."""
+    keys = [column.key for column in header.columns if column and column.scale == 1]
+    orders = [["name", "network", *across, "elevation", "depth"] for across in (("latitude", "longitude"), ("y", "x"))]
+    return header.commented and keys in orders and header.separator in " \t"

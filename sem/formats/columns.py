@@ -1,0 +1,66 @@
+"""What the columns of a CSV file may be called, and in which units."""
+
+import math
+import re
+from typing import NamedTuple
+
+from sem.formats.mechanisms import CARTESIAN, SPHERICAL
+
+_LENGTH = {"m": 1.0, "metres": 1.0, "meters": 1.0, "km": 1e3, "ft": 0.3048}
+_ANGLE = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "dd": 1.0, "rad": 180 / math.pi}
+_MOMENT = {"nm": 1.0, "dynecm": 1e-7, "dyncm": 1e-7}
+_FORCE = {"n": 1.0, "kn": 1e3}
+_TIME = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "utc": 1.0}
+
+# For each column: its other names, and the factors from its units to ours. Text has None.
+_COLUMNS: dict[str, tuple[str, dict[str, float] | None]] = {
+    "name": ("station sta stn code id stationname stationcode stationid receiver event eventid eventname source", None),
+    "network": ("net networkcode", None),
+    "location": ("loc locationcode", None),
+    "side": ("medium", None),
+    "comment": ("comments note notes remarks description site sitename", None),
+    "latitude": ("lat", {**_ANGLE, "n": 1.0, "degn": 1.0, "degreesnorth": 1.0}),
+    "longitude": ("lon long lng", {**_ANGLE, "e": 1.0, "dege": 1.0, "degreeseast": 1.0}),
+    "x": ("easting east", _LENGTH),
+    "y": ("northing north", _LENGTH),
+    "z": ("", _LENGTH),
+    "depth": ("dep burial burialdepth", _LENGTH),
+    "elevation": ("elev ele altitude alt", _LENGTH),
+    **{f"m{key}": (f"m{key[::-1]}", _MOMENT) for key in CARTESIAN + SPHERICAL},
+    **{f"f{axis}": (f"force{axis}", _FORCE) for axis in "xyz"},
+    "pressure": ("", {"pam": 1.0}),
+    "strike": ("stk", _ANGLE),
+    "dip": ("", _ANGLE),
+    "rake": ("", _ANGLE),
+    "magnitude": ("mw mag momentmagnitude", {"mw": 1.0}),
+    "moment": ("m0 scalarmoment", _MOMENT),
+    "delay": ("timeshift shift", _TIME),
+    "time": ("origintime datetime", _TIME),
+    "date": ("", None),
+}
+_KEYS = {name: key for key, (names, _) in _COLUMNS.items() for name in (key, *names.split())}
+POSITIONS = ("latitude", "longitude", "x", "y", "z", "depth", "elevation")
+
+
+class Column(NamedTuple):
+    key: str
+    unit: str
+    """Empty if the header states none."""
+    scale: float
+
+
+def column_of(heading: str) -> Column | None:
+    """The column that a heading such as `Depth (km)` or `depth_km` stands for."""
+    if len(heading) > 60:
+        return None
+    words = re.findall(r"[^\W_]+", heading.lower().replace("°", " deg "))
+    for count in range(len(words), 0, -1):
+        if key := _KEYS.get("".join(words[:count])):
+            unit, units = "".join(words[count:]), {"": 1.0, **(_COLUMNS[key][1] or {})}
+            if unit in units:
+                return Column(key, unit, units[unit])
+    return None
+
+
+def is_numeric(key: str) -> bool:
+    return _COLUMNS[key][1] is not None

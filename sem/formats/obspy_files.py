@@ -1,0 +1,150 @@
+"""StationXML and QuakeML, which ObsPy parses."""
+
+import math
+import re
+import warnings
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sem.config.values import Fault
+from sem.errors import InputError
+from sem.formats.lists import Codes, source_list, station_list, step_of
+from sem.formats.mechanisms import SPHERICAL, fault_tensor, from_spherical, plausible_moment
+from sem.formats.records import PointSource, SourceList, StationList, Where
+from sem.formats.text import opened
+
+MOST_BYTES = 500_000_000
+SAME_PLACE = 1.0
+"""Metres within which epochs and channels count as one sensor."""
+
+_METRES_PER_DEGREE = 111_195
+# ObsPy only warns when it leaves out an event or a channel.
+_LEFT_OUT = re.compile(r"event will be ignored|will not be (?:read|part)", re.IGNORECASE)
+
+Place = tuple[float, float, float]  # longitude, latitude, and depth or z
+
+
+def read_station_xml(path: Path) -> StationList:
+    stations: dict[tuple[str, str], dict[str, list[Place]]] = {}
+    for network in _parse(path, "StationXML", "read_inventory", level="channel"):
+        for station in network:
+            sensors = stations.setdefault((network.code, station.code), {})
+            for channel in station:
+                place = (float(channel.longitude), float(channel.latitude), float(channel.depth))
+                sensors.setdefault(channel.location_code, []).append(place)
+            if not station.channels:
+                sensors.setdefault("", []).append((float(station.longitude), float(station.latitude), 0.0))
+    found: dict[Codes, Place] = {}
+    for code, sensors in stations.items():
+        everywhere = [place for places in sensors.values() for place in places]
+        for location, places in ({"": everywhere} if _spread(everywhere) <= SAME_PLACE else sensors).items():
+            if not (spread := _spread(places)) <= SAME_PLACE:
+                raise InputError(
+                    f"{path}, station {'.'.join(code)}: its epochs or channels with location code {location!r} are "
+                    f"{spread:,.1f} m apart; keep one epoch, as ObsPy's Inventory.select(time=...) does"
+                )
+            found[Codes(*code, location)] = places[0]
+    east, north, depth = np.reshape(list(found.values()), (-1, 3)).T.copy()
+    labels = [f"station {'.'.join(filter(None, code))}" for code in found]
+    return station_list(path, list(found), Where(east, north, True, depth, None, labels))
+
+
+def read_quakeml(path: Path) -> SourceList:
+    sources, places, labels = [], [], []
+    dates: list[datetime] = []
+    for event in _parse(path, "QuakeML", "read_events"):
+        labels.append(f"event {event.resource_id}")
+        try:
+            origin = _preferred(event.origins, event.preferred_origin_id, "origin")
+            longitude, latitude, depth, time = _required(origin, "origin", "longitude", "latitude", "depth", "time")
+            sources.append(_source(event))
+        except Fault as fault:
+            raise InputError(f"{path}, {labels[-1]}: {fault}") from None
+        places.append((longitude, latitude, 0.0 - depth))
+        dates.append(time.datetime.replace(tzinfo=UTC))
+    east, north, z = np.reshape(places, (-1, 3)).T.copy()
+    return source_list(path, sources, Where(east, north, True, None, z, labels), dates)
+
+
+def _parse(path: Path, title: str, reader: str, **options: str) -> Any:
+    try:
+        import obspy
+    except ImportError as error:
+        raise InputError(
+            f"{path}: reading {title} needs ObsPy ({error}). Install the extra: pip install '.[obspy]'. "
+            "CSV files work without it."
+        ) from None
+    # Given a name, ObsPy would expand wildcards in it, or fetch it if it looked like a URL.
+    with opened(path, MOST_BYTES), path.open("rb") as stream, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            content = getattr(obspy, reader)(stream, format=title.upper(), **options)
+        except Exception as error:  # ObsPy raises every kind, and plain Exception too
+            raise InputError(f"{path}: this is not valid {title}: {_syntax_fault(path) or error}") from None
+    for warning in caught:
+        if _LEFT_OUT.search(str(warning.message)):
+            raise InputError(f"{path}: a part of this {title} cannot be read. ObsPy says: {warning.message}")
+    return content
+
+
+def _syntax_fault(path: Path) -> str | None:
+    """With its line, which ObsPy's messages can lack."""
+    from xml.parsers import expat
+
+    try:
+        with path.open("rb") as stream:
+            expat.ParserCreate().ParseFile(stream)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        return str(error)
+    return None
+
+
+def _spread(places: list[Place]) -> float:
+    """Metres from the first place to the farthest."""
+    east, north, depth = (np.array(places) - places[0]).T
+    east = ((east + 180) % 360 - 180) * math.cos(math.radians(places[0][1]))
+    return float(np.hypot(_METRES_PER_DEGREE * np.hypot(east, north), depth).max())
+
+
+def _preferred(choices: list[Any], identifier: Any, what: str) -> Any:
+    # ObsPy's own look-up is shared by the whole process, and may answer from another file.
+    chosen = [choice for choice in choices if choice.resource_id == identifier] or choices
+    if len(chosen) != 1:
+        raise Fault(f"it has {len(chosen)} {what}s, and none is marked as preferred" if chosen else f"it has no {what}")
+    return chosen[0]
+
+
+def _required(element: Any, what: str, *keys: str) -> list[Any]:
+    for key in keys:
+        if element[key] is None:
+            raise Fault(f"its {what} has no valid {key}")
+    return [element[key] for key in keys]
+
+
+def _source(event: Any) -> PointSource:
+    mechanism = _preferred(event.focal_mechanisms, event.preferred_focal_mechanism_id, "focal mechanism")
+    solution = mechanism.moment_tensor
+    if solution and solution.tensor:
+        moments = _required(solution.tensor, "moment tensor", *(f"m_{key}" for key in SPHERICAL))
+        tensor = from_spherical(dict(zip(SPHERICAL, moments, strict=True)))
+    else:
+        planes = mechanism.nodal_planes
+        plane = planes and ((planes.preferred_plane == 2 and planes.nodal_plane_2) or planes.nodal_plane_1)
+        if not plane:
+            raise Fault("its focal mechanism has neither a moment tensor nor a nodal plane")
+        strike, dip, rake = _required(plane, "nodal plane", "strike", "dip", "rake")
+        tensor = fault_tensor(strike, dip, rake, (solution and solution.scalar_moment) or _moment(event))
+    history = solution and solution.source_time_function
+    half_duration = ((history and history.duration) or 0.0) / 2
+    raw = {"format": "QuakeML", "event_name": str(event.resource_id), "half_duration": half_duration}
+    return PointSource(tensor, None, None, 0.0, step_of(half_duration), raw)
+
+
+def _moment(event: Any) -> float:
+    """From a moment magnitude if there is one, since the other scales only approximate it."""
+    choices = [each for each in event.magnitudes if (each.magnitude_type or "").lower().startswith("mw")]
+    magnitude = _preferred(choices or event.magnitudes, event.preferred_magnitude_id, "magnitude")
+    return plausible_moment(*_required(magnitude, "magnitude", "mag"))

@@ -1,0 +1,58 @@
+"""Positions from a CSV file: of stations, of sources and along a fibre."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.values import Fault, choose
+from sem.formats.columns import POSITIONS
+from sem.formats.lists import Codes, check_degrees, station_list
+from sem.formats.records import StationList, Where
+from sem.formats.sheets import Header, Sheet, read_sheet
+from sem.formats.text import Line
+
+
+def positions(sheet: Sheet) -> Where:
+    """With neither z nor depth, things are on the surface."""
+    across = [key for key in ("x", "y", "longitude", "latitude") if key in sheet.columns]
+    if across not in (["x", "y"], ["x"], ["longitude", "latitude"]):
+        found = ", ".join(across) or "none of them"
+        raise sheet.error(f"expected the columns latitude and longitude, or x and y, or x alone in 2-D; found {found}")
+    if "z" in sheet.columns and "depth" in sheet.columns:
+        raise sheet.error("there are columns for both z and depth; keep one")
+
+    def column(*keys: str) -> Array | None:
+        key = next((key for key in keys if key in sheet.columns), None)
+        return np.array([sheet.number(key, row) for row in range(len(sheet.lines))]) if key else None
+
+    east, north, depth, z = column(across[0]), column("y", "latitude"), column("depth"), column("z")
+    assert east is not None
+    if depth is None and z is None:
+        depth = np.zeros_like(east)
+    return Where(east, north, "latitude" in across, depth, z, sheet.lines)
+
+
+def read_station_sheet(path: Path, lines: list[Line], header: Header) -> StationList:
+    sheet = read_sheet(path, lines, header, ("name", "network", "location", *POSITIONS, "side"))
+    if "name" not in sheet.columns:
+        raise sheet.error("there is no column for the stations' names; call it name or station")
+    rows = range(len(sheet.lines))
+    codes = [Codes(sheet.text("network", row), sheet.text("name", row), sheet.text("location", row)) for row in rows]
+    return station_list(path, codes, positions(sheet), [_side(sheet, row) for row in rows])
+
+
+def read_path_sheet(path: Path, lines: list[Line], header: Header) -> Where:
+    sheet = read_sheet(path, lines, header, ("name", *POSITIONS))
+    if len(sheet.lines) < 2:
+        raise sheet.error("a path needs at least 2 points, but this is the only one", 0)
+    where = positions(sheet)
+    check_degrees(path, where)
+    return where
+
+
+def _side(sheet: Sheet, row: int) -> str | None:
+    try:
+        return choose(side, ("solid", "fluid")) if (side := sheet.text("side", row)) else None
+    except Fault as fault:
+        raise sheet.error(f"side: {fault}", row) from None

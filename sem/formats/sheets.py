@@ -1,0 +1,159 @@
+"""A CSV file as named columns of cells."""
+
+import csv
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sem.config.values import shown
+from sem.errors import InputError
+from sem.formats.columns import POSITIONS, Column, column_of, is_numeric
+from sem.formats.text import COMMENT, THOUSANDS, Line, finite, has_decimal_commas, number_in, refusal, split_cells
+
+_SEPARATORS = "\t;,| "
+_MOST_TITLES = 100
+# Stricter than elsewhere, since a name may be "Well #3". Quoted text is matched only to pass over it.
+_LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
+
+
+class Header(NamedTuple):
+    row: int
+    """Its index among the lines."""
+    separator: str
+    headings: list[str]
+    columns: list[Column | None]
+    commented: bool
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    header_line: int
+    columns: dict[str, Column]
+    lines: list[int]
+    cells: dict[str, list[str]]
+    decimal_commas: bool
+
+    def text(self, key: str, row: int) -> str:
+        """Empty if there is no such column."""
+        return self.cells[key][row] if key in self.cells else ""
+
+    def number(self, key: str, row: int) -> float:
+        """In SI units, or degrees."""
+        return (
+            finite(self.path, self.lines[row], self.cells[key][row], key, self.decimal_commas) * self.columns[key].scale
+        )
+
+    def error(self, cause: str, row: int | None = None) -> InputError:
+        """Of a row, or else of the header."""
+        return refusal(self.path, self.header_line if row is None else self.lines[row], cause)
+
+
+def find_header(lines: list[Line]) -> Header | None:
+    """The early row that names the most columns. It may be a comment, as NumPy writes it, if no plain row does."""
+    best, most = None, (False, 0)
+    for row, (_, text) in enumerate(lines[:_MOST_TITLES]):
+        commented = bool(COMMENT.match(text.lstrip()))
+        text = _without_late_comment(text[:2000].lstrip("#%!/ ") if commented else text[:2000])
+        for separator in _SEPARATORS:
+            # With blanks between columns, a unit in brackets belongs to the word before it.
+            headings = split_cells(re.sub(r"\s+(?=[(\[])", "", text) if separator == " " else text, separator)
+            columns = [column_of(heading) for heading in headings]
+            known = [column.key for column in columns if column]
+            unknown = sum(map(bool, headings)) - len(known)
+            if len(known) < 2 or not set(known) & set(POSITIONS) or (commented and unknown):
+                continue
+            # A row of data can hold such words too: station X in network NET.
+            if not _has_numbers(headings) and (not commented, len(known)) > most:
+                best, most = Header(row, separator, headings, columns, commented), (not commented, len(known))
+    return best
+
+
+def read_sheet(path: Path, lines: list[Line], header: Header, allowed: Sequence[str]) -> Sheet:
+    header_line = lines[header.row][0]
+    columns = _columns(path, header_line, header, allowed)
+    for line, cells in _rows(path, lines[: header.row], header.separator):
+        if len(cells) == len(header.headings) and _has_numbers(cells):
+            raise refusal(path, line, f"this row of data is above the header on line {header_line}")
+    rows = _rows(path, lines[header.row + 1 :], header.separator)
+    if not rows:
+        raise refusal(path, header_line, "there are no rows below the header")
+    places = {column.key: place for place, column in enumerate(header.columns) if column}
+    _check_widths(path, rows, header)
+    table = {key: [cells[place] for _, cells in rows] for key, place in places.items()}
+    numbers = [line for line, _ in rows]
+    return Sheet(path, header_line, columns, numbers, table, _decimal_commas(path, numbers, table, header.separator))
+
+
+def _without_late_comment(text: str) -> str:
+    return _LATE_COMMENT.sub(lambda match: match[1] or "", text)
+
+
+def _has_numbers(cells: list[str]) -> bool:
+    return sum(math.isfinite(number_in(cell, decimal_commas=True)) for cell in cells) >= 2
+
+
+def _columns(path: Path, line: int, header: Header, allowed: Sequence[str]) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
+    for heading, column in zip(header.headings, header.columns, strict=True):
+        if heading and (column is None or column.key not in (*allowed, "comment")):
+            cause = f"unknown column or unit in {shown(heading)}; rename or remove it"
+            raise refusal(path, line, f"{cause}. The columns may be {', '.join(allowed)} and comment")
+        if column and column.key != "comment":
+            if column.key in columns:
+                raise refusal(path, line, f"{shown(heading)} is a second column for the {column.key}; keep one")
+            columns[column.key] = column
+    return columns
+
+
+def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list[str]]]:
+    rows = []
+    for line, text in lines:
+        if COMMENT.match(text.lstrip()):
+            continue
+        try:
+            cells = split_cells(_without_late_comment(text), separator)
+        except csv.Error:
+            raise refusal(path, line, "the row is too long") from None
+        if any(cells):
+            rows.append((line, cells))
+    return rows
+
+
+def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: Header) -> None:
+    """Every value must have a heading, or one cell too many or too few would shift the rest unseen."""
+    named = {place for place, column in enumerate(header.columns) if column}
+    width = max(named) + 1
+    # Data frames save their row numbers in a first column with no name.
+    if all(cells[0].isdecimal() for _, cells in rows):
+        named.add(0)
+    for line, cells in rows:
+        if len(cells) < width or any(cell and place not in named for place, cell in enumerate(cells)):
+            hint = "; with decimal commas, put semicolons between the columns" * (
+                header.separator == "," and len(cells) > width
+            )
+            raise refusal(path, line, f"its {len(cells)} cells do not fit the {width} columns of the header{hint}")
+
+
+def _decimal_commas(path: Path, lines: list[int], table: dict[str, list[str]], separator: str) -> bool:
+    cells = [
+        (line, cell)
+        for key, column in table.items()
+        if is_numeric(key) and key != "elevation"
+        for line, cell in zip(lines, column, strict=True)
+        if ":" not in cell
+    ]
+    # An angle has no thousands, so a mark in one is a decimal mark.
+    angles = "".join(table.get("latitude", []) + table.get("longitude", []))
+    points = [(line, cell) for line, cell in cells if "." in cell]
+    if "," in angles and not points:
+        return True
+    if has_decimal_commas(path, cells):
+        return True
+    if separator == ";" and points and "." not in angles and all(THOUSANDS.fullmatch(cell) for _, cell in points):
+        cause = f"between semicolons, the point in {shown(points[0][1])} could mark decimals or thousands"
+        raise refusal(path, points[0][0], f"{cause}; drop the thousands separators, or put commas between the columns")
+    return False

@@ -1,0 +1,64 @@
+"""The time functions that a FORCESOLUTION selects by code, and those in files of their own."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sem.config.values import Fault, shown
+from sem.errors import InputError
+from sem.formats.lists import SIGMA_PER_HALF_DURATION, step_of
+from sem.formats.text import finite, read_lines, refusal, without_comments
+
+# In radians of the corner frequency: where Brune's pulse has died away, and where its smoothed onset ends.
+_BRUNE_END = 22
+_SMOOTHED_END = 2.31
+
+
+def force_function(code: float, width: float) -> dict[str, Any] | None:
+    """`width` is the file's `hdurorf0`, whose meaning depends on the code."""
+    if code not in (0, 1, 2, 4, 5, 6):
+        cause = "code 3, a sine that never ends, is not supported" if code == 3 else f"there is no code {code:g}"
+        raise Fault(f"source time function: {cause}; use 0, 1, 2, 4, 5 or 6", "function_code")
+    if width == 0:
+        return None
+    match code:
+        case 0:
+            return {"type": "gaussian", "sigma": width * SIGMA_PER_HALF_DURATION}
+        case 1:
+            return {"type": "ricker", "frequency": width}
+        case 2:
+            return step_of(width)
+        case 4:
+            return {"type": "gaussian", "sigma": width / (math.pi * math.sqrt(2))}
+    return _brune(2 * math.pi / width, smoothed=code == 6)
+
+
+def _brune(corner: float, smoothed: bool) -> dict[str, Any]:
+    x, b = np.linspace(0, _BRUNE_END, 20 * _BRUNE_END + 1), _SMOOTHED_END
+    values = x * np.exp(-x)
+    if smoothed:
+        onset = x * (b**3 - 3 * b**2 * (x - 3) + 3 * b * x * (x - 4) - x**2 * (x - 5)) / (2 * b**3)
+        values *= np.where(x < b, onset, 1)
+    return {"type": "table", "times": (x / corner).tolist(), "values": [corner * value for value in values.tolist()]}
+
+
+def external_function(solution: Path, name: str) -> tuple[dict[str, Any] | None, list[float] | None]:
+    """The function if the file has times too, and its values if it is there and is text."""
+    # SPECFEM runs in the folder above DATA, and takes the name from there.
+    places = (solution.absolute().parent.parent / name, solution.parent / name)
+    path = next(filter(os.path.isfile, places), None)
+    if path is None or path.suffix == ".bin":
+        return None, None
+    rows: list[list[float]] = []
+    for line, text in without_comments(read_lines(path)):
+        cells = text.split()
+        if len(cells) > 2 or (rows and len(cells) != len(rows[0])):
+            raise refusal(path, line, f"expected a value on every line, or a time and a value; found {shown(text)}")
+        rows.append([finite(path, line, cell, "the time function") for cell in cells])
+    if not rows:
+        raise InputError(f"{path}: found no values of the time function")
+    *times, values = map(list, zip(*rows, strict=True))
+    return {"type": "table", "times": times[0], "values": values} if times else None, values
