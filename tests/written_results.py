@@ -105,7 +105,7 @@ def regional(path, receivers=True, fault=(1, 1), origin_time="2021-08-14T12:29:0
     writer.lay_out_fibre(codes, channels, distances, np.repeat([10.0, 20.0], [20, 5]))
     for group, points in ("receivers", positions), ("sources", sources), ("fibre", channels):
         writer.put_geography(group, *geography.to_degrees(*points.T[:2]))
-    bearings = geography.bearing(positions.T[:2], centre[:2])
+    bearings = geography.bearing(positions.T[:2], centre[:2, None])
     writer.put_bearings(np.where((positions == ground).all(axis=1), np.nan, bearings), centre)
 
     surface = box_mesh([(740e3, 860e3), (8055e3, 8145e3)], [80, 60])
