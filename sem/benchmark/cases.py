@@ -76,6 +76,8 @@ class Case:
     """Changes to the rock."""
     changes: dict[str, Any] = field(default_factory=dict)
     """And to the rest of the configuration."""
+    rupture: bool = False
+    """Whether a finite fault replaces the point source."""
 
     @property
     def cpu_shape(self) -> Shape:
@@ -104,6 +106,7 @@ CASES = {
     "topo-pml": Case(framed, (64, 64, 40), True, "topo, its outer 3 elements a PML", {}, ABSORBING),
     "topo-absorbing": Case(hills, (64, 64, 40), True, "topo with an added PML", {}, ABSORBING | MATCHED),
     "topo-graded": Case(hills, (64, 64, 40), True, "topo with an added graded layer", {}, ABSORBING | GRADED),
+    "topo-fault": Case(hills, (64, 64, 40), True, "topo with a fault of 100,000 subfaults", rupture=True),
     "2d-acoustic": Case(hills, (1000, 500), True, "2d filled with water", WATER),
     "2d": Case(hills, (1000, 500), True, "hills in 2-D"),
     "2d-small": Case(hills, (80, 60), True, "2d, small"),

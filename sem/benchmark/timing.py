@@ -8,7 +8,8 @@ from typing import Any
 
 from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
-from sem.benchmark.cases import CASES, Shape, case_config
+from sem.benchmark.cases import CASES, SIDE, Shape, case_config
+from sem.benchmark.rupture import rupture_config
 from sem.config.loading import load_config
 from sem.errors import InputError
 from sem.mesh.readers import write_mesh
@@ -79,17 +80,21 @@ def _time_case(
         "mesh": {"file": folder / "mesh.msh", "degree": degree},
         "output": {"file": folder / "result.h5"},
     }
+    if case.rupture:
+        settings |= rupture_config(folder, tuple(SIDE * count for count in shape))
 
     def prepare(assembly: str, end: float) -> Simulation:
         time = {"start": START, "end": end}
         return Simulation(load_config(settings | {"solver": solver | {"assembly": assembly}, "time": time}))
 
     for assembly in assemblies or (STRATEGIES if on_gpu else ["auto"]):
-        first = prepare(assembly, 0.0)  # compiles, and finds the step
+        first = prepare(assembly, 1.0)  # compiles, and finds the step
         step, chunk = first.clock.step, first.device.points_per_chunk / first.problem.node_count
         bandwidth = first.device.copy_bandwidth()
         del first
-        simulation = prepare(assembly, START + max(0.1, step * (steps or min(max(20 * chunk, 200), 50_000))))
+        simulation = prepare(
+            assembly, START + max(2.0 if case.rupture else 0.1, step * (steps or min(max(20 * chunk, 200), 50_000)))
+        )
         facts, operator = simulation.run(overwrite=True).attributes, simulation.problem.fields[0].operator
         integrand, blocks = operator.integrand, operator.layer.damping
         moving = 2 * integrand.components * (2 + integrand.memory.states)
