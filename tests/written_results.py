@@ -63,7 +63,9 @@ def _write(path, settings, quantities, media, source_medium, written):
     config = sem.load_config(settings | {"output": output})
     facts = {"config": dump_config(config), "dimension": 2, "polarization": config.polarization}
     writer, axes = ResultWriter(config), config.motion_axes
-    writer.lay_out(FACTS | facts | {"snapshots": ["volume"]}, NAMES, POSITIONS, TIMES, False, media, [source_medium])
+    facts |= FACTS | {"snapshots": ["volume"]}
+    sources = np.array([SOURCE["position"]], float)
+    writer.lay_out(facts, NAMES, POSITIONS, TIMES, False, media, [source_medium], source_positions=sources)
     writer.reserve_peaks(POSITIONS, np.array([[0, 1], [1, 2]]))
     for name in MOTIONS:
         writer.put(f"peak_motion/{name}", [[1, 2, 3], [0, 0, 0], [1, 2, 3]])

@@ -54,15 +54,13 @@ class ResultWriter:
         receiver_media: Sequence[str],
         source_media: Sequence[str],
         *,
-        source_positions: Array | None = None,
+        source_positions: Array,
     ) -> None:
         config, file, self._samples = self._config, self._file, len(times)
         facts = dict(facts)
         dropped = list(facts.pop("dropped_receivers", ()))  # too many, perhaps, for an attribute's 64 kB
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
         file.attrs.update(status="failed", loop_seconds=0.0)  # until all the space is laid out
-        if source_positions is None:
-            source_positions = np.array([source.position for source in config.sources])
         self._store_measure("sources/position", source_positions, "m")
         file["sources/medium"] = np.array(source_media, h5py.string_dtype())
         self._receivers = group = self._lay_out_traces("receivers", names, positions, config.output.quantities)
