@@ -39,6 +39,10 @@ class _Numbers:
     def line(self, at: int | Array) -> Array:
         return np.searchsorted(self.line_starts, at, side="right")
 
+    def on_line(self, at: int) -> int:
+        """How many numbers its line has from there on."""
+        return int(self.line_starts[self.line(at)]) - at if at < len(self.values) else 0
+
     def error(self, at: int, cause: str) -> InputError:
         return refusal(self.path, int(self.line(min(at, len(self.values) - 1))), cause)
 
@@ -141,6 +145,10 @@ def _subfault_starts(numbers: _Numbers, width: int) -> Array:
         points = numbers.count(at + 1, "the number of points")
         end = int(keywords[np.searchsorted(keywords, at, side="right")])
         at += 2
+        if (found := numbers.on_line(at)) in _FIRST_LINE_WIDTHS.values() and found != width:
+            raise numbers.error(
+                at, f"in version {values[0]:.1f}, a subfault starts with {width} numbers; found {found}"
+            )
         for point in range(points):
             starts.append(at)
             at += width + _SECOND_LINE_WIDTH

@@ -24,7 +24,7 @@ _KINDS = {
 _ALLOWED = ("name", *POSITIONS, *(key for keys in _KINDS.values() for key in keys), "delay", "time", "date")
 _CHOICES = "mxx…, mrr…, fx…, pressure, or strike, dip and rake"
 _DEEPEST_EARTHQUAKE_KM = 800
-_LONGEST_DELAY = 1e6
+_LONGEST_DELAY = 20_000  # s: below the day numbers that spreadsheets turn dates into
 
 
 def read_source_sheet(path: Path, lines: list[Line], header: Header) -> SourceList:
