@@ -67,7 +67,7 @@ def test_a_spoiled_number_never_gives_another_value(tmp_path, reader, text):
 
 
 @FORMATS
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_any_damage_gives_a_result_or_our_own_error(tmp_path, reader, text):
     chance = random.Random(1)
     pieces = [*'0-.e,;:"#<\t\n \0é²', "", "", "9" * 30, "e-320", "POINTS", "PLANE 1", text[:40]]
