@@ -25,6 +25,7 @@ _HOMES = {
     "load_config": "sem.config.loading",
     "Mesh": "sem.mesh.mesh",
     "box_mesh": "sem.mesh.box",
+    "make_mesh": "sem.meshing.making",
     "read_mesh": "sem.mesh.readers",
     "write_mesh": "sem.mesh.readers",
     "mesh_from_ibool": "sem.mesh.readers",

@@ -4,8 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from sem.config.mesher import AnySurface, Extent, MeshLayer
 from sem.config.section import Section
-from sem.config.values import Counts, Fault, File, Interval, Name, whole, words
+from sem.config.values import FILLED, Counts, Fault, File, Interval, Name, Positive, whole, words
 
 
 class Box(Section):
@@ -21,11 +22,23 @@ class Box(Section):
 
 
 class MeshConfig(Section):
-    """Exactly one of `file` and `box`. A Python caller who passes a mesh object gives neither."""
+    """Exactly one of `file`, `box` and `extent`. A Python caller who passes a mesh object gives none."""
 
     file: File | None = Field(None, description="A mesh file, or a SPECFEM mesh folder.")
     box: Box | None = Field(None, description="A box to build, in place of a file.")
     elements: Counts | None = Field(None, description="The number of elements along each axis of `box`.")
+    extent: Extent | None = Field(None, description="The area that the mesher fills, in place of a file or a box.")
+    frequency: Positive | None = Field(None, description="The highest frequency that the mesher resolves, in Hz.")
+    top: AnySurface | None = Field(None, description="The mesher's top: a height in m, a file, or keys. By default 0.")
+    layers: Annotated[tuple[MeshLayer, ...], FILLED] | None = Field(
+        None, description="The mesher's layers, from top to bottom. Each becomes a region."
+    )
+    bottom: AnySurface | None = Field(None, description="The bottom of a single layer, in place of `layers`.")
+    points_per_wavelength: Positive | None = Field(
+        None,
+        description="The grid points that the mesher gives the shortest wavelength. "
+        "By default what the degree needs: 5 at degree 4.",
+    )
     degree: Annotated[int, whole(2, 8)] | None = Field(
         None, description="The polynomial degree, from 2 to 8. By default 4, or the degree of a ready ibool."
     )
@@ -33,12 +46,40 @@ class MeshConfig(Section):
     @property
     def dimension(self) -> int | None:
         """As far as these keys tell."""
-        return self.box.dimension if self.box else None
+        shape = self.box or self.extent
+        return shape.dimension if shape else None
+
+    @property
+    def given(self) -> bool:
+        """Whether these keys describe a mesh, so that none need be passed."""
+        return bool(self.file or self.box or self.extent)
 
     @property
     def middle_in_degrees(self) -> tuple[float, float] | None:
         """The latitude and longitude in the middle of an extent that is given in degrees."""
-        return None
+        if self.extent is None or self.extent.degrees is None:
+            return None
+        longitudes, latitudes = self.extent.degrees
+        return sum(latitudes) / 2, (sum(longitudes) / 2 + 180) % 360 - 180
+
+    @model_validator(mode="after")
+    def _check_mesher(self) -> Self:
+        if self.extent is None:
+            for key in ("frequency", "top", "layers", "bottom", "points_per_wavelength"):
+                if getattr(self, key) is not None:
+                    raise Fault("only the mesher takes this key, and it needs the key 'extent' beside it", key)
+            return self
+        self._require_one("file", "box", "extent")
+        if self.frequency is None:
+            raise Fault("an extent needs the key 'frequency' beside it: the highest one to resolve, in Hz")
+        self._require_one("layers", "bottom")
+        if self.top and self.top.thickness:
+            raise Fault("no surface lies above the top, so give a height or a file", "top", "thickness")
+        names = [layer.name for layer in self.layers or ()]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise Fault(f"layers[{names.index(name)}] is also named {name!r}", "layers", index, "name")
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:

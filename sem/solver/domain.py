@@ -1,6 +1,5 @@
 """The checked mesh, with its materials and boundaries."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +8,16 @@ from sem.arrays import Array
 from sem.config.schema import Config
 from sem.geography import Geography, find_geography
 from sem.layer.body import Body, bare_body
-from sem.mesh.box import box_mesh
 from sem.mesh.conformity import check_conforming
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers import read_mesh
 from sem.mesh.surface import connected_parts
 from sem.mesh.topology import Topology, build_topology
+from sem.meshing.making import described_mesh
 from sem.model.boundaries import Boundaries, assign_boundaries
 from sem.model.earth import Earth
 from sem.model.materials import Model, build_model
 from sem.space import geometry
 from sem.space.alignment import align
-
-MOST_ELEMENTS = 75_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +59,7 @@ class Domain:
 
 def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
     earth = Earth(config, find_geography(config))
-    mesh = _load_mesh(config, mesh)
+    mesh = _load_mesh(config, earth, mesh)
     degree = config.mesh.degree or mesh.degree or 4
     mesh, mirrored = geometry.unmirror(mesh, degree)
     topology = build_topology(mesh)
@@ -74,19 +70,10 @@ def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
     return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
 
 
-def _load_mesh(config: Config, mesh: Mesh | None) -> Mesh:
-    asked = config.mesh
-    if mesh is not None and (asked.file or asked.box):
-        raise config.error(("mesh",), "a Mesh was passed as well; leave out the file or box, or the Mesh")
-    if asked.file:
-        mesh = read_mesh(asked.file)
-    elif asked.box and asked.elements:
-        if math.prod(asked.elements) > MOST_ELEMENTS:
-            cause = f"that makes {math.prod(asked.elements):,} elements; the limit is {MOST_ELEMENTS:,}"
-            raise config.error(("mesh", "elements"), cause)
-        mesh = box_mesh([extent for extent in (asked.box.x, asked.box.y, asked.box.z) if extent], asked.elements)
-    if mesh is None:
-        raise config.error(("mesh",), "give a file, or a box and its elements")
+def _load_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> Mesh:
+    if mesh is not None and config.mesh.given:
+        raise config.error(("mesh",), "a Mesh was passed as well; leave out the file, box or extent, or the Mesh")
+    mesh = mesh or described_mesh(config, earth)
     if mesh.dimension != config.dimension:
         cause = f"{mesh.name} is {mesh.dimension}-D, but the sources' positions have {config.dimension} entries"
         raise config.error(("mesh",), cause)

@@ -1,6 +1,5 @@
 """The highest frequency that the mesh carries, and how much of the sources lies above it."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +7,12 @@ import numpy as np
 from sem.acquisition.signals import Signal
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
+from sem.meshing.wavelength import points_per_wavelength
 from sem.solver.domain import Domain
 from sem.space import geometry
 
 MOST_UNRESOLVED = 0.05
 """The share of a source's energy above the resolved frequency at which a run is refused."""
-
-
-def points_per_wavelength(degree: int) -> float:
-    """The usual 5 at degree 4, more below it, and tending to π above it."""
-    return math.pi + (5 - math.pi) * (4 / degree) ** 2
 
 
 @dataclass(frozen=True)

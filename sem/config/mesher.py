@@ -1,0 +1,115 @@
+"""The keys that tell the mesher where the mesh lies and which surfaces it follows."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sem.config.section import Section
+from sem.config.values import NUMBER, Fault, File, Flag, Interval, Name, Positive, Real, real, words
+
+Units = Literal["m", "km", "ft"]
+Fill = Literal["nearest"]
+
+
+def _west_and_east(value: Any) -> tuple[float, float]:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise Fault("expected [west, east], in degrees")
+    west, east = map(real, value)
+    if not (-180 <= west <= 360 and -180 <= east <= 360):
+        raise Fault(f"longitudes lie between -180 and 360; found {west:g} and {east:g}")
+    if not 0 < (east - west) % 360 < 180:
+        raise Fault(f"going east from {west:g} to {east:g} must span above 0° and below 180°; write [west, east]")
+    return west, east
+
+
+class Extent(Section):
+    """Either `x` and `y`, or `longitude` and `latitude`."""
+
+    x: Interval | None = Field(None, description="The extent to the east, in m.")
+    y: Interval | None = Field(None, description="The extent to the north, in m. Leave it out for 2-D.")
+    longitude: Annotated[tuple[float, float], BeforeValidator(_west_and_east)] | None = Field(
+        None, description="[west, east], in degrees. It may cross 180°, as [179, -179] does."
+    )
+    latitude: Interval | None = Field(
+        None, description="[south, north], in degrees. The mesh is the x, y rectangle that covers these degrees."
+    )
+
+    @property
+    def dimension(self) -> int:
+        return 3 if self.y or self.latitude else 2
+
+    @property
+    def degrees(self) -> tuple[tuple[float, float], tuple[float, float]] | None:
+        """The longitudes, rising even across 180°, and the latitudes."""
+        if self.longitude is None or self.latitude is None:
+            return None
+        west, east = self.longitude
+        return (west, west + (east - west) % 360), self.latitude
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require_one("x", "longitude")
+        if (self.longitude is None) != (self.latitude is None) or (self.longitude and self.y):
+            raise Fault("give x and y, x alone for 2-D, or longitude and latitude")
+        if self.latitude and max(map(abs, self.latitude)) > 90:
+            raise Fault("latitudes lie between -90 and 90; are they swapped with the longitudes?", "latitude")
+        return self
+
+
+class Surface(Section):
+    """Exactly one of `height`, `thickness` and `file`. A bare number is a height, and a bare name is a file."""
+
+    height: Real | None = Field(None, description="The z of a level surface, in m.")
+    thickness: Positive | None = Field(None, description="The surface lies this far below the one above it, in m.")
+    file: File | None = Field(None, description="Heights in GeoTIFF, NetCDF, or text with columns x y z (x z in 2-D).")
+    variable: Name | None = Field(None, description="The NetCDF variable. It is needed if the file has several.")
+    units: Annotated[Units, words(Units)] | None = Field(
+        None, description="The unit of the file's values. By default the one that it states, or else m."
+    )
+    crs: Name | None = Field(
+        None,
+        description="The coordinate system of the file's positions, such as `EPSG:32611`, or `degrees` for longitude "
+        "and latitude. By default the one that it states, or else the mesh's own x and y.",
+    )
+    depths: Flag | None = Field(
+        None,
+        description="Whether the file's values count downwards from z = 0. By default only if a NetCDF variable says "
+        "`positive: down`.",
+    )
+    fill: Annotated[Fill, words(Fill)] | None = Field(
+        None, description="Take the nearest value in holes and beyond the file's edge, which are otherwise refused."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._require_one("height", "thickness", "file")
+        for key in ("variable", "units", "crs", "depths", "fill"):
+            if self.file is None and getattr(self, key) is not None:
+                raise Fault("only a surface from a file takes this key", key)
+        return self
+
+
+def _spelt_out(value: Any) -> Any:
+    if isinstance(value, Mapping | Surface):
+        return value
+    # "-17 km" is a faulty number, but "30m.tif" is a file.
+    named = isinstance(value, str) and (not NUMBER.match(value) or re.search(r"\.[A-Za-z]{2}\w*$", value))
+    return {"file": value} if named or isinstance(value, os.PathLike) else {"height": real(value)}
+
+
+AnySurface = Annotated[Surface, BeforeValidator(_spelt_out)]
+
+
+class MeshLayer(Section):
+    """The part of the mesh between two surfaces."""
+
+    name: Name = Field(description="The name of its region.")
+    bottom: AnySurface = Field(description="The surface below it: a height in m, a file, or keys.")
+    least_thickness: Positive | None = Field(
+        None,
+        description="Lower the bottom wherever the layer would be thinner than this, in m. "
+        "Without it, surfaces that touch or cross are refused.",
+    )

@@ -1,0 +1,51 @@
+"""The mesh seen from above."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.schema import Config
+from sem.geography import Geography
+from sem.mesh.mesh import format_position
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    bounds: Array
+    """[horizontal axis, (low, high)], in m."""
+    geography: Geography | None
+
+    @property
+    def lengths(self) -> Array:
+        return self.bounds[:, 1] - self.bounds[:, 0]
+
+    def nodes(self, counts: tuple[int, ...]) -> Array:
+        """[horizontal axis, along x, along y]: the corners of that many cells along each axis. 2-D has no y."""
+        lines = [np.linspace(low, high, count + 1) for (low, high), count in zip(self.bounds, counts, strict=True)]
+        return np.array(np.meshgrid(*lines, indexing="ij"))
+
+    def holds(self, places: Array) -> Array:
+        return ((self.bounds[:, :1] <= places) & (places <= self.bounds[:, 1:])).all(axis=0)
+
+    def describe(self, place: Array) -> str:
+        if len(place) == 1:
+            return f"x = {place[0]:.9g}"
+        text = f"(x, y) = {format_position(place.round(3))}"
+        if self.geography is None:
+            return text
+        longitude, latitude = self.geography.to_degrees(*place)
+        return f"{text}, longitude {longitude:.5f}, latitude {latitude:.5f}"
+
+
+def find_area(config: Config, geography: Geography | None) -> Area:
+    extent = config.mesh.extent
+    assert extent is not None
+    if extent.degrees is None:
+        return Area(np.array([interval for interval in (extent.x, extent.y) if interval]), geography)
+    assert geography is not None
+    # Parallels and meridians bend, so the corners alone would not do.
+    places = geography.to_metres(*np.meshgrid(*(np.linspace(*ends, 101) for ends in extent.degrees))).reshape(2, -1)
+    if not np.isfinite(places).all():
+        raise config.error(("mesh", "extent"), f"it lies beyond the reach of the projection, {geography.crs.name}")
+    return Area(np.stack([places.min(axis=1), places.max(axis=1)], axis=1), geography)

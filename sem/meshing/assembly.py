@@ -1,0 +1,88 @@
+"""The points and cells of a planned mesh."""
+
+import numpy as np
+
+from sem.arrays import Array, offsets
+from sem.mesh.lattice import lattice
+from sem.mesh.mesh import Mesh
+from sem.meshing.planning import Counts, Slab
+from sem.meshing.templates import INNER
+
+LEAST_ROOM = 0.4
+"""Terrain may squeeze the upper elements of a transition to this share of their height."""
+
+
+def assemble(slabs: list[Slab], nodes: Array, surfaces: Array, regions: list[str | None]) -> tuple[Mesh, list[Slab]]:
+    """The mesh, slab after slab, and the transitions that are too rough to use.
+
+    `nodes` [horizontal axis, ...] is the top's lattice, and `surfaces` [surface, ...] the heights on it.
+    """
+    points: list[Array] = []
+    total = 0
+
+    def add(sheet: Array) -> Array:
+        """Number the points [axis, ...], with x fastest."""
+        nonlocal total
+        points.append(sheet.T.reshape(-1, len(sheet)))
+        total += len(points[-1])
+        return np.arange(total - len(points[-1]), total, dtype=np.int32).reshape(sheet.shape[:0:-1]).T
+
+    def sheet_at(band: int, level: float, counts: Counts) -> Array:
+        picks = [slice(None, None, finest // count) for finest, count in zip(slabs[0].counts, counts, strict=True)]
+        top, bottom = surfaces[band : band + 2, *picks]
+        return np.array([*nodes[:, *picks], bottom if level == 1 else top + level * (bottom - top)])
+
+    cells, rough = [], []
+    upper = sheet_at(0, 0, slabs[0].counts)
+    above = add(upper)
+    for slab in slabs:
+        lower = sheet_at(slab.row.band, slab.row.end, slab.counts_below)
+        below = add(lower)
+        if slab.template is None:
+            cells.append(_regular_cells(above, below))
+        else:
+            axis, factor = slab.axis, slab.template.factor
+            lines, places = slab.template.tile(slab.counts[axis])
+            # The inner line ignores the top's wrinkles, which keeps the wide element below it convex.
+            ceiling = _refined(upper[-1].take(np.arange(0, slab.counts[axis] + 1, factor), axis), axis, factor)
+            heights = ceiling + (1 - slab.inner_share) * (_refined(lower[-1], axis, factor) - ceiling)
+            if (upper[-1] - heights < LEAST_ROOM * (ceiling - heights)).any():
+                rough.append(slab)
+            used = np.unique(places[lines == INNER])
+            inner = np.zeros_like(above)
+            inner.swapaxes(0, axis)[used] = add(np.array([*upper[:-1], heights]).take(used, axis + 1)).swapaxes(0, axis)
+            numbers = np.array([above, inner, below.repeat(factor, axis).take(np.arange(above.shape[axis]), axis)])
+            cells.append(_extruded(numbers.swapaxes(1, axis + 1)[lines, places], axis))
+        upper, above = lower, below
+    starts = offsets(np.array([len(each) for each in cells]))
+    members: dict[str, list[Array]] = {}
+    for slab, start, end in zip(slabs, starts, starts[1:], strict=False):
+        if name := regions[slab.row.band]:
+            members.setdefault(name, []).append(np.arange(start, end))
+    groups = {name: np.concatenate(parts) for name, parts in members.items()}
+    return Mesh(np.concatenate(points), np.concatenate(cells), groups, name="the generated mesh"), rough
+
+
+def _regular_cells(above: Array, below: Array) -> Array:
+    corners = [
+        sheet[tuple(slice(1, None) if side else slice(-1) for side in corner)].T.ravel()
+        for sheet in (below, above)
+        for corner in lattice(above.ndim, 2)
+    ]
+    return np.stack(corners, axis=1)
+
+
+def _extruded(quadrilaterals: Array, axis: int) -> Array:
+    """Cells from [quadrilateral, corner] along `axis`, which in 3-D have a third index along the other axis."""
+    if quadrilaterals.ndim == 2:
+        return quadrilaterals
+    sides = quadrilaterals[..., :-1], quadrilaterals[..., 1:]
+    corners = [sides[corner[1 - axis]][:, corner[axis] + 2 * corner[2]].ravel() for corner in lattice(3, 2)]
+    return np.stack(corners, axis=1)
+
+
+def _refined(values: Array, axis: int, factor: int) -> Array:
+    """Interpolated linearly to `factor` times as many cells along `axis`."""
+    values = values.swapaxes(axis, -1)
+    between = values[..., :-1, None] + np.diff(values)[..., None] * (np.arange(factor) / factor)
+    return np.concatenate([between.reshape(*values.shape[:-1], -1), values[..., -1:]], axis=-1).swapaxes(axis, -1)

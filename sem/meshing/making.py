@@ -1,0 +1,35 @@
+"""The mesh that a configuration describes, of whichever kind."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sem.config.loading import load_config
+from sem.config.schema import Config
+from sem.geography import find_geography
+from sem.mesh.box import box_mesh
+from sem.mesh.mesh import Mesh
+from sem.mesh.readers import read_mesh
+from sem.meshing.mesher import MOST_ELEMENTS, generate_mesh
+from sem.model.earth import Earth
+
+
+def make_mesh(config: str | Path | Mapping[str, Any] | Config, *, overrides: Sequence[str] = ()) -> Mesh:
+    """Read or build the mesh of a YAML file, a mapping or a `Config`. Sources and receivers are not placed."""
+    checked = load_config(config, overrides)
+    return described_mesh(checked, Earth(checked, find_geography(checked)))
+
+
+def described_mesh(config: Config, earth: Earth) -> Mesh:
+    asked = config.mesh
+    if asked.file:
+        return read_mesh(asked.file)
+    if asked.extent:
+        return generate_mesh(config, earth)
+    if not (asked.box and asked.elements):
+        raise config.error(("mesh",), "give a file, or a box and its elements, or an extent and a frequency")
+    if math.prod(asked.elements) > MOST_ELEMENTS:
+        cause = f"that makes {math.prod(asked.elements):,} elements; the limit is {MOST_ELEMENTS:,}"
+        raise config.error(("mesh", "elements"), cause)
+    return box_mesh([extent for extent in (asked.box.x, asked.box.y, asked.box.z) if extent], asked.elements)

@@ -1,0 +1,121 @@
+"""Survey the materials, plan, build, and check by the solver's own measure until the mesh passes."""
+
+import math
+
+import numpy as np
+
+from sem.arrays import Array, in_pieces, offsets
+from sem.config.schema import Config
+from sem.errors import InputError
+from sem.mesh.mesh import Mesh
+from sem.meshing.area import find_area
+from sem.meshing.assembly import assemble
+from sem.meshing.planning import Slab, plan
+from sem.meshing.rows import lay_rows
+from sem.meshing.sizing import Profile, survey
+from sem.meshing.stack import Stack
+from sem.meshing.wavelength import points_per_wavelength
+from sem.model.earth import Earth
+from sem.model.materials import build_model
+from sem.space import geometry
+
+MOST_ELEMENTS = 75_000_000
+MOST_ROWS = 20_000
+MOST_ATTEMPTS = 30
+PROBES = {2: 4000, 3: 100}
+"""The most cells along each axis of the survey, by dimension."""
+
+
+def generate_mesh(config: Config, earth: Earth) -> Mesh:
+    return _Mesher(config, earth).mesh()
+
+
+class _Mesher:
+    def __init__(self, config: Config, earth: Earth) -> None:
+        asked = config.mesh
+        assert asked.frequency is not None
+        self.config, self.earth, self.degree = config, earth, asked.degree or 4
+        self.area = find_area(config, earth.geography)
+        self.stack = Stack(config, self.area)
+        points = asked.points_per_wavelength or points_per_wavelength(self.degree)
+        # A hair short, so that rounding cannot put an exact fit below the frequency.
+        self.edge_per_speed = self.degree / (points * asked.frequency) * (1 - 1e-9)
+
+    def mesh(self) -> Mesh:
+        profiles = self._survey()
+        for attempt in range(MOST_ATTEMPTS):
+            self._refuse_estimate(profiles)
+            slabs = plan(profiles, lay_rows(profiles), self.area.lengths)
+            if (count := sum(slab.elements for slab in slabs)) > MOST_ELEMENTS:
+                raise self._too_many(profiles, count)
+            nodes = self.area.nodes(slabs[0].counts)
+            mesh, rough = assemble(slabs, nodes, self.stack.heights(nodes), self.stack.regions)
+            for band, start, end in (slab.row for slab in rough):
+                profiles[band].rough[profiles[band].between(start, end)] = True
+            if rough:
+                continue
+            excess = self._excess(mesh)
+            if excess.max() <= 1 + 1e-10:
+                return mesh
+            # New nodes meet new extremes, so the margin grows until they fall inside it.
+            self._tighten(profiles, slabs, excess, 1 + 0.015 * (attempt + 1))
+        cause = f"{MOST_ATTEMPTS} refinements did not resolve it; look for cliffs in the surfaces, or speeds near zero"
+        raise self.config.error(("mesh", "frequency"), cause)
+
+    def _survey(self) -> list[Profile]:
+        """A glance finds the elements' size, so that the survey can probe about where their nodes will be."""
+        counts = (16,) * len(self.area.lengths)
+        glance = survey(self.earth, self.stack, counts, self.edge_per_speed, 128)
+        size = min(profile.widths.min() for profile in glance)
+        counts = tuple(np.ceil(self.area.lengths / size).clip(16, PROBES[self.config.dimension]).astype(int).tolist())
+        self.stack.cut(self.area.nodes(counts), *self.earth.discontinuities(), size)
+        return survey(self.earth, self.stack, counts, self.edge_per_speed, 260 * 100**2 // math.prod(counts))
+
+    def _excess(self, mesh: Mesh) -> Array:
+        """[cell, axis]: its longest edge along each of its axes, over the longest that resolves it."""
+        model = build_model(self.config, mesh, self.degree)
+
+        def measure(piece: slice) -> Array:
+            cells = np.arange(piece.start, piece.stop)
+            edges = geometry.edge_lengths(mesh, piece).reshape(len(cells), mesh.dimension, -1).max(axis=2)
+            return edges / (model.extreme_speeds(cells)[0][:, None] * self.edge_per_speed)
+
+        return np.concatenate(in_pieces(measure, len(mesh.cells), 4096))
+
+    def _tighten(self, profiles: list[Profile], slabs: list[Slab], excess: Array, margin: float) -> None:
+        starts = offsets(np.array([slab.elements for slab in slabs]))[:-1]
+        for slab, (*across, down) in zip(slabs, np.maximum.reduceat(excess, starts), strict=True):
+            band, start, end = slab.row
+            profile = profiles[band]
+            for axis, ratio in enumerate(across):
+                if ratio > 1:
+                    widths = profile.widths[axis, profile.between(*slab.coarse_levels)]
+                    width = self.area.lengths[axis] / slab.counts_below[axis]
+                    np.minimum(widths, width / (ratio * margin), out=widths)
+            if down > 1:
+                rates = profile.rates[profile.between(start, end)]
+                np.maximum(rates, down * margin / (end - start), out=rates)
+
+    def _refuse_estimate(self, profiles: list[Profile]) -> None:
+        """Even laying out the rows would take long if the count is absurd."""
+        rows = np.concatenate([profile.rates * np.diff(profile.levels) for profile in profiles])
+        widths = np.concatenate([profile.widths for profile in profiles], axis=1)
+        needed = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
+        columns = np.ceil(self.area.lengths[:, None] / needed).prod(axis=0)
+        if (count := max(rows @ columns, columns[0])) > MOST_ELEMENTS:
+            raise self._too_many(profiles, count)
+        if rows.sum() > MOST_ROWS:
+            cause = f"that takes {rows.sum():,.0f} rows of elements from top to bottom; the limit is {MOST_ROWS:,}"
+            raise self.config.error(("mesh", "frequency"), cause)
+
+    def _too_many(self, profiles: list[Profile], count: float) -> InputError:
+        speed, place = min((profile.slowest for profile in profiles), key=lambda slowest: slowest[0])
+        size, width = speed * self.edge_per_speed, min(profile.widths.min() for profile in profiles)
+        slopes = f", or {width:.3g} m on the steepest slope" if width < 0.8 * size else ""
+        return self.config.error(
+            ("mesh", "frequency"),
+            f"that takes at least {count:,.0f} elements; the limit is {MOST_ELEMENTS:,}. The slowest wave, "
+            f"{speed:.4g} m/s at z = {place[-1]:.1f} under {self.area.describe(place[:-1])}, needs elements of "
+            f"{size:.3g} m{slopes}, across {' by '.join(f'{length:,.0f}' for length in self.area.lengths)} m. "
+            "Lower the frequency, shrink the extent, or raise the slowest speed.",
+        )

@@ -1,0 +1,156 @@
+"""Choose the lattice at the top and the rows that coarsen it, for the least work: elements over the time step."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.meshing.rows import Row
+from sem.meshing.sizing import Profile
+from sem.meshing.templates import TEMPLATES, Template
+
+Counts = tuple[int, ...]
+FACTORS = (1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 27, 32, 36, 48, 64)
+ODD_COST = 1.02
+"""A GPU takes cells in blocks of two along each axis, so an even count is worth a few more of them."""
+TRANSITION_COST = 1.2
+"""A transition's elements are of general shape, and make ragged patches."""
+MOST_EXCESS = 1.35
+"""No lattice is tried that is finer than it need be by more than this."""
+
+
+class Slab(NamedTuple):
+    """A row, with the cells along each horizontal axis at its top."""
+
+    row: Row
+    counts: Counts
+    template: Template | None = None
+    axis: int = 0
+    inner_share: float = 0.0
+
+    @property
+    def counts_below(self) -> Counts:
+        if self.template is None:
+            return self.counts
+        return (
+            *self.counts[: self.axis],
+            self.counts[self.axis] // self.template.factor,
+            *self.counts[self.axis + 1 :],
+        )
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.counts_below) * (len(self.template.quadrilaterals) if self.template else 1)
+
+    @property
+    def coarse_levels(self) -> tuple[float, float]:
+        """The part of the row that holds its widest elements."""
+        _, start, end = self.row
+        return end - self.inner_share * (end - start) if self.template else start, end
+
+
+class _Path(NamedTuple):
+    work: float
+    pace: float
+    """In proportion to the number of time steps."""
+    slab: Slab | None = None
+    before: "_Path | None" = None
+
+
+def plan(profiles: list[Profile], rows: list[Row], lengths: Array) -> list[Slab]:
+    planner = _Planner(profiles, rows, lengths)
+    path: _Path | None = min(map(planner.best_path, planner.lattices()), key=lambda path: path.work * path.pace)
+    slabs = []
+    while path and path.slab:
+        slabs.append(path.slab)
+        path = path.before
+    return slabs[::-1]
+
+
+class _Planner:
+    def __init__(self, profiles: list[Profile], rows: list[Row], lengths: Array) -> None:
+        self.profiles, self.rows, self.lengths = profiles, rows, lengths.tolist()
+        parts = [(profiles[band], profiles[band].between(start, end)) for band, start, end in rows]
+        widths = np.array([profile.widths[:, part].min(axis=1) for profile, part in parts] + [lengths])
+        # The mesh never refines downwards, so a slow zone sets the width of everything above it.
+        self.needs = np.ceil(lengths / np.minimum.accumulate(widths[::-1])[::-1]).astype(int).tolist()
+        self.largest = [float(profile.largest[part].max()) for profile, part in parts]
+        self.vertical_paces = [
+            1 / float(profile.least_rates[part].min() * (row.end - row.start))
+            for row, (profile, part) in zip(rows, parts, strict=True)
+        ]
+        self.rough = [bool(profile.rough[part].any()) for profile, part in parts]
+        self._known_moves: dict[tuple[int, Counts], list[tuple[Slab, Counts, float, float]]] = {}
+
+    def lattices(self) -> list[Counts]:
+        """Counts at the top that divide well, and those that divide into just what a deeper band needs."""
+        least = self.needs[0]
+        tops = [index for index, row in enumerate(self.rows) if row.start == 0]
+        deeper = [self.needs[index] for index in (*tops, len(self.rows) - 1)]
+        found = {tuple(least)}
+        for factor in FACTORS:
+            if factor > 2 * max(high / low for high, low in zip(least, deeper[-1], strict=True)):
+                break
+            rounded = tuple(-(-count // factor) * factor for count in least)
+            found |= {rounded, (*least[:1], *rounded[1:]), (*rounded[:1], *least[1:])}
+            found |= {tuple(map(max, rounded, (count * factor for count in need))) for need in deeper}
+        return sorted(
+            counts
+            for counts in found
+            if all(count <= MOST_EXCESS * need for count, need in zip(counts, least, strict=True))
+        )
+
+    def best_path(self, top: Counts) -> _Path:
+        """Row by row, keep for each lattice the paths that no other beats in both work and pace."""
+        paths = {top: [_Path(0.0, 0.0)]}
+        for index in range(len(self.rows)):
+            reached: dict[Counts, list[_Path]] = {}
+            for counts, before in paths.items():
+                if (index, counts) not in self._known_moves:
+                    self._known_moves[index, counts] = [
+                        (slab, slab.counts_below, _work(slab), self._pace(index, slab))
+                        for slab in self._slabs(index, counts)
+                    ]
+                for slab, below, work, pace in self._known_moves[index, counts]:
+                    reached.setdefault(below, []).extend(
+                        _Path(path.work + work, max(path.pace, pace), slab, path) for path in before
+                    )
+            paths = {counts: _unbeaten(found) for counts, found in reached.items()}
+        return min((path for found in paths.values() for path in found), key=lambda path: path.work * path.pace)
+
+    def _slabs(self, index: int, counts: Counts) -> Iterator[Slab]:
+        row = self.rows[index]
+        yield Slab(row, counts)
+        profile = self.profiles[row.band]
+        for axis, (count, length) in enumerate(zip(counts, self.lengths, strict=True)):
+            for template in () if self.rough[index] else TEMPLATES:
+                coarse, rest = divmod(count, template.factor)
+                if rest or coarse < self.needs[index + 1][axis]:
+                    continue
+                share = template.inner_share(length / count, profile.thinnest * (row.end - row.start))
+                slab = Slab(row, counts, template, axis, share)
+                if length / coarse <= profile.widths[axis, profile.between(*slab.coarse_levels)].min():
+                    yield slab
+
+    def _pace(self, index: int, slab: Slab) -> float:
+        """How fast waves cross the elements. The shortest way counts most, but not alone."""
+        paces = [self.largest[index] * count / length for count, length in zip(slab.counts, self.lengths, strict=True)]
+        vertical = self.vertical_paces[index]
+        if slab.template:
+            paces[slab.axis] /= slab.template.step
+            vertical /= min(slab.inner_share, 1 - slab.inner_share)
+        return float(sum(pace**4 for pace in (*paces, vertical)) ** 0.25)
+
+
+def _work(slab: Slab) -> float:
+    return slab.elements * (TRANSITION_COST if slab.template else ODD_COST ** sum(count % 2 for count in slab.counts))
+
+
+def _unbeaten(paths: list[_Path]) -> list[_Path]:
+    kept: list[_Path] = []
+    for path in sorted(paths, key=lambda path: path[:2]):
+        if not kept or path.pace < 0.99 * kept[-1].pace:
+            kept.append(path)
+    return kept

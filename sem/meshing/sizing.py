@@ -1,0 +1,103 @@
+"""How large elements may be, down each band.
+
+A row of elements spans the whole mesh, so at each level the most demanding place counts. A level is a share of the
+band's thickness: 0 at its top and 1 at its bottom.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.meshing.stack import Stack
+from sem.model.earth import Earth
+
+INSIDE = 1e-6
+"""Probes keep this share of a band away from its surfaces, which belong to the next material too."""
+MARGIN = 1e-4
+"""So they may miss the slowest speed by a little."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One band's limits, in each interval between `levels`. The mesher tightens them where a mesh falls short."""
+
+    levels: Array
+    widths: Array
+    """[horizontal axis, interval]: the widest element, seen from above."""
+    rates: Array
+    """The rows that the whole band would need, if it were like this interval throughout."""
+    least_rates: Array
+    """The same at the least demanding place, where rows are thinnest for their waves."""
+    largest: Array
+    """The longest edge that any place allows. It stands for the highest speed."""
+    rough: Array
+    """Whether the surfaces are too rough here for a transition."""
+    thinnest: float
+    """The band's least thickness."""
+    slowest: tuple[float, Array]
+    """The lowest speed, and its place."""
+
+    def between(self, start: float, end: float) -> slice:
+        """The intervals that reach into these levels."""
+        first = min(int(np.searchsorted(self.levels, start, "right")) - 1, len(self.rates) - 1)
+        return slice(first, max(first + 1, int(np.searchsorted(self.levels, end))))
+
+
+def survey(earth: Earth, stack: Stack, counts: tuple[int, ...], edge_per_speed: float, samples: int) -> list[Profile]:
+    """Probe the materials at about `samples` levels in all, under a lattice of `counts` cells."""
+    nodes = stack.area.nodes(counts)
+    surfaces = stack.heights(nodes)
+    spacings = stack.area.lengths / counts
+    # The levels crowd towards the top, where a thin slow cover is likeliest.
+    levels = np.linspace(0, 1, int(np.clip(samples // len(stack.regions), 9, 129))) ** 2
+    profiles = []
+    for region, top, bottom in zip(stack.regions, surfaces, surfaces[1:], strict=False):
+        thickness = top - bottom
+        heights = top - np.multiply.outer(levels.clip(INSIDE, 1 - INSIDE), thickness)
+        places = np.array(np.broadcast_arrays(*nodes, heights)).reshape(len(nodes) + 1, -1)
+        speeds = earth.slowest(region, places, np.broadcast_to(surfaces[0], heights.shape).ravel())
+        if not np.isfinite(speeds).all():
+            raise _no_material(earth, stack, region, places[:, np.isfinite(speeds).argmin()])
+        sizes = speeds.reshape(heights.shape) * edge_per_speed * (1 - MARGIN)
+        widths = np.array([_widths(size, height, spacings) for size, height in zip(sizes, heights, strict=True)]).T
+        rates = (thickness / sizes).reshape(len(levels), -1)
+        profiles.append(
+            Profile(
+                levels,
+                np.minimum(widths[:, 1:], widths[:, :-1]),
+                _higher_end(rates.max(axis=1)),
+                -_higher_end(-rates.min(axis=1)),
+                _higher_end(sizes.reshape(len(levels), -1).max(axis=1)),
+                np.zeros(len(levels) - 1, bool),
+                float(thickness.min()),
+                (float(speeds.min()), places[:, speeds.argmin()].copy()),
+            )
+        )
+    return profiles
+
+
+def _higher_end(values: Array) -> Array:
+    return np.maximum(values[1:], values[:-1])
+
+
+def _widths(sizes: Array, heights: Array, spacings: Array) -> list[float]:
+    """A slope lengthens an edge. It is taken over about one element, which spans the finer wrinkles."""
+    result = []
+    for axis, spacing in enumerate(spacings):
+        size, height = sizes.swapaxes(0, axis), heights.swapaxes(0, axis)
+        stride = int(np.clip(0.7 * sizes.min() / spacing, 1, len(size) - 1))
+        slopes = (height[stride:] - height[:-stride]) / (stride * spacing)
+        sloping = np.minimum(size[stride:], size[:-stride]) / np.sqrt(1 + slopes**2)
+        result.append(float(min(sloping.min(), size.min())))
+    return result
+
+
+def _no_material(earth: Earth, stack: Stack, region: str | None, place: Array) -> Exception:
+    known = [name for name in dict.fromkeys(stack.regions) if name]
+    for index, material in enumerate(earth.config.materials):
+        if material.region is not None and material.region not in known:
+            cause = f"the mesh has no layer {material.region!r}. It has: {', '.join(known) or 'no named ones'}"
+            return earth.config.error(("materials", index, "region"), cause)
+    where = f"z = {place[-1]:.6g} under {stack.area.describe(place[:-1])}"
+    return earth.config.error(("materials",), f"none holds {f'in layer {region!r} ' if region else ''}at {where}")

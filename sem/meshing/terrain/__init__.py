@@ -1,0 +1,5 @@
+"""Surfaces from GeoTIFF, NetCDF and text files."""
+
+from sem.meshing.terrain.surface import Terrain
+
+__all__ = ["Terrain"]

@@ -1,0 +1,88 @@
+"""Between the mesh's x and y and a terrain file's positions."""
+
+from typing import Any
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.meshing.area import Area
+
+DEGREES = "EPSG:4326"
+
+
+class TerrainFault(Exception):
+    """What is wrong with the file. The caller names it, and its place in the configuration."""
+
+
+class Frame:
+    """`crs` is the file's coordinate system, or None if its positions are the mesh's own."""
+
+    def __init__(self, area: Area, crs: Any) -> None:
+        self.area, self.in_degrees = area, False
+        self._transformer = None
+        if crs is not None:
+            self._connect(crs)
+        lattice = area.nodes((64,) * len(area.lengths)).reshape(len(area.lengths), -1)
+        self._middle = 0.0
+        if self.in_degrees and self._transformer:
+            self._middle = self._transformer.transform(*area.bounds.mean(axis=1))[0]
+        places = self.to_file(lattice)
+        if not np.isfinite(places).all():
+            raise TerrainFault("the mesh lies beyond the reach of its coordinate system")
+        self.bounds = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
+        """[axis, (low, high)]: the mesh among the file's positions."""
+
+    def _connect(self, crs: Any) -> None:
+        import pyproj  # slow to import, and most runs have no use for it
+
+        try:
+            system = pyproj.CRS(DEGREES if str(crs).lower() == "degrees" else crs).to_2d()
+        except pyproj.exceptions.ProjError:
+            raise TerrainFault(f"{str(crs)[:60]!r} is not a known coordinate system") from None
+        in_metres = all(axis.unit_conversion_factor == 1 for axis in system.axis_info)
+        if len(self.area.lengths) == 1 and not in_metres:
+            raise TerrainFault("a 2-D profile must give x in metres")
+        if self.area.geography is None or len(self.area.lengths) == 1 or system.is_engineering:
+            if not in_metres:
+                raise TerrainFault(
+                    f"its positions are in {'degrees' if system.is_geographic else system.axis_info[0].unit_name}, "
+                    "and the mesh has no place on Earth. Give mesh.extent as longitude and latitude, or add a "
+                    "geography section with a crs, or with the latitude and longitude of x = y = 0"
+                )
+            return
+        try:
+            self._transformer = pyproj.Transformer.from_crs(self.area.geography.crs, system, always_xy=True)
+        except pyproj.exceptions.ProjError:
+            raise TerrainFault(f"the mesh's positions cannot be converted to {system.name}") from None
+        self.in_degrees = system.is_geographic
+
+    def to_file(self, places: Array) -> Array:
+        if self._transformer is None:
+            return places
+        first, second = self._transformer.transform(*places)
+        return np.array([self.unwrapped(first), second])
+
+    def to_mesh(self, places: Array) -> Array:
+        if self._transformer is None:
+            return places
+        return np.array(self._transformer.transform(*places, direction="INVERSE"))
+
+    def unwrapped(self, eastings: Array) -> Array:
+        """Longitudes within 180° of the mesh's middle, so that no seam runs through it."""
+        return eastings - 360 * np.floor((eastings - self._middle + 180) / 360) if self.in_degrees else eastings
+
+    def window(self, axis: int, coordinates: Array) -> tuple[Array, Array]:
+        """The indices and the rising values of those of a grid's `coordinates` that lie around the mesh."""
+        if len(coordinates) < 2 or not np.isfinite(coordinates).all():
+            raise TerrainFault("each of its axes needs at least two positions, all finite")
+        values, indices = np.unique(self.unwrapped(coordinates) if axis == 0 else coordinates, return_index=True)
+        if self.in_degrees and axis == 0 and len(values) > 2:
+            # A regional grid that runs across the seam opposite the mesh has been torn in two.
+            gaps = np.diff(values)
+            if gaps.max() > 3 * np.sort(gaps)[-2]:
+                tear = int(gaps.argmax()) + 1
+                side = slice(tear) if self._middle < values[tear - 1 : tear + 1].mean() else slice(tear, None)
+                values, indices = values[side], indices[side]
+        low, high = np.searchsorted(values, self.bounds[axis])
+        kept = slice(max(low - 3, 0), high + 3)
+        return indices[kept], values[kept]

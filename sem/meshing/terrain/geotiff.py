@@ -1,0 +1,40 @@
+"""Terrain from GeoTIFF."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from sem.config.mesher import Surface
+from sem.meshing.area import Area
+from sem.meshing.terrain.frame import Frame, TerrainFault
+from sem.meshing.terrain.samples import Contents, Grid
+
+
+def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
+    import rasterio  # slow to import
+
+    if len(area.lengths) == 1:
+        raise TerrainFault("a 2-D mesh needs a profile: text with the columns x and z, or NetCDF along x")
+    try:
+        with warnings.catch_warnings(action="ignore"), rasterio.open(path, driver="GTiff") as file:
+            transform = file.transform
+            if transform.is_identity:
+                raise TerrainFault("it is a plain picture, with no positions for its pixels")
+            if transform.b or transform.d:
+                raise TerrainFault("its pixels are rotated; resample it with north up, as gdalwarp does")
+            if file.count != 1:
+                raise TerrainFault(f"it has {file.count} bands, and terrain has one")
+            frame = Frame(area, surface.crs or (file.crs.to_wkt() if file.crs else None))
+            # The transform gives pixels' corners, also for files that store their middles.
+            x = transform.c + transform.a * (np.arange(file.width) + 0.5)
+            y = transform.f + transform.e * (np.arange(file.height) + 0.5)
+            (columns, eastings), (rows, northings) = frame.window(0, x), frame.window(1, y)
+            block = file.read(
+                1, window=[(int(each.min()), int(each.max()) + 1) for each in (rows, columns)], masked=True
+            )
+            values = block[np.ix_(rows - rows.min(), columns - columns.min())].astype(float).filled(np.nan)
+            grid = Grid(frame, [eastings, northings], values.T * file.scales[0] + file.offsets[0], pixels=True)
+            return Contents(grid, np.array([(x.min(), x.max()), (y.min(), y.max())]), file.units[0])
+    except rasterio.errors.RasterioError:
+        raise TerrainFault("it is damaged, or not a GeoTIFF file") from None

@@ -1,0 +1,113 @@
+"""Terrain from NetCDF."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.mesher import Surface
+from sem.meshing.area import Area
+from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault
+from sem.meshing.terrain.samples import Contents, Grid
+from sem.meshing.terrain.units import in_metres
+
+_AXES = (
+    re.compile(r"x|lon|long|longitude|easting|degrees?_?e(ast)?|projection_x_coordinate"),
+    re.compile(r"y|lat|latitude|northing|degrees?_?n(orth)?|projection_y_coordinate"),
+)
+
+
+def read_netcdf(path: Path, surface: Surface, area: Area) -> Contents:
+    import netCDF4
+
+    try:
+        with netCDF4.Dataset(path) as file:
+            return _read(file, surface, area)
+    except (OSError, RuntimeError):
+        raise TerrainFault("it is damaged, or not a NetCDF file") from None
+
+
+def _read(file: Any, surface: Surface, area: Area) -> Contents:
+    variable = _choose(file, surface.variable, len(area.lengths))
+    names = _spanned(variable)
+    if missing := [name for name in names if name not in file.variables]:
+        raise TerrainFault(f"it gives no positions along {missing[0]!r}")
+    if len(names) == 2:
+        axes = [_axis(file[name]) for name in names]
+        if set(axes) != {0, 1}:
+            raise TerrainFault(
+                f"cannot tell which of {' and '.join(names)} runs east; name them x and y, or lon and lat"
+            )
+        names = names if axes[0] == 0 else names[::-1]
+    in_degrees = bool(re.match("lon|lat", names[0].lower())) or _text(file[names[0]], "units").startswith("degree")
+    crs = surface.crs or _stated_crs(file, variable) or (DEGREES if in_degrees else None)
+    frame = Frame(area, crs)
+    positions = [_positions(file[name], frame.in_degrees) for name in names]
+    windows = [frame.window(axis, each) for axis, each in enumerate(positions)]
+    picks = {name: indices for name, (indices, _) in zip(names, windows, strict=True)}
+    block = variable[
+        tuple(slice(picks[name].min(), picks[name].max() + 1) if name in picks else 0 for name in variable.dimensions)
+    ]
+    block = block if names == _spanned(variable) else block.T
+    values = np.ma.filled(block[np.ix_(*(picks[name] - picks[name].min() for name in names))].astype(float), np.nan)
+    pixels = "1" in (_text(file, "node_offset"), _text(variable, "node_offset"))  # as GMT marks them
+    return Contents(
+        Grid(frame, [axis for _, axis in windows], values, pixels),
+        np.array([(each.min(), each.max()) for each in positions]),
+        _text(variable, "units"),
+        _text(variable, "positive") == "down",
+    )
+
+
+def _spanned(variable: Any) -> list[str]:
+    """Its dimensions, without those of length one."""
+    return [name for name, size in zip(variable.dimensions, variable.shape, strict=True) if size != 1]
+
+
+def _choose(file: Any, name: str | None, dimension: int) -> Any:
+    bounds = {getattr(variable, "bounds", None) for variable in file.variables.values()}
+    fitting = [
+        key
+        for key, variable in file.variables.items()
+        if len(_spanned(variable)) == dimension
+        and key not in {*file.dimensions, *bounds}
+        and np.dtype(variable.dtype).kind in "fiu"
+    ]
+    shape = "along x alone, as a 2-D mesh needs" if dimension == 1 else "over two axes"
+    if not fitting:
+        raise TerrainFault(f"it has no variable {shape}")
+    if name in fitting or (name is None and len(fitting) == 1):
+        return file.variables[name or fitting[0]]
+    cause = "say which variable holds the surface" if name is None else f"it has no variable {name!r} {shape}"
+    raise TerrainFault(f"{cause}. It has: {', '.join(fitting)}")
+
+
+def _text(owner: Any, attribute: str) -> str:
+    return str(getattr(owner, attribute, "")).strip().lower()
+
+
+def _axis(coordinate: Any) -> int | None:
+    clues = [coordinate.name.lower(), *(_text(coordinate, key) for key in ("axis", "standard_name", "units"))]
+    return next((axis for clue in clues for axis, pattern in enumerate(_AXES) if pattern.fullmatch(clue)), None)
+
+
+def _positions(coordinate: Any, in_degrees: bool) -> Array:
+    values = np.ma.filled(coordinate[:].astype(float), np.nan)
+    if values.ndim != 1:
+        raise TerrainFault(f"the positions in {coordinate.name!r} do not lie along one axis")
+    # Feet belong to a coordinate system, which converts them itself.
+    return values * 1000 if not in_degrees and in_metres(_text(coordinate, "units")) == 1000 else values
+
+
+def _stated_crs(file: Any, variable: Any) -> Any:
+    mapping = file.variables.get(getattr(variable, "grid_mapping", None))
+    if mapping is None:
+        return None
+    import pyproj
+
+    try:
+        return pyproj.CRS.from_cf({key: mapping.getncattr(key) for key in mapping.ncattrs()})
+    except (pyproj.exceptions.ProjError, KeyError):
+        raise TerrainFault(f"its coordinate system, {mapping.name!r}, is not understood; give crs") from None

@@ -1,0 +1,103 @@
+"""What a terrain file holds around the mesh, and the values between its points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.meshing.terrain.frame import Frame, TerrainFault
+
+ROUNDING = 0.01
+"""A grid covers this share of a cell beyond its last point, since files round their positions."""
+
+
+class Grid:
+    """`values` [along x, along y] on rising `axes`, NaN in holes. A pixel reaches half a cell beyond its middle."""
+
+    def __init__(self, frame: Frame, axes: list[Array], values: Array, pixels: bool = False) -> None:
+        self._frame, self._axes, self.values = frame, axes, values
+        if min(values.shape) < 2:
+            raise TerrainFault("it has fewer than two positions along an axis near the mesh")
+        reach = ROUNDING + 0.5 * pixels
+        self._bounds = np.array(
+            [(axis[0] - reach * (axis[1] - axis[0]), axis[-1] + reach * (axis[-1] - axis[-2])) for axis in axes]
+        )
+
+    def holes(self) -> Array:
+        """[axis, hole], in the mesh's x and y."""
+        found = np.nonzero(np.isnan(self.values))
+        return self._frame.to_mesh(np.array([axis[index] for axis, index in zip(self._axes, found, strict=True)]))
+
+    def covers(self, places: Array) -> Array:
+        own = self._frame.to_file(places)
+        return ((self._bounds[:, :1] <= own) & (own <= self._bounds[:, 1:])).all(axis=0)
+
+    def fill(self) -> None:
+        from scipy.ndimage import distance_transform_edt
+
+        if (holes := np.isnan(self.values)).any():
+            steps = [np.median(np.diff(axis)) for axis in self._axes]
+            if self._frame.in_degrees:
+                steps[0] *= np.cos(np.radians(self._axes[1].mean()))
+            self.values = self.values[tuple(distance_transform_edt(holes, steps, False, True))]
+
+    def at(self, places: Array) -> Array:
+        """Linear along each axis, and level beyond the edge. NaN beside a hole."""
+        lows, shares = [], []
+        for axis, own in zip(self._axes, self._frame.to_file(places), strict=True):
+            index = np.interp(own, axis, np.arange(len(axis)))
+            lows.append(np.minimum(index.astype(int), len(axis) - 2))
+            shares.append(index - lows[-1])
+        result = np.zeros(places.shape[1])
+        for corner in np.ndindex((2,) * len(lows)):
+            weights = np.prod(
+                [share if side else 1 - share for share, side in zip(shares, corner, strict=True)], axis=0
+            )
+            values = self.values[tuple(low + side for low, side in zip(lows, corner, strict=True))]
+            result += np.where(np.isnan(values) & (weights < 1e-9), 0, weights * values)
+        return result
+
+
+class Scatter:
+    """`values` at `places` [(x, y), point] of the mesh, joined by triangles."""
+
+    def __init__(self, places: Array, values: Array) -> None:
+        from scipy.interpolate import LinearNDInterpolator
+        from scipy.spatial import KDTree, QhullError
+
+        known = ~np.isnan(values)
+        self._holes, self.values, self._filled = places[:, ~known], values[known], False
+        self._middle = places.mean(axis=1)
+        points = places.T[known] - self._middle
+        try:
+            self._linear, self._tree = LinearNDInterpolator(points, self.values), KDTree(points)
+        except (QhullError, ValueError):
+            raise TerrainFault("its points do not span an area") from None
+
+    def holes(self) -> Array:
+        return self._holes
+
+    def covers(self, places: Array) -> Array:
+        return ~np.isnan(self._inside(places))
+
+    def fill(self) -> None:
+        self._filled = True
+
+    def at(self, places: Array) -> Array:
+        result = self._inside(places)
+        if self._filled and (outside := np.isnan(result)).any():
+            result[outside] = self.values[self._tree.query(places.T[outside] - self._middle)[1]]
+        return result
+
+    def _inside(self, places: Array) -> Array:
+        return self._linear((places.T - self._middle) * (1 - 1e-12))  # drawn in, so that the outline counts
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    samples: Grid | Scatter
+    span: Array
+    """[axis, (low, high)] of the whole file, in its own positions."""
+    units: str | None = None
+    depths: bool = False
+    """These two are what the file says of its values."""
