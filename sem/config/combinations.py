@@ -59,7 +59,7 @@ def check_materials(config: "Config") -> None:
     times = len(config.attenuation.relaxation_times or ()) if config.attenuation else 0
     for index, material in enumerate(config.materials):
         qualities = material.qualities
-        if config.polarization != "sh":
+        if config.polarization != "sh" and not material.model:  # a model is checked once it has been read
             if material.vp is None and not material.stiffness:
                 raise Fault("the key 'vp' is missing", "materials", index)
             if "qs" in qualities and "qp" not in qualities:

@@ -66,7 +66,8 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Section):
         value = vars(value)
     if isinstance(value, Mapping):
-        return {str(key): _plain(entry, depth + 1) for key, entry in value.items()}
+        # A model's arrays are too large to become lists.
+        return {str(key): entry if key == "arrays" else _plain(entry, depth + 1) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(entry, depth + 1) for entry in value]
     return value.tolist() if hasattr(value, "tolist") else value

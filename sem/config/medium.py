@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from sem.config.anisotropy import Stiffness, Thomsen
+from sem.config.models import ModelKeys
 from sem.config.section import Section
 from sem.config.values import DISTINCT, FILLED, Fault, Interval, Name, Positive, Real, Vector, positive, real
 
@@ -68,16 +69,20 @@ Quality = Annotated[float | Gradient | Strengths, BeforeValidator(_quality)]
 class Material(Section):
     """A solid or a fluid. With neither `region` nor `z` it applies everywhere.
 
-    It takes `vp` and `vs`, or `stiffness`. For attenuation it takes `qkappa` and `qmu`, or `qp` and `qs`.
+    It takes `density` with `vp` and `vs` or `stiffness`, or else a `model`. For attenuation it takes `qkappa` and
+    `qmu`, or `qp` and `qs`.
     """
 
     region: Name | None = Field(None, description="The volume group of the mesh that it fills.")
     z: Interval | None = Field(
         None, description="It applies point by point between these heights, in m. May be combined with `region`."
     )
+    model: ModelKeys | None = Field(
+        None, description="A file or function that gives the values. The keys beside it supply or replace single ones."
+    )
     vp: Property | None = Field(None, description="The P speed, in m/s. vp² must exceed 4 vs²/3. SH waves need none.")
     vs: ShearSpeed | None = Field(None, description="The S speed, in m/s. 0 makes a fluid.")
-    density: Property = Field(description="The density, in kg/m³, above zero.")
+    density: Property | None = Field(None, description="The density, in kg/m³, above zero.")
     qkappa: Quality | None = Field(None, description="Q of the bulk modulus, at least 3. By default it is lossless.")
     qmu: Quality | None = Field(None, description="Q of the shear modulus, at least 3. By default it is lossless.")
     qp: Quality | None = Field(None, description="Q of P waves. In a solid it needs `qs`.")
@@ -99,11 +104,13 @@ class Material(Section):
 
     @model_validator(mode="after")
     def _check_elasticity(self) -> Self:
+        if self.density is None and not self.model:
+            raise Fault("the key 'density' is missing")
         if self.stiffness:
             for key in "vp", "vs", "thomsen":
                 if getattr(self, key) is not None:
                     raise Fault("the stiffness sets this already; give one or the other", key)
-        elif self.vs is None:
+        elif self.vs is None and not self.model:
             raise Fault("the key 'vs' is missing; a fluid has vs: 0")
         if isinstance(self.vp, float) and isinstance(self.vs, float) and not self.thomsen:
             least = self.vs * math.sqrt(4 / 3)
@@ -126,7 +133,7 @@ class Material(Section):
         for key, value in given.items():
             if self.fluid and isinstance(value, Strengths):
                 raise Fault("a fluid takes a Q, not strengths", key)
-        if "qp" in given and "qs" not in given and not self.fluid:
+        if "qp" in given and "qs" not in given and not self.fluid and not self.model:
             raise Fault("in a solid it needs qs beside it", "qp")
         return self
 

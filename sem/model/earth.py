@@ -1,31 +1,68 @@
 """The materials before there is a mesh."""
 
+from functools import cached_property
+
 import numpy as np
 
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.geography import Geography
+from sem.model.files.contents import Contents
+from sem.model.from_function import FunctionSource
+from sem.model.from_grid import GridSource
 from sem.model.local import Local
+from sem.model.sources import Source
 
 
 class Earth:
     def __init__(self, config: Config, geography: Geography | None) -> None:
         self.config, self.geography = config, geography
 
+    @cached_property
+    def sources(self) -> dict[int, Source]:
+        """By the index of each material that has a model."""
+        opened: dict[str, Contents] = {}
+        return {
+            index: FunctionSource(self.config, index)
+            if material.model.function
+            else GridSource(self.config, index, self.geography, opened)
+            for index, material in enumerate(self.config.materials)
+            if material.model
+        }
+
     def slowest(self, region: str | None, places: Array, top: Array) -> Array:
         """The slowest wave speed at `places` [axis, point] in a region, under a surface at the heights `top` [point].
 
-        It is infinite where no material holds.
+        It is infinite where no material holds. A model's gaps are left for the sampling of the mesh to refuse.
         """
         speeds = np.full(places.shape[1], np.inf)
         for index, material in enumerate(self.config.materials):
             low, high = material.z or (-np.inf, np.inf)
             own = np.flatnonzero((low <= places[-1]) & (places[-1] <= high) & (material.region in (None, region)))
             if len(own):
-                found = Local(self.config, index, places[:, own, None]).extreme_speeds()[0][:, 0]
-                speeds[own] = np.minimum(speeds[own], found)
+                speeds[own] = np.minimum(speeds[own], self._slowest(index, places[:, own, None], top[own, None]))
+        return speeds
+
+    def _slowest(self, index: int, places: Array, top: Array) -> Array:
+        found = self.sources[index].probe(places, top) if index in self.sources else {}
+        # The mesh may never reach a function's gaps or the water above a solid, so they get a speed that asks nothing.
+        sound = np.ones(len(top), bool)
+        for key in found.keys() & {"vp", "vs", "density"}:
+            sound &= np.isfinite(found[key][:, 0]) & (found[key][:, 0] != 0)
+        sound |= not sound.any()
+        local = Local(self.config, index, places[:, sound], {key: values[sound] for key, values in found.items()})
+        slowest = local.extreme_speeds()[0][:, 0]
+        speeds = np.full(len(top), slowest.max())
+        speeds[sound] = slowest
         return speeds
 
     def discontinuities(self) -> tuple[list[float], list[float]]:
         """Where values jump: at these heights, and at these depths below the surface."""
-        return sorted({height for material in self.config.materials for height in material.z or ()}), []
+        heights, depths = {height for material in self.config.materials for height in material.z or ()}, set()
+        for source in self.sources.values():
+            low, high = source.material.z or (-np.inf, np.inf)
+            if source.settings.depth_from == "surface":
+                depths |= {-height for height in source.jumps() if height < 0}
+            else:
+                heights |= {height for height in source.jumps() if low < height < high}
+        return sorted(heights), sorted(depths)

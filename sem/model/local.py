@@ -1,11 +1,12 @@
 """One material at some places."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, reduce
 
 import numpy as np
 
 from sem.arrays import Array
-from sem.config.medium import LOWEST_Q
+from sem.config.medium import LOWEST_Q, QUALITIES
 from sem.config.schema import Config, Gradient, Strengths
 from sem.mesh.mesh import format_position
 from sem.model import stiffness
@@ -15,24 +16,34 @@ from sem.physics import anisotropic
 class Local:
     """`places` is [direction, row, column], or None for a constant material. Values broadcast against [row, column].
 
-    Asking for a value that no material can have is refused.
+    `found` is what the material's model gives there. Asking for a value that no material can have is refused.
     """
 
-    def __init__(self, config: Config, index: int, places: Array | None) -> None:
+    def __init__(self, config: Config, index: int, places: Array | None, found: Mapping[str, Array]) -> None:
         self.config, self.index, self.material, self._places = config, index, config.materials[index], places
+        self._found = found
         self.shape = len(config.motion_axes), config.dimension
+
+    def has(self, key: str) -> bool:
+        return key in self._found or getattr(self.material, key) is not None
 
     @cached_property
     def speeds(self) -> list[Array]:
         """vp, vs and density. A stiffness gives its vertical speeds, and SH waves may lack a vp."""
         material = self.material
-        vp, vs, density = (self._value(value or 0.0) for value in (material.vp, material.vs, material.density))
+        vp, vs, density = map(self._value, ("vp", "vs", "density"))
         if material.stiffness:
             self.require(density > 0, "the density is {}; it must be positive", density)
             squares = material.stiffness.c33, material.stiffness.c44 if self.shape[0] == 1 else material.stiffness.c55
             return [*(np.sqrt(max(square, 0) / density) for square in squares), density]
         good = (density > 0) & (vp > 0 if material.fluid else vs > 0)
-        if material.vp is not None:
+        if "vs" in self._found and not good.all():
+            cause = (
+                "vs is 0, as in a fluid, but this material is a solid. Give the fluid a material of its own, with "
+                "`vs: 0` beside the model, and part the two by `z` or `region` on element faces"
+            )
+            self.require(vs != 0, cause)
+        if self.has("vp"):
             good = good & (vp > (1 if material.thomsen else np.sqrt(4 / 3)) * vs)
         cause = "it gives vp {}, vs {} and density {}; all must be positive, and vp above √(4/3) vs"
         self.require(good, cause, vp, vs, density)
@@ -44,7 +55,7 @@ class Local:
         material, (vp, vs, density) = self.material, self.speeds
         if material.stiffness:
             return {at: np.full((1, 1), value) for at, value in np.ndenumerate(stiffness.given(material.stiffness))}
-        constants, sound = stiffness.transverse(material.thomsen, vp if material.vp else None, vs, density)
+        constants, sound = stiffness.transverse(material.thomsen, vp if self.has("vp") else None, vs, density)
         self.require(
             sound, "with vp {} and vs {}, these give a stiffness that is not positive definite", vp, vs, key="thomsen"
         )
@@ -53,28 +64,39 @@ class Local:
     def loss(self, key: str) -> Array | Strengths:
         """1/Q, or the given strengths."""
         given = getattr(self.material, key)
-        if given is None or isinstance(given, Strengths):
+        if not self.has(key) or isinstance(given, Strengths):
             return given or np.zeros((1, 1))
-        quality = self._value(given)
+        quality = self._value(key)
         self.require(quality >= LOWEST_Q, f"Q is {{}}; it must be at least {LOWEST_Q:g}", quality, key=key)
         return 1 / quality
 
+    def extreme_losses(self) -> list[Array]:
+        """The lowest and the highest 1/Q of any kind, or an empty range without a Q."""
+        losses = [loss for key in filter(self.has, QUALITIES) if not isinstance(loss := self.loss(key), Strengths)]
+        if not losses:
+            return [np.full((1, 1), np.inf), np.full((1, 1), -np.inf)]
+        return [reduce(np.minimum, losses), reduce(np.maximum, losses)]
+
     def extreme_speeds(self) -> list[Array]:
         """The slowest and the fastest wave, in any direction."""
-        vp, vs, density = self.speeds
+        vp, vs, _ = self.speeds
         if not self.material.anisotropic:
             return [vp if self.material.fluid else vs, vs if self.shape[0] == 1 else vp]
-        squares = self._plane_waves[1] / density.flat[0]
-        return [vs * np.sqrt(square) / vs.flat[0] for square in (squares.min(), squares.max())]
+        ratios, *bounds = zip(
+            *((ratio, squares.min(), squares.max()) for ratio, _, squares, _ in self._plane_waves), strict=True
+        )
+        return [vs * np.sqrt(np.interp(self._ratio, ratios, bound)) for bound in bounds]
 
     def skew(self) -> list[Array]:
         """The sine of the widest angle between a wave's energy flow and its normal."""
         if not self.material.anisotropic:
             return [np.zeros((1, 1))]
-        moduli, squares, motions = self._plane_waves
-        gradient = [[motion * direction[:, None] for direction in self._normals] for motion in motions.swapaxes(0, 1)]
-        flows = np.einsum("cdnw,ncw->dnw", np.array(anisotropic.stress(gradient, moduli)), motions)
-        return [np.full((1, 1), np.sqrt(max(0, 1 - (squares**2 / (flows**2).sum(axis=0)).min())))]
+        least = 1.0
+        for _, moduli, squares, motions in self._plane_waves:
+            gradient = [[motion * normal[:, None] for normal in self._normals] for motion in motions.swapaxes(0, 1)]
+            flows = np.einsum("cdnw,ncw->dnw", np.array(anisotropic.stress(gradient, moduli)), motions)
+            least = min(least, (squares**2 / (flows**2).sum(axis=0)).min())
+        return [np.full((1, 1), np.sqrt(1 - least))]
 
     @cached_property
     def _normals(self) -> Array:
@@ -82,13 +104,23 @@ class Local:
         return normals / np.linalg.norm(normals, axis=0)
 
     @cached_property
-    def _plane_waves(self) -> tuple[list[float], Array, Array]:
-        """The moduli, density times the squared speeds [normal, wave], and the motions [normal, component, wave].
+    def _ratio(self) -> Array:
+        """(vp / vs)², on which alone the pattern of speeds over the directions depends."""
+        vp, vs, density = self.speeds
+        return np.broadcast_to((vp / vs) ** 2, np.broadcast_shapes(vp.shape, vs.shape, density.shape))
 
-        The pattern of directions hardly changes within a few thousand elements, so one place stands for all.
-        """
-        moduli = [self.tensor[at].flat[0] for at in anisotropic.entries(*self.shape)]
-        return moduli, *np.linalg.eigh(anisotropic.christoffel(moduli, self._normals, self.shape[0]))
+    @cached_property
+    def _plane_waves(self) -> list[tuple[float, list[float], Array, Array]]:
+        """At the lowest `_ratio` and the highest: that, the moduli over density times vs², the squared speeds over vs²
+        [normal, wave], and the motions [normal, component, wave]."""
+        ratio, (_, vs, density) = self._ratio, self.speeds
+        tensor, waves = [self.tensor[at] for at in anisotropic.entries(*self.shape)], []
+        for place in dict.fromkeys([ratio.argmin(), ratio.argmax()]):
+            speed, mass, *constants = (np.broadcast_to(v, ratio.shape).flat[place] for v in (vs, density, *tensor))
+            moduli = [constant / (mass * speed**2) for constant in constants]
+            squares, motions = np.linalg.eigh(anisotropic.christoffel(moduli, self._normals, self.shape[0]))
+            waves.append((ratio.flat[place], moduli, squares, motions))
+        return waves
 
     def require(self, good: Array, cause: str, *values: Array, key: str | None = None) -> None:
         """Refuse the first place that is not `good`, with the `values` there put into `cause`."""
@@ -97,12 +129,17 @@ class Local:
         shape = good.shape if self._places is None else self._places.shape[1:]
         at = tuple(np.argwhere(~np.broadcast_to(good, shape))[0])
         where = [f"in region {self.material.region!r}"] * bool(self.material.region)
-        if self._places is not None and good.size > 1:
+        if self._places is not None and (good.size > 1 or self._found):
             where.append(f"at {format_position(self._places[:, *at])}")
         cause = cause.format(*(f"{np.broadcast_to(value, shape)[at]:.6g}" for value in values))
+        if self.material.model and (key is None or key in self._found):
+            where, key = [f"{self.material.model.label}:", *where], "model"
         raise self.config.error(("materials", self.index, *filter(None, [key])), " ".join([*where, cause]))
 
-    def _value(self, given: float | Gradient) -> Array:
+    def _value(self, key: str) -> Array:
+        if key in self._found:
+            return self._found[key]
+        given = getattr(self.material, key) or 0.0
         if not isinstance(given, Gradient):
             return np.full((1, 1), given)
         assert self._places is not None

@@ -89,20 +89,20 @@ class Losses:
 
     def fluid(self, local: Local, compliance: Array) -> list[Array]:
         """The instantaneous compliance, and that of each mechanism."""
-        law = self._relaxing(local.loss("qp" if local.material.qp else "qkappa"))
+        law = self._relaxing(local.loss("qp" if local.has("qp") else "qkappa"))
         instantaneous = law.instantaneous(compliance / (_real_share(law.loss) * (1 + law.loss**2)))
         return [instantaneous, *(instantaneous * strength for strength in law.strengths)]
 
     def solid(self, local: Local, bulk: Array | None, shear: Array) -> Parts:
         """The moduli are density times squared phase speeds. SH waves have no `bulk`."""
-        shear_law = self._relaxing(local.loss("qs" if local.material.qs else "qmu"))
+        shear_law = self._relaxing(local.loss("qs" if local.has("qs") else "qmu"))
         real_shear = shear * _real_share(shear_law.loss)
         shear_limit = shear_law.instantaneous(real_shear)
         shear_parts = self._parts(shear_limit, shear_law.strengths, shear_limit)
         if bulk is None:
             return [], shear_parts
         wave, real_rest = bulk + 4 / 3 * shear, 4 / 3 * real_shear
-        if local.material.qp:
+        if local.has("qp"):
             return self._bulk_from_waves(local, wave, real_rest, shear_law, 4 / 3 * shear_limit), shear_parts
         law, real_wave = self._relaxing(local.loss("qkappa")), wave
         for _ in range(1 + 2 * bool(max(law.loss.max(), shear_law.loss.max()) > 0.02)):
@@ -159,23 +159,15 @@ def _real_share(loss: Array) -> Array:
 
 def plan_losses(model: Model, fluid: bool, band: Band) -> Losses | None:
     config, settings = model.config, model.config.attenuation
-    lossy = np.array([bool(m.qualities) and m.fluid == fluid for m in config.materials])
+    lossy = np.array([bool(m.qualities or m.model) and m.fluid == fluid for m in config.materials])
     if not settings or not lossy.any():
         return None
     cells = np.flatnonzero((model.fluid == fluid) & np.append(lossy, True)[model.owners])
-
-    def extremes(local: Local) -> list[Array]:
-        losses = [loss for key in local.material.qualities if not isinstance(loss := local.loss(key), Strengths)]
-        stack = np.array(np.broadcast_arrays(np.full((1, 1), np.nan), *losses))
-        return [np.fmin.reduce(stack), np.fmax.reduce(stack)]
-
-    def survey(piece: slice) -> list[float]:
-        low, high = model.gather(cells[piece], extremes, model.telling_degree(cells[piece]))
-        return [np.fmin.reduce(low, axis=None), np.fmax.reduce(high, axis=None)]
-
-    found = np.array(in_pieces(survey, len(cells), 4096))
+    found = np.concatenate(in_pieces(lambda piece: model.extreme_losses(cells[piece]), len(cells), 4096), axis=1)
     fitted, span = bool(np.isfinite(found).any()), settings.band or (band.low, band.high)
-    losses = (float(np.nanmin(found)), float(np.nanmax(found))) if fitted else (0.01, 0.01)
+    if not fitted and not any(m.qualities for m in config.materials if m.fluid == fluid):
+        return None
+    losses = (float(found[0].min()), float(found[1].max())) if fitted else (0.01, 0.01)
     mechanisms = fit_mechanisms(span, 1 if fluid else -1, losses, settings.tolerance, settings.relaxation_times)
     static = mechanisms.response(mechanisms.strengths(losses[1]), 0.0).real
     if fitted and (mechanisms.error > settings.tolerance or static <= 0):

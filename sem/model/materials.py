@@ -1,7 +1,7 @@
 """Which material holds where, and its values at the grid points."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 import numpy as np
@@ -9,7 +9,12 @@ import numpy as np
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config, Gradient, Material
 from sem.mesh.mesh import Mesh
+from sem.mesh.outline import boundary_groups
+from sem.mesh.topology import build_topology
+from sem.model.earth import Earth
 from sem.model.local import Local
+from sem.model.maps import ground_raster
+from sem.model.sources import Source
 from sem.model.stiffness import check_anisotropy
 from sem.space import geometry
 
@@ -31,6 +36,9 @@ class Model:
     """For each region that a material names, whether each cell is in it."""
     fluid: Array
     anisotropic: Array
+    sources: dict[int, Source]
+    survey: Array | None = None
+    """[(vp, vs, density, any wave's speed, 1/Q), (lowest, highest), cell], kept since models are slow to sample."""
 
     def gather(
         self,
@@ -43,26 +51,35 @@ class Model:
 
         With `picks` [cell, grid point], each point takes the values of that one.
         """
-        owners, places = self.owners[cells, None], None
+        owners, places, middles = self.owners[cells, None], None, None
         if self.varying[cells].any():
             places = geometry.positions(self.mesh, cells, degree or self.degree)
+            middles = places.mean(axis=2, keepdims=True) if self.sources else None
             if owners.min() < 0:
                 owners = np.where(owners < 0, self.point_owners(cells, places[-1]), owners)
                 owners = owners if picks is None else np.take_along_axis(owners, picks, 1)
             places = places if picks is None else np.take_along_axis(places, picks[None], 2)
         present = np.flatnonzero(np.bincount(owners.ravel())).tolist()
         if len(present) == 1:
-            values = compute(Local(self.config, present[0], places))
+            values = compute(self._local(present[0], places, middles))
             return [np.broadcast_to(value, (len(cells), value.shape[1])) for value in values]
         results: list[Array] = []
         rows = None if places is None else places.reshape(len(places), owners.size, -1)
+        if middles is not None:
+            middles = middles.repeat(owners.shape[1], axis=1)
         for index in present:
             own = np.flatnonzero(owners.ravel() == index)
-            values = compute(Local(self.config, index, None if rows is None else rows[:, own]))
+            values = compute(self._local(index, *(None if each is None else each[:, own] for each in (rows, middles))))
             results = results or [np.empty((owners.size, 1 if rows is None else rows.shape[2])) for _ in values]
             for result, value in zip(results, values, strict=True):
                 result[own] = value
         return [result.reshape(len(cells), -1) for result in results]
+
+    def _local(self, index: int, places: Array | None, middles: Array | None) -> Local:
+        if index not in self.sources:
+            return Local(self.config, index, places, {})
+        assert places is not None and middles is not None
+        return Local(self.config, index, places, self.sources[index].sample(places, middles))
 
     def sample(self, cells: Array, degree: int | None = None) -> list[Array]:
         """vp, vs and density."""
@@ -70,16 +87,41 @@ class Model:
 
     def telling_degree(self, cells: Array) -> int:
         """A degree whose grid holds these cells' extreme values. A gradient has them at the corners."""
-        return 1 if self.mesh.order == 1 and self.owners[cells].min() >= 0 else self.degree
+        linear = self.mesh.order == 1 and not np.isin(self.owners[cells], [-1, *self.sources]).any()
+        return 1 if linear else self.degree
 
     def ranges(self, cells: Array) -> Array:
         """[(vp, vs, density), (lowest, highest), cell]."""
+        if self.survey is not None:
+            return self.survey[:3, :, cells]
         return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, self.telling_degree(cells))])
 
     def extreme_speeds(self, cells: Array) -> Array:
         """[(slowest, fastest), cell], of any wave in any direction."""
-        slowest, fastest = self.gather(cells, Local.extreme_speeds, self.telling_degree(cells))
-        return np.array([slowest.min(axis=1), fastest.max(axis=1)])
+        return self._bounds(cells, Local.extreme_speeds) if self.survey is None else self.survey[3][:, cells]
+
+    def extreme_losses(self, cells: Array) -> Array:
+        """[(lowest, highest), cell] of 1/Q. They are infinite where there is no Q."""
+        return self._bounds(cells, Local.extreme_losses) if self.survey is None else self.survey[4][:, cells]
+
+    def _bounds(self, cells: Array, compute: Callable[[Local], list[Array]]) -> Array:
+        """The least of the first result and the greatest of the second, and so on in turn, in each cell."""
+        found = self.gather(cells, compute, self.telling_degree(cells))
+        return np.array([(np.max if n % 2 else np.min)(values, axis=1) for n, values in enumerate(found)])
+
+    def surveyed(self) -> "Model":
+        """With every grid point sampled once, which also refuses all that is wrong with the values."""
+
+        def pairs(local: Local) -> list[Array]:
+            twice = [values for values in local.speeds for _ in range(2)]
+            return [*twice, *local.extreme_speeds(), *local.extreme_losses()]
+
+        def work(piece: slice) -> None:
+            survey[:, piece] = self._bounds(np.arange(piece.start, piece.stop), pairs)
+
+        survey = np.empty((10, len(self.owners)))
+        in_pieces(work, len(self.owners), geometry.POINTS_PER_PIECE // (self.degree + 1) ** self.mesh.dimension)
+        return replace(self, survey=survey.reshape(5, 2, -1))
 
     def point_owners(self, cells: Array, heights: Array) -> Array:
         """The material at each of `heights` [cell, point]."""
@@ -98,9 +140,12 @@ class Model:
         return owners
 
 
-def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
-    """Give every element its material. None and two are both refused."""
-    count = len(mesh.cells)
+def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, Array] | None = None) -> Model:
+    """Give every element its material. None and two are both refused.
+
+    `top_faces` are cells and a face of each. A caller who has them saves the search.
+    """
+    config, count = earth.config, len(mesh.cells)
     low, high = _height_ranges(mesh, degree) if any(m.z for m in config.materials) else (np.zeros(count),) * 2
     owners, touched, members = np.full(count, -1, np.int32), np.zeros(count, bool), {}
     claims: list[Array] = []
@@ -125,7 +170,7 @@ def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
         cause = f"{mesh.describe_cell(cell)}{where} has no material; {count - touched.sum():,} in all have none"
         raise config.error(("materials",), cause)
     _check_heights(config, mesh, claims, owners, low, high)
-    graded = [any(isinstance(value, Gradient) for _, value in material) for material in config.materials]
+    graded = [bool(m.model) or any(isinstance(value, Gradient) for _, value in m) for m in config.materials]
     fluid, anisotropic = np.zeros((2, count), bool)
     for index, (material, claim) in enumerate(zip(config.materials, claims, strict=True)):
         check_anisotropy(config, index)
@@ -138,7 +183,8 @@ def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
                 "mesh the interface, and name the regions or give its exact height"
             )
             raise config.error(("materials", index), cause)
-    model = Model(config, mesh, degree, owners, np.array([*graded, True])[owners], members, fluid, anisotropic)
+    varying = np.array([*graded, True])[owners]
+    model = Model(config, mesh, degree, owners, varying, members, fluid, anisotropic, earth.sources)
     unseen, cut = set(range(len(claims))) - set(np.unique(owners).tolist()), np.flatnonzero(owners < 0)
     for start in range(0, len(cut) if unseen else 0, 1024):
         cells = cut[start : start + 1024]
@@ -146,7 +192,31 @@ def build_model(config: Config, mesh: Mesh, degree: int) -> Model:
     if unseen:
         cause = f"it holds at no grid point of {mesh.name}: the layer is too thin for the mesh"
         raise config.error(("materials", min(unseen)), cause)
-    return model
+    ground = None
+    for index, source in earth.sources.items():
+        if source.settings.depth_from == "surface" and ground is None:
+            top_faces = top_faces or _find_top(mesh)
+            if not len(top_faces[0]):
+                raise source.error(f"its depths count from the surface, but {mesh.name} has no top faces")
+            ground = ground_raster(mesh, degree, *top_faces)
+        source.prepare(*_box(mesh, np.flatnonzero(claims[index])), ground)
+    return model.surveyed() if earth.sources else model
+
+
+def _find_top(mesh: Mesh) -> tuple[Array, Array]:
+    topology = build_topology(mesh)
+    (cells, faces), top = topology.boundary, boundary_groups(mesh, topology)["top"]
+    return cells[top], faces[top]
+
+
+def _box(mesh: Mesh, cells: Array) -> tuple[Array, Array]:
+    """The lowest and highest coordinates that these cells can reach."""
+    used = np.zeros(len(mesh.points), bool)
+    used[mesh.cells[cells]] = True
+    points, bulge = mesh.points[used], 0.0
+    if mesh.order > 1:
+        bulge = max(in_pieces(lambda piece: geometry.bulges(mesh, cells[piece]).max(), len(cells), 4096))
+    return points.min(axis=0) - bulge, points.max(axis=0) + bulge
 
 
 def _check_heights(config: Config, mesh: Mesh, claims: list[Array], owners: Array, low: Array, high: Array) -> None:

@@ -66,7 +66,8 @@ def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
     check_conforming(mesh, topology)
     mesh, topology, coordinates = align(mesh, topology)
     boundaries = assign_boundaries(config, mesh, topology)
-    model = build_model(config, mesh, degree)
+    top = boundaries.groups["top"]
+    model = build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
     return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
 
 

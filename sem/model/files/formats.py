@@ -1,0 +1,68 @@
+"""From a model's keys to the reader of its format."""
+
+from pathlib import Path
+
+from sem.config.models import Held, VelocityModel
+from sem.mesh.readers.files import MeshFault, is_packed, naming
+from sem.model.files import containers
+from sem.model.files.contents import Contents
+from sem.model.files.gridded import interpret
+from sem.model.files.layered import read_nd, read_tvel
+from sem.model.files.tomography import read_tomography
+
+TEXTS = {"tomography": read_tomography, "nd": read_nd, "tvel": read_tvel}
+CONTAINERS = {
+    "netcdf": containers.netcdf_variables,
+    "hdf5": containers.hdf5_variables,
+    "numpy": containers.numpy_variables,
+}
+SUFFIXES = {
+    **dict.fromkeys([".nc", ".nc3", ".nc4", ".netcdf", ".cdf", ".grd"], "netcdf"),
+    **dict.fromkeys([".h5", ".hdf5", ".hdf", ".he5"], "hdf5"),
+    **dict.fromkeys([".npz", ".npy"], "numpy"),
+    ".xyz": "tomography",
+    ".nd": "nd",
+    ".tvel": "tvel",
+}
+
+
+def read_contents(settings: VelocityModel) -> Contents:
+    """Raises a fault that lacks the model's name."""
+    if settings.arrays:
+        return interpret({key: _array(given) for key, given in settings.arrays if given}, settings)
+    assert settings.file
+    path = _existing(settings.file)
+    known = settings.format or SUFFIXES.get((path.with_suffix("") if is_packed(path) else path).suffix.lower())
+    if known in CONTAINERS:
+        if is_packed(path):
+            raise MeshFault("only text files are read while packed; unpack it first")
+        return interpret(CONTAINERS[known](path), settings)
+    for key in "variables", "axes", "extent":
+        if getattr(settings, key):
+            raise MeshFault(f"the key `{key}` has no meaning for a {known or 'tomography'} file; leave it out")
+    try:
+        return TEXTS[known or "tomography"](path)
+    except MeshFault as fault:
+        if known:
+            raise
+        raise MeshFault(f"{fault} (it was read as a SPECFEM tomography file; `format` chooses another)") from None
+
+
+def _existing(path: Path) -> Path:
+    """The file, or else its packed copy."""
+    try:
+        packed = Path(f"{path}.gz")
+        path = packed if not path.exists() and packed.is_file() else path
+        if path.exists() and not path.is_file():
+            raise MeshFault("this is a folder or a device; give the name of a file")
+        path.open("rb").close()
+    except OSError as error:
+        raise MeshFault(f"cannot be read: {error.strerror}") from None
+    return path
+
+
+def _array(given: Path | Held) -> containers.Variable:
+    if isinstance(given, Held):
+        return containers.in_memory(given.value)
+    with naming(given):
+        return containers.numpy_variable(_existing(given))

@@ -1,0 +1,136 @@
+"""Which of a file's named variables are the properties, and which their axes."""
+
+from functools import partial
+from typing import get_args
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.models import AxisName, VariableName, VelocityModel
+from sem.mesh.readers.files import MeshFault
+from sem.model.files.containers import Variable
+from sem.model.files.contents import Axis, Contents, Stored
+
+AXES = get_args(AxisName)
+SYNONYMS = {
+    "x": ("easting",),
+    "y": ("northing",),
+    "z": ("elevation", "height"),
+    "longitude": ("lon",),
+    "latitude": ("lat",),
+    "density": ("rho",),
+    "qkappa": ("qk", "q_kappa"),
+    "qmu": ("q_mu",),
+}
+
+
+def interpret(variables: dict[str, Variable], settings: VelocityModel) -> Contents:
+    names = _find_names(variables, settings)
+    coordinates = {role: name for role, name in names.items() if role in AXES}
+    counts: dict[str, int] = {role: variables[name].shape[0] for role, name in coordinates.items()}
+    orders = {}
+    for key, name in names.items():
+        if key in AXES:
+            continue
+        shape = variables[name].shape
+        orders[key] = order = _order(name, variables, coordinates, settings)
+        for role, count in zip(order, shape, strict=True):
+            if role and counts.setdefault(role, count) != count:
+                cause = f"{name} has the shape {shape}, so {count} samples along {role}, but {role} has {counts[role]}"
+                raise MeshFault(f"{cause}; check the order of `axes`" if settings.axes else cause)
+    if not orders:
+        raise MeshFault(f"has no vp, vs or density among {_listed(variables)}; name them, as in variables: {{vs: ...}}")
+    used = [sorted(filter(None, order)) for order in orders.values()]
+    if any(roles != used[0] for roles in used):
+        raise MeshFault(f"{', '.join(names[key] for key in orders)} do not all lie on the same axes")
+
+    axes, meanings = {}, {}
+    for role in used[0]:
+        if ends := (settings.extent or {}).get(role):  # type: ignore[call-overload]
+            meanings[role], axis = role, Axis(np.linspace(ends[0], ends[1], counts[role]))
+        elif role in coordinates:
+            meanings[role], axis = _axis(role, variables[coordinates[role]])
+        else:
+            raise MeshFault(f"nothing says where its samples lie along {role}; give extent: {{{role}: [first, last]}}")
+        if meanings[role] in axes:
+            raise MeshFault(f"two of its axes are {meanings[role]}")
+        axes[meanings[role]] = axis
+    properties = {
+        key: Stored(
+            tuple(meanings[role] for role in order if role),
+            partial(_read, variables[names[key]], order),
+            variables[names[key]].text("units"),
+        )
+        for key, order in orders.items()
+    }
+    return Contents(axes, properties, tuple(variables))
+
+
+def _listed(variables: dict[str, Variable]) -> str:
+    return "its variables (" + (", ".join(list(variables)[:30]) or "none") + ")"
+
+
+def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict[str, str]:
+    names: dict[str, str] = {role: name.lstrip("/") for role, name in (settings.variables or {}).items()}
+    for role, name in names.items():
+        if name not in variables:
+            raise MeshFault(f"{name!r}, which is given for {role}, is not among {_listed(variables)}")
+        if role in AXES and len(variables[name].shape) != 1:
+            raise MeshFault(f"{name} has the shape {variables[name].shape}, but an axis must be a 1-D list")
+    free = [name for name in variables if name not in names.values()]
+    for role in get_args(VariableName):
+        spellings = role, *SYNONYMS.get(role, ())
+        found = [name for name in free if name.rpartition("/")[2].lower() in spellings]
+        found = [name for name in found if role not in AXES or len(variables[name].shape) == 1]
+        if role not in names and found:
+            if len(found) > 1:
+                raise MeshFault(f"{' and '.join(found)} could each be {role}; choose with variables: {{{role}: ...}}")
+            names[role] = found[0]
+    return names
+
+
+def _order(
+    name: str, variables: dict[str, Variable], coordinates: dict[str, str], settings: VelocityModel
+) -> list[str | None]:
+    """The axis of each index. One that has a single sample, such as a time, needs none."""
+    variable = variables[name]
+    if settings.axes:
+        if len(settings.axes) != len(variable.shape):
+            raise MeshFault(f"{name} has the shape {variable.shape}, but `axes` lists {len(settings.axes)}")
+        return list(settings.axes)
+    order: list[str | None] = []
+    for index, count in enumerate(variable.shape):
+        fitting = [role for role, own in coordinates.items() if variables[own].shape == (count,)]
+        label = variable.dimensions[index] if variable.dimensions else None
+        if label:
+            fitting = [
+                role
+                for role in fitting
+                if label in (role, coordinates[role], *(variables[coordinates[role]].dimensions or ()))
+            ]
+        if count > 1 and (len(fitting) != 1 or fitting[0] in order):
+            remedy = (
+                f"name the variable that holds its positions, as in variables: {{depth: {label}}}"
+                if label
+                else "give their order, as in axes: [z, x], and an `extent` if the file holds no positions"
+            )
+            raise MeshFault(f"cannot tell what index {label or index + 1} of {name} runs along; {remedy}")
+        order.append(fitting[0] if len(fitting) == 1 else None)
+    return order
+
+
+def _axis(role: str, variable: Variable) -> tuple[str, Axis]:
+    """What the attributes make of it, and its values."""
+    values, unit = variable.read(slice(None)), variable.text("units")
+    if values.dtype == np.float32:  # so that 24.4 stays 24.4
+        values = values.astype(str)
+    if role in ("z", "depth"):
+        role = {"down": "depth", "up": "z"}.get((variable.text("positive") or "").lower(), role)
+    elif unit and unit.lower().startswith("deg"):
+        role = {"x": "longitude", "y": "latitude"}.get(role, role)
+    return role, Axis(values.astype(float), unit)
+
+
+def _read(variable: Variable, order: list[str | None], part: tuple[slice, ...]) -> Array:
+    slices = iter(part)
+    return variable.read(tuple(next(slices) if role else 0 for role in order))

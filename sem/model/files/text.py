@@ -1,0 +1,29 @@
+"""A text file of any size, in blocks of whole lines."""
+
+import gzip
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from sem.mesh.readers.files import MeshFault, is_packed, through_library
+
+BLOCK = 4_000_000
+_COMMENT = re.compile(r"(?:#|!|%|//).*")
+
+
+def blocks(path: Path) -> Iterator[tuple[int, str]]:
+    """The number of each block's first line, and its text."""
+    line = 1
+    with (
+        through_library("gzip" if is_packed(path) else "text"),
+        (gzip.open if is_packed(path) else open)(path, "rt", encoding="utf-8-sig", errors="replace") as stream,
+    ):
+        while text := stream.read(BLOCK) + stream.readline(BLOCK):
+            if "\0" in text:
+                raise MeshFault("this is not UTF-8 text")
+            yield line, text
+            line += text.count("\n")
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT.sub("", text) if any(mark in text for mark in "#!%/") else text

@@ -1,0 +1,44 @@
+"""The spellings of units in files, and the factors that make them SI."""
+
+import re
+
+from sem.config.models import Units
+from sem.mesh.readers.files import MeshFault
+
+KINDS = {"vp": "speed", "vs": "speed", "density": "density", "x": "length", "y": "length", "z": "length"}
+KINDS["depth"] = "length"
+FACTORS = {
+    "length": {"m": 1.0, "km": 1e3},
+    "speed": {"m/s": 1.0, "km/s": 1e3},
+    "density": {"kg/m3": 1.0, "g/cm3": 1e3},
+}
+_RESPELLINGS = [
+    ("kilo", "k"), ("centi", "c"), ("met(er|re)s?", "m"), ("sec(ond)?s?", "s"), ("grams?|gm", "g"), ("cc", "cm3"),
+    (r"\bper\b", "/"), (r"\*\*|[\^{}()]", ""), ("³", "3"), ("⁻", "-"), ("¹", "1"),
+    (r"[ .*·]*(s|cm|m)-([13])$", r"/\1\2"), (r"s1$", "s"), (" ", ""),
+]  # fmt: skip
+
+
+def factor(name: str, stated: str | None, units: Units | None) -> float | None:
+    """For the property or axis `name`, whose unit the file has `stated`. None if its unit is nowhere given."""
+    if name not in KINDS:
+        return 1.0
+    kind = KINDS[name]
+    unit = getattr(units, kind, None) or stated
+    if unit is None:
+        return None
+    spelling = unit.lower()
+    for pattern, replacement in _RESPELLINGS:
+        spelling = re.sub(pattern, replacement, spelling)
+    if spelling not in FACTORS[kind]:
+        choices = " or ".join(FACTORS[kind])
+        raise MeshFault(f"the unit of {name} is {unit!r}; if that means {choices}, say so with units: {{{kind}: ...}}")
+    return FACTORS[kind][spelling]
+
+
+def offer(name: str) -> str:
+    """The remedy for numbers that are too small for SI units."""
+    small, large = FACTORS[KINDS[name]]
+    return (
+        f"that looks like {large}, and no unit is stated. Add units: {{{KINDS[name]}: {large}}}, or {small} if so meant"
+    )

@@ -1,0 +1,27 @@
+"""The nearest value to a point in a hole of a grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.model.raster import Raster
+
+
+class Rim:
+    """One quantity's samples that border on a hole. `scales` turn the axes into metres."""
+
+    def __init__(self, raster: Raster, quantity: int, scales: Sequence[float]) -> None:
+        from scipy.ndimage import binary_dilation
+        from scipy.spatial import KDTree
+
+        holes = np.isnan(raster.values[quantity])
+        indices = np.nonzero(binary_dilation(holes) & ~holes)
+        self._axes = [(n, axis, scales[n]) for n, axis in enumerate(raster.axes) if axis is not None]
+        self._tree = KDTree(np.column_stack([axis[indices[2 - n]] * scale for n, axis, scale in self._axes]))
+        # An empty tree answers with the index after its last.
+        self._values = np.append(raster.values[quantity][indices], np.nan)
+
+    def nearest(self, places: Sequence[Array]) -> Array:
+        points = np.column_stack([places[n].clip(axis[0], axis[-1]) * scale for n, axis, scale in self._axes])
+        return np.asarray(self._values[self._tree.query(points)[1]])

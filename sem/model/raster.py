@@ -1,0 +1,137 @@
+"""Interpolation on a grid with uneven axes, in which a repeated position is a discontinuity."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.compiling import compiled
+
+PULL = 1e-3
+"""A point is judged to lie where it would if drawn this share of the way towards its element's middle."""
+SLIGHT = 1e-4
+"""A hole with less weight than this in a value is passed over."""
+
+
+class Raster:
+    """`values` is [quantity, z, y, x], and `axes` are x, y and z, rising. Values are constant along an axis of None."""
+
+    def __init__(self, axes: Sequence[Array | None], values: Array) -> None:
+        self.axes, self.values = axes, values
+        self._counts = np.array([0 if axis is None else len(axis) for axis in axes])
+        size = self._counts.max() + 1
+        self._nodes, self._inverse_widths = np.full((3, size), np.inf), np.zeros((3, size))
+        self._stretches, self._guesses = np.zeros((3, size), np.int32), np.zeros((3, 8 * size), np.uint32)
+        for index, axis in enumerate(axes):
+            if axis is None:
+                continue
+            widths = np.diff(axis)
+            self._nodes[index, : len(axis)] = axis
+            np.divide(1, widths, out=self._inverse_widths[index, : len(widths)], where=widths > 0)
+            # Intervals between the same two discontinuities share a number.
+            self._stretches[index, : len(widths)] = 2 * np.cumsum(widths == 0) - (widths == 0)
+            below = np.searchsorted(axis, np.linspace(axis[0], axis[-1], 8 * size), "left") - 1
+            self._guesses[index] = below.clip(0, max(len(axis) - 2, 0))
+
+    def sample(
+        self,
+        places: Sequence[Array],
+        middles: Sequence[Array] | None = None,
+        *,
+        nearest: bool = False,
+        reach: float = PULL,
+    ) -> tuple[Array, int]:
+        """[quantity, row, column] at the x, y and z of `places`, and the flat index of a point outside, or -1.
+
+        Outside, values are those of the edge. A point takes the side of a discontinuity on which its row's middle
+        lies, if that is within the share `reach` of the way there.
+        """
+        points = tuple(np.require(each, float, "CW") for each in places)
+        centres = np.array([each[:, 0] for each in middles or points], float)
+        result = np.empty((len(self.values), *points[0].shape))
+        tables = self._counts, self._nodes, self._inverse_widths, self._stretches, self._guesses
+        values = self.values.reshape(len(result), -1)
+        return result, _interpolate(points, centres, *tables, values, nearest, reach, result)
+
+
+@compiled
+def _interpolate(
+    places: tuple[Array, ...],
+    middles: Array,
+    counts: Array,
+    all_nodes: Array,
+    inverse_widths: Array,
+    stretches: Array,
+    guesses: Array,
+    values: Array,
+    nearest: bool,
+    reach: float,
+    result: Array,
+) -> int:
+    # Indices are unsigned, which spares the test for negative ones.
+    rows, columns = places[0].shape
+    starts, weights = np.zeros(columns, np.uint64), np.zeros((3, columns))
+    one, steps, strides, outside = np.uint64(1), np.zeros(3, np.uint64), np.ones(4, np.uint64), -1
+    for axis in range(3):
+        strides[axis + 1] = strides[axis] * np.uint64(max(counts[axis], 1))
+        steps[axis] = strides[axis] if counts[axis] > 1 else 0
+    east, north, up = steps[0], steps[1], steps[2]
+    for row in range(rows):
+        starts[:] = 0
+        for axis in range(3):
+            if not counts[axis]:
+                continue
+            points, middle, stride = places[axis], middles[axis, row], strides[axis]
+            last = np.uint64(max(counts[axis] - 2, 0))
+            low, high = all_nodes[axis, 0], all_nodes[axis, counts[axis] - 1]
+            scale = (guesses.shape[1] - 1) / (high - low) if high > low else 0.0
+            # A point on a discontinuity in the middle of its element takes the upper side, however it was rounded.
+            rounding, broken = 1e-10 * max(abs(low), abs(high)), stretches[axis, last] > 0
+            for column in range(columns):
+                point = points[row, column]
+                drawn = point + PULL * (middle - point) + rounding
+                if not low <= drawn <= high + 2 * rounding:
+                    outside = row * columns + column
+                at = drawn if nearest else point
+                at = min(at, high) if at > low else low
+                node = np.uint64(guesses[axis, np.uint64((at - low) * scale)])
+                while node < last and at >= all_nodes[axis, node + one]:
+                    node += one
+                if broken:
+                    side, other = point + reach * (middle - point) + rounding, node
+                    while other < last and side >= all_nodes[axis, other + one]:
+                        other += one
+                    while other > 0 and max(side, low) < all_nodes[axis, other]:
+                        other -= one
+                    while stretches[axis, node] < stretches[axis, other]:
+                        node += one
+                    while stretches[axis, node] > stretches[axis, other]:
+                        node -= one
+                weight = min(max((at - all_nodes[axis, node]) * inverse_widths[axis, node], 0.0), 1.0)
+                weights[axis, column] = np.floor(weight + 0.5) if nearest else weight
+                starts[column] += node * stride
+        for quantity in range(len(values)):
+            grid = values[quantity]
+            for column in range(columns):
+                start, x, y, z = starts[column], weights[0, column], weights[1, column], weights[2, column]
+                front = grid[start] + x * (grid[start + east] - grid[start])
+                back = grid[start + north] + x * (grid[start + north + east] - grid[start + north])
+                value = front + y * (back - front)
+                if up:
+                    top = start + up
+                    front = grid[top] + x * (grid[top + east] - grid[top])
+                    back = grid[top + north] + x * (grid[top + north + east] - grid[top + north])
+                    value += z * (front + y * (back - front) - value)
+                if np.isnan(value):
+                    value, total = 0.0, 0.0
+                    for corner in range(8):
+                        share, index = 1.0, start
+                        for axis in range(3):
+                            upper = corner >> axis & 1
+                            share *= weights[axis, column] if upper else 1 - weights[axis, column]
+                            index += steps[axis] * np.uint64(upper)
+                        if share > SLIGHT:
+                            value, total = value + share * grid[index], total + share
+                    value /= total
+                result[quantity, row, column] = value
+    return outside

@@ -1,0 +1,108 @@
+"""What a material takes from its model, and the checks that files and functions share."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.medium import QUALITIES
+from sem.config.schema import Config
+from sem.errors import InputError
+from sem.mesh.mesh import format_position
+from sem.mesh.readers.files import MeshFault
+from sem.model.files import units
+from sem.model.raster import Raster
+
+LEAST_IN_SI = 20.0
+"""Speeds or densities that all lie below this look like km/s or g/cm³."""
+MOST_IN_SI = 50_000.0
+# The libraries that read files, and a user's functions, cannot be trusted with threads.
+TURN = threading.RLock()
+
+
+class Source(ABC):
+    """The model of one material."""
+
+    def __init__(self, config: Config, index: int) -> None:
+        self.config, self.index, self.material = config, index, config.materials[index]
+        assert self.material.model
+        self.settings = self.material.model
+        arrays = [given for _, given in self.settings.arrays or () if given]
+        for given in filter(None, [self.settings.function, *arrays]):
+            if not isinstance(given, Path) and given.value is None:  # type: ignore[union-attr]
+                raise self.error(
+                    "it was given in Python, and a result or a YAML file holds only its name. "
+                    "Call sem from Python, with a configuration that holds the function or the arrays themselves"
+                )
+
+    def error(self, cause: str) -> InputError:
+        return self.config.error(("materials", self.index, "model"), f"{self.settings.label}: {cause}")
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        try:
+            yield
+        except MeshFault as fault:
+            raise self.error(str(fault)) from None
+
+    def prepare(self, low: Array, high: Array, ground: Raster | None) -> None:  # noqa: B027
+        """Get ready to `sample` within a box, under the mesh's top."""
+
+    @abstractmethod
+    def sample(self, places: Array, middles: Array) -> dict[str, Array]:
+        """[row, column] in SI units at `places` [axis, row, column], in elements about `middles` [axis, row, 1]."""
+
+    @abstractmethod
+    def probe(self, places: Array, top: Array) -> dict[str, Array]:
+        """Like `sample` before there is a mesh, under the heights `top`. It fills all gaps that it can."""
+
+    def jumps(self) -> list[float]:
+        """The heights of its discontinuities, counted from z = 0 or from the surface as its depths are."""
+        return []
+
+    def choose(self, offered: Collection[str], hint: str = "") -> list[str]:
+        """Those of the model's properties that the material uses."""
+        material, antiplane = self.material, self.config.polarization == "sh"
+        needed = ["density"] if material.stiffness else ["vp", "vs", "density"][antiplane:]
+        for key in needed:
+            if key not in offered and getattr(material, key) is None:
+                raise self.error(f"it has no {key}; give `{key}` beside `model`{hint.replace('KEY', key)}")
+        felt = ("qkappa", "qp") if material.fluid else ("qmu", "qs") if antiplane else QUALITIES
+        losses = [key for key in felt if key in offered and not self.settings.ignore_q]
+        if losses and not self.config.attenuation:
+            raise self.error(
+                f"it has Q ({', '.join(losses)}), which needs the frequency at which the speeds hold. Add "
+                "attenuation: {reference_frequency: ...}, or leave its Q out with model: {..., ignore_q: true}"
+            )
+        together = {*losses, *material.qualities}
+        if together & {"qkappa", "qmu"} and together & {"qp", "qs"}:
+            raise self.error(
+                f"the material would have {', '.join(sorted(together))}, but takes qkappa and qmu, or qp and qs. "
+                "Keep to one pair, or leave the model's Q out with model: {..., ignore_q: true}"
+            )
+        if not material.fluid and len(lone := together & {"qp", "qs"}) == 1 and not (antiplane and "qs" in lone):
+            other = "qp beside `model`, or use it as qmu for loss in shear alone" if "qs" in lone else "qs as well"
+            raise self.error(f"the material has only {lone.pop()}; give {other}")
+        usable = needed if material.stiffness else ["vp", "vs", "density"]
+        return [key for key in (*usable, *losses) if key in offered and getattr(material, key) is None]
+
+    def check(self, key: str, values: Array, places: Array, unit_stated: bool) -> None:
+        """Refuse values in the wrong unit."""
+        if key not in units.KINDS:
+            return
+        highest = values.max()
+        if 0 < highest < LEAST_IN_SI and not unit_stated:
+            cause = units.offer(key)
+        elif highest > MOST_IN_SI:
+            cause = f"the limit is {MOST_IN_SI:g}. Correct the unit with `units`, or mark this value as missing"
+        else:
+            return
+        raise self.error(f"{key} is {highest:.6g} at {position(places, int(values.argmax()))}; {cause}")
+
+
+def position(places: Array, flat_index: int) -> str:
+    return format_position(places[:, *np.unravel_index(flat_index, places.shape[1:])].round(6))

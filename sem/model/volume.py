@@ -1,0 +1,123 @@
+"""A gridded model in SI units on rising axes, of which any part can be read."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise, product
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.models import Units
+from sem.mesh.readers.files import MeshFault
+from sem.model.files import units
+from sem.model.files.contents import MOST_VALUES, Axis, Contents
+from sem.model.raster import Raster
+
+DIRECTIONS = {"x": 0, "longitude": 0, "y": 1, "latitude": 1, "z": 2, "depth": 2}
+LAYOUTS = {2: [[], ["x"]], 3: [[], ["x", "y"], ["latitude", "longitude"]]}
+SLAB = 2**24
+"""So many values are read at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """An axis, rising. Depths have become heights."""
+
+    name: str
+    positions: Array
+    indices: Array
+    """Into the file's axis."""
+    unit_stated: bool
+
+    def __str__(self) -> str:
+        low, high = np.sort(self.positions[[0, -1]] * (-1 if self.name == "depth" else 1)) + 0.0
+        return f"{self.name} from {low:.9g} to {high:.9g}{' m' if self.name in units.KINDS else '°'}"
+
+
+class Volume:
+    def __init__(self, contents: Contents, given: Units | None, dimension: int) -> None:
+        self.contents, self._given = contents, given
+        level = sorted(name for name in contents.axes if DIRECTIONS[name] < 2)
+        if level not in LAYOUTS[dimension] or len(contents.axes) != len(level) + 1:
+            needs = "x, or none" if dimension == 2 else "x and y, or longitude and latitude, or none"
+            raise MeshFault(
+                f"its axes are {', '.join(contents.axes) or 'none'}, but a {dimension}-D run needs z or depth, and "
+                f"beside it {needs}"
+            )
+        lines = {DIRECTIONS[name]: _line(name, axis, given) for name, axis in contents.axes.items()}
+        self.lines = [lines.get(direction) for direction in range(3)]
+        self.in_degrees = "longitude" in level
+
+    def jumps(self) -> Array:
+        """The heights that are repeated."""
+        assert self.lines[2]
+        heights = self.lines[2].positions
+        return np.asarray(heights[1:][np.diff(heights) == 0])
+
+    def factor(self, key: str) -> float | None:
+        return units.factor(key, self.contents.properties[key].unit, self._given)
+
+    def part(self, keys: list[str], low: Array, high: Array) -> Raster:
+        """All that lies in a box along the three axes, with a margin."""
+        cuts = [_cut(line, *ends) for line, *ends in zip(self.lines, low, high, strict=True)]
+        indices = [line.indices[cut] if line else np.zeros(1, int) for line, cut in zip(self.lines, cuts, strict=True)]
+        shape = len(keys), *(len(each) for each in reversed(indices))
+        if math.prod(shape) > MOST_VALUES:
+            raise MeshFault(f"the mesh needs {math.prod(shape):,} of its values, and the limit is {MOST_VALUES:,}")
+        values = np.empty(shape, np.float32)
+        for key, target in zip(keys, values, strict=True):
+            stored, factor = self.contents.properties[key], self.factor(key) or 1.0
+            directions = [DIRECTIONS[name] for name in stored.axes]
+            # The target as the file orders it, so that the file is read in slabs along its slowest axis.
+            absent = sorted({0, 1, 2} - set(directions))
+            view = target.T.transpose(*directions, *absent)[(..., *[0] * len(absent))]
+            most = [max(1, SLAB // view[0].size), *view.shape[1:]]
+            for runs in product(*(_runs(indices[n], size) for n, size in zip(directions, most, strict=True))):
+                places, parts, steps = zip(*runs, strict=True)
+                with np.errstate(over="ignore"):
+                    np.multiply(stored.read(parts)[steps], factor, out=view[places], casting="unsafe")
+            if (endless := np.isinf(target)).any():
+                target[endless] = np.nan
+        axes = [line.positions[cut] if line else None for line, cut in zip(self.lines, cuts, strict=True)]
+        return Raster(axes, values)
+
+
+def _line(name: str, axis: Axis, given: Units | None) -> Line:
+    factor, positions = units.factor(name, axis.unit, given), axis.values
+    if not len(positions) or not np.isfinite(positions).all():
+        raise MeshFault(f"its axis {name} is empty, or has entries that are not finite numbers")
+    if name == "longitude":
+        positions = np.unwrap(positions, period=360) if (np.diff(np.sign(np.diff(positions)))).any() else positions
+    elif name == "latitude" and np.abs(positions).max() > 90:
+        raise MeshFault(f"its latitudes reach {np.abs(positions).max():g}; are they swapped with the longitudes?")
+    steps = np.diff(positions) * (np.sign(positions[-1] - positions[0]) or 1)
+    for index in np.flatnonzero(steps < 0)[:1]:
+        raise MeshFault(f"{name} turns back from {positions[index]:.9g} to {positions[index + 1]:.9g}; sort the axis")
+    for index in np.flatnonzero((steps[1:] == 0) & (steps[:-1] == 0))[:1]:
+        raise MeshFault(f"{name} {positions[index]:.9g} is listed three times; a discontinuity has only two sides")
+    positions = (positions * (factor or 1.0) * (-1 if name == "depth" else 1)).round(9)
+    indices = np.arange(len(positions))[:: 1 if positions[-1] >= positions[0] else -1]
+    positions = positions[indices]
+    if name == "longitude" and len(steps) and 360 - np.ptp(positions) <= 1.01 * np.abs(steps).max():
+        # It goes round the globe, so it is carried on past both ends.
+        once = positions < positions[0] + 360 - 1e-6
+        positions, indices = np.add.outer([-360, 0, 360], positions[once]).ravel(), np.tile(indices[once], 3)
+    return Line(name, positions, indices, factor is not None)
+
+
+def _cut(line: Line | None, low: float, high: float) -> slice:
+    if line is None:
+        return slice(None)
+    start, stop = np.searchsorted(line.positions, low, "left"), np.searchsorted(line.positions, high, "right")
+    return slice(max(start - 2, 0), stop + 2)
+
+
+def _runs(indices: Array, longest: int) -> list[tuple[slice, slice, slice]]:
+    """For each run of neighbours among `indices`: its place there, its part of the file, and the way to turn that."""
+    breaks = {*range(0, len(indices), longest), *np.flatnonzero(np.abs(np.diff(indices)) != 1) + 1, len(indices)}
+    runs = []
+    for start, stop in pairwise(sorted(breaks)):
+        first, last = int(indices[start]), int(indices[stop - 1])
+        turn = slice(None, None, 1 if last >= first else -1)
+        runs.append((slice(start, stop), slice(min(first, last), max(first, last) + 1), turn))
+    return runs
