@@ -246,6 +246,11 @@ extern "C" __global__ void divide_by_mass(real* to, const real* q, const real* i
     for (int c = 0; c < COMPONENTS; c++) to[c * pitch + n] = inverse_mass[n] * q[c * pitch + n];
 }
 
+// No anchor is among the nodes, unless each node is its own.
+extern "C" __global__ void level_field(real* u, const int* nodes, const int* anchors, offset count) {
+  for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) u[nodes[n]] -= u[anchors[n]];
+}
+
 // `values` is [node][component].
 extern "C" __global__ void place_values(real* field, offset pitch, const int* nodes, const real* values, offset count) {
   for (offset n = thread_number(); n < count * COMPONENTS; n += gridDim.x * blockDim.x)

@@ -127,6 +127,16 @@ def test_anisotropy_of_zero_attenuates_as_isotropy_does(loss):
         assert misfit(general.traces(quantity), plain.traces(quantity)) < 1e-4
 
 
+def test_constants_of_the_plane_alone_attenuate_as_the_whole_tensor_does():
+    def run(material):
+        settings = config(2, {}, materials=[material | {"qp": 40, "qs": 20}], attenuation={"reference_frequency": 1.5})
+        return sem.run(settings | {"time": {"end": 1, "step": 0.003}}, mesh=cube(2, 8)).traces()
+
+    wave, shear = (ROCK["density"] * ROCK[name] ** 2 for name in ("vp", "vs"))
+    plane = {"c11": wave, "c33": wave, "c13": wave - 2 * shear, "c55": shear}
+    assert misfit(run({"density": ROCK["density"], "stiffness": plane}), run(ROCK)) < 1e-4
+
+
 def test_a_lossless_bulk_may_be_given_through_qp():
     def run(loss):
         settings = config(2, {}, materials=[ROCK | loss], attenuation={"reference_frequency": 1.5})

@@ -45,7 +45,7 @@ def run(sources, solver, **changes):
         "receivers": [
             {"name": "L", "line": {"start": [x - 600, y + 500], "end": [x + 600, y], "count": 3}, "depth": 0}
         ],
-        "time": {"start": -2.4, "end": 3, "step": 0.01},
+        "time": {"start": -2.4, "end": 3, "step": 0.01, "dispersion_correction": True},
         "output": {"quantities": ["displacement", "velocity"], "low_pass": 5},  # the mesh resolves 4.5 Hz
         "solver": solver,
     }

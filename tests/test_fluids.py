@@ -135,6 +135,18 @@ def test_a_lasting_pressure_in_a_sealed_fluid_needs_float64():
     assert np.ptp(pressure[-len(pressure) // 4 :]) < 1e-3 * abs(pressure[-1])
 
 
+def test_a_sealed_fluid_stays_clean_in_float32(solver):
+    def run(solver):
+        settings = config(2, solver, materials=[WATER], boundaries={"all": "rigid"}, sources=[SHOT])
+        settings |= {"time": {"end": 200, "step": 0.01}, "output": {"quantities": ["pressure", "velocity"]}}
+        settings["receivers"] = settings["receivers"][:1]
+        return sem.run(settings, mesh=cube(2, 5))
+
+    single, double = run(solver), run({"device": "cpu", "precision": "float64"})
+    for quantity in single.quantities:
+        assert misfit(single.traces(quantity), double.traces(quantity)) < 2e-3
+
+
 def test_the_pressure_of_a_source_is_that_at_one_metre():
     pulse, offset = ricker(2), np.array([310.0, 240, -170])
     source = {"position": [430, 520, 610], "pressure": 2e5, "time_function": pulse.config}

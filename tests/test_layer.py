@@ -207,6 +207,29 @@ def test_a_layer_that_cannot_work_is_refused(changes, mesh, message):
         sem.run(config(2, {}, boundaries={}) | changes, mesh=marked_square(mesh) if mesh else cube(2, 6))
 
 
+def test_one_far_receiver_among_many_or_a_map_thickens_a_pml():
+    def thickness(far, **output):
+        receivers = [{"name": "L", "line": {"start": [100, -100], "end": [300, -100], "count": 201}}, *far]
+        source = {"position": [200, -400], "pressure": 1, "time_function": ricker(2).config}
+        settings = config(2, {}, boundaries={}, materials=[WATER], sources=[source], receivers=receivers, output=output)
+        return len(
+            sem.Simulation(sem.load_config(settings), box_mesh([(0, 15e3), (-500, 0)], (150, 5))).layer.pml.sizes[-1]
+        )
+
+    assert thickness([]) == 4
+    assert thickness([{"name": "far", "position": [14e3, -300]}]) >= 10
+    assert thickness([], snapshots=[{"type": "surface", "interval": 1}], file="unused.h5") >= 10
+
+
+def test_a_steep_bowl_gets_a_whole_layer_and_a_concave_corner_is_reported():
+    bowl = shapes.moved(cube(2, 10), lambda p: p + [0, 1] * (1 - p[:, 1:] / 1000) * 1.4e-3 * (p[:, :1] - 500) ** 2)
+    assert sem.Simulation(sem.load_config(config(2, {}, boundaries={})), bowl).layer.unreached == 0
+    bent = shapes.without(cube(3, 4), lambda centres: (centres[:, :2] > 750).all(axis=1))
+    assert any(
+        "no layer can grow" in text for text in sem.check(config(3, {}, boundaries={}), mesh=bent).setup.warnings
+    )
+
+
 def test_faces_that_can_have_no_layer_are_reported():
     mesh = shapes.without(cube(2, 10), lambda centres: (np.abs(centres - [200, 300]) < 100).all(axis=1))
     report = sem.check(config(2, {}, boundaries={"cavities": "absorbing"}), mesh=mesh)

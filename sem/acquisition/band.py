@@ -16,8 +16,6 @@ class Band:
     """In Hz. It follows from the sources and the length of the record, and never from the mesh."""
 
     low: float
-    middle: float
-    """Half of the energy of the source with the longest waves lies above it."""
     high: float
     duration: float
     """From the first source's start to the end, in s."""
@@ -28,7 +26,7 @@ def find_band(config: Config, signals: list[Signal]) -> Band:
     edges = []
     for signal in signals:
         frequencies, shares = signal.energy_shares(config.output.low_pass)
-        edges.append(np.interp([1 - BELOW, 0.5, ABOVE], shares[::-1], frequencies[::-1]))
-    (low, middle, _), high = np.min(edges, axis=0), np.max(edges)
+        edges.append(np.interp([1 - BELOW, ABOVE], shares[::-1], frequencies[::-1]))
+    low, high = float(np.min(edges)), float(np.max(edges))
     low = min(max(low, 0.5 / max(duration, 1e-300)), high / 4)
-    return Band(float(low), float(max(middle, low)), float(high), duration)
+    return Band(low, high, duration)

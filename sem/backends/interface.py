@@ -17,6 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array
+from sem.config.limits import LAYER_ELEMENTS
 from sem.physics.tempo import Tempo
 from sem.space.integrand import Integrand
 from sem.space.numbering import Numbering
@@ -28,7 +29,7 @@ Held = Any
 """Something kept on the device."""
 MOMENTUM = -1
 """The slot of q. That of u is 0, and the memory's follow."""
-ROWS_AT_ONCE, LONGEST_LINE = 4, 320
+ROWS_AT_ONCE, LONGEST_LINE = 4, 8 * LAYER_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +157,9 @@ class Field(Protocol):
 
     def products(self, first: Held = None, second: Held = None) -> Pending:
         """(u · second, first · inverse_mass second). Either is q unless given."""
+
+    def level(self, nodes: Array, anchors: Array) -> Callable[[], None]:
+        """What takes from u at each of `nodes` its value at that node's anchor. Anchors are among the nodes."""
 
     def hold(self, probe: Probe) -> Held:
         """Keep a probe on the device, for `observe`."""

@@ -4,9 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from sem.config import limits
 from sem.config.mesher import AnySurface, Extent, MeshLayer
 from sem.config.section import Section
-from sem.config.values import FILLED, Counts, Fault, File, Interval, Name, Positive, whole, words
+from sem.config.values import FILLED, Counts, Fault, File, Flag, Interval, Name, Positive, whole, words
 
 
 class Box(Section):
@@ -39,6 +40,10 @@ class MeshConfig(Section):
         description="The grid points that the mesher gives the shortest wavelength. "
         "By default what the degree needs: 5 at degree 4.",
     )
+    curved: Flag | None = Field(
+        None,
+        description="Let the mesher's elements bend with the surfaces, as parabolas. By default they are straight.",
+    )
     degree: Annotated[int, whole(2, 8)] | None = Field(
         None, description="The polynomial degree, from 2 to 8. By default 4, or the degree of a ready ibool."
     )
@@ -65,7 +70,7 @@ class MeshConfig(Section):
     @model_validator(mode="after")
     def _check_mesher(self) -> Self:
         if self.extent is None:
-            for key in ("frequency", "top", "layers", "bottom", "points_per_wavelength"):
+            for key in ("frequency", "top", "layers", "bottom", "points_per_wavelength", "curved"):
                 if getattr(self, key) is not None:
                     raise Fault("only the mesher takes this key, and it needs the key 'extent' beside it", key)
             return self
@@ -106,7 +111,7 @@ class AbsorbingLayer(Section):
         description="`auto` takes a PML for fluids, SH waves and marked layers where that is stable, and else the "
         "graded layer, which always is. `pml` is refused where it could grow.",
     )
-    elements: Annotated[int, whole(2, 40)] | None = Field(
+    elements: Annotated[int, whole(2, limits.LAYER_ELEMENTS)] | None = Field(
         None, description="The added layer's thickness, in elements. By default what the sources and the record need."
     )
     region: Name | None = Field(

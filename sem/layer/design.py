@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from sem.acquisition.band import Band
-from sem.arrays import Array, in_pieces
+from sem.arrays import Array
 from sem.layer.body import Body
 from sem.layer.extrusion import extrude
 from sem.layer.graded import Graded
@@ -14,8 +14,9 @@ from sem.layer.marked import adopt
 from sem.layer.plan import Needs, glancing_paths
 from sem.layer.pml import Pml
 from sem.layer.sides import FLAT, Side, find_sides
+from sem.mesh.lattice import lattice
 from sem.mesh.surface import build_surface
-from sem.model.boundaries import CONDITIONS
+from sem.model.boundaries import CONDITIONS, Boundaries
 from sem.model.local import Local
 from sem.model.materials import Model, unknown_name
 from sem.space import geometry
@@ -32,8 +33,11 @@ class Layer:
     marked: bool = False
     reason: str = ""
     """Why it is not a PML."""
-    unreached: int = 0
-    """Absorbing faces that no layer can grow from. They absorb to first order."""
+
+    @property
+    def unreached(self) -> int:
+        """Absorbing faces with no layer behind them. They absorb to first order."""
+        return len(self.body.boundaries.under("absorbing")[0])
 
     @property
     def pml(self) -> Pml | None:
@@ -42,12 +46,15 @@ class Layer:
 
 def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array]) -> Layer:
     """`points` are the positions of the sources and of the receivers."""
+    points = points[0], np.concatenate([points[1], _mapped_corners(model)])
     config, mesh, boundaries = model.config, body.mesh, body.boundaries
     asked, absorbing = config.absorbing_layer, int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())
     if asked.region and asked.region not in mesh.regions:
         raise config.error(
             ("absorbing_layer", "region"), unknown_name("region", asked.region, list(mesh.regions), mesh)
         )
+    if asked.region and asked.elements:
+        raise config.error(("absorbing_layer", "elements"), "a marked layer has its own thickness")
     if not absorbing:
         if asked.model_dump(exclude_defaults=True):
             raise config.error(("absorbing_layer",), "no boundary is absorbing, so there is no layer")
@@ -55,7 +62,7 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
     sides = find_sides(build_surface(mesh, body.topology), boundaries)
     unreached = absorbing - sum(len(side.faces) for side in sides)
     if not sides:
-        return Layer(body, None, unreached=unreached)
+        return Layer(body, None)
 
     cells = [boundaries.cells[side.faces] for side in sides]
     name = asked.region or next((name for name in mesh.regions if name.lower() == MARKED and not asked.elements), None)
@@ -70,7 +77,7 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
 
     needs = []
     for side, own in zip(sides, cells, strict=True):
-        speeds, sizes = _speeds(model, own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
+        speeds, sizes = model.speed_limits(own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
         paths = glancing_paths(side, mesh.points[mesh.corners[own]], *points)
         skew = model.gather(own, Local.skew, model.telling_degree(own))[0].max() if model.anisotropic[own].any() else 0
         needs.append(Needs(speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes)), *paths))
@@ -80,14 +87,36 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
         if asked.type == "pml" or not pml.glancing:
             return Layer(adopted, pml, marked=True)
         reason = "because waves would graze the marked layer"
-    if not reason and asked.type == "auto" and not _is_scalar(model, touched):
-        reason = "which in a solid costs no more than a PML"
-    design = (Graded if reason else Pml).design(band, needs, model.degree, asked.elements)
-    return Layer(extrude(body, sides, design.sizes, design.ending), design, False, reason, unreached)
+    if not reason and asked.type == "auto":
+        if not _is_scalar(model, touched):
+            reason = "which in a solid costs no more than a PML"
+        elif _is_channel(boundaries):
+            reason = "because waves bounce between reflecting walls"
+    if not reason:
+        pml = Pml.design(band, needs, model.degree, asked.elements)
+        if not (layer := Layer(extrude(body, sides, pml.sizes, pml.ending), pml)).unreached:
+            return layer
+        reason = "because the outline has a concave corner"
+        if asked.type == "pml":
+            raise config.error(("absorbing_layer", "type"), f"a PML would echo here, {reason}; leave the type out")
+    if name and not adopted:
+        reason += f"; the region {name} is not even sheets, so it stays ordinary"
+    graded = Graded.design(band, needs, model.degree, asked.elements)
+    return Layer(extrude(body, sides, graded.sizes, graded.ending), graded, reason=reason)
 
 
-def _speeds(model: Model, cells: Array) -> Array:
-    return np.concatenate(in_pieces(lambda piece: model.extreme_speeds(cells[piece]), len(cells), 4096), axis=1)
+def _mapped_corners(model: Model) -> Array:
+    """The corners of what snapshots and peak motion show, which waves must reach as cleanly as any receiver."""
+    output, points = model.config.output, model.mesh.points
+    corners = points.min(axis=0) + lattice(points.shape[1], 2) * np.ptp(points, axis=0)
+    if any(series.type != "surface" for series in output.snapshots):
+        return corners
+    return corners[len(corners) // 2 :] if output.snapshots or output.peak_motion else corners[:0]
+
+
+def _is_channel(boundaries: Boundaries) -> bool:
+    """Whether a side or the bottom reflects."""
+    return bool(((boundaries.conditions != CONDITIONS.index("absorbing")) & np.isin(boundaries.parts, (1, 2))).any())
 
 
 def _is_scalar(model: Model, cells: Array) -> bool:
@@ -111,10 +140,9 @@ def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array,
         return "because a sea floor guides waves into it"
     if model.degree > HIGHEST_GUARDED:
         return f"because the degree is above {HIGHEST_GUARDED}"
-    closed = boundaries.conditions != CONDITIONS.index("absorbing")
-    if (closed & np.isin(boundaries.parts, (1, 2))).any():
+    if _is_channel(boundaries):
         return "because reflecting walls guide waves into it"
-    slowest, fastest = _speeds(model, cells)
+    slowest, fastest = model.speed_limits(cells)
     densities = model.ranges(cells)[2]
     if max(values.max() / values.min() for values in (slowest, fastest, densities)) > MOST_CONTRAST:
         return "because a varying solid guides waves into it"

@@ -12,6 +12,7 @@ import numpy as np
 
 from sem.acquisition.band import Band
 from sem.arrays import Array
+from sem.config.limits import LAYER_ELEMENTS
 from sem.layer.plan import Needs
 from sem.space.basis import derivative_matrix, gll_points, gll_weights
 
@@ -30,7 +31,7 @@ REACH = 2.5
 """The whole thickness, in the longest half wavelengths."""
 GENTLENESS = 1.0
 """How much slower all this goes for each unit of `Needs.skew`."""
-FEWEST, MOST = 4, 40
+FEWEST, MOST = 4, LAYER_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,9 @@ from sem.mesh.topology import face_columns
 from sem.model.boundaries import CONDITIONS
 from sem.space import geometry
 
+MOST_UNEVEN = 0.06
+"""Lets sheets follow gentle topography. The stretch of a rougher one would not match."""
+
 
 def adopt(body: Body, sides: list[Side], region: Array) -> Body | None:
     """The body with `region` as its PML. None unless that is even sheets behind every side, and no more."""
@@ -21,7 +24,10 @@ def adopt(body: Body, sides: list[Side], region: Array) -> Body | None:
     for index, side in enumerate(sides):
         cells, faces, sheets = body.boundaries.cells[side.faces], body.boundaries.faces[side.faces], []
         while marked[cells].all():
-            sheets.append((cells, faces, np.median(geometry.thicknesses(body.mesh, cells, faces))))
+            thicknesses = geometry.thicknesses(body.mesh, cells, faces)
+            sheets.append((cells, faces, np.median(thicknesses)))
+            if np.abs(thicknesses / sheets[-1][2] - 1).max() > MOST_UNEVEN:
+                return None
             behind = face_entities[cells, faces ^ 1]
             cells = body.topology.neighbours[cells, faces ^ 1]
             faces = (face_entities[cells] == behind[:, None]).argmax(axis=1)

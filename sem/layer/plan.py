@@ -30,9 +30,18 @@ class Needs:
         return max(degree * self.slowest / (4.5 * band.high), self.size / 2)
 
 
+def _spread_out(points: Array, heading: Array) -> Array:
+    """A few hundred that stand for all: in each box of a coarse grid the one nearest the side, and the outermost."""
+    low, boxes = points.min(axis=0), 16 if points.shape[1] == 2 else 7
+    places = np.floor((points - low) / (1.001 * np.ptp(points, axis=0) + 1e-300) * boxes) @ boxes ** np.arange(len(low))
+    order = np.argsort(-points @ heading, kind="stable")
+    nearest = order[np.unique(places[order], return_index=True)[1]]
+    return points[np.concatenate([nearest, points.argmin(axis=0), points.argmax(axis=0)])]
+
+
 def glancing_paths(side: Side, corners: Array, sources: Array, receivers: Array) -> tuple[Array, Array]:
     """`Needs.along` and `Needs.towards`, from the corners [cell, corner, axis] of the side's cells."""
-    ends = [points[:: math.ceil(len(points) / 200)] for points in (sources, receivers if len(receivers) else sources)]
+    ends = [_spread_out(points, side.heading) for points in (sources, receivers if len(receivers) else sources)]
     if side.spread.any():
         wall = corners.reshape(-1, corners.shape[-1])[:: math.ceil(corners[..., 0].size / 2000)]
         gaps = [np.linalg.norm(points[:, None] - wall, axis=2).min(axis=1) for points in ends]

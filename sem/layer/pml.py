@@ -9,6 +9,7 @@ import numpy as np
 from sem.acquisition.band import Band
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.interface import LayerBlocks
+from sem.config.limits import LAYER_ELEMENTS
 from sem.layer.body import Body
 from sem.layer.plan import Needs
 from sem.mesh.lattice import lattice
@@ -16,7 +17,7 @@ from sem.space import geometry
 from sem.space.basis import gll_points
 from sem.space.patches import Patches
 
-FEWEST, MOST = 4, 40
+FEWEST, MOST = 4, LAYER_ELEMENTS
 LOSS_PER_INTERVAL = 1.15
 """In nepers, there and back at normal incidence, for each step from one grid point to the next. More would echo."""
 LEAST_LOSS = 7.5

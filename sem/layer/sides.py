@@ -59,8 +59,8 @@ def _side(surface: Surface, faces: Array, walls: Array) -> Side | None:
     choices = [(mean * level, 0 * whole) if walls[faces].all() else (mean * upright, 0 * whole), (mean, 0 * whole)]
     lid = np.append(middle[:-1], centres[:, -1].max())
     choices += [(-middle * level, level), (-lid, whole), (-middle, whole)]
-    for least in 0.7, LEAST_OUTWARD:
-        for heading, spread in choices:
+    for least, tried in (0.5, choices[:1]), (0.7, choices), (LEAST_OUTWARD, choices):
+        for heading, spread in tried:
             directions = heading + spread * centres
             lengths = np.linalg.norm(directions, axis=1)
             if (dot(directions, normals) > least * lengths + 1e-9).all():

@@ -69,9 +69,8 @@ class Medium:
         indices = anisotropic.indices(dimension, dimension).ravel()
 
         def compute(local: Local) -> list[Array]:
-            rows, normals, bulk, shear = _split(local)
-            factors = (self.losses.solid if self.losses else lossless)(local, bulk, shear)[0]
-            return [factor / bulk * rows[index] / normals for factor in factors for index in indices]
+            rows, normals, shares = _split(local, self.losses)
+            return [bulk * rows[index] / normals for bulk, _ in shares for index in indices]
 
         values = np.array(np.broadcast_arrays(*self.model.gather(cells, compute)))
         return values.reshape(-1, dimension, dimension, *values.shape[1:])
@@ -104,18 +103,21 @@ def _solid(local: Local, general: bool, losses: Losses | None) -> list[Array]:
         shear = density * vs**2
         return [density, *(tensor[at] * (part / shear) for part in relax(local, None, shear)[1] for at in entries)]
     # The part that pressure strains relaxes as the bulk modulus, and the rest as the shear modulus. Both are passive.
-    rows, normals, bulk, shear = _split(local)
-    moduli = [density]
-    for bulk_part, shear_part in zip(*relax(local, bulk, shear), strict=True):
-        share = shear_part / shear
-        extra = (bulk_part / bulk - share) / (bulk * normals**2)
-        moduli += [share * tensor[i, j] + extra * rows[i] * rows[j] for i, j in entries]
+    (rows, _, shares), moduli = _split(local, losses), [density]
+    for bulk, shear in shares:
+        extra = (bulk - shear) / (rows[0] + rows[1] + rows[2])
+        moduli += [shear * tensor[i, j] + extra * rows[i] * rows[j] for i, j in entries]
     return moduli
 
 
-def _split(local: Local) -> tuple[list[Array], int, Array, Array]:
-    """The stress under an equal stretch along the axes, how many axes are known, and the bulk and shear moduli."""
+def _split(local: Local, losses: Losses | None) -> tuple[list[Array], int, list[tuple[Array, Array]]]:
+    """The stress under an equal stretch along the axes, and how many axes are known.
+
+    Last, for u and each part of the memory, the shares of the bulk and the shear modulus that act on it.
+    """
     tensor, (_, vs, density) = local.tensor, local.speeds
     rows = [tensor[row, 0] + tensor[row, 1] + tensor[row, 2] for row in range(6)]
-    normals = 2 + bool(tensor[1, 1].any())
-    return rows, normals, (rows[0] + rows[1] + rows[2]) / normals**2, density * vs**2
+    normals, shear = 2 + bool(tensor[1, 1].any()), density * vs**2
+    mean, in_plane = (rows[0] + rows[1] + rows[2]) / normals**2, (3 - normals) / 3  # a plane's modulus is κ + μ/3
+    parts = (losses.solid if losses else lossless)(local, mean - in_plane * shear, shear)
+    return rows, normals, [((bulk + in_plane * own) / mean, own / shear) for bulk, own in zip(*parts, strict=True)]

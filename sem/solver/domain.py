@@ -51,10 +51,12 @@ class Domain:
         return np.concatenate([cells[~wet], floor[0]]), np.concatenate([faces[~wet], floor[1]])
 
     def fluid_bodies(self) -> Array:
-        """A label for each cell, equal for those in one connected fluid."""
-        fluid, neighbours = self.model.fluid, self.topology.neighbours
-        cells, faces = np.nonzero(fluid[:, None] & np.append(fluid, False)[neighbours])
-        return connected_parts(len(fluid), cells, neighbours[cells, faces])
+        """A label for each cell, equal for those of the fluid that share nodes."""
+        cells, count = np.flatnonzero(self.model.fluid), len(self.mesh.cells)
+        corners = self.mesh.corners[cells]
+        return connected_parts(
+            count + len(self.mesh.points), np.repeat(cells, corners.shape[1]), count + corners.ravel()
+        )[:count]
 
 
 def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:

@@ -9,7 +9,7 @@ from sem.acquisition.slip import Splines
 from sem.arrays import Array, in_pieces
 from sem.solver.sites import Sites
 
-TOLERANCE = 3e-4
+TOLERANCE = 5e-4
 """The weakest history that an element keeps, beside its strongest."""
 HITS_AT_ONCE = 2048
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sem.arrays import Array, in_pieces
+from sem.arrays import Array
 from sem.backends.interface import Lines
 from sem.layer.body import Body
 from sem.layer.graded import Graded
@@ -31,7 +31,9 @@ def friction_lines(
         inner = face_points(body.mesh.dimension, size)[faces ^ 1]
         starts, first, line = np.unique(nodes_of(cells[:, None], inner).ravel(), return_index=True, return_inverse=True)
         speeds = np.zeros(len(starts))
-        np.maximum.at(speeds, line, np.repeat(_mean_speeds(model, body.origins[cells]), inner.shape[1]))
+        np.maximum.at(
+            speeds, line, np.repeat(np.sqrt(model.speed_limits(body.origins[cells]).prod(axis=0)), inner.shape[1])
+        )
 
         row = first // inner.shape[1]
         points = inner.ravel()[first, None] + (body.ends[cells, axes] * size**axes)[row, None] * np.arange(1, size)
@@ -49,8 +51,3 @@ def friction_lines(
         free[0][crossed] = True
         free[1].append(Lines(nodes[kept], speeds[kept], graded.friction(side) * length))
     return [lines for _, lines in passes]
-
-
-def _mean_speeds(model: Model, cells: Array) -> Array:
-    parts = in_pieces(lambda piece: model.extreme_speeds(cells[piece]), len(cells), 4096)
-    return np.sqrt(np.concatenate(parts, axis=1).prod(axis=0))

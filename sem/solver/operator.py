@@ -11,6 +11,8 @@ import numpy as np
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.interface import Operator
 from sem.compiling import compiled
+from sem.errors import InputError
+from sem.layer.body import Body
 from sem.layer.design import Layer
 from sem.layer.pml import layer_blocks
 from sem.mesh.mesh import Mesh
@@ -55,7 +57,7 @@ def build_operator(
             )
             volumes = geometry.jacobians(mesh, cells, degree)
             if volumes.min() <= 0:
-                raise geometry.tangled(model.mesh, body.origins[cells[volumes.min(axis=1) <= 0][:1]])
+                raise _tangled(model.mesh, body, cells[volumes.min(axis=1) <= 0].min())
             volumes *= weights
             if padding.any():  # so it has neither mass nor stiffness
                 volumes, moduli = volumes * ~padding, [modulus * ~padding for modulus in moduli]
@@ -82,6 +84,13 @@ def build_operator(
         return np.array([*tempo, *poles, *remembered])
 
     return Operator(patches, teams, numbering, integrand, kinds, first_rows, coefficients, nodal, blocks, constants)
+
+
+def _tangled(mesh: Mesh, body: Body, cell: int) -> InputError:
+    if cell < len(mesh.cells):
+        return geometry.tangled(mesh, np.array([cell]))
+    where = mesh.describe_cell(body.origins[cell])
+    return InputError(f"{mesh.name}: no absorbing layer can grow behind {where}; make the faces there stacey")
 
 
 @compiled

@@ -78,6 +78,7 @@ class Overview:
     time_step: float
     step_limit: float
     limiting_element: Element
+    limited_by_layer: bool
     steps: int
     start: float
     end: float
@@ -114,7 +115,8 @@ class Overview:
             "device": self.device_note,
             "solver": f"{self.precision}, {self.assembly_note}",
             "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
-            f"the stability limit is {self.step_limit:.4g} s, set by {self.limiting_element}",
+            f"the stability limit is {self.step_limit:.4g} s, "
+            f"set by {'the layer behind ' * self.limited_by_layer}{self.limiting_element}",
             "resolution": f"up to {self.resolved_frequency:.3g} Hz, set by {self.coarsest_element}\n"
             f"{share} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",
             "output": "\n".join(
@@ -162,6 +164,10 @@ def _doubts(simulation: Simulation) -> Iterator[str]:
         yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {', '.join(dropped[:8])}" + ", …" * (
             len(dropped) > 8
         )
+    if config.attenuation and (band := config.attenuation.band):
+        shares = [np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals]
+        if (outside := max(1 - above_low + above_high for above_low, above_high in shares)) > 0.2:
+            yield f"{outside:.0%} of a source's energy lies outside attenuation.band, where Q is not what was asked"
     if layer.unreached:
         yield f"no layer can grow from {counted(layer.unreached, 'absorbing face')}, so they absorb as stacey faces do"
     if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
@@ -217,6 +223,7 @@ def describe(simulation: Simulation) -> Overview:
         time_step=clock.step,
         step_limit=simulation.limit.seconds,
         limiting_element=Element.of(domain.mesh, simulation.limit.cell),
+        limited_by_layer=simulation.limit.in_layer,
         steps=clock.steps,
         start=clock.start,
         end=config.time.end,

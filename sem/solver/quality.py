@@ -28,6 +28,18 @@ class Quality:
     shortest_edge: Measure
     longest_edge: Measure
 
+    def __str__(self) -> str:
+        measures = (
+            ("scaled Jacobian down to", self.scaled_jacobian, ""),
+            ("aspect ratio up to", self.aspect_ratio, ""),
+            ("shortest edge", self.shortest_edge, " m"),
+            ("longest edge", self.longest_edge, " m"),
+        )
+        return "\n".join(
+            f"{label} {measure.worst:.4g}{unit} (median {measure.median:.4g}{unit}) in {measure.element}"
+            for label, measure, unit in measures
+        )
+
 
 def assess_quality(mesh: Mesh, degree: int) -> Quality:
     sampled = 1 if mesh.order == 1 else degree  # a straight element is judged at its corners

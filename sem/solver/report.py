@@ -56,7 +56,7 @@ class Report:
         stepping = duration(cost.loop_seconds)
         rows = [
             ("mesh", setup.pop("mesh")),
-            ("quality", _quality_text(self.quality)),
+            ("quality", str(self.quality)),
             ("materials", table([("", "elements", "vp, m/s", "vs, m/s", "density, kg/m^3"), *materials])),
             ("boundaries", setup.pop("boundaries") + "\n" + table([("", *ASKED), *faces])),
             ("sources", _positions_text({f"sources[{index}]": place for index, place in enumerate(self.sources)})),
@@ -126,19 +126,6 @@ def _face_groups(boundaries: Boundaries) -> dict[str, dict[str, int]]:
         return dict(zip(ASKED, counts.tolist(), strict=True))
 
     return {name: count(faces) for name, faces in boundaries.groups.items() if len(faces) and name != "all"}
-
-
-def _quality_text(quality: Quality) -> str:
-    measures = (
-        ("scaled Jacobian down to", quality.scaled_jacobian, ""),
-        ("aspect ratio up to", quality.aspect_ratio, ""),
-        ("shortest edge", quality.shortest_edge, " m"),
-        ("longest edge", quality.longest_edge, " m"),
-    )
-    return "\n".join(
-        f"{label} {measure.worst:.4g}{unit} (median {measure.median:.4g}{unit}) in {measure.element}"
-        for label, measure, unit in measures
-    )
 
 
 def _positions_text(positions: dict[str, list[float]]) -> str:

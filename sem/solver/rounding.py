@@ -1,4 +1,4 @@
-"""Refuse runs in which a fluid's potential would outgrow float32.
+"""Keep a fluid's potential from outgrowing float32, or refuse the run.
 
 Pressure is the potential's second derivative in time. So a potential that keeps growing drowns it in rounding.
 """
@@ -6,19 +6,24 @@ Pressure is the potential's second derivative in time. So a potential that keeps
 import numpy as np
 
 from sem.acquisition.signals import Signal
+from sem.arrays import Array
+from sem.backends.interface import Backend
 from sem.config.schema import Config
 from sem.solver.clock import Clock
 from sem.solver.domain import Domain
+from sem.solver.problem import Problem
+from sem.solver.watchers import Later
 
 MOST_NOISE = 1e-3
 """As a share of the pressure."""
+STEPS_PER_LEVELLING = 128
 
 
 def refuse_noisy(config: Config, domain: Domain, clock: Clock, signals: list[Signal]) -> None:
     rounding, remedy = float(np.finfo(np.float32).eps), "set solver.precision: float64"
     if config.solver.precision == "float64" or not domain.model.fluid.any():
         return
-    sealed = _sealed_cell(domain) if rounding * clock.steps**2 / 2 > MOST_NOISE else None
+    sealed = _sealed_cells(domain)[0] if rounding * clock.steps * STEPS_PER_LEVELLING > MOST_NOISE else np.zeros(0)
     for signal, largest, last in zip(signals, clock.peaks, clock.amplitudes[-1], strict=True):
         place = "sources", signal.source, "time_function"
         if abs(last) < 1e-3:
@@ -26,13 +31,30 @@ def refuse_noisy(config: Config, domain: Domain, clock: Clock, signals: list[Sig
         if signal.is_pressure and rounding * largest > MOST_NOISE * clock.step**2 * np.abs(signal.whole()[2]).max():
             cause = f"its mean is not zero, so the fluid flows on, and in {clock.steps:,} steps rounding would show"
             raise config.error(place, f"{cause} in the pressure; {remedy}, or use a function such as ricker")
-        if sealed is not None:
-            cause = f"it leaves a lasting pressure in the sealed fluid around {domain.mesh.describe_cell(sealed)}"
+        if len(sealed):
+            cause = f"it leaves a lasting pressure in the sealed fluid around {domain.mesh.describe_cell(sealed[0])}"
             raise config.error(place, f"{cause}, which float32 would bury in rounding; {remedy}")
 
 
-def _sealed_cell(domain: Domain) -> int | None:
-    """A cell of a body of fluid that only solids and rigid faces bound."""
+class Leveller:
+    """In a sealed fluid the potential can drift as a whole. That changes nothing, so it is taken out now and then."""
+
+    def __init__(self, problem: Problem, backend: Backend, clock: Clock) -> None:
+        cells, bodies = _sealed_cells(problem.domain) if problem.fields[0].medium.fluid else ((), np.zeros(0))
+        self.steps = set(range(STEPS_PER_LEVELLING, clock.steps, STEPS_PER_LEVELLING) if len(cells) else ())
+        if self.steps:
+            every = problem.fields[0].nodes(np.asarray(cells))
+            nodes, first = np.unique(every, return_index=True)
+            _, anchor, body = np.unique(bodies[first // every.shape[1]], return_index=True, return_inverse=True)
+            self._level = backend.fields[0].level(nodes, nodes[anchor][body])
+
+    def look(self, step: int) -> Later:
+        self._level()
+        return lambda: None
+
+
+def _sealed_cells(domain: Domain) -> tuple[Array, Array]:
+    """The cells of the bodies of fluid that only solids and rigid faces bound, and each one's body."""
     fluid, bodies = domain.model.fluid, domain.fluid_bodies()
     sealed = fluid & ~np.isin(bodies, bodies[domain.boundaries.under("free", "stacey", "absorbing")[0]])
-    return int(sealed.argmax()) if sealed.any() else None
+    return np.flatnonzero(sealed), bodies[sealed]

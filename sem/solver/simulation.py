@@ -34,7 +34,7 @@ from sem.solver.problem import Problem
 from sem.solver.readings import Reading, Scales
 from sem.solver.recording import Recorder, quantities_read
 from sem.solver.resolution import assess_resolution, refuse_unresolved
-from sem.solver.rounding import refuse_noisy
+from sem.solver.rounding import Leveller, refuse_noisy
 from sem.solver.sites import split_by_medium
 from sem.solver.stability import choose_step
 from sem.solver.views import snapshot_view, surface_view
@@ -172,7 +172,7 @@ class Simulation:
 
     def _watchers(self, writer: ResultWriter, stack: ExitStack) -> list[Watcher]:
         config, clock, problem, backend, scales = self.config, self.clock, self.problem, self.backend, self._scales
-        watchers: list[Watcher] = []
+        watchers: list[Watcher] = [Leveller(problem, backend, clock)]
         for series, view, path in zip(config.output.snapshots, self.views, files.output_paths(config)[1:], strict=True):
             steps = clock.every(series.interval)
             times = clock.start + clock.step * np.array(steps)

@@ -33,6 +33,7 @@ class StepLimit:
     seconds: float
     cell: int
     """Where the fastest mode is strongest, or the cell that this part of the layer grew from."""
+    in_layer: bool = False
 
     @property
     def automatic(self) -> float:
@@ -51,7 +52,8 @@ def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[flo
         raise config.error(
             ("time", "step"),
             f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which "
-            f"{problem.domain.mesh.describe_cell(limit.cell)} sets. The automatic step is {limit.automatic} s.",
+            f"{'the absorbing layer behind ' * limit.in_layer}{problem.domain.mesh.describe_cell(limit.cell)} sets. "
+            f"The automatic step is {limit.automatic} s.",
         )
     return given or limit.automatic, limit
 
@@ -117,4 +119,8 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         motion = state.observe(state.hold(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
         energy[places] += weight(field) * ((motion * roots) ** 2).sum(axis=1)
     cell = np.argmax(energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1))
-    return StepLimit(2 * problem.length / math.sqrt(eigenvalue), int(problem.layer.body.origins[cell]))
+    return StepLimit(
+        2 * problem.length / math.sqrt(eigenvalue),
+        int(problem.layer.body.origins[cell]),
+        bool(cell >= len(problem.domain.mesh.cells)),
+    )

@@ -1,5 +1,6 @@
 """One field's arrays on the CPU."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -90,8 +91,7 @@ class CpuField:
         q, u = self._q.copy(), self._u[0].copy() if of_velocity else None
         if of_velocity:
             self._u[0] = q * self._arrays.nodal[0, :, None]
-            ghosts, owners = self._ghost_starts, np.arange(self._numbering.skin_start, self._numbering.node_count)
-            self._u[0, ghosts[0] : ghosts[-1]] = np.repeat(self._u[0, owners], np.diff(ghosts), axis=0)
+            self._update_ghosts()
         self.restart(1.0)
         run(
             [self.loop(self.free._replace(shares=self.free.shares[:5]), tempo, 1)],
@@ -115,6 +115,13 @@ class CpuField:
         u = self._u[0]
         return not np.max(in_pieces(lambda at: max(u[at].max(), -u[at].min()), len(u), NODES_PER_PIECE)) < self._bound
 
+    def level(self, nodes: Array, anchors: Array) -> Callable[[], None]:
+        def level() -> None:
+            self._u[0, nodes] -= self._u[0, anchors]
+            self._update_ghosts()
+
+        return level
+
     def hold(self, probe: Probe) -> tuple[Rows, Array]:
         return self._rows(probe.matrix), probe.slots.astype(np.int8)
 
@@ -136,6 +143,10 @@ class CpuField:
             factor=float(constants[0]),
             samples=np.empty((steps, len(bound.slots), self._components), self._dtype),
         )
+
+    def _update_ghosts(self) -> None:
+        ghosts, skin = self._ghost_starts, self._u[0, self._numbering.skin_start : self._numbering.node_count]
+        self._u[0, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=0)
 
     def _rows(self, matrix: csr_array) -> Rows:
         return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(self._dtype))

@@ -17,7 +17,7 @@ from sem.physics.tempo import Tempo
 
 NAMES = (
     "advance_skin", "push_fluid", "push_solid", "exchange", "track_peaks", "guard", "products", "scale_field",
-    "divide_by_mass", "rub_lines", "place_values",
+    "divide_by_mass", "rub_lines", "level_field", "place_values",
 )  # fmt: skip
 
 
@@ -151,6 +151,18 @@ class CudaField:
 
     def guard(self, flag: Any) -> None:
         self._strided("guard", self.u, self.q.size, self._real(self._bound), flag)
+
+    def level(self, nodes: Array, anchors: Array) -> Callable[[], None]:
+        with phase("setting the field"):
+            groups = nodes != anchors, nodes == anchors
+            pairs = [[self._queue.upload(array[own], np.int32) for array in (nodes, anchors)] for own in groups]
+
+        def level() -> None:
+            with phase("stepping"):
+                for pair in pairs:
+                    self._strided("level_field", self.u, *pair, len(pair[0]))
+
+        return level
 
     def hold(self, probe: Probe) -> Rows:
         with phase("loading the sources and receivers"):
