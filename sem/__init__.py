@@ -21,6 +21,7 @@ _HOMES = {
     "load": "sem.output.result",
     "Result": "sem.output.result",
     "export": "sem.output.export",
+    "import_specfem": "sem.formats.specfem",
     "Config": "sem.config.schema",
     "load_config": "sem.config.loading",
     "Mesh": "sem.mesh.mesh",

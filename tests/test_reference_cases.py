@@ -1,20 +1,125 @@
-"""Seismograms made by other programs, in elastic solids."""
+"""Seismograms made by other programs. SPECFEM's cases are imported from their own input files."""
+
+import re
+import shutil
 
 import numpy as np
 import pytest
-from reference_traces import (
-    STACEY,
-    half_space_receivers,
-    receivers,
-    ricker,
-    same_steps,
-    sigma_of,
-    station_misfits,
-    station_rows,
-)
+from scipy.interpolate import CubicSpline
 
 import sem
 from sem.physics import anisotropic, elastic
+from sem.signal.misfit import misfit
+
+CPU, LONG, GPU = [], [pytest.mark.slow], [pytest.mark.slow, pytest.mark.gpu]
+CASES = {
+    "2d_anisotropic_layer": CPU,
+    "2d_fluid_solid_flat": LONG,
+    "2d_fullspace_acoustic": CPU,
+    "2d_fullspace_force": CPU,
+    "2d_fullspace_viscoelastic": CPU,
+    "2d_gmsh_inclusions": CPU,
+    "2d_sh_force": CPU,
+    "3d_acoustic_stacey": LONG,
+    "3d_fullspace_force": GPU,
+    "3d_fullspace_viscoelastic": GPU,
+    "3d_gmsh_hex27_acoustic": CPU,
+    "3d_halfspace_cpml": GPU,
+    "3d_halfspace_lts": LONG,
+    "3d_halfspace_stacey": GPU,
+    "3d_tomographic_gradient": GPU,
+    "3d_water_layer": GPU,
+}
+EXACT = {name for name in CASES if "fullspace" in name} | {"2d_fluid_solid_flat"}
+"""These references are closed forms, on clocks of their own."""
+LIMITS = {
+    "2d_anisotropic_layer": 0.06,  # the edges differ, as test_zinc_with_the_edges_of_specfem shows
+    "2d_fluid_solid_flat": 0.016,  # the reference is itself 1.0% (x) and 1.6% (z) from an exact solution
+    "2d_fullspace_acoustic": 0.02,  # and this one 1.3%
+}
+
+
+def imported(reference, name, tmp_path):
+    folder = reference / name
+    if name == "3d_fullspace_force":  # it has the inputs of the attenuating run, and its README says to switch that off
+        folder = shutil.copytree(folder, tmp_path / name, copy_function=shutil.copyfile)
+        parameters = folder / "DATA/Par_file"
+        parameters.write_text(re.sub(r"(?m)^ATTENUATION +=.*", "ATTENUATION = .false.", parameters.read_text()))
+    return sem.import_specfem(folder, tmp_path / "case.yaml").config
+
+
+def stored_traces(folder):
+    """The times, and each station's traces as [component, sample]."""
+    with np.load(folder / "reference.npz") as stored:
+        times, stations = stored["time"], {}
+        for key in sorted(stored.keys() - {"time"}):
+            stations.setdefault(key.rpartition(".")[0], []).append(stored[key])
+    if folder.name == "2d_fluid_solid_flat":  # it has its own clock and units, and its z points down
+        return times - 0.1035, {name: np.multiply(own, [[1], [-1]]) / 4.45e10 for name, own in stations.items()}
+    return times, {name: np.array(own) for name, own in stations.items()}
+
+
+def misfits(result, folder):
+    """For each station that the folder holds. Where it holds one component of several, that is the last, z."""
+    times, stations = stored_traces(folder)
+    # A closed form may run on a little past the record, and stored times are rounded.
+    kept = times <= result.time[-1] + 0.01 * result.interval
+    assert kept.mean() > 0.99 and times[0] >= result.time[0] - 0.01 * result.interval
+    quantity = "velocity" if folder.name in ("3d_water_layer", "2d_fluid_solid_flat") else result.quantities[0]
+    ours = dict(zip(result.names, CubicSpline(result.time, result.traces(quantity), axis=-1)(times[kept]), strict=True))
+    found = {name: misfit(ours[name][-len(theirs) :], theirs[:, kept]) for name, theirs in stations.items()}
+    print(folder.name, result.attributes["device"], *(f"{name} {value:.3%}" for name, value in found.items()))
+    return np.array(list(found.values()))
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks) for name, marks in CASES.items()])
+def test_imported_case(reference, name, tmp_path):
+    changes = [f"solver.device={'cuda' if CASES[name] == GPU else 'cpu'}"]
+    if name == "2d_fluid_solid_flat":  # with SPECFEM's time dispersion, 22 wavelengths of water are 3% from exact
+        changes.append("time.dispersion_correction=true")
+    result = sem.run(imported(reference, name, tmp_path), overrides=changes)
+    assert misfits(result, reference / name).max() < LIMITS.get(name, 0.01)
+
+
+@pytest.mark.parametrize("name", sorted(CASES.keys() - EXACT))
+def test_imported_clock_and_names(reference, name, tmp_path):
+    config = sem.load_config(imported(reference, name, tmp_path))
+    times, traces = stored_traces(reference / name)
+    ours = np.arange(config.time.start, config.time.end + config.output.interval / 2, config.output.interval)
+    np.testing.assert_allclose(ours, times, atol=0.01 * config.output.interval)
+    assert traces.keys() <= {receiver.name for receiver in config.receivers}
+
+
+def test_poroelastic_case_is_refused(reference, tmp_path):
+    with pytest.raises(sem.InputError, match="nummaterial_velocity_file, line 1: material 1 is poroelastic"):
+        imported(reference, "3d_poroelastic", tmp_path)
+
+
+@pytest.mark.slow
+def test_viscoelastic_full_space_in_a_smaller_box(reference, solver, tmp_path):
+    name, box = "3d_fullspace_viscoelastic", "{x: [-20, 540], y: [-20, 540], z: [-20, 540]}"
+    changes = [f"mesh={{box: {box}, elements: [10, 10, 10]}}", "materials.0.region=null", "time={end: 0.583}"]
+    changes += ["boundaries.all=absorbing", "output.interval=null", f"solver={solver}"]
+    result = sem.run(imported(reference, name, tmp_path), overrides=changes)
+    assert misfits(result, reference / name).max() < 0.01
+
+
+@pytest.fixture
+def vertical_speeds_on_every_edge(monkeypatch):
+    """SPECFEM2D's Stacey condition, which takes c33 and c55 whichever way an edge faces, and so echoes more."""
+
+    def impedance(moduli, density, normal):
+        _, _, _, c33, _, c55 = moduli
+        return elastic.impedance([c33 - 2 * c55, c55], density, normal)
+
+    law = anisotropic.anisotropic(2, 2)._replace(impedance=impedance)
+    monkeypatch.setattr(anisotropic, "anisotropic", lambda components, dimension: law)
+
+
+@pytest.mark.usefixtures("vertical_speeds_on_every_edge")
+def test_zinc_with_the_edges_of_specfem(reference, solver, tmp_path):
+    result = sem.run(imported(reference, "2d_anisotropic_layer", tmp_path), overrides=[f"solver={solver}"])
+    assert misfits(result, reference / "2d_anisotropic_layer").max() < 0.001
 
 
 def test_lamb(reference, solver):
@@ -34,99 +139,4 @@ def test_lamb(reference, solver):
     }
     # The reference is an unbounded half-space, so the edges are put out of earshot.
     config["mesh"] |= {"box": {"x": [-1000, 5000], "z": [-2600, 0]}, "elements": [60, 26]}
-    assert (station_misfits(sem.run(config), reference / "2d_lamb") < 0.005).all()
-
-
-@pytest.mark.slow
-def test_full_space_force(reference, solver):
-    config = {
-        "mesh": {"box": {axis: [-20, 540] for axis in "xyz"}, "elements": [12, 12, 12]},
-        "materials": [{"vp": 3297.849, "vs": 2222.536, "density": 2000}],
-        "boundaries": {"all": "absorbing"},
-        "sources": [{"position": [10, 10, 10], "force": [0, 0, 1], "time_function": ricker(18)}],
-        "receivers": [{"name": "CE.1", "position": [510, 510, 510]}],
-        "time": {"end": 0.583},
-        "solver": solver,
-    }
-    assert (station_misfits(sem.run(config), reference / "3d_fullspace_force") < 0.01).all()
-
-
-@pytest.mark.slow
-def test_half_space_from_its_own_mesh_files(reference, solver):
-    folder = reference / "3d_halfspace_stacey"
-    tensor = {"xx": -2e19, "yy": 7.7e20, "zz": -7.6e20, "xy": 2.5e20, "xz": 4e19, "yz": 2.5e21}
-    config = {
-        "mesh": {"file": folder / "MESH-default"},
-        "materials": [{"region": "1", "vp": 2800, "vs": 1500, "density": 2300}],
-        "boundaries": STACEY,
-        "sources": [
-            {
-                "position": [67e3, 67e3, -30e3],
-                "moment_tensor": tensor,
-                "time_function": {"type": "step", "sigma": sigma_of(5)},
-            }
-        ],
-        "receivers": half_space_receivers(0),
-        "time": {"end": 239.95},
-        "solver": solver,
-    }
-    assert (station_misfits(sem.run(config), folder) < 0.02).all()
-
-
-@pytest.mark.slow
-def test_half_space_with_its_own_pml(reference, solver):
-    folder = reference / "3d_halfspace_cpml"
-    force = 1e10 * np.array([1, -2, -1]) / 6**0.5
-    config = {
-        "mesh": {"file": folder / "MESH-default"},
-        "materials": [{"vp": 2800, "vs": 1500, "density": 2300}],
-        "sources": [{"position": [67e3, 67e3, -30e3], "force": force, "time_function": ricker(0.128)}],
-        "receivers": half_space_receivers(0),
-        "time": same_steps(-9.375, 0.11, 2400),
-        "solver": solver,
-    }
-    assert (station_misfits(sem.run(config), folder) < 0.01).all()
-
-
-@pytest.fixture
-def vertical_speeds_on_every_edge(monkeypatch):
-    """SPECFEM2D's Stacey condition, which takes c33 and c55 whichever way an edge faces, and so echoes more."""
-
-    def impedance(moduli, density, normal):
-        _, _, _, c33, _, c55 = moduli
-        return elastic.impedance([c33 - 2 * c55, c55], density, normal)
-
-    law = anisotropic.anisotropic(2, 2)._replace(impedance=impedance)
-    monkeypatch.setattr(anisotropic, "anisotropic", lambda components, dimension: law)
-
-
-@pytest.mark.usefixtures("vertical_speeds_on_every_edge")
-def test_anisotropic_layer(reference, solver):
-    rock = {"vp": 3000, "vs": 1732.05, "density": 2700}
-    zinc = {"stiffness": {"c11": 165e9, "c13": 50e9, "c33": 62e9, "c55": 39.6e9}, "density": 7100}
-    config = {
-        "mesh": {"box": {"x": [0, 2000], "z": [-2000, 0]}, "elements": [50, 50]},
-        "materials": [rock | {"z": [-800, 0]}, zinc | {"z": [-1000, -800]}, rock | {"z": [-2000, -1000]}],
-        "boundaries": {"all": "stacey"},
-        "sources": [{"position": [1000, -400], "force": [0, 1e10], "time_function": ricker(8)}],
-        "receivers": receivers("AA", {"S0001": [1400, -800]}),
-        "time": same_steps(-0.15, 0.0008, 1500),
-        "solver": solver,
-    }
-    assert (station_misfits(sem.run(config), reference / "2d_anisotropic_layer") < 0.01).all()
-
-
-def test_antiplane_force(reference, solver):
-    folder = reference / "2d_sh_force"
-    rows = station_rows(folder / "STATIONS")
-    config = {
-        "mesh": {"box": {"x": [0, 4000], "z": [0, 3000]}, "elements": [80, 60]},
-        "polarization": "sh",
-        "materials": [{"vs": 1732.051, "density": 2700}],
-        "boundaries": {"all": "free"},
-        "sources": [{"position": [2500, 2500], "force": -1e10, "time_function": ricker(10)}],
-        "receivers": receivers("AA", {name: [float(x), float(z)] for name, _, x, z, *_ in rows}),
-        "time": same_steps(-0.12, 0.0011, 300),
-        "solver": solver,
-    }
-    assert (station_misfits(sem.run(config), folder) < 0.01).all()
+    assert misfits(sem.run(config), reference / "2d_lamb").max() < 0.005

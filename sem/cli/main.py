@@ -14,7 +14,18 @@ from sem.cli.signals import Stopped, handling, stop
 from sem.errors import SemError
 from sem.version import __version__
 
-COMMANDS: tuple[str, ...] = ("run", "check", "inspect", "compare", "devices", "validate", "export", "plot", "bench")
+COMMANDS: tuple[str, ...] = (
+    "run",
+    "check",
+    "mesh",
+    "inspect",
+    "compare",
+    "devices",
+    "validate",
+    "export",
+    "plot",
+    "bench",
+)
 
 
 class _Program(TyperGroup):
@@ -58,6 +69,7 @@ def _options(
 
 for name in COMMANDS:
     app.command(name)(import_module(f"sem.cli.{name}").command)
+app.command("import")(import_module("sem.cli.import_case").command)  # no module can have a keyword's name
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The external mesh folders of SPECFEM3D and SPECFEM2D."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -23,15 +24,22 @@ _SIDES_2D = ["bottom", "xmax", "top", "xmin"]
 
 
 def read_specfem(folder: Path) -> Contents:
-    with naming(path := _required(folder, "nodes_coords_file")):
-        rows = _rows(path, float).after_count()
+    optional = "absorbing_cpml_file", *_SURFACES[3], *_SURFACES[2]
+    files = {name: _required(folder, name) for name in ("nodes_coords_file", "mesh_file", "materials_file")}
+    return read_specfem_files(files | {name: path for name in optional if (path := _find(folder, name))})
+
+
+def read_specfem_files(files: Mapping[str, Path]) -> Contents:
+    """`files` has the usual names as keys, which are also those of SPECFEM2D's Par_file."""
+    with naming(path := files["nodes_coords_file"]):
+        rows = read_rows(path, float).after_count()
         table = rows.table(4, 2)
         # SPECFEM2D's rows carry no numbers of their own.
         dimension = 3 if table.shape[1] == 4 else 2
         points = table[:, -dimension:]
         nodes = Numbers(rows.whole(rows.starts[:-1]), "node") if dimension == 3 else None
-    with naming(path := _required(folder, "mesh_file")):
-        rows = _rows(path, int).after_count()
+    with naming(path := files["mesh_file"]):
+        rows = read_rows(path, int).after_count()
         if not len(rows):
             raise MeshFault("has no elements")
         if nodes is not None:
@@ -44,16 +52,16 @@ def read_specfem(folder: Path) -> Contents:
         elements = Numbers(ids, "element")
         block = Block(SHAPES[dimension], _places(nodes, table, rows), ids)
     contents = Contents(points, [block], SPECFEM)
-    with naming(path := _required(folder, "materials_file")):
-        materials = _materials(_rows(path, int), elements, dimension)
+    with naming(path := files["materials_file"]):
+        materials = _materials(read_rows(path, int), elements, dimension)
         contents.element_sets += [(str(material), cells) for material, cells in members_by_value(materials).items()]
-    if layer := _find(folder, "absorbing_cpml_file"):
+    if layer := files.get("absorbing_cpml_file"):
         with naming(layer):
-            contents.element_sets.append(("pml", _layer(_rows(layer, int).after_count(), elements, dimension)))
+            contents.element_sets.append(("pml", _layer(read_rows(layer, int).after_count(), elements, dimension)))
     for file, name in _SURFACES[dimension].items():
-        if surface := _find(folder, file):
+        if surface := files.get(file):
             with naming(surface):
-                contents.side_sets += _surface(_rows(surface, int).after_count(), name, block, nodes, elements)
+                contents.side_sets += _surface(read_rows(surface, int).after_count(), name, block, nodes, elements)
     return contents
 
 
@@ -70,7 +78,7 @@ def _required(folder: Path, name: str) -> Path:
     )
 
 
-def _rows(path: Path, dtype: type[int] | type[float]) -> Rows:
+def read_rows(path: Path, dtype: type[int] | type[float]) -> Rows:
     text = as_text(read_bytes(path))
     return parse_rows(re.sub("[#!].*", "", text) if "#" in text or "!" in text else text, dtype)
 

@@ -1,0 +1,64 @@
+"""The standard linear solids that the two programs fit to a Q."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sem.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Modulus:
+    """M(ω) = unrelaxed − Σ relaxing / (1 + iω times). In this form moduli can be added."""
+
+    unrelaxed: float
+    relaxing: Array
+    times: Array
+
+    @classmethod
+    def of(cls, ratios: Array, times: Array) -> "Modulus":
+        """One that is 1 at infinite frequency, from each mechanism's τε/τσ."""
+        return cls(1.0, (ratios - 1) / ratios.sum(), times)
+
+    def __mul__(self, factor: float) -> "Modulus":
+        return Modulus(self.unrelaxed * factor, self.relaxing * factor, self.times)
+
+    def __add__(self, other: "Modulus") -> "Modulus":
+        return Modulus(self.unrelaxed + other.unrelaxed, self.relaxing + other.relaxing, self.times)
+
+    def at(self, frequency: float) -> complex:
+        return complex(self.unrelaxed - np.sum(self.relaxing / (1 + 2j * np.pi * frequency * self.times)))
+
+    def phase_speed(self, density: float, frequency: float) -> float:
+        return float(1 / np.sqrt(density / self.at(frequency)).real)
+
+
+def fit_2d(quality: float, frequency: float, count: int) -> Modulus:
+    """By linear least squares, over a decade each side of `frequency`."""
+
+    def spread(points: int) -> Array:
+        return 2 * np.pi * frequency * (np.geomspace(0.1, 10, points) if points > 1 else np.ones(1))
+
+    poles, angular = spread(count), spread(2 * count - 1)[:, None]
+    terms = angular * (poles - angular / quality) / (poles**2 + angular**2)
+    weights = np.linalg.lstsq(terms, np.full(len(terms), 1 / quality))[0]
+    return Modulus.of(1 + count * weights, 1 / poles)
+
+
+def fit_3d(quality: float, periods: tuple[float, float], frequency: float) -> Modulus:
+    """By a simplex search, and scaled to be near 1 at `frequency`.
+
+    The search stops early, so its start and its tolerances are part of the model.
+    """
+    times = np.geomspace(periods[1], periods[0], 3) / (2 * np.pi)
+    angular = 2j * np.pi / np.geomspace(periods[1], periods[0], 100)[:, None]
+
+    def misfit(strain_times: Array) -> float:
+        modulus = ((1 + angular * strain_times) / (1 + angular * times)).sum(axis=1)
+        return float(np.abs(quality * modulus.imag / modulus.real - 1).sum())
+
+    found = minimize(misfit, times * (1 + 2 / quality), method="Nelder-Mead", options={"xatol": 1e-4, "fatol": 1e-4})
+    modulus, middle = Modulus.of(found.x / times, times), 1 / math.sqrt(periods[0] * periods[1])
+    return modulus * ((1 + 2 * math.log(middle / frequency) / (math.pi * quality)) / modulus.at(middle).real)
