@@ -26,7 +26,7 @@ class Area:
         return np.array(np.meshgrid(*lines, indexing="ij"))
 
     def holds(self, places: Array) -> Array:
-        return ((self.bounds[:, :1] <= places) & (places <= self.bounds[:, 1:])).all(axis=0)
+        return np.asarray(((self.bounds[:, :1] <= places) & (places <= self.bounds[:, 1:])).all(axis=0))
 
     def describe(self, place: Array) -> str:
         if len(place) == 1:

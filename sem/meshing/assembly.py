@@ -1,5 +1,7 @@
 """The points and cells of a planned mesh."""
 
+import math
+
 import numpy as np
 
 from sem.arrays import Array, offsets
@@ -61,6 +63,13 @@ def assemble(slabs: list[Slab], nodes: Array, surfaces: Array, regions: list[str
             members.setdefault(name, []).append(np.arange(start, end))
     groups = {name: np.concatenate(parts) for name, parts in members.items()}
     return Mesh(np.concatenate(points), np.concatenate(cells), groups, name="the generated mesh"), rough
+
+
+def top_faces(mesh: Mesh, first: Slab) -> tuple[Array, Array]:
+    """The cells at the top, and the face of each. The top's points are numbered first."""
+    upper = mesh.corners[: first.elements, 2 ** (mesh.dimension - 1) :]
+    cells = np.flatnonzero(upper.max(axis=1) < math.prod(count + 1 for count in first.counts))
+    return cells, np.full(len(cells), 2 * mesh.dimension - 1)
 
 
 def _regular_cells(above: Array, below: Array) -> Array:

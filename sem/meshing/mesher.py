@@ -1,6 +1,7 @@
 """Survey the materials, plan, build, and check by the solver's own measure until the mesh passes."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,19 +10,21 @@ from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
 from sem.meshing.area import find_area
-from sem.meshing.assembly import assemble
+from sem.meshing.assembly import assemble, top_faces
+from sem.meshing.curving import curve
 from sem.meshing.planning import Slab, plan
 from sem.meshing.rows import lay_rows
 from sem.meshing.sizing import Profile, survey
 from sem.meshing.stack import Stack
 from sem.meshing.wavelength import points_per_wavelength
 from sem.model.earth import Earth
-from sem.model.materials import build_model
+from sem.model.materials import Model, build_model
 from sem.space import geometry
 
 MOST_ELEMENTS = 75_000_000
 MOST_ROWS = 20_000
 MOST_ATTEMPTS = 30
+PASSING = 1 + 1e-10
 PROBES = {2: 4000, 3: 100}
 """The most cells along each axis of the survey, by dimension."""
 
@@ -54,8 +57,10 @@ class _Mesher:
                 profiles[band].rough[profiles[band].between(start, end)] = True
             if rough:
                 continue
-            excess = self._excess(mesh)
-            if excess.max() <= 1 + 1e-10:
+            if self.config.mesh.curved:
+                mesh = curve(mesh, self.stack, self.degree, 2 * (self.area.lengths / slabs[0].counts).max())
+            excess = self._excess(mesh, top_faces(mesh, slabs[0]))
+            if excess.max() <= PASSING:
                 return mesh
             # New nodes meet new extremes, so the margin grows until they fall inside it.
             self._tighten(profiles, slabs, excess, 1 + 0.015 * (attempt + 1))
@@ -71,9 +76,17 @@ class _Mesher:
         self.stack.cut(self.area.nodes(counts), *self.earth.discontinuities(), size)
         return survey(self.earth, self.stack, counts, self.edge_per_speed, 260 * 100**2 // math.prod(counts))
 
-    def _excess(self, mesh: Mesh) -> Array:
+    def _excess(self, mesh: Mesh, top: tuple[Array, Array]) -> Array:
         """[cell, axis]: its longest edge along each of its axes, over the longest that resolves it."""
-        model = build_model(self.config, mesh, self.degree)
+        if self.earth.sources:
+            # A model is slow to sample at every grid point, and most shortfalls show at the corners already.
+            with suppress(InputError):  # the full sampling refuses what is really wrong
+                if (excess := self._excess_in(build_model(self.earth, mesh, mesh.order, top))).max() > PASSING:
+                    return excess
+        return self._excess_in(build_model(self.earth, mesh, self.degree, top))
+
+    def _excess_in(self, model: Model) -> Array:
+        mesh = model.mesh
 
         def measure(piece: slice) -> Array:
             cells = np.arange(piece.start, piece.stop)

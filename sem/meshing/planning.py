@@ -9,7 +9,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.meshing.rows import Row
 from sem.meshing.sizing import Profile
-from sem.meshing.templates import TEMPLATES, Template
+from sem.meshing.templates import LOWNESS, TEMPLATES, Template, inner_share
 
 Counts = tuple[int, ...]
 FACTORS = (1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 27, 32, 36, 48, 64)
@@ -129,7 +129,7 @@ class _Planner:
                 coarse, rest = divmod(count, template.factor)
                 if rest or coarse < self.needs[index + 1][axis]:
                     continue
-                share = template.inner_share(length / count, profile.thinnest * (row.end - row.start))
+                share = inner_share(length / count, profile.thinnest * (row.end - row.start))
                 slab = Slab(row, counts, template, axis, share)
                 if length / coarse <= profile.widths[axis, profile.between(*slab.coarse_levels)].min():
                     yield slab
@@ -137,10 +137,7 @@ class _Planner:
     def _pace(self, index: int, slab: Slab) -> float:
         """How fast waves cross the elements. The shortest way counts most, but not alone."""
         paces = [self.largest[index] * count / length for count, length in zip(slab.counts, self.lengths, strict=True)]
-        vertical = self.vertical_paces[index]
-        if slab.template:
-            paces[slab.axis] /= slab.template.step
-            vertical /= min(slab.inner_share, 1 - slab.inner_share)
+        vertical = self.vertical_paces[index] * (LOWNESS if slab.template else 1)
         return float(sum(pace**4 for pace in (*paces, vertical)) ** 0.25)
 
 

@@ -15,6 +15,8 @@ import numpy as np
 from sem.arrays import Array
 
 TOP, INNER, BOTTOM = range(3)
+LOWNESS = 2.7
+"""A transition has the stable step of a plain row that is this many times as low."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,6 @@ class Template:
     """Each one's lower and then upper corners, from left to right, as (line, place among the cells above)."""
     mirrored: bool
     """Whether every other copy is a mirror image."""
-    inner_height: float
-    """The best height of the inner line above the bottom, in widths of the cells above."""
-    highest_share: float
-    """The inner line rises to at most this share of a low row's height."""
-    step: float
-    """The stable step with that height, over that of the cells above."""
-
-    def inner_share(self, width: float, height: float) -> float:
-        return min(self.highest_share, self.inner_height * width / height)
 
     def tile(self, count: int) -> tuple[Array, Array]:
         """The lines and places [quadrilateral, corner] under `count` cells."""
@@ -47,8 +40,14 @@ _LEFT = ((BOTTOM, 0), (INNER, 1), (TOP, 0), (TOP, 1))
 _MIDDLE = ((INNER, 1), (INNER, 2), (TOP, 1), (TOP, 2))
 _RIGHT = ((INNER, 2), (BOTTOM, 3), (TOP, 2), (TOP, 3))
 
-DOUBLING = Template(2, (_LEFT, _MIDDLE, ((BOTTOM, 0), (BOTTOM, 2), (INNER, 1), (INNER, 2))), True, 1.2, 0.55, 0.7)
-TRIPLING = Template(
-    3, (_LEFT, _MIDDLE, _RIGHT, ((BOTTOM, 0), (BOTTOM, 3), (INNER, 1), (INNER, 2))), False, 1.2, 0.55, 0.7
-)
+DOUBLING = Template(2, (_LEFT, _MIDDLE, ((BOTTOM, 0), (BOTTOM, 2), (INNER, 1), (INNER, 2))), mirrored=True)
+TRIPLING = Template(3, (_LEFT, _MIDDLE, _RIGHT, ((BOTTOM, 0), (BOTTOM, 3), (INNER, 1), (INNER, 2))), mirrored=False)
 TEMPLATES = (DOUBLING, TRIPLING)
+
+
+def inner_share(width: float, height: float) -> float:
+    """How far up a row the inner line lies, under cells of this width.
+
+    For both templates, this gives the largest stable step to within 3%, in rows from 1 to 7 widths high.
+    """
+    return min(0.45, 0.85 * width / height)

@@ -21,6 +21,7 @@ FORMATS = {".vtu": "vtu", ".vtk": "vtk", ".xdmf": "xdmf", ".xmf": "xdmf", ".mesh
 GROUP_PREFIX = "group:"
 """Cell data named with this prefix is non-zero on the members of one group."""
 CELL_IDS = "GlobalElementId"
+_PROPERTIES = ("vp", "vs", "density")  # `sem mesh` writes these, and they are often whole numbers
 _MOST_GROUPS = 1000  # an array with more values than this is a numbering or a property
 
 
@@ -42,6 +43,8 @@ def read_through_meshio(path: Path, format_name: str) -> Contents:
     for shape, block, own in zip(shapes, mesh.cells, np.split(ids, starts[1:-1]), strict=True):
         contents.blocks.append(Block(shape, nodes.of_elements(block.data, own), own))
     for name, values in arrays.items():
+        if name in _PROPERTIES:
+            continue
         if name.startswith(GROUP_PREFIX):
             contents.element_sets.append((name.removeprefix(GROUP_PREFIX), np.flatnonzero(values)))
         elif len(np.unique(values)) <= _MOST_GROUPS:

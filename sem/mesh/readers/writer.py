@@ -1,5 +1,6 @@
 """Writing a mesh with its groups, in a form that `read_mesh` gives back."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,11 @@ from sem.mesh.readers.through_meshio import CELL_IDS, GROUP_PREFIX
 _Block = tuple[str, Array]
 
 
-def write_mesh(mesh: Mesh, path: Path | str) -> None:
-    """Write .vtu, or .msh in Gmsh's binary format 2.2. A 2-D mesh goes into the x-y plane."""
+def write_mesh(mesh: Mesh, path: Path | str, values: Mapping[str, Array] | None = None) -> None:
+    """Write .vtu, or .msh in Gmsh's binary format 2.2. A 2-D mesh goes into the x-y plane.
+
+    A .vtu file also takes `values`: one real number for each cell, by name.
+    """
     import meshio
 
     path = Path(path)
@@ -30,7 +34,7 @@ def write_mesh(mesh: Mesh, path: Path | str) -> None:
     faces = {name: _face_block(mesh, name) for name, corners in mesh.face_groups.items() if len(corners)}
     try:
         if path.suffix.lower() == ".vtu":
-            meshio.vtu.write(path, meshio.Mesh(points, **_for_vtu(mesh, cells, faces)))
+            meshio.vtu.write(path, meshio.Mesh(points, **_for_vtu(mesh, cells, faces, values or {})))
         else:
             meshio.gmsh.write(path, meshio.Mesh(points, **_for_gmsh(mesh, cells, faces)), "2.2", binary=True)
     except OSError as error:
@@ -51,10 +55,10 @@ def _face_block(mesh: Mesh, name: str) -> _Block:
     return _block(mesh.cells[cells[:, None], face_points(mesh.dimension, mesh.order + 1)[faces]], mesh.dimension - 1)
 
 
-def _for_vtu(mesh: Mesh, cells: _Block, faces: dict[str, _Block]) -> dict[str, Any]:
+def _for_vtu(mesh: Mesh, cells: _Block, faces: dict[str, _Block], shown: Mapping[str, Array]) -> dict[str, Any]:
     blocks = [cells, *faces.values()]
     starts = offsets(np.array([len(nodes) for _, nodes in blocks]))
-    data: dict[str, Array] = {}
+    data = {name: np.pad(each, (0, starts[-1] - starts[1]), constant_values=np.nan) for name, each in shown.items()}
     for name, members in [*mesh.regions.items(), *zip(faces, map(np.arange, starts[1:], starts[2:]), strict=True)]:
         # meshio does not escape the names that it puts into XML.
         key = GROUP_PREFIX + name.replace("&", "&amp;").replace("<", "&lt;").replace('"', "&quot;")

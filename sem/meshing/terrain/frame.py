@@ -19,7 +19,7 @@ class Frame:
 
     def __init__(self, area: Area, crs: Any) -> None:
         self.area, self.in_degrees = area, False
-        self._transformer = None
+        self._transformer: Any = None
         if crs is not None:
             self._connect(crs)
         lattice = area.nodes((64,) * len(area.lengths)).reshape(len(area.lengths), -1)

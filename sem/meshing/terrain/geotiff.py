@@ -30,9 +30,8 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
             x = transform.c + transform.a * (np.arange(file.width) + 0.5)
             y = transform.f + transform.e * (np.arange(file.height) + 0.5)
             (columns, eastings), (rows, northings) = frame.window(0, x), frame.window(1, y)
-            block = file.read(
-                1, window=[(int(each.min()), int(each.max()) + 1) for each in (rows, columns)], masked=True
-            )
+            window = rasterio.windows.Window.from_slices(*((each.min(), each.max() + 1) for each in (rows, columns)))
+            block = file.read(1, window=window, masked=True)
             values = block[np.ix_(rows - rows.min(), columns - columns.min())].astype(float).filled(np.nan)
             grid = Grid(frame, [eastings, northings], values.T * file.scales[0] + file.offsets[0], pixels=True)
             return Contents(grid, np.array([(x.min(), x.max()), (y.min(), y.max())]), file.units[0])

@@ -30,7 +30,7 @@ class Grid:
 
     def covers(self, places: Array) -> Array:
         own = self._frame.to_file(places)
-        return ((self._bounds[:, :1] <= own) & (own <= self._bounds[:, 1:])).all(axis=0)
+        return np.asarray(((self._bounds[:, :1] <= own) & (own <= self._bounds[:, 1:])).all(axis=0))
 
     def fill(self) -> None:
         from scipy.ndimage import distance_transform_edt

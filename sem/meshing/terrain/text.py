@@ -90,7 +90,7 @@ def _numbers(path: Path, lines: list[Line], count: int) -> Array:
 def _samples(frame: Frame, places: Array, values: Array) -> Grid | Scatter:
     axes, indices = zip(*(np.unique(each, return_inverse=True) for each in places), strict=True)
     shape = tuple(map(len, axes))
-    keys = np.ravel_multi_index(indices, shape)
+    keys = np.asarray(np.ravel_multi_index(indices, shape))
     order = np.argsort(keys, kind="stable")
     if (clashes := (np.diff(keys[order]) == 0) & (abs(np.diff(values[order])) > 0)).any():
         first, second = order[clashes.argmax() :][:2]
