@@ -22,6 +22,7 @@ _HOMES = {
     "Result": "sem.output.result",
     "export": "sem.output.export",
     "import_specfem": "sem.formats.specfem",
+    "export_model": "sem.output.export.model",
     "Config": "sem.config.schema",
     "load_config": "sem.config.loading",
     "Mesh": "sem.mesh.mesh",

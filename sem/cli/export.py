@@ -9,7 +9,7 @@ from sem.cli.options import Components
 
 
 def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The result of a run.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The result of a run. With --model, a YAML file too.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write; a folder for sac and specfem.")],
     format: Annotated[
         str | None, typer.Option(help="mseed, sac, segy, csv or specfem. By default the target's suffix tells.")
@@ -23,12 +23,23 @@ def command(
     number_stations: Annotated[
         bool, typer.Option("--number-stations", help="Name the receivers SY.00001 and so on, and write a key.")
     ] = False,
+    model: Annotated[
+        bool, typer.Option("--model", help="Write the model's values at the grid points, as .vtkhdf for ParaView.")
+    ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
 ) -> None:
-    """Write a result's traces as miniSEED, SAC, SEG-Y, CSV or SPECFEM text."""
+    """Write a result's traces as miniSEED, SAC, SEG-Y, CSV or SPECFEM text, or the model for ParaView."""
     from sem.cli.printing import say
+    from sem.errors import InputError
     from sem.output.export import export
 
+    if model:
+        from sem.output.export.model import export_model
+
+        if any([format, quantity, components, interval, origin_time, number_stations]):
+            raise InputError("--model takes only --output and --overwrite; the other options are for traces")
+        say(f"Wrote {export_model(file, output, overwrite=overwrite)}")
+        return
     written = export(
         file,
         output,

@@ -48,7 +48,7 @@ class Earth:
         # The mesh may never reach a function's gaps or the water above a solid, so they get a speed that asks nothing.
         sound = np.ones(len(top), bool)
         for key in found.keys() & {"vp", "vs", "density"}:
-            sound &= np.isfinite(found[key][:, 0]) & (found[key][:, 0] != 0)
+            sound &= np.isfinite(found[key][:, 0]) & (found[key][:, 0] > 0)
         sound |= not sound.any()
         local = Local(self.config, index, places[:, sound], {key: values[sound] for key, values in found.items()})
         slowest = local.extreme_speeds()[0][:, 0]

@@ -38,8 +38,12 @@ class FunctionSource(Source):
         for key in returned:
             if key not in Arrays.model_fields:
                 raise self.error(f"it returns {shown(key)}, which is none of {', '.join(Arrays.model_fields)}")
-        found = {}
-        for key in self.choose(returned):
+        found, keys = {}, self.choose(returned)
+        with TURN:
+            self.keys = self.keys or keys
+        if keys != self.keys:
+            raise self.error(f"it gives {', '.join(self.keys)} in one call and {', '.join(keys)} in another")
+        for key in keys:
             factor = units.factor(key, None, self.settings.units)
             try:
                 values = np.broadcast_to(np.asarray(returned[key], float), places[0].size)

@@ -44,8 +44,8 @@ class GridSource(Source):
             contents = opened[name]
             self._volume = Volume(contents, settings.units, config.dimension)
             hint = f", or name it with variables: {{KEY: ...}} (it has {', '.join(contents.names[:30])})"
-            self._keys = self.choose(contents.properties, hint if contents.names and settings.file else "")
-            self._stated = [self._volume.factor(key) is not None for key in self._keys]
+            self.keys = self.choose(contents.properties, hint if contents.names and settings.file else "")
+            self._stated = [self._volume.factor(key) is not None for key in self.keys]
         if self._volume.in_degrees and geography is None:
             raise self.error("it is in degrees, so the mesh needs a place on Earth; add the `geography` section")
         self._under_surface = settings.depth_from == "surface"
@@ -103,19 +103,19 @@ class GridSource(Source):
                 assert self._geography and self._volume.lines[0]
                 degrees = degrees_raster(self._geography, low, high, self._volume.lines[0].positions[[0, -1]].mean())
                 start[:2], end[:2] = degrees.values.min(axis=(1, 2, 3)), degrees.values.max(axis=(1, 2, 3))
-            self._part = _Part(low, high, degrees, self._volume.part(self._keys, start, end))
+            self._part = _Part(low, high, degrees, self._volume.part(self.keys, start, end))
             return self._part
 
     def _values(
         self, part: _Part, places: Array, points: list[Array], centres: list[Array], fill: bool
     ) -> dict[str, Array]:
-        if not self._keys:
+        if not self.keys:
             return {}
         nearest, reach = self.settings.interpolation == "nearest", REACH_UNDER_SURFACE if self._ground else PULL
         found, outside = part.raster.sample(points, centres, nearest=nearest, reach=reach)
         if outside >= 0 and not fill:
             raise self.error(self._uncovered(position(places, outside), [each.flat[outside] for each in points]))
-        for quantity, (key, values) in enumerate(zip(self._keys, found, strict=True)):
+        for quantity, (key, values) in enumerate(zip(self.keys, found, strict=True)):
             if np.isnan(values.max()):
                 holes = np.isnan(values)
                 where = f"{key} has a hole (NaN or a fill value) at {position(places, int(holes.argmax()))}"
@@ -125,7 +125,7 @@ class GridSource(Source):
                 if np.isnan(values.max()):
                     raise self.error(f"{where}, and no value anywhere near the mesh to fill it with")
             self.check(key, values, places, self._stated[quantity])
-        return dict(zip(self._keys, found, strict=True))
+        return dict(zip(self.keys, found, strict=True))
 
     def _rim(self, part: _Part, quantity: int) -> Rim:
         with TURN:

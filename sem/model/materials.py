@@ -123,6 +123,10 @@ class Model:
         in_pieces(work, len(self.owners), geometry.POINTS_PER_PIECE // (self.degree + 1) ** self.mesh.dimension)
         return replace(self, survey=survey.reshape(5, 2, -1))
 
+    def speed_limits(self, cells: Array) -> Array:
+        """`extreme_speeds` of any number of cells."""
+        return np.concatenate(in_pieces(lambda piece: self.extreme_speeds(cells[piece]), len(cells), 4096), axis=1)
+
     def point_owners(self, cells: Array, heights: Array) -> Array:
         """The material at each of `heights` [cell, point]."""
         # Drawn towards the middle, a point on a face takes its own element's side.

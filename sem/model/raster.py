@@ -46,7 +46,7 @@ class Raster:
         Outside, values are those of the edge. A point takes the side of a discontinuity on which its row's middle
         lies, if that is within the share `reach` of the way there.
         """
-        points = tuple(np.require(each, float, "CW") for each in places)
+        points = tuple(np.require(each, float, ["C", "W"]) for each in places)
         centres = np.array([each[:, 0] for each in middles or points], float)
         result = np.empty((len(self.values), *points[0].shape))
         tables = self._counts, self._nodes, self._inverse_widths, self._stretches, self._guesses

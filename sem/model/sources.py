@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from sem.arrays import Array
 from sem.config.medium import QUALITIES
 from sem.config.schema import Config
@@ -31,6 +29,8 @@ class Source(ABC):
         self.config, self.index, self.material = config, index, config.materials[index]
         assert self.material.model
         self.settings = self.material.model
+        self.keys: list[str] = []
+        """What it gives the material. A function's are known once it has been called."""
         arrays = [given for _, given in self.settings.arrays or () if given]
         for given in filter(None, [self.settings.function, *arrays]):
             if not isinstance(given, Path) and given.value is None:  # type: ignore[union-attr]
@@ -105,4 +105,4 @@ class Source(ABC):
 
 
 def position(places: Array, flat_index: int) -> str:
-    return format_position(places[:, *np.unravel_index(flat_index, places.shape[1:])].round(6))
+    return format_position(places.reshape(len(places), -1)[:, flat_index].round(6))

@@ -8,21 +8,20 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from sem.acquisition.stations import list_receivers
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
 from sem.errors import InputError
-from sem.mesh.lattice import face_points, flatten, lattice
+from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
-from sem.model.materials import PROPERTIES
 from sem.output.result import Result
 from sem.plots import maps, style
 from sem.plots.maps import Plane
 from sem.plots.raster import Raster, crossing, rasterize
-from sem.solver.domain import Domain, build_domain
+from sem.solver.domain import Domain
+from sem.solver.points import planned_positions
+from sem.solver.used_model import UNITS, quantities, rebuild_domain, small_cells, values_of
 from sem.space import geometry
 
-UNITS = {"vp": "m/s", "vs": "m/s", "density": "kg/m^3"}
 # Without its darkest part, on which the edges of elements would not show.
 COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0.25, 1, 192)))
 MOST_POINTS = 2_000_000
@@ -46,19 +45,13 @@ def model(
 ) -> Figure:
     """`mesh` stands in for the configuration's own, as in `sem.run`."""
     result, config = (source, source.config) if isinstance(source, Result) else (None, source)
-    quantity = style.choose("quantity", quantity, PROPERTIES, "a model", "vs")
+    quantity = style.choose("quantity", quantity, UNITS, "a model", "vs")
     if cut is not None and config.dimension == 2:
         raise InputError("only a 3-D model can be cut, and this one is 2-D")
-    if result and mesh is None and not (config.mesh.file or config.mesh.box):
-        raise InputError(f"{result.label} was run on a Mesh made in Python; pass it to sem.plot as mesh")
-    domain = build_domain(config, mesh)
+    domain = rebuild_domain(source, mesh)
     count = len(domain.mesh.cells)
-    if result and count != result.attributes["elements"]:
-        raise InputError(
-            f"{domain.mesh.name} has {count:,} elements, but {result.label} was run on "
-            f"{result.attributes['elements']:,}, so this is not its mesh"
-        )
-    sources, receivers = np.array([entry.position for entry in config.sources]), list_receivers(config)[1]
+    style.choose("quantity", quantity, quantities(domain.model), "this model")
+    sources, receivers = planned_positions(config, domain)
     if config.dimension == 2:
         panels = [_flat_panel(domain, quantity, "", Plane(2), np.arange(count))]
     else:
@@ -67,7 +60,10 @@ def model(
             cells, faces = domain.boundaries.cells[top], domain.boundaries.faces[top]
             panels.insert(0, _flat_panel(domain, quantity, "Top surface", Plane(3, 2), cells, faces))
 
-    low, high = min(np.nanmin(panel.values) for panel in panels), max(np.nanmax(panel.values) for panel in panels)
+    shown = np.concatenate([panel.values[np.isfinite(panel.values)] for panel in panels])
+    if not len(shown):
+        raise InputError(f"no material in this view has a {quantity}; choose another cut")
+    low, high = float(shown.min()), float(shown.max())
     if high - low < 1e-6 * high:
         low, high = 0.9 * low, 1.1 * high
     ratios = [maps.height_ratio(panel.raster) for panel in panels]
@@ -98,14 +94,7 @@ def _sample(domain: Domain, quantity: str, cells: Array) -> tuple[int, Array, Ar
     mesh = domain.mesh
     degree = int(np.clip((MOST_POINTS / len(cells)) ** (1 / mesh.dimension) - 1, 1, domain.degree))
     places = np.moveaxis(geometry.positions(mesh, cells, degree), 0, -1)
-    values = domain.model.sample(cells, degree)[PROPERTIES.index(quantity)]
-    return degree, places, np.broadcast_to(values, places.shape[:2])
-
-
-def _small_cells(count: int, rank: int, degree: int) -> Array:
-    """The cells between the grid points of `count` lattices, numbered one after the other."""
-    corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
-    return (corners + (degree + 1) ** rank * np.arange(count)[:, None, None]).reshape(-1, 2**rank)
+    return degree, places, values_of(domain.model, [quantity], cells, degree)[0]
 
 
 def _flat_panel(
@@ -116,7 +105,7 @@ def _flat_panel(
         at = np.arange(len(cells))[:, None], face_points(3, degree + 1)[faces]
         places, values = places[at], values[at]
     flat = places[..., plane.axes]
-    raster = rasterize(flat.reshape(-1, 2), _small_cells(len(cells), 2, degree))
+    raster = rasterize(flat.reshape(-1, 2), small_cells(len(cells), 2, degree))
     edges = flat[:, face_points(2, degree + 1)].reshape(-1, degree + 1, 2) if len(cells) <= MOST_OUTLINED else None
     heights = None if faces is None else places[..., 2].ravel()
     return Panel(title, plane, raster, raster.image(values.ravel()), edges, heights)
@@ -133,14 +122,14 @@ def _cut_panel(domain: Domain, quantity: str, plane: Plane, level: float) -> Pan
         raise InputError(f"the cut {plane} meets no element of {mesh.name}")
     degree, places, values = _sample(domain, quantity, cells)
     points = maps.cut_coordinates(places.reshape(-1, 3), plane, level)
-    raster = rasterize(points, _small_cells(len(cells), 3, degree))
+    raster = rasterize(points, small_cells(len(cells), 3, degree))
     edges = _cut_faces(points, len(cells), degree) if len(cells) <= MOST_OUTLINED else None
     return Panel(f"Cut at {plane}", plane, raster, raster.image(values.ravel()), edges)
 
 
 def _cut_faces(points: Array, count: int, degree: int) -> Array:
     """The segments in which the elements' faces meet the plane."""
-    around = face_points(3, degree + 1)[:, _small_cells(1, 2, degree)[:, [0, 1, 3, 2]]].reshape(-1, 4)
+    around = face_points(3, degree + 1)[:, small_cells(1, 2, degree)[:, [0, 1, 3, 2]]].reshape(-1, 4)
     rings = (around + (degree + 1) ** 3 * np.arange(count)[:, None, None]).reshape(-1, 4)
     above = (points[:, 2] > 0)[rings]
     # A ring crosses an even number of times, so the crossings pair up in order.

@@ -28,6 +28,8 @@ class MaterialRange:
     vp: list[float]
     vs: list[float]
     density: list[float]
+    q: list[float] | None
+    """Over all kinds of Q that are given."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,12 @@ class Report:
     def __str__(self) -> str:
         cost, setup = self.cost, self.setup.rows()
         faces = [(name, *(f"{count:,}" for count in counts.values())) for name, counts in self.face_groups.items()]
-        materials = [
-            (entry.name, f"{entry.elements:,}", span(*entry.vp), span(*entry.vs), span(*entry.density))
-            for entry in self.materials
-        ]
         snapshots = f", and {byte_size(cost.snapshot_bytes)} of snapshots" if cost.snapshot_bytes else ""
         stepping = duration(cost.loop_seconds)
         rows = [
             ("mesh", setup.pop("mesh")),
             ("quality", str(self.quality)),
-            ("materials", table([("", "elements", "vp, m/s", "vs, m/s", "density, kg/m^3"), *materials])),
+            ("materials", _materials_text(self.materials)),
             ("boundaries", setup.pop("boundaries") + "\n" + table([("", *ASKED), *faces])),
             ("sources", _positions_text({f"sources[{index}]": place for index, place in enumerate(self.sources)})),
             ("receivers", _positions_text(self.receivers)),
@@ -100,23 +98,38 @@ def build_report(simulation: Simulation) -> Report:
 
 def _material_ranges(domain: Domain) -> list[MaterialRange]:
     model, mesh = domain.model, domain.mesh
-    parts = in_pieces(lambda piece: model.ranges(np.arange(piece.start, piece.stop)), len(mesh.cells), 4096)
-    lowest, highest = np.concatenate(parts, axis=-1).swapaxes(0, 1)
+
+    def extremes(piece: slice) -> Array:
+        cells = np.arange(piece.start, piece.stop)
+        return np.array([*model.ranges(cells), model.extreme_losses(cells)])
+
+    def summary(name: str, cells: Array) -> MaterialRange:
+        vp, vs, density, losses = np.stack([lowest[:, cells].min(1), highest[:, cells].max(1)], 1).tolist()
+        qualities = [1 / loss for loss in reversed(losses)] if losses[1] > 0 else None
+        return MaterialRange(name, len(cells), vp, vs, density, qualities)
+
+    lowest, highest = np.concatenate(in_pieces(extremes, len(mesh.cells), 4096), axis=-1).swapaxes(0, 1)
     groups: dict[str, Array] = {
         _material_name(index, material): np.flatnonzero(model.owners == index)
         for index, material in enumerate(model.config.materials)
     }
     groups["cut between two heights"] = np.flatnonzero(model.owners < 0)
     groups |= {f"region {name}": cells for name, cells in mesh.regions.items() if name not in model.members}
-    return [
-        MaterialRange(name, len(cells), *np.stack([lowest[:, cells].min(1), highest[:, cells].max(1)], 1).tolist())
-        for name, cells in groups.items()
-        if len(cells)
-    ]
+    return [summary(name, cells) for name, cells in groups.items() if len(cells)]
+
+
+def _materials_text(materials: list[MaterialRange]) -> str:
+    rows = [("", "elements", "vp, m/s", "vs, m/s", "density, kg/m^3", "Q")]
+    for entry in materials:
+        vp, vs, density, q = (span(*each) if each else "" for each in (entry.vp, entry.vs, entry.density, entry.q))
+        rows.append((entry.name, f"{entry.elements:,}", vp, vs, density, q))
+    return table(rows if any(entry.q for entry in materials) else [row[:-1] for row in rows])
 
 
 def _material_name(index: int, material: Material) -> str:
     where = [material.region, material.z and f"z {span(*material.z, digits=9)}"]
+    if material.model and material.model.file:
+        where.append(material.model.file.name)
     return " ".join(filter(None, [f"materials[{index}]", *where]))
 
 

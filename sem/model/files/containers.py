@@ -42,7 +42,7 @@ class Variable:
 
 def in_memory(values: Any) -> Variable:
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     values = np.asarray(values)
     return Variable(values.shape, values.__getitem__)
 
@@ -57,7 +57,7 @@ def netcdf_variables(path: Path) -> dict[str, Variable]:
 
     def walk(group: Any, prefix: str) -> Iterator[tuple[str, Variable]]:
         for name, variable in group.variables.items():
-            unwritten = netCDF4.default_fillvals.get(np.dtype(variable.dtype).str[1:], [])
+            unwritten: Any = netCDF4.default_fillvals.get(np.dtype(variable.dtype).str[1:], [])
             attributes = {"_FillValue": unwritten} | vars(variable)
             yield prefix + name, Variable(variable.shape, partial(raw, prefix + name), variable.dimensions, attributes)
         for name, inner in group.groups.items():
