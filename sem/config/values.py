@@ -140,6 +140,11 @@ def _list_of(lengths: tuple[int, ...], expected: str) -> BeforeValidator:
     def check(value: Any) -> Any:
         if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or len(value) not in lengths:
             raise Fault(f"expected {expected}, with commas between the numbers; found {shown(value)}")
+        if any(
+            isinstance(entry, str) and len(parts := entry.split()) > 1 and all(map(NUMBER.fullmatch, parts))
+            for entry in value
+        ):
+            raise Fault(f"expected {expected}, with commas between the numbers")
         return value
 
     return BeforeValidator(check)
