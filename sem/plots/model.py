@@ -82,6 +82,7 @@ def model(
     maps.add_colour_bar(figure, image, list(column), quantity.replace("density", "Density"), UNITS[quantity], high)
     if not UNITS[quantity]:
         figure.axes[-1].set_ylabel(quantity.capitalize())
+        figure.axes[-1].yaxis.set_major_formatter("{x:g}")
     text = f"{quantity} on {style.share(count, count, 'element')} of degree {domain.degree}"
     text += ", too many to outline" * any(panel.edges is None for panel in panels)
     style.set_title(figure, result, f"{config.file.name}: {text}" if config.file and not result else text)
