@@ -75,8 +75,8 @@ def misfits(result, folder):
 @pytest.mark.parametrize("name", [pytest.param(name, marks=marks) for name, marks in CASES.items()])
 def test_imported_case(reference, name, tmp_path):
     changes = [f"solver.device={'cuda' if CASES[name] == GPU else 'cpu'}"]
-    if name == "2d_fluid_solid_flat":  # with SPECFEM's time dispersion, 22 wavelengths of water are 3% from exact
-        changes.append("time.dispersion_correction=true")
+    if name == "2d_fluid_solid_flat":  # SPECFEM's own step and degree leave it 4% from the closed form
+        changes += ["time={start: -0.12, end: 2}", "mesh.degree=5"]
     result = sem.run(imported(reference, name, tmp_path), overrides=changes)
     assert misfits(result, reference / name).max() < LIMITS.get(name, 0.01)
 

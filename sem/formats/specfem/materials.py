@@ -35,12 +35,17 @@ def translate_materials(case: Case, model: Model, source_frequency: float | None
         attenuation["relaxation_times"] = bulk.times.tolist()
         entries[name]["vp"] = (bulk + shear * (4 / 3)).phase_speed(material.density, frequency)
         if material.fluid:
-            case.trap("A fluid keeps SPECFEM's band and relaxation times, but their strengths are fitted to Q anew.")
+            case.trap(
+                "A lossy fluid is matched only roughly: its mechanisms are fitted to Q anew, and a source in it "
+                "differs in phase by 1/Q radians."
+            )
             entries[name]["qkappa"] = material.qkappa
             attenuation |= {"band": [frequency / 10, frequency * 10], "tolerance": 0.5}
         else:
             entries[name]["vs"] = shear.phase_speed(material.density, frequency)
             entries[name] |= {"qkappa": _strengths(material, bulk), "qmu": _strengths(material, shear)}
+    if case.parameters.on("STACEY_ABSORBING_CONDITIONS"):
+        case.trap("In a lossy medium, Stacey faces echo a little differently here: by about 1% of a trace at Q = 30.")
     case.translated(f"Q is SPECFEM's own standard linear solids, and vp and vs their phase speeds at {frequency:g} Hz.")
     return {"materials": list(entries.values()), "attenuation": attenuation}
 

@@ -75,8 +75,8 @@ def _material(case: Case, row: Line, first: int, domain: int) -> Material:
         raise row.error(f"ANISOTROPY with the flag {anisotropy:g} asks for a built-in tensor, which cannot be imported")
     if anisotropy:
         case.trap("The materials' anisotropy flags have no effect, as ANISOTROPY is off.")
-    qualities = (value if value > 0 else 9999 for value in (qkappa, qmu))
-    return Material(row, row.positive(first + 1), row.positive(first + 2), vs, *qualities)
+    qkappa, qmu = (value if value > 0 else 9999 for value in (qkappa, qmu))
+    return Material(row, row.positive(first + 1), row.positive(first + 2), vs, qkappa, qmu)
 
 
 def _built_in(case: Case, mesher: Parameters) -> Model:
