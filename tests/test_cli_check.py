@@ -17,7 +17,10 @@ from sem.solver.forcing import Forcing
 from sem.solver.quality import assess_quality
 from sem.solver.resolution import assess_resolution
 
-EXAMPLES = sorted((Path(__file__).parent.parent / "configs").glob("*.yaml"))
+CONFIGS = Path(__file__).parent.parent / "configs"
+EXAMPLES = sorted(CONFIGS.glob("*.yaml"))
+# These take too long in full, and have tests of their own.
+COSTLY = {"loh1", "loh3", "basin"}
 
 
 def test_the_report(tmp_path):
@@ -96,7 +99,15 @@ def test_the_examples_are_resolved(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", [path for path in EXAMPLES if "loh" not in path.stem], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", [path for path in EXAMPLES if path.stem not in COSTLY], ids=lambda path: path.stem)
 def test_the_examples_run(path, tmp_path):
     call("run", path, "-o", tmp_path / "run.h5")
     call("inspect", tmp_path / "run.h5")
+
+
+@pytest.mark.slow
+def test_the_basin_example_shows_directivity_and_amplification(tmp_path):
+    coarse = ["mesh.frequency=0.3", "sources.0.low_pass=0.3", "boundaries={sides: stacey, bottom: stacey}"]
+    result = sem.run(CONFIGS / "basin.yaml", output=tmp_path / "run.h5", overrides=coarse)
+    behind, ahead, rock, basin, _ = np.linalg.norm(result.velocity[:, :2], axis=1).max(axis=1)
+    assert ahead > 3 * behind and basin > 2 * rock
