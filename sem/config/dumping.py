@@ -11,14 +11,14 @@ from sem.config.values import TRUTH
 
 def dump_config(config: Config) -> str:
     """YAML with the defaults filled in, which loads back to an equal configuration."""
-    return "\n".join(_block(config.model_dump(exclude_none=True, warnings=False), "")) + "\n"
+    return "\n".join(block_lines(config.model_dump(exclude_none=True, warnings=False), "")) + "\n"
 
 
-def _block(entries: dict[str, Any], indent: str) -> Iterator[str]:
+def block_lines(entries: dict[str, Any], indent: str) -> Iterator[str]:
     for key, value in entries.items():
         if isinstance(value, dict) and value and not indent:
             yield f"{key}:"
-            yield from _block(value, "  ")
+            yield from block_lines(value, "  ")
         elif isinstance(value, tuple | list) and value and isinstance(value[0], dict):
             yield f"{indent}{key}:"
             yield from (f"{indent}  - {inline(entry)}" for entry in value)

@@ -71,7 +71,7 @@ class CpuField:
 
     def rest(self) -> None:
         for array in self._u, self._q, self._arrays.states:
-            array.fill(0)
+            _clear(array.reshape(-1))
 
     def kick(self, nodes: Array, values: Array) -> None:
         self._q[nodes, : self._components] = values
@@ -194,6 +194,11 @@ class CpuField:
             0.0,
             np.zeros(0),
         )
+
+
+def _clear(values: Array) -> None:
+    """In threads, since the first touch of fresh memory is slow."""
+    in_pieces(lambda piece: values[piece].fill(0), len(values), 16 * NODES_PER_PIECE)
 
 
 def _whole_vectors(nodes: Any) -> Any:

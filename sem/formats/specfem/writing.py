@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sem.config.dumping import _block
+from sem.config.dumping import block_lines
 from sem.formats.specfem.case import Case, Series
 
 
@@ -55,7 +55,7 @@ def config_text(case: Case, content: dict[str, Any], stage: Path, home: Path) ->
     comments = [
         "".join(c if c.isprintable() else "?" for c in line) for line in [title, *_notes(case.conventions, case.traps)]
     ]
-    return "\n".join([*(f"# {line}" for line in comments), "", *_block(plain(content), "")]) + "\n"
+    return "\n".join([*(f"# {line}" for line in comments), "", *block_lines(plain(content), "")]) + "\n"
 
 
 def _notes(conventions: list[str], traps: list[str]) -> list[str]:
