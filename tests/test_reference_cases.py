@@ -8,7 +8,6 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 import sem
-from sem.physics import anisotropic, elastic
 from sem.signal.misfit import misfit
 
 CPU, LONG, GPU = [], [pytest.mark.slow], [pytest.mark.slow, pytest.mark.gpu]
@@ -33,7 +32,6 @@ CASES = {
 EXACT = {name for name in CASES if "fullspace" in name} | {"2d_fluid_solid_flat"}
 """These references are closed forms, on clocks of their own."""
 LIMITS = {
-    "2d_anisotropic_layer": 0.06,  # the edges differ, as test_zinc_with_the_edges_of_specfem shows
     "2d_fluid_solid_flat": 0.016,  # the reference is itself 1.0% (x) and 1.6% (z) from an exact solution
     "2d_fullspace_acoustic": 0.02,  # and this one 1.3%
 }
@@ -77,6 +75,8 @@ def test_imported_case(reference, name, tmp_path):
     changes = [f"solver.device={'cuda' if CASES[name] == GPU else 'cpu'}"]
     if name == "2d_fluid_solid_flat":  # SPECFEM's own step and degree leave it 4% from the closed form
         changes += ["time={start: -0.12, end: 2}", "mesh.degree=5"]
+    if name == "3d_fullspace_force":  # and its step leaves this one 1.4% from it
+        changes += ["time.dispersion_correction=true"]
     result = sem.run(imported(reference, name, tmp_path), overrides=changes)
     assert misfits(result, reference / name).max() < LIMITS.get(name, 0.01)
 
@@ -102,24 +102,6 @@ def test_viscoelastic_full_space_in_a_smaller_box(reference, solver, tmp_path):
     changes += ["boundaries.all=absorbing", "output.interval=null", f"solver={solver}"]
     result = sem.run(imported(reference, name, tmp_path), overrides=changes)
     assert misfits(result, reference / name).max() < 0.01
-
-
-@pytest.fixture
-def vertical_speeds_on_every_edge(monkeypatch):
-    """SPECFEM2D's Stacey condition, which takes c33 and c55 whichever way an edge faces, and so echoes more."""
-
-    def impedance(moduli, density, normal):
-        _, _, _, c33, _, c55 = moduli
-        return elastic.impedance([c33 - 2 * c55, c55], density, normal)
-
-    law = anisotropic.anisotropic(2, 2)._replace(impedance=impedance)
-    monkeypatch.setattr(anisotropic, "anisotropic", lambda components, dimension: law)
-
-
-@pytest.mark.usefixtures("vertical_speeds_on_every_edge")
-def test_zinc_with_the_edges_of_specfem(reference, solver, tmp_path):
-    result = sem.run(imported(reference, "2d_anisotropic_layer", tmp_path), overrides=[f"solver={solver}"])
-    assert misfits(result, reference / "2d_anisotropic_layer").max() < 0.001
 
 
 def test_lamb(reference, solver):

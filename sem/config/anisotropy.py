@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from sem.config.section import Section
-from sem.config.values import Real
+from sem.config.values import Positive, Real
 
 
 class Thomsen(Section):
@@ -16,6 +16,13 @@ class Thomsen(Section):
     azimuth: Real = Field(
         90.0, description="Where the axis's upper end leans to, in degrees clockwise from north. By default east, +x."
     )
+
+
+class StaceySpeeds(Section):
+    """The speeds that `stacey` faces assume in an anisotropic solid, whichever way they face."""
+
+    vp: Positive = Field(description="In m/s.")
+    vs: Positive = Field(description="In m/s.")
 
 
 class Stiffness(Section):

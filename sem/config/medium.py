@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sem.config.anisotropy import Stiffness, Thomsen
+from sem.config.anisotropy import StaceySpeeds, Stiffness, Thomsen
 from sem.config.models import ModelKeys
 from sem.config.section import Section
 from sem.config.values import DISTINCT, FILLED, Fault, Interval, Name, Positive, Real, Vector, positive, real
@@ -89,6 +89,9 @@ class Material(Section):
     qs: Quality | None = Field(None, description="Q of S waves. It needs `qp`, except for SH waves.")
     thomsen: Thomsen | None = Field(None, description="Makes it VTI or TTI. `vp` and `vs` then hold along the axis.")
     stiffness: Stiffness | None = Field(None, description="Any anisotropy, in place of `vp` and `vs`.")
+    stacey_speeds: StaceySpeeds | None = Field(
+        None, description="To repeat another program's echoes. By default each face takes the speeds along its normal."
+    )
 
     @property
     def fluid(self) -> bool:
@@ -120,6 +123,12 @@ class Material(Section):
                     f"vp must be above {least:g}, but is {self.vp:g}",
                     "vp",
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_stacey(self) -> Self:
+        if self.stacey_speeds and not self.anisotropic:
+            raise Fault("only an anisotropic solid takes this key", "stacey_speeds")
         return self
 
     @model_validator(mode="after")

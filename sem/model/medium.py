@@ -8,6 +8,7 @@ import numpy as np
 
 from sem.acquisition.band import Band
 from sem.arrays import Array
+from sem.model import stiffness
 from sem.model.local import Local
 from sem.model.losses import Losses, lossless, plan_losses
 from sem.model.materials import Model
@@ -56,10 +57,11 @@ class Medium:
             return anisotropic.anisotropic(self.components, self.model.mesh.dimension)
         return SCALAR if self.components == 1 else ELASTIC
 
-    def sample(self, cells: Array, general: bool, picks: Array | None = None, *, nominal: bool = False) -> Sample:
-        """`picks` is as in `Model.gather`. A `nominal` sample is lossless, with the speeds as given."""
-        losses = None if nominal else self.losses
-        compute = partial(_fluid, losses=losses) if self.fluid else partial(_solid, general=general, losses=losses)
+    def sample(self, cells: Array, general: bool, picks: Array | None = None, *, for_faces: bool = False) -> Sample:
+        """`picks` is as in `Model.gather`. A sample `for_faces` is lossless, with the speeds that they assume."""
+        losses = None if for_faces else self.losses
+        solid = _solid_at_face if for_faces and general else partial(_solid, general=general, losses=losses)
+        compute = partial(_fluid, losses=losses) if self.fluid else solid
         inertia, *rest = self.model.gather(cells, compute, picks=picks)
         return Sample(inertia, rest[:-1], rest[-1:]) if self.fluid else Sample(inertia, [], rest)
 
@@ -108,6 +110,14 @@ def _solid(local: Local, general: bool, losses: Losses | None) -> list[Array]:
         extra = (bulk - shear) / (rows[0] + rows[1] + rows[2])
         moduli += [shear * tensor[i, j] + extra * rows[i] * rows[j] for i, j in entries]
     return moduli
+
+
+def _solid_at_face(local: Local) -> list[Array]:
+    if not (speeds := local.material.stacey_speeds):
+        return _solid(local, True, None)
+    density = local.speeds[2]
+    tensor = stiffness.turned(None, stiffness.transverse(None, np.array(speeds.vp), np.array(speeds.vs), density)[0])
+    return [density, *(tensor[at] for at in anisotropic.entries(*local.shape))]
 
 
 def _split(local: Local, losses: Losses | None) -> tuple[list[Array], int, list[tuple[Array, Array]]]:

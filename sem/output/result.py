@@ -364,6 +364,8 @@ def _why_unreadable(path: Path | None, error: Exception) -> str:
                 start = file.read(len(_SIGNATURE))
         except OSError as refusal:
             return f"the file cannot be read: {refusal.strerror}"
+        if "locking flag" in str(error):
+            return "h5py has it open in this process; close that file, or open it with locking=False"
         if not start:
             return "the file is empty; it was truncated, or its run has only just begun"
         if not _SIGNATURE.startswith(start):

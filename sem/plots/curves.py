@@ -27,7 +27,7 @@ def seismograms(
     components: str | None = None,
 ) -> Figure:
     """A row for each receiver, whose components share one scale."""
-    result, quantity = select_view(result, quantity, components)
+    result, quantity = select_view(result, quantity, components, receivers)
     chosen = select_receivers(result, receivers)
     chosen = chosen[style.spread(len(chosen), ROWS_UNASKED if receivers is None else MOST_ROWS)]
     shown = select_components(result, quantity, component)
@@ -76,7 +76,7 @@ def spectra(
     component: str | None = None,
     components: str | None = None,
 ) -> Figure:
-    result, quantity = select_view(result, quantity, components)
+    result, quantity = select_view(result, quantity, components, receivers)
     chosen = select_receivers(result, receivers)
     chosen = chosen[style.spread(len(chosen), MOST_SPECTRA)]
     shown = select_components(result, quantity, component)

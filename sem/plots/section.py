@@ -28,7 +28,7 @@ def section(
     true_amplitude: bool = False,
     limit: float | None = None,
 ) -> Figure:
-    result, quantity = select_view(result, quantity, components)
+    result, quantity = select_view(result, quantity, components, receivers)
     fibres = result.fibres if result.noun == "channel" else {}
     # Several fibres would lie over each other on an axis of distance along them.
     chosen = select_receivers(result, next(iter(fibres), None) if receivers is None else receivers)

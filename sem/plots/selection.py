@@ -13,8 +13,13 @@ from sem.plots.style import choose
 Receivers = str | int | Sequence[str | int] | None
 
 
-def select_view(result: Result, quantity: str | None, components: str | None) -> tuple[Result, str]:
+def select_view(
+    result: Result, quantity: str | None, components: str | None, receivers: Receivers
+) -> tuple[Result, str]:
     """The receivers or the fibre, rotated if asked, and the quantity to draw."""
+    first = str(receivers[0] if isinstance(receivers, list | tuple) and receivers else receivers)
+    if not quantity and result.fibre and first not in result.names and first in (*result.fibres, *result.fibre.names):
+        quantity = result.fibre.quantities[0]
     quantity = choose("quantity", quantity, result.all_quantities, result.label, result.view().quantities[0])
     return result.view(quantity, components), quantity
 

@@ -31,7 +31,7 @@ def face_damping(body: Body, medium: Medium, cells: Array, faces: Array) -> Arra
         area, general = np.sqrt((normal**2).sum(axis=0)), bool(medium.model.anisotropic[origins].any())
         picks, on_face = body.picks(cells[piece], degree), points[faces[piece]]
         picks = on_face if picks is None else np.take_along_axis(picks, on_face, 1)
-        inertia, _, moduli = medium.sample(origins, general, picks, nominal=True)
+        inertia, _, moduli = medium.sample(origins, general, picks, for_faces=True)
         return np.array(medium.law(general).impedance(moduli, inertia, list(normal / area))) * area
 
     none = np.zeros((medium.components, medium.components, 0, points.shape[1]))

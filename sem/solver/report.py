@@ -57,7 +57,7 @@ class Report:
             ("quality", str(self.quality)),
             ("materials", _materials_text(self.materials)),
             ("boundaries", setup.pop("boundaries") + "\n" + table([("", *ASKED), *faces])),
-            ("sources", _positions_text({f"sources[{index}]": place for index, place in enumerate(self.sources)})),
+            ("sources", _positions_text({f"point {index + 1}": place for index, place in enumerate(self.sources)})),
             ("receivers", _positions_text(self.receivers)),
             *setup.items(),
             (

@@ -48,7 +48,7 @@ def refuse_unresolved(config: Config, domain: Domain, resolution: Resolution) ->
     if resolution.share > MOST_UNRESOLVED and not config.solver.allow_unresolved:
         corner = f"{resolution.frequency:.3g}"
         raise config.error(
-            ("sources", resolution.source, "time_function"),
+            ("sources", resolution.source, "file" if config.sources[resolution.source].file else "time_function"),
             f"{resolution.share:.0%} of its energy lies above {corner} Hz, the highest frequency that the mesh "
             f"resolves ({domain.mesh.describe_cell(resolution.cell)} sets it). Use a finer mesh (elements "
             f"{resolution.needed / resolution.frequency:.2g} times smaller) or a higher degree; or filter, with "

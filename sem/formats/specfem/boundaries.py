@@ -61,8 +61,8 @@ def _conditions(case: Case, model: Model, groups: dict[str, Array]) -> Array:
         case.trap("A fluid's sides and bottom have zero pressure wherever they do not absorb.")
     if (model.by_cell(lambda material: bool(material.stiffness))[cells] * (conditions == "stacey")).any():
         case.trap(
-            "SPECFEM2D's Stacey edges use an anisotropic solid's vertical speeds whichever way they face. Ours use "
-            "the speeds across the edge and echo less, so the seismograms differ by several percent after the echoes."
+            "SPECFEM2D's Stacey edges use an anisotropic solid's vertical speeds whichever way they face. The "
+            "key stacey_speeds repeats that; without it they echo less."
         )
     return conditions
 

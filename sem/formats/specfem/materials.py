@@ -63,7 +63,10 @@ def _elastic(case: Case, material: Material) -> dict[str, Any]:
         if not whole and "4" in case.parameters["seismotype"].words:
             case.trap("Without c22, pressure in an anisotropic solid is the mean of two stresses here, not of three.")
         stiffness = {key: value for key, value in material.stiffness.items() if value and (whole or "2" not in key)}
-        return {"stiffness": stiffness, "density": material.density}
+        speeds = {
+            name: (material.stiffness[key] / material.density) ** 0.5 for name, key in (("vp", "c33"), ("vs", "c55"))
+        }
+        return {"stiffness": stiffness, "density": material.density, "stacey_speeds": speeds}
     return {"vp": material.vp, "vs": material.vs, "density": material.density}
 
 
