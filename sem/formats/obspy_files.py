@@ -49,7 +49,8 @@ def read_station_xml(path: Path) -> StationList:
             found[Codes(*code, location)] = places[0]
     east, north, depth = np.reshape(list(found.values()), (-1, 3)).T.copy()
     labels = [f"station {'.'.join(filter(None, code))}" for code in found]
-    return station_list(path, list(found), Where(east, north, True, depth, None, labels))
+    where = Where(east, north, True, depth, None, labels, vertical_given=bool(depth.any()))
+    return station_list(path, list(found), where)
 
 
 def read_quakeml(path: Path) -> SourceList:

@@ -24,6 +24,8 @@ class Where:
     """Metres, up."""
     labels: Sequence[int | str] | Array = ()
     """For each thing, its line number or a name."""
+    vertical_given: bool = True
+    """False if the depths are zero for want of any in the file. A format that must write one counts all zeros so."""
 
     def label(self, index: int) -> str:
         """Where in the file a thing stands, for messages."""

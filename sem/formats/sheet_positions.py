@@ -10,7 +10,7 @@ from sem.formats.columns import POSITIONS
 from sem.formats.lists import Codes, check_degrees, station_list
 from sem.formats.records import StationList, Where
 from sem.formats.sheets import Header, Sheet, read_sheet
-from sem.formats.text import Line
+from sem.formats.text import Line, number_in
 
 
 def positions(sheet: Sheet) -> Where:
@@ -28,9 +28,10 @@ def positions(sheet: Sheet) -> Where:
 
     east, north, depth, z = column(across[0]), column("y", "latitude"), column("depth"), column("z")
     assert east is not None
-    if depth is None and z is None:
+    given = depth is not None or z is not None
+    if not given:
         depth = np.zeros_like(east)
-    return Where(east, north, "latitude" in across, depth, z, sheet.lines)
+    return Where(east, north, "latitude" in across, depth, z, sheet.lines, vertical_given=given)
 
 
 def read_station_sheet(path: Path, lines: list[Line], header: Header) -> StationList:
@@ -47,6 +48,13 @@ def read_path_sheet(path: Path, lines: list[Line], header: Header) -> Where:
     if len(sheet.lines) < 2:
         raise sheet.error("a path needs at least 2 points, but this is the only one", 0)
     where = positions(sheet)
+    # On the surface, a well would become a flat cable, or a point.
+    elevations = np.array([number_in(cell, decimal_commas=True) for cell in sheet.cells.get("elevation", [])])
+    if not where.vertical_given and len(np.unique(elevations[np.isfinite(elevations)])) > 1:
+        raise sheet.error(
+            "the elevation varies, but is not used, and there is no depth or z; "
+            "call the column z to place the fibre by it, or remove it to lay the fibre on the surface"
+        )
     check_degrees(path, where)
     return where
 

@@ -29,4 +29,5 @@ def read_station_rows(path: Path, lines: list[Line]) -> StationList:
         codes.append(Codes(cells[1], cells[0]))
         numbers.append([finite(path, line, cell, what) for cell, what in zip(cells[2:], _NUMBERS, strict=True)])
     north, east, _, burial = np.reshape(numbers, (-1, 4)).T.copy()
-    return station_list(path, codes, Where(east, north, None, burial, None, [line for line, _ in rows]))
+    where = Where(east, north, None, burial, None, [line for line, _ in rows], vertical_given=bool(burial.any()))
+    return station_list(path, codes, where)
