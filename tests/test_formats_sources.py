@@ -167,6 +167,8 @@ def test_csv_dates(tmp_path, timing):
         (FORCE.replace("7.0e+9", "0"), ["zero"]),
         (FORCE.replace("2.0", "0").replace("-3.0", "0").replace("6.0", "0"), ["line 9", "no direction"]),
         (SOURCE_CSV.replace("depth_km", "depth"), ["line 1", "depth_m or depth_km"]),
+        ("x,y,depth,strike,dip,rake,mw\n0,0,4,40,50,70,4\n", ["line 1", "depth_m or depth_km"]),
+        ("x,depth,strike,dip,rake,m0\n0,4,40,50,70,1e15\n", ["line 1", "depth_m or depth_km"]),
         (SOURCE_CSV.replace("depth_km", "elevation"), ["depth or z"]),
         (SOURCE_CSV.replace("rake", "note"), ["no column rake"]),
         (SOURCE_CSV.replace("0,45,", "0,145,"), ["line 3", "dip"]),
@@ -187,6 +189,11 @@ def test_refusals(tmp_path, text, parts):
     assert_refused(read_sources, saved(tmp_path, text), *parts)
 
 
+def test_depths_that_need_no_unit(tmp_path):
+    for columns, values, depth in ("fz", "1", 4), *(("strike,dip,rake,mw", "0,45,0,4", each) for each in (0, 4000)):
+        assert read_sources(saved(tmp_path, f"x,y,depth,{columns}\n0,0,{depth},{values}\n")).where.depth[0] == depth
+
+
 @pytest.fixture
 def catalogue(tmp_path):
     # ObsPy misreads a year that touches the catalogue's code.
@@ -205,6 +212,17 @@ def test_quakeml_agrees_with_the_cmt_that_obspy_made_it_from(tmp_path, catalogue
     assert found.sources[0].time_function == pytest.approx(first(tmp_path, CMT).time_function)
     assert found.origin_time == datetime(2015, 4, 25, 6, 11, 28, 400000, UTC)
     assert (found.where.z.tolist(), found.where.depth, found.where.north[0]) == ([-12500], None, 27.75)
+
+
+def test_a_moment_tensor_is_at_its_centroid(tmp_path, catalogue):
+    centroid = read_sources(quakeml(tmp_path, catalogue))
+    (event,) = catalogue
+    (hypocentre,) = [origin for origin in event.origins if origin.origin_type == "hypocenter"]
+    event.preferred_origin_id, hypocentre.depth = hypocentre.resource_id, 3000
+    found = read_sources(quakeml(tmp_path, catalogue))
+    assert (found.where.z[0], found.origin_time) == (-12500, centroid.origin_time)
+    event.focal_mechanisms[0].moment_tensor.derived_origin_id = "smi:local/elsewhere"
+    assert read_sources(quakeml(tmp_path, catalogue)).where.z[0] == -3000
 
 
 def test_quakeml_nodal_planes_and_refusals(tmp_path, catalogue):

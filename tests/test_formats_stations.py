@@ -36,6 +36,7 @@ def test_layouts_give_the_same_stations(tmp_path, text, degrees, line):
             "degrees": degrees,
             "depth": [0, 12.5, 250],
             "z": None,
+            "vertical_given": True,
         },
     }
     assert stations.where.label(1) == f"line {line}"
@@ -55,7 +56,8 @@ def test_reference_files(reference, name, count):
 def test_units_sides_and_two_dimensions(tmp_path):
     stations = read_stations(saved(tmp_path, 'Z [m],X (km),Side,Name\n-5,1.5,Fluid,"a, # b"\n7,2,,Well #3 # new\n'))
     assert (stations.names, stations.sides) == (["a, # b", "Well #3"], ["fluid", None])
-    assert plain(stations.where) == {"east": [1500, 2000], "north": None, "degrees": False, "depth": None, "z": [-5, 7]}
+    expected = {"east": [1500, 2000], "north": None, "degrees": False, "depth": None, "z": [-5, 7]}
+    assert plain(stations.where) == expected | {"vertical_given": True}
 
 
 def test_elevation_is_not_z(tmp_path):
@@ -126,6 +128,49 @@ def test_path(tmp_path):
     assert_refused(read_path, saved(tmp_path, "1,2\n3,4\n"), "header")
 
 
+def test_a_path_is_not_flattened(tmp_path):
+    assert_refused(read_path, saved(tmp_path, "x,elevation\n7000,0\n7500,-2000\n"), "line 1", "call the column z")
+    assert not read_path(saved(tmp_path, "x,elevation\n7000,5\n7500,5.0\n")).vertical_given
+    assert read_path(saved(tmp_path, "x,elevation,depth\n7000,0,0\n7500,90,0\n")).vertical_given
+
+
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [("name,x\nA,1\n", False), ("name,x,depth\nA,1,0\n", True), ("A XX 1 2 300 0\n", False), (STATIONS, True)],
+)
+def test_whether_depths_were_given(tmp_path, text, given):
+    assert read_stations(saved(tmp_path, text)).where.vertical_given is given
+
+
+FDSN_STATIONS = """\
+#Network | Station | Latitude | Longitude | Elevation | SiteName | StartTime | EndTime
+CI|PAS|34.1|-118.3|314|"Old" Lab # 2, Pasadena|1990-01-01T00:00:00|2000-01-01T00:00:00
+CI|PAS|34.1|-118.3|314|Pasadena|2000-01-01T00:00:00|
+"""
+
+
+def test_fdsn_text_of_stations(tmp_path):
+    stations = read_stations(saved(tmp_path, FDSN_STATIONS))
+    where = stations.where
+    assert (stations.names, where.east[0], where.north[0], where.depth[0]) == (["CI.PAS"], -118.3, 34.1, 0)
+    assert (where.degrees, where.vertical_given) == (True, False)
+    assert_refused(read_stations, saved(tmp_path, FDSN_STATIONS.replace("34.1", "34.2", 1)), "CI.PAS", "one epoch")
+    assert_refused(read_stations, saved(tmp_path, FDSN_STATIONS.replace("34.1", "")), "line 2", "latitude")
+    assert_refused(read_stations, saved(tmp_path, FDSN_STATIONS + "CI|USC|34"), "line 4", "3 cells")
+    networks = "#Network|Description|StartTime|EndTime|TotalStations\nCI|Caltech|1926-10-19||500\n"
+    assert_refused(read_stations, saved(tmp_path, networks), "line 1", "level=station")
+
+
+def test_fdsn_text_of_channels(tmp_path):
+    text = "#Network|Station|Location|Channel|Latitude|Longitude|Elevation|Depth|Azimuth|Dip|SensorDescription|Scale|"
+    text += "ScaleFreq|ScaleUnits|SampleRate|StartTime|EndTime\n"
+    for codes, depth in ("A||BHZ", 2), ("A|--|BHN", 2), ("B|00|BHZ", 0), ("B|10|BHZ", 90):
+        text += f"CH|{codes}|47|8|500|{depth}|0|-90|STS-2|6e8|1|M/S|40|2000-01-01T00:00:00|\n"
+    stations = read_stations(saved(tmp_path, text))
+    assert (stations.names, stations.where.depth.tolist()) == (["CH.A", "CH.B.00", "CH.B.10"], [2, 0, 90])
+    assert stations.where.vertical_given
+
+
 def station_xml(folder, *epochs):
     """Each epoch is a code, a latitude, and the depth for each location code."""
     inventory = pytest.importorskip("obspy.core.inventory")
@@ -146,6 +191,8 @@ def test_station_xml(tmp_path):
     assert stations.names == ["CH.A", "CH.B.00", "CH.B.10", "CH.C"]
     assert (stations.where.north.tolist(), stations.where.depth.tolist()) == ([47, 46, 46, 45], [2, 0, 90, 0])
     assert (stations.where.degrees, stations.where.label(2)) == (True, "station CH.B.10")
+    assert stations.where.vertical_given
+    assert not read_stations(station_xml(tmp_path, ("A", 47, {"00": 0}))).where.vertical_given
 
 
 def test_station_xml_refusals(tmp_path, monkeypatch):

@@ -207,3 +207,75 @@ def test_text_in_degrees(tmp_path):
 def test_faulty_profiles(tmp_path, text, message):
     (tmp_path / "a.txt").write_text(text)
     refused(tmp_path / "a.txt", message, 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "order", "scales"),
+    [
+        ("x,y,water_depth", "xyz", (1, 1, -1)),
+        ("x,y,depth (meters)", "xyz", (1, 1, -1)),
+        ("northing,easting,ground elevation", "yxz", (1, 1, 1)),
+        ("x,y,elevation (feet)", "xyz", (1, 1, 0.3048)),
+        ("y,x,depth\n# x and y as surveyed", "yxz", (1, 1, -1)),
+        ("# y x depth\n# surveyed in 2020", "yxz", (1, 1, -1)),
+        ("X_UTM,Y_UTM,Depth_km", "xyz", (1, 1, -1000)),
+        ('A survey\n"dep_km","x [ft]","y (km)"', "zxy", (0.3048, 1000, -1000)),
+        ("x,y,depth\nm,km,ft", "xyz", (1, 1000, -0.3048)),
+        ("# surveyed north of Mount Etna", "xyz", (1, 1, 1)),
+    ],
+)
+def test_headers_of_text(tmp_path, header, order, scales):
+    table = (rows() / scales)[:, ["xyz".index(axis) for axis in order]]
+    np.savetxt(tmp_path / "a.csv", table, delimiter=",", header=header, comments="")
+    assert_plane(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("x,y,bathymetry", "line 1: unknown column or unit in 'bathymetry'.*elevation or depth"),
+        ("# x,y,depth (fathoms)", "line 1: unknown column or unit in 'depth .fathoms.'"),
+        ("a,b,c", "line 1: unknown column.*put # before it"),
+        ("y x water depth", "line 1: .* 4 cells for 3 columns"),
+        ("x,lat,z", "do not go together"),
+        ("x,z,depth", "do not go together"),
+        ("x,y,depth\nm,m,fathoms", "line 2: .*known units"),
+    ],
+)
+def test_a_header_is_not_ignored(tmp_path, header, message):
+    np.savetxt(tmp_path / "a.csv", rows(), delimiter=",", header=header, comments="")
+    refused(tmp_path / "a.csv", f"a.csv: .*{message}")
+
+
+def test_keys_explain_an_unknown_heading(tmp_path):
+    np.savetxt(tmp_path / "a.txt", (rows() * [1, 1, -1])[:, [1, 0, 2]], header="y x bathymetry")
+    assert_plane({"file": tmp_path / "a.txt", "depths": True, "units": "m"})
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "scale"),
+    [
+        ("depth", {}, -1),
+        ("Basement_Depth", {}, -1),
+        ("depth_km", {}, -1000),
+        ("h", {"standard_name": "sea_floor_depth_below_geoid"}, -1),
+        ("depth", {"positive": "up"}, 1),
+    ],
+)
+def test_netcdf_depths_by_name(tmp_path, name, attributes, scale):
+    values = plane(*np.meshgrid(LINE, LINE)) / scale
+    assert_plane(netcdf(tmp_path / "a.nc", {"y": LINE, "x": LINE}, {name: values}, **attributes))
+
+
+@pytest.mark.parametrize("mark", [-9999, -32768])
+def test_undeclared_marks_are_holes(tmp_path, mark):
+    def holed(x, y):
+        return np.where((x == 800) & (y == 2000), mark, plane(x, y))
+
+    packed = geotiff(tmp_path / "packed.tif", LINE, LINE[::-1], holed)
+    with rasterio.open(packed, "r+") as file:
+        file.scales = [0.1]
+    path = geotiff(tmp_path / "a.tif", LINE, LINE[::-1], holed)
+    for each in path, packed, netcdf(tmp_path / "a.nc", {"y": LINE, "x": LINE}, {"z": holed(*np.meshgrid(LINE, LINE))}):
+        refused(each, r"hole at \(x, y\) = \(800, 2000\)")
+    assert_plane({"file": path, "fill": "nearest"}, tolerance=10)

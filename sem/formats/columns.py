@@ -2,11 +2,12 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from sem.formats.conventions import LENGTHS
 from sem.formats.mechanisms import CARTESIAN, SPHERICAL
 
-_LENGTH = {"m": 1.0, "metres": 1.0, "meters": 1.0, "km": 1e3, "ft": 0.3048}
 _ANGLE = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "dd": 1.0, "rad": 180 / math.pi}
 _MOMENT = {"nm": 1.0, "dynecm": 1e-7, "dyncm": 1e-7}
 _FORCE = {"n": 1.0, "kn": 1e3}
@@ -21,11 +22,11 @@ _COLUMNS: dict[str, tuple[str, dict[str, float] | None]] = {
     "comment": ("comments note notes remarks description site sitename", None),
     "latitude": ("lat", {**_ANGLE, "n": 1.0, "degn": 1.0, "degreesnorth": 1.0}),
     "longitude": ("lon long lng", {**_ANGLE, "e": 1.0, "dege": 1.0, "degreeseast": 1.0}),
-    "x": ("easting east", _LENGTH),
-    "y": ("northing north", _LENGTH),
-    "z": ("", _LENGTH),
-    "depth": ("dep burial burialdepth", _LENGTH),
-    "elevation": ("elev ele altitude alt", _LENGTH),
+    "x": ("easting east xutm utmx utmeasting", LENGTHS),
+    "y": ("northing north yutm utmy utmnorthing", LENGTHS),
+    "z": ("", LENGTHS),
+    "depth": ("dep burial burialdepth", LENGTHS),
+    "elevation": ("elev ele altitude alt", LENGTHS),
     **{f"m{key}": (f"m{key[::-1]}", _MOMENT) for key in CARTESIAN + SPHERICAL},
     **{f"f{axis}": (f"force{axis}", _FORCE) for axis in "xyz"},
     "pressure": ("", {"pam": 1.0}),
@@ -49,13 +50,14 @@ class Column(NamedTuple):
     scale: float
 
 
-def column_of(heading: str) -> Column | None:
-    """The column that a heading such as `Depth (km)` or `depth_km` stands for."""
+def column_of(heading: str, more_names: Mapping[str, str] | None = None) -> Column | None:
+    """The column that a heading such as `Depth (km)` or `depth_km` stands for. `more_names` lead to keys too."""
     if len(heading) > 60:
         return None
     words = re.findall(r"[^\W_]+", heading.lower().replace("°", " deg "))
     for count in range(len(words), 0, -1):
-        if key := _KEYS.get("".join(words[:count])):
+        name = "".join(words[:count])
+        if key := (more_names or {}).get(name) or _KEYS.get(name):
             unit, units = "".join(words[count:]), {"": 1.0, **(_COLUMNS[key][1] or {})}
             if unit in units:
                 return Column(key, unit, units[unit])

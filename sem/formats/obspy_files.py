@@ -1,6 +1,5 @@
 """StationXML and QuakeML, which ObsPy parses."""
 
-import math
 import re
 import warnings
 from datetime import UTC, datetime
@@ -11,46 +10,26 @@ import numpy as np
 
 from sem.config.values import Fault
 from sem.errors import InputError
-from sem.formats.lists import Codes, source_list, station_list, step_of
+from sem.formats.lists import Codes, source_list, step_of
 from sem.formats.mechanisms import SPHERICAL, fault_tensor, from_spherical, plausible_moment
 from sem.formats.records import PointSource, SourceList, StationList, Where
+from sem.formats.sensors import merge_sensors
 from sem.formats.text import opened
 
 MOST_BYTES = 500_000_000
-SAME_PLACE = 1.0
-"""Metres within which epochs and channels count as one sensor."""
-
-_METRES_PER_DEGREE = 111_195
 # ObsPy only warns when it leaves out an event or a channel.
 _LEFT_OUT = re.compile(r"event will be ignored|will not be (?:read|part)", re.IGNORECASE)
 
-Place = tuple[float, float, float]  # longitude, latitude, and depth or z
-
 
 def read_station_xml(path: Path) -> StationList:
-    stations: dict[tuple[str, str], dict[str, list[Place]]] = {}
+    entries = []
     for network in _parse(path, "StationXML", "read_inventory", level="channel"):
         for station in network:
-            sensors = stations.setdefault((network.code, station.code), {})
-            for channel in station:
-                place = (float(channel.longitude), float(channel.latitude), float(channel.depth))
-                sensors.setdefault(channel.location_code, []).append(place)
-            if not station.channels:
-                sensors.setdefault("", []).append((float(station.longitude), float(station.latitude), 0.0))
-    found: dict[Codes, Place] = {}
-    for code, sensors in stations.items():
-        everywhere = [place for places in sensors.values() for place in places]
-        for location, places in ({"": everywhere} if _spread(everywhere) <= SAME_PLACE else sensors).items():
-            if not (spread := _spread(places)) <= SAME_PLACE:
-                raise InputError(
-                    f"{path}, station {'.'.join(code)}: its epochs or channels with location code {location!r} are "
-                    f"{spread:,.1f} m apart; keep one epoch, as ObsPy's Inventory.select(time=...) does"
-                )
-            found[Codes(*code, location)] = places[0]
-    east, north, depth = np.reshape(list(found.values()), (-1, 3)).T.copy()
-    labels = [f"station {'.'.join(filter(None, code))}" for code in found]
-    where = Where(east, north, True, depth, None, labels, vertical_given=bool(depth.any()))
-    return station_list(path, list(found), where)
+            for sensor in station.channels or [station]:
+                codes = Codes(network.code, station.code, getattr(sensor, "location_code", ""))
+                place = float(sensor.longitude), float(sensor.latitude), float(getattr(sensor, "depth", 0))
+                entries.append((codes, place))
+    return merge_sensors(path, entries, "as ObsPy's Inventory.select(time=...) does")
 
 
 def read_quakeml(path: Path) -> SourceList:
@@ -59,9 +38,10 @@ def read_quakeml(path: Path) -> SourceList:
     for event in _parse(path, "QuakeML", "read_events"):
         labels.append(f"event {event.resource_id}")
         try:
-            origin = _preferred(event.origins, event.preferred_origin_id, "origin")
+            mechanism = _preferred(event.focal_mechanisms, event.preferred_focal_mechanism_id, "focal mechanism")
+            origin = _origin(event, mechanism)
             longitude, latitude, depth, time = _required(origin, "origin", "longitude", "latitude", "depth", "time")
-            sources.append(_source(event))
+            sources.append(_source(event, mechanism))
         except Fault as fault:
             raise InputError(f"{path}, {labels[-1]}: {fault}") from None
         places.append((longitude, latitude, 0.0 - depth))
@@ -103,11 +83,11 @@ def _syntax_fault(path: Path) -> str | None:
     return None
 
 
-def _spread(places: list[Place]) -> float:
-    """Metres from the first place to the farthest."""
-    east, north, depth = (np.array(places) - places[0]).T
-    east = ((east + 180) % 360 - 180) * math.cos(math.radians(places[0][1]))
-    return float(np.hypot(_METRES_PER_DEGREE * np.hypot(east, north), depth).max())
+def _origin(event: Any, mechanism: Any) -> Any:
+    """A moment tensor holds at its centroid, and the preferred origin is often the hypocentre."""
+    derived = mechanism.moment_tensor and mechanism.moment_tensor.derived_origin_id
+    centroids = [origin for origin in event.origins if derived and origin.resource_id == derived]
+    return _preferred(centroids or event.origins, event.preferred_origin_id, "origin")
 
 
 def _preferred(choices: list[Any], identifier: Any, what: str) -> Any:
@@ -125,8 +105,7 @@ def _required(element: Any, what: str, *keys: str) -> list[Any]:
     return [element[key] for key in keys]
 
 
-def _source(event: Any) -> PointSource:
-    mechanism = _preferred(event.focal_mechanisms, event.preferred_focal_mechanism_id, "focal mechanism")
+def _source(event: Any, mechanism: Any) -> PointSource:
     solution = mechanism.moment_tensor
     if solution and solution.tensor:
         moments = _required(solution.tensor, "moment tensor", *(f"m_{key}" for key in SPHERICAL))

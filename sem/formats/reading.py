@@ -12,17 +12,20 @@ from sem.formats.sheet_sources import read_source_sheet
 from sem.formats.sheets import Header, find_header
 from sem.formats.solutions import is_solution, read_solution
 from sem.formats.station_rows import read_station_rows
+from sem.formats.station_text import find_fdsn_header, read_station_text
 from sem.formats.text import Line, opened, read_lines, without_comments
 
 _OPENING_CHARACTERS = 200_000
 
 
 def read_stations(path: Path) -> StationList:
-    """Stations from STATIONS, CSV or StationXML."""
+    """Stations from STATIONS, CSV, FDSN text or StationXML."""
     path = Path(path)
     if _is_xml(_opening(path)):
         return read_station_xml(path)
     lines = read_lines(path)
+    if (row := find_fdsn_header(lines)) is not None:
+        return read_station_text(path, lines[row:])
     header = find_header(lines)
     if header and not _only_explains_stations(header):
         return read_station_sheet(path, lines, header)

@@ -47,7 +47,8 @@ def _check_columns(sheet: Sheet, where: Where) -> None:
     if "z" not in columns and "depth" not in columns:
         raise sheet.error("sources need a column depth or z; an elevation is not used")
     # Catalogues use km and dyne·cm, and a slip in either would pass every later check.
-    unstated = where.degrees and "depth" in columns and not columns["depth"].unit
+    earthquakes = any(any(sheet.cells.get(key, ())) for key in ("magnitude", "moment", *_KINDS["spherical"]))
+    unstated = (where.degrees or earthquakes) and "depth" in columns and not columns["depth"].unit
     if unstated and where.depth is not None and 0 < where.depth.max() < _DEEPEST_EARTHQUAKE_KM:
         raise sheet.error("these depths could be in m or in km; call the column depth_m or depth_km")
     for key in _KINDS["spherical"]:

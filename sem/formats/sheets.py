@@ -11,10 +11,10 @@ from typing import NamedTuple
 from sem.config.values import shown
 from sem.errors import InputError
 from sem.formats.columns import POSITIONS, Column, column_of, is_numeric
-from sem.formats.text import COMMENT, THOUSANDS, Line, finite, has_decimal_commas, number_in, refusal, split_cells
+from sem.formats.text import THOUSANDS, Line, finite, has_decimal_commas, is_comment, number_in, refusal, split_cells
 
 _SEPARATORS = "\t;,| "
-_MOST_TITLES = 100
+MOST_TITLES = 100
 # Stricter than elsewhere, since a name may be "Well #3". Quoted text is matched only to pass over it.
 _LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
 
@@ -52,15 +52,20 @@ class Sheet:
         return refusal(self.path, self.header_line if row is None else self.lines[row], cause)
 
 
+def split_headings(text: str) -> dict[str, list[str]]:
+    """For each separator, the cells of a line that may be a header, or a header in a comment."""
+    text = _without_late_comment(text[:2000].lstrip().lstrip("#%!/ ") if is_comment(text) else text[:2000])
+    # With blanks between columns, a unit in brackets belongs to the word before it.
+    joined = re.sub(r"\s+(?=[(\[])", "", text)
+    return {separator: split_cells(joined if separator == " " else text, separator) for separator in _SEPARATORS}
+
+
 def find_header(lines: list[Line]) -> Header | None:
     """The early row that names the most columns. It may be a comment, as NumPy writes it, if no plain row does."""
     best, most = None, (False, 0)
-    for row, (_, text) in enumerate(lines[:_MOST_TITLES]):
-        commented = bool(COMMENT.match(text.lstrip()))
-        text = _without_late_comment(text[:2000].lstrip("#%!/ ") if commented else text[:2000])
-        for separator in _SEPARATORS:
-            # With blanks between columns, a unit in brackets belongs to the word before it.
-            headings = split_cells(re.sub(r"\s+(?=[(\[])", "", text) if separator == " " else text, separator)
+    for row, (_, text) in enumerate(lines[:MOST_TITLES]):
+        commented = is_comment(text)
+        for separator, headings in split_headings(text).items():
             columns = [column_of(heading) for heading in headings]
             known = [column.key for column in columns if column]
             unknown = sum(map(bool, headings)) - len(known)
@@ -112,7 +117,7 @@ def _columns(path: Path, line: int, header: Header, allowed: Sequence[str]) -> d
 def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list[str]]]:
     rows = []
     for line, text in lines:
-        if COMMENT.match(text.lstrip()):
+        if is_comment(text):
             continue
         try:
             cells = split_cells(_without_late_comment(text), separator)

@@ -51,6 +51,10 @@ def read_lines(path: Path) -> list[Line]:
         return [(line, text.rstrip("\n")) for line, text in enumerate(stream, 1) if text.strip()]
 
 
+def is_comment(text: str) -> bool:
+    return bool(COMMENT.match(text.lstrip()))
+
+
 def without_comment(text: str) -> str:
     return COMMENT.split(text, maxsplit=1)[0].strip()
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sem.arrays import Array
+from sem.formats.conventions import METRES_PER_DEGREE
 from sem.geography import Geography
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
@@ -14,7 +15,8 @@ from sem.model.raster import Raster
 from sem.space import geometry
 from sem.space.ground import Surface
 
-METRES_PER_DEGREE = 111_195.0
+__all__ = ["METRES_PER_DEGREE", "degrees_raster", "ground_raster"]
+
 PROJECTION_ERROR = 0.1
 """In metres."""
 MOST_PROJECTED = 2049

@@ -1,5 +1,6 @@
 """Between the mesh's x and y and a terrain file's positions."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ class Frame:
     def __init__(self, area: Area, crs: Any) -> None:
         self.area, self.in_degrees = area, False
         self._transformer: Any = None
+        self._metres = 1.0
         if crs is not None:
             self._connect(crs)
         lattice = area.nodes((64,) * len(area.lengths)).reshape(len(area.lengths), -1)
@@ -54,7 +56,14 @@ class Frame:
             self._transformer = pyproj.Transformer.from_crs(self.area.geography.crs, system, always_xy=True)
         except pyproj.exceptions.ProjError:
             raise TerrainFault(f"the mesh's positions cannot be converted to {system.name}") from None
-        self.in_degrees = system.is_geographic
+        self.in_degrees, self._metres = system.is_geographic, system.axis_info[0].unit_conversion_factor
+
+    def from_unit(self, metres: float | None) -> float:
+        """The factor from positions in a stated unit, of so many metres, to the coordinate system's own."""
+        # Files call the US survey foot a foot too.
+        if metres is None or self.in_degrees or math.isclose(metres, self._metres, rel_tol=1e-5):
+            return 1.0
+        return metres / self._metres
 
     def to_file(self, places: Array) -> Array:
         if self._transformer is None:

@@ -8,7 +8,7 @@ import numpy as np
 from sem.config.mesher import Surface
 from sem.meshing.area import Area
 from sem.meshing.terrain.frame import Frame, TerrainFault
-from sem.meshing.terrain.samples import Contents, Grid
+from sem.meshing.terrain.samples import Contents, Grid, with_holes
 
 
 def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
@@ -33,7 +33,10 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
             window = rasterio.windows.Window.from_slices(*((each.min(), each.max() + 1) for each in (rows, columns)))
             block = file.read(1, window=window, masked=True)
             values = block[np.ix_(rows - rows.min(), columns - columns.min())].astype(float).filled(np.nan)
-            grid = Grid(frame, [eastings, northings], values.T * file.scales[0] + file.offsets[0], pixels=True)
+            scale, offset = file.scales[0], file.offsets[0]
+            # Packed values that have a mark of their own may use every other number.
+            values = with_holes(values.T * scale + offset, *((scale, offset) if file.nodata is None else ()))
+            grid = Grid(frame, [eastings, northings], values, pixels=True)
             return Contents(grid, np.array([(x.min(), x.max()), (y.min(), y.max())]), file.units[0])
     except rasterio.errors.RasterioError:
         raise TerrainFault("it is damaged, or not a GeoTIFF file") from None

@@ -8,15 +8,19 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.mesher import Surface
+from sem.formats.conventions import AXIS_NAMES, HORIZONTAL, in_metres, meaning
 from sem.meshing.area import Area
 from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault
-from sem.meshing.terrain.samples import Contents, Grid
-from sem.meshing.terrain.units import in_metres
+from sem.meshing.terrain.header import terrain_column
+from sem.meshing.terrain.samples import Contents, Grid, with_holes
 
-_AXES = (
-    re.compile(r"x|lon|long|longitude|easting|degrees?_?e(ast)?|projection_x_coordinate"),
-    re.compile(r"y|lat|latitude|northing|degrees?_?n(orth)?|projection_y_coordinate"),
-)
+# What the attributes of an axis with another name may say.
+_CLUES = {
+    "x": re.compile(r"projection_x_coordinate"),
+    "y": re.compile(r"projection_y_coordinate"),
+    "longitude": re.compile(r"degrees?_?e(ast)?"),
+    "latitude": re.compile(r"degrees?_?n(orth)?"),
+}
 
 
 def read_netcdf(path: Path, surface: Surface, area: Area) -> Contents:
@@ -34,17 +38,18 @@ def _read(file: Any, surface: Surface, area: Area) -> Contents:
     names = _spanned(variable)
     if missing := [name for name in names if name not in file.variables]:
         raise TerrainFault(f"it gives no positions along {missing[0]!r}")
+    roles = {name: _role(file[name]) for name in names}
     if len(names) == 2:
-        axes = [_axis(file[name]) for name in names]
+        axes = [HORIZONTAL.get(roles[name]) for name in names]
         if set(axes) != {0, 1}:
             raise TerrainFault(
                 f"cannot tell which of {' and '.join(names)} runs east; name them x and y, or lon and lat"
             )
         names = names if axes[0] == 0 else names[::-1]
-    in_degrees = bool(re.match("lon|lat", names[0].lower())) or _text(file[names[0]], "units").startswith("degree")
+    in_degrees = roles[names[0]] in ("longitude", "latitude") or _text(file[names[0]], "units").startswith("deg")
     crs = surface.crs or _stated_crs(file, variable) or (DEGREES if in_degrees else None)
     frame = Frame(area, crs)
-    positions = [_positions(file[name], frame.in_degrees) for name in names]
+    positions = [_positions(file[name], frame) for name in names]
     windows = [frame.window(axis, each) for axis, each in enumerate(positions)]
     picks = {name: indices for name, (indices, _) in zip(names, windows, strict=True)}
     block = variable[
@@ -52,13 +57,24 @@ def _read(file: Any, surface: Surface, area: Area) -> Contents:
     ]
     block = block if names == _spanned(variable) else block.T
     values = np.ma.filled(block[np.ix_(*(picks[name] - picks[name].min() for name in names))].astype(float), np.nan)
+    # Packed values that have a mark of their own may use every other number.
+    declared = {"_FillValue", "missing_value"} & set(variable.ncattrs())
+    packing = () if declared else (getattr(variable, "scale_factor", 1), getattr(variable, "add_offset", 0))
     pixels = "1" in (_text(file, "node_offset"), _text(variable, "node_offset"))  # as GMT marks them
     return Contents(
-        Grid(frame, [axis for _, axis in windows], values, pixels),
+        Grid(frame, [axis for _, axis in windows], with_holes(values, *packing), pixels),
         np.array([(each.min(), each.max()) for each in positions]),
-        _text(variable, "units"),
-        _text(variable, "positive") == "down",
+        *_unit_and_direction(variable),
     )
+
+
+def _unit_and_direction(variable: Any) -> tuple[str, bool]:
+    """Whether it holds depths. Its name counts as a heading of text does, where no attribute says otherwise."""
+    column = terrain_column(variable.name)
+    words = re.findall("[a-z]+", f"{variable.name.lower()} {_text(variable, 'standard_name')}")
+    role = "depth" if "depth" in words or (column and column.key == "depth") else "z"
+    unit = _text(variable, "units") or (column.unit if column else "")
+    return unit, meaning(role, unit, _text(variable, "positive")) == "depth"
 
 
 def _spanned(variable: Any) -> list[str]:
@@ -88,17 +104,23 @@ def _text(owner: Any, attribute: str) -> str:
     return str(getattr(owner, attribute, "")).strip().lower()
 
 
-def _axis(coordinate: Any) -> int | None:
-    clues = [coordinate.name.lower(), *(_text(coordinate, key) for key in ("axis", "standard_name", "units"))]
-    return next((axis for clue in clues for axis, pattern in enumerate(_AXES) if pattern.fullmatch(clue)), None)
+def _role(coordinate: Any) -> str:
+    """Empty if nothing tells."""
+    name, unit = coordinate.name.lower(), _text(coordinate, "units")
+    # An `axis` of X may be either x or a longitude, so a name such as lon_rho goes before it.
+    clues = [name, re.split("[^a-z]", name)[0], _text(coordinate, "standard_name"), unit, _text(coordinate, "axis")]
+    for clue in clues:
+        for role, pattern in _CLUES.items():
+            if clue in (role, *AXIS_NAMES[role]) or pattern.fullmatch(clue):
+                return meaning(role, unit, None)
+    return ""
 
 
-def _positions(coordinate: Any, in_degrees: bool) -> Array:
+def _positions(coordinate: Any, frame: Frame) -> Array:
     values = np.ma.filled(coordinate[:].astype(float), np.nan)
     if values.ndim != 1:
         raise TerrainFault(f"the positions in {coordinate.name!r} do not lie along one axis")
-    # Feet belong to a coordinate system, which converts them itself.
-    return values * 1000 if not in_degrees and in_metres(_text(coordinate, "units")) == 1000 else values
+    return np.asarray(values * frame.from_unit(in_metres(_text(coordinate, "units"))))
 
 
 def _stated_crs(file: Any, variable: Any) -> Any:

@@ -9,6 +9,18 @@ from sem.meshing.terrain.frame import Frame, TerrainFault
 
 ROUNDING = 0.01
 """A grid covers this share of a cell beyond its last point, since files round their positions."""
+NO_DATA = (-9999, -32767, -32768, -99999)
+"""What programs write in holes, often without declaring it."""
+HIGHEST = 1e7
+"""No height on Earth comes near this many metres, but other marks for holes do."""
+
+
+def with_holes(values: Array, scale: float = 1, offset: float = 0) -> Array:
+    """NaN in place of undeclared marks. `scale` and `offset` have unpacked the values, and perhaps marks with them."""
+    marked = np.isin(values, NO_DATA) | (abs(values) > HIGHEST)
+    if scale and (scale, offset) != (1, 0):
+        marked |= np.isin(np.round((np.where(marked, 0, values) - offset) / scale, 1), NO_DATA)
+    return np.where(marked, np.nan, values)
 
 
 class Grid:

@@ -7,18 +7,16 @@ from sem.config.mesher import Surface
 from sem.config.places import Place
 from sem.config.schema import Config
 from sem.errors import InputError
+from sem.formats.conventions import in_metres
 from sem.meshing.area import Area
 from sem.meshing.terrain.frame import TerrainFault
 from sem.meshing.terrain.geotiff import read_geotiff
 from sem.meshing.terrain.netcdf import read_netcdf
 from sem.meshing.terrain.samples import Contents
 from sem.meshing.terrain.text import read_text_terrain
-from sem.meshing.terrain.units import in_metres
 
 _READERS = dict.fromkeys([".tif", ".tiff"], read_geotiff) | dict.fromkeys([".nc", ".nc4", ".grd", ".cdf"], read_netcdf)
 _REMEDY = "To take the nearest value there, write the surface as {file: ..., fill: nearest}"
-HIGHEST = 1e7
-"""No height on Earth comes near this many metres, but undeclared marks for holes do."""
 
 
 class Terrain:
@@ -66,7 +64,6 @@ class Terrain:
             if abs(span).max() <= 360 and covered.mean() < 0.01 and not self._surface.crs:
                 cause += ". If these are degrees and the file does not say so, give crs: degrees"
             raise self._error(cause)
-        samples.values[abs(samples.values) > HIGHEST] = np.nan
         if np.isnan(samples.values).all():
             raise self._error("it has no values around the mesh")
         if self._surface.fill:

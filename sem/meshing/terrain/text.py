@@ -10,17 +10,14 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.config.values import shown
+from sem.formats.conventions import in_metres
 from sem.formats.text import Line, has_decimal_commas, number_in, read_lines, split_cells, without_comment
 from sem.meshing.area import Area
 from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault
-from sem.meshing.terrain.samples import Contents, Grid, Scatter
-from sem.meshing.terrain.units import in_metres
+from sem.meshing.terrain.header import read_header
+from sem.meshing.terrain.samples import Contents, Grid, Scatter, with_holes
 
-NO_DATA = (-9999, -32767, -32768, -99999)
-"""Text cannot declare its holes, and these are what programs write in them."""
 _STARTS_AS_NUMBER = re.compile(r'"?[-+−]?[.,]?[0-9]')
-_COLUMNS = ("x|lon|long|longitude|east|easting|distance", "y|lat|latitude|north|northing", "z|depth|height|elev.*")
-_TITLE = re.compile(r"([a-z]+)(?:[\s_(\[]+(m|km|ft|deg[a-z]*)\b[)\]]?)?")
 
 
 def read_text_terrain(path: Path, surface: Surface, area: Area) -> Contents:
@@ -28,32 +25,17 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> Contents:
     first = next((index for index, (_, text) in enumerate(lines) if _STARTS_AS_NUMBER.match(text.lstrip())), None)
     if first is None:
         raise TerrainFault("it holds no rows of numbers; GeoTIFF and NetCDF files need the suffix .tif or .nc")
-    columns = _numbers(path, lines[first:], dimension + 1).T
-    order, names, units = _header(lines[first - 1][1] if first else "", dimension)
-    places, values = columns[order[:-1]], columns[order[-1]]
-    places *= np.array([[1000 if unit == "km" else 1] for unit in units[:-1]])
-    values[np.isin(values, NO_DATA)] = np.nan
-    frame = Frame(area, surface.crs or (DEGREES if names[0].startswith("lon") else None))
+    table = _numbers(path, lines[first:], dimension + 1).T
+    order, columns = zip(*read_header(lines[:first], dimension, surface), strict=True)
+    places, values = table[list(order[:-1])], with_holes(table[order[-1]])
+    angles = columns[0].key == "longitude"
+    frame = Frame(area, surface.crs or (DEGREES if angles else None))
+    for positions, column in zip(places, columns, strict=False):
+        positions *= column.scale if angles else frame.from_unit(in_metres(column.unit))
     if frame.in_degrees and abs(places[1]).max() > 90:
         raise TerrainFault("its latitudes exceed 90°; the columns are longitude, latitude and height, or need a header")
     span = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
-    return Contents(_samples(frame, places, values), span, units[-1], names[-1] == "depth")
-
-
-def _header(text: str, dimension: int) -> tuple[list[int], list[str], list[str]]:
-    """The columns of x, y and z, with their names and units, if the line above the numbers names them."""
-    titles = _TITLE.findall(text.lower())
-    patterns = _COLUMNS if dimension == 2 else _COLUMNS[::2]
-    order = [
-        next((column for column, (name, _) in enumerate(titles) if re.fullmatch(pattern, name)), None)
-        for pattern in patterns
-    ]
-    found = [column for column in order if column is not None]
-    if len(titles) != dimension + 1 or None in order[:-1]:
-        return list(range(dimension + 1)), [""] * (dimension + 1), [""] * (dimension + 1)
-    found += [column for column in range(dimension + 1) if column not in found]
-    names, units = zip(*(titles[column] for column in found), strict=True)
-    return found, list(names), [unit if in_metres(unit) else "" for unit in units]
+    return Contents(_samples(frame, places, values), span, columns[-1].unit, columns[-1].key == "depth")
 
 
 def _numbers(path: Path, lines: list[Line], count: int) -> Array:

@@ -7,17 +7,14 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.models import AxisName, VariableName, VelocityModel
+from sem.formats.conventions import AXIS_NAMES, meaning
 from sem.mesh.readers.files import MeshFault
 from sem.model.files.containers import Variable
 from sem.model.files.contents import Axis, Contents, Stored
 
 AXES = get_args(AxisName)
 SYNONYMS = {
-    "x": ("easting",),
-    "y": ("northing",),
-    "z": ("elevation", "height"),
-    "longitude": ("lon",),
-    "latitude": ("lat",),
+    **AXIS_NAMES,
     "density": ("rho",),
     "qkappa": ("qk", "q_kappa"),
     "qmu": ("q_mu",),
@@ -124,11 +121,7 @@ def _axis(role: str, variable: Variable) -> tuple[str, Axis]:
     values, unit = variable.read(slice(None)), variable.text("units")
     if values.dtype == np.float32:  # so that 24.4 stays 24.4
         values = values.astype(str)
-    if role in ("z", "depth"):
-        role = {"down": "depth", "up": "z"}.get((variable.text("positive") or "").lower(), role)
-    elif unit and unit.lower().startswith("deg"):
-        role = {"x": "longitude", "y": "latitude"}.get(role, role)
-    return role, Axis(values.astype(float), unit)
+    return meaning(role, unit, variable.text("positive")), Axis(values.astype(float), unit)
 
 
 def _read(variable: Variable, order: list[str | None], part: tuple[slice, ...]) -> Array:

@@ -26,4 +26,5 @@ def blocks(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def without_comments(text: str) -> str:
+    """Of a whole block. It holds no names, so unlike in a list of stations a mark needs no blank before it."""
     return _COMMENT.sub("", text) if any(mark in text for mark in "#!%/") else text

@@ -2,7 +2,9 @@
 
 import re
 
+from sem.arrays import Array
 from sem.config.models import Units
+from sem.formats.conventions import in_metres
 from sem.mesh.readers.files import MeshFault
 
 KINDS = {"vp": "speed", "vs": "speed", "density": "density", "x": "length", "y": "length", "z": "length"}
@@ -12,6 +14,8 @@ FACTORS = {
     "speed": {"m/s": 1.0, "km/s": 1e3},
     "density": {"kg/m3": 1.0, "g/cm3": 1e3},
 }
+FARTHEST_KM = {"x": 20_040, "y": 20_040, "z": 6400, "depth": 6400}
+"""Half way round the Earth, and down to its centre."""
 _RESPELLINGS = [
     ("kilo", "k"), ("centi", "c"), ("met(er|re)s?", "m"), ("sec(ond)?s?", "s"), ("grams?|gm", "g"), ("cc", "cm3"),
     (r"\bper\b", "/"), (r"\*\*|[\^{}()]", ""), ("³", "3"), ("⁻", "-"), ("¹", "1"),
@@ -27,6 +31,8 @@ def factor(name: str, stated: str | None, units: Units | None) -> float | None:
     unit = getattr(units, kind, None) or stated
     if unit is None:
         return None
+    if kind == "length" and (metres := in_metres(unit)):
+        return metres
     spelling = unit.lower()
     for pattern, replacement in _RESPELLINGS:
         spelling = re.sub(pattern, replacement, spelling)
@@ -34,6 +40,16 @@ def factor(name: str, stated: str | None, units: Units | None) -> float | None:
         choices = " or ".join(FACTORS[kind])
         raise MeshFault(f"the unit of {name} is {unit!r}; if that means {choices}, say so with units: {{{kind}: ...}}")
     return FACTORS[kind][spelling]
+
+
+def looks_like_kilometres(name: str, positions: Array, low: float, high: float) -> bool:
+    """Whether a rising axis of no stated unit fits a mesh from `low` to `high` better as km than as m."""
+    first, last = positions[[0, -1]]
+    if max(-first, last) > FARTHEST_KM[name]:
+        return False
+    # Shares are compared, since hills stand above a model's top in either unit.
+    as_metres, as_kilometres = (max(min(scale * last, high) - max(scale * first, low), 0) for scale in (1, 1000))
+    return bool(as_kilometres - as_metres > 1e-3 * (high - low) or 0 < 200 * (last - first) < high - low)
 
 
 def offer(name: str) -> str:

@@ -1,0 +1,29 @@
+"""What files of all kinds mean by a unit of length, and by the name and the attributes of an axis."""
+
+METRES_PER_DEGREE = 111_195.0
+AXIS_NAMES = {
+    "x": ("easting",),
+    "y": ("northing",),
+    "z": ("elevation", "height"),
+    "longitude": ("lon", "long"),
+    "latitude": ("lat",),
+}
+HORIZONTAL = {"x": 0, "longitude": 0, "y": 1, "latitude": 1}
+LENGTHS = {
+    **dict.fromkeys(["m", "metre", "metres", "meter", "meters"], 1.0),
+    **dict.fromkeys(["km", "kilometre", "kilometres", "kilometer", "kilometers"], 1e3),
+    **dict.fromkeys(["ft", "foot", "feet"], 0.3048),
+}
+
+
+def in_metres(unit: str) -> float | None:
+    return LENGTHS.get(unit.strip().lower())
+
+
+def meaning(role: str, unit: str | None, positive: str | None) -> str:
+    """What CF's attributes make of something whose name says `role`."""
+    if role in ("z", "depth"):
+        return {"down": "depth", "up": "z"}.get((positive or "").lower(), role)
+    if unit and unit.lower().startswith("deg"):
+        return {"x": "longitude", "y": "latitude"}.get(role, role)
+    return role

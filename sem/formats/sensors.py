@@ -1,0 +1,45 @@
+"""From the epochs and channels that a data centre lists to one station for each place."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from sem.errors import InputError
+from sem.formats.conventions import METRES_PER_DEGREE
+from sem.formats.lists import Codes, station_list
+from sem.formats.records import StationList, Where
+
+SAME_PLACE = 1.0
+"""Metres within which epochs and channels count as one sensor."""
+
+Place = tuple[float, float, float]  # longitude, latitude and depth
+
+
+def merge_sensors(path: Path, entries: Iterable[tuple[Codes, Place]], remedy: str) -> StationList:
+    """`remedy` says how to keep one epoch."""
+    stations: dict[tuple[str, str], dict[str, list[Place]]] = {}
+    for codes, place in entries:
+        stations.setdefault(codes[:2], {}).setdefault(codes.location, []).append(place)
+    found: dict[Codes, Place] = {}
+    for code, sensors in stations.items():
+        everywhere = [place for places in sensors.values() for place in places]
+        for location, places in ({"": everywhere} if _spread(everywhere) <= SAME_PLACE else sensors).items():
+            if not (spread := _spread(places)) <= SAME_PLACE:
+                raise InputError(
+                    f"{path}, station {'.'.join(code)}: its epochs or channels with location code {location!r} are "
+                    f"{spread:,.1f} m apart; keep one epoch, {remedy}"
+                )
+            found[Codes(*code, location)] = places[0]
+    east, north, depth = np.reshape(list(found.values()), (-1, 3)).T.copy()
+    labels = [f"station {'.'.join(filter(None, code))}" for code in found]
+    where = Where(east, north, True, depth, None, labels, vertical_given=bool(depth.any()))
+    return station_list(path, list(found), where)
+
+
+def _spread(places: list[Place]) -> float:
+    """Metres from the first place to the farthest."""
+    east, north, depth = (np.array(places) - places[0]).T
+    east = ((east + 180) % 360 - 180) * math.cos(math.radians(places[0][1]))
+    return float(np.hypot(METRES_PER_DEGREE * np.hypot(east, north), depth).max())
