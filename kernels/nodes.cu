@@ -148,6 +148,7 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
   offset row = width == 1 ? thread_number() : thread_number() / 32;
   if (row < receivers.count) {
     const int slot = __ldg(receivers.slots + row);
+    const real* field = slot < 0 ? q : u + slot * COMPONENTS * pitch;
     real sum[COMPONENTS] = {};
 #pragma unroll 1
     for (offset at = row * receivers.length + lane, end = (row + 1) * receivers.length; at < end; at += BATCH * width) {
@@ -159,9 +160,6 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
         nodes[n] = __ldg(receivers.columns + (used ? at + n * width : at));
         weights[n] = used ? __ldg(receivers.weights + at + n * width) : 0;
       }
-      // Nodes are never negative. Tying the choice to one keeps the compiler from waiting for the slot before them.
-      const int tied = slot | nodes[0] >> 31;
-      const real* field = tied < 0 ? q : u + tied * COMPONENTS * pitch;
 #pragma unroll
       for (int n = 0; n < BATCH; n++)
 #pragma unroll

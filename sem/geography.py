@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.config.schema import Config
 
+MOST_DISTORTION = 0.01
+
 
 class Geography:
     def __init__(self, crs: Any) -> None:
@@ -36,6 +38,22 @@ class Geography:
         cosine, sine, zero = np.cos(angles), np.sin(angles), np.zeros(len(angles))
         return np.moveaxis(np.array([[cosine, sine, zero], [-sine, cosine, zero], [zero, zero, zero + 1]]), 2, 0)
 
+    def stretches(self, points: Array) -> Array:
+        """[point, 2]: the most and the least metres of the map for a metre on the ground. A mirror negates them."""
+        longitude, latitude = self.to_degrees(points[:, 0], points[:, 1])
+        ends = (
+            self._globe.fwd(longitude, latitude, np.full(len(points), way), np.full(len(points), 100.0))
+            for way in (90.0, 0.0)
+        )
+        steps = (
+            np.array([(self.to_metres(*end[:2]) - self.to_metres(longitude, latitude)).T for end in ends]).swapaxes(
+                0, 1
+            )
+            / 100
+        )
+        steps = np.where(np.isfinite(steps), steps, 0)
+        return np.linalg.svd(steps, compute_uv=False) * np.sign(np.linalg.det(steps))[:, None]
+
     def bearing(self, start: Array, end: Array) -> Array:
         """At `start` [(x, y), point], the direction of `end`: degrees clockwise from true north."""
         here, there = self.to_degrees(*start), self.to_degrees(*np.broadcast_to(end, start.shape))
@@ -59,3 +77,18 @@ def find_geography(config: Config) -> Geography | None:
         cause = f"{geography.crs.name} is not a projection in metres; for degrees, give latitude and longitude instead"
         raise config.error(("geography", "crs"), cause)
     return geography
+
+
+def check_distortion(config: Config, geography: Geography, points: Array) -> None:
+    """Refuse a map on which the distances between the mesh's `points` are not those on the ground."""
+    low, high = points[:, :2].min(axis=0), points[:, :2].max(axis=0)
+    stretches = geography.stretches(low + (high - low) * np.indices((3, 3)).reshape(2, -1).T / 2)
+    worst, place = stretches.flat[np.abs(stretches - 1).argmax()], ("geography",) if config.geography else ("mesh",)
+    if worst < 0:
+        raise config.error(place, f"{geography.crs.name} is a mirror image, and x and y must be east and north")
+    if abs(worst - 1) > MOST_DISTORTION:
+        raise config.error(
+            place,
+            f"on this mesh the projection makes 1 km on the ground {worst:.3f} km, and travel times would be as far "
+            f"off; the limit is {MOST_DISTORTION:.0%}. Use a projection centred on the mesh, or a smaller mesh",
+        )

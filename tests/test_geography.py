@@ -14,6 +14,7 @@ from sem.mesh.box import box_mesh
 from sem.signal.misfit import misfit
 
 TENSOR = {"xx": 1e12, "yy": -4e11, "zz": -6e11, "xy": 7e11, "xz": 5e11, "yz": -3e11}
+FAR_NORTH = {"box": {"x": [1e6, 1.001e6], "y": [8.4e6, 8.401e6], "z": [-800, 0]}, "elements": [2, 2, 2]}
 CMT = """PDEW2011  8 23 17 51  4.60  -33.5 150.2   6.0 5.9 5.8 SOMEWHERE
 event name:     201108231751A
 time shift:      0.4
@@ -130,6 +131,9 @@ def test_files_give_the_same_run_as_keys_and_a_lone_time_shift_counts(tmp_path):
     assert earlier.signals[0].function.delay == pytest.approx(1.4)
     with pytest.raises(sem.InputError, match="this is an input of the run"):
         sem.run(files, output=tmp_path / "STATIONS", overwrite=True)
+    stored = sem.run(files, output=tmp_path / "run.h5")
+    with pytest.raises(sem.InputError, match="this is an input of the run"):
+        sem.export(stored, tmp_path / "STATIONS", format="csv", overwrite=True)
 
 
 @pytest.mark.parametrize(
@@ -156,6 +160,9 @@ def test_stations_outside_are_listed_with_a_hint(tmp_path, rows, message):
     [
         ({"geography": None}, r"sources\[0\]: it is in degrees, so the run needs geography"),
         ({"geography": {"crs": "EPSG:4326"}}, "not a projection in metres"),
+        ({"geography": {"crs": "EPSG:3857"}, "mesh": FAR_NORTH}, r"makes 1 km on the ground 1.99\d km"),
+        ({"geography": {"crs": "EPSG:5513"}, "mesh": FAR_NORTH}, "mirror image"),
+        ({"receivers": [{"name": "A", "position": [150.204, -33.497], "depth": 0}]}, "read as degrees they fit"),
         ({"geography": {"crs": "UTM 56"}}, "not a known coordinate system"),
         ({"receivers": [{"name": "A", "latitude": 150.2, "longitude": -33.5, "depth": 0}]}, "swapped"),
         ({"receivers": [{"name": "A", "position": [0, 0, 300]}]}, "would fit with z negative"),
@@ -167,6 +174,18 @@ def test_stations_outside_are_listed_with_a_hint(tmp_path, rows, message):
 def test_misplaced_input_is_refused(changes, message):
     with pytest.raises(sem.InputError, match=message):
         sem.check(regional(**changes))
+
+
+def test_a_depth_that_looks_like_kilometres_is_pointed_out():
+    settings = regional()
+    settings["sources"][0] |= {"depth": 4, "moment_tensor": {"xy": 1e18}}
+    assert "is 4 m deep; depths are in m" in sem.check(settings).setup.warnings[0]
+
+
+def test_a_depth_beside_a_file_cannot_replace_its_own(tmp_path):
+    (tmp_path / "STATIONS").write_text("A XX -33.497 150.204 0 300\n")
+    with pytest.raises(sem.InputError, match="the file gives its own depths"):
+        sem.check(regional(receivers=[{"file": tmp_path / "STATIONS", "depth": 1}]))
 
 
 def test_swapped_axes_are_noticed():

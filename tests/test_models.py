@@ -209,7 +209,7 @@ def test_the_mesher_sees_the_model_and_no_gaps(tmp_path):
 
 
 def test_gaps_are_refused_unless_filled():
-    model = section(extent={"x": [0, 800], "z": [0, -1000]})
+    model = section(extent={"x": [0, 800], "z": [0, -1000]}, units={"length": "m"})
     message = refusal(sunken(2), {"model": model})
     assert all(text in message for text in ("x from 0 to 800 m", "reaches x 1000 at (1000, ", "fill: nearest"))
     (x, z), values = sampled(sunken(2), {"model": model | {"fill": "nearest"}})
@@ -257,6 +257,8 @@ def test_water_is_split_off(tmp_path):
         ({"model": section(), "qs": 50}, "only qs"),
         ({"model": section(units={"speed": "km/s"})}, "the limit is 50000"),
         ({"model": section(extent={"x": [0, 1], "z": [0, -1]}, fill="nearest")}, "units: {length: km}"),
+        ({"model": section(extent={"x": [0, 1000], "z": [0, -200]})}, "units: {length: km}"),
+        ({"model": section(extent={"x": [0, 1000], "z": [0, -200]}, fill="nearest")}, "units: {length: km}"),
         ({"model": section(extent={"x": [0, 1000]})}, "extent: {z: [first, last]}"),
         ({"model": section(axes=None)}, "arrays need axes and extent"),
         ({"model": section(axes=["y", "x"], extent={"x": [0, 1], "y": [0, 1]})}, "a 2-D run needs z or depth"),

@@ -29,6 +29,7 @@ class Fibres:
     distances: Array
     gauge_lengths: Array
     knots: Spots
+    knot_names: list[str]
     matrix: csr_array
     """[channel, knot * dimension + component]."""
 
@@ -50,6 +51,7 @@ def lay_fibres(config: Config, placer: Placer) -> Fibres | None:
         np.concatenate([part.distances for part in parts]),
         np.concatenate([part.gauge_lengths for part in parts]),
         Spots.join([part.knots for part in parts], config.dimension),
+        [name for part in parts for name in part.knot_names],
         sparse.block_diag([part.matrix for part in parts], format="csr"),
     )
 
@@ -111,4 +113,5 @@ def _lay(config: Config, index: int, placer: Placer) -> Fibres:
     )
     positions = placer.positions(spots(np.interp(middles, lengths, bends)))
     names = numbered(str(receiver.name), len(middles))
-    return Fibres(names, positions, middles, np.full(len(middles), gauge), knots, gauges @ stretches)
+    labels = [f"{receiver.name} after {mark:.6g} m" for mark in marks[first].tolist()]
+    return Fibres(names, positions, middles, np.full(len(middles), gauge), knots, labels, gauges @ stretches)

@@ -81,6 +81,21 @@ class Placer:
                 return f"{cause}. {'They' if len(names) > 1 else 'It'} would fit with {slip}"
         return cause
 
+    def mistaken_degrees(self, spots: Spots) -> int | None:
+        """The entry of the first spot that is given in metres, if all such are a longitude and latitude on the mesh."""
+        plain = spots[~spots.degrees]
+        if not self.domain.geography or not len(plain.entries) or (np.abs(plain.given) > 360).any():
+            return None
+        for given in plain.given, plain.given[:, ::-1]:
+            guess = replace(plain, given=given, degrees=~plain.degrees)
+            if (
+                (np.abs(given[:, 1]) <= 90).all()
+                and given.all()
+                and not len(self.locate(self.positions(guess)).outside)
+            ):
+                return int(plain.entries[0])
+        return None
+
     @cached_property
     def _surface(self) -> Surface | None:
         boundaries = self.domain.boundaries

@@ -8,6 +8,7 @@ import numpy as np
 from sem.acquisition.sources import Sources
 from sem.acquisition.time_functions import TimeFunction, time_function
 from sem.arrays import Array
+from sem.config.places import Place
 from sem.config.schema import Config
 from sem.signal.resampling import low_pass, low_pass_reach
 
@@ -22,6 +23,9 @@ class Signal:
     """The first of the configuration's sources that sends it."""
     is_pressure: bool = False
     """Whether it is the second derivative of what is injected."""
+
+    def place(self, config: Config) -> Place:
+        return "sources", self.source, "file" if config.sources[self.source].file else "time_function"
 
     @property
     def reach(self) -> float:
@@ -89,7 +93,7 @@ def list_signals(config: Config, sources: Sources) -> tuple[list[Signal], Array]
         check_filter(config, signal, config.output.low_pass, ("output", "low_pass"))
         if signal.is_pressure and signal.ends_on_offset():
             cause = "it ends on an offset, and a lasting pressure would speed the fluid up for ever; end it at zero"
-            raise config.error(("sources", signal.source, "time_function"), cause)
+            raise config.error(signal.place(config), cause)
     return signals, columns
 
 

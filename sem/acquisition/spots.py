@@ -38,11 +38,12 @@ class Spots:
 
     @classmethod
     def read(cls, config: Config, place: Place, entry: Sited, where: Where, geography: Geography | None) -> Self:
-        """Those of the file at `place`. The entry's own depth replaces the file's."""
+        """Those of the file at `place`. The entry's own depth serves a file that has none."""
         columns = [where.east] if where.north is None else [where.east, where.north]
+        if entry.depth is not None and where.vertical_given:
+            raise config.error((*place[:2], "depth"), "the file gives its own depths or z; leave one of the two out")
         vertical = entry.depth if entry.depth is not None else where.z if where.depth is None else where.depth
-        if vertical is None:
-            raise config.error(place, "it gives neither depths nor z; add a depth beside it")
+        assert vertical is not None
         if len(columns) != config.dimension - 1:
             remedy = "; 2-D takes a table with the columns x, and z or depth" * (config.dimension == 2)
             raise config.error(

@@ -14,6 +14,7 @@ from sem.mesh.readers import read_mesh, write_mesh
 from sem.meshing.making import described_mesh
 from sem.model.earth import Earth
 from sem.model.materials import PROPERTIES, Model, build_model
+from sem.output.files import keep_inputs
 from sem.output.text import counted, labelled, table
 from sem.solver.quality import assess_quality
 from sem.space.geometry import unmirror
@@ -39,8 +40,7 @@ def _check_target(target: Path, inputs: set[Path], overwrite: bool) -> None:
     if target.suffix.lower() not in (".vtu", ".msh"):
         raise InputError(f"{target}: a mesh can be written as .vtu or .msh")
     try:
-        if target.resolve() in {path.resolve() for path in inputs}:
-            raise InputError(f"{target}: this is an input; choose another output file")
+        keep_inputs(target, inputs)
         if not target.parent.is_dir():
             raise InputError(f"{target}: the folder {target.parent} does not exist")
         if target.exists() and not overwrite:

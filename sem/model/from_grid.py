@@ -6,12 +6,13 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.schema import Config
+from sem.formats.conventions import METRES_PER_DEGREE
 from sem.geography import Geography
 from sem.model.files import units
 from sem.model.files.contents import Contents
 from sem.model.files.formats import read_contents
 from sem.model.holes import Rim
-from sem.model.maps import METRES_PER_DEGREE, degrees_raster
+from sem.model.maps import degrees_raster
 from sem.model.raster import PULL, Raster
 from sem.model.sources import TURN, Source, position
 from sem.model.volume import Volume
@@ -56,13 +57,13 @@ class GridSource(Source):
         return list(self._volume.jumps().tolist())
 
     def prepare(self, low: Array, high: Array, ground: Raster | None) -> None:
-        for line, span in zip(self._volume.lines, _three(high - low), strict=True):
-            if line and not line.unit_stated and 0 < 200 * np.ptp(line.positions) < span:
-                raise self.error(f"it has {line}, and the mesh spans {span:.6g} m; {units.offer(line.name)}")
         low, high = np.array(_three(low)), np.array(_three(high))
         if self._under_surface and ground:
             self._ground = ground
             low[2], high[2] = low[2] - ground.values.max(), min(high[2] - ground.values.min(), 0)
+        for line, start, end in zip(self._volume.lines, low, high, strict=True):
+            if line and not line.unit_stated and units.looks_like_kilometres(line.name, line.positions, start, end):
+                raise self.error(f"it has {line}, and the mesh spans {end - start:.6g} m; {units.offer(line.name)}")
         self._cover(low, high)
 
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:

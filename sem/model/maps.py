@@ -15,8 +15,6 @@ from sem.model.raster import Raster
 from sem.space import geometry
 from sem.space.ground import Surface
 
-__all__ = ["METRES_PER_DEGREE", "degrees_raster", "ground_raster"]
-
 PROJECTION_ERROR = 0.1
 """In metres."""
 MOST_PROJECTED = 2049

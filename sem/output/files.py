@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -28,13 +28,20 @@ def output_paths(config: Config) -> list[Path]:
     return [path, *(snapshot_path(path, str(series.name)) for series in config.output.snapshots)] if path else []
 
 
+def keep_inputs(target: Path, inputs: Iterable[Path]) -> None:
+    """Refuse to write over one of `inputs`, or over anything but a result in a folder among them."""
+    real, taken = target.resolve(), {path.resolve() for path in inputs}
+    in_folder = real.parent in taken and os.path.lexists(real) and real.suffix not in (".h5", ".vtkhdf")
+    if real in taken or in_folder:
+        raise InputError(f"{target}: this is an input of the run; choose another output file")
+
+
 def check_free(config: Config, overwrite: bool) -> None:
     """Refuse to replace anything but a failed run, unless asked; and never an input."""
     paths = output_paths(config)
-    inputs = {path.resolve() for path in config.input_files()}
+    inputs = config.input_files()
     for path in paths:
-        if path.resolve() in inputs:
-            raise InputError(f"{path}: this is an input of the run; choose another output file")
+        keep_inputs(path, inputs)
         try:
             if path.exists() and not path.is_file():
                 raise InputError(f"{path}: this is a folder or a device; give the name of a file")

@@ -89,9 +89,11 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
     """The given start, checked, or else one at which every source is still at rest."""
     start, end = config.time.start, config.time.end
     for signal in signals:
-        place = ("sources", signal.source, "time_function")
+        place = signal.place(config)
         if signal.start >= end:
-            raise config.error(place, f"it begins at {signal.start:.6g} s, after the run's end at {end:.6g} s")
+            cause = f"it begins at {signal.start:.6g} s, after the run's end at {end:.6g} s"
+            shared = ". All events of a run share one clock, so run those of other dates apart" * (place[2] == "file")
+            raise config.error(place, cause + shared)
         if start != "auto" and start > signal.start:
             first, step, samples = signal.whole()
             earlier = np.append(samples[: math.floor((start - first) / step) + 1], signal.sample(start, step, 1))
@@ -109,7 +111,7 @@ def set_clock(config: Config, signals: list[Signal], step: float, blend: Blend |
     interval, low_pass = config.output.interval or step, config.output.low_pass
     fitted = [signal.fit_for(step) for signal in signals]
     for signal in fitted:
-        check_filter(config, signal, signal.corner, ("sources", signal.source, "time_function"))
+        check_filter(config, signal, signal.corner, signal.place(config))
     # The warp gives a sharp source a precursor.
     onset = min(signal.start - step * look_ahead(1) * (signal.function.resolution < step) for signal in fitted)
     start = earliest_time(config, fitted)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.schema import Config
-from sem.geography import Geography, find_geography
+from sem.geography import Geography, check_distortion, find_geography
 from sem.layer.body import Body, bare_body
 from sem.mesh.conformity import check_conforming
 from sem.mesh.mesh import Mesh
@@ -62,6 +62,8 @@ class Domain:
 def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
     earth = Earth(config, find_geography(config))
     mesh = _load_mesh(config, earth, mesh)
+    if earth.geography:
+        check_distortion(config, earth.geography, mesh.points)
     degree = config.mesh.degree or mesh.degree or 4
     mesh, mirrored = geometry.unmirror(mesh, degree)
     topology = build_topology(mesh)

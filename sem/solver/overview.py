@@ -1,6 +1,5 @@
 """What a prepared simulation is about to do. All of it is known already, so it costs nothing."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,8 +10,7 @@ from sem.mesh.mesh import Mesh, format_position
 from sem.model.boundaries import ASKED
 from sem.model.losses import Fit
 from sem.output.text import counted, labelled, percent, span
-from sem.signal.resampling import PASS_BAND
-from sem.solver.resolution import MOST_UNRESOLVED
+from sem.solver.doubts import list_doubts
 from sem.solver.simulation import Simulation
 
 
@@ -144,65 +142,13 @@ class Overview:
         return labelled(self.rows().items())
 
 
-def _doubts(simulation: Simulation) -> Iterator[str]:
-    config = simulation.config
-    for index, material in enumerate(config.materials):
-        for name, lowest, units in ("density", 30, "kg/m³, not g/cm³"), ("vp", 30, "m/s, not km/s"):
-            if isinstance(value := getattr(material, name), float) and value < lowest:
-                yield f"materials[{index}].{name} is {value:g}, and is taken in {units}"
-    layer = simulation.layer
-    if not len(layer.body.boundaries.under("rigid", "held")[0]):
-        sources = simulation.forcing.sources
-        pushing = {
-            int(entry) for entry, point in zip(sources.spots.entries, sources.points, strict=True) if point.force
-        }
-        if lasting := [
-            signal.source for signal in simulation.signals if signal.source in pushing and signal.ends_on_offset()
-        ]:
-            yield f"sources[{lasting[0]}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
-    if dropped := simulation.receivers.dropped:
-        yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {', '.join(dropped[:8])}" + ", …" * (
-            len(dropped) > 8
-        )
-    if config.attenuation and (band := config.attenuation.band):
-        shares = [np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals]
-        if (outside := max(1 - above_low + above_high for above_low, above_high in shares)) > 0.2:
-            yield f"{outside:.0%} of a source's energy lies outside attenuation.band, where Q is not what was asked"
-    if layer.unreached:
-        yield f"no layer can grow from {counted(layer.unreached, 'absorbing face')}, so they absorb as stacey faces do"
-    if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
-        yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"
-    if "pressure" in config.output.quantities and (silent := simulation.receivers_without_pressure()):
-        others = f" and {len(silent) - 1:,} more lie" if len(silent) > 1 else " lies"
-        yield f"{silent[0]}{others} on the free surface of a fluid, where the pressure is zero"
-
-
 def describe(simulation: Simulation) -> Overview:
     config, domain, clock, resolution = simulation.config, simulation.domain, simulation.clock, simulation.resolution
     output = config.output
     other_output = [f"{series.name} snapshots" for series in output.snapshots]
     other_output += ["peak motion"] * output.peak_motion + ["energy"] * bool(output.energy_interval)
-    warnings = []
     if fibres := simulation.receivers.fibres:
         other_output.append(counted(len(fibres.names), "fibre channel"))
-    if simulation.gpu_passed_over:
-        warnings.append(f"running on the CPU, {simulation.device_reason}")
-    if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
-        warnings.append(
-            f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
-            f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
-        )
-    warnings += _doubts(simulation)
-    if output.interval and config.receivers:
-        kept = PASS_BAND / (2 * output.interval)
-        lost = max(np.interp(kept, *signal.energy_shares(output.low_pass)) for signal in simulation.signals)
-        if lost > 0.01:
-            warnings.append(
-                f"output.interval keeps frequencies up to {kept:.3g} Hz, "
-                f"and {lost:.0%} of a source's energy lies above that"
-            )
-    if not config.receivers and not other_output:
-        warnings.append("this run records nothing; add receivers, or snapshots, peak motion or energy under output")
     return Overview(
         mesh=domain.mesh.name,
         dimension=config.dimension,
@@ -237,5 +183,5 @@ def describe(simulation: Simulation) -> Overview:
         interval=clock.interval,
         other_output=other_output,
         dispersion_corrected=clock.corrected,
-        warnings=warnings,
+        warnings=list_doubts(simulation),
     )

@@ -54,6 +54,7 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
     def complain(index: int, cause: str) -> InputError:
         return sources.error(config, index, "position", f"the source {cause}")
 
+    _refuse_degrees(config, "sources", sources.spots, placer)
     positions, fluid = placer.positions(sources.spots), placer.domain.model.fluid
     location = placer.locate(positions)
     if len(outside := location.outside):
@@ -64,6 +65,12 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
     wet = np.bincount(location.point, fluid[location.cell]) > 0
     sides = [s.side or ("fluid" if s.pressure and own else None) for s, own in zip(sources.points, wet, strict=True)]
     return Points(positions, location, choose_media(location, fluid, sides, complain), complain)
+
+
+def _refuse_degrees(config: Config, key: str, spots: Spots, placer: Placer) -> None:
+    if (entry := placer.mistaken_degrees(spots)) is not None:
+        cause = "its x and y are in metres, but read as degrees they fit the mesh; call them latitude and longitude"
+        raise config.error((key, entry), cause)
 
 
 def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
@@ -88,9 +95,10 @@ def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
 def place_receivers(config: Config, stations: Stations, placer: Placer) -> Receivers:
     names, sides, fibres = stations.names, stations.sides, lay_fibres(config, placer)
     spots, dropped = stations.spots, []
+    _refuse_degrees(config, "receivers", spots, placer)
     if fibres:
         spots = Spots.join([spots, fibres.knots], config.dimension)
-        names = names + [f"the fibre {config.receivers[entry].name}" for entry in fibres.knots.entries.tolist()]
+        names = names + fibres.knot_names
         sides = sides + [config.receivers[entry].side for entry in fibres.knots.entries.tolist()]
     positions = placer.positions(spots)
     location = placer.locate(positions)

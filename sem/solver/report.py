@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sem.acquisition.fibres import Fibres
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Material
 from sem.errors import InputError
@@ -14,6 +15,7 @@ from sem.output.text import MOST_NAMES, byte_size, duration, labelled, span, tab
 from sem.solver.cost import Cost, estimate_cost
 from sem.solver.domain import Domain
 from sem.solver.overview import Overview, describe
+from sem.solver.points import Receivers
 from sem.solver.quality import Quality, assess_quality
 from sem.solver.resolution import refuse_unresolved
 from sem.solver.simulation import Simulation
@@ -89,11 +91,15 @@ def build_report(simulation: Simulation) -> Report:
         _material_ranges(domain),
         _face_groups(domain.boundaries),
         simulation.forcing.positions.tolist(),
-        dict(zip(simulation.names, simulation.positions.tolist(), strict=True)),
+        _named(simulation.receivers) | _named(simulation.receivers.fibres),
         estimate_cost(simulation),
         output_obstacle,
         refusal,
     )
+
+
+def _named(points: Receivers | Fibres | None) -> dict[str, list[float]]:
+    return dict(zip(points.names, points.positions.tolist(), strict=True)) if points else {}
 
 
 def _material_ranges(domain: Domain) -> list[MaterialRange]:

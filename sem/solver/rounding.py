@@ -25,7 +25,7 @@ def refuse_noisy(config: Config, domain: Domain, clock: Clock, signals: list[Sig
         return
     sealed = _sealed_cells(domain)[0] if rounding * clock.steps * STEPS_PER_LEVELLING > MOST_NOISE else np.zeros(0)
     for signal, largest, last in zip(signals, clock.peaks, clock.amplitudes[-1], strict=True):
-        place = "sources", signal.source, "time_function"
+        place = signal.place(config)
         if abs(last) < 1e-3:
             continue
         if signal.is_pressure and rounding * largest > MOST_NOISE * clock.step**2 * np.abs(signal.whole()[2]).max():

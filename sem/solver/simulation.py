@@ -123,8 +123,10 @@ class Simulation:
             forces.data /= metres
         return Scales(metres, clock.step, length)
 
-    def receivers_without_pressure(self) -> list[str]:
+    def receivers_afloat(self) -> list[str]:
         """Those whose nodes are all held at zero, in a fluid."""
+        if not self.receivers.points.in_fluid.any():
+            return []
         sites = split_by_medium(self.problem, self.receivers.points.location, self.receivers.points.in_fluid)[0]
         moving = abs(sites.values()) @ (sites.field.operator.inverse_mass > 0)
         return [

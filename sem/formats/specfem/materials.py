@@ -52,7 +52,7 @@ def translate_materials(case: Case, model: Model, source_frequency: float | None
 
 def _elastic(case: Case, material: Material) -> dict[str, Any]:
     if material.tomography:
-        return {"model": {"file": material.tomography, "fill": "nearest"}}
+        return {"model": {"file": material.tomography, "fill": "nearest", "units": {"length": "m"}}}
     if case.antiplane:
         if material.stiffness:
             case.trap("SH waves in an anisotropic material feel only c55, in both directions.")

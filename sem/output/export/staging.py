@@ -3,21 +3,32 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sem.errors import InputError
-from sem.output.files import writing
+from sem.output.files import keep_inputs, writing
+from sem.output.result import Result
 
 
 def check_replaceable(paths: Iterable[Path], result: Path | None, overwrite: bool) -> None:
-    for path in filter(os.path.lexists, paths):
+    taken = list(filter(os.path.lexists, paths))
+    inputs = _inputs(result) if result and taken else set()
+    for path in taken:
         if not path.is_file():
             raise InputError(f"{path} exists and is not a plain file; choose another target with -o")
         if result and path.samefile(result):
             raise InputError(f"{path} is the result itself; choose another target with -o")
+        keep_inputs(path, inputs)
         if not overwrite:
             raise InputError(f"{path} already exists. Choose another target with -o, or replace it with --overwrite.")
+
+
+def _inputs(result: Path) -> set[Path]:
+    """Those of its run. A configuration that this version cannot read names none."""
+    with suppress(InputError, KeyError):
+        return Result(result).config.input_files()
+    return set()
 
 
 @contextmanager

@@ -1,0 +1,88 @@
+"""Input that is allowed, but that is more often a slip than meant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sem.acquisition.spots import BELOW_SURFACE
+from sem.output.text import counted
+from sem.signal.resampling import PASS_BAND
+from sem.solver.resolution import MOST_UNRESOLVED
+from sem.solver.simulation import Simulation
+
+SHALLOWEST_QUAKE, SMALLEST_QUAKE = 100.0, 1e13
+"""In m and N·m. No earthquake as large as magnitude 2.6 is centred nearer the surface."""
+
+
+def list_doubts(simulation: Simulation) -> list[str]:
+    kinds = _of_run, _of_model, _of_sources, _of_receivers
+    return [text for kind in kinds for text in kind(simulation)]
+
+
+def _of_run(simulation: Simulation) -> Iterator[str]:
+    config, resolution, layer, clock = simulation.config, simulation.resolution, simulation.layer, simulation.clock
+    if simulation.gpu_passed_over:
+        yield f"running on the CPU, {simulation.device_reason}"
+    if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
+        yield (
+            f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
+            f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
+        )
+    if layer.unreached:
+        yield f"no layer can grow from {counted(layer.unreached, 'absorbing face')}, so they absorb as stacey faces do"
+    if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
+        yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"
+    if config.time.origin and (first := min(signal.function.end for signal in simulation.signals)) < -max(
+        60, config.time.end
+    ):
+        yield f"a source ends {-first:.0f} s before time.origin, so the run starts at {clock.start:.0f} s; is that UTC?"
+    if not (config.receivers or config.output.snapshots or config.output.peak_motion or config.output.energy_interval):
+        yield "this run records nothing; add receivers, or snapshots, peak motion or energy under output"
+
+
+def _of_model(simulation: Simulation) -> Iterator[str]:
+    config = simulation.config
+    for index, material in enumerate(config.materials):
+        for name, lowest, units in ("density", 30, "kg/m³, not g/cm³"), ("vp", 30, "m/s, not km/s"):
+            if isinstance(value := getattr(material, name), float) and value < lowest:
+                yield f"materials[{index}].{name} is {value:g}, and is taken in {units}"
+    if config.attenuation and (band := config.attenuation.band):
+        shares = [np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals]
+        if (outside := max(1 - above_low + above_high for above_low, above_high in shares)) > 0.2:
+            yield f"{outside:.0%} of a source's energy lies outside attenuation.band, where Q is not what was asked"
+
+
+def _of_sources(simulation: Simulation) -> Iterator[str]:
+    sources = simulation.forcing.sources
+    spots, points = sources.spots, sources.points
+    if not len(simulation.layer.body.boundaries.under("rigid", "held")[0]):
+        pushing = {int(entry) for entry, point in zip(spots.entries, points, strict=True) if point.force}
+        if lasting := [each.source for each in simulation.signals if each.source in pushing and each.ends_on_offset()]:
+            yield f"sources[{lasting[0]}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
+    shallow = np.flatnonzero(
+        (spots.kinds >= BELOW_SURFACE) & (spots.vertical > 0) & (spots.vertical < SHALLOWEST_QUAKE)
+    )
+    for index in shallow if len(points) < 10 and simulation.config.dimension == 3 else ():
+        if (tensor := points[index].moment_tensor) and max(abs(value) for _, value in tensor) > SMALLEST_QUAKE:
+            yield f"sources[{spots.entries[index]}] is {spots.vertical[index]:g} m deep; depths are in m, not km"
+
+
+def _of_receivers(simulation: Simulation) -> Iterator[str]:
+    config, output = simulation.config, simulation.config.output
+    if dropped := simulation.receivers.dropped:
+        listed = ", ".join(dropped[:8]) + ", …" * (len(dropped) > 8)
+        yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {listed}"
+    if afloat := simulation.receivers_afloat():
+        others = f" and {len(afloat) - 1:,} more lie" if len(afloat) > 1 else " lies"
+        yield (
+            f"{afloat[0]}{others} on the free surface of a fluid, where pressure and level motion are zero; "
+            "for the sea floor, add depth_from: ground"
+        )
+    if output.interval and config.receivers:
+        kept = PASS_BAND / (2 * output.interval)
+        lost = max(np.interp(kept, *signal.energy_shares(output.low_pass)) for signal in simulation.signals)
+        if lost > 0.01:
+            yield (
+                f"output.interval keeps frequencies up to {kept:.3g} Hz, "
+                f"and {lost:.0%} of a source's energy lies above that"
+            )
