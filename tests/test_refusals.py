@@ -52,6 +52,9 @@ def source(**changes):
         ({"sources": source(moment_tensor={"xx": 1e300})}, "beyond what float32 can hold"),
         ({"output": {"low_pass": 1e-300}}, "too briefly for a filter"),
         ({"output": {"interval": 1e9}}, "output.interval: .* more than the limit"),
+        ({"materials": [ROCK | {"density": 2.2}]}, "density: it is 2.2, but must be in kg/m³"),
+        ({"materials": [ROCK | {"vs": 1.5}]}, "vs: it is 1.5, but must be in m/s"),
+        ({"materials": [ROCK | {"density": {"value": 2.2, "gradient": [0, -1e-4]}}]}, "must be in kg/m³"),
         ({"time": {"end": 1e9}}, "more than the limit"),
         ({"mesh": {"box": {"x": [0, 1], "z": [0, 1]}, "elements": [1, 1]}}, "a Mesh was passed as well"),
         ({"output": {"snapshots": [{"type": "volume", "interval": 1}]}}, "give output.file"),
@@ -66,7 +69,6 @@ def test_refusal(changes, message):
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [
-        ({"materials": [ROCK | {"density": 2.2}]}, "density is 2.2, and is taken in kg/m³"),
         ({"output": {"interval": 0.5}}, "output.interval keeps frequencies up to 0.8 Hz"),
         ({"sources": source(force=[0, 1], moment_tensor=None, time_function={"type": "step", "sigma": 0.2})}, "drift"),
     ],
@@ -74,6 +76,12 @@ def test_refusal(changes, message):
 def test_doubtful_input_runs_with_a_warning(changes, warning, caplog):
     assert sem.run(config(2, {}, **changes), mesh=cube(2, 4)).status == "complete"
     assert warning in caplog.text
+
+
+def test_a_confirmed_low_density_is_taken_as_it_stands():
+    light = ROCK | {"density": ROCK["density"] / 1000, "units": "SI"}
+    usual, scaled = (sem.run(config(2, {}, materials=[each]), mesh=cube(2, 4)).displacement for each in (ROCK, light))
+    assert np.abs(scaled / 1000 - usual).max() < 1e-4 * np.abs(usual).max()
 
 
 def test_a_tangled_element_is_named_by_its_own_number():

@@ -30,7 +30,7 @@ THIN_LAYER = [
     {"vp": 9000, "vs": 5000, "density": 1500, "z": [520, 530]},
     ROCK | {"z": [530, 1e3]},
 ]
-SOFT_ON_HARD = [{"vp": 1500, "vs": 60, "density": 10, "z": [500, 1e3]}, ROCK | {"z": [0, 500]}]
+SOFT_ON_HARD = [{"vp": 1500, "vs": 60, "density": 10, "units": "si", "z": [500, 1e3]}, ROCK | {"z": [0, 500]}]
 CASES = {
     "cubes": (lambda: cube(3, 4), {}),
     "rigid squares": (lambda: cube(2, 40), {"boundaries": {"all": "rigid"}}),

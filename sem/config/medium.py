@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from sem.config.anisotropy import StaceySpeeds, Stiffness, Thomsen
 from sem.config.models import ModelKeys
 from sem.config.section import Section
-from sem.config.values import DISTINCT, FILLED, Fault, Interval, Name, Positive, Real, Vector, positive, real
+from sem.config.values import DISTINCT, FILLED, Fault, Interval, Name, Positive, Real, Vector, positive, real, words
 
 LOWEST_Q = 3.0
+LEAST_IN_SI = 20.0
+"""Speeds or densities that all lie below this look like km/s or g/cm³."""
 MOST_MECHANISMS = 10
 QUALITIES = ("qkappa", "qmu", "qp", "qs")
 
@@ -83,6 +85,9 @@ class Material(Section):
     vp: Property | None = Field(None, description="The P speed, in m/s. vp² must exceed 4 vs²/3. SH waves need none.")
     vs: ShearSpeed | None = Field(None, description="The S speed, in m/s. 0 makes a fluid.")
     density: Property | None = Field(None, description="The density, in kg/m³, above zero.")
+    units: Annotated[Literal["si"], words(Literal["si"])] | None = Field(
+        None, description="Confirms a speed or density below 20, such as air's. Without it they are refused."
+    )
     qkappa: Quality | None = Field(None, description="Q of the bulk modulus, at least 3. By default it is lossless.")
     qmu: Quality | None = Field(None, description="Q of the shear modulus, at least 3. By default it is lossless.")
     qp: Quality | None = Field(None, description="Q of P waves. In a solid it needs `qs`.")

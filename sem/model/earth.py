@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from sem.arrays import Array
+from sem.config.medium import LEAST_IN_SI, Gradient
 from sem.config.schema import Config
 from sem.geography import Geography
 from sem.model.files.contents import Contents
@@ -14,8 +15,21 @@ from sem.model.local import Local
 from sem.model.sources import Source
 
 
+def _check_units(config: Config) -> None:
+    """Of the values beside a model, or in place of one."""
+    speed, density = "m/s, not km/s", "kg/m³, not g/cm³"
+    for index, material in enumerate(config.materials):
+        for key, unit in ("vp", speed), ("vs", speed), ("density", density):
+            given = getattr(material, key)
+            value = given.value if isinstance(given, Gradient) else given or 0
+            if 0 < value < LEAST_IN_SI and not material.units:
+                cause = f"it is {value:g}, but must be in {unit}. If it really is so low, add units: si beside it"
+                raise config.error(("materials", index, key), cause)
+
+
 class Earth:
     def __init__(self, config: Config, geography: Geography | None) -> None:
+        _check_units(config)
         self.config, self.geography = config, geography
 
     @cached_property

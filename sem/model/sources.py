@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sem.arrays import Array
-from sem.config.medium import QUALITIES
+from sem.config.medium import LEAST_IN_SI, QUALITIES
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.mesh import format_position
@@ -15,8 +15,6 @@ from sem.mesh.readers.files import MeshFault
 from sem.model.files import units
 from sem.model.raster import Raster
 
-LEAST_IN_SI = 20.0
-"""Speeds or densities that all lie below this look like km/s or g/cm³."""
 MOST_IN_SI = 50_000.0
 # The libraries that read files, and a user's functions, cannot be trusted with threads.
 TURN = threading.RLock()

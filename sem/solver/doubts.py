@@ -42,10 +42,6 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
 
 def _of_model(simulation: Simulation) -> Iterator[str]:
     config = simulation.config
-    for index, material in enumerate(config.materials):
-        for name, lowest, units in ("density", 30, "kg/m³, not g/cm³"), ("vp", 30, "m/s, not km/s"):
-            if isinstance(value := getattr(material, name), float) and value < lowest:
-                yield f"materials[{index}].{name} is {value:g}, and is taken in {units}"
     if config.attenuation and (band := config.attenuation.band):
         shares = [np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals]
         if (outside := max(1 - above_low + above_high for above_low, above_high in shares)) > 0.2:

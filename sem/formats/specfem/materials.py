@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sem.config.medium import MOST_MECHANISMS
+from sem.config.medium import LEAST_IN_SI, MOST_MECHANISMS
 from sem.formats.specfem.case import Case, some
 from sem.formats.specfem.model import Material, Model
 from sem.formats.specfem.relaxation import Modulus, fit_2d, fit_3d
@@ -17,6 +17,10 @@ LOSSLESS = 9999
 def translate_materials(case: Case, model: Model, source_frequency: float | None) -> dict[str, Any]:
     """`source_frequency` is what SPECFEM2D takes from its first source as the reference for attenuation."""
     entries = {name: {"region": name} | _elastic(case, material) for name, material in model.materials.items()}
+    for name, entry in entries.items():
+        if any(0 < entry.get(key, 0) < LEAST_IN_SI for key in ("vp", "vs", "density")):
+            case.trap(f"Material {name} has a speed or density below {LEAST_IN_SI:g}, which is taken in SI units.")
+            entry["units"] = "si"
     lossy = {name: material for name, material in model.materials.items() if _is_lossy(case, material)}
     if unused := [name for name, material in model.materials.items() if name not in lossy and _has_q(material)]:
         case.trap(
