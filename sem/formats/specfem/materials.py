@@ -16,7 +16,9 @@ LOSSLESS = 9999
 
 def translate_materials(case: Case, model: Model, source_frequency: float | None) -> dict[str, Any]:
     """`source_frequency` is what SPECFEM2D takes from its first source as the reference for attenuation."""
-    entries = {name: {"region": name} | _elastic(case, material) for name, material in model.materials.items()}
+    entries: dict[str, dict[str, Any]] = {
+        name: {"region": name} | _elastic(case, material) for name, material in model.materials.items()
+    }
     for name, entry in entries.items():
         if any(0 < entry.get(key, 0) < LEAST_IN_SI for key in ("vp", "vs", "density")):
             case.trap(f"Material {name} has a speed or density below {LEAST_IN_SI:g}, which is taken in SI units.")
