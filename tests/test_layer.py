@@ -221,17 +221,17 @@ def test_one_far_receiver_among_many_or_a_map_thickens_a_pml():
     assert thickness([], snapshots=[{"type": "surface", "interval": 1}], file="unused.h5") >= 10
 
 
-def test_a_steep_bowl_gets_a_whole_layer_and_a_concave_corner_is_reported():
+def test_a_steep_bowl_gets_a_whole_layer_and_a_concave_corner_is_refused():
     bowl = shapes.moved(cube(2, 10), lambda p: p + [0, 1] * (1 - p[:, 1:] / 1000) * 1.4e-3 * (p[:, :1] - 500) ** 2)
     assert sem.Simulation(sem.load_config(config(2, {}, boundaries={})), bowl).layer.unreached == 0
     bent = shapes.without(cube(3, 4), lambda centres: (centres[:, :2] > 750).all(axis=1))
-    assert any(
-        "no layer can grow" in text for text in sem.check(config(3, {}, boundaries={}), mesh=bent).setup.warnings
-    )
+    with pytest.raises(sem.InputError, match="no absorbing layer can grow behind element"):
+        sem.check(config(3, {}, boundaries={}), mesh=bent)
+    assert sem.run(config(3, {}, boundaries={"sides": "stacey"}), mesh=bent).status == "complete"
 
 
-def test_faces_that_can_have_no_layer_are_reported():
+def test_faces_that_can_have_no_layer_are_refused():
     mesh = shapes.without(cube(2, 10), lambda centres: (np.abs(centres - [200, 300]) < 100).all(axis=1))
-    report = sem.check(config(2, {}, boundaries={"cavities": "absorbing"}), mesh=mesh)
-    assert any("no layer can grow from 8 absorbing faces" in warning for warning in report.setup.warnings)
+    with pytest.raises(sem.InputError, match="no absorbing layer can grow behind element"):
+        sem.check(config(2, {}, boundaries={"cavities": "absorbing"}), mesh=mesh)
     assert sem.run(config(2, {}, boundaries={}, receivers=[]), mesh=star(2)).status == "complete"

@@ -36,7 +36,7 @@ class Layer:
 
     @property
     def unreached(self) -> int:
-        """Absorbing faces with no layer behind them. They absorb to first order."""
+        """Absorbing faces with no layer behind them."""
         return len(self.body.boundaries.under("absorbing")[0])
 
     @property
@@ -46,6 +46,18 @@ class Layer:
 
 def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array]) -> Layer:
     """`points` are the positions of the sources and of the receivers."""
+    layer = _choose_layer(body, model, band, points)
+    if layer.unreached:
+        cells = layer.body.origins[layer.body.boundaries.under("absorbing")[0]]
+        cause = (
+            f"no absorbing layer can grow behind {body.mesh.describe_cell(int(cells.min()))}, as in a cavity or a "
+            "concave corner. Mesh a convex outline, or make the faces there stacey, which echoes by several percent"
+        )
+        raise model.config.error(("boundaries",), cause)
+    return layer
+
+
+def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array]) -> Layer:
     points = points[0], np.concatenate([points[1], _mapped_corners(model)])
     config, mesh, boundaries = model.config, body.mesh, body.boundaries
     asked, absorbing = config.absorbing_layer, int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())

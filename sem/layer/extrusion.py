@@ -37,7 +37,7 @@ def extrude(body: Body, sides: list[Side], sizes: list[Array], outermost: str) -
         leaving = dot(areas, directions) > 0.5 * LEAST_OUTWARD * np.sqrt(
             dot(areas, areas) * dot(directions, directions)
         )
-        rows = rows[leaving]  # not so the flank in a concave corner, which keeps the first-order condition
+        rows = rows[leaving]  # not so the flank in a concave corner, which stays unreached
 
         count, layers = len(body.mesh.cells), len(sizes[index])
         rim, flank, beside = _rim(body, outer, rows)

@@ -28,8 +28,6 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
             f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
             f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
         )
-    if layer.unreached:
-        yield f"no layer can grow from {counted(layer.unreached, 'absorbing face')}, so they absorb as stacey faces do"
     if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
         yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"
     if config.time.origin and (first := min(signal.function.end for signal in simulation.signals)) < -max(
