@@ -109,11 +109,11 @@ extern "C" __global__ void push_fluid(const Interface at) {
   at.fluid_q[at.fluid_nodes[n]] -= swept;
 }
 
-extern "C" __global__ void push_solid(const Interface at) {
+extern "C" __global__ void push_solid(const Interface at, offset from_rest) {
   const offset n = thread_number();
   if (n >= at.count) return;
   const real momentum = at.fluid_q[at.fluid_nodes[n]];
-  const real tension = (momentum - at.previous[n]) * at.fluid_inverse_mass[at.fluid_nodes[n]];
+  const real tension = (from_rest ? momentum : momentum - at.previous[n]) * at.fluid_inverse_mass[at.fluid_nodes[n]];
   at.previous[n] = momentum;
 #pragma unroll
   for (int c = 0; c < DIMENSION; c++)

@@ -7,6 +7,7 @@ momentum `q` (over the time step) at each node, and the memory of its attenuatio
 
 with `factor` the squared time step. In between, a damped node's q becomes `matrix @ (q + previous) - previous`, where
 `previous` is its value one step earlier; in a PML, its change is divided by the stretch instead.
+Where there are finer levels, they smooth `inverse_mass * q`; see `sem.backends.program`.
 """
 
 from collections.abc import Callable, Sequence
@@ -59,9 +60,22 @@ class Lines:
 
 
 @dataclass(frozen=True, eq=False)
+class Dashpots:
+    """Before each step, q loses `matrices` times the last velocity."""
+
+    nodes: Array
+    matrices: Array
+    """[row, column, node]."""
+
+
+NO_DASHPOTS = Dashpots(np.zeros(0, int), np.zeros((1, 1, 0)))
+
+
+@dataclass(frozen=True, eq=False)
 class Operator:
     """The stiffness K, as the elements' coefficients, and the mass."""
 
+    fluid: bool
     patches: Patches
     teams: Array
     numbering: Numbering
@@ -78,6 +92,7 @@ class Operator:
     constants: Callable[[Tempo], Array]
     friction: Sequence[Sequence[Lines]] = ()
     """In passes, within which no two lines share a node."""
+    dashpots: Dashpots = NO_DASHPOTS
 
     @property
     def inverse_mass(self) -> Array:
@@ -96,6 +111,24 @@ class Coupling:
     solid_nodes: Array
     normals: Array
     """[axis, pair]: out of the solid, and as long as the node's share of the interface."""
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """How a field lies within its parent, one level up."""
+
+    parent: int
+    nodes: Array
+    """The parent's number for each node, or -1 in a gap."""
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """Level 0 is the whole mesh. Each further one is part of the one before, and lossless."""
+
+    operators: Sequence[Operator]
+    coupling: Coupling | None
+    links: Sequence[Link] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +163,10 @@ class Device(Protocol):
     description: str
     points_per_chunk: float
     """Grid points times steps that keep the device busy for a few hundredths of a second or more."""
+    points_per_launch: float
+    """Grid points that take as long to step as a pass over the elements takes to start and end."""
     points_ahead: float
-    """How many of those may be queued before the host looks at their results."""
+    """How many grid points times steps may be queued before the host looks at their results."""
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
         """Elements per patch, if they read this many components."""
@@ -142,7 +177,7 @@ class Device(Protocol):
     def copy_bandwidth(self) -> float:
         """Bytes read plus bytes written per second, measured on a large copy."""
 
-    def load(self, operators: Sequence[Operator], coupling: Coupling | None, assembly: str) -> "Backend": ...
+    def load(self, levels: Sequence[Level], assembly: str) -> "Backend": ...
 
 
 class Field(Protocol):
@@ -150,7 +185,7 @@ class Field(Protocol):
         """Set the momentum of `nodes` to `values` [node, component]."""
 
     def momentum(self) -> Held:
-        """A copy of q."""
+        """A copy of q, with what the finer levels have set aside."""
 
     def force(self, tempo: Tempo, of_velocity: bool = False) -> Held:
         """-K u, or -K inverse_mass q, under a frozen `tempo`. Nothing changes."""
@@ -179,18 +214,25 @@ class Backend(Protocol):
     """The strategy that runs."""
 
     @property
-    def fields(self) -> Sequence[Field]: ...
+    def fields(self) -> Sequence[Field]:
+        """Those of level 0."""
+
+    @property
+    def levels(self) -> Sequence[Sequence[Field]]: ...
 
     def memory_bytes(self) -> int: ...
 
-    def rest(self) -> None:
-        """Clear the whole state."""
+    def rest(self, level: int = 0) -> None:
+        """Clear the whole state, from this level on."""
 
-    def restart(self, scale: float) -> None:
+    def restart(self, scale: float, level: int = 0) -> None:
         """Scale u and clear q."""
 
-    def free_steps(self, count: int, tempo: Tempo) -> None:
+    def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
         """Step without sources, damped nodes or receivers."""
+
+    def tune(self, level: int, tempo: Tempo) -> None:
+        """Set the tempo with which a finer level smooths. Each needs one before those above it can step."""
 
     def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""

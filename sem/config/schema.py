@@ -80,15 +80,15 @@ class Time(Section):
         "auto", description="Remove the time step's dispersion from the traces. `auto` does so wherever it helps."
     )
     local_stepping: Switch = Field(
-        "auto", description="This version takes one step size for the whole mesh, and refuses `true`."
+        "auto",
+        description="Let small or fast elements take fractions of the step. It adds under 0.5% of error. `auto` needs "
+        "a gain of 20%, and `true` any. With `true`, a given `step` is that of the coarsest level.",
     )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.start != "auto" and self.end <= self.start:
             raise Fault(f"the end, {self.end:g} s, must come after the start, {self.start:g} s", "end")
-        if self.local_stepping is True:
-            raise Fault("this version does not model local time stepping; use auto or false", "local_stepping")
         return self
 
 

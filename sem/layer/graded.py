@@ -60,6 +60,10 @@ class Graded:
         gentleness = [1 + GENTLENESS * side.skew for side in needs]
         return cls(list(map(sizes, needs, gentleness)), gentleness, degree)
 
+    def fastest_rate(self, side: int) -> float:
+        """Where `friction` levels off."""
+        return FASTEST_RATE * self.degree / (4 * self.sizes[side][0])
+
     def friction(self, side: int) -> Array:
         """Per metre, on velocity times the root of the mass, at the nodes of a line outwards but for the first.
 

@@ -35,6 +35,8 @@ class Medium:
     model: Model
     fluid: bool
     losses: Losses | None
+    instant: bool = False
+    """Whether it is taken as at the highest frequency, where it has no memory."""
 
     @property
     def name(self) -> str:
@@ -46,7 +48,7 @@ class Medium:
 
     @property
     def memory(self) -> Memory:
-        if not self.losses:
+        if not self.losses or self.instant:
             return LOSSLESS
         count = len(self.losses.mechanisms.times)
         return Creep(count) if self.fluid else Relaxation(count, self.losses.rank)
@@ -63,6 +65,8 @@ class Medium:
         solid = _solid_at_face if for_faces and general else partial(_solid, general=general, losses=losses)
         compute = partial(_fluid, losses=losses) if self.fluid else solid
         inertia, *rest = self.model.gather(cells, compute, picks=picks)
+        if self.instant:
+            return Sample(inertia, [], rest[-1:] if self.fluid else rest[: self.law(general).moduli])
         return Sample(inertia, rest[:-1], rest[-1:]) if self.fluid else Sample(inertia, [], rest)
 
     def mean_stress(self, cells: Array) -> Array:

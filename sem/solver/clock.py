@@ -85,6 +85,13 @@ class Clock:
         return steps[steps >= 0].tolist() or [self.last_step]
 
 
+def round_down(step: float, finer: int = 1) -> float:
+    """By up to 2%, or that over `finer`, so that devices whose estimates differ by rounding agree."""
+    decade = 10.0 ** math.floor(math.log10(step))
+    unit = decade * (0.02 if step < 2 * decade else 0.05 if step < 5 * decade else 0.1) / finer
+    return float(f"{math.floor(step / unit) * unit:.4g}")
+
+
 def earliest_time(config: Config, signals: list[Signal]) -> float:
     """The given start, checked, or else one at which every source is still at rest."""
     start, end = config.time.start, config.time.end

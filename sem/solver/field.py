@@ -1,84 +1,56 @@
-"""One medium made discrete in space: its nodes, its operator, and what damps it."""
+"""One whole medium made discrete in space, with what damps it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sem.arrays import Array, in_pieces
-from sem.backends.interface import Device
 from sem.layer.body import Body
-from sem.layer.design import Layer
 from sem.layer.graded import Graded
 from sem.layer.pml import GUARD_SHARE, Pml
 from sem.mesh.lattice import face_points
 from sem.model.medium import Medium
 from sem.solver.faces import face_damping, implicit_damping
+from sem.solver.grid import Grid, Setting
 from sem.solver.lines import friction_lines
-from sem.solver.operator import build_operator
-from sem.space.numbering import number_nodes
-from sem.space.patches import group_cells
 
 
-class Field:
-    def __init__(self, layer: Layer, medium: Medium, device: Device, precision: str, length: float) -> None:
-        body, degree = layer.body, medium.model.degree
-        mesh, topology = body.mesh, body.topology
-        self.medium, self.mesh, self.degree, self.length = medium, mesh, degree, length
-        self.own = medium.model.fluid[body.origins] == medium.fluid
-        """Whether each cell of the body is in this medium."""
+class Field(Grid):
+    def __init__(self, setting: Setting, medium: Medium, most_friction: float) -> None:
+        """`most_friction` is a rate, per second."""
+        layer, body, length = setting.layer, setting.layer.body, setting.length
+        own, dimension = medium.model.fluid[body.origins] == medium.fluid, body.mesh.dimension
 
         def faces_under(*conditions: str) -> tuple[Array, Array]:
             cells, faces = body.boundaries.under(*conditions)
-            return cells[self.own[cells]], faces[self.own[cells]]
+            return cells[own[cells]], faces[own[cells]]
 
-        lanes = device.lanes(mesh.dimension, degree, precision, medium.components * (1 + medium.memory.rank))
-        patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, self.own)
-        teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
-        (cells, faces), stretched = faces_under("stacey", "absorbing"), np.flatnonzero(body.in_layer & self.own)
+        (cells, faces), stretched = faces_under("stacey", "absorbing"), np.flatnonzero(body.in_layer & own)
         pml = layer.pml if len(stretched) else None
-        damped = topology.entities[stretched if pml else (cells[:, None], face_points(mesh.dimension, 3)[faces])]
-        with ThreadPoolExecutor(1) as pool:
-            numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
-            self.operator = build_operator(layer, medium, patches, teams, numbered, length, precision)
-        numbering = self.operator.numbering
-        self._slots = np.full(len(mesh.cells), -1, np.int64)
-        self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
-        self._ibool = numbering.ibool.reshape(-1, numbering.ibool.shape[2])
+        damped = body.topology.entities[stretched if pml else (cells[:, None], face_points(dimension, 3)[faces])]
+        super().__init__(setting, medium, own, damped)
 
-        inverse_mass, count = self.operator.inverse_mass, numbering.node_count - numbering.damped_start
+        inverse_mass, first = self.operator.inverse_mass, self.operator.numbering.damped_start
         inverse_mass[self.face_nodes(*faces_under("held", "free" if medium.fluid else "rigid"))] = 0
+        self.stacey = np.zeros((medium.components, medium.components, 0))
+        """[row, column, node], for the last nodes: force per velocity, in the kernels' units."""
         if pml:
-            self._rates = self._stretch_rates(body, pml, stretched, count)
+            self._rates = self._stretch_rates(body, pml, stretched, self.node_count - first)
             return
         if isinstance(layer.design, Graded):
-            friction = friction_lines(body, layer.design, medium.model, self.own, self.nodes, inverse_mass > 0, length)
-            self.operator = replace(self.operator, friction=friction)
-        nodes = self.face_nodes(cells, faces).ravel() - numbering.damped_start
+            lines = self.nodes, inverse_mass > 0, length, most_friction
+            self.operator = replace(self.operator, friction=friction_lines(body, layer.design, medium.model, own, *lines))
+        nodes = self.face_nodes(cells, faces).ravel() - first
         parts = face_damping(body, medium, cells, faces).reshape(medium.components**2, -1)
-        damping = np.array([np.bincount(nodes, part, count) for part in parts])
-        rates = damping / length**mesh.dimension * inverse_mass[numbering.damped_start :]
-        self._rates = rates.reshape(medium.components, medium.components, -1)
-
-    @property
-    def node_count(self) -> int:
-        return self.operator.numbering.node_count
+        sums = np.array([np.bincount(nodes, part, self.node_count - first) for part in parts])
+        self.stacey = sums.reshape(medium.components, medium.components, -1) / length ** (dimension - 1)
 
     def damping(self, step: float) -> Array:
         """As in `Stepping`."""
-        return self._rates if self.operator.integrand.pml else implicit_damping(self._rates, step)
-
-    def nodes(self, cells: Array, points: Array | None = None) -> Array:
-        """The ibool of some cells, at all grid points or at `points`, which broadcasts against them."""
-        return self._ibool[self._slots[cells]] if points is None else self._ibool[self._slots[cells], points]
-
-    def face_nodes(self, cells: Array, faces: Array) -> Array:
-        return self.nodes(cells[:, None], face_points(self.mesh.dimension, self.degree + 1)[faces])
-
-    def selection(self, nodes: Array) -> csr_array:
-        """[point, node]: the field at some of its own nodes."""
-        return csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count))
+        if self.operator.integrand.pml:
+            return self._rates
+        inverse_mass = self.operator.inverse_mass[self.operator.numbering.damped_start :]
+        return implicit_damping(self.stacey * inverse_mass, step / self.length)
 
     def _stretch_rates(self, body: Body, pml: Pml, cells: Array, count: int) -> Array:
         dimension = self.mesh.dimension

@@ -20,8 +20,9 @@ def friction_lines(
     nodes_of: Callable[[Array, Array], Array],
     moving: Array,
     length: float,
+    most_rate: float,
 ) -> list[list[Lines]]:
-    """Those in the `own` cells, in passes within which no two share a node."""
+    """Those in the `own` cells, in passes within which no two share a node. `most_rate` is per second."""
     size, passes = graded.degree + 1, list[tuple[Array, list[Lines]]]()
     for side, sizes in enumerate(graded.sizes):
         cells, axes = np.nonzero((body.sides == side) & (body.depths.min(axis=2) == 0) & own[:, None])
@@ -49,5 +50,5 @@ def friction_lines(
         if free is None:
             passes.append(free := (np.zeros_like(crossed), []))
         free[0][crossed] = True
-        free[1].append(Lines(nodes[kept], speeds[kept], graded.friction(side) * length))
+        free[1].append(Lines(nodes[kept], np.minimum(speeds[kept], most_rate / graded.fastest_rate(side)), graded.friction(side) * length))
     return [lines for _, lines in passes]

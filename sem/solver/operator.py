@@ -24,6 +24,9 @@ from sem.space.integrand import Integrand, Kind
 from sem.space.numbering import Numbering
 from sem.space.patches import Patches
 
+Shapes = tuple[Array, tuple[tuple[int, int], ...]]
+"""Which cells are curved, and which monomials the mesh needs."""
+
 
 def build_operator(
     layer: Layer,
@@ -31,13 +34,14 @@ def build_operator(
     patches: Patches,
     teams: Array,
     numbered: Future[Numbering],
+    shapes: Shapes,
     length: float,
     precision: str,
 ) -> Operator:
     """The numbering is awaited only for the mass, so it can be worked out meanwhile."""
     body, model, members, memory = layer.body, medium.model, patches.members, medium.memory
     mesh, degree = body.mesh, model.degree
-    curved, terms = _survey_geometry(mesh, precision)
+    curved, terms = shapes
     flags = curved[members], model.varying[body.origins[members]], model.anisotropic[body.origins[members]]
     codes, kinds = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
     present = tuple(Kind(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
@@ -79,11 +83,12 @@ def build_operator(
     nodal[1:] *= nodal[0]
 
     def constants(tempo: Tempo) -> Array:
-        losses, poles = medium.losses, np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length
+        losses, poles = None if medium.instant else medium.losses, np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length
         remembered = memory.constants(losses.mechanisms.times / length, losses.basis, tempo) if losses else []
         return np.array([*tempo, *poles, *remembered])
 
-    return Operator(patches, teams, numbering, integrand, kinds, first_rows, coefficients, nodal, blocks, constants)
+    stiffness = integrand, kinds, first_rows, coefficients
+    return Operator(medium.fluid, patches, teams, numbering, *stiffness, nodal, blocks, constants)
 
 
 def _tangled(mesh: Mesh, body: Body, cell: int) -> InputError:
@@ -99,8 +104,8 @@ def _assemble(nodes: Array, parts: Array, totals: Array) -> None:
         totals[np.uint32(nodes[n])] += parts[n]
 
 
-def _survey_geometry(mesh: Mesh, precision: str) -> tuple[Array, tuple[tuple[int, int], ...]]:
-    """Which cells are curved, and which monomials the mesh needs. What only rounding made is left out."""
+def survey_shapes(mesh: Mesh, precision: str) -> Shapes:
+    """What only rounding made is left out."""
     rounding = 4 * np.finfo(float).eps * np.abs(mesh.points).max()
 
     def survey(piece: slice) -> tuple[Array, Array]:

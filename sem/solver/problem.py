@@ -1,9 +1,11 @@
 """The problem made discrete in space, for one device."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sem.arrays import Array, in_pieces
-from sem.backends.interface import Backend, Coupling, Device
+from sem.backends.interface import Backend, Coupling, Device, Level
 from sem.layer.design import Layer
 from sem.mesh.lattice import face_points
 from sem.mesh.topology import face_columns
@@ -11,12 +13,18 @@ from sem.model.medium import Medium
 from sem.solver.domain import Domain
 from sem.solver.faces import face_areas
 from sem.solver.field import Field
+from sem.solver.finer import build_finer_levels
+from sem.solver.grid import Grid, Setting
+from sem.solver.levels import Plan
+from sem.solver.operator import survey_shapes
 from sem.space import geometry
 
 
 class Problem:
-    def __init__(self, domain: Domain, layer: Layer, media: list[Medium], device: Device, precision: str) -> None:
-        self.domain, self.layer, self._device = domain, layer, device
+    def __init__(
+        self, domain: Domain, layer: Layer, media: list[Medium], device: Device, precision: str, plan: Plan | None
+    ) -> None:
+        self.domain, self.layer, self._device, self.plan = domain, layer, device, plan
         mesh = domain.mesh
         some = slice(None, None, -(-len(mesh.cells) // 1000))
         self.length = float(np.median(geometry.jacobians(mesh, some, 1))) ** (1 / mesh.dimension)
@@ -24,15 +32,20 @@ class Problem:
 
         A fluid's potential is in units of this times the unit of displacement.
         """
-        self.fields = [Field(layer, medium, device, precision, self.length) for medium in media]
+        setting = Setting(layer, device, precision, self.length, survey_shapes(layer.body.mesh, precision))
+        self.fields = [Field(setting, medium, plan.most_friction if plan else np.inf) for medium in media]
         self.coupling = self._couple(*self.fields) if len(media) == 2 else None
+        finer, levels = build_finer_levels(setting, self.fields, self.coupling, plan) if plan else ([], [])
+        self.grids: list[Sequence[Grid]] = [self.fields, *finer]
+        """Those of each time level."""
+        self._levels = [Level([field.operator for field in self.fields], self.coupling), *levels]
 
     @property
     def node_count(self) -> int:
         return sum(field.node_count for field in self.fields)
 
     def load(self, assembly: str) -> Backend:
-        return self._device.load([field.operator for field in self.fields], self.coupling, assembly)
+        return self._device.load(self._levels, assembly)
 
     def _couple(self, fluid: Field, solid: Field) -> Coupling:
         mesh, topology, degree = solid.mesh, self.layer.body.topology, solid.degree

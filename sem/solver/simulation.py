@@ -17,7 +17,7 @@ from sem.config.schema import Config
 from sem.geography import find_geography
 from sem.layer.design import add_layer
 from sem.mesh.mesh import Mesh
-from sem.model.medium import list_media
+from sem.model.medium import Medium, list_media
 from sem.output import files
 from sem.output.result import Result
 from sem.output.snapshots import SnapshotWriter
@@ -28,6 +28,7 @@ from sem.solver.cost import result_bytes, snapshot_bytes
 from sem.solver.domain import build_domain
 from sem.solver.forcing import Forcing, Loads
 from sem.solver.heading import lay_out
+from sem.solver.levels import Plan, plan_levels
 from sem.solver.marching import march
 from sem.solver.points import place_receivers
 from sem.solver.problem import Problem
@@ -36,7 +37,7 @@ from sem.solver.recording import Recorder, quantities_read
 from sem.solver.resolution import assess_resolution, refuse_unresolved
 from sem.solver.rounding import Leveller, refuse_noisy
 from sem.solver.sites import split_by_medium
-from sem.solver.stability import choose_step
+from sem.solver.stability import SAFETY, choose_step
 from sem.solver.views import snapshot_view, surface_view
 from sem.solver.watchers import EnergyWatcher, PeakWatcher, SnapshotWatcher, Watcher
 
@@ -74,15 +75,17 @@ class Simulation:
         self.layer = layer = add_layer(domain.body, domain.model, band, (forcing.positions, receivers.points.positions))
         for points in *forcing.points, receivers.points:
             points.keep_out_of(layer)
-        self.problem = problem = Problem(domain, layer, media, self.device, config.solver.precision)
+        plan = plan_levels(domain, layer, self.signals, self.resolution, self.device)
+        step = self._load(media, plan)
+        if plan and config.time.local_stepping == "auto" and self.gain(step) < 1:  # the bounds promised too much
+            step = self._load(media, None)
+        problem = self.problem
         self.views = [snapshot_view(config, index, problem) for index in range(len(config.output.snapshots))]
         self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
         if self.peak_view and domain.model.fluid.all():
             raise config.error(
                 ("output", "peak_motion"), "it maps the motion of the ground, and this model is all fluid"
             )
-        self.backend = problem.load(config.solver.assembly)
-        step, self.limit = choose_step(config, problem, self.backend)
         loads, blend = forcing.loads(problem, step)
         self.clock = set_clock(config, self.signals, step, blend)
         refuse_noisy(config, domain, self.clock, self.signals)
@@ -107,6 +110,18 @@ class Simulation:
             )
         ]
         self.setup_seconds = time.perf_counter() - began
+
+    def _load(self, media: list[Medium], plan: Plan | None) -> float:
+        """Make the problem discrete, put it on the device, and find its step."""
+        solver = self.config.solver
+        self.problem = Problem(self.domain, self.layer, media, self.device, solver.precision, plan)
+        self.backend = self.problem.load(solver.assembly)
+        step, self.limit = choose_step(self.config, self.problem, self.backend)
+        return step
+
+    def gain(self, step: float) -> float:
+        """How much faster the time levels should make the steps."""
+        return step / (SAFETY * self.limit.without_levels) / self.problem.plan.work if self.problem.plan else 1.0
 
     def _scale(self, loads: Loads) -> Scales:
         """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""

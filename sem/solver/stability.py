@@ -6,7 +6,7 @@ the spectrum with no other kernel than the step, and leave its mode in the field
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from sem.config.schema import Config
 from sem.errors import RunError
 from sem.mesh.lattice import corner_points, flatten
 from sem.physics.tempo import Tempo
-from sem.solver.field import Field
+from sem.solver.clock import round_down
+from sem.solver.grid import Grid
+from sem.solver.levels import DEEPEST_CUT
 from sem.solver.problem import Problem
 
 SAFETY = 0.97
@@ -34,47 +36,64 @@ class StepLimit:
     cell: int
     """Where the fastest mode is strongest, or the cell that this part of the layer grew from."""
     in_layer: bool = False
+    without_levels: float = 0.0
+    """The limit of one step for all."""
 
     @property
     def automatic(self) -> float:
-        """A round number, so that devices whose estimates differ by rounding agree."""
-        step = SAFETY * self.seconds
-        decade = 10.0 ** math.floor(math.log10(step))
-        unit = decade * (0.02 if step < 2 * decade else 0.05 if step < 5 * decade else 0.1)
-        return float(f"{math.floor(step / unit) * unit:.3g}")
+        return round_down(SAFETY * self.seconds)
 
 
 def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[float, StepLimit]:
     """The automatic step, or the given one if it is stable."""
     given = None if config.time.step == "auto" else config.time.step
+    finest = _tune_levels(problem, backend)
     limit = find_step_limit(problem, backend, given)
+    limit = replace(limit, without_levels=finest or limit.seconds)
     if given is not None and given > CLOSEST * limit.seconds:
         raise config.error(
             ("time", "step"),
             f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which "
             f"{'the absorbing layer behind ' * limit.in_layer}{problem.domain.mesh.describe_cell(limit.cell)} sets. "
-            f"The automatic step is {limit.automatic} s.",
+            f"The automatic step is {limit.automatic} s."
+            + " With time.local_stepping: true, small elements take fractions of the step." * (not problem.plan),
         )
-    return given or limit.automatic, limit
+    return given or min(limit.automatic, problem.plan.step if problem.plan else math.inf), limit
 
 
-def find_step_limit(problem: Problem, backend: Backend, given: float | None = None) -> StepLimit:
+def _tune_levels(problem: Problem, backend: Backend) -> float | None:
+    """Give each finer level the factor that was planned, or less if its own limit needs that. Gives the finest limit.
+
+    So the scheme is stable however wrong the plan's bounds may be.
+    """
+    if not (plan := problem.plan):
+        return None
+    limits = []
+    for level, planned in reversed(list(enumerate(plan.factors, 1))):
+        limits.append(find_step_limit(problem, backend, level=level).seconds)
+        factor = min(planned, DEEPEST_CUT * round_down(limits[-1], 5) ** 2 / 4)
+        backend.tune(level, Tempo.trial(factor / problem.length**2, plan.step / problem.length))
+    return min(limits)
+
+
+def find_step_limit(problem: Problem, backend: Backend, given: float | None = None, level: int = 0) -> StepLimit:
     """The limit, worked out more closely if the `given` step needs that. It leaves the state disturbed."""
     mesh, size = problem.layer.body.mesh, problem.domain.degree + 1
-    random, fields = np.random.default_rng(0), list(zip(problem.fields, backend.fields, strict=True))
+    random, fields = np.random.default_rng(0), list(zip(problem.grids[level], backend.levels[level], strict=True))
     # A first guess, which only weighs a fluid against a solid, and the layer's friction against stiffness.
     some = np.arange(0, len(problem.domain.mesh.cells), -(-len(problem.domain.mesh.cells) // 100))
     eigenvalue = float(problem.domain.model.extreme_speeds(some).max() * size**2 / 3) ** 2
 
-    def weight(field: Field) -> float:
+    def weight(field: Grid) -> float:
         """The energy of a mode near the estimate is its mass norm times this."""
         return eigenvalue if field.medium.fluid and len(fields) > 1 else 1.0
 
-    def tempo(factor: float) -> Tempo:
-        return Tempo.trial(factor, (given or 0) / problem.length or 2 * SAFETY / math.sqrt(eigenvalue))
+    def step(count: int, factor: float) -> None:
+        known = problem.plan.step if problem.plan else given or 0
+        backend.free_steps(count, Tempo.trial(factor, known / problem.length or 2 * SAFETY / math.sqrt(eigenvalue)), level)
 
     # Kick each vertex and one point inside each cell. They are named through the mesh, so all devices start alike.
-    backend.rest()
+    backend.rest(level)
     kicked, largest = [], 0.0
     for field, state in fields:
         cells, vertex_nodes = np.flatnonzero(field.own), np.full(len(mesh.points), -1)
@@ -88,13 +107,14 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         )
         kicked.append((nodes, roots, np.concatenate([field.own, vertex_nodes >= 0])))
         largest = max(largest, float(roots.max()) * math.sqrt(weight(field)))
-    backend.free_steps(1, tempo(1.0))
-    backend.restart(largest)
+    step(1, 1.0)
+    backend.restart(largest, level)
 
     def estimate() -> tuple[float, float]:
         """(K u · M⁻¹ K u) / (u · K u), which lies below the largest eigenvalue; and a scale that keeps u near one."""
-        backend.free_steps(1, tempo(0.0))
-        work, power = np.sum([weight(field) * state.products()() for field, state in fields], axis=0)
+        step(1, 0.0)
+        pending = [state.products(second=state.momentum() if problem.plan else None) for _, state in fields]
+        work, power = np.sum([weight(field) * own() for (field, _), own in zip(fields, pending, strict=True)], axis=0)
         if not work < 0 < power < math.inf:
             raise RunError("no time step is stable: the stiffness is not positive, or overflows the precision")
         return -power / work, math.sqrt(power) / -work * largest
@@ -104,9 +124,9 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     def refine(rounds: tuple[int, ...]) -> None:
         nonlocal eigenvalue, scale
         for steps in rounds:
-            backend.restart(scale)
-            backend.free_steps(steps, tempo(4 / eigenvalue))
-            backend.restart(1.0)
+            backend.restart(scale, level)
+            step(steps, 4 / eigenvalue)
+            backend.restart(1.0, level)
             better, scale = estimate()
             eigenvalue = max(eigenvalue, better)
 

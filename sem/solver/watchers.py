@@ -71,7 +71,7 @@ class EnergyWatcher:
         self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
         named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
         self._solid, self._fluid = named.get("solid"), named.get("fluid")
-        self._reach = int(self._fluid is not None)
+        self._reach, self._smoothed = int(self._fluid is not None), problem.plan is not None
         self.steps = {step + shift for step in steps for shift in range(-self._reach, self._reach + 1)} - {-1}
         self._momenta: list[Held] = []
         self._terms: dict[int, list[tuple[Pending, list[list[float]]]]] = {}
@@ -82,10 +82,10 @@ class EnergyWatcher:
         if step in self._places:
             self._terms[step] = terms = []
             if solid:
-                terms.append((solid.products(), [[0, factor], [0, 0]]))
+                terms.append((solid.products(solid.momentum() if self._smoothed else None), [[0, factor], [0, 0]]))
                 terms.append((solid.products(second=solid.force(self._tempo)), [[0, 0], [-1, factor]]))
             if fluid:
-                terms.append((fluid.products(second=fluid.force(self._tempo, True)), [[0, -factor], [0, 0]]))
+                terms.append((fluid.products(fluid.momentum(), fluid.force(self._tempo, True)), [[0, -factor], [0, 0]]))
         if fluid:
             self._momenta = [*(self._momenta or [fluid.momentum()])[-2:], fluid.momentum()]
             if done in self._places:

@@ -133,6 +133,11 @@ class Integrand:
         own = _read(state, memory.states), _read(weight, memory.weights)
         return memory.advance(u, q, constant(0) * inverse_mass, *own, _read(constant, self.constants, _FIRST_OF_MEMORY))
 
+    def gains(self, constants: Array, scale: float) -> Array:
+        """`scale`, and then what u and each state of the memory gain in a step per `scale * inverse_mass * q`."""
+        moved, still = (self.advance(0, 1 / scale, m, lambda _: 0, lambda _: 0, constants.tolist().__getitem__) for m in (1, 0))
+        return np.array([scale, moved[0], *np.subtract(moved[2], still[2])], self.precision)
+
 
 def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:
     return [reader(n) for n in range(start, stop)]

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
-from sem.arrays import Array
+from sem.arrays import Array, offsets
 from sem.backends.cpu import loop
 from sem.backends.cpu.field import CpuField
 from sem.backends.cpu.threads import run
-from sem.backends.interface import Coupling, Operator, Pending, Stepping
+from sem.backends.interface import Level, Pending, Stepping
+from sem.backends.program import Act, step_program
 from sem.compiling import processor_features
 from sem.physics.tempo import Tempo
 
@@ -30,6 +31,7 @@ def most_threads() -> int:
 
 class CpuDevice:
     kind = "cpu"
+    points_per_launch = 3e3
     points_ahead = 0.0
 
     def __init__(self, threads: int, exactly: bool) -> None:
@@ -53,45 +55,79 @@ class CpuDevice:
             seconds = min(timeit.repeat(lambda: list(pool.map(np.copyto, target, source)), number=1, repeat=3))
         return 2 * source.nbytes / seconds
 
-    def load(self, operators: Sequence[Operator], coupling: Coupling | None, assembly: str) -> "CpuBackend":
-        return CpuBackend(operators, coupling)
+    def load(self, levels: Sequence[Level], assembly: str) -> "CpuBackend":
+        return CpuBackend(levels)
 
 
 class CpuBackend:
     assembly = "segmented"
     """Threads sum privately and then reduce. Atomics and colours would only be slower here."""
 
-    def __init__(self, operators: Sequence[Operator], coupling: Coupling | None) -> None:
-        self.fields = [CpuField(operator) for operator in operators]
-        self._dtype = np.dtype(operators[0].integrand.precision)
-        self._pairs = loop.pair_up(coupling, self._dtype)
+    def __init__(self, levels: Sequence[Level]) -> None:
+        self.fields = [CpuField(operator) for operator in levels[0].operators]
+        self.levels = [self.fields]
+        for level in levels[1:]:
+            linked = zip(level.operators, level.links, strict=True)
+            self.levels.append([CpuField(own, self.levels[-1][link.parent], link.nodes) for own, link in linked])
+        self._dtype = np.dtype(levels[0].operators[0].integrand.precision)
+        self._couplings = [loop.pair_up(level.coupling, self._dtype) for level in levels]
+        self._programs = [self._translate(levels, top) for top in range(len(levels))]
+        self._tempos = [Tempo.frozen(0.0)] * len(levels)
+
+    def _translate(self, levels: Sequence[Level], top: int) -> Array:
+        """The program as the compiled loop reads it."""
+        firsts, rows = offsets(np.array([len(fields) for fields in self.levels])), []
+        for act, level, index in step_program(levels, top):
+            field = self.levels[level][index]
+            if act == Act.RUB:
+                work = [(row, 0) for row in field.friction_passes] + [(loop.DASHPOTS, 0)] * bool(len(field.dashpots.nodes))
+            elif act in (Act.STEP, Act.PASS):
+                work = [(loop.PATCHES, (act == Act.PASS) + 2 * index), (loop.SKIN, 0)]
+            else:
+                work = [(loop.TRANSFER, act)]
+            rows += [(kind, firsts[level] + index, level, detail) for kind, detail in work]
+        return np.array(rows + [(loop.RECORD, index, 0, 0) for index in range(len(self.fields)) if not top], np.int64)
 
     def memory_bytes(self) -> int:
-        return sum(field.memory_bytes() for field in self.fields)
+        return sum(field.memory_bytes() for fields in self.levels for field in fields)
 
-    def rest(self) -> None:
-        self._pairs.previous.fill(0)
-        for field in self.fields:
-            field.rest()
+    def rest(self, level: int = 0) -> None:
+        for fields, pairs in zip(self.levels[level:], self._couplings[level:], strict=True):
+            pairs.previous.fill(0)
+            for field in fields:
+                field.rest()
 
-    def restart(self, scale: float) -> None:
-        self._pairs.previous.fill(0)
-        for field in self.fields:
+    def restart(self, scale: float, level: int = 0) -> None:
+        self._couplings[level].previous.fill(0)
+        for field in self.levels[level]:
             field.restart(scale)
+            field.forget_aside()
 
-    def free_steps(self, count: int, tempo: Tempo) -> None:
-        loops = [field.loop(field.free, tempo, count) for field in self.fields]
-        run(loops, self._pairs, np.zeros((count, 0), self._dtype))
+    def tune(self, level: int, tempo: Tempo) -> None:
+        self._tempos[level] = tempo
+        for field in self.levels[level - 1]:
+            field.finer_factor = float(tempo.factor)
+
+    def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
+        self._run(level, tempo, [field.free for field in self.fields], np.zeros((count, 0)))
 
     def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
-        self._tempo = tempo
+        self._tempos[0] = tempo
         for field, stepping in zip(self.fields, steppings, strict=True):
             field.prepare(stepping)
 
     def advance(self, amplitudes: Array) -> list[Pending]:
-        loops = [field.loop(field.prepared, self._tempo, len(amplitudes)) for field in self.fields]
-        run(loops, self._pairs, np.ascontiguousarray(amplitudes, self._dtype))
-        return [each.samples.view for each in loops]
+        loops = self._run(0, self._tempos[0], [field.prepared for field in self.fields], amplitudes)
+        return [each.samples.view for each in loops[: len(self.fields)]]
+
+    def _run(self, top: int, tempo: Tempo, whole: list[loop.Loop], amplitudes: Array) -> list[loop.Loop]:
+        loops = [
+            field.loop(field.free if level else whole[index], tempo if level == top else own, len(amplitudes))
+            for level, (fields, own) in enumerate(zip(self.levels, self._tempos, strict=True))
+            for index, field in enumerate(fields)
+        ]
+        run(loops, self._couplings, self._programs[top], np.ascontiguousarray(amplitudes, self._dtype))
+        return loops
 
     def blown_up(self) -> Pending:
         return np.array([field.blown_up() for field in self.fields]).view

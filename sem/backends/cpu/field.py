@@ -11,8 +11,9 @@ from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.cpu import skeleton
 from sem.backends.cpu.friction import bundle_lines
 from sem.backends.cpu.lanes import record_length
-from sem.backends.cpu.loop import Loop, Peaks, Rows, Skin, pair_up, products, sample
+from sem.backends.cpu.loop import DAMPED, FRICTION, PATCHES, SKIN, Loop, Peaks, Rows, Rubbing, Skin, pair_up, products, sample
 from sem.backends.cpu.threads import run
+from sem.backends.cpu.transfers import Transfer, transfer_function
 from sem.backends.interface import Operator, Pending, Probe, Stepping
 from sem.compiling import compiled
 from sem.physics.tempo import Tempo
@@ -22,7 +23,7 @@ NODES_PER_PIECE = 2**18
 
 
 class CpuField:
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: Operator, parent: "CpuField | None" = None, parent_nodes: Any = None) -> None:
         self._integrand, self._numbering = integrand, numbering = operator.integrand, operator.numbering
         self._dtype, self._components = np.dtype(integrand.precision), integrand.components
         self._inverse_mass, self._constants = operator.inverse_mass, operator.constants
@@ -63,15 +64,27 @@ class CpuField:
         )
         self._bundles, self._passes = bundle_lines(operator.friction, operator.inverse_mass, width)
         self._addresses = np.array([array.ctypes.data for array in self._arrays + self._bundles], np.int64)
+        self.friction_passes = range(FRICTION, FRICTION + len(self._passes) - 1)
+        matrices = np.ascontiguousarray(operator.dashpots.matrices.transpose(2, 0, 1), self._dtype)
+        self.dashpots = Rubbing(operator.dashpots.nodes.astype(np.int64), matrices, 0.0, False)
+        self._to_finer: Transfer | None = None
+        self.finer_factor = 1.0
+        self._to_parent = parent._adopt(self, parent_nodes) if parent else (0, np.zeros(0, np.int64))
         nothing, nowhere = csr_array((0, 0)), np.zeros(0, np.int64)
         self.free = self._bind(Stepping(np.zeros((1, 1, 0)), nowhere, nothing, Probe(nothing, nowhere), nowhere, 0.0))
 
     def memory_bytes(self) -> int:
-        return sum(array.nbytes for array in self._arrays + self._bundles)
+        linked = (self._to_finer.parent_nodes, self._to_finer.aside) if self._to_finer else ()
+        return sum(array.nbytes for array in self._arrays + self._bundles + linked)
 
     def rest(self) -> None:
         for array in self._u, self._q, self._arrays.states:
             _clear(array.reshape(-1))
+        self.forget_aside()
+
+    def forget_aside(self) -> None:
+        if self._to_finer:
+            self._to_finer.aside.fill(0)
 
     def kick(self, nodes: Array, values: Array) -> None:
         self._q[nodes, : self._components] = values
@@ -85,7 +98,11 @@ class CpuField:
         in_pieces(restart, len(self._q), NODES_PER_PIECE)
 
     def momentum(self) -> Array:
-        return self._q.copy()
+        momentum = self._q.copy()
+        if self._to_finer:
+            real = self._to_finer.parent_nodes >= 0
+            momentum[self._to_finer.parent_nodes[real]] += self._to_finer.aside[real]
+        return momentum
 
     def force(self, tempo: Tempo, of_velocity: bool = False) -> Array:
         q, u = self._q.copy(), self._u[0].copy() if of_velocity else None
@@ -93,11 +110,8 @@ class CpuField:
             self._u[0] = q * self._arrays.nodal[0, :, None]
             self._update_ghosts()
         self.restart(1.0)
-        run(
-            [self.loop(self.free._replace(shares=self.free.shares[:5]), tempo, 1)],
-            pair_up(None, self._dtype),
-            np.zeros((1, 0), self._dtype),
-        )
+        program = np.array([(PATCHES, 0, 0, 0), (SKIN, 0, 0, 0)], np.int64)
+        run([self.loop(self.free, tempo, 1)], [pair_up(None, self._dtype)], program, np.zeros((1, 0), self._dtype))
         force, self._q[...] = self._q.copy(), q
         if of_velocity:
             self._u[0] = u
@@ -138,11 +152,25 @@ class CpuField:
         constants = self._arrays.constants
         constants[:] = self._constants(tempo)
         shift, pole = constants[len(tempo) :][:2].tolist() if self._integrand.pml else (-1.0, -1.0)
+        if self._to_finer:
+            self._to_finer.gains[:] = self._integrand.gains(constants, self.finer_factor)
         return bound._replace(
+            dashpots=self.dashpots._replace(rate=float(tempo.rate), stepping=bool(tempo.keep)),
             skin=bound.skin._replace(half_step=float(tempo.half_step), shift=shift, guard_pole=pole),
             factor=float(constants[0]),
             samples=np.empty((steps, len(bound.slots), self._components), self._dtype),
         )
+
+    def _adopt(self, finer: "CpuField", nodes: Array) -> tuple[int, Array]:
+        """The function that moves values between this field and a finer one, and the addresses that it takes."""
+        sizes = np.array([finer._numbering.skin_start, self._numbering.skin_start, len(self._q)], np.int64)
+        self._to_finer = Transfer(
+            *(nodes.astype(np.int32), finer._u, finer._q, np.zeros_like(finer._q[: len(nodes)]), finer._ghost_starts),
+            *(self._u, self._q, self._arrays.nodal, self._ghost_starts, sizes, np.zeros(1 + len(self._u), self._dtype)),
+        )
+        integrand = self._integrand
+        function = transfer_function(integrand.precision, self._components, len(self._u), 1 + integrand.memory.rank)
+        return function.address, np.array([array.ctypes.data for array in self._to_finer], np.int64)
 
     def _update_ghosts(self) -> None:
         ghosts, skin = self._ghost_starts, self._u[0, self._numbering.skin_start : self._numbering.node_count]
@@ -162,6 +190,7 @@ class CpuField:
         spans = (
             (0, plain),
             (0, stepping.receivers.matrix.shape[0]),
+            (0, numbering.node_count),
             (0, tracked),
             (plain, skin),
             *pairwise(self._passes),
@@ -169,11 +198,14 @@ class CpuField:
         shares = np.array(
             [self._team_starts, *(np.linspace(a, b, len(self._team_starts), dtype=int) for a, b in spans)]
         )
-        shares[[1, 4]] = _whole_vectors(shares[[1, 4]])
+        shares[[SKIN, DAMPED]] = _whole_vectors(shares[[SKIN, DAMPED]])
         return Loop(
             self._function.address,
             self._addresses.ctypes.data,
             shares,
+            self._to_parent[0],
+            self._to_parent[1].ctypes.data,
+            self.dashpots,
             Skin(
                 numbering.skin_start,
                 self._ghost_starts,

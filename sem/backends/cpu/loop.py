@@ -4,6 +4,7 @@ Each thread owns its team's inner nodes, and a private ghost of every skin node 
 two threads write one address, and sums keep a fixed order.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
+from numba.typed import List
 
 from sem.arrays import Array
 from sem.backends.cpu import denormals
@@ -21,6 +23,9 @@ from sem.compiling import compiled
 from sem.physics import matched
 
 NODES_IN_CACHE = 256
+PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, FRICTION = range(7)
+"""The rows of `Loop.shares`. Each further pass of friction has one more."""
+DASHPOTS = -1
 
 
 class Rows(NamedTuple):
@@ -54,16 +59,25 @@ class Peaks(NamedTuple):
     increments: Array
 
 
+class Rubbing(NamedTuple):
+    nodes: Array
+    matrices: Array
+    """[node, row, column]."""
+    rate: float
+    stepping: bool
+    """Whether they act on the velocity, or else on u."""
+
+
 class Loop(NamedTuple):
     """All that one field's step needs."""
 
     function: int
     addresses: int
     shares: Array
-    """Where each thread starts among the patches, plain skin, receivers, peak nodes and damped skin.
-
-    Any further rows are the passes of friction.
-    """
+    """[kind of work, thread]: where each thread starts."""
+    transfer_function: int
+    transfer_addresses: int
+    dashpots: Rubbing
     skin: Skin
     sources: Rows
     source_nodes: Array
@@ -214,46 +228,83 @@ def _push_fluid(pairs: Pairs, fluid_q: Array, solid_u: Array) -> None:
 
 
 @compiled
-def _push_solid(pairs: Pairs, fluid_q: Array, fluid_inverse_mass: Array, solid_q: Array) -> None:
+def _push_solid(pairs: Pairs, fluid_q: Array, fluid_inverse_mass: Array, solid_q: Array, from_rest: bool) -> None:
     for n in range(len(pairs.previous)):
         node = pairs.fluid_nodes[n]
+        if from_rest:
+            pairs.previous[n] = 0
         tension = (fluid_q[node, 0] - pairs.previous[n]) * fluid_inverse_mass[node]
         pairs.previous[n] = fluid_q[node, 0]
         for c in range(pairs.normals.shape[1]):
             solid_q[pairs.solid_nodes[n], c] += pairs.normals[n, c] * tension
 
 
-def _run(loops: tuple[Loop, Loop], fields: int, pairs: Pairs, amplitudes: Array) -> None:
-    """`loops` always has two entries, so that one compilation serves one field and two."""
+@compiled
+def _rub_nodes(dashpots: Rubbing, inverse_mass: Array, u: Array, q: Array, factor: float) -> None:
+    components = dashpots.matrices.shape[1]
+    motion = np.empty(components, q.dtype)
+    for n, node in enumerate(dashpots.nodes):
+        for c in range(components):
+            motion[c] = factor * inverse_mass[node] * q[node, c] if dashpots.stepping else u[0, node, c]
+        for c in range(components):
+            for other in range(components):
+                q[node, c] -= dashpots.rate * dashpots.matrices[n, c, other] * motion[other]
+
+
+@compiled
+def listed(item: Any) -> Any:
+    """Numba would compile these two anew in each process."""
+    items = List()
+    items.append(item)
+    return items
+
+
+@compiled
+def append(items: Any, item: Any) -> None:
+    items.append(item)
+
+
+def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, amplitudes: Array) -> None:
+    """A row of the `program` is (kind of work, field, level, detail).
+
+    The detail is a transfer's act. For patches it is 1 if they start from rest, plus 2 in a coupled solid.
+    """
     for step in range(len(amplitudes)):
-        for index in range(fields):
+        for order in range(len(program)):
+            work, index, level, detail = program[order, 0], program[order, 1], program[order, 2], program[order, 3]
             own = loops[index]
             # Numba lets a named tuple into a parallel loop only if it sees it made.
             skin, receivers, peaks = Skin(*own.skin), Rows(*own.receivers), Peaks(*own.peaks)
             function, addresses, shares, slots = own.function, own.addresses, own.shares, own.slots
             inverse_mass, u, q, factor, out = own.inverse_mass, own.u, own.q, own.factor, own.samples[step]
-            # One parallel loop serves all phases, because each such loop takes seconds to compile.
-            for phase in range(5 - len(shares), 3):
-                if phase == 0:
-                    mode = change_float_mode(-1, FLUSH)
-                    _inject(own.sources, own.source_nodes, amplitudes[step], q, out.shape[1])
-                    if index == 0:
-                        _push_fluid(pairs, q, loops[1].u)
-                    else:
-                        _push_solid(pairs, loops[0].q, loops[0].inverse_mass, q)
-                    change_float_mode(0, mode)
-                for team in numba.prange(shares.shape[1] - 1):
-                    own_mode = change_float_mode(-1, FLUSH)
-                    start, stop = shares[phase, team], shares[phase, team + 1]
-                    if phase <= 0:
-                        _call_team(function, addresses, np.int64(team) if phase == 0 else BUNDLES, start, stop)
-                    elif phase == 1:
-                        _advance_skin(function, addresses, skin, u, q, start, stop)
-                        _advance_skin(function, addresses, skin, u, q, shares[4, team], shares[4, team + 1])
-                    else:
-                        sample(receivers, slots, u, q, out, start, stop)
-                        _track(peaks, inverse_mass, u, q, factor, shares[3, team], shares[3, team + 1])
-                    change_float_mode(0, own_mode)
+            if work == TRANSFER:
+                function, addresses = own.transfer_function, own.transfer_addresses
+            mode = change_float_mode(-1, FLUSH)
+            if work == DASHPOTS:
+                _rub_nodes(own.dashpots, inverse_mass, u, q, factor)
+            elif work == PATCHES:
+                _inject(own.sources, own.source_nodes, amplitudes[step], q, out.shape[1])
+                if detail & 2:
+                    _push_solid(couplings[level], loops[index - 1].q, loops[index - 1].inverse_mass, q, detail & 1 > 0)
+                elif len(couplings[level].previous):
+                    _push_fluid(couplings[level], q, loops[index + 1].u)
+            change_float_mode(0, mode)
+            if work == DASHPOTS:
+                continue
+            # One parallel loop serves all kinds of work, because each such loop takes seconds to compile.
+            for team in numba.prange(shares.shape[1] - 1):
+                own_mode = change_float_mode(-1, FLUSH)
+                start, stop = shares[work, team], shares[work, team + 1]
+                if work == SKIN:
+                    _advance_skin(function, addresses, skin, u, q, start, stop)
+                    _advance_skin(function, addresses, skin, u, q, shares[DAMPED, team], shares[DAMPED, team + 1])
+                elif work == RECORD:
+                    sample(receivers, slots, u, q, out, start, stop)
+                    _track(peaks, inverse_mass, u, q, factor, shares[PEAKS, team], shares[PEAKS, team + 1])
+                else:
+                    which = np.int64(team) if work == PATCHES else detail if work == TRANSFER else BUNDLES
+                    _call_team(function, addresses, which, start, stop)
+                change_float_mode(0, own_mode)
 
 
 run_in_threads = compiled(_run, variant=_IMPORTED, parallel=True)

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numba
 
@@ -15,9 +16,17 @@ _pool_owners: list[int] = []
 _pool_lock = threading.Lock()
 
 
-def run(loops: Sequence[loop.Loop], pairs: loop.Pairs, amplitudes: Array) -> None:
+def _typed(items: Sequence[Any]) -> Any:
+    """A list that Numba can read. Unlike a tuple, it needs no compilation for each length."""
+    result = loop.listed(items[0])
+    for item in items[1:]:
+        loop.append(result, item)
+    return result
+
+
+def run(loops: Sequence[loop.Loop], couplings: Sequence[loop.Pairs], program: Array, amplitudes: Array) -> None:
     """Threads or not, the results are the same to the bit."""
-    arguments = (loops[0], loops[-1]), len(loops), pairs, amplitudes
+    arguments = _typed(loops), _typed(couplings), program, amplitudes
     teams = max(each.shares.shape[1] - 1 for each in loops)
     # A forked child cannot use the threads of its parent.
     if teams == 1 or _pool_owners not in ([], [os.getpid()]):

@@ -1,7 +1,7 @@
 """An NVIDIA GPU as a device. Steps are replayed from CUDA graphs, and no kernel waits for another block."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import cupy
@@ -11,15 +11,17 @@ from sem.arrays import Array
 from sem.backends.cuda.field import CudaField
 from sem.backends.cuda.runtime import Queue, phase, structure
 from sem.backends.cuda.source import Limits, choose_lanes
-from sem.backends.interface import Coupling, Operator, Pending, Stepping
+from sem.backends.interface import Coupling, Level, Pending, Stepping
+from sem.backends.program import Act, step_program
 from sem.physics.tempo import Tempo
 
-STEPS_PER_GRAPH = 32  # in longer graphs, each launch was measured to start later
+STEPS_PER_GRAPH = 32  # of all levels; in longer graphs, each launch was measured to start later
 
 
 class CudaDevice:
     kind = "cuda"
     points_per_chunk = 1.4e9
+    points_per_launch = 6e5
     points_ahead = 4e9
 
     def __init__(self) -> None:
@@ -51,51 +53,61 @@ class CudaDevice:
             end.synchronize()
             return 2e3 * size * repeats / cupy.cuda.get_elapsed_time(begin, end)
 
-    def load(self, operators: Sequence[Operator], coupling: Coupling | None, assembly: str) -> "CudaBackend":
+    def load(self, levels: Sequence[Level], assembly: str) -> "CudaBackend":
         """Atomics are the fastest on every benchmark case; see docs/performance.md."""
-        return CudaBackend(operators, coupling, "atomics" if assembly == "auto" else assembly, self.limits)
+        return CudaBackend(levels, "atomics" if assembly == "auto" else assembly, self.limits)
 
 
 class CudaBackend:
-    def __init__(self, operators: Sequence[Operator], coupling: Coupling | None, assembly: str, limits: Limits) -> None:
-        self.assembly, self._real = assembly, np.dtype(operators[0].integrand.precision).type
-        self._pushes: list[Callable[[], None]] = [lambda: None] * len(operators)
+    def __init__(self, levels: Sequence[Level], assembly: str, limits: Limits) -> None:
+        self.assembly, self._real = assembly, np.dtype(levels[0].operators[0].integrand.precision).type
+        self._programs = [step_program(levels, top) for top in range(len(levels))]
+        self._parents = [[link.parent for link in level.links] for level in levels]
+        self._tempos = [Tempo.frozen(0.0)] * len(levels)
         with phase("loading the mesh"):
             self._queue = queue = Queue()
-            self.fields = [CudaField(operator, assembly, limits, queue) for operator in operators]
+            self.levels = [[CudaField(own, assembly, limits, queue) for own in level.operators] for level in levels]
+            self.fields = self.levels[0]
+            for parents, fields, level in zip(self.levels, self.levels[1:], levels[1:], strict=False):
+                for field, link in zip(fields, level.links, strict=True):
+                    parents[link.parent].adopt(field, link.nodes)
             self._flag, self._steps_done = queue.zeros(1, np.int32), queue.zeros(1, np.int32)
-            self._previous = queue.zeros(len(coupling.fluid_nodes) if coupling else 0, self._real)
-            if coupling:
-                self._couple(coupling, *self.fields)
+            self._interfaces = {n: self._upload(level.coupling) for n, level in enumerate(levels) if level.coupling}
 
-    def _couple(self, coupling: Coupling, fluid: CudaField, solid: CudaField) -> None:
-        nodes = (self._queue.upload(array, np.int32) for array in (coupling.fluid_nodes, coupling.solid_nodes))
-        self._pairs, count = (*nodes, self._queue.upload(coupling.normals, self._real)), len(self._previous)
-        at = structure(*self._pairs, self._previous, count, fluid.q, solid.u, solid.q, fluid.nodal, solid.pitch)
-        self._pushes = [partial(solid.launch, name, count, at) for name in ("push_fluid", "push_solid")]
+    def _upload(self, coupling: Coupling) -> tuple[Any, ...]:
+        """The arrays of `Interface` in the kernel. The last holds the fluid's previous momenta."""
+        queue = self._queue
+        nodes = (queue.upload(array, np.int32) for array in (coupling.fluid_nodes, coupling.solid_nodes))
+        return *nodes, queue.upload(coupling.normals, self._real), queue.zeros(len(coupling.fluid_nodes), self._real)
 
     def memory_bytes(self) -> int:
         return self._queue.pool.total_bytes()
 
-    def rest(self) -> None:
+    def rest(self, level: int = 0) -> None:
         with phase("setting the field"):
-            for array in self._flag, self._previous, *(array for field in self.fields for array in field.state()):
+            states = (array for fields in self.levels[level:] for field in fields for array in field.state())
+            for array in self._flag, *(arrays[-1] for arrays in self._interfaces.values()), *states:
                 self._queue.clear(array)
 
-    def restart(self, scale: float) -> None:
+    def restart(self, scale: float, level: int = 0) -> None:
         with phase("finding the time step"):
-            self._queue.clear(self._previous)
-            for field in self.fields:
+            if level in self._interfaces:
+                self._queue.clear(self._interfaces[level][-1])
+            for field in self.levels[level]:
                 field.restart(scale)
 
-    def free_steps(self, count: int, tempo: Tempo) -> None:
+    def tune(self, level: int, tempo: Tempo) -> None:
+        self._tempos[level] = tempo
+        for field in self.levels[level - 1]:
+            field.finer_factor = float(tempo.factor)
+
+    def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
         with phase("finding the time step"):
-            step = self._stepper(tempo, False)
-            for _ in range(count):
-                step()
+            for stage in self._stages(level, tempo, False) * count:
+                stage()
 
     def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
-        self._tempo, self._graphs = tempo, dict[int, Any]()
+        self._tempos[0], self._graphs = tempo, dict[int, Any]()
         with phase("loading the sources and receivers"):
             self._amplitudes = self._queue.zeros((longest_chunk + 1, steppings[0].sources.shape[1]), self._real)
             for field, stepping in zip(self.fields, steppings, strict=True):
@@ -108,9 +120,11 @@ class CudaBackend:
             queue.write(self._amplitudes, np.pad(np.ascontiguousarray(amplitudes, self._real), ((0, 1), (0, 0))))
             queue.clear(self._steps_done)
             for field in self.fields:
-                field.inject()
-            for start in range(0, len(amplitudes), STEPS_PER_GRAPH):
-                steps = min(STEPS_PER_GRAPH, len(amplitudes) - start)
+                if field.injects_early:
+                    field.inject()
+            at_once = max(1, STEPS_PER_GRAPH >> len(self.levels) - 1)
+            for start in range(0, len(amplitudes), at_once):
+                steps = min(at_once, len(amplitudes) - start)
                 if steps not in self._graphs:
                     self._graphs[steps] = queue.capture(partial(self._launch_steps, steps))
                 self._graphs[steps].launch(queue.stream)
@@ -122,21 +136,34 @@ class CudaBackend:
                 field.guard(self._flag)
             return self._queue.download(self._flag, "stepping")
 
-    def _stepper(self, tempo: Tempo, prepared: bool) -> Callable[[], None]:
-        stages: list[Callable[[], None]] = []
-        for field, push in zip(self.fields, self._pushes, strict=True):
-            counter = self._steps_done if prepared and not stages else 0
-            stages += field.rubber(tempo), push, field.stepper(tempo, prepared, counter)
+    def _stages(self, top: int, tempo: Tempo, prepared: bool) -> list[Callable[[], None]]:
+        """The launches of one step of the level `top`."""
+        tempos = [tempo if level == top else own for level, own in enumerate(self._tempos)]
 
-        def step() -> None:
-            for stage in stages:
-                stage()
+        @cache
+        def stages(act: Act, level: int, index: int) -> list[Callable[[], None]]:
+            field = self.levels[level][index]
+            if act == Act.RUB:
+                return [field.rubber(tempos[level])]
+            if act >= Act.LEND:
+                return [self.levels[level - 1][self._parents[level][index]].transferrer(act, tempos[level - 1])]
+            driven = prepared and act == Act.STEP
+            counter = self._steps_done if driven and field is self.fields[-1] else 0
+            before = [field.inject] if driven and not field.injects_early else []
+            return [*before, *self._push(level, index, act), field.stepper(tempos[level], driven, counter)]
 
-        return step
+        return [stage for order in self._programs[top] for stage in stages(*order)]
+
+    def _push(self, level: int, index: int, act: Act) -> list[Callable[[], None]]:
+        if level not in self._interfaces:
+            return []
+        (fluid, solid), arrays = self.levels[level], self._interfaces[level]
+        at = structure(*arrays, len(arrays[0]), fluid.q, solid.u, solid.q, fluid.nodal, solid.pitch)
+        kernel, *arguments = ("push_solid", at, int(act == Act.PASS)) if index else ("push_fluid", at)
+        return [partial(solid.launch, kernel, len(arrays[0]), *arguments)]
 
     def _launch_steps(self, steps: int) -> None:
-        step = self._stepper(self._tempo, True)
-        for _ in range(steps):
-            step()
-            for field in self.fields:
-                field.finish_step(self._tempo)
+        tempo = self._tempos[0]
+        stages = self._stages(0, tempo, True) + [partial(field.finish_step, tempo) for field in self.fields]
+        for stage in stages * steps:
+            stage()

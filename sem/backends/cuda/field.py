@@ -1,6 +1,7 @@
 """One field's arrays on the GPU, and the launches that work on them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from sem.backends.cuda.source import THREADS, Limits, node_source, round_up
 from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, Rows, Sources, upload_rows, upload_sources
 from sem.backends.cuda.tables import build_tables, skin_shares
 from sem.backends.interface import MOMENTUM, Operator, Pending, Probe, Stepping
+from sem.backends.program import Act
 from sem.physics.tempo import Tempo
 
 NAMES = (
     "advance_skin", "push_fluid", "push_solid", "exchange", "track_peaks", "guard", "products", "scale_field",
-    "divide_by_mass", "rub_lines", "level_field", "place_values",
+    "divide_by_mass", "rub_lines", "rub_nodes", "level_field", "place_values", "transfer",
 )  # fmt: skip
 
 
@@ -52,10 +54,26 @@ class CudaField:
         self._friction_bytes = 2 * components * BUNDLE_ROOM * self.q.itemsize
         if bundled:
             self._kernels["rub_lines"].max_dynamic_shared_size_bytes = self._friction_bytes
+        self._dashpot_nodes = nodes = operator.dashpots.nodes
+        self._dashpots = queue.upload(nodes, np.int32), queue.upload(operator.dashpots.matrices, self._real), len(nodes)
+        self._finer: tuple[Any, ...] = ()
+        self._aside, self.finer_factor = queue.zeros(0, self._real), 1.0
         self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
 
+    def adopt(self, finer: "CudaField", nodes: Array) -> None:
+        """`nodes` are this field's numbers for those of a finer one."""
+        self._aside = self._queue.zeros(finer.q.shape, self._real)
+        self._finer = self._queue.upload(nodes, np.int32), finer.u, finer.q, self._aside
+
+    def transferrer(self, act: Act, tempo: Tempo, q: Any = None) -> Callable[[], None]:
+        """What launches an act between this field and the finer one."""
+        count, gains = len(self._finer[0]), self._integrand.gains(self._constants(tempo), self.finer_factor)
+        own = self.u, self.q if q is None else q, self.nodal
+        at = structure(*self._finer, *own, count, self._aside.shape[1], self.pitch)
+        return partial(self.launch, "transfer", count, at, np.int32(act), by_value(gains))
+
     def state(self) -> list[Any]:
-        return [self.u, self.q, self._layer[1]]
+        return [self.u, self.q, self._layer[1], self._aside]
 
     def kick(self, nodes: Array, values: Array) -> None:
         with phase("setting the field"):
@@ -66,10 +84,14 @@ class CudaField:
         if scale != 1:
             self._strided("scale_field", self.u, self.q.size, self._real(scale))
         self._queue.clear(self.q)
+        self._queue.clear(self._aside)
 
     def momentum(self) -> Any:
         with phase("measuring the field"):
-            return self._queue.copy(self.q)
+            momentum = self._queue.copy(self.q)
+            if self._finer:
+                self.transferrer(Act.RESTORE, Tempo.frozen(0.0), momentum)()
+            return momentum
 
     def force(self, tempo: Tempo, of_velocity: bool = False) -> Any:
         with phase("measuring the field"):
@@ -91,7 +113,8 @@ class CudaField:
         queue, components, receivers = self._queue, self._integrand.components, stepping.receivers
         self._bound, self._amplitudes, self._steps_done = stepping.bound, amplitudes, steps_done
         read = receivers.matrix.indices[np.repeat(receivers.slots == MOMENTUM, np.diff(receivers.matrix.indptr))]
-        self._exchange_at_once = not np.isin(stepping.source_nodes, read).any()
+        self.injects_early = not np.isin(stepping.source_nodes, np.append(read, self._dashpot_nodes)).any()
+        """Whether the launch that records a step can also add the next one's sources."""
         damped, tracked = stepping.damping.shape[2], len(stepping.peak_nodes)
         remembered = components * (1 + len(stepping.damping) * self._integrand.pml)
         previous = queue.zeros((remembered, damped), self._real)
@@ -134,17 +157,15 @@ class CudaField:
         def rub() -> None:
             for blocks, tables in passes:
                 self._queue.launch(kernel, blocks, THREADS, *fields, tables, constants, shared=self._friction_bytes)
+            self.launch("rub_nodes", len(self._dashpot_nodes), *fields, *self._dashpots, constants)
 
         return rub
 
     def finish_step(self, tempo: Tempo) -> None:
-        """Record, and add the next step's sources."""
         peaks = self.u, self.q, self.nodal, self.pitch, self._peak_nodes, len(self._peak_nodes), *self._peaks
         self.launch("track_peaks", len(self._peak_nodes), *peaks, self._real(tempo.factor))
-        sources = self._sources if self._exchange_at_once else NO_SOURCES
+        sources = self._sources if self.injects_early else NO_SOURCES
         self._exchange(self._receivers, self.samples, sources, self._steps_done)
-        if not self._exchange_at_once:
-            self.inject()
 
     def inject(self) -> None:
         self._exchange(NO_ROWS, 0, self._sources, self._steps_done)

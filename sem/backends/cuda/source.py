@@ -6,6 +6,7 @@ import numpy as np
 
 from sem.backends.cuda.friction import BUNDLE_ROOM
 from sem.backends.interface import ROWS_AT_ONCE
+from sem.backends.program import Act
 from sem.backends.tracing import integrand_text, node_text, stretch_text
 from sem.compiling import KERNELS
 from sem.space.basis import gll_points, gll_weights
@@ -147,7 +148,8 @@ class Block:
 def node_source(integrand: Integrand, assembly: str) -> str:
     sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": BUNDLE_ROOM, "ROWS_AT_ONCE": ROWS_AT_ONCE}
     traced = node_text(integrand) + stretch_text()
-    return _preamble(integrand, assembly) + _declare(sizes) + traced + _skeleton("nodes.cu") + _skeleton("friction.cu")
+    skeletons = "".join(map(_skeleton, ("nodes.cu", "friction.cu", "levels.cu")))
+    return _preamble(integrand, assembly) + _declare(sizes | {act.name: act.value for act in Act}) + traced + skeletons
 
 
 def _preamble(integrand: Integrand, assembly: str) -> str:

@@ -1,0 +1,62 @@
+"""Some cells of one medium, made discrete in space: their patches, nodes and operator."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.arrays import Array
+from sem.backends.interface import Device
+from sem.layer.design import Layer
+from sem.mesh.lattice import face_points
+from sem.model.medium import Medium
+from sem.solver.operator import Shapes, build_operator
+from sem.space.numbering import number_nodes
+from sem.space.patches import group_cells
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What all grids of a run share."""
+
+    layer: Layer
+    device: Device
+    precision: str
+    length: float
+    shapes: Shapes
+
+
+class Grid:
+    def __init__(self, setting: Setting, medium: Medium, own: Array, damped: Array) -> None:
+        """`own` says whether each cell of the body is in it, and `damped` lists entities."""
+        (body, device), degree = (setting.layer.body, setting.device), medium.model.degree
+        mesh, topology = body.mesh, body.topology
+        self.medium, self.mesh, self.degree, self.length, self.own = medium, mesh, degree, setting.length, own
+        lanes = device.lanes(mesh.dimension, degree, setting.precision, medium.components * (1 + medium.memory.rank))
+        patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, own)
+        teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
+        with ThreadPoolExecutor(1) as pool:
+            numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
+            self.operator = build_operator(
+                setting.layer, medium, patches, teams, numbered, setting.shapes, setting.length, setting.precision
+            )
+        ibool = self.operator.numbering.ibool
+        self._slots = np.full(len(mesh.cells), -1, np.int64)
+        self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
+        self._ibool = ibool.reshape(-1, ibool.shape[2])
+
+    @property
+    def node_count(self) -> int:
+        return self.operator.numbering.node_count
+
+    def nodes(self, cells: Array, points: Array | None = None) -> Array:
+        """The ibool of some cells, at all grid points or at `points`, which broadcasts against them."""
+        return self._ibool[self._slots[cells]] if points is None else self._ibool[self._slots[cells], points]
+
+    def face_nodes(self, cells: Array, faces: Array) -> Array:
+        return self.nodes(cells[:, None], face_points(self.mesh.dimension, self.degree + 1)[faces])
+
+    def selection(self, nodes: Array) -> csr_array:
+        """[point, node]: the field at some of its own nodes."""
+        return csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count))
