@@ -51,7 +51,6 @@ def refusal(source, overrides=()):
         ("solver: {device: auto}", "polarization: sh", "line 25, polarization: only a 2-D run"),
         ("solver:", "pml:", "the nearest valid key is 'absorbing_layer'"),
         ("[0, 0, 1.d10]", "1e10", "sources[1].force: has 1 entries, but mesh.box is 3-D"),
-        ("end: 9", "end: 9, local_stepping: true", "does not model local time stepping"),
         ("end: 9", "end: 9, start: 9", "time.end: the end, 9 s, must come after"),
         ("end: 9", "end: 9, step: 0", "time.step: must be above zero"),
         ("end: 9", "end: 9, dispersion_correction: 1", "expected auto, true or false"),

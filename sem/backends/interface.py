@@ -234,6 +234,9 @@ class Backend(Protocol):
     def tune(self, level: int, tempo: Tempo) -> None:
         """Set the tempo with which a finer level smooths. Each needs one before those above it can step."""
 
+    def drop_finest(self) -> None:
+        """Do without the finest level."""
+
     def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
 

@@ -84,7 +84,7 @@ def _time_case(
         settings |= rupture_config(folder, tuple(SIDE * count for count in shape))
 
     def prepare(assembly: str, end: float) -> Simulation:
-        time = {"start": START, "end": end}
+        time = {"start": START, "end": end, "local_stepping": False}
         return Simulation(load_config(settings | {"solver": solver | {"assembly": assembly}, "time": time}))
 
     for assembly in assemblies or (STRATEGIES if on_gpu else ["auto"]):

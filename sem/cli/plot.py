@@ -21,7 +21,7 @@ def command(
         Option("--receiver", "-r", help="A name, a fibre, or a pattern such as 'L*'. May be repeated."),
     ] = None,
     quantity: Annotated[
-        str | None, Option("--quantity", "-q", help="A recorded quantity; for a model vs, vp, density or a Q.")
+        str | None, Option("--quantity", "-q", help="A recorded quantity; for a model vs, vp, density, a Q or level.")
     ] = None,
     component: Annotated[
         str | None,

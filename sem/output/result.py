@@ -252,6 +252,12 @@ class Result:
         return self.traces("pressure")
 
     @property
+    def time_levels(self) -> Array:
+        """The level of each of the mesh's elements. One of level k took 2 ** k passes in each step."""
+        with self._open() as file:
+            return file["time_levels"][()] if "time_levels" in file else np.zeros(self.attributes["elements"], np.int8)
+
+    @property
     def energy(self) -> Energy | None:
         """The energy in the mesh against time, if it was recorded."""
         with self._open() as file:

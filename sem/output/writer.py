@@ -81,6 +81,9 @@ class ResultWriter:
         self._store_measure("fibre/distance", distances, "m")
         self._store_measure("fibre/gauge_length", gauge_lengths, "m")
 
+    def put_time_levels(self, levels: Array) -> None:
+        self._file["time_levels"] = levels
+
     def put_geography(self, group: str, longitude: Array, latitude: Array) -> None:
         """`group` is "receivers", "sources" or "fibre"."""
         self._store_measure(f"{group}/longitude", longitude, "degrees")

@@ -19,6 +19,7 @@ from sem.plots.maps import Plane
 from sem.plots.raster import Raster, crossing, rasterize
 from sem.solver.domain import Domain
 from sem.solver.points import planned_positions
+from sem.solver.simulation import Simulation
 from sem.solver.used_model import UNITS, quantities, rebuild_domain, small_cells, values_of
 from sem.space import geometry
 
@@ -27,6 +28,9 @@ COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0.25, 1, 192)))
 MOST_POINTS = 2_000_000
 # The edges of more elements than this would cover the picture.
 MOST_OUTLINED = 40_000
+LEVEL = "level"
+Shown = str | Array
+"""A quantity of the model, or a value for each cell."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,32 +49,35 @@ def model(
 ) -> Figure:
     """`mesh` stands in for the configuration's own, as in `sem.run`."""
     result, config = (source, source.config) if isinstance(source, Result) else (None, source)
-    quantity = style.choose("quantity", quantity, UNITS, "a model", "vs")
+    quantity = style.choose("quantity", quantity, [*UNITS, LEVEL], "a model", "vs")
     if cut is not None and config.dimension == 2:
         raise InputError("only a 3-D model can be cut, and this one is 2-D")
     domain = rebuild_domain(source, mesh)
     count = len(domain.mesh.cells)
-    style.choose("quantity", quantity, quantities(domain.model), "this model")
+    style.choose("quantity", quantity, [*quantities(domain.model), LEVEL], "this model")
+    shown: Shown = _time_levels(source, mesh, count) if quantity == LEVEL else quantity
     sources, receivers = planned_positions(config, domain)
     if config.dimension == 2:
-        panels = [_flat_panel(domain, quantity, "", Plane(2), np.arange(count))]
+        panels = [_flat_panel(domain, shown, "", Plane(2), np.arange(count))]
     else:
-        panels = [_cut_panel(domain, quantity, *maps.choose_cut(cut, domain.mesh.points, sources[0]))]
+        panels = [_cut_panel(domain, shown, *maps.choose_cut(cut, domain.mesh.points, sources[0]))]
         if len(top := domain.boundaries.groups["top"]):
             cells, faces = domain.boundaries.cells[top], domain.boundaries.faces[top]
-            panels.insert(0, _flat_panel(domain, quantity, "Top surface", Plane(3, 2), cells, faces))
+            panels.insert(0, _flat_panel(domain, shown, "Top surface", Plane(3, 2), cells, faces))
 
-    shown = np.concatenate([panel.values[np.isfinite(panel.values)] for panel in panels])
-    if not len(shown):
+    values = np.concatenate([panel.values[np.isfinite(panel.values)] for panel in panels])
+    if not len(values):
         raise InputError(f"no material in this view has a {quantity}; choose another cut")
-    low, high = float(shown.min()), float(shown.max())
-    if high - low < 1e-6 * high:
+    low, high, colours = float(values.min()), float(values.max()), COLOURS
+    if not isinstance(shown, str):
+        low, high, colours = -0.5, int(shown.max()) + 0.5, ListedColormap(COLOURS(np.linspace(0, 1, shown.max() + 1)))
+    elif high - low < 1e-6 * high:
         low, high = 0.9 * low, 1.1 * high
     ratios = [maps.height_ratio(panel.raster) for panel in panels]
     figure = maps.map_figure(sum(ratios), len(panels))
     column = figure.subplots(len(panels), squeeze=False, height_ratios=ratios)[:, 0]
     for axes, panel in zip(column, panels, strict=True):
-        image = maps.paint(axes, panel.values, panel.raster.extent, low, high, COLOURS)
+        image = maps.paint(axes, panel.values, panel.raster.extent, low, high, colours)
         if panel.edges is not None:
             width = float(np.clip(25 / np.sqrt(len(panel.edges)), 0.1, 0.5))
             axes.add_collection(LineCollection(list(panel.edges), colors="0.15", linewidths=width, label="_edges"))
@@ -79,8 +86,12 @@ def model(
         maps.frame(axes, panel.raster, panel.plane)
         axes.set_facecolor("white")
         maps.draw_markers(axes, panel.plane, sources, receivers, crowds=True)
-    maps.add_colour_bar(figure, image, list(column), quantity.replace("density", "Density"), UNITS[quantity], high)
-    if not UNITS[quantity]:
+    maps.add_colour_bar(
+        figure, image, list(column), quantity.replace("density", "Density"), UNITS.get(quantity, ""), high
+    )
+    if not isinstance(shown, str):
+        figure.axes[-1].set_yticks(range(shown.max() + 1))
+    if not UNITS.get(quantity):
         figure.axes[-1].set_ylabel(quantity.capitalize())
         figure.axes[-1].yaxis.set_major_formatter("{x:g}")
     text = f"{quantity} on {style.share(count, count, 'element')} of degree {domain.degree}"
@@ -89,7 +100,14 @@ def model(
     return figure
 
 
-def _sample(domain: Domain, quantity: str, cells: Array) -> tuple[int, Array, Array]:
+def _time_levels(source: Result | Config, mesh: Mesh | None, count: int) -> Array:
+    if isinstance(source, Result):
+        return source.time_levels
+    plan = Simulation(source, mesh, strict=False).problem.plan
+    return plan.levels[:count] if plan else np.zeros(count, np.int8)
+
+
+def _sample(domain: Domain, quantity: Shown, cells: Array) -> tuple[int, Array, Array]:
     """A degree, and on its grid the positions [cell, point, axis] and values [cell, point].
 
     No cell shares its points, so that interfaces stay sharp.
@@ -97,11 +115,13 @@ def _sample(domain: Domain, quantity: str, cells: Array) -> tuple[int, Array, Ar
     mesh = domain.mesh
     degree = int(np.clip((MOST_POINTS / len(cells)) ** (1 / mesh.dimension) - 1, 1, domain.degree))
     places = np.moveaxis(geometry.positions(mesh, cells, degree), 0, -1)
+    if not isinstance(quantity, str):
+        return degree, places, np.broadcast_to(quantity[cells, None].astype(float), places.shape[:2])
     return degree, places, values_of(domain.model, [quantity], cells, degree)[0]
 
 
 def _flat_panel(
-    domain: Domain, quantity: str, title: str, plane: Plane, cells: Array, faces: Array | None = None
+    domain: Domain, quantity: Shown, title: str, plane: Plane, cells: Array, faces: Array | None = None
 ) -> Panel:
     degree, places, values = _sample(domain, quantity, cells)
     if faces is not None:
@@ -114,7 +134,7 @@ def _flat_panel(
     return Panel(title, plane, raster, raster.image(values.ravel()), edges, heights)
 
 
-def _cut_panel(domain: Domain, quantity: str, plane: Plane, level: float) -> Panel:
+def _cut_panel(domain: Domain, quantity: Shown, plane: Plane, level: float) -> Panel:
     mesh = domain.mesh
 
     def crossed(piece: slice) -> Array:

@@ -40,7 +40,7 @@ def step_bounds(body: Body, model: Model) -> Array:
 
 
 def overlapped(body: Body, bounds: Array, fluid: Array) -> Array:
-    """A fluid's level moves only the nodes inside it. So cells in or at a fluid take the least bound that they touch."""
+    """A fluid's level moves only the nodes inside it. So cells in or at a fluid take the least bound around."""
     if not fluid.any():
         return bounds
     corners, least = body.mesh.corners, np.full(len(body.mesh.points), np.inf)

@@ -39,7 +39,9 @@ class Field(Grid):
             return
         if isinstance(layer.design, Graded):
             lines = self.nodes, inverse_mass > 0, length, most_friction
-            self.operator = replace(self.operator, friction=friction_lines(body, layer.design, medium.model, own, *lines))
+            self.operator = replace(
+                self.operator, friction=friction_lines(body, layer.design, medium.model, own, *lines)
+            )
         nodes = self.face_nodes(cells, faces).ravel() - first
         parts = face_damping(body, medium, cells, faces).reshape(medium.components**2, -1)
         sums = np.array([np.bincount(nodes, part, self.node_count - first) for part in parts])

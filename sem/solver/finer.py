@@ -16,8 +16,11 @@ from sem.solver.field import Field
 from sem.solver.grid import Grid, Setting
 from sem.solver.levels import Plan
 
-HEAVY_GAIN = 1.5
-"""How much more mass the finer levels give a boundary node that is far heavier than its neighbours. It was fitted."""
+FLUID_BOOST, SOLID_BOOST = 1.5, 0.65
+"""How much more than their factors the levels act on a Stacey node that is far too fast for the step.
+
+These were fitted to the echoes of thin elements at the boundary.
+"""
 
 
 def build_finer_levels(
@@ -35,7 +38,7 @@ def build_finer_levels(
         present = [nest for nest in above if level <= len(nest.grids)]
         grids.append([nest.finish(level) for nest in present])
         links = [Link(above.index(nest), nest.numbers(level - 1, nest.origins[level - 1])) for nest in present]
-        coupled = _restrict(coupling, *present, level) if coupling and len(present) == 2 else None
+        coupled = _restrict(coupling, present[0], present[1], level) if coupling and len(present) == 2 else None
         levels.append(Level([grid.operator for grid in grids[-1]], coupled, links))
         above = present
     return grids, levels
@@ -94,9 +97,9 @@ class _Nest:
         if field.medium.fluid:
             extra = np.zeros(len(nodes))
             for _ in range(8):
-                extra = np.sqrt(0.25 + share * (1 + HEAVY_GAIN * extra / (1 + extra)) * drag**2) - 0.5
+                extra = np.sqrt(0.25 + share * (1 + FLUID_BOOST * extra / (1 + extra)) * drag**2) - 0.5
         else:
-            extra = (0.5 - 2 * share) * drag
+            extra = (0.5 - 2 * share * (1 + SOLID_BOOST * drag / (1 + drag))).clip(min=0) * drag
             field.stacey[..., places] = 0
             field.operator = replace(field.operator, dashpots=Dashpots(nodes, matrices))
         nodal[:, nodes] /= 1 + extra

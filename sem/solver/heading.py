@@ -20,6 +20,8 @@ def lay_out(simulation: "Simulation", writer: ResultWriter) -> None:
     media = receivers.points.media[: len(receivers.names)], [name for own in forcing.points for name in own.media]
     given = receivers.names, receivers.positions, clock.times, clock.corrected
     writer.lay_out(_facts(simulation), *given, *media, source_positions=forcing.positions)
+    if plan := simulation.problem.plan:
+        writer.put_time_levels(plan.levels[: len(simulation.domain.mesh.cells)])
     groups = {"sources": forcing.positions, "receivers": receivers.positions}
     if fibres:
         writer.lay_out_fibre(fibres.names, fibres.positions, fibres.distances, fibres.gauge_lengths)

@@ -17,6 +17,8 @@ from sem.solver.resolution import Resolution
 from sem.space import geometry
 
 MOST_LAG = 0.005
+STACEY_ECHO = 0.08
+"""What Stacey faces on finer levels echo more, per radian in a step, if they cover a wavelength."""
 
 
 class Lag:
@@ -25,25 +27,32 @@ class Lag:
         self._domain, self._global_step = domain, global_step
         self._duration = config.time.end - min(signal.start for signal in signals)
         self._speeds = domain.model.speed_limits(np.arange(len(mesh.cells)))[0]
-        volumes = np.concatenate(in_pieces(lambda at: geometry.jacobians(mesh, at, 1).sum(axis=1), len(mesh.cells), 4096))
+        volumes = np.concatenate(
+            in_pieces(lambda at: geometry.jacobians(mesh, at, 1).sum(axis=1), len(mesh.cells), 4096)
+        )
         self._modes = volumes / self._speeds**mesh.dimension
 
         names = [*config.output.quantities, *(name for series in config.output.snapshots for name in series.quantities)]
-        derivative = max((1 if name in ("pressure", "strain", "rotation") else QUANTITIES[name].derivative for name in names), default=0)
+        derivative = max(
+            (1 if name in ("pressure", "strain", "rotation") else QUANTITIES[name].derivative for name in names),
+            default=0,
+        )
         highest = max(resolution.frequency, resolution.needed)
         self._powers = np.max([_mean_powers(s, config.output.low_pass, derivative, highest) for s in signals], axis=0)
 
     def error(self, finer: Array, step: float, factor: float, corrected: bool) -> float:
         """`finer` says which of the user's cells are on levels from 1 on, and `factor` is the sum of theirs."""
-        square, cube = self._powers
+        frequency, square, cube = self._powers
         error = factor * (square + cube * self._stay(np.flatnonzero(finer)) / 2)
+        faces = finer[self._domain.boundaries.under("stacey")[0]].sum()
+        error += STACEY_ECHO * frequency * step * min(1, faces / 4 ** (self._domain.mesh.dimension - 1))
         return error if corrected else max(error, cube * self._duration * (step**2 - self._global_step**2) / 24)
 
     def _stay(self, cells: Array) -> float:
         """How long a wave may spend in these cells: across their largest island, and by chance for the whole run."""
         if not len(cells):
             return 0.0
-        mesh, neighbours = self._domain.mesh, self._domain.body.topology.neighbours[cells]
+        mesh, neighbours = self._domain.mesh, self._domain.topology.neighbours[cells]
         places = np.full(len(mesh.cells) + 1, -1)
         places[cells] = np.arange(len(cells))
         rows, faces = np.nonzero(places[neighbours] >= 0)
@@ -63,9 +72,9 @@ class Lag:
 
 
 def _mean_powers(signal: Signal, low_pass: float | None, derivative: int, highest: float) -> Array:
-    """The root mean squares of ω² and ω³ in a far trace, up to the `highest` frequency."""
+    """The root mean squares of ω, ω² and ω³ in a far trace, up to the `highest` frequency."""
     frequencies, above = signal.energy_shares(low_pass)
     middles = np.pi * (frequencies[1:] + frequencies[:-1])
     weights = -np.diff(above) * middles ** (2 * (derivative + (not signal.ends_on_offset())))
     weights[1:] *= frequencies[1:-1] < highest
-    return np.sqrt(middles ** np.array([[4], [6]]) @ weights / weights.sum())
+    return np.sqrt(middles ** np.array([[2], [4], [6]]) @ weights / weights.sum())

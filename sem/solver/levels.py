@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,14 +22,17 @@ DEEPEST_CUT = 0.9
 still, and the least error would make it grow."""
 RATIO = 2 * math.sqrt(DEEPEST_CUT)
 """Of the longest steps of two levels."""
-SHARE, GIVEN_SHARE = 0.92, 0.86
-"""The step's share of the limit that the levels are laid out for. Their borders and the layer's friction cost some."""
+SHARE, GIVEN_SHARES = 0.92, (0.88, 0.7)
+"""The step's share of the limit that the levels are laid out for. Their borders and the layer's friction cost some.
+
+A given step cannot yield, so it has a second try.
+"""
 MOST_FRICTION = 0.4
 """The graded layer's rate, times the step. Friction is not smoothed, and this much is enough for resolved waves."""
 WORTHWHILE = 1.2
 """The gain for which `auto` tries."""
-PASS_COST = 1.5
-"""What an element costs on a finer level, with the moves to and fro, beside a lossless one in a plain step."""
+PASS_COST, FIRST_PASS_COST, LOSSY_COST = 1.6, 2.1, 2.0
+"""Beside a lossless element in a plain step: one on a finer level with its moves to and fro, on level 1, and with Q."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +42,8 @@ class Plan:
     step: float
     factors: Array
     """In s², for the levels from 1 on."""
-    work: float
-    """The cost of a coarse step over that of a plain one."""
+    costs: Array
+    """Of each of those in a coarse step, over that of a plain step."""
     error: float
     """About how much misfit this adds, as a share."""
 
@@ -49,12 +52,20 @@ class Plan:
         return MOST_FRICTION / self.step
 
     @property
+    def work(self) -> float:
+        return 1 + float(self.costs.sum())
+
+    def without_finest(self) -> "Plan":
+        levels = self.levels.clip(max=len(self.factors) - 1)
+        return replace(self, levels=levels, factors=self.factors[:-1], costs=self.costs[:-1])
+
+    @property
     def counts(self) -> list[int]:
         return np.bincount(self.levels).tolist()
 
 
 def plan_levels(
-    domain: Domain, layer: Layer, signals: list[Signal], resolution: Resolution, device: Device
+    domain: Domain, layer: Layer, signals: list[Signal], resolution: Resolution, device: Device, attempt: int = 0
 ) -> Plan | None:
     """None where one step is to serve all."""
     config, body = domain.model.config, layer.body
@@ -73,21 +84,24 @@ def plan_levels(
         every = top / RATIO ** np.arange(TIME_LEVELS - 1)
         return every[every > shortest * (1 + 1e-9)]
 
-    def work(top: float) -> float:
-        finer, plain = np.searchsorted(ordered, limits(top)), len(bounds) * (2 if config.attenuation else 1) + waiting
-        return 1 + float(2.0 ** np.arange(len(finer)) @ (PASS_COST * finer + waiting)) / plain
+    def costs(top: float) -> Array:
+        finer = np.searchsorted(ordered, limits(top))
+        passes, plain = 2 ** np.arange(len(finer)), len(bounds) * (LOSSY_COST if config.attenuation else 1)
+        return passes * (np.where(passes > 1, PASS_COST, FIRST_PASS_COST) * finer + waiting) / (plain + waiting)
 
     def gain(top: float) -> float:
-        return SHARE * top / shortest / work(top)
+        return SHARE * top / shortest / (1 + costs(top).sum())
 
     tops = shortest * RATIO ** (np.arange(1, 12 * (TIME_LEVELS - 1) + 1) / 12)
-    tops = np.array([given / GIVEN_SHARE]) if given else tops[tops <= longest]
+    tops = np.array([given / GIVEN_SHARES[attempt]]) if given else tops[tops <= longest]
     if not len(tops) or not len(limits(tops[-1])) or (asked == "auto" and max(map(gain, tops)) < WORTHWHILE):
         return None
     lag = Lag(domain, signals, resolution, shortest)
 
     def error(top: float, corrected: bool) -> float:
-        return lag.error(bounds[: len(domain.mesh.cells)] < top, SHARE * top, (limits(top) ** 2).sum() / 16, corrected)
+        return lag.error(
+            bounds[: len(domain.mesh.cells)] < top, given or SHARE * top, (limits(top) ** 2).sum() / 16, corrected
+        )
 
     def best(corrected: bool) -> Plan | None:
         accurate = len(tops) if given else bisect_right(tops, MOST_LAG, key=lambda top: error(top, corrected))
@@ -95,7 +109,7 @@ def plan_levels(
         if top is None or (not given and gain(top) < (1 if asked is True else WORTHWHILE)):
             return None
         levels = np.searchsorted(-limits(top), -bounds).astype(np.int8)
-        return Plan(levels, given or round_down(SHARE * top), limits(top) ** 2 / 16, work(top), error(top, corrected))
+        return Plan(levels, given or round_down(SHARE * top), limits(top) ** 2 / 16, costs(top), error(top, corrected))
 
     plan = best(corrected=not (config.output.snapshots or config.output.peak_motion))
     if plan and config.receivers and not set_clock(config, signals, plan.step).corrected:

@@ -37,6 +37,8 @@ def friction_lines(
         )
 
         row = first // inner.shape[1]
+        # In a corner, the sides' friction adds up.
+        speeds = np.minimum(speeds, most_rate / graded.fastest_rate(side) / (body.sides[cells[row]] >= 0).sum(axis=1))
         points = inner.ravel()[first, None] + (body.ends[cells, axes] * size**axes)[row, None] * np.arange(1, size)
         levels = []
         for _ in sizes:
@@ -50,5 +52,5 @@ def friction_lines(
         if free is None:
             passes.append(free := (np.zeros_like(crossed), []))
         free[0][crossed] = True
-        free[1].append(Lines(nodes[kept], np.minimum(speeds[kept], most_rate / graded.fastest_rate(side)), graded.friction(side) * length))
+        free[1].append(Lines(nodes[kept], speeds[kept], graded.friction(side) * length))
     return [lines for _, lines in passes]

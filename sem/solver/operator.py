@@ -83,7 +83,10 @@ def build_operator(
     nodal[1:] *= nodal[0]
 
     def constants(tempo: Tempo) -> Array:
-        losses, poles = None if medium.instant else medium.losses, np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length
+        losses, poles = (
+            None if medium.instant else medium.losses,
+            np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length,
+        )
         remembered = memory.constants(losses.mechanisms.times / length, losses.basis, tempo) if losses else []
         return np.array([*tempo, *poles, *remembered])
 

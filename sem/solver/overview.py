@@ -12,6 +12,7 @@ from sem.model.losses import Fit
 from sem.output.text import counted, labelled, percent, span
 from sem.solver.doubts import list_doubts
 from sem.solver.simulation import Simulation
+from sem.solver.stability import SAFETY
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,33 @@ class LayerNote:
 
 
 @dataclass(frozen=True)
+class LevelsNote:
+    elements: list[int]
+    """On each level, the layer's too. Level k takes 2 ** k passes in a step."""
+    global_step: float
+    """About what one step for all would be."""
+    gain: float
+    error: float
+    """The most misfit that they should add."""
+
+    @classmethod
+    def of(cls, simulation: Simulation) -> Self | None:
+        if not (plan := simulation.problem.plan):
+            return None
+        gain = simulation.gain(simulation.clock.step)
+        return cls(plan.counts, SAFETY * simulation.limit.without_levels, gain, plan.error)
+
+    def __str__(self) -> str:
+        counts = ", ".join(
+            f"{count:,} at {f'1/{2**k}' if k else 'the whole'} step" for k, count in enumerate(self.elements)
+        )
+        return (
+            f"elements: {counts}\nabout {self.gain:.1f} times as fast as steps of {self.global_step:.2g} s for all, "
+            f"for up to {percent(self.error)} more misfit"
+        )
+
+
+@dataclass(frozen=True)
 class Overview:
     mesh: str
     dimension: int
@@ -77,6 +105,7 @@ class Overview:
     step_limit: float
     limiting_element: Element
     limited_by_layer: bool
+    levels: LevelsNote | None
     steps: int
     start: float
     end: float
@@ -115,6 +144,7 @@ class Overview:
             "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
             f"the stability limit is {self.step_limit:.4g} s, "
             f"set by {'the layer behind ' * self.limited_by_layer}{self.limiting_element}",
+            "levels": str(self.levels or ""),
             "resolution": f"up to {self.resolved_frequency:.3g} Hz, set by {self.coarsest_element}\n"
             f"{share} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",
             "output": "\n".join(
@@ -170,6 +200,7 @@ def describe(simulation: Simulation) -> Overview:
         step_limit=simulation.limit.seconds,
         limiting_element=Element.of(domain.mesh, simulation.limit.cell),
         limited_by_layer=simulation.limit.in_layer,
+        levels=LevelsNote.of(simulation),
         steps=clock.steps,
         start=clock.start,
         end=config.time.end,

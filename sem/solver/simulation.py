@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sem.acquisition.stations import list_receivers
 from sem.backends.interface import Stepping
 from sem.backends.selection import choose_device
 from sem.config.schema import Config
+from sem.errors import InputError
 from sem.geography import find_geography
 from sem.layer.design import add_layer
 from sem.mesh.mesh import Mesh
@@ -75,10 +77,7 @@ class Simulation:
         self.layer = layer = add_layer(domain.body, domain.model, band, (forcing.positions, receivers.points.positions))
         for points in *forcing.points, receivers.points:
             points.keep_out_of(layer)
-        plan = plan_levels(domain, layer, self.signals, self.resolution, self.device)
-        step = self._load(media, plan)
-        if plan and config.time.local_stepping == "auto" and self.gain(step) < 1:  # the bounds promised too much
-            step = self._load(media, None)
+        step = self._settle(media)
         problem = self.problem
         self.views = [snapshot_view(config, index, problem) for index in range(len(config.output.snapshots))]
         self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
@@ -110,6 +109,17 @@ class Simulation:
             )
         ]
         self.setup_seconds = time.perf_counter() - began
+
+    def _settle(self, media: list[Medium]) -> float:
+        """Plan the time levels from bounds, and again if the limit that is then measured belies those."""
+        planned = partial(plan_levels, self.domain, self.layer, self.signals, self.resolution, self.device)
+        try:
+            step = self._load(media, plan := planned())
+        except InputError:
+            if self.config.time.local_stepping is not True or self.config.time.step == "auto":
+                raise
+            return self._load(media, planned(attempt=1))
+        return self._load(media, None) if plan and self.config.time.step == "auto" and self.gain(step) < 1 else step
 
     def _load(self, media: list[Medium], plan: Plan | None) -> float:
         """Make the problem discrete, put it on the device, and find its step."""

@@ -28,6 +28,8 @@ ROUNDS = (2, 3, 4, 6, 9, 12, 12)
 """Steps in each round. A mode 6% above the estimate would have grown a hundred million times by the end."""
 CLOSE_ROUNDS = (20,) * 5 + (40,) * 10
 """Further rounds, for judging a given step that is close to the limit."""
+NEEDLESS = 1.1
+"""A finest level whose limit is this many times that of the level above can go."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[flo
             f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which "
             f"{'the absorbing layer behind ' * limit.in_layer}{problem.domain.mesh.describe_cell(limit.cell)} sets. "
             f"The automatic step is {limit.automatic} s."
-            + " With time.local_stepping: true, small elements take fractions of the step." * (not problem.plan),
+            + " With time.local_stepping: true, small elements take fractions of the step."
+            * (not problem.plan),
         )
     return given or min(limit.automatic, problem.plan.step if problem.plan else math.inf), limit
 
@@ -64,15 +67,20 @@ def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[flo
 def _tune_levels(problem: Problem, backend: Backend) -> float | None:
     """Give each finer level the factor that was planned, or less if its own limit needs that. Gives the finest limit.
 
-    So the scheme is stable however wrong the plan's bounds may be.
+    So the scheme is stable however wrong the plan's bounds may be. Finest levels that prove needless are dropped.
     """
     if not (plan := problem.plan):
         return None
-    limits = []
+    limits, needed = list[float](), False
     for level, planned in reversed(list(enumerate(plan.factors, 1))):
-        limits.append(find_step_limit(problem, backend, level=level).seconds)
-        factor = min(planned, DEEPEST_CUT * round_down(limits[-1], 5) ** 2 / 4)
-        backend.tune(level, Tempo.trial(factor / problem.length**2, plan.step / problem.length))
+        limits.append(limit := round_down(find_step_limit(problem, backend, level=level).seconds, 5))
+        needed = needed or level == 1 or limit < NEEDLESS * 4 * math.sqrt(planned)
+        if needed:
+            factor = min(planned, DEEPEST_CUT * limit**2 / 4)
+            backend.tune(level, Tempo.trial(factor / problem.length**2, plan.step / problem.length))
+        else:
+            problem.plan = plan = plan.without_finest()
+            backend.drop_finest()
     return min(limits)
 
 
@@ -90,7 +98,9 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
 
     def step(count: int, factor: float) -> None:
         known = problem.plan.step if problem.plan else given or 0
-        backend.free_steps(count, Tempo.trial(factor, known / problem.length or 2 * SAFETY / math.sqrt(eigenvalue)), level)
+        backend.free_steps(
+            count, Tempo.trial(factor, known / problem.length or 2 * SAFETY / math.sqrt(eigenvalue)), level
+        )
 
     # Kick each vertex and one point inside each cell. They are named through the mesh, so all devices start alike.
     backend.rest(level)

@@ -135,7 +135,9 @@ class Integrand:
 
     def gains(self, constants: Array, scale: float) -> Array:
         """`scale`, and then what u and each state of the memory gain in a step per `scale * inverse_mass * q`."""
-        moved, still = (self.advance(0, 1 / scale, m, lambda _: 0, lambda _: 0, constants.tolist().__getitem__) for m in (1, 0))
+        moved, still = (
+            self.advance(0, 1 / scale, m, lambda _: 0, lambda _: 0, constants.tolist().__getitem__) for m in (1, 0)
+        )
         return np.array([scale, moved[0], *np.subtract(moved[2], still[2])], self.precision)
 
 

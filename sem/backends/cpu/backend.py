@@ -71,16 +71,17 @@ class CpuBackend:
             self.levels.append([CpuField(own, self.levels[-1][link.parent], link.nodes) for own, link in linked])
         self._dtype = np.dtype(levels[0].operators[0].integrand.precision)
         self._couplings = [loop.pair_up(level.coupling, self._dtype) for level in levels]
-        self._programs = [self._translate(levels, top) for top in range(len(levels))]
-        self._tempos = [Tempo.frozen(0.0)] * len(levels)
+        self._given, self._tempos = list(levels), [Tempo.frozen(0.0)] * len(levels)
 
-    def _translate(self, levels: Sequence[Level], top: int) -> Array:
+    def _program(self, top: int) -> Array:
         """The program as the compiled loop reads it."""
         firsts, rows = offsets(np.array([len(fields) for fields in self.levels])), []
-        for act, level, index in step_program(levels, top):
+        for act, level, index in step_program(self._given, top):
             field = self.levels[level][index]
             if act == Act.RUB:
-                work = [(row, 0) for row in field.friction_passes] + [(loop.DASHPOTS, 0)] * bool(len(field.dashpots.nodes))
+                work = [(row, 0) for row in field.friction_passes] + [(loop.DASHPOTS, 0)] * bool(
+                    len(field.dashpots.nodes)
+                )
             elif act in (Act.STEP, Act.PASS):
                 work = [(loop.PATCHES, (act == Act.PASS) + 2 * index), (loop.SKIN, 0)]
             else:
@@ -108,6 +109,9 @@ class CpuBackend:
         for field in self.levels[level - 1]:
             field.finer_factor = float(tempo.factor)
 
+    def drop_finest(self) -> None:
+        del self.levels[-1], self._given[-1], self._tempos[-1], self._couplings[-1]
+
     def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
         self._run(level, tempo, [field.free for field in self.fields], np.zeros((count, 0)))
 
@@ -126,7 +130,7 @@ class CpuBackend:
             for level, (fields, own) in enumerate(zip(self.levels, self._tempos, strict=True))
             for index, field in enumerate(fields)
         ]
-        run(loops, self._couplings, self._programs[top], np.ascontiguousarray(amplitudes, self._dtype))
+        run(loops, self._couplings, self._program(top), np.ascontiguousarray(amplitudes, self._dtype))
         return loops
 
     def blown_up(self) -> Pending:

@@ -11,7 +11,20 @@ from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.cpu import skeleton
 from sem.backends.cpu.friction import bundle_lines
 from sem.backends.cpu.lanes import record_length
-from sem.backends.cpu.loop import DAMPED, FRICTION, PATCHES, SKIN, Loop, Peaks, Rows, Rubbing, Skin, pair_up, products, sample
+from sem.backends.cpu.loop import (
+    DAMPED,
+    FRICTION,
+    PATCHES,
+    SKIN,
+    Loop,
+    Peaks,
+    Rows,
+    Rubbing,
+    Skin,
+    pair_up,
+    products,
+    sample,
+)
 from sem.backends.cpu.threads import run
 from sem.backends.cpu.transfers import Transfer, transfer_function
 from sem.backends.interface import Operator, Pending, Probe, Stepping

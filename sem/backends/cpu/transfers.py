@@ -48,7 +48,9 @@ def transfer_function(precision: str, components: int, slots: int, gathered: int
 
         return numba.void(addresses, act, start, stop), generate
 
-    variant = repr([Path(lanes.__file__).read_text(encoding="utf-8"), list(Act), precision, components, slots, gathered])
+    variant = repr(
+        [Path(lanes.__file__).read_text(encoding="utf-8"), list(Act), precision, components, slots, gathered]
+    )
     function = FunctionType(_run_transfer.__code__, globals() | {"_transfer": intrinsic(typed)})
     signature = numba.void(numba.types.CPointer(numba.int64), numba.int64, numba.int64, numba.int64)
     return compiled(function, variant=variant, signature=signature)
@@ -77,8 +79,8 @@ def _emit(
             vectors.store(value, field, node)
         with builder.if_then(builder.icmp_signed(">=", node, first), likely=False):
             place = vectors.at(ghost_starts, INT64, builder.sub(node, first))
-            ghosts = [builder.load(vectors.at(place, INT64, n)) for n in (0, 1)]
-            with cgutils.for_range_slice(builder, *ghosts, INT64(1)) as (ghost, _):
+            low, high = (builder.load(vectors.at(place, INT64, n)) for n in (0, 1))
+            with cgutils.for_range_slice(builder, low, high, INT64(1)) as (ghost, _):
                 for value, field in zip(values[:gathered], fields, strict=False):
                     vectors.store(value, field, ghost)
 
@@ -104,5 +106,7 @@ def _emit(
                     aside = Lanes(vectors, builder.select(moves, (excess / inverse_mass).value, zero))
                     vectors.store(aside, data["aside"], node)
                     vectors.store(q - aside, data["parent_q"], parent)
-                values = [vectors.load(slot, parent) - gain * excess for slot, gain in zip(parent_slots, gains, strict=True)]
+                values = [
+                    vectors.load(slot, parent) - gain * excess for slot, gain in zip(parent_slots, gains, strict=True)
+                ]
                 store(values, parent_slots, *at_parent)

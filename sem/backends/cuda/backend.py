@@ -61,9 +61,7 @@ class CudaDevice:
 class CudaBackend:
     def __init__(self, levels: Sequence[Level], assembly: str, limits: Limits) -> None:
         self.assembly, self._real = assembly, np.dtype(levels[0].operators[0].integrand.precision).type
-        self._programs = [step_program(levels, top) for top in range(len(levels))]
-        self._parents = [[link.parent for link in level.links] for level in levels]
-        self._tempos = [Tempo.frozen(0.0)] * len(levels)
+        self._given, self._tempos = list(levels), [Tempo.frozen(0.0)] * len(levels)
         with phase("loading the mesh"):
             self._queue = queue = Queue()
             self.levels = [[CudaField(own, assembly, limits, queue) for own in level.operators] for level in levels]
@@ -100,6 +98,9 @@ class CudaBackend:
         self._tempos[level] = tempo
         for field in self.levels[level - 1]:
             field.finer_factor = float(tempo.factor)
+
+    def drop_finest(self) -> None:
+        del self.levels[-1], self._given[-1], self._tempos[-1]
 
     def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
         with phase("finding the time step"):
@@ -146,13 +147,14 @@ class CudaBackend:
             if act == Act.RUB:
                 return [field.rubber(tempos[level])]
             if act >= Act.LEND:
-                return [self.levels[level - 1][self._parents[level][index]].transferrer(act, tempos[level - 1])]
+                parent = self.levels[level - 1][self._given[level].links[index].parent]
+                return [parent.transferrer(act, tempos[level - 1])]
             driven = prepared and act == Act.STEP
             counter = self._steps_done if driven and field is self.fields[-1] else 0
             before = [field.inject] if driven and not field.injects_early else []
             return [*before, *self._push(level, index, act), field.stepper(tempos[level], driven, counter)]
 
-        return [stage for order in self._programs[top] for stage in stages(*order)]
+        return [stage for order in step_program(self._given, top) for stage in stages(*order)]
 
     def _push(self, level: int, index: int, act: Act) -> list[Callable[[], None]]:
         if level not in self._interfaces:
