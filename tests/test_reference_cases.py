@@ -81,6 +81,16 @@ def test_imported_case(reference, name, tmp_path):
     assert misfits(result, reference / name).max() < LIMITS.get(name, 0.01)
 
 
+@pytest.mark.slow
+def test_the_refined_half_space_with_local_stepping(reference, solver, tmp_path):
+    name = "3d_halfspace_lts"
+    changes = ["time.local_stepping=true", *(f"solver.{key}={value}" for key, value in solver.items())]
+    result = sem.run(imported(reference, name, tmp_path), overrides=changes)
+    print(np.bincount(result.time_levels), result.attributes["time_step"])
+    assert result.time_levels.max() >= 2
+    assert misfits(result, reference / name).max() < 0.015
+
+
 @pytest.mark.parametrize("name", sorted(CASES.keys() - EXACT))
 def test_imported_clock_and_names(reference, name, tmp_path):
     config = sem.load_config(imported(reference, name, tmp_path))

@@ -29,6 +29,8 @@ A given step cannot yield, so it has a second try.
 """
 MOST_FRICTION = 0.4
 """The graded layer's rate, times the step. Friction is not smoothed, and this much is enough for resolved waves."""
+USUAL_EXCESS = 1.1
+"""One step for all, over the shortest bound. Neighbours hold the fastest element back."""
 WORTHWHILE = 1.2
 """The gain for which `auto` tries."""
 PASS_COST, FIRST_PASS_COST, LOSSY_COST = 1.6, 2.1, 2.0
@@ -74,7 +76,7 @@ def plan_levels(
         return None
     bounds = step_bounds(body, domain.model)
     shortest, longest = bounds.min(), bounds[: len(domain.mesh.cells)].max()
-    if asked == "auto" and SHARE * longest < WORTHWHILE * shortest:
+    if asked == "auto" and SHARE * longest < WORTHWHILE * USUAL_EXCESS * shortest:
         return None
     bounds = overlapped(body, bounds, domain.model.fluid[body.origins])
     ordered, waiting = np.sort(bounds), device.points_per_launch / (domain.degree + 1) ** config.dimension
@@ -90,7 +92,10 @@ def plan_levels(
         return passes * (np.where(passes > 1, PASS_COST, FIRST_PASS_COST) * finer + waiting) / (plain + waiting)
 
     def gain(top: float) -> float:
-        return SHARE * top / shortest / (1 + costs(top).sum())
+        """Asked for by name, the levels count element updates only, so they are the same on every device."""
+        finer = np.searchsorted(ordered, limits(top))
+        work = costs(top).sum() if asked == "auto" else 2 ** np.arange(len(finer)) @ finer / len(bounds)
+        return SHARE * top / (USUAL_EXCESS * shortest) / (1 + work)
 
     tops = shortest * RATIO ** (np.arange(1, 12 * (TIME_LEVELS - 1) + 1) / 12)
     tops = np.array([given / GIVEN_SHARES[attempt]]) if given else tops[tops <= longest]
@@ -106,7 +111,7 @@ def plan_levels(
     def best(corrected: bool) -> Plan | None:
         accurate = len(tops) if given else bisect_right(tops, MOST_LAG, key=lambda top: error(top, corrected))
         top = max(tops[:accurate], key=gain, default=None)
-        if top is None or (not given and gain(top) < (1 if asked is True else WORTHWHILE)):
+        if top is None or (asked == "auto" and gain(top) < WORTHWHILE):
             return None
         levels = np.searchsorted(-limits(top), -bounds).astype(np.int8)
         return Plan(levels, given or round_down(SHARE * top), limits(top) ** 2 / 16, costs(top), error(top, corrected))

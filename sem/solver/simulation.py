@@ -119,7 +119,11 @@ class Simulation:
             if self.config.time.local_stepping is not True or self.config.time.step == "auto":
                 raise
             return self._load(media, planned(attempt=1))
-        return self._load(media, None) if plan and self.config.time.step == "auto" and self.gain(step) < 1 else step
+        return (
+            self._load(media, None)
+            if plan and self.config.time.local_stepping == "auto" and self.gain(step) < 1
+            else step
+        )
 
     def _load(self, media: list[Medium], plan: Plan | None) -> float:
         """Make the problem discrete, put it on the device, and find its step."""
