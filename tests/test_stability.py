@@ -47,7 +47,8 @@ CASES = {
 def test_the_automatic_step_is_just_under_the_true_limit(solver, name):
     build, changes = CASES[name]
     mesh = build()
-    prepared = sem.Simulation(sem.load_config(config(mesh.dimension, solver, **changes)), mesh, strict=False)
+    settings = config(mesh.dimension, solver, time={"end": 1, "local_stepping": False}, **changes)
+    prepared = sem.Simulation(sem.load_config(settings), mesh, strict=False)
     share = prepared.clock.step / true_limit(prepared.problem)
     print(name, solver, f"{share:.4f}")
     assert 0.9 < share < 1
@@ -65,7 +66,7 @@ def test_a_given_step_is_refused_just_above_the_limit_and_kept_just_below(name):
     mesh = build()
 
     def prepare(step):
-        settings = config(mesh.dimension, {}, time={"end": 1, "step": step}, **changes)
+        settings = config(mesh.dimension, {}, time={"end": 1, "step": step, "local_stepping": False}, **changes)
         return sem.Simulation(sem.load_config(settings), mesh)
 
     limit = true_limit(prepare("auto").problem)
