@@ -229,7 +229,7 @@ extern "C" __global__ void products(const real* u, const real* q, const real* x,
   for (offset n = thread_number(); n < pitch; n += gridDim.x * blockDim.x)
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
-      work += (double)x[c * pitch + n] * u[c * pitch + n];
+      if (inverse_mass[n]) work += (double)x[c * pitch + n] * u[c * pitch + n];
       power += (double)x[c * pitch + n] * q[c * pitch + n] * inverse_mass[n];
     }
   work = warp_sum(work), power = warp_sum(power);
@@ -246,9 +246,18 @@ extern "C" __global__ void divide_by_mass(real* to, const real* q, const real* i
     for (int c = 0; c < COMPONENTS; c++) to[c * pitch + n] = inverse_mass[n] * q[c * pitch + n];
 }
 
-// No anchor is among the nodes, unless each node is its own.
-extern "C" __global__ void level_field(real* u, const int* nodes, const int* anchors, offset count) {
-  for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) u[nodes[n]] -= u[anchors[n]];
+extern "C" __global__ void shift_field(real* u, const int* nodes, const int* groups, const real* values, offset count) {
+  for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) u[nodes[n]] -= values[groups[n]];
+}
+
+// Between the first `rows` of u and a message, which is [node][row].
+extern "C" __global__ void copy_halo(real* u, offset pitch, const int* nodes, offset count, offset rows, real* message,
+                                     offset unpacking) {
+  for (offset n = thread_number(); n < count * rows; n += gridDim.x * blockDim.x) {
+    real& value = u[n % rows * pitch + nodes[n / rows]];
+    if (unpacking) value = message[n];
+    else message[n] = value;
+  }
 }
 
 // `values` is [node][component].

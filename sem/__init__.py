@@ -9,6 +9,8 @@ from sem.version import __version__
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "run": "sem.api",
+    "run_shots": "sem.api",
+    "prepare": "sem.api",
     "check": "sem.api",
     "estimate_error": "sem.api",
     "compare": "sem.output.comparison",

@@ -1,17 +1,24 @@
 """The Python calls behind the commands."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sem.config.loading import load_config
+from sem.config.loading import dump_config, load_config
 from sem.config.schema import Config
+from sem.errors import InputError
 from sem.mesh.mesh import Mesh
-from sem.output.files import check_free
 from sem.output.result import Result
+from sem.parallel.ranks import Ranks, find_ranks
 from sem.solver.overview import describe
 from sem.solver.report import Report, build_report
+from sem.solver.setup import Setup
+from sem.solver.shot import Shot
+from sem.solver.shots import Survey, look_for_earlier
 from sem.solver.simulation import Simulation
 
 if TYPE_CHECKING:
@@ -29,6 +36,18 @@ def configure(config: ConfigLike, overrides: Sequence[str] = (), output: str | P
     return loaded.model_copy(update={"output": loaded.output.model_copy(update={"file": Path(output).absolute()})})
 
 
+@contextmanager
+def _on_all_ranks(config: Callable[[], Config], communicator: Any) -> Iterator[tuple[Config, Ranks]]:
+    with (ranks := find_ranks(communicator)).together():
+        checked = config()
+        if ranks.size > 1 and len(set(ranks.everyone(zlib.crc32(dump_config(checked).encode())))) > 1:
+            raise InputError(
+                "the ranks share one run, but were given different configurations; "
+                "for a run of its own on each, pass communicator=MPI.COMM_SELF"
+            )
+        yield checked, ranks
+
+
 def prepare(
     config: ConfigLike,
     *,
@@ -36,11 +55,13 @@ def prepare(
     output: str | Path | None = None,
     overrides: Sequence[str] = (),
     overwrite: bool = False,
+    resume: bool = False,
+    communicator: Any = None,
 ) -> Simulation:
     """All of `run` that comes before the first step. An output file that is taken is refused before any long work."""
-    checked = configure(config, overrides, output)
-    check_free(checked, overwrite)
-    return Simulation(checked, mesh)
+    with _on_all_ranks(partial(configure, config, overrides, output), communicator) as (checked, ranks):
+        earlier = None if checked.shots else look_for_earlier(checked, ranks, overwrite, resume)
+        return Simulation(checked, mesh, ranks=ranks, earlier=earlier)
 
 
 def run(
@@ -50,27 +71,72 @@ def run(
     output: str | Path | None = None,
     overrides: Sequence[str] = (),
     overwrite: bool = False,
+    resume: bool = False,
+    communicator: Any = None,
     progress: Callable[[int], None] = lambda steps: None,
 ) -> Result:
     """Run a YAML file, a mapping of the same shape, or a `Config`.
 
     `mesh` stands in for the configuration's file or box, `output` for its `output.file`, and `overrides` are changes
-    such as "solver.device=cpu". An existing result is replaced only with `overwrite`. `progress` is told how many
-    steps are done. The logger "sem" gets the set-up summary as information, and any warnings.
+    such as "solver.device=cpu". An existing result is replaced only with `overwrite`; with `resume`, the run goes on
+    from its checkpoint. Under an MPI launcher all ranks share the run, or else those of an mpi4py `communicator`.
+    `progress` is told how many steps are done.
+    The logger "sem" gets the set-up summary as information, and any warnings.
     """
-    simulation = prepare(config, mesh=mesh, output=output, overrides=overrides, overwrite=overwrite)
-    overview = describe(simulation)
-    _log.info("%s", overview)
-    if overview.mirrored:
-        _log.warning("%s: %s", overview.mesh, overview.mirrored_note)
-    for warning in overview.warnings:
-        _log.warning("%s", warning)
+    choices: dict[str, Any] = {"overwrite": overwrite, "resume": resume, "communicator": communicator}
+    simulation = prepare(config, mesh=mesh, output=output, overrides=overrides, **choices)
+    with simulation.ranks.together():
+        _tell(simulation)
     return simulation.run(overwrite=overwrite, progress=progress)
 
 
-def check(config: ConfigLike, *, mesh: Mesh | None = None, overrides: Sequence[str] = ()) -> Report:
-    """Do everything short of stepping, and report on it. A source that a run would refuse gives a `refusal`."""
-    return build_report(Simulation(configure(config, overrides), mesh, strict=False))
+def prepare_shots(
+    config: ConfigLike,
+    *,
+    mesh: Mesh | None = None,
+    output: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+    resume: bool = False,
+    communicator: Any = None,
+) -> Survey:
+    with _on_all_ranks(partial(configure, config, overrides, output), communicator) as (checked, ranks):
+        if not checked.shots:
+            raise checked.error((), "it has no shots; use sem.run")
+        return Survey(checked, mesh, ranks, overwrite=overwrite, resume=resume)
+
+
+def run_shots(config: ConfigLike, **choices: Any) -> dict[str, Result]:
+    """Run each of a configuration's `shots`, and give the results by name.
+
+    It takes the keywords of `run` but `progress`. With `resume`, finished shots are kept.
+    """
+    return prepare_shots(config, **choices).run(lambda name, simulation: _tell(simulation, name))
+
+
+def _tell(simulation: Simulation, shot: str = "") -> None:
+    overview, prefix = describe(simulation), f"shot {shot}: " * bool(shot)
+    if simulation.ranks.is_root:
+        _log.info("%s%s", prefix, overview)
+        mirrored = [f"{overview.mesh}: {overview.mirrored_note}"] * bool(overview.mirrored)
+        for warning in mirrored + overview.warnings:
+            _log.warning("%s%s", prefix, warning)
+
+
+def check(
+    config: ConfigLike, *, mesh: Mesh | None = None, overrides: Sequence[str] = (), communicator: Any = None
+) -> Report:
+    """Do everything short of stepping, and report on it. A source that a run would refuse gives a `refusal`.
+
+    Of many shots, all are checked and the first is reported.
+    """
+    with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
+        if not checked.shots:
+            return build_report(Simulation(checked, mesh, strict=False, ranks=ranks))
+        shots = [Shot(checked.shot(index)) for index in range(len(checked.shots))]
+        setup = Setup(checked.all_shots(), shots, mesh, ranks, strict=False)
+        first, *others = (partial(Simulation.of_shot, setup, shot, setup.backend, None) for shot in shots)
+        return build_report(first(), (prepared() for prepared in others))
 
 
 def estimate_error(
@@ -78,6 +144,7 @@ def estimate_error(
     *,
     mesh: Mesh | None = None,
     overrides: Sequence[str] = (),
+    communicator: Any = None,
     runner: Callable[[Simulation], Result] = Simulation.run,
 ) -> "Comparison":
     """Run at the configuration's degree and one higher, and compare the traces. No file is written.
@@ -86,4 +153,5 @@ def estimate_error(
     """
     from sem.solver.accuracy import compare_degrees  # slow to import, and no run needs it
 
-    return compare_degrees(configure(config, overrides), mesh, runner)
+    with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
+        return compare_degrees(checked.shot(0) if checked.shots else checked, mesh, ranks, runner)

@@ -18,9 +18,13 @@ CACHE_LINE = 64
 _limiting = threading.Lock()
 
 
-def available_cores() -> int:
+def own_cores() -> set[int]:
     """The cores that this process may use, which on a cluster are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def available_cores() -> int:
+    return len(own_cores())
 
 
 def in_pieces(work: Callable[[slice], T], count: int, size: int) -> list[T]:

@@ -15,3 +15,16 @@ class InputError(SemError):
 
 class RunError(SemError):
     """A run that started and could not finish."""
+
+
+def explain(error: BaseException) -> tuple[str, int] | None:
+    """The message and the exit code for an error that is no bug."""
+    if isinstance(error, SemError):
+        return f"error: {error}", error.exit_code
+    if isinstance(error, MemoryError):
+        detail = f" ({error})" if str(error) else ""
+        return f"error: out of memory{detail}. Use fewer elements, receivers or samples, or float32.", 1
+    if isinstance(error, KeyboardInterrupt):
+        words = [str(error) or "interrupted", *getattr(error, "__notes__", ())]
+        return ": ".join(words), getattr(error, "exit_code", 130)
+    return None

@@ -48,11 +48,11 @@ def emulated_gpu(monkeypatch):
     """`device: cuda` runs the CUDA kernels on the host."""
     if not shutil.which("g++"):
         pytest.skip("emulating the CUDA kernels needs g++")
-    monkeypatch.setattr("sem.backends.selection.why_no_gpu", lambda: None)
+    monkeypatch.setattr("sem.backends.selection.why_no_gpu", lambda seat=0: None)
     names = [
         "cupy",
         "cupyx",
-        *(f"sem.backends.cuda.{name}" for name in ("runtime", "families", "sparse", "field", "backend")),
+        *(f"sem.backends.cuda.{name}" for name in ("runtime", "families", "sparse", "halo", "field", "backend")),
     ]
     real = {name: sys.modules.pop(name) for name in names if name in sys.modules}
     sys.modules.update(host_cupy.modules())

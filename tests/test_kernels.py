@@ -13,6 +13,7 @@ from small_runs import ROCK, awkward, config, cube, loaded, star, state
 from sem.backends.cuda.source import STRATEGIES
 from sem.physics.tempo import Tempo
 from sem.signal.misfit import misfit
+from sem.solver.stability import Settled
 from sem.space.integrand import Integrand
 
 
@@ -82,10 +83,10 @@ def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels, monke
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatch):
     # Each direction's contraction now gives one, so each element adds `dimension` at each of its points.
-    monkeypatch.setattr("sem.solver.simulation.choose_step", lambda *_: (1e-3, None))
+    monkeypatch.setattr("sem.solver.setup.settle_step", lambda *_: Settled(1e-3, None, None, []))
     monkeypatch.setattr(Integrand, "contract", lambda self, line: [1.0] * len(line))
     for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
-        problem, backend = loaded(config(dimension, kernels), mesh)
+        problem, backend = loaded(config(dimension, kernels, time={"end": 1, "local_stepping": False}), mesh)
         backend.free_steps(1, Tempo.trial(0.0, 1.0))
         patches, ibool = problem.fields[0].operator.patches, problem.fields[0].operator.numbering.ibool
         valence = np.bincount(problem.fields[0].nodes(np.arange(len(mesh.cells))).ravel(), minlength=problem.node_count)

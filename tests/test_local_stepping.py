@@ -12,7 +12,7 @@ from small_runs import ROCK, awkward, config, cube
 import sem
 from sem.backends.cuda.source import STRATEGIES
 from sem.signal.misfit import misfit
-from sem.solver import bounds, levels
+from sem.solver import bounds, level_planning
 
 ONE_THREAD = {"device": "cpu", "threads": 1}
 LOSSY = {"qp": 40, "qs": 20}
@@ -99,7 +99,7 @@ def test_convergence_in_time_is_of_second_order(monkeypatch):
     exact = prepare(settings, mesh, step=step / 64, local_stepping=False).run().traces("displacement")[..., ::64]
     for finer in 1, 2, 4:
         # The bounds shrink with the step, so that each element keeps its level.
-        monkeypatch.setattr(levels, "step_bounds", lambda *given, n=finer: bounds.step_bounds(*given) / n)
+        monkeypatch.setattr(level_planning, "step_bounds", lambda *given, n=finer: bounds.step_bounds(*given) / n)
         monkeypatch.setattr("sem.solver.stability.NEEDLESS", np.inf)
         local = prepare(settings, mesh, step=step / finer, local_stepping=True)
         assert len(local.problem.plan.counts) >= 4
@@ -234,7 +234,9 @@ def test_an_elements_bound_is_a_little_under_its_own_limit(dimension):
 def test_wrong_bounds_cost_speed_and_not_stability(monkeypatch):
     random = np.random.default_rng(0)
     monkeypatch.setattr(
-        levels, "step_bounds", lambda *given: (true := bounds.step_bounds(*given)) * random.uniform(1, 2, len(true))
+        level_planning,
+        "step_bounds",
+        lambda *given: (true := bounds.step_bounds(*given)) * random.uniform(1, 2, len(true)),
     )
     settings = survey("rock", ONE_THREAD, (501, 499, 498), 3, "free")
     settings["output"] = {"energy_interval": 0.5}
@@ -249,7 +251,7 @@ def test_auto_takes_levels_only_where_they_gain():
     assert prepare(settings, awkward(2, 30)).problem.plan is None
     assert prepare(settings, pinched(2, 30), local_stepping=False).problem.plan is None
     local = prepare(settings, pinched(2, 30))
-    assert local.gain(local.clock.step) > 2
+    assert local.setup.gain > 2
 
 
 def test_output_that_is_not_corrected_gets_a_shorter_step():
@@ -272,10 +274,20 @@ def test_a_slow_basin_that_traps_waves_stays_accurate():
     assert local.problem.plan and worst_misfit(local, settings, mesh) < 0.005
 
 
+def test_a_surface_wave_that_crosses_many_slivers_stays_accurate():
+    mesh = cube(2, (90, 12))
+    mesh.points[:] *= [2.25, 0.3]
+    mesh.points[11 * 91 + 1 : 12 * 91 - 1 : 4, 1] += 22.5
+    settings = survey("rock", ONE_THREAD, (200, 0, 280), 14)
+    settings |= {"receivers": [{"name": "far", "position": [2100, 300]}], "time": {"end": 1.4}}
+    local = prepare(settings, mesh, local_stepping=True)
+    assert local.problem.plan and worst_misfit(local, settings, mesh) < 0.005
+
+
 def test_a_given_step_needs_the_switch_and_is_doubted_if_long():
     settings, mesh = survey("rock", ONE_THREAD, (300, 400, 350), 14), pinched(2, 40)
     settings["time"]["step"] = 0.0008
-    with pytest.raises(sem.InputError, match=r"above the stability limit.*local_stepping: true"):
+    with pytest.raises(sem.InputError, match=r"above the stability limit.*local_stepping"):
         prepare(settings, mesh)
     report = sem.check(settings, mesh=mesh, overrides=["time.local_stepping=true"])
     assert report.setup.time_step == 0.0008

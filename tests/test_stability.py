@@ -1,5 +1,7 @@
 """The automatic step, the refusal of longer ones, and the guard behind both."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from dense_reference import stiffness_and_mass
@@ -8,7 +10,7 @@ from scipy.sparse.linalg import eigsh
 from small_runs import ROCK, awkward, config, cube, star
 
 import sem
-from sem.solver import simulation, stability
+from sem.solver import setup, stability
 
 
 def true_limit(problem):
@@ -77,10 +79,10 @@ def test_a_given_step_is_refused_just_above_the_limit_and_kept_just_below(name):
 
 def test_the_guard_stops_a_blow_up_soon_and_marks_the_file(kernels, monkeypatch, tmp_path):
     def too_long(*arguments):
-        limit = stability.choose_step(*arguments)[1]
-        return 1.1 * limit.seconds, limit
+        settled = stability.settle_step(*arguments)
+        return replace(settled, step=1.1 * settled.limit.seconds)
 
-    monkeypatch.setattr(simulation, "choose_step", too_long)
+    monkeypatch.setattr(setup, "settle_step", too_long)
     with pytest.raises(sem.RunError, match=r"blew up by t = .* \(step (256|1,024) of"):
         sem.run(config(2, kernels, time={"end": 100}), mesh=cube(2, 5), output=tmp_path / "run.h5")
     assert sem.load(tmp_path / "run.h5").status == "failed"

@@ -12,13 +12,15 @@ Where there are finer levels, they smooth `inverse_mass * q`; see `sem.backends.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from sem.arrays import Array
+from sem.arrays import Array, offsets
 from sem.config.limits import LAYER_ELEMENTS
+from sem.parallel.ranks import Channel, Ranks
 from sem.physics.tempo import Tempo
 from sem.space.integrand import Integrand
 from sem.space.numbering import Numbering
@@ -28,6 +30,18 @@ Pending = Callable[[], Array]
 """A result that the device may still be working on. Calling it waits."""
 Held = Any
 """Something kept on the device."""
+State = dict[tuple[int, str], Array]
+"""By a field's index and a name. The first axes count items, and the rest is the same on every device.
+
+| Name | Items | Each |
+|---|---|---|
+| u, q | Nodes | [slot, component], [component] |
+| aside | Nodes of level 1 | [component] |
+| damped | Damped nodes | [the last momentum, and then a PML's filters; component] |
+| layer | A PML's blocks, and their lanes | [state, grid point] |
+| peaks, increments | Peak nodes | [time derivative, measure] squared, [component] |
+| interface | Pairs of the coupling | The fluid's last momentum |
+"""
 MOMENTUM = -1
 """The slot of q. That of u is 0, and the memory's follow."""
 ROWS_AT_ONCE, LONGEST_LINE = 4, 8 * LAYER_ELEMENTS
@@ -72,6 +86,31 @@ NO_DASHPOTS = Dashpots(np.zeros(0, int), np.zeros((1, 1, 0)))
 
 
 @dataclass(frozen=True, eq=False)
+class Halo:
+    """Before each pass over the elements, ranks swap the slots that those read. Received nodes never move."""
+
+    ranks: Ranks
+    sends: dict[int, Array]
+    receives: dict[int, Array]
+    waits: Array
+    """Whether each patch reads nodes that are received. In a team, those come last."""
+
+    @property
+    def nodes(self) -> list[Array]:
+        """All that are sent, and all that are received."""
+        return [np.concatenate(list(lists.values())) for lists in (self.sends, self.receives)]
+
+    def connect(self, *buffers: Any) -> Channel:
+        """They have a row for each of `nodes`."""
+
+        def parts(lists: dict[int, Array], buffer: Any) -> dict[int, Any]:
+            bounds = pairwise(offsets(np.array(list(map(len, lists.values())))).tolist())
+            return {rank: buffer[start:stop] for rank, (start, stop) in zip(lists, bounds, strict=True)}
+
+        return self.ranks.connect(*map(parts, (self.sends, self.receives), buffers))
+
+
+@dataclass(frozen=True, eq=False)
 class Operator:
     """The stiffness K, as the elements' coefficients, and the mass."""
 
@@ -93,6 +132,7 @@ class Operator:
     friction: Sequence[Sequence[Lines]] = ()
     """In passes, within which no two lines share a node."""
     dashpots: Dashpots = NO_DASHPOTS
+    halo: Halo | None = None
 
     @property
     def inverse_mass(self) -> Array:
@@ -160,6 +200,7 @@ class Stepping:
 
 class Device(Protocol):
     kind: str
+    index: int
     description: str
     points_per_chunk: float
     """Grid points times steps that keep the device busy for a few hundredths of a second or more."""
@@ -167,6 +208,14 @@ class Device(Protocol):
     """Grid points that take as long to step as a pass over the elements takes to start and end."""
     points_ahead: float
     """How many grid points times steps may be queued before the host looks at their results."""
+
+    def enter(self) -> None:
+        """Call this in any thread before it uses the device."""
+
+    def free_bytes(self) -> int: ...
+
+    def runs_at_once(self, points: int) -> int:
+        """How many runs of this many grid points it takes to keep the device busy."""
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
         """Elements per patch, if they read this many components."""
@@ -191,10 +240,10 @@ class Field(Protocol):
         """-K u, or -K inverse_mass q, under a frozen `tempo`. Nothing changes."""
 
     def products(self, first: Held = None, second: Held = None) -> Pending:
-        """(u · second, first · inverse_mass second). Either is q unless given."""
+        """(u · second, first · inverse_mass second), over the nodes that move. Either is q unless given."""
 
-    def level(self, nodes: Array, anchors: Array) -> Callable[[], None]:
-        """What takes from u at each of `nodes` its value at that node's anchor. Anchors are among the nodes."""
+    def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
+        """What takes from a scalar u, at each of `nodes`, the value that it is given for that node's group."""
 
     def hold(self, probe: Probe) -> Held:
         """Keep a probe on the device, for `observe`."""
@@ -242,6 +291,12 @@ class Backend(Protocol):
 
     def advance(self, amplitudes: Array) -> list[Pending]:
         """One step per row of [step, time function]. Gives each field's samples after each: [step, row, component]."""
+
+    def save(self) -> State:
+        """A copy of all that a prepared run has to remember."""
+
+    def resume(self, fill: Callable[[State], None]) -> None:
+        """Take what `fill` writes into a blank state."""
 
     def blown_up(self) -> Pending:
         """Whether any u is past its bound, or not a number."""

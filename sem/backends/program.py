@@ -15,7 +15,8 @@ from sem.backends.interface import Level
 
 
 class Act(IntEnum):
-    """What is done to one field. From `LEND` on, it is done between the field and its parent."""
+    """What is done to one field. From `LEND` on, it is between the field and its parent, and from `RETURN` on it
+    writes to the parent."""
 
     RUB = 0
     """Friction and dashpots."""

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from sem.cli.printing import say
-from sem.cli.signals import Stopped, handling, stop
-from sem.errors import SemError
+from sem.cli.printing import mute, say
+from sem.errors import SemError, explain
+from sem.parallel.ranks import find_ranks
+from sem.stopping import handling, stop
 from sem.version import __version__
 
 COMMANDS: tuple[str, ...] = (
@@ -33,15 +34,14 @@ class _Program(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            with handling(stop):
+            with handling(stop), (ranks := find_ranks()).together():
+                if not ranks.is_root:
+                    mute()
+                    if not {"run", "check"} & set(sys.argv[1:2]):  # the others are for one process
+                        return None
                 return super().invoke(ctx)
-        except SemError as error:
-            message, code = f"error: {error}", error.exit_code
-        except MemoryError as error:
-            detail = f" ({error})" if str(error) else ""
-            message, code = f"error: out of memory{detail}. Use fewer elements, receivers or samples, or float32.", 1
-        except Stopped as stopped:
-            message, code = ": ".join([str(stopped), *getattr(stopped, "__notes__", ())]), stopped.exit_code
+        except (SemError, MemoryError, KeyboardInterrupt) as error:
+            message, code = explain(error) or ("", 1)
         say(message, aside=True)
         raise typer.Exit(code)
 

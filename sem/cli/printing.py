@@ -7,12 +7,21 @@ import sys
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
+_muted: list[bool] = []
 
-def say(text: object, *, aside: bool = False) -> None:
+
+def mute() -> None:
+    """On all ranks but the root."""
+    _muted.append(True)
+
+
+def say(text: object, *, aside: bool = False, regardless: bool = False) -> None:
     """Print, to the standard error if `aside`. A reader that has gone, as `head` does, must not end a run."""
+    if _muted and not regardless:
+        return
     stream = sys.stderr if aside else sys.stdout
     try:
-        print(text, file=stream, flush=True)
+        print(f"{text}\n", end="", file=stream, flush=True)  # in one piece, as threads and ranks share the stream
     except BrokenPipeError:
         with open(os.devnull, "w") as nowhere:  # noqa: PTH123
             os.dup2(nowhere.fileno(), stream.fileno())

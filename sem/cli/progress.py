@@ -7,14 +7,15 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from sem.cli.printing import say
-from sem.cli.signals import deferring
-from sem.output.text import duration
+from sem.output.text import counted, duration
 
 if TYPE_CHECKING:
     from sem.output.result import Result
+    from sem.solver.shots import Survey
     from sem.solver.simulation import Simulation
 
 Advance = Callable[[int], None]
+Standing = Callable[[int, float], str]
 
 FIRST_LINE_SECONDS = 5.0
 MOST_SECONDS_BETWEEN_LINES = 600.0
@@ -24,42 +25,73 @@ def run_with_progress(
     simulation: "Simulation", label: str, *, overwrite: bool = False, quiet: bool = False
 ) -> "Result":
     style = _bar if sys.stderr.isatty() else _lines
-    display = nullcontext(lambda done: None) if quiet else style(label, simulation.clock.steps)
-    with deferring() as stop_if_asked, display as advance:
+    first = simulation.earlier.checkpoint.step if simulation.earlier and simulation.earlier.checkpoint else 0
 
-        def progress(done: int) -> None:
-            advance(done)
-            stop_if_asked()
+    def standing(done: int, seconds: float) -> str:
+        steps = simulation.clock.steps
+        left = duration(seconds * (steps - done) / (done - first))
+        return f"{done / steps:4.0%}  step {done:,} of {steps:,}, {left} left"
 
-        return simulation.run(overwrite=overwrite, progress=progress)
+    silent = quiet or not simulation.ranks.is_root
+    with nullcontext(lambda done: None) if silent else style(label, simulation.clock.steps, standing) as advance:
+        return simulation.run(overwrite=overwrite, progress=advance)
 
 
-def _standing(done: int, steps: int, seconds: float) -> str:
-    return f"{done / steps:4.0%}  step {done:,} of {steps:,}, {duration(seconds * (steps - done) / done)} left"
+def show_setup(simulation: "Simulation", quiet: bool) -> None:
+    from sem.solver.overview import describe
+
+    overview = describe(simulation)
+    if not quiet:
+        say(overview)
+    for warning in overview.warnings:
+        say(f"warning: {warning}", aside=True)
+
+
+def run_survey(survey: "Survey", quiet: bool) -> None:
+    """Each team's first rank says when a shot is done. The set-up is shown once."""
+    from sem.output.summary import closing_line
+    from sem.solver.doubts import list_doubts
+    from sem.solver.overview import describe
+
+    speaks, start = survey.setup.ranks.is_root, time.perf_counter()
+
+    def began(name: str, simulation: "Simulation") -> None:
+        if name == survey.names[survey.left[0]] and not quiet:
+            say(describe(simulation))
+        for warning in list_doubts(simulation):
+            say(f"warning: shot {name}: {warning}", aside=True, regardless=speaks)
+
+    def ended(name: str, result: "Result") -> None:
+        if not quiet:
+            say(closing_line(result), regardless=speaks)
+
+    survey.run(began, ended)
+    if not quiet:
+        kept = len(survey.names) - len(survey.left)
+        times = f"in {duration(time.perf_counter() - start)}, after {duration(survey.setup.seconds)} of shared set-up"
+        say(f"Ran {counted(len(survey.left), 'shot')} {times}." + f" {kept:,} were already complete." * bool(kept))
 
 
 @contextmanager
-def _bar(label: str, steps: int) -> Iterator[Advance]:
+def _bar(label: str, steps: int, standing: Standing) -> Iterator[Advance]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
     columns = TextColumn(label, markup=False), BarColumn(24), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task, began = bar.add_task("", total=steps), time.monotonic()
-        yield lambda done: bar.update(
-            task, completed=done, description=_standing(done, steps, time.monotonic() - began)
-        )
+        yield lambda done: bar.update(task, completed=done, description=standing(done, time.monotonic() - began))
 
 
 @contextmanager
-def _lines(label: str, steps: int) -> Iterator[Advance]:
+def _lines(label: str, steps: int, standing: Standing) -> Iterator[Advance]:
     """Ever further apart, so that a log gets an estimate early and stays short."""
     began, due = time.monotonic(), FIRST_LINE_SECONDS
 
     def advance(done: int) -> None:
         nonlocal due
         if (seconds := time.monotonic() - began) >= due:
-            say(f"{label} {_standing(done, steps, seconds)}", aside=True)
+            say(f"{label} {standing(done, seconds)}", aside=True)
             due = seconds + min(seconds, MOST_SECONDS_BETWEEN_LINES)
 
     yield advance

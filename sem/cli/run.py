@@ -7,6 +7,7 @@ import typer
 
 from sem.cli.options import ConfigFile, Overrides
 from sem.cli.printing import say
+from sem.parallel.ranks import launched_size
 
 
 def command(
@@ -17,6 +18,9 @@ def command(
     ] = None,
     overrides: Overrides = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing result.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last checkpoint, or start if there is none.")
+    ] = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
 ) -> None:
     """Run a simulation and write its result."""
@@ -24,26 +28,21 @@ def command(
     from sem.config.loading import load_config
 
     checked = load_config(config, overrides or ())
-    if checked.solver.device != "cpu":
+    if checked.solver.device != "cpu" and launched_size() == 1:
         wake_gpu()
 
-    from sem.api import prepare
-    from sem.cli.progress import run_with_progress
-    from sem.output.result import load
+    from sem.api import prepare, prepare_shots
+    from sem.cli.progress import run_survey, run_with_progress, show_setup
     from sem.output.summary import closing_line
-    from sem.solver.overview import describe
 
-    simulation = prepare(checked, output=output, overwrite=overwrite)
-    overview = describe(simulation)
-    if not quiet:
-        say(overview)
-    for warning in overview.warnings:
-        say(f"warning: {warning}", aside=True)
-    try:
-        result = run_with_progress(simulation, "stepping", overwrite=overwrite, quiet=quiet)
-    except KeyboardInterrupt as stopped:
-        if (path := simulation.config.output.file) and path.exists() and (note := load(path).unfinished):
-            stopped.add_note(note)
-        raise
+    if checked.shots:
+        run_survey(prepare_shots(checked, output=output, overwrite=overwrite, resume=resume), quiet)
+        return
+    simulation = prepare(checked, output=output, overwrite=overwrite, resume=resume)
+    if simulation.earlier and simulation.earlier.complete:
+        say(f"{simulation.config.output.file} is already complete.")
+        return
+    show_setup(simulation, quiet)
+    result = run_with_progress(simulation, "stepping", overwrite=overwrite, quiet=quiet)
     if not quiet:
         say(closing_line(result))

@@ -11,7 +11,15 @@ from sem.config.values import TRUTH
 
 def dump_config(config: Config) -> str:
     """YAML with the defaults filled in, which loads back to an equal configuration."""
-    return "\n".join(block_lines(config.model_dump(exclude_none=True, warnings=False), "")) + "\n"
+    return (
+        "\n".join(
+            block_lines(
+                config.model_dump(exclude_none=True, exclude={"sources" if config.shots else "shots"}, warnings=False),
+                "",
+            )
+        )
+        + "\n"
+    )
 
 
 def block_lines(entries: dict[str, Any], indent: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ from sem.config.text import read_text
 from sem.config.values import Fault, shown
 from sem.errors import InputError
 
-__all__ = ["dump_config", "load_config"]
+__all__ = ["change_config", "dump_config", "load_config"]
 
 
 def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequence[str] = ()) -> Config:
@@ -45,6 +45,12 @@ def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequ
         raise places.error(*_first_fault(error)) from None
     config._places = places
     return _with_absolute_paths(config, default_output)
+
+
+def change_config(config: Config, sections: Mapping[str, Any]) -> Config:
+    """With whole sections replaced. The others stay the very objects that they were."""
+    changed = load_config({**vars(config), **sections})
+    return changed.model_copy(update={name: value for name, value in vars(config).items() if name not in sections})
 
 
 def _read(path: Path) -> tuple[Any, Places]:

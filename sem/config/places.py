@@ -23,6 +23,11 @@ class Places:
     folder: Path | None = field(default=None, compare=False)
     lines: Mapping[Place, int] = field(default_factory=dict, compare=False, repr=False)
     overridden: tuple[Place, ...] = field(default=(), compare=False)
+    moved: Mapping[Place, Place] = field(default_factory=dict, compare=False, repr=False)
+    """In one shot's configuration, where its parts stand in the file."""
+
+    def as_written(self, place: Place) -> Place:
+        return next((self.moved[place[:n]] + place[n:] for n in (1, 2) if place[:n] in self.moved), place)
 
     def is_overridden(self, place: Place) -> bool:
         return any(place[: len(changed)] == changed for changed in self.overridden)
@@ -32,7 +37,7 @@ class Places:
         return next((self.lines[place[:n]] for n in range(len(place), -1, -1) if place[:n] in self.lines), None)
 
     def error(self, place: Place, cause: str) -> InputError:
-        if self.is_overridden(place):
+        if self.is_overridden(place := self.as_written(place)):
             return InputError(f"--set {spell(place)}: {cause}")
         line = self.line(place)
         parts = [self.label, f"line {line}" if line else "", spell(place)]

@@ -1,5 +1,6 @@
 """What a configuration may hold. The descriptions here and in the imported sections are the config reference."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -92,6 +93,17 @@ class Time(Section):
         return self
 
 
+def _check_file_names(key: str, names: list[str]) -> None:
+    first: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+            cause = "use up to 64 letters, digits, '_', '-' and '.', and begin with a letter or digit"
+            raise Fault(f"it becomes part of a file name, so {cause}", key, index, "name")
+        # Some file systems do not tell letter cases apart.
+        if (earlier := first.setdefault(name.casefold(), index)) != index:
+            raise Fault(f"{key}[{earlier}] is also named '{name}'; give each its own name", key, index, "name")
+
+
 class Snapshots(Section):
     """A series of pictures of the wave field. A slice takes exactly one of `x`, `y` and `z`."""
 
@@ -123,12 +135,6 @@ class Snapshots(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not re.fullmatch(r"\w[\w.-]{0,63}", self.name or self.type):
-            raise Fault(
-                "it becomes part of a file name, so use up to 64 letters, digits, '_', '-' and '.', "
-                "and begin with a letter or digit",
-                "name",
-            )
         if self.type == "slice":
             self._require_one("x", "y", "z")
             return self
@@ -161,13 +167,7 @@ class Output(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        # Some file systems do not tell letter cases apart.
-        first: dict[str, int] = {}
-        for index, series in enumerate(self.snapshots):
-            earlier = first.setdefault((series.name or series.type).casefold(), index)
-            if earlier != index:
-                cause = f"snapshots[{earlier}] is also named '{series.name}'; give each series its own name"
-                raise Fault(cause, "snapshots", index, "name")
+        _check_file_names("snapshots", [series.name or series.type for series in self.snapshots])
         return self
 
 
@@ -186,7 +186,31 @@ class Solver(Section):
     threads: Count | None = Field(
         None, description="The number of CPU threads. By default all cores, or fewer on a small mesh."
     )
+    ranks_per_shot: Count | None = Field(
+        None, description="Under MPI, the ranks that share each shot. By default one, or more if ranks outnumber shots."
+    )
     allow_unresolved: Flag = Field(False, description="Run even with a source that the mesh cannot resolve.")
+
+
+class Checkpoint(Section):
+    """What lets `sem run --resume` go on after a crash."""
+
+    enabled: Flag = Field(True, description="Keep a checkpoint beside the result, until the run is complete.")
+    interval: PositiveOrAuto = Field(
+        "auto",
+        description="The time between checkpoints on the wall clock, in s. "
+        "`auto` is 600, or 100 times what one takes to write if that is longer.",
+    )
+
+
+class Shot(Section):
+    """One of several runs on the same mesh and model."""
+
+    name: Name | None = Field(
+        None, description="A unique name, used in file names as for snapshots. By default its number, from 0001."
+    )
+    sources: Annotated[tuple[Source, ...], FILLED] = Field(description="The sources, which act together.")
+    receivers: tuple[Receiver, ...] = Field((), description="By default those at the top level.")
 
 
 class Config(Section):
@@ -211,10 +235,12 @@ class Config(Section):
         "A fluid has no pressure on a `free` face, and no normal motion on a `rigid` one.",
     )
     absorbing_layer: AbsorbingLayer = Field(AbsorbingLayer(), description="The layer behind `absorbing` faces.")
-    sources: Annotated[tuple[Source, ...], FILLED] = Field(description="The sources, which act together.")
+    sources: tuple[Source, ...] = Field((), description="The sources, which act together. Give these or `shots`.")
+    shots: tuple[Shot, ...] = Field((), description="Runs that share the set-up, each with its own sources and result.")
     receivers: tuple[Receiver, ...] = Field((), description="The receivers, in the order of the output.")
     time: Time = Field(description="The span of the run and its step.")
     output: Output = Field(Output(), description="What is recorded, and where it goes.")
+    checkpoint: Checkpoint = Field(Checkpoint(), description="When the run's state is saved.")
     solver: Solver = Field(Solver(), description="Where and how the run is computed.")
 
     _places: Places = PrivateAttr(default_factory=Places)
@@ -234,6 +260,37 @@ class Config(Section):
         """The YAML file that this came from, if any."""
         return Path(self._places.label) if self._places.label else None
 
+    @property
+    def shot_names(self) -> list[str]:
+        return [shot.name or f"{index + 1:04}" for index, shot in enumerate(self.shots)]
+
+    def shot(self, index: int) -> "Config":
+        """One of the `shots`, as a run of its own. Its errors still name the places in this one."""
+        shot, file = self.shots[index], self.output.file
+        name = shot.name or f"{index + 1:04}"
+        output = self.output.model_copy(
+            update={"file": file and file.with_name(f"{file.name.removesuffix('.h5')}.{name}.h5")}
+        )
+        moved = {(key,): ("shots", index, key) for key in ("sources", "receivers") if getattr(shot, key)}
+        return self._without_shots(moved, output=output, **{key: getattr(shot, key) for (key,) in moved})
+
+    def all_shots(self) -> "Config":
+        """With the sources and receivers of all shots in one run, for what they share. Without shots, it is this."""
+        if not self.shots:
+            return self
+        moved, entries = dict[Place, Place](), {"sources": [], "receivers": list(self.receivers)}
+        for index, shot in enumerate(self.shots):
+            for key, own in entries.items():
+                for number, entry in enumerate(getattr(shot, key)):
+                    moved[key, len(own)] = "shots", index, key, number
+                    own.append(entry)
+        return self._without_shots(moved, **{key: tuple(own) for key, own in entries.items()})
+
+    def _without_shots(self, moved: Mapping[Any, Place], **sections: Any) -> "Config":
+        config = self.model_copy(update={"shots": (), **sections})
+        config._places = dataclasses.replace(self._places, moved=moved)
+        return config
+
     def input_files(self) -> set[Path]:
         """This file, and all that it names but the output."""
         found, waiting = {self.file} if self.file else set(), [value for key, value in self if key != "output"]
@@ -251,8 +308,23 @@ class Config(Section):
         return self._places.error(place, cause)
 
     @model_validator(mode="after")
-    def _check_dimension(self) -> Self:
-        dimension, origin = self._dimension()
+    def _check(self) -> Self:
+        if bool(self.sources) == bool(self.shots):
+            cause = (
+                "give sources either here or in shots, and not both" if self.shots else "the key 'sources' is missing"
+            )
+            raise Fault(cause, *["sources"] * bool(self.shots))
+        _check_file_names("shots", self.shot_names)
+        for run in map(self.shot, range(len(self.shots))) if self.shots else [self]:
+            try:
+                run._check_dimension(self._dimension())
+                run._check_receiver_count()
+            except Fault as fault:
+                raise Fault(str(fault), *run._places.as_written(fault.place)) from None
+        return self
+
+    def _check_dimension(self, told: tuple[int, Place]) -> None:
+        dimension, origin = told
         if dimension not in (2, 3):
             raise Fault("expected [x, y, z], or [x, z] in 2-D; beside a depth, [x, y] or [x]", *origin)
         for place, vector, count in self._vectors(dimension):
@@ -272,25 +344,24 @@ class Config(Section):
                     raise Fault(cause, "output", "snapshots", index, "y")
         check_polarization(self)
         check_materials(self)
-        return self
 
-    @model_validator(mode="after")
-    def _check_receiver_count(self) -> Self:
+    def _check_receiver_count(self) -> None:
         total = 0
         for index, receiver in enumerate(self.receivers):
             total += receiver.count
             if total > limits.RECEIVERS:
                 raise Fault(f"this makes {total:,} receivers; the limit is {limits.RECEIVERS:,}", "receivers", index)
-        return self
 
     def _dimension(self) -> tuple[int, Place]:
         """And the key that tells it."""
         if self.mesh.dimension:
             return self.mesh.dimension, ("mesh", "box" if self.mesh.box else "extent")
-        for key, entries in ("sources", self.sources), ("receivers", self.receivers):
+        lists: list[tuple[Place, Any]] = [(("sources",), self.sources)]
+        lists += [(("shots", 0, "sources"), shot.sources) for shot in self.shots[:1]]
+        for place, entries in *lists, (("receivers",), self.receivers):
             for index, entry in enumerate(entries):
                 if entry.position:
-                    return len(entry.position) + (entry.depth is not None), (key, index, "position")
+                    return len(entry.position) + (entry.depth is not None), (*place, index, "position")
         return (2, ("polarization",)) if self.polarization == "sh" else (3, ("sources", 0))
 
     def _vectors(self, dimension: int) -> Iterator[tuple[Place, tuple[float, ...] | None, int]]:

@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import sys
+import time
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,12 +14,13 @@ import h5py
 
 from sem.config.schema import Config
 from sem.errors import InputError, RunError
-from sem.output.layout import PROGRAM, snapshot_path
+from sem.output.layout import PROGRAM, checkpoint_folder, snapshot_path
 
 if sys.platform != "win32":
     import fcntl
 
 RUNS = {"complete": "a finished run", "interrupted": "an interrupted run", "running": "a run that was killed"}
+CLAIMS = 5
 
 
 def output_paths(config: Config) -> list[Path]:
@@ -36,8 +39,8 @@ def keep_inputs(target: Path, inputs: Iterable[Path]) -> None:
         raise InputError(f"{target}: this is an input of the run; choose another output file")
 
 
-def check_free(config: Config, overwrite: bool) -> None:
-    """Refuse to replace anything but a failed run, unless asked; and never an input."""
+def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
+    """Refuse to replace anything but a failed run with no checkpoint, unless asked; and never an input."""
     paths = output_paths(config)
     inputs = config.input_files()
     for path in paths:
@@ -51,30 +54,59 @@ def check_free(config: Config, overwrite: bool) -> None:
             raise InputError(f"{path}: the folder {path.parent} does not exist")
         if not os.access(path.parent, os.W_OK):
             raise InputError(f"{path}: the folder {path.parent} cannot be written to")
+    if paths and not claimed:
+        with claim(paths[0]):
+            pass
     status, earlier = _earlier_run(paths[0]) if paths else (None, [])
-    if status == "running" and _is_being_written(paths[0]):
-        raise InputError(f"{paths[0]}: another run is writing it now. Choose another file with -o, or stop that run.")
+    resumable = bool(status) and status != "complete" and (checkpoint_folder(paths[0]) / "manifest.h5").exists()
     for path in paths:
-        if path.exists() and not overwrite and not (status == "failed" and path in earlier):
+        if path.exists() and not overwrite and (resumable or not (status == "failed" and path in earlier)):
             holds = f"holds {RUNS.get(status, 'a run')}" if status and path == paths[0] else "already exists"
-            raise InputError(f"{path} {holds}. Choose another file with -o, or replace it with --overwrite.")
+            choose = "Go on from its checkpoint with --resume, choose" if resumable else "Choose"
+            raise InputError(f"{path} {holds}. {choose} another file with -o, or replace it with --overwrite.")
 
 
 def clear(config: Config, overwrite: bool, needed_bytes: int) -> None:
-    """Make room for the run's files. A replaced run's snapshots go with it, or they would pass for the new one's."""
-    check_free(config, overwrite)
+    """Make room for the run's files. A replaced run's snapshots go with it, or they would pass for the new one's.
+
+    The result must be claimed.
+    """
+    check_free(config, overwrite, claimed=True)
     paths = output_paths(config)
     if not paths:
         return
-    replaced = {path.resolve() for path in paths + _earlier_run(paths[0])[1] if path.is_file()}
+    replaced = dict.fromkeys(path.resolve() for path in paths + _earlier_run(paths[0])[1] if path.is_file())
     free = shutil.disk_usage(paths[0].resolve().parent).free + sum(path.stat().st_size for path in replaced)
     if needed_bytes > free:
         raise InputError(
-            f"{paths[0]}: the output needs {needed_bytes / 1e6:,.0f} MB and the disk has {free / 1e6:,.0f} MB free. "
-            "Choose another folder, or longer intervals under output."
+            f"{paths[0]}: the output needs {needed_bytes / 1e6:,.0f} MB, with any checkpoints, "
+            f"and the disk has {free / 1e6:,.0f} MB free. "
+            "Choose another folder or longer intervals under output, or set checkpoint.enabled: false."
         )
-    for path in replaced:
+    remove_checkpoint(paths[0])
+    for path in reversed(replaced):  # the result last, as it names the others
         path.unlink()
+
+
+def remove_checkpoint(result: Path, *others: Path) -> None:
+    """Once the run's files are safe on disk. Nothing goes that is not a checkpoint's."""
+    if (folder := checkpoint_folder(result)).is_dir():
+        sync(*(path for path in (result, *others) if path.exists()))
+        for path in [*folder.glob("manifest.h5*"), *folder.glob("step-*.rank-*.h5")]:
+            path.unlink()
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def sync(*paths: Path) -> None:
+    """Wait until files or folders would outlast a power cut."""
+    for path in paths:
+        if sys.platform != "win32" or path.is_file():
+            descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
 
 
 def _earlier_run(path: Path) -> tuple[str | None, list[Path]]:
@@ -90,24 +122,44 @@ def _earlier_run(path: Path) -> tuple[str | None, list[Path]]:
 
 @contextmanager
 def claim(path: Path | None) -> Iterator[None]:
-    """Mark a result as being written. The lock is shared, so readers pass, and it ends with the process."""
+    """Be the only run that writes a result and the files beside it. The lock ends with the process."""
     if path is None or sys.platform == "win32":  # where an open file cannot be removed anyway
         yield
         return
-    with path.open("rb") as file:
-        with suppress(OSError):  # some cluster file systems have no locks
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        yield
-
-
-def _is_being_written(path: Path) -> bool:
-    if sys.platform != "win32":
-        with suppress(OSError), path.open("r+b") as file:
+    lock = draft_of(path).with_suffix(".lock")
+    for _ in range(CLAIMS):
+        with lock.open("ab") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                return True
-    return False
+                time.sleep(0.02)  # the other may only be looking
+                continue
+            except OSError:  # some cluster file systems have no locks
+                pass
+            if os.fstat(file.fileno()).st_nlink:  # else its last holder has just removed it
+                try:
+                    yield
+                finally:
+                    lock.unlink(missing_ok=True)
+                return
+    raise InputError(f"{path}: another run is writing it now. Choose another file with -o, or stop that run.")
+
+
+def draft_of(path: Path) -> Path:
+    """Short, as the result's own name may be as long as names can be."""
+    real = path.resolve()
+    return real.with_name(f".{real.name[:40]}.{zlib.crc32(os.fsencode(real.name)):08x}.part")
+
+
+def laid_out_early() -> h5py.h5p.PropDCID:
+    """For a dataset that has its place in the file from the start, so that writing to it changes only values."""
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    return properties
+
+
+def reopen(path: Path) -> h5py.File:
+    return h5py.File(path.resolve(), "r+", locking=False)
 
 
 def create(path: Path) -> h5py.File:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 FORMAT_VERSION = 1
+CHECKPOINT_VERSION = 1
 PROGRAM = "sem-seismic"
 MOTIONS = ("displacement", "velocity", "acceleration")
 FIBRE_QUANTITIES = ("axial_strain", "axial_strain_rate")
@@ -52,3 +53,7 @@ def is_scalar(quantity: str) -> bool:
 
 def snapshot_path(result: Path, name: str) -> Path:
     return result.with_name(f"{result.name.removesuffix('.h5')}.{name}.vtkhdf")
+
+
+def checkpoint_folder(result: Path) -> Path:
+    return result.with_name(f"{result.name}.checkpoint")

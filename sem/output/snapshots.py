@@ -28,20 +28,20 @@ def in_space(vectors: Array, axes: str) -> Array:
 
 
 class SnapshotWriter:
-    def __init__(
-        self,
-        path: Path,
-        points: Array,
-        cells: Array,
-        times: Array,
-        quantities: Sequence[str],
-        precision: str,
-        axes: str,
+    def __init__(self, path: Path, axes: str, written: int) -> None:
+        """Go on in a file that is laid out. `axes` are those of the motion."""
+        self._file, self._axes, self._written = files.reopen(path), axes, written
+        root = self._file["VTKHDF"]
+        self._steps, self._fields, self._count = root["Steps"], root["PointData"], len(root["Points"])
+        self._steps.attrs.modify("NSteps", written)
+
+    @staticmethod
+    def lay_out(
+        path: Path, points: Array, cells: Array, times: Array, quantities: Sequence[str], precision: str
     ) -> None:
-        """`axes` are those of the motion. A 2-D model lies in the plane y = 0."""
-        self._axes = axes
-        self._file, self._count, self._written = files.create(path), len(points), 0
-        root = self._file.create_group("VTKHDF")
+        """A 2-D model lies in the plane y = 0."""
+        file = files.create(path)
+        root = file.create_group("VTKHDF")
         root.attrs.update(Version=[2, 0], Type=np.bytes_("UnstructuredGrid"))
         cell_type, order = VTK_CELLS[cells.shape[1]]
         root["NumberOfPoints"], root["NumberOfCells"] = [len(points)], [len(cells)]
@@ -51,17 +51,16 @@ class SnapshotWriter:
         root["Offsets"] = np.arange(len(cells) + 1) * cells.shape[1]
 
         # Every step points at the one mesh.
-        self._steps = steps = root.create_group("Steps")
+        steps = root.create_group("Steps")
         steps.attrs["NSteps"], steps["Values"], steps["NumberOfParts"] = 0, times, np.ones(len(times), np.int64)
         for name in "PartOffsets", "PointOffsets", "CellOffsets", "ConnectivityIdOffsets":
             steps[name] = np.zeros(len(times), np.int64)
-        self._fields = {}
         for name in quantities:
             steps[f"PointDataOffsets/{name}"] = np.arange(len(times)) * len(points)
             shape = (len(times) * len(points), *(() if name == "pressure" else (3,)))
-            self._fields[name] = root.create_dataset(f"PointData/{name}", shape, precision)
-            self._fields[name].attrs["units"] = QUANTITIES[name].units
-        self._file.flush()
+            dataset = root.create_dataset(f"PointData/{name}", shape, precision, dcpl=files.laid_out_early())
+            dataset.attrs["units"] = QUANTITIES[name].units
+        file.close()
 
     def append(self, fields: dict[str, Array]) -> None:
         """[point, component] of each quantity, at the next time."""

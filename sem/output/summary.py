@@ -57,6 +57,7 @@ class Summary:
     status: str
     unfinished: str | None
     attributes: dict[str, Any]
+    levels: int
     origin_time: str | None
     projection: str | None
     sources: list[list[float]]
@@ -83,6 +84,7 @@ class Summary:
         spent = f"{duration(facts['setup_seconds'])} of set-up"
         if self.status == "complete":
             spent += f", {duration(facts['loop_seconds'])} of steps"
+        ranks, levels = facts.get("ranks", 1), f" on {self.levels} levels" * (self.levels > 1)
         waves = " for SH waves" if facts.get("polarization") == "sh" else ""
         layer = (
             f"\n{counted(count, 'element')} in the absorbing layer" if (count := facts.get("layer_elements")) else ""
@@ -100,9 +102,9 @@ class Summary:
                 f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D"
                 f"{waves}, resolving {facts['resolved_frequency']:.3g} Hz{layer}",
             ),
-            ("device", f"{facts['device']} ({facts['device_name']})"),
+            ("device", f"{facts['device']} ({facts['device_name']})" + f", {ranks} ranks" * (ranks > 1)),
             ("solver", f"sem {facts['version']}, {facts['precision']}, {facts['assembly']} assembly"),
-            ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s; {spent}"),
+            ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s{levels}; {spent}"),
             ("origin time", self.origin_time or ""),
             ("projection", self.projection or ""),
             ("sources", sources),
@@ -143,6 +145,7 @@ def inspect(result: str | Path | Result) -> Summary:
         status=result.status,
         unfinished=result.unfinished,
         attributes=result.attributes,
+        levels=int(result.time_levels.max()) + 1,
         origin_time=date_text(result.origin_time) if result.origin_time else None,
         projection=projection_name(result.crs) if result.crs else None,
         sources=result.source_positions.tolist(),

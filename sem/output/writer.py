@@ -8,7 +8,8 @@ import io
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -34,15 +35,33 @@ MOST_WAITING_VALUES = 2**21
 
 
 class ResultWriter:
-    def __init__(self, config: Config) -> None:
-        self._config, self._precision = config, config.solver.precision
-        self.target = config.output.file or io.BytesIO()
-        self._file = files.create(config.output.file) if config.output.file else h5py.File(self.target, "w")
-        self._received = self._written = self._samples = 0
+    def __init__(self, config: Config, target: Path | io.BytesIO, file: h5py.File) -> None:
+        self._config, self._precision, self.target, self._file = config, config.solver.precision, target, file
+        self.received = self._written = self._samples = 0
         self._traces: dict[str, h5py.Dataset] = {}
         self._waiting: dict[str, list[Array]] = {}
         self._scribe = ThreadPoolExecutor(1)  # so that filtering the next samples overlaps with writing these
         self._storing: Future[None] = self._scribe.submit(lambda: None)
+
+    @classmethod
+    def create(cls, config: Config) -> Self:
+        """A file has another name until `begin`, so that none is ever seen half laid out."""
+        if path := config.output.file:
+            files.draft_of(path).unlink(missing_ok=True)
+            return cls(config, path, files.create(files.draft_of(path)))
+        return cls(config, target := io.BytesIO(), h5py.File(target, "w"))
+
+    @classmethod
+    def reopen(cls, config: Config, received: int, facts: dict[str, Any]) -> Self:
+        """To go on after this many samples."""
+        assert config.output.file
+        writer = cls(config, config.output.file, file := files.reopen(config.output.file))
+        writer._adopt(file)
+        writer.received, writer._written = received, min(received, writer._samples)
+        writer._receivers["samples_written"][()] = writer._written
+        file.attrs.pop("error", None)
+        file.attrs.update(facts, loop_seconds=0.0)
+        return writer
 
     def lay_out(
         self,
@@ -60,7 +79,7 @@ class ResultWriter:
         facts = dict(facts)
         dropped = list(facts.pop("dropped_receivers", ()))  # too many, perhaps, for an attribute's 64 kB
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
-        file.attrs.update(status="failed", loop_seconds=0.0)  # until all the space is laid out
+        file.attrs.update(loop_seconds=0.0)
         self._store_measure("sources/position", source_positions, "m")
         file["sources/medium"] = np.array(source_media, h5py.string_dtype())
         self._receivers = group = self._lay_out_traces("receivers", names, positions, config.output.quantities)
@@ -70,7 +89,6 @@ class ResultWriter:
         self._store_measure("receivers/time", times, "s")
         if dropped:
             group["dropped"] = np.array([str(name) for name in dropped], h5py.string_dtype())
-        self._last_write = time.monotonic()
 
     def lay_out_fibre(self, names: Sequence[str], positions: Array, distances: Array, gauge_lengths: Array) -> None:
         """The channels of all fibres, one fibre after the other. It follows `lay_out`."""
@@ -113,6 +131,17 @@ class ResultWriter:
     def begin(self) -> None:
         self._file.attrs["status"] = "running"
         self.flush()
+        self._last_write = time.monotonic()
+        if isinstance(self.target, Path) and not self.target.exists():
+            self._file.close()  # Windows renames no open file
+            files.draft_of(self.target).replace(self.target.resolve())
+            self._adopt(files.reopen(self.target))
+
+    def _adopt(self, file: h5py.File) -> None:
+        self._file, self._receivers, self._samples = file, file["receivers"], len(file["receivers/time"])
+        groups = [file[name] for name in ("receivers", "fibre") if name in file]
+        self._traces = {name: group[name] for group in groups for name in QUANTITIES if name in group}
+        self._waiting = {name: [] for name in self._traces}
 
     def flush(self) -> None:
         self._file.flush()
@@ -122,23 +151,30 @@ class ResultWriter:
         for name, block in traces.items():
             if block.size:
                 self._waiting[name].append(block)
-        self._received += block.shape[-1]
+        self.received += block.shape[-1]
         due = time.monotonic() - self._last_write > SECONDS_BETWEEN_WRITES
         rows = max(block.shape[0] * block.shape[1] for block in traces.values())
-        if due or (self._received - self._written) * rows > MOST_WAITING_VALUES:
+        if due or (self.received - self._written) * rows > MOST_WAITING_VALUES:
             self._write()
 
+    def write_all(self) -> None:
+        self._write()
+        self._storing.result()
+
     def close(self, status: str, **facts: Any) -> None:
+        if isinstance(self.target, Path) and not self.target.exists():  # it never began
+            with self._file:
+                files.draft_of(self.target).unlink(missing_ok=True)
+            return
         with self._file, self._scribe:
-            self._write()
-            self._storing.result()
+            self.write_all()
             self._file.attrs.update(facts)
             self._file.attrs["status"] = status
             self._blank_traces()
 
     def _write(self) -> None:
         self._storing.result()
-        until = min(self._received, self._samples)
+        until = min(self.received, self._samples)
         if until > self._written:
             self._storing = self._scribe.submit(self._store, self._waiting, self._written, until)
             self._waiting, self._written = {name: [] for name in self._waiting}, until
@@ -187,10 +223,8 @@ class ResultWriter:
     def _reserve(self, name: str, shape: tuple, units: str, precision: str = "", chunks: Any = None) -> h5py.Dataset:
         """Values that are never written read as NaN. Not so traces, which have chunks: it would double their cost."""
         filling = {"fill_time": "never"} if chunks else {"fillvalue": np.nan}
-        early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         dataset = self._file.create_dataset(
-            name, shape, precision or self._precision, chunks=chunks, dcpl=early, **filling
+            name, shape, precision or self._precision, chunks=chunks, dcpl=files.laid_out_early(), **filling
         )
         dataset.attrs["units"] = units
         return dataset

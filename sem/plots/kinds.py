@@ -81,7 +81,7 @@ def _open(source: Source, kind: str) -> Result | Config:
         return load(source)
     if kind != "model":
         raise InputError(f"a configuration can be plotted only as model; for {kind}, run it and give the result")
-    return load_config(source)
+    return load_config(source).all_shots()
 
 
 def _check_options(kind: str, options: dict[str, Any], dpi: float | None) -> None:

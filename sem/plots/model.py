@@ -52,10 +52,13 @@ def model(
     quantity = style.choose("quantity", quantity, [*UNITS, LEVEL], "a model", "vs")
     if cut is not None and config.dimension == 2:
         raise InputError("only a 3-D model can be cut, and this one is 2-D")
-    domain = rebuild_domain(source, mesh)
+    prepared = Simulation(config, mesh, strict=False) if quantity == LEVEL and not result else None
+    domain = prepared.domain if prepared else rebuild_domain(source, mesh)
     count = len(domain.mesh.cells)
     style.choose("quantity", quantity, [*quantities(domain.model), LEVEL], "this model")
-    shown: Shown = _time_levels(source, mesh, count) if quantity == LEVEL else quantity
+    shown: Shown = result.time_levels if result and quantity == LEVEL else quantity
+    if prepared:
+        shown = prepared.problem.plan.levels[:count] if prepared.problem.plan else np.zeros(count, np.int8)
     sources, receivers = planned_positions(config, domain)
     if config.dimension == 2:
         panels = [_flat_panel(domain, shown, "", Plane(2), np.arange(count))]
@@ -98,13 +101,6 @@ def model(
     text += ", too many to outline" * any(panel.edges is None for panel in panels)
     style.set_title(figure, result, f"{config.file.name}: {text}" if config.file and not result else text)
     return figure
-
-
-def _time_levels(source: Result | Config, mesh: Mesh | None, count: int) -> Array:
-    if isinstance(source, Result):
-        return source.time_levels
-    plan = Simulation(source, mesh, strict=False).problem.plan
-    return plan.levels[:count] if plan else np.zeros(count, np.int8)
 
 
 def _sample(domain: Domain, quantity: Shown, cells: Array) -> tuple[int, Array, Array]:

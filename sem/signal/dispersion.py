@@ -141,6 +141,9 @@ class TraceCorrection:
     that out shortens the past that each sample draws on. The first `quiet` steps come before the warped source.
     """
 
+    STATE = "quiet", "history", "received", "returned", "dense"
+    """What a checkpoint keeps. The names are part of its format."""
+
     def __init__(self, samples: int, derivative: int, band: float = WIDEST_BAND, quiet: int = 0) -> None:
         self._quiet = self._origin = quiet
         self._samples, self._derivative, self._band = samples - quiet, derivative, min(band, WIDEST_BAND)
@@ -148,6 +151,7 @@ class TraceCorrection:
         self._slowest = math.cos((self._band + _BAND_EDGE) / 2)
         self._history = np.empty((0, 0))  # [step, channel], as a ring
         self._received = self._returned = 0
+        self._dense = False
 
     def push(self, block: Array) -> Array:
         """Take the next steps, [..., n], and return the samples that they complete, [..., m]."""
@@ -162,7 +166,7 @@ class TraceCorrection:
             # For many receivers, one matrix product beats all their transforms.
             self._dense = longest < min(_MOST_DENSE_STEPS, channels / 2)
             room = longest + (0 if self._dense else self._samples // 8)
-            self._history = np.empty((room, channels), precision_of(steps))
+            self._history = np.zeros((room, channels), precision_of(steps))
         parts = [still.reshape(self._history.shape[1], still.shape[-1])] if still.shape[-1] else []
         while len(steps) and self._returned < self._samples:
             stop = self._block_end()

@@ -54,6 +54,9 @@ class Resampler:
     If the signal is known to lie below `band` Hz, only that much has to pass, and the filter is shorter.
     """
 
+    STATE = "received", "returned", "chunk", "sums", "first", "gains"
+    """What a checkpoint keeps. The names are part of its format."""
+
     def __init__(self, step: float, interval: float, low_pass: float | None = None, band: float = math.inf) -> None:
         if not (0 < step < math.inf and 0 < interval < math.inf):
             raise ValueError(f"the step and the interval must be positive, not {step} and {interval}")
@@ -70,7 +73,6 @@ class Resampler:
 
         self._received = 0
         self._returned = 0
-        self._channels: tuple[int, ...] | None = None
         self._chunk = np.empty((0, 0))  # [input, channel]
         self._sums = np.empty((0, 0))  # [output, channel]: what whole chunks gave to outputs that need more
         self._first = 0  # the output that those sums begin with
@@ -86,12 +88,12 @@ class Resampler:
         """Take the next input samples, [..., n], and return the outputs that they complete, [..., m]."""
         if self._is_identity:
             return block
-        if self._channels is None:
-            self._channels = block.shape[:-1]
-            self._chunk = np.zeros((_CHUNK, math.prod(self._channels)), precision_of(block))
+        channels = block.shape[:-1]
+        if not len(self._chunk):
+            self._chunk = np.zeros((_CHUNK, math.prod(channels)), precision_of(block))
             self._sums = self._chunk[:0]
-        if block.shape[:-1] != self._channels:
-            raise ValueError(f"a block has channels {block.shape[:-1]}, but the first had {self._channels}")
+        if math.prod(channels) != self._chunk.shape[1]:
+            raise ValueError(f"a block has channels {channels}, but the first had {self._chunk.shape[1]}")
 
         inputs = np.moveaxis(block, -1, 0)
         result = np.empty(
@@ -101,13 +103,13 @@ class Resampler:
         while len(inputs):
             filled = self._received % _CHUNK
             count = min(len(inputs), _CHUNK - filled)
-            self._chunk.reshape(_CHUNK, *self._channels)[filled : filled + count] = inputs[:count]
+            self._chunk.reshape(_CHUNK, *channels)[filled : filled + count] = inputs[:count]
             inputs = inputs[count:]
             self._received += count
             complete = self._complete_outputs()
             np.divide(complete, _WEIGHT_SCALE, out=result[written : written + len(complete)])
             written += len(complete)
-        return np.moveaxis(result.reshape(len(result), *self._channels), 0, -1)
+        return np.moveaxis(result.reshape(len(result), *channels), 0, -1)
 
     def _outputs_from(self, inputs: int) -> int:
         # Counting up from just below the answer agrees with inputs_needed however the division rounds.

@@ -8,17 +8,20 @@ from sem.config.schema import Config
 from sem.mesh.mesh import Mesh
 from sem.output.comparison import Comparison, compare
 from sem.output.result import Result
+from sem.parallel.ranks import Ranks
 from sem.solver.simulation import Simulation
 
 HIGHEST_DEGREE = 8
 
 
-def compare_degrees(config: Config, mesh: Mesh | None, runner: Callable[[Simulation], Result]) -> Comparison:
+def compare_degrees(
+    config: Config, mesh: Mesh | None, ranks: Ranks, runner: Callable[[Simulation], Result]
+) -> Comparison:
     if not config.receivers:
         raise config.error(("receivers",), "the error is estimated from the traces, so give at least one receiver")
     # Only the traces, and those in memory: no file is written or touched.
     config = _changed(config, "output", file=None, snapshots=(), energy_interval=None, peak_motion=False)
-    own = runner(Simulation(config, mesh))
+    own = runner(Simulation(config, mesh, ranks=ranks))
     degree = own.attributes["degree"]
     other_degree = degree + 1 if degree < HIGHEST_DEGREE else degree - 1
 
@@ -26,7 +29,7 @@ def compare_degrees(config: Config, mesh: Mesh | None, runner: Callable[[Simulat
     if config.time.step != "auto" and other_degree > degree:
         # The stability limit falls a little more slowly than this.
         config = _changed(config, "time", step=config.time.step * (degree / other_degree) ** 2)
-    other = runner(Simulation(config, mesh, strict=False))
+    other = runner(Simulation(config, mesh, strict=False, ranks=ranks))
 
     own.label, other.label = f"degree {degree}", f"degree {other_degree}"
     if other_degree > degree:

@@ -9,11 +9,13 @@ import psutil
 
 from sem.output.layout import MOTIONS, PEAK_MEASURES, component_names
 from sem.physics.tempo import Tempo
+from sem.solver.keeper import USUAL_SECONDS
 
 if TYPE_CHECKING:
     from sem.solver.simulation import Simulation
 
 TIMING_SECONDS = 0.05
+CHUNK_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,20 @@ def estimate_cost(simulation: "Simulation") -> Cost:
         simulation.setup_seconds,
         _seconds_per_step(simulation) * simulation.clock.steps,
     )
+
+
+def disk_bytes(simulation: "Simulation") -> int:
+    """With two checkpoints if the run looks long enough to take any: a new one is written before the last goes."""
+    config, size = simulation.config, result_bytes(simulation) + snapshot_bytes(simulation)
+    seconds = simulation.clock.steps * simulation.busiest_nodes / simulation.device.points_per_chunk * CHUNK_SECONDS
+    interval = USUAL_SECONDS if config.checkpoint.interval == "auto" else config.checkpoint.interval
+    if not config.checkpoint.enabled or seconds < interval / 2:
+        return size
+    for field in simulation.problem.fields:
+        integrand, blocks = field.operator.integrand, field.operator.layer.damping
+        values = integrand.components * (2 + integrand.memory.states) * field.operator.inverse_mass.nbytes
+        size += 2 * simulation.ranks.size * (values + 16 * field.node_count + integrand.pml_states * blocks.nbytes)
+    return size
 
 
 def result_bytes(simulation: "Simulation") -> int:
@@ -71,7 +87,7 @@ def _seconds_per_step(simulation: "Simulation") -> float:
         began = time.perf_counter()
         backend.free_steps(steps, tempo)
         backend.fields[-1].products()()  # waits for the device
-        return time.perf_counter() - began
+        return max(simulation.ranks.everyone(time.perf_counter() - began))
 
     backend.rest()
     one, steps = min(timed(1), timed(1)), 4

@@ -1,6 +1,6 @@
 """The checked mesh, with its materials and boundaries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,8 +59,39 @@ class Domain:
         )[:count]
 
 
-def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
+def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None = None) -> Domain:
+    """It keeps what it can of a domain `like` it, which was built from the same `mesh`."""
+
+    def same(*sections: str) -> bool:
+        return bool(like) and all(
+            getattr(config, name) == getattr(like and like.model.config, name) for name in sections
+        )
+
+    if like and same("geography", "mesh", "boundaries", "polarization") and _same_materials(config, like.model.config):
+        return replace(like, model=replace(like.model, config=config))
     earth = Earth(config, find_geography(config))
+    if like and same("geography", "mesh") and not config.mesh.extent:  # the mesher would follow the new model
+        mesh, degree, topology, coordinates, mirrored = (
+            like.mesh,
+            like.degree,
+            like.topology,
+            like.coordinates,
+            like.mirrored,
+        )
+    else:
+        mesh, degree, topology, coordinates, mirrored = _build_mesh(config, earth, mesh)
+    boundaries = assign_boundaries(config, mesh, topology)
+    top = boundaries.groups["top"]
+    model = build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
+    return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
+
+
+def _same_materials(config: Config, other: Config) -> bool:
+    """Arrays, functions and files may have changed unseen, so materials that are given again count as new."""
+    return config.materials is other.materials and config.attenuation == other.attenuation
+
+
+def _build_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> tuple[Mesh, int, Topology, Array, int]:
     mesh = _load_mesh(config, earth, mesh)
     if earth.geography:
         check_distortion(config, earth.geography, mesh.points)
@@ -69,10 +100,7 @@ def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
     topology = build_topology(mesh)
     check_conforming(mesh, topology)
     mesh, topology, coordinates = align(mesh, topology)
-    boundaries = assign_boundaries(config, mesh, topology)
-    top = boundaries.groups["top"]
-    model = build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
-    return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
+    return mesh, degree, topology, coordinates, mirrored
 
 
 def _load_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> Mesh:

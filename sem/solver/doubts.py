@@ -7,7 +7,7 @@ import numpy as np
 from sem.acquisition.spots import BELOW_SURFACE
 from sem.output.text import counted
 from sem.signal.resampling import PASS_BAND
-from sem.solver.lag import MOST_LAG
+from sem.solver.level_error import MOST_ERROR
 from sem.solver.resolution import MOST_UNRESOLVED
 from sem.solver.simulation import Simulation
 
@@ -22,14 +22,14 @@ def list_doubts(simulation: Simulation) -> list[str]:
 
 def _of_run(simulation: Simulation) -> Iterator[str]:
     config, resolution, layer, clock = simulation.config, simulation.resolution, simulation.layer, simulation.clock
-    if simulation.gpu_passed_over:
-        yield f"running on the CPU, {simulation.device_reason}"
+    if simulation.setup.gpu_passed_over:
+        yield f"running on the CPU, {simulation.setup.device_reason}"
     if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
         yield (
             f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
             f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
         )
-    if (plan := simulation.problem.plan) and plan.error > MOST_LAG:
+    if (plan := simulation.problem.plan) and plan.error > MOST_ERROR:
         yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
     if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
         yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"

@@ -19,10 +19,12 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
 
     `turns` [term, 3, 3] take the tensors to the mesh's axes.
     """
-    field, order = sites.field, np.argsort(sites.cell, kind="stable")
+    field, order, terms = sites.field, np.argsort(sites.cell, kind="stable"), sites.points[sites.site]
+    if not len(terms):
+        return coo_array((3 * field.node_count, 0)), splines.coefficients(np.zeros(1, int))[:0].T
     tensors = _moments_per_slip(splines, sites)
     if turns is not None:
-        tensors = turns[sites.site] @ tensors @ turns[sites.site].swapaxes(1, 2)
+        tensors = turns[terms] @ tensors @ turns[terms].swapaxes(1, 2)
     bounds = np.flatnonzero(np.diff(sites.cell[order], prepend=-1, append=-1))
     groups = np.unique(np.append(np.searchsorted(bounds, np.arange(0, len(order), HITS_AT_ONCE)), len(bounds) - 1))
 
@@ -30,7 +32,7 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
         edges = bounds[groups[piece.start] : groups[piece.stop] + 1]
         hits, found = order[edges[0] : edges[-1]], []
         sizes = np.linalg.norm(tensors[hits], axis=(1, 2))[:, None]
-        histories = splines.coefficients(sites.site[hits]) * sizes * sites.shares[hits, None]
+        histories = splines.coefficients(terms[hits]) * sizes * sites.shares[hits, None]
         slopes = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=2)
         loads = (slopes @ (tensors[hits] / sizes[..., None])).reshape(len(hits), -1)
         for start, stop in pairwise(edges - edges[0]):
@@ -54,7 +56,7 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
 
 def _moments_per_slip(splines: Splines, sites: Sites) -> Array:
     """[hit, 3, 3]. The rigidity is the file's, which keeps its moment, or else the model's."""
-    rupture, terms, model = splines.rupture, sites.site, sites.field.medium.model
+    rupture, terms, model = splines.rupture, sites.points[sites.site], sites.field.medium.model
     rigidity, opening = rupture.rigidity[terms], rupture.opening[terms]
     tensors = rupture.tensors[terms]
     if np.isnan(rigidity).any() or opening.any():

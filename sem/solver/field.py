@@ -19,7 +19,7 @@ class Field(Grid):
     def __init__(self, setting: Setting, medium: Medium, most_friction: float) -> None:
         """`most_friction` is a rate, per second."""
         layer, body, length = setting.layer, setting.layer.body, setting.length
-        own, dimension = medium.model.fluid[body.origins] == medium.fluid, body.mesh.dimension
+        own, dimension = (medium.model.fluid[body.origins] == medium.fluid) & setting.share.local, body.mesh.dimension
 
         def faces_under(*conditions: str) -> tuple[Array, Array]:
             cells, faces = body.boundaries.under(*conditions)

@@ -42,7 +42,13 @@ class Forcing:
     def loads(self, problem: Problem, step: float) -> tuple[Loads, Blend | None]:
         """In the kernels' units. The histories are the signals, and then those that the blend makes."""
         (points, *faults), blends, basis = self.points, [], list[Signal]()
-        parts = [[self._point_forces(sites)] for sites in split_by_medium(problem, points.location, points.in_fluid)]
+        moving = np.zeros(len(points.positions), bool)
+        parts = [
+            [self._point_forces(own, moving)] for own in split_by_medium(problem, points.location, points.in_fluid)
+        ]
+        if len(held := np.flatnonzero(problem.ranks.total(moving) == 0)):
+            where = "the free surface of a fluid" if points.in_fluid[held[0]] else "a rigid boundary"
+            raise self.sources.error(self._config, held[0], "position", f"it lies on {where}, where it moves nothing")
         for fault, typical, own in zip(self.sources.faults, self._typical, faults, strict=True):
             splines = Splines.fit(fault.rupture, typical, step)
             sites = split_by_medium(problem, own.location, own.in_fluid)[-1]
@@ -63,8 +69,8 @@ class Forcing:
     def _turns(self, positions: Array) -> Array | None:
         return self._geography.turns(positions) if self._geography else None
 
-    def _point_forces(self, sites: Sites) -> coo_array:
-        """[node * components + component, signal].
+    def _point_forces(self, sites: Sites, moving: Array) -> coo_array:
+        """[node * components + component, signal]. It marks the sources that are `moving` anything.
 
         A force F loads each node with F φ, a moment tensor M with M · ∇φ, and a volume V of fluid with −V φ.
         """
@@ -89,12 +95,7 @@ class Forcing:
         owners, nodes = (np.concatenate([pattern.coords[axis] for pattern in patterns]) for axis in (0, 1))
         loads = np.concatenate([p.data[:, None] * strengths[p.coords[0], part] for part, p in enumerate(patterns)])
 
-        moving = loads.any(axis=1) & (field.operator.inverse_mass[nodes] > 0)
-        if len(held := np.setdiff1d(np.arange(len(sources)), owners[moving])):
-            where = "the free surface of a fluid" if field.medium.fluid else "a rigid boundary"
-            raise self.sources.error(
-                config, sites.points[held[0]], "position", f"it lies on {where}, where it moves nothing"
-            )
+        moving[sites.points[owners[loads.any(axis=1) & (field.operator.inverse_mass[nodes] > 0)]]] = True
         rows = (nodes[:, None].astype(np.int64) * components + np.arange(components)).ravel()
         columns = np.repeat(self._columns[sites.points[owners]], components)
         return coo_array((loads.ravel() / field.length ** (config.dimension - 2), (rows, columns)), shape)

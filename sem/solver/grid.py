@@ -1,19 +1,23 @@
 """Some cells of one medium, made discrete in space: their patches, nodes and operator."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from sem.arrays import Array
+from sem.arrays import Array, in_pieces
 from sem.backends.interface import Device
 from sem.layer.design import Layer
 from sem.mesh.lattice import face_points
 from sem.model.medium import Medium
+from sem.parallel.halo import find_halo
+from sem.parallel.partition import Share
 from sem.solver.operator import Shapes, build_operator
+from sem.space.identities import Identities
 from sem.space.numbering import number_nodes
-from sem.space.patches import group_cells
+from sem.space.patches import Patches, group_cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,8 @@ class Setting:
     precision: str
     length: float
     shapes: Shapes
+    share: Share
+    identities: Identities
 
 
 class Grid:
@@ -36,6 +42,13 @@ class Grid:
         lanes = device.lanes(mesh.dimension, degree, setting.precision, medium.components * (1 + medium.memory.rank))
         patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, own)
         teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
+        waits = np.asarray(setting.share.shared[patches.members].any(axis=1))
+        if waits.any():
+            order = np.lexsort((waits, teams))
+            patches, waits = (
+                Patches(patches.members[order], patches.padding[order], patches.parity[order]),
+                waits[order],
+            )
         with ThreadPoolExecutor(1) as pool:
             numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
             self.operator = build_operator(
@@ -45,6 +58,31 @@ class Grid:
         self._slots = np.full(len(mesh.cells), -1, np.int64)
         self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
         self._ibool = ibool.reshape(-1, ibool.shape[2])
+
+        self.ranks, self._identities = setting.share.ranks, setting.identities
+        shared = np.flatnonzero(setting.share.shared & own)
+        halo, self._foreign = find_halo(setting.share, topology, setting.identities, shared, self.nodes(shared), waits)
+        self.operator = replace(self.operator, halo=halo)
+        self.operator.inverse_mass[self._foreign] = 0
+
+    @cached_property
+    def owned(self) -> Array:
+        """Whether each node is this rank's."""
+        owned = np.ones(self.node_count, bool)
+        owned[self._foreign] = False
+        return owned
+
+    @cached_property
+    def identities(self) -> Array:
+        """Each node's number among those of all ranks, or -1 if it is not this rank's."""
+        cells, found = np.flatnonzero(self.own), np.full(self.node_count, -1, np.int64)
+
+        def fill(piece: slice) -> None:
+            found[self.nodes(cells[piece])] = self._identities.of(cells[piece])
+
+        in_pieces(fill, len(cells), 1024)
+        found[self._foreign] = -1
+        return found
 
     @property
     def node_count(self) -> int:
@@ -58,5 +96,7 @@ class Grid:
         return self.nodes(cells[:, None], face_points(self.mesh.dimension, self.degree + 1)[faces])
 
     def selection(self, nodes: Array) -> csr_array:
-        """[point, node]: the field at some of its own nodes."""
-        return csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count))
+        """[point, node]: the field at some of its nodes, or zero at those of other ranks."""
+        return csr_array(
+            (self.owned[nodes].astype(float), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count)
+        )

@@ -6,6 +6,7 @@ import numpy as np
 
 from sem.config.dumping import dump_config
 from sem.output.writer import ResultWriter
+from sem.solver.earlier import describe_inputs
 
 if TYPE_CHECKING:
     from sem.solver.simulation import Simulation
@@ -39,27 +40,39 @@ def lay_out(simulation: "Simulation", writer: ResultWriter) -> None:
         writer.put_bearings(np.where(np.hypot(*towards.T) > OVERHEAD, bearings, np.nan), centre)
 
 
+def running_facts(simulation: "Simulation") -> dict[str, object]:
+    """Those that may change when a run is resumed."""
+    return {
+        "device": simulation.device.kind,
+        "device_name": simulation.device.description,
+        "assembly": simulation.backend.assembly,
+        "ranks": simulation.ranks.size,
+    }
+
+
 def _facts(simulation: "Simulation") -> dict[str, object]:
     config, domain, origin = simulation.config, simulation.domain, simulation.forcing.sources.origin
     optional = {
         "crs": domain.geography and domain.geography.crs.to_wkt(),
         "origin_time": origin and origin.isoformat(),
+        "inputs": config.output.file and describe_inputs(config, simulation.setup.numbers),
         "dropped_receivers": simulation.receivers.dropped,
     }
-    return {
-        "config": dump_config(config),
-        "device": simulation.device.kind,
-        "device_name": simulation.device.description,
-        "assembly": simulation.backend.assembly,
-        "precision": config.solver.precision,
-        "dimension": config.dimension,
-        "degree": domain.degree,
-        "elements": len(domain.mesh.cells),
-        "layer_elements": len(simulation.layer.body.mesh.cells) - len(domain.mesh.cells),
-        "polarization": config.polarization,
-        "time_step": simulation.clock.step,
-        "steps": simulation.clock.steps,
-        "resolved_frequency": simulation.resolution.frequency,
-        "snapshots": [str(series.name) for series in config.output.snapshots],
-        "setup_seconds": simulation.setup_seconds,
-    } | {name: value for name, value in optional.items() if value}
+    return (
+        running_facts(simulation)
+        | {
+            "config": dump_config(config),
+            "precision": config.solver.precision,
+            "dimension": config.dimension,
+            "degree": domain.degree,
+            "elements": len(domain.mesh.cells),
+            "layer_elements": len(simulation.layer.body.mesh.cells) - len(domain.mesh.cells),
+            "polarization": config.polarization,
+            "time_step": simulation.clock.step,
+            "steps": simulation.clock.steps,
+            "resolved_frequency": simulation.resolution.frequency,
+            "snapshots": [str(series.name) for series in config.output.snapshots],
+            "setup_seconds": simulation.setup_seconds,
+        }
+        | {name: value for name, value in optional.items() if value}
+    )

@@ -25,6 +25,11 @@ def friction_lines(
     """Those in the `own` cells, in passes within which no two share a node. `most_rate` is per second."""
     size, passes = graded.degree + 1, list[tuple[Array, list[Lines]]]()
     for side, sizes in enumerate(graded.sizes):
+        crossed = (body.sides == side).any(axis=1)
+        free = next((entry for entry in passes if not (entry[0] & crossed).any()), None)
+        if free is None:
+            passes.append(free := (np.zeros_like(crossed), []))
+        free[0][crossed] = True
         cells, axes = np.nonzero((body.sides == side) & (body.depths.min(axis=2) == 0) & own[:, None])
         if not len(cells):
             continue
@@ -47,10 +52,6 @@ def friction_lines(
         nodes = np.concatenate(levels, axis=1)
         kept = moving[nodes].all(axis=1)
 
-        crossed = (body.sides == side).any(axis=1)
-        free = next((entry for entry in passes if not (entry[0] & crossed).any()), None)
-        if free is None:
-            passes.append(free := (np.zeros_like(crossed), []))
-        free[0][crossed] = True
-        free[1].append(Lines(nodes[kept], speeds[kept], graded.friction(side) * length))
-    return [lines for _, lines in passes]
+        if kept.any():
+            free[1].append(Lines(nodes[kept], speeds[kept], graded.friction(side) * length))
+    return [lines for _, lines in passes if lines]

@@ -62,13 +62,13 @@ class LevelsNote:
     """About what one step for all would be."""
     gain: float
     error: float
-    """The most misfit that they should add."""
+    """An estimate of the misfit that they add, on the safe side."""
 
     @classmethod
     def of(cls, simulation: Simulation) -> Self | None:
         if not (plan := simulation.problem.plan):
             return None
-        gain = simulation.gain(simulation.clock.step)
+        gain = simulation.setup.gain
         return cls(plan.counts, SAFETY * simulation.limit.without_levels, gain, plan.error)
 
     def __str__(self) -> str:
@@ -77,7 +77,7 @@ class LevelsNote:
         )
         return (
             f"elements: {counts}\nabout {self.gain:.1f} times as fast as steps of {self.global_step:.2g} s for all, "
-            f"for up to {percent(self.error)} more misfit"
+            f"for an estimated {percent(self.error)} more misfit"
         )
 
 
@@ -98,6 +98,9 @@ class Overview:
     device: str
     device_name: str
     device_reason: str
+    ranks: int
+    resumed_step: int
+    """Zero for a run from rest."""
     precision: str
     assembly: str
     assembly_asked: str
@@ -139,7 +142,8 @@ class Overview:
             "boundaries": ", ".join(counted(count, f"{name} face") for name, count in self.faces.items() if count),
             "layer": str(self.layer or ""),
             "attenuation": "\n".join(f"{medium}: {fit}" for medium, fit in self.attenuation.items()),
-            "device": self.device_note,
+            "device": self.device_note + f", on each of {self.ranks} ranks" * (self.ranks > 1),
+            "resumed": f"from the checkpoint at step {self.resumed_step:,}" * bool(self.resumed_step),
             "solver": f"{self.precision}, {self.assembly_note}",
             "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
             f"the stability limit is {self.step_limit:.4g} s, "
@@ -184,7 +188,7 @@ def describe(simulation: Simulation) -> Overview:
         dimension=config.dimension,
         degree=domain.degree,
         elements=len(domain.mesh.cells),
-        grid_points=int(simulation.problem.node_count),
+        grid_points=simulation.ranks.total(sum(int(field.owned.sum()) for field in simulation.problem.fields)),
         mirrored=domain.mirrored,
         faces={name: len(domain.boundaries.under(name)[0]) for name in ASKED},
         layer=LayerNote.of(simulation.layer),
@@ -192,7 +196,9 @@ def describe(simulation: Simulation) -> Overview:
         attenuation={f.medium.name: f.medium.losses.fit() for f in simulation.problem.fields if f.medium.losses},
         device=simulation.device.kind,
         device_name=simulation.device.description,
-        device_reason=simulation.device_reason,
+        device_reason=simulation.setup.device_reason,
+        ranks=simulation.ranks.size,
+        resumed_step=earlier.checkpoint.step if (earlier := simulation.earlier) and earlier.checkpoint else 0,
         precision=config.solver.precision,
         assembly=simulation.backend.assembly,
         assembly_asked=config.solver.assembly,

@@ -10,6 +10,7 @@ from sem.layer.design import Layer
 from sem.mesh.lattice import face_points
 from sem.mesh.topology import face_columns
 from sem.model.medium import Medium
+from sem.parallel.partition import Share
 from sem.solver.domain import Domain
 from sem.solver.faces import face_areas
 from sem.solver.field import Field
@@ -18,13 +19,15 @@ from sem.solver.grid import Grid, Setting
 from sem.solver.levels import Plan
 from sem.solver.operator import survey_shapes
 from sem.space import geometry
+from sem.space.identities import Identities
 
 
 class Problem:
     def __init__(
-        self, domain: Domain, layer: Layer, media: list[Medium], device: Device, precision: str, plan: Plan | None
-    ) -> None:
-        self.domain, self.layer, self._device, self.plan = domain, layer, device, plan
+        self, domain: Domain, layer: Layer, media: list[Medium], device: Device, share: Share, plan: Plan | None
+    ):
+        self.domain, self.layer, self._device, self.plan, self.ranks = domain, layer, device, plan, share.ranks
+        precision, identities = domain.model.config.solver.precision, Identities(layer.body.topology, domain.degree)
         mesh = domain.mesh
         some = slice(None, None, -(-len(mesh.cells) // 1000))
         self.length = float(np.median(geometry.jacobians(mesh, some, 1))) ** (1 / mesh.dimension)
@@ -32,20 +35,28 @@ class Problem:
 
         A fluid's potential is in units of this times the unit of displacement.
         """
-        setting = Setting(layer, device, precision, self.length, survey_shapes(layer.body.mesh, precision))
+        setting = Setting(
+            layer, device, precision, self.length, survey_shapes(layer.body.mesh, precision), share, identities
+        )
         self.fields = [Field(setting, medium, plan.most_friction if plan else np.inf) for medium in media]
         self.coupling = self._couple(*self.fields) if len(media) == 2 else None
         finer, levels = build_finer_levels(setting, self.fields, self.coupling, plan) if plan else ([], [])
         self.grids: list[Sequence[Grid]] = [self.fields, *finer]
         """Those of each time level."""
-        self._levels = [Level([field.operator for field in self.fields], self.coupling), *levels]
+        self.levels = [Level([field.operator for field in self.fields], self.coupling), *levels]
 
     @property
     def node_count(self) -> int:
+        """On this rank."""
         return sum(field.node_count for field in self.fields)
 
+    def drop_finest(self) -> None:
+        assert self.plan
+        self.plan = self.plan.without_finest()
+        del self.grids[-1], self.levels[-1]
+
     def load(self, assembly: str) -> Backend:
-        return self._device.load(self._levels, assembly)
+        return self._device.load(self.levels, assembly)
 
     def _couple(self, fluid: Field, solid: Field) -> Coupling:
         mesh, topology, degree = solid.mesh, self.layer.body.topology, solid.degree

@@ -46,21 +46,33 @@ def scaled(values: Array, scale: float) -> Array:
 class Reading:
     """Quantities at the same points in all fields."""
 
-    def __init__(self, sites: Sequence[Sites], quantities: Sequence[str], scales: Scales) -> None:
-        self._parts = [_FieldReading(own, quantities, scales) for own in sites]
+    def __init__(self, sites: Sequence[Sites], count: int, quantities: Sequence[str], scales: Scales) -> None:
+        self._parts, self._count = [_FieldReading(own, quantities, scales) for own in sites], count
+        self.ranks = sites[0].field.ranks
+        self._points = self.ranks.to_root([own.points for own in sites])
         self.probes = [part.probe for part in self._parts]
-        self.looks_ahead = any((probe.slots == MOMENTUM).any() for probe in self.probes)
+        self.looks_ahead = any(self.ranks.everyone(any((probe.slots == MOMENTUM).any() for probe in self.probes)))
         """Whether any quantity needs the samples after its step."""
 
-    def quantity(self, name: str, before: Sequence[Array], after: Sequence[Array]) -> Array:
-        """[step, point, component] at the start of each step, from each field's samples [step, row, component]."""
+    def quantity(self, name: str, before: Sequence[Array], after: Sequence[Array]) -> Array | None:
+        """[step, point, component] at the start of each step, on the root rank.
+
+        It is from each field's samples [step, row, component].
+        """
         found = [part.quantity(name, *samples) for part, *samples in zip(self._parts, before, after, strict=True)]
-        if len(found) == 1:
-            return found[0]
-        result = np.empty((len(found[0]), sum(each.shape[1] for each in found), found[0].shape[2]), found[0].dtype)
-        for part, values in zip(self._parts, found, strict=True):
-            result[:, part.sites.points] = values
-        return result
+        return gather_points(self._points, self.ranks.to_root(found), self._count)
+
+
+def gather_points(points: list[list[Array]], values: list[list[Array]], count: int) -> Array | None:
+    """[any, point, any]: the sum of each rank's and field's `values` at its `points`. None where none were given."""
+    parts = [pair for own in zip(points, values, strict=True) for pair in zip(*own, strict=True)]
+    if len(parts) < 2:
+        return parts[0][1] if parts else None
+    first = parts[0][1]
+    result = np.zeros((len(first), count, first.shape[2]), first.dtype)
+    for own, part in parts:
+        result[:, own] += part
+    return result
 
 
 class _FieldReading:

@@ -36,18 +36,40 @@ class Recorder:
         self._filters = {name: clock.filters(QUANTITIES[own].derivative) for name, own in self._sources.items()}
         self._previous: list[Array] = []
 
+    def state(self) -> dict[str, Array]:
+        return {
+            f"filters/{name}/{index}/{key}": np.array(getattr(stage, f"_{key}"))
+            for name, stages in self._filters.items()
+            for index, stage in enumerate(stages)
+            for key in stage.STATE
+        }
+
+    def resume(self, samples: Sequence[Array], state: dict[str, Array]) -> None:
+        """`samples` are each field's last ones, [row, component]."""
+        self._previous = [own[None] for own in samples]
+        for name, stages in self._filters.items() if self._reading.ranks.is_root else ():
+            for index, stage in enumerate(stages):
+                for key in stage.STATE:
+                    value = state[f"filters/{name}/{index}/{key}"]
+                    setattr(stage, f"_{key}", value.copy() if value.ndim else value.item())
+
     def record(self, after: Sequence[Array]) -> dict[str, Array]:
-        """From each field's next [step, row, component] to what that completes of each quantity's record."""
+        """From each field's next [step, row, component] to what that completes of each quantity's record.
+
+        Only the root rank gets any.
+        """
         previous = self._previous or [np.zeros_like(samples[:1]) for samples in after]
         before = [np.concatenate([last, samples[:-1]]) for last, samples in zip(previous, after, strict=True)]
         self._previous, traces = [samples[-1:].copy() for samples in after], {}
-        found = {name: self._reading.quantity(name, before, after) for name in set(self._sources.values())}
+        found = {name: self._reading.quantity(name, before, after) for name in sorted({*self._sources.values()})}
         for name, own in self._sources.items():
+            if (read := found[own]) is None:
+                continue
             if self._fibres and name in ALONG_FIBRES:
-                knots = found[own][:, self._count :].reshape(len(found[own]), -1)
+                knots = read[:, self._count :].reshape(len(read), -1)
                 values = (self._fibres.matrix @ knots.T).astype(knots.dtype)[:, None]
             else:
-                values = np.moveaxis(self._turned(name, found[own][:, : self._count]), 0, -1)
+                values = np.moveaxis(self._turned(name, read[:, : self._count]), 0, -1)
             for stage in self._filters[name]:
                 values = stage.push(values)
             traces[name] = scaled(values, self._scales.of(own))  # last: small physical values would be slow to filter

@@ -1,6 +1,8 @@
 """All that can be said about a run short of stepping it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from sem.output.files import check_free
 from sem.output.text import MOST_NAMES, byte_size, duration, labelled, span, table
 from sem.solver.cost import Cost, estimate_cost
 from sem.solver.domain import Domain
+from sem.solver.doubts import list_doubts
 from sem.solver.overview import Overview, describe
 from sem.solver.points import Receivers
 from sem.solver.quality import Quality, assess_quality
@@ -48,6 +51,8 @@ class Report:
     """Why the output file cannot be written as things stand."""
     refusal: str | None
     """Why a run would refuse the sources."""
+    shots: int
+    """The rest is about the first."""
 
     def __str__(self) -> str:
         cost, setup = self.cost, self.setup.rows()
@@ -59,6 +64,7 @@ class Report:
             ("quality", str(self.quality)),
             ("materials", _materials_text(self.materials)),
             ("boundaries", setup.pop("boundaries") + "\n" + table([("", *ASKED), *faces])),
+            *[("shots", f"{self.shots:,}; the rows below are for the first")] * (self.shots > 1),
             ("sources", _positions_text({f"point {index + 1}": place for index, place in enumerate(self.sources)})),
             ("receivers", _positions_text(self.receivers)),
             *setup.items(),
@@ -74,19 +80,22 @@ class Report:
         return labelled(rows)
 
 
-def build_report(simulation: Simulation) -> Report:
-    config, domain = simulation.config, simulation.domain
-    output_obstacle = refusal = None
-    try:
-        check_free(config, overwrite=False)
-    except InputError as error:
-        output_obstacle = f"note for sem run: {error}"
-    try:
-        refuse_unresolved(config, domain, simulation.resolution)
-    except InputError as error:
-        refusal = str(error)
+def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ()) -> Report:
+    domain, output_obstacle, refusal, shots, warnings = simulation.domain, None, None, 0, list[str]()
+    for shots, each in enumerate(chain([simulation], other_shots), 1):
+        try:
+            if each.ranks.is_root:
+                check_free(each.config, overwrite=False)
+        except InputError as error:
+            output_obstacle = output_obstacle or f"note for sem run: {error}"
+        try:
+            refuse_unresolved(each.config, domain, each.resolution)
+        except InputError as error:
+            refusal = refusal or str(error)
+        warnings += [f"shots[{shots - 1}]: {text}" for text in list_doubts(each)] if shots > 1 else []
+    overview = describe(simulation)
     return Report(
-        describe(simulation),
+        replace(overview, warnings=overview.warnings + warnings),
         assess_quality(domain.mesh, domain.degree),
         _material_ranges(domain),
         _face_groups(domain.boundaries),
@@ -95,6 +104,7 @@ def build_report(simulation: Simulation) -> Report:
         estimate_cost(simulation),
         output_obstacle,
         refusal,
+        shots,
     )
 
 

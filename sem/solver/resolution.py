@@ -27,21 +27,24 @@ class Resolution:
     """The frequency below which that source has all but a thousandth of its energy."""
 
 
-def assess_resolution(config: Config, domain: Domain, signals: list[Signal]) -> Resolution:
+def resolved_frequency(domain: Domain) -> tuple[float, int]:
+    """And the cell that sets it."""
+
     def frequencies(piece: slice) -> Array:
         edges = geometry.edge_lengths(domain.mesh, piece).max(axis=1)
         slowest = domain.model.extreme_speeds(np.arange(piece.start, piece.stop))[0]
         return slowest * domain.degree / (points_per_wavelength(domain.degree) * edges)
 
     highest = np.concatenate(in_pieces(frequencies, len(domain.mesh.cells), 4096))
-    cell = int(highest.argmin())
+    return float(highest.min()), int(highest.argmin())
+
+
+def assess_resolution(config: Config, highest: tuple[float, int], signals: list[Signal]) -> Resolution:
     worst = []
     for signal in signals:
         band, shares = signal.energy_shares(config.output.low_pass)
-        worst.append(
-            (float(np.interp(highest[cell], band, shares)), signal.source, float(band[np.argmax(shares < 1e-3)]))
-        )
-    return Resolution(float(highest[cell]), cell, *max(worst))
+        worst.append((float(np.interp(highest[0], band, shares)), signal.source, float(band[np.argmax(shares < 1e-3)])))
+    return Resolution(highest[0], highest[1], *max(worst))
 
 
 def refuse_unresolved(config: Config, domain: Domain, resolution: Resolution) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sem.acquisition.signals import Signal
 from sem.arrays import Array
-from sem.backends.interface import Backend
+from sem.backends.interface import Backend, Probe
 from sem.config.schema import Config
 from sem.solver.clock import Clock
 from sem.solver.domain import Domain
@@ -42,14 +42,21 @@ class Leveller:
     def __init__(self, problem: Problem, backend: Backend, clock: Clock) -> None:
         cells, bodies = _sealed_cells(problem.domain) if problem.fields[0].medium.fluid else ((), np.zeros(0))
         self.steps = set(range(STEPS_PER_LEVELLING, clock.steps, STEPS_PER_LEVELLING) if len(cells) else ())
-        if self.steps:
-            every = problem.fields[0].nodes(np.asarray(cells))
-            nodes, first = np.unique(every, return_index=True)
-            _, anchor, body = np.unique(bodies[first // every.shape[1]], return_index=True, return_inverse=True)
-            self._level = backend.fields[0].level(nodes, nodes[anchor][body])
+        if not self.steps:
+            return
+        field, cells, self._state, self._ranks = problem.fields[0], np.asarray(cells), backend.fields[0], problem.ranks
+        _, first, bodies = np.unique(bodies, return_index=True, return_inverse=True)
+        # Each body's anchor is a node of its first cell. Every rank but its owner reads zero there.
+        anchors = np.where(field.own[cells[first]], field.nodes(cells[first], np.zeros(1, int)), 0)
+        matrix = field.selection(anchors)
+        matrix.data *= field.own[cells[first]]
+        self._anchors = self._state.hold(Probe(matrix, np.zeros(len(anchors))))
+        own = field.own[cells]
+        nodes, first = np.unique(every := field.nodes(cells[own]), return_index=True)
+        self._shift = self._state.shifter(nodes, bodies[own][first // every.shape[1]])
 
     def look(self, step: int) -> Later:
-        self._level()
+        self._shift(self._ranks.total(self._state.observe(self._anchors)()[:, 0]))
         return lambda: None
 
 

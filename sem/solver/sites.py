@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +22,8 @@ HITS_AT_ONCE = 1024
 class Sites:
     """Those of some points that lie in one field. A point that several cells hold takes their mean.
 
-    Each matrix is [site, node]. A `direction` asks for the derivative per metre along it.
+    Each matrix is [site, node]. A `direction` asks for the derivative per metre along it. It holds this rank's nodes
+    only, so the ranks' results add up.
     """
 
     field: Field
@@ -33,6 +33,8 @@ class Sites:
     """[hit], rising."""
     cell: Array
     reference: Array
+    shares: Array
+    """Each hit's share of its site."""
     nodes: Array | None = None
     """The sites' nodes, where each is one."""
 
@@ -74,11 +76,6 @@ class Sites:
 
         return np.concatenate(in_pieces(interpolate, len(self.cell), HITS_AT_ONCE), axis=-1)
 
-    @cached_property
-    def shares(self) -> Array:
-        """Each hit's share of its site."""
-        return 1 / np.bincount(self.site)[self.site]
-
     def weights(self, hits: slice | Array, direction: int | None) -> Array:
         """[hit, grid point]."""
         mesh, degree, reference = self.field.mesh, self.field.degree, self.reference[hits]
@@ -93,7 +90,7 @@ class Sites:
         def rows(hits: slice) -> list[csr_array]:
             nodes, matrices = self.field.nodes(self.cell[hits]), []
             for values in weights(hits) * self.shares[hits, None]:
-                used = values != 0
+                used = (values != 0) & self.field.owned[nodes]
                 entries = values[used], nodes[used], offsets(used.sum(axis=1))
                 matrices.append(csr_array(entries, shape=(len(nodes), self.field.node_count)))
             return matrices
@@ -115,6 +112,9 @@ def split_by_medium(problem: Problem, location: Location, in_fluid: Array) -> li
     hit_fluid, result = problem.domain.model.fluid[location.cell], []
     for field in problem.fields:
         hits = (hit_fluid == field.medium.fluid) & (in_fluid[location.point] == field.medium.fluid)
+        counts = np.bincount(location.point[hits])
+        hits &= field.own[location.cell]
         points, site = np.unique(location.point[hits], return_inverse=True)
-        result.append(Sites(field, points, site, location.cell[hits], location.reference[hits]))
+        shares = 1 / counts[location.point[hits]]
+        result.append(Sites(field, points, site, location.cell[hits], location.reference[hits], shares))
     return result

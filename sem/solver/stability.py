@@ -7,17 +7,19 @@ the spectrum with no other kernel than the step, and leave its mode in the field
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from sem.arrays import Array
 from sem.backends.interface import Backend, Probe
 from sem.config.schema import Config
-from sem.errors import RunError
+from sem.errors import InputError, RunError
 from sem.mesh.lattice import corner_points, flatten
 from sem.physics.tempo import Tempo
 from sem.solver.clock import round_down
 from sem.solver.grid import Grid
-from sem.solver.levels import DEEPEST_CUT
+from sem.solver.levels import DEEPEST_CUT, Plan
 from sem.solver.problem import Problem
 
 SAFETY = 0.97
@@ -46,42 +48,85 @@ class StepLimit:
         return round_down(SAFETY * self.seconds)
 
 
-def choose_step(config: Config, problem: Problem, backend: Backend) -> tuple[float, StepLimit]:
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """All that was decided about the step. A resumed run takes it over, on whatever device."""
+
+    step: float
+    limit: StepLimit
+    plan: Plan | None
+    """As it was before any level was dropped."""
+    factors: list[float]
+    """In s², of the finer levels that are kept."""
+
+    def arrays(self) -> dict[str, Array]:
+        parts = {"": {"step": self.step, "factors": self.factors}, "limit/": vars(self.limit)}
+        parts |= {"plan/": vars(self.plan)} if self.plan else {}
+        return {f"time/{part}{name}": np.asarray(value) for part, own in parts.items() for name, value in own.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "Settled":
+        def under(prefix: str) -> dict[str, Any]:
+            own = {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
+            return {name: value if value.ndim else value.item() for name, value in own.items()}
+
+        plan = Plan(**planned) if (planned := under("time/plan/")) else None
+        return cls(float(arrays["time/step"]), StepLimit(**under("time/limit/")), plan, arrays["time/factors"].tolist())
+
+
+class StepTooLongError(InputError):
+    pass
+
+
+def settle_step(config: Config, problem: Problem, backend: Backend) -> Settled:
     """The automatic step, or the given one if it is stable."""
-    given = None if config.time.step == "auto" else config.time.step
-    finest = _tune_levels(problem, backend)
+    given, plan = None if config.time.step == "auto" else config.time.step, problem.plan
+    factors, finest = _measure_levels(problem, backend)
     limit = find_step_limit(problem, backend, given)
-    limit = replace(limit, without_levels=finest or limit.seconds)
+    limit = replace(limit, without_levels=min(finest, limit.seconds))
     if given is not None and given > CLOSEST * limit.seconds:
-        raise config.error(
-            ("time", "step"),
-            f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which "
-            f"{'the absorbing layer behind ' * limit.in_layer}{problem.domain.mesh.describe_cell(limit.cell)} sets. "
-            f"The automatic step is {limit.automatic} s."
-            + " With time.local_stepping: true, small elements take fractions of the step."
-            * (not problem.plan),
-        )
-    return given or min(limit.automatic, problem.plan.step if problem.plan else math.inf), limit
+        where = f"{'the absorbing layer behind ' * limit.in_layer}{problem.domain.mesh.describe_cell(limit.cell)}"
+        remedy = "Give a shorter one, or leave it out." if plan else f"The automatic step is {limit.automatic} s"
+        remedy += ", or longer where local_stepping gains." * (not plan)
+        cause = f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which {where} sets."
+        raise StepTooLongError(str(config.error(("time", "step"), f"{cause} {remedy}")))
+    return Settled(given or min(limit.automatic, plan.step if plan else math.inf), limit, plan, factors)
 
 
-def _tune_levels(problem: Problem, backend: Backend) -> float | None:
-    """Give each finer level the factor that was planned, or less if its own limit needs that. Gives the finest limit.
+def tune(problem: Problem, backend: Backend, settled: Settled) -> None:
+    """Bring the levels to where `settle_step` left them."""
+    while len(backend.levels) > 1 + len(settled.factors):
+        _drop_finest(problem, backend)
+    for level, factor in enumerate(settled.factors, 1):
+        _tune_level(problem, backend, level, factor)
+
+
+def _tune_level(problem: Problem, backend: Backend, level: int, factor: float) -> None:
+    assert problem.plan
+    backend.tune(level, Tempo.trial(factor / problem.length**2, problem.plan.step / problem.length))
+
+
+def _drop_finest(problem: Problem, backend: Backend) -> None:
+    problem.drop_finest()
+    backend.drop_finest()
+
+
+def _measure_levels(problem: Problem, backend: Backend) -> tuple[list[float], float]:
+    """Give each finer level the factor that was planned, or less if its own limit needs that.
 
     So the scheme is stable however wrong the plan's bounds may be. Finest levels that prove needless are dropped.
+    It returns the factors, and the shortest limit.
     """
-    if not (plan := problem.plan):
-        return None
-    limits, needed = list[float](), False
-    for level, planned in reversed(list(enumerate(plan.factors, 1))):
-        limits.append(limit := round_down(find_step_limit(problem, backend, level=level).seconds, 5))
-        needed = needed or level == 1 or limit < NEEDLESS * 4 * math.sqrt(planned)
-        if needed:
-            factor = min(planned, DEEPEST_CUT * limit**2 / 4)
-            backend.tune(level, Tempo.trial(factor / problem.length**2, plan.step / problem.length))
+    factors, shortest = list[float](), math.inf
+    for level, planned in reversed(list(enumerate(problem.plan.factors if problem.plan else (), 1))):
+        limit = round_down(find_step_limit(problem, backend, level=level).seconds, 5)
+        shortest = min(shortest, limit)
+        if factors or level == 1 or limit < NEEDLESS * 4 * math.sqrt(planned):
+            factors.insert(0, min(float(planned), DEEPEST_CUT * limit**2 / 4))
+            _tune_level(problem, backend, level, factors[0])
         else:
-            problem.plan = plan = plan.without_finest()
-            backend.drop_finest()
-    return min(limits)
+            _drop_finest(problem, backend)
+    return factors, shortest
 
 
 def find_step_limit(problem: Problem, backend: Backend, given: float | None = None, level: int = 0) -> StepLimit:
@@ -102,21 +147,25 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
             count, Tempo.trial(factor, known / problem.length or 2 * SAFETY / math.sqrt(eigenvalue)), level
         )
 
-    # Kick each vertex and one point inside each cell. They are named through the mesh, so all devices start alike.
+    # Kick each vertex and a point inside each cell, named through the mesh so that all devices and ranks start alike.
     backend.rest(level)
     kicked, largest = [], 0.0
     for field, state in fields:
         cells, vertex_nodes = np.flatnonzero(field.own), np.full(len(mesh.points), -1)
         vertex_nodes[mesh.corners[cells]] = field.nodes(cells[:, None], corner_points(mesh.dimension, size))
-        inside = field.nodes(cells, flatten(random.integers(1, size - 1, (len(cells), mesh.dimension)), size))
+        inside = field.nodes(
+            cells,
+            flatten(random.integers(1, size - 1, (len(mesh.cells), mesh.dimension), np.int8)[cells].astype(int), size),
+        )
         nodes = np.concatenate([inside, vertex_nodes[vertex_nodes >= 0]])
         inverse_mass = field.operator.inverse_mass[nodes, None].astype(float)
         roots = np.divide(1, np.sqrt(inverse_mass), out=np.zeros_like(inverse_mass), where=inverse_mass > 0)
-        state.kick(
-            nodes, random.standard_normal((len(nodes), field.medium.components)) * roots / math.sqrt(weight(field))
-        )
-        kicked.append((nodes, roots, np.concatenate([field.own, vertex_nodes >= 0])))
+        places = np.concatenate([field.own, vertex_nodes >= 0])
+        kicks = random.random((len(places), field.medium.components), np.float32)[places] - 0.5
+        state.kick(nodes, kicks * roots * math.sqrt(12 / weight(field)))
+        kicked.append((nodes, roots, places))
         largest = max(largest, float(roots.max()) * math.sqrt(weight(field)))
+    largest = max(problem.ranks.everyone(largest))
     step(1, 1.0)
     backend.restart(largest, level)
 
@@ -124,7 +173,9 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         """(K u · M⁻¹ K u) / (u · K u), which lies below the largest eigenvalue; and a scale that keeps u near one."""
         step(1, 0.0)
         pending = [state.products(second=state.momentum() if problem.plan else None) for _, state in fields]
-        work, power = np.sum([weight(field) * own() for (field, _), own in zip(fields, pending, strict=True)], axis=0)
+        work, power = problem.ranks.total(
+            sum(weight(field) * own() for (field, _), own in zip(fields, pending, strict=True))
+        )
         if not work < 0 < power < math.inf:
             raise RunError("no time step is stable: the stiffness is not positive, or overflows the precision")
         return -power / work, math.sqrt(power) / -work * largest
@@ -148,7 +199,8 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     for (field, state), (nodes, roots, places) in zip(fields, kicked, strict=True):
         motion = state.observe(state.hold(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
         energy[places] += weight(field) * ((motion * roots) ** 2).sum(axis=1)
-    cell = np.argmax(energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1))
+    energy = energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1)
+    cell = max(problem.ranks.everyone((energy.max(), energy.argmax())))[1]
     return StepLimit(
         2 * problem.length / math.sqrt(eigenvalue),
         int(problem.layer.body.origins[cell]),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sem.acquisition.placement import choose_media
-from sem.arrays import Array, in_pieces
+from sem.arrays import Array
 from sem.config.schema import Config
 from sem.mesh.box import box_mesh
 from sem.mesh.lattice import face_points, flatten, lattice
@@ -14,6 +14,7 @@ from sem.solver.field import Field
 from sem.solver.problem import Problem
 from sem.solver.sites import Sites, split_by_medium
 from sem.space import geometry
+from sem.space.identities import Identities, point_columns
 from sem.space.location import Location, locate
 
 MOST_SLICE_POINTS = 20_000_000
@@ -21,6 +22,9 @@ MOST_SLICE_POINTS = 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """Only the root rank has the points and cells."""
+
+    count: int
     points: Array
     cells: Array
     """[cell, corner], in lattice order."""
@@ -48,39 +52,45 @@ def surface_view(config: Config, problem: Problem) -> View:
 
 def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
     """The grid `points` [cell, point], each row a lattice, with no interpolation. An interface shows both its sides."""
-    degree, count = problem.domain.degree, 0
-    rank = round(np.log(points.shape[1]) / np.log(degree + 1))
+    domain, count, mesh = problem.domain, 0, problem.domain.mesh
+    degree, rank = domain.degree, round(np.log(points.shape[1]) / np.log(domain.degree + 1))
     corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
-    places, small_cells, sites = [], [], []
+    places, small_cells, sites = [np.zeros((0, mesh.dimension))], [np.zeros((0, 2**rank), int)], []
     for field in problem.fields:
-        own = slice(None) if len(problem.fields) == 1 else field.own[cells]
-        found, numbers, shown = _grid_sites(field, cells[own], points[own], count)
-        count += len(found)
-        places.append(found)
-        small_cells.append(numbers[:, corners].reshape(-1, 2**rank))
-        sites.append(shown)
-    return View(np.concatenate(places), np.concatenate(small_cells), sites)
+        rows = np.flatnonzero(domain.model.fluid[cells] == field.medium.fluid)
+        whole = rank == mesh.dimension
+        columns = np.arange(3**rank)[None] if whole else point_columns(mesh.dimension, degree)[points[rows]]
+        identities = Identities(domain.topology, degree, cells[rows], columns)
+        # A point is read in the first cell that has it, on whichever rank.
+        firsts = np.full(domain.topology.entity_count, len(cells))
+        for column in columns.T:
+            np.minimum.at(firsts, domain.topology.entities[cells[rows], column], rows)
+        rows = rows if problem.ranks.is_root else rows[field.own[cells[rows]]]
+        numbers = np.take_along_axis(identities.of(cells[rows]), points[rows], axis=1)
+        entities = domain.topology.entities[cells[rows, None], point_columns(mesh.dimension, degree)[points[rows]]]
+        new = firsts[entities] == rows[:, None]
+        if problem.ranks.is_root:
+            places.append(_positions(field, cells[rows], points[rows], numbers, identities.count))
+            small_cells.append(count + numbers[:, corners].reshape(-1, 2**rank))
+        row, point = np.nonzero(new & field.own[cells[rows], None])
+        order = np.argsort(numbers[row, point], kind="stable")
+        row, point = row[order], point[order]
+        sites.append(_grid_sites(field, cells[rows[row]], points[rows[row], point], count + numbers[row, point]))
+        count += identities.count
+    return View(count, np.concatenate(places), np.concatenate(small_cells), sites)
 
 
-def _grid_sites(field: Field, cells: Array, points: Array, first: int) -> tuple[Array, Array, Sites]:
-    """The distinct nodes' positions, the number from `first` on of each of `points`, and their sites."""
-    mesh, nodes = field.mesh, field.nodes(cells[:, None], points)
-    # Number the nodes as the cells meet them, which is the same on every device.
-    count = np.arange(nodes.size).reshape(nodes.shape)
-    numbers = np.full(field.node_count, nodes.size)
-    np.minimum.at(numbers, nodes.ravel(), count.ravel())
-    new = numbers[nodes] == count
-    shown = nodes[new]
-    site = np.arange(len(shown))
-    numbers[shown] = first + site
+def _positions(field: Field, cells: Array, points: Array, numbers: Array, count: int) -> Array:
+    found, size = np.empty((count, field.mesh.dimension)), 1024
+    for piece in (slice(start, start + size) for start in range(0, len(cells), size)):
+        places = geometry.positions(field.mesh, cells[piece], field.degree)
+        found[numbers[piece]] = np.moveaxis(np.take_along_axis(places, points[None, piece], axis=2), 0, -1)
+    return found
 
-    def locate_nodes(piece: slice) -> Array:
-        places = np.take_along_axis(geometry.positions(mesh, cells[piece], field.degree), points[None, piece], axis=2)
-        return places[:, new[piece]].T
 
-    places = np.concatenate([np.zeros((0, mesh.dimension)), *in_pieces(locate_nodes, len(cells), 1024)])
-    reference = geometry.grid_points(mesh.dimension, field.degree)[points[new]]
-    return places, numbers[nodes], Sites(field, first + site, site, np.repeat(cells, new.sum(axis=1)), reference, shown)
+def _grid_sites(field: Field, cells: Array, points: Array, numbers: Array) -> Sites:
+    hits = np.arange(len(cells)), cells, geometry.grid_points(field.mesh.dimension, field.degree)[points]
+    return Sites(field, numbers, *hits, np.ones(len(cells)), field.nodes(cells, points))
 
 
 def _slice_view(config: Config, index: int, problem: Problem) -> View:
@@ -117,7 +127,7 @@ def _slice_view(config: Config, index: int, problem: Problem) -> View:
     in_fluid = choose_media(
         inside, problem.domain.model.fluid, [None] * len(kept), lambda _, cause: config.error(place, cause)
     )
-    return View(points[kept], cells, split_by_medium(problem, inside, in_fluid))
+    return View(len(kept), points[kept], cells, split_by_medium(problem, inside, in_fluid))
 
 
 def _fit_columns(mesh: Mesh, columns: Array) -> Array:

@@ -14,7 +14,8 @@ from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
 from sem.physics.tempo import Tempo
 from sem.solver.problem import Problem
-from sem.solver.readings import Reading, Scales, scaled
+from sem.solver.readings import Reading, Scales, gather_points, scaled
+from sem.solver.views import View
 
 Later = Callable[[], None]
 
@@ -36,7 +37,7 @@ class SnapshotWatcher:
         scales: Scales,
         quantities: tuple[str, ...],
         shots: list[int],
-        writer: SnapshotWriter,
+        writer: SnapshotWriter | None,
     ) -> None:
         self._reading, self._scales, self._quantities, self._writer = reading, scales, quantities, writer
         self._shots, self._lag = set(shots), int(reading.looks_ahead)
@@ -51,8 +52,11 @@ class SnapshotWatcher:
         def write() -> None:
             if step - self._lag in self._shots:
                 samples = [[pending()[None] for pending in each] for each in (before, after)]
-                values = {name: self._reading.quantity(name, *samples)[0] for name in self._quantities}
-                self._writer.append({name: scaled(own.copy(), self._scales.of(name)) for name, own in values.items()})
+                values = {name: self._reading.quantity(name, *samples) for name in self._quantities}
+                if self._writer:
+                    self._writer.append(
+                        {name: scaled(np.array(own)[0], self._scales.of(name)) for name, own in values.items()}
+                    )
 
         return write
 
@@ -64,15 +68,23 @@ class EnergyWatcher:
     """
 
     def __init__(
-        self, problem: Problem, backend: Backend, scales: Scales, steps: list[int], writer: ResultWriter
+        self,
+        problem: Problem,
+        backend: Backend,
+        scales: Scales,
+        steps: list[int],
+        first: int,
+        writer: ResultWriter | None,
     ) -> None:
+        """The run goes on from the step `first`."""
+        self._ranks = problem.ranks
         self._factor, self._writer, self._tempo = scales.factor, writer, Tempo.frozen(scales.step / scales.length)
-        self._places = {step: index for index, step in enumerate(steps)}
         self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
         named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
         self._solid, self._fluid = named.get("solid"), named.get("fluid")
         self._reach, self._smoothed = int(self._fluid is not None), problem.plan is not None
-        self.steps = {step + shift for step in steps for shift in range(-self._reach, self._reach + 1)} - {-1}
+        self._places = {step: index for index, step in enumerate(steps) if not first or step - self._reach >= first}
+        self.steps = {step + shift for step in self._places for shift in range(-self._reach, self._reach + 1)} - {-1}
         self._momenta: list[Held] = []
         self._terms: dict[int, list[tuple[Pending, list[list[float]]]]] = {}
         """For each step: products, and how they add to its kinetic and potential energy."""
@@ -95,9 +107,10 @@ class EnergyWatcher:
         finished = self._terms.pop(done, [])
 
         def write() -> None:
-            energies = np.sum([weights @ pending() for pending, weights in finished], axis=0)
+            energies = self._ranks.total(np.sum([weights @ pending() for pending, weights in finished], axis=0))
             for name, energy in zip(("kinetic", "potential"), energies, strict=True):
-                self._writer.put(f"energy/{name}", self._joules * energy, self._places[done])
+                if self._writer:
+                    self._writer.put(f"energy/{name}", self._joules * energy, self._places[done])
 
         return write if finished else lambda: None
 
@@ -105,7 +118,10 @@ class EnergyWatcher:
 class PeakWatcher:
     """It watches the ground, which is in the last field."""
 
-    def __init__(self, backend: Backend, scales: Scales, last_step: int, writer: ResultWriter, antiplane: bool) -> None:
+    def __init__(
+        self, backend: Backend, view: View, scales: Scales, last_step: int, writer: ResultWriter | None, antiplane: bool
+    ) -> None:
+        self._view = view
         self._field, self._scales, self.steps, self._writer = backend.fields[-1], scales, [last_step + 1], writer
         self._measures = [1, 0, 2] if antiplane else [0, 1, 2]  # the one component of SH waves is horizontal
 
@@ -113,7 +129,14 @@ class PeakWatcher:
         peaks = self._field.peaks() * (self._scales.metres / self._scales.step ** np.arange(3))[:, None, None]
 
         def write() -> None:
-            for name, values in zip(MOTIONS, peaks, strict=True):
-                self._writer.put(f"peak_motion/{name}", values[self._measures])
+            sites = self._view.sites[-1]
+            parts = [
+                sites.field.ranks.to_root([each])
+                for each in (sites.points, (peaks * sites.field.owned[sites.nodes]).swapaxes(1, 2))
+            ]
+            whole = gather_points(parts[0], parts[1], self._view.count)
+            if self._writer and whole is not None:
+                for name, values in zip(MOTIONS, whole, strict=True):
+                    self._writer.put(f"peak_motion/{name}", values.T[self._measures])
 
         return write

@@ -64,7 +64,7 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
     views = np.zeros(entities.shape, np.uint8)
     facts = np.full((topology.entity_count, 4), -1, np.int32)
     seen, sizes = np.empty(topology.entity_count, np.int32), np.empty(topology.entity_count, np.int32)
-    tables = visiting_order(dimension), entity_sizes(dimension, degree), _views(dimension, degree)[0]
+    tables = visiting_order(dimension), entity_sizes(dimension, degree), entity_views(dimension, degree)[0]
     used = _survey(entities, *tables, facts, views, seen, sizes)
     seen, sizes = seen[:used], sizes[:used]
 
@@ -93,14 +93,14 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
 
 def spread(starts: Array, views: Array, dimension: int, degree: int) -> Array:
     """[patch, lane, grid point], from the first node and the view of each entity, both [patch, lane, column]."""
-    nodes = np.empty((*starts.shape[:2], (degree + 1) ** dimension), np.int32)
-    tables = entity_sizes(dimension, degree), _views(dimension, degree)[1]
+    nodes = np.empty((*starts.shape[:2], (degree + 1) ** dimension), starts.dtype)
+    tables = entity_sizes(dimension, degree), entity_views(dimension, degree)[1]
     in_pieces(lambda piece: _spread(starts[piece], views[piece], *tables, nodes[piece]), len(starts), 1024)
     return nodes
 
 
 @cache
-def _views(dimension: int, degree: int) -> tuple[Array, Array]:
+def entity_views(dimension: int, degree: int) -> tuple[Array, Array]:
     """The ways to walk over each entity: [column, view, two columns], and [column, view, grid points in order].
 
     The two columns are the vertex where the walk starts and the one that it first heads for.

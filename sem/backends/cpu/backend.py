@@ -2,7 +2,7 @@
 
 import platform
 import timeit
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -12,9 +12,10 @@ from sem.arrays import Array, offsets
 from sem.backends.cpu import loop
 from sem.backends.cpu.field import CpuField
 from sem.backends.cpu.threads import run
-from sem.backends.interface import Level, Pending, Stepping
+from sem.backends.interface import Level, Pending, State, Stepping
 from sem.backends.program import Act, step_program
 from sem.compiling import processor_features
+from sem.machine import free_memory
 from sem.physics.tempo import Tempo
 
 FEWEST_POINTS_PER_THREAD = 50_000
@@ -30,7 +31,7 @@ def most_threads() -> int:
 
 
 class CpuDevice:
-    kind = "cpu"
+    kind, index = "cpu", 0
     points_per_launch = 3e3
     points_ahead = 0.0
 
@@ -40,6 +41,16 @@ class CpuDevice:
         self.threads, self.points_per_chunk = threads, 3e7 * threads
         count = f"{'up to ' * (threads > 1 and not exactly)}{threads} thread{'s' * (threads > 1)}"
         self.description = f"{platform.machine()} CPU, {count}, {8 * vector_bytes()}-bit SIMD"
+
+    def enter(self) -> None:
+        pass
+
+    def free_bytes(self) -> int:
+        return free_memory()
+
+    def runs_at_once(self, points: int) -> int:
+        """Only runs that take one thread each can go side by side."""
+        return self.threads if points < 2 * FEWEST_POINTS_PER_THREAD and not self._exactly else 1
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
         return max(4, vector_bytes() // np.dtype(precision).itemsize)
@@ -83,7 +94,7 @@ class CpuBackend:
                     len(field.dashpots.nodes)
                 )
             elif act in (Act.STEP, Act.PASS):
-                work = [(loop.PATCHES, (act == Act.PASS) + 2 * index), (loop.SKIN, 0)]
+                work = field.step_work(loop.FROM_REST * (act == Act.PASS) + loop.COUPLED_SOLID * index)
             else:
                 work = [(loop.TRANSFER, act)]
             rows += [(kind, firsts[level] + index, level, detail) for kind, detail in work]
@@ -132,6 +143,18 @@ class CpuBackend:
         ]
         run(loops, self._couplings, self._program(top), np.ascontiguousarray(amplitudes, self._dtype))
         return loops
+
+    def save(self) -> State:
+        return {key: values.copy(order="K") for key, values in self._state().items()}
+
+    def resume(self, fill: Callable[[State], None]) -> None:
+        fill(self._state())
+        for field in self.fields:
+            field.update_ghosts()
+
+    def _state(self) -> State:
+        state = {(n, name): view for n, field in enumerate(self.fields) for name, view in field.state().items()}
+        return state | {(0, "interface"): self._couplings[0].previous}
 
     def blown_up(self) -> Pending:
         return np.array([field.blown_up() for field in self.fields]).view

@@ -10,12 +10,15 @@ from scipy.sparse import csr_array
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.cpu import skeleton
 from sem.backends.cpu.friction import bundle_lines
+from sem.backends.cpu.halo import Exchange
 from sem.backends.cpu.lanes import record_length
 from sem.backends.cpu.loop import (
     DAMPED,
     FRICTION,
+    HALO,
     PATCHES,
     SKIN,
+    WAITING,
     Loop,
     Peaks,
     Rows,
@@ -80,6 +83,11 @@ class CpuField:
         self.friction_passes = range(FRICTION, FRICTION + len(self._passes) - 1)
         matrices = np.ascontiguousarray(operator.dashpots.matrices.transpose(2, 0, 1), self._dtype)
         self.dashpots = Rubbing(operator.dashpots.nodes.astype(np.int64), matrices, 0.0, False)
+        self._exchange, self._first_waiting = None, self._team_starts[1:]
+        if halo := operator.halo:
+            read = self._u[: 1 + integrand.memory.rank]
+            self._exchange = Exchange(halo, read, self._components, numbering.skin_start, self._ghost_starts)
+            self._first_waiting = self._first_waiting - np.bincount(operator.teams, halo.waits).astype(np.int64)
         self._to_finer: Transfer | None = None
         self.finer_factor = 1.0
         self._to_parent = parent._adopt(self, parent_nodes) if parent else (0, np.zeros(0, np.int64))
@@ -110,6 +118,24 @@ class CpuField:
 
         in_pieces(restart, len(self._q), NODES_PER_PIECE)
 
+    def step_work(self, detail: int) -> list[tuple[int, int]]:
+        """The loop's kinds of work in a step, with their details."""
+        if not self._exchange:
+            return [(PATCHES, detail), (SKIN, 0)]
+        return [(HALO, 0), (PATCHES, detail), (HALO, 1), (WAITING, 0), (SKIN, 0)]
+
+    def state(self) -> dict[str, Array]:
+        """Views, as in `State`."""
+        count, components, bound = self._numbering.node_count, self._components, self.prepared
+        return {
+            "u": self._u[:, :count, :components].swapaxes(0, 1),
+            "q": self._q[:count, :components],
+            "damped": bound.skin.previous[:, : None if self._integrand.pml else 1],
+            "layer": np.moveaxis(self._arrays.states, -1, 1),
+            "peaks": bound.peaks.squares,
+            "increments": bound.peaks.increments,
+        } | ({"aside": self._to_finer.aside[:, :components]} if self._to_finer else {})
+
     def momentum(self) -> Array:
         momentum = self._q.copy()
         if self._to_finer:
@@ -121,9 +147,9 @@ class CpuField:
         q, u = self._q.copy(), self._u[0].copy() if of_velocity else None
         if of_velocity:
             self._u[0] = q * self._arrays.nodal[0, :, None]
-            self._update_ghosts()
+            self.update_ghosts()
         self.restart(1.0)
-        program = np.array([(PATCHES, 0, 0, 0), (SKIN, 0, 0, 0)], np.int64)
+        program = np.array([(kind, 0, 0, detail) for kind, detail in self.step_work(0)], np.int64)
         run([self.loop(self.free, tempo, 1)], [pair_up(None, self._dtype)], program, np.zeros((1, 0), self._dtype))
         force, self._q[...] = self._q.copy(), q
         if of_velocity:
@@ -142,12 +168,12 @@ class CpuField:
         u = self._u[0]
         return not np.max(in_pieces(lambda at: max(u[at].max(), -u[at].min()), len(u), NODES_PER_PIECE)) < self._bound
 
-    def level(self, nodes: Array, anchors: Array) -> Callable[[], None]:
-        def level() -> None:
-            self._u[0, nodes] -= self._u[0, anchors]
-            self._update_ghosts()
+    def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
+        def shift(values: Array) -> None:
+            self._u[0, nodes, 0] -= values[groups]
+            self.update_ghosts()
 
-        return level
+        return shift
 
     def hold(self, probe: Probe) -> tuple[Rows, Array]:
         return self._rows(probe.matrix), probe.slots.astype(np.int8)
@@ -185,9 +211,9 @@ class CpuField:
         function = transfer_function(integrand.precision, self._components, len(self._u), 1 + integrand.memory.rank)
         return function.address, np.array([array.ctypes.data for array in self._to_finer], np.int64)
 
-    def _update_ghosts(self) -> None:
-        ghosts, skin = self._ghost_starts, self._u[0, self._numbering.skin_start : self._numbering.node_count]
-        self._u[0, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=0)
+    def update_ghosts(self) -> None:
+        ghosts, skin = self._ghost_starts, self._u[:, self._numbering.skin_start : self._numbering.node_count]
+        self._u[:, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=1)
 
     def _rows(self, matrix: csr_array) -> Rows:
         return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(self._dtype))
@@ -206,11 +232,13 @@ class CpuField:
             (0, numbering.node_count),
             (0, tracked),
             (plain, skin),
+            (0, 0),
             *pairwise(self._passes),
         )
         shares = np.array(
             [self._team_starts, *(np.linspace(a, b, len(self._team_starts), dtype=int) for a, b in spans)]
         )
+        shares[WAITING, :-1] = self._first_waiting
         shares[[SKIN, DAMPED]] = _whole_vectors(shares[[SKIN, DAMPED]])
         return Loop(
             self._function.address,
@@ -218,6 +246,7 @@ class CpuField:
             shares,
             self._to_parent[0],
             self._to_parent[1].ctypes.data,
+            self._exchange.address if self._exchange else 0,
             self.dashpots,
             Skin(
                 numbering.skin_start,

@@ -23,9 +23,11 @@ from sem.compiling import compiled
 from sem.physics import matched
 
 NODES_IN_CACHE = 256
-PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, FRICTION = range(7)
+PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, WAITING, FRICTION = range(8)
 """The rows of `Loop.shares`. Each further pass of friction has one more."""
-DASHPOTS = -1
+DASHPOTS, HALO = -1, -2
+FROM_REST, COUPLED_SOLID = 1, 2
+"""Flags in the detail of `PATCHES`."""
 
 
 class Rows(NamedTuple):
@@ -77,6 +79,7 @@ class Loop(NamedTuple):
     """[kind of work, thread]: where each thread starts."""
     transfer_function: int
     transfer_addresses: int
+    halo_function: int
     dashpots: Rubbing
     skin: Skin
     sources: Rows
@@ -267,7 +270,7 @@ def append(items: Any, item: Any) -> None:
 def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, amplitudes: Array) -> None:
     """A row of the `program` is (kind of work, field, level, detail).
 
-    The detail is a transfer's act. For patches it is 1 if they start from rest, plus 2 in a coupled solid.
+    The detail is a transfer's act, or 1 to finish the halo's exchange.
     """
     for step in range(len(amplitudes)):
         for order in range(len(program)):
@@ -282,28 +285,34 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
             mode = change_float_mode(-1, FLUSH)
             if work == DASHPOTS:
                 _rub_nodes(own.dashpots, inverse_mass, u, q, factor)
+            elif work == HALO:
+                _call_team(own.halo_function, 0, detail, 0, 0)
             elif work == PATCHES:
                 _inject(own.sources, own.source_nodes, amplitudes[step], q, out.shape[1])
-                if detail & 2:
-                    _push_solid(couplings[level], loops[index - 1].q, loops[index - 1].inverse_mass, q, detail & 1 > 0)
+                if detail & COUPLED_SOLID:
+                    _push_solid(
+                        couplings[level], loops[index - 1].q, loops[index - 1].inverse_mass, q, detail & FROM_REST > 0
+                    )
                 elif len(couplings[level].previous):
                     _push_fluid(couplings[level], q, loops[index + 1].u)
             change_float_mode(0, mode)
-            if work == DASHPOTS:
+            if work < 0:
                 continue
             # One parallel loop serves all kinds of work, because each such loop takes seconds to compile.
             for team in numba.prange(shares.shape[1] - 1):
                 own_mode = change_float_mode(-1, FLUSH)
                 start, stop = shares[work, team], shares[work, team + 1]
-                if work == SKIN:
+                if work in (PATCHES, WAITING):  # a team's patches that wait for the halo come last
+                    stop = shares[WAITING, team] if work == PATCHES else shares[PATCHES, team + 1]
+                    _call_team(function, addresses, np.int64(team), start, stop)
+                elif work == SKIN:
                     _advance_skin(function, addresses, skin, u, q, start, stop)
                     _advance_skin(function, addresses, skin, u, q, shares[DAMPED, team], shares[DAMPED, team + 1])
                 elif work == RECORD:
                     sample(receivers, slots, u, q, out, start, stop)
                     _track(peaks, inverse_mass, u, q, factor, shares[PEAKS, team], shares[PEAKS, team + 1])
                 else:
-                    which = np.int64(team) if work == PATCHES else detail if work == TRANSFER else BUNDLES
-                    _call_team(function, addresses, which, start, stop)
+                    _call_team(function, addresses, detail if work == TRANSFER else BUNDLES, start, stop)
                 change_float_mode(0, own_mode)
 
 
@@ -319,6 +328,6 @@ def products(u: Array, q: Array, x: Array, inverse_mass: Array) -> tuple[float, 
         for c in range(u.shape[1]):
             along += np.float64(u[node, c]) * x[node, c]
             across += np.float64(q[node, c]) * x[node, c]
-        work += along
+        work += along if inverse_mass[node] else 0.0
         power += across * inverse_mass[node]
     return work, power

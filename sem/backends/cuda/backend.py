@@ -11,11 +11,12 @@ from sem.arrays import Array
 from sem.backends.cuda.field import CudaField
 from sem.backends.cuda.runtime import Queue, phase, structure
 from sem.backends.cuda.source import Limits, choose_lanes
-from sem.backends.interface import Coupling, Level, Pending, Stepping
+from sem.backends.interface import Coupling, Level, Pending, State, Stepping
 from sem.backends.program import Act, step_program
 from sem.physics.tempo import Tempo
 
 STEPS_PER_GRAPH = 32  # of all levels; in longer graphs, each launch was measured to start later
+BUSY_POINTS, MOST_STREAMS = 4_000_000, 8
 
 
 class CudaDevice:
@@ -24,9 +25,10 @@ class CudaDevice:
     points_per_launch = 6e5
     points_ahead = 4e9
 
-    def __init__(self) -> None:
+    def __init__(self, seat: int) -> None:
         with phase("starting up"):
-            facts = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+            self.index = seat % cupy.cuda.runtime.getDeviceCount()
+            facts = cupy.cuda.runtime.getDeviceProperties(self.index)
         self.description = facts["name"].decode()
         self.limits = Limits(
             facts["multiProcessorCount"],
@@ -35,6 +37,17 @@ class CudaDevice:
             facts["maxThreadsPerMultiProcessor"],
             facts["regsPerMultiprocessor"],
         )
+
+    def enter(self) -> None:
+        cupy.cuda.runtime.setDevice(self.index)
+
+    def free_bytes(self) -> int:
+        with phase("starting up"):
+            return cupy.cuda.runtime.memGetInfo()[0]
+
+    def runs_at_once(self, points: int) -> int:
+        """Each has a stream of its own, so that one's launches hide behind another's work."""
+        return min(max(BUSY_POINTS // points, 1), MOST_STREAMS)
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
         return choose_lanes(dimension, degree, precision, inputs, self.limits)
@@ -66,6 +79,8 @@ class CudaBackend:
             self._queue = queue = Queue()
             self.levels = [[CudaField(own, assembly, limits, queue) for own in level.operators] for level in levels]
             self.fields = self.levels[0]
+            self._talks = any(field.halo for fields in self.levels for field in fields)
+            """The host then has a part in each step, so no graph can hold one."""
             for parents, fields, level in zip(self.levels, self.levels[1:], levels[1:], strict=False):
                 for field, link in zip(fields, level.links, strict=True):
                     parents[link.parent].adopt(field, link.nodes)
@@ -113,6 +128,7 @@ class CudaBackend:
             self._amplitudes = self._queue.zeros((longest_chunk + 1, steppings[0].sources.shape[1]), self._real)
             for field, stepping in zip(self.fields, steppings, strict=True):
                 field.prepare(stepping, self._amplitudes, self._steps_done)
+            self._step = self._stages(0, tempo, True) + [partial(field.finish_step, tempo) for field in self.fields]
 
     def advance(self, amplitudes: Array) -> list[Pending]:
         queue = self._queue
@@ -126,10 +142,29 @@ class CudaBackend:
             at_once = max(1, STEPS_PER_GRAPH >> len(self.levels) - 1)
             for start in range(0, len(amplitudes), at_once):
                 steps = min(at_once, len(amplitudes) - start)
+                if self._talks:
+                    self._launch_steps(steps)
+                    continue
                 if steps not in self._graphs:
                     self._graphs[steps] = queue.capture(partial(self._launch_steps, steps))
                 self._graphs[steps].launch(queue.stream)
             return [queue.download(field.samples[: len(amplitudes)], "stepping") for field in self.fields]
+
+    def save(self) -> State:
+        with phase("copying the field"):
+            return {key: view(self._queue.fetch(array)) for key, (array, view) in self._remembered().items()}
+
+    def resume(self, fill: Callable[[State], None]) -> None:
+        remembered = self._remembered()
+        blanks = {key: np.zeros(array.shape, array.dtype) for key, (array, _) in remembered.items()}
+        fill({key: view(blanks[key]) for key, (_, view) in remembered.items()})
+        with phase("setting the field"):
+            for key, (array, _) in remembered.items():
+                self._queue.write(array, blanks[key])
+
+    def _remembered(self) -> dict[tuple[int, str], tuple[Any, Callable[[Array], Array]]]:
+        found = {(n, name): pair for n, field in enumerate(self.fields) for name, pair in field.remembered().items()}
+        return found | ({(0, "interface"): (self._interfaces[0][-1], np.asarray)} if 0 in self._interfaces else {})
 
     def blown_up(self) -> Pending:
         with phase("stepping"):
@@ -165,7 +200,5 @@ class CudaBackend:
         return [partial(solid.launch, kernel, len(arrays[0]), *arguments)]
 
     def _launch_steps(self, steps: int) -> None:
-        tempo = self._tempos[0]
-        stages = self._stages(0, tempo, True) + [partial(field.finish_step, tempo) for field in self.fields]
-        for stage in stages * steps:
+        for stage in self._step * steps:
             stage()

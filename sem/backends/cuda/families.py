@@ -24,12 +24,16 @@ class Launch:
     descriptors: Any
     outward: Any
     """The patches' entries of `LayerBlocks.patches`."""
+    waits: bool
+    """For the halo."""
 
 
 def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: Queue) -> list[Launch]:
-    """One launch for each family, or for each of its colours."""
+    """One launch for each family, or for each of its colours. Patches that wait for the halo have their own."""
     integrand, outward = operator.integrand, operator.layer.patches
     colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(outward), int)
+    late = int(colours.max()) + 1
+    colours = colours + late * (operator.halo.waits if operator.halo else 0)
     moduli = np.array([kind.law.moduli for kind in integrand.kinds])[operator.kinds]
     families, launches = 2 * moduli + (outward & 7 > 0), []
     for family in np.unique(families):
@@ -45,8 +49,15 @@ def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Lim
             kernel, resident = _patch_kernel(block, assembly)
         arrays = queue.upload(descriptors.view(np.uint8).reshape(len(members), -1)), queue.upload(outward[members])
         launches += [
-            Launch(kernel, block, limits.multiprocessors * resident, *(array[start:stop] for array in arrays))
-            for start, stop in pairwise(offsets(np.bincount(colours[members])))
+            Launch(
+                kernel,
+                block,
+                limits.multiprocessors * resident,
+                arrays[0][start:stop],
+                arrays[1][start:stop],
+                n >= late,
+            )
+            for n, (start, stop) in enumerate(pairwise(offsets(np.bincount(colours[members]))))
             if stop > start
         ]
     return launches

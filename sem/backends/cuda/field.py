@@ -9,6 +9,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.backends.cuda.families import plan_launches
 from sem.backends.cuda.friction import BUNDLE_ROOM, bundle_lines
+from sem.backends.cuda.halo import Exchange
 from sem.backends.cuda.runtime import Queue, by_value, compile_module, phase, structure
 from sem.backends.cuda.source import THREADS, Limits, node_source, round_up
 from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, Rows, Sources, upload_rows, upload_sources
@@ -19,7 +20,7 @@ from sem.physics.tempo import Tempo
 
 NAMES = (
     "advance_skin", "push_fluid", "push_solid", "exchange", "track_peaks", "guard", "products", "scale_field",
-    "divide_by_mass", "rub_lines", "rub_nodes", "level_field", "place_values", "transfer",
+    "divide_by_mass", "rub_lines", "rub_nodes", "shift_field", "copy_halo", "place_values", "transfer",
 )  # fmt: skip
 
 
@@ -56,6 +57,8 @@ class CudaField:
             self._kernels["rub_lines"].max_dynamic_shared_size_bytes = self._friction_bytes
         self._dashpot_nodes = nodes = operator.dashpots.nodes
         self._dashpots = queue.upload(nodes, np.int32), queue.upload(operator.dashpots.matrices, self._real), len(nodes)
+        copy = partial(self._strided, "copy_halo")
+        self.halo = operator.halo and Exchange(operator.halo, integrand.inputs, self._real, queue, copy)
         self._finer: tuple[Any, ...] = ()
         self._aside, self.finer_factor = queue.zeros(0, self._real), 1.0
         self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
@@ -71,6 +74,25 @@ class CudaField:
         own = self.u, self.q if q is None else q, self.nodal
         at = structure(*self._finer, *own, count, self._aside.shape[1], self.pitch)
         return partial(self.launch, "transfer", count, at, np.int32(act), by_value(gains))
+
+    def remembered(self) -> dict[str, tuple[Any, Callable[[Array], Array]]]:
+        """The arrays of a `State`, and how to view a copy of each as that."""
+        count, components = sum(self._skin), self._integrand.components
+
+        def by_node(array: Array) -> Array:
+            return np.moveaxis(array.reshape(len(array) // components, components, array.shape[1]), -1, 0)
+
+        arrays: dict[str, tuple[Any, Callable[[Array], Array]]] = {
+            "u": (self.u, lambda array: by_node(array)[:count]),
+            "q": (self.q, lambda array: array.T[:count]),
+            "damped": (self._damping[1], by_node),
+            "layer": (self._layer[1], lambda array: np.moveaxis(array, -1, 1)),
+            "peaks": (self._peaks[0], lambda array: np.moveaxis(array, -1, 0)),
+            "increments": (self._peaks[1], np.transpose),
+        }
+        if self._finer:
+            arrays["aside"] = self._aside, lambda array: array.T[: len(self._finer[0])]
+        return arrays
 
     def state(self) -> list[Any]:
         return [self.u, self.q, self._layer[1], self._aside]
@@ -137,13 +159,23 @@ class CudaField:
                 (launch.kernel, len(launch.descriptors), launch.block.threads, arrays, launch.descriptors),
                 (structure(launch.outward, *self._layer), np.int32(launch.ahead), constants),
                 launch.block.shared_bytes,
+                launch.waits,
             )
             for launch in self._launches
         ]
 
+        def advance_patches(waiting: bool) -> None:
+            for first, rest, shared, waits in calls:
+                if waits == waiting:
+                    self._queue.launch(*first, *rest, shared=shared)
+
         def step() -> None:
-            for first, rest, shared in calls:
-                self._queue.launch(*first, *rest, shared=shared)
+            if self.halo:
+                self.halo.start(fields[0], self.pitch)
+            advance_patches(False)
+            if self.halo:
+                self.halo.finish(fields[0], self.pitch)
+                advance_patches(True)
             self.launch("advance_skin", max(1, self._skin[1]), *skin)  # it counts the steps even with no skin
 
         return step
@@ -173,17 +205,15 @@ class CudaField:
     def guard(self, flag: Any) -> None:
         self._strided("guard", self.u, self.q.size, self._real(self._bound), flag)
 
-    def level(self, nodes: Array, anchors: Array) -> Callable[[], None]:
+    def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
         with phase("setting the field"):
-            groups = nodes != anchors, nodes == anchors
-            pairs = [[self._queue.upload(array[own], np.int32) for array in (nodes, anchors)] for own in groups]
+            tables = [self._queue.upload(array, np.int32) for array in (nodes, groups)]
 
-        def level() -> None:
+        def shift(values: Array) -> None:
             with phase("stepping"):
-                for pair in pairs:
-                    self._strided("level_field", self.u, *pair, len(pair[0]))
+                self._strided("shift_field", self.u, *tables, self._queue.upload(values, self._real), len(nodes))
 
-        return level
+        return shift
 
     def hold(self, probe: Probe) -> Rows:
         with phase("loading the sources and receivers"):

@@ -28,7 +28,7 @@ def phase(name: str) -> Iterator[None]:
         yield
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise RunError(
-            f"the GPU ran out of memory while {name}: {error} Use fewer elements, float32, or solver.device: cpu."
+            f"the GPU ran out of memory while {name}: {error} Use more GPUs, fewer elements or the CPU."
         ) from error
     except _FAILURES as error:
         raise RunError(f"the GPU failed while {name}: {error}") from error
@@ -77,7 +77,7 @@ class Queue:
         return array
 
     def write(self, array: Any, values: Array) -> None:
-        """The driver has read `values`, which are not pinned, by the time this returns."""
+        """The driver has read `values`, unless they are pinned, by the time this returns."""
         if values.size:
             array.data.copy_from_host_async(values.ctypes.data, values.nbytes, self.stream)
 
@@ -85,6 +85,14 @@ class Queue:
         twin = self.zeros(array.shape, array.dtype)
         twin.data.copy_from_device_async(array.data, array.nbytes, self.stream)
         return twin
+
+    def fetch(self, array: Any) -> Array:
+        """A copy in ordinary memory, at once. Pinned memory of a field's size is slow to get, and is never returned."""
+        host = np.empty(array.shape, array.dtype)
+        if array.size:
+            array.data.copy_to_host_async(host.ctypes.data, array.nbytes, self.stream)
+        self.stream.record().synchronize()
+        return host
 
     def download(self, array: Any, doing: str) -> Pending:
         host = cupyx.empty_pinned(array.shape, array.dtype) if array.size else np.empty(array.shape, array.dtype)

@@ -69,7 +69,7 @@ def choose_stepping(case: Case, model: Model, steps: Steps, content: dict[str, A
     step = steps.length
     if step > SAFE_COURANT * _crossing_times(model).min():
         trial = content | {"mesh": {"degree": DEGREE}, "solver": content["solver"] | {"device": "cpu"}}
-        simulation = Simulation(load_config(trial), model.mesh, strict=False)
+        simulation = Simulation(load_config(trial, ["time.local_stepping=false"]), model.mesh, strict=False)
         near = min(step, 0.99 * simulation.limit.seconds)  # a step close to the limit has it worked out more closely
         limit = CLOSEST * find_step_limit(simulation.problem, simulation.backend, near).seconds
         if step > limit:

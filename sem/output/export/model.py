@@ -40,7 +40,7 @@ def export_model(
         raise InputError(f"{target}: a model is written as VTKHDF, so give a name that ends in .vtkhdf")
     if isinstance(source, str | Path) and Path(source).suffix.lower() not in (".yaml", ".yml"):
         source = load(source)
-    opened = source if isinstance(source, Result) else load_config(source)
+    opened = source if isinstance(source, Result) else load_config(source).all_shots()
     result = opened.path if isinstance(opened, Result) else None
     check_replaceable([target], result, overwrite)
     with staged(target.parent, [], result, overwrite) as stage:

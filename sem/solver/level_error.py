@@ -5,6 +5,8 @@ the correction goes too far: the moduli act as if smaller by ω² times the leve
 they stay. Output that is not corrected has the coarse step's error over the whole run.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -13,17 +15,18 @@ from sem.acquisition.signals import Signal
 from sem.arrays import Array, in_pieces
 from sem.output.layout import QUANTITIES
 from sem.solver.domain import Domain
-from sem.solver.resolution import Resolution
+from sem.solver.shot import Shot
 from sem.space import geometry
 
-MOST_LAG = 0.005
+MOST_ERROR = 0.005
 STACEY_ECHO = 0.08
 """What Stacey faces on finer levels echo more, per radian in a step, if they cover a wavelength."""
 
 
-class Lag:
-    def __init__(self, domain: Domain, signals: list[Signal], resolution: Resolution, global_step: float) -> None:
+class LevelError:
+    def __init__(self, domain: Domain, shots: Sequence[Shot], global_step: float) -> None:
         config, mesh = domain.model.config, domain.mesh
+        signals = [signal for shot in shots for signal in shot.forcing.signals]
         self._domain, self._global_step = domain, global_step
         self._duration = config.time.end - min(signal.start for signal in signals)
         self._speeds = domain.model.speed_limits(np.arange(len(mesh.cells)))[0]
@@ -31,26 +34,31 @@ class Lag:
             in_pieces(lambda at: geometry.jacobians(mesh, at, 1).sum(axis=1), len(mesh.cells), 4096)
         )
         self._modes = volumes / self._speeds**mesh.dimension
+        fluid, neighbours = domain.model.fluid, domain.topology.neighbours
+        free = domain.boundaries.under("free")[0]
+        self._guides = [free[~fluid[free]], np.nonzero((neighbours >= 0) & (fluid[neighbours] != fluid[:, None]))[0]]
+        """The cells along which surface waves run, and those of a sea floor."""
 
         names = [*config.output.quantities, *(name for series in config.output.snapshots for name in series.quantities)]
+        names += ["acceleration"] * (config.output.peak_motion or any(shot.receivers.fibres for shot in shots))
         derivative = max(
             (1 if name in ("pressure", "strain", "rotation") else QUANTITIES[name].derivative for name in names),
             default=0,
         )
-        highest = max(resolution.frequency, resolution.needed)
+        highest = max(max(shot.resolution.frequency, shot.resolution.needed) for shot in shots)
         self._powers = np.max([_mean_powers(s, config.output.low_pass, derivative, highest) for s in signals], axis=0)
 
     def error(self, finer: Array, step: float, factor: float, corrected: bool) -> float:
         """`finer` says which of the user's cells are on levels from 1 on, and `factor` is the sum of theirs."""
         frequency, square, cube = self._powers
-        error = factor * (square + cube * self._stay(np.flatnonzero(finer)) / 2)
+        error = factor * (square + cube * self._stay(finer) / 2)
         faces = finer[self._domain.boundaries.under("stacey")[0]].sum()
-        error += STACEY_ECHO * frequency * step * min(1, faces / 4 ** (self._domain.mesh.dimension - 1))
+        error += STACEY_ECHO * frequency * step * min(1, faces / 2 ** (self._domain.mesh.dimension - 1))
         return error if corrected else max(error, cube * self._duration * (step**2 - self._global_step**2) / 24)
 
-    def _stay(self, cells: Array) -> float:
-        """How long a wave may spend in these cells: across their largest island, and by chance for the whole run."""
-        if not len(cells):
+    def _stay(self, finer: Array) -> float:
+        """How long a wave may spend in these cells: across their largest island, and by chance all the time."""
+        if not len(cells := np.flatnonzero(finer)):
             return 0.0
         mesh, neighbours = self._domain.mesh, self._domain.topology.neighbours[cells]
         places = np.full(len(mesh.cells) + 1, -1)
@@ -67,8 +75,11 @@ class Lag:
         around = self._speeds[np.where(neighbours >= 0, neighbours, cells[:, None])].max(axis=1)
         # A slow island holds a wave for more crossings, the faster its surroundings are.
         crossings = (np.maximum.reduceat(around[order], starts) / slowest).clip(min=1) ** 2
-        by_chance = self._duration * self._modes[cells].sum() / self._modes.sum()
-        return min(self._duration, (crossings * widths / slowest).max() + by_chance)
+        shares = [
+            self._modes[cells].sum() / self._modes.sum(),
+            *(finer[own].mean() for own in self._guides if len(own)),
+        ]
+        return min(self._duration, (crossings * widths / slowest).max() + self._duration * max(shares))
 
 
 def _mean_powers(signal: Signal, low_pass: float | None, derivative: int, highest: float) -> Array:

@@ -12,6 +12,9 @@ class Stopped(KeyboardInterrupt):
         super().__init__("interrupted" if number == signal.SIGINT else f"stopped by {signal.Signals(number).name}")
         self.exit_code = 128 + number
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Stopped, (self.exit_code - 128,)
+
 
 def stop(number: int) -> NoReturn:
     raise Stopped(number)
@@ -33,17 +36,20 @@ def handling(handler: Callable[[int], None]) -> Iterator[None]:
             signal.signal(number, earlier)
 
 
-@contextmanager
-def deferring() -> Iterator[Callable[[], None]]:
-    """Hold a signal back until the function given here is called, so that it never lands in the middle of a write.
+class Stopping:
+    """A wish to stop, which runs act on between steps, so that it never lands in the middle of a write."""
 
-    A second signal acts at once.
-    """
-    held: list[int] = []
+    def __init__(self) -> None:
+        self.cause: KeyboardInterrupt | None = None
 
-    def release() -> None:
-        if held:
-            stop(held[0])
+    @contextmanager
+    def on_signals(self, patient: bool) -> Iterator[None]:
+        """Unless `patient`, a second signal acts at once. A launcher may pass one on more than once."""
 
-    with handling(lambda number: stop(number) if held else held.append(number)):
-        yield release
+        def note(number: int) -> None:
+            if self.cause and not patient:
+                stop(number)
+            self.cause = self.cause or Stopped(number)
+
+        with handling(note):
+            yield

@@ -1,0 +1,86 @@
+"""What each element costs in work and memory, and the refusal of a run that will not fit."""
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.backends.interface import Device
+from sem.config.schema import Config
+from sem.layer.design import Layer
+from sem.machine import free_memory
+from sem.model.medium import Medium
+from sem.output.text import byte_size
+from sem.parallel.partition import Share
+
+ROUNDED_UP = 1.06
+"""Nodes over those of an endless lattice."""
+TABLES = {"atomics": 3, "auto": 3, "coloring": 3, "segmented": 10}
+"""A GPU's bytes for each grid point of an element."""
+
+
+def work_weights(layer: Layer, media: list[Medium], levels: Array) -> Array:
+    """[cell]: its time in a step, beside a lossless solid's. These follow the timings of docs/performance.md."""
+    body, weights = layer.body, np.zeros(len(levels))
+    for medium in media:
+        own = medium.model.fluid[body.origins] == medium.fluid
+        plain = (0.45 if medium.components == 1 else 1.0) * (1 + 1.6 * medium.model.anisotropic[body.origins])
+        outward = (body.sides >= 0).sum(axis=1) * (2.5 if layer.pml else 0.6)
+        weights += own * plain * (1 + bool(medium.losses) + outward + 1.7 * (2.0**levels - 1))
+    return weights
+
+
+def memory_needs(
+    config: Config, kind: str, layer: Layer, media: list[Medium], levels: Array, local: Array
+) -> tuple[int, int]:
+    """About how many more bytes the `local` cells take: on the host at the peak, and on a GPU."""
+    body, item, host, device = layer.body, np.dtype(config.solver.precision).itemsize, 0.0, 0.0
+    dimension = body.mesh.dimension
+    for medium in media:
+        model, memory = medium.model, medium.memory
+        cells = np.flatnonzero(local & (model.fluid[body.origins] == medium.fluid))
+        origins, finer, outward = body.origins[cells], levels[cells].astype(int), (body.sides[cells] >= 0).sum()
+        points, nodes = (model.degree + 1) ** dimension, ROUNDED_UP * model.degree**dimension
+        record = medium.components + (kind == "cpu" and medium.components == 3)
+
+        moduli = np.where(model.anisotropic[origins], medium.law(True).moduli, medium.law(False).moduli)
+        stored = (moduli * np.where(model.varying[origins], points, 1)) @ (1 + memory.rank + finer)
+        elements = len(cells) + finer.sum()
+        operator = item * (stored + elements * (dimension * 2**dimension + nodes * (1 + memory.weights)))
+        state = item * nodes * record * (2 * elements + memory.states * len(cells) + (finer > 0).sum())
+        if layer.pml:
+            inputs = medium.components * (1 + memory.rank)
+            state += item * outward * (points * (inputs + medium.components * (dimension - 1)) + 4 * nodes * record)
+            operator += item * outward * points
+        elif layer.design:
+            operator += 8 * outward * nodes
+        host += operator + 4 * elements * points + max(item * len(cells) * points, state if kind == "cpu" else 0)
+        host += elements * (6 * points + item * nodes) if kind == "cpu" else 0
+        device += operator + state + elements * points * TABLES[config.solver.assembly]
+    return int(host + 40 * body.topology.entity_count), int(device) * (kind != "cpu")
+
+
+def refuse_too_large(
+    config: Config, device: Device, layer: Layer, media: list[Medium], levels: Array, share: Share
+) -> None:
+    ranks = share.ranks
+    host, gpu = memory_needs(config, device.kind, layer, media, levels, share.local)
+    own: list[tuple[str, object, int, int]] = [("memory", ranks.machine, host, free_memory())]
+    own += [("GPU memory", (ranks.machine, device.index), gpu, device.free_bytes())] if gpu else []
+    # Ranks that share a machine or a card add up.
+    totals: dict[tuple[str, object], tuple[int, int]] = {}
+    for name, place, needed, free in (entry for entries in ranks.everyone(own) for entry in entries):
+        before, least = totals.get((name, place), (0, free))
+        totals[name, place] = before + needed, min(least, free)
+    for (name, _), (needed, free) in totals.items():
+        if needed > free:
+            remedies = [f"spread it over more {'machines' if name == 'memory' else 'GPUs'} with mpiexec"]
+            remedies += ["use fewer elements or a lower degree"]
+            remedies += ["set solver.precision: float32"] * (config.solver.precision == "float64")
+            remedies += ["set solver.device: cpu"] * (name != "memory")
+            remedies += ["make the absorbing faces stacey"] * bool(
+                len(layer.body.origins) > 1.3 * len(media[0].model.fluid)
+            )
+            raise config.error(
+                ("mesh",),
+                f"with its {len(layer.body.origins):,} elements, the run needs about {byte_size(needed)} more {name}, "
+                f"and {byte_size(free)} is free. You can {', or '.join(remedies)}.",
+            )

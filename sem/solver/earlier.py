@@ -1,0 +1,151 @@
+"""A run that is to be resumed, and the proof that it is the same run."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.document import parse_document
+from sem.config.dumping import dump_config, inline
+from sem.config.places import Place, spell
+from sem.config.schema import Config
+from sem.errors import InputError
+from sem.layer.design import Layer
+from sem.model.medium import Medium
+from sem.output import files
+from sem.output.checkpoint import Manifest, read_manifest
+from sem.output.result import Result
+from sem.solver.domain import Domain
+from sem.solver.stability import Settled
+
+FREE_TO_CHANGE = {
+    ("solver", "device"),
+    ("solver", "assembly"),
+    ("solver", "threads"),
+    ("solver", "ranks_per_shot"),
+    ("solver", "allow_unresolved"),
+    ("output", "file"),
+    ("checkpoint",),
+}
+CLOSE = 1e-11
+"""Machines round differently, so numbers that stand for a mesh or a model are compared this closely."""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    path: Path
+    complete: bool
+    numbers: dict[str, float]
+    checkpoint: Manifest | None
+
+    def check_domain(self, numbers: dict[str, float]) -> None:
+        for name, value in numbers.items():
+            if not math.isclose(value, self.numbers[name], rel_tol=CLOSE):
+                raise refusal(self.path, f"the {name} has changed")
+
+    def settled(self, numbers: Array) -> Settled:
+        assert self.checkpoint
+        self.check_close("layer", numbers, "the absorbing layer or the band of Q has changed, as other shots have")
+        return Settled.from_arrays(self.checkpoint.arrays)
+
+    def check_close(self, name: str, numbers: Array, cause: str) -> None:
+        assert self.checkpoint
+        stored = self.checkpoint.arrays[name]
+        if stored.shape != numbers.shape or not np.allclose(numbers, stored, rtol=1e3 * CLOSE, atol=0):
+            raise refusal(self.path, cause)
+
+
+def refusal(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path} cannot be resumed: {cause}. Undo that, choose another file with -o, or start again with --overwrite."
+    )
+
+
+def find_earlier(config: Config) -> Earlier | None:
+    """None if nothing was written yet. A run of another configuration or other files is refused."""
+    if not (path := config.output.file):
+        raise config.error(("output",), "a run is resumed from its files, so give output.file")
+    files.check_free(config, overwrite=True)
+    if not path.exists():
+        return None
+    result = Result(path)
+    if "inputs" not in result.attributes:
+        raise refusal(path, "the version that wrote it kept no checkpoints")
+    if (stored := result.attributes["config"]) != (ours := dump_config(config)):
+        old, new = (parse_document(text, lambda line, place, cause: InputError(cause))[0] for text in (stored, ours))
+        for difference in _differences(old, new, ()):
+            raise refusal(path, difference)
+    inputs = json.loads(result.attributes["inputs"])
+    for name, digest in file_digests(config):
+        if [name, digest] not in inputs["files"]:
+            raise refusal(path, f"the file {name} has changed")
+    complete = result.status == "complete"
+    return Earlier(path, complete, inputs["numbers"], None if complete else read_manifest(path))
+
+
+def _differences(old: Any, new: Any, place: Place) -> Iterator[str]:
+    if old == new or place in FREE_TO_CHANGE:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), (*place, key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _differences(*pair, (*place, index))
+    elif not (
+        isinstance(old, str) and isinstance(new, str) and Path(old).is_absolute() and Path(old).name == Path(new).name
+    ):
+        was, now = ("not given" if value is None else f"{inline(value):.80}".replace('"', "") for value in (old, new))
+        yield f"{spell(place)} was {was}, and is now {now}"
+
+
+def file_digests(config: Config) -> list[tuple[str, str]]:
+    """By name alone, so that a run's folder can move."""
+    paths = sorted(path for path in config.input_files() - {config.file} if path.is_file())
+    return [(path.name, _digest(path, (facts := path.stat()).st_size, facts.st_mtime_ns)) for path in paths]
+
+
+@cache
+def _digest(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def describe_inputs(config: Config, numbers: dict[str, float]) -> str:
+    return json.dumps({"files": file_digests(config), "numbers": numbers})
+
+
+def domain_numbers(domain: Domain) -> dict[str, float]:
+    """They also cover what came from Python, and no file."""
+    mesh, survey = domain.mesh, () if domain.model.survey is None else domain.model.survey
+    shapes = _blend(mesh.points - mesh.points.min(axis=0)) + _blend(mesh.points.min(axis=0))
+    model = _blend(domain.model.owners) + sum(
+        _blend(np.log1p(np.where(np.isfinite(values), values, 0))) for values in survey
+    )
+    return {"mesh": shapes * _blend(mesh.cells), "model": model, "boundaries": _blend(domain.boundaries.conditions)}
+
+
+def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
+    """For all that the sources and receivers decide about the operator."""
+    body, numbers = layer.body, [len(layer.body.origins), _blend(layer.body.depths[len(media[0].model.fluid) :])]
+    if layer.pml:
+        cells, axes = (each[:: len(each) // 1000 + 1] for each in np.nonzero(body.sides >= 0))
+        numbers += [layer.pml.shift, layer.pml.guard_pole, _blend(layer.pml.damping(body, cells, axes))]
+    return np.array([*numbers, *(time for medium in media if medium.losses for time in medium.losses.mechanisms.times)])
+
+
+def _blend(values: Array) -> float:
+    """A sum that changes with any value, and with their order."""
+    flat, size = np.ravel(values), 4099
+    weights, whole = 2 + np.cos(np.arange(size) ** 2.0), len(flat) // size * size
+    rows = np.append(
+        np.einsum("ij,j", flat[:whole].reshape(-1, size), weights), flat[whole:] @ weights[: len(flat) - whole]
+    )
+    return float(rows @ (2 + np.sin(np.arange(len(rows)))))

@@ -1,0 +1,168 @@
+"""Step a prepared simulation into its files. Only the root rank has those."""
+
+import io
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.output import files
+from sem.output.result import Result
+from sem.output.snapshots import SnapshotWriter
+from sem.output.writer import ResultWriter
+from sem.physics.tempo import Tempo
+from sem.solver.cost import disk_bytes
+from sem.solver.earlier import Earlier
+from sem.solver.heading import lay_out, running_facts
+from sem.solver.keeper import Keeper
+from sem.solver.marching import march
+from sem.solver.readings import Reading
+from sem.solver.recording import Recorder
+from sem.solver.rounding import Leveller
+from sem.solver.watchers import EnergyWatcher, PeakWatcher, SnapshotWatcher, Watcher
+from sem.stopping import Stopped, Stopping
+
+if TYPE_CHECKING:
+    from sem.solver.simulation import Simulation
+
+
+class Run:
+    def __init__(self, simulation: "Simulation", earlier: Earlier | None, stopping: Stopping) -> None:
+        self._began, self._simulation, self._stopping = time.perf_counter(), simulation, stopping
+        self._config, self._clock, self._ranks = simulation.config, simulation.clock, simulation.ranks
+        self._manifest = earlier.checkpoint if earlier else None
+        self._first = self._manifest.step if self._manifest else 0
+        self._writer: ResultWriter | None = None
+        self._series: list[SnapshotWriter] = []
+        self._seconds: dict[str, float] = {}
+        self._sources = np.array([self._clock.start, self._clock.steps, *self._clock.peaks])
+        if earlier and self._manifest:
+            earlier.check_close("sources", self._sources, "the sources' time functions have changed")
+
+    def go(self, overwrite: bool, progress: Callable[[int], None]) -> Result:
+        simulation, path, ranks = self._simulation, self._config.output.file, self._ranks
+        backend, tempo = simulation.backend, Tempo.stepping(self._clock.step / simulation.problem.length)
+        backend.rest()
+        backend.prepare(simulation.steppings, tempo, simulation.pace.chunk)
+        keeper = Keeper(self._config, simulation.problem, backend, simulation.steppings, self._stopping)
+        with files.writing(path), files.claim(path if ranks.is_root else None):
+            if path and self._manifest:
+                keeper.resume(path, self._manifest)
+            elif ranks.is_root:
+                files.clear(self._config, overwrite, disk_bytes(simulation))
+            try:
+                complete = self._march(keeper, progress)
+                keeper.close(stopped=not complete)
+            except BaseException as error:
+                with suppress(Exception):  # the first error is the one to tell
+                    keeper.close(stopped=False)
+                    self._close("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
+                raise
+            cause = next(filter(None, ranks.everyone(self._stopping.cause)), Stopped())
+            if complete:
+                self._close("complete")
+            else:
+                self._close("interrupted", error=str(cause))
+        target = ranks.from_root(self._writer.target if self._writer else io.BytesIO())
+        if complete:
+            return Result(target)
+        if path:
+            cause = self._stopping.cause = self._stopping.cause or cause
+            go_on = " Run it with --resume to go on." * (keeper.saved is not None)
+            cause.__notes__ = [f"{Result(path).unfinished}{go_on}"]
+        raise cause
+
+    def _march(self, keeper: Keeper, progress: Callable[[int], None]) -> bool:
+        simulation, clock, backend, ranks = self._simulation, self._clock, self._simulation.backend, self._ranks
+        geography, quantities = simulation.domain.geography, self._config.output.quantities
+        turns = geography.turns(simulation.positions) if geography else None
+        recorder = Recorder(simulation.reading, quantities, simulation.scales, clock, simulation.receivers, turns)
+        if ranks.is_root:
+            self._open()
+        watchers, stored = self._watchers(), self._manifest.arrays if self._manifest else {}
+        if stored:
+            pairs = zip(backend.fields, simulation.reading.probes, strict=True)
+            recorder.resume([field.observe(field.hold(probe))() for field, probe in pairs], stored)
+
+        def record(samples: list[Array], steps: int) -> None:
+            traces = recorder.record(samples)
+            if self._writer:
+                self._writer.append(traces)
+            try:
+                progress(steps)
+            except KeyboardInterrupt as cause:
+                self._stopping.cause = self._stopping.cause or cause
+
+        def remember() -> dict[str, Array]:
+            assert self._writer
+            own = {"layer": simulation.setup.layer_numbers, "sources": self._sources}
+            counts = {"samples": np.array(self._writer.received), "loop_seconds": np.array(time.perf_counter() - zero)}
+            return simulation.setup.settled.arrays() | recorder.state() | own | counts
+
+        keeper.attach(remember, self._flush)
+        ranks.everyone(None)  # the root has cleared the checkpoint's folder by now
+        self._seconds["setup_seconds"] = simulation.setup_seconds + time.perf_counter() - self._began
+        zero = time.perf_counter() - float(stored.get("loop_seconds", 0))
+        try:
+            return march(backend, ranks, clock, simulation.pace, self._first, record, watchers, keeper)
+        finally:
+            self._seconds["loop_seconds"] = time.perf_counter() - zero
+
+    def _open(self) -> None:
+        simulation, config, clock = self._simulation, self._config, self._clock
+        if self._manifest:
+            self._writer = ResultWriter.reopen(config, int(self._manifest.arrays["samples"]), running_facts(simulation))
+        else:
+            self._writer = writer = ResultWriter.create(config)
+            lay_out(simulation, writer)
+            if config.output.energy_interval:
+                times = clock.start + clock.step * (np.array(clock.every(config.output.energy_interval)) - 0.5)
+                writer.reserve_energy(times, "J" if config.dimension == 3 else "J/m")
+            if simulation.peak_view:
+                writer.reserve_peaks(simulation.peak_view.points, simulation.peak_view.cells)
+        self._writer.begin()
+        for series, view, path in zip(config.output.snapshots, simulation.views, self._paths[1:], strict=True):
+            steps = np.array(clock.every(series.interval))
+            if not self._manifest:
+                form = series.quantities, config.solver.precision
+                SnapshotWriter.lay_out(path, view.points, view.cells, clock.start + clock.step * steps, *form)
+            self._series.append(SnapshotWriter(path, config.motion_axes, int((steps < self._first).sum())))
+
+    @property
+    def _paths(self) -> list[Path]:
+        return files.output_paths(self._config)
+
+    def _flush(self) -> list[Path]:
+        if self._writer:
+            self._writer.write_all()
+        return self._paths
+
+    def _close(self, status: str, **facts: str) -> None:
+        with ExitStack() as stack:
+            if self._writer:
+                stack.callback(self._writer.close, status, **facts, **self._seconds)
+            for series in self._series:
+                stack.callback(series.close)
+        if self._writer and self._paths and status == "complete":
+            files.remove_checkpoint(*self._paths)
+
+    def _watchers(self) -> list[Watcher]:
+        simulation, output, clock, first = self._simulation, self._config.output, self._clock, self._first
+        problem, backend, scales = simulation.problem, simulation.backend, simulation.scales
+        watchers: list[Watcher] = [Leveller(problem, backend, clock)]
+        for index, (series, view) in enumerate(zip(output.snapshots, simulation.views, strict=True)):
+            reading = Reading(view.sites, view.count, series.quantities, scales)
+            steps = [step for step in clock.every(series.interval) if step >= first]
+            file = self._series[index] if self._series else None
+            watchers.append(SnapshotWatcher(backend, reading, scales, series.quantities, steps, file))
+        if output.energy_interval:
+            steps = clock.every(output.energy_interval)
+            watchers.append(EnergyWatcher(problem, backend, scales, steps, first, self._writer))
+        if ground := simulation.peak_view:
+            antiplane = self._config.polarization == "sh"
+            watchers.append(PeakWatcher(backend, ground, scales, clock.last_step, self._writer, antiplane))
+        return watchers

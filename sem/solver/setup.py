@@ -1,0 +1,143 @@
+"""What the shots of a run share: the mesh, its layer, the operator and the step."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from sem.acquisition.band import find_band
+from sem.acquisition.placement import Placer
+from sem.backends.interface import Backend
+from sem.backends.selection import choose_device
+from sem.config.schema import Config
+from sem.layer.design import add_layer
+from sem.mesh.mesh import Mesh
+from sem.model.medium import list_media
+from sem.parallel.partition import share_out
+from sem.parallel.ranks import Ranks
+from sem.solver.capacity import refuse_too_large, work_weights
+from sem.solver.domain import Domain, build_domain
+from sem.solver.earlier import Earlier, domain_numbers, layer_numbers
+from sem.solver.level_planning import plan_levels
+from sem.solver.levels import Plan
+from sem.solver.problem import Problem
+from sem.solver.resolution import resolved_frequency
+from sem.solver.shot import Shot
+from sem.solver.stability import SAFETY, Settled, StepTooLongError, settle_step, tune
+
+LEAST_GAIN = 1.05
+"""Of time levels that `auto` has built. Building the operator again would cost more than they lose."""
+
+
+class Setup:
+    """It refuses bad input on the way, the quickest checks first."""
+
+    def __init__(
+        self,
+        config: Config,
+        shots: Sequence[Shot],
+        mesh: Mesh | None,
+        ranks: Ranks,
+        *,
+        strict: bool = True,
+        earlier: Sequence[Earlier] = (),
+        like: "Setup | None" = None,
+    ) -> None:
+        """`config` has the sources of all `shots`. It goes on with the step of any `earlier` run that has a checkpoint,
+        and takes over what it can from `like`."""
+        began, self.config, self.ranks, self.given_mesh = time.perf_counter(), config, ranks, mesh
+        with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
+            chosen = pool.submit(choose_device, config, ranks)
+            self.domain: Domain = build_domain(config, mesh, like.domain if like else None)
+            self.device, self.device_reason, self.gpu_passed_over = chosen.result()
+        domain = self.domain
+        self.device.enter()
+        if len(set(ranks.everyone(self.device.kind))) > 1:
+            raise config.error(
+                ("solver", "device"), "only some of the ranks have a GPU; give them all one, or ask for cpu"
+            )
+        self.numbers = domain_numbers(domain)
+        for run in earlier:
+            run.check_domain(self.numbers)
+        placer, highest = Placer(domain), resolved_frequency(domain)
+        for shot in shots:
+            shot.place(placer, highest, strict)
+
+        band = find_band(config, [signal for shot in shots for signal in shot.forcing.signals])
+        self._media = list_media(domain.model, band)
+        ends = [(shot.forcing.positions, shot.receivers.points.positions) for shot in shots]
+        sources, receivers = map(np.concatenate, zip(*ends, strict=True))
+        self.layer = add_layer(domain.body, domain.model, band, (sources, receivers))
+        for shot in shots:
+            for points in *shot.forcing.points, shot.receivers.points:
+                points.keep_out_of(self.layer)
+        self.layer_numbers = layer_numbers(self.layer, self._media)
+        settled = [run.settled(self.layer_numbers) for run in earlier if run.checkpoint]
+        if settled:
+            self._build(settled[0].plan)
+            self.settled: Settled = settled[0]
+            tune(self.problem, self.backend, self.settled)
+        else:
+            self._settle(shots, like)
+        self.seconds = time.perf_counter() - began
+
+    @property
+    def gain(self) -> float:
+        """How much faster the time levels should make the steps."""
+        plan, settled = self.problem.plan, self.settled
+        return settled.step / (SAFETY * settled.limit.without_levels) / plan.work if plan else 1.0
+
+    def another_backend(self) -> Backend:
+        """For a shot that runs at the same time as others."""
+        backend = self.problem.load(self.config.solver.assembly)
+        tune(self.problem, backend, self.settled)
+        return backend
+
+    def _settle(self, shots: Sequence[Shot], like: "Setup | None") -> None:
+        """Plan the time levels from bounds, and again if the limit that is then measured belies those."""
+        planned = partial(plan_levels, self.domain, self.layer, shots, self.device)
+        self._first_plan = plan = self.ranks.from_root(planned() if self.ranks.is_root else None)
+        if like and self._serves(like):
+            self.problem: Problem = like.problem
+            self.backend: Backend = like.backend
+            self.settled = like.settled
+            return
+        try:
+            self._measure(plan)
+        except StepTooLongError:
+            if not plan:
+                raise
+            self._measure(self.ranks.from_root(planned(attempt=1) if self.ranks.is_root else None))
+        if plan and self.config.time.local_stepping == "auto" and self.gain < LEAST_GAIN:
+            self._measure(None)
+
+    def _serves(self, like: "Setup") -> bool:
+        """Whether its operator and step are those that this would build."""
+        sections = "attenuation", "absorbing_layer", "solver"
+        ours, theirs = self._first_plan, vars(like).get("_first_plan", False)
+        return (
+            self.domain.model.owners is like.domain.model.owners
+            and all(getattr(self.config, name) == getattr(like.config, name) for name in sections)
+            and self.config.time.step == like.config.time.step
+            and np.array_equal(self.layer_numbers, like.layer_numbers)
+            and (ours is theirs or bool(ours and theirs and np.array_equal(ours.factors, theirs.factors)))
+        )
+
+    def _measure(self, plan: Plan | None) -> None:
+        self._build(plan)
+        self.settled = settle_step(self.config, self.problem, self.backend)
+
+    def _build(self, plan: Plan | None) -> None:
+        for name in "backend", "problem":  # so that a second try has their memory
+            vars(self).pop(name, None)
+        body, model = self.layer.body, self.domain.model
+        levels, fluid = plan.levels if plan else np.zeros(len(body.origins), np.int8), model.fluid[body.origins]
+        groups = (fluid == medium.fluid for medium in self._media)
+        finest = [np.flatnonzero(own & (levels == levels[own].max())) for own in groups]
+        weights = partial(work_weights, self.layer, self._media, levels)
+        share = share_out(self.ranks, body, self.domain.topology.neighbours, weights, finest)
+        refuse_too_large(self.config, self.device, self.layer, self._media, levels, share)
+        self.problem = Problem(self.domain, self.layer, self._media, self.device, share, plan)
+        self.backend = self.problem.load(self.config.solver.assembly)

@@ -1,0 +1,29 @@
+"""One set of sources and receivers, before there is a grid."""
+
+from sem.acquisition.placement import Placer
+from sem.acquisition.sources import list_sources
+from sem.acquisition.stations import list_receivers
+from sem.config.schema import Config
+from sem.geography import find_geography
+from sem.solver.clock import earliest_time
+from sem.solver.forcing import Forcing
+from sem.solver.points import place_receivers
+from sem.solver.resolution import assess_resolution, refuse_unresolved
+
+
+class Shot:
+    """Made in two stages, so that what needs no mesh is refused first."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, geography = config, find_geography(config)
+        self.forcing = Forcing(config, list_sources(config, geography))
+        self._stations = list_receivers(config, geography)
+        earliest_time(config, self.forcing.signals)  # for its checks
+
+    def place(self, placer: Placer, highest: tuple[float, int], strict: bool) -> None:
+        """`highest` is the frequency that the mesh resolves, and the cell that sets it."""
+        self.forcing.place(placer)
+        self.receivers = place_receivers(self.config, self._stations, placer)
+        self.resolution = assess_resolution(self.config, highest, self.forcing.signals)
+        if strict:
+            refuse_unresolved(self.config, placer.domain, self.resolution)

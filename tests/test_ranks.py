@@ -1,0 +1,179 @@
+"""One run over many processes."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from conftest import CPU
+from full_runs import KINDS, environment, job, launcher, run_job, run_jobs, worst_difference
+from small_runs import awkward, config, cube
+
+import sem
+from sem.config.loading import dump_config
+from sem.parallel import ranks
+from sem.space import geometry
+from sem.space.identities import Identities
+
+ONE_THREAD = {"device": "cpu", "threads": 1}
+
+
+@pytest.mark.parametrize(("dimension", "degree"), [(2, 2), (2, 5), (3, 3), (3, 4)])
+def test_grid_points_have_one_identity_each(dimension, degree):
+    domain = sem.Simulation(
+        sem.load_config(config(dimension, {}, mesh={"degree": degree})), awkward(dimension, 4), strict=False
+    ).domain
+    identities, cells = Identities(domain.topology, degree), np.arange(4**dimension)
+    numbers, places = identities.of(cells), np.moveaxis(geometry.positions(domain.mesh, cells, degree), 0, -1)
+    assert len(np.unique(numbers)) == identities.count == (4 * degree + 1) ** dimension
+    table = np.zeros((identities.count, dimension))
+    table[numbers] = places
+    assert np.abs(table[numbers] - places).max() < 1e-9
+
+
+def check_ranks_agree(folder, solver, counts, kinds, dimension):
+    for kind in kinds:
+        run_job(kind, dimension, solver, folder / f"{kind}.h5")
+    for count in counts:
+        said = run_jobs(count, [job(kind, dimension, solver, folder / f"{kind}{count}.h5") for kind in kinds])
+        assert "levels 3" in said
+        assert count < 3 or any("False" in line for line in said.splitlines() if line.startswith(("sea", "lake")))
+        for kind in kinds:
+            difference = worst_difference(folder / f"{kind}{count}.h5", folder / f"{kind}.h5")
+            print(kind, dimension, count, difference)
+            assert difference[0] < (1e-5 if solver.get("precision") != "float64" else 1e-11), (kind, count, difference)
+            assert sem.load(folder / f"{kind}{count}.h5").attributes["ranks"] == count
+
+
+def test_two_ranks_agree_with_one(tmp_path):
+    check_ranks_agree(tmp_path, ONE_THREAD, [2], ["sea"], 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_up_to_four_ranks_agree(tmp_path, dimension):
+    check_ranks_agree(tmp_path, ONE_THREAD, [2, 3, 4], KINDS if dimension == 2 else ["sea"], dimension)
+
+
+@pytest.mark.slow
+def test_ranks_with_threads_agree_to_rounding(tmp_path):
+    check_ranks_agree(tmp_path, CPU | {"precision": "float64"}, [3], KINDS, 2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("assembly", "count", "dimension"),
+    [("atomics", 2, 3), ("coloring", 3, 2), ("segmented", 4, 2), ("segmented", 3, 3), ("atomics", 4, 3)],
+)
+def test_ranks_that_share_a_gpu_agree(tmp_path, assembly, count, dimension):
+    check_ranks_agree(
+        tmp_path, {"device": "cuda", "assembly": assembly}, [count], KINDS if dimension == 2 else ["sea"], dimension
+    )
+
+
+@pytest.mark.slow
+def test_a_run_goes_on_with_other_numbers_of_ranks(tmp_path):
+    solver = ONE_THREAD | {"precision": "float64"}
+    for kind in KINDS:
+        run_job(kind, 2, solver, tmp_path / f"{kind}.h5")
+        run_job(kind, 2, solver, tmp_path / f"{kind}-parts.h5", stop=120)
+    run_jobs(3, [job(kind, 2, solver, tmp_path / f"{kind}-parts.h5", stop=190, resume=True) for kind in KINDS])
+    run_jobs(2, [job(kind, 2, solver, tmp_path / f"{kind}-parts.h5", stop=260, resume=True) for kind in KINDS])
+    for kind in KINDS:
+        run_job(kind, 2, solver, tmp_path / f"{kind}-parts.h5", resume=True)
+        assert worst_difference(tmp_path / f"{kind}-parts.h5", tmp_path / f"{kind}.h5")[0] < 1e-11
+
+
+def write_case(folder, **changes):
+    settings = config(2, ONE_THREAD, mesh={"box": {"x": [0, 1000], "z": [0, 1000]}, "elements": [16, 16]}, **changes)
+    (folder / "run.yaml").write_text(dump_config(sem.load_config(settings)))
+    return folder / "run.yaml"
+
+
+def launch(count, *arguments):
+    command = [*launcher(count), *map(str, arguments)]
+    return subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.slow
+def test_the_command_speaks_once(tmp_path):
+    done = launch(2, "-m", "sem", "run", write_case(tmp_path))
+    assert (done.returncode, done.stdout.count("Wrote"), done.stdout.count("on each of 2 ranks")) == (0, 1, 1)
+    done = launch(2, "-m", "sem", "run", tmp_path / "run.yaml")
+    assert (done.returncode, done.stderr.count("error:")) == (2, 1) and "holds a finished run" in done.stderr
+    done = launch(2, "-m", "sem", "check", tmp_path / "run.yaml")
+    assert (done.returncode, done.stdout.count("run time")) == (0, 1)
+
+
+FAILING = """
+import sys
+from sem.cli.main import main
+from sem.errors import RunError
+from sem.parallel.ranks import find_ranks
+from sem.solver import {module} as module
+real, calls = module.{name}, []
+def failing(*arguments, **choices):
+    calls.append(None)
+    if find_ranks().rank in {ranks} and len(calls) >= {call}:
+        raise RunError("this rank's card fell out")
+    return real(*arguments, **choices)
+module.{name} = failing
+sys.argv[1:] = ["run", {path!r}]
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "name", "call", "failing"),
+    [
+        ("grid", "number_nodes", 1, [1]),
+        ("recording", "Recorder.record", 2, [0]),
+        ("recording", "Recorder.record", 2, [1, 2]),
+    ],
+)
+def test_an_error_on_some_ranks_ends_all_with_one_message(tmp_path, module, name, call, failing):
+    path = str(write_case(tmp_path, time={"end": 5}))
+    done = launch(3, "-c", FAILING.format(module=module, name=name, call=call, ranks=failing, path=path))
+    assert done.returncode and done.stderr.count("error: this rank's card fell out") == 1, done.stderr
+    assert f"on rank {failing[0]} of 3" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_a_schedulers_signal_checkpoints_all_ranks(tmp_path):
+    command = [*launcher(2), "-m", "sem", "run", str(write_case(tmp_path, time={"end": 3000}))]
+    with subprocess.Popen(
+        command, env=environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
+        while not (tmp_path / "run.h5").exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGTERM)
+        said = process.communicate(timeout=60)[1]
+    assert said.count("stopped by SIGTERM") == 1 and "--resume" in said
+    assert sem.load(tmp_path / "run.h5").status == "interrupted"
+    assert len(list((tmp_path / "run.h5.checkpoint").glob("step-*"))) == 2
+
+
+@pytest.mark.slow
+def test_ranks_with_different_configurations_are_refused(tmp_path):
+    script = "import sem; from mpi4py import MPI; end = [f'time.end={1 + MPI.COMM_WORLD.rank}']\n"
+    script += f"path = {str(write_case(tmp_path))!r}\n"
+    script += "print(sem.run(path, overrides=end, output=path + end[0], communicator=MPI.COMM_SELF).status)\n"
+    done = launch(2, "-c", script + "sem.run(path, overrides=end)")
+    assert done.stdout.count("complete") == 2 and done.returncode and "MPI.COMM_SELF" in done.stderr
+
+
+def test_launchers_are_recognised():
+    assert ranks.launched_size({"SLURM_NTASKS": "8"}) == 1  # a batch script's own process
+    assert ranks.launched_size({"PMI_SIZE": "3"}) == ranks.launched_size({"OMPI_COMM_WORLD_SIZE": "3"}) == 3
+    assert ranks.launched_size({"PMIX_RANK": "0", "SLURM_STEP_NUM_TASKS": "4"}) == 4
+
+
+def test_a_launcher_without_mpi_is_refused(monkeypatch):
+    monkeypatch.setenv("PMI_SIZE", "2")
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    monkeypatch.setattr(ranks, "_world", ranks._world.__wrapped__)
+    with pytest.raises(sem.InputError, match=r"started by an MPI launcher.*\[mpich\]"):
+        sem.run(config(2, {}), mesh=cube(2, 4))
