@@ -91,14 +91,16 @@ def outputs(path):
     return found
 
 
-def worst_difference(path, other):
-    """The largest misfit of any array, and its name."""
+def differences(path, other):
+    """The misfit of each array."""
     ours, theirs = outputs(path), outputs(other)
     assert ours.keys() == theirs.keys() and sem.load(path).status == "complete"
-    differing = (name for name in ours if not np.array_equal(ours[name], theirs[name], equal_nan=True))
-    found = [(misfit(ours[name].astype(float), theirs[name].astype(float)), name) for name in differing]
-    assert not any(np.isnan(value) for value, _ in found), found
-    return max(found, default=(0.0, ""))
+    same = {name: 0.0 for name in ours if np.array_equal(ours[name], theirs[name])}
+    return same | {name: misfit(ours[name].astype(float), theirs[name].astype(float)) for name in ours.keys() - same}
+
+
+def worst_difference(path, other):
+    return np.max(list(differences(path, other).values()))
 
 
 def stop_at(step):

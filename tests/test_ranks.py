@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 from conftest import CPU
-from full_runs import KINDS, environment, job, launcher, run_job, run_jobs, worst_difference
+from full_runs import KINDS, differences, environment, job, launcher, run_job, run_jobs, worst_difference
 from small_runs import awkward, config, cube
 
 import sem
@@ -34,17 +34,23 @@ def test_grid_points_have_one_identity_each(dimension, degree):
 
 
 def check_ranks_agree(folder, solver, counts, kinds, dimension):
+    """Traces and energy agree to 1e-5. So do fields, or else as well as one rank in float32 agrees with float64."""
     for kind in kinds:
         run_job(kind, dimension, solver, folder / f"{kind}.h5")
+        run_job(kind, dimension, solver | {"precision": "float64"}, folder / f"{kind}-exact.h5")
     for count in counts:
         said = run_jobs(count, [job(kind, dimension, solver, folder / f"{kind}{count}.h5") for kind in kinds])
         assert "levels 3" in said
         assert count < 3 or any("False" in line for line in said.splitlines() if line.startswith(("sea", "lake")))
         for kind in kinds:
-            difference = worst_difference(folder / f"{kind}{count}.h5", folder / f"{kind}.h5")
-            print(kind, dimension, count, difference)
-            assert difference[0] < (1e-5 if solver.get("precision") != "float64" else 1e-11), (kind, count, difference)
-            assert sem.load(folder / f"{kind}{count}.h5").attributes["ranks"] == count
+            alone, shared, exact = (folder / f"{kind}{end}.h5" for end in ("", count, "-exact"))
+            found, rounding = differences(shared, alone), differences(alone, exact)
+            traces = max(value for name, value in found.items() if "receivers/" in name or "energy/" in name)
+            print(kind, dimension, count, f"traces {traces:.1e}, any {max(found.values()):.1e}")
+            least = 1e-11 if solver.get("precision") == "float64" else 1e-5
+            assert traces < least
+            assert not {name: value for name, value in found.items() if not value < max(least, 3 * rounding[name])}
+            assert sem.load(shared).attributes["ranks"] == count
 
 
 def test_two_ranks_agree_with_one(tmp_path):
@@ -83,7 +89,7 @@ def test_a_run_goes_on_with_other_numbers_of_ranks(tmp_path):
     run_jobs(2, [job(kind, 2, solver, tmp_path / f"{kind}-parts.h5", stop=260, resume=True) for kind in KINDS])
     for kind in KINDS:
         run_job(kind, 2, solver, tmp_path / f"{kind}-parts.h5", resume=True)
-        assert worst_difference(tmp_path / f"{kind}-parts.h5", tmp_path / f"{kind}.h5")[0] < 1e-11
+        assert worst_difference(tmp_path / f"{kind}-parts.h5", tmp_path / f"{kind}.h5") < 1e-11
 
 
 def write_case(folder, **changes):

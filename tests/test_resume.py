@@ -27,7 +27,7 @@ def in_parts(kind, dimension, solvers, folder, stops):
     for index, stop in enumerate([*stops, None]):
         run_job(kind, dimension, solvers[index % len(solvers)], folder / "parts.h5", stop=stop, resume=True)
         assert (folder / "parts.h5.checkpoint").exists() == (stop is not None)
-    return worst_difference(folder / "parts.h5", folder / "whole.h5")[0]
+    return worst_difference(folder / "parts.h5", folder / "whole.h5")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -57,7 +57,7 @@ def test_and_on_the_emulated_one(emulated_gpu, kind, tmp_path):
     run_job(kind, 2, solver, tmp_path / "whole.h5")
     for device, stop in ("cpu", 180), ("cuda", 190), ("cpu", None):
         run_job(kind, 2, solver | {"device": device}, tmp_path / "parts.h5", stop=stop, resume=True)
-    assert worst_difference(tmp_path / "parts.h5", tmp_path / "whole.h5")[0] < 1e-10
+    assert worst_difference(tmp_path / "parts.h5", tmp_path / "whole.h5") < 1e-10
 
 
 def test_checkpoints_change_nothing_and_go_with_the_end(tmp_path, monkeypatch):
@@ -66,7 +66,7 @@ def test_checkpoints_change_nothing_and_go_with_the_end(tmp_path, monkeypatch):
     run_job("sea", 2, ONE_THREAD, tmp_path / "without.h5")
     assert not steps
     run_job("sea", 2, ONE_THREAD, tmp_path / "with.h5", changes=OFTEN)
-    assert steps and worst_difference(tmp_path / "with.h5", tmp_path / "without.h5")[0] == 0
+    assert steps and worst_difference(tmp_path / "with.h5", tmp_path / "without.h5") == 0
     assert {path.suffix for path in tmp_path.iterdir()} == {".h5", ".vtkhdf"}
 
 
@@ -88,7 +88,7 @@ def kill_at_random(folder, solver, kills):
     run_job(**one | {"tell": False})
     print(resumed, "of", steps)
     assert len(set(resumed)) > kills / 2
-    assert worst_difference(folder / "parts.h5", folder / "whole.h5")[0] == 0
+    assert worst_difference(folder / "parts.h5", folder / "whole.h5") == 0
 
 
 @pytest.mark.slow
@@ -232,4 +232,4 @@ def test_runs_that_race_for_one_file_leave_one_whole_result(tmp_path):
     assert all("another run is writing it now" in line for line in said), said
     winner = sem.load(tmp_path / "run.h5")
     sem.run(winner.config, mesh=cube(2, 6), output=tmp_path / "alone.h5")
-    assert worst_difference(tmp_path / "run.h5", tmp_path / "alone.h5")[0] == 0
+    assert worst_difference(tmp_path / "run.h5", tmp_path / "alone.h5") == 0
