@@ -78,6 +78,7 @@ class Case:
     """And to the rest of the configuration."""
     rupture: bool = False
     """Whether a finite fault replaces the point source."""
+    shots: int = 0
 
     @property
     def cpu_shape(self) -> Shape:
@@ -109,6 +110,7 @@ CASES = {
     "topo-fault": Case(hills, (64, 64, 40), True, "topo with a fault of 100,000 subfaults", rupture=True),
     "2d-acoustic": Case(hills, (1000, 500), True, "2d filled with water", WATER),
     "2d": Case(hills, (1000, 500), True, "hills in 2-D"),
+    "2d-shots": Case(hills, (80, 60), True, "2d-small, with 64 shots in a row", shots=64),
     "2d-small": Case(hills, (80, 60), True, "2d, small"),
 }
 

@@ -1,6 +1,7 @@
 """Time the benchmark cases through the same path as a user's run."""
 
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,11 @@ from sem.backends.selection import why_no_gpu
 from sem.benchmark.cases import CASES, SIDE, Shape, case_config
 from sem.benchmark.rupture import rupture_config
 from sem.config.loading import load_config
+from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.readers import write_mesh
+from sem.parallel.ranks import ALONE
+from sem.solver.shots import Survey
 from sem.solver.simulation import Simulation
 
 START = -1.4  # when the source is still at rest
@@ -83,19 +87,23 @@ def _time_case(
     if case.rupture:
         settings |= rupture_config(folder, tuple(SIDE * count for count in shape))
 
-    def prepare(assembly: str, end: float) -> Simulation:
-        time = {"start": START, "end": end, "local_stepping": False}
-        return Simulation(load_config(settings | {"solver": solver | {"assembly": assembly}, "time": time}))
+    def configured(assembly: str, end: float, **changes: Any) -> Config:
+        span = {"start": START, "end": end, "local_stepping": False}
+        return load_config(settings | {"solver": solver | {"assembly": assembly}, "time": span} | changes)
 
     for assembly in assemblies or (STRATEGIES if on_gpu else ["auto"]):
-        first = prepare(assembly, 1.0)  # compiles, and finds the step
+        first = Simulation(configured(assembly, 1.0))  # compiles, and finds the step
         step, chunk = first.clock.step, first.device.points_per_chunk / first.problem.node_count
         bandwidth = first.device.copy_bandwidth()
         del first
-        simulation = prepare(
-            assembly, START + max(2.0 if case.rupture else 0.1, step * (steps or min(max(20 * chunk, 200), 50_000)))
-        )
-        facts, operator = simulation.run(overwrite=True).attributes, simulation.problem.fields[0].operator
+        count = steps or min(max(20 * chunk / (case.shots or 1), 200), 50_000)
+        end = START + max(2.0 if case.rupture else 0.1, step * count)
+        if case.shots:
+            config = configured(assembly, end, sources=[], shots=_shots(settings["sources"][0], case.shots))
+            simulation, facts = _run_shots(config)
+        else:
+            facts = (simulation := Simulation(configured(assembly, end))).run(overwrite=True).attributes
+        operator = simulation.problem.fields[0].operator
         integrand, blocks = operator.integrand, operator.layer.damping
         moving = 2 * integrand.components * (2 + integrand.memory.states)
         traffic = operator.inverse_mass.nbytes * moving + operator.nodal.nbytes + operator.coefficients.nbytes
@@ -116,3 +124,16 @@ def _time_case(
             float(facts["setup_seconds"]),
         )
         del simulation
+
+
+def _shots(source: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    middle, *rest = source["position"]
+    return [{"sources": [source | {"position": [middle * (0.5 + index / count), *rest]}]} for index in range(count)]
+
+
+def _run_shots(config: Config) -> tuple[Simulation, dict[str, Any]]:
+    """The loop's time is the mean over the shots of all but the shared set-up, their own set-up and files included."""
+    survey, began = Survey(config, None, ALONE, overwrite=True, resume=False), time.perf_counter()
+    first, *_ = survey.run().values()
+    seconds = {"loop_seconds": (time.perf_counter() - began) / len(config.shots), "setup_seconds": survey.setup.seconds}
+    return survey.simulation(0), first.attributes | seconds

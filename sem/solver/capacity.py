@@ -13,6 +13,8 @@ from sem.parallel.partition import Share
 
 ROUNDED_UP = 1.06
 """Nodes over those of an endless lattice."""
+SCRATCH = 100e6
+"""Bytes on the host for compiled code, and for the pieces that are being worked on."""
 TABLES = {"atomics": 3, "auto": 3, "coloring": 3, "segmented": 10}
 """A GPU's bytes for each grid point of an element."""
 
@@ -55,7 +57,7 @@ def memory_needs(
         host += operator + 4 * elements * points + max(item * len(cells) * points, state if kind == "cpu" else 0)
         host += elements * (6 * points + item * nodes) if kind == "cpu" else 0
         device += operator + state + elements * points * TABLES[config.solver.assembly]
-    return int(host + 40 * body.topology.entity_count), int(device) * (kind != "cpu")
+    return int(SCRATCH + host + 40 * body.topology.entity_count), int(device) * (kind != "cpu")
 
 
 def refuse_too_large(

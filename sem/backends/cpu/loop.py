@@ -273,47 +273,52 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
     The detail is a transfer's act, or 1 to finish the halo's exchange.
     """
     for step in range(len(amplitudes)):
-        for order in range(len(program)):
-            work, index, level, detail = program[order, 0], program[order, 1], program[order, 2], program[order, 3]
-            own = loops[index]
+        order = 0
+        while order < len(program):
+            # Taking a field from the list counts references to all its arrays, so it serves as many rows as it can.
+            index = program[order, 1]
+            own, pairs = loops[index], couplings[program[order, 2]]
             # Numba lets a named tuple into a parallel loop only if it sees it made.
             skin, receivers, peaks = Skin(*own.skin), Rows(*own.receivers), Peaks(*own.peaks)
-            function, addresses, shares, slots = own.function, own.addresses, own.shares, own.slots
+            shares, slots, sources, source_nodes = own.shares, own.slots, own.sources, own.source_nodes
             inverse_mass, u, q, factor, out = own.inverse_mass, own.u, own.q, own.factor, own.samples[step]
-            if work == TRANSFER:
-                function, addresses = own.transfer_function, own.transfer_addresses
-            mode = change_float_mode(-1, FLUSH)
-            if work == DASHPOTS:
-                _rub_nodes(own.dashpots, inverse_mass, u, q, factor)
-            elif work == HALO:
-                _call_team(own.halo_function, 0, detail, 0, 0)
-            elif work == PATCHES:
-                _inject(own.sources, own.source_nodes, amplitudes[step], q, out.shape[1])
-                if detail & COUPLED_SOLID:
-                    _push_solid(
-                        couplings[level], loops[index - 1].q, loops[index - 1].inverse_mass, q, detail & FROM_REST > 0
-                    )
-                elif len(couplings[level].previous):
-                    _push_fluid(couplings[level], q, loops[index + 1].u)
-            change_float_mode(0, mode)
-            if work < 0:
-                continue
-            # One parallel loop serves all kinds of work, because each such loop takes seconds to compile.
-            for team in numba.prange(shares.shape[1] - 1):
-                own_mode = change_float_mode(-1, FLUSH)
-                start, stop = shares[work, team], shares[work, team + 1]
-                if work in (PATCHES, WAITING):  # a team's patches that wait for the halo come last
-                    stop = shares[WAITING, team] if work == PATCHES else shares[PATCHES, team + 1]
-                    _call_team(function, addresses, np.int64(team), start, stop)
-                elif work == SKIN:
-                    _advance_skin(function, addresses, skin, u, q, start, stop)
-                    _advance_skin(function, addresses, skin, u, q, shares[DAMPED, team], shares[DAMPED, team + 1])
-                elif work == RECORD:
-                    sample(receivers, slots, u, q, out, start, stop)
-                    _track(peaks, inverse_mass, u, q, factor, shares[PEAKS, team], shares[PEAKS, team + 1])
-                else:
-                    _call_team(function, addresses, detail if work == TRANSFER else BUNDLES, start, stop)
-                change_float_mode(0, own_mode)
+            dashpots, halo_function, driving = own.dashpots, own.halo_function, amplitudes[step]
+            functions = own.function, own.addresses, own.transfer_function, own.transfer_addresses
+            while order < len(program) and program[order, 1] == index:
+                work, detail = program[order, 0], program[order, 3]
+                function, addresses = functions[2:] if work == TRANSFER else functions[:2]
+                order += 1
+                mode = change_float_mode(-1, FLUSH)
+                if work == DASHPOTS:
+                    _rub_nodes(dashpots, inverse_mass, u, q, factor)
+                elif work == HALO:
+                    _call_team(halo_function, 0, detail, 0, 0)
+                elif work == PATCHES:
+                    _inject(sources, source_nodes, driving, q, out.shape[1])
+                    if detail & COUPLED_SOLID:
+                        fluid = loops[index - 1]
+                        _push_solid(pairs, fluid.q, fluid.inverse_mass, q, detail & FROM_REST > 0)
+                    elif len(pairs.previous):
+                        _push_fluid(pairs, q, loops[index + 1].u)
+                change_float_mode(0, mode)
+                if work < 0:
+                    continue
+                # One parallel loop serves all kinds of work, because each such loop takes seconds to compile.
+                for team in numba.prange(shares.shape[1] - 1):
+                    own_mode = change_float_mode(-1, FLUSH)
+                    start, stop = shares[work, team], shares[work, team + 1]
+                    if work in (PATCHES, WAITING):  # a team's patches that wait for the halo come last
+                        stop = shares[WAITING, team] if work == PATCHES else shares[PATCHES, team + 1]
+                        _call_team(function, addresses, np.int64(team), start, stop)
+                    elif work == SKIN:
+                        _advance_skin(function, addresses, skin, u, q, start, stop)
+                        _advance_skin(function, addresses, skin, u, q, shares[DAMPED, team], shares[DAMPED, team + 1])
+                    elif work == RECORD:
+                        sample(receivers, slots, u, q, out, start, stop)
+                        _track(peaks, inverse_mass, u, q, factor, shares[PEAKS, team], shares[PEAKS, team + 1])
+                    else:
+                        _call_team(function, addresses, detail if work == TRANSFER else BUNDLES, start, stop)
+                    change_float_mode(0, own_mode)
 
 
 run_in_threads = compiled(_run, variant=_IMPORTED, parallel=True)
