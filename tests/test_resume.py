@@ -32,7 +32,7 @@ def in_parts(kind, dimension, solvers, folder, stops):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_stopped_run_goes_on_bit_for_bit(solver, kind, tmp_path):
-    assert in_parts(kind, 2, [solver], tmp_path, [1, 127, 128, 200, 201, 202, 290]) <= 1e-4 * (
+    assert in_parts(kind, 2, [solver], tmp_path, [1, 127, 128, 170, 171, 172, 240]) <= 1e-4 * (
         solver.get("assembly") == "atomics"
     )
 
@@ -46,7 +46,7 @@ def test_and_in_three_dimensions(solver, tmp_path):
 @pytest.mark.parametrize(("kind", "dimension"), [*((kind, 2) for kind in KINDS), ("rock", 3)])
 def test_a_run_goes_on_on_another_device(kind, dimension, tmp_path):
     solvers = [ONE_THREAD, *({"device": "cuda", "assembly": name} for name in STRATEGIES[:2])]
-    stops = [150, 200, 250] if dimension == 2 else [75, 100, 125]
+    stops = [130, 180, 230] if dimension == 2 else [60, 90, 120]
     assert in_parts(kind, dimension, [solver | {"precision": "float64"} for solver in solvers], tmp_path, stops) < 1e-10
 
 

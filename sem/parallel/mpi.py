@@ -51,7 +51,11 @@ class MpiRanks(Ranks):
 
     def split(self, group: int) -> Ranks:
         self._meet()
-        return MpiRanks(self._own.Split(group), self)
+        if (team := self._own.Split(group)).size > 1:
+            return MpiRanks(team, self)
+        alone = Ranks()
+        alone.seat, alone.crowd = self.seat, self.crowd
+        return alone
 
     def connect(self, sends: Mapping[int, Any], receives: Mapping[int, Any]) -> "_Channel":
         requests = [self._own.Recv_init(buffer, rank) for rank, buffer in receives.items()]

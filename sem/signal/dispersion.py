@@ -16,6 +16,7 @@ from scipy import fft
 from sem.arrays import Array
 from sem.signal.nonuniform import NonuniformTransform
 from sem.signal.traces import map_traces, precision_of
+from sem.turns import giving_way
 
 # In radians per step. Periods of five steps and more pass untouched. No mesh resolves shorter ones, and their delay
 # grows without bound, which would wrap them around to the start.
@@ -139,12 +140,16 @@ class TraceCorrection:
     It gives `samples` samples from `samples + look_ahead(samples)` steps. `derivative` is 0 for displacement, and 1 or
     2 for its centred first or second difference. Above the source's `band` there is only rounding noise, and leaving
     that out shortens the past that each sample draws on. The first `quiet` steps come before the warped source.
+    Samples come in blocks. A long `shortest` block is less work, but they come later.
     """
 
-    STATE = "quiet", "history", "received", "returned", "dense"
+    STATE = "quiet", "history", "received", "returned", "dense", "shortest"
     """What a checkpoint keeps. The names are part of its format."""
 
-    def __init__(self, samples: int, derivative: int, band: float = WIDEST_BAND, quiet: int = 0) -> None:
+    def __init__(
+        self, samples: int, derivative: int, band: float = WIDEST_BAND, quiet: int = 0, shortest: int = 0
+    ) -> None:
+        self._shortest = max(shortest, _SHORTEST_BLOCK)
         self._quiet = self._origin = quiet
         self._samples, self._derivative, self._band = samples - quiet, derivative, min(band, WIDEST_BAND)
         self._ahead = look_ahead(samples)
@@ -161,7 +166,9 @@ class TraceCorrection:
             return still
         steps = np.moveaxis(moving, -1, 0)
         if not self._received:
-            longest = self._samples - self._earliest(self._samples) + 3 * self._ahead + _SHORTEST_BLOCK
+            longest = (
+                self._samples - self._earliest(self._samples) + 3 * self._ahead + min(self._shortest, self._samples)
+            )
             channels = math.prod(steps.shape[1:])
             # For many receivers, one matrix product beats all their transforms.
             self._dense = longest < min(_MOST_DENSE_STEPS, channels / 2)
@@ -184,7 +191,7 @@ class TraceCorrection:
     def _block_end(self) -> int:
         """Blocks of transforms grow with the delay, which keeps the work in proportion to the record."""
         to_round_number = _SHORTEST_BLOCK - (self._origin + self._returned) % _SHORTEST_BLOCK  # which files store best
-        length = to_round_number if self._dense else max(_SHORTEST_BLOCK, self._returned // 8)
+        length = to_round_number if self._dense else max(self._shortest, self._returned // 8)
         return self._returned + length if self._returned + length + self._ahead < self._samples else self._samples
 
     def _earliest(self, sample: int) -> int:
@@ -213,10 +220,11 @@ class TraceCorrection:
             return fft.irfft(spectra.T, size)[:, start - first : stop - first]
 
         if not self._dense:
-            transform = NonuniformTransform(count, stepped, gain, precision)
-            return map_traces(
-                lambda rows: samples(transform(rows * window)), np.concatenate([older, newer]).T, stop - start
-            )
+            with giving_way():
+                transform = NonuniformTransform(count, stepped, gain, precision)
+                return map_traces(
+                    lambda rows: samples(transform(rows * window)), np.concatenate([older, newer]).T, stop - start
+                )
         impulses = np.vander(np.exp(-1j * stepped), count, increasing=True) * gain[:, None]
         weights = samples(impulses.astype(np.result_type(precision, 1j))) * (window[:, None] * _WEIGHT_SCALE)
         result = older.T @ weights[: len(older)]

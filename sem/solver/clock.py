@@ -68,12 +68,15 @@ class Clock:
     def times(self) -> Array:
         return self.start + self.interval * np.arange(self.samples)
 
-    def filters(self, derivative: int) -> list[TraceCorrection | Resampler]:
-        """What turns a quantity at every step into the record, in order."""
+    def filters(self, derivative: int, block: int = 0) -> list[TraceCorrection | Resampler]:
+        """What turns a quantity at every step into the record, in order. `block` steps may be taken at once."""
         resampler = _resampler(self.step, self.interval, self.low_pass, self.band)
         if not self.corrected:
             return [resampler]
-        return [TraceCorrection(resampler.inputs_needed(self.samples), derivative, self.band, self.quiet), resampler]
+        return [
+            TraceCorrection(resampler.inputs_needed(self.samples), derivative, self.band, self.quiet, block),
+            resampler,
+        ]
 
     def every(self, interval: float) -> list[int]:
         """The steps nearest to the multiples of `interval`."""

@@ -24,6 +24,8 @@ class Pace:
     chunk: int
     ahead: float
     """The device may run this many steps in front of the host, so that it stays busy through a burst of output."""
+    block: int = 0
+    """The traces' filters may wait for this many steps."""
 
 
 def march(

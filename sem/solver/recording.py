@@ -29,11 +29,12 @@ class Recorder:
         clock: Clock,
         receivers: Receivers,
         turns: Array | None,
+        block: int,
     ) -> None:
         self._reading, self._scales, self._turns = reading, scales, turns
         self._count, self._fibres = len(receivers.names), receivers.fibres
         self._sources = {name: name for name in quantities} | (ALONG_FIBRES if self._fibres else {})
-        self._filters = {name: clock.filters(QUANTITIES[own].derivative) for name, own in self._sources.items()}
+        self._filters = {name: clock.filters(QUANTITIES[own].derivative, block) for name, own in self._sources.items()}
         self._previous: list[Array] = []
 
     def state(self) -> dict[str, Array]:

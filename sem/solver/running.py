@@ -80,7 +80,9 @@ class Run:
         simulation, clock, backend, ranks = self._simulation, self._clock, self._simulation.backend, self._ranks
         geography, quantities = simulation.domain.geography, self._config.output.quantities
         turns = geography.turns(simulation.positions) if geography else None
-        recorder = Recorder(simulation.reading, quantities, simulation.scales, clock, simulation.receivers, turns)
+        recorder = Recorder(
+            simulation.reading, quantities, simulation.scales, clock, simulation.receivers, turns, simulation.pace.block
+        )
         if ranks.is_root:
             self._open()
         watchers, stored = self._watchers(), self._manifest.arrays if self._manifest else {}

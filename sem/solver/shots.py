@@ -16,6 +16,7 @@ from sem.solver.setup import Setup
 from sem.solver.shot import Shot
 from sem.solver.simulation import Simulation
 from sem.stopping import Stopped, Stopping
+from sem.turns import taking_turns
 
 
 class Survey:
@@ -37,8 +38,10 @@ class Survey:
         self._own, earlier = self.left[team::teams], list(filter(None, self._earlier))
         self.setup = Setup(config.all_shots(), self._shots, mesh, ranks.split(team), earlier=earlier)
 
-    def simulation(self, index: int, backend: Backend | None = None) -> Simulation:
-        return Simulation.of_shot(self.setup, self._shots[index], backend or self.setup.backend, self._earlier[index])
+    def simulation(self, index: int, backend: Backend | None = None, crowded: bool = False) -> Simulation:
+        return Simulation.of_shot(
+            self.setup, self._shots[index], backend or self.setup.backend, self._earlier[index], crowded
+        )
 
     def run(
         self,
@@ -48,7 +51,7 @@ class Survey:
         """`began` and `ended` are called on the ranks that take each shot."""
         setup, stopping, results = self.setup, Stopping(), dict[int, Result]()
         at_once = (
-            1 if self._ranks.size > 1 else min(len(self._own), setup.device.runs_at_once(setup.problem.node_count))
+            min(len(self._own), setup.device.runs_at_once(setup.problem.node_count)) if setup.ranks.size == 1 else 1
         )
         idle = SimpleQueue[Backend | None]()
         for backend in setup.backend, *[None] * (at_once - 1):
@@ -60,7 +63,7 @@ class Survey:
             setup.device.enter()
             backend = idle.get()
             try:
-                simulation = self.simulation(index, backend := backend or setup.another_backend())
+                simulation = self.simulation(index, backend := backend or setup.another_backend(), at_once > 1)
                 began(self.names[index], simulation)
                 results[index] = simulation.run(overwrite=self._overwrite, stopping=stopping)
                 ended(self.names[index], results[index])
@@ -75,7 +78,7 @@ class Survey:
         with self._ranks.together(), stopping.on_signals(patient=self._ranks.size > 1):
             if at_once > 1:
                 with ThreadPoolExecutor(at_once) as pool:
-                    wait(futures := [pool.submit(run_one, index) for index in self._own])
+                    wait(futures := [pool.submit(taking_turns()(run_one), index) for index in self._own])
                 for future in futures:
                     future.result()
             else:

@@ -53,14 +53,16 @@ class Simulation:
             raise config.error(("shots",), "this call takes one shot; use sem.run_shots, or config.shot(0)")
         shot, self._strict = Shot(config), strict
         setup = Setup(config, [shot], mesh, ranks, strict=strict, earlier=[earlier] if earlier else [], like=like)
-        self._prepare(setup, shot, setup.backend, earlier, began)
+        self._prepare(setup, shot, setup.backend, earlier, began, False)
 
     @classmethod
-    def of_shot(cls, setup: Setup, shot: Shot, backend: Backend, earlier: Earlier | None) -> Self:
-        """One of the shots that `setup` was made for."""
+    def of_shot(
+        cls, setup: Setup, shot: Shot, backend: Backend, earlier: Earlier | None, crowded: bool = False
+    ) -> Self:
+        """One of the shots that `setup` was made for. If it is `crowded` by others, it troubles the host less often."""
         simulation = cls.__new__(cls)
         simulation._strict = True
-        simulation._prepare(setup, shot, backend, earlier, time.perf_counter())
+        simulation._prepare(setup, shot, backend, earlier, time.perf_counter(), crowded)
         return simulation
 
     def changed(self, **sections: Any) -> "Simulation":
@@ -73,7 +75,9 @@ class Simulation:
         with self.ranks.together():
             return Simulation(config, mesh, strict=self._strict, ranks=self.ranks, like=self.setup)
 
-    def _prepare(self, setup: Setup, shot: Shot, backend: Backend, earlier: Earlier | None, began: float) -> None:
+    def _prepare(
+        self, setup: Setup, shot: Shot, backend: Backend, earlier: Earlier | None, began: float, crowded: bool
+    ) -> None:
         self.setup, self.backend, self.earlier, self.ranks = setup, backend, earlier, setup.ranks
         self.domain, self.layer, self.device, self.limit = setup.domain, setup.layer, setup.device, setup.settled.limit
         self.config, self.problem, self.receivers = config, problem, receivers = (
@@ -99,9 +103,14 @@ class Simulation:
         self.reading = Reading(sites, len(points.positions), quantities, self.scales)
         samples = max(1, self.ranks.total(sum(len(probe.slots) for probe in self.reading.probes)) * config.dimension)
         self.busiest_nodes = nodes = max(self.ranks.everyone(problem.node_count))
-        chunk = min(LONGEST_CHUNK, self.device.points_per_chunk / nodes, MOST_SAMPLES_PER_CHUNK / samples)
+        chunk = min(
+            LONGEST_CHUNK * (8 if crowded else 1),
+            self.device.points_per_chunk / nodes,
+            MOST_SAMPLES_PER_CHUNK / samples,
+        )
         ahead = min(self.device.points_ahead / nodes, 4 * MOST_SAMPLES_PER_CHUNK / samples)
-        self.pace = self.ranks.from_root(Pace(max(1, int(chunk)), ahead))
+        ahead = min(ahead, 1.5 * chunk) if crowded else ahead  # a full queue would block the others too
+        self.pace = self.ranks.from_root(Pace(max(1, int(chunk)), ahead, crowded * MOST_SAMPLES_PER_CHUNK // samples))
 
         nowhere = [np.zeros(0, int)] * len(loads)
         tracked = [np.asarray(own.nodes) for own in self.peak_view.sites] if self.peak_view else nowhere
@@ -149,9 +158,13 @@ class Simulation:
         `progress` is told how many of `clock.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
         then raise KeyboardInterrupt.
         """
-        (earlier, self.earlier), stopping = (self.earlier, None), stopping or Stopping()
+        (earlier, self.earlier), own = (self.earlier, None), stopping or Stopping()
         if earlier and earlier.complete and self.config.output.file:
             return Result(self.config.output.file)
         self.device.enter()
-        with self.ranks.together(), stopping.on_signals(patient=self.ranks.size > 1):
-            return Run(self, earlier, stopping).go(overwrite or bool(earlier), progress)
+        with self.ranks.together(), own.on_signals(patient=self.ranks.size > 1):
+            result = Run(self, earlier, own).go(overwrite or bool(earlier), progress)
+            if not stopping and (cause := next(filter(None, self.ranks.everyone(own.cause)), None)):
+                cause.__notes__ = [f"{result.label} is complete all the same."]
+                raise cause
+        return result

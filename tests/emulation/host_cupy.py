@@ -44,7 +44,7 @@ class Stream(contextlib.nullcontext):
         super().__init__()
 
     def record(self):
-        return SimpleNamespace(synchronize=lambda: None)
+        return SimpleNamespace(synchronize=lambda: None, done=False)
 
     def begin_capture(self):
         self.captured = []

@@ -9,6 +9,7 @@ import numba
 
 from sem.arrays import Array
 from sem.backends.cpu import loop
+from sem.turns import giving_way
 
 # OpenMP's threads otherwise spin for milliseconds at each barrier, which cripples runs that share their cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
@@ -30,7 +31,8 @@ def run(loops: Sequence[loop.Loop], couplings: Sequence[loop.Pairs], program: Ar
     teams = max(each.shares.shape[1] - 1 for each in loops)
     # A forked child cannot use the threads of its parent.
     if teams == 1 or _pool_owners not in ([], [os.getpid()]):
-        loop.run_in_turn(*arguments)
+        with giving_way():
+            loop.run_in_turn(*arguments)
         return
     _pool_owners[:] = [os.getpid()]
     with _pool_lock:  # Numba's own pool, the last resort without OpenMP, takes one caller at a time

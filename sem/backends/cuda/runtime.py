@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from sem.arrays import Array
 from sem.backends.interface import Pending
 from sem.errors import RunError
+from sem.turns import giving_way
 
 _FAILURES = (
     cupy.cuda.runtime.CUDARuntimeError,
@@ -102,7 +103,9 @@ class Queue:
 
         def wait() -> Array:
             with phase(doing):
-                done.synchronize()
+                if not done.done:
+                    with giving_way():
+                        done.synchronize()
             return host
 
         return wait
