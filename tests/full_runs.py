@@ -125,6 +125,7 @@ def environment():
     permits = dict.fromkeys(
         ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"], "1"
     )
+    permits["PRTE_MCA_rmaps_default_mapping_policy"] = ":oversubscribe"
     return os.environ | permits | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 

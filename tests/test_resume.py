@@ -30,16 +30,22 @@ def in_parts(kind, dimension, solvers, folder, stops):
     return worst_difference(folder / "parts.h5", folder / "whole.h5")
 
 
+def check_exact(kind, dimension, solver, folder, stops):
+    """No two runs with atomics are the same to the bit, so they are held to the rounding of float64."""
+    if solver.get("assembly") == "atomics":
+        assert in_parts(kind, dimension, [solver | {"precision": "float64"}], folder, stops) < 1e-10
+    else:
+        assert in_parts(kind, dimension, [solver], folder, stops) == 0
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_stopped_run_goes_on_bit_for_bit(solver, kind, tmp_path):
-    assert in_parts(kind, 2, [solver], tmp_path, [1, 127, 128, 170, 171, 172, 240]) <= 1e-4 * (
-        solver.get("assembly") == "atomics"
-    )
+    check_exact(kind, 2, solver, tmp_path, [1, 127, 128, 170, 171, 172, 240])
 
 
 @pytest.mark.slow
 def test_and_in_three_dimensions(solver, tmp_path):
-    assert in_parts("sea", 3, [solver], tmp_path, [60, 110]) <= 1e-4 * (solver.get("assembly") == "atomics")
+    check_exact("sea", 3, solver, tmp_path, [60, 110])
 
 
 @pytest.mark.gpu
@@ -181,13 +187,34 @@ def test_a_runs_folder_can_move(tmp_path):
     assert sem.prepare(small(second, mesh={"file": second / "mesh.msh"}), resume=True).earlier.checkpoint.step > 0
 
 
-@pytest.mark.parametrize("name", ["manifest.h5", "step-*"])
+@pytest.mark.parametrize("name", ["manifest.npz", "step-*"])
 def test_a_damaged_checkpoint_is_named(tmp_path, name):
     stopped(small(tmp_path))
     path = next((tmp_path / "run.h5.checkpoint").glob(name))
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(sem.InputError, match=f"{path.name} is damaged"):
         sem.run(small(tmp_path), mesh=cube(2, 8), resume=True)
+
+
+def test_a_changed_byte_is_found(tmp_path):
+    stopped(small(tmp_path))
+    path = next((tmp_path / "run.h5.checkpoint").glob("step-*"))
+    content = bytearray(path.read_bytes())
+    content[content.index(b"solid/q/0/values") + 2000] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(sem.InputError, match=f"{path.name} is damaged"):
+        sem.run(small(tmp_path), mesh=cube(2, 8), resume=True)
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fallocate"), reason="this system cannot reserve space")
+def test_the_output_has_its_disk_space_from_the_first_step(tmp_path):
+    def look(done):
+        for path in tmp_path.glob("run.*"):
+            assert 512 * path.stat().st_blocks >= path.stat().st_size > 10_000
+
+    settings = small(tmp_path)
+    settings["output"]["snapshots"] = [{"type": "volume", "interval": 0.1}]
+    sem.run(settings, mesh=cube(2, 8), progress=look)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):

@@ -99,7 +99,9 @@ def _time_case(
         count = steps or min(max(20 * chunk / (case.shots or 1), 200), 50_000)
         end = START + max(2.0 if case.rupture else 0.1, step * count)
         if case.shots:
-            config = configured(assembly, end, sources=[], shots=_shots(case_config(case, shape)["sources"][0], case.shots))
+            config = configured(
+                assembly, end, sources=[], shots=_shots(case_config(case, shape)["sources"][0], case.shots)
+            )
             simulation, facts = _run_shots(config)
         else:
             facts = (simulation := Simulation(configured(assembly, end))).run(overwrite=True).attributes

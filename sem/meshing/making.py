@@ -11,7 +11,8 @@ from sem.geography import find_geography
 from sem.mesh.box import box_mesh
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh
-from sem.meshing.mesher import MOST_ELEMENTS, generate_mesh
+from sem.meshing.limits import MOST_ELEMENTS, refuse_beyond_memory
+from sem.meshing.mesher import generate_mesh
 from sem.model.earth import Earth
 
 
@@ -24,7 +25,9 @@ def make_mesh(config: str | Path | Mapping[str, Any] | Config, *, overrides: Seq
 def described_mesh(config: Config, earth: Earth) -> Mesh:
     asked = config.mesh
     if asked.file:
-        return read_mesh(asked.file)
+        mesh = read_mesh(asked.file)
+        refuse_beyond_memory(config, len(mesh.cells))
+        return mesh
     if asked.extent:
         return generate_mesh(config, earth)
     if not (asked.box and asked.elements):
@@ -32,4 +35,5 @@ def described_mesh(config: Config, earth: Earth) -> Mesh:
     if math.prod(asked.elements) > MOST_ELEMENTS:
         cause = f"that makes {math.prod(asked.elements):,} elements; the limit is {MOST_ELEMENTS:,}"
         raise config.error(("mesh", "elements"), cause)
+    refuse_beyond_memory(config, math.prod(asked.elements))
     return box_mesh([extent for extent in (asked.box.x, asked.box.y, asked.box.z) if extent], asked.elements)

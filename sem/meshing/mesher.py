@@ -12,6 +12,7 @@ from sem.mesh.mesh import Mesh
 from sem.meshing.area import find_area
 from sem.meshing.assembly import assemble, top_faces
 from sem.meshing.curving import curve
+from sem.meshing.limits import MOST_ELEMENTS, refuse_beyond_memory
 from sem.meshing.planning import Slab, plan
 from sem.meshing.rows import lay_rows
 from sem.meshing.sizing import Profile, survey
@@ -21,7 +22,6 @@ from sem.model.earth import Earth
 from sem.model.materials import Model, build_model
 from sem.space import geometry
 
-MOST_ELEMENTS = 75_000_000
 MOST_ROWS = 20_000
 MOST_ATTEMPTS = 30
 PASSING = 1 + 1e-10
@@ -51,6 +51,7 @@ class _Mesher:
             slabs = plan(profiles, lay_rows(profiles), self.area.lengths)
             if (count := sum(slab.elements for slab in slabs)) > MOST_ELEMENTS:
                 raise self._too_many(profiles, count)
+            refuse_beyond_memory(self.config, count)
             nodes = self.area.nodes(slabs[0].counts)
             mesh, rough = assemble(slabs, nodes, self.stack.heights(nodes), self.stack.regions)
             for band, start, end in (slab.row for slab in rough):

@@ -2,24 +2,25 @@
 
 Each rank writes a piece. Then the manifest, which names the step, replaces the last one in a single rename. So whenever
 a run ends, the manifest that is there has all its pieces.
+
+They are NumPy archives, which carry checksums and fail cleanly on a full disk.
 """
 
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
 from sem.output import files
-from sem.output.layout import CHECKPOINT_VERSION, PROGRAM, checkpoint_folder
+from sem.output.layout import CHECKPOINT_VERSION, MANIFEST, checkpoint_folder
 from sem.version import __version__
 
-MANIFEST = "manifest.h5"
-ITEMS_AT_ONCE = 2**19
+VALUES_AT_ONCE = 2**22
 Items = Mapping[str, tuple[Array, Array]]
 """By name: a key for each item, negative for one that is to be left out, and the items' values."""
 
@@ -33,40 +34,45 @@ class Manifest:
 
 
 def _piece(result: Path, step: int, rank: int) -> Path:
-    return checkpoint_folder(result) / f"step-{step}.rank-{rank}.h5"
+    return checkpoint_folder(result) / f"step-{step}.rank-{rank}.npz"
 
 
-def _slabs(keys: Array) -> list[slice]:
-    size = max(1, ITEMS_AT_ONCE // (1 if keys.ndim == 1 else 256 * keys.shape[1]))
-    return [slice(start, start + size) for start in range(0, len(keys), size)]
+def _write(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, values in arrays:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.lib.format.write_array(entry, values, allow_pickle=False)
+    files.sync(path)
 
 
 def write_piece(result: Path, step: int, rank: int, items: Items) -> None:
-    path = _piece(result, step, rank)
-    path.parent.mkdir(exist_ok=True)
-    with h5py.File(path, "w", locking=False) as file:
+    """In slabs, so that reading it needs little memory."""
+
+    def slabs() -> Iterator[tuple[str, Array]]:
         for name, (keys, values) in items.items():
-            datasets = [
-                file.create_dataset(f"{name}/{n}", a.shape, a.dtype) for n, a in (("keys", keys), ("values", values))
-            ]
-            for slab in _slabs(keys):
-                datasets[0][slab], datasets[1][slab] = keys[slab], np.ascontiguousarray(values[slab])
-    files.sync(path)
+            size = max(1, VALUES_AT_ONCE // values[0].size)
+            for start in range(0, len(keys), size):
+                yield f"{name}/{start}/keys", keys[start : start + size]
+                yield f"{name}/{start}/values", np.ascontiguousarray(values[start : start + size])
+
+    checkpoint_folder(result).mkdir(exist_ok=True)
+    _write(_piece(result, step, rank), slabs())
 
 
 def write_manifest(result: Path, manifest: Manifest) -> None:
     """Every rank's piece must be written by now."""
     folder = checkpoint_folder(result)
-    draft = folder / f"{MANIFEST}.part"
-    with h5py.File(draft, "w", locking=False) as file:
-        file.attrs.update(program=PROGRAM, version=__version__, format_version=CHECKPOINT_VERSION)
-        file.attrs.update(step=manifest.step, pieces=manifest.pieces)
-        for name, values in manifest.arrays.items():
-            file[name] = values
-    files.sync(draft, folder, folder.parent)
+    facts = {
+        "format_version": CHECKPOINT_VERSION,
+        "version": __version__,
+        "step": manifest.step,
+        "pieces": manifest.pieces,
+    }
+    _write(draft := folder / f"{MANIFEST}.part", ({k: np.array(v) for k, v in facts.items()} | manifest.arrays).items())
+    files.sync(folder, folder.parent)
     draft.replace(folder / MANIFEST)
     files.sync(folder)
-    for path in folder.glob("step-*.rank-*.h5"):
+    for path in folder.glob("step-*.rank-*.npz"):
         if int(path.name.partition(".")[0].removeprefix("step-")) < manifest.step:
             path.unlink()
 
@@ -74,13 +80,10 @@ def write_manifest(result: Path, manifest: Manifest) -> None:
 def read_manifest(result: Path) -> Manifest | None:
     if not (path := checkpoint_folder(result) / MANIFEST).exists():
         return None
-    with _opened(path) as file:
-        if (version := file.attrs["format_version"]) > CHECKPOINT_VERSION:
-            raise InputError(f"{path}: it has format {version}, from sem {file.attrs['version']}; upgrade to resume it")
-        names: list[str] = []
-        file.visit(names.append)
-        arrays = {name: file[name][()] for name in names if isinstance(file[name], h5py.Dataset)}
-        manifest = Manifest(int(file.attrs["step"]), int(file.attrs["pieces"]), arrays)
+    with _opened(path) as archive:
+        if (version := archive["format_version"]) > CHECKPOINT_VERSION:
+            raise InputError(f"{path}: it has format {version}, from sem {archive['version']}; upgrade to resume it")
+        manifest = Manifest(int(archive["step"]), int(archive["pieces"]), dict(archive))
     for rank in range(manifest.pieces):
         with _opened(_piece(result, manifest.step, rank)):
             pass
@@ -93,19 +96,19 @@ def read_pieces(result: Path, manifest: Manifest, items: Items) -> None:
         order = np.argsort(keys, axis=None, kind="stable")
         ordered = keys.ravel()[order]
         for rank in range(manifest.pieces):
-            with _opened(_piece(result, manifest.step, rank)) as file:
-                for slab in _slabs(file[f"{name}/keys"]) if name in file else ():
-                    stored = file[f"{name}/keys"][slab]
+            with _opened(_piece(result, manifest.step, rank)) as archive:
+                for slab in {entry.rpartition("/")[0] for entry in archive if entry.startswith(f"{name}/")}:
+                    stored = archive[f"{slab}/keys"]
                     places = np.searchsorted(ordered, stored).clip(max=len(ordered) - 1)
                     if (found := (ordered[places] == stored) & (stored >= 0)).any():
-                        values[np.unravel_index(order[places[found]], keys.shape)] = file[f"{name}/values"][slab][found]
+                        values[np.unravel_index(order[places[found]], keys.shape)] = archive[f"{slab}/values"][found]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
+def _opened(path: Path) -> Iterator[Mapping[str, Array]]:
     try:
-        with h5py.File(path, locking=False) as file:
-            yield file
-    except (OSError, KeyError):
+        with path.open("rb") as file:
+            yield np.lib.npyio.NpzFile(file)
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile):
         cause = "is damaged" if path.exists() else "is missing"
         raise InputError(f"{path} {cause}, so the run cannot be resumed. Start it again with --overwrite.") from None

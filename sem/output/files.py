@@ -14,13 +14,14 @@ import h5py
 
 from sem.config.schema import Config
 from sem.errors import InputError, RunError
-from sem.output.layout import PROGRAM, checkpoint_folder, snapshot_path
+from sem.output.layout import MANIFEST, PROGRAM, checkpoint_folder, snapshot_path
 
 if sys.platform != "win32":
     import fcntl
 
 RUNS = {"complete": "a finished run", "interrupted": "an interrupted run", "running": "a run that was killed"}
 CLAIMS = 5
+SPARE_BYTES = 2**14
 
 
 def output_paths(config: Config) -> list[Path]:
@@ -58,7 +59,7 @@ def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
         with claim(paths[0]):
             pass
     status, earlier = _earlier_run(paths[0]) if paths else (None, [])
-    resumable = bool(status) and status != "complete" and (checkpoint_folder(paths[0]) / "manifest.h5").exists()
+    resumable = bool(status) and status != "complete" and (checkpoint_folder(paths[0]) / MANIFEST).exists()
     for path in paths:
         if path.exists() and not overwrite and (resumable or not (status == "failed" and path in earlier)):
             holds = f"holds {RUNS.get(status, 'a run')}" if status and path == paths[0] else "already exists"
@@ -92,7 +93,7 @@ def remove_checkpoint(result: Path, *others: Path) -> None:
     """Once the run's files are safe on disk. Nothing goes that is not a checkpoint's."""
     if (folder := checkpoint_folder(result)).is_dir():
         sync(*(path for path in (result, *others) if path.exists()))
-        for path in [*folder.glob("manifest.h5*"), *folder.glob("step-*.rank-*.h5")]:
+        for path in [*folder.glob(f"{MANIFEST}*"), *folder.glob("step-*.rank-*.npz")]:
             path.unlink()
         with suppress(OSError):
             folder.rmdir()
@@ -158,8 +159,25 @@ def laid_out_early() -> h5py.h5p.PropDCID:
     return properties
 
 
+def reserve(file: h5py.File) -> None:
+    """Take the file's space on the disk, and a little more for new attributes.
+
+    HDF5 cannot recover from a write that fails, so a full disk must be met here and not there.
+    """
+    if file.driver == "sec2" and hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.id.get_vfd_handle(), 0, file.id.get_filesize() + SPARE_BYTES)
+
+
 def reopen(path: Path) -> h5py.File:
-    return h5py.File(path.resolve(), "r+", locking=False)
+    """With its space reserved."""
+    file = h5py.File(path.resolve(), "r+", locking=False)
+    try:
+        file.flush()  # which cuts off what was spare
+        reserve(file)
+    except OSError:
+        file.close()
+        raise
+    return file
 
 
 def create(path: Path) -> h5py.File:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 FORMAT_VERSION = 1
 CHECKPOINT_VERSION = 1
+MANIFEST = "manifest.npz"
 PROGRAM = "sem-seismic"
 MOTIONS = ("displacement", "velocity", "acceleration")
 FIBRE_QUANTITIES = ("axial_strain", "axial_strain_rate")

@@ -32,7 +32,7 @@ class SnapshotWriter:
         """Go on in a file that is laid out. `axes` are those of the motion."""
         self._file, self._axes, self._written = files.reopen(path), axes, written
         root = self._file["VTKHDF"]
-        self._steps, self._fields, self._count = root["Steps"], root["PointData"], len(root["Points"])
+        self._steps, self._fields, self._count = root["Steps"], dict(root["PointData"]), len(root["Points"])
         self._steps.attrs.modify("NSteps", written)
 
     @staticmethod

@@ -131,6 +131,7 @@ class ResultWriter:
     def begin(self) -> None:
         self._file.attrs["status"] = "running"
         self.flush()
+        files.reserve(self._file)
         self._last_write = time.monotonic()
         if isinstance(self.target, Path) and not self.target.exists():
             self._file.close()  # Windows renames no open file
@@ -168,6 +169,7 @@ class ResultWriter:
             return
         with self._file, self._scribe:
             self.write_all()
+            files.reserve(self._file)
             self._file.attrs.update(facts)
             self._file.attrs["status"] = status
             self._blank_traces()

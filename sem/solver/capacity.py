@@ -54,10 +54,16 @@ def memory_needs(
             operator += item * outward * points
         elif layer.design:
             operator += 8 * outward * nodes
-        host += operator + 4 * elements * points + max(item * len(cells) * points, state if kind == "cpu" else 0)
+        held = state * (kind == "cpu") + (state + 8 * nodes * len(cells)) * _saves(config)
+        host += operator + 4 * elements * points + max(item * len(cells) * points, held)
         host += elements * (6 * points + item * nodes) if kind == "cpu" else 0
         device += operator + state + elements * points * TABLES[config.solver.assembly]
     return int(SCRATCH + host + 40 * body.topology.entity_count), int(device) * (kind != "cpu")
+
+
+def _saves(config: Config) -> bool:
+    """A checkpoint is written from a copy of the state."""
+    return bool(config.checkpoint.enabled and config.output.file)
 
 
 def refuse_too_large(
@@ -77,6 +83,7 @@ def refuse_too_large(
             remedies = [f"spread it over more {'machines' if name == 'memory' else 'GPUs'} with mpiexec"]
             remedies += ["use fewer elements or a lower degree"]
             remedies += ["set solver.precision: float32"] * (config.solver.precision == "float64")
+            remedies += ["set checkpoint.enabled: false"] * (name == "memory" and _saves(config))
             remedies += ["set solver.device: cpu"] * (name != "memory")
             remedies += ["make the absorbing faces stacey"] * bool(
                 len(layer.body.origins) > 1.3 * len(media[0].model.fluid)

@@ -28,6 +28,8 @@ def through_library(format_name: str) -> Iterator[None]:
         yield
     except (MeshFault, InputError, ImportError):
         raise
+    except MemoryError as error:
+        raise MeshFault(f"declares more than fits the memory, so it is damaged or too large ({error})") from None
     except Exception as error:
         detail = " ".join(str(error).split())[:200] or type(error).__name__
         raise MeshFault(f"is cut short, damaged or not in {format_name} format ({detail})") from None
