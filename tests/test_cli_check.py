@@ -15,7 +15,7 @@ from sem.solver import accuracy
 from sem.solver.domain import build_domain
 from sem.solver.forcing import Forcing
 from sem.solver.quality import assess_quality
-from sem.solver.resolution import assess_resolution
+from sem.solver.resolution import assess_resolution, resolved_frequency
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 EXAMPLES = sorted(CONFIGS.glob("*.yaml"))
@@ -90,12 +90,8 @@ def test_accuracy_needs_receivers():
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_the_examples_are_resolved(path):
     config = sem.load_config(path)
-    assert (
-        assess_resolution(
-            config, build_domain(config), Forcing(config, list_sources(config, find_geography(config))).signals
-        ).share
-        < 2e-3
-    )
+    signals = Forcing(config, list_sources(config, find_geography(config))).signals
+    assert assess_resolution(config, resolved_frequency(build_domain(config)), signals).share < 2e-3
 
 
 @pytest.mark.slow

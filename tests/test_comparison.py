@@ -24,9 +24,10 @@ def write(tmp_path):
         config = sem.load_config(tiny(output={"file": path}))
         positions = np.array([[ord(name) + shift * (name == "B"), 0] for name in names])
         facts = {"dimension": dimension, "time_step": times[1] - times[0]}
-        writer = ResultWriter(config)
+        writer = ResultWriter.create(config)
         media = ["solid"] * len(names), ["solid"]
         writer.lay_out(facts, list(names), positions, times, False, *media, source_positions=np.zeros((1, 2)))
+        writer.begin()
         scales = np.array([[1e-20 * ord(name)] * 2 for name in names])
         writer.append({"displacement": scales[..., None] * signal(times[:written])})
         writer.close(status)

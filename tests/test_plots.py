@@ -83,7 +83,8 @@ def replace_series(path, name, points, cells, fields):
     target = path.with_name(f"run.{name}.vtkhdf")
     target.unlink()
     times, axes = 0.4 * np.arange(len(fields) + 2), axis_names(points.shape[1])
-    writer = SnapshotWriter(target, points, cells, times, ["velocity"], "float32", axes)
+    SnapshotWriter.lay_out(target, points, cells, times, ["velocity"], "float32")
+    writer = SnapshotWriter(target, axes, 0)
     for field in fields:
         writer.append({"velocity": field})
     writer.close()

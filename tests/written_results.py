@@ -62,11 +62,12 @@ def _write(path, settings, quantities, media, source_medium, written):
     output = {"file": path, "quantities": quantities, "snapshots": [series], "peak_motion": True}
     config = sem.load_config(settings | {"output": output})
     facts = {"config": dump_config(config), "dimension": 2, "polarization": config.polarization}
-    writer, axes = ResultWriter(config), config.motion_axes
+    writer, axes = ResultWriter.create(config), config.motion_axes
     facts |= FACTS | {"snapshots": ["volume"]}
     sources = np.array([SOURCE["position"]], float)
     writer.lay_out(facts, NAMES, POSITIONS, TIMES, False, media, [source_medium], source_positions=sources)
     writer.reserve_peaks(POSITIONS, np.array([[0, 1], [1, 2]]))
+    writer.begin()
     for name in MOTIONS:
         writer.put(f"peak_motion/{name}", [[1, 2, 3], [0, 0, 0], [1, 2, 3]])
     for part in slice(100), slice(100, written):
@@ -74,7 +75,8 @@ def _write(path, settings, quantities, media, source_medium, written):
     writer.close("interrupted" if written else "complete")
 
     points, cells, field = layers()
-    shots = SnapshotWriter(snapshot_path(path, "volume"), points, cells, TIMES[::100], quantities[:1], "float32", axes)
+    SnapshotWriter.lay_out(snapshot_path(path, "volume"), points, cells, TIMES[::100], quantities[:1], "float32")
+    shots = SnapshotWriter(snapshot_path(path, "volume"), axes, 0)
     for size in range(3):
         shots.append({quantities[0]: size * field})
     shots.close()
@@ -99,7 +101,7 @@ def regional(path, receivers=True, fault=(1, 1), origin_time="2021-08-14T12:29:0
     )
     facts = {"config": dump_config(config), "dimension": 3, "snapshots": [], "crs": geography.crs.to_wkt()}
     facts |= {"origin_time": origin_time, "dropped_receivers": [f"XX.FAR{number}" for number in range(9000)]}
-    writer, media = ResultWriter(config), (["solid"] * len(names), ["solid"] * len(sources))
+    writer, media = ResultWriter.create(config), (["solid"] * len(names), ["solid"] * len(sources))
     writer.lay_out(FACTS | facts, names, positions, TIMES, False, *media, source_positions=sources)
     distances = np.concatenate([1000.0 * np.arange(20), 50 + 2000.0 * np.arange(5)])
     channels = ground + np.column_stack([distances - 40e3, np.repeat([20e3, 30e3], [20, 5]), 0 * distances])
@@ -113,6 +115,7 @@ def regional(path, receivers=True, fault=(1, 1), origin_time="2021-08-14T12:29:0
     surface = box_mesh([(740e3, 860e3), (8055e3, 8145e3)], [80, 60])
     points = np.column_stack([surface.points, np.zeros(len(surface.points))])
     writer.reserve_peaks(points, surface.cells)
+    writer.begin()
     nearness = 3e3 / KDTree(sources[:: 1 + len(sources) // 500]).query(points)[0]
     for name in MOTIONS:
         writer.put(f"peak_motion/{name}", np.tile(nearness**1.5, (3, 1)))

@@ -82,7 +82,7 @@ class Time(Section):
     )
     local_stepping: Switch = Field(
         "auto",
-        description="Let small or fast elements take fractions of the step. It adds under 0.5% of error. `auto` needs "
+        description="Let small or fast elements take fractions of the step. The step keeps its error under about 0.5%. `auto` needs "
         "a gain of 20%, and `true` none. With `true`, a given `step` is that of the coarsest level.",
     )
 
