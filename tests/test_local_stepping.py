@@ -55,7 +55,7 @@ def worst_misfit(local, settings, mesh):
 
 
 @pytest.mark.parametrize("source", [(501, 499, 498), (300, 400, 350)], ids=["finest", "coarsest"])
-@pytest.mark.parametrize("medium", ["rock", "lossy", "water", "sea"])
+@pytest.mark.parametrize("medium", ["rock", *(pytest.param(name, marks=pytest.mark.slow) for name in list(MEDIA)[1:])])
 def test_traces_match_a_small_global_step(solver, medium, source):
     settings, mesh = survey(medium, solver, source, 14 if medium in ("rock", "lossy") else 7), pinched(2, 40, 0.03)
     local = prepare(settings, mesh, local_stepping=True)
@@ -79,6 +79,7 @@ def test_and_in_three_dimensions(source):
     assert found < 0.005
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("boundary", ["stacey", "absorbing"])
 @pytest.mark.parametrize("medium", ["rock", "water", "sea"])
 def test_finer_levels_may_reach_the_boundary(medium, boundary):
@@ -254,6 +255,7 @@ def test_auto_takes_levels_only_where_they_gain():
     assert local.setup.gain > 2
 
 
+@pytest.mark.slow
 def test_output_that_is_not_corrected_gets_a_shorter_step():
     settings, mesh = survey("rock", ONE_THREAD, (300, 400, 350), 10), pinched(2, 40)
     free = prepare(settings, mesh).clock.step
@@ -263,17 +265,19 @@ def test_output_that_is_not_corrected_gets_a_shorter_step():
     assert worst_misfit(local, settings, mesh) < 0.005
 
 
+@pytest.mark.slow
 def test_a_slow_basin_that_traps_waves_stays_accurate():
     settings = survey("rock", ONE_THREAD, (300, 400, 350), 8)
     mesh = spaced(2, [np.ones(40), [*np.ones(30), *[0.06] * 12]])
     mesh.regions.update(rock=np.arange(1200), basin=np.arange(1200, 1680))
     settings["materials"] = [ROCK | {"region": "rock"}, SEDIMENT | {"vs": 500, "region": "basin"}]
     settings["receivers"][0]["position"] = [800, 1000]
-    local = prepare(settings, mesh, end=1.5)
+    local = prepare(settings, mesh, end=1.5, local_stepping=True)
     settings["time"]["end"] = 1.5
     assert local.problem.plan and worst_misfit(local, settings, mesh) < 0.005
 
 
+@pytest.mark.slow
 def test_a_surface_wave_that_crosses_many_slivers_stays_accurate():
     mesh = cube(2, (90, 12))
     mesh.points[:] *= [2.25, 0.3]

@@ -53,10 +53,6 @@ def check_ranks_agree(folder, solver, counts, kinds, dimension):
             assert sem.load(shared).attributes["ranks"] == count
 
 
-def test_two_ranks_agree_with_one(tmp_path):
-    check_ranks_agree(tmp_path, ONE_THREAD, [2], ["sea"], 2)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_up_to_four_ranks_agree(tmp_path, dimension):

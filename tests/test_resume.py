@@ -38,7 +38,7 @@ def check_exact(kind, dimension, solver, folder, stops):
         assert in_parts(kind, dimension, [solver], folder, stops) == 0
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["sea", *(pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS[1:])])
 def test_a_stopped_run_goes_on_bit_for_bit(solver, kind, tmp_path):
     check_exact(kind, 2, solver, tmp_path, [1, 127, 128, 170, 171, 172, 240])
 

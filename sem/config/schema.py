@@ -309,11 +309,11 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if bool(self.sources) == bool(self.shots):
-            cause = (
-                "give sources either here or in shots, and not both" if self.shots else "the key 'sources' is missing"
-            )
-            raise Fault(cause, *["sources"] * bool(self.shots))
+        if self.sources and self.shots:
+            raise Fault("give sources either here or in shots, and not both", "sources")
+        if not (self.sources or self.shots):
+            given = self.model_fields_set & {"sources", "shots"}
+            raise Fault("needs at least one entry", max(given)) if given else Fault("the key 'sources' is missing")
         _check_file_names("shots", self.shot_names)
         for run in map(self.shot, range(len(self.shots))) if self.shots else [self]:
             try:

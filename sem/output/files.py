@@ -168,6 +168,14 @@ def reserve(file: h5py.File) -> None:
         os.posix_fallocate(file.id.get_vfd_handle(), 0, file.id.get_filesize() + SPARE_BYTES)
 
 
+def finish(file: h5py.File) -> None:
+    """Close it, and give back what was spare."""
+    with file:
+        file.flush()
+        if file.driver == "sec2" and hasattr(os, "posix_fallocate"):
+            os.ftruncate(file.id.get_vfd_handle(), file.id.get_filesize())
+
+
 def reopen(path: Path) -> h5py.File:
     """With its space reserved."""
     file = h5py.File(path.resolve(), "r+", locking=False)

@@ -72,4 +72,4 @@ class SnapshotWriter:
         self._file.flush()
 
     def close(self) -> None:
-        self._file.close()
+        files.finish(self._file)

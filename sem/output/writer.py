@@ -173,6 +173,7 @@ class ResultWriter:
             self._file.attrs.update(facts)
             self._file.attrs["status"] = status
             self._blank_traces()
+            files.finish(self._file)
 
     def _write(self) -> None:
         self._storing.result()

@@ -1,10 +1,11 @@
 """Which rank steps which nodes.
 
-METIS deals out the user's cells, and a layer's cells follow those that they grew from. A node belongs to the lowest
-rank that has a cell at it. That rank also steps the other cells around the node, so all that acts on the node is at
+METIS deals out the user's cells, and a layer's cells follow those that they grew from. A node belongs to one of the
+ranks that have a cell at it. That rank also steps the other cells around the node, so all that acts on the node is at
 hand, and ranks exchange nothing but the values of u that those cells read.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -42,14 +43,29 @@ def share_out(ranks: Ranks, body: Body, neighbours: Array, weights: Callable[[],
     parts = ranks.from_root(
         _deal(neighbours, np.bincount(body.origins, weights()), ranks.size) if ranks.is_root else None
     )
-    parts, owners = np.asarray(parts)[body.origins], np.full(body.topology.entity_count, ranks.size, np.int32)
-    for column in entities.T:
-        np.minimum.at(owners, column, parts)
+    owners = _choose_owners(body, np.asarray(parts), ranks.size)
     mine = (owners == ranks.rank)[entities]
     local = mine.any(axis=1)
     for cells in wanted:
         local[cells[0]] |= not local[cells].any()
     return Share(ranks, owners, local, local & ~mine.all(axis=1))
+
+
+def _choose_owners(body: Body, parts: Array, size: int) -> Array:
+    """The lowest rank at each entity, or on the dark squares of a chequerboard the highest, which evens out the work.
+
+    It depends only on the user's cells that those at the entity grew from, so a line through the layer has one owner.
+    """
+    mesh = body.mesh
+    corners = mesh.points[mesh.corners[: len(parts), 0]]
+    squares = math.ceil(2 * size ** (1 / mesh.dimension))
+    places = (corners - corners.min(axis=0)) / (1.001 * np.ptp(corners, axis=0) + 1e-300) * squares
+    dark = places.astype(int).sum(axis=1) % 2
+    keys = np.where(dark, 2 * size - 1 - parts, parts).astype(np.int32)
+    lowest = np.full(body.topology.entity_count, 2 * size, np.int32)
+    for column in body.topology.entities.T:
+        np.minimum.at(lowest, column, keys[body.origins])
+    return np.where(lowest < size, lowest, 2 * size - 1 - lowest)
 
 
 def _deal(neighbours: Array, weights: Array, parts: int) -> Array:
