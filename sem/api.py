@@ -61,7 +61,7 @@ def prepare(
     """All of `run` that comes before the first step. An output file that is taken is refused before any long work."""
     with _on_all_ranks(partial(configure, config, overrides, output), communicator) as (checked, ranks):
         earlier = None if checked.shots else look_for_earlier(checked, ranks, overwrite, resume)
-        return Simulation(checked, mesh, ranks=ranks, earlier=earlier)
+        return Simulation(checked, mesh, ranks=ranks, earlier=earlier, overwrite=overwrite)
 
 
 def run(
@@ -87,7 +87,7 @@ def run(
     simulation = prepare(config, mesh=mesh, output=output, overrides=overrides, **choices)
     with simulation.ranks.together():
         _tell(simulation)
-    return simulation.run(overwrite=overwrite, progress=progress)
+    return simulation.run(progress=progress)
 
 
 def prepare_shots(
@@ -135,8 +135,8 @@ def check(
             return build_report(Simulation(checked, mesh, strict=False, ranks=ranks))
         shots = [Shot(checked.shot(index)) for index in range(len(checked.shots))]
         setup = Setup(checked.all_shots(), shots, mesh, ranks, strict=False)
-        first, *others = (partial(Simulation.of_shot, setup, shot, setup.backend, None) for shot in shots)
-        return build_report(first(), (prepared() for prepared in others))
+        simulations = (Simulation(shot.config, shared=(setup, shot)) for shot in shots)
+        return build_report(next(simulations), simulations)
 
 
 def estimate_error(

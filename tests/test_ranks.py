@@ -107,6 +107,8 @@ def test_the_command_speaks_once(tmp_path):
     assert (done.returncode, done.stderr.count("error:")) == (2, 1) and "holds a finished run" in done.stderr
     done = launch(2, "-m", "sem", "check", tmp_path / "run.yaml")
     assert (done.returncode, done.stdout.count("run time")) == (0, 1)
+    done = launch(2, "-m", "sem", "validate", "force-2d")
+    assert (done.returncode, done.stdout.count("force-2d")) == (0, 1)
 
 
 FAILING = """

@@ -173,9 +173,37 @@ def test_each_difference_is_named(tmp_path):
     refused("the model has changed")
     vp[2, 2] -= 1
     (tmp_path / "stations.csv").write_text("name,x,z\nA,300,401\n")
-    refused("the file stations.csv has changed")
+    refused(r"the file stations.csv at receivers\[0\].file has changed")
     (tmp_path / "stations.csv").write_text("name,x,z\nA,300,400\n")
     assert sem.run(settings | {"solver": {}}, mesh=cube(2, 8), resume=True).status == "complete"
+
+
+def test_files_of_one_name_cannot_change_places(tmp_path):
+    for name in "AB":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "stations.csv").write_text(f"name,x,z\n{name},{ord(name)},400\n")
+    receivers = [{"file": tmp_path / name / "stations.csv"} for name in "AB"]
+    stopped(small(tmp_path, receivers=receivers))
+    with pytest.raises(sem.InputError, match=r"the file stations\.csv at receivers"):
+        sem.run(small(tmp_path, receivers=receivers[::-1]), mesh=cube(2, 8), resume=True)
+
+
+@pytest.mark.parametrize("name", ["run.h5", "run.surface.vtkhdf"])
+def test_a_checkpoint_needs_its_own_output_and_all_of_it(tmp_path, name):
+    settings, path = small(tmp_path), tmp_path / name
+    settings["output"]["snapshots"] = [{"type": "surface", "interval": 0.5}]
+    stopped(settings)
+    older = path.read_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        sem.run(settings, mesh=cube(2, 8), resume=True, progress=stop_at(1))
+    path.write_bytes(older)
+    with pytest.raises(sem.InputError, match=f"{name} is older than the checkpoint"):
+        sem.run(settings, mesh=cube(2, 8), resume=True)
+    with pytest.raises(KeyboardInterrupt):
+        sem.run(settings, mesh=cube(2, 8), overwrite=True, progress=stop_at(1))
+    path.write_bytes(older)
+    with pytest.raises(sem.InputError, match=f"{name} is of another run than the checkpoint"):
+        sem.run(settings, mesh=cube(2, 8), resume=True)
 
 
 def test_a_runs_folder_can_move(tmp_path):
@@ -221,8 +249,8 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
     stopped(small(tmp_path))
     step = checkpoint.read_manifest(tmp_path / "run.h5").step
 
-    def fill_up(result, step, rank, items):
-        checkpoint._piece(result, step, rank).write_bytes(b"half")
+    def fill_up(result, run, step, rank, items):
+        checkpoint._piece(result, run, step, rank).write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(sem.RunError, match=r"checkpoint: .* No space left"):

@@ -71,6 +71,20 @@ def test_finished_shots_outlast_an_interruption(tmp_path):
     assert times == {path: path.stat().st_mtime_ns for path in times}
 
 
+def test_old_shots_all_go_before_new_ones_come(tmp_path):
+    settings = survey({"device": "cpu", "threads": 1}, output={"file": tmp_path / "line.h5"})
+    sem.run_shots(settings)
+    settings["time"] = {"end": 1.1}
+
+    def stop(name, result):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        prepare_shots(settings, overwrite=True).run(ended=stop)
+    assert [path.name for path in tmp_path.iterdir()] == ["line.0001.h5"]
+    assert all(result.config.time.end == 1.1 for result in sem.run_shots(settings, resume=True).values())
+
+
 def write(folder, settings):
     (folder / "line.yaml").write_text(dump_config(sem.load_config(settings)))
     return str(folder / "line.yaml")
@@ -83,7 +97,7 @@ def test_the_commands_take_shots(tmp_path):
     assert said.count("Wrote") == 5 and said.count("resolution") == 1 and "Ran 5 shots" in said
     (tmp_path / "line.0004.h5").unlink()
     said = invoke(app, ["run", path, "--resume"]).output
-    assert said.count("Wrote") == 1 and "4 were already complete" in said
+    assert said.count("Wrote") == 1 and "Kept 4 finished shots" in said
     assert (
         invoke(app, ["plot", path]).exit_code
         == invoke(app, ["mesh", path, "-o", str(tmp_path / "m.vtu")]).exit_code
@@ -97,6 +111,8 @@ def test_the_commands_take_shots(tmp_path):
         ("shots.2.sources.0.position=[5000, 0]", r"shots\[2\].sources\[0\].position: .*outside"),
         ("shots.3.sources.0.position=[1, 2, 3]", r"shots\[3\].sources\[0\].position: has 3 entries"),
         ("shots.1.receivers.0.position=[-50, 0]", r"shots\[1\].receivers\[0\]"),
+        ("shots.4.sources.0.force=[0, 1e60]", r"shots\[4\].sources .*: motion of about"),
+        ("output.file=.", "this is a folder"),
         ("shots.0.name=West", r"shots\[1\].name.*also named"),
         ("shots.0.name=../up", "part of a file name"),
         ("shots.4.sources.0.time_function.frequency=60", r"shots\[4\].sources\[0\].time_function.*energy lies above"),

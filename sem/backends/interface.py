@@ -200,7 +200,8 @@ class Stepping:
 
 class Device(Protocol):
     kind: str
-    index: int
+    count: int
+    """Of its kind, on this machine."""
     description: str
     points_per_chunk: float
     """Grid points times steps that keep the device busy for a few hundredths of a second or more."""

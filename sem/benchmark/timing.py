@@ -135,7 +135,10 @@ def _shots(source: dict[str, Any], count: int) -> list[dict[str, Any]]:
 
 def _run_shots(config: Config) -> tuple[Simulation, dict[str, Any]]:
     """The loop's time is the mean over the shots of all but the shared set-up, their own set-up and files included."""
-    survey, began = Survey(config, None, ALONE, overwrite=True, resume=False), time.perf_counter()
+    began, survey = time.perf_counter(), Survey(config, None, ALONE, overwrite=True, resume=False)
     first, *_ = survey.run().values()
-    seconds = {"loop_seconds": (time.perf_counter() - began) / len(config.shots), "setup_seconds": survey.setup.seconds}
+    seconds = {
+        "loop_seconds": (time.perf_counter() - began - survey.setup.seconds) / len(config.shots),
+        "setup_seconds": survey.setup.seconds,
+    }
     return survey.simulation(0), first.attributes | seconds

@@ -17,7 +17,7 @@ HEADER = (
 def command(
     cases: Annotated[
         list[str] | None,
-        typer.Argument(help="topo (the default), box, topo-small, shuffled, skewed, unstructured, 2d or 2d-small."),
+        typer.Argument(help="topo (the default), box, topo-q, 2d, 2d-shots or others; a wrong name lists them all."),
     ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     assembly: Annotated[list[str] | None, typer.Option(help="Only this strategy. May be repeated.")] = None,

@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -34,11 +35,7 @@ class _Program(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            with handling(stop), (ranks := find_ranks()).together():
-                if not ranks.is_root:
-                    mute()
-                    if not {"run", "check"} & set(sys.argv[1:2]):  # the others are for one process
-                        return None
+            with handling(stop), ExitStack() as ctx.obj:
                 return super().invoke(ctx)
         except (SemError, MemoryError, KeyboardInterrupt) as error:
             message, code = explain(error) or ("", 1)
@@ -60,11 +57,19 @@ app = typer.Typer(
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Spectral-element seismic waves on GPUs and CPUs."""
+    ranks, shared = find_ranks(), context.invoked_subcommand in ("run", "check")
+    if not ranks.is_root:
+        mute()
+        if not shared:
+            raise typer.Exit
+    if shared:
+        context.obj.enter_context(ranks.together())
 
 
 for name in COMMANDS:

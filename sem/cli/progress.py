@@ -21,9 +21,7 @@ FIRST_LINE_SECONDS = 5.0
 MOST_SECONDS_BETWEEN_LINES = 600.0
 
 
-def run_with_progress(
-    simulation: "Simulation", label: str, *, overwrite: bool = False, quiet: bool = False
-) -> "Result":
+def run_with_progress(simulation: "Simulation", label: str, *, quiet: bool = False) -> "Result":
     style = _bar if sys.stderr.isatty() else _lines
     first = simulation.earlier.checkpoint.step if simulation.earlier and simulation.earlier.checkpoint else 0
 
@@ -34,7 +32,7 @@ def run_with_progress(
 
     silent = quiet or not simulation.ranks.is_root
     with nullcontext(lambda done: None) if silent else style(label, simulation.clock.steps, standing) as advance:
-        return simulation.run(overwrite=overwrite, progress=advance)
+        return simulation.run(progress=advance)
 
 
 def show_setup(simulation: "Simulation", quiet: bool) -> None:
@@ -69,7 +67,10 @@ def run_survey(survey: "Survey", quiet: bool) -> None:
     if not quiet:
         kept = len(survey.names) - len(survey.left)
         times = f"in {duration(time.perf_counter() - start)}, after {duration(survey.setup.seconds)} of shared set-up"
-        say(f"Ran {counted(len(survey.left), 'shot')} {times}." + f" {kept:,} were already complete." * bool(kept))
+        say(
+            f"Ran {counted(len(survey.left), 'shot')} {times}."
+            + f" Kept {counted(kept, 'finished shot')}." * bool(kept)
+        )
 
 
 @contextmanager

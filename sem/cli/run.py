@@ -43,6 +43,6 @@ def command(
         say(f"{simulation.config.output.file} is already complete.")
         return
     show_setup(simulation, quiet)
-    result = run_with_progress(simulation, "stepping", overwrite=overwrite, quiet=quiet)
+    result = run_with_progress(simulation, "stepping", quiet=quiet)
     if not quiet:
         say(closing_line(result))

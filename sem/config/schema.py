@@ -82,8 +82,8 @@ class Time(Section):
     )
     local_stepping: Switch = Field(
         "auto",
-        description="Let small or fast elements take fractions of the step. The step keeps its error under about 0.5%. `auto` needs "
-        "a gain of 20%, and `true` none. With `true`, a given `step` is that of the coarsest level.",
+        description="Let small or fast elements take fractions of the step, with under about 0.5% more error. "
+        "`auto` needs a gain of 20%, and `true` none. With `true`, a given `step` is that of the coarsest level.",
     )
 
     @model_validator(mode="after")
@@ -260,17 +260,18 @@ class Config(Section):
         """The YAML file that this came from, if any."""
         return Path(self._places.label) if self._places.label else None
 
+    def shot_name(self, index: int) -> str:
+        return self.shots[index].name or f"{index + 1:04}"
+
     @property
     def shot_names(self) -> list[str]:
-        return [shot.name or f"{index + 1:04}" for index, shot in enumerate(self.shots)]
+        return list(map(self.shot_name, range(len(self.shots))))
 
     def shot(self, index: int) -> "Config":
         """One of the `shots`, as a run of its own. Its errors still name the places in this one."""
         shot, file = self.shots[index], self.output.file
-        name = shot.name or f"{index + 1:04}"
-        output = self.output.model_copy(
-            update={"file": file and file.with_name(f"{file.name.removesuffix('.h5')}.{name}.h5")}
-        )
+        file = file and file.parent / f"{file.name.removesuffix('.h5')}.{self.shot_name(index)}.h5"
+        output = self.output.model_copy(update={"file": file})
         moved = {(key,): ("shots", index, key) for key in ("sources", "receivers") if getattr(shot, key)}
         return self._without_shots(moved, output=output, **{key: getattr(shot, key) for (key,) in moved})
 
@@ -293,14 +294,20 @@ class Config(Section):
 
     def input_files(self) -> set[Path]:
         """This file, and all that it names but the output."""
-        found, waiting = {self.file} if self.file else set(), [value for key, value in self if key != "output"]
+        return {*self.named_files().values(), *filter(None, [self.file])}
+
+    def named_files(self) -> dict[Place, Path]:
+        found = dict[Place, Path]()
+        waiting: list[tuple[Place, Any]] = [((key,), value) for key, value in self if key != "output"]
         while waiting:
-            if isinstance(value := waiting.pop(), Path):
-                found.add(value)
+            place, value = waiting.pop()
+            if isinstance(value, Path):
+                found[place] = value
             elif isinstance(value, Section | dict):
-                waiting += (value if isinstance(value, dict) else vars(value)).values()
+                entries = value if isinstance(value, dict) else vars(value)
+                waiting += (((*place, key), entry) for key, entry in entries.items() if entry is not None)
             elif isinstance(value, tuple) and value and isinstance(value[0], Section):
-                waiting += value
+                waiting += (((*place, index), entry) for index, entry in enumerate(value))
         return found
 
     def error(self, place: Place, cause: str) -> InputError:

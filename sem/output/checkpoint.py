@@ -8,10 +8,11 @@ They are NumPy archives, which carry checksums and fail cleanly on a full disk.
 
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from sem.arrays import Array
@@ -27,14 +28,33 @@ Items = Mapping[str, tuple[Array, Array]]
 
 @dataclass(frozen=True)
 class Manifest:
+    run: str
+    """A random name, which the run's other files bear too."""
     step: int
     pieces: int
     arrays: dict[str, Array]
     """All that belongs to no rank."""
 
 
-def _piece(result: Path, step: int, rank: int) -> Path:
-    return checkpoint_folder(result) / f"step-{step}.rank-{rank}.npz"
+def _piece(result: Path, run: str, step: int, rank: int) -> Path:
+    return checkpoint_folder(result) / f"step-{step}.rank-{rank}.{run}.npz"
+
+
+def mark(file: h5py.File, run: str) -> None:
+    """Tie a new output file to its checkpoints."""
+    file.attrs.update(run=run, checkpoint_step=0)
+
+
+def advance_mark(file: h5py.File, step: int) -> None:
+    """Once the file holds all output up to this step."""
+    file.attrs.modify("checkpoint_step", step)
+    file.flush()
+
+
+def read_mark(path: Path) -> tuple[str, int]:
+    with suppress(OSError, KeyError), h5py.File(path, locking=False) as file:
+        return file.attrs["run"], file.attrs["checkpoint_step"]
+    return "", 0
 
 
 def _write(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
@@ -45,7 +65,7 @@ def _write(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
     files.sync(path)
 
 
-def write_piece(result: Path, step: int, rank: int, items: Items) -> None:
+def write_piece(result: Path, run: str, step: int, rank: int, items: Items) -> None:
     """In slabs, so that reading it needs little memory."""
 
     def slabs() -> Iterator[tuple[str, Array]]:
@@ -56,7 +76,7 @@ def write_piece(result: Path, step: int, rank: int, items: Items) -> None:
                 yield f"{name}/{start}/values", np.ascontiguousarray(values[start : start + size])
 
     checkpoint_folder(result).mkdir(exist_ok=True)
-    _write(_piece(result, step, rank), slabs())
+    _write(_piece(result, run, step, rank), slabs())
 
 
 def write_manifest(result: Path, manifest: Manifest) -> None:
@@ -65,6 +85,7 @@ def write_manifest(result: Path, manifest: Manifest) -> None:
     facts = {
         "format_version": CHECKPOINT_VERSION,
         "version": __version__,
+        "run": manifest.run,
         "step": manifest.step,
         "pieces": manifest.pieces,
     }
@@ -83,9 +104,9 @@ def read_manifest(result: Path) -> Manifest | None:
     with _opened(path) as archive:
         if (version := archive["format_version"]) > CHECKPOINT_VERSION:
             raise InputError(f"{path}: it has format {version}, from sem {archive['version']}; upgrade to resume it")
-        manifest = Manifest(int(archive["step"]), int(archive["pieces"]), dict(archive))
+        manifest = Manifest(str(archive["run"]), int(archive["step"]), int(archive["pieces"]), dict(archive))
     for rank in range(manifest.pieces):
-        with _opened(_piece(result, manifest.step, rank)):
+        with _opened(_piece(result, manifest.run, manifest.step, rank)):
             pass
     return manifest
 
@@ -96,7 +117,7 @@ def read_pieces(result: Path, manifest: Manifest, items: Items) -> None:
         order = np.argsort(keys, axis=None, kind="stable")
         ordered = keys.ravel()[order]
         for rank in range(manifest.pieces):
-            with _opened(_piece(result, manifest.step, rank)) as archive:
+            with _opened(_piece(result, manifest.run, manifest.step, rank)) as archive:
                 for slab in {entry.rpartition("/")[0] for entry in archive if entry.startswith(f"{name}/")}:
                     stored = archive[f"{slab}/keys"]
                     places = np.searchsorted(ordered, stored).clip(max=len(ordered) - 1)

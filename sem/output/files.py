@@ -76,17 +76,29 @@ def clear(config: Config, overwrite: bool, needed_bytes: int) -> None:
     paths = output_paths(config)
     if not paths:
         return
-    replaced = dict.fromkeys(path.resolve() for path in paths + _earlier_run(paths[0])[1] if path.is_file())
-    free = shutil.disk_usage(paths[0].resolve().parent).free + sum(path.stat().st_size for path in replaced)
-    if needed_bytes > free:
-        raise InputError(
-            f"{paths[0]}: the output needs {needed_bytes / 1e6:,.0f} MB, with any checkpoints, "
-            f"and the disk has {free / 1e6:,.0f} MB free. "
-            "Choose another folder or longer intervals under output, or set checkpoint.enabled: false."
-        )
+    refuse_too_much([config], needed_bytes)
+    replaced = _replaced(paths)
     remove_checkpoint(paths[0])
     for path in reversed(replaced):  # the result last, as it names the others
         path.unlink()
+
+
+def _replaced(paths: list[Path]) -> list[Path]:
+    return list(dict.fromkeys(path.resolve() for path in paths + _earlier_run(paths[0])[1] if path.is_file()))
+
+
+def refuse_too_much(configs: list[Config], needed_bytes: int) -> None:
+    """For runs that write to one folder, and replace what they find."""
+    if not (runs := list(filter(None, map(output_paths, configs)))):
+        return
+    free = shutil.disk_usage(runs[0][0].resolve().parent).free
+    free += sum(path.stat().st_size for paths in runs for path in _replaced(paths))
+    if needed_bytes > free:
+        raise InputError(
+            f"{runs[0][0]}: the output needs {needed_bytes / 1e6:,.0f} MB, with any checkpoints and other shots, "
+            f"and the disk has {free / 1e6:,.0f} MB free. "
+            "Choose another folder or longer intervals under output, or set checkpoint.enabled: false."
+        )
 
 
 def remove_checkpoint(result: Path, *others: Path) -> None:

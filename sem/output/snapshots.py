@@ -7,6 +7,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.output import files
+from sem.output.checkpoint import mark
 from sem.output.layout import QUANTITIES, axis_names
 
 # By the number of corners: VTK's cell type, and its order of the corners of a lattice.
@@ -30,17 +31,17 @@ def in_space(vectors: Array, axes: str) -> Array:
 class SnapshotWriter:
     def __init__(self, path: Path, axes: str, written: int) -> None:
         """Go on in a file that is laid out. `axes` are those of the motion."""
-        self._file, self._axes, self._written = files.reopen(path), axes, written
-        root = self._file["VTKHDF"]
+        self.file, self._axes, self._written = files.reopen(path), axes, written
+        root = self.file["VTKHDF"]
         self._steps, self._fields, self._count = root["Steps"], dict(root["PointData"]), len(root["Points"])
         self._steps.attrs.modify("NSteps", written)
 
     @staticmethod
     def lay_out(
-        path: Path, points: Array, cells: Array, times: Array, quantities: Sequence[str], precision: str
+        path: Path, points: Array, cells: Array, times: Array, quantities: Sequence[str], precision: str, run: str = ""
     ) -> None:
         """A 2-D model lies in the plane y = 0."""
-        file = files.create(path)
+        mark(file := files.create(path), run)
         root = file.create_group("VTKHDF")
         root.attrs.update(Version=[2, 0], Type=np.bytes_("UnstructuredGrid"))
         cell_type, order = VTK_CELLS[cells.shape[1]]
@@ -69,7 +70,7 @@ class SnapshotWriter:
             self._fields[name][self._written * self._count : (self._written + 1) * self._count] = stored
         self._written += 1
         self._steps.attrs.modify("NSteps", self._written)
-        self._file.flush()
+        self.file.flush()
 
     def close(self) -> None:
-        files.finish(self._file)
+        files.finish(self.file)

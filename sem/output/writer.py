@@ -36,7 +36,7 @@ MOST_WAITING_VALUES = 2**21
 
 class ResultWriter:
     def __init__(self, config: Config, target: Path | io.BytesIO, file: h5py.File) -> None:
-        self._config, self._precision, self.target, self._file = config, config.solver.precision, target, file
+        self._config, self._precision, self.target, self.file = config, config.solver.precision, target, file
         self.received = self._written = self._samples = 0
         self._traces: dict[str, h5py.Dataset] = {}
         self._waiting: dict[str, list[Array]] = {}
@@ -75,7 +75,7 @@ class ResultWriter:
         *,
         source_positions: Array,
     ) -> None:
-        config, file, self._samples = self._config, self._file, len(times)
+        config, file, self._samples = self._config, self.file, len(times)
         facts = dict(facts)
         dropped = list(facts.pop("dropped_receivers", ()))  # too many, perhaps, for an attribute's 64 kB
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
@@ -100,7 +100,7 @@ class ResultWriter:
         self._store_measure("fibre/gauge_length", gauge_lengths, "m")
 
     def put_time_levels(self, levels: Array) -> None:
-        self._file["time_levels"] = levels
+        self.file["time_levels"] = levels
 
     def put_geography(self, group: str, longitude: Array, latitude: Array) -> None:
         """`group` is "receivers", "sources" or "fibre"."""
@@ -120,32 +120,32 @@ class ResultWriter:
 
     def reserve_peaks(self, positions: Array, cells: Array) -> None:
         self._store_measure("peak_motion/position", positions, "m")
-        self._file["peak_motion/cells"] = cells
+        self.file["peak_motion/cells"] = cells
         for name in MOTIONS:
             dataset = self._reserve(f"peak_motion/{name}", (len(PEAK_MEASURES), len(positions)), QUANTITIES[name].units)
             dataset.attrs["components"] = list(PEAK_MEASURES)
 
     def put(self, dataset: str, values: Any, at: Any = ...) -> None:
-        self._file[dataset][at] = values
+        self.file[dataset][at] = values
 
     def begin(self) -> None:
-        self._file.attrs["status"] = "running"
+        self.file.attrs["status"] = "running"
         self.flush()
-        files.reserve(self._file)
+        files.reserve(self.file)
         self._last_write = time.monotonic()
         if isinstance(self.target, Path) and not self.target.exists():
-            self._file.close()  # Windows renames no open file
+            self.file.close()  # Windows renames no open file
             files.draft_of(self.target).replace(self.target.resolve())
             self._adopt(files.reopen(self.target))
 
     def _adopt(self, file: h5py.File) -> None:
-        self._file, self._receivers, self._samples = file, file["receivers"], len(file["receivers/time"])
+        self.file, self._receivers, self._samples = file, file["receivers"], len(file["receivers/time"])
         groups = [file[name] for name in ("receivers", "fibre") if name in file]
         self._traces = {name: group[name] for group in groups for name in QUANTITIES if name in group}
         self._waiting = {name: [] for name in self._traces}
 
     def flush(self) -> None:
-        self._file.flush()
+        self.file.flush()
 
     def append(self, traces: dict[str, Array]) -> None:
         """The next samples of each quantity, [receiver, component, sample]. Any past the record's end are dropped."""
@@ -164,16 +164,16 @@ class ResultWriter:
 
     def close(self, status: str, **facts: Any) -> None:
         if isinstance(self.target, Path) and not self.target.exists():  # it never began
-            with self._file:
+            with self.file:
                 files.draft_of(self.target).unlink(missing_ok=True)
             return
-        with self._file, self._scribe:
+        with self.file, self._scribe:
             self.write_all()
-            files.reserve(self._file)
-            self._file.attrs.update(facts)
-            self._file.attrs["status"] = status
+            files.reserve(self.file)
+            self.file.attrs.update(facts)
+            self.file.attrs["status"] = status
             self._blank_traces()
-            files.finish(self._file)
+            files.finish(self.file)
 
     def _write(self) -> None:
         self._storing.result()
@@ -204,13 +204,13 @@ class ResultWriter:
         self.flush()
 
     def _store_measure(self, name: str, values: Array, units: str) -> None:
-        self._file[name] = values
-        self._file[name].attrs["units"] = units
+        self.file[name] = values
+        self.file[name].attrs["units"] = units
 
     def _lay_out_traces(
         self, group_name: str, names: Sequence[str], positions: Array, quantities: Sequence[str]
     ) -> h5py.Group:
-        group, count = self._file.require_group(group_name), len(names)
+        group, count = self.file.require_group(group_name), len(names)
         group["name"] = np.array([str(name) for name in names], h5py.string_dtype())
         self._store_measure(f"{group_name}/position", positions, "m")
         for name in quantities:
@@ -226,7 +226,7 @@ class ResultWriter:
     def _reserve(self, name: str, shape: tuple, units: str, precision: str = "", chunks: Any = None) -> h5py.Dataset:
         """Values that are never written read as NaN. Not so traces, which have chunks: it would double their cost."""
         filling = {"fill_time": "never"} if chunks else {"fillvalue": np.nan}
-        dataset = self._file.create_dataset(
+        dataset = self.file.create_dataset(
             name, shape, precision or self._precision, chunks=chunks, dcpl=files.laid_out_early(), **filling
         )
         dataset.attrs["units"] = units

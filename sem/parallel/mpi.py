@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import traceback
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
@@ -21,21 +22,45 @@ T = TypeVar("T")
 GRACE = 3.0
 """Seconds that a rank with an error waits to hear whether all have one."""
 _make_way = getattr(os, "sched_yield", lambda: None)
+_KEPT = MPI.Comm.Create_keyval()
+_SEATS = {
+    "OMPI_COMM_WORLD_LOCAL_RANK": "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALRANKID": "MPI_LOCALNRANKS",
+    "SLURM_LOCALID": "",
+}
+"""Where launchers put a process's number on its machine, and the count there."""
+
+
+def ranks_of(communicator: Any) -> Ranks:
+    """It stays with the communicator, as a library has only so many to hand out."""
+    if (ranks := communicator.Get_attr(_KEPT)) is None:
+        machine = communicator.Split_type(MPI.COMM_TYPE_SHARED)
+        seat, mates = machine.rank, machine.size
+        crowd = sum(bool(cores & own_cores()) for cores in machine.allgather(own_cores()))
+        machine.Free()
+        name = next((name for name in _SEATS if name in os.environ), None)
+        if name and communicator.size < MPI.COMM_WORLD.size:  # the other processes cannot be asked
+            seat = int(os.environ[name])
+            mates = int(os.environ.get(_SEATS[name], max(mates, seat + 1)))
+            crowd = mates if len(own_cores()) == os.cpu_count() else crowd
+        communicator.Set_attr(_KEPT, ranks := _seated(communicator, seat, mates, crowd))
+    return ranks
+
+
+def _seated(communicator: Any, seat: int, mates: int, crowd: int, team: bool = False) -> Ranks:
+    ranks = MpiRanks(communicator, team) if communicator.size > 1 else Ranks()
+    ranks.seat, ranks.mates, ranks.crowd = seat, mates, crowd
+    return ranks
 
 
 class MpiRanks(Ranks):
-    def __init__(self, communicator: Any, parent: "MpiRanks | None" = None) -> None:
+    def __init__(self, communicator: Any, team: bool) -> None:
+        """A `team` leaves errors to the ranks that it was split from."""
         self._own, self._errors = communicator.Dup(), communicator.Dup()
-        self._objects, self._guarded = pkl5.Intracomm(self._own), False
-        self.rank, self.size, self._parent = self._own.rank, self._own.size, parent
-        self.reads_gpu_memory = _reads_gpu_memory()
-        if parent:
-            self.seat, self.machine, self.crowd = parent.seat, parent.machine, parent.crowd
-            return
-        machine = self._own.Split_type(MPI.COMM_TYPE_SHARED)
-        self.seat, self.machine = machine.rank, machine.bcast(self.rank)
-        self.crowd = sum(bool(cores & own_cores()) for cores in machine.allgather(own_cores()))
-        machine.Free()
+        self._objects, self._guarded = pkl5.Intracomm(self._own), team
+        self.rank, self.size, self.reads_gpu_memory = self._own.rank, self._own.size, _reads_gpu_memory()
+        for own in self._own, self._errors:
+            weakref.finalize(self, own.free).atexit = False
 
     def everyone(self, value: T) -> list[T]:
         self._meet()
@@ -51,11 +76,9 @@ class MpiRanks(Ranks):
 
     def split(self, group: int) -> Ranks:
         self._meet()
-        if (team := self._own.Split(group)).size > 1:
-            return MpiRanks(team, self)
-        alone = Ranks()
-        alone.seat, alone.crowd = self.seat, self.crowd
-        return alone
+        ranks = _seated(team := self._own.Split(group), self.seat, self.mates, self.crowd, team=True)
+        team.Free()
+        return ranks
 
     def connect(self, sends: Mapping[int, Any], receives: Mapping[int, Any]) -> "_Channel":
         requests = [self._own.Recv_init(buffer, rank) for rank, buffer in receives.items()]
@@ -67,7 +90,7 @@ class MpiRanks(Ranks):
     @contextmanager
     def together(self) -> Iterator[None]:
         """If all ranks fail, each raises the lowest one's error. Else the lowest that failed says why, and aborts."""
-        if self._guarded or self._parent:
+        if self._guarded:
             yield
             return
         self._guarded = True

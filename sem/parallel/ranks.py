@@ -27,10 +27,10 @@ class Ranks:
     rank, size = 0, 1
     seat = 0
     """This process's number on its machine, which picks its GPU."""
-    machine = 0
-    """The same for the ranks that share their memory."""
+    mates = 1
+    """The processes on its machine."""
     crowd = 1
-    """The processes on its cores."""
+    """And those on its cores."""
     reads_gpu_memory = False
 
     @property
@@ -79,9 +79,11 @@ def find_ranks(communicator: Any = None) -> Ranks:
     """Those of an mpi4py communicator. By default all that the launcher started, if there was one."""
     if communicator is None:
         return _world()
-    from sem.parallel.mpi import MpiRanks
+    if isinstance(communicator, Ranks):
+        return communicator
+    from sem.parallel.mpi import ranks_of
 
-    return MpiRanks(communicator)
+    return ranks_of(communicator)
 
 
 @cache

@@ -6,7 +6,6 @@ from sem.arrays import Array
 from sem.backends.interface import Device
 from sem.config.schema import Config
 from sem.layer.design import Layer
-from sem.machine import free_memory
 from sem.model.medium import Medium
 from sem.output.text import byte_size
 from sem.parallel.partition import Share
@@ -67,20 +66,23 @@ def _saves(config: Config) -> bool:
 
 
 def refuse_too_large(
-    config: Config, device: Device, layer: Layer, media: list[Medium], levels: Array, share: Share
+    config: Config,
+    device: Device,
+    layer: Layer,
+    media: list[Medium],
+    levels: Array,
+    share: Share,
+    free: tuple[int, int],
 ) -> None:
+    """`free` is on the host and on the device. The other processes there are taken to need as much as this one."""
     ranks = share.ranks
     host, gpu = memory_needs(config, device.kind, layer, media, levels, share.local)
-    own: list[tuple[str, object, int, int]] = [("memory", ranks.machine, host, free_memory())]
-    own += [("GPU memory", (ranks.machine, device.index), gpu, device.free_bytes())] if gpu else []
-    # Ranks that share a machine or a card add up.
-    totals: dict[tuple[str, object], tuple[int, int]] = {}
-    for name, place, needed, free in (entry for entries in ranks.everyone(own) for entry in entries):
-        before, least = totals.get((name, place), (0, free))
-        totals[name, place] = before + needed, min(least, free)
-    for (name, _), (needed, free) in totals.items():
-        if needed > free:
+    on_card = len(range(ranks.seat % device.count, ranks.mates, device.count))
+    own = [("memory", host * ranks.mates, free[0]), ("GPU memory", gpu * on_card, free[1])]
+    for name, needed, room in (entry for entries in ranks.everyone(own) for entry in entries):
+        if needed > room:
             remedies = [f"spread it over more {'machines' if name == 'memory' else 'GPUs'} with mpiexec"]
+            remedies += ["raise solver.ranks_per_shot"] * (ranks.mates > ranks.size)
             remedies += ["use fewer elements or a lower degree"]
             remedies += ["set solver.precision: float32"] * (config.solver.precision == "float64")
             remedies += ["set checkpoint.enabled: false"] * (name == "memory" and _saves(config))
@@ -91,5 +93,5 @@ def refuse_too_large(
             raise config.error(
                 ("mesh",),
                 f"with its {len(layer.body.origins):,} elements, the run needs about {byte_size(needed)} more {name}, "
-                f"and {byte_size(free)} is free. You can {', or '.join(remedies)}.",
+                f"and {byte_size(room)} is free. You can {', or '.join(remedies)}.",
             )

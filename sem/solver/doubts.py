@@ -29,6 +29,8 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
             f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
             f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
         )
+    if (earlier := simulation.earlier) and not (earlier.complete or earlier.checkpoint):
+        yield f"{earlier.path} has no checkpoint beside it, so the run starts again"
     if (plan := simulation.problem.plan) and plan.error > MOST_ERROR:
         yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
     if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):

@@ -20,7 +20,7 @@ from sem.errors import InputError
 from sem.layer.design import Layer
 from sem.model.medium import Medium
 from sem.output import files
-from sem.output.checkpoint import Manifest, read_manifest
+from sem.output.checkpoint import Manifest, read_manifest, read_mark
 from sem.output.result import Result
 from sem.solver.domain import Domain
 from sem.solver.stability import Settled
@@ -83,11 +83,20 @@ def find_earlier(config: Config) -> Earlier | None:
         for difference in _differences(old, new, ()):
             raise refusal(path, difference)
     inputs = json.loads(result.attributes["inputs"])
-    for name, digest in file_digests(config):
-        if [name, digest] not in inputs["files"]:
-            raise refusal(path, f"the file {name} has changed")
+    for place, (file, digest) in _file_digests(config).items():
+        if inputs["files"].get(place) != digest:
+            raise refusal(path, f"the file {file.name} at {place} has changed")
     complete = result.status == "complete"
-    return Earlier(path, complete, inputs["numbers"], None if complete else read_manifest(path))
+    if manifest := None if complete else read_manifest(path):
+        for file in files.output_paths(config):
+            run, step = read_mark(file)
+            if run != manifest.run:
+                raise refusal(
+                    path, f"{file.name} {'is of another run than the checkpoint' if run else 'is missing or damaged'}"
+                )
+            if step < manifest.step:
+                raise refusal(path, f"{file.name} is older than the checkpoint")
+    return Earlier(path, complete, inputs["numbers"], manifest)
 
 
 def _differences(old: Any, new: Any, place: Place) -> Iterator[str]:
@@ -106,10 +115,10 @@ def _differences(old: Any, new: Any, place: Place) -> Iterator[str]:
         yield f"{spell(place)} was {was}, and is now {now}"
 
 
-def file_digests(config: Config) -> list[tuple[str, str]]:
-    """By name alone, so that a run's folder can move."""
-    paths = sorted(path for path in config.input_files() - {config.file} if path.is_file())
-    return [(path.name, _digest(path, (facts := path.stat()).st_size, facts.st_mtime_ns)) for path in paths]
+def _file_digests(config: Config) -> dict[str, tuple[Path, str]]:
+    """By their places in the configuration, so that a run's folder can move."""
+    named = ((spell(place), path) for place, path in config.named_files().items() if path.is_file())
+    return {place: (path, _digest(path, path.stat().st_size, path.stat().st_mtime_ns)) for place, path in named}
 
 
 @cache
@@ -119,7 +128,8 @@ def _digest(path: Path, *version: int) -> str:
 
 
 def describe_inputs(config: Config, numbers: dict[str, float]) -> str:
-    return json.dumps({"files": file_digests(config), "numbers": numbers})
+    digests = {place: digest for place, (_, digest) in _file_digests(config).items()}
+    return json.dumps({"files": digests, "numbers": numbers})
 
 
 def domain_numbers(domain: Domain) -> dict[str, float]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -21,6 +22,18 @@ USUAL_SECONDS, SECONDS_PER_PAUSE = 600.0, 100
 """The automatic interval: ten minutes, or a hundred times what the last checkpoint took if that is longer."""
 
 
+class Host(Protocol):
+    """The run's side. Only the root rank is asked."""
+
+    name: str
+
+    def remember(self) -> dict[str, Array]:
+        """The manifest's arrays."""
+
+    def flush(self, step: int) -> list[Path]:
+        """Hand all output to the system, and name its files."""
+
+
 class Keeper:
     """A checkpoint holds the state before the watchers look at its step.
 
@@ -28,8 +41,15 @@ class Keeper:
     """
 
     def __init__(
-        self, config: Config, problem: Problem, backend: Backend, steppings: list[Stepping], stopping: Stopping
+        self,
+        config: Config,
+        problem: Problem,
+        backend: Backend,
+        steppings: list[Stepping],
+        stopping: Stopping,
+        host: Host,
     ) -> None:
+        self._host = host
         self._problem, self._backend, self._steppings, self._stopping = problem, backend, steppings, stopping
         self._result = config.output.file if config.checkpoint.enabled else None
         self._automatic, self._ranks = config.checkpoint.interval == "auto", problem.ranks
@@ -40,10 +60,6 @@ class Keeper:
         self._last = time.monotonic()
         self.stop_at: int | None = None
         self.saved: int | None = None
-
-    def attach(self, remember: Callable[[], dict[str, Array]], flush: Callable[[], list[Path]]) -> None:
-        """On the root, these give the manifest's arrays, and hand all output to the system and name its files."""
-        self._remember, self._flush = remember, flush
 
     def visit(self, step: int, later: Callable[[Later], None], guard: Callable[[], Later]) -> None:
         """After a chunk of steps. `later` queues work behind that chunk's output, and `guard` checks the field."""
@@ -59,14 +75,14 @@ class Keeper:
         if self._result and self._open is None and (stop or (due and not busy)):
             later(guard())
             self._take(self._result, step)
-            later(lambda: self._arrays.update({step: self._remember()} if self._ranks.is_root else {}))
+            later(lambda: self._arrays.update({step: self._host.remember()} if self._ranks.is_root else {}))
         if stop:
             self.stop_at = step if self._open is None else self._open + 1
 
-    def close(self, stopped: bool) -> None:
-        """If the run has `stopped` as asked, its last checkpoint is made to count."""
+    def close(self, commit: bool) -> None:
+        """With `commit`, a checkpoint that is still open is made to count."""
         with self._scribe:
-            if stopped and self._open is not None:
+            if commit and self._open is not None:
                 self._commit(self._open)
                 self._wait()
 
@@ -79,7 +95,7 @@ class Keeper:
 
         def write() -> None:
             with files.writing(checkpoint.checkpoint_folder(result)):
-                checkpoint.write_piece(result, step, self._ranks.rank, self._items(state))
+                checkpoint.write_piece(result, self._host.name, step, self._ranks.rank, self._items(state))
             if self._automatic:
                 self._interval = max(USUAL_SECONDS, SECONDS_PER_PAUSE * (time.monotonic() - began))
 
@@ -89,7 +105,10 @@ class Keeper:
         self._wait()
         self._ranks.everyone(None)
         if self._ranks.is_root and (result := self._result):
-            paths, manifest = self._flush(), Manifest(step, self._ranks.size, self._arrays.pop(step))
+            paths, manifest = (
+                self._host.flush(step),
+                Manifest(self._host.name, step, self._ranks.size, self._arrays.pop(step)),
+            )
 
             def write() -> None:
                 with files.writing(checkpoint.checkpoint_folder(result)):

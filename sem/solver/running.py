@@ -1,6 +1,7 @@
 """Step a prepared simulation into its files. Only the root rank has those."""
 
 import io
+import secrets
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -11,6 +12,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.output import files
+from sem.output.checkpoint import advance_mark, mark
 from sem.output.result import Result
 from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
@@ -36,9 +38,14 @@ class Run:
         self._config, self._clock, self._ranks = simulation.config, simulation.clock, simulation.ranks
         self._manifest = earlier.checkpoint if earlier else None
         self._first = self._manifest.step if self._manifest else 0
+        self.name = self._manifest.run if self._manifest else self._ranks.from_root(secrets.token_hex(8))
         self._writer: ResultWriter | None = None
         self._series: list[SnapshotWriter] = []
         self._seconds: dict[str, float] = {}
+        geography, quantities = simulation.domain.geography, self._config.output.quantities
+        turns = geography.turns(simulation.positions) if geography else None
+        filtering = self._clock, simulation.receivers, turns, simulation.pace.block
+        self._recorder = Recorder(simulation.reading, quantities, simulation.scales, *filtering)
         self._sources = np.array([self._clock.start, self._clock.steps, *self._clock.peaks])
         if earlier and self._manifest:
             earlier.check_close("sources", self._sources, "the sources' time functions have changed")
@@ -48,7 +55,7 @@ class Run:
         backend, tempo = simulation.backend, Tempo.stepping(self._clock.step / simulation.problem.length)
         backend.rest()
         backend.prepare(simulation.steppings, tempo, simulation.pace.chunk)
-        keeper = Keeper(self._config, simulation.problem, backend, simulation.steppings, self._stopping)
+        keeper = Keeper(self._config, simulation.problem, backend, simulation.steppings, self._stopping, self)
         with files.writing(path), files.claim(path if ranks.is_root else None):
             if path and self._manifest:
                 keeper.resume(path, self._manifest)
@@ -56,10 +63,10 @@ class Run:
                 files.clear(self._config, overwrite, disk_bytes(simulation))
             try:
                 complete = self._march(keeper, progress)
-                keeper.close(stopped=not complete)
+                keeper.close(commit=not complete)
             except BaseException as error:
                 with suppress(Exception):  # the first error is the one to tell
-                    keeper.close(stopped=False)
+                    keeper.close(commit=False)
                     self._close("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
                 raise
             cause = next(filter(None, ranks.everyone(self._stopping.cause)), Stopped())
@@ -78,11 +85,7 @@ class Run:
 
     def _march(self, keeper: Keeper, progress: Callable[[int], None]) -> bool:
         simulation, clock, backend, ranks = self._simulation, self._clock, self._simulation.backend, self._ranks
-        geography, quantities = simulation.domain.geography, self._config.output.quantities
-        turns = geography.turns(simulation.positions) if geography else None
-        recorder = Recorder(
-            simulation.reading, quantities, simulation.scales, clock, simulation.receivers, turns, simulation.pace.block
-        )
+        recorder = self._recorder
         if ranks.is_root:
             self._open()
         watchers, stored = self._watchers(), self._manifest.arrays if self._manifest else {}
@@ -99,20 +102,13 @@ class Run:
             except KeyboardInterrupt as cause:
                 self._stopping.cause = self._stopping.cause or cause
 
-        def remember() -> dict[str, Array]:
-            assert self._writer
-            own = {"layer": simulation.setup.layer_numbers, "sources": self._sources}
-            counts = {"samples": np.array(self._writer.received), "loop_seconds": np.array(time.perf_counter() - zero)}
-            return simulation.setup.settled.arrays() | recorder.state() | own | counts
-
-        keeper.attach(remember, self._flush)
         ranks.everyone(None)  # the root has cleared the checkpoint's folder by now
         self._seconds["setup_seconds"] = simulation.setup_seconds + time.perf_counter() - self._began
-        zero = time.perf_counter() - float(stored.get("loop_seconds", 0))
+        self._zero = time.perf_counter() - float(stored.get("loop_seconds", 0))
         try:
             return march(backend, ranks, clock, simulation.pace, self._first, record, watchers, keeper)
         finally:
-            self._seconds["loop_seconds"] = time.perf_counter() - zero
+            self._seconds["loop_seconds"] = time.perf_counter() - self._zero
 
     def _open(self) -> None:
         simulation, config, clock = self._simulation, self._config, self._clock
@@ -121,6 +117,7 @@ class Run:
         else:
             self._writer = writer = ResultWriter.create(config)
             lay_out(simulation, writer)
+            mark(writer.file, self.name)
             if config.output.energy_interval:
                 times = clock.start + clock.step * (np.array(clock.every(config.output.energy_interval)) - 0.5)
                 writer.reserve_energy(times, "J" if config.dimension == 3 else "J/m")
@@ -130,7 +127,7 @@ class Run:
         for series, view, path in zip(config.output.snapshots, simulation.views, self._paths[1:], strict=True):
             steps = np.array(clock.every(series.interval))
             if not self._manifest:
-                form = series.quantities, config.solver.precision
+                form = series.quantities, config.solver.precision, self.name
                 SnapshotWriter.lay_out(path, view.points, view.cells, clock.start + clock.step * steps, *form)
             self._series.append(SnapshotWriter(path, config.motion_axes, int((steps < self._first).sum())))
 
@@ -138,9 +135,22 @@ class Run:
     def _paths(self) -> list[Path]:
         return files.output_paths(self._config)
 
-    def _flush(self) -> list[Path]:
-        if self._writer:
-            self._writer.write_all()
+    def remember(self) -> dict[str, Array]:
+        assert self._writer
+        setup, seconds = self._simulation.setup, time.perf_counter() - self._zero
+        counts = {"samples": np.array(self._writer.received), "loop_seconds": np.array(seconds)}
+        return (
+            setup.settled.arrays()
+            | self._recorder.state()
+            | counts
+            | {"layer": setup.layer_numbers, "sources": self._sources}
+        )
+
+    def flush(self, step: int) -> list[Path]:
+        assert self._writer
+        self._writer.write_all()
+        for file in self._writer.file, *(series.file for series in self._series):
+            advance_mark(file, step)
         return self._paths
 
     def _close(self, status: str, **facts: str) -> None:

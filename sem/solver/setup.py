@@ -13,6 +13,7 @@ from sem.backends.interface import Backend
 from sem.backends.selection import choose_device
 from sem.config.schema import Config
 from sem.layer.design import add_layer
+from sem.machine import free_memory
 from sem.mesh.mesh import Mesh
 from sem.model.medium import list_media
 from sem.parallel.partition import share_out
@@ -58,6 +59,7 @@ class Setup:
             raise config.error(
                 ("solver", "device"), "only some of the ranks have a GPU; give them all one, or ask for cpu"
             )
+        self._free = free_memory(), self.device.free_bytes()  # now, before any rank has taken its share
         self.numbers = domain_numbers(domain)
         for run in earlier:
             run.check_domain(self.numbers)
@@ -76,6 +78,7 @@ class Setup:
         self.layer_numbers = layer_numbers(self.layer, self._media)
         settled = [run.settled(self.layer_numbers) for run in earlier if run.checkpoint]
         if settled:
+            self._first_plan: Plan | None = settled[0].plan
             self._build(settled[0].plan)
             self.settled: Settled = settled[0]
             tune(self.problem, self.backend, self.settled)
@@ -106,17 +109,20 @@ class Setup:
             return
         try:
             self._measure(plan)
+            if not plan or self.config.time.local_stepping is True or self.gain >= LEAST_GAIN:
+                return
+            plan = None
         except StepTooLongError:
             if not plan:
                 raise
-            self._measure(self.ranks.from_root(planned(attempt=1) if self.ranks.is_root else None))
-        if plan and self.config.time.local_stepping == "auto" and self.gain < LEAST_GAIN:
-            self._measure(None)
+            plan = self.ranks.from_root(planned(attempt=1) if self.ranks.is_root else None)
+        del self.problem, self.backend  # so that the second try has their memory
+        self._measure(plan)
 
     def _serves(self, like: "Setup") -> bool:
         """Whether its operator and step are those that this would build."""
         sections = "attenuation", "absorbing_layer", "solver"
-        ours, theirs = self._first_plan, vars(like).get("_first_plan", False)
+        ours, theirs = self._first_plan, like._first_plan
         return (
             self.domain.model.owners is like.domain.model.owners
             and all(getattr(self.config, name) == getattr(like.config, name) for name in sections)
@@ -130,14 +136,12 @@ class Setup:
         self.settled = settle_step(self.config, self.problem, self.backend)
 
     def _build(self, plan: Plan | None) -> None:
-        for name in "backend", "problem":  # so that a second try has their memory
-            vars(self).pop(name, None)
         body, model = self.layer.body, self.domain.model
         levels, fluid = plan.levels if plan else np.zeros(len(body.origins), np.int8), model.fluid[body.origins]
         groups = (fluid == medium.fluid for medium in self._media)
         finest = [np.flatnonzero(own & (levels == levels[own].max())) for own in groups]
         weights = partial(work_weights, self.layer, self._media, levels)
         share = share_out(self.ranks, body, self.domain.topology.neighbours, weights, finest)
-        refuse_too_large(self.config, self.device, self.layer, self._media, levels, share)
+        refuse_too_large(self.config, self.device, self.layer, self._media, levels, share, self._free)
         self.problem = Problem(self.domain, self.layer, self._media, self.device, share, plan)
         self.backend = self.problem.load(self.config.solver.assembly)

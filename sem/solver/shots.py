@@ -8,9 +8,10 @@ from sem.backends.interface import Backend
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
-from sem.output.files import check_free
+from sem.output import files
 from sem.output.result import Result
 from sem.parallel.ranks import Ranks
+from sem.solver.cost import result_bytes, snapshot_bytes
 from sem.solver.earlier import Earlier, find_earlier
 from sem.solver.setup import Setup
 from sem.solver.shot import Shot
@@ -18,30 +19,54 @@ from sem.solver.simulation import Simulation
 from sem.stopping import Stopped, Stopping
 from sem.turns import taking_turns
 
+MOST_KEPT = 256
+"""Small shots that stay prepared after their check. The others are prepared again."""
+
 
 class Survey:
     """The layer, the band of Q and the step serve all shots, whichever ranks take them."""
 
     def __init__(self, config: Config, mesh: Mesh | None, ranks: Ranks, *, overwrite: bool, resume: bool) -> None:
         self.config, self._ranks, self._overwrite, self.names = config, ranks, overwrite, config.shot_names
+        if (file := config.output.file) and file.is_dir():
+            raise InputError(f"{file}: this is a folder; give the name of a file, from which the shots' names are made")
         configs = list(map(config.shot, range(len(config.shots))))
         if ranks.size > 1 and not config.output.file:
             raise config.error(("output",), "ranks hand their shots over in files, so give output.file")
         self._earlier = [look_for_earlier(own, ranks, overwrite, resume) for own in configs]
         self._shots = list(map(Shot, configs))
-        each = config.solver.ranks_per_shot or max(1, ranks.size // len(configs))
-        if config.solver.ranks_per_shot and ranks.size % each:
+        if ranks.size % (each := config.solver.ranks_per_shot or 1):
             raise config.error(("solver", "ranks_per_shot"), f"{ranks.size} ranks cannot be split into teams of {each}")
-        teams = min(ranks.size // each, len(configs))
+        teams = ranks.size // each if config.solver.ranks_per_shot else min(ranks.size, len(configs))
         team = ranks.rank * teams // ranks.size
         self.left = [index for index, run in enumerate(self._earlier) if not (run and run.complete)]
         self._own, earlier = self.left[team::teams], list(filter(None, self._earlier))
         self.setup = Setup(config.all_shots(), self._shots, mesh, ranks.split(team), earlier=earlier)
+        busy = self.setup.device.runs_at_once(self.setup.problem.node_count) if self.setup.ranks.size == 1 else 1
+        self._at_once, self._ready, self._disk_bytes = min(len(self._own), busy), dict[int, Simulation](), 0
+        for index in self._own:  # for each shot's own refusals
+            simulation = self.simulation(index)
+            if self.setup.ranks.is_root and not simulation.earlier:
+                self._disk_bytes += result_bytes(simulation) + snapshot_bytes(simulation)
+            if self._at_once > 1 and len(self._ready) < MOST_KEPT:
+                self._ready[index] = simulation
+        self._disk_bytes = ranks.total(self._disk_bytes)
 
-    def simulation(self, index: int, backend: Backend | None = None, crowded: bool = False) -> Simulation:
-        return Simulation.of_shot(
-            self.setup, self._shots[index], backend or self.setup.backend, self._earlier[index], crowded
-        )
+    def simulation(self, index: int) -> Simulation:
+        shot, earlier = self._shots[index], self._earlier[index]
+        kept = self._ready.pop(index, None)
+        return kept or Simulation(shot.config, earlier=earlier, shared=(self.setup, shot), crowded=self._at_once > 1)
+
+    def _clear(self) -> None:
+        """All at the start, so that old results never stand beside new ones."""
+        if self._ranks.is_root:
+            fresh = [self._shots[index].config for index in self.left if not self._earlier[index]]
+            with files.writing(self.config.output.file):
+                files.refuse_too_much(fresh, self._disk_bytes)
+                for config in fresh:
+                    with files.claim(config.output.file):
+                        files.clear(config, self._overwrite, 0)
+        self._ranks.everyone(None)
 
     def run(
         self,
@@ -50,9 +75,7 @@ class Survey:
     ) -> dict[str, Result]:
         """`began` and `ended` are called on the ranks that take each shot."""
         setup, stopping, results = self.setup, Stopping(), dict[int, Result]()
-        at_once = (
-            min(len(self._own), setup.device.runs_at_once(setup.problem.node_count)) if setup.ranks.size == 1 else 1
-        )
+        at_once = self._at_once
         idle = SimpleQueue[Backend | None]()
         for backend in setup.backend, *[None] * (at_once - 1):
             idle.put(backend)
@@ -63,9 +86,10 @@ class Survey:
             setup.device.enter()
             backend = idle.get()
             try:
-                simulation = self.simulation(index, backend := backend or setup.another_backend(), at_once > 1)
+                simulation = self.simulation(index)
+                simulation.backend = backend = backend or setup.another_backend()
                 began(self.names[index], simulation)
-                results[index] = simulation.run(overwrite=self._overwrite, stopping=stopping)
+                results[index] = simulation.run(stopping=stopping)
                 ended(self.names[index], results[index])
             except KeyboardInterrupt as cause:
                 stopping.cause = stopping.cause or cause
@@ -76,6 +100,7 @@ class Survey:
                 idle.put(backend)
 
         with self._ranks.together(), stopping.on_signals(patient=self._ranks.size > 1):
+            self._clear()
             if at_once > 1:
                 with ThreadPoolExecutor(at_once) as pool:
                     wait(futures := [pool.submit(taking_turns()(run_one), index) for index in self._own])
@@ -89,8 +114,8 @@ class Survey:
                 cause = next(filter(None, self._ranks.everyone(stopping.cause)), Stopped())
                 cause.__notes__ = [f"{missing:,} of {len(self.names):,} shots are left. Run it with --resume to go on."]
                 raise cause
-        files = [shot.config.output.file for shot in self._shots]
-        return {name: results.get(n) or Result(files[n] or "") for n, name in enumerate(self.names)}
+        paths = [shot.config.output.file for shot in self._shots]
+        return {name: results.get(n) or Result(paths[n] or "") for n, name in enumerate(self.names)}
 
 
 def look_for_earlier(config: Config, ranks: Ranks, overwrite: bool, resume: bool) -> Earlier | None:
@@ -102,7 +127,7 @@ def look_for_earlier(config: Config, ranks: Ranks, overwrite: bool, resume: bool
         if ranks.is_root and resume:
             found = find_earlier(config)
         elif ranks.is_root:
-            check_free(config, overwrite)
+            files.check_free(config, overwrite)
     except InputError as error:
         found = error
     if isinstance(found := ranks.from_root(found), InputError):

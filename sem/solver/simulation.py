@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
-from sem.backends.interface import Backend, Stepping
+from sem.backends.interface import Stepping
 from sem.config.loading import change_config
 from sem.config.schema import Config
 from sem.mesh.mesh import Mesh
@@ -46,24 +47,25 @@ class Simulation:
         strict: bool = True,
         ranks: Ranks = ALONE,
         earlier: Earlier | None = None,
+        overwrite: bool = False,
         like: Setup | None = None,
+        shared: tuple[Setup, Shot] | None = None,
+        crowded: bool = False,
     ) -> None:
-        began = time.perf_counter()
+        """It borrows from a set-up `like` its own, or is one shot on a `shared` one.
+
+        If it is `crowded` by other shots, it troubles the host less often.
+        """
+        began, self._strict, self._overwrite, self.earlier = time.perf_counter(), strict, overwrite, earlier
         if config.shots:
             raise config.error(("shots",), "this call takes one shot; use sem.run_shots, or config.shot(0)")
-        shot, self._strict = Shot(config), strict
-        setup = Setup(config, [shot], mesh, ranks, strict=strict, earlier=[earlier] if earlier else [], like=like)
-        self._prepare(setup, shot, setup.backend, earlier, began, False)
-
-    @classmethod
-    def of_shot(
-        cls, setup: Setup, shot: Shot, backend: Backend, earlier: Earlier | None, crowded: bool = False
-    ) -> Self:
-        """One of the shots that `setup` was made for. If it is `crowded` by others, it troubles the host less often."""
-        simulation = cls.__new__(cls)
-        simulation._strict = True
-        simulation._prepare(setup, shot, backend, earlier, time.perf_counter(), crowded)
-        return simulation
+        if shared:
+            setup, shot = shared
+        else:
+            shot = Shot(config)
+            setup = Setup(config, [shot], mesh, ranks, strict=strict, earlier=[earlier] if earlier else [], like=like)
+        self._prepare(setup, shot, crowded)
+        self.setup_seconds = time.perf_counter() - began
 
     def changed(self, **sections: Any) -> "Simulation":
         """With other `sources`, `materials` or any other sections of the configuration.
@@ -75,10 +77,8 @@ class Simulation:
         with self.ranks.together():
             return Simulation(config, mesh, strict=self._strict, ranks=self.ranks, like=self.setup)
 
-    def _prepare(
-        self, setup: Setup, shot: Shot, backend: Backend, earlier: Earlier | None, began: float, crowded: bool
-    ) -> None:
-        self.setup, self.backend, self.earlier, self.ranks = setup, backend, earlier, setup.ranks
+    def _prepare(self, setup: Setup, shot: Shot, crowded: bool) -> None:
+        self.setup, self.backend, self.ranks = setup, setup.backend, setup.ranks
         self.domain, self.layer, self.device, self.limit = setup.domain, setup.layer, setup.device, setup.settled.limit
         self.config, self.problem, self.receivers = config, problem, receivers = (
             shot.config,
@@ -119,7 +119,6 @@ class Simulation:
             Stepping(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
             for field, load, probe, peaks in zip(problem.fields, loads, self.reading.probes, tracked, strict=True)
         ]
-        self.setup_seconds = time.perf_counter() - began
 
     def _scale(self, loads: Loads) -> Scales:
         """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""
@@ -156,14 +155,15 @@ class Simulation:
         """Step from rest, or from the checkpoint that it was prepared with.
 
         `progress` is told how many of `clock.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
-        then raise KeyboardInterrupt.
+        then raise KeyboardInterrupt. A caller that passes `stopping` takes the signals itself.
         """
         (earlier, self.earlier), own = (self.earlier, None), stopping or Stopping()
         if earlier and earlier.complete and self.config.output.file:
             return Result(self.config.output.file)
         self.device.enter()
-        with self.ranks.together(), own.on_signals(patient=self.ranks.size > 1):
-            result = Run(self, earlier, own).go(overwrite or bool(earlier), progress)
+        signals = nullcontext() if stopping else own.on_signals(patient=self.ranks.size > 1)
+        with self.ranks.together(), signals:
+            result = Run(self, earlier, own).go(overwrite or self._overwrite or bool(earlier), progress)
             if not stopping and (cause := next(filter(None, self.ranks.everyone(own.cause)), None)):
                 cause.__notes__ = [f"{result.label} is complete all the same."]
                 raise cause

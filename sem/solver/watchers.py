@@ -36,21 +36,21 @@ class SnapshotWatcher:
         reading: Reading,
         scales: Scales,
         quantities: tuple[str, ...],
-        shots: list[int],
+        frames: list[int],
         writer: SnapshotWriter | None,
     ) -> None:
         self._reading, self._scales, self._quantities, self._writer = reading, scales, quantities, writer
-        self._shots, self._lag = set(shots), int(reading.looks_ahead)
-        self.steps = {*shots, *(step + self._lag for step in shots)}
+        self._frames, self._lag = set(frames), int(reading.looks_ahead)
+        self.steps = {*frames, *(step + self._lag for step in frames)}
         self._held = [(field, field.hold(probe)) for field, probe in zip(backend.fields, reading.probes, strict=True)]
         self._last: list[Pending] = []
 
     def look(self, step: int) -> Later:
         after = [field.observe(held) for field, held in self._held]
-        before, self._last = self._last if self._lag else after, after if step in self._shots else []
+        before, self._last = self._last if self._lag else after, after if step in self._frames else []
 
         def write() -> None:
-            if step - self._lag in self._shots:
+            if step - self._lag in self._frames:
                 samples = [[pending()[None] for pending in each] for each in (before, after)]
                 values = {name: self._reading.quantity(name, *samples) for name in self._quantities}
                 if self._writer:

@@ -9,6 +9,7 @@ import numpy as np
 from sem import api
 from sem.arrays import Array
 from sem.errors import RunError, SemError
+from sem.parallel.ranks import ALONE
 from sem.signal.misfit import misfit
 from sem.validation.experiments import Experiment
 
@@ -35,7 +36,7 @@ def compare(experiment: Experiment, overrides: Sequence[str]) -> Comparison:
     """Whatever keeps the solver from giving finite traces is a `RunError`."""
     try:
         config = api.configure(experiment.config, overrides)
-        result = api.run(config, mesh=experiment.mesh)
+        result = api.run(config, mesh=experiment.mesh, communicator=ALONE)
     except Exception as error:  # a broken solver may fail in any way, and validation is there to tell of it
         raise RunError(str(error) if isinstance(error, SemError) else f"the solver crashed: {error!r}") from error
 

@@ -31,7 +31,7 @@ def most_threads() -> int:
 
 
 class CpuDevice:
-    kind, index = "cpu", 0
+    kind, count = "cpu", 1
     points_per_launch = 3e3
     points_ahead = 0.0
 

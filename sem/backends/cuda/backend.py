@@ -27,8 +27,9 @@ class CudaDevice:
 
     def __init__(self, seat: int) -> None:
         with phase("starting up"):
-            self.index = seat % cupy.cuda.runtime.getDeviceCount()
-            facts = cupy.cuda.runtime.getDeviceProperties(self.index)
+            self.count = cupy.cuda.runtime.getDeviceCount()
+            self._index = seat % self.count
+            facts = cupy.cuda.runtime.getDeviceProperties(self._index)
         self.description = facts["name"].decode()
         self.limits = Limits(
             facts["multiProcessorCount"],
@@ -39,7 +40,7 @@ class CudaDevice:
         )
 
     def enter(self) -> None:
-        cupy.cuda.runtime.setDevice(self.index)
+        cupy.cuda.runtime.setDevice(self._index)
 
     def free_bytes(self) -> int:
         with phase("starting up"):
