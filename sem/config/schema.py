@@ -1,7 +1,6 @@
 """What a configuration may hold. The descriptions here and in the imported sections are the config reference."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -22,16 +21,15 @@ from sem.config.combinations import check_materials, check_polarization
 from sem.config.geography import GeographyConfig
 from sem.config.medium import Attenuation, Gradient, Material, Strengths
 from sem.config.meshing import AbsorbingLayer, Box, MeshConfig
+from sem.config.outputs import Checkpoint, Output, Quantity, Shown, Snapshots, check_file_names
 from sem.config.places import Place, Places, spell
 from sem.config.receivers import Grid, Line, Receiver
 from sem.config.section import Section
 from sem.config.values import (
-    DISTINCT,
     FILLED,
     Count,
     Date,
     Fault,
-    File,
     Flag,
     Interval,
     Name,
@@ -53,13 +51,10 @@ __all__ = [
 ]  # fmt: skip
 
 Boundary = Literal["free", "rigid", "stacey", "absorbing"]
-Shown = Literal["displacement", "velocity", "acceleration", "pressure"]
-Quantity = Literal["displacement", "velocity", "acceleration", "pressure", "strain", "rotation"]
 Polarization = Literal["p-sv", "sh"]
 Device = Literal["auto", "cpu", "cuda"]
 Assembly = Literal["auto", "atomics", "coloring", "segmented"]
 Precision = Literal["float32", "float64"]
-SnapshotType = Literal["volume", "surface", "slice"]
 
 
 class Time(Section):
@@ -93,84 +88,6 @@ class Time(Section):
         return self
 
 
-def _check_file_names(key: str, names: list[str]) -> None:
-    first: dict[str, int] = {}
-    for index, name in enumerate(names):
-        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-            cause = "use up to 64 letters, digits, '_', '-' and '.', and begin with a letter or digit"
-            raise Fault(f"it becomes part of a file name, so {cause}", key, index, "name")
-        # Some file systems do not tell letter cases apart.
-        if (earlier := first.setdefault(name.casefold(), index)) != index:
-            raise Fault(f"{key}[{earlier}] is also named '{name}'; give each its own name", key, index, "name")
-
-
-class Snapshots(Section):
-    """A series of pictures of the wave field. A slice takes exactly one of `x`, `y` and `z`."""
-
-    type: Annotated[SnapshotType, words(SnapshotType)] = Field(
-        description="The whole mesh, the ground with the sea floor, or a plane across one axis."
-    )
-    interval: Positive = Field(description="The time between snapshots, in s.")
-    name: Name | None = Field(
-        None,
-        description="A unique name, used in file names: up to 64 letters, digits, `_`, `-` and `.`. "
-        "By default the type.",
-    )
-    quantities: Annotated[tuple[Annotated[Shown, words(Shown)], ...], FILLED, DISTINCT] = Field(
-        ("velocity",), description="What each snapshot holds."
-    )
-    x: Real | None = Field(None, description="The slice lies at this x, in m.")
-    y: Real | None = Field(None, description="The slice lies at this y, in m (3-D only).")
-    z: Real | None = Field(None, description="The slice lies at this z, in m.")
-    spacing: Positive | None = Field(
-        None, description="The distance between a slice's points, in m. By default the typical grid spacing."
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_by_type(cls, given: Any) -> Any:
-        if isinstance(given, Mapping) and given.get("name") is None and isinstance(given.get("type"), str):
-            return {**given, "name": given["type"].strip().lower()}
-        return given
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.type == "slice":
-            self._require_one("x", "y", "z")
-            return self
-        for key in ("x", "y", "z", "spacing"):
-            if getattr(self, key) is not None:
-                raise Fault(f"only a slice takes this key, and the type here is {self.type}", key)
-        return self
-
-
-class Output(Section):
-    """What is recorded, and where it goes."""
-
-    file: File | None = Field(
-        None,
-        description="The HDF5 result. By default the config file's name with `.h5`. "
-        "A Python call with neither this key nor a config file writes no file.",
-    )
-    quantities: Annotated[tuple[Annotated[Quantity, words(Quantity)], ...], FILLED, DISTINCT] = Field(
-        ("displacement",), description="What the receivers record."
-    )
-    interval: Positive | None = Field(
-        None, description="The traces' sample interval, in s, with anti-aliasing. By default the time step."
-    )
-    low_pass: Positive | None = Field(
-        None, description="The corner of a zero-phase low-pass on the traces, in Hz. Nothing passes above it."
-    )
-    energy_interval: Positive | None = Field(None, description="Record the energy in the mesh this often, in s.")
-    peak_motion: Flag = Field(False, description="Map the peak ground displacement, velocity and acceleration.")
-    snapshots: tuple[Snapshots, ...] = Field((), description="Series of snapshots.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        _check_file_names("snapshots", [series.name or series.type for series in self.snapshots])
-        return self
-
-
 class Solver(Section):
     """Where and how the run is computed."""
 
@@ -190,17 +107,6 @@ class Solver(Section):
         None, description="Under MPI, the ranks that share each shot. By default one, or more if ranks outnumber shots."
     )
     allow_unresolved: Flag = Field(False, description="Run even with a source that the mesh cannot resolve.")
-
-
-class Checkpoint(Section):
-    """What lets `sem run --resume` go on after a crash."""
-
-    enabled: Flag = Field(True, description="Keep a checkpoint beside the result, until the run is complete.")
-    interval: PositiveOrAuto = Field(
-        "auto",
-        description="The time between checkpoints on the wall clock, in s. "
-        "`auto` is 600, or 100 times what one takes to write if that is longer.",
-    )
 
 
 class Shot(Section):
@@ -321,7 +227,7 @@ class Config(Section):
         if not (self.sources or self.shots):
             given = self.model_fields_set & {"sources", "shots"}
             raise Fault("needs at least one entry", max(given)) if given else Fault("the key 'sources' is missing")
-        _check_file_names("shots", self.shot_names)
+        check_file_names("shots", self.shot_names)
         for run in map(self.shot, range(len(self.shots))) if self.shots else [self]:
             try:
                 run._check_dimension(self._dimension())

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,13 @@ from sem.arrays import Array
 from sem.backends.interface import Device
 from sem.config.limits import TIME_LEVELS
 from sem.layer.design import Layer
-from sem.solver.bounds import overlapped, step_bounds
+from sem.solver.bounds import USUAL_EXCESS, global_limit, overlapped, step_bounds
 from sem.solver.clock import round_down, set_clock
 from sem.solver.domain import Domain
 from sem.solver.level_error import MOST_ERROR, LevelError
 from sem.solver.levels import DEEPEST_CUT, Plan
 from sem.solver.shot import Shot
+from sem.solver.stability import SAFETY
 
 RATIO = 2 * math.sqrt(DEEPEST_CUT)
 """Of the longest steps of two levels."""
@@ -26,8 +26,6 @@ SHARE, GIVEN_SHARES = 0.92, (0.88, 0.7)
 
 A given step cannot yield, so it has a second try.
 """
-USUAL_EXCESS = 1.1
-"""One step for all, over the shortest bound. Neighbours hold the fastest element back."""
 WORTHWHILE = 1.2
 """The gain for which `auto` tries."""
 PASS_COST, FIRST_PASS_COST, LOSSY_COST = 1.6, 2.1, 2.0
@@ -46,7 +44,7 @@ def plan_levels(domain: Domain, layer: Layer, shots: Sequence[Shot], device: Dev
     tops = [given / GIVEN_SHARES[attempt]] if given else ladder.tops(least)
     if not (tops := [top for top in tops if len(ladder.limits(top))]) or max(map(gain, tops)) < least:
         return None
-    estimate = LevelError(domain, shots, ladder.shortest)
+    estimate = LevelError(domain, shots, ladder.global_step)
 
     def best(corrected: bool) -> Plan | None:
         def error(top: float) -> float:
@@ -79,6 +77,10 @@ class _Ladder:
         return overlapped(self._body, self._alone, self._domain.model.fluid[self._body.origins])
 
     @cached_property
+    def global_step(self) -> float:
+        return SAFETY * global_limit(self._body, self._domain.model, self._alone)
+
+    @cached_property
     def _ordered(self) -> Array:
         return np.sort(self.bounds)
 
@@ -91,7 +93,7 @@ class _Ladder:
         """Those worth a look. Some of the user's elements stay on level 0."""
         tops = self.shortest * RATIO ** (np.arange(1, 12 * (TIME_LEVELS - 1) + 1) / 12)
         longest = self._alone[: len(self._domain.mesh.cells)].max()
-        return tops[(tops <= longest) & (self._lengthening(tops) > least_gain)].tolist()
+        return tops[(tops <= longest) & (SHARE * tops > least_gain * USUAL_EXCESS * self.shortest)].tolist()
 
     def limits(self, top: float) -> Array:
         """Those of the levels that have finer ones."""
@@ -107,15 +109,12 @@ class _Ladder:
         return passes * (np.where(passes > 1, PASS_COST, FIRST_PASS_COST) * elements + self._waiting) / self._plain_cost
 
     def gain(self, top: float) -> float:
-        return self._lengthening(top) / (1 + self.costs(top).sum())
+        return SHARE * top / self.global_step / (1 + self.costs(top).sum())
 
     def ideal_gain(self, top: float) -> float:
-        return self._lengthening(top) / (1 + np.dot(*self._passes(top)) / len(self._alone))
+        return SHARE * top / self.global_step / (1 + np.dot(*self._passes(top)) / len(self._alone))
 
     def _passes(self, top: float) -> tuple[Array, Array]:
         """For each finer level's grid: how often it is stepped, and its elements."""
         elements = np.searchsorted(self._ordered, self.limits(top))
         return 2 ** np.arange(len(elements)), elements
-
-    def _lengthening(self, top: Any) -> Any:
-        return SHARE * top / (USUAL_EXCESS * self.shortest)
