@@ -119,7 +119,9 @@ def stopped(settings, mesh=None):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_a_python_call_with_a_checkpoint(tmp_path, number):
+def test_a_signal_ends_a_python_call_with_a_checkpoint(tmp_path, number, request):
+    before = signal.signal(number, signal.default_int_handler)  # a job in the background starts by ignoring SIGINT
+    request.addfinalizer(lambda: signal.signal(number, before))
     with pytest.raises(KeyboardInterrupt) as cause:
         sem.run(small(tmp_path), mesh=cube(2, 8), progress=lambda done: done == 256 and os.kill(os.getpid(), number))
     assert "--resume" in cause.value.__notes__[0] and sem.load(tmp_path / "run.h5").status == "interrupted"
