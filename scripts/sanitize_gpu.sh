@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every CUDA kernel, under each assembly strategy, through compute-sanitizer's memcheck and racecheck.
+# Runs the kernels of a plain step, under each assembly strategy, through compute-sanitizer's memcheck and racecheck.
 # Usage: sanitize_gpu.sh [TOOL [STRATEGY]]. By default all of both.
 set -euo pipefail
 cd "$(dirname "$0")/.."
