@@ -169,3 +169,22 @@ def test_a_model_that_was_changed_in_place_is_sampled_again():
     before = first.run().displacement
     vs *= 0.98
     assert misfit(first.changed(materials=materials).run().displacement, before) > 1e-3
+
+
+def test_a_mesh_file_that_is_given_again_is_read_again(tmp_path):
+    section = {"file": tmp_path / "mesh.msh"}
+    sem.write_mesh(cube(2, 8), section["file"])
+    first = sem.prepare(config(2, {}, mesh=section))
+    section["file"].unlink()
+    sem.write_mesh(cube(2, 9), section["file"])
+    assert len(first.changed(mesh=section).domain.mesh.cells) == 81
+
+
+def test_given_relaxation_times_are_fitted_to_the_new_sources_band():
+    attenuation = {"reference_frequency": 2, "relaxation_times": [0.004, 0.012, 0.04, 0.12, 0.4, 1.2]}
+    settings = config(
+        2, {"device": "cpu"}, sources=[source(400)], materials=[ROCK | {"qmu": 20}], attenuation=attenuation
+    )
+    sections, mesh = {"sources": [source(400, 6)]}, cube(2, 10)
+    changed = sem.prepare(settings, mesh=mesh).changed(**sections)
+    assert np.array_equal(changed.run().displacement, sem.run(settings | sections, mesh=mesh).displacement)

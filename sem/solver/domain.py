@@ -63,11 +63,10 @@ def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None =
     """It keeps what it can of a domain `like` it, which was built from the same `mesh`."""
 
     def same(*sections: str) -> bool:
-        return bool(like) and all(
-            getattr(config, name) == getattr(like and like.model.config, name) for name in sections
-        )
+        # Arrays, functions and files may have changed unseen, so a section that is given again counts as new.
+        return like is not None and all(getattr(config, name) is getattr(like.model.config, name) for name in sections)
 
-    if like and same("geography", "mesh", "boundaries", "polarization") and _same_materials(config, like.model.config):
+    if like and same("geography", "mesh", "boundaries", "polarization", "materials", "attenuation"):
         return replace(like, model=replace(like.model, config=config))
     earth = Earth(config, find_geography(config))
     if like and same("geography", "mesh") and not config.mesh.extent:  # the mesher would follow the new model
@@ -84,11 +83,6 @@ def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None =
     top = boundaries.groups["top"]
     model = build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
     return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
-
-
-def _same_materials(config: Config, other: Config) -> bool:
-    """Arrays, functions and files may have changed unseen, so materials that are given again count as new."""
-    return config.materials is other.materials and config.attenuation == other.attenuation
 
 
 def _build_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> tuple[Mesh, int, Topology, Array, int]:

@@ -148,7 +148,9 @@ def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
     if layer.pml:
         cells, axes = (each[:: len(each) // 1000 + 1] for each in np.nonzero(body.sides >= 0))
         numbers += [layer.pml.shift, layer.pml.guard_pole, _blend(layer.pml.damping(body, cells, axes))]
-    return np.array([*numbers, *(time for medium in media if medium.losses for time in medium.losses.mechanisms.times)])
+    for mechanisms in (medium.losses.mechanisms for medium in media if medium.losses):
+        numbers += [*mechanisms.times, *mechanisms.band]
+    return np.array(numbers)
 
 
 def _blend(values: Array) -> float:
