@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from sem.config.models import _function
 from sem.config.outputs import Quantity
 from sem.config.section import Section
-from sem.config.values import DISTINCT, FILLED, Fault, Interval, Name, Positive, Real, real, shown, words
+from sem.config.values import DISTINCT, FILLED, Fault, Flag, Interval, Name, Positive, Real, real, shown, words
 
 MisfitType = Literal["waveform", "traveltime", "adjoint_source", "function"]
 Measured = Literal[Quantity, "axial_strain", "axial_strain_rate"]
@@ -105,6 +105,11 @@ class Misfit(Section):
     )
     units: Name | None = Field(
         None, description="Those of observations that state none, as in miniSEED: `m`, `nm/s`, `kPa` and so on."
+    )
+    already_rotated: Flag = Field(
+        False,
+        description="The observed channels point as their codes say, so the orientations in station files and SAC "
+        "headers are not applied.",
     )
 
     @model_validator(mode="before")

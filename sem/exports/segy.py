@@ -21,7 +21,7 @@ TITLE = "SEG-Y"
 _SHORT, _LONG = 2**15 - 1, 2**31 - 1
 _SCALES = (1, 10, 100, 1000, 10000)
 _IEEE = 5
-_UNITS = {"Pa": 1, "m": 5, "m/s": 6, "m/s^2": 7}
+UNIT_CODES = {"Pa": 1, "m": 5, "m/s": 6, "m/s^2": 7}
 _SENSORS = {"p": 11, "z": 12, "y": 13, "x": 14, "t": 16, "r": 17}  # y is cross-line and x in-line
 
 
@@ -39,7 +39,7 @@ def write(record: Record, path: Path) -> None:
     shared = {
         **_timing(record),
         "sample_interval_in_ms_for_this_trace": microseconds,
-        "trace_value_measurement_unit": _UNITS.get(record.units, -1),
+        "trace_value_measurement_unit": UNIT_CODES.get(record.units, -1),
         "original_field_record_number": 1,
     }
     places, components = _places(record), record.components
@@ -56,7 +56,7 @@ def write(record: Record, path: Path) -> None:
                     trace_number_within_the_original_field_record=number,
                     ensemble_number=receiver + 1,
                     trace_number_within_the_ensemble=place + 1,
-                    trace_identification_code=_SENSORS[component] if record.units in _UNITS else 1,
+                    trace_identification_code=_SENSORS[component] if record.units in UNIT_CODES else 1,
                 )
                 trace.data = traces[place]
                 packed = io.BytesIO()
@@ -86,6 +86,7 @@ def _opening(record: Record, first: Any) -> Any:
         number_of_data_traces_per_ensemble=len(record.components),
         fixed_length_trace_flag=1,
         measurement_system=1,
+        impulse_signal_polarity=2,  # upward motion and compression are positive numbers
         unassigned_1=b"",  # ObsPy would write its default, 0, as a character
         unassigned_2=b"",
     )

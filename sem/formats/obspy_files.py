@@ -40,6 +40,11 @@ def read_station_xml(path: Path) -> StationList:
     return merge_sensors(path, entries, "as ObsPy's Inventory.select(time=...) does")
 
 
+def read_channel_inventory(path: Path) -> Any:
+    """Read StationXML as an ObsPy Inventory, with the orientations of its channels checked too."""
+    return _parse(path, "StationXML", "read_inventory", frozenset({"Azimuth", "Dip"}), level="channel")
+
+
 def read_quakeml(path: Path) -> SourceList:
     sources, places, labels = [], [], []
     dates: list[datetime] = []
@@ -58,7 +63,7 @@ def read_quakeml(path: Path) -> SourceList:
     return source_list(path, sources, Where(east, north, True, None, z, labels), dates)
 
 
-def _parse(path: Path, title: str, reader: str, **options: str) -> Any:
+def _parse(path: Path, title: str, reader: str, also_numeric: frozenset[str] = frozenset(), **options: str) -> Any:
     try:
         import obspy
     except ImportError as error:
@@ -68,7 +73,7 @@ def _parse(path: Path, title: str, reader: str, **options: str) -> Any:
         ) from None
     # Given a name, ObsPy would expand wildcards in it, or fetch it if it looked like a URL.
     with opened(path, MOST_BYTES), path.open("rb") as stream, warnings.catch_warnings(record=True) as caught:
-        _check_numbers(path, title)
+        _check_numbers(path, title, _NUMERIC[title] | also_numeric)
         warnings.simplefilter("always")
         try:
             content = getattr(obspy, reader)(stream, format=title.upper(), **options)
@@ -80,7 +85,7 @@ def _parse(path: Path, title: str, reader: str, **options: str) -> Any:
     return content
 
 
-def _check_numbers(path: Path, title: str) -> None:
+def _check_numbers(path: Path, title: str, numeric: set[str]) -> None:
     """Also names the line of a fault in the XML itself, which ObsPy's messages can lack."""
     parser = expat.ParserCreate()
     names, parts = [""], list[str]()
@@ -92,7 +97,7 @@ def _check_numbers(path: Path, title: str) -> None:
     def end(_: str) -> None:
         name = names.pop()
         name = names[-1] if name == "value" else name
-        text = "".join(parts).strip() if name in _NUMERIC[title] else ""
+        text = "".join(parts).strip() if name in numeric else ""
         if text and not (_NUMBER.fullmatch(text) and abs(float(text)) < LARGEST):
             raise refusal(path, parser.CurrentLineNumber, f"expected a finite number for {name}, found {shown(text)}")
         parts.clear()

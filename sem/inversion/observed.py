@@ -13,7 +13,7 @@ import numpy as np
 from sem.config.schema import Config
 from sem.config.values import shown
 from sem.errors import InputError
-from sem.inversion.observed_files import Seismograms, find_files, read_seismograms
+from sem.inversion.observed_files import find_files, from_stream, read_seismograms
 from sem.inversion.observed_results import from_array, from_result
 from sem.inversion.observed_samples import Samples
 from sem.inversion.observed_streams import from_seismograms
@@ -74,7 +74,7 @@ def open_reader(source: Any, shot: str) -> Reader:
     if isinstance(source, np.ndarray):
         return partial(from_array, source)
     label = "the observed stream" + f" of shot {shot}" * bool(shot)
-    return partial(from_seismograms, Seismograms(label, source.traces, [label] * len(source.traces), {}, []))
+    return partial(from_seismograms, from_stream(source, label))
 
 
 def _is_hdf5(path: Path) -> bool:

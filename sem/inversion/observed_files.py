@@ -1,9 +1,9 @@
-"""Find and read files of miniSEED and SAC."""
+"""ObsPy traces as observations: those of a Stream, and those read from files of miniSEED and SAC."""
 
 import glob
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
@@ -14,6 +14,7 @@ from sem.errors import InputError
 from sem.exports.exporting import KEY
 from sem.exports.streams import require_obspy
 from sem.formats.export_keys import read_export_key
+from sem.formats.orientations import ChannelEpoch, inventory_epochs
 
 # ObsPy's own detection would also try to unpickle a file.
 _FORMATS: dict[str, dict[str, Any]] = {"SAC": {"round_sampling_interval": False}, "MSEED": {}}
@@ -27,6 +28,40 @@ class Seismograms(NamedTuple):
     names: dict[str, str]
     """The receivers' names of numbered stations."""
     notes: list[str]
+    epochs: Sequence[ChannelEpoch] = ()
+    """The channels of an inventory that is attached to the stream."""
+    is_polarity_reversed: bool = False
+    """Whether SEG-Y's binary header says that upward motion and compression are negative numbers."""
+
+
+class Entry(NamedTuple):
+    """One trace, with what messages call its origin."""
+
+    trace: Any
+    file: str
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.file}: {cause}")
+
+
+def trace_header(stats: Any) -> Any:
+    """The header of a trace from SEG-Y or Seismic Unix, or else None."""
+    return (stats.get("segy") or stats.get("su") or {}).get("trace_header")
+
+
+def processing_steps(stats: Any, *methods: str) -> list[str]:
+    """ObsPy's records of calls to these methods of a trace, in order and with their arguments."""
+    return [step for step in stats.get("processing", ()) if any(f" {method}(" in step for method in methods)]
+
+
+def from_stream(stream: Any, label: str) -> Seismograms:
+    inventory = getattr(stream, "inventory", None) or []
+    if not isinstance(getattr(inventory, "networks", inventory), list):
+        raise InputError(f"{label}: its `inventory` must be an ObsPy Inventory, as obspy.read_inventory gives")
+    file_header = getattr(stream, "stats", {}).get("binary_file_header", {})
+    is_reversed = file_header.get("impulse_signal_polarity") == 1
+    traces = stream.traces
+    return Seismograms(label, traces, [label] * len(traces), {}, [], inventory_epochs(inventory), is_reversed)
 
 
 def find_files(path: Path) -> list[Path]:

@@ -1,10 +1,13 @@
 """What an ObsPy trace measures, and in which units. ObsPy itself keeps neither."""
 
-from collections.abc import Callable
+import re
 from typing import Any
 
-from sem.errors import InputError
+import numpy as np
+
 from sem.exports.naming import _INSTRUMENTS
+from sem.exports.segy import UNIT_CODES
+from sem.inversion.observed_files import Entry, processing_steps, trace_header
 from sem.inversion.selection import Selection
 from sem.output.layout import QUANTITIES
 
@@ -12,6 +15,13 @@ _PREFIXES = {"": 1.0, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "
 _SPELLINGS = {"**2": "^2", "²": "^2", "/s/s": "/s^2", "/s2": "/s^2", "strain": "1"}
 _SAC_QUANTITIES = {6: "displacement", 7: "velocity", 8: "acceleration", 50: "volts"}
 _ALL_UNITS = {description.units for description in QUANTITIES.values()}
+_SEGY_UNITS = {code: units for units, code in UNIT_CODES.items()}
+_SEGY_WITHOUT_DATA = {2: "dead", 3: "a dummy"}  # by the trace identification code
+_MOTIONS = ("displacement", "velocity", "acceleration")
+_RESPONSE_OUTPUTS = dict(zip(("DISP", "VEL", "ACC"), _MOTIONS, strict=True))
+_CORRECTIONS = ("remove_response", "remove_sensitivity", "simulate")
+_MIN_COUNTS = 16  # a span of whole numbers below this may be a hand-made pulse
+_MAX_MOTION = 10.0  # in SI units
 
 
 def to_si(units: str, quantity: str) -> float | None:
@@ -27,20 +37,46 @@ def given_scale(selection: Selection) -> float | None:
     return to_si(selection.term.units, selection.quantity) if selection.term.units else None
 
 
-def _stated_units(stats: Any) -> str | None:
-    """As our own exports state them, unless ObsPy has changed the quantity since."""
-    if any("differentiate(" in step or "integrate(" in step for step in stats.get("processing", ())):
-        return None
+def _is_converted(stats: Any) -> bool:
+    """Whether ObsPy has changed the quantity since the headers were written, which it leaves as they were."""
+    return bool(processing_steps(stats, "differentiate", "integrate", *_CORRECTIONS))
+
+
+def _header_units(stats: Any) -> str | None:
+    """As our own exports and SEG-Y state them."""
     units = stats.get("sem", {}).get("units") or stats.get("sac", {}).get("kuser0", "").strip()
+    if "segy" in stats:
+        units = _SEGY_UNITS.get(getattr(trace_header(stats), "trace_value_measurement_unit", 0), units)
     return units if units in _ALL_UNITS else None
+
+
+def _stated_units(stats: Any) -> str | None:
+    return None if _is_converted(stats) else _header_units(stats)
+
+
+def _converted_motion(stats: Any) -> str | None:
+    """The motion that a trace holds after the steps that ObsPy has recorded, if they and its headers tell."""
+    by_units = {QUANTITIES[name].units: name for name in _MOTIONS}
+    held = by_units.get(_header_units(stats) or "") or _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"))
+    for step in processing_steps(stats, "differentiate", "integrate", *_CORRECTIONS):
+        if " differentiate(" in step or " integrate(" in step:
+            order = _MOTIONS.index(held) + (1 if " differentiate(" in step else -1) if held in _MOTIONS else -1
+            held = _MOTIONS[order] if 0 <= order < len(_MOTIONS) else None
+        else:
+            output = re.search(r"output='(\w+)'", step)
+            held = _RESPONSE_OUTPUTS.get(output[1].upper()) if output else None
+    return held
 
 
 def other_quantity(stats: Any, quantity: str) -> str | None:
     """What the trace holds, if its header shows that to be something else."""
     instrument = stats.channel[1] if len(stats.channel) == 3 else ""
-    if (units := _stated_units(stats)) and units != QUANTITIES[quantity].units:
+    if _is_converted(stats):
+        if quantity in _MOTIONS and (motion := _converted_motion(stats)) not in (None, quantity):
+            return f"{motion}, by the steps in its stats.processing"
+    elif (units := _header_units(stats)) and units != QUANTITIES[quantity].units:
         return f"{stats.get('sem', {}).get('quantity', 'values')} in {units}"
-    if (named := _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"), quantity)) != quantity:
+    elif (named := _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"), quantity)) != quantity:
         return f"{named}, by SAC's idep"
     named = " or ".join(name for name, code in _INSTRUMENTS.items() if code == instrument)
     if instrument and _INSTRUMENTS.get(quantity) != (instrument if named else None):
@@ -48,17 +84,67 @@ def other_quantity(stats: Any, quantity: str) -> str | None:
     return None
 
 
-def scale_of(trace: Any, selection: Selection, error: Callable[[str], InputError]) -> float:
+def check_polarity(entry: Entry, selection: Selection) -> None:
+    """For a stream whose SEG-Y header counts upward motion and compression as negative. Users may have undone that."""
+    if selection.quantity == "pressure" or entry.trace.stats.channel.endswith("Z"):
+        raise entry.error(
+            f"{entry.trace.id} has reversed polarity: SEG-Y's binary header says that upward motion and compression "
+            "are negative numbers. Negate the vertical and pressure traces if you have not, and set "
+            "stream.stats.binary_file_header.impulse_signal_polarity to 2."
+        )
+
+
+def scale_of(entry: Entry, selection: Selection) -> float:
     """What brings a trace of the right quantity to SI units."""
-    stats, term, si = trace.stats, selection.term, selection.units
-    if trace.data.dtype.kind != "f":
-        raise error(f"{trace.id} holds whole numbers, which are raw counts and not {si}; remove the response first")
-    if term.type == "adjoint_source":
+    trace = entry.trace
+    is_adjoint_source = selection.term.type == "adjoint_source"
+    is_stated = is_adjoint_source or _stated_units(trace.stats)
+    if trace.data.dtype.kind != "f" or (not is_stated and _holds_counts(trace.data)):
+        raise entry.error(
+            f"{trace.id} holds whole numbers, which are raw counts and not {selection.units}; remove the response first"
+        )
+    if is_adjoint_source:
         return 1.0
+    if kind := _SEGY_WITHOUT_DATA.get(getattr(trace_header(trace.stats), "trace_identification_code", 0)):
+        raise entry.error(f"{trace.id} is {kind} by its trace identification code; name it in the misfit's `exclude`")
+    scale = _unit_scale(entry, selection)
+    _check_calibration(entry, selection, scale)
+    return scale
+
+
+def _holds_counts(data: Any) -> bool:
+    """SAC stores even raw counts as floating-point numbers."""
+    samples = np.ma.compressed(data)
+    if not len(samples) or samples[len(samples) // 2] != np.rint(samples[len(samples) // 2]):
+        return False
+    return bool((samples == np.rint(samples)).all() and np.ptp(samples) >= _MIN_COUNTS)
+
+
+def _check_calibration(entry: Entry, selection: Selection, scale: float) -> None:
+    """ObsPy keeps a calibration factor whether or not it has been applied, so we can neither apply nor skip it."""
+    stats = entry.trace.stats
+    if stats.calib in (0, 1) or processing_steps(stats, *_CORRECTIONS):
+        return
+    # Data centres put the sensitivity into SAC's scale, where it stays after the response is removed.
+    if "sac" in stats and stats.calib > 1 and selection.quantity in _MOTIONS:
+        peak = np.nanmax(np.ma.filled(np.abs(entry.trace.data), 0), initial=0) * scale
+        if peak == 0 or peak < _MAX_MOTION < peak * stats.calib:
+            return
+    field = "SAC's scale and stats.calib" if "sac" in stats else "stats.calib"
+    raise entry.error(
+        f"{entry.trace.id} has a calibration factor of {stats.calib:g} ({field}), which may or may not have been "
+        f"applied. Bring its samples to the misfit's units, and set {field} to 1."
+    )
+
+
+def _unit_scale(entry: Entry, selection: Selection) -> float:
+    trace, stats, si = entry.trace, entry.trace.stats, selection.units
     given = given_scale(selection)
     if _stated_units(stats):
         if given not in (None, 1):
-            raise error(f"{trace.id} states that it is in {si}, but the misfit's `units` say {term.units}")
+            raise entry.error(
+                f"{trace.id} states that it is in {si}, but the misfit's `units` say {selection.term.units}"
+            )
         return 1.0
     if given:
         return given
@@ -66,7 +152,7 @@ def scale_of(trace: Any, selection: Selection, error: Callable[[str], InputError
     doubt = "; SAC's idep means nanometres, but many programs write metres under it" * by_sac
     if stats.channel[1:2] == "X" and not by_sac:
         doubt = ", and the code X stands for displacement, velocity and acceleration alike"
-    raise error(
+    raise entry.error(
         f"{trace.id} states no units{doubt}. If it holds {selection.quantity} with the instrument's response "
         f"removed, say in which units, such as with `units: {si}` in the misfit."
     )

@@ -1,0 +1,259 @@
+"""Where each observed channel points, and how channels add up to the components of a misfit."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC
+from functools import lru_cache
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from sem.errors import InputError
+from sem.exports.naming import _ORIENTATIONS
+from sem.formats.orientations import ChannelEpoch, plain_location, read_channel_epochs
+from sem.inversion.observed_files import Entry
+from sem.inversion.observed_times import is_undated
+from sem.inversion.selection import Selection
+from sem.output.orientation import horizontal_azimuths
+from sem.text import listed
+
+Direction = tuple[float, float, float]
+"""A unit vector: east, north and up."""
+
+_ALIGNED = math.radians(0.1)
+_AGREEING = math.radians(1)  # headers and station files often round to whole degrees
+_MAX_GAIN = 3.0  # of the channels' noise in their sum; more means that they are nearly parallel
+_NOMINAL = {"E": (90.0, 0.0), "N": (0.0, 0.0), "Z": (0.0, -90.0)}  # azimuth and dip
+_REMEDY = "If the traces point as their channel codes say, add `already_rotated: true` to the misfit."
+
+
+class Sensors:
+    """The epochs of the channels that the receivers' files list, and those of an inventory on the stream."""
+
+    def __init__(self, selection: Selection, attached: Sequence[ChannelEpoch]) -> None:
+        self.epochs: dict[tuple[str, str], list[ChannelEpoch]] = defaultdict(list)
+        """By network and station."""
+        self.files: dict[tuple[str, str], str] = {}
+        """What messages call the origin of each station's epochs. The first that lists a station counts."""
+        if selection.term.already_rotated:
+            return
+        paths = [receiver.file for receiver in selection.layout.config.receivers if receiver.file]
+        inventories = [("the stream's inventory", attached), *((str(path), _file_epochs(path)) for path in paths)]
+        for label, epochs in inventories:
+            for epoch in epochs:
+                if self.files.setdefault(epoch[:2], label) == label:
+                    self.epochs[epoch[:2]].append(epoch)
+
+
+class Channels:
+    """The traces of a vector at one receiver, from which each component is a weighted sum."""
+
+    def __init__(self, entries: list[Entry], row: int, selection: Selection, sensors: Sensors) -> None:
+        self._selection, self._sensors, self._name = selection, sensors, selection.names[row]
+        self.entries: dict[str, list[Entry]] = defaultdict(list)
+        """By SEED id. A channel with breaks has several traces."""
+        for entry in entries:
+            self.entries[entry.trace.id].append(entry)
+        self._axes = {letter: _direction(*angles) for letter, angles in _NOMINAL.items()}
+        if selection.layout.back_azimuth is not None:
+            azimuths = horizontal_azimuths(selection.layout.back_azimuth[selection.rows[row]])
+            self._axes |= {name.upper(): _direction(float(azimuth), 0) for name, azimuth in azimuths.items()}
+        self.is_reoriented = False
+        """Whether a component so far differs from what the channel codes alone would give."""
+
+    def weights(self, component: str) -> dict[str, float]:
+        """The factor on each channel, by SEED id. As few channels as possible are used."""
+        letter = _ORIENTATIONS[component]
+        target = self._axes[letter]
+        named = [code for code in self.entries if code.endswith(letter)]
+        if len(named) > 1:
+            raise self._duplicate(named)
+        if named and _is_near(self._pointing(named[0]), target, _ALIGNED):
+            return {named[0]: 1.0}
+
+        # Radial and transverse are not turned back, since they may have been made for another back azimuth.
+        directions = {code: self._pointing(code) for code in self.entries if code in named or code[-1] not in "RT"}
+        known = {code: direction for code, direction in directions.items() if direction}
+        for count in 1, 2, 3:
+            found: dict[str, dict[str, float]] = {}
+            for codes in combinations(known, count):
+                is_one_sensor = len({code[:-1] for code in codes}) == 1
+                if is_one_sensor and (factors := _solve(tuple(known[code] for code in codes), target)):
+                    found.setdefault(codes[0][:-1], dict(zip(codes, factors, strict=True)))
+            if len(found) > 1:
+                raise self._duplicate([" + ".join(weights) for weights in found.values()])
+            for weights in found.values():
+                self.is_reoriented |= any(known[code] != self._axes.get(code[-1]) for code in weights)
+                return weights
+        raise self._missing(component, known)
+
+    def _pointing(self, code: str) -> Direction | None:
+        """Where a channel points: by SAC's header and the station files, or else by its last letter."""
+        entry, nominal = self.entries[code][0], self._axes.get(code[-1])
+        if self._selection.term.already_rotated:
+            return nominal
+        if code[-1] in "RT":
+            return nominal and _radial_or_transverse(entry, nominal)
+        in_header, in_file = _header_direction(entry), self._listed_direction(entry)
+        if in_header and in_file and not _is_near(in_header, in_file, _AGREEING):
+            raise entry.error(
+                f"{code} has the orientation {_described(in_header)} by SAC's cmpaz and cmpinc, but "
+                f"{_described(in_file)} in {self._file(entry)}; correct one of them. {_REMEDY}"
+            )
+        if (stated := in_header or in_file) is None:
+            return nominal
+        if nominal and not _is_near(stated, nominal, _ALIGNED):
+            self._check_plausible(entry, stated, "SAC's cmpaz and cmpinc" if in_header else self._file(entry))
+        return stated
+
+    def _check_plausible(self, entry: Entry, stated: Direction, origin: str) -> None:
+        """Refuse a direction that is a placeholder, or that a rotation may have left behind."""
+        code = entry.trace.id
+        said = f"{code} has the orientation {_described(stated)} by {origin}"
+        if (abs(stated[2]) > math.sqrt(0.5)) != code.endswith("Z"):
+            raise entry.error(f"{said}, which contradicts its code; correct that. {_REMEDY}")
+        siblings = [entries[0] for other, entries in self.entries.items() if other[:-1] == code[:-1]]
+        if any(map(_is_renamed, siblings)) or any(each.trace.id[-1] in "RT" for each in siblings):
+            raise entry.error(
+                f"{said}, but the channels of its sensor were rotated or renamed, so that may no longer hold. {_REMEDY}"
+            )
+
+    def _listed_direction(self, entry: Entry) -> Direction | None:
+        """By the epoch that covers the run's origin time, or else the trace's own date."""
+        stats, code = entry.trace.stats, entry.trace.id
+        station = self._sensors.epochs.get((stats.network, stats.station), [])
+        if not station or not stats.channel:
+            return None
+        time = self._selection.layout.origin_time
+        if time is None and not is_undated(stats.starttime):
+            time = stats.starttime.datetime.replace(tzinfo=UTC)
+        current = [epoch for epoch in station if time is None or epoch.covers(time)]
+        sensor_code = plain_location(stats.location), stats.channel[:-1]
+        sensor = [epoch for epoch in current if (epoch.location, epoch.channel[:-1]) == sensor_code]
+        listed_letters = {epoch.channel[-1:] for epoch in sensor}
+        observed_letters = {other[-1] for other in self.entries if other[:-1] == code[:-1]}
+        if listed_letters & {"1", "2"} and not listed_letters & {"N", "E"} and observed_letters & set("NERT"):
+            return None  # the sensor's 1 and 2 have been rotated, and its Z with them
+
+        exact = [epoch for epoch in sensor if epoch.channel == stats.channel]
+        related = exact or [epoch for epoch in station if epoch.channel[1:] == stats.channel[1:]]
+        directions = [found for each in related if (found := _completed(each.channel, each.azimuth, each.dip))]
+        if not exact:
+            nominal = self._axes.get(code[-1])
+            if all(_is_near(nominal, direction, _ALIGNED) for direction in directions):
+                return None
+            others = sorted({".".join(epoch[:4]) for epoch in related})
+            when = f" at {time:%Y-%m-%dT%H:%M:%S}" if time else ""
+            raise entry.error(
+                f"{self._file(entry)} has no epoch of {code}{when}, so its orientation is unknown; it has other epochs "
+                f"or codes ({listed(others)}) that differ from east, north and up. Add that epoch. {_REMEDY}"
+            )
+        if not all(_is_near(directions[0], direction, _ALIGNED) for direction in directions):
+            remedy = "keep one" if time else "give time.origin, or keep one"
+            raise entry.error(f"{code} has epochs of different orientations in {self._file(entry)}; {remedy}")
+        return directions[0] if directions else None
+
+    def _file(self, entry: Entry) -> str:
+        return self._sensors.files[entry.trace.stats.network, entry.trace.stats.station]
+
+    def _duplicate(self, codes: list[str]) -> InputError:
+        entry = next(iter(self.entries.values()))[0]
+        return entry.error(f"{listed(sorted(codes))} are all the same component of {self._name}; keep only one")
+
+    def _missing(self, component: str, known: dict[str, Direction]) -> InputError:
+        firsts = {code: entries[0] for code, entries in sorted(self.entries.items())}
+        held = [
+            entry.trace.stats.channel + (f" {_described(known[code])}" if code in known else "")
+            for code, entry in firsts.items()
+        ]
+        return next(iter(firsts.values())).error(
+            f"{self._name} has no component {component}, whose channel ends in {_ORIENTATIONS[component]}, and no "
+            f"channels that can be rotated to it; it has {listed(held)}. Add the missing channels, or their "
+            "orientations in StationXML or SAC's cmpaz and cmpinc, or choose the misfit's `components`."
+        )
+
+
+def refuse_oriented_gauges(entry: Entry, sensors: Sensors) -> None:
+    """Our exports number the components of strain, but the numbered channels of a strainmeter are its gauges."""
+    stats = entry.trace.stats
+    for epoch in sensors.epochs.get((stats.network, stats.station), []):
+        if epoch.channel == stats.channel and epoch.azimuth:
+            raise entry.error(
+                f"{entry.trace.id} is a gauge at an azimuth of {epoch.azimuth:g}° by {sensors.files[epoch[:2]]}, and "
+                f"not a component of the strain tensor; convert the gauges to the tensor first. {_REMEDY}"
+            )
+
+
+def _file_epochs(path: Path) -> list[ChannelEpoch]:
+    status = path.stat()
+    return _cached_epochs(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=8)
+def _cached_epochs(path: Path, modified: int, size: int) -> list[ChannelEpoch]:
+    """Every term, shot and iteration asks for these, and ObsPy parses slowly."""
+    return read_channel_epochs(path)
+
+
+def _direction(azimuth: float, dip: float) -> Direction:
+    azimuth, dip = math.radians(azimuth), math.radians(dip)
+    east, north, up = math.sin(azimuth) * math.cos(dip), math.cos(azimuth) * math.cos(dip), -math.sin(dip)
+    return round(east, 15), round(north, 15), round(up, 15)
+
+
+def _described(direction: Direction) -> str:
+    east, north, up = direction
+    azimuth, dip = math.degrees(math.atan2(east + 0.0, north + 0.0)) % 360, 0.0 - math.degrees(math.asin(up))
+    return f"(azimuth {azimuth:.4g}°, dip {dip:.4g}°)"
+
+
+def _is_near(first: Direction | None, second: Direction, angle: float) -> bool:
+    return first is not None and math.dist(first, second) <= angle
+
+
+def _completed(channel: str, azimuth: float | None, dip: float | None) -> Direction | None:
+    """A direction from angles of which one may be missing. The channel's letter supplies that, where it can."""
+    if azimuth is None and dip is None:
+        return None
+    usual_azimuth, usual_dip = _NOMINAL.get(channel[-1:], (None, 0.0 if channel.endswith(("1", "2")) else None))
+    dip = usual_dip if dip is None else dip
+    if azimuth is None:
+        azimuth = 0.0 if dip in (-90, 90) else usual_azimuth
+    return None if azimuth is None or dip is None else _direction(azimuth, dip)
+
+
+def _header_direction(entry: Entry) -> Direction | None:
+    """SAC's cmpinc counts from up."""
+    stats = entry.trace.stats
+    header = stats.get("sac", {})
+    azimuth, incidence = (float(header.get(key, math.nan)) for key in ("cmpaz", "cmpinc"))
+    angles = (angle if math.isfinite(angle) else None for angle in (azimuth, incidence - 90))
+    return _completed(stats.channel, *angles)
+
+
+def _is_renamed(entry: Entry) -> bool:
+    """ObsPy's rotation renames a channel, but leaves its SAC header as it was and records no processing step."""
+    stats = entry.trace.stats
+    original = stats.get("sac", {}).get("kcmpnm", "").strip()
+    return original[-1:] in set("ENZRT123") and original[-1] != stats.channel[-1:]
+
+
+def _radial_or_transverse(entry: Entry, nominal: Direction) -> Direction:
+    """Only a reversal counts, as SAC's `rotate reversed` makes. Other angles are those from before a rotation."""
+    stated = _header_direction(entry)
+    if stated is None or _is_renamed(entry):
+        return nominal
+    before_rotation = _direction(*_NOMINAL["N" if entry.trace.id.endswith("R") else "E"])
+    opposite = -nominal[0], -nominal[1], -nominal[2]
+    return opposite if stated != before_rotation and _is_near(stated, opposite, _AGREEING) else nominal
+
+
+@lru_cache(maxsize=1024)
+def _solve(directions: tuple[Direction, ...], target: Direction) -> list[float] | None:
+    """The factors with which the directions add up to the target, if they do. They need not be perpendicular."""
+    matrix = np.transpose(directions)
+    factors = np.linalg.lstsq(matrix, target)[0]
+    is_reached = np.linalg.norm(matrix @ factors - target) <= _ALIGNED
+    return factors.tolist() if is_reached and np.linalg.norm(factors) <= _MAX_GAIN else None
