@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from contextlib import ExitStack
 from importlib import import_module
@@ -82,6 +83,7 @@ app.command("import")(import_module("sem.cli.import_case").command)  # no module
 def main() -> None:
     gc.set_threshold(100_000)  # imports make many objects and no garbage, and collecting slows them by a sixth
     atexit.register(gc.freeze)  # or the interpreter would sweep them all once more as it ends
+    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")  # or NetCDF cannot read from a file system without locks
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     if _is_root():

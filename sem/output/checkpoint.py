@@ -17,7 +17,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.output import files
+from sem.filesystem import real_path, sync
 from sem.output.layout import CHECKPOINT_VERSION, MANIFEST, checkpoint_folder
 from sem.version import __version__
 
@@ -62,7 +62,7 @@ def _write(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
         for name, values in arrays:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 np.lib.format.write_array(entry, values, allow_pickle=False)
-    files.sync(path)
+    sync(path)
 
 
 def write_piece(result: Path, run: str, step: int, rank: int, items: Items) -> None:
@@ -75,7 +75,7 @@ def write_piece(result: Path, run: str, step: int, rank: int, items: Items) -> N
                 yield f"{name}/{start}/keys", keys[start : start + size]
                 yield f"{name}/{start}/values", np.ascontiguousarray(values[start : start + size])
 
-    checkpoint_folder(result).mkdir(exist_ok=True)
+    real_path(checkpoint_folder(result)).mkdir(exist_ok=True)
     _write(_piece(result, run, step, rank), slabs())
 
 
@@ -90,9 +90,9 @@ def write_manifest(result: Path, manifest: Manifest) -> None:
         "pieces": manifest.pieces,
     }
     _write(draft := folder / f"{MANIFEST}.part", ({k: np.array(v) for k, v in facts.items()} | manifest.arrays).items())
-    files.sync(folder, folder.parent)
+    sync(folder, folder.parent)
     draft.replace(folder / MANIFEST)
-    files.sync(folder)
+    sync(folder)
     for path in folder.glob("step-*.rank-*.npz"):
         if int(path.name.partition(".")[0].removeprefix("step-")) < manifest.step:
             path.unlink()

@@ -14,6 +14,7 @@ import h5py
 
 from sem.config.schema import Config
 from sem.errors import InputError, RunError
+from sem.filesystem import allocate, grants_space, real_path, sync
 from sem.output.layout import MANIFEST, PROGRAM, checkpoint_folder, snapshot_path
 from sem.text import byte_size
 
@@ -35,14 +36,25 @@ def output_paths(config: Config) -> list[Path]:
 
 def keep_inputs(target: Path, inputs: Iterable[Path]) -> None:
     """Refuse to write over one of `inputs`, or over anything but a result in a folder among them."""
-    real, taken = target.resolve(), {path.resolve() for path in inputs}
+    real, taken = real_path(target), set(map(real_path, inputs))
     in_folder = real.parent in taken and os.path.lexists(real) and real.suffix not in (".h5", ".vtkhdf")
     if real in taken or in_folder:
         raise InputError(f"{target}: this is an input of the run; choose another output file")
 
 
+def follow_links(path: Path) -> Path:
+    """Where output to `path` goes. That need not exist yet, but a link must lead into a folder that does."""
+    real = real_path(path)
+    if any(map(os.path.islink, (real, *real.parents))):
+        raise InputError(f"{path}: its symbolic links form a loop; remove the link, or choose another name")
+    if os.path.islink(path) and not os.path.isdir(real.parent):  # noqa: PTH112, PTH114 (pathlib raises on bad names)
+        raise InputError(f"{path}: it is a link to {real}, and the folder {real.parent} does not exist")
+    return real
+
+
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:
     keep_inputs(path, inputs)
+    real = follow_links(path)
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: this is a folder or a device; give the name of a file")
@@ -50,8 +62,19 @@ def check_writable(path: Path, inputs: Iterable[Path]) -> None:
         raise InputError(f"{path}: {error.strerror}") from None
     if not path.parent.is_dir():
         raise InputError(f"{path}: the folder {path.parent} does not exist")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path}: the folder {path.parent} cannot be written to")
+    if not os.access(real.parent, os.W_OK):
+        raise InputError(f"{path}: the folder {real.parent} cannot be written to")
+
+
+def _check_checkpoint_folder(folder: Path) -> None:
+    """A run would otherwise fail at its first checkpoint, minutes after it began."""
+    real = follow_links(folder)
+    exists = os.path.lexists(real)
+    if (exists and not real.is_dir()) or not os.access(real if exists else real.parent, os.W_OK):
+        raise InputError(
+            f"{folder}: the checkpoints go here, and no folder of this name can be written. "
+            "Choose another file with -o, or set checkpoint.enabled: false."
+        )
 
 
 def check_room(target: Path, noun: str, needed_bytes: int, near: Path) -> None:
@@ -60,6 +83,8 @@ def check_room(target: Path, noun: str, needed_bytes: int, near: Path) -> None:
         raise InputError(
             f"{target}: the {noun} needs {byte_size(needed_bytes)}, and the disk has {byte_size(free)} free"
         )
+    if not grants_space(near if near.is_dir() else near.parent, needed_bytes + SPARE_BYTES):
+        raise InputError(f"{target}: the {noun} needs {byte_size(needed_bytes)}, which the disk or your quota refuses")
 
 
 def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
@@ -74,10 +99,14 @@ def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
     inputs = config.input_files()
     for path in paths:
         check_writable(path, inputs)
+    if len(set(map(real_path, paths))) < len(paths):
+        raise InputError(f"{paths[0]}: links lead two of this run's files to one place; remove those links")
+    if paths and config.checkpoint.enabled:
+        _check_checkpoint_folder(checkpoint_folder(paths[0]))
     if paths and not claimed:
         with claim(paths[0]):
             pass
-    status, earlier = _earlier_run(paths[0]) if paths else (None, [])
+    status, earlier = earlier_run(paths[0]) if paths else (None, [])
     resumable = bool(status) and status != "complete" and (checkpoint_folder(paths[0]) / MANIFEST).exists()
     for path in paths:
         if path.exists() and not overwrite and (resumable or not (status == "failed" and path in earlier)):
@@ -86,43 +115,10 @@ def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
             raise InputError(f"{path} {holds}. {choose} another file with -o, or replace it with --overwrite.")
 
 
-def clear(config: Config, overwrite: bool, needed_bytes: int) -> None:
-    """Make room for the run's files. A replaced run's snapshots go with it, or they would pass for the new one's.
-
-    The result must be claimed.
-    """
-    check_free(config, overwrite, claimed=True)
-    paths = output_paths(config)
-    if not paths:
-        return
-    refuse_too_much([config], needed_bytes)
-    replaced = _replaced(paths)
-    remove_checkpoint(paths[0])
-    for path in reversed(replaced):  # the result last, as it names the others
-        path.unlink()
-
-
-def _replaced(paths: list[Path]) -> list[Path]:
-    return list(dict.fromkeys(path.resolve() for path in paths + _earlier_run(paths[0])[1] if path.is_file()))
-
-
-def refuse_too_much(configs: list[Config], needed_bytes: int) -> None:
-    """For runs that write to one folder, and replace what they find."""
-    if not (runs := list(filter(None, map(output_paths, configs)))):
-        return
-    free = shutil.disk_usage(runs[0][0].resolve().parent).free
-    free += sum(path.stat().st_size for paths in runs for path in _replaced(paths))
-    if needed_bytes > free:
-        raise InputError(
-            f"{runs[0][0]}: the output needs {needed_bytes / 1e6:,.0f} MB, with any checkpoints and other shots, "
-            f"and the disk has {free / 1e6:,.0f} MB free. "
-            "Choose another folder or longer intervals under output, or set checkpoint.enabled: false."
-        )
-
-
 def remove_checkpoint(result: Path, *others: Path) -> None:
     """Once the run's files are safe on disk. Nothing goes that is not a checkpoint's."""
-    if (folder := checkpoint_folder(result)).is_dir():
+    folder = checkpoint_folder(result)
+    if os.path.isdir(folder):  # noqa: PTH112 (pathlib raises on a name that is too long)
         sync(*(path for path in (result, *others) if path.exists()))
         for path in [*folder.glob(f"{MANIFEST}*"), *folder.glob("step-*.rank-*.npz")]:
             path.unlink()
@@ -130,18 +126,7 @@ def remove_checkpoint(result: Path, *others: Path) -> None:
             folder.rmdir()
 
 
-def sync(*paths: Path) -> None:
-    """Wait until files or folders would outlast a power cut."""
-    for path in paths:
-        if sys.platform != "win32" or path.is_file():
-            descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-
-
-def _earlier_run(path: Path) -> tuple[str | None, list[Path]]:
+def earlier_run(path: Path) -> tuple[str | None, list[Path]]:
     """The status and the files of the run that `path` holds, if it holds one."""
     with suppress(OSError, ValueError), h5py.File(path, locking=False) as file:
         if str(file.attrs.get("program")) == PROGRAM:
@@ -160,7 +145,11 @@ def claim(path: Path | None) -> Iterator[None]:
         return
     lock = draft_of(path).with_suffix(".lock")
     for _ in range(CLAIMS):
-        with lock.open("ab") as file:
+        try:
+            file = lock.open("ab")
+        except OSError as error:
+            raise InputError(f"{path}: no file can be made in {lock.parent}: {error.strerror}") from None
+        with file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -179,7 +168,7 @@ def claim(path: Path | None) -> Iterator[None]:
 
 def draft_of(path: Path) -> Path:
     """Short, as the result's own name may be as long as names can be."""
-    real = path.resolve()
+    real = real_path(path)
     return real.with_name(f".{real.name[:40]}.{zlib.crc32(os.fsencode(real.name)):08x}.part")
 
 
@@ -195,8 +184,8 @@ def reserve(file: h5py.File) -> None:
 
     HDF5 cannot recover from a write that fails, so a full disk must be met here and not there.
     """
-    if file.driver == "sec2" and hasattr(os, "posix_fallocate"):
-        os.posix_fallocate(file.id.get_vfd_handle(), 0, file.id.get_filesize() + SPARE_BYTES)
+    if file.driver == "sec2":
+        allocate(file.id.get_vfd_handle(), file.id.get_filesize() + SPARE_BYTES)
 
 
 def finish(file: h5py.File) -> None:
@@ -209,7 +198,7 @@ def finish(file: h5py.File) -> None:
 
 def reopen(path: Path) -> h5py.File:
     """With its space reserved."""
-    file = h5py.File(path.resolve(), "r+", locking=False)
+    file = h5py.File(real_path(path), "r+", locking=False)
     try:
         file.flush()  # which cuts off what was spare
         reserve(file)
@@ -221,7 +210,7 @@ def reopen(path: Path) -> h5py.File:
 
 def create(path: Path) -> h5py.File:
     """A new file, unlocked so that others can read it while the run goes on."""
-    return h5py.File(path.resolve(), "x", locking=False)
+    return h5py.File(real_path(path), "x", locking=False)
 
 
 @contextmanager

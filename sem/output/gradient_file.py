@@ -1,7 +1,6 @@
 """A gradient's HDF5 file. It holds all that pictures and exports need, since its model may have come from Python."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
+from sem.filesystem import real_path, sync
 from sem.mesh.mesh import Mesh
 from sem.model.local import PROPERTIES
 from sem.model.volume import index_runs
@@ -29,25 +29,25 @@ def check_gradient_path(path: str | Path, inputs: Iterable[Path], overwrite: boo
     """Refuse a path that is taken, cannot be written, or is among `inputs`, such as `Config.input_files()`."""
     target = Path(expanded(path))
     files.check_writable(target, inputs)
-    if os.path.lexists(target) and not overwrite:
+    if target.exists() and not overwrite:
         raise InputError(f"{target} already exists. Choose another file with -o, or replace it with --overwrite.")
     return target
 
 
 def write_gradient(gradient: Gradient, path: str | Path, overwrite: bool) -> Path:
     target = check_gradient_path(path, gradient.inputs, overwrite)
-    real = target.resolve()  # a link stays a link
+    real = real_path(target)  # a link stays a link
     versions = {"/": gradient} | ({"unsmoothed": gradient.unsmoothed} if gradient.smoothing else {})
     arrays = [*gradient.mesh.values(), *(part for grid in gradient.distinct_grids for part in grid.parts.values())]
     arrays = [*arrays * len(versions), gradient.elements.points, gradient.elements.cells]
-    files.check_room(target, "gradient", sum(each.nbytes for each in arrays) + SPARE_BYTES, real.parent)
     with files.writing(target), staged(real.parent, [], None, overwrite) as stage:
+        files.check_room(target, "gradient", sum(each.nbytes for each in arrays) + SPARE_BYTES, stage)
         # Through a file of Python's, since HDF5 cannot recover when a write of its own fails.
         with (stage / real.name).open("x+b") as stream, h5py.File(stream, "w") as file:
             _write_facts(file, gradient)
             for name, version in versions.items():
                 _write_fields(file.require_group(name), version)
-        files.sync(stage / real.name)
+        sync(stage / real.name)
     return target
 
 

@@ -1,18 +1,20 @@
 """Put files in place only once all of them are whole."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sem.errors import InputError
-from sem.output.files import keep_inputs, writing
+from sem.filesystem import replacing, sync
+from sem.output.files import follow_links, keep_inputs, writing
 from sem.output.result import Result
 
 
 def check_replaceable(paths: Iterable[Path], result: Path | None, overwrite: bool) -> None:
-    taken = list(filter(os.path.lexists, paths))
+    taken = [path for path in paths if os.path.lexists(follow_links(path))]
     inputs = _inputs(result) if result and taken else set()
     for path in taken:
         if not path.is_file():
@@ -34,17 +36,35 @@ def _inputs(result: Path) -> set[Path]:
 @contextmanager
 def staged(folder: Path, written: list[Path], result: Path | None, overwrite: bool) -> Iterator[Path]:
     """An empty folder, whose files then move to `folder` and are listed in `written`."""
-    if os.path.lexists(folder) and not os.path.isdir(folder):  # noqa: PTH112 (is_dir raises on some bad names)
+    real_folder = follow_links(folder)
+    exists = os.path.lexists(real_folder)
+    if exists and not real_folder.is_dir():
         raise InputError(f"{folder} is not a folder; choose another target with -o")
     # On the target's own file system, so that moving is only renaming.
-    nearest = folder if os.path.lexists(folder) else folder.parent
+    nearest = real_folder if exists else real_folder.parent
     try:
         temporary = tempfile.TemporaryDirectory(prefix=".sem-export-", dir=nearest)
     except OSError as error:
         raise InputError(f"the folder {nearest} cannot be written to: {error.strerror}") from None
     with writing(folder), temporary as stage:
         yield Path(stage)
-        files = sorted(Path(stage).iterdir())
-        check_replaceable((folder / file.name for file in files), result, overwrite)
-        folder.mkdir(exist_ok=True)
-        written += [file.replace(folder / file.name) for file in files]
+        moves = {file: folder / file.name for file in sorted(Path(stage).iterdir())}
+        check_replaceable(moves.values(), result, overwrite)
+        real_folder.mkdir(exist_ok=True)
+        _move(moves)
+        written += moves.values()
+
+
+def _move(moves: dict[Path, Path]) -> None:
+    """Move files to their targets. All that can meet a full disk is done before the first target is replaced."""
+    renamed = {}
+    with ExitStack() as copies:
+        for file, target in moves.items():
+            if target.is_symlink():  # it may lead to another file system
+                shutil.copyfile(file, copies.enter_context(replacing(target)))
+                continue
+            if target.exists():
+                sync(file)
+            renamed[file] = target
+    for file, target in renamed.items():
+        file.replace(target)

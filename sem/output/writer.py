@@ -16,7 +16,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.schema import Config
-from sem.output import files
+from sem.output import files, replacing
 from sem.output.layout import (
     FIBRE_QUANTITIES,
     FORMAT_VERSION,
@@ -39,6 +39,7 @@ class ResultWriter:
     def __init__(self, config: Config, target: Path | io.BytesIO, file: h5py.File) -> None:
         self._config, self._precision, self.target, self.file = config, config.solver.precision, target, file
         self.received = self._written = self._samples = 0
+        self._is_draft = False
         self._traces: dict[str, h5py.Dataset] = {}
         self._waiting: dict[str, list[Array]] = {}
         self._energies: dict[int, Array] = {}
@@ -49,8 +50,9 @@ class ResultWriter:
     def create(cls, config: Config) -> Self:
         """A file has another name until `begin`, so that none is ever seen half laid out."""
         if path := config.output.file:
-            files.draft_of(path).unlink(missing_ok=True)
-            return cls(config, path, files.create(files.draft_of(path)))
+            writer = cls(config, path, files.create(files.draft_of(path)))
+            writer._is_draft = True
+            return writer
         return cls(config, target := io.BytesIO(), h5py.File(target, "w"))
 
     @classmethod
@@ -139,10 +141,11 @@ class ResultWriter:
         self.flush()
         files.reserve(self.file)
         self._last_write = time.monotonic()
-        if isinstance(self.target, Path) and not self.target.exists():
+        if isinstance(self.target, Path) and self._is_draft:
             self.file.close()  # Windows renames no open file
-            files.draft_of(self.target).replace(self.target.resolve())
+            replacing.put_in_place(self._config)
             self._adopt(files.reopen(self.target))
+            self._is_draft = False
 
     def _adopt(self, file: h5py.File) -> None:
         self.file, self._receivers, self._samples = file, file["receivers"], len(file["receivers/time"])
@@ -169,9 +172,9 @@ class ResultWriter:
         self._storing.result()
 
     def close(self, status: str, **facts: Any) -> None:
-        if isinstance(self.target, Path) and not self.target.exists():  # it never began
+        if self._is_draft:  # it never began
             with self.file:
-                files.draft_of(self.target).unlink(missing_ok=True)
+                replacing.discard_drafts(self._config)
             return
         with self.file, self._scribe:
             self.write_all()

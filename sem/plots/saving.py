@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from sem.errors import InputError
-from sem.output.files import writing
+from sem.filesystem import replacing
+from sem.output.files import follow_links, writing
 from sem.output.layout import PROGRAM
 from sem.plots.fields import Film
 
@@ -26,6 +27,7 @@ def check_target(path: Path, animated: bool, overwrite: bool) -> None:
     suffix, allowed = path.suffix.lower(), (".gif",) if animated else STILLS
     if suffix not in allowed:
         raise InputError(f"{path}: the name of this kind of picture must end in {', '.join(allowed)}")
+    follow_links(path)
     try:
         if not path.parent.is_dir():
             raise InputError(f"{path}: the folder {path.parent} does not exist")
@@ -56,8 +58,8 @@ def save(picture: Figure | Film, path: Path, dpi: float | None) -> None:
         kind = path.suffix[1:].lower()
         mark: dict[str, Any] = {"pil_kwargs": {"comment": MARK}} if "jp" in kind else {"metadata": {"Creator": MARK}}
         picture.savefig(content, format=kind, dpi=dpi or "figure", bbox_inches="tight", **mark)
-    with writing(path):
-        path.write_bytes(content.getvalue())
+    with writing(path), replacing(path) as draft:
+        draft.write_bytes(content.getvalue())
 
 
 def _frames(film: Film, dpi: float) -> Iterator[Image.Image]:

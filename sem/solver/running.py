@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sem.arrays import Array
-from sem.output import files
+from sem.output import files, replacing
 from sem.output.checkpoint import advance_mark, mark
 from sem.output.result import Result
 from sem.output.snapshots import SnapshotWriter
@@ -56,7 +56,7 @@ class Run:
             if path and self._manifest:
                 keeper.resume(path, self._manifest)
             elif ranks.is_root:
-                files.clear(self._config, overwrite, disk_bytes(simulation))
+                replacing.prepare(self._config, overwrite, disk_bytes(simulation))
             try:
                 complete = self._march(keeper, progress)
                 keeper.close(commit=not complete)
@@ -119,12 +119,13 @@ class Run:
                 writer.reserve_energy(times, "J" if config.dimension == 3 else "J/m")
             if simulation.peak_view:
                 writer.reserve_peaks(simulation.peak_view.points, simulation.peak_view.cells)
-        self._writer.begin()
-        for series, view, path in zip(config.output.snapshots, simulation.views, self._paths[1:], strict=True):
-            steps = np.array(clock.every(series.interval))
-            if not self._manifest:
+            for series, view, path in zip(config.output.snapshots, simulation.views, self._paths[1:], strict=True):
+                times = clock.start + clock.step * np.array(clock.every(series.interval))
                 form = series.quantities, config.solver.precision, self.name
-                SnapshotWriter.lay_out(path, view.points, view.cells, clock.start + clock.step * steps, *form)
+                SnapshotWriter.lay_out(files.draft_of(path), view.points, view.cells, times, *form)
+        self._writer.begin()  # only now does an old run make way
+        for series, path in zip(config.output.snapshots, self._paths[1:], strict=True):
+            steps = np.array(clock.every(series.interval))
             self._series.append(SnapshotWriter(path, config.motion_axes, int((steps < self._first).sum())))
 
     @property

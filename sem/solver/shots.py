@@ -8,10 +8,11 @@ from sem.backends.interface import Backend
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
-from sem.output import files
+from sem.output import files, replacing
 from sem.output.result import Result
+from sem.output.writer import SAMPLES_PER_CHUNK
 from sem.parallel.ranks import Ranks
-from sem.solver.cost import result_bytes, snapshot_bytes
+from sem.solver.cost import disk_bytes, result_bytes, snapshot_bytes
 from sem.solver.earlier import Earlier, find_earlier
 from sem.solver.setup import Setup
 from sem.solver.shot import Shot
@@ -21,6 +22,8 @@ from sem.turns import taking_turns
 
 MOST_KEPT = 256
 """Small shots that stay prepared after their check. The others are prepared again."""
+BYTES_PER_POINT = 400
+"""For the name, the place and the configuration's text of a source or a receiver in a result."""
 
 
 class Survey:
@@ -41,13 +44,16 @@ class Survey:
         self.setup = Setup(config.all_shots(), self._shots, mesh, ranks.split(team), earlier=earlier)
         busy = self.setup.device.runs_at_once(self.setup.problem.node_count) if self.setup.ranks.size == 1 else 1
         self._at_once, self._ready, self._disk_bytes = min(len(self._own), busy), dict[int, Simulation](), 0
+        checkpoint_bytes = 0
         for index in self._own:  # for each shot's own refusals
             simulation = self.simulation(index)
             if self.setup.ranks.is_root and not simulation.earlier:
-                self._disk_bytes += result_bytes(simulation) + snapshot_bytes(simulation)
+                output_bytes = result_bytes(simulation) + snapshot_bytes(simulation)
+                self._disk_bytes += output_bytes + _padding_bytes(simulation)
+                checkpoint_bytes = max(checkpoint_bytes, disk_bytes(simulation) - output_bytes)
             if self._at_once > 1 and len(self._ready) < MOST_KEPT:
                 self._ready[index] = simulation
-        self._disk_bytes = ranks.total(self._disk_bytes)
+        self._disk_bytes = ranks.total(self._disk_bytes + self._at_once * checkpoint_bytes)
 
     def simulation(self, index: int) -> Simulation:
         shot, earlier = self._shots[index], self._earlier[index]
@@ -55,14 +61,16 @@ class Survey:
         return kept or Simulation(shot.config, earlier=earlier, shared=(self.setup, shot), crowded=self._at_once > 1)
 
     def _clear(self) -> None:
-        """All at the start, so that old results never stand beside new ones."""
+        """Once all new results are known to fit, remove all old ones, so that they never stand side by side."""
         if self._ranks.is_root:
             fresh = [self._shots[index].config for index in self.left if not self._earlier[index]]
             with files.writing(self.config.output.file):
-                files.refuse_too_much(fresh, self._disk_bytes)
+                replacing.check_space(fresh, self._disk_bytes)
+                for config in fresh:
+                    files.check_free(config, self._overwrite)
                 for config in fresh:
                     with files.claim(config.output.file):
-                        files.clear(config, self._overwrite, 0)
+                        replacing.remove_run(config)
         self._ranks.everyone(None)
 
     def run(
@@ -113,6 +121,20 @@ class Survey:
                 raise cause
         paths = [shot.config.output.file for shot in self._shots]
         return {name: results.get(n) or Result(paths[n] or "") for n, name in enumerate(self.names)}
+
+
+def _padding_bytes(simulation: Simulation) -> int:
+    """A bound on what a result takes beyond its values: unfilled chunks of traces, and the tables that describe it."""
+    fibres = simulation.receivers.fibres
+    counts = len(simulation.names), len(fibres.names) if fibres else 0
+    growth = max(map(_chunk_growth, counts)) * _chunk_growth(simulation.clock.samples)
+    tables = BYTES_PER_POINT * (sum(counts) + len(simulation.forcing.positions)) + len(simulation.layer.body.origins)
+    return int((growth - 1) * result_bytes(simulation)) + tables
+
+
+def _chunk_growth(length: int) -> float:
+    """By what factor an axis grows when its last chunk is filled up. Chunks are equally long on both axes."""
+    return 1 + -length % SAMPLES_PER_CHUNK / length if length > SAMPLES_PER_CHUNK else 1.0
 
 
 def find_team(config: Config, ranks: Ranks) -> tuple[int, int]:
