@@ -88,7 +88,9 @@ def find_earlier(config: Config) -> Earlier | None:
     result = Result(path)
     if "inputs" not in result.attributes:
         raise refusal(path, "the version that wrote it kept no checkpoints")
-    if (stored := result.attributes["config"]) != (ours := dump_config(config)):
+    if result.attributes["config"] != (ours := dump_config(config)):
+        # Loading it gives their defaults to the keys that have been added since it was written.
+        stored = dump_config(result.config)
         old, new = (parse_document(text, lambda line, place, cause: InputError(cause))[0] for text in (stored, ours))
         for difference in _differences(old, new, ()):
             raise refusal(path, difference)
