@@ -1,8 +1,16 @@
 """Numbers and tables as plain text, for the reports that people read."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 MOST_NAMES = 8
+OTHER_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+"""The no-break, thin and wide spaces that text pasted from a web page or a document may hold."""
+
+
+def plain_spaces(text: str) -> str:
+    """The same text, of the same length, with a plain space for each of `OTHER_SPACES`."""
+    return text if text.isascii() else OTHER_SPACES.sub(" ", text)
 
 
 def counted(count: int, noun: str) -> str:

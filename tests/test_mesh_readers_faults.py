@@ -55,7 +55,7 @@ def test_paths_that_are_not_meshes(tmp_path):
         ("gmsh 2.2 text", "7 5 2 1 1 10", "7 5 2 1 1 0", "element 7 refers to node 0, which does not exist"),
         ("gmsh 2.2 text", "7 5 2 1 1 10", "7 5 2 1 1", "line 27: expected 13 numbers, found 12"),
         ("gmsh 2.2 text", "7 5 2", "7 140 2", "Gmsh type 140"),
-        ("gmsh 4.1 text", "4.1 0 8", "4 0 8", "format 4.1 or 2.2"),
+        ("gmsh 4.1 text", "4.1 0 8", "4 0 8", "format 4.2, 4.1 or 2.2"),
         ("gmsh 4.1 text", "3 3 3 20", "2 3 3 20", "$Elements holds more than it declares"),
         ("gmsh 4.1 text", "3 3 3 20", "3 4 3 20", "declares 4 entries, but holds 3"),
         ("gmsh 4.1 text", "$EndElements", "", "$Elements has no $EndElements"),
@@ -119,13 +119,10 @@ def test_unusable_cells(tmp_path, blocks, message, file_format):
     assert message in refusal(path)
 
 
-def test_cells_that_meshio_would_drop(tmp_path):
+def test_cells_of_a_type_that_is_not_supported(tmp_path):
     path = through_meshio(Sample(3, 8), tmp_path, ".vtu", binary=False)
-    text = path.read_text()
-    edit(path, "12\n12\n9\n", "12\n11\n9\n")
-    assert "VTK type 11" in refusal(path)
-    path.write_text(text.replace("</Piece>", "</Piece>" + text[text.index("<Piece") : text.index("</Unstr")]))
-    assert "several pieces" in refusal(path)
+    edit(path, "12\n12\n9\n", "12\n15\n9\n")
+    assert "cannot be used: 1 of type 8-node VTK type 15" in refusal(path)
 
 
 @pytest.mark.parametrize("file_format", ["vtk42", "vtk"])

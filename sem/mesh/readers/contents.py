@@ -73,7 +73,8 @@ def unusable_cells(counts: dict[str, int]) -> MeshFault:
     listed = " and ".join(f"{count} of type {kind}" for kind, count in counts.items())
     return MeshFault(
         f"has elements that cannot be used: {listed}. "
-        "Mesh again with only hexahedra (8, 20 or 27 nodes) or, in 2-D, only quadrilaterals (4, 8 or 9 nodes)"
+        "Mesh again with only hexahedra (8, 20 or 27 nodes) or, in 2-D, only quadrilaterals (4, 8 or 9 nodes); "
+        "these are of order 1 or 2"
     )
 
 

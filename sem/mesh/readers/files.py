@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sem.errors import InputError
+from sem.text import plain_spaces
 
 HASH = r"#(?!N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)"
 """The pattern of a # that starts a comment. A spreadsheet's #N/A or #DIV/0! is a damaged cell."""
@@ -56,5 +57,5 @@ def read_bytes(path: Path) -> bytes:
 
 
 def as_text(data: bytes) -> str:
-    """With every kind of line end as a line feed."""
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
+    """With every kind of line end as a line feed, and every kind of space as a plain one."""
+    return plain_spaces(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read())

@@ -1,7 +1,6 @@
 """Choosing a reader by the file's name."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from sem.mesh.mesh import Mesh
@@ -11,14 +10,20 @@ from sem.mesh.readers.exodus import read_exodus
 from sem.mesh.readers.files import MeshFault, is_packed, naming
 from sem.mesh.readers.gmsh import read_gmsh
 from sem.mesh.readers.hdf5 import read_hdf5
+from sem.mesh.readers.medit import read_medit
 from sem.mesh.readers.specfem import read_specfem
-from sem.mesh.readers.through_meshio import FORMATS, read_through_meshio
+from sem.mesh.readers.vtk_legacy import read_legacy_vtk
+from sem.mesh.readers.vtk_xml import SUFFIXES, read_vtk_xml
+from sem.mesh.readers.xdmf import read_xdmf
 
 _READERS: dict[str, Callable[[Path], Contents | Mesh]] = {
     ".msh": read_gmsh,
     **dict.fromkeys([".e", ".exo", ".ex2", ".g", ".gen"], read_exodus),
     ".inp": read_abaqus,
-    **{suffix: partial(read_through_meshio, format_name=name) for suffix, name in FORMATS.items()},
+    ".vtk": read_legacy_vtk,
+    **dict.fromkeys(SUFFIXES, read_vtk_xml),
+    **dict.fromkeys([".xdmf", ".xmf", ".xdmf2", ".xmf2", ".xdmf3", ".xmf3"], read_xdmf),
+    ".mesh": read_medit,
     **dict.fromkeys([".h5", ".hdf5"], read_hdf5),
 }
 

@@ -1,4 +1,4 @@
-"""Gmsh formats 2.2 and 4.1, as text or binary.
+"""Gmsh formats 2.2, 4.1 and 4.2, as text or binary.
 
 meshio is not used here: it drops element numbers, an entity's second unnamed group and one of two groups that
 share a name, and it reads a node number of 0 as the last node.
@@ -42,9 +42,11 @@ class _Elements:
 def read_gmsh(path: Path) -> Contents:
     sections = _sections(read_bytes(path))
     version, size_bytes = _format(sections["MeshFormat"])
-    if version == 4:
+    if version > 4:
         numbers, points = _nodes_4(_numbers(sections["Nodes"], size_bytes, float))
-        entities = _entities(_numbers(sections["Entities"], size_bytes, float)) if "Entities" in sections else {}
+        entities = {}
+        if "Entities" in sections:
+            entities = _entities(_numbers(sections["Entities"], size_bytes, float), version)
         parts = _elements_4(_numbers(sections["Elements"], size_bytes, int), entities)
     elif size_bytes:
         numbers, points = _binary_nodes_2(BinaryNumbers(sections["Nodes"], size_bytes))
@@ -70,7 +72,7 @@ def _sections(data: bytes) -> dict[str, Section]:
             raise MeshFault(f"has more than one ${section.name} section; open it in Gmsh and save it again")
         sections[section.name] = section
     if "MeshFormat" not in sections:
-        raise MeshFault("has no $MeshFormat section, so it is not a Gmsh mesh of format 2.2 or 4.1")
+        raise MeshFault("has no $MeshFormat section, so it is not a Gmsh mesh of format 2.2, 4.1 or 4.2")
     if "PartitionedEntities" in sections:
         raise MeshFault("is partitioned; save it from Gmsh without partitions")
     for name in ("Nodes", "Elements"):
@@ -79,16 +81,16 @@ def _sections(data: bytes) -> dict[str, Section]:
     return sections
 
 
-def _format(section: Section) -> tuple[int, int]:
-    """The major version, and the bytes in a binary size, or 0 for text."""
-    match = re.match(r"\s*(2(?:\.\d)?|4\.1)\s+([01])\s+([48])[ \t\r]*\n", section.text)
+def _format(section: Section) -> tuple[float, int]:
+    """The version, and the bytes in a binary size, or 0 for text."""
+    match = re.match(r"\s*(2(?:\.\d)?|4\.[12])\s+([01])\s+([48])[ \t\r]*\n", section.text)
     if not match:
         found = section.text.strip().partition("\n")[0][:30].strip()
-        raise MeshFault(f"$MeshFormat is {found!r}; save the mesh from Gmsh in format 4.1 or 2.2")
+        raise MeshFault(f"$MeshFormat is {found!r}; save the mesh from Gmsh in format 4.2, 4.1 or 2.2")
     binary = match[2] == "1"
     if binary and not section.text.startswith("\x01\0\0\0", match.end()):
         raise MeshFault("is binary but not little-endian; save it from Gmsh as text")
-    return int(match[1][0]), int(match[3]) if binary else 0
+    return float(match[1]), int(match[3]) if binary else 0
 
 
 def _numbers(section: Section, size_bytes: int, dtype: type[int] | type[float]) -> TextNumbers | BinaryNumbers:
@@ -114,7 +116,7 @@ def _element_type(number: int) -> tuple[str, int]:
     return _TYPES[number]
 
 
-def _entities(numbers: TextNumbers | BinaryNumbers) -> dict[tuple[int, int], list[int]]:
+def _entities(numbers: TextNumbers | BinaryNumbers, version: float) -> dict[tuple[int, int], list[int]]:
     """The physical groups of each entity."""
     groups = {}
     for dimension, count in enumerate(numbers.take("size", 4).tolist()):
@@ -125,6 +127,9 @@ def _entities(numbers: TextNumbers | BinaryNumbers) -> dict[tuple[int, int], lis
             groups[dimension, entity] = np.abs(numbers.take("int", numbers.take("size", 1).item())).tolist()
             if dimension:
                 numbers.take("int", numbers.take("size", 1).item())
+            if dimension and version >= 4.2:
+                # The dimension and number of each entity that is embedded in this one.
+                numbers.take("int", 2 * numbers.take("size", 1).item())
     numbers.finish()
     return groups
 

@@ -29,7 +29,7 @@ class Section:
 
 
 def split_sections(data: bytes) -> Iterator[Section]:
-    opening, position = re.compile(rb"\$(\w+)[ \t\r]*\n"), 0
+    opening, position = re.compile(rb"\$(\w+)(?:[ \t\r]|\xc2\xa0)*\n"), 0
     while match := opening.search(data, position):
         name = match[1].decode()
         stop = data.find(b"$End" + match[1], match.end())

@@ -10,11 +10,14 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.readers.files import MeshFault
+from sem.text import plain_spaces
 
 # Fortran programs may part their numbers with commas, and write 1.5D3.
 _PLAIN = bytes.maketrans(b",dD", b" ee")
 _WHOLE = r"[+-]?[0-9]+"
 _REAL = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][+-]?[0-9]+)?"
+_NOT_FINITE = re.compile(r"(?<!\S)[+-]?(?:nan(?:\(ind\))?|inf(?:inity)?)(?!\S)", re.IGNORECASE)
+_MISSING = float(np.finfo(np.float64).max)
 _BOUNDS: dict[type, float] = {int: 2**53, float: np.inf}
 
 
@@ -71,6 +74,7 @@ class Rows:
 
 
 def parse_rows(text: str, dtype: type[int] | type[float], first_line: int = 1) -> Rows:
+    text = plain_spaces(text)
     data = text.encode().translate(_PLAIN)
     characters = np.frombuffer(b" " + data + b"\n", np.uint8)
     blank = characters <= ord(" ")
@@ -88,6 +92,14 @@ def parse_rows(text: str, dtype: type[int] | type[float], first_line: int = 1) -
     if len(values) != len(words) or lone_signs or not -bound < values.min(initial=0) <= values.max(initial=0) < bound:
         raise _first_bad_word(text, dtype, first_line)
     return Rows(values, np.append(0, ends[filled]), filled + first_line)
+
+
+def parse_data(text: str, first_line: int = 1) -> Array:
+    """All the real numbers of a data array, in which a value that is not finite stands for a missing one."""
+    if "n" not in text and "N" not in text:
+        return parse_rows(text, float, first_line).values
+    values = parse_rows(_NOT_FINITE.sub(repr(_MISSING), text), float, first_line).values
+    return np.where(values == _MISSING, np.nan, values)
 
 
 def _first_bad_word(text: str, dtype: type, first_line: int) -> MeshFault:

@@ -12,7 +12,7 @@ from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers.cells import SHAPES, lattice_places
 from sem.mesh.readers.faces import find_faces
-from sem.mesh.readers.through_meshio import CELL_IDS, GROUP_PREFIX
+from sem.mesh.readers.vtk_cells import CELL_IDS, GROUP_PREFIX
 
 _Block = tuple[str, Array]
 

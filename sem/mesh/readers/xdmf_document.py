@@ -1,0 +1,129 @@
+"""The elements of an XDMF file with their references followed, and the arrays that they hold or name."""
+
+import math
+import re
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.mesh.readers.files import MeshFault, read_bytes, through_library
+from sem.mesh.readers.xml_files import numbers_in, own_text, parse_xml
+
+_NUMBER_KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u", "short": "i", "ushort": "u"}
+_FIXED_SIZES = {"char": "1", "uchar": "1", "short": "2", "ushort": "2"}
+_MAX_REFERENCES = 20
+
+
+def setting(element: Element, *names: str) -> str:
+    """The first of these attributes that the element has, in lower case. XDMF 2 and 3 name many differently."""
+    return next((element.attrib[name].strip().lower() for name in names if name in element.attrib), "")
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent
+        self.root = parse_xml(read_bytes(path), "Xdmf", "XDMF")
+        self._top = Element("top")  # paths start above the root
+        self._top.append(self.root)
+
+    def children(self, parent: Element, tag: str) -> list[Element]:
+        found = []
+        for element in parent:
+            if element.tag.endswith("XInclude}include"):
+                if element.get("href"):
+                    raise MeshFault("includes another XML file, which is not supported; name that file itself")
+                found += self._select(re.sub(r"^xpointer\((.*)\)$", r"\1", element.get("xpointer", "").strip()))
+            else:
+                found.append(element)
+        return [self._referred(element) for element in found if element.tag == tag]
+
+    def only(self, parent: Element, tag: str) -> Element:
+        if not (found := self.children(parent, tag)):
+            raise MeshFault(f"its <{parent.tag}> has no <{tag}>")
+        return found[0]
+
+    def values(self, item: Element) -> Array:
+        """The numbers of a <DataItem>, in the shape that it declares."""
+        if (kind := setting(item, "ItemType", "Type")) == "hyperslab":
+            return self._hyperslab(item)
+        if kind not in ("", "uniform"):
+            raise MeshFault(f"has a <DataItem> of type {kind[:30]!r}, which is not supported")
+        shape = numbers_in(item.get("Dimensions", ""), True, "the Dimensions of a <DataItem>").tolist()
+        storage, text = setting(item, "Format") or "xml", own_text(item).strip()
+        if storage == "xml":
+            is_whole = _NUMBER_KINDS.get(setting(item, "NumberType", "DataType")) in ("i", "u")
+            values = numbers_in(text, is_whole, "a <DataItem>")
+        elif storage == "hdf":
+            values = self._from_hdf5(text)
+        elif storage == "binary":
+            values = self._from_binary(item, text, math.prod(shape))
+        else:
+            raise MeshFault(f"has a <DataItem> in the format {storage[:30]!r}, which is not supported")
+        if shape and (min(shape) < 0 or math.prod(shape) != values.size):
+            raise MeshFault(f"a <DataItem> holds {values.size} values, but its Dimensions are {shape[:5]}")
+        return values.reshape(shape[:1] if not values.size else shape or values.shape or 1)
+
+    def indices(self, item: Element) -> Array:
+        values = self.values(item)
+        if values.dtype.kind == "f" and not ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
+            raise MeshFault("a <DataItem> of node or cell numbers holds a number that is not whole")
+        return np.ascontiguousarray(values, np.int64)
+
+    def _referred(self, element: Element) -> Element:
+        for _ in range(_MAX_REFERENCES):
+            if (reference := element.get("Reference")) is None:
+                return element
+            element = self._select(own_text(element).strip() if reference.upper() == "XML" else reference)[0]
+        raise MeshFault("its references run in a circle")
+
+    def _select(self, path: str) -> list[Element]:
+        """The elements at an XPath. ElementTree lacks the choice among tags with which time series share a mesh."""
+        choice = re.search(r"\[\s*self::[^\]]*\]$", path)
+        try:
+            found = self._top.findall("." + (path[: choice.start()] if choice else path))
+        except (SyntaxError, KeyError, TypeError):
+            found = []
+        if choice:
+            found = [element for element in found if element.tag in re.findall(r"self::(\w+)", choice[0])]
+        if not found:
+            raise MeshFault(f"refers to {path[:120]!r}, which it lacks; or this kind of path is not supported")
+        return found
+
+    def _hyperslab(self, item: Element) -> Array:
+        """Its first item has the start, the stride and the count along each axis of the second."""
+        parts = self.children(item, "DataItem")
+        if len(parts) != 2 or any(len(part) for part in parts):
+            raise MeshFault("has a HyperSlab that is not two plain items, which is not supported")
+        limits, values = self.indices(parts[0]), self.values(parts[1])
+        with through_library("XDMF"):
+            axes = [range(start, start + stride * count, stride) for start, stride, count in limits.reshape(3, -1).T]
+            return np.atleast_1d(values[np.ix_(*axes)].squeeze())
+
+    def _beside(self, name: str) -> Path:
+        path = self.folder / name.strip()
+        if not path.is_file():
+            raise MeshFault(f"its data are in {str(path)!r}, which does not exist; keep the two files together")
+        return path
+
+    def _from_hdf5(self, text: str) -> Array:
+        import h5py
+
+        name, _, dataset = text.rpartition(":")
+        path = self._beside(name)
+        with through_library("XDMF with HDF5"), h5py.File(path) as file:
+            found = file.get(dataset.strip())
+            if not isinstance(found, h5py.Dataset) or found.dtype.kind not in "biuf":
+                raise MeshFault(f"{path} has no dataset of numbers called {dataset[:80]!r}")
+            return np.asarray(found[()])
+
+    def _from_binary(self, item: Element, name: str, count: int) -> Array:
+        if setting(item, "Compression") not in ("", "raw"):
+            raise MeshFault("its binary data are compressed, which is not supported")
+        number_type = setting(item, "NumberType", "DataType") or "float"
+        size = _FIXED_SIZES.get(number_type) or setting(item, "Precision") or "4"
+        byte_order = ">" if setting(item, "Endian") == "big" else "<"
+        with through_library("XDMF"):
+            dtype = np.dtype(byte_order + _NUMBER_KINDS[number_type] + size)
+            return np.fromfile(self._beside(name), dtype, count, offset=int(item.get("Seek", "0")))
