@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                const ScanConstants constants) {
   constexpr int AXES = POINTS > 1 ? DIMENSION : 1;
   constexpr real matrix[] = DERIVATIVES, heights[] = GLL_POINTS, weights[] = GLL_WEIGHTS;
-  extern __shared__ __align__(16) real shared[];  // [2][COMPONENTS][THREADS] of `Both`, used in turn
+  extern __shared__ __align__(16) real shared[];  // [BUFFERS][COMPONENTS][THREADS] of `Both`, used in turn
   const offset own = min(thread_number(), scan.count - 1), element = own / POINTS, frame = COMPONENTS * tapes.pitch;
   const int node = scan.nodes[own], point = threadIdx.x % POINTS;
 
@@ -74,7 +74,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll 1
   for (int turn = 0; step < steps; turn++) {
     real left[COMPONENTS * AXES] = {}, right[COMPONENTS * AXES] = {}, terms[SUMS];
-    Both* const room = (Both*)shared + turn % 2 * COMPONENTS * THREADS;
+    Both* const room = (Both*)shared + turn % BUFFERS * COMPONENTS * THREADS;
+    if constexpr (POINTS > 1 && BUFFERS == 1) __syncthreads();  // until all have read the last frame
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++)
       if constexpr (POINTS > 1) room[c * THREADS + threadIdx.x] = next[c];

@@ -1,12 +1,28 @@
 """The CUDA variants compile with NVRTC, and fit the cards. No GPU is needed."""
 
+import re
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 
-from sem.backends.cuda.source import STRATEGIES, Block, Limits, choose_lanes, node_source, scan_source
+from sem.backends.cuda.source import (
+    STRATEGIES,
+    Block,
+    Limits,
+    bundle_bytes,
+    bundle_room,
+    choose_lanes,
+    node_source,
+    scan_bytes,
+    scan_source,
+)
 from sem.backends.tapes import Scan
+from sem.errors import InputError
 from sem.physics.correlation import NodeProduct, SlopeProduct
 from sem.physics.elastic import ELASTIC
+from sem.physics.memory import Relaxation
 from sem.space.integrand import Integrand, Kind
 
 CARDS = {
@@ -14,32 +30,43 @@ CARDS = {
     "sm_86": Limits(84, 101376, 102400, 1536, 65536),
     "sm_90": Limits(132, 232448, 233472, 2048, 65536),
 }
+P100 = Limits(56, 49152, 65536, 2048, 65536)
 
 
-def worst_block(dimension, degree, precision, limits):
+def worst_block(dimension, degree, precision, limits, rank=0):
     """All kinds of coefficients, and a patch of elements that share nothing."""
     terms = tuple((direction, term) for direction in range(dimension) for term in range(1, 2**dimension))
     kinds = tuple(Kind(curved, varying, ELASTIC) for curved in (False, True) for varying in (False, True))
     integrand = Integrand(dimension, degree, precision, dimension, terms, kinds)
-    lanes = choose_lanes(dimension, degree, precision, dimension, limits)
+    if rank:
+        integrand = replace(integrand, memory=Relaxation(3, rank))
+    lanes = choose_lanes(dimension, degree, precision, integrand.inputs, limits)
     points = lanes * integrand.points
     return Block(integrand, lanes, points, points, points + 7, limits)
 
 
+def scan_of(product, kind, dimension):
+    return Scan(product, kind, np.zeros(1), np.zeros(dimension), np.zeros(dimension + 1), np.zeros(1), np.zeros(1))
+
+
 def check_compiles(block, assembly, card):
-    for source in block.source(assembly, block.most_resident), node_source(block.integrand, assembly):
+    for source in block.source(assembly, block.most_resident), node_source(block.integrand, assembly, block.limits):
         check_source(source, card)
 
 
 def check_source(source, card):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"sem.cu", 0, [], [])
-    options = [f"--gpu-architecture={card}".encode(), b"--std=c++17"]
+    options = [f"--gpu-architecture={card}".encode(), b"--std=c++17", b"--ptxas-options=-v"]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
     assert nvrtc.nvrtcGetCUBINSize(program)[1] > 0
+    # The launches count only dynamic shared memory, so the assembler must report no static one for any kernel.
+    reports = re.findall(r"Used \d+ registers.*", log.decode())
+    assert len(reports) == source.count("__global__")
+    assert not [report for report in reports if re.search(r"[1-9]\d* bytes smem", report)]
 
 
 @pytest.mark.parametrize(("assembly", "card"), list(zip(STRATEGIES, reversed(CARDS), strict=True)))
@@ -63,17 +90,42 @@ def test_every_variant_compiles(dimension, degree, precision, assembly):
 def test_the_products_of_tapes_compile(dimension, degree, precision):
     block = worst_block(dimension, degree, precision, CARDS["sm_90"])
     cases = [(SlopeProduct((-1,)), kind) for kind in block.integrand.kinds[1:3]] + [(NodeProduct((-1, 1), (-1,)), None)]
-    for product, kind in cases:
-        scan = Scan(product, kind, np.zeros(1), np.zeros(dimension), np.zeros(dimension + 1), np.zeros(1), np.zeros(1))
-        check_source(scan_source(block.integrand, scan, block.lanes), "sm_90")
+    for multiplied, kind in cases:
+        scan = scan_of(multiplied, kind, dimension)
+        check_source(scan_source(block.integrand, scan, block.lanes, block.limits), "sm_90")
 
 
-@pytest.mark.parametrize("card", CARDS)
-def test_every_block_fits_its_card(card):
-    for dimension in 2, 3:
-        for degree in range(2, 9):
-            for precision in "float32", "float64":
-                block = worst_block(dimension, degree, precision, CARDS[card])
-                assert block.shared_bytes <= CARDS[card].shared_per_block
-                assert block.threads <= 1024
-                assert block.force_room < 2**15
+@pytest.mark.slow
+def test_the_smaller_blocks_of_a_t4_compile():
+    block = worst_block(3, 8, "float64", CARDS["sm_75"])
+    scan = scan_of(SlopeProduct((-1,)), block.integrand.kinds[1], 3)
+    check_source(scan_source(block.integrand, scan, block.lanes, block.limits), "sm_75")
+    check_compiles(worst_block(3, 4, "float64", CARDS["sm_75"], rank=1), "atomics", "sm_75")
+
+
+@pytest.mark.parametrize("limits", [P100, *CARDS.values()], ids=["sm_60", *CARDS])
+def test_every_kernel_fits_its_card_or_is_refused(limits):
+    for dimension, degree, precision, rank in product([2, 3], range(2, 9), ["float32", "float64"], range(4)):
+        block = worst_block(dimension, degree, precision, limits, rank)
+        integrand = block.integrand
+        assert block.threads <= 1024
+        assert block.force_room < 2**15
+        assert 0 < bundle_bytes(integrand, bundle_room(integrand, limits)) <= limits.shared_per_block
+        scan = scan_of(SlopeProduct((-1,)), integrand.kinds[0], dimension)
+        assert scan_bytes(integrand, scan, limits) <= limits.shared_per_block
+        if block.shared_bytes <= limits.shared_per_block:
+            block.check_fits()
+            continue
+        assert block.lanes == 1 and dimension == 3 and degree > 5 and (rank or limits is P100)
+        with pytest.raises(InputError, match="shared memory") as refusal:
+            block.check_fits()
+        advised = int(re.search(r"mesh.degree: (\d)", str(refusal.value))[1])
+        assert worst_block(3, advised, precision, limits, rank).fits
+        assert ("Set solver.precision" in str(refusal.value)) == worst_block(3, degree, "float32", limits, rank).fits
+
+
+def test_an_h100_keeps_its_largest_blocks():
+    block = worst_block(3, 8, "float64", CARDS["sm_90"])
+    scan = scan_of(SlopeProduct((-1,)), block.integrand.kinds[0], 3)
+    assert bundle_room(block.integrand, block.limits) == 1536
+    assert scan_bytes(block.integrand, scan, block.limits) == 2 * 2 * 3 * 9**3 * 8

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from sem.arrays import available_cores
-from sem.backends.selection import why_no_gpu
+from sem.backends.selection import why_no_gpu, why_too_old
 from sem.text import byte_size, counted, table
 
 # For a hexahedron of degree 4 in float32. The host's figure is the peak of the set-up, which a GPU run needs too.
@@ -76,6 +76,9 @@ def _gpus() -> tuple[list[DeviceFacts], list[str]]:
     try:
         for index in range(runtime.getDeviceCount()):
             try:
+                if obstacle := why_too_old(index):
+                    obstacles.append(obstacle)
+                    continue
                 name = runtime.getDeviceProperties(index)["name"].decode()
                 runtime.setDevice(index)
                 free, total = runtime.memGetInfo()

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from sem.backends.driver import wake_gpu
 from sem.config.loading import load_config
 from sem.config.schema import Config
+from sem.driver import wake_gpu
 from sem.parallel.launching import launched_size
 
 

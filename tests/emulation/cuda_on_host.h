@@ -74,6 +74,8 @@ int launch(void (*kernel)(Parameters...), int blocks, int threads, int shared_by
       for (int t = 0; t < threads; t++)
         if (threadIdx.x = turn % 2 ? threads - 1 - t : t; !finished[threadIdx.x])
           swapcontext(&scheduler, &contexts[threadIdx.x]);
+    const unsigned char* beyond = (unsigned char*)shared + shared_bytes;
+    if (std::count(beyond, beyond + 64, 0xff) < 64) return -1;
   }
   return 0;
 }

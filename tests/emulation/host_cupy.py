@@ -16,6 +16,8 @@ import numpy as np
 
 PROPERTIES = {
     "name": b"emulated",
+    "major": 9,
+    "minor": 0,
     "multiProcessorCount": 1,
     "sharedMemPerBlockOptin": 232448,
     "sharedMemPerMultiprocessor": 233472,
@@ -56,17 +58,20 @@ class Stream(contextlib.nullcontext):
 
 class Kernel:
     local_size_bytes = 0
+    max_dynamic_shared_size_bytes = 48 * 1024
 
     def __init__(self, function):
         self.function = function
 
     def __call__(self, grid, block, arguments, shared_mem, stream):
+        assert shared_mem <= self.max_dynamic_shared_size_bytes <= PROPERTIES["sharedMemPerBlockOptin"]
         values = [np.array(a.data.ptr if isinstance(a, DeviceArray) else a) for a in arguments]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         sizes = (ctypes.c_int * (len(values) + 1))(*(value.nbytes for value in values))
 
         def call(alive=values):
             wrong = self.function(grid[0], block[0], shared_mem, pointers, sizes)
+            assert wrong >= 0, f"{self.function.__name__} wrote past its shared memory"
             assert not wrong, f"argument {wrong} of {self.function.__name__} has the wrong size"
 
         call() if stream.captured is None else stream.captured.append(call)

@@ -18,6 +18,8 @@ from sem.physics.tempo import Tempo
 
 STEPS_PER_GRAPH = 32  # of all levels; in longer graphs, each launch was measured to start later
 BUSY_POINTS, MOST_STREAMS = 4_000_000, 8
+SHARED_ON_ANY_CARD = 48 * 1024
+"""Bytes of shared memory that a block gets without asking. Cards before the V100 offer no more."""
 
 
 class CudaDevice:
@@ -35,7 +37,7 @@ class CudaDevice:
         self.description = facts["name"].decode()
         self.limits = Limits(
             facts["multiProcessorCount"],
-            facts["sharedMemPerBlockOptin"],
+            max(facts["sharedMemPerBlockOptin"], SHARED_ON_ANY_CARD),
             facts["sharedMemPerMultiprocessor"],
             facts["maxThreadsPerMultiProcessor"],
             facts["regsPerMultiprocessor"],

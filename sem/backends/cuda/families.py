@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array, offsets
-from sem.backends.cuda.runtime import Queue, compile_module, phase
+from sem.backends.cuda.runtime import Queue, compile_kernels, phase
 from sem.backends.cuda.source import Block, Limits
 from sem.backends.cuda.tables import Tables, colour_patches
 from sem.backends.interface import Operator
@@ -45,6 +45,7 @@ def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Lim
         counts = int(descriptors["inner_count"].max()), int(descriptors["skin_count"].max())
         lanes = operator.patches.members.shape[1]
         block = Block(own, lanes, *counts, tables.most_nodes, limits)
+        block.check_fits()
         with phase("compiling its kernels"):
             kernel, resident = _patch_kernel(block, assembly)
         arrays = queue.upload(descriptors.view(np.uint8).reshape(len(members), -1)), queue.upload(outward[members])
@@ -66,7 +67,7 @@ def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Lim
 def _patch_kernel(block: Block, assembly: str) -> tuple[Any, int]:
     """The kernel that keeps most blocks on a multiprocessor without spilling its registers, and that number."""
     for resident in range(block.most_resident, 0, -1):
-        kernel = compile_module(block.source(assembly, resident)).get_function("advance_patches")
+        kernel = compile_kernels(block.source(assembly, resident), "advance_patches")["advance_patches"]
         # One block alone hides no waiting, so a second is worth some spills.
         if kernel.local_size_bytes <= (HARMLESS_SPILL if resident > 2 else 8 * HARMLESS_SPILL):
             break

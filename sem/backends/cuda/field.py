@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 
 from sem.arrays import Array
 from sem.backends.cuda.families import plan_launches
-from sem.backends.cuda.friction import BUNDLE_ROOM, bundle_lines
+from sem.backends.cuda.friction import bundle_lines
 from sem.backends.cuda.halo import Exchange
-from sem.backends.cuda.runtime import Queue, by_value, compile_module, phase, structure
+from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
 from sem.backends.cuda.scans import CudaScanner
-from sem.backends.cuda.source import THREADS, Limits, node_source, round_up
+from sem.backends.cuda.source import THREADS, Limits, bundle_bytes, bundle_room, node_source, round_up
 from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, Rows, Sources, upload_rows, upload_sources
 from sem.backends.cuda.tables import build_tables, skin_shares
 from sem.backends.interface import Operator, Pending, Probe, Stepping
@@ -35,10 +35,10 @@ class CudaField:
         self._real, components = np.dtype(integrand.precision).type, integrand.components
         self._skin = numbering.skin_start, numbering.node_count - numbering.skin_start
         self.pitch, self._strided_blocks = round_up(numbering.node_count, 64), 8 * limits.multiprocessors
+        self._limits = limits
         tables = build_tables(operator)
         with phase("compiling its kernels"):
-            module = compile_module(node_source(integrand, assembly))
-            self._kernels = {name: module.get_function(name) for name in NAMES}
+            self._kernels = compile_kernels(node_source(integrand, assembly, limits), *NAMES)
         self._launches = plan_launches(operator, tables, assembly, limits, queue)
 
         shares = skin_shares(tables, numbering) if assembly == "segmented" else (np.zeros(0, np.uint32),) * 2
@@ -54,9 +54,10 @@ class CudaField:
         ]
         states = len(damping), integrand.pml_states, *damping.shape[1:]
         self._layer = queue.upload(damping), queue.zeros(states, self._real)
-        bundled = [bundle_lines(group, integrand.precision) for group in operator.friction]
+        room = bundle_room(integrand, limits)
+        bundled = [bundle_lines(group, integrand.precision, room) for group in operator.friction]
         self._friction = [(len(arrays[0]), [queue.upload(a.view(np.uint8)) for a in arrays]) for arrays in bundled]
-        self._friction_bytes = 2 * components * BUNDLE_ROOM * self.q.itemsize
+        self._friction_bytes = bundle_bytes(integrand, room)
         if bundled:
             self._kernels["rub_lines"].max_dynamic_shared_size_bytes = self._friction_bytes
         self._dashpot_nodes = nodes = operator.dashpots.nodes
@@ -238,7 +239,7 @@ class CudaField:
         return read
 
     def scanner(self, scan: Scan) -> CudaScanner:
-        return CudaScanner(scan, self._operator, self._tables[0], Queue(self._queue.stream))
+        return CudaScanner(scan, self._operator, self._tables[0], self._limits, Queue(self._queue.stream))
 
     def moving_state(self) -> list[Any]:
         return [*self.state(), self._damping[1]]

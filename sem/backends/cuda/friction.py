@@ -7,17 +7,15 @@ import numpy as np
 from sem.arrays import Array
 from sem.backends.interface import Lines
 
-BUNDLE_ROOM = 1536
-"""Nodes for one block."""
 BUNDLE = np.dtype([("first_item", "i8"), ("first_line", "i4"), ("matrix", "i4"), ("lines", "i4"), ("length", "i4")])
 """`Bundle` in the kernel."""
 
 
-def bundle_lines(group: Sequence[Lines], precision: str) -> list[Array]:
-    """The arrays of `Friction` in the kernel, for one pass."""
+def bundle_lines(group: Sequence[Lines], precision: str, room: int) -> list[Array]:
+    """The arrays of `Friction` in the kernel, for one pass. A block takes up to `room` nodes."""
     bundles, nodes, places, speeds, matrices = (list[Array]() for _ in range(5))
     for lines in group:
-        (count, length), width = lines.nodes.shape, BUNDLE_ROOM // lines.nodes.shape[1]
+        (count, length), width = lines.nodes.shape, room // lines.nodes.shape[1]
         firsts = np.arange(0, count, width)
         starts = sum(map(len, nodes)) + firsts * length, sum(map(len, speeds)) + firsts
         fields = *starts, sum(map(len, matrices)), np.minimum(width, count - firsts), length

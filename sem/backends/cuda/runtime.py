@@ -1,5 +1,6 @@
 """A thin layer over CuPy: one stream, its memory and launches, and errors that name their phase."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -35,8 +36,18 @@ def phase(name: str) -> Iterator[None]:
         raise RunError(f"the GPU failed while {name}: {error}") from error
 
 
-def compile_module(source: str) -> Any:
-    return cupy.RawModule(code=source, options=("--std=c++17",))
+def compile_kernels(source: str, *names: str) -> dict[str, Any]:
+    """The named kernels of a CUDA text. If CuPy's disk cache cannot be read or written, it does without."""
+
+    def load() -> dict[str, Any]:
+        module = cupy.RawModule(code=source, options=("--std=c++17",))
+        return {name: module.get_function(name) for name in names}
+
+    try:
+        return load()
+    except OSError:
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"  # CuPy reads this at each compilation
+        return load()
 
 
 def structure(*fields: Any) -> Array:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.cuda.runtime import Queue, by_value, compile_module, phase, structure
-from sem.backends.cuda.source import scan_source, scan_threads
+from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
+from sem.backends.cuda.source import Limits, scan_bytes, scan_source, scan_threads
 from sem.backends.interface import Operator
 from sem.backends.tapes import Scan
 from sem.backends.tracing import scan_text
@@ -15,16 +15,16 @@ DOING = "summing the gradient"
 
 
 class CudaScanner:
-    def __init__(self, scan: Scan, operator: Operator, coefficients: Any, queue: Queue) -> None:
+    def __init__(self, scan: Scan, operator: Operator, coefficients: Any, limits: Limits, queue: Queue) -> None:
         """The tapes must be written on this `queue`'s stream."""
         integrand, lanes = operator.integrand, operator.patches.members.shape[1]
         self._queue, self._real, text = queue, np.dtype(integrand.precision).type, scan_text(integrand, scan)
         nodes = operator.numbering.ibool[scan.items] if scan.kind else scan.items
         self._sums, self._threads = text.sums, scan_threads(integrand, scan)
-        self._shared = 4 * integrand.components * self._threads * coefficients.itemsize * bool(scan.kind)
+        self._shared = scan_bytes(integrand, scan, limits)
         self._blocks, self._constants = -(-nodes.size // self._threads), by_value(scan.constants.astype(self._real))
         with phase(DOING):
-            self._kernel = compile_module(scan_source(integrand, scan, lanes)).get_function("scan_tapes")
+            self._kernel = compile_kernels(scan_source(integrand, scan, lanes, limits), "scan_tapes")["scan_tapes"]
             self._kernel.max_dynamic_shared_size_bytes = self._shared
             self._states = queue.zeros((text.sums + text.filters, *nodes.shape), self._real)
             self._arrays = (

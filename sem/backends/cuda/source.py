@@ -1,16 +1,16 @@
 """The shape of the patch kernel's blocks, and the CUDA text for it. Nothing here needs a GPU."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sem.backends.cuda.friction import BUNDLE_ROOM
 from sem.backends.interface import ROWS_AT_ONCE
 from sem.backends.program import Act
 from sem.backends.tapes import Scan
 from sem.backends.tracing import integrand_text, node_text, scan_text, stretch_text
 from sem.compiling import KERNELS
+from sem.errors import InputError
 from sem.mesh.basis import derivative_matrix, gll_points, gll_weights
 from sem.space.integrand import Integrand
 from sem.space.numbering import ALIGNMENT
@@ -19,6 +19,8 @@ STRATEGIES = ("atomics", "coloring", "segmented")
 THREADS = 256
 """In a block that works on nodes."""
 MOST_COLUMNS, SCAN_THREADS = 320, 128
+MAX_BUNDLE_ROOM = 1536
+"""Nodes in a block of the graded layer's kernel."""
 MOST_PREFETCHED = 48_000
 """Bytes of a patch's coefficients. The waiting blocks' larger ones would push each other out of the L2 cache."""
 
@@ -93,6 +95,32 @@ class Block:
         return words * np.dtype(self.integrand.precision).itemsize
 
     @property
+    def fits(self) -> bool:
+        return self.shared_bytes <= self.limits.shared_per_block
+
+    def check_fits(self) -> None:
+        """Refuse elements that are too large for the card. `choose_lanes` has by then left only one in a patch."""
+        if self.fits:
+            return
+        integrand = self.integrand
+        remedies = []
+        if self._with_one_element(precision="float32").fits:
+            remedies.append("solver.precision: float32")
+        if degrees := [degree for degree in range(2, integrand.degree) if self._with_one_element(degree=degree).fits]:
+            remedies.append(f"mesh.degree: {degrees[-1]}")
+        remedies.append("solver.device: cpu")
+        attenuation = " with attenuation" if integrand.memory.rank else ""
+        raise InputError(
+            f"an element of degree {integrand.degree} in {integrand.precision}{attenuation} needs "
+            f"{self.shared_bytes:,} bytes of a GPU's shared memory, and this card has "
+            f"{self.limits.shared_per_block:,}. Set {', or '.join(remedies)}."
+        )
+
+    def _with_one_element(self, **changes: Any) -> "Block":
+        integrand = replace(self.integrand, **changes)
+        return Block(integrand, 1, integrand.points, integrand.points, integrand.points + ALIGNMENT - 1, self.limits)
+
+    @property
     def most_resident(self) -> int:
         """How many blocks could share a multiprocessor, if each thread needed only registers for its column."""
         integrand, limits = self.integrand, self.limits
@@ -138,8 +166,19 @@ class Block:
         return _preamble(integrand, assembly) + declared + integrand_text(integrand) + _skeleton("patches.cu")
 
 
-def node_source(integrand: Integrand, assembly: str) -> str:
-    sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": BUNDLE_ROOM, "ROWS_AT_ONCE": ROWS_AT_ONCE}
+def bundle_bytes(integrand: Integrand, room: int) -> int:
+    """The shared memory of the graded layer's kernel, which holds the motion and the force of `room` nodes."""
+    return 2 * integrand.components * room * np.dtype(integrand.precision).itemsize
+
+
+def bundle_room(integrand: Integrand, limits: Limits) -> int:
+    """How many nodes a block of that kernel takes. Each thread has the same number."""
+    return min(MAX_BUNDLE_ROOM, THREADS * (limits.shared_per_block // bundle_bytes(integrand, THREADS)))
+
+
+def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
+    room = bundle_room(integrand, limits)
+    sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": room, "ROWS_AT_ONCE": ROWS_AT_ONCE}
     traced = node_text(integrand) + stretch_text()
     skeletons = "".join(map(_skeleton, ("nodes.cu", "friction.cu", "levels.cu", "tapes.cu")))
     return (
@@ -155,7 +194,22 @@ def scan_threads(integrand: Integrand, scan: Scan) -> int:
     return max(1, SCAN_THREADS // integrand.points) * integrand.points if scan.kind else THREADS
 
 
-def scan_source(integrand: Integrand, scan: Scan, lanes: int) -> str:
+def _scan_buffer_bytes(integrand: Integrand, scan: Scan) -> int:
+    """One frame of both tapes, at a block's grid points."""
+    return 2 * integrand.components * scan_threads(integrand, scan) * np.dtype(integrand.precision).itemsize
+
+
+def scan_buffers(integrand: Integrand, scan: Scan, limits: Limits) -> int:
+    """A second buffer saves a barrier at each frame. One fits any card."""
+    return 2 if 2 * _scan_buffer_bytes(integrand, scan) <= limits.shared_per_block else 1
+
+
+def scan_bytes(integrand: Integrand, scan: Scan, limits: Limits) -> int:
+    """A scan's shared memory. One over nodes needs none."""
+    return scan_buffers(integrand, scan, limits) * _scan_buffer_bytes(integrand, scan) if scan.kind else 0
+
+
+def scan_source(integrand: Integrand, scan: Scan, lanes: int, limits: Limits) -> str:
     traced, kind = scan_text(integrand, scan), scan.kind
     sizes = {
         "SIZE": integrand.size,
@@ -166,6 +220,7 @@ def scan_source(integrand: Integrand, scan: Scan, lanes: int) -> str:
         "POINTWISE": integrand.dimension**2 * bool(kind and kind.curved),
         "PARAMETERS": len(scan.parameters),
         "SCAN_CONSTANTS": len(scan.constants),
+        "BUFFERS": scan_buffers(integrand, scan, limits),
         "SUMS": traced.sums,
         "SCAN_FILTERS": traced.filters,
     }

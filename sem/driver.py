@@ -21,6 +21,21 @@ def sees_gpu() -> bool:
     return _driver() is not None
 
 
+def gpu_identities() -> list[bytes]:
+    """The UUID of each GPU that this process sees, in the order of their numbers. Each MIG instance has its own."""
+    driver, count = _driver(), ctypes.c_int(0)
+    if driver is None or not hasattr(driver, "cuDeviceGetUuid_v2"):  # a driver without it is too old for CuPy
+        return []
+    driver.cuDeviceGetCount(ctypes.byref(count))
+    identities = []
+    for index in range(count.value):
+        device, uuid = ctypes.c_int(0), ctypes.create_string_buffer(16)
+        if driver.cuDeviceGet(ctypes.byref(device), index) or driver.cuDeviceGetUuid_v2(uuid, device):
+            return []
+        identities.append(uuid.raw)
+    return identities
+
+
 def wake_gpu() -> None:
     """Start the first GPU's context in the background. That takes about as long as Python's imports."""
 
