@@ -1,7 +1,7 @@
 """Where the CUDA skeletons lie, and a Numba cache that cannot return stale code."""
 
 import hashlib
-import threading
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,11 +10,12 @@ from typing import Any
 
 import llvmlite.binding
 import numba
-import platformdirs
+from numba.core.ccallback import CFunc
+
+from sem.code_cache import CodeCache, cache_folder
 
 PACKAGE = Path(__file__).resolve().parent
 KERNELS = PACKAGE / "kernels" if (PACKAGE / "kernels").is_dir() else PACKAGE.parent / "kernels"
-_cache_setting = threading.Lock()
 
 
 @cache
@@ -27,24 +28,24 @@ def processor_features() -> str:
 def compiled(function: Callable[..., Any], *, variant: str = "", signature: Any = None, **options: Any) -> Any:
     """`numba.njit`, or `numba.cfunc` if there is a `signature`, with a disk cache.
 
-    Numba notices changes to the function's own file only. So `variant` must spell out all that the code takes from
+    The cache notices changes to the function's own file only. So `variant` must spell out all that the code takes from
     other files. Its hash goes into the function's name, which keeps the variants' files and symbols apart.
     """
-    source = Path(function.__code__.co_filename).read_text(encoding="utf-8")
-    digest = hashlib.sha256(
-        "\0".join([source, variant, processor_features(), numba.__version__, repr(options)]).encode()
-    )
+    file = function.__code__.co_filename
+    source = Path(file).read_text(encoding="utf-8")
+    versions = [sys.version, numba.__version__, llvmlite.__version__]
+    digest = hashlib.sha256(repr([file, source, variant, processor_features(), versions, options]).encode())
     function = FunctionType(function.__code__, function.__globals__)
     function.__qualname__ += "_" + digest.hexdigest()[:24]
-    options |= {"cache": True, "error_model": "numpy"}
-    settings: Any = numba.config
-    with _cache_setting:
-        chosen = settings.CACHE_DIR
-        settings.CACHE_DIR = chosen or platformdirs.user_cache_dir("sem")
-        try:
-            if signature is not None:
-                return numba.cfunc(signature, **options)(function)
-            options |= {"nogil": True, "no_cfunc_wrapper": True}
-            return numba.njit(**options)(function)
-        finally:
-            settings.CACHE_DIR = chosen
+    options["error_model"] = "numpy"
+    result: Any
+    if signature is None:
+        options |= {"nogil": True, "no_cfunc_wrapper": True}
+        result = numba.njit(**options)(function)
+    else:  # `numba.cfunc` would compile it before it has its cache
+        result = CFunc(function, (signature.args, signature.return_type), locals={}, options=options)
+    if folder := cache_folder():
+        result._cache = CodeCache(folder, f"{function.__name__}.{digest.hexdigest()[:24]}")
+    if signature is not None:
+        result.compile()
+    return result
