@@ -15,7 +15,7 @@ from typer.core import TyperGroup
 from sem.cli.printing import mute, say
 from sem.errors import SemError, explain
 from sem.parallel.launching import find_ranks
-from sem.stopping import handling, stop
+from sem.stopping import interruptible
 from sem.version import __version__
 
 COMMANDS: tuple[str, ...] = (
@@ -38,7 +38,7 @@ class _Program(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            with handling(stop), ExitStack() as ctx.obj:
+            with interruptible(), ExitStack() as ctx.obj:
                 return super().invoke(ctx)
         except (SemError, MemoryError, KeyboardInterrupt) as error:
             message, code = explain(error) or ("", 1)
