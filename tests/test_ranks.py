@@ -13,7 +13,9 @@ from small_runs import awkward, config, cube
 
 import sem
 from sem.config.loading import dump_config
+from sem.driver import gpu_identities
 from sem.parallel import launching
+from sem.parallel.ranks import share_gpus
 from sem.space import geometry
 from sem.space.identities import Identities
 
@@ -169,10 +171,104 @@ def test_ranks_with_different_configurations_are_refused(tmp_path):
     assert done.stdout.count("complete") == 2 and done.returncode and "MPI.COMM_SELF" in done.stderr
 
 
-def test_launchers_are_recognised():
-    assert launching.launched_size({"SLURM_NTASKS": "8"}) == 1  # a batch script's own process
-    assert launching.launched_size({"PMI_SIZE": "3"}) == launching.launched_size({"OMPI_COMM_WORLD_SIZE": "3"}) == 3
-    assert launching.launched_size({"PMIX_RANK": "0", "SLURM_STEP_NUM_TASKS": "4"}) == 4
+SRUN = {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_NTASKS": "8", "SLURM_PROCID": "0"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}, None),  # a batch script's own process
+        (SRUN | {"SLURM_STEP_NUM_TASKS": "1"}, None),
+        (SRUN | {"SLURM_STEP_NUM_TASKS": "1", "PMIX_RANK": "0"}, None),
+        (SRUN | {"SLURM_STEP_ID": "4294967290"}, None),  # the shell of salloc
+        (SRUN | {"SLURM_PTY_PORT": "40000"}, None),
+        (SRUN | {"PMI_SIZE": "1", "PMI_RANK": "0"}, None),
+        ({"PMI_SIZE": ""}, None),
+        ({"PMI_SIZE": "3"}, (3, True)),
+        ({"OMPI_COMM_WORLD_SIZE": "3", "PMIX_RANK": "0"}, (3, True)),
+        (SRUN, (4, True)),
+        (SRUN | {"PMIX_RANK": "0"}, (4, True)),
+        ({"PMIX_RANK": "0"}, (1, False)),
+        ({"PALS_RANKID": "0", "PALS_LOCAL_SIZE": "1"}, (1, False)),  # only MPI can say whether there are more machines
+        ({"PALS_RANKID": "5", "PALS_LOCAL_SIZE": "1"}, (6, False)),
+        ({"PALS_RANKID": "0", "PALS_LOCAL_SIZE": "4"}, (4, False)),
+        (SRUN | {"SLURM_STEP_NUM_TASKS": "1", "PMI_ID": "0", "MPI_LOCALNRANKS": "2"}, (2, False)),
+    ],
+)
+def test_launchers_are_recognised(variables, expected):
+    launch = launching.find_launch(variables)
+    assert (launch and (launch.size, launch.is_exact)) == expected
+
+
+@pytest.mark.slow
+def test_srun_without_a_plugin_is_refused(tmp_path):
+    pytest.importorskip("mpi4py")
+    command = [sys.executable, "-m", "sem", "run", write_case(tmp_path)]
+    done = subprocess.run(command, env=environment() | SRUN, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2 and "started 4 processes" in done.stderr and "--mpi=pmix" in done.stderr
+    assert not (tmp_path / "run.h5").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [1, 2])
+def test_ranks_that_are_told_no_size_join(count):
+    mpiexec, *rest = launcher(count)
+    if "HYDRA" not in subprocess.run([mpiexec, "--version"], capture_output=True, text=True).stdout:
+        pytest.skip("-pmi-port is MPICH's")
+    script = "from sem.parallel.launching import find_ranks; print(find_ranks().size)"
+    done = subprocess.run(
+        [mpiexec, "-pmi-port", *rest, "-c", script], env=environment(), capture_output=True, timeout=120
+    )
+    assert b"".join(done.stdout.split()) == str(count).encode() * count, done.stderr
+
+
+SUMS = """
+from types import SimpleNamespace
+import numpy as np
+from mpi4py import MPI
+from sem.parallel import launching, mpi
+from sem.solver.capacity import sharing
+mpi.VALUES_AT_ONCE = 1000
+mpi.gpu_identities = lambda: [b"first" if MPI.COMM_WORLD.rank < 2 else b"second"]
+ranks = launching.find_ranks()
+terms = [np.random.default_rng(rank).normal(size=(7, 431)).T for rank in range(3)]
+assert np.array_equal(ranks.total(terms[ranks.rank]), terms[0] + terms[1] + terms[2])
+assert (ranks.total(np.full(2000, [1, 2, 0.5][ranks.rank])) == 3.5).all()
+team = ranks.split(ranks.rank)
+assert sharing(SimpleNamespace(kind="cuda", count=1), team) == [2, 2, 1][ranks.rank]
+assert sharing(SimpleNamespace(kind="cpu", count=1), team) == 3
+"""
+
+
+@pytest.mark.slow
+def test_large_sums_keep_the_ranks_order_and_bound_gpus_are_told_apart():
+    done = launch(3, "-m", "mpi4py", "-c", SUMS)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("visible", "picked", "counts"),
+    [
+        (["A", "B", "C"], "ABC", [1, 1, 1]),
+        (["A", "A", "A"], "AAA", [3, 3, 3]),
+        (["AB", "AB", "AB"], "ABA", [2, 1, 2]),
+        (["AB", "CD", "AB", "CD"], "ACBD", [1, 1, 1, 1]),
+    ],
+)
+def test_ranks_are_counted_by_their_gpus_identity(visible, picked, counts):
+    visible = [[name.encode() for name in names] for names in visible]
+    for rank, gpus in enumerate(visible):
+        seat, count = share_gpus(visible, rank)
+        assert (gpus[seat % len(gpus)].decode(), count) == (picked[rank], counts[rank])
+
+
+@pytest.mark.gpu
+def test_the_driver_identifies_each_gpu():
+    import cupy
+
+    identities = gpu_identities()
+    assert len(set(identities)) == cupy.cuda.runtime.getDeviceCount()
+    assert all(len(identity) == 16 and any(identity) for identity in identities)
 
 
 def test_a_launcher_without_mpi_is_refused(monkeypatch):

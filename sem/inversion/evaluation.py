@@ -76,8 +76,10 @@ class Inversion:
                     notes += [f"shot {name}: " * bool(name) + note for note in getattr(measure, "notes", ())]
                 looped = time.perf_counter()
                 sweep.finish()
-            values = _total(self.ranks, totals.values)
-            done = {name: own for part in self.ranks.everyone(done) for name, own in part.items()}
+            values = np.ascontiguousarray(totals.values)
+            self.ranks.sum_in_place(values)
+            parts = self.ranks.to_root(done if self._own_ranks.is_root else {})
+            done = self.ranks.from_root({name: own for part in parts for name, own in part.items()})
             notes = list(dict.fromkeys(note for own in self.ranks.everyone(notes) for note in own))
         if not np.isfinite(in_pieces(lambda at: values[:, at].sum(), values.shape[1], 8192)).all():
             raise RunError(f"the gradient overflows {self.config.solver.precision}; set solver.precision: float64")
@@ -210,14 +212,3 @@ def _counter(progress: Progress, total: int) -> Callable[[int], None]:
         progress(min(done / total, 1.0))
 
     return stepped
-
-
-def _total(ranks: Ranks, values: Array) -> Array:
-    """On all ranks. Each sends only the cells that it has anything for."""
-    if ranks.size > 1:
-        cells = np.flatnonzero(values.any(axis=(0, 2)))
-        parts = ranks.everyone((cells, values[:, cells]))
-        values[:, cells] = 0
-        for cells, part in parts:
-            values[:, cells] += part
-    return values

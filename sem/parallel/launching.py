@@ -1,23 +1,64 @@
 """Find the ranks that this process was started with."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sem.errors import InputError
 from sem.parallel.ranks import ALONE, Ranks
 
-_LAUNCHED = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "PALS_LOCAL_SIZE")
-"""Where launchers put a count of ranks."""
+_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+"""Where MPI's launchers put the number of ranks."""
+_RANKS = ("PALS_RANKID", "ALPS_APP_PE", "PMIX_RANK", "PMI_RANK", "PMI_ID")
+"""Where launchers that give no such number put a process's rank. `PMI_ID` is that of `mpiexec -pmi-port`."""
+_LOCAL_SIZES = ("PALS_LOCAL_SIZE", "PMI_LOCAL_SIZE", "MPI_LOCALNRANKS")
+"""Where they put the number of ranks on one machine."""
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0
+"""From here on, Slurm's steps are batch scripts and interactive shells."""
+
+
+class Launch(NamedTuple):
+    """What a launcher says of the processes that it started."""
+
+    variable: str
+    """The environment variable that shows it."""
+    size: int
+    """There are at least this many."""
+    is_exact: bool
+
+
+def find_launch(environment: Mapping[str, str] = os.environ) -> Launch | None:
+    """Return None if this process was started alone."""
+
+    def numbers(*names: str) -> dict[str, int]:
+        return {name: int(environment[name]) for name in names if environment.get(name, "").isdecimal()}
+
+    ranks = numbers(*_RANKS)
+    sizes = numbers(*_SIZES)
+    # Where another launcher is at work, Slurm's step may be that of its helpers, with one on each machine.
+    if not sizes and ranks.keys() <= {"PMIX_RANK"} and (ranks or not _is_slurm_shell(environment)):
+        sizes = numbers("SLURM_STEP_NUM_TASKS")
+    if sizes:
+        variable, size = next(iter(sizes.items()))
+        return Launch(variable, size, is_exact=True) if size > 1 else None
+    if ranks:
+        variable, rank = next(iter(ranks.items()))
+        return Launch(variable, max([rank + 1, *numbers(*_LOCAL_SIZES).values()]), is_exact=False)
+    return None
+
+
+def _is_slurm_shell(environment: Mapping[str, str]) -> bool:
+    """Whether this is the one process that a user types into, under `salloc` or `srun --pty`."""
+    step = environment.get("SLURM_STEP_ID", "")
+    is_special = step.isdecimal() and int(step) >= _FIRST_SPECIAL_STEP
+    return is_special or ("SLURM_PTY_PORT" in environment and environment.get("SLURM_PROCID") == "0")
 
 
 def launched_size(environment: Mapping[str, str] = os.environ) -> int:
-    """How many ranks an MPI launcher says it started, or 2 if it only says that it did."""
-    counts: Sequence[str] = [environment[name] for name in _LAUNCHED if name in environment]
-    if "PMIX_RANK" in environment:
-        counts = [*counts, environment.get("SLURM_STEP_NUM_TASKS", "2")]
-    return int(counts[0]) if counts else 1
+    """How many ranks a launcher says it started, and at least 2 if it only says that it did."""
+    launch = find_launch(environment)
+    return max(2, launch.size) if launch else 1
 
 
 def find_ranks(communicator: Any = None) -> Ranks:
@@ -33,19 +74,25 @@ def find_ranks(communicator: Any = None) -> Ranks:
 
 @cache
 def _world() -> Ranks:
-    if launched_size() < 2:
+    launch = find_launch()
+    if launch is None:
         return ALONE
+    run_alone = f"If each process is meant to do a run of its own, start it with `env -u {launch.variable}`"
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
             f'this process was started by an MPI launcher, but cannot use MPI ({cause}). Install the extra "[mpi]" '
-            'for the MPI that is there, or "[mpich]", which brings its own'
+            f'for the MPI that is there, or "[mpich]", which brings its own. {run_alone}'
         ) from None
-    if MPI.COMM_WORLD.size < launched_size():
-        library = MPI.Get_library_version().splitlines()[0].strip("\0")
+    if MPI.COMM_WORLD.size < launch.size:
+        library = " ".join(MPI.Get_library_version().splitlines()[0].strip("\0").split())
+        remedy = "use that one's mpiexec"
+        if launch.variable.startswith("SLURM"):
+            remedy = f"give srun a plugin from `srun --mpi=list`, such as --mpi=pmix or --mpi=pmi2, or {remedy}"
         raise InputError(
-            f"the launcher belongs to another MPI than mpi4py's, which is {library}; use that one's mpiexec"
+            f"the launcher started {launch.size} {'' if launch.is_exact else 'or more '}processes, but they cannot "
+            f"reach each other through mpi4py's MPI, which is {library}; {remedy}. {run_alone}"
         )
     return find_ranks(MPI.COMM_WORLD)

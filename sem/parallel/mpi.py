@@ -10,22 +10,27 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
 from mpi4py import MPI
 from mpi4py.util import pkl5
 
-from sem.arrays import own_cores
+from sem.arrays import Array, own_cores
+from sem.driver import gpu_identities
 from sem.errors import explain
-from sem.parallel.ranks import Ranks
+from sem.parallel.ranks import Ranks, share_gpus
 from sem.stopping import Stopped, handling
 
 T = TypeVar("T")
 GRACE = 3.0
 """Seconds that a rank with an error waits to hear whether all have one."""
+VALUES_AT_ONCE = 2**22
+"""In one message of a sum. MPI counts them in 32 bits."""
 _make_way = getattr(os, "sched_yield", lambda: None)
 _KEPT = MPI.Comm.Create_keyval()
 _SEATS = {
     "OMPI_COMM_WORLD_LOCAL_RANK": "OMPI_COMM_WORLD_LOCAL_SIZE",
     "MPI_LOCALRANKID": "MPI_LOCALNRANKS",
+    "PALS_LOCAL_RANKID": "PALS_LOCAL_SIZE",
     "SLURM_LOCALID": "",
 }
 """Where launchers put a process's number on its machine, and the count there."""
@@ -35,21 +40,25 @@ def ranks_of(communicator: Any) -> Ranks:
     """It stays with the communicator, as a library has only so many to hand out."""
     if (ranks := communicator.Get_attr(_KEPT)) is None:
         machine = communicator.Split_type(MPI.COMM_TYPE_SHARED)
-        seat, mates = machine.rank, machine.size
+        mates = machine.size
         crowd = sum(bool(cores & own_cores()) for cores in machine.allgather(own_cores()))
+        seat, ranks_on_gpu = share_gpus(machine.allgather(gpu_identities() if mates > 1 else []), machine.rank)
         machine.Free()
         name = next((name for name in _SEATS if name in os.environ), None)
         if name and communicator.size < MPI.COMM_WORLD.size:  # the other processes cannot be asked
-            seat = int(os.environ[name])
+            seat, ranks_on_gpu = int(os.environ[name]), None
             mates = int(os.environ.get(_SEATS[name], max(mates, seat + 1)))
             crowd = mates if len(own_cores()) == os.cpu_count() else crowd
-        communicator.Set_attr(_KEPT, ranks := _seated(communicator, seat, mates, crowd))
+        communicator.Set_attr(_KEPT, ranks := _seated(communicator, seat, mates, crowd, ranks_on_gpu))
     return ranks
 
 
-def _seated(communicator: Any, seat: int, mates: int, crowd: int, team: bool = False) -> Ranks:
+def _seated(
+    communicator: Any, seat: int, mates: int, crowd: int, ranks_on_gpu: int | None, team: bool = False
+) -> Ranks:
     ranks = MpiRanks(communicator, team) if communicator.size > 1 else Ranks()
     ranks.seat, ranks.mates, ranks.crowd = seat, mates, crowd
+    ranks.ranks_on_gpu = ranks_on_gpu
     return ranks
 
 
@@ -74,9 +83,26 @@ class MpiRanks(Ranks):
         self._meet()
         return self._objects.bcast(value)
 
+    def sum_in_place(self, values: Array) -> None:
+        """Each rank sums one part of a block, and hands that to the others.
+
+        `Allreduce` does the same, but in an order of the library's choice, which changes the rounding.
+        """
+        assert values.flags.c_contiguous
+        flat = values.reshape(-1)
+        self._meet()
+        for start in range(0, flat.size, VALUES_AT_ONCE):
+            block = flat[start : start + VALUES_AT_ONCE]
+            parts = np.pad(block, (0, -block.size % self.size)).reshape(self.size, -1)
+            terms = np.empty_like(parts)
+            self._own.Alltoall(parts, terms)
+            self._own.Allgather(sum(terms[1:], terms[0]), parts)
+            block[:] = parts.reshape(-1)[: block.size]
+
     def split(self, group: int) -> Ranks:
         self._meet()
-        ranks = _seated(team := self._own.Split(group), self.seat, self.mates, self.crowd, team=True)
+        team = self._own.Split(group)
+        ranks = _seated(team, self.seat, self.mates, self.crowd, self.ranks_on_gpu, team=True)
         team.Free()
         return ranks
 

@@ -68,6 +68,8 @@ def _saves(config: Config) -> bool:
 
 def sharing(device: Device, ranks: Ranks) -> int:
     """The processes that use this device's memory."""
+    if device.kind != "cpu" and ranks.ranks_on_gpu:
+        return ranks.ranks_on_gpu
     return len(range(ranks.seat % device.count, ranks.mates, device.count))
 
 
