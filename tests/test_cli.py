@@ -171,7 +171,7 @@ def test_devices_with_a_gpu_that_does_not_answer(monkeypatch):
         getDeviceCount=lambda: 2,
         getDevice=lambda: 0,
         setDevice=chosen.append,
-        getDeviceProperties=lambda index: {"name": b"Large GPU"},
+        getDeviceProperties=lambda index: {"name": b"Large GPU", "major": 9, "minor": 0},
         memGetInfo=memory,
         CUDARuntimeError=RuntimeError,
     )

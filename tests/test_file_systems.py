@@ -6,11 +6,12 @@ import shutil
 import stat
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cli_runs import tiny
+from cli_runs import PROGRAM, tiny, write_config
 
 import sem
 from sem.api import prepare_shots
@@ -207,3 +208,11 @@ def test_a_looping_input_is_named(tmp_path):
     (tmp_path / "stations.csv").symlink_to("stations.csv")
     with pytest.raises(sem.InputError, match=r"stations\.csv.*symbolic links"):
         sem.run(tiny(receivers=[{"file": tmp_path / "stations.csv"}]), output=tmp_path / "run.h5")
+
+
+@pytest.mark.slow
+def test_a_log_on_a_full_disk_does_not_stop_the_run(tmp_path):
+    with Path("/dev/full").open("w") as log:
+        done = subprocess.run([*PROGRAM, "run", write_config(tmp_path)], stdout=log, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and done.stderr.endswith("could not be written: No space left on device\n")
+    assert sem.load(tmp_path / "case.h5").status == "complete"

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from sem.cli.printing import mute, say
+from sem.cli.printing import check_printed, mute, say
 from sem.errors import SemError, explain
 from sem.parallel.launching import find_ranks
 from sem.stopping import interruptible
@@ -39,7 +39,9 @@ class _Program(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             with interruptible(), ExitStack() as ctx.obj:
-                return super().invoke(ctx)
+                outcome = super().invoke(ctx)
+            check_printed()
+            return outcome
         except (SemError, MemoryError, KeyboardInterrupt) as error:
             message, code = explain(error) or ("", 1)
         say(message, aside=True)

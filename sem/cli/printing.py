@@ -7,7 +7,10 @@ import sys
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
+from sem.errors import RunError
+
 _muted: list[bool] = []
+_failures: list[OSError] = []
 
 
 def mute() -> None:
@@ -16,15 +19,27 @@ def mute() -> None:
 
 
 def say(text: object, *, aside: bool = False, regardless: bool = False) -> None:
-    """Print, to the standard error if `aside`. A reader that has gone, as `head` does, must not end a run."""
+    """Print, to the standard error if `aside`.
+
+    Neither a reader that has gone, as `head` does, nor a log on a full disk must end a run.
+    """
     if _muted and not regardless:
         return
     stream = sys.stderr if aside else sys.stdout
     try:
         print(f"{text}\n", end="", file=stream, flush=True)  # in one piece, as threads and ranks share the stream
-    except BrokenPipeError:
+    except OSError as error:
+        if not aside and not isinstance(error, BrokenPipeError):
+            _failures.append(error)
         with open(os.devnull, "w") as nowhere:  # noqa: PTH123
             os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def check_printed() -> None:
+    """Once its work is done, a command fails if its report was cut short."""
+    if _failures:
+        cause = _failures.pop().strerror
+        raise RunError(f"the command has done its work, but its standard output could not be written: {cause}")
 
 
 def show(report: Any, as_json: bool) -> None:

@@ -23,6 +23,8 @@ from sem.stopping import Stopped, handling
 T = TypeVar("T")
 GRACE = 3.0
 """Seconds that a rank with an error waits to hear whether all have one."""
+MAX_GATHERED_VALUES = 1024
+"""Larger arrays are summed in buffers, so that no rank holds a copy from each of the others."""
 VALUES_AT_ONCE = 2**22
 """In one message of a sum. MPI counts them in 32 bits."""
 _make_way = getattr(os, "sched_yield", lambda: None)
@@ -82,6 +84,13 @@ class MpiRanks(Ranks):
     def from_root(self, value: T) -> T:
         self._meet()
         return self._objects.bcast(value)
+
+    def total(self, value: Any) -> Any:
+        if np.size(value) <= MAX_GATHERED_VALUES:
+            return super().total(value)
+        summed = np.array(value, np.result_type(*self.everyone(np.asarray(value).dtype)), order="C")
+        self.sum_in_place(summed)
+        return summed
 
     def sum_in_place(self, values: Array) -> None:
         """Each rank sums one part of a block, and hands that to the others.

@@ -5,14 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
-from sem.arrays import Array
 from sem.stopping import interruptible
 
 T = TypeVar("T")
-MAX_GATHERED_VALUES = 1024
-"""Larger arrays are summed in buffers, so that no rank holds a copy from each of the others."""
 
 
 class Channel(Protocol):
@@ -54,14 +49,10 @@ class Ranks:
 
     def total(self, value: Any) -> Any:
         """The sum of numbers, or of arrays of one shape. It is taken in the ranks' order, so it repeats bit for bit."""
-        if self.size > 1 and np.size(value) > MAX_GATHERED_VALUES:
-            summed = np.array(value, np.result_type(*self.everyone(np.asarray(value).dtype)), order="C")
-            self.sum_in_place(summed)
-            return summed
         first, *others = self.everyone(value)
         return sum(others, first)
 
-    def sum_in_place(self, values: Array) -> None:
+    def sum_in_place(self, values: Any) -> None:
         """Replace a C-contiguous array of any size by its `total`. Its shape and type must be the same on all ranks."""
 
     def split(self, group: int) -> "Ranks":
