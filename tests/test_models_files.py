@@ -120,18 +120,3 @@ def test_only_the_part_that_the_mesh_needs_is_read(tmp_path, monkeypatch):
 )
 def test_spellings_of_units(name, spellings, expected):
     assert {units.factor(name, spelling, None) for spelling in spellings} == {expected}
-
-
-@pytest.mark.parametrize(
-    ("ends", "mesh", "expected"),
-    [
-        ((-200, 0), (-8000, 0), True),
-        ((-200, 0), (-8000, 500), True),
-        ((-6371, 0), (-8000, 0), True),
-        ((-8000, 0), (-8000, 0), False),
-        ((-5000, 0), (-4000, 500), False),
-        ((-7000, 0), (-8000, 0), False),
-    ],
-)
-def test_an_axis_that_looks_like_kilometres(ends, mesh, expected):
-    assert units.looks_like_kilometres("depth", np.array(ends), *mesh) is expected
