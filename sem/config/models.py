@@ -59,6 +59,10 @@ def _ends(given: Any) -> tuple[float, float]:
     return first, last
 
 
+def _one_or_more(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
 def _plain_spelling(given: Any) -> Any:
     return given.replace("³", "3").replace("^", "") if isinstance(given, str) else given
 
@@ -106,6 +110,14 @@ class VelocityModel(Section):
     variables: dict[Annotated[VariableName, words(VariableName)], Name] | None = Field(
         None, description="The file's own names for properties and axes, such as `{vs: vsv, depth: level}`."
     )
+    ignore: Annotated[tuple[Name, ...], BeforeValidator(_one_or_more), DISTINCT] | None = Field(
+        None, description="Variables or columns to leave out, such as `[vsh, eta]`. Other unused ones are refused."
+    )
+    crs: Name | None = Field(
+        None,
+        description="The system of its horizontal axes, such as EPSG:32610, or `mesh` for the mesh's own x and y. "
+        "It replaces any that the file states.",
+    )
     axes: Annotated[tuple[Annotated[AxisName, words(AxisName)], ...], FILLED, DISTINCT] | None = Field(
         None, description="What each index of the arrays runs along, such as `[z, x]`, where the file does not say."
     )
@@ -133,9 +145,9 @@ class VelocityModel(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._require_one("file", "arrays", "function")
-        idle = ["format", "variables"] if self.arrays else []
+        idle = ["format", "variables", "ignore"] if self.arrays else []
         if self.function:
-            idle = ["format", "variables", "axes", "extent", "interpolation", "fill", "depth_from"]
+            idle = ["format", "variables", "ignore", "crs", "axes", "extent", "interpolation", "fill", "depth_from"]
         for key in idle:
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise Fault(f"it has no meaning beside {'a function' if self.function else 'arrays'}", key)

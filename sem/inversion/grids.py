@@ -53,23 +53,38 @@ class SharedGrid:
         return self._in_layout(self._derivatives)
 
     def smoothed(self, deviations: tuple[float, float]) -> GridGradient:
+        """Where the grid tells water from rock, each is smoothed by itself."""
+        groups = [self.sources]
+        if any(source.selection.excluded is not None for source in self.sources):
+            groups = [[each for each in self.sources if each.material.fluid == fluid] for fluid in (True, False)]
+        total: dict[str, Array] = {}
+        for sources in filter(None, groups):
+            for key, values in self._smooth(sources, deviations).items():
+                total[key] = total[key] + values if key in total else values
+        return self._in_layout({key: total[key] for key in PROPERTIES if key in total})
+
+    def _smooth(self, sources: list[GridSource], deviations: tuple[float, float]) -> dict[str, Array]:
         mesh, degree, first = self.model.mesh, self.model.degree, self.sources[0]
 
         def volumes(keys: list[str], cells: Array) -> Array:
             return np.stack([point_volumes(mesh, cells, degree)] * len(keys))
 
-        weights = self._join(lambda source: self._spread(source, volumes))
-        holes = self._join(lambda source: np.isnan(source.part.raster.values[: len(_keys(source))]))
+        weights = self._join(lambda source: self._spread(source, volumes), sources)
+        holes = self._join(lambda source: source.selection.unusable(len(_keys(source))), sources)
         axes = [
             scale * line.positions[cut][: len(indices)] if line else np.zeros(1)
             for line, cut, indices, scale in zip(
                 first.volume.lines, self._cuts, self._indices, first.part.scales, strict=True
             )
         ]
-        return self._in_layout(smooth_on_grid(self._derivatives, weights, holes, axes, deviations))
+        derivatives = self._derivatives if sources == self.sources else self._derivatives_of(sources)
+        return smooth_on_grid(derivatives, weights, holes, axes, deviations)
 
     @cached_property
     def _derivatives(self) -> dict[str, Array]:
+        return self._derivatives_of(self.sources)
+
+    def _derivatives_of(self, sources: list[GridSource]) -> dict[str, Array]:
         def loads(keys: list[str], cells: Array) -> Array:
             return self.values[np.array([PROPERTIES.index(key) for key in keys])[:, None], cells]
 
@@ -77,7 +92,7 @@ class SharedGrid:
             sums = zip(_keys(source), self._spread(source, loads), strict=True)
             return [values * (source.volume.factor(key) or 1.0) for key, values in sums]
 
-        return self._join(in_own_units)
+        return self._join(in_own_units, sources)
 
     @cached_property
     def _cuts(self) -> list[slice]:
@@ -104,10 +119,12 @@ class SharedGrid:
 
         return sum_in_pieces(add, own, self.values.shape[2], (len(keys), *source.part.raster.values.shape[1:]))
 
-    def _join(self, compute: Callable[[GridSource], Array | Sequence[Array]]) -> dict[str, Array]:
+    def _join(
+        self, compute: Callable[[GridSource], Array | Sequence[Array]], sources: list[GridSource]
+    ) -> dict[str, Array]:
         """By property, the sum of what `compute` gives on each material's part."""
         shape, joined = [cut.stop - cut.start for cut in self._cuts][::-1], dict[str, Array]()
-        for source in self.sources:
+        for source in sources:
             pairs = zip(source.part.cuts, self._cuts, strict=True)
             place = tuple(slice(own.start - box.start, own.stop - box.start) for own, box in pairs)[::-1]
             for key, values in zip(_keys(source), compute(source), strict=True):

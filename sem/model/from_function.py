@@ -8,6 +8,7 @@ from sem.arrays import Array
 from sem.config.models import Arrays
 from sem.config.values import shown
 from sem.model.files import units
+from sem.model.phases import REACH_ACROSS_INTERFACE
 from sem.model.sources import TURN, Source, position
 
 PULL = 2e-5
@@ -16,7 +17,9 @@ PULL = 2e-5
 
 class FunctionSource(Source):
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
-        found = self._call(places + PULL * (middles - places))
+        found, shear = self._call(places + PULL * (middles - places))
+        if shear is not None:
+            self._keep_to_own_phase(found, shear, places, middles)
         for key, values in found.items():
             if not (finite := np.isfinite(values)).all():
                 at = int(finite.argmin())
@@ -24,9 +27,30 @@ class FunctionSource(Source):
         return found
 
     def probe(self, places: Array, top: Array) -> dict[str, Array]:
-        return self._call(places.copy())
+        return self._call(places.copy())[0]
 
-    def _call(self, places: Array) -> dict[str, Array]:
+    def _keep_to_own_phase(self, found: dict[str, Array], shear: Array, places: Array, middles: Array) -> None:
+        """Points just across the function's sea floor take the values a little further inside their element."""
+        if "vs" in self.keys:
+            wrong = shear == 0
+        elif self.material.fluid and self.meets_other_phase:
+            # Elements with no water at all are rock that is taken as a fluid on purpose.
+            wrong = (shear > 0) & (shear == 0).any(axis=1, keepdims=True)
+        else:
+            return
+        for share in REACH_ACROSS_INTERFACE / np.array([64, 16, 4, 1]) if self.meets_other_phase else ():
+            if not wrong.any():
+                return
+            drawn = (places + share * (middles - places))[:, wrong]
+            values, shear_there = self._call(drawn)
+            for key, own in found.items():
+                own[wrong] = values[key]
+            wrong[wrong] = (shear_there == 0) != self.material.fluid
+        if wrong.any():
+            raise self.wrong_phase(position(places, int(wrong.argmax())))
+
+    def _call(self, places: Array) -> tuple[dict[str, Array], Array | None]:
+        """The values that the material takes, and the function's own vs, which tells a fluid from a solid."""
         arguments = "x, z" if len(places) == 2 else "x, y, z"
         try:
             with TURN:
@@ -43,12 +67,13 @@ class FunctionSource(Source):
             self.keys = self.keys or keys
         if keys != self.keys:
             raise self.error(f"it gives {', '.join(self.keys)} in one call and {', '.join(keys)} in another")
-        for key in keys:
+        for key in dict.fromkeys([*keys, *returned.keys() & {"vs"}]):
             factor = units.factor(key, None, self.settings.units)
             try:
                 values = np.broadcast_to(np.asarray(returned[key], float), places[0].size)
             except (TypeError, ValueError):
                 raise self.error(f"its {key} must be one number, or an array with the shape of x") from None
             found[key] = values.reshape(places.shape[1:]) * (factor or 1.0)
-            self.check(key, found[key], places, factor is not None)
-        return found
+            if key in keys:
+                self.check(key, found[key], places, factor is not None)
+        return {key: found[key] for key in keys}, found.get("vs")

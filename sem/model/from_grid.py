@@ -1,46 +1,25 @@
 """A model on a grid, from a file or from arrays."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 import numpy as np
 
 from sem.arrays import Array
+from sem.config.anisotropy import Thomsen
+from sem.config.medium import LEAST_IN_SI, QUALITIES
 from sem.config.schema import Config
-from sem.formats.conventions import METRES_PER_DEGREE
 from sem.geography import Geography
-from sem.model.files import units
+from sem.model import coverage
 from sem.model.files.contents import Contents
+from sem.model.files.extras import names_a_quality_factor, plain_name
 from sem.model.files.formats import read_contents
-from sem.model.holes import Rim
-from sem.model.maps import degrees_raster
+from sem.model.maps import degrees_raster, projected_raster
+from sem.model.own_phase import OwnPhase
+from sem.model.part import Part, Selection
+from sem.model.phases import REACH_UNDER_SURFACE
 from sem.model.raster import PULL, Raster, three
-from sem.model.sources import TURN, Source, position
+from sem.model.sources import MOST_IN_SI, TURN, Source, position
 from sem.model.volume import Volume
-
-REACH_UNDER_SURFACE = 0.1
-"""A face that follows the surface does so only at its nodes, so it may pass a discontinuity by this much."""
-FILL = "or take the nearest value with model: {..., fill: nearest}"
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """What has been read: enough for a box in x, y and the height that the model counts."""
-
-    low: Array
-    high: Array
-    degrees: Raster | None
-    cuts: list[slice]
-    """Of the volume's lines."""
-    raster: Raster
-    rims: dict[int, Rim] = field(default_factory=dict)
-
-    @property
-    def scales(self) -> list[float]:
-        """What turns each axis into metres."""
-        if not self.degrees:
-            return [1.0, 1.0, 1.0]
-        narrowing = np.cos(np.radians(self.degrees.values[1].mean()))
-        return [METRES_PER_DEGREE * narrowing, METRES_PER_DEGREE, 1.0]
 
 
 class GridSource(Source):
@@ -48,60 +27,131 @@ class GridSource(Source):
         """Materials that name the same file share it through `opened`."""
         super().__init__(config, index)
         settings, self._geography = self.settings, geography
-        name = repr([settings.file or index, settings.format, settings.variables, settings.axes, settings.extent])
+        layout = settings.format, settings.variables, settings.axes, settings.extent, settings.ignore, settings.crs
+        name = repr([settings.file or index, *layout])
         with self.naming():
             if name not in opened:
-                opened[name] = read_contents(settings)
+                opened[name] = read_contents(settings, geography is not None)
             contents = opened[name]
             self.volume = Volume(contents, settings.units, config.dimension)
             hint = f", or name it with variables: {{KEY: ...}} (it has {', '.join(contents.names[:30])})"
             self.keys = self.choose(contents.properties, hint if contents.names and settings.file else "")
             self._stated = [self.volume.factor(key) is not None for key in self.keys]
-        if self.volume.in_degrees and geography is None:
-            raise self.error("it is in degrees, so the mesh needs a place on Earth; add the `geography` section")
+        self._refuse_unused(contents)
+        self._require_geography(contents)
+        self._own_phase = OwnPhase(self, self.volume)
         self._under_surface = settings.depth_from == "surface"
         self._ground: Raster | None = None
         self._part: Part | None = None
+        self._selection: Selection | None = None
+        self._impossible: dict[int, tuple[Raster, float]] = {}
+        """By quantity, the samples that no medium can have, and the value of one."""
+        self._uncovered: set[str] = set()
+        """The keys for which no grid point has yet been seen that needs no filling."""
+
+    def _refuse_unused(self, contents: Contents) -> None:
+        thomsen, default = self.material.thomsen or Thomsen(), Thomsen()
+        replaced = {key for key, value in thomsen if value != getattr(default, key)}
+        unused = [
+            name
+            for name in contents.unused
+            if plain_name(name) not in replaced and not (self.settings.ignore_q and names_a_quality_factor(name))
+        ]
+        if unused:
+            ignored = ", ".join([*(self.settings.ignore or ()), *unused])
+            naming = " If one is a property under another name, say so with `variables`." if contents.names else ""
+            raise self.error(
+                f"it also holds {', '.join(unused)}, which would not be used: a model gives only vp, vs, density and "
+                f"Q, and anisotropy is given beside it, by `thomsen` or `stiffness`.{naming} To run without, add "
+                f"model: {{..., ignore: [{ignored}]}}"
+            )
+
+    def _require_geography(self, contents: Contents) -> None:
+        if self._geography is None and self.volume.in_degrees:
+            raise self.error("it is in degrees, so the mesh needs a place on Earth; add the `geography` section")
+        if self._geography is None and contents.projection:
+            crs = contents.projection.crs
+            named = "" if crs is None or crs.name in ("unknown", "undefined") else f" ({crs.name})"
+            raise self.error(
+                f"it is in a map projection{named}, so the mesh needs a place on Earth; add the `geography` section. "
+                "If the mesh has the same x and y as the model, say so with model: {..., crs: mesh}"
+            )
 
     def jumps(self) -> list[float]:
         return list(self.volume.jumps().tolist())
 
-    def prepare(self, low: Array, high: Array, ground: Raster | None) -> None:
+    def prepare(self, low: Array, high: Array, ground: Raster | None, inner: Callable[[float], Array]) -> None:
         low, high = np.array(three(low)), np.array(three(high))
         if self._under_surface and ground:
             self._ground = ground
             low[2], high[2] = low[2] - ground.values.max(), min(high[2] - ground.values.min(), 0)
-        for line, start, end in zip(self.volume.lines, low, high, strict=True):
-            if line and not line.unit_stated and units.looks_like_kilometres(line.name, line.positions, start, end):
-                raise self.error(f"it has {line}, and the mesh spans {end - start:.6g} m; {units.offer(line.name)}")
-        self._cover(low, high)
+        with self.naming():
+            _, start, end = self._box_on_axes(low, high)
+        if doubt := coverage.doubt_about_unit(self.volume, start, end, bool(self.settings.fill)):
+            raise self.error(doubt)
+        if missed := coverage.missed_axis(self.volume.lines, start, end):
+            raise self.error(f"it covers none of {self._territory}: {missed}")
+        part = self._cover(low, high)
+        self._selection = self._own_phase.select(part, lambda: self._in_grid(inner(self._own_phase.reach)))
+        self._impossible = self._find_impossible(self._selection)
+        self._uncovered = set(self.keys)
+
+    def require_used(self) -> None:
+        if self._uncovered:
+            raise self.error(
+                f"it covers none of {self._territory}: every grid point lies outside it, or in a hole of its "
+                f"{', '.join(sorted(self._uncovered))}. Check the mesh's place, or give this material other values"
+            )
+
+    @property
+    def _territory(self) -> str:
+        if self.material.region:
+            return f"region {self.material.region!r}"
+        return "the mesh between this material's heights" if self.material.z else "the mesh"
 
     @property
     def part(self) -> Part:
         assert self._part
         return self._part
 
+    @property
+    def selection(self) -> Selection:
+        """The samples that the mesh takes."""
+        assert self._selection
+        return self._selection
+
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
-        return self._values(self.part, places, self._in_grid(places), self._in_grid(middles), bool(self.settings.fill))
+        selection, points, centres = self.selection, self._in_grid(places), self._in_grid(middles)
+        found, outside = self._interpolate(selection, points, centres)
+        if outside >= 0 and not self.settings.fill:
+            point = [each.flat[outside] for each in points]
+            raise self.error(coverage.describe_gap(self.volume.lines, position(places, outside), point))
+        if self._uncovered:
+            self._note_coverage(found, points, centres, outside < 0)
+        stranded = self._own_phase.stranded(selection, found, places, points, centres, self._reach)
+        values = self._filled(selection, found, places, points, True if self.settings.fill else stranded)
+        self._refuse_impossible(places, points, centres)
+        return values
 
     def spread(self, places: Array, middles: Array, loads: Array, sums: Array) -> None:
         """The transpose of `sample` for the first few keys: `loads` [key, row, column] onto `sums` [key, z, y, x]."""
         points = self._in_grid(places)
-        found, _ = self._interpolate(self.part, points, self._in_grid(middles), loads, sums)
+        found, _ = self._interpolate(self.selection, points, self._in_grid(middles), loads, sums)
         for quantity, values in enumerate(found):
             if np.isnan(values.max()) and (holes := np.isnan(values) & (loads[quantity] != 0)).any():
-                rim = self._rim(self.part, quantity)
+                rim = self.selection.rim(quantity)
                 rim.spread([each[holes] for each in points], loads[quantity][holes], sums[quantity])
 
     def probe(self, places: Array, top: Array) -> dict[str, Array]:
         x, y, z = three(places)
         points = [x, y, np.minimum(z - top, 0) if self._under_surface else z]
         part = self._cover(np.array([each.min() for each in points]), np.array([each.max() for each in points]))
-        points = self._on_axes(part, points)
-        return self._values(part, places, points, points, True)
+        points = part.on_axes(points)
+        selection = self._own_phase.select(part, lambda: points)
+        return self._filled(selection, self._interpolate(selection, points, points)[0], places, points, True)
 
     def _in_grid(self, places: Array) -> list[Array]:
-        return self._on_axes(self.part, self._lowered(three(places)))
+        return self.part.on_axes(self._lowered(three(places)))
 
     def _lowered(self, points: list[Array]) -> list[Array]:
         if self._ground is None:
@@ -109,9 +159,18 @@ class GridSource(Source):
         heights = self._ground.sample(points)[0][0]
         return [*points[:2], np.minimum(np.subtract(points[2], heights, out=heights), 0, out=heights)]
 
-    @staticmethod
-    def _on_axes(part: Part, points: list[Array]) -> list[Array]:
-        return [*part.degrees.sample(points)[0], points[2]] if part.degrees else points
+    def _box_on_axes(self, low: Array, high: Array) -> tuple[Raster | None, Array, Array]:
+        """The `Part.plan` for a box, and the ends of that box along the model's axes."""
+        geography, projection, east = self._geography, self.volume.contents.projection, self.volume.lines[0]
+        if self.volume.in_degrees:
+            assert geography and east
+            plan = degrees_raster(geography, low, high, east.positions[[0, -1]].mean(), projection or np.asarray)
+        elif geography and projection and geography.crs != projection.crs:
+            plan = projected_raster(geography, low, high, projection)
+        else:
+            return None, low, high
+        start, end = plan.values.min(axis=(1, 2, 3)), plan.values.max(axis=(1, 2, 3))
+        return plan, np.append(start, low[2]), np.append(end, high[2])
 
     def _cover(self, low: Array, high: Array) -> Part:
         with TURN, self.naming():
@@ -123,65 +182,87 @@ class GridSource(Source):
                 # With room to spare, or a caller that moves step by step would have it read at every step.
                 spare = (np.maximum(high, part.high) - np.minimum(low, part.low)) / 4
                 low, high = np.where(below, low - spare, part.low), np.where(above, high + spare, part.high)
-            self._part = part = None
-            degrees, start, end = None, low.copy(), high.copy()
-            if self.volume.in_degrees:
-                assert self._geography and self.volume.lines[0]
-                degrees = degrees_raster(self._geography, low, high, self.volume.lines[0].positions[[0, -1]].mean())
-                start[:2], end[:2] = degrees.values.min(axis=(1, 2, 3)), degrees.values.max(axis=(1, 2, 3))
+            self._part = self._selection = part = None
+            plan, start, end = self._box_on_axes(low, high)
             cuts = self.volume.cuts(start, end)
-            self._part = Part(low, high, degrees, cuts, self.volume.part(self.keys, cuts))
+            raster = self.volume.part(self.keys, cuts)
+            self._part = Part(
+                low, high, plan, self.volume.in_degrees, cuts, raster, self._own_phase.read_phases(raster, cuts)
+            )
             return self._part
 
     def _interpolate(
         self,
-        part: Part,
+        selection: Selection,
         points: list[Array],
         centres: list[Array],
         loads: Array | None = None,
         sums: Array | None = None,
     ) -> tuple[Array, int]:
-        nearest, reach = self.settings.interpolation == "nearest", REACH_UNDER_SURFACE if self._ground else PULL
-        return part.raster.sample(points, centres, nearest=nearest, reach=reach, loads=loads, sums=sums)
+        nearest, excluded = self.settings.interpolation == "nearest", selection.excluded
+        return selection.part.raster.sample(
+            points, centres, nearest=nearest, reach=self._reach, excluded=excluded, loads=loads, sums=sums
+        )
 
-    def _values(
-        self, part: Part, places: Array, points: list[Array], centres: list[Array], fill: bool
+    @property
+    def _reach(self) -> float:
+        return REACH_UNDER_SURFACE if self._ground else PULL
+
+    def _note_coverage(self, found: Array, points: list[Array], centres: list[Array], all_inside: bool) -> None:
+        inside = np.ones(found.shape[1:], bool)
+        for axis, along, centre in zip(self.part.raster.axes, points, centres, strict=True):
+            if not all_inside and axis is not None and axis[0] < axis[-1]:
+                drawn = along + PULL * (centre - along)
+                inside &= (axis[0] <= drawn) & (drawn <= axis[-1])
+        covered = [key for key, values in zip(self.keys, found, strict=True) if (inside & ~np.isnan(values)).any()]
+        with TURN:
+            self._uncovered.difference_update(covered)
+
+    def _filled(
+        self, selection: Selection, found: Array, places: Array, points: list[Array], may_fill: Array | bool
     ) -> dict[str, Array]:
-        if not self.keys:
-            return {}
-        found, outside = self._interpolate(part, points, centres)
-        if outside >= 0 and not fill:
-            raise self.error(self._uncovered(position(places, outside), [each.flat[outside] for each in points]))
         for quantity, (key, values) in enumerate(zip(self.keys, found, strict=True)):
             if np.isnan(values.max()):
                 holes = np.isnan(values)
-                where = f"{key} has a hole (NaN or a fill value) at {position(places, int(holes.argmax()))}"
-                if not fill:
-                    raise self.error(f"{where}. Fill it in the model, {FILL}")
-                values[holes] = self._rim(part, quantity).nearest([each[holes] for each in points])
+                for hole in np.flatnonzero(holes & np.logical_not(may_fill))[:1]:
+                    where = f"{key} has a hole (NaN or a fill value) at {position(places, hole)}"
+                    raise self.error(f"{where}. Fill it in the model, {coverage.FILL}")
+                values[holes] = selection.rim(quantity).nearest([each[holes] for each in points])
                 if np.isnan(values.max()):
-                    raise self.error(f"{where}, and no value anywhere near the mesh to fill it with")
-            self.check(key, values, places, self._stated[quantity])
+                    where = position(places, int(holes.argmax()))
+                    if selection.excluded is not None:
+                        raise self.wrong_phase(where)
+                    raise self.error(
+                        f"{key} has a hole (NaN or a fill value) at {where}, and no value anywhere near the mesh to "
+                        "fill it with"
+                    )
+            # A file's label is not believed if all its values are a thousand times too small, unless it may be air.
+            believed = self._stated[quantity] and (
+                self.unit_given(key)
+                or selection.part.highest[quantity] >= LEAST_IN_SI
+                or (key == "density" and self.material.fluid)
+            )
+            self.check(key, values, places, believed)
         return dict(zip(self.keys, found, strict=True))
 
-    def _rim(self, part: Part, quantity: int) -> Rim:
-        with TURN:
-            if quantity not in part.rims:
-                part.rims[quantity] = Rim(part.raster, quantity, part.scales)
-            return part.rims[quantity]
+    def _find_impossible(self, selection: Selection) -> dict[int, tuple[Raster, float]]:
+        """They are mostly marks for missing values that the file does not declare, such as -999."""
+        found = {}
+        for quantity, (key, values) in enumerate(zip(self.keys, selection.part.raster.values, strict=True)):
+            impossible = values <= 0 if key in QUALITIES else (values <= 0) | (values > MOST_IN_SI)
+            if selection.excluded is not None:
+                impossible &= ~selection.excluded
+            if impossible.any():
+                found[quantity] = selection.part.indicator(impossible), float(values[impossible][0])
+        return found
 
-    def _uncovered(self, where: str, point: list[float]) -> str:
-        def excess(direction: int) -> float:
-            line = self.volume.lines[direction]
-            if line is None:
-                return -np.inf
-            scale = METRES_PER_DEGREE if line.name not in units.KINDS else 1
-            return float(scale * max(line.positions[0] - point[direction], point[direction] - line.positions[-1]))
-
-        direction = max(range(3), key=excess)
-        line, remedy = self.volume.lines[direction], "Extend the model, shrink the mesh"
-        assert line
-        if direction == 2 and point[2] > max(line.positions[-1], 0):
-            remedy += ", count depths from the top of the mesh with depth_from: surface"
-        value = (-1 if line.name == "depth" else 1) * point[direction] + 0.0
-        return f"it has {line}, but the mesh reaches {line.name} {value:.9g} at {where}. {remedy}, {FILL}"
+    def _refuse_impossible(self, places: Array, points: list[Array], centres: list[Array]) -> None:
+        """Blended with its neighbours, such a sample could give a value that looks sound."""
+        nearest = self.settings.interpolation == "nearest"
+        for quantity, (indicator, example) in self._impossible.items():
+            weights = indicator.sample(points, centres, nearest=nearest, reach=self._reach)[0]
+            if weights.max() > 1e-9:
+                raise self.error(
+                    f"{self.keys[quantity]} at {position(places, int(weights.argmax()))} would be taken from samples "
+                    f"that no medium can have, such as {example:.6g}. Correct them, or mark them as missing"
+                )

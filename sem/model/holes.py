@@ -9,13 +9,18 @@ from sem.model.raster import Raster
 
 
 class Rim:
-    """One quantity's samples that border on a hole. `scales` turn the axes into metres."""
+    """One quantity's samples that border on a hole. `scales` turn the axes into metres.
 
-    def __init__(self, raster: Raster, quantity: int, scales: Sequence[float]) -> None:
+    Samples that are `excluded` [z, y, x] count as holes.
+    """
+
+    def __init__(self, raster: Raster, quantity: int, scales: Sequence[float], excluded: Array | None = None) -> None:
         from scipy.ndimage import binary_dilation
         from scipy.spatial import KDTree
 
         holes = np.isnan(raster.values[quantity])
+        if excluded is not None:
+            holes |= excluded
         indices = np.nonzero(binary_dilation(holes) & ~holes)
         self._axes = [(n, axis, scales[n]) for n, axis in enumerate(raster.axes) if axis is not None]
         self._tree = KDTree(np.column_stack([axis[indices[2 - n]] * scale for n, axis, scale in self._axes]))

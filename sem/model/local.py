@@ -52,12 +52,6 @@ class Local:
             squares = material.stiffness.c33, material.stiffness.c44 if self.shape[0] == 1 else material.stiffness.c55
             return [*(np.sqrt(max(square, 0) / density) for square in squares), density]
         good = (density > 0) & (vp > 0 if material.fluid else vs > 0)
-        if "vs" in self._found and not good.all():
-            cause = (
-                "vs is 0, as in a fluid, but this material is a solid. Give the fluid a material of its own, with "
-                "`vs: 0` beside the model, and part the two by `z` or `region` on element faces"
-            )
-            self.require(vs != 0, cause)
         if self.has("vp"):
             good = good & (vp > (1 if material.thomsen else np.sqrt(4 / 3)) * vs)
         cause = "it gives vp {}, vs {} and density {}; all must be positive, and vp above √(4/3) vs"

@@ -1,6 +1,10 @@
-"""Degrees, and the height of the mesh's top, as rasters over x and y: both are too slow to work out at every point."""
+"""A model's coordinates, and the height of the mesh's top, as rasters over x and y.
+
+Both are too slow to work out at every point.
+"""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,28 +20,54 @@ from sem.space import geometry
 from sem.space.ground import Surface
 
 PROJECTION_ERROR = 0.1
-"""In metres."""
+LARGEST_PROJECTION_ERROR = 1.0
+"""Both in metres. The second holds where the finest raster cannot reach the first."""
 MOST_PROJECTED = 2049
 MOST_HEIGHTS = 1_000_000
 
 
-def degrees_raster(geography: Geography, low: Array, high: Array, about: float) -> Raster:
-    """Longitude and latitude over a box. The longitudes have no seam, and lie as near to `about` as they can."""
-    middle = geography.to_degrees(*(low[:2] + high[:2]) / 2)[0]
-    count = 9
-    while count <= MOST_PROJECTED and np.isfinite(middle):
-        x, y = np.linspace(low[:2] - 1, high[:2] + 1, count).T
-        degrees = geography.to_degrees(*np.meshgrid(x, y))
-        if not np.isfinite(degrees).all():
-            break
-        degrees[0] = (degrees[0] - middle + 180) % 360 - 180 + middle + 360 * round((about - middle) / 360)
-        # Linear interpolation is off by an eighth of the second difference, along each axis.
-        bends = sum(np.abs(np.diff(degrees, 2, axis)).max(axis=(1, 2)) for axis in (1, 2)) / 8
-        error = METRES_PER_DEGREE * np.hypot(*bends * np.array([np.cos(np.radians(degrees[1])).max(), 1]))
-        if error <= PROJECTION_ERROR or (count == MOST_PROJECTED and error < 1):
-            return Raster([x, y, None], degrees[:, None])
-        count = 2 * count - 1
+def degrees_raster(
+    geography: Geography, low: Array, high: Array, about: float, projection: Callable[[Array], Array] = np.asarray
+) -> Raster:
+    """Longitude and latitude over a box. The longitudes have no seam, and lie as near to `about` as they can.
+
+    They are on WGS 84, unless a `projection` takes them from there to another datum or pole.
+    """
+    middle = projection(geography.to_degrees(*(low[:2] + high[:2]) / 2))[0]
+
+    def convert(x: Array, y: Array) -> tuple[Array, Array]:
+        degrees = projection(geography.to_degrees(x, y))
+        degrees[0] = (degrees[0] - middle + 180) % 360 - 180 + middle + 360 * np.round((about - middle) / 360)
+        return degrees, METRES_PER_DEGREE * np.array([np.cos(np.radians(degrees[1])).max(), 1])
+
+    if raster := _tabulate(convert, low, high):
+        return raster
     raise MeshFault("it is in degrees, and the mesh is too close to a pole or too far from the projection's middle")
+
+
+def projected_raster(geography: Geography, low: Array, high: Array, projection: Callable[[Array], Array]) -> Raster:
+    """A model's own x and y over a box of the mesh's. `projection` gives them in metres from degrees."""
+    if raster := _tabulate(lambda x, y: (projection(geography.to_degrees(x, y)), np.ones(2)), low, high):
+        return raster
+    raise MeshFault("it covers none of the mesh, which lies beyond the reach of its projection; check `geography`")
+
+
+def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array, high: Array) -> Raster | None:
+    """`convert` gives two coordinates at x and y, and the metres in a unit of each. None if they are not smooth."""
+    count = 9
+    while count <= MOST_PROJECTED:
+        x, y = np.linspace(low[:2] - 1, high[:2] + 1, count).T
+        with np.errstate(invalid="ignore"):
+            values, scales = convert(*np.meshgrid(x, y))
+        if not np.isfinite(values).all():
+            break
+        # Linear interpolation is off by an eighth of the second difference, along each axis.
+        bends = sum(np.abs(np.diff(values, 2, axis)).max(axis=(1, 2)) for axis in (1, 2)) / 8
+        error = np.hypot(*bends * scales)
+        if error <= PROJECTION_ERROR or (count == MOST_PROJECTED and error < LARGEST_PROJECTION_ERROR):
+            return Raster([x, y, None], values[:, None])
+        count = 2 * count - 1
+    return None
 
 
 def ground_raster(mesh: Mesh, degree: int, cells: Array, faces: Array) -> Raster:

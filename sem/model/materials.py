@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 
 import numpy as np
 
@@ -203,8 +204,19 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
             if not len(top_faces[0]):
                 raise source.error(f"its depths count from the surface, but {mesh.name} has no top faces")
             ground = ground_raster(mesh, degree, *top_faces)
-        source.prepare(*_box(mesh, claims[index]), ground)
-    return model.surveyed() if earth.sources else model
+        source.prepare(*_box(mesh, claims[index]), ground, partial(_inner_points, mesh, claims[index]))
+    if earth.sources:
+        model = model.surveyed()
+    for source in earth.sources.values():
+        source.require_used()
+    return model
+
+
+def _inner_points(mesh: Mesh, cells: Array, share: float) -> Array:
+    """[axis, cell, point]: each cell's middle, and its corners drawn a `share` of the way there."""
+    corners = mesh.points.T[:, mesh.corners[cells]]
+    middles = corners.mean(axis=2, keepdims=True)
+    return np.concatenate([middles, corners + share * (middles - corners)], axis=2)
 
 
 def _find_top(mesh: Mesh) -> tuple[Array, Array]:

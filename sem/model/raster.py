@@ -40,6 +40,7 @@ class Raster:
         *,
         nearest: bool = False,
         reach: float = PULL,
+        excluded: Array | None = None,
         loads: Array | None = None,
         sums: Array | None = None,
     ) -> tuple[Array, int]:
@@ -47,6 +48,9 @@ class Raster:
 
         Outside, values are those of the edge. A point takes the side of a discontinuity on which its row's middle
         lies, if that is within the share `reach` of the way there.
+
+        Samples that are `excluded` [z, y, x] have no weight, and the others around a point share it. With no others,
+        the value is NaN.
 
         The transpose comes with it: `loads` [quantity, row, column] are added to `sums` [quantity, z, y, x] with the
         weights that each value took from the samples. A point that comes out as NaN adds nothing.
@@ -58,7 +62,8 @@ class Raster:
         values = self.values[: len(result)].reshape(len(result), -1)
         if loads is not None and sums is not None:
             loads, sums = np.require(loads, float, ["C", "W"]), sums.reshape(values.shape)
-        return result, _interpolate(points, centres, *tables, values, nearest, reach, result, loads, sums)
+        mask = np.zeros(0, bool) if excluded is None else excluded.ravel()
+        return result, _interpolate(points, centres, *tables, values, mask, nearest, reach, result, loads, sums)
 
 
 def three(vectors: Array) -> list[Array]:
@@ -76,6 +81,7 @@ def _interpolate(
     stretches: Array,
     guesses: Array,
     values: Array,
+    excluded: Array,
     nearest: bool,
     reach: float,
     result: Array,
@@ -91,6 +97,7 @@ def _interpolate(
         steps[axis] = strides[axis] if counts[axis] > 1 else 0
     east, north, up = steps[0], steps[1], steps[2]
     shares, indices = np.zeros(8), np.zeros(8, np.uint64)
+    masking, beside_excluded = len(excluded) > 0, np.zeros(columns, np.bool_)
     for row in range(rows):
         starts[:] = 0
         for axis in range(3):
@@ -125,6 +132,11 @@ def _interpolate(
                 weight = min(max((at - all_nodes[axis, node]) * inverse_widths[axis, node], 0.0), 1.0)
                 weights[axis, column] = np.floor(weight + 0.5) if nearest else weight
                 starts[column] += node * stride
+        for column in range(columns if masking else 0):
+            beside_excluded[column] = False
+            for start in starts[column], starts[column] + up:
+                for index in start, start + east, start + north, start + north + east:
+                    beside_excluded[column] |= excluded[index]
         for quantity in range(len(values)):
             grid = values[quantity]
             for column in range(columns):
@@ -137,7 +149,7 @@ def _interpolate(
                     front = grid[top] + x * (grid[top + east] - grid[top])
                     back = grid[top + north] + x * (grid[top + north + east] - grid[top + north])
                     value += z * (front + y * (back - front) - value)
-                if np.isnan(value):
+                if np.isnan(value) or beside_excluded[column]:
                     value, total = 0.0, 0.0
                     for corner in range(8):
                         share, index = 1.0, start
@@ -145,10 +157,12 @@ def _interpolate(
                             upper = corner >> axis & 1
                             share *= weights[axis, column] if upper else 1 - weights[axis, column]
                             index += steps[axis] * np.uint64(upper)
+                        if masking and excluded[index]:
+                            share = 0.0
                         shares[corner], indices[corner] = share if share > SLIGHT else 0.0, index
                         if share > SLIGHT:
                             value, total = value + share * grid[index], total + share
-                    value /= total
+                    value = value / total if total else np.nan
                     if loads is not None and sums is not None and not np.isnan(value):
                         for corner in range(8):
                             sums[quantity, indices[corner]] += loads[quantity, row, column] * shares[corner] / total

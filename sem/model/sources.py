@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Source(ABC):
         self.settings = self.material.model
         self.keys: list[str] = []
         """What it gives the material. A function's are known once it has been called."""
+        self.meets_other_phase = any(other.fluid != self.material.fluid for other in config.materials)
+        """Whether the run has both a fluid and a solid."""
         arrays = [given for _, given in self.settings.arrays or () if given]
         for given in filter(None, [self.settings.function, *arrays]):
             if not isinstance(given, Path) and given.value is None:  # type: ignore[union-attr]
@@ -47,8 +49,31 @@ class Source(ABC):
         except MeshFault as fault:
             raise self.error(str(fault)) from None
 
-    def prepare(self, low: Array, high: Array, ground: Raster | None) -> None:  # noqa: B027
-        """Get ready to `sample` within a box, under the mesh's top."""
+    def prepare(self, low: Array, high: Array, ground: Raster | None, inner: Callable[[float], Array]) -> None:  # noqa: B027
+        """Get ready to `sample` within a box, under the mesh's top.
+
+        `inner` gives points [axis, cell, point] that lie a share of the way from the cells' corners to their middles.
+        """
+
+    def require_used(self) -> None:  # noqa: B027
+        """After every grid point was sampled, refuse a model that covers none of them."""
+
+    def wrong_phase(self, where: str, alternative: str = "") -> InputError:
+        """For a place at which the model has rock in a fluid, or a fluid in a solid."""
+        if self.material.fluid:
+            cause = f"it has no water at {where}, but this material is a fluid"
+        else:
+            cause = f"at {where} vs is 0, as in a fluid, but this material is a solid"
+        if self.meets_other_phase:
+            remedy = "Make the mesh follow the model's sea floor"
+            if self.material.fluid:
+                remedy += ", or give the fluid constant values"
+        else:
+            remedy = (
+                "Give the fluid a material of its own, with `vs: 0` beside the model, and part the two by `z` or "
+                "`region` on element faces"
+            )
+        return self.error(f"{cause}. {remedy}{alternative}")
 
     @abstractmethod
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
@@ -86,7 +111,21 @@ class Source(ABC):
             other = "qp beside `model`, or use it as qmu for loss in shear alone" if "qs" in lone else "qs as well"
             raise self.error(f"the material has only {lone.pop()}; give {other}")
         usable = needed if material.stiffness else ["vp", "vs", "density"]
-        return [key for key in (*usable, *losses) if key in offered and getattr(material, key) is None]
+        keys = [key for key in (*usable, *losses) if key in offered and getattr(material, key) is None]
+        if not set(keys) & {*needed, *losses}:
+            replaced = [key for key in offered if getattr(material, key) is not None]
+            if material.stiffness:
+                replaced.append("stiffness")
+            cause = f"the keys beside it replace them ({', '.join(replaced)})" if replaced else "the run needs none"
+            raise self.error(
+                f"none of its values would be used: it has {', '.join(offered) or 'none'}, and {cause}. "
+                "Remove the keys that the model is to supply, or remove `model`"
+            )
+        return keys
+
+    def unit_given(self, key: str) -> bool:
+        """Whether the key `units` sets this property's unit."""
+        return key in units.KINDS and getattr(self.settings.units, units.KINDS[key], None) is not None
 
     def check(self, key: str, values: Array, places: Array, unit_stated: bool) -> None:
         """Refuse values in the wrong unit."""

@@ -15,6 +15,7 @@ from sem.model.raster import Raster
 
 DIRECTIONS = {"x": 0, "longitude": 0, "y": 1, "latitude": 1, "z": 2, "depth": 2}
 LAYOUTS = {2: [[], ["x"]], 3: [[], ["x", "y"], ["latitude", "longitude"]]}
+DEEPEST = 6.4e6
 SLAB = 2**24
 """So many values are read at a time."""
 
@@ -57,6 +58,9 @@ class Volume:
     def factor(self, key: str) -> float | None:
         return units.factor(key, self.contents.properties[key].unit, self._given)
 
+    def length_factor(self, name: str) -> float | None:
+        return units.axis_factor(name, self.contents.axes[name], self._given)
+
     def shape(self, key: str) -> tuple[int, ...]:
         return self.contents.properties[key].shape
 
@@ -93,7 +97,7 @@ def in_file_order(values: Array, axes: tuple[str, ...]) -> Array:
 
 
 def _line(name: str, axis: Axis, given: Units | None) -> Line:
-    factor, positions = units.factor(name, axis.unit, given), axis.values
+    factor, positions = units.axis_factor(name, axis, given), axis.values
     if not len(positions) or not np.isfinite(positions).all():
         raise MeshFault(f"its axis {name} is empty, or has entries that are not finite numbers")
     if name == "longitude":
@@ -106,6 +110,11 @@ def _line(name: str, axis: Axis, given: Units | None) -> Line:
     for index in np.flatnonzero((steps[1:] == 0) & (steps[:-1] == 0))[:1]:
         raise MeshFault(f"{name} {positions[index]:.9g} is listed three times; a discontinuity has only two sides")
     positions = (positions * (factor or 1.0) * (-1 if name == "depth" else 1)).round(9)
+    if DIRECTIONS[name] == 2 and factor and np.abs(positions).max() > DEEPEST:
+        raise MeshFault(
+            f"its {name} reaches {np.abs(positions).max() / 1000:,.0f} km, more than the Earth's radius; "
+            "correct the unit with units: {length: ...}"
+        )
     indices = np.arange(len(positions))[:: 1 if positions[-1] >= positions[0] else -1]
     positions = positions[indices]
     if name == "longitude" and len(steps) and 360 - np.ptp(positions) <= 1.01 * np.abs(steps).max():

@@ -11,92 +11,116 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.readers.files import MeshFault, through_library
+from sem.model.files.packing import library_follows, unpack, with_holes
+
+
+def text_of(value: Any) -> str | None:
+    """An attribute's first entry as text, or None if it is empty."""
+    value = next(iter(np.ravel("" if value is None else value)), "")
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip() or None
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     shape: tuple[int, ...]
-    raw: Callable[[Any], Array]
+    dtype: np.dtype
+    load: Callable[[Any], Array]
     """Takes an index."""
     dimensions: tuple[str, ...] | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def numeric(self) -> bool:
+        return self.dtype.kind in "fiu"
+
     def text(self, attribute: str) -> str | None:
-        value = next(iter(np.ravel(self.attributes.get(attribute, ""))), "")
-        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip() or None
+        return text_of(self.attributes.get(attribute))
 
     def read(self, index: Any) -> Array:
         """Unpacked as the CF conventions say, with NaN for what is missing."""
+        if not self.numeric:
+            raise MeshFault(f"expected real numbers, but found values of type {self.dtype}")
         with through_library("a numeric"):
-            raw = values = np.asarray(self.raw(index))
-            if raw.dtype.kind not in "fiu":
-                raise MeshFault(f"expected real numbers, but found values of type {raw.dtype}")
-            if "scale_factor" in self.attributes or "add_offset" in self.attributes:
-                values = raw * float(self.text("scale_factor") or 1) + float(self.text("add_offset") or 0)
-            for name in "missing_value", "_FillValue":
-                for mark in np.ravel(self.attributes.get(name, [])).astype(float):
-                    if (missing := raw == (raw.dtype.type(mark) if raw.dtype.kind == "f" else mark)).any():
-                        values = np.where(missing, np.float32(np.nan), values)
-            return values
+            return np.asarray(self.load(index))
+
+
+@dataclass(frozen=True, eq=False)
+class Container:
+    variables: dict[str, Variable]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """Those of the whole file and of its groups, with their names in lower case."""
 
 
 def in_memory(values: Any) -> Variable:
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(float), np.nan)
-    values = np.asarray(values)
-    return Variable(values.shape, values.__getitem__)
+    values = with_holes(values)
+    return Variable(values.shape, values.dtype, values.__getitem__)
 
 
-def netcdf_variables(path: Path) -> dict[str, Variable]:
+def open_netcdf(path: Path) -> Container:
     import netCDF4  # slow to import
 
-    def raw(name: str, index: Any) -> Array:
-        with netCDF4.Dataset(path) as file:
-            file.set_auto_maskandscale(False)
-            return np.asarray(file[name][index])
+    container = Container({})
 
-    def walk(group: Any, prefix: str) -> Iterator[tuple[str, Variable]]:
-        for name, variable in group.variables.items():
-            unwritten: Any = netCDF4.default_fillvals.get(np.dtype(variable.dtype).str[1:], [])
-            attributes = {"_FillValue": unwritten} | vars(variable)
-            yield prefix + name, Variable(variable.shape, partial(raw, prefix + name), variable.dimensions, attributes)
-        for name, inner in group.groups.items():
-            yield from walk(inner, f"{prefix}{name}/")
+    def load(name: str, index: Any) -> Array:
+        with netCDF4.Dataset(path) as file:
+            variable = file[name]
+            if library_follows(np.dtype(variable.dtype), vars(variable)):
+                return with_holes(variable[index])
+            variable.set_auto_maskandscale(False)
+            stored, attributes = np.asarray(variable[index]), vars(variable)
+        return unpack(stored, attributes)
+
+    def walk(group: Any) -> Iterator[Any]:
+        yield group
+        for inner in group.groups.values():
+            yield from walk(inner)
 
     with through_library("NetCDF"), netCDF4.Dataset(path) as file:
-        found = dict(walk(file, ""))
+        for group in walk(file):
+            container.attributes.update({name.lower(): value for name, value in vars(group).items()})
+            for name, variable in group.variables.items():
+                name = f"{group.path}/{name}".lstrip("/")
+                container.variables[name] = Variable(
+                    variable.shape, np.dtype(variable.dtype), partial(load, name), variable.dimensions, vars(variable)
+                )
         # The library reads the lost end of a classic file as zeros.
         stored = sum(each.size * np.dtype(each.dtype).itemsize for each in file.variables.values())
         if file.data_model.startswith("NETCDF3") and path.stat().st_size < stored:
             raise MeshFault(f"is cut short: its variables take {stored:,} bytes, and it has {path.stat().st_size:,}")
-        return found
+    return container
 
 
-def hdf5_variables(path: Path) -> dict[str, Variable]:
-    found = {}
+def open_hdf5(path: Path) -> Container:
+    container = Container({})
 
-    def raw(name: str, index: Any) -> Array:
+    def load(name: str, index: Any) -> Array:
         with h5py.File(path, locking=False) as file:
-            return np.asarray(file[name][index])
+            stored = np.asarray(file[name][index])
+        return unpack(stored, container.variables[name].attributes)
 
     def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape:
+        if isinstance(item, h5py.Group):
+            container.attributes.update({key.lower(): value for key, value in item.attrs.items()})
+        elif isinstance(item, h5py.Dataset) and item.shape is not None:
             scales = [axis[0].name.lstrip("/") if len(axis) else axis.label for axis in item.dims]
             dimensions = tuple(scales) if all(scales) else None
-            found[name] = Variable(item.shape, partial(raw, name), dimensions, dict(item.attrs))
+            container.variables[name] = Variable(
+                item.shape, item.dtype, partial(load, name), dimensions, dict(item.attrs)
+            )
 
     with through_library("HDF5"), h5py.File(path, locking=False) as file:
+        visit("", file)
         file.visititems(visit)
-    return found
+    return container
 
 
-def numpy_variables(path: Path) -> dict[str, Variable]:
+def open_numpy(path: Path) -> Container:
     with through_library("NumPy's"):
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
             raise MeshFault("holds one array with no name; give it as model: {arrays: {vp: FILE, ...}}")
         with loaded:
-            return {name: in_memory(loaded[name]) for name in loaded}
+            return Container({name: in_memory(loaded[name]) for name in loaded})
 
 
 def numpy_variable(path: Path) -> Variable:

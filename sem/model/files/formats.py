@@ -1,5 +1,6 @@
 """From a model's keys to the reader of its format."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from sem.config.models import Held, VelocityModel
@@ -8,13 +9,14 @@ from sem.model.files import containers
 from sem.model.files.contents import Contents
 from sem.model.files.gridded import interpret
 from sem.model.files.layered import read_nd, read_tvel
+from sem.model.files.placing import place
 from sem.model.files.tomography import read_tomography
 
 TEXTS = {"tomography": read_tomography, "nd": read_nd, "tvel": read_tvel}
 CONTAINERS = {
-    "netcdf": containers.netcdf_variables,
-    "hdf5": containers.hdf5_variables,
-    "numpy": containers.numpy_variables,
+    "netcdf": containers.open_netcdf,
+    "hdf5": containers.open_hdf5,
+    "numpy": containers.open_numpy,
 }
 SUFFIXES = {
     **dict.fromkeys([".nc", ".nc3", ".nc4", ".netcdf", ".cdf", ".grd"], "netcdf"),
@@ -26,26 +28,42 @@ SUFFIXES = {
 }
 
 
-def read_contents(settings: VelocityModel) -> Contents:
-    """Raises a fault that lacks the model's name."""
+def read_contents(settings: VelocityModel, on_earth: bool = False) -> Contents:
+    """Raises a fault that lacks the model's name. `on_earth` says whether the run has a geography."""
     if settings.arrays:
-        return interpret({key: _array(given) for key, given in settings.arrays if given}, settings)
+        arrays = {key: _array(given) for key, given in settings.arrays if given}
+        return interpret(containers.Container(arrays), settings, on_earth)
     assert settings.file
     path = _existing(settings.file)
     known = settings.format or SUFFIXES.get((path.with_suffix("") if is_packed(path) else path).suffix.lower())
     if known in CONTAINERS:
         if is_packed(path):
             raise MeshFault("only text files are read while packed; unpack it first")
-        return interpret(CONTAINERS[known](path), settings)
+        return interpret(CONTAINERS[known](path), settings, on_earth)
     for key in "variables", "axes", "extent":
         if getattr(settings, key):
             raise MeshFault(f"the key `{key}` has no meaning for a {known or 'tomography'} file; leave it out")
     try:
-        return TEXTS[known or "tomography"](path)
+        contents = TEXTS[known or "tomography"](path)
     except MeshFault as fault:
         if known:
             raise
         raise MeshFault(f"{fault} (it was read as a SPECFEM tomography file; `format` chooses another)") from None
+    contents = _without(contents, settings.ignore or ())
+    return place(contents, containers.Container({}), {}, settings, on_earth) if settings.crs else contents
+
+
+def _without(contents: Contents, ignored: tuple[str, ...]) -> Contents:
+    """A text file's contents, less the columns that the key `ignore` lists."""
+    columns = [*contents.properties, *contents.unused]
+    for name in ignored:
+        if name not in columns:
+            raise MeshFault(f"{name!r}, which `ignore` lists, is not among its columns ({', '.join(columns)})")
+    return replace(
+        contents,
+        properties={key: stored for key, stored in contents.properties.items() if key not in ignored},
+        unused=tuple(name for name in contents.unused if name not in ignored),
+    )
 
 
 def _existing(path: Path) -> Path:

@@ -1,27 +1,37 @@
 """Which of a file's named variables are the properties, and which their axes."""
 
+import re
 from functools import partial
 from typing import get_args
 
 import numpy as np
 
 from sem.arrays import Array
+from sem.config.medium import QUALITIES
 from sem.config.models import AxisName, VariableName, VelocityModel
 from sem.formats.conventions import AXIS_NAMES, meaning
 from sem.mesh.readers.files import MeshFault
-from sem.model.files.containers import Variable
+from sem.model.files.containers import Container, Variable, text_of
 from sem.model.files.contents import Axis, Contents, Stored
+from sem.model.files.extras import plain_name, unused_variables, words_of
+from sem.model.files.placing import place
 
 AXES = get_args(AxisName)
 SYNONYMS = {
     **AXIS_NAMES,
-    "density": ("rho",),
-    "qkappa": ("qk", "q_kappa"),
-    "qmu": ("q_mu",),
+    "density": ("rho", "dens"),
+    "qkappa": ("qk",),
 }
+_NOT_Q_ITSELF = re.compile(r"/\s*q|q\w*\s*(\^|\*\*)?\s*\(?-1|inverse|reciprocal|%|percent|\b(log|ln)|perturbation")
 
 
-def interpret(variables: dict[str, Variable], settings: VelocityModel) -> Contents:
+def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> Contents:
+    """`on_earth` says whether the run has a geography."""
+    ignored = [name.lstrip("/") for name in settings.ignore or ()]
+    for name in ignored:
+        if name not in container.variables:
+            raise MeshFault(f"{name!r}, which `ignore` lists, is not among {_listed(container.variables)}")
+    variables = {name: variable for name, variable in container.variables.items() if name not in ignored}
     names = _find_names(variables, settings)
     coordinates = {role: name for role, name in names.items() if role in AXES}
     counts: dict[str, int] = {role: variables[name].shape[0] for role, name in coordinates.items()}
@@ -46,7 +56,7 @@ def interpret(variables: dict[str, Variable], settings: VelocityModel) -> Conten
         if ends := (settings.extent or {}).get(role):  # type: ignore[call-overload]
             meanings[role], axis = role, Axis(np.linspace(ends[0], ends[1], counts[role]))
         elif role in coordinates:
-            meanings[role], axis = _axis(role, variables[coordinates[role]])
+            meanings[role], axis = _axis(role, variables[coordinates[role]], container)
         else:
             raise MeshFault(f"nothing says where its samples lie along {role}; give extent: {{{role}: [first, last]}}")
         if meanings[role] in axes:
@@ -61,7 +71,29 @@ def interpret(variables: dict[str, Variable], settings: VelocityModel) -> Conten
         )
         for key, order in orders.items()
     }
-    return Contents(axes, properties, tuple(variables))
+    for key in properties.keys() & set(() if settings.ignore_q else QUALITIES):
+        _require_q_itself(names[key], variables[names[key]])
+    unused = unused_variables(variables, names, next(iter(properties.values())).shape)
+    unused = [name for name in unused if not _is_passed_over(name, settings)]
+    contents = Contents(axes, properties, tuple(variables), tuple(unused))
+    return place(contents, Container(variables, container.attributes), names, settings, on_earth)
+
+
+def _is_passed_over(name: str, settings: VelocityModel) -> bool:
+    """Whether it is another version of a property, such as vs_start, and `variables` has chosen among those."""
+    first, *others = words_of(name) or [""]
+    if any(re.match("pert|anom|aniso|[sp]?[hv]$|horiz|vert|fast|slow", word) for word in others):
+        return False
+    return any(first in (role, *SYNONYMS.get(role, ())) for role in settings.variables or ())
+
+
+def _require_q_itself(name: str, variable: Variable) -> None:
+    for attribute in "units", "long_name":
+        if _NOT_Q_ITSELF.search((variable.text(attribute) or "").lower()):
+            raise MeshFault(
+                f"{name} has {attribute} {variable.text(attribute)!r}, so it is not Q itself. Store Q in the file, or "
+                "leave it out with model: {..., ignore_q: true}"
+            )
 
 
 def _listed(variables: dict[str, Variable]) -> str:
@@ -78,7 +110,7 @@ def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict
     free = [name for name in variables if name not in names.values()]
     for role in get_args(VariableName):
         spellings = role, *SYNONYMS.get(role, ())
-        found = [name for name in free if name.rpartition("/")[2].lower() in spellings]
+        found = [name for name in free if plain_name(name) in spellings and variables[name].shape]
         found = [name for name in found if role not in AXES or len(variables[name].shape) == 1]
         if role not in names and found:
             if len(found) > 1:
@@ -106,6 +138,8 @@ def _order(
                 for role in fitting
                 if label in (role, coordinates[role], *(variables[coordinates[role]].dimensions or ()))
             ]
+            # Other coordinates may run along it too, such as the longitudes of a section.
+            fitting = [role for role in fitting if coordinates[role] == label] or fitting
         if count > 1 and (len(fitting) != 1 or fitting[0] in order):
             remedy = (
                 f"name the variable that holds its positions, as in variables: {{depth: {label}}}"
@@ -117,12 +151,21 @@ def _order(
     return order
 
 
-def _axis(role: str, variable: Variable) -> tuple[str, Axis]:
+def _axis(role: str, variable: Variable, container: Container) -> tuple[str, Axis]:
     """What the attributes make of it, and its values."""
     values, unit = variable.read(slice(None)), variable.text("units")
     if values.dtype == np.float32:  # so that 24.4 stays 24.4
         values = values.astype(str)
-    return meaning(role, unit, variable.text("positive")), Axis(values.astype(float), unit)
+    positive = variable.text("positive")
+    if role == "z" and not positive:
+        described = (variable.text("standard_name") or variable.text("long_name") or "").lower()
+        if described.startswith("depth"):
+            positive = "down"
+        elif not described.startswith(("height", "elevation", "altitude")):
+            positive = text_of(container.attributes.get("geospatial_vertical_positive"))
+    if role in ("z", "depth"):
+        unit = unit or text_of(container.attributes.get("geospatial_vertical_units"))
+    return meaning(role, unit, positive), Axis(values.astype(float), unit)
 
 
 def _read(variable: Variable, order: list[str | None], part: tuple[slice, ...]) -> Array:

@@ -2,75 +2,138 @@
 
 import math
 import re
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from sem.arrays import Array
+from sem.config.medium import LOWEST_Q, QUALITIES
 from sem.mesh.mesh import format_position
 from sem.mesh.readers.files import MeshFault
 from sem.mesh.readers.rows import Rows
 from sem.model.files.contents import MOST_VALUES, Axis, Contents, Stored
+from sem.model.files.extras import is_harmless, plain_name
 from sem.model.files.text import blocks, rows_of, without_comments
+from sem.text import plain_spaces
 
 COLUMNS = ("vp", "vs", "density", "qp", "qs")
 STIFFNESS_COLUMNS = (22, 24)
 # What printing few digits may do: to a position as a share of the spacing, and to a value as a share of itself.
 POSITION_ROUNDING = 0.05
 VALUE_ROUNDING = 1e-5
+HEADER_ROWS = 4
+_STARTS_WITH_NUMBER = re.compile(r"[\s,]*[-+]?\.?\d")
+_SEMICOLONS = re.compile(r"\d *; *[-+.\d]")
 
 
 def read_tomography(path: Path) -> Contents:
-    parts = _parts(path)
-    first = next(parts, None)
-    if first is None or len(first) < 5:
-        raise MeshFault("a tomography file has four header rows and then its samples, but this one ends before them")
-    axes, ranges = _header(first)
+    texts = blocks(path)
+    header, headings, start = _split_header(next(texts, (1, ""))[1])
+    axes, ranges = _header(header)
+    parts = (_samples(text, line, len(axes) + 3) for line, text in chain([start], texts))
+    first = next(parts)
     dimension, shape = len(axes), tuple(len(axis) for axis in reversed(axes.values()))
-    total, width = math.prod(shape), int(first.widths[4]) - dimension
+    total, width = math.prod(shape), int(first.widths[0]) - dimension
     if width in STIFFNESS_COLUMNS:
-        raise first.fault(4, "the rows hold 21 elastic constants, and only isotropic tomography files can be read")
-    if width not in (3, 5):
+        raise first.fault(0, "the rows hold 21 elastic constants, and only isotropic tomography files can be read")
+    if width < 3:
         raise first.fault(
-            4, f"expected {' '.join(axes)} vp vs density, and perhaps Qp Qs; found {width + dimension} numbers"
+            0, f"expected {' '.join(axes)} vp vs density, and perhaps Qp Qs; found {width + dimension} numbers"
         )
-    values, done = np.empty((width, total), np.float32), 0
-    samples = Rows(first.values[first.starts[4] :], first.starts[4:] - first.starts[4], first.lines[4:])
+    heading = next((words[dimension:] for words in headings[::-1] if len(words) == dimension + width), None)
+    columns = _columns(width, heading)
+    values, done = np.empty((len(columns), total), np.float32), 0
+    has_fractions = np.zeros(width, bool)
     declared = f"the header declares {' × '.join(map(str, shape[::-1]))} = {total:,} rows"
-    for rows in chain([samples], parts):
+    for rows in chain([first], parts):
         table = rows.table(dimension + width)
         if done + len(table) > total:
             raise rows.fault(total - done, f"{declared}, but more follow; correct the header")
         _check_positions(rows, table[:, :dimension], list(axes.values()), done)
         _check_ranges(rows, table[:, dimension : dimension + 3], ranges)
-        values[:, done : done + len(table)] = table[:, dimension:].T
+        values[:, done : done + len(table)] = table[:, dimension + np.array(list(columns.values()))].T
+        has_fractions[3:] |= (table[:, dimension + 3 :] % 1 != 0).any(axis=0)
         done += len(table)
     if done < total:
         raise MeshFault(f"{declared}, but only {done:,} follow; the file is cut short, or its header is wrong")
     order = tuple(reversed(axes))
     properties = {
-        key: Stored(order, shape, row.reshape(shape).__getitem__) for key, row in zip(COLUMNS, values, strict=False)
+        key: Stored(order, shape, row.reshape(shape).__getitem__) for key, row in zip(columns, values, strict=True)
     }
-    return Contents({name: Axis(axis) for name, axis in axes.items()}, properties)
+    if not heading and width > 4 and values[3:].max() < LOWEST_Q and has_fractions[3:5].any():
+        del properties["qp"], properties["qs"]  # too small for a Q, so perhaps Thomsen's parameters
+    others = [column for column in range(width) if column not in (columns[key] for key in properties)]
+    if heading:
+        unused = [heading[column] for column in others if not is_harmless(heading[column], properties)]
+    else:  # whole numbers count or label the rows
+        unused = [f"column {dimension + column + 1}" for column in others if has_fractions[column]]
+    return Contents(
+        {name: Axis(axis) for name, axis in axes.items()}, properties, unused=tuple(unused), metres_by_format=True
+    )
 
 
-def _parts(path: Path) -> Iterator[Rows]:
-    for line, text in blocks(path):
-        if line == 1 and re.search(r"#.*coordinate format.*lon\s*/\s*lat\s*/\s*depth", text, re.IGNORECASE):
-            raise MeshFault("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
-        yield rows_of(without_comments(text), line)
+def _columns(width: int, heading: list[str] | None) -> dict[str, int]:
+    """Where each property is among the `width` columns after the position. SPECFEM3D takes two more as Qp and Qs."""
+    if heading is None:
+        return {key: column for column, key in enumerate(COLUMNS if width >= len(COLUMNS) else COLUMNS[:3])}
+    named = {plain_name(name): column for column, name in enumerate(heading) if column >= 3}
+    return {key: column for column, key in enumerate(COLUMNS[:3])} | {
+        key: named[key] for key in QUALITIES if key in named
+    }
+
+
+def _split_header(text: str) -> tuple[Rows, list[list[str]], tuple[int, str]]:
+    """The four header rows, the words of any lines that name columns, and the samples' first line and text."""
+    if re.search(r"#.*coordinate format.*lon\s*/\s*lat\s*/\s*depth", text, re.IGNORECASE):
+        raise MeshFault("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
+    header, headings, rows = [], [], 0
+    for number, found in enumerate(re.finditer(".*\n?", text), 1):
+        line = _plain(without_comments(found[0])).strip()
+        if not _STARTS_WITH_NUMBER.match(line):
+            words = re.findall(r"[^\s,;#!%\"]+", re.sub(r"\(.*?\)|\[.*?\]|^.*:", " ", found[0]))
+            if words and words[0].lower().startswith("x") and "vp" in map(plain_name, words):
+                headings.append(words)
+            header.append("")
+        elif rows == HEADER_ROWS:
+            return rows_of("\n".join(header)), headings, (number, text[found.start() :])
+        else:
+            header.append(_without_words(line, 2))
+            rows += 1
+    raise MeshFault("a tomography file has four header rows and then its samples, but this one ends before them")
+
+
+def _samples(text: str, line: int, needed: int) -> Rows:
+    text = _plain(without_comments(text))
+    try:
+        return rows_of(text, line)
+    except MeshFault:  # searching for words is slow, so it waits until there is one
+        return rows_of(_without_words(text, needed), line)
+
+
+def _plain(text: str) -> str:
+    """With blanks for a spreadsheet's semicolons. Beside those, a comma is a decimal one."""
+    text = plain_spaces(text).replace('"', " ")
+    return text.replace(",", ".").replace(";", " ") if ";" in text and _SEMICOLONS.search(text) else text
+
+
+def _without_words(text: str, needed: int) -> str:
+    """Fortran stops reading a line once it has its numbers, so any words may follow the first `needed` of them."""
+    numbers = rf"^([ \t,]*(?:[-+.\d][-+.\deEdD]*[ \t,]+){{{needed},}}+)"
+    return re.sub(rf"{numbers}(?!nan\b|inf\b|infinity\b|na\b|#)[^-+.\d\s].*", r"\1", text, flags=re.M | re.I)
 
 
 def _header(rows: Rows) -> tuple[dict[str, Array], Array]:
     """The axes, and [(vp, vs, density), (lowest, highest)]."""
-    if rows.widths[0] not in (4, 6):
+    if rows.widths[0] < 4:
         raise rows.fault(0, f"expected x0 y0 z0 x1 y1 z1, or x0 z0 x1 z1 in 2-D; found {rows.widths[0]} numbers")
-    dimension = int(rows.widths[0]) // 2
-    rows.require_widths(np.array([dimension, dimension, 6]), 1, 4)
-    starts, ends, spacings = rows.values[: 3 * dimension].reshape(3, -1)
-    counts = rows.whole(np.arange(3 * dimension, 4 * dimension)).tolist()
+    dimension = 3 if rows.widths[0] >= 6 and rows.widths[1:3].max() >= 3 else 2
+    # Fortran does not read the numbers after those that it needs.
+    needed = [2 * dimension, dimension, dimension, 6]
+    rows.require_widths(np.maximum(rows.widths, needed))
+    box, steps, sizes, ranges = (start + np.arange(count) for start, count in zip(rows.starts, needed, strict=False))
+    starts, ends = rows.values[box].reshape(2, -1)
+    spacings, counts = rows.values[steps], rows.whole(sizes).tolist()
     if min(counts) < 1 or math.prod(counts) * len(COLUMNS) > MOST_VALUES:
         raise rows.fault(2, f"the counts must be above zero, and make at most {MOST_VALUES // len(COLUMNS):,} rows")
     names = "xyz" if dimension == 3 else "xz"
@@ -84,7 +147,7 @@ def _header(rows: Rows) -> tuple[dict[str, Array], Array]:
                 f"but the header ends {name} at {end:.9g}; correct the header",
             )
         axes[name] = np.linspace(start, end, count)
-    return axes, rows.values[4 * dimension :][:6].reshape(3, 2)
+    return axes, rows.values[ranges].reshape(3, 2)
 
 
 def _check_positions(rows: Rows, positions: Array, axes: list[Array], done: int) -> None:

@@ -2,10 +2,10 @@
 
 import re
 
-from sem.arrays import Array
 from sem.config.models import Units
 from sem.formats.conventions import in_metres
 from sem.mesh.readers.files import MeshFault
+from sem.model.files.contents import Axis
 
 KINDS = {"vp": "speed", "vs": "speed", "density": "density", "x": "length", "y": "length", "z": "length"}
 KINDS["depth"] = "length"
@@ -14,8 +14,6 @@ FACTORS = {
     "speed": {"m/s": 1.0, "km/s": 1e3},
     "density": {"kg/m3": 1.0, "g/cm3": 1e3},
 }
-FARTHEST_KM = {"x": 20_040, "y": 20_040, "z": 6400, "depth": 6400}
-"""Half way round the Earth, and down to its centre."""
 _RESPELLINGS = [
     ("kilo", "k"), ("centi", "c"), ("met(er|re)s?", "m"), ("sec(ond)?s?", "s"), ("grams?|gm", "g"), ("cc", "cm3"),
     (r"\bper\b", "/"), (r"\*\*|[\^{}()]", ""), ("³", "3"), ("⁻", "-"), ("¹", "1"),
@@ -42,19 +40,15 @@ def factor(name: str, stated: str | None, units: Units | None) -> float | None:
     return FACTORS[kind][spelling]
 
 
-def looks_like_kilometres(name: str, positions: Array, low: float, high: float) -> bool:
-    """Whether a rising axis of no stated unit fits a mesh from `low` to `high` better as km than as m."""
-    first, last = positions[[0, -1]]
-    if max(-first, last) > FARTHEST_KM[name]:
-        return False
-    # Shares are compared, since hills stand above a model's top in either unit.
-    as_metres, as_kilometres = (max(min(scale * last, high) - max(scale * first, low), 0) for scale in (1, 1000))
-    return bool(as_kilometres - as_metres > 1e-3 * (high - low) or 0 < 200 * (last - first) < high - low)
+def axis_factor(name: str, axis: Axis, units: Units | None) -> float | None:
+    """As `factor`, for an axis whose unit may come from the file's coordinate system."""
+    if axis.metres_per_unit and not (units and units.length):
+        return axis.metres_per_unit
+    return factor(name, axis.unit, units)
 
 
 def offer(name: str) -> str:
     """The remedy for numbers that are too small for SI units."""
     small, large = FACTORS[KINDS[name]]
-    return (
-        f"that looks like {large}, and no unit is stated. Add units: {{{KINDS[name]}: {large}}}, or {small} if so meant"
-    )
+    remedy = f"Add units: {{{KINDS[name]}: {large}}}, or {small} if so meant"
+    return f"that looks like {large}, but would be read as {small}. {remedy}"

@@ -1,0 +1,62 @@
+"""Which of a model's samples are rock, water or air, so that a material takes only those of its own phase."""
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+
+from sem.arrays import Array
+
+WATER_SPEEDS = (1400.0, 1560.0)
+WATER_DENSITIES = (950.0, 1100.0)
+AIR_SPEEDS = (250.0, 400.0)
+DENSEST_GAS = 100.0
+TOKEN_SHEAR_SPEED = 1.0
+"""Models for programs that have no fluids give water a vs up to this, in m/s."""
+
+REACH_ACROSS_INTERFACE = 0.5
+"""A mesh follows a sea floor only at its nodes. So a point may lie in the wrong phase, if this share of the way to its
+element's middle leads out of it. That is about the spacing of the grid points."""
+REACH_UNDER_SURFACE = 0.1
+"""The same for a face that follows the top of the mesh, or a discontinuity parallel to it."""
+
+
+class Phase(IntEnum):
+    UNKNOWN = 0
+    ROCK = 1
+    WATER = 2
+    AIR = 3
+
+
+def find_phases(read: Callable[[str], Array | None]) -> Array | None:
+    """The `Phase` of each sample, or None if all are rock.
+
+    `read` gives a property's samples in SI units, or None if the model lacks it. A fluid has vs = 0. Where vs is
+    missing, water is known by its vp and its density.
+    """
+    vs = read("vs")
+    if vs is not None and vs.min() > TOKEN_SHEAR_SPEED:
+        return None
+    vp, density = read("vp"), read("density")
+    evidence = [(vp, WATER_SPEEDS), (density, WATER_DENSITIES)]
+    likeness = [(low <= values) & (values <= high) for values, (low, high) in evidence if values is not None]
+    like_water = np.asarray(np.logical_and.reduce(likeness) if likeness else False)
+    if vs is None:
+        known = vp if vp is not None else density
+        if known is None:
+            return None
+        if density is None:
+            # Sediment can have the speed of water too, so only the top of each column counts.
+            like_water &= np.logical_and.accumulate((like_water | ~(known > 0))[::-1])[::-1]
+        fluid, solid = like_water, known > 0
+    else:
+        fluid, solid = (vs == 0) | (like_water & ~(vs > TOKEN_SHEAR_SPEED)), vs > 0
+    phases = solid.astype(np.uint8)
+    phases[fluid] = Phase.WATER
+    if density is not None:
+        phases[fluid & (density < DENSEST_GAS)] = Phase.AIR
+    elif vp is not None:
+        phases[fluid & (AIR_SPEEDS[0] < vp) & (vp < AIR_SPEEDS[1])] = Phase.AIR
+    if vp is not None:
+        phases[fluid & (np.isnan(vp) | (vp == 0))] = Phase.UNKNOWN
+    return phases
