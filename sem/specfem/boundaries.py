@@ -5,7 +5,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.mesh.outline import own_groups
 from sem.mesh.readers.faces import face_corners
-from sem.specfem.case import Case, some
+from sem.specfem.case import Case
 from sem.specfem.layers import SIDES
 from sem.specfem.model import Model
 from sem.specfem.model_2d import EDGE_SWITCHES
@@ -35,7 +35,7 @@ def _conditions(case: Case, model: Model, groups: dict[str, Array]) -> Array:
         raise parameters[layer_switch].error(f"{layer_switch} and STACEY_ABSORBING_CONDITIONS are both on")
     absorbing, free = _roles(case, model, layer)
     if case.dimension == 3 and (missing := [name for name in SIDES[3] if name not in groups]):
-        case.trap(f"No surface file lists the faces of {some(missing)}, so they reflect.")
+        case.trap(f"No surface file lists the faces of {', '.join(missing)}, so they reflect.")
     absorbing = [name for name in absorbing if name in groups]
 
     conditions = np.where(model.fluid[cells], "rigid", "free").astype("U9")

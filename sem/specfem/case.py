@@ -19,6 +19,10 @@ class Case:
     dimension: int
     conventions: list[str] = field(default_factory=list)
     traps: list[str] = field(default_factory=list)
+    moved: list[str] = field(default_factory=list)
+    """The sources and stations that SPECFEM would move onto the mesh, each with its distance."""
+    dropped: list[str] = field(default_factory=list)
+    """The stations that it would leave out, likewise."""
 
     @classmethod
     def open(cls, folder: Path) -> "Case":
@@ -57,11 +61,13 @@ class Case:
 
     def named(self, line: Line, *folders: Path, name: str | None = None) -> Path:
         """The file that a line names. A folder that was flattened keeps it under its last name alone."""
-        name = (name or line.text).strip("\"'")
+        spellings = [name] if name else [line.text, *line.words[:1]]  # a name may hold blanks, or a remark may follow
         places = folders or (self.folder, self.folder / "DATA")
-        if path := find_file(name, *places) or self.find(Path(name).name):
-            return path
-        raise line.error(f"found no file {name!r} in {places[0]}")
+        names = [spelling.strip("\"'") for spelling in spellings]
+        for each in names:
+            if path := find_file(each, *places) or self.find(Path(each).name):
+                return path
+        raise line.error(f"found no file {names[0]!r} in {places[0]}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +76,3 @@ class Series:
 
     times: Array
     values: Array
-
-
-def some(names: list[str]) -> str:
-    """A list for a note."""
-    return ", ".join(names[:6]) + (f" and {len(names) - 6:,} more" if len(names) > 6 else "")

@@ -10,10 +10,11 @@ from sem.output.staging import check_replaceable, staged
 from sem.specfem.boundaries import translate_boundaries
 from sem.specfem.case import DEGREE, Case
 from sem.specfem.clock import Steps, choose_stepping, read_steps, time_section
-from sem.specfem.materials import translate_materials
+from sem.specfem.materials import check_pressure, translate_materials
 from sem.specfem.model import Model
 from sem.specfem.model_2d import read_model_2d
 from sem.specfem.model_3d import read_model_3d
+from sem.specfem.points import account_for_moves
 from sem.specfem.settings import screen_settings
 from sem.specfem.sources_2d import read_sources_2d
 from sem.specfem.sources_3d import read_sources_3d
@@ -21,10 +22,13 @@ from sem.specfem.stations import recorded_quantities, translate_stations
 from sem.specfem.writing import Imported, config_text, write_tables
 
 
-def import_specfem(folder: str | Path, config: str | Path, *, overwrite: bool = False) -> Imported:
+def import_specfem(
+    folder: str | Path, config: str | Path, *, overwrite: bool = False, fit_to_mesh: bool = False
+) -> Imported:
     """Write a configuration that gives the seismograms of a SPECFEM3D or SPECFEM2D case folder, on the same clock.
 
     A mesh that had to be built, and tables of time functions, go beside it. Files are replaced only with `overwrite`.
+    Sources and stations outside the mesh are refused. With `fit_to_mesh` they are moved or dropped as in SPECFEM.
     """
     config = Path(config)
     if config.suffix.lower() not in (".yaml", ".yml"):
@@ -34,7 +38,7 @@ def import_specfem(folder: str | Path, config: str | Path, *, overwrite: bool = 
     screen_settings(case)
     model = (read_model_3d if case.dimension == 3 else read_model_2d)(case)
     steps = read_steps(case, model)
-    content = _translate(case, model, steps)
+    content = _translate(case, model, steps, fit_to_mesh)
 
     written: list[Path] = []
     with staged(config.parent, written, None, overwrite) as stage:
@@ -52,10 +56,13 @@ def import_specfem(folder: str | Path, config: str | Path, *, overwrite: bool = 
     return Imported(config, written, case.conventions, case.traps)
 
 
-def _translate(case: Case, model: Model, steps: Steps) -> dict[str, Any]:
+def _translate(case: Case, model: Model, steps: Steps, fit_to_mesh: bool) -> dict[str, Any]:
     quantities = recorded_quantities(case)
     sources = (read_sources_3d if case.dimension == 3 else read_sources_2d)(case, model, steps)
     receivers, stations = translate_stations(case, model)
+    account_for_moves(case, fit_to_mesh)
+    if "pressure" in quantities:
+        check_pressure(model, stations.cells)
     if case.parameters.on(trick := "USE_TRICK_FOR_BETTER_PRESSURE"):
         if quantities != ["pressure"] or not stations.in_fluid.all():
             raise case.parameters.refusal(trick, "a second derivative of all but the pressure in a fluid")

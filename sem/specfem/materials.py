@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from sem.arrays import Array
 from sem.config.medium import LEAST_IN_SI, MOST_MECHANISMS
-from sem.specfem.case import Case, some
+from sem.specfem.case import Case
 from sem.specfem.model import Material, Model
 from sem.specfem.relaxation import Modulus, fit_2d, fit_3d
 
@@ -26,12 +27,12 @@ def translate_materials(case: Case, model: Model, source_frequency: float | None
     lossy = {name: material for name, material in model.materials.items() if _is_lossy(case, material)}
     if unused := [name for name, material in model.materials.items() if name not in lossy and _has_q(material)]:
         case.trap(
-            f"The Q of material {some(unused)} has no effect: SPECFEM's attenuation is off, or skips that medium."
+            f"The Q of material {', '.join(unused)} has no effect: SPECFEM's attenuation is off, or skips that medium."
         )
     if not lossy:
         return {"materials": list(entries.values())}
 
-    frequency = source_frequency or case.parameters["ATTENUATION_f0_REFERENCE"].positive()
+    frequency = _reference_frequency(case, source_frequency)
     if source_frequency:
         case.trap(f"The first source's f0, {frequency:g} Hz, takes the place of ATTENUATION_f0_REFERENCE.")
     periods = _band_3d(case, model) if case.dimension == 3 else None
@@ -41,10 +42,7 @@ def translate_materials(case: Case, model: Model, source_frequency: float | None
         attenuation["relaxation_times"] = bulk.times.tolist()
         entries[name]["vp"] = (bulk + shear * (4 / 3)).phase_speed(material.density, frequency)
         if material.fluid:
-            case.trap(
-                "A lossy fluid is matched only roughly: its mechanisms are fitted to Q anew, and a source in it "
-                "differs in phase by 1/Q radians."
-            )
+            case.translated("A lossy fluid keeps its Q and its phase speed, and its mechanisms are fitted anew.")
             entries[name]["qkappa"] = material.qkappa
             attenuation |= {"band": [frequency / 10, frequency * 10], "tolerance": 0.5}
         else:
@@ -58,22 +56,47 @@ def translate_materials(case: Case, model: Model, source_frequency: float | None
 
 def _elastic(case: Case, material: Material) -> dict[str, Any]:
     if material.tomography:
-        return {"model": {"file": material.tomography, "fill": "nearest", "units": {"length": "m"}}}
+        # Wherever SPECFEM would use the file's Q, the import is refused.
+        model = {"file": material.tomography, "fill": "nearest", "units": {"length": "m"}, "ignore_q": True}
+        return {"model": model, "vs": 0.0} if material.fluid else {"model": model}
     if case.antiplane:
         if material.stiffness:
             case.trap("SH waves in an anisotropic material feel only c55, in both directions.")
         return {"vs": material.vs, "density": material.density}
     if material.stiffness:
-        # The constants with a 2 only serve the pressure, and are no stiffness without c22.
-        whole = material.stiffness["c22"] > 0
-        if not whole and "4" in case.parameters["seismotype"].words:
-            case.trap("Without c22, pressure in an anisotropic solid is the mean of two stresses here, not of three.")
-        stiffness = {key: value for key, value in material.stiffness.items() if value and (whole or "2" not in key)}
         speeds = {
             name: (material.stiffness[key] / material.density) ** 0.5 for name, key in (("vp", "c33"), ("vs", "c55"))
         }
-        return {"stiffness": stiffness, "density": material.density, "stacey_speeds": speeds}
+        return {"stiffness": _stiffness(case, material.stiffness), "density": material.density, "stacey_speeds": speeds}
     return {"vp": material.vp, "vs": material.vs, "density": material.density}
+
+
+def _stiffness(case: Case, constants: dict[str, float]) -> dict[str, float]:
+    """SPECFEM2D takes the stress out of the plane from c12, c23 and c25, for the pressure, and never uses c22.
+
+    In plane strain c22 has no effect, but a stiffness must be positive definite, so one that makes it so is supplied.
+    """
+    given = {key: value for key, value in constants.items() if value}
+    coupling = np.array([constants[key] for key in ("c12", "c23", "c25")])
+    if not coupling.any():
+        return {key: value for key, value in given.items() if key != "c22"}
+    in_plane = [[constants[f"c{min(row, column)}{max(row, column)}"] for column in "135"] for row in "135"]
+    least = float(coupling @ np.linalg.lstsq(in_plane, coupling)[0])
+    if constants["c22"] > 1.001 * least:
+        return given
+    case.translated("c22, which has no effect in plane strain, is set so that the stiffness is positive definite.")
+    return given | {"c22": max(constants["c11"], least + constants["c55"])}
+
+
+def check_pressure(model: Model, cells: Array) -> None:
+    """Refuse to record pressure in these cells where the stress out of the plane is not known, as SPECFEM2D does."""
+    for name, material in model.materials.items():
+        constants = material.stiffness
+        if constants and not (constants["c12"] and constants["c23"]) and np.isin(cells, model.mesh.regions[name]).any():
+            raise material.line.error(
+                f"a station records pressure in material {name}, which needs c12 and c23 for the stress out of the "
+                "plane; give them, or take 4 out of seismotype"
+            )
 
 
 def _has_q(material: Material) -> bool:
@@ -142,6 +165,19 @@ def _moduli_2d(case: Case, material: Material, frequency: float) -> Moduli:
                 f"create energy, which cannot be imported; lower it to {0.8 * most:.0f} or so"
             )
     return bulk, shear
+
+
+def lossy_fluid_modulus(case: Case, material: Material, source_frequency: float | None) -> tuple[Modulus, float] | None:
+    """If the material is a lossy fluid: its bulk modulus, and the density times the square of its imported vp."""
+    if not (material.fluid and _is_lossy(case, material)):
+        return None
+    frequency = _reference_frequency(case, source_frequency)
+    bulk = _moduli_2d(case, material, frequency)[0]
+    return bulk, material.density * bulk.phase_speed(material.density, frequency) ** 2
+
+
+def _reference_frequency(case: Case, source_frequency: float | None) -> float:
+    return source_frequency or case.parameters["ATTENUATION_f0_REFERENCE"].positive()
 
 
 def _strengths(material: Material, modulus: Modulus) -> dict[str, list[float]]:

@@ -69,6 +69,9 @@ class Model:
             values[self.mesh.regions[name]] = value(material)
         return values
 
+    def material_of(self, cell: int) -> Material:
+        return next(material for name, material in self.materials.items() if cell in self.mesh.regions[name])
+
     def top_at(self, x: Array, asking: Line) -> Array:
         if self.top is None:
             raise asking.error("only the built-in mesher can put a point on the surface; switch this off and give z")

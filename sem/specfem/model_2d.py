@@ -11,8 +11,8 @@ from sem.mesh.readers.specfem import read_specfem_files
 from sem.specfem import layers
 from sem.specfem.case import Case
 from sem.specfem.model import PML, Material, Model
-from sem.specfem.text import Line, Lines, by_number
-from sem.specfem.tomography import tomography_material
+from sem.specfem.text import Line, Lines, by_number, pairs
+from sem.specfem.tomography import check_fluids, tomography_material
 
 EDGE_SWITCHES = {"xmin": "absorbleft", "xmax": "absorbright", "bottom": "absorbbottom", "top": "absorbtop"}
 STIFFNESS = ("c11", "c13", "c15", "c33", "c35", "c55", "c12", "c23", "c25", "c22")
@@ -20,14 +20,20 @@ MATERIAL_WIDTH = 15
 
 
 def read_model_2d(case: Case) -> Model:
-    rows = by_number(case.parameters.table("nbmodels"), least=1)
+    rows = by_number(case.parameters.table("nbmodels", spare_rows=True), least=1)
     materials = {number: _material(case, row.holding(MATERIAL_WIDTH)) for number, row in rows.items()}
-    return (_external if case.parameters.on("read_external_mesh") else _built_in)(case, materials)
+    model = (_external if case.parameters.on("read_external_mesh") else _built_in)(case, materials)
+    check_fluids(model)
+    return model
 
 
 def _material(case: Case, row: Line) -> Material:
     match row.whole(1):
         case 1:
+            if row.has_number_at(MATERIAL_WIDTH) and any(row.reals(9, MATERIAL_WIDTH)):
+                raise row.error(
+                    f"expected {MATERIAL_WIDTH} values that end in six zeros; one too many has shifted them"
+                )
             return Material(row, row.positive(2), row.positive(3), row.real(4), row.real(7), row.real(8))
         case 2:
             density, stiffness = row.positive(2), dict(zip(STIFFNESS, row.reals(3, 13), strict=True))
@@ -80,7 +86,7 @@ def _built_in(case: Case, materials: dict[str, Material]) -> Model:
 
 def _interface(lines: Lines, number: int) -> CubicSpline:
     rows = [lines.take(f"the end of interface {number}") for _ in range(lines.take(f"interface {number}").whole(0, 2))]
-    x, z = np.array([row.holding(2).reals(0, 2) for row in rows]).T
+    x, z = np.array([row.reals(0, 2) for row in pairs(rows)]).T
     for place in np.flatnonzero(np.diff(x) <= 1e-12 * np.ptp(x))[:1]:
         raise rows[place + 1].error("x must rise along an interface")
     slopes = np.diff(z) / np.diff(x)

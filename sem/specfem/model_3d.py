@@ -1,9 +1,13 @@
 """SPECFEM3D's materials, and its external or built-in mesh."""
 
+from contextlib import suppress
+from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import map_coordinates
+from scipy.spatial import KDTree
 
 from sem.arrays import Array
 from sem.errors import InputError
@@ -11,7 +15,7 @@ from sem.formats.text import LARGEST
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh
 from sem.mesh.readers.contents import require_finite
-from sem.mesh.readers.files import naming
+from sem.mesh.readers.files import MeshFault
 from sem.mesh.readers.specfem import read_rows
 from sem.specfem import layers
 from sem.specfem.case import Case
@@ -19,7 +23,7 @@ from sem.specfem.model import PML, Material, Model
 from sem.specfem.parameters import Parameters
 from sem.specfem.projection import in_metres, utm_zone
 from sem.specfem.text import Line, Lines, by_number, find_file
-from sem.specfem.tomography import tomography_material
+from sem.specfem.tomography import check_fluids, tomography_material
 
 USUAL_FOLDERS = ("MESH", "MESH-default")
 
@@ -27,13 +31,42 @@ USUAL_FOLDERS = ("MESH", "MESH-default")
 def read_model_3d(case: Case) -> Model:
     folder = _mesh_folder(case)
     mesher = case.find("meshfem3D_files/Mesh_Par_file") or case.find("Mesh_Par_file")
-    if folder and mesher:
-        case.trap(f"The case has two meshes. The external one in {folder.name} is taken, not that of Mesh_Par_file.")
     if folder:
-        return _external(case, folder)
-    if mesher:
-        return _built_in(case, Parameters(mesher))
-    raise InputError(f"{case.folder}: found neither a folder with a mesh_file, nor meshfem3D_files/Mesh_Par_file")
+        model = _external(case, folder)
+        if mesher:
+            _require_same_model(case, model, mesher)
+    elif mesher:
+        model = _built_in(case, Parameters(mesher))
+    else:
+        raise InputError(f"{case.folder}: found neither a folder with a mesh_file, nor meshfem3D_files/Mesh_Par_file")
+    check_fluids(model)
+    return model
+
+
+def _require_same_model(case: Case, external: Model, mesher: Path) -> None:
+    """Only its run script says which of two meshes a case uses, so they must agree."""
+    try:
+        built = _built_in(replace(case, conventions=[], traps=[]), Parameters(mesher))
+    except InputError:
+        built = None
+    if built is None or not _are_alike(external, built):
+        raise InputError(
+            f"{case.folder}: the case has two meshes that differ, in {external.folder} and in {mesher}; "
+            "move the one that is not meant out of the case"
+        )
+    case.trap("The case has an external mesh and a Mesh_Par_file of the same model. The external one is taken.")
+
+
+def _are_alike(first: Model, second: Model) -> bool:
+    """Whether the elements have the same centres and elastic materials."""
+    centres = [model.mesh.points[model.mesh.corners].mean(axis=1) for model in (first, second)]
+    if len(centres[0]) != len(centres[1]):
+        return False
+    distances, nearest = KDTree(centres[1]).query(centres[0])
+    properties = map(attrgetter, ("vp", "vs", "density"))
+    return bool((distances < 0.01 * first.edges.min(axis=1)).all()) and all(
+        np.allclose(first.by_cell(value), second.by_cell(value)[nearest]) for value in properties
+    )
 
 
 def _mesh_folder(case: Case) -> Path | None:
@@ -66,13 +99,13 @@ def _material(case: Case, row: Line, first: int, domain: int) -> Material:
     if domain not in (1, 2):
         raise row.error(f"the domain must be 1 (acoustic), 2 (elastic) or 3 (poroelastic), but is {domain}")
     if row.whole(first) < 0:
-        if row.word(first + 1) != "tomography":
+        if row.name(first + 1) != "tomography":
             raise row.error(f"a material of the kind {row.word(first + 1)!r} cannot be imported")
-        path = case.named(row, case.folder / case.parameters["TOMOGRAPHY_PATH"].text, name=row.word(first + 3))
+        path = case.named(row, case.folder / case.parameters["TOMOGRAPHY_PATH"].name(), name=row.word(first + 3))
         return tomography_material(case, row, path, domain == 1)
-    if len(row.words) <= 16:  # longer rows have the columns of poroelasticity too
-        row.holding(8)
-    vs, qkappa, qmu, anisotropy = row.reals(first + 3, first + 7)
+    vs, qkappa, qmu, anisotropy = row.holding(8).reals(first + 3, first + 7)
+    if row.has_number_at(8) and row.numbers <= 16 and anisotropy not in (0, 1, 2):
+        raise row.error(f"the anisotropy flag is {anisotropy:g}, and more numbers follow; one too many has shifted it")
     if (vs == 0) != (domain == 1):
         raise row.error(f"vs is {vs:g} in domain {domain}; it must be 0 in a fluid, domain 1, and only there")
     if anisotropy and case.parameters.on("ANISOTROPY"):
@@ -89,10 +122,10 @@ def _built_in(case: Case, mesher: Parameters) -> Model:
         if not mesher.on("USE_REGULAR_MESH"):
             raise mesher.refusal("NDOUBLINGS", "mesh doublings")
         case.trap("NDOUBLINGS has no effect, as USE_REGULAR_MESH is on.")
-    cavities = find_file(mesher["CAVITY_FILE"].text, folder) if "CAVITY_FILE" in mesher else None
+    cavities = find_file(mesher["CAVITY_FILE"].name(), folder) if "CAVITY_FILE" in mesher else None
     if cavities and cavities.stat().st_size and any(line.real() for line in Lines(cavities).all[:1]):
         raise mesher.refusal("CAVITY_FILE", "cavities")
-    rows = mesher.table("NMATERIALS")
+    rows = mesher.table("NMATERIALS", spare_rows=True)
     materials = {number: _material(case, row, 0, _domain(row)) for number, row in by_number(rows).items()}
 
     bounds = np.array(
@@ -121,13 +154,12 @@ def _built_in(case: Case, mesher: Parameters) -> Model:
 
 
 def _domain(row: Line) -> int:
-    return row.whole(5 if row.whole() < 0 else 16 if len(row.words) > 16 else 7)
+    return row.whole(5 if row.whole() < 0 else 16 if row.numbers > 16 else 7)
 
 
 def _heights(mesher: Parameters, grid: Line, path: Path, plan: Array) -> Array:
     columns, rows = grid.holding(7).whole(1, least=1), grid.whole(2, least=1)
-    with naming(path):
-        require_finite(values := read_rows(path, float).table(1))
+    values = _first_column(path, columns, grid)
     if len(values) != columns * rows:
         raise grid.error(f"the grid has {columns} x {rows} points, but {path.name} holds {len(values)}")
     if min(map(abs, grid.reals(5, 7))) < 1 / LARGEST:
@@ -135,6 +167,19 @@ def _heights(mesher: Parameters, grid: Line, path: Path, plan: Array) -> Array:
     east, north = plan if grid.flag() else utm_zone(mesher).to_degrees(*plan)
     places = [(north - grid.real(4)) / grid.real(6), (east - grid.real(3)) / grid.real(5)]
     return map_coordinates(values.reshape(rows, columns), places, order=1, mode="nearest")
+
+
+def _first_column(path: Path, columns: int, grid: Line) -> Array:
+    """The heights of an interface, one on each line."""
+    with suppress(MeshFault):  # the plain file, which may be huge
+        require_finite(values := read_rows(path, float).table(1))
+        return values
+    lines = Lines(path).all
+    values = np.array([line.holding(1).real() for line in lines])
+    east = grid.real(3) + grid.real(5) * (np.arange(len(values)) % columns)
+    if len(lines) > 1 and lines[0].numbers > 1 and np.allclose(values, east):
+        raise lines[0].error("the first column holds x, which SPECFEM3D would take for the height; keep only heights")
+    return values
 
 
 def _mark_layer(case: Case, mesher: Parameters, mesh: Mesh, metres_per_unit: Array) -> None:

@@ -8,9 +8,14 @@ from sem.config.values import shown
 from sem.errors import InputError
 from sem.specfem.text import Line, Lines
 
-# SPECFEM would end the number at the comma.
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eEdD][-+]?[0-9]+)?")
-_LISTS = ("seismotype",)
+_SETTING = re.compile(r"([A-Za-z_][^=]*?)\s*=\s*(.*)")
+_LOST_EQUALS = re.compile(r"\w+(?:[\s:]+(?:[-+.]?[0-9]\S*|true|false|t|f)|[\s:]*\.[tf]\S*)(?:\s|$)", re.IGNORECASE)
+_LISTS = ("seismotype", "title")
+
+
+def lost_equals(line: Line) -> InputError:
+    """A switch that lost its = would count as off."""
+    return line.error(f"expected NAME = value, found {shown(line.text)}; put # before a comment")
 
 
 class Parameters:
@@ -20,19 +25,23 @@ class Parameters:
         """Every occurrence of each name. SPECFEM reads only the first, except in blocks that are meant to repeat."""
         self.in_order: list[tuple[str, Line]] = []
         self._tables: dict[str, list[Line]] = {}
+        self.remarks: list[Line] = []
+        """The lines of words that set nothing, which SPECFEM skips."""
         table: list[Line] = []
         for line in Lines(path).all:
-            name, equals, value = (part.strip() for part in line.text.partition("="))
-            if equals:
-                if _DECIMAL_COMMA.fullmatch(value) and name not in _LISTS:
-                    raise line.error(f"{name} is {value}; use a decimal point and no thousands separators")
-                self.in_order.append((name, setting := replace(line, text=value)))
+            if found := _SETTING.fullmatch(line.text):
+                name, setting = found[1], replace(line, text=found[2])
+                if setting.text and name not in _LISTS:
+                    setting.single(name)
+                self.in_order.append((name, setting))
                 self.values.setdefault(name, []).append(setting)
                 self._tables.setdefault(name, table := [])
-            elif name[0].isalpha():  # a switch that lost its = would count as off
-                raise line.error(f"expected NAME = value, found {shown(line.text)}; put # before a comment")
-            else:
+            elif re.match(r"[-+.]*[0-9]", line.text):
                 table.append(line)
+            elif _LOST_EQUALS.match(line.text):
+                raise lost_equals(line)
+            else:
+                self.remarks.append(line)
 
     def __contains__(self, name: str) -> bool:
         return name in self.values
@@ -53,9 +62,10 @@ class Parameters:
     def real(self, name: str, default: float) -> float:
         return self[name].real() if name in self else default
 
-    def table(self, name: str) -> list[Line]:
-        """The rows below a line that gives their number."""
+    def table(self, name: str, *, spare_rows: bool = False) -> list[Line]:
+        """The rows below a line that gives their number. With `spare_rows`, any further ones are skipped."""
         count, rows = self[name].whole(least=1), self._tables[name]
+        rows = rows[:count] if spare_rows else rows
         if len(rows) != count:
             remedy = "; correct it, or put # before those that are not meant" * (len(rows) > count)
             raise self[name].error(f"{name} is {count}, but {len(rows)} rows follow{remedy}")

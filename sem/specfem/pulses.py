@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sem.acquisition.time_functions import time_function
 from sem.arrays import Array
+from sem.config.schema import Gaussian, Ricker, Step
 from sem.specfem.case import Series
 
 
@@ -15,6 +17,14 @@ class Pulse(NamedTuple):
 
     def delayed(self, delay: float) -> dict[str, Any]:
         return self.keys | ({"delay": delay} if delay else {})
+
+    def at(self, times: Array) -> Array:
+        """Its values without the factor. Those of a table are known only at its own times."""
+        if isinstance(series := self.keys.get("file"), Series):
+            return series.values
+        shapes: dict[str, type[Ricker | Gaussian | Step]] = {"ricker": Ricker, "gaussian": Gaussian, "step": Step}
+        given = shapes[self.keys["type"]].model_validate(self.keys)
+        return time_function(None, 0, given)(times)  # type: ignore[arg-type]  # only a table needs a configuration
 
 
 def ricker(frequency: float, factor: float = 1.0) -> Pulse:

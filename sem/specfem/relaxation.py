@@ -34,6 +34,15 @@ class Modulus:
     def phase_speed(self, density: float, frequency: float) -> float:
         return float(1 / np.sqrt(density / self.at(frequency)).real)
 
+    def strain(self, times: Array, stress: Array) -> Array:
+        """The history of strain under one of stress that starts from rest, at evenly spaced times."""
+        from scipy.signal import lsim  # slow to import, and seldom needed
+
+        shares, rates = self.relaxing[None] / self.unrelaxed, 1 / self.times[:, None]
+        # Each mechanism's state relaxes towards the strain, which is the stress plus the states' shares.
+        system = rates * (shares - np.eye(len(rates))), rates, shares, np.ones((1, 1))
+        return lsim(system, stress, times - times[0])[1] / self.unrelaxed
+
 
 def fit_2d(quality: float, frequency: float, count: int) -> Modulus:
     """By linear least squares, over a decade each side of `frequency`."""

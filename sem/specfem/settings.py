@@ -1,8 +1,10 @@
 """Account for every name in a Par_file: it is translated, has no effect on the seismograms, or is refused."""
 
-from sem.config.values import parse_number
+import re
+
 from sem.errors import InputError
-from sem.specfem.case import Case, some
+from sem.specfem.case import Case
+from sem.specfem.parameters import Parameters, lost_equals
 from sem.specfem.text import truth
 
 REFUSED_SWITCHES = {
@@ -85,17 +87,38 @@ def screen_settings(case: Case) -> None:
     for name, (value, what) in ONLY_VALUES.items():
         if parameters.real(name, value) != value:
             raise parameters.refusal(name, what)
-    if "MODEL" in parameters and parameters["MODEL"].text.lower() != "default":
+    if "MODEL" in parameters and parameters["MODEL"].name().lower() != "default":
         raise parameters.refusal("MODEL", "a model in place of the listed materials")
     if faults := case.find("Par_file_faults"):
         raise InputError(f"{faults}: this file switches on dynamic or kinematic faults, which cannot be imported")
 
+    _refuse_unknown(parameters)
     for name, (first, *later) in parameters.values.items():
-        if name not in KNOWN and truth(first.text):
-            raise first.error(f"{name} is switched on, and the importer does not know what it does")
-        if name not in KNOWN and truth(first.text) is None and parse_number(first.text) != 0:
-            case.trap(f"{name} = {first.text} (line {first.number}) is not known to the importer, and was not used.")
         if name not in REPEATING.split() and any(line.text != first.text for line in later):
             case.trap(f"{name} is set more than once. The first counts: {first.text}, on line {first.number}.")
     if others := [name for name in OTHER_OUTPUT.split() if parameters.on(name)]:
-        case.translated(f"Only seismograms are carried over, not {some(others)}. See the keys under output.")
+        case.translated(f"Only seismograms are carried over, not {', '.join(others)}. See the keys under output.")
+
+
+def _refuse_unknown(parameters: Parameters) -> None:
+    """A name that we do not know may be misspelt, or of another version. It is harmless only if it is off or zero."""
+    by_lower_case = {name.lower(): name for name in KNOWN}
+    for line in parameters.remarks:
+        if re.split(r"\W", line.text)[0] in KNOWN - set(WITHOUT_EFFECT.split()) - parameters.values.keys():
+            raise lost_equals(line)
+    unknown = {}
+    for name, (first, *_) in parameters.values.items():
+        if name in KNOWN or not first.words:
+            continue
+        if (known := by_lower_case.get(name.lower())) and known not in parameters:
+            raise first.error(f"{name} is spelt {known}; correct it")
+        if truth(first.word()):
+            raise first.error(f"{name} is switched on, and the importer does not know what it does")
+        if truth(first.word()) is None and not (first.numbers and first.real() == 0):
+            unknown[name] = first
+    if unknown:
+        settings = ", ".join(f"{name} = {line.text}" for name, line in unknown.items())
+        raise next(iter(unknown.values())).error(
+            f"the importer does not know what these do: {settings}. Give each its name in SPECFEM3D 4.1 or "
+            "SPECFEM2D 8.1, or put # before those that do not change the seismograms"
+        )

@@ -11,11 +11,12 @@ from sem.formats.lists import SIGMA_PER_HALF_DURATION
 from sem.specfem import pulses
 from sem.specfem.case import Case
 from sem.specfem.clock import Steps
-from sem.specfem.model import Model
+from sem.specfem.materials import lossy_fluid_modulus
+from sem.specfem.model import Material, Model
 from sem.specfem.parameters import Parameters
-from sem.specfem.points import Points, settle
+from sem.specfem.points import Points, settle_sources
 from sem.specfem.sources import Sources, moment_tensor, monopole
-from sem.specfem.text import Line, Lines
+from sem.specfem.text import Line, Lines, pairs
 
 FIELDS = (
     "source_surf xs zs source_type time_function_type name_of_source_file burst_band_width f0 tshift anglesource "
@@ -30,18 +31,22 @@ def read_sources_2d(case: Case, model: Model, steps: Steps) -> Sources:
     for position, block in zip(positions, blocks, strict=True):
         if block["source_surf"].flag():
             position[1:] = model.top_at(position[:1], block["source_surf"])
-    names = [f"source {index + 1}" for index in range(len(blocks))]
-    points = settle(case, model, positions, names, lambda index, cause: blocks[index]["xs"].error(cause))
+    on_surface = np.array([block["source_surf"].flag() for block in blocks])
+    points = settle_sources(case, model, positions, lambda index, cause: blocks[index]["xs"].error(cause), on_surface)
 
     kinds = np.array([block["time_function_type"].whole(0, 1, 11) for block in blocks])
     frequencies = np.array([_frequency(case, block, kind, steps) for block, kind in zip(blocks, kinds, strict=True)])
     start, delays = _timing(case, kinds, frequencies, np.array([block["tshift"].real() for block in blocks]))
+    reference_frequency = None if kinds[0] in (4, 5) else frequencies[0]
     entries = []
     for index, (block, kind) in enumerate(zip(blocks, kinds, strict=True)):
-        pulse = _pulse(case, block, kind, frequencies[index], steps.times(start) - delays[index])
+        times = steps.times(start) - delays[index]
+        pulse = _pulse(case, block, kind, frequencies[index], times)
+        if points.in_fluid[index]:
+            pulse = _in_lossy_fluid(case, model.material_of(points.cells[index]), reference_frequency, pulse, times)
         size = _size(case, block, block["factor"].real() * pulse.factor, points, index)
         entries.append(points.keys(index) | size | {"time_function": pulse.delayed(delays[index])})
-    return Sources(entries, points, start, None if kinds[0] in (4, 5) else frequencies[0])
+    return Sources(entries, points, start, reference_frequency)
 
 
 def _blocks(case: Case) -> list[Block]:
@@ -110,7 +115,7 @@ def _pulse(case: Case, block: Block, kind: int, frequency: float, times: Array) 
         case 8:
             lines = Lines(case.named(block["name_of_source_file"]))
             case.trap(f"The times in {lines.path.name} are not used: each row is one step, from the first.")
-            rows = [lines.take(f"NSTEP = {len(times)} rows").holding(2) for _ in times]
+            rows = pairs([lines.take(f"NSTEP = {len(times)} rows") for _ in times])
             return pulses.table(times, np.array([row.real(1) for row in rows]))
         case 9:
             cycles = 2 * frequency / block["burst_band_width"].positive()
@@ -118,6 +123,17 @@ def _pulse(case: Case, block: Block, kind: int, frequency: float, times: Array) 
         case 10:
             return pulses.table(times, np.sin(2 * np.pi * frequency * times))
     return pulses.table(times, pulses.ormsby(times, frequency))
+
+
+def _in_lossy_fluid(
+    case: Case, material: Material, reference_frequency: float | None, pulse: pulses.Pulse, times: Array
+) -> pulses.Pulse:
+    """SPECFEM2D injects the source over the fluid's complex modulus, and we over a real one, so the pulse creeps."""
+    if (moduli := lossy_fluid_modulus(case, material, reference_frequency)) is None:
+        return pulse
+    modulus, real_modulus = moduli
+    case.translated("A source in a lossy fluid is a table, of its time function filtered by the fluid's creep.")
+    return pulses.table(times, real_modulus * modulus.strain(times, pulse.at(times)))._replace(factor=pulse.factor)
 
 
 def _size(case: Case, block: Block, size: float, points: Points, index: int) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from sem.specfem import pulses
 from sem.specfem.case import Case
 from sem.specfem.clock import Steps
 from sem.specfem.model import Model
-from sem.specfem.points import settle
+from sem.specfem.points import settle_sources
 from sem.specfem.sources import Sources, moment_tensor, monopole
 from sem.specfem.surface import absolute_positions
 
@@ -34,8 +34,7 @@ def read_sources_3d(case: Case, model: Model, steps: Steps) -> Sources:
     def complain(index: int, cause: str) -> InputError:
         return InputError(f"{path}, {found.where.label(index)}: {cause}")
 
-    names = [f"source {index + 1}" for index in range(len(found.sources))]
-    points = settle(case, model, absolute_positions(case, model, found.where, 1000), names, complain)
+    points = settle_sources(case, model, absolute_positions(case, model, found.where, 1000), complain)
     shifts = np.array([source.raw["time_shift"] for source in found.sources])
     if shifts.min():
         case.trap(f"The smallest time shift, {shifts.min():g} s, is taken off all of them, so it moves nothing.")

@@ -8,9 +8,9 @@ from sem.arrays import Array
 from sem.config import limits
 from sem.errors import InputError
 from sem.formats import read_stations
-from sem.specfem.case import Case, some
+from sem.specfem.case import Case
 from sem.specfem.model import Model
-from sem.specfem.points import Points, settle
+from sem.specfem.points import Points, rounding, settle
 from sem.specfem.surface import absolute_positions
 from sem.specfem.text import Line, Lines
 
@@ -31,7 +31,7 @@ def recorded_quantities(case: Case) -> list[str]:
             raise InputError(f"{parameters.path}: none of the SAVE_SEISMOGRAMS switches is on")
         return chosen
     line = parameters["seismotype"]
-    codes = dict.fromkeys(line.whole(place, least=1) for place in range(len(line.words) or 1))
+    codes = dict.fromkeys(line.whole(place, least=1) for place in range(line.numbers or 1))
     if max(codes) > len(QUANTITIES):
         raise parameters.refusal("seismotype", "the curl or the fluid's potential")
     return [QUANTITIES[code - 1] for code in codes]
@@ -43,17 +43,13 @@ def _stations_3d(case: Case, model: Model) -> tuple[list[str], Points]:
     if stations.where.degrees is not None:
         raise InputError(f"{path}: this is not in the format of SPECFEM's STATIONS")
     positions, plan = absolute_positions(case, model, stations.where, 1), model.mesh.points[:, :2]
-    slack = 1e-7 * np.abs(plan).max()  # SPECFEM holds the mesh in single precision
-    within = ((positions[:, :2] >= plan.min(axis=0) - slack) & (positions[:, :2] <= plan.max(axis=0) + slack)).all(
-        axis=1
-    )
+    beyond = np.abs(positions[:, :2] - np.clip(positions[:, :2], plan.min(axis=0), plan.max(axis=0)))
+    within = (beyond <= rounding(model)[:2]).all(axis=1)
     if not within.any():
         raise InputError(
             f"{path}: every station lies outside the mesh; the columns are latitude (y), then longitude (x)"
         )
-    if not within.all():
-        dropped = some([stations.names[index] for index in np.flatnonzero(~within)])
-        case.trap(f"SPECFEM drops stations beyond the mesh's extent in x and y, so these are left out: {dropped}.")
+    case.dropped += [f"{stations.names[at]} ({np.hypot(*beyond[at]):.4g} m)" for at in np.flatnonzero(~within)]
     kept = np.flatnonzero(within).tolist()
     names = [stations.names[index] for index in kept]
 
@@ -72,19 +68,22 @@ def _stations_2d(case: Case, model: Model) -> tuple[list[str], Points]:
         for line in lines:
             if line.holding(6).real(5):
                 raise line.error("the burial must be 0, as z is given itself")
-            if (first := known.setdefault(f"{line.word(1)}.{line.word()}", line)) is not line:
+            if (first := known.setdefault(f"{line.name(1)}.{line.name()}", line)) is not line:
                 raise line.error(f"this station is already listed on line {first.number}")
         names, positions = list(known), np.array([line.reals(2, 4) for line in lines])
+        on_surface = None
     else:
         if case.find("STATIONS"):
             case.trap("STATIONS is not used, as use_existing_STATIONS is off. The receiver sets of Par_file count.")
-        lines, positions = _receiver_sets(case, model)
+        lines, positions, on_surface = _receiver_sets(case, model)
         names = [f"AA.S{index + 1:04}" for index in range(len(positions))]
-    return names, settle(case, model, positions, names, lambda index, cause: lines[index].error(cause))
+    return names, settle(case, model, positions, names, lambda index, cause: lines[index].error(cause), on_surface)
 
 
-def _receiver_sets(case: Case, model: Model) -> tuple[list[Line], Array]:
-    parameters, lines, parts = case.parameters, [], []
+def _receiver_sets(case: Case, model: Model) -> tuple[list[Line], Array, Array]:
+    """For each receiver: the line of its set, its position, and whether it is asked to be on the surface."""
+    parameters = case.parameters
+    lines, parts, on_surface = [], [], []
     for index in range(parameters["nreceiversets"].whole(least=1)):
         count = parameters.occurrence("nrec", index).whole(0, 1, limits.RECEIVERS)
         ends = [parameters.occurrence(name, index) for name in ("xdeb", "zdeb", "xfin", "zfin")]
@@ -93,4 +92,5 @@ def _receiver_sets(case: Case, model: Model) -> tuple[list[Line], Array]:
         lines += ends[:1] * count
         if (line := parameters.occurrence("record_at_surface_same_vertical", index)).flag():
             parts[-1][:, 1] = model.top_at(parts[-1][:, 0], line)
-    return lines, np.concatenate(parts)
+        on_surface += [line.flag()] * count
+    return lines, np.concatenate(parts), np.array(on_surface)

@@ -21,22 +21,20 @@ def absolute_positions(case: Case, model: Model, where: Where, depth_unit: float
     if parameters.on("SUPPRESS_UTM_PROJECTION"):
         case.translated("Latitude is y and longitude is x, in metres.")
     else:
-        zone = parameters["UTM_PROJECTION_ZONE"].text
+        zone = parameters["UTM_PROJECTION_ZONE"].word()
         case.translated(f"Degrees are projected to UTM zone {zone}. Tensors and components keep to the grid's north.")
     if parameters.on("USE_SOURCES_RECEIVERS_Z"):
         case.translated("With USE_SOURCES_RECEIVERS_Z, depths and burials are z itself, in metres.")
         return np.column_stack([plan, where.depth / depth_unit])
     case.translated("Depths (km) and burials (m) count from the top of the mesh, and became z. Elevations are unused.")
-    names = ["top", *["bottom"] * parameters.on("BOTTOM_FREE_SURFACE")]
-    groups = [model.mesh.face_groups[name] for name in names if name in model.mesh.face_groups]
-    if not groups:
+    if "top" not in model.mesh.face_groups:
         case.trap("No file lists the top faces, so depths count from z = 0.")
         return np.column_stack([plan, -where.depth])
-    cells, faces = find_faces(model.mesh.corners, np.concatenate(groups))
+    cells, faces = find_faces(model.mesh.corners, model.mesh.face_groups["top"])
     grids = geometry.positions(model.mesh, cells, DEGREE)[:, np.arange(len(cells))[:, None], face_points(3, 5)[faces]]
-    if len(groups) > 1:
-        case.trap("With BOTTOM_FREE_SURFACE, SPECFEM may count a depth from the bottom. Check the positions.")
-    elif np.ptp(grids[2]) > 1e-6 * np.ptp(grids[0]):
+    if parameters.on("BOTTOM_FREE_SURFACE"):
+        case.trap("With BOTTOM_FREE_SURFACE, SPECFEM may count a depth from the bottom. Here all count from the top.")
+    if np.ptp(grids[2]) > 1e-6 * np.ptp(grids[0]):
         case.trap("SPECFEM finds the height of an uneven top only roughly. The positions here repeat its error.")
     return np.column_stack([plan, rough_heights(grids.reshape(3, -1, DEGREE + 1, DEGREE + 1), plan) - where.depth])
 

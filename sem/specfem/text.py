@@ -1,13 +1,25 @@
-"""SPECFEM's small text files, as lines that know where they stand."""
+"""SPECFEM's small text files, as lines that know where they stand.
 
+Values are taken as Fortran's list-directed input takes them, so whatever follows the last one is a remark.
+"""
+
+import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from sem.config.values import parse_number, shown
+from sem.config.values import shown
 from sem.errors import InputError
-from sem.formats.text import LARGEST
+from sem.formats.text import LARGEST, number_in
 from sem.mesh.readers.files import HASH, as_text, naming, read_bytes
+
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eEdD][-+]?[0-9]+)?")
+_GROUPED_DIGITS = re.compile(r"[-+]?[0-9]{1,3}\s[0-9]{3}(?![0-9])")
+_REPEAT = re.compile(r"([0-9]{1,3})\*(.+)")
+_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
+# A slash ends the values. Before a digit it is more likely a fraction, which Fortran would misread.
+_SLASH = re.compile(r"(?<=[0-9.])/(?![0-9.]).*")
 
 
 @dataclass(frozen=True)
@@ -16,9 +28,19 @@ class Line:
     number: int
     text: str
 
-    @property
+    @cached_property
     def words(self) -> list[str]:
-        return self.text.replace(",", " ").split()
+        """The values, with 3*0 as three zeros. One that is left out between two commas is empty."""
+        words = []
+        for word in _SEPARATOR.split(self.text.rstrip(",; ")) if self.text else ():
+            repeat = _REPEAT.fullmatch(word)
+            words += [repeat[2]] * int(repeat[1]) if repeat else [word]
+        return words
+
+    @property
+    def numbers(self) -> int:
+        """How many values at the start of the line are numbers."""
+        return next((place for place, word in enumerate(self.words) if math.isnan(_number(word))), len(self.words))
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.number}: {cause}")
@@ -28,16 +50,30 @@ class Line:
             raise self.error(f"expected at least {place + 1} value{'s' * (place > 0)}, found {len(self.words)}")
         return self.words[place]
 
-    def holding(self, count: int) -> "Line":
-        """A row of that many values. Words may follow, but a value too many or too few has shifted the others."""
+    def name(self, place: int = 0) -> str:
+        """A value that is text, which may be quoted."""
+        return self.word(place).strip("\"'")
+
+    def holding(self, count: int, what: str = "a value") -> "Line":
+        """A row of that many values. More may follow, unless they are the halves of numbers with decimal commas."""
         self.word(count - 1)
-        if len(self.words) > count and parse_number(self.words[count]) is not None:
-            raise self.error(f"expected {count} values, found more; remove the extra ones")
+        if self.has_number_at(count):
+            for word in filter(_DECIMAL_COMMA.fullmatch, re.split(r"[\s;]+", self.text)[:count]):
+                raise self.error(f"{what} is {word}; use a decimal point and no thousands separators")
         return self
 
+    def has_number_at(self, place: int) -> bool:
+        return place < len(self.words) and not math.isnan(_number(self.words[place]))
+
+    def single(self, what: str) -> "Line":
+        """A line of one value. Fortran would end 4 000 at the blank, which is never meant."""
+        if grouped := _GROUPED_DIGITS.match(self.text):
+            raise self.error(f"{what} is {grouped[0]}; use no thousands separators")
+        return self.holding(1, what)
+
     def real(self, place: int = 0) -> float:
-        value = parse_number(self.word(place))
-        if value is None or abs(value) >= LARGEST:
+        value = _number(self.word(place))
+        if not abs(value) < LARGEST:
             raise self.error(f"expected a number, found {shown(self.word(place))}")
         return value
 
@@ -57,7 +93,8 @@ class Line:
         return int(value)
 
     def flag(self, place: int = 0) -> bool:
-        value = truth(self.word(place))
+        """Fortran looks only at the first letter, after any dot."""
+        value = truth(self.word(place).removeprefix(".")[:1])
         if value is None:
             raise self.error(f"expected .true. or .false., found {shown(self.word(place))}")
         return value
@@ -77,8 +114,18 @@ class Lines:
         raise InputError(f"{self.path}: the file ends before {what}")
 
     def finish(self, what: str) -> None:
-        if line := next(self._rest, None):
-            raise line.error(f"expected nothing after {what}; correct a count above, or put # before this line")
+        """Remarks may follow, but a further number means that a count is too low."""
+        if line := next((line for line in self._rest if line.numbers), None):
+            raise line.error(f"expected no number after {what}; correct a count above, or put # before this line")
+
+
+def pairs(rows: list[Line]) -> list[Line]:
+    """Rows of two numbers. Further columns are skipped, but a lone longer row may have its first number twice."""
+    fewest = min(row.holding(2).numbers for row in rows)
+    for row in rows:
+        if row.numbers > max(fewest, 2) and row.word(0) == row.word(1):
+            raise row.error(f"this row is longer than others and starts with {row.word()} twice; keep two numbers")
+    return rows
 
 
 def by_number(rows: list[Line], place: int = 0, least: int = -(10**9)) -> dict[str, Line]:
@@ -88,6 +135,11 @@ def by_number(rows: list[Line], place: int = 0, least: int = -(10**9)) -> dict[s
         if (first := found.setdefault(number := str(row.whole(place, least)), row)) is not row:
             raise row.error(f"material {number} is already listed on line {first.number}")
     return found
+
+
+def _number(word: str) -> float:
+    """NaN if the word is no number."""
+    return number_in(_SLASH.sub("", word))
 
 
 def truth(word: str) -> bool | None:
