@@ -249,7 +249,10 @@ class GridSource(Source):
         """They are mostly marks for missing values that the file does not declare, such as -999."""
         found = {}
         for quantity, (key, values) in enumerate(zip(self.keys, selection.part.raster.values, strict=True)):
-            impossible = values <= 0 if key in QUALITIES else (values <= 0) | (values > MOST_IN_SI)
+            limit = np.inf if key in QUALITIES else MOST_IN_SI
+            if values.min() > 0 and not selection.part.highest[quantity] > limit:
+                continue
+            impossible = (values <= 0) | (values > limit)
             if selection.excluded is not None:
                 impossible &= ~selection.excluded
             if impossible.any():

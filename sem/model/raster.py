@@ -62,7 +62,7 @@ class Raster:
         values = self.values[: len(result)].reshape(len(result), -1)
         if loads is not None and sums is not None:
             loads, sums = np.require(loads, float, ["C", "W"]), sums.reshape(values.shape)
-        mask = np.zeros(0, bool) if excluded is None else excluded.ravel()
+        mask = None if excluded is None else excluded.ravel()
         return result, _interpolate(points, centres, *tables, values, mask, nearest, reach, result, loads, sums)
 
 
@@ -81,7 +81,7 @@ def _interpolate(
     stretches: Array,
     guesses: Array,
     values: Array,
-    excluded: Array,
+    excluded: Array | None,
     nearest: bool,
     reach: float,
     result: Array,
@@ -97,7 +97,7 @@ def _interpolate(
         steps[axis] = strides[axis] if counts[axis] > 1 else 0
     east, north, up = steps[0], steps[1], steps[2]
     shares, indices = np.zeros(8), np.zeros(8, np.uint64)
-    masking, beside_excluded = len(excluded) > 0, np.zeros(columns, np.bool_)
+    beside_excluded = np.zeros(columns, np.bool_)
     for row in range(rows):
         starts[:] = 0
         for axis in range(3):
@@ -132,11 +132,12 @@ def _interpolate(
                 weight = min(max((at - all_nodes[axis, node]) * inverse_widths[axis, node], 0.0), 1.0)
                 weights[axis, column] = np.floor(weight + 0.5) if nearest else weight
                 starts[column] += node * stride
-        for column in range(columns if masking else 0):
-            beside_excluded[column] = False
-            for start in starts[column], starts[column] + up:
-                for index in start, start + east, start + north, start + north + east:
-                    beside_excluded[column] |= excluded[index]
+        if excluded is not None:  # Numba compiles the usual case apart, without these tests
+            for column in range(columns):
+                beside_excluded[column] = False
+                for level in starts[column], starts[column] + up:
+                    for neighbour in level, level + east, level + north, level + north + east:
+                        beside_excluded[column] |= excluded[neighbour]
         for quantity in range(len(values)):
             grid = values[quantity]
             for column in range(columns):
@@ -149,7 +150,7 @@ def _interpolate(
                     front = grid[top] + x * (grid[top + east] - grid[top])
                     back = grid[top + north] + x * (grid[top + north + east] - grid[top + north])
                     value += z * (front + y * (back - front) - value)
-                if np.isnan(value) or beside_excluded[column]:
+                if np.isnan(value) or (excluded is not None and beside_excluded[column]):
                     value, total = 0.0, 0.0
                     for corner in range(8):
                         share, index = 1.0, start
@@ -157,7 +158,7 @@ def _interpolate(
                             upper = corner >> axis & 1
                             share *= weights[axis, column] if upper else 1 - weights[axis, column]
                             index += steps[axis] * np.uint64(upper)
-                        if masking and excluded[index]:
+                        if excluded is not None and excluded[index]:
                             share = 0.0
                         shares[corner], indices[corner] = share if share > SLIGHT else 0.0, index
                         if share > SLIGHT:
