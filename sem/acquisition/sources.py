@@ -58,6 +58,8 @@ def list_sources(config: Config, geography: Geography | None = None) -> Sources:
                 raise config.error(("sources", index, "time_function" if source.time_function else "side"), cause)
             faults.append(FiniteFault(index, found, spots))
             continue
+        if source.trust:
+            raise config.error(("sources", index, "trust"), "it goes only with an SRF file, which this is not")
         shift = (found.origin_time - origin).total_seconds() if found.origin_time and origin else 0.0
         for row, point in enumerate(found.sources):
             labels.append(f"{source.file}, {found.where.label(row)}")
@@ -78,7 +80,7 @@ def _read(config: Config, index: int) -> SourceList | Rupture:
     path = config.sources[index].file
     assert path
     try:
-        return read_sources(path)
+        return read_sources(path, config.sources[index].trust)
     except InputError as error:
         raise config.error(("sources", index, "file"), str(error)) from None
 

@@ -17,10 +17,12 @@ from sem.config.values import (
     Real,
     choose,
     shown,
+    words,
 )
 
 LARGEST_FIRST_VALUE = 0.01
 
+Trust = Literal["slip", "rates"]
 Delay = Annotated[Real, Field(description="The time at which the function is centred, in s.")]
 Sigma = Annotated[Positive, Field(description="The Gaussian's standard deviation, in s.")]
 
@@ -185,6 +187,11 @@ class Source(Sited):
     low_pass: Positive | None = Field(
         None, description="The corner of a zero-phase low-pass on the time function, in Hz. Nothing passes above it."
     )
+    trust: Annotated[Trust, words(Trust)] | None = Field(
+        None,
+        description="For an SRF `file` whose slips and slip rates disagree: `slip` scales each subfault's rates to its "
+        "stated slip, and `rates` takes them as they are. Without it, they must agree to 5% over the whole fault.",
+    )
     allow_shallow: Flag | None = Field(
         None, description="Confirms a `depth` under 100 m for a moment above 10¹³ N·m, which looks like kilometres."
     )
@@ -197,6 +204,8 @@ class Source(Sited):
             raise Fault("the key 'time_function' is missing")
         if self.file and self.depth is not None:
             raise Fault("the file gives the depths", "depth")
+        if self.trust and not self.file:
+            raise Fault("it goes only with an SRF file", "trust")
         if self.pressure == 0:
             raise Fault("it is zero, so the source would do nothing", "pressure")
         if self.force is not None and not any(self.force):

@@ -1,5 +1,6 @@
 """Moment tensors in (east, north, up), from the ways in which catalogues state them."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,6 +17,16 @@ CARTESIAN = ("xx", "yy", "zz", "xy", "xz", "yz")
 def moment_of(magnitude: float) -> float:
     """The scalar moment in N·m of a moment magnitude."""
     return 10 ** (1.5 * magnitude + 9.1)
+
+
+def magnitude_of(moment: float) -> float:
+    """The moment magnitude of a scalar moment in N·m."""
+    return (math.log10(moment) - 9.1) / 1.5
+
+
+def scalar_moment(tensor: Mapping[str, float]) -> float:
+    """The root of half the sum of the squares of all nine components, from the six that `CARTESIAN` names."""
+    return math.hypot(*(tensor[key] / math.sqrt(2) if key[0] == key[1] else tensor[key] for key in CARTESIAN))
 
 
 def fault_normal(strike: ArrayLike, dip: ArrayLike) -> Array:

@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+from sem.config.acquisition import Trust
 from sem.errors import InputError
 from sem.formats.obspy_files import read_quakeml, read_station_xml
 from sem.formats.records import Rupture, SourceList, StationList, Where
@@ -32,14 +33,14 @@ def read_stations(path: Path) -> StationList:
     return read_station_rows(path, lines)
 
 
-def read_sources(path: Path) -> SourceList | Rupture:
-    """Sources from CMTSOLUTION, FORCESOLUTION, CSV, QuakeML or SRF."""
+def read_sources(path: Path, trust: Trust | None = None) -> SourceList | Rupture:
+    """Sources from CMTSOLUTION, FORCESOLUTION, CSV, QuakeML or SRF. `trust` is for SRF."""
     path = Path(path)
     opening = _opening(path)
     if _is_xml(opening):
         return read_quakeml(path)
     if is_rupture(opening):
-        return read_rupture(path)
+        return read_rupture(path, trust)
     lines = read_lines(path)
     header = find_header(lines)
     if is_solution(opening) and (header is None or header.commented or ":" in lines[header.row][1]):

@@ -1,209 +1,137 @@
 """Graves's Standard Rupture Format (SRF), versions 1.0 and 2.0."""
 
-import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from sem.arrays import Array, offsets, ranges
+from sem.config.acquisition import Trust
 from sem.errors import InputError
 from sem.formats.lists import check_degrees
 from sem.formats.mechanisms import double_couple, fault_normal
 from sem.formats.records import Rupture, Where
-from sem.formats.text import LARGEST, Line, finite, opened, refusal, without_comment
+from sem.formats.srf_areas import check_areas
+from sem.formats.srf_records import Records, read_records
+from sem.formats.text import Line
+from sem.text import percent
 
-MOST_BYTES = 2_000_000_000
 SLIP_TOLERANCE = 0.05
-"""The share of the stated slip by which the integral of the rates may differ from it."""
+"""The share of the whole fault's slip by which the integrals of the rates may differ from the stated slips."""
 
-_SLIP_ROUNDING = 0.01  # cm: slips are often written with two decimals
-_CHUNK = 2**18
-# The two keywords ride among the numbers as values that no number may have.
-_POINTS, _PLANE = math.inf, -math.inf
-_KEYWORDS = {"POINTS": _POINTS, "PLANE": _PLANE}
-_PLANE_WIDTH = 11
-_FIRST_LINE_WIDTHS = {1.0: 8, 2.0: 10}  # lon lat dep stk dip area tinit dt, then vs den
-_SECOND_LINE_WIDTH = 7  # rake, then slip and count of each component
-
-
-@dataclass(frozen=True)
-class _Numbers:
-    """All numbers of a file. Records wrap freely, so lines matter only for checks and messages."""
-
-    path: Path
-    values: Array
-    line_starts: Array
-
-    def line(self, at: int | Array) -> Array:
-        return np.searchsorted(self.line_starts, at, side="right")
-
-    def on_line(self, at: int) -> int:
-        """How many numbers its line has from there on."""
-        return int(self.line_starts[self.line(at)]) - at if at < len(self.values) else 0
-
-    def error(self, at: int, cause: str) -> InputError:
-        return refusal(self.path, int(self.line(min(at, len(self.values) - 1))), cause)
-
-    def count(self, at: int, what: str) -> int:
-        if at >= len(self.values):
-            raise self.error(at, f"the file is cut short before {what}")
-        value = float(self.values[at])
-        if value < 0 or not value.is_integer():
-            raise self.error(at, f"expected a whole number for {what}, found {value:g}; is a value missing above?")
-        return int(value)
+_SLIP_ROUNDING = 0.005  # cm: slips are often written with two decimals
+_SMALLEST_NET_SHARE = 0.01  # rates that cancel to less than this share of their sum cannot be scaled to a slip
 
 
 def is_rupture(lines: list[Line]) -> bool:
     return any(re.fullmatch(r"(?:PLANE|POINTS)\s+\d+", text.upper()) for _, text in lines[:2])
 
 
-def read_rupture(path: Path) -> Rupture:
-    numbers = _read_numbers(path)
-    width = _FIRST_LINE_WIDTHS.get(float(numbers.values[0]))
-    if width is None:
-        raise numbers.error(0, "expected the SRF version, 1.0 or 2.0")
-    starts = _subfault_starts(numbers, width)
-    fields = numbers.values[starts[:, None] + np.arange(width + _SECOND_LINE_WIDTH)]
-    _check_subfaults(numbers, starts, fields, width)
-
-    counts = fields[:, width + 2 :: 2].astype(np.int64)
-    firsts = (starts + width + _SECOND_LINE_WIDTH)[:, None] + counts.cumsum(axis=1) - counts
-    slips = fields[:, width + 1 :: 2]
-    subfault, component = np.nonzero(_moving(numbers, starts, firsts, counts, slips, fields[:, 7]))
-    if not len(subfault):
-        raise InputError(f"{path}: no subfault slips, so the source would do nothing")
-
-    terms, counts, firsts = fields[subfault], counts[subfault, component], firsts[subfault, component]
-    east, north, depth, strike, dip, area, start, interval = terms[:, :8].T.copy()
-    where = Where(east, north, True, 1000 * depth, None, numbers.line(starts[subfault]))
+def read_rupture(path: Path, trust: Trust | None = None) -> Rupture:
+    """Each subfault has both a slip and slip rates. They must agree, unless `trust` names the one that counts."""
+    records = read_records(path)
+    _check_subfaults(records)
+    subfault, component, rates = _slip_rates(records, trust)
+    east, north, depth, strike, dip, area, start, interval, *material = records.points[subfault].T.copy()
+    where = Where(east, north, True, 1000 * depth, None, records.numbers.line(records.starts[subfault]))
     check_degrees(path, where)
+    check_areas(records)
+
     # The components are along the rake, 90° further on in the fault, and along its normal.
-    tensors = double_couple(strike, dip, terms[:, width] + 90 * component)
+    tensors = double_couple(strike, dip, records.rakes[subfault] + 90 * component)
     opening = component == 2
     normals = fault_normal(strike[opening], dip[opening])
     tensors[opening] = normals[:, :, None] * normals[:, None, :]
-    rigidity = np.full(len(terms), np.nan)
-    if width > 8:
-        speed, density = terms[:, 8] / 100, terms[:, 9] * 1000
+    rigidity = np.full(len(subfault), np.nan)
+    if material:
+        speed, density = material[0] / 100, material[1] * 1000
         rigidity = np.where((speed > 0) & (density > 0), density * speed**2, np.nan)
-    rates = numbers.values[ranges(firsts, counts)]
     rates /= 100
-    return Rupture(where, tensors, area / 1e4, rigidity, start, interval, offsets(counts), rates, opening)
+    bounds = offsets(records.counts[subfault, component])
+    return Rupture(where, tensors, area / 1e4, rigidity, start, interval, bounds, rates, opening)
 
 
-def _read_numbers(path: Path) -> _Numbers:
-    values, counts, first = [], [], 1
-    with opened(path, MOST_BYTES) as stream:
-        while lines := stream.readlines(_CHUNK):
-            chunk = _plain_numbers("".join(lines))
-            if chunk is None:
-                lines = [without_comment(text) for text in lines]
-                chunk = _spelled_numbers(path, first, lines)
-            values.append(chunk)
-            counts.append(np.fromiter(map(len, map(str.split, lines)), np.int64))
-            first += len(lines)
-    return _Numbers(path, np.concatenate(values), offsets(np.concatenate(counts)))
-
-
-def _plain_numbers(text: str) -> Array | None:
-    """The fast way, for text that holds nothing else."""
-    try:
-        values = np.array(text.replace("D", "e").replace("d", "e").split(), np.float64)
-    except ValueError:
-        return None
-    return values if text.isascii() and "_" not in text and (np.abs(values) < LARGEST).all() else None
-
-
-def _spelled_numbers(path: Path, first: int, lines: list[str]) -> Array:
-    return np.array(
-        [
-            _KEYWORDS.get(word.upper()) or finite(path, line, word, "the rupture")
-            for line, text in enumerate(lines, first)
-            for word in text.split()
-        ]
-    )
-
-
-def _subfault_starts(numbers: _Numbers, width: int) -> Array:
-    values, at = numbers.values, 1
-    planes, promised = 0, 0
-    if len(values) > at and values[at] == _PLANE:
-        planes = numbers.count(at + 1, "the number of planes")
-        at += 2
-        for _ in range(planes):
-            promised += math.prod(numbers.count(at + place, "a plane's number of subfaults") for place in (2, 3))
-            at += _PLANE_WIDTH
-    starts, blocks = [], 0
-    keywords = np.append(np.flatnonzero(np.isinf(values)), len(values))
-    while at < len(values) or not blocks:
-        if at >= len(values):
-            raise numbers.error(at, "the file is cut short before POINTS")
-        if values[at] != _POINTS:
-            raise numbers.error(at, "expected POINTS or the end of the file; a count above is too small")
-        points = numbers.count(at + 1, "the number of points")
-        end = int(keywords[np.searchsorted(keywords, at, side="right")])
-        at += 2
-        if (found := numbers.on_line(at)) in _FIRST_LINE_WIDTHS.values() and found != width:
-            raise numbers.error(
-                at, f"in version {values[0]:.1f}, a subfault starts with {width} numbers; found {found}"
-            )
-        for point in range(points):
-            starts.append(at)
-            at += width + _SECOND_LINE_WIDTH
-            if at <= end:
-                at += sum(numbers.count(at - back, "the number of slip rates") for back in (5, 3, 1))
-            if at > end:
-                raise numbers.error(starts[-1], f"the data are cut short in subfault {point + 1} of {points}")
-        blocks += 1
-    if blocks < planes and len(starts) < promised:
-        raise numbers.error(
-            at, f"the file is cut short: its planes have {promised} subfaults, but {len(starts)} follow"
-        )
-    return np.array(starts, np.int64)
-
-
-def _check_subfaults(numbers: _Numbers, starts: Array, fields: Array, width: int) -> None:
+def _check_subfaults(records: Records) -> None:
+    numbers, starts, dip = records.numbers, records.starts, records.points[:, 4]
     checks = [
         (
             numbers.line_starts[numbers.line(starts) - 1] != starts,
             "a subfault starts in mid-line; check the counts above",
         ),
-        ((fields[:, 4] < 0) | (fields[:, 4] > 180), "the dip must be from 0 to 180°"),
-        (fields[:, 5] <= 0, "the area must be above zero"),
-        ((fields[:, 7] <= 0) & fields[:, width + 2 :: 2].any(axis=1), "the time between slip rates must be above zero"),
+        ((dip < 0) | (dip > 180), "the dip must be from 0 to 180°"),
+        (records.areas <= 0, "the area must be above zero"),
+        ((records.intervals <= 0) & records.counts.any(axis=1), "the time between slip rates must be above zero"),
     ]
-    if width > 8:
-        speed, density = fields[:, 8], fields[:, 9]
+    if records.points.shape[1] > 8:
+        speed, density = records.points[:, 8:].T
         checks += [
             ((speed > 0) & ((speed < 8e3) | (speed > 2e6)), "the S speed must be in cm/s, or -1 if unknown"),
             ((density > 0) & ((density < 0.5) | (density > 20)), "the density must be in g/cm³, or -1 if unknown"),
         ]
     for wrong, cause in checks:
         if wrong.any():
-            raise numbers.error(starts[wrong.argmax()], cause)
+            raise records.error(wrong.argmax(), cause)
 
 
-def _moving(numbers: _Numbers, starts: Array, firsts: Array, counts: Array, slips: Array, intervals: Array) -> Array:
-    """[subfaults, 3]: which components have a rate that is not zero. Their rates must add up to their slip."""
-    used = counts > 0
-    first, last = firsts[used], (firsts + counts - 1)[used]
-    sums, ends, moving = np.zeros(counts.shape), np.zeros(counts.shape), np.zeros(counts.shape, bool)
-    if used.any():
-        # reduceat runs its last range to the end of the array, so that range needs no bound.
-        bounds, values = np.column_stack([first, last + 1]).ravel()[:-1], numbers.values[: last[-1] + 1]
-        with np.errstate(invalid="ignore"):  # the ranges in between hold the keywords
-            sums[used] = np.add.reduceat(values, bounds)[::2]
-        moving[used] = np.logical_or.reduceat(values != 0, bounds)[::2]
-        ends[used] = (values[first] + values[last]) / 2
-    # Writers scale the rates by the rule of rectangles or by that of trapezoids.
-    misses = np.abs(np.stack([sums, sums - ends]) * intervals[:, None] - slips).min(axis=0)
-    if len(wrong := np.argwhere(misses > SLIP_TOLERANCE * np.abs(slips) + _SLIP_ROUNDING)):
-        at, component = wrong[0]
-        raise numbers.error(
-            starts[at],
-            f"the rates of slip {component + 1} integrate to {sums[at, component] * intervals[at]:.4g} cm, but the "
-            f"subfault states {slips[at, component]:.4g} cm; rates must be in cm/s, and not normalised",
-        )
-    return moving
+def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Array]:
+    """The subfault and the component of each term that slips, and all their rates in cm/s."""
+    listed = np.nonzero(records.counts)
+    counts, intervals = records.counts[listed], records.intervals[listed[0]]
+    rates, bounds = records.numbers.values[ranges(records.first_rates[listed], counts)], offsets(counts)
+
+    def integrals(values: Array) -> Array:
+        """[subfault, component]."""
+        found = np.zeros(records.slips.shape)
+        found[listed] = np.add.reduceat(values, bounds[:-1]) * intervals
+        return found
+
+    # We integrate by rectangles. For a writer that used trapezoids, the first and the last rate count half.
+    slips, firsts, lasts = integrals(rates), bounds[:-1], bounds[1:] - 1
+    by_trapezoids = slips.copy()
+    by_trapezoids[listed] -= (rates[firsts] + rates[lasts]) / 2 * intervals * (counts > 1)
+    misfit = _misfit(records, slips)
+    if misfit > SLIP_TOLERANCE / 10 and _misfit(records, by_trapezoids) < min(misfit / 2, SLIP_TOLERANCE):
+        rates[np.concatenate([firsts[counts > 1], lasts[counts > 1]])] /= 2
+        slips = by_trapezoids
+
+    paths = integrals(np.abs(rates))
+    if trust == "slip":
+        scalable = np.abs(slips) > _SMALLEST_NET_SHARE * paths
+        scales = np.divide(records.slips, slips, out=np.zeros(slips.shape), where=scalable)
+        rates *= np.repeat(scales[listed], counts)
+        paths *= np.abs(scales)
+        slips *= scales
+    if trust != "rates" and _misfit(records, slips) > SLIP_TOLERANCE:
+        raise _disagreement(records, slips, trust)
+    moving = paths > 0
+    if not moving.any():
+        raise InputError(f"{records.numbers.path}: no subfault slips, so the source would do nothing")
+    subfault, component = np.nonzero(moving)
+    return subfault, component, rates[np.repeat(moving[listed], counts)]
+
+
+def _misses(records: Records, slips: Array) -> Array:
+    """[subfault, component]: the volume of slip by which each differs from what the file states."""
+    return np.maximum(np.abs(slips - records.slips) - _SLIP_ROUNDING, 0) * records.areas[:, None]
+
+
+def _misfit(records: Records, slips: Array) -> float:
+    """All differences from the stated slips, as a share of the whole fault's slip."""
+    whole = max(records.areas @ np.abs(each).sum(axis=1) for each in (slips, records.slips))
+    return float(_misses(records, slips).sum() / whole) if whole else 0.0
+
+
+def _disagreement(records: Records, slips: Array, trust: Trust | None) -> InputError:
+    subfault, component = divmod(int(_misses(records, slips).argmax()), 3)
+    remedy = (
+        "Beside the file, say 'trust: slip' to scale the rates to the stated slips, as normalised rates need, "
+        "or 'trust: rates' to take them as they are, in cm/s"
+    )
+    if trust:
+        remedy = "Such slips have no rates that could be scaled; give them some, or leave them out with 'trust: rates'"
+    return records.error(
+        subfault,
+        f"the rates of slip {component + 1} integrate to {slips[subfault, component]:.4g} cm, but the subfault states "
+        f"{records.slips[subfault, component]:.4g} cm, and over the whole fault the two differ by "
+        f"{percent(_misfit(records, slips))}. {remedy}",
+    )

@@ -1,4 +1,4 @@
-"""What a prepared simulation is about to do. All of it is known already, so it costs nothing."""
+"""What a prepared simulation is about to do. It costs next to nothing beside the set-up."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +11,7 @@ from sem.model.boundaries import ASKED
 from sem.model.losses import Fit
 from sem.solver.doubts import list_doubts
 from sem.solver.simulation import Simulation
+from sem.solver.source_sizes import SourceSize, sizes_text, source_sizes
 from sem.solver.stability import SAFETY
 from sem.text import counted, labelled, percent, span
 
@@ -117,6 +118,7 @@ class Overview:
     unresolved_share: float
     """The largest share of any source's energy above the resolved frequency."""
     sources: int
+    source_sizes: list[SourceSize]
     receivers: int
     quantities: list[str]
     samples: int
@@ -142,6 +144,7 @@ class Overview:
             "boundaries": ", ".join(counted(count, f"{name} face") for name, count in self.faces.items() if count),
             "layer": str(self.layer or ""),
             "attenuation": "\n".join(f"{medium}: {fit}" for medium, fit in self.attenuation.items()),
+            "sources": sizes_text(self.source_sizes),
             "device": self.device_note + f", on each of {self.ranks} ranks" * (self.ranks > 1),
             "resumed": f"from the checkpoint at step {self.resumed_step:,}" * bool(self.resumed_step),
             "solver": f"{self.precision}, {self.assembly_note}",
@@ -214,6 +217,7 @@ def describe(simulation: Simulation) -> Overview:
         coarsest_element=Element.of(domain.mesh, resolution.cell),
         unresolved_share=resolution.share,
         sources=len(simulation.forcing.positions),
+        source_sizes=source_sizes(simulation),
         receivers=len(simulation.names),
         quantities=list(output.quantities),
         samples=clock.samples,

@@ -21,6 +21,7 @@ from sem.solver.points import Receivers
 from sem.solver.quality import Quality, assess_quality
 from sem.solver.resolution import refuse_unresolved
 from sem.solver.simulation import Simulation
+from sem.solver.source_sizes import SourceSize, source_sizes, summed_text
 from sem.text import MOST_NAMES, byte_size, duration, labelled, span, table
 
 
@@ -53,19 +54,22 @@ class Report:
     """Why a run would refuse the sources or the receivers."""
     shots: int
     """The rest is about the first."""
+    shot_source_sizes: list[list[SourceSize]]
+    """Of each shot, where there are several."""
 
     def __str__(self) -> str:
         cost, setup = self.cost, self.setup.rows()
         faces = [(name, *(f"{count:,}" for count in counts.values())) for name, counts in self.face_groups.items()]
         snapshots = f", and {byte_size(cost.snapshot_bytes)} of snapshots" if cost.snapshot_bytes else ""
         stepping = duration(cost.loop_seconds)
+        points = {f"point {index + 1}": place for index, place in enumerate(self.sources)}
         rows = [
             ("mesh", setup.pop("mesh")),
             ("quality", str(self.quality)),
             ("materials", _materials_text(self.materials)),
             ("boundaries", setup.pop("boundaries") + "\n" + table([("", *ASKED), *faces])),
-            *[("shots", f"{self.shots:,}; the rows below are for the first")] * (self.shots > 1),
-            ("sources", _positions_text({f"point {index + 1}": place for index, place in enumerate(self.sources)})),
+            *self._shots_rows(),
+            ("sources", setup.pop("sources") + "\n" + _positions_text(points)),
             ("receivers", _positions_text(self.receivers)),
             *setup.items(),
             (
@@ -79,10 +83,19 @@ class Report:
         ]
         return labelled(rows)
 
+    def _shots_rows(self) -> list[tuple[str, str]]:
+        if self.shots < 2:
+            return []
+        sizes = summed_text(list(chain.from_iterable(self.shot_source_sizes)))
+        return [("shots", f"{self.shots:,}; the rows below are for the first. All shots together have\n{sizes}")]
+
 
 def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ()) -> Report:
     domain, output_obstacle, refusal, shots, warnings = simulation.domain, None, None, 0, list[str]()
+    later_sizes = []
     for shots, each in enumerate(chain([simulation], other_shots), 1):
+        if shots > 1:
+            later_sizes.append(source_sizes(each))
         try:
             if each.ranks.is_root:
                 check_free(each.config, overwrite=False)
@@ -106,6 +119,7 @@ def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ())
         output_obstacle,
         refusal,
         shots,
+        [overview.source_sizes, *later_sizes] if later_sizes else [],
     )
 
 
