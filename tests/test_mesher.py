@@ -172,16 +172,43 @@ def test_a_cliff_is_resolved(tmp_path):
     checked(meshed(2, materials=[rock(800)], top=top))
 
 
-def test_an_ocean_with_a_shore_needs_a_least_thickness(tmp_path):
-    floor = write_surface(tmp_path / "floor.xyz", 2, lambda x: 0.3 * x - 1000)
-    layers = [{"name": "ocean", "bottom": floor}, {"name": "crust", "bottom": -5000}]
-    materials = [{"region": "ocean", "vp": 1500, "vs": 0, "density": 1000}, rock(3000, region="crust")]
-    settings = meshed(2, materials=materials, layers=layers)
-    with pytest.raises(sem.InputError, match=r"'ocean' \(z = 200\) lies above the top \(z = 0\) at x = 4000.*least_th"):
-        sem.make_mesh(settings)
-    layers[0]["least_thickness"] = 50
-    domain = checked(settings)
+def coast(tmp_path, dimension, floor, water=None, **keys):
+    layers = [
+        {"name": "ocean", "bottom": write_surface(tmp_path / "floor.xyz", dimension, floor), **keys},
+        {"name": "crust", "bottom": -5000},
+    ]
+    materials = [{"region": "ocean", "vp": 1500, "vs": 0, "density": 1000} | (water or {}), rock(3000, region="crust")]
+    return meshed(dimension, materials=materials, layers=layers)
+
+
+def test_an_ocean_that_ends_at_its_shore_needs_a_least_thickness(tmp_path):
+    with pytest.raises(sem.InputError, match=r"touches the top \(z = 0\) at x = 4000.*least_thickness"):
+        sem.make_mesh(coast(tmp_path, 2, lambda x: 0.25 * x - 1000))
+    domain = checked(coast(tmp_path, 2, lambda x: 0.25 * x - 1000, least_thickness=50))
     assert domain.mesh.points[domain.mesh.cells[~domain.model.fluid], 1].max() == pytest.approx(-50)
+
+
+@pytest.mark.parametrize(
+    ("dimension", "floor", "keys"),
+    [
+        (2, lambda x: 0.3 * x - 1000, {}),
+        (2, lambda x: 0.3 * x - 1000, {"least_thickness": 50}),
+        (2, lambda x: 0.3 * x - 1000, {"least_thickness": 50, "water": {"region": None, "z": [-1000, 0]}}),
+        (2, lambda x: np.minimum(0.5 * x - 1000, 0), {"least_thickness": 50}),  # a grid that has 0 on land
+        (3, lambda x, y: 520 * np.exp(-((x - 900) ** 2 + (y - 900) ** 2) / 1e5) - 500, {"least_thickness": 50}),
+    ],
+)
+def test_land_is_never_flooded(tmp_path, dimension, floor, keys):
+    with pytest.raises(sem.InputError, match="would flatten the land and flood it"):
+        sem.make_mesh(coast(tmp_path, dimension, floor, **keys))
+
+
+def test_a_buried_surface_may_not_rise_out_of_the_sea(tmp_path):
+    settings = coast(tmp_path, 2, lambda x: 0 * x - 300)
+    island = write_surface(tmp_path / "island.xyz", 2, lambda x: 0.3 * x - 1000)
+    settings["mesh"]["layers"].insert(1, {"name": "mud", "bottom": island, "least_thickness": 50})
+    with pytest.raises(sem.InputError, match=r"'mud' \(z = 200\).*flood it"):
+        sem.make_mesh(settings)
 
 
 @pytest.mark.parametrize("dimension", [2, 3])

@@ -154,7 +154,7 @@ def test_netcdf_faults(tmp_path):
 def test_profiles(tmp_path):
     assert_plane(netcdf(tmp_path / "a.nc", {"x": LINE}, {"z": plane(LINE)}), 2)
     (tmp_path / "a.txt").write_text("x (km), depth (m)\n4, -180\n0, -100\n")
-    assert_plane(tmp_path / "a.txt", 2)
+    assert_plane({"file": tmp_path / "a.txt", "depths": True}, 2)
 
 
 @pytest.mark.parametrize(
@@ -165,12 +165,36 @@ def test_profiles(tmp_path):
         ("A survey\nx;y;height\n", "{};{};{};\n\n", ","),
         ("# northing easting z\n", "{1}\t{0}\t{2}d0 # checked\n", "."),
         ("", "{} {} {}\n", ","),
+        ("x\xa0y\xa0z\n", "\xa0{}\xa0{}\u202f{}\xa0\n", "."),
+        ("2020 survey, 3 of 4\nid,x,y,z,note\n", "P1,{},{},{},\n", "."),
+        ("x;quality;y;z;note\n", '{};;{};{};"a; b"\n', ","),
+        ("# n x y z error\n", "7 {} {} {} 0.5\n", "."),
+        (",x,y,z\n", "7,{},{},{}\n", "."),
+        ("name\tx\ty\tz\n", "Mount 2\t{}\t{}\t{}\n", ","),
+        ("x\t\ty\t\tz\n", "{}\t\t{}\t\t{}\n", "."),
     ],
 )
 def test_spellings_of_text(tmp_path, header, row, mark):
     text = header + "".join(row.format(*numbers).replace(".", mark) for numbers in rows().tolist())
     (tmp_path / "a.xyz").write_bytes(text.encode())
     assert_plane(tmp_path / "a.xyz")
+
+
+@pytest.mark.parametrize("separator", ";\t")
+def test_digits_grouped_by_spaces_that_do_not_break(tmp_path, separator):
+    cells = [[f"{number:,.2f}".replace(",", "\xa0").replace(".", ",") for number in row] for row in rows()]
+    (tmp_path / "a.csv").write_text("\n".join(map(separator.join, cells)), "utf-8")
+    assert_plane(tmp_path / "a.csv")
+
+
+def test_other_columns_need_names(tmp_path):
+    table = np.column_stack([rows(), rows()[:, 2] - 700])
+    np.savetxt(tmp_path / "a.txt", table)
+    refused(tmp_path / "a.txt", "line 1: expected 3 numbers.*need a header")
+    np.savetxt(tmp_path / "a.txt", table, header="x y elevation basement_elevation")
+    refused(tmp_path / "a.txt", "which column holds the surface: elevation, basement_elevation")
+    refused({"file": tmp_path / "a.txt", "variable": "moho"}, "no column 'moho'")
+    assert_plane({"file": tmp_path / "a.txt", "variable": "elevation"})
 
 
 def test_scattered_text(tmp_path):

@@ -12,6 +12,7 @@ from sem.config.values import NUMBER, Fault, File, Flag, Interval, Name, Positiv
 
 Units = Literal["m", "km", "ft"]
 Fill = Literal["nearest"]
+Datum = Literal["zero", "surface", "layer_top"]
 
 
 def _west_and_east(value: Any) -> tuple[float, float]:
@@ -65,19 +66,27 @@ class Surface(Section):
     height: Real | None = Field(None, description="The z of a level surface, in m.")
     thickness: Positive | None = Field(None, description="The surface lies this far below the one above it, in m.")
     file: File | None = Field(None, description="Heights in GeoTIFF, NetCDF, or text with columns x y z (x z in 2-D).")
-    variable: Name | None = Field(None, description="The NetCDF variable. It is needed if the file has several.")
+    variable: Name | None = Field(
+        None,
+        description="The NetCDF variable or the column of text. It is needed if the file has several.",
+    )
     units: Annotated[Units, words(Units)] | None = Field(
-        None, description="The unit of the file's values. By default the one that it states, or else m."
+        None, description="The unit of the file's values, if it states none. By default m."
     )
     crs: Name | None = Field(
         None,
         description="The coordinate system of the file's positions, such as `EPSG:32611`, or `degrees` for longitude "
-        "and latitude. By default the one that it states, or else the mesh's own x and y.",
+        "and latitude, if it states none. By default the mesh's own x and y.",
     )
     depths: Flag | None = Field(
         None,
-        description="Whether the file's values count downwards from z = 0. By default only if a NetCDF variable says "
-        "`positive: down`.",
+        description="Whether the file's values count downwards from z = 0, if it does not say. "
+        "By default they are heights.",
+    )
+    depth_from: Annotated[Datum, words(Datum)] | None = Field(
+        None,
+        description="The file's values count downwards from z = 0 (`zero`), from the mesh's top (`surface`), "
+        "or from the top of this layer (`layer_top`), as those of a thickness map do.",
     )
     fill: Annotated[Fill, words(Fill)] | None = Field(
         None, description="Take the nearest value in holes and beyond the file's edge, which are otherwise refused."
@@ -86,9 +95,11 @@ class Surface(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._require_one("height", "thickness", "file")
-        for key in ("variable", "units", "crs", "depths", "fill"):
+        for key in ("variable", "units", "crs", "depths", "depth_from", "fill"):
             if self.file is None and getattr(self, key) is not None:
                 raise Fault("only a surface from a file takes this key", key)
+        if self.depth_from and self.depths is False:
+            raise Fault("it says that the values are depths, but depths is false; leave one out", "depth_from")
         return self
 
 
@@ -111,5 +122,5 @@ class MeshLayer(Section):
     least_thickness: Positive | None = Field(
         None,
         description="Lower the bottom wherever the layer would be thinner than this, in m. "
-        "Without it, surfaces that touch or cross are refused.",
+        "Without it, surfaces that touch or cross are refused. It never puts land under water.",
     )

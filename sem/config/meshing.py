@@ -80,6 +80,8 @@ class MeshConfig(Section):
         self._require_one("layers", "bottom")
         if self.top and self.top.thickness:
             raise Fault("no surface lies above the top, so give a height or a file", "top", "thickness")
+        if self.top and self.top.depth_from not in (None, "zero"):
+            raise Fault("no surface lies above the top, so its depths count from zero", "top", "depth_from")
         names = [layer.name for layer in self.layers or ()]
         for index, name in enumerate(names):
             if name in names[:index]:

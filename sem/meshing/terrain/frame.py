@@ -15,6 +15,16 @@ class TerrainFault(Exception):
     """What is wrong with the file. The caller names it, and its place in the configuration."""
 
 
+def coordinate_system(crs: Any) -> Any:
+    """The `pyproj.CRS` for a name, a code or a definition."""
+    import pyproj  # slow to import, and most runs have no use for it
+
+    try:
+        return pyproj.CRS(DEGREES if str(crs).lower() == "degrees" else crs)
+    except pyproj.exceptions.ProjError:
+        raise TerrainFault(f"{str(crs)[:60]!r} is not a known coordinate system") from None
+
+
 class Frame:
     """`crs` is the file's coordinate system, or None if its positions are the mesh's own."""
 
@@ -22,8 +32,10 @@ class Frame:
         self.area, self.in_degrees = area, False
         self._transformer: Any = None
         self._metres = 1.0
-        if crs is not None:
-            self._connect(crs)
+        self.system = None if crs is None else coordinate_system(crs)
+        """The `pyproj.CRS`, with any vertical part."""
+        if self.system is not None:
+            self._connect(self.system.to_2d())
         lattice = area.nodes((64,) * len(area.lengths)).reshape(len(area.lengths), -1)
         self._middle = 0.0
         if self.in_degrees and self._transformer:
@@ -34,13 +46,11 @@ class Frame:
         self.bounds = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
         """[axis, (low, high)]: the mesh among the file's positions."""
 
-    def _connect(self, crs: Any) -> None:
-        import pyproj  # slow to import, and most runs have no use for it
+    def _connect(self, system: Any) -> None:
+        import pyproj
 
-        try:
-            system = pyproj.CRS(DEGREES if str(crs).lower() == "degrees" else crs).to_2d()
-        except pyproj.exceptions.ProjError:
-            raise TerrainFault(f"{str(crs)[:60]!r} is not a known coordinate system") from None
+        if system.is_vertical:
+            return  # it says nothing of the positions
         in_metres = all(axis.unit_conversion_factor == 1 for axis in system.axis_info)
         if len(self.area.lengths) == 1 and not in_metres:
             raise TerrainFault("a 2-D profile must give x in metres")
@@ -95,3 +105,18 @@ class Frame:
         low, high = np.searchsorted(values, self.bounds[axis])
         kept = slice(max(low - 3, 0), high + 3)
         return indices[kept], values[kept]
+
+
+def choose_frame(area: Area, asked: str | None, stated: Any) -> Frame:
+    """The frame of the key `crs`, or else of the `pyproj.CRS` that the file states. The two must agree."""
+    frame = Frame(area, asked or stated)
+    if asked and stated is not None and (stated.is_projected or stated.is_geographic):
+        try:
+            own = Frame(area, stated)
+        except TerrainFault:
+            return frame  # the key is the only one that can be used
+        # Datums of one projection differ by a few metres, and the key may well name the more exact one.
+        if (abs(own.bounds - frame.bounds) > 0.01 * np.diff(frame.bounds)).any():
+            cause = f"it states the coordinate system {stated.name!r}, but the key says crs: {asked}"
+            raise TerrainFault(f"{cause}. Leave it out, or correct the file; the mesh's own goes under geography")
+    return frame

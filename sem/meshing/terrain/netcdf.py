@@ -8,10 +8,10 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.mesher import Surface
-from sem.formats.conventions import AXIS_NAMES, HORIZONTAL, in_metres, meaning
+from sem.formats.conventions import AXIS_NAMES, HORIZONTAL, meaning
 from sem.meshing.area import Area
-from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault
-from sem.meshing.terrain.header import terrain_column
+from sem.meshing.terrain.clues import Clue, Weight, feet_hint, from_attributes, from_system, from_words, length_of
+from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault, choose_frame
 from sem.meshing.terrain.samples import Contents, Grid, with_holes
 
 # What the attributes of an axis with another name may say.
@@ -47,8 +47,9 @@ def _read(file: Any, surface: Surface, area: Area) -> Contents:
             )
         names = names if axes[0] == 0 else names[::-1]
     in_degrees = roles[names[0]] in ("longitude", "latitude") or _text(file[names[0]], "units").startswith("deg")
-    crs = surface.crs or _stated_crs(file, variable) or (DEGREES if in_degrees else None)
-    frame = Frame(area, crs)
+    stated = _stated_crs(file, variable, surface)
+    horizontal = stated if stated is not None and len(stated.axis_info) > 1 else None
+    frame = choose_frame(area, surface.crs or (DEGREES if in_degrees and horizontal is None else None), horizontal)
     positions = [_positions(file[name], frame) for name in names]
     windows = [frame.window(axis, each) for axis, each in enumerate(positions)]
     picks = {name: indices for name, (indices, _) in zip(names, windows, strict=True)}
@@ -64,17 +65,26 @@ def _read(file: Any, surface: Surface, area: Area) -> Contents:
     return Contents(
         Grid(frame, [axis for _, axis in windows], with_holes(values, *packing), pixels),
         np.array([(each.min(), each.max()) for each in positions]),
-        *_unit_and_direction(variable),
+        from_system(stated) + _clues(file, variable),
     )
 
 
-def _unit_and_direction(variable: Any) -> tuple[str, bool]:
-    """Whether it holds depths. Its name counts as a heading of text does, where no attribute says otherwise."""
-    column = terrain_column(variable.name)
-    words = re.findall("[a-z]+", f"{variable.name.lower()} {_text(variable, 'standard_name')}")
-    role = "depth" if "depth" in words or (column and column.key == "depth") else "z"
-    unit = _text(variable, "units") or (column.unit if column else "")
-    return unit, meaning(role, unit, _text(variable, "positive")) == "depth"
+def _clues(file: Any, variable: Any) -> list[Clue]:
+    clues = [
+        *from_attributes(_attributes(variable)),
+        from_words("its variable", variable.name, Weight.NAME),
+        from_words("its title", _text(file, "title"), Weight.HINT),
+    ]
+    if _text(file, "geospatial_vertical_positive") == "down":
+        clues.append(Clue("its attribute geospatial_vertical_positive", Weight.HINT, downwards=True))
+    for name in _spanned(variable):
+        unit = _text(file[name], "units")
+        clues += feet_hint(f"the unit of {name!r}", unit)
+    return clues
+
+
+def _attributes(owner: Any) -> dict[str, Any]:
+    return {key: owner.getncattr(key) for key in owner.ncattrs()}
 
 
 def _spanned(variable: Any) -> list[str]:
@@ -120,16 +130,23 @@ def _positions(coordinate: Any, frame: Frame) -> Array:
     values = np.ma.filled(coordinate[:].astype(float), np.nan)
     if values.ndim != 1:
         raise TerrainFault(f"the positions in {coordinate.name!r} do not lie along one axis")
-    return np.asarray(values * frame.from_unit(in_metres(_text(coordinate, "units"))))
+    return np.asarray(values * frame.from_unit(length_of(_text(coordinate, "units"))))
 
 
-def _stated_crs(file: Any, variable: Any) -> Any:
-    mapping = file.variables.get(getattr(variable, "grid_mapping", None))
+def _stated_crs(file: Any, variable: Any, surface: Surface) -> Any:
+    """The variable's `pyproj.CRS`, or None if it states none that is understood and the key `crs` stands in."""
+    text = str(getattr(variable, "grid_mapping", "")).strip()
+    # CF's long form names each mapping with its coordinates, as in "utm: x y wgs84: lat lon".
+    pairs = re.findall(r"(\S+):((?:\s+[^\s:]+(?!\S))*)", text)
+    own = [name for name, axes in pairs if set(axes.split()) & set(variable.dimensions)]
+    mapping = file.variables.get(own[0] if own else text)
     if mapping is None:
         return None
     import pyproj
 
     try:
-        return pyproj.CRS.from_cf({key: mapping.getncattr(key) for key in mapping.ncattrs()})
+        return pyproj.CRS.from_cf(_attributes(mapping))
     except (pyproj.exceptions.ProjError, KeyError):
+        if surface.crs:
+            return None
         raise TerrainFault(f"its coordinate system, {mapping.name!r}, is not understood; give crs") from None

@@ -5,19 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from sem.arrays import Array, single_threaded_blas
+from sem.meshing.terrain.clues import Clue, Weight
 from sem.meshing.terrain.frame import Frame, TerrainFault
 
 ROUNDING = 0.01
 """A grid covers this share of a cell beyond its last point, since files round their positions."""
 NO_DATA = (-9999, -32767, -32768, -99999)
 """What programs write in holes, often without declaring it."""
+NO_DATA_UNPACKED = (9999, 32767, 65535, 99999, 999999, -999999)
+"""These are marks too, but packed values often reach the highest number of their type."""
 HIGHEST = 1e7
 """No height on Earth comes near this many metres, but other marks for holes do."""
 
 
 def with_holes(values: Array, scale: float = 1, offset: float = 0) -> Array:
     """NaN in place of undeclared marks. `scale` and `offset` have unpacked the values, and perhaps marks with them."""
-    marked = np.isin(values, NO_DATA) | (abs(values) > HIGHEST)
+    marked = np.isin(values, NO_DATA + NO_DATA_UNPACKED) | (abs(values) > HIGHEST)
     if scale and (scale, offset) != (1, 0):
         marked |= np.isin(np.round((np.where(marked, 0, values) - offset) / scale, 1), NO_DATA)
     return np.where(marked, np.nan, values)
@@ -113,6 +116,15 @@ class Contents:
     samples: Grid | Scatter
     span: Array
     """[axis, (low, high)] of the whole file, in its own positions."""
-    units: str | None = None
-    depths: bool = False
-    """These two are what the file says of its values."""
+    clues: list[Clue]
+    """What the file says of its values."""
+
+    @property
+    def units(self) -> set[float]:
+        """Those that the clues give the values, in m."""
+        return {clue.metres for clue in self.clues if clue.metres and clue.weight > Weight.HINT}
+
+    @property
+    def depths(self) -> bool:
+        """Whether any clue says that the values count downwards."""
+        return any(clue.downwards for clue in self.clues if clue.weight > Weight.HINT)

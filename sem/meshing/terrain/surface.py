@@ -7,13 +7,14 @@ from sem.config.mesher import Surface
 from sem.config.places import Place
 from sem.config.schema import Config
 from sem.errors import InputError
-from sem.formats.conventions import in_metres
 from sem.meshing.area import Area
-from sem.meshing.terrain.frame import TerrainFault
+from sem.meshing.terrain.clues import Weight, from_system, from_words
+from sem.meshing.terrain.frame import TerrainFault, coordinate_system
 from sem.meshing.terrain.geotiff import read_geotiff
 from sem.meshing.terrain.netcdf import read_netcdf
 from sem.meshing.terrain.samples import Contents
 from sem.meshing.terrain.text import read_text_terrain
+from sem.meshing.terrain.vertical import Position, Vertical, settle_vertical
 
 _READERS = dict.fromkeys([".tif", ".tiff"], read_geotiff) | dict.fromkeys([".nc", ".nc4", ".grd", ".cdf"], read_netcdf)
 _REMEDY = "To take the nearest value there, write the surface as {file: ..., fill: nearest}"
@@ -22,21 +23,18 @@ _REMEDY = "To take the nearest value there, write the surface as {file: ..., fil
 class Terrain:
     """Refuses a file that leaves any of the mesh without a height, unless it is to be filled."""
 
-    def __init__(self, config: Config, place: Place, surface: Surface, area: Area) -> None:
+    def __init__(self, config: Config, place: Place, surface: Surface, area: Area, position: Position) -> None:
         self._config, self._place, self._surface, self._area = config, place, surface, area
         self._contents = self._read()
         self._samples = self._contents.samples
-        unit = surface.units or self._contents.units or "m"
-        if (metres := in_metres(unit)) is None:
-            raise self._error(f"its unit, {unit!r}, is not known; give units: m, km or ft")
-        self._scale = -metres if (self._contents.depths if surface.depths is None else surface.depths) else metres
         self._check()
+        self.vertical = self._settle(position)
 
     def heights(self, places: Array) -> Array:
-        """At `places` [horizontal axis, point]."""
+        """At `places` [horizontal axis, point], above the datum that `vertical` names."""
         values = self._samples.at(places)
         self._refuse_holes(places[:, np.isnan(values)])
-        return self._scale * values
+        return self.vertical.scale * values
 
     def _read(self) -> Contents:
         path = self._surface.file
@@ -44,12 +42,23 @@ class Terrain:
         reader = _READERS.get(path.suffix.lower(), read_text_terrain)
         if not path.is_file():
             raise self._error("no such file")
-        if self._surface.variable and reader is not read_netcdf:
-            raise self._error("only a NetCDF file has variables")
+        if self._surface.variable and reader is read_geotiff:
+            raise self._error("a GeoTIFF file has no variables")
         try:
             return reader(path, self._surface, self._area)
-        except TerrainFault as fault:
-            raise self._error(str(fault)) from None
+        except TerrainFault as error:
+            raise self._error(str(error)) from None
+
+    def _settle(self, position: Position) -> Vertical:
+        surface, values = self._surface, self._samples.values
+        assert surface.file is not None
+        clues = [*self._contents.clues, from_words("its name", surface.file.stem, Weight.HINT)]
+        if surface.crs:
+            clues += from_system(coordinate_system(surface.crs))
+        try:
+            return settle_vertical(clues, surface, values[~np.isnan(values)], position)
+        except TerrainFault as error:
+            raise self._error(str(error)) from None
 
     def _check(self) -> None:
         dimension, samples = len(self._area.lengths), self._samples

@@ -1,0 +1,166 @@
+"""The surfaces that the configuration gives, and how far `least_thickness` may move them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.mesher import Surface
+from sem.config.places import Place
+from sem.config.schema import Config
+from sem.errors import InputError
+from sem.meshing.area import Area
+from sem.meshing.terrain import DEPTH_KEYS, Position, Terrain
+
+TOUCHING = 1e-7
+"""Surfaces touch if they are closer than this share of the mesh's length."""
+PROBES = {2: 4096, 3: 256}
+"""The cells along each axis of the lattice on which a layer is judged as a whole, by dimension."""
+NO_LAND = (
+    "Water must cover the whole mesh, and least_thickness cannot make it do so: that would flatten the land and "
+    "flood it. Shrink the extent to the water, or leave the water out and give this surface as the top"
+)
+
+
+class _Level(NamedTuple):
+    region: str | None
+    """The layer above."""
+    label: str
+    place: Place
+    surface: Surface
+    least_thickness: float | None = None
+
+
+class Levels:
+    """The mesh's top, and the bottom of each layer. It refuses surfaces that are out of order."""
+
+    def __init__(self, config: Config, area: Area) -> None:
+        self._config, self._area, asked = config, area, config.mesh
+        self._tolerance = TOUCHING * area.lengths.max()
+        self._levels = [_Level(None, "the top", ("mesh", "top"), asked.top or Surface.model_validate({"height": 0}))]
+        if asked.bottom:
+            self._levels.append(_Level(None, "the bottom", ("mesh", "bottom"), asked.bottom))
+        for index, layer in enumerate(asked.layers or ()):
+            label, place = f"the bottom of {layer.name!r}", ("mesh", "layers", index, "bottom")
+            self._levels.append(_Level(layer.name, label, place, layer.bottom, layer.least_thickness))
+        self.regions = [level.region for level in self._levels[1:]]
+        """Each layer's."""
+        self._terrains = {
+            index: Terrain(config, level.place, level.surface, area, self._position(index))
+            for index, level in enumerate(self._levels)
+            if level.surface.file
+        }
+        if any(level.least_thickness for level in self._levels):
+            self._check_whole_layers()
+
+    def heights(self, places: Array) -> list[Array]:
+        """Of each surface as the mesh follows it, at `places` [horizontal axis, ...]."""
+        return [heights.reshape(places.shape[1:]) for heights in self._trace(places.reshape(len(places), -1))[1]]
+
+    def given_heights(self, places: Array) -> Array:
+        """[surface, point] before `least_thickness` lowers any, at `places` [horizontal axis, point]."""
+        return np.array(self._trace(places, checked=False)[0])
+
+    def _position(self, index: int) -> Position:
+        above = [None, *self.regions[: max(index - 1, 0)]] if index > 1 else []
+        under_water = any(material.fluid and material.region in above for material in self._config.materials)
+        return Position(index, self._levels[0].surface.height == 0 and not under_water)
+
+    def _trace(self, places: Array, checked: bool = True) -> tuple[list[Array], list[Array]]:
+        """The heights of the surfaces as they are given, and as they are followed."""
+        given: list[Array] = []
+        followed: list[Array] = []
+        for index, level in enumerate(self._levels):
+            own = self._given(index, places, followed)
+            given.append(own)
+            if index and checked:
+                self._check_order(index, places, followed, own)
+            followed.append(np.minimum(own, followed[-1] - level.least_thickness) if level.least_thickness else own)
+        return given, followed
+
+    def _given(self, index: int, places: Array, above: list[Array]) -> Array:
+        surface = self._levels[index].surface
+        if surface.thickness:
+            return above[-1] - surface.thickness
+        if (terrain := self._terrains.get(index)) is None:
+            return np.full(places.shape[1], surface.height)
+        if terrain.vertical.datum == "zero":
+            return terrain.heights(places)
+        return terrain.heights(places) + above[0 if terrain.vertical.datum == "surface" else -1]
+
+    def _is_fluid(self, index: int, top: Array) -> Array:
+        """Whether the layer above the surface `index` is a fluid just below its `top`."""
+        fluid = np.zeros(top.shape, bool)
+        for material in self._config.materials:
+            if material.fluid and material.region in (None, self._levels[index].region):
+                low, high = material.z or (-np.inf, np.inf)
+                fluid |= (low < top - self._tolerance) & (top - self._tolerance <= high)
+        return fluid
+
+    def _check_order(self, index: int, places: Array, above: list[Array], own: Array) -> None:
+        level, gaps = self._levels[index], above[-1] - own
+        if gaps.min() > self._tolerance:
+            return
+        land = (gaps < -self._tolerance) & self._is_fluid(index, above[-1])
+        # A buried surface that rises out of the sea is land too.
+        emerged = (own > above[0] + self._tolerance) & self._is_fluid(1, above[0])
+        if level.least_thickness and not (land.any() or emerged.any()):
+            return
+        if gaps.max() <= self._tolerance:
+            remedy = f"It is nowhere lower, and z counts upwards{self._if_not_heights(index)}"
+        elif land.any() or emerged.any():
+            gaps, remedy = np.where(land | emerged, gaps, np.inf), NO_LAND
+        else:
+            remedy = "If the layer pinches out there, give it a least_thickness"
+            remedy += "" if level.region else ", under layers"
+            remedy += self._if_not_heights(index) if own.min() >= 0 else ""
+        raise self._crossing(index, places, above[-1], own, int(gaps.argmin()), remedy)
+
+    def _check_whole_layers(self) -> None:
+        """Refuse a `least_thickness` that would hide a wrong surface, or flood land that is level with the water."""
+        nodes = self._area.nodes((PROBES[self._config.dimension],) * len(self._area.lengths))
+        places = nodes.reshape(len(nodes), -1)
+        given, followed = self._trace(places)
+        for index, level in enumerate(self._levels):
+            if not level.least_thickness:
+                continue
+            top, own = followed[index - 1], given[index]
+            gaps = top - own
+            if gaps.max() <= self._tolerance:
+                remedy = f"It is nowhere lower, and z counts upwards{self._if_not_heights(index)}"
+                raise self._crossing(index, places, top, own, int(gaps.argmin()), remedy)
+            if gaps.max() < level.least_thickness - self._tolerance:
+                raise self._config.error(
+                    (*level.place[:-1], "least_thickness"),
+                    f"the layer is at most {gaps.max():.6g} m thick, so {level.least_thickness:g} m would replace its "
+                    "bottom everywhere. Give less, or check the unit of the bottom",
+                )
+            dry = _inner((gaps <= self._tolerance).reshape(nodes.shape[1:])).ravel() & self._is_fluid(index, top)
+            if dry.any():
+                raise self._crossing(index, places, top, own, int(dry.argmax()), NO_LAND)
+            # Grids that were made apart cross a little where a layer ends. A thickness taken for a height does more.
+            if own.min() >= 0 and -gaps.min() > max(level.least_thickness, np.ptp(own) / 4) and self._assumed(index):
+                remedy = f"If the layer is absent there, confirm that with depths: false{self._if_not_heights(index)}"
+                raise self._crossing(index, places, top, own, int(gaps.argmin()), remedy)
+
+    def _assumed(self, index: int) -> bool:
+        return index in self._terrains and self._terrains[index].vertical.assumed
+
+    def _if_not_heights(self, index: int) -> str:
+        return f". If the file does not hold heights, give {DEPTH_KEYS}" if self._assumed(index) else ""
+
+    def _crossing(self, index: int, places: Array, above: Array, below: Array, at: int, remedy: str) -> InputError:
+        upper, lower = self._levels[index - 1], self._levels[index]
+        relation = "touches" if below[at] - above[at] <= self._tolerance else "lies above"
+        return self._config.error(
+            lower.place,
+            f"{lower.label} (z = {below[at]:.6g}) {relation} {upper.label} (z = {above[at]:.6g}) at "
+            f"{self._area.describe(places[:, at])}. {remedy}",
+        )
+
+
+def _inner(marked: Array) -> Array:
+    """The marked nodes of a lattice whose neighbours are all marked too, so that a mere line leaves none."""
+    from scipy.ndimage import binary_erosion
+
+    return np.asarray(binary_erosion(marked, border_value=1))

@@ -1,0 +1,126 @@
+"""What a terrain file says of its values: their unit, their direction, and the level that they count from."""
+
+import re
+from collections.abc import Mapping
+from enum import IntEnum
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+from sem.formats.conventions import LENGTHS
+
+US_SURVEY_FOOT = 1200 / 3937
+_LENGTHS = {
+    **LENGTHS,
+    **dict.fromkeys(["cm", "centimetre", "centimetres", "centimeter", "centimeters"], 0.01),
+    **dict.fromkeys(["dm", "decimetre", "decimetres", "decimeter", "decimeters"], 0.1),
+    **dict.fromkeys(["mm", "millimetre", "millimetres", "millimeter", "millimeters"], 0.001),
+    **dict.fromkeys(["ftus", "usft"], US_SURVEY_FOOT),
+}
+_DOWN = re.compile(r"depth|\b(dep|below|tvdss|bgl|mbsf|mbsl)\b")
+_UP = re.compile(r"\b(elevations?|elev|heights?|altitudes?|topography|topo|above)\b")
+_POSITIVE = re.compile(r"\bpositive (up|down)")
+_THICKNESS = re.compile(r"thick|isopach|isochore|\bthk\b")
+_BELOW_GROUND = re.compile(r"\b(below|beneath) (the )?(ground|surface|land|sea ?floor|sea ?bed)|\b(bgl|mbsf)\b")
+_BELOW_ZERO = re.compile(r"sea ?level|sea surface|geoid|ellipsoid|\b(msl|bsl|mbsl|tvdss|subsea)\b")
+# Geologists count these from the ground about as often as from sea level.
+_BURIED = re.compile(r"basement|bedrock|sediment|basin|depth to (?!(the )?sea ?(floor|bed))")
+
+
+class Weight(IntEnum):
+    """How far a clue is trusted."""
+
+    HINT = 0
+    """A title or a file's name. It may be about something else, so it can only raise a doubt."""
+    NAME = 1
+    """What the values are called."""
+    STATEMENT = 2
+    """An attribute or a coordinate system that exists to say this."""
+
+
+class Clue(NamedTuple):
+    """What one part of a file says. Whatever it leaves open is None."""
+
+    origin: str
+    """The part, as a message names it."""
+    weight: Weight
+    metres: float | None = None
+    downwards: bool | None = None
+    datum: Literal["zero", "ground", "either"] | None = None
+    """What depths count from. A thickness counts from the ground, or from the top of a buried layer."""
+    unknown_unit: str | None = None
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", text).lower())
+
+
+def length_of(unit: str) -> float | None:
+    """The metres in a unit such as `km`, `US survey foot` or `metres below sea level`."""
+    words = words_of(unit)
+    bare = [word for word in words if word not in ("us", "u", "s", "survey", "international", "intl")]
+    if not bare or (metres := _LENGTHS.get(bare[0])) is None:
+        return None
+    if metres == LENGTHS["ft"]:
+        return US_SURVEY_FOOT if {"us", "survey"} & set(words) else metres
+    # A speed or an area also begins with a length.
+    return None if re.search(r"[/^*]|\b(s|per)\b", unit) else metres
+
+
+def from_words(origin: str, text: str, weight: Weight) -> Clue:
+    """The clue in a name or a description, such as `depth_ft` or `Sediment thickness (km)`."""
+    words = words_of(text)
+    phrase = " ".join(words)
+    units = [*re.findall(r"[(\[]([^)\]]*)", text), *re.findall(r"\bin (\w+)", phrase)]
+    # A unit after a number is the grid's spacing, as in "Elevation at 1 km".
+    bare = [word for before, word in pairwise(["", *words]) if not before.isdigit()]
+    units += [word for word in bare if word in ("ft", "feet", "ftus", "usft") or word == words[-1]]
+    clue = Clue(f"{origin}, {text[:60]!r},", weight, next(filter(None, map(length_of, units)), None))
+    thickness, up = bool(_THICKNESS.search(phrase)), bool(_UP.search(phrase))
+    down = thickness or bool(_DOWN.search(phrase))
+    if positive := _POSITIVE.search(phrase):
+        down = positive[1] == "down"
+    elif down == up:
+        return clue
+    if not down:
+        return clue._replace(downwards=False)
+    if thickness or _BELOW_GROUND.search(phrase):
+        return clue._replace(downwards=True, datum="ground")
+    if _BELOW_ZERO.search(phrase):
+        return clue._replace(downwards=True, datum="zero")
+    return clue._replace(downwards=True, datum="either" if _BURIED.search(phrase) else None)
+
+
+def from_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
+    """The clues in the CF attributes of a NetCDF variable, which GDAL also copies to a GeoTIFF band."""
+    texts = {key.lower(): str(value).strip() for key, value in attributes.items()}
+    names = "standard_name", "long_name", "netcdf_varname"
+    clues = [from_words(f"its {key}", texts[key], Weight.NAME) for key in names if texts.get(key)]
+    if (positive := texts.get("positive", "").lower()) in ("up", "down"):
+        clues.append(Clue(f"its attribute positive: {positive}", Weight.STATEMENT, downwards=positive == "down"))
+    return clues + from_unit(texts.get("units") or texts.get("unit"))
+
+
+def from_unit(unit: str | None) -> list[Clue]:
+    if not unit:
+        return []
+    metres, clue = length_of(unit), from_words("its unit", unit, Weight.STATEMENT)
+    # The rest of a unit such as "metres below sea level" counts as a name does.
+    direction = clue._replace(weight=Weight.NAME, metres=None)
+    return [Clue(clue.origin, Weight.STATEMENT, metres, unknown_unit=None if metres else unit), direction]
+
+
+def from_system(system: Any) -> list[Clue]:
+    """The clue in a `pyproj.CRS`, or in None."""
+    if system is None:
+        return []
+    origin = f"the coordinate system {system.name!r}"
+    for axis in system.axis_info:
+        if axis.direction in ("up", "down"):
+            return [Clue(origin, Weight.STATEMENT, axis.unit_conversion_factor, axis.direction == "down", "zero")]
+    return feet_hint(origin, system.axis_info[0].unit_name)
+
+
+def feet_hint(origin: str, horizontal_unit: str) -> list[Clue]:
+    """Maps whose positions are in feet come with heights in feet or in metres."""
+    metres = length_of(horizontal_unit)
+    return [Clue(origin, Weight.HINT, metres)] if metres in (LENGTHS["ft"], US_SURVEY_FOOT) else []
