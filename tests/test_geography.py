@@ -168,6 +168,7 @@ def test_stations_outside_are_listed_with_a_hint(tmp_path, rows, message):
         ({"receivers": [{"name": "A", "position": [0, 0, 300]}]}, "would fit with z negative"),
         ({"receivers": [{"name": "A", "position": [0, 0, 0], "depth": 3}]}, r"write \[x, y\] beside a depth"),
         ({"receivers": [{"name": "A", "latitude": -33.5, "longitude": 150.2}]}, "exactly one of depth, z"),
+        ({"receivers": [{"name": "A", "position": [0, 0, -5], "depth_from": "ground"}]}, "placed by its z"),
         ({"time": {"end": 1, "origin": "08/09/2011"}}, "year first"),
     ],
 )
@@ -190,6 +191,23 @@ def test_a_depth_beside_a_file_cannot_replace_its_own(tmp_path):
     (tmp_path / "STATIONS").write_text("A XX -33.497 150.204 0 300\n")
     with pytest.raises(sem.InputError, match="the file gives its own depths"):
         sem.check(regional(receivers=[{"file": tmp_path / "STATIONS", "depth": 1}]))
+
+
+@pytest.mark.parametrize(
+    ("z", "advice"),
+    [
+        (301, r"1 m above the meshed surface.*depth: 0 in place of its height$"),
+        (1500, "depth: 0.*would fit with z negative"),
+        (-2100, "2400 m below the surface, and the mesh ends above that"),
+    ],
+)
+def test_the_advice_for_a_station_that_misses_a_hill(z, advice):
+    mesh = box_mesh([(0, 2000), (-2000, 0)], (4, 4))
+    mesh.points[(mesh.points == [1000, 0]).all(axis=1), 1] = 300
+    receivers = [{"name": "A", "position": [1000, z]}, {"name": "B", "position": [100, -5]}]
+    source = {"position": [500, -500], "force": [1, 0], "time_function": RICKER}
+    with pytest.raises(sem.InputError, match=advice):
+        sem.check(config(2, {}, sources=[source], receivers=receivers), mesh=mesh)
 
 
 def test_swapped_axes_are_noticed():

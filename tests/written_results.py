@@ -106,7 +106,7 @@ def regional(path, receivers=True, fault=(1, 1), origin_time="2021-08-14T12:29:0
     distances = np.concatenate([1000.0 * np.arange(20), 50 + 2000.0 * np.arange(5)])
     channels = ground + np.column_stack([distances - 40e3, np.repeat([20e3, 30e3], [20, 5]), 0 * distances])
     codes = [f"{fibre}{number + 1:04d}" for fibre, count in (("F", 20), ("F2", 5)) for number in range(count)]
-    writer.lay_out_fibre(codes, channels, distances, np.repeat([10.0, 20.0], [20, 5]))
+    writer.lay_out_fibre(codes, channels, distances, np.repeat([10.0, 20.0], [20, 5]), ["solid"] * 25)
     for group, points in ("receivers", positions), ("sources", sources), ("fibre", channels):
         writer.put_geography(group, *geography.to_degrees(*points.T[:2]))
     bearings = geography.bearing(positions.T[:2], centre[:2, None])

@@ -94,12 +94,15 @@ class ResultWriter:
         if dropped:
             group["dropped"] = np.array([str(name) for name in dropped], h5py.string_dtype())
 
-    def lay_out_fibre(self, names: Sequence[str], positions: Array, distances: Array, gauge_lengths: Array) -> None:
+    def lay_out_fibre(
+        self, names: Sequence[str], positions: Array, distances: Array, gauge_lengths: Array, media: Sequence[str]
+    ) -> None:
         """The channels of all fibres, one fibre after the other. It follows `lay_out`."""
         group = self._lay_out_traces("fibre", names, positions, FIBRE_QUANTITIES)
         group.attrs.update(self._receivers.attrs)
         for name in "time", "samples_written":
             group[name] = self._receivers[name]  # a link, so that the two cannot disagree
+        group["medium"] = np.array(media, h5py.string_dtype())
         self._store_measure("fibre/distance", distances, "m")
         self._store_measure("fibre/gauge_length", gauge_lengths, "m")
 

@@ -26,7 +26,7 @@ def lay_out(simulation: "Simulation", writer: ResultWriter) -> None:
         writer.put_time_levels(plan.levels[: len(simulation.domain.mesh.cells)])
     groups = {"sources": forcing.positions, "receivers": receivers.positions}
     if fibres:
-        writer.lay_out_fibre(fibres.names, fibres.positions, fibres.distances, fibres.gauge_lengths)
+        writer.lay_out_fibre(fibres.names, fibres.positions, fibres.distances, fibres.gauge_lengths, fibres.media)
         groups["fibre"] = fibres.positions
     if geography:
         for group, positions in groups.items():

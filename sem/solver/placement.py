@@ -8,22 +8,27 @@ import numpy as np
 
 from sem.acquisition.spots import BELOW_GROUND, BELOW_SURFACE, HEIGHT, Spots
 from sem.arrays import Array
+from sem.config.schema import Config
 from sem.errors import InputError
+from sem.mesh.lattice import face_points
 from sem.mesh.mesh import format_position
 from sem.solver.domain import Domain
+from sem.solver.sea_floor import SeaFloor, find_sea_floor
 from sem.space.ground import Surface
 from sem.space.location import Location, locate, nearest_on_boundary
 
 MOST_LISTED = 20
-_SLIPS: dict[str, Callable[[Spots], Spots]] = {
+ON_THE_FLOOR = "For the sea floor, give horizontal positions with depth: 0 and depth_from: ground"
+_HORIZONTAL_MISTAKES: dict[str, Callable[[Spots], Spots]] = {
     "the two horizontal coordinates swapped": lambda spots: replace(spots, given=spots.given[:, ::-1]),
     "the other hemisphere's latitude": lambda spots: _negated(spots, [1, -1]),
     "the other hemisphere's longitude": lambda spots: _negated(spots, [-1, 1]),
     "both hemispheres changed": lambda spots: _negated(spots, [-1, -1]),
-    "z negative, since z points up": lambda spots: replace(
-        spots, vertical=np.where(spots.kinds == HEIGHT, -np.abs(spots.vertical), spots.vertical)
-    ),
 }
+
+
+def _downwards(spots: Spots) -> Spots:
+    return replace(spots, vertical=np.where(spots.kinds == HEIGHT, -np.abs(spots.vertical), spots.vertical))
 
 
 def _negated(spots: Spots, signs: list[int]) -> Spots:
@@ -73,10 +78,37 @@ class Placer:
             listed = ", ".join(names[1 : 1 + MOST_LISTED]) + ", …" * (len(names) > 1 + MOST_LISTED)
             cause += f"; {len(names) - 1:,} more lie outside: {listed}"
         some = spots[np.arange(0, len(names), -(-len(names) // 100))]
-        for slip, mend in _SLIPS.items():
-            if len(self.locate(self.positions(mend(some))).outside) <= len(some.entries) // 10:
-                return f"{cause}. {'They' if len(names) > 1 else 'It'} would fit with {slip}"
-        return cause
+        advice = [self._advice_on_height(spots[np.arange(1)]), self._likely_mistake(some, len(names) > 1)]
+        return ". ".join([cause, *filter(None, advice)])
+
+    def heights_above_top(self, spots: Spots) -> Array:
+        """Negative below the mesh's top, and NaN beside the mesh."""
+        on_top = replace(spots, vertical=np.zeros(len(spots.kinds)), kinds=np.full(len(spots.kinds), BELOW_SURFACE))
+        return self.positions(spots)[:, -1] - self.positions(on_top)[:, -1]
+
+    def _advice_on_height(self, spot: Spots) -> str | None:
+        """For a spot that lies straight above or below the mesh."""
+        height = self.heights_above_top(spot)[0]
+        if height > 0:
+            floor = ", and depth_from: ground for the sea floor" if self.domain.model.fluid.any() else ""
+            return (
+                f"It is {height:.4g} m above the meshed surface. To put it on that, give its horizontal position with "
+                f"depth: 0 in place of its height{floor}"
+            )
+        return f"It is {-height:.6g} m below the surface, and the mesh ends above that" if height < 0 else None
+
+    def _likely_mistake(self, spots: Spots, several: bool) -> str | None:
+        """A change that would bring nearly all these spots into the mesh, and that their places make likely."""
+        heights, few = self.heights_above_top(spots), len(spots.kinds) // 10
+        mistakes = _HORIZONTAL_MISTAKES if np.isnan(heights).sum() > few else {}
+        # A point a little above a hill would also fit with its z negated, deep under the ground.
+        tops = self.domain.mesh.points[self._top_nodes, -1]
+        if len(tops) and (heights > max(tops.max(), 0) + np.ptp(tops)).sum() > few:
+            mistakes = mistakes | {"z negative, since z points up": _downwards}
+        for mistake, mend in mistakes.items():
+            if len(self.locate(self.positions(mend(spots))).outside) <= few:
+                return f"{'They' if several else 'It'} would fit with {mistake}"
+        return None
 
     def mistaken_degrees(self, spots: Spots) -> int | None:
         """The entry of the first spot that is given in metres, if all such are a longitude and latitude on the mesh."""
@@ -94,6 +126,18 @@ class Placer:
         return None
 
     @cached_property
+    def sea_floor(self) -> SeaFloor | None:
+        return find_sea_floor(self.domain)
+
+    @property
+    def _top_nodes(self) -> Array:
+        mesh, boundaries = self.domain.mesh, self.domain.boundaries
+        top = boundaries.groups["top"]
+        return mesh.cells[
+            boundaries.cells[top, None], face_points(mesh.dimension, mesh.order + 1)[boundaries.faces[top]]
+        ]
+
+    @cached_property
     def _surface(self) -> Surface | None:
         boundaries = self.domain.boundaries
         top = boundaries.groups["top"]
@@ -105,13 +149,28 @@ class Placer:
         return Surface(self.domain.mesh, cells, faces) if len(cells) else None
 
 
+def refuse_idle_datum(config: Config, key: str, spots: Spots) -> None:
+    """Refuse `depth_from: ground` beside heights, which it would not change. `key` is "sources" or "receivers"."""
+    for entry in np.unique(spots.entries[~spots.by_depth]).tolist():
+        if getattr(config, key)[entry].depth_from == "ground":
+            cause = "it applies to a depth, but this is placed by its z, which counts from z = 0"
+            raise config.error((key, entry, "depth_from"), f"{cause}. Give a depth in place of z, or leave this out")
+
+
+def media_at(location: Location, fluid_cells: Array, count: int) -> tuple[Array, Array]:
+    """Whether each of `count` positions touches a fluid, and whether it touches a solid."""
+    wet = fluid_cells[location.cell]
+    return np.bincount(location.point[wet], minlength=count) > 0, np.bincount(location.point[~wet], minlength=count) > 0
+
+
 def choose_media(
     location: Location, fluid_cells: Array, sides: Sequence[str | None], complain: Callable[[int, str], InputError]
 ) -> Array:
     """Whether each position is in the fluid. On an interface it takes its side, or else the solid."""
-    wet, asked = fluid_cells[location.cell], np.array([side or "" for side in sides], str)
-    in_fluid, in_solid = (np.bincount(location.point[hits], minlength=len(sides)) > 0 for hits in (wet, ~wet))
+    asked = np.array([side or "" for side in sides], str)
+    in_fluid, in_solid = media_at(location, fluid_cells, len(sides))
     for index in np.flatnonzero(((asked == "fluid") & ~in_fluid) | ((asked == "solid") & ~in_solid))[:1]:
         found = "fluid" if in_fluid[index] else "solid"
-        raise complain(int(index), f"has the side {asked[index]}, but lies in a {found} and not on an interface")
+        cause = f"has the side {asked[index]}, but lies in a {found} and not on an interface"
+        raise complain(int(index), f"{cause}. {ON_THE_FLOOR}" if fluid_cells.any() else cause)
     return in_fluid & ((asked == "fluid") | ~in_solid)

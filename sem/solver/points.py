@@ -1,12 +1,12 @@
 """The sources and receivers of a run, found in the mesh and each given its medium."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sem.acquisition.sources import FiniteFault, Sources, list_sources
-from sem.acquisition.spots import Spots
+from sem.acquisition.spots import BELOW_GROUND, Spots
 from sem.acquisition.stations import Stations, list_receivers
 from sem.arrays import Array
 from sem.config.schema import Config
@@ -14,7 +14,7 @@ from sem.errors import InputError
 from sem.layer.design import Layer
 from sem.solver.domain import Domain
 from sem.solver.fibres import Fibres, lay_fibres
-from sem.solver.placement import Placer, choose_media
+from sem.solver.placement import ON_THE_FLOOR, Placer, choose_media, media_at, refuse_idle_datum
 from sem.space.location import Location
 
 SHALLOWEST_QUAKE, SMALLEST_QUAKE = 100.0, 1e13
@@ -61,6 +61,7 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
         return sources.error(config, index, "position", f"the source {cause}")
 
     _refuse_degrees(config, "sources", sources.spots, placer)
+    refuse_idle_datum(config, "sources", sources.spots)
     positions, fluid = placer.positions(sources.spots), placer.domain.model.fluid
     location = placer.locate(positions)
     if len(outside := location.outside):
@@ -68,11 +69,67 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
         raise sources.error(
             config, outside[0], "position", placer.why_outside(sources.spots[outside], ["the source", *names])
         )
+    wanted = [source.side or ("fluid" if source.pressure else None) for source in sources.points]
+    positions, location, settled = _settle_at_sea_floor(placer, sources.spots, positions, location, wanted)
     wet = np.bincount(location.point, fluid[location.cell]) > 0
     sides = [s.side or ("fluid" if s.pressure and own else None) for s, own in zip(sources.points, wet, strict=True)]
-    in_fluid = choose_media(location, fluid, sides, complain)
+    in_fluid = choose_media(
+        location, fluid, [own or other for own, other in zip(sides, settled, strict=True)], complain
+    )
     _refuse_kilometres(config, sources, in_fluid)
     return Points(positions, location, in_fluid, complain)
+
+
+def _settle_at_sea_floor(
+    placer: Placer, spots: Spots, positions: Array, location: Location, sides: Sequence[str | None]
+) -> tuple[Array, Location, list[str | None]]:
+    """Put on the meshed sea floor those points that it alone has cut off from their medium.
+
+    That is their side, or else the medium on their side of the given floor. It is returned for each one that is moved.
+    """
+    settled: list[str | None] = [None] * len(positions)
+    chosen = np.flatnonzero(spots.kinds != BELOW_GROUND)
+    if not len(chosen) or not (floor := placer.sea_floor):
+        return positions, location, settled
+    chosen = chosen[floor.is_near(positions[chosen])]
+    if not len(chosen):
+        return positions, location, settled
+    horizontal, heights = positions[chosen, :-1], positions[chosen, -1]
+    meshed, asked = floor.meshed(horizontal), np.array([sides[index] or "" for index in chosen.tolist()])
+    fluid = np.where(asked == "", heights > floor.given(horizontal) + floor.rounding, asked == "fluid")
+    in_solid = media_at(location, placer.domain.model.fluid, len(positions))[1][chosen]
+    # A point that happens to lie on the meshed floor needs its side too.
+    astray = np.where(fluid, in_solid, ~in_solid) & (abs(heights - meshed) <= floor.mismatch(horizontal))
+    if not astray.any():
+        return positions, location, settled
+    positions = positions.copy()
+    positions[chosen[astray], -1] = meshed[astray]
+    for index, wet in zip(chosen[astray], fluid[astray], strict=True):
+        settled[index] = "fluid" if wet else "solid"
+    return positions, placer.locate(positions), settled
+
+
+def _refuse_just_afloat(
+    config: Config, placer: Placer, points: Points, spots: Spots, sides: Sequence[str | None]
+) -> None:
+    """Refuse receivers of motion so close above the sea floor that they were probably meant to stand on it.
+
+    The water slides along the floor, so its motion there is not the ground's.
+    """
+    chosen = np.flatnonzero(
+        points.in_fluid & (spots.kinds != BELOW_GROUND) & np.array([not side for side in sides], bool)
+    )
+    if not len(chosen) or set(config.output.quantities) <= {"pressure"} or not (floor := placer.sea_floor):
+        return
+    close = chosen[floor.is_just_above(points.positions[chosen])]
+    entries, counts = spots.entries[close], np.bincount(spots.entries)
+    for entry, first, count in zip(*np.unique(entries, return_index=True, return_counts=True), strict=True):
+        # A line or a grid that runs through the floor has a few points close to it by chance.
+        if config.receivers[entry].file or 2 * count > counts[entry]:
+            position = points.positions[close[first]]
+            height = position[-1] - floor.meshed(position[None, :-1])[0]
+            cause = f"lies in the water, {height:.3g} m above the meshed sea floor, and would not record the ground"
+            raise points.complain(int(close[first]), f"{cause}. {ON_THE_FLOOR}. If the water is meant, add side: fluid")
 
 
 def _refuse_kilometres(config: Config, sources: Sources, in_fluid: Array) -> None:
@@ -122,10 +179,11 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
     names, sides, fibres = stations.names, stations.sides, lay_fibres(config, placer)
     spots, dropped = stations.spots, []
     _refuse_degrees(config, "receivers", spots, placer)
+    refuse_idle_datum(config, "receivers", spots)
     if fibres:
         spots = Spots.join([spots, fibres.knots], config.dimension)
         names = names + fibres.knot_names
-        sides = sides + [config.receivers[entry].side for entry in fibres.knots.entries.tolist()]
+        sides = sides + list(fibres.knot_media)
     positions = placer.positions(spots)
     location = placer.locate(positions)
     if len(outside := location.outside):
@@ -136,8 +194,10 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
                 int(spots.entries[refused[0]]),
                 placer.why_outside(spots[refused], [names[n] for n in refused]),
             )
-            several = 1 < len(names) > len(refused) and not config.receivers[entry].fibre
-            raise config.error(("receivers", entry), cause + ". To run without them, add outside: drop" * several)
+            above = placer.heights_above_top(spots[refused[:1]])[0] > 0
+            if len(refused) < len(names) and not config.receivers[entry].fibre and not above:
+                cause += ". To run without them, add outside: drop"
+            raise config.error(("receivers", entry), cause)
         kept = np.setdiff1d(np.arange(len(names)), outside)
         dropped, names, sides = [names[n] for n in outside], [names[n] for n in kept], [sides[n] for n in kept]
         spots, positions = spots[kept], positions[kept]
@@ -146,7 +206,10 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
     def complain(index: int, cause: str) -> InputError:
         return config.error(("receivers", int(spots.entries[index])), f"{names[index]} {cause}")
 
-    points = Points(positions, location, choose_media(location, placer.domain.model.fluid, sides, complain), complain)
+    positions, location, settled = _settle_at_sea_floor(placer, spots, positions, location, sides)
+    media = [own or other for own, other in zip(sides, settled, strict=True)]
+    points = Points(positions, location, choose_media(location, placer.domain.model.fluid, media, complain), complain)
+    _refuse_just_afloat(config, placer, points, spots, sides)
     return Receivers(names[: len(stations.names) - len(dropped)], points, fibres, dropped, spots)
 
 
