@@ -54,6 +54,11 @@ class Geography:
         steps = np.where(np.isfinite(steps), steps, 0)
         return np.linalg.svd(steps, compute_uv=False) * np.sign(np.linalg.det(steps))[:, None]
 
+    def distances(self, start: Array, ends: Array) -> Array:
+        """In m along the ellipsoid, from `start` [(x, y)] to `ends` [point, (x, y)]."""
+        here, there = self.to_degrees(*np.broadcast_to(start, ends.shape).T), self.to_degrees(*ends.T)
+        return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[2])
+
     def bearing(self, start: Array, end: Array) -> Array:
         """At `start` [(x, y), point], the direction of `end`: degrees clockwise from true north."""
         here, there = self.to_degrees(*start), self.to_degrees(*np.broadcast_to(end, start.shape))

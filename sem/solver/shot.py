@@ -5,6 +5,7 @@ from sem.acquisition.stations import list_receivers
 from sem.config.schema import Config
 from sem.geography import find_geography
 from sem.solver.clock import earliest_time
+from sem.solver.curvature import refuse_curvature
 from sem.solver.forcing import Forcing
 from sem.solver.placement import Placer
 from sem.solver.points import place_receivers
@@ -24,6 +25,8 @@ class Shot:
         """`highest` is the frequency that the mesh resolves, and the cell that sets it."""
         self.forcing.place(placer)
         self.receivers = place_receivers(self.config, self._stations, placer)
+        ends = self.forcing.positions, self.receivers.points.positions
+        refuse_curvature(self.config, placer.domain, *ends, self.forcing.signals, highest[0])
         self.resolution = assess_resolution(self.config, highest, self.forcing.signals)
         if strict:
             refuse_unresolved(self.config, placer.domain, self.resolution)
