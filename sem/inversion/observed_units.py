@@ -114,10 +114,11 @@ def scale_of(entry: Entry, selection: Selection) -> float:
 
 def _holds_counts(data: Any) -> bool:
     """SAC stores even raw counts as floating-point numbers."""
-    samples = np.ma.compressed(data)
-    if not len(samples) or samples[len(samples) // 2] != np.rint(samples[len(samples) // 2]):
+    # One sample settles it for nearly every trace.
+    if not len(data) or float(np.asarray(data)[len(data) // 2]) % 1 > 0:
         return False
-    return bool((samples == np.rint(samples)).all() and np.ptp(samples) >= _MIN_COUNTS)
+    samples = np.ma.compressed(data)
+    return bool(len(samples) and (samples == np.rint(samples)).all() and np.ptp(samples) >= _MIN_COUNTS)
 
 
 def _check_calibration(entry: Entry, selection: Selection, scale: float) -> None:
