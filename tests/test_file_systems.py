@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cli_runs import PROGRAM, tiny, write_config
+from cli_runs import PROGRAM, call, tiny, write_config
 
 import sem
 from sem.api import prepare_shots
@@ -21,10 +21,10 @@ SNAPSHOTS = {"snapshots": [{"type": "volume", "interval": 0.5}]}
 
 
 def failing(number):
-    def call(*arguments):
+    def fail(*arguments):
         raise OSError(number, os.strerror(number))
 
-    return call
+    return fail
 
 
 def contents(folder):
@@ -124,6 +124,18 @@ def test_a_full_disk_keeps_old_exports_and_pictures(small_disk, result, name):
     sizes = {path: len(content) for path, content in contents(small_disk).items()}
     check_kept_or_replaced(small_disk, write, [0, sum(sizes.values()) // 2, sum(sizes.values()) - 4096, 2**20])
     assert sizes == {path: path.stat().st_size for path in sizes}
+
+
+@pytest.mark.slow
+def test_a_full_disk_keeps_the_old_gradient_and_is_met_before_the_work(small_disk, tmp_path, result, monkeypatch):
+    gradient, path = sem.gradient(tiny(), result), small_disk / "gradient.h5"
+    gradient.save(path)
+    check_kept_or_replaced(small_disk, lambda: gradient.save(path, True), range(0, 2**21, 2**16))
+    assert np.array_equal(sem.load(path).mesh["vs"], gradient.mesh["vs"])
+    fill(small_disk, 0)
+    monkeypatch.setattr("sem.inversion.evaluation.Inversion.prepared_gradient", None)
+    said = call("gradient", write_config(tmp_path), "--observed", result.path, "-o", path, "--overwrite", code=2)
+    assert "the disk has 0 B free" in said.stderr
 
 
 @pytest.mark.parametrize("first_refused", [1, 2, 3, 4])

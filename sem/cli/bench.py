@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from sem.errors import InputError
+from sem.filesystem import replacing
 
 HEADER = (
     f"{'case':<13}{'assembly':<10}{'elements':>11}{'ns/element/step':>17}{'of copy':>9}{'kB/element':>12}{'set-up':>9}"
@@ -30,6 +31,7 @@ def command(
 ) -> None:
     """Time the solver on standard cases, under each assembly strategy."""
     from sem.benchmark.timing import bench
+    from sem.output.files import writing
 
     counts = elements.lower().split("x") if elements else []
     if not all(count.isdecimal() for count in counts):
@@ -57,4 +59,5 @@ def command(
         )
         rows.append(asdict(timing))
         if json_file:
-            json_file.write_text(json.dumps(rows, indent=2) + "\n", encoding="utf-8")
+            with writing(json_file), replacing(json_file) as draft:
+                draft.write_text(json.dumps(rows, indent=2) + "\n", encoding="utf-8")

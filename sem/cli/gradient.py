@@ -34,6 +34,7 @@ def command(
     from sem.api import check_gradient_output
     from sem.cli.progress import showing_share
     from sem.inversion.evaluation import Inversion
+    from sem.output.gradient_file import check_gradient_room
     from sem.parallel.launching import find_ranks
     from sem.solver.overview import describe
     from sem.text import counted, duration
@@ -41,6 +42,8 @@ def command(
     if (ranks := find_ranks()).is_root:
         check_gradient_output(output, checked, observed, overwrite)
     inversion = Inversion(checked, observed, None, ranks)
+    if ranks.is_root:
+        check_gradient_room(output, inversion.first.domain.model)
     overview, told = describe(inversion.first), inversion.notes
     if not quiet:
         say(overview)

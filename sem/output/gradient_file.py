@@ -14,6 +14,7 @@ from sem.errors import InputError
 from sem.filesystem import real_path, sync
 from sem.mesh.mesh import Mesh
 from sem.model.local import PROPERTIES
+from sem.model.materials import Model
 from sem.model.volume import index_runs
 from sem.output import files
 from sem.output.gradient import Fields, Gradient
@@ -32,6 +33,14 @@ def check_gradient_path(path: str | Path, inputs: Iterable[Path], overwrite: boo
     if target.exists() and not overwrite:
         raise InputError(f"{target} already exists. Choose another file with -o, or replace it with --overwrite.")
     return target
+
+
+def check_gradient_room(path: str | Path, model: Model) -> None:
+    """Before the long work, refuse a disk that cannot hold even the values at the grid points."""
+    target = Path(expanded(path))
+    points = len(model.mesh.cells) * (model.degree + 1) ** model.mesh.dimension
+    with files.writing(target):
+        files.check_room(target, "gradient", 8 * len(PROPERTIES) * points + SPARE_BYTES, real_path(target).parent)
 
 
 def write_gradient(gradient: Gradient, path: str | Path, overwrite: bool) -> Path:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sem.errors import RunError
+from sem.filesystem import replacing
 from sem.output.layout import QUANTITIES, component_names
 from sem.validation.comparison import Comparison
 from sem.validation.outcomes import STEP_ORDER, CaseOutcome, ConvergenceOutcome
@@ -58,6 +59,7 @@ def plot_convergence(outcome: ConvergenceOutcome, folder: Path) -> None:
 
 def _save(figure: Figure, path: Path) -> None:
     try:
-        figure.savefig(path, dpi=110)
+        with replacing(path) as draft:
+            figure.savefig(draft, format="png", dpi=110)
     except OSError as error:
         raise RunError(f"{path}: cannot be written: {error.strerror}") from None
