@@ -258,7 +258,7 @@ CMT += "longitude: {1}\ndepth: {3}e-3\n" + "".join(f"M{a}: 1e22\n" for a in ("rr
 FORCE = "FORCE 1\ntime shift: {0}e-6\nhdurorf0: 1\nlatorUTM: {2}\nlongorUTM: {1}\ndepth: {3}e-3\n"
 FORCE += "source time function: 1\nfactor force source: 1e9\n"
 FORCE += "".join(f"component dir vect source {axis}: 1\n" for axis in ("E", "N", "Z_UP"))
-SRF = "-117.9{1:.0f} 34.0{2:.0f} {3}e-3 50 65 1e6 {1}e-4 0.1\n40 0.4 5 0 0 0 0\n0 1 2 1 0\n"
+SRF = "-117.9{1:.0f} 34.0{2:.0f} {3}e-3 50 65 1e8 {1}e-4 0.1\n40 0.4 5 0 0 0 0\n0 1 2 1 0\n"
 FDSN = "#Network|Station|Latitude|Longitude|Elevation|SiteName|StartTime|EndTime\n"
 PARAMETERS = "NSTEP = 20\nDT = 0.01\nNGNOD = 8\nSUPPRESS_UTM_PROJECTION = .true.\nUTM_PROJECTION_ZONE = 1\n"
 PARAMETERS += "STACEY_ABSORBING_CONDITIONS = .true.\nSAVE_SEISMOGRAMS_VELOCITY = .true.\n"

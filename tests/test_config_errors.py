@@ -77,7 +77,6 @@ def refusal(source, overrides=()):
         ("y: 5", "y: 5, z: 0", "exactly one of x, y, z"),
         ("type: slice", "type: volume", "only a slice takes"),
         ("  elements", "\telements", "line 3: not valid YAML: found a tab"),
-        ("  elements: ", "  elements:\xa0", "line 3 has a no-break space"),
         ("    force", "   force", "line 13: not valid YAML"),
         ("{end: 9}", "{end: 9", "from line 19"),
         ("solver:", "---\nsolver:", "line 25: a second YAML document"),

@@ -156,7 +156,7 @@ def test_csv_dates(tmp_path, timing):
         (STATIONS, ["not CMTSOLUTION"]),
         (CMT.replace("latitude", "longitude"), ["line 5", "'latitude'"]),
         (CMT.replace("Mtt:       2.0e+23\n", ""), ["line 9", "'mtt'"]),
-        (CMT.replace("12.5", "12.5 km"), ["line 7", "finite number"]),
+        (CMT.replace("12.5", "12.5 m"), ["line 7", "in km, but 'm' follows"]),
         (CMT.replace("1.628", "-1"), ["line 4", "negative"]),
         (CMT.replace(" 4 25 ", " 14 25 "), ["line 1", "valid date"]),
         (CMT + CMT[:70], ["line 14", "ends before"]),

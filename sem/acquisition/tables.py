@@ -1,51 +1,66 @@
-"""Reading a time function from a text file with two columns."""
+"""Reading a time function from a text file whose first column is the time."""
 
 import csv
 import math
 import re
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
-from sem.config import limits
 from sem.config.acquisition import check_samples
-from sem.config.text import read_text
 from sem.config.values import Fault, shown
 from sem.errors import InputError
-from sem.formats.text import has_decimal_commas, number_in, split_cells, without_comment
+from sem.formats.columns import heading_words
+from sem.formats.extra_columns import NOTES, UNCERTAINTIES
+from sem.formats.remarks import check_digit_groups, leading_numbers
+from sem.formats.sheets import split_headings
+from sem.formats.text import (
+    Line,
+    has_decimal_commas,
+    lines_of,
+    number_in,
+    opened,
+    refusal,
+    split_cells,
+    without_comment,
+)
 
 _WORD = re.compile(r"(?<!\w)(?!nan\b|inf\b|infinity\b)[^\W\d]{2,}", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?(?:[.,]?[0-9]|nan$|inf$|infinity$)", re.IGNORECASE)
-_TIME_HEADER = re.compile(r"(?:t|times?)(?:[\s_(\[]+s[)\]]?)?", re.IGNORECASE)
-_VALUE_HEADER = re.compile(r"val|amp|force|moment|stf|[fmvy]\b", re.IGNORECASE)
+_TIME_HEADER = re.compile(r"(?:t|times?)(?:[\s_(\[]+(?P<unit>[mµu]?s|[mµu]?sec|seconds|min)[)\]]?)?", re.IGNORECASE)
+_VALUE_HEADER = re.compile(
+    r"val|amp|force|moment|stf|source|signal|wavelet|slip|rate|press|disp|vel|acc|scale|factor|east|north|up\b"
+    r"|[fm][xyzen]|[aefmnpsuvxyz](?![a-z])",
+    re.IGNORECASE,
+)
 
 Row = tuple[int, str, list[str]]  # line number, text, cells
 
 
-def read_table(path: Path) -> tuple[list[float], list[float]]:
-    """Checked times and values. Only rows above the first sample may be titles."""
-    times, values = _parse(path, read_text(path, limits.TABLE_BYTES))
+def read_table(path: Path, column: int | None = None) -> tuple[list[float], list[float]]:
+    """Checked times and values. `column` is that of the values, counted from 1. Titles may stand above the samples."""
+    with opened(path) as stream:
+        times, values = _parse(path, stream.read(), column)
     return list(times), list(values)
 
 
 @lru_cache(4)  # many sources and shots share a table; keyed by its content, a changed file is never missed
-def _parse(path: Path, content: str) -> tuple[list[float], list[float]]:
-    rows = _rows(path, content)
+def _parse(path: Path, content: str, column: int | None) -> tuple[list[float], list[float]]:
+    header, rows = _rows(path, lines_of(content.split("\n")))
     if not rows:
         raise InputError(f"{path}: found no rows of two numbers, a time and a value")
-    decimal_commas = has_decimal_commas(path, [(line, cell) for line, _, cells in rows for cell in cells])
+    time_place, value_place = _places(path, header, rows, column)
+    pairs = [(line, cell) for line, _, cells in rows for cell in _pair(cells, time_place, value_place)]
+    decimal_commas = has_decimal_commas(path, pairs)
     times: list[float] = []
     values: list[float] = []
-    for line, text, cells in rows:
-        numbers = [number_in(cell, decimal_commas) for cell in cells]
-        if len(numbers) != 2 or not all(map(math.isfinite, numbers)):
-            hint = "; if this is a title, put # before it" if not times and _WORD.search(text) else ""
-            if len(cells) > 2 and text.count(",") > 1 and "." not in text:
-                hint = "; with decimal commas, put a semicolon between the columns"
-            raise InputError(
-                f"{path}, line {line}: expected two finite numbers, a time and a value; found {shown(text)}{hint}"
-            )
-        times.append(numbers[0])
-        values.append(numbers[1])
+    for row in rows:
+        time, value = (number_in(cell, decimal_commas) for cell in _pair(row[2], time_place, value_place))
+        if not math.isfinite(time) or not math.isfinite(value):
+            is_first_with_words = not times and _WORD.search(row[1])
+            raise _bad_row(path, row, "; if this is a title, put # before it" if is_first_with_words else "")
+        times.append(time)
+        values.append(value)
     try:
         check_samples(times, values)
     except Fault as fault:
@@ -54,37 +69,104 @@ def _parse(path: Path, content: str) -> tuple[list[float], list[float]]:
     return times, values
 
 
-def _rows(path: Path, content: str) -> list[Row]:
+def _pair(cells: list[str], *places: int) -> list[str]:
+    return [cells[place] if place < len(cells) else "" for place in places]
+
+
+def _bad_row(path: Path, row: Row, hint: str) -> InputError:
+    return refusal(path, row[0], f"expected two finite numbers, a time and a value; found {shown(row[1])}{hint}")
+
+
+def _places(path: Path, header: Row | None, rows: list[Row], column: int | None) -> tuple[int, int]:
+    """The places of the time and the value in a row. Other columns are passed over only if none could be the value."""
+    line, _, headings = header or (rows[0][0], "", [])
+    width = _columns_of_numbers(path, rows)
+    columns = [[number_in(cells[place], True) for _, _, cells in rows] for place in range(width if width > 2 else 0)]
+    time_place = 0
+    if columns and all(b == a + 1 for a, b in pairwise(columns[0])) and all(b > a for a, b in pairwise(columns[1])):
+        # Data frames save their row numbers in a first column, with or without a heading.
+        headings = ["", *headings] if len(headings) == len(rows[0][2]) - 1 else headings
+        if headings[1:] and _TIME_HEADER.fullmatch(headings[1]):
+            time_place = 1
+        elif not (headings and _TIME_HEADER.fullmatch(headings[0])):
+            cause = "the first column could be the time or the row's number"
+            raise refusal(path, line, f"{cause}; add a header that calls one column time")
+    named = [(place, match) for place, heading in enumerate(headings) if (match := _TIME_HEADER.fullmatch(heading))]
+    for place, match in named[:1] if len(headings) == len(rows[0][2]) else []:
+        if place > time_place and _VALUE_HEADER.match(headings[0]):
+            # Swapped columns of a rising function would pass every other check.
+            raise refusal(path, line, "the header puts time second; it must be the first column")
+        if (match["unit"] or "s").lower() not in ("s", "sec", "seconds"):
+            raise refusal(path, line, f"the header gives the time in {match['unit']}; convert it to seconds")
+    if column:
+        return time_place, column - 1
+    for place in range(time_place + 2, width):
+        heading = headings[place] if len(headings) >= width else ""
+        if _could_be_the_value(heading) if heading else len(set(columns[place])) > 1:
+            cause = f"column {time_place + 2} or column {place + 1} could hold the values"
+            raise refusal(path, line, f"{cause}; say which beside the file, as in 'column: {time_place + 2}'")
+    return time_place, time_place + 1
+
+
+def _columns_of_numbers(path: Path, rows: list[Row]) -> int:
+    """How many columns of numbers all rows start with. A row with one too many would shift its values."""
+    if all(len(cells) <= 2 for _, _, cells in rows):
+        return 2
+    counts = [leading_numbers(cells, decimal_commas=True) for _, _, cells in rows]
+    bare = [(count, row) for count, row in zip(counts, rows, strict=True) if count == len(row[2])]
+    for count, row in bare:
+        if count != bare[0][0]:
+            raise _bad_row(path, row, f", though line {bare[0][1][0]} has {bare[0][0]} columns")
+    for count, (line, text, _) in zip(counts, rows, strict=True):
+        if count > 2:
+            check_digit_groups(path, line, text)
+    if min(counts) > 2 and all(text.count(",") > 1 and not re.search(r"[.;]|\d\s+[-\d]", text) for _, text, _ in rows):
+        raise _bad_row(path, rows[0], "; with decimal commas, put a semicolon between the columns")
+    return min(counts)
+
+
+def _could_be_the_value(heading: str) -> bool:
+    words = heading_words(heading) or ["note"]
+    return words[0] not in NOTES and words[-1] not in UNCERTAINTIES and any(map(_VALUE_HEADER.match, words))
+
+
+def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:
+    """The last title or comment above the samples, which may be a header, and the samples."""
     rows: list[Row] = []
-    separator = " "
-    for line, text in enumerate(content.split("\n"), 1):
-        text = without_comment(text)
+    title, separator = None, " "
+    for line, whole in lines:
+        text = without_comment(whole)
         # The first sample fixes the separator, or else a lone 1,5 among semicolons would pass as two numbers.
         separator = separator if rows else _separator(text)
         try:
             cells = _cells(text, separator)
         except csv.Error:
-            raise InputError(f"{path}, line {line}: the row is too long; write one time and value per row") from None
+            raise refusal(path, line, "the row is too long; write one time and value per row") from None
         if cells and (rows or not _is_title(text, cells)):
             rows.append((line, text, cells))
-        elif len(cells) == 2 and _TIME_HEADER.fullmatch(cells[1]) and _VALUE_HEADER.match(cells[0]):
-            # Swapped columns of a rising function would pass every other check.
-            raise InputError(f"{path}, line {line}: the header puts time second; it must be the first column")
-    return rows
+        elif not rows and any(map(str.isalpha, whole)):
+            title = line, whole
+    if not title:
+        return None, rows
+    return (*title, [heading for heading in split_headings(title[1])[separator] if heading]), rows
 
 
 def _separator(text: str) -> str:
     bare = re.sub(r'"[^"]*"', "0", text)
+    if _STARTS_AS_NUMBER.match(bare):
+        bare = _WORD.split(bare, maxsplit=1)[0]  # a remark may hold any punctuation
     if ";" in bare:
         return ";"
-    parts = bare.split()
-    decimal_commas = len(parts) > 1 and all(part.strip(",") == part and _STARTS_AS_NUMBER.match(part) for part in parts)
-    return "," if "," in bare and not decimal_commas else " "
+    parts = bare.split()[:2]
+    blanks = len(parts) > 1 and all(part.strip(",") == part and _STARTS_AS_NUMBER.match(part) for part in parts)
+    return "," if "," in bare and not blanks else " "
 
 
 def _cells(text: str, separator: str) -> list[str]:
-    # Spreadsheets pad rows with empty cells.
-    return [cell for cell in split_cells(text, separator) if cell]
+    """Without the empty cells with which spreadsheets pad a row, but with those between its values."""
+    cells = split_cells(text, separator)
+    filled = [place for place, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1] if filled else []
 
 
 def _is_title(text: str, cells: list[str]) -> bool:

@@ -54,8 +54,9 @@ def time_function(config: Config, index: int, given: TimeFunctionConfig | None =
             return _centred(_step, given.sigma, _STEP_REACH, given.delay)
         case Table():
             try:
-                times, values = read_table(given.file) if given.file else (given.times or (), given.values or ())
-                return _spline(times, values, given.delay)
+                if given.file:
+                    return _spline(*read_table(given.file, given.column), given.delay)
+                return _spline(given.times or (), given.values or (), given.delay)
             except InputError as error:
                 key = "file" if given.file else "times"
                 raise config.error(("sources", index, "time_function", key), str(error)) from None

@@ -17,6 +17,7 @@ from sem.config.values import (
     Real,
     choose,
     shown,
+    whole,
     words,
 )
 
@@ -80,7 +81,10 @@ class Table(Section):
     """
 
     type: Literal["table"] = Field(description="Selects this function.")
-    file: File | None = Field(None, description="A text file with two columns: time in s, and value.")
+    file: File | None = Field(None, description="A text file whose first two columns are the time in s and the value.")
+    column: Annotated[int, whole(2)] | None = Field(
+        None, description="The file's column of values, counted from 1. It is needed only if several could be that."
+    )
     times: tuple[Real, ...] | None = Field(None, description="Rising times, in s. They need not be evenly spaced.")
     values: tuple[Real, ...] | None = Field(None, description="The value at each of `times`.")
     delay: Real = Field(0.0, description="Added to the table's times, in s.")
@@ -89,6 +93,8 @@ class Table(Section):
     def _check(self) -> Self:
         self._require_one("file", "times")
         self._require_one("file", "values")
+        if self.column and not self.file:
+            raise Fault("it goes only with a file", "column")
         if self.times is not None and self.values is not None:
             check_samples(self.times, self.values)
         return self

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sem.config import limits
 from sem.config.places import Place
+from sem.text import plain_spaces
 
 _OPENING_BYTES = 200_000
 _SOLUTION_LABEL = re.compile(r"^[ \t]*(?:time ?shift|half|hdur|f0|dep)[^:\n]*:", re.IGNORECASE | re.MULTILINE)
@@ -37,6 +38,6 @@ def _names(path: Path, *version: int) -> frozenset[str]:
     with path.open("rb") as file:
         opening = file.read(_OPENING_BYTES)
     encoding = "utf-16" if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    if not _SOLUTION_LABEL.search(opening.decode(encoding, "replace").replace("\r", "\n")):
+    if not _SOLUTION_LABEL.search(plain_spaces(opening.decode(encoding, "replace")).replace("\r", "\n")):
         return frozenset()
-    return frozenset(_LONE_WORD.findall(path.read_text(encoding, "replace")))
+    return frozenset(_LONE_WORD.findall(plain_spaces(path.read_text(encoding, "replace"))))

@@ -14,6 +14,7 @@ from ruamel.yaml.reader import ReaderError
 from sem.config import limits
 from sem.config.places import Place
 from sem.errors import InputError
+from sem.text import plain_spaces
 
 NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 
@@ -27,27 +28,30 @@ def parse_document(text: str, complain: Complaint) -> tuple[Any, dict[Place, int
 
 
 def _events(text: str, complain: Complaint) -> Iterator[Any]:
+    # Text that is pasted from a web page has no-break spaces, which YAML would take for letters.
+    plain = plain_spaces(text)
     line = 0
     try:
-        for event in YAML(typ="safe", pure=True).parse(text):
+        for event in YAML(typ="safe", pure=True).parse(plain):
             line = event.end_mark.line
+            if isinstance(event, events.ScalarEvent):
+                # Inside a value they stay, since the name of a file may hold them.
+                start = plain.find(event.value, event.start_mark.index, event.end_mark.index)
+                if start >= 0:
+                    event.value = text[start : start + len(event.value)]
             yield event
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise complain(line, (), f"the character U+{error.character:04X} is not allowed; use UTF-8 text") from None
     except MarkedYAMLError as error:
-        raise complain(error.problem_mark.line + 1, (), _syntax_cause(error, text)) from None
+        raise complain(error.problem_mark.line + 1, (), _syntax_cause(error)) from None
     except (AssertionError, ValueError, OverflowError):
         # The library lets these through for unknown %YAML versions and for escapes beyond Unicode.
         raise complain(line + 1, (), "not valid YAML: a directive or an escape here or just below is wrong") from None
 
 
-def _syntax_cause(error: MarkedYAMLError, text: str) -> str:
+def _syntax_cause(error: MarkedYAMLError) -> str:
     problem = str(error.problem)
-    lines = text.split("\n")
-    for line in range(max(error.problem_mark.line - 1, 0), min(error.problem_mark.line + 1, len(lines))):
-        if "\xa0" in lines[line]:
-            return f"not valid YAML: line {line + 1} has a no-break space, as pasted text may; use ordinary spaces"
     if "'\\t'" in problem:
         return "not valid YAML: found a tab; use spaces"
     if "mapping values are not allowed" in problem:

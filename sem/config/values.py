@@ -17,6 +17,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator
 
 from sem.config import limits
+from sem.text import plain_spaces
 
 NUMBER = re.compile(r"[-+−]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eEdD][-+−]?[0-9]+)?")
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -113,9 +114,9 @@ def _flag(value: Any, expected: str = "true or false") -> bool:
 
 def _name(value: Any) -> str:
     text = str(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool) else value
-    if not isinstance(text, str) or not text.strip() or not text.isprintable():
+    if not isinstance(text, str) or not text.strip() or not plain_spaces(text).isprintable():
         raise Fault(f"expected a name, found {shown(value)}")
-    return text
+    return plain_spaces(text)
 
 
 def _path(value: Any) -> Path:

@@ -54,7 +54,7 @@ def column_of(heading: str, more_names: Mapping[str, str] | None = None) -> Colu
     """The column that a heading such as `Depth (km)` or `depth_km` stands for. `more_names` lead to keys too."""
     if len(heading) > 60:
         return None
-    words = re.findall(r"[^\W_]+", heading.lower().replace("°", " deg "))
+    words = heading_words(heading)
     for count in range(len(words), 0, -1):
         name = "".join(words[:count])
         if key := (more_names or {}).get(name) or _KEYS.get(name):
@@ -62,6 +62,16 @@ def column_of(heading: str, more_names: Mapping[str, str] | None = None) -> Colu
             if unit in units:
                 return Column(key, unit, units[unit])
     return None
+
+
+def heading_words(heading: str) -> list[str]:
+    """In lower case, and split also where a capital follows two small letters, as in depthError."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", heading[:200])
+    return re.findall(r"[^\W_]+", spaced.lower().replace("°", " deg "))
+
+
+def names_of(key: str) -> list[str]:
+    return [key, *_COLUMNS[key][0].split()]
 
 
 def is_numeric(key: str) -> bool:

@@ -8,7 +8,15 @@ from pathlib import Path
 from sem.config.values import Fault, shown
 from sem.formats.columns import POSITIONS
 from sem.formats.lists import source_list
-from sem.formats.mechanisms import CARTESIAN, SPHERICAL, fault_tensor, from_spherical, plausible_moment
+from sem.formats.mechanisms import (
+    CARTESIAN,
+    SPHERICAL,
+    fault_tensor,
+    from_spherical,
+    magnitude_of,
+    plausible_moment,
+    scalar_moment,
+)
 from sem.formats.records import PointSource, SourceList, Where
 from sem.formats.sheet_positions import positions
 from sem.formats.sheets import Header, Sheet, read_sheet
@@ -24,6 +32,7 @@ _KINDS = {
 _ALLOWED = ("name", *POSITIONS, *(key for keys in _KINDS.values() for key in keys), "delay", "time", "date")
 _CHOICES = "mxx…, mrr…, fx…, pressure, or strike, dip and rake"
 _DEEPEST_EARTHQUAKE_KM = 800
+_MAGNITUDE_TOLERANCE = 0.1  # catalogues round to one decimal, and differ in their formula by 0.03
 _LONGEST_DELAY = 20_000  # s: below the day numbers that spreadsheets turn dates into
 
 
@@ -66,8 +75,8 @@ def _source(sheet: Sheet, row: int, delay: float, flat: bool) -> PointSource:
     if len(kinds) != 1:
         raise Fault(f"expected values for exactly one of {_CHOICES}; found {len(kinds)}")
     kind = kinds[0]
-    if sizes and kind != "fault":
-        raise Fault(f"the {sizes[0]} goes only with strike, dip and rake; here the components give the size")
+    if sizes and kind in ("force", "pressure"):
+        raise Fault(f"the {sizes[0]} goes only with strike, dip and rake, or with a moment tensor")
     given = {
         key: sheet.number(key, row)
         for key in _KINDS[kind]
@@ -81,12 +90,26 @@ def _source(sheet: Sheet, row: int, delay: float, flat: bool) -> PointSource:
     elif kind == "force":
         force = _force(given, flat)
     elif kind == "fault":
-        if len(sizes) != 1:
-            raise Fault("strike, dip and rake need exactly one of magnitude and moment")
+        if not sizes:
+            raise Fault("strike, dip and rake need one of magnitude and moment")
         moment = given["moment"] if "moment" in given else plausible_moment(given["magnitude"])
         tensor = fault_tensor(given["strike"], given["dip"], given["rake"], moment)
+    if tensor and any(tensor.values()):
+        _check_sizes(scalar_moment(tensor), {key: sheet.number(key, row) for key in sizes})
     raw = {"format": "CSV", **{key: cells[row] for key, cells in sheet.cells.items()}}
     return PointSource(tensor, force, given.get("pressure"), delay, None, raw)
+
+
+def _check_sizes(moment: float, stated: dict[str, float]) -> None:
+    """Catalogues give a magnitude or a scalar moment beside the tensor. They must describe the same earthquake."""
+    magnitude = magnitude_of(moment)
+    for key, value in stated.items():
+        own = value if key == "magnitude" else magnitude_of(value) if value > 0 else -math.inf
+        if abs(own - magnitude) > _MAGNITUDE_TOLERANCE:
+            raise Fault(
+                f"the {key}, {value:.4g}, contradicts the other columns, which give a moment of {moment:.4g} N·m and "
+                f"Mw {magnitude:.2f}; check the units. The {key} sets the size only with strike, dip and rake alone"
+            )
 
 
 def _force(given: dict[str, float], flat: bool) -> tuple[float, ...]:

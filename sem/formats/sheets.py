@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from sem.config.values import shown
 from sem.errors import InputError
-from sem.formats.columns import POSITIONS, Column, column_of, is_numeric
+from sem.formats.columns import POSITIONS, Column, column_of, heading_words, is_numeric
+from sem.formats.extra_columns import why_not_skipped
 from sem.formats.text import THOUSANDS, Line, finite, has_decimal_commas, is_comment, number_in, refusal, split_cells
 
 _SEPARATORS = "\t;,| "
 MOST_TITLES = 100
+# Of several columns that could give the name, the one that comes first here does.
+_NAME_HEADINGS = ("stationcode", "station", "sta", "stn", "code", "stationid", "name", "stationname", "receiver", "id")
 # Stricter than elsewhere, since a name may be "Well #3". Quoted text is matched only to pass over it.
 _LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
 
@@ -69,7 +72,9 @@ def find_header(lines: list[Line]) -> Header | None:
             columns = [column_of(heading) for heading in headings]
             known = [column.key for column in columns if column]
             unknown = sum(map(bool, headings)) - len(known)
-            if len(known) < 2 or not set(known) & set(POSITIONS) or (commented and unknown):
+            if len(known) < 2 or not set(known) & set(POSITIONS):
+                continue
+            if commented and unknown and not _heads_next_row(lines[row + 1 : row + 2], separator, headings, known):
                 continue
             # A row of data can hold such words too: station X in network NET.
             if not _has_numbers(headings) and (not commented, len(known)) > most:
@@ -79,14 +84,14 @@ def find_header(lines: list[Line]) -> Header | None:
 
 def read_sheet(path: Path, lines: list[Line], header: Header, allowed: Sequence[str]) -> Sheet:
     header_line = lines[header.row][0]
-    columns = _columns(path, header_line, header, allowed)
+    places = _places(path, header_line, header, allowed)
+    columns = {key: column for key, place in places.items() if (column := header.columns[place])}
     for line, cells in _rows(path, lines[: header.row], header.separator):
         if len(cells) == len(header.headings) and _has_numbers(cells):
             raise refusal(path, line, f"this row of data is above the header on line {header_line}")
     rows = _rows(path, lines[header.row + 1 :], header.separator)
     if not rows:
         raise refusal(path, header_line, "there are no rows below the header")
-    places = {column.key: place for place, column in enumerate(header.columns) if column}
     _check_widths(path, rows, header)
     table = {key: [cells[place] for _, cells in rows] for key, place in places.items()}
     numbers = [line for line, _ in rows]
@@ -101,17 +106,43 @@ def _has_numbers(cells: list[str]) -> bool:
     return sum(math.isfinite(number_in(cell, decimal_commas=True)) for cell in cells) >= 2
 
 
-def _columns(path: Path, line: int, header: Header, allowed: Sequence[str]) -> dict[str, Column]:
-    columns: dict[str, Column] = {}
-    for heading, column in zip(header.headings, header.columns, strict=True):
-        if heading and (column is None or column.key not in (*allowed, "comment")):
-            cause = f"unknown column or unit in {shown(heading)}; rename or remove it"
-            raise refusal(path, line, f"{cause}. The columns may be {', '.join(allowed)} and comment")
-        if column and column.key != "comment":
-            if column.key in columns:
-                raise refusal(path, line, f"{shown(heading)} is a second column for the {column.key}; keep one")
-            columns[column.key] = column
-    return columns
+def _heads_next_row(following: list[Line], separator: str, headings: list[str], known: list[str]) -> bool:
+    """Whether a comment with unknown words is a header, and neither a sentence nor a key to the columns of STATIONS."""
+    if known[:2] == ["name", "network"] and separator in " \t":
+        return False
+    if not following or is_comment(following[0][1]) or not {"x", "longitude"} & set(known):
+        return False
+    cells = split_headings(following[0][1])[separator]
+    return len(cells) == len(headings) <= 2 * len(known) and _has_numbers(cells)
+
+
+def _places(path: Path, line: int, header: Header, allowed: Sequence[str]) -> dict[str, int]:
+    """The place in a row of each column that is read."""
+    places: dict[str, int] = {}
+    unread = []
+    for place, (heading, column) in enumerate(zip(header.headings, header.columns, strict=True)):
+        if column is None or column.key not in (*allowed, "comment"):
+            unread.append(heading)
+        elif column.key == "name" and "name" in places and heading != header.headings[places["name"]]:
+            places["name"] = min(places["name"], place, key=lambda each: _name_rank(header.headings[each]))
+        elif column.key in places:
+            raise refusal(path, line, f"{shown(heading)} is a second column for the {column.key}; keep one")
+        elif column.key != "comment":
+            places[column.key] = place
+    for heading in unread:
+        if reason := why_not_skipped(heading, places, allowed):
+            raise refusal(
+                path,
+                line,
+                f"unknown column or unit in {shown(heading)}: {reason}. Rename or remove it, or start its heading with "
+                f"note_ to have it passed over. The columns that are read are {', '.join(allowed)}",
+            )
+    return places
+
+
+def _name_rank(heading: str) -> int:
+    name = "".join(heading_words(heading))
+    return _NAME_HEADINGS.index(name) if name in _NAME_HEADINGS else len(_NAME_HEADINGS)
 
 
 def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list[str]]]:
@@ -130,7 +161,7 @@ def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list
 
 def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: Header) -> None:
     """Every value must have a heading, or one cell too many or too few would shift the rest unseen."""
-    named = {place for place, column in enumerate(header.columns) if column}
+    named = {place for place, heading in enumerate(header.headings) if heading}
     width = max(named) + 1
     # Data frames save their row numbers in a first column with no name.
     if all(cells[0].isdecimal() for _, cells in rows):

@@ -10,6 +10,7 @@ from sem.config.companions import function_file
 from sem.config.values import Fault, shown
 from sem.errors import InputError
 from sem.formats.lists import SIGMA_PER_HALF_DURATION, step_of
+from sem.formats.remarks import check_digit_groups, leading_numbers
 from sem.formats.text import finite, read_lines, refusal, without_comments
 
 # In radians of the corner frequency: where Brune's pulse has died away, and where its smoothed onset ends.
@@ -51,14 +52,22 @@ def external_function(solution: Path, name: str) -> tuple[dict[str, Any] | None,
     if path is None or path.suffix == ".bin":
         return None, None
     rows: list[list[float]] = []
+    columns = 0
     for line, text in without_comments(read_lines(path)):
-        cells = text.split()
-        if len(cells) > 2 or (rows and len(cells) != len(rows[0])):
+        words = [word.removesuffix(",") for word in text.split()]
+        count = max(leading_numbers(words, decimal_commas=True), 1)
+        columns = columns or count
+        # Words after the numbers are a remark, but a row of more or fewer numbers is damaged.
+        if count < min(columns, 2) or (count != columns and (count == len(words) or columns == 1)):
             raise refusal(path, line, f"expected a value on every line, or a time and a value; found {shown(text)}")
-        rows.append([finite(path, line, cell, "the time function") for cell in cells])
-        if len(cells) == 2 and len(rows) > 1 and rows[-1][0] <= rows[-2][0]:
+        if count > 2:
+            check_digit_groups(path, line, text)
+        rows.append([finite(path, line, word, "the time function") for word in words[: min(columns, 2)]])
+        if columns > 1 and len(rows) > 1 and rows[-1][0] <= rows[-2][0]:
             raise refusal(path, line, f"times must rise, but {rows[-1][0]:.12g} follows {rows[-2][0]:.12g}")
     if not rows:
         raise InputError(f"{path}: found no values of the time function")
     *times, values = map(list, zip(*rows, strict=True))
+    if columns > 2 and (np.diff(times[0]) == 1).all():
+        raise InputError(f"{path}: the first column could be the time or the row's number; keep only time and value")
     return {"type": "table", "times": times[0], "values": values} if times else None, values

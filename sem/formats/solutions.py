@@ -14,6 +14,7 @@ from sem.config.values import Fault, shown
 from sem.formats.lists import source_list, step_of
 from sem.formats.mechanisms import SPHERICAL, from_spherical
 from sem.formats.records import PointSource, SourceList, Where
+from sem.formats.remarks import check_digit_groups, check_remark, leading_numbers, split_remark
 from sem.formats.solution_functions import external_function, force_function
 from sem.formats.text import Line, finite, refusal, without_comments
 
@@ -34,6 +35,8 @@ _FORCE = {
     "direction_north": r"comp.*\bn(orth)?$",
     "direction_up": r"comp.*\b(z|z_up|up)$",
 }
+_UNITS = {"time_shift": ["s"], "half_duration": ["s"], "depth": ["km"], "factor": ["N"]}
+_UNITS |= {key: ["degrees", "m"] for key in ("latitude", "longitude")} | {f"m{key}": ["dyne cm"] for key in SPHERICAL}
 _DATE = re.compile(r"\D*(\d{1,4})" + r"\s+(\d{1,2})" * 4 + r"\s+(\d{1,2}(?:\.\d*)?)(?=\s|-\d+\.|$)", re.ASCII)
 _FILE_NAME = re.compile(r"(?!(?:PDE[A-Z]?\d*|FORCE\d*)$)[^\s:]+")
 _DUMMY_DATE = datetime(1999, 1, 1, tzinfo=UTC)
@@ -89,11 +92,23 @@ def _blocks(path: Path, rows: list[Line], labels: dict[str, str]) -> Iterator[_B
             if ":" not in text or (not _has_label(text, {key: label}) and _has_label(text, labels)):
                 raise refusal(path, line, f"expected {what}, a colon and its value; found {shown(text)}")
             value = text.partition(":")[2].strip()
-            block.fields[key] = value if key == "event_name" else finite(path, line, value, what)
+            block.fields[key] = value if key == "event_name" else _number(path, line, value, key, what)
             block.lines[key] = line
         if remaining and _FILE_NAME.fullmatch(remaining[-1][1]) and (len(remaining) < 2 or ":" not in remaining[-2][1]):
             block.lines["external_file"], block.fields["external_file"] = remaining.pop()
         yield block
+
+
+def _number(path: Path, line: int, text: str, key: str, what: str) -> float:
+    cells, remark = split_remark(text, 1)
+    number = finite(path, line, "".join(cells), what)
+    if leading_numbers(remark, decimal_commas=True):
+        check_digit_groups(path, line, text)
+        if leading_numbers(remark, decimal_commas=True) == len(remark) or re.match(r"[-+]?[0-9]+,?\s+[0-9]{3}", text):
+            raise refusal(path, line, f"expected one number for {what}, found {shown(text)}; put # before a remark")
+    if key in _UNITS:
+        check_remark(path, line, remark, what, _UNITS[key])
+    return number
 
 
 def _source(path: Path, fields: dict[str, Any], is_force: bool) -> PointSource:
@@ -117,7 +132,7 @@ def _source(path: Path, fields: dict[str, Any], is_force: bool) -> PointSource:
 
 def _date(path: Path, block: _Block) -> datetime | None:
     header = block.fields["header"]
-    if match := _DATE.match(header):
+    if match := _DATE.match(" ".join(header.split())):
         year, month, day, hour, minute = map(int, match.groups()[:5])
         if 0 in (year, month, day):
             return None

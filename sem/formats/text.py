@@ -13,6 +13,7 @@ from sem.config import limits
 from sem.config.values import parse_number, shown
 from sem.errors import InputError
 from sem.mesh.readers.files import HASH
+from sem.text import OTHER_SPACES
 
 Line = tuple[int, str]  # its number, and its text
 
@@ -22,6 +23,9 @@ LARGEST = 1e60
 COMMENT = re.compile(rf"(?:^|\s)(?:{HASH}|[%!]|//)")
 # Fortran drops the letter from an exponent of three digits, as in the tails of a Gaussian: 0.1234-100.
 _BARE_EXPONENT = re.compile(r"(\.[0-9]+)([-+][0-9]{3})$")
+_SPACE_UNLESS_IN_NUMBER = re.compile(
+    rf"((?<![\w.])[0-9]{{1,3}}(?:{OTHER_SPACES.pattern}[0-9]{{3}})+(?![0-9]))|{OTHER_SPACES.pattern}"
+)
 THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[,.][0-9]{3}")
 
 
@@ -46,9 +50,17 @@ def opened(path: Path, most_bytes: float = limits.TABLE_BYTES) -> Iterator[TextI
 
 
 def read_lines(path: Path) -> list[Line]:
-    """The lines that are not blank, comments included."""
     with opened(path) as stream:
-        return [(line, text.rstrip("\n")) for line, text in enumerate(stream, 1) if text.strip()]
+        return lines_of(stream)
+
+
+def lines_of(texts: Iterable[str]) -> list[Line]:
+    """The lines that are not blank, comments included. No-break spaces become plain, unless they may group digits."""
+    return [(line, _spaced(text.rstrip("\n"))) for line, text in enumerate(texts, 1) if text.strip()]
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _SPACE_UNLESS_IN_NUMBER.sub(lambda match: match[1] or " ", text)
 
 
 def is_comment(text: str) -> bool:

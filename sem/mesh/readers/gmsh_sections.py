@@ -29,7 +29,8 @@ class Section:
 
 
 def split_sections(data: bytes) -> Iterator[Section]:
-    opening, position = re.compile(rb"\$(\w+)(?:[ \t\r]|\xc2\xa0)*\n"), 0
+    # The bytes beyond ASCII are those of no-break spaces.
+    opening, position = re.compile(rb"\$(\w+)[ \t\r\x80-\xff]*\n"), 0
     while match := opening.search(data, position):
         name = match[1].decode()
         stop = data.find(b"$End" + match[1], match.end())

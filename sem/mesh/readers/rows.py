@@ -57,6 +57,16 @@ class Rows:
         self.require_widths(width)
         return self.values.reshape(-1, width)
 
+    def leading(self, width: int) -> "Rows":
+        """Without the columns after the first `width`, if all rows have them.
+
+        A lone row is left as it is, since nothing shows that its extra number is the last one.
+        """
+        if len(self) < 2 or self.widths[0] <= width or (self.widths != self.widths[0]).any():
+            return self
+        values = self.values.reshape(len(self), -1)[:, :width].ravel()
+        return Rows(values, width * np.arange(len(self) + 1), self.lines)
+
     def after_count(self) -> "Rows":
         """The rest of the rows, when the first says how many follow."""
         if not len(self) or self.widths[0] != 1:

@@ -20,6 +20,11 @@ _SURFACES = {
     | {"free_or_absorbing_surface_file_zmax": "top", "free_surface_file": "top"},
     2: {"absorbing_surface_file": "absorbing", "free_surface_file": "free_surface"},
 }
+# Words after a row's numbers. A damaged number is none, nor is a unit other than metres.
+_REMARK = re.compile(
+    r"""(?<=[0-9.,])[ \t]+(?!\W?(?:nan|inf|infinity|km|ft|feet)\b)(?:m\b.*|(?:[^\W\d]|[(\[<=:%/"']|--?[ >]).+)""",
+    re.IGNORECASE,
+)
 _SIDES_2D = ["bottom", "xmax", "top", "xmin"]
 
 
@@ -33,7 +38,7 @@ def read_specfem_files(files: Mapping[str, Path]) -> Contents:
     """`files` has the usual names as keys, which are also those of SPECFEM2D's Par_file."""
     with naming(path := files["nodes_coords_file"]):
         rows = read_rows(path, float).after_count()
-        table = rows.table(4, 2)
+        table = rows.leading(4).table(4, 2)
         # SPECFEM2D's rows carry no numbers of their own.
         dimension = 3 if table.shape[1] == 4 else 2
         points = table[:, -dimension:]
@@ -43,7 +48,8 @@ def read_specfem_files(files: Mapping[str, Path]) -> Contents:
         if not len(rows):
             raise MeshFault("has no elements")
         if nodes is not None:
-            table = rows.table(9, 28)
+            # A row of 21 numbers is an element of 20 nodes, which SPECFEM does not have.
+            table = rows.leading(28 if rows.widths[0] > 20 else 9).table(9, 28)
             ids, table = table[:, 0].copy(), table[:, 1:]
         else:
             table = rows.table(4, 9)
@@ -79,8 +85,18 @@ def _required(folder: Path, name: str) -> Path:
 
 
 def read_rows(path: Path, dtype: type[int] | type[float]) -> Rows:
+    """Without comments, and without the words that may follow a row's numbers or the last row."""
     text = as_text(read_bytes(path))
-    return parse_rows(re.sub(f"(?:{HASH}|!).*", "", text) if "#" in text or "!" in text else text, dtype)
+    if "#" in text or "!" in text:
+        text = re.sub(f"(?:{HASH}|!).*", "", text)
+    try:
+        return parse_rows(text, dtype)
+    except MeshFault:
+        # Most files have no remarks, and searching for them would double the time that they take.
+        lines = _REMARK.sub("", text).split("\n")
+        while len(lines) > 1 and not re.search("[0-9]", lines[-1]):
+            lines.pop()
+        return parse_rows("\n".join(lines), dtype)
 
 
 def _places(numbers: Numbers, wanted: Array, rows: Rows) -> Array:
@@ -88,7 +104,7 @@ def _places(numbers: Numbers, wanted: Array, rows: Rows) -> Array:
 
 
 def _materials(rows: Rows, elements: Numbers, dimension: int) -> Array:
-    table = rows.table(dimension - 1)
+    table = rows.leading(2).table(2) if dimension == 3 else rows.table(1)
     if len(table) != len(elements.order):
         raise MeshFault(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
     if dimension == 2:
@@ -101,7 +117,7 @@ def _materials(rows: Rows, elements: Numbers, dimension: int) -> Array:
 
 def _layer(rows: Rows, elements: Numbers, dimension: int) -> Array:
     """The PML's cells. The flags, which say along which axes each damps, are only checked: its place says that too."""
-    numbers, flags = rows.table(2).T
+    numbers, flags = rows.leading(2).table(2).T
     most = 2**dimension - 1
     for row in np.flatnonzero((flags < 1) | (flags > most))[:1]:
         raise rows.fault(row, f"expected a PML flag from 1 to {most}, found {flags[row]}")
@@ -112,7 +128,7 @@ def _layer(rows: Rows, elements: Numbers, dimension: int) -> Array:
 def _surface(rows: Rows, name: str, block: Block, nodes: Numbers, elements: Numbers) -> list[tuple[str, Array, Array]]:
     """Side sets, found by matching each row's corners to a face of its element."""
     dimension = block.dimension
-    table = rows.table(5, 10) if dimension == 3 else rows.table(4, 5)
+    table = rows.leading(5).table(5, 10) if dimension == 3 else rows.leading(5).table(4, 5)
     if dimension == 2 and (lone := table[:, 1] == 1).any():
         # Such a row lists an element that touches the surface at one corner only.
         table = table[~lone]

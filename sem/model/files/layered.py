@@ -9,21 +9,25 @@ from sem.config.values import NUMBER
 from sem.mesh.readers.files import MeshFault
 from sem.model.files.contents import Axis, Contents, Stored
 from sem.model.files.text import BLOCK, blocks, rows_of, without_comments
+from sem.text import plain_spaces
 
 UNITS = {"vp": "km/s", "vs": "km/s", "density": "g/cm3", "qp": None, "qs": None}
 TITLES = 2
+_DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9])")
+# Words may follow the numbers of a row. NaN and its like are damaged numbers.
+_REMARK = re.compile(r"""(?<=[0-9.])[\s;,"]+\(?(?!(?:nan|inf|infinity|na)\b)[^\W\d]{2}.*""", re.IGNORECASE)
 
 
 def read_nd(path: Path) -> Contents:
     # A line of words names the discontinuity that follows.
-    names = re.compile(r"[\s\"']*(?!(?:nan|inf|infinity|na)\b)[^\W\d]\D*", re.IGNORECASE)
+    names = re.compile(r"[\s\"';,]*(?!(?:nan|inf|infinity|na)\b)[^\W\d]\D*", re.IGNORECASE)
     return _contents(["" if names.fullmatch(line) else line for line in _lines(path)], (4, 6))
 
 
 def read_tvel(path: Path) -> Contents:
     lines = _lines(path)
-    for index in [index for index, line in enumerate(lines) if line.strip()][:TITLES]:
-        words = lines[index].replace(",", " ").split()
+    for index in [index for index, line in enumerate(lines) if line.strip(' \t;,"')][:TITLES]:
+        words = re.sub('[,;"]', " ", _REMARK.sub("", lines[index])).split()
         if sum(bool(NUMBER.fullmatch(word)) for word in words) >= max(len(words) - 1, 3):  # a row, if a damaged one
             break
         lines[index] = ""
@@ -35,11 +39,29 @@ def _lines(path: Path) -> list[str]:
     _, text = next(parts, (1, ""))
     if next(parts, None):
         raise MeshFault(f"is larger than the limit of {BLOCK // 10**6} MB for a 1-D model")
-    return without_comments(text).split("\n")
+    return without_comments(plain_spaces(text)).split("\n")
+
+
+def _with_decimal_points(lines: list[str]) -> list[str]:
+    """The rows with blanks or commas between their numbers, whichever way a spreadsheet saved them."""
+    lines = [re.sub(r'"\s*,\s*"', " ", line).replace('"', " ").replace(";", " ") for line in lines]
+    marked = [number for number, line in enumerate(lines, 1) if _has_decimal_comma(line)]
+    if not marked:
+        return lines
+    for number, line in enumerate(lines, 1):
+        if "." in line:
+            raise MeshFault(f"line {marked[0]}: it has a decimal comma, but line {number} has a point; use one mark")
+    return [_DECIMAL_COMMA.sub(".", line) for line in lines]
+
+
+def _has_decimal_comma(line: str) -> bool:
+    """Commas mark decimals where blanks alone part the columns."""
+    words = line.split()
+    return len(words) > 3 and bool(_DECIMAL_COMMA.search(line)) and all(word.strip(",") == word for word in words)
 
 
 def _contents(lines: list[str], widths: tuple[int, ...]) -> Contents:
-    rows = rows_of("\n".join(lines))
+    rows = rows_of("\n".join(_with_decimal_points([_REMARK.sub("", line) for line in lines])))
     if len(rows) < 2:
         raise MeshFault("expected two or more rows of depth, vp, vs and density")
     depths, *columns = rows.table(*widths).T

@@ -1,0 +1,61 @@
+"""Which columns of a CSV file may be passed over. One that could change the result may not."""
+
+from collections.abc import Collection
+from difflib import SequenceMatcher
+
+from sem.formats.columns import heading_words, names_of
+from sem.formats.mechanisms import CARTESIAN, SPHERICAL
+
+NOTES = ("comment", "comments", "note", "notes", "remark", "remarks")
+"""A heading that starts with one of these words is always passed over."""
+UNCERTAINTIES = ("error", "err", "errors", "uncertainty", "unc", "std", "sd", "quality", "residual")
+
+_POSITION = "height hgt tiefe profondeur profundidad profondita unit units"
+_MAP = "crs epsg srid proj projection zone"
+_STATION = "azimuth dip orientation rotation"
+_SOURCE = (
+    "duration halfduration hdur hdurorf0 rise risetime frequency freq f0 period sigma stf function wavelet amplitude "
+    "amp factor scale scaling exponent exp iexp weight polarity slip area side medium force azimuth plunge inclination"
+)
+_TIMING = "year month day hour minute second sec t t0 onset start starttime origin"
+# A column of one of these groups is missed only if the file has others of the same group.
+_COMPONENTS = [[f"m{key}" for key in CARTESIAN], [f"m{key}" for key in SPHERICAL], ["fx", "fy", "fz"]]
+_COMPONENTS += [["strike", "dip", "rake"], ["x", "y"], ["latitude", "longitude"]]
+# A column of one of these groups is missed only if the file has none of the group.
+_ALTERNATIVES = [["depth", "z"], ["side"], ["network"]]
+
+
+def why_not_skipped(heading: str, present: Collection[str], allowed: Collection[str]) -> str | None:
+    """Of a column that is not read. `present` has the keys of those that are, and `allowed` of all that could be."""
+    words = heading_words(heading)
+    if not words or words[0] in NOTES or (len(words) > 1 and words[-1] in UNCERTAINTIES):
+        return None
+    for key in _missed(present, allowed):
+        if any(_resembles(words, name) for name in names_of(key)):
+            return f"it may stand for the {key}, which has no column"
+    physical = _POSITION.split() + (_MAP.split() if "x" in present else [])
+    if "moment" in allowed:
+        physical += _SOURCE.split() + ([] if {"time", "date", "delay"} & set(present) else _TIMING.split())
+    elif "side" in allowed:
+        physical += _STATION.split()
+    if set(physical) & {*words, "".join(words)}:
+        return "it names something that would change the result, but that cannot be given here"
+    return None
+
+
+def _missed(present: Collection[str], allowed: Collection[str]) -> list[str]:
+    keys = ["name"] if "side" in allowed else ["delay", "time", "date"]
+    keys += [key for group in _ALTERNATIVES if not set(group) & set(present) for key in group]
+    keys += [key for group in _COMPONENTS if set(group) & set(present) for key in group]
+    if "strike" in present and not {"magnitude", "moment"} & set(present):
+        keys += ["magnitude", "moment"]
+    return [key for key in keys if key in allowed and key not in present]
+
+
+def _resembles(words: list[str], name: str) -> bool:
+    whole = "".join(words)
+    if name in words or (len(name) > 3 and whole.startswith(name)):
+        return True
+    # Short names leave less room for a typing error to show.
+    least = 0.65 if max(len(name), len(whole)) <= 3 and name[0] == whole[0] and name[0] in "xyzmf" else 0.8
+    return SequenceMatcher(None, whole, name).ratio() >= least or sorted(whole) == sorted(name)
