@@ -44,7 +44,7 @@ def test_a_cable_by_heights_records_what_one_on_the_ground_does(tmp_path, solver
     receivers.append(cable([[500, -300], [700, -300]], "W"))
     result = sem.run(marine(tmp_path, receivers, solver=solver), output=tmp_path / "run.h5")
     by_height, on_ground = (result.traces("axial_strain")[result.fibres[name]] for name in "FG")
-    assert misfit(by_height, on_ground) < 0.15  # with knots in the water, it is several times the signal
+    assert misfit(by_height, on_ground) < 0.03  # with knots in the water, it is 600%
     assert result.fibre.media == ["solid"] * 120 + ["fluid"] * 4
     with h5py.File(tmp_path / "run.h5") as file:
         assert list(file["fibre/medium"].asstr()) == result.fibre.media
@@ -108,6 +108,16 @@ def test_a_station_follows_a_floor_that_least_thickness_lowers(tmp_path):
     station = {"name": "A", "position": [3960, -10]}
     points = placed(marine(tmp_path, [station], heights=lambda x: x / 4 - 1000, mesh={"least_thickness": 200}))
     assert (points.receivers.points.media, points.receivers.positions.tolist()) == (["solid"], [[3960, -200]])
+
+
+def test_nothing_is_moved_on_a_mesh_that_has_no_given_floor(tmp_path):
+    settings = marine(tmp_path, [])
+    mesh = sem.make_mesh(settings)
+    station = {"name": "A", "position": [850, floor(850)]}  # on a crest, 6 m above the mesh's chord
+    for receiver, message in (station, "lies in the water"), (cable(np.c_[X, floor(X)]), "must keep to one medium"):
+        config = sem.load_config(settings | {"mesh": {}, "receivers": [receiver]})
+        with pytest.raises(sem.InputError, match=f"{message}.*depth_from: ground"):
+            Shot(config).place(Placer(build_domain(config, mesh)), (3, 0), strict=False)
 
 
 def test_a_station_just_above_the_floor_must_say_that_it_is_in_the_water(tmp_path):

@@ -141,6 +141,39 @@ def test_a_grid_on_the_far_side_does_not_cover_the_mesh(tmp_path):
         sem.make_mesh(meshed(3, top=path, extent=ACROSS_180))
 
 
+def test_geotiff_with_several_bands(tmp_path):
+    values, transform = plane(*np.meshgrid(LINE, LINE[::-1])), rasterio.Affine(200, 0, -100, 0, -200, 4100)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 21, 21, 2, dtype="float64", transform=transform) as file:
+        file.write(np.array([0 * values, values]))
+        file.descriptions = "uncertainty", "elevation"
+    refused(tmp_path / "a.tif", "which band holds the surface. It has: uncertainty, elevation")
+    assert_plane({"file": tmp_path / "a.tif", "variable": "elevation"})
+    keys = {"dtype": "float64", "transform": transform, "alpha": "yes"}
+    with rasterio.open(tmp_path / "b.tif", "w", "GTiff", 21, 21, 2, **keys) as file:
+        file.write(np.array([values, 255 * (values < 179)]))
+    refused(tmp_path / "b.tif", r"hole at \(x, y\) = \(4000, 0\)")
+
+
+def test_netcdf_that_states_its_projection_in_an_attribute(tmp_path):
+    utm, line = pyproj.Proj("EPSG:32760"), np.linspace(-5000, 5000, 41)
+    east, north = utm(180, -17)
+    values = plane_in_degrees(*utm(*np.meshgrid(east + line, north + line), inverse=True))
+    assert_plane_in_degrees(
+        netcdf(tmp_path / "a.nc", {"y": north + line, "x": east + line}, {"z": values}, crs="EPSG:32760")
+    )
+
+
+def test_a_classic_netcdf_file_that_is_cut_short(tmp_path):
+    """The library reads its lost end as zeros."""
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w", format="NETCDF3_CLASSIC") as file:
+        for name in "xy":
+            file.createDimension(name, len(LINE))
+            file.createVariable(name, "f8", (name,))[:] = LINE
+        file.createVariable("z", "f8", ("y", "x"))[:] = plane(*np.meshgrid(LINE, LINE))
+    path.write_bytes(path.read_bytes()[:2000])
+    refused(path, "it is cut short")
+
+
 def test_netcdf_faults(tmp_path):
     axes, values = {"y": LINE, "x": LINE}, np.ma.masked_greater(plane(*np.meshgrid(LINE, LINE)), 179)
     refused(netcdf(tmp_path / "a.nc", axes, {"z": values}), r"hole at \(x, y\) = \(4000, 0\)")

@@ -124,6 +124,20 @@ def test_a_hint_of_feet_or_of_depths_must_be_settled(tmp_path, name, header, mes
     assert_plane({"file": tmp_path / name, "units": "m", "depths": False})
 
 
+def test_bathymetry_has_either_sign(tmp_path):
+    path = netcdf(tmp_path / "a.nc", {"x": LINE}, {"h": plane(LINE)}, long_name="bathymetry at RHO-points")
+    refused(path, "suggests that its values count downwards", 2)
+    path = netcdf(tmp_path / "b.nc", {"x": LINE}, {"bathymetry": -plane(LINE)})
+    assert sem.make_mesh(meshed(2, top=path)).points[:, 1].max() == pytest.approx(-100)
+
+
+def test_hills_are_not_cut_off_by_a_top_that_was_never_given(tmp_path):
+    bedrock = write_surface(tmp_path / "a.txt", 2, lambda x: 0.4 * x - 1000)
+    layers = [{"name": "basin", "bottom": bedrock, "least_thickness": 50}, {"name": "rock", "bottom": -3000}]
+    with pytest.raises(sem.InputError, match=r"\(z = 600\) lies above the top.*Give the terrain as top"):
+        sem.make_mesh(meshed(2, layers=layers))
+
+
 def test_depths_that_are_all_negative_may_be_heights(tmp_path):
     path = netcdf(tmp_path / "a.nc", {"x": LINE}, {"depth": -plane(LINE)})
     refused(path, "its values are negative. Give depths: false", 2)

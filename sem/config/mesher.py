@@ -68,7 +68,7 @@ class Surface(Section):
     file: File | None = Field(None, description="Heights in GeoTIFF, NetCDF, or text with columns x y z (x z in 2-D).")
     variable: Name | None = Field(
         None,
-        description="The NetCDF variable or the column of text. It is needed if the file has several.",
+        description="The NetCDF variable, GeoTIFF band or column of text, if the file has several.",
     )
     units: Annotated[Units, words(Units)] | None = Field(
         None, description="The unit of the file's values, if it states none. By default m."

@@ -138,10 +138,14 @@ class Levels:
             dry = _inner((gaps <= self._tolerance).reshape(nodes.shape[1:])).ravel() & self._is_fluid(index, top)
             if dry.any():
                 raise self._crossing(index, places, top, own, int(dry.argmax()), NO_LAND)
-            # Grids that were made apart cross a little where a layer ends. A thickness taken for a height does more.
-            if own.min() >= 0 and -gaps.min() > max(level.least_thickness, np.ptp(own) / 4) and self._assumed(index):
+            # Grids that were made apart cross a little where a layer ends. Land, or a thickness map, does more.
+            allowed = max(level.least_thickness, np.ptp(own) / 4)
+            if own.min() >= 0 and -gaps.min() > allowed and self._assumed(index):
                 remedy = f"If the layer is absent there, confirm that with depths: false{self._if_not_heights(index)}"
                 raise self._crossing(index, places, top, own, int(gaps.argmin()), remedy)
+            if self._config.mesh.top is None and own.max() > allowed:
+                remedy = "No top is given, so all above z = 0 would be cut off. Give the terrain as top, or else top: 0"
+                raise self._crossing(index, places, top, own, int(own.argmax()), remedy)
 
     def _assumed(self, index: int) -> bool:
         return index in self._terrains and self._terrains[index].vertical.assumed

@@ -138,7 +138,7 @@ def _paths(
         receivers = np.vstack([receivers, _map_points(points)])
     if not len(receivers):
         return
-    deepest, profile = max(-points[:, 2].min(), 0), None
+    deepest, profile = abs(points[:, 2]).max(), None
     for source in sources[np.unique([sources.argmin(axis=0), sources.argmax(axis=0)])]:
         on_map = np.linalg.norm(receivers[:, :2] - source[:2], axis=1)
         on_ground = geography.distances(source[:2], receivers[:, :2])

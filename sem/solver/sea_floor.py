@@ -64,8 +64,17 @@ class SeaFloor:
         close = self.is_near(positions)
         if close.any():
             horizontal, heights = positions[close, :-1], positions[close, -1]
-            close[close] = heights - self.given(horizontal) <= CLOSE * self._width
+            close[close] = heights - self.given(horizontal) <= np.maximum(CLOSE * self._width, self._sag(horizontal))
         return close
+
+    def _sag(self, horizontal: Array) -> Array:
+        """How far the real floor may be from that of a mesh file, judging by how much the meshed one bends."""
+        sag = np.zeros(len(horizontal))
+        if self._given_surface is None:
+            for step in self._width * np.eye(horizontal.shape[1]):
+                bend = self.meshed(horizontal + step) + self.meshed(horizontal - step) - 2 * self.meshed(horizontal)
+                sag += np.nan_to_num(abs(bend)) / 4  # twice the sag of a parabola's chord
+        return sag
 
     @cached_property
     def _given_surface(self) -> tuple[Levels, int, Array] | None:

@@ -18,6 +18,7 @@ _LENGTHS = {
 }
 _DOWN = re.compile(r"depth|\b(dep|below|tvdss|bgl|mbsf|mbsl)\b")
 _UP = re.compile(r"\b(elevations?|elev|heights?|altitudes?|topography|topo|above)\b")
+_SOUNDINGS = re.compile(r"\b(bathy|sounding)")  # these come with either sign
 _POSITIVE = re.compile(r"\bpositive (up|down)")
 _THICKNESS = re.compile(r"thick|isopach|isochore|\bthk\b")
 _BELOW_GROUND = re.compile(r"\b(below|beneath) (the )?(ground|surface|land|sea ?floor|sea ?bed)|\b(bgl|mbsf)\b")
@@ -79,6 +80,8 @@ def from_words(origin: str, text: str, weight: Weight) -> Clue:
     down = thickness or bool(_DOWN.search(phrase))
     if positive := _POSITIVE.search(phrase):
         down = positive[1] == "down"
+    elif not (down or up) and _SOUNDINGS.search(phrase):
+        return clue._replace(weight=Weight.HINT, downwards=True)
     elif down == up:
         return clue
     if not down:

@@ -30,8 +30,7 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
                 raise TerrainFault("it is a plain picture, with no positions for its pixels")
             if transform.b or transform.d:
                 raise TerrainFault("its pixels are rotated; resample it with north up, as gdalwarp does")
-            if file.count != 1:
-                raise TerrainFault(f"it has {file.count} bands, and terrain has one")
+            band, alphas = _choose_band(file, surface.variable)
             stated = coordinate_system(file.crs.to_wkt()) if file.crs else None
             frame = choose_frame(area, surface.crs, stated)
             # The transform gives pixels' corners, also for files that store their middles.
@@ -39,23 +38,37 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
             y = transform.f + transform.e * (np.arange(file.height) + 0.5)
             (columns, eastings), (rows, northings) = frame.window(0, x), frame.window(1, y)
             window = rasterio.windows.Window.from_slices(*((each.min(), each.max() + 1) for each in (rows, columns)))
-            block = file.read(1, window=window, masked=True)
+            block = file.read(band, window=window, masked=True)
+            for alpha in alphas:  # GDAL masks by these only in files of unsigned integers
+                block[file.read(alpha, window=window) == 0] = np.ma.masked
             values = block[np.ix_(rows - rows.min(), columns - columns.min())].astype(float).filled(np.nan)
-            scale, offset = file.scales[0], file.offsets[0]
+            scale, offset = file.scales[band - 1], file.offsets[band - 1]
             # Packed values that have a mark of their own may use every other number.
             values = with_holes(values.T * scale + offset, *((scale, offset) if file.nodata is None else ()))
             grid = Grid(frame, [eastings, northings], values, pixels=True)
             span = np.array([(x.min(), x.max()), (y.min(), y.max())])
-            return Contents(grid, span, from_system(stated) + _band_clues(file))
+            return Contents(grid, span, from_system(stated) + _band_clues(file, band))
     except rasterio.errors.RasterioError:
         raise TerrainFault("it is damaged, or not a GeoTIFF file") from None
 
 
-def _band_clues(file: Any) -> list[Clue]:
+def _choose_band(file: Any, name: str | None) -> tuple[int, list[int]]:
+    """The number of the band that holds the surface, and those of the bands that mark its holes."""
+    alphas = [band for band, kind in zip(file.indexes, file.colorinterp, strict=True) if kind.name == "alpha"]
+    names = {file.descriptions[band - 1] or f"band{band}": band for band in file.indexes if band not in alphas}
+    if name in names:
+        return names[name], alphas
+    if name is None and file.count - len(alphas) == 1:
+        return next(iter(names.values())), alphas
+    cause = "say with variable which band holds the surface" if name is None else f"it has no band {name!r}"
+    raise TerrainFault(f"{cause}. It has: {', '.join(names)}")
+
+
+def _band_clues(file: Any, band: int) -> list[Clue]:
     tags = file.tags()
     return [
-        *from_unit(file.units[0]),
-        *from_attributes(tags | file.tags(1)),
-        from_words("its band's description", file.descriptions[0] or "", Weight.NAME),
+        *from_unit(file.units[band - 1]),
+        *from_attributes(tags | file.tags(band)),
+        from_words("its band's description", file.descriptions[band - 1] or "", Weight.NAME),
         from_words("its description", tags.get("TIFFTAG_IMAGEDESCRIPTION", ""), Weight.HINT),
     ]

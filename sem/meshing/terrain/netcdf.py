@@ -9,10 +9,13 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.formats.conventions import AXIS_NAMES, HORIZONTAL, meaning
+from sem.mesh.readers.files import MeshFault
 from sem.meshing.area import Area
 from sem.meshing.terrain.clues import Clue, Weight, feet_hint, from_attributes, from_system, from_words, length_of
 from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault, choose_frame
 from sem.meshing.terrain.samples import Contents, Grid, with_holes
+from sem.model.files.containers import Container, open_netcdf
+from sem.model.files.projection import stated_systems
 
 # What the attributes of an axis with another name may say.
 _CLUES = {
@@ -28,12 +31,14 @@ def read_netcdf(path: Path, surface: Surface, area: Area) -> Contents:
 
     try:
         with netCDF4.Dataset(path) as file:
-            return _read(file, surface, area)
+            return _read(file, open_netcdf(path), surface, area)
+    except MeshFault as fault:
+        raise TerrainFault(f"it {fault}") from None
     except (OSError, RuntimeError):
         raise TerrainFault("it is damaged, or not a NetCDF file") from None
 
 
-def _read(file: Any, surface: Surface, area: Area) -> Contents:
+def _read(file: Any, container: Container, surface: Surface, area: Area) -> Contents:
     variable = _choose(file, surface.variable, len(area.lengths))
     names = _spanned(variable)
     if missing := [name for name in names if name not in file.variables]:
@@ -47,8 +52,8 @@ def _read(file: Any, surface: Surface, area: Area) -> Contents:
             )
         names = names if axes[0] == 0 else names[::-1]
     in_degrees = roles[names[0]] in ("longitude", "latitude") or _text(file[names[0]], "units").startswith("deg")
-    stated = _stated_crs(file, variable, surface)
-    horizontal = stated if stated is not None and len(stated.axis_info) > 1 else None
+    stated = _stated_crs(container, variable.name, [file[name] for name in names], surface)
+    horizontal = stated if _describes(stated, file[names[0]]) else None
     frame = choose_frame(area, surface.crs or (DEGREES if in_degrees and horizontal is None else None), horizontal)
     positions = [_positions(file[name], frame) for name in names]
     windows = [frame.window(axis, each) for axis, each in enumerate(positions)]
@@ -71,7 +76,7 @@ def _read(file: Any, surface: Surface, area: Area) -> Contents:
 
 def _clues(file: Any, variable: Any) -> list[Clue]:
     clues = [
-        *from_attributes(_attributes(variable)),
+        *from_attributes(vars(variable)),
         from_words("its variable", variable.name, Weight.NAME),
         from_words("its title", _text(file, "title"), Weight.HINT),
     ]
@@ -81,10 +86,6 @@ def _clues(file: Any, variable: Any) -> list[Clue]:
         unit = _text(file[name], "units")
         clues += feet_hint(f"the unit of {name!r}", unit)
     return clues
-
-
-def _attributes(owner: Any) -> dict[str, Any]:
-    return {key: owner.getncattr(key) for key in owner.ncattrs()}
 
 
 def _spanned(variable: Any) -> list[str]:
@@ -133,20 +134,20 @@ def _positions(coordinate: Any, frame: Frame) -> Array:
     return np.asarray(values * frame.from_unit(length_of(_text(coordinate, "units"))))
 
 
-def _stated_crs(file: Any, variable: Any, surface: Surface) -> Any:
-    """The variable's `pyproj.CRS`, or None if it states none that is understood and the key `crs` stands in."""
-    text = str(getattr(variable, "grid_mapping", "")).strip()
-    # CF's long form names each mapping with its coordinates, as in "utm: x y wgs84: lat lon".
-    pairs = re.findall(r"(\S+):((?:\s+[^\s:]+(?!\S))*)", text)
-    own = [name for name, axes in pairs if set(axes.split()) & set(variable.dimensions)]
-    mapping = file.variables.get(own[0] if own else text)
-    if mapping is None:
-        return None
-    import pyproj
-
+def _stated_crs(container: Container, name: str, axes: list[Any], surface: Surface) -> Any:
+    """The variable's `pyproj.CRS`. It is None if the file states none, or leaves a doubt that the key `crs` settles."""
+    metres_per_unit = length_of(_text(axes[0], "units")) or 1.0
     try:
-        return pyproj.CRS.from_cf(_attributes(mapping))
-    except (pyproj.exceptions.ProjError, KeyError):
+        systems = stated_systems(container, name, [axis.name for axis in axes], metres_per_unit)
+    except MeshFault:
         if surface.crs:
             return None
-        raise TerrainFault(f"its coordinate system, {mapping.name!r}, is not understood; give crs") from None
+        raise TerrainFault("its coordinate system is not understood; give crs") from None
+    return systems[0] if len(systems) == 1 or (systems and not surface.crs) else None
+
+
+def _describes(system: Any, axis: Any) -> bool:
+    """Files also name the datum of a projected grid, or the projection that a grid in degrees was made from."""
+    if system is None or len(system.axis_info) == 1:
+        return False
+    return abs(axis[:]).max() <= 720 if system.is_geographic else not _text(axis, "units").startswith("deg")

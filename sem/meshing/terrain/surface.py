@@ -42,8 +42,6 @@ class Terrain:
         reader = _READERS.get(path.suffix.lower(), read_text_terrain)
         if not path.is_file():
             raise self._error("no such file")
-        if self._surface.variable and reader is read_geotiff:
-            raise self._error("a GeoTIFF file has no variables")
         try:
             return reader(path, self._surface, self._area)
         except TerrainFault as error:
