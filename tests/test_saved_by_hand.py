@@ -87,6 +87,10 @@ def test_stations_whose_extra_words_could_matter(tmp_path, text, cause):
     assert_refused(read_stations, saved(tmp_path, text), cause)
 
 
+def test_a_place_name_after_a_station_is_no_direction(tmp_path):
+    assert read_stations(saved(tmp_path, "A XX 1 2 0 5 South Pole\nB XX 1 3 0 5 m\n")).where.depth.tolist() == [5, 5]
+
+
 def with_column(text, heading, value="3"):
     head, *rows = text.splitlines()
     return "\n".join([f"{head},{heading}", *(f"{row},{value}" for row in rows)])
@@ -99,7 +103,7 @@ def test_extra_columns_of_stations(tmp_path, heading, prefix):
     assert plain(read_stations(saved(tmp_path, prefix + with_column(STATION_CSV, heading)))) == clean
 
 
-@pytest.mark.parametrize("heading", ["magType", "nst", "gap", "rms", "net", "updated", "depthError", "strike2", "ml"])
+@pytest.mark.parametrize("heading", ["place", "nst", "gap", "rms", "net", "updated", "depthError", "strike2", "ml"])
 def test_extra_columns_of_a_catalogue(tmp_path, heading):
     clean = read_sources(saved(tmp_path, SOURCE_CSV))
     found = read_sources(saved(tmp_path, with_column(SOURCE_CSV, heading)))
@@ -114,6 +118,12 @@ def test_columns_of_stations_that_could_matter(tmp_path, heading):
 @pytest.mark.parametrize("heading", ["fzz", "fz_lbf", "dealy", "half_duration", "Frequency (Hz)", "amplitude", "t0"])
 def test_columns_of_sources_that_could_matter(tmp_path, heading):
     assert_refused(read_sources, saved(tmp_path, with_column("x,z,fx\n1,2,3", heading)), repr(heading))
+
+
+def test_only_a_moment_magnitude_gives_a_moment(tmp_path):
+    text = "x,y,depth_m,strike,dip,rake,mag,magType\n0,0,900,0,90,0,5.0,mww\n"
+    assert read_sources(saved(tmp_path, text)).sources[0].moment_tensor["xy"] == pytest.approx(10**16.6)
+    assert_refused(read_sources, saved(tmp_path, text.replace("mww", "ml")), "line 2", "'ml'")
 
 
 def test_a_magnitude_beside_a_tensor_must_agree(tmp_path):
@@ -144,6 +154,7 @@ def test_extra_columns_of_a_time_function(tmp_path, text, column):
         ("t,fx,fz\n0,0,0\n0.5,9,1.5\n", "'column: 2'"),
         ("0 0 0\n0.5 9 1.5\n", "'column: 2'"),
         ("1 0 0\n2 0.5 0\n3 1 0\n", "the row's number"),
+        ("error,value,time\n0.1,0,0\n0.2,3,2\n", "time in column 3"),
         ("time (ms),value\n0,0\n5,1\n", "convert it to seconds"),
         ("0,0,ok\n0.5,,3\n", "expected two finite numbers"),
     ],

@@ -1,9 +1,12 @@
 """The size and duration that the summary gives for each source."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+from full_runs import environment, launcher
 from small_runs import ROCK
 from test_formats_ruptures import grid
 from test_formats_samples import CMT
@@ -17,7 +20,7 @@ STEP = {"type": "step", "sigma": 0.5}
 STEP_DURATION = 2 * 2.3263 * 0.5  # between the 1st and 99th percentiles of a normal distribution
 
 
-def check(sources, dimension=3, **changes):
+def settings_with(sources, dimension=3, **changes):
     box = {"x": [-3000, 3000], "y": [-3000, 3000], "z": [-4000, 0]}
     if dimension == 2:
         del box["y"]
@@ -30,7 +33,11 @@ def check(sources, dimension=3, **changes):
         "time": {"end": 8},
         "solver": {"device": "cpu"},
     }
-    return sem.check(settings | changes)
+    return settings | changes
+
+
+def check(sources, dimension=3, **changes):
+    return sem.check(settings_with(sources, dimension, **changes))
 
 
 def test_point_sources(capsys):
@@ -70,6 +77,28 @@ def test_a_fault_with_two_components_of_slip(tmp_path, speeds):
     rigidity = 2500 * 3000**2 if speeds else ROCK["density"] * ROCK["vs"] ** 2
     assert (fault.size, fault.subfaults) == (pytest.approx(rigidity * 6e6 * 5), 6)
     assert fault.duration == pytest.approx(0.98 * 2, rel=1e-3)
+
+
+def test_ranks_count_each_subfault_once(tmp_path):
+    (path := tmp_path / "fault.srf").write_text(grid())
+    settings = settings_with([{"file": str(path), "low_pass": 0.5}], geography={"latitude": 45, "longitude": 10})
+    (config := tmp_path / "run.yaml").write_text(json.dumps(settings))
+    command = [*launcher(2), sys.executable, "-m", "sem", "check", config, "--json"]
+    printed = subprocess.run(command, env=environment(), capture_output=True, check=True, timeout=300).stdout
+    (fault,) = json.loads(printed)["setup"]["source_sizes"]
+    assert fault["size"] == pytest.approx(ROCK["density"] * ROCK["vs"] ** 2 * 6e6)
+
+
+def test_every_shot_has_its_sizes():
+    shots = [
+        {"name": name, "sources": [{"position": [0, -900], "force": [0, size], "time_function": STEP}]}
+        for name, size in (("small", 1e6), ("large", 3e6))
+    ]
+    settings = settings_with([], dimension=2, shots=shots)
+    del settings["sources"]
+    report = sem.check(settings)
+    assert [own[0].size for own in report.shot_source_sizes] == pytest.approx([1e6, 3e6])
+    assert "2 sources with a total force of 4e+06 N per metre" in str(report)
 
 
 def test_trust_goes_only_with_a_rupture(tmp_path):

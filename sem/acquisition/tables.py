@@ -28,6 +28,7 @@ from sem.formats.text import (
 _WORD = re.compile(r"(?<!\w)(?!nan\b|inf\b|infinity\b)[^\W\d]{2,}", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[-+−]?(?:[.,]?[0-9]|nan$|inf$|infinity$)", re.IGNORECASE)
 _TIME_HEADER = re.compile(r"(?:t|times?)(?:[\s_(\[]+(?P<unit>[mµu]?s|[mµu]?sec|seconds|min)[)\]]?)?", re.IGNORECASE)
+_POINT_OR_OTHER_SEPARATOR = re.compile(r"[.;]|\d\s+[-\d]")
 _VALUE_HEADER = re.compile(
     r"val|amp|force|moment|stf|source|signal|wavelet|slip|rate|press|disp|vel|acc|scale|factor|east|north|up\b"
     r"|[fm][xyzen]|[aefmnpsuvxyz](?![a-z])",
@@ -81,6 +82,8 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
     """The places of the time and the value in a row. Other columns are passed over only if none could be the value."""
     line, _, headings = header or (rows[0][0], "", [])
     width = _columns_of_numbers(path, rows)
+    if width > 2 and len(headings) < width - 1 and not any(_POINT_OR_OTHER_SEPARATOR.search(row[1]) for row in rows):
+        raise _bad_row(path, rows[0], "; with decimal commas, put a semicolon between the columns")
     columns = [[number_in(cells[place], True) for _, _, cells in rows] for place in range(width if width > 2 else 0)]
     time_place = 0
     if columns and all(b == a + 1 for a, b in pairwise(columns[0])) and all(b > a for a, b in pairwise(columns[1])):
@@ -93,9 +96,10 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
             raise refusal(path, line, f"{cause}; add a header that calls one column time")
     named = [(place, match) for place, heading in enumerate(headings) if (match := _TIME_HEADER.fullmatch(heading))]
     for place, match in named[:1] if len(headings) == len(rows[0][2]) else []:
-        if place > time_place and _VALUE_HEADER.match(headings[0]):
+        if place > time_place and (width > 2 or _VALUE_HEADER.match(headings[0])):
             # Swapped columns of a rising function would pass every other check.
-            raise refusal(path, line, "the header puts time second; it must be the first column")
+            where = "second" if place == 1 else f"in column {place + 1}"
+            raise refusal(path, line, f"the header puts time {where}; it must be the first column")
         if (match["unit"] or "s").lower() not in ("s", "sec", "seconds"):
             raise refusal(path, line, f"the header gives the time in {match['unit']}; convert it to seconds")
     if column:
@@ -120,8 +124,6 @@ def _columns_of_numbers(path: Path, rows: list[Row]) -> int:
     for count, (line, text, _) in zip(counts, rows, strict=True):
         if count > 2:
             check_digit_groups(path, line, text)
-    if min(counts) > 2 and all(text.count(",") > 1 and not re.search(r"[.;]|\d\s+[-\d]", text) for _, text, _ in rows):
-        raise _bad_row(path, rows[0], "; with decimal commas, put a semicolon between the columns")
     return min(counts)
 
 

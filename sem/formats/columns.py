@@ -34,6 +34,7 @@ _COLUMNS: dict[str, tuple[str, dict[str, float] | None]] = {
     "dip": ("", _ANGLE),
     "rake": ("", _ANGLE),
     "magnitude": ("mw mag momentmagnitude", {"mw": 1.0}),
+    "magnitude_type": ("magnitudetype magtype", None),
     "moment": ("m0 scalarmoment", _MOMENT),
     "delay": ("timeshift shift", _TIME),
     "time": ("origintime datetime", _TIME),

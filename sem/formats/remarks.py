@@ -10,23 +10,18 @@ from sem.config.values import shown
 from sem.formats.text import number_in, refusal
 from sem.text import OTHER_SPACES
 
-_UNITS = {
-    "s": "s sec second seconds",
-    "ms": "ms msec",
-    "min": "min minutes",
-    "m": "m meter meters metre metres",
-    "km": "km kilometers kilometres",
-    "ft": "ft feet",
-    "N": "newton newtons",
-    "kN": "kn mn",
-    "dyne cm": "dyne dyn dynecm dyncm dynescm",
-    "N m": "nm",
-    "radians": "rad radians",
-    "south": "south",
-    "west": "west",
+_LENGTHS = {"m": "m meter meters metre metres", "km": "km kilometers kilometres", "ft": "ft feet"}
+# For each unit in which a value is read, the words that would give the value another meaning.
+_CONTRADICTIONS = {
+    "s": "ms msec min minutes",
+    "m": f"{_LENGTHS['km']} {_LENGTHS['ft']}",
+    "km": f"{_LENGTHS['m']} {_LENGTHS['ft']}",
+    "N": "kn mn gn dyn dyne dynes",
+    "dyne·cm": "n nm newton",
+    "degrees north or m": f"s south rad radians {_LENGTHS['km']} {_LENGTHS['ft']}",
+    "degrees east or m": f"w west rad radians {_LENGTHS['km']} {_LENGTHS['ft']}",
 }
-_UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words.split()}
-_ARITHMETIC = re.compile(r"[x×*^/]$|[x×*^]\s*10|[ed][-+]?\d+$|10\^", re.IGNORECASE)
+_ARITHMETIC = re.compile(r"[x×*^/]\s*\d|e[-+]\d+\b|10\^", re.IGNORECASE)
 
 
 def leading_numbers(words: Sequence[str], decimal_commas: bool = False) -> int:
@@ -42,21 +37,15 @@ def split_remark(text: str, count: int) -> tuple[list[str], list[str]]:
     return words[:count], words[count:]
 
 
-def check_remark(path: Path, line: int, remark: Sequence[str], what: str, units: Sequence[str]) -> None:
-    """Refuse a remark that would change the value before it. `units` are those that the value may be in."""
+def check_remark(path: Path, line: int, remark: Sequence[str], what: str, unit: str) -> None:
+    """Refuse a remark that would change the value before it, which is read in `unit`."""
     if not remark or remark[0][0] in "!#":
         return
-    word = re.sub(r"[\W_]", "", remark[0]).lower()
-    unit = _UNIT_OF.get(word)
-    if word in ("s", "w") and "degrees" in units:
-        unit = "south" if word == "s" else "west"
-    elif word == "n" and "dyne cm" in units:
-        unit = "N m"
-    if (unit and unit not in units) or _ARITHMETIC.match(remark[0]):
+    if re.sub(r"[\W_]", "", remark[0]).lower() in _CONTRADICTIONS[unit].split() or _ARITHMETIC.match(" ".join(remark)):
         raise refusal(
             path,
             line,
-            f"{what} is one signed number in {units[0]}, but {shown(' '.join(remark))} follows it; "
+            f"{what} is one signed number in {unit}, but {shown(' '.join(remark))} follows it; "
             "convert the value, or put # before a remark",
         )
 

@@ -30,6 +30,7 @@ _KINDS = {
     "fault": ("strike", "dip", "rake", "magnitude", "moment"),
 }
 _ALLOWED = ("name", *POSITIONS, *(key for keys in _KINDS.values() for key in keys), "delay", "time", "date")
+_ALLOWED += ("magnitude_type",)
 _CHOICES = "mxx…, mrr…, fx…, pressure, or strike, dip and rake"
 _DEEPEST_EARTHQUAKE_KM = 800
 _MAGNITUDE_TOLERANCE = 0.1  # catalogues round to one decimal, and differ in their formula by 0.03
@@ -71,6 +72,11 @@ def _check_columns(sheet: Sheet, where: Where) -> None:
 
 def _source(sheet: Sheet, row: int, delay: float, flat: bool) -> PointSource:
     sizes = [key for key in ("magnitude", "moment") if sheet.text(key, row)]
+    scale = sheet.text("magnitude_type", row)
+    if scale and "magnitude" in sizes and not scale.lower().startswith("mw"):
+        if sizes == ["magnitude"] and sheet.text("strike", row):
+            raise Fault(f"the magnitude is of type {shown(scale)}, but only Mw gives a moment; convert it")
+        sizes.remove("magnitude")
     kinds = [kind for kind, keys in _KINDS.items() if any(sheet.text(key, row) for key in keys if key not in sizes)]
     if len(kinds) != 1:
         raise Fault(f"expected values for exactly one of {_CHOICES}; found {len(kinds)}")

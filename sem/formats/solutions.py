@@ -35,8 +35,9 @@ _FORCE = {
     "direction_north": r"comp.*\bn(orth)?$",
     "direction_up": r"comp.*\b(z|z_up|up)$",
 }
-_UNITS = {"time_shift": ["s"], "half_duration": ["s"], "depth": ["km"], "factor": ["N"]}
-_UNITS |= {key: ["degrees", "m"] for key in ("latitude", "longitude")} | {f"m{key}": ["dyne cm"] for key in SPHERICAL}
+_UNITS = {"time_shift": "s", "half_duration": "s", "depth": "km", "factor": "N"}
+_UNITS |= {"latitude": "degrees north or m", "longitude": "degrees east or m"}
+_UNITS |= {f"m{key}": "dyne·cm" for key in SPHERICAL}
 _DATE = re.compile(r"\D*(\d{1,4})" + r"\s+(\d{1,2})" * 4 + r"\s+(\d{1,2}(?:\.\d*)?)(?=\s|-\d+\.|$)", re.ASCII)
 _FILE_NAME = re.compile(r"(?!(?:PDE[A-Z]?\d*|FORCE\d*)$)[^\s:]+")
 _DUMMY_DATE = datetime(1999, 1, 1, tzinfo=UTC)

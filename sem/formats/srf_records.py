@@ -159,7 +159,9 @@ def _first_line_width(numbers: Numbers, at: int) -> int:
 
 
 def _subfault_starts(numbers: Numbers, at: int, width: int, planes: list[Plane]) -> Array:
-    values, starts, blocks = numbers.values, [], 0
+    values = numbers.values
+    starts: list[int] = []
+    blocks = 0
     keywords = np.append(np.flatnonzero(np.isinf(values)), len(values))
     while at < len(values) or not blocks:
         if at >= len(values):

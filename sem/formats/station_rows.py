@@ -31,7 +31,7 @@ def read_station_rows(path: Path, lines: list[Line]) -> StationList:
             raise refusal(path, line, cause + hint)
         codes.append(Codes(cells[1], cells[0]))
         numbers.append([finite(path, line, cell, what) for cell, what in zip(cells[2:], _NUMBERS, strict=True)])
-        check_remark(path, line, remark, "the burial", ["m"])
+        check_remark(path, line, remark, "the burial", "m")
         if more_numbers := leading_numbers(remark):
             check_digit_groups(path, line, text)
             if re.fullmatch("0[0-9]", cells[2]):

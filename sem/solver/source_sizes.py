@@ -164,10 +164,14 @@ def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: P
         distinct, places = np.unique(cells, return_inverse=True)
         return np.array(np.broadcast_arrays(*sites.field.medium.model.sample(distinct)))[:, places]
 
-    terms, found = sites.points[sites.site], np.zeros(len(rupture.areas))
+    # A cell at the edge of a partition is held by several ranks, and must count once.
+    held = sites.field.own[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
+    shares = sites.shares / simulation.ranks.total(held.astype(np.int64))[held]
+    terms = sites.points[sites.site]
+    found = np.zeros(len(rupture.areas))
     if len(terms):
         tensors = moments_per_slip(rupture, terms, None, sites.at_hits(speeds))
-        np.add.at(found, terms, sites.shares * np.linalg.norm(tensors, axis=(1, 2)) / math.sqrt(2))
+        np.add.at(found, terms, shares * np.linalg.norm(tensors, axis=(1, 2)) / math.sqrt(2))
     return np.asarray(simulation.ranks.total(found))
 
 

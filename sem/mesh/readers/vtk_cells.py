@@ -90,7 +90,7 @@ def structured_grid(
     if point_flags is not None and len(point_flags) == len(points):
         hidden = (point_flags.astype(np.int64) & HIDDEN_POINT > 0)[corners].any(axis=1)
         flags = _whole_number_arrays(cell_data, len(corners)).get(GHOSTS, 0)
-        cell_data = {**cell_data, GHOSTS: flags | HIDDEN_CELL * hidden}
+        cell_data = {**cell_data, GHOSTS: np.where(hidden, HIDDEN_CELL, flags)}
     types = np.full(len(corners), _VOXEL if numbers.ndim == 3 else _PIXEL)
     ends = corners.shape[1] * np.arange(1, len(corners) + 1)
     return unstructured_grid(points, types, ends, corners.ravel(), cell_data)

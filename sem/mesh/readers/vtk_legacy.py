@@ -130,7 +130,9 @@ class _Dataset:
             return starts[1:], stream.indices(size, stream.word())
         # Before version 5, each cell is its number of points followed by the points.
         values = stream.indices(size, "int")
-        numbers, heads, position = values.data, [], 0
+        numbers = values.data
+        heads = []
+        position = 0
         while position < size and numbers[position] >= 0:
             heads.append(position)
             position += 1 + numbers[position]

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -60,7 +61,7 @@ class _File:
         if kind not in _DATASETS and not self.is_index:
             raise MeshFault(f"holds a {kind[:30]!r}, which is not supported; it may hold {', '.join(_DATASETS)}")
         self.dataset = child(self.root, kind)
-        self.byte_order = ">" if self.root.get("byte_order") == "BigEndian" else "<"
+        self.byte_order: Literal["<", ">"] = ">" if self.root.get("byte_order") == "BigEndian" else "<"
 
     def pieces(self) -> list[Contents]:
         pieces = self.dataset.findall("Piece")

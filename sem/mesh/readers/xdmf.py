@@ -149,7 +149,9 @@ def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Arr
 
 def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
     """The types, the sizes and the connectivity, where each cell is its code followed by its nodes."""
-    numbers, cells, position = values.data, [], 0
+    numbers = values.data
+    cells: list[tuple[int, int, int]] = []
+    position = 0
     while position < len(numbers):
         if numbers[position] not in _BY_CODE:
             raise MeshFault(

@@ -63,7 +63,7 @@ class Document:
             raise MeshFault(f"has a <DataItem> in the format {storage[:30]!r}, which is not supported")
         if shape and (min(shape) < 0 or math.prod(shape) != values.size):
             raise MeshFault(f"a <DataItem> holds {values.size} values, but its Dimensions are {shape[:5]}")
-        return values.reshape(shape[:1] if not values.size else shape or values.shape or 1)
+        return values.reshape(shape or values.shape or 1) if values.size else values.ravel()
 
     def indices(self, item: Element) -> Array:
         values = self.values(item)
