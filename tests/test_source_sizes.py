@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -83,7 +82,7 @@ def test_ranks_count_each_subfault_once(tmp_path):
     (path := tmp_path / "fault.srf").write_text(grid())
     settings = settings_with([{"file": str(path), "low_pass": 0.5}], geography={"latitude": 45, "longitude": 10})
     (config := tmp_path / "run.yaml").write_text(json.dumps(settings))
-    command = [*launcher(2), sys.executable, "-m", "sem", "check", config, "--json"]
+    command = [*launcher(2), "-m", "sem", "check", config, "--json"]
     printed = subprocess.run(command, env=environment(), capture_output=True, check=True, timeout=300).stdout
     (fault,) = json.loads(printed)["setup"]["source_sizes"]
     assert fault["size"] == pytest.approx(ROCK["density"] * ROCK["vs"] ** 2 * 6e6)
