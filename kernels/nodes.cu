@@ -189,30 +189,6 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
   }
 }
 
-// `squares` is [time derivative][horizontal, vertical, whole][count], and `increments` [component][count].
-extern "C" __global__ void track_peaks(const real* u, const real* q, const real* inverse_mass, offset pitch,
-                                       const int* nodes, offset count, double* __restrict__ squares,
-                                       real* __restrict__ increments, real factor) {
-  const offset n = thread_number();
-  if (n >= count) return;
-  double horizontal[3] = {}, vertical[3] = {};
-#pragma unroll
-  for (int c = 0; c < COMPONENTS; c++) {
-    const real now = factor * inverse_mass[nodes[n]] * q[c * pitch + nodes[n]], old = increments[c * count + n];
-    const double motion[3] = {u[c * pitch + nodes[n]] - now, (now + old) / 2, now - old};
-    increments[c * count + n] = now;
-#pragma unroll
-    for (int d = 0; d < 3; d++) horizontal[d] += vertical[d], vertical[d] = motion[d] * motion[d];
-  }
-#pragma unroll
-  for (int d = 0; d < 3; d++) {
-    const double measures[3] = {horizontal[d], vertical[d], horizontal[d] + vertical[d]};
-#pragma unroll
-    for (int m = 0; m < 3; m++)
-      if (measures[m] > squares[(3 * d + m) * count + n]) squares[(3 * d + m) * count + n] = measures[m];
-  }
-}
-
 // The kernels below stride over their arrays, so any grid serves.
 
 extern "C" __global__ void guard(const real* u, offset count, real bound, int* flag) {

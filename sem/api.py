@@ -199,11 +199,11 @@ def estimate_error(
     communicator: Any = None,
     runner: Callable[[Simulation], Result] = Simulation.run,
 ) -> "Comparison":
-    """Run at the configuration's degree and one higher, and compare the traces. No file is written.
+    """Run at the configuration's degree and one higher on the same mesh, and compare the traces. No file is written.
 
     Degree 8, the highest, is compared with 7. `runner` steps each simulation, and may show its progress.
     """
     from sem.solver.accuracy import compare_degrees  # slow to import, and no run needs it
 
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
-        return compare_degrees(checked.shot(0) if checked.shots else checked, mesh, ranks, runner)
+        return compare_degrees(checked, mesh, ranks, runner)

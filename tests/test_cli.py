@@ -22,11 +22,11 @@ from sem.cli import progress
 def during_a_step(monkeypatch, action):
     advance, calls = CpuBackend.advance, []
 
-    def patched(self, amplitudes):
+    def patched(self, amplitudes, **options):
         calls.append(None)
         if len(calls) == 2:
             action()
-        return advance(self, amplitudes)
+        return advance(self, amplitudes, **options)
 
     monkeypatch.setattr(CpuBackend, "advance", patched)
 
@@ -52,7 +52,7 @@ def test_run_and_inspect(tmp_path, monkeypatch):
         "10 free faces, 10 rigid faces, 10 absorbing faces",
         "segmented assembly, in place of atomics",
         "set by element",
-        "traces corrected; snapshots, peak motion and energy never are",
+        "dispersion  corrected",
         f"Wrote {path}",
     ):
         assert part in outcome.stdout

@@ -70,7 +70,8 @@ def test_accuracy_disturbs_no_file(tmp_path):
     config = write_config(tmp_path, output=EXTRAS, time={"end": 1.5, "step": 0.0075})
     (tmp_path / "case.h5").write_text("precious")
     assert "degree 4 against degree 5" in call("check", config, "--accuracy").stdout
-    comparison = json.loads(call("check", config, "--accuracy", "--json").stdout)["accuracy"]
+    options = "--accuracy", "--json", "--set", "output.quantities=[displacement]"
+    comparison = json.loads(call("check", config, *options).stdout)["accuracy"]
     assert all(1e-4 < entry["misfit"] < 1e-2 for entry in comparison["receivers"]) and not comparison["notes"]
     assert (tmp_path / "case.h5").read_text() == "precious" and len(list(tmp_path.iterdir())) == 2
 

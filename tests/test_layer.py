@@ -207,7 +207,7 @@ def test_a_layer_that_cannot_work_is_refused(changes, mesh, message):
         sem.run(config(2, {}, boundaries={}) | changes, mesh=marked_square(mesh) if mesh else cube(2, 6))
 
 
-def test_one_far_receiver_among_many_or_a_map_thickens_a_pml():
+def test_a_pml_is_thick_enough_for_any_point_whatever_is_recorded():
     def thickness(far, **output):
         receivers = [{"name": "L", "line": {"start": [100, -100], "end": [300, -100], "count": 201}}, *far]
         source = {"position": [200, -400], "pressure": 1, "time_function": ricker(2).config}
@@ -216,9 +216,9 @@ def test_one_far_receiver_among_many_or_a_map_thickens_a_pml():
             sem.Simulation(sem.load_config(settings), box_mesh([(0, 15e3), (-500, 0)], (150, 5))).layer.pml.sizes[-1]
         )
 
-    assert thickness([]) == 4
-    assert thickness([{"name": "far", "position": [14e3, -300]}]) >= 10
-    assert thickness([], snapshots=[{"type": "surface", "interval": 1}], file="unused.h5") >= 10
+    assert thickness([]) >= 10
+    assert thickness([{"name": "far", "position": [14e3, -300]}]) == thickness([])
+    assert thickness([], snapshots=[{"type": "surface", "interval": 1}], file="unused.h5") == thickness([])
 
 
 def test_a_steep_bowl_gets_a_whole_layer_and_a_concave_corner_is_refused():

@@ -71,7 +71,6 @@ def test_refusal(changes, message):
     ("changes", "warning"),
     [
         ({"output": {"interval": 0.2}}, "output.interval keeps frequencies up to 2 Hz"),
-        ({"sources": source(force=[0, 1], moment_tensor=None, time_function={"type": "step", "sigma": 0.2})}, "drift"),
     ],
 )
 def test_doubtful_input_runs_with_a_warning(changes, warning, caplog):

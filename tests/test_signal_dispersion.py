@@ -15,6 +15,7 @@ from sem.signal.dispersion import (
     source_margin,
     warp_source,
 )
+from sem.signal.field_correction import FieldCorrection, Stencil
 from sem.signal.resampling import Resampler
 
 STEP = 0.004
@@ -209,3 +210,23 @@ def test_correction_helps_unless_the_source_is_too_short_for_the_step():
     assert correction_helps(np.array(good))
     for bad in (pulse("ricker", STEP)[0](time), np.arange(1000) == 50, np.arange(1000) > 50):
         assert not correction_helps(np.array([good[0], bad]))
+
+
+@pytest.mark.parametrize("kind", ["ricker", "step"])
+@pytest.mark.parametrize(("sigma", "samples"), [(5, 600), (7, 4000), (60, 4000)])
+def test_the_field_at_any_step_matches_the_exact_response(kind, sigma, samples):
+    source, exact = pulse(kind, sigma * STEP)
+    steps = padded(samples)
+    series = source(np.arange(steps + source_margin(steps)) * STEP)
+    displacement = leapfrog(warp_source(series)[:steps])[0]
+    increments = np.diff(displacement, prepend=0)
+    correction = FieldCorrection.design(0, steps, source_band(series), 1.0, 1)
+    truth = exact(np.arange(samples) * STEP)
+    scales = np.abs(truth).max(axis=-1)
+    for step in np.random.default_rng(1).integers(0, samples, 20):
+        window = np.array(correction.window(step))
+        weights = correction.weights(np.array([step]), window, list(Stencil))[:, 0] * (window >= 0)
+        value = displacement[:, window] @ weights[0]
+        rates = increments[:, window] @ weights[1:].T / [2 * STEP, STEP**2]
+        # The worst is the acceleration of a mode that only drifts, whose speed grows without end.
+        assert (np.abs([value, *rates.T] - truth[..., step]) / scales).max() < 2e-3

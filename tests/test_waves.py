@@ -177,7 +177,7 @@ def test_a_late_source_leaves_the_peak_map_as_it_was():
         return result.peak_motion.values["velocity"], result.dispersion_corrected
 
     early, late, both = peaks(0), peaks(20), peaks(0, 20)
-    assert [corrected for _, corrected in (early, late, both)] == [True, True, False]
+    assert [corrected for _, corrected in (early, late, both)] == [True, True, True]
     assert misfit(late[0], early[0]) < 0.003
     assert misfit(both[0], early[0]) < 0.01
 

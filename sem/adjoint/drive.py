@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse import coo_array, csr_array
 
 from sem.arrays import Array, offsets
-from sem.backends.interface import Probe, Stepping
+from sem.backends.interface import NO_PEAKS, Probe, Stepping
 from sem.backends.tapes import MOMENTUM
 from sem.physics.tempo import Tempo
 from sem.solver.forcing import largest_kick, on_moving_nodes
@@ -66,7 +66,7 @@ class AdjointDrive:
                 source_nodes=nodes,
                 sources=forces,
                 receivers=Probe(own.receivers.matrix[:0], nowhere),
-                peak_nodes=nowhere,
+                peak_history=NO_PEAKS,
                 finer_sources=finer,
             )
             for own, (nodes, forces) in zip(simulation.steppings, loads, strict=True)

@@ -16,6 +16,7 @@ from sem.adjoint.replay import Room, Stepper, backwards, plan_room
 from sem.adjoint.terms import list_terms, make_scan, slots_kept
 from sem.adjoint.totals import Totals
 from sem.arrays import Array
+from sem.backends.interface import NO_PEAKS
 from sem.backends.tapes import Tapes
 from sem.errors import RunError
 from sem.physics.tempo import Tempo
@@ -43,7 +44,7 @@ class Forward:
     def __init__(self, simulation: Simulation, stepped: Callable[[int], None]) -> None:
         self._simulation, backend, clock = simulation, simulation.backend, simulation.clock
         self.recorder, self._parts = simulation.recorder(), list[dict[str, Array]]()
-        steppings = [replace(own, peak_nodes=own.peak_nodes[:0]) for own in simulation.steppings]
+        steppings = [replace(own, peak_history=NO_PEAKS) for own in simulation.steppings]
         backend.rest()
         backend.prepare(steppings, Tempo.stepping(clock.step / simulation.problem.length), simulation.pace.chunk)
         leveller = Leveller(simulation.problem, backend, clock)

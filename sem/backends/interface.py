@@ -40,7 +40,8 @@ State = dict[tuple[int, str], Array]
 | aside | Nodes of level 1 | [component] |
 | damped | Damped nodes | [the last momentum, and then a PML's filters; component] |
 | layer | A PML's blocks, and their lanes | [state, grid point] |
-| peaks, increments | Peak nodes | [time derivative, measure] squared, [component] |
+| peaks | Peak nodes | [time derivative, measure] squared |
+| history | Peak nodes | [frame, u or its last increment, component] |
 | interface | Pairs of the coupling | The fluid's last momentum |
 """
 ROWS_AT_ONCE, LONGEST_LINE = 4, 8 * LAYER_ELEMENTS
@@ -179,6 +180,56 @@ class Probe:
     matrix: csr_array
     slots: Array
 
+    def compacted(self) -> tuple[Array, Array, "Probe"]:
+        """The node and the slot of each value that it reads, and the same sums as a probe of a list of those."""
+        matrix = self.matrix.copy()
+        matrix.eliminate_zeros()
+        slot_of_entry, columns = np.repeat(self.slots, np.diff(matrix.indptr)), np.empty_like(matrix.indices)
+        nodes, slots = [np.zeros(0, np.int32)], [np.zeros(0, np.int8)]
+        for slot in np.unique(self.slots):
+            entries, is_read = slot_of_entry == slot, np.zeros(matrix.shape[1], bool)
+            is_read[matrix.indices[entries]] = True
+            columns[entries] = (sum(map(len, nodes)) - 1 + np.cumsum(is_read))[matrix.indices[entries]]
+            nodes.append(np.flatnonzero(is_read).astype(np.int32))
+            slots.append(np.full(len(nodes[-1]), slot, np.int8))
+        compact = csr_array((matrix.data, columns, matrix.indptr), (len(self.slots), sum(map(len, nodes))))
+        return np.concatenate(nodes), np.concatenate(slots), Probe(compact, np.zeros_like(self.slots))
+
+
+class TimeSums(Protocol):
+    """Weighted sums over time of the values that a probe reads. They stay on the device until they are complete."""
+
+    nodes: Array
+    slots: Array
+    """Of each value."""
+
+    def begin(self, values: Array | None = None) -> Held:
+        """A new sum, from zero or from `values` [value, component]."""
+
+    def add(self, total: Held, weight: float) -> None:
+        """Add the field as it is now."""
+
+    def values(self, total: Held) -> Array:
+        """A copy, [value, component]."""
+
+    def observe(self, total: Held) -> Pending:
+        """The probe's [row, component] of the sum."""
+
+
+@dataclass(frozen=True, eq=False)
+class PeakHistory:
+    """Where the largest motion is sought. A ring of frames holds the recent u and its last increment at these nodes.
+
+    After a step that is `stride` times n, they go into the frame n modulo `frames`.
+    """
+
+    nodes: Array
+    stride: int = 1
+    frames: int = 1
+
+
+NO_PEAKS = PeakHistory(np.zeros(0, np.int64))
+
 
 @dataclass(frozen=True, eq=False)
 class Stepping:
@@ -193,8 +244,7 @@ class Stepping:
     sources: csr_array
     """[source node * components + component, time function]."""
     receivers: Probe
-    peak_nodes: Array
-    """Where to track the largest motion."""
+    peak_history: PeakHistory
     bound: float
     """A value of u that no stable run reaches."""
     finer_sources: Sequence[tuple[Array, csr_array]] = ()
@@ -262,11 +312,16 @@ class Field(Protocol):
     def observe(self, held: Held) -> Pending:
         """[row, component]."""
 
-    def peaks(self) -> Array:
-        """[time derivative, (all components but the last, the last, all), peak node]: the largest sizes so far.
+    def time_sums(self, probe: Probe) -> TimeSums: ...
 
-        They are of u, and of the mean and the change of its last two increments.
+    def update_peaks(self, weights: Array) -> None:
+        """Raise the peaks to the motions that `weights` [time derivative, time, frame] make of the `PeakHistory`.
+
+        The first derivative's weights are for u, and the other two's for the increments.
         """
+
+    def peaks(self) -> Array:
+        """[time derivative, (all components but the last, the last, all), peak node]: the largest sizes so far."""
 
     def scanner(self, scan: Scan) -> Scanner:
         """For this field's tape, and that of the same field of a back end beside it."""
@@ -306,10 +361,10 @@ class Backend(Protocol):
     def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
 
-    def advance(self, amplitudes: Array, tape_step: int | None = None) -> list[Pending]:
+    def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
         """One step per row of [step, time function]. Gives each field's samples after each: [step, row, component].
 
-        With a `tape_step`, the steps' frames go on the tapes from there on.
+        With a `tape_step`, the steps' frames go on the tapes from there on. A `PeakHistory` counts from `steps_done`.
         """
 
     def thread_tapes(self, tapes: Tapes | None) -> None:

@@ -191,7 +191,9 @@ class Source(Sited):
         "Beside a `file` it replaces the file's shapes, and the file's time shifts add to its delay.",
     )
     low_pass: Positive | None = Field(
-        None, description="The corner of a zero-phase low-pass on the time function, in Hz. Nothing passes above it."
+        None,
+        description="A zero-phase low-pass on the time function, in Hz. Nothing passes above this frequency. "
+        "The gain is one up to half of it, and one half at three quarters.",
     )
     trust: Annotated[Trust, words(Trust)] | None = Field(
         None,

@@ -77,10 +77,14 @@ class Output(Section):
         ("displacement",), description="What the receivers record."
     )
     interval: Positive | None = Field(
-        None, description="The traces' sample interval, in s, with anti-aliasing. By default the time step."
+        None,
+        description="The traces' sample interval, in s, with anti-aliasing, which all output shares. "
+        "By default the time step.",
     )
     low_pass: Positive | None = Field(
-        None, description="The corner of a zero-phase low-pass on the traces, in Hz. Nothing passes above it."
+        None,
+        description="A zero-phase low-pass on all output, in Hz. Nothing passes above this frequency. "
+        "The gain is one up to half of it, and one half at three quarters.",
     )
     energy_interval: Positive | None = Field(None, description="Record the energy in the mesh this often, in s.")
     peak_motion: Flag = Field(False, description="Map the peak ground displacement, velocity and acceleration.")

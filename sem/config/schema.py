@@ -75,7 +75,7 @@ class Time(Section):
         None, description="The date of time zero, in UTC unless it says otherwise. By default the source files' first."
     )
     dispersion_correction: Switch = Field(
-        "auto", description="Remove the time step's dispersion from the traces. `auto` does so wherever it helps."
+        "auto", description="Remove the time step's dispersion from the output. `auto` does so wherever it helps."
     )
     local_stepping: Switch = Field(
         "auto",
@@ -109,6 +109,9 @@ class Solver(Section):
         None, description="Under MPI, the ranks that share each shot. By default one, or more if ranks outnumber shots."
     )
     allow_unresolved: Flag = Field(False, description="Run even with a source that the mesh cannot resolve.")
+    allow_drift: Flag = Field(
+        False, description="Run even with a lasting force behind `stacey` faces, which makes the whole mesh drift."
+    )
 
 
 class Shot(Section):

@@ -1,13 +1,14 @@
 """Choose the kind of layer and its thickness, and build it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from sem.acquisition.band import Band
 from sem.arrays import Array
+from sem.config.outputs import Output
 from sem.layer.body import Body
 from sem.layer.extrusion import extrude
 from sem.layer.graded import Graded
@@ -35,6 +36,13 @@ class Layer:
     reason: str = ""
     """Why it is not a PML."""
     needs: Sequence[Needs] = ()
+    recorded_needs: Sequence[Needs] = ()
+    """A PML's needs for the paths to the recorded points alone."""
+
+    @property
+    def is_grazed(self) -> bool:
+        """Whether waves graze a PML on their way to a recorded point."""
+        return bool(self.pml and replace(self.pml, needs=list(self.recorded_needs)).glancing)
 
     @property
     def unreached(self) -> int:
@@ -56,9 +64,13 @@ class Layer:
         return np.allclose(ours, theirs, share, 0)
 
 
-def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array]) -> Layer:
-    """`points` are the positions of the sources and of the receivers."""
-    layer = _choose_layer(body, model, band, points)
+def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool = True) -> Layer:
+    """`points` are the positions of the sources and of the receivers.
+
+    The layer is designed for waves to any point of the mesh, so that no output depends on what else is recorded.
+    Checkpoints of format 1 hold a layer that was not designed for `everywhere`, but for the recorded points alone.
+    """
+    layer = _choose_layer(body, model, band, points, everywhere)
     if layer.unreached:
         cells = layer.body.origins[layer.body.boundaries.under("absorbing")[0]]
         cause = (
@@ -69,8 +81,8 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array])
     return layer
 
 
-def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array]) -> Layer:
-    points = points[0], np.concatenate([points[1], _mapped_corners(model)])
+def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool) -> Layer:
+    sources, receivers = points
     config, mesh, boundaries = model.config, body.mesh, body.boundaries
     asked, absorbing = config.absorbing_layer, int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())
     if asked.region and asked.region not in mesh.regions:
@@ -99,17 +111,21 @@ def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Arr
     if reason and asked.type == "pml":
         raise config.error(("absorbing_layer", "type"), f"a PML could grow here, {reason}; leave the type out")
 
-    needs = []
+    needs, recorded_needs, box = [], [], _box_corners(mesh.points)
+    recorded = np.concatenate([receivers, _mapped_corners(model.config.output, box)])
     for side, own in zip(sides, cells, strict=True):
         speeds, sizes = model.speed_limits(own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
-        paths = glancing_paths(side, mesh.points[mesh.corners[own]], *points)
+        corners = mesh.points[mesh.corners[own]]
         skew = model.gather(own, Local.skew, model.telling_degree(own))[0].max() if model.anisotropic[own].any() else 0
-        needs.append(Needs(speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes)), *paths))
+        facts = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))
+        targets = np.concatenate([box, corners.reshape(-1, mesh.dimension)]) if everywhere else recorded
+        needs.append(Needs(*facts, *glancing_paths(side, corners, sources, targets)))
+        recorded_needs.append(Needs(*facts, *glancing_paths(side, corners, sources, recorded)))
     if adopted and not reason:
         sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
         pml = Pml(band, needs, sheets, model.degree)
         if asked.type == "pml" or not pml.glancing:
-            return Layer(adopted, pml, marked=True, needs=needs)
+            return Layer(adopted, pml, marked=True, needs=needs, recorded_needs=recorded_needs)
         reason = "because waves would graze the marked layer"
     if not reason and asked.type == "auto":
         if not _is_scalar(model, touched):
@@ -118,7 +134,8 @@ def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Arr
             reason = "because waves bounce between reflecting walls"
     if not reason:
         pml = Pml.design(band, needs, model.degree, asked.elements)
-        if not (layer := Layer(extrude(body, sides, pml.sizes, pml.ending), pml, needs=needs)).unreached:
+        layer = Layer(extrude(body, sides, pml.sizes, pml.ending), pml, needs=needs, recorded_needs=recorded_needs)
+        if not layer.unreached:
             return layer
         reason = "because the outline has a concave corner"
         if asked.type == "pml":
@@ -129,10 +146,13 @@ def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Arr
     return Layer(extrude(body, sides, graded.sizes, graded.ending), graded, reason=reason, needs=needs)
 
 
-def _mapped_corners(model: Model) -> Array:
-    """The corners of what snapshots and peak motion show, which waves must reach as cleanly as any receiver."""
-    output, points = model.config.output, model.mesh.points
-    corners = points.min(axis=0) + lattice(points.shape[1], 2) * np.ptp(points, axis=0)
+def _box_corners(points: Array) -> Array:
+    """Those of the box around the points, the upper ones last."""
+    return points.min(axis=0) + lattice(points.shape[1], 2) * np.ptp(points, axis=0)
+
+
+def _mapped_corners(output: Output, corners: Array) -> Array:
+    """Those of the mesh's `corners` that snapshots and peak motion show."""
     if any(series.type != "surface" for series in output.snapshots):
         return corners
     return corners[len(corners) // 2 :] if output.snapshots or output.peak_motion else corners[:0]

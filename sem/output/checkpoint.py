@@ -22,7 +22,7 @@ from sem.output.layout import CHECKPOINT_VERSION, MANIFEST, checkpoint_folder
 from sem.version import __version__
 
 VALUES_AT_ONCE = 2**22
-Items = Mapping[str, tuple[Array, Array]]
+Items = dict[str, tuple[Array, Array]]
 """By name: a key for each item, negative for one that is to be left out, and the items' values."""
 
 
@@ -34,6 +34,11 @@ class Manifest:
     pieces: int
     arrays: dict[str, Array]
     """All that belongs to no rank."""
+
+    @property
+    def format_version(self) -> int:
+        """Of one that was read."""
+        return int(self.arrays["format_version"])
 
 
 def _piece(result: Path, run: str, step: int, rank: int) -> Path:
@@ -70,6 +75,8 @@ def write_piece(result: Path, run: str, step: int, rank: int, items: Items) -> N
 
     def slabs() -> Iterator[tuple[str, Array]]:
         for name, (keys, values) in items.items():
+            if not values.size:
+                continue
             size = max(1, VALUES_AT_ONCE // values[0].size)
             for start in range(0, len(keys), size):
                 yield f"{name}/{start}/keys", keys[start : start + size]
@@ -114,6 +121,8 @@ def read_manifest(result: Path) -> Manifest | None:
 def read_pieces(result: Path, manifest: Manifest, items: Items) -> None:
     """Fill in the values, from whichever pieces hold their keys."""
     for name, (keys, values) in items.items():
+        if not values.size:
+            continue
         order = np.argsort(keys, axis=None, kind="stable")
         ordered = keys.ravel()[order]
         for rank in range(manifest.pieces):

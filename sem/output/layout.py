@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 FORMAT_VERSION = 1
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 GRADIENT_VERSION = 1
 GRADIENT = "gradient"
 """The root attribute `content` of a gradient's file. A result has none."""

@@ -136,7 +136,7 @@ class ResultWriter:
         self.file[dataset][at] = values
 
     def append_energy(self, index: int, energies: Array) -> None:
-        """The next sample of `ENERGIES`. It waits for the traces, since a write takes longer than a small step."""
+        """A sample of `ENERGIES`. It waits for the traces, since a write takes longer than a small step."""
         self._energies[index] = energies
 
     def begin(self) -> None:
@@ -191,8 +191,9 @@ class ResultWriter:
         self._storing.result()
         if waiting := self._energies:
             self._energies = {}
-            for name, values in zip(ENERGIES, np.transpose(list(waiting.values())), strict=True):
-                self.put(f"energy/{name}", values, slice(min(waiting), max(waiting) + 1))
+            indices = sorted(waiting)
+            for name, values in zip(ENERGIES, np.transpose([waiting[index] for index in indices]), strict=True):
+                self.put(f"energy/{name}", values, indices)
         until = min(self.received, self._samples)
         if until > self._written:
             self._storing = self._scribe.submit(self._store, self._waiting, self._written, until)

@@ -22,9 +22,9 @@ from sem.turns import giving_way
 # In radians per step. Periods of five steps and more pass untouched. No mesh resolves shorter ones, and their delay
 # grows without bound, which would wrap them around to the start.
 WIDEST_BAND = 2 * math.pi / 5
-_BAND_EDGE = WIDEST_BAND / 2
+BAND_EDGE = WIDEST_BAND / 2
 # How many steps that edge rings for, and over how many the end of a stretch of trace is faded out.
-_RINGING = 40
+RINGING = 40
 _END_FADE = 16
 _MOST_DENSE_STEPS = 4000
 _SHORTEST_BLOCK = 128
@@ -45,8 +45,9 @@ def _fade(position: Array, shape: float) -> Array:
     return result
 
 
-def _trace_gain(frequencies: Array, band: float) -> Array:
-    return _fade((frequencies - band) / _BAND_EDGE, _BAND_EDGE * _RINGING / 2)
+def trace_gain(frequencies: Array, band: float) -> Array:
+    """One up to `band`, and zero from `BAND_EDGE` above it."""
+    return _fade((frequencies - band) / BAND_EDGE, BAND_EDGE * RINGING / 2)
 
 
 def _source_fade_length(count: int) -> int:
@@ -84,7 +85,7 @@ def warp_source(samples: Array) -> Array:
     size = fft.next_fast_len(len(times) + 2 * length, real=True)
     frequencies = 2 * math.pi * fft.rfftfreq(size)
     # This band ends smoothly at the Nyquist frequency, and holds all that the traces keep.
-    highest = WIDEST_BAND + _BAND_EDGE
+    highest = WIDEST_BAND + BAND_EDGE
     gain = _fade((frequencies - highest) / (math.pi - highest), 16)
     transform = NonuniformTransform(len(times), 2 * np.sin(frequencies / 2), gain, precision)
 
@@ -120,7 +121,7 @@ def correction_helps(source_samples: Array) -> bool:
     if source_samples.shape[-1] < 2:
         return True
     frequencies, amplitudes = _rate_spectrum(source_samples)
-    kept = _trace_gain(frequencies, WIDEST_BAND)
+    kept = trace_gain(frequencies, WIDEST_BAND)
     # The phase error of a wave that has travelled for a hundred steps, which is a few wavelengths.
     error = np.minimum(1, 100 * (frequencies - 2 * np.sin(frequencies / 2)))
     whole, lost, gained = (np.linalg.norm(amplitudes * share, axis=-1) for share in (1, 1 - kept, kept * error))
@@ -132,7 +133,7 @@ def look_ahead(samples: int) -> int:
 
     The correction only ever delays, but for the band's ringing and a precursor that decays like an Airy function.
     """
-    return math.ceil(math.hypot(5 * math.cbrt(samples), _RINGING + _END_FADE / 2))
+    return math.ceil(math.hypot(5 * math.cbrt(samples), RINGING + _END_FADE / 2))
 
 
 class TraceCorrection:
@@ -154,7 +155,7 @@ class TraceCorrection:
         self._quiet = self._origin = quiet
         self._samples, self._derivative, self._band = samples - quiet, derivative, min(band, WIDEST_BAND)
         self._ahead = look_ahead(samples)
-        self._slowest = math.cos((self._band + _BAND_EDGE) / 2)
+        self._slowest = math.cos((self._band + BAND_EDGE) / 2)
         self._history = np.empty((0, 0))  # [step, channel], as a ring
         self._received = self._returned = 0
         self._dense = False
@@ -231,9 +232,9 @@ class TraceCorrection:
         """For these steps: the transform's length, its frequencies as they were stepped, their gains, and a window."""
         # The transform is long enough for the most delayed part of the last step not to wrap around.
         size = fft.next_fast_len(math.ceil(last / self._slowest) - first + 3 * self._ahead, real=True)
-        true = np.arange(0, 2 * math.sin((self._band + _BAND_EDGE) / 2), 2 * math.pi / size)
+        true = np.arange(0, 2 * math.sin((self._band + BAND_EDGE) / 2), 2 * math.pi / size)
         stepped = 2 * np.arcsin(true / 2)
-        gain = _trace_gain(stepped, self._band) * np.exp(1j * (true - stepped) * first)
+        gain = trace_gain(stepped, self._band) * np.exp(1j * (true - stepped) * first)
         # The second difference is the exact second derivative at the true frequency, but the first is not.
         if self._derivative == 1:
             gain /= np.cos(stepped / 2)

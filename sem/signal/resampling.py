@@ -23,14 +23,14 @@ _WEIGHT_SCALE = 2.0**20
 
 
 @dataclass(frozen=True)
-class _Filter:
+class LowPass:
     """A windowed sinc that passes everything below one frequency and nothing above another."""
 
     passes: float
     stops: float
 
     @classmethod
-    def below(cls, frequency: float) -> "_Filter":
+    def below(cls, frequency: float) -> "LowPass":
         if not frequency > 0:
             raise ValueError(f"a low-pass frequency must be positive, not {frequency}")
         return cls(_LOW_PASS_BAND * frequency, frequency)
@@ -44,6 +44,27 @@ class _Filter:
         inside = np.maximum(1 - (lags / self.reach) ** 2, 0)
         return np.sinc((self.passes + self.stops) * lags) * (np.cosh(_WINDOW_SHAPE * np.sqrt(inside)) - 1)
 
+    def apply(self, samples: Array, step: float) -> Array:
+        """Filter whole series. They are zero before their start, and keep their last value after their end."""
+        count = samples.shape[-1]
+        reach = math.ceil(self.reach / step)
+        weights = self.response(np.arange(-reach, reach + 1) * step)
+        size = fft.next_fast_len(count + 2 * reach, real=True)
+        gain = fft.rfft((weights / weights.sum()).astype(precision_of(samples)), size)
+
+        def convolve(rows: Array) -> Array:
+            held = np.pad(rows, ((0, 0), (0, reach)), mode="edge")
+            return fft.irfft(fft.rfft(held, size) * gain, size)[:, reach : reach + count]
+
+        return map_traces(convolve, samples, count)
+
+
+def sampling_filter(step: float, interval: float, low_pass: float | None) -> LowPass:
+    """The anti-aliasing filter between two sample intervals, narrowed to a `low_pass` frequency if there is one."""
+    nyquist = 0.5 / max(step, interval)
+    asked = LowPass(math.inf, math.inf) if low_pass is None else LowPass.below(low_pass)
+    return LowPass(min(asked.passes, PASS_BAND * nyquist), min(asked.stops, nyquist))
+
 
 class Resampler:
     """Turns a stream of samples every `step` seconds into samples every `interval` seconds.
@@ -52,23 +73,28 @@ class Resampler:
     frequency pass and those above it are stopped, both to 1e-4. With `low_pass`, the gain instead falls smoothly from
     half of that frequency to nothing at it. `reach` is how far the filter looks ahead and back, in seconds.
     If the signal is known to lie below `band` Hz, only that much has to pass, and the filter is shorter.
+    A `LowPass` in place of the frequency is used as it is.
     """
 
     STATE = "received", "returned", "chunk", "sums", "first", "gains"
     """What a checkpoint keeps. The names are part of its format."""
 
-    def __init__(self, step: float, interval: float, low_pass: float | None = None, band: float = math.inf) -> None:
+    def __init__(
+        self, step: float, interval: float, low_pass: float | LowPass | None = None, band: float = math.inf
+    ) -> None:
         if not (0 < step < math.inf and 0 < interval < math.inf):
             raise ValueError(f"the step and the interval must be positive, not {step} and {interval}")
         self._step = step
         self._ratio = interval / step
         if math.isclose(self._ratio, round(self._ratio), rel_tol=1e-14):
             self._ratio = float(round(self._ratio))
-        nyquist = 0.5 / max(step, interval)
-        asked = _Filter(math.inf, math.inf) if low_pass is None else _Filter.below(low_pass)
-        edge = band if asked.stops >= nyquist else math.inf
-        self._filter = _Filter(min(asked.passes, PASS_BAND * nyquist, edge), min(asked.stops, nyquist))
-        self._is_identity = self._ratio == 1 and asked.stops >= nyquist
+        if isinstance(low_pass, LowPass):
+            self._filter, self._is_identity = low_pass, False
+        else:
+            self._filter, self._is_identity = sampling_filter(step, interval, low_pass), False
+            if low_pass is None or low_pass >= 0.5 / max(step, interval):
+                self._filter = LowPass(min(self._filter.passes, band), self._filter.stops)
+                self._is_identity = self._ratio == 1
         self.reach = 0.0 if self._is_identity else self._filter.reach
 
         self._received = 0
@@ -175,22 +201,28 @@ class Resampler:
 
 def low_pass_reach(frequency: float) -> float:
     """How many seconds the low-pass filter for this frequency looks ahead and back."""
-    return _Filter.below(frequency).reach
+    return LowPass.below(frequency).reach
 
 
 def low_pass(samples: Array, step: float, frequency: float) -> Array:
     """Filter whole series as a Resampler would. They are zero before their start and keep their last value after."""
-    design = _Filter.below(frequency)
-    if frequency >= 0.5 / step:
-        return samples.astype(precision_of(samples))
-    count = samples.shape[-1]
-    reach = math.ceil(design.reach / step)
-    weights = design.response(np.arange(-reach, reach + 1) * step)
-    size = fft.next_fast_len(count + 2 * reach, real=True)
-    gain = fft.rfft((weights / weights.sum()).astype(precision_of(samples)), size)
+    design = LowPass.below(frequency)
+    return design.apply(samples, step) if frequency < 0.5 / step else samples.astype(precision_of(samples))
 
-    def convolve(rows: Array) -> Array:
-        held = np.pad(rows, ((0, 0), (0, reach)), mode="edge")
-        return fft.irfft(fft.rfft(held, size) * gain, size)[:, reach : reach + count]
 
-    return map_traces(convolve, samples, count)
+class Trimming:
+    """Leaves out the first samples of a stream."""
+
+    STATE = ("remaining",)
+    """What a checkpoint keeps. The names are part of its format."""
+
+    def __init__(self, count: int) -> None:
+        self._count = self._remaining = count
+
+    def push(self, block: Array) -> Array:
+        kept = block[..., self._remaining :]
+        self._remaining -= block.shape[-1] - kept.shape[-1]
+        return kept
+
+    def transposed(self, values: Array) -> Array:
+        return np.concatenate([np.zeros((*values.shape[:-1], self._count), values.dtype), values], axis=-1)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,13 +10,12 @@ from sem.acquisition.signals import Signal, check_filter
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
 from sem.signal.dispersion import TraceCorrection, correction_helps, look_ahead, source_band, source_margin, warp_source
-from sem.signal.resampling import Resampler
+from sem.signal.field_correction import AsStepped, FieldCorrection
+from sem.signal.resampling import PASS_BAND, LowPass, Resampler, Trimming, sampling_filter
 
 MOST_STEPS = 100_000_000
 MOST_MISSED = 0.01
 """The share of its peak that a source may have reached before a given start."""
-MOST_WARP = 0.05
-"""How far the correction may change a source while snapshots, peaks or energy, which stay uncorrected, look on."""
 SIGNALS_AT_ONCE = 64
 NARROWEST_BAND = 0.04
 """In radians per step. A narrower filter would cost more steps, and leave little less noise."""
@@ -31,8 +31,23 @@ class Blend:
 
 
 @dataclass(frozen=True, eq=False)
+class FirstFormat:
+    """A run that release 0.1.0 began, and left in a checkpoint of format 1.
+
+    It goes on as it began: the output's filter acts on the traces alone, and only they can be corrected.
+    """
+
+    corrected: bool
+    step: int
+    """That of its last checkpoint in that format. All output before this step was complete."""
+
+
+@dataclass(frozen=True, eq=False)
 class Clock:
     start: float
+    """The time of step 0."""
+    first_time: float
+    """That of the record's first sample. It is later than `start` where filtered sources need a lead-in."""
     step: float
     interval: float
     """Between the record's samples."""
@@ -42,12 +57,16 @@ class Clock:
     steps: int
     """All steps, with those that filters need to get the record's end right."""
     corrected: bool
-    """Whether time dispersion is removed from the traces."""
+    """Whether the sources are warped, so that time dispersion can be removed from the output."""
     quiet: int
     """The steps before any source stirs. The correction counts time from there, so it changes the sources least."""
     band: float
     """The sources' highest frequency, in radians per step."""
-    low_pass: float | None
+    source_filter: LowPass | None
+    """The band of all output. The equations are linear, so filtering the sources filters everything alike."""
+    trace_filter: float | LowPass | None
+    """What the traces' `Resampler` is given."""
+    first_format: FirstFormat | None
     amplitudes: Array
     """[step, signal], each signal over its entry of `peaks`."""
     peaks: Array
@@ -62,6 +81,17 @@ class Clock:
         blends = (group[start:stop] @ weights for group, weights in zip(self.groups, self.blend.weights, strict=True))
         return np.hstack([self.amplitudes[start:stop], *blends])
 
+    @cached_property
+    def signals(self) -> Array:
+        """[step, signal]: the `amplitudes`, and then the signals that the blend is made of."""
+        return np.hstack([self.amplitudes, self.blended])
+
+    def by_signal(self, values: Array) -> Array:
+        """The transpose of the blend, from [..., history] as in `drive` to [..., signal] as in `signals`."""
+        blends = self.blend.weights if self.blend else []
+        own, *groups = np.split(values, np.cumsum([len(self.peaks), *(each.shape[1] for each in blends)])[:-1], axis=-1)
+        return np.concatenate([own, *(group @ each.T for group, each in zip(groups, blends, strict=True))], axis=-1)
+
     @property
     def groups(self) -> list[Array]:
         """`blended`, for each group of the blend."""
@@ -74,28 +104,43 @@ class Clock:
     def injected(self, signals: list[Signal]) -> Array:
         """[step, signal]: what would drive a run for any signals, in float64 and not over their peaks."""
         fitted = [signal.fit_for(self.step) for signal in signals]
-        values = _injected(fitted, self.start, self.step, self.steps, self.quiet, self.corrected)
+        grid = _Grid(self.start, self.step, self.quiet, self.source_filter)
+        values = grid.injected(fitted, self.steps, self.corrected)
         return np.pad(values.T, ((self.quiet, 0), (0, 0)))
 
     @property
     def times(self) -> Array:
-        return self.start + self.interval * np.arange(self.samples)
+        return self.first_time + self.interval * np.arange(self.samples)
 
-    def filters(self, derivative: int, block: int = 0) -> list[TraceCorrection | Resampler]:
+    @property
+    def first_step(self) -> int:
+        """The first step within the span that was asked for."""
+        return math.ceil((self.first_time - self.start) / self.step - 1e-6)
+
+    def filters(self, derivative: int, block: int = 0) -> list[TraceCorrection | Resampler | Trimming]:
         """What turns a quantity at every step into the record, in order. `block` steps may be taken at once."""
-        resampler = _resampler(self.step, self.interval, self.low_pass, self.band)
-        if not self.corrected:
-            return [resampler]
-        return [
-            TraceCorrection(resampler.inputs_needed(self.samples), derivative, self.band, self.quiet, block),
-            resampler,
-        ]
+        resampler = _resampler(self.step, self.interval, self.trace_filter, self.band)
+        lead_in = round((self.first_time - self.start) / self.interval)
+        stages: list[TraceCorrection | Resampler | Trimming] = [resampler]
+        if self.corrected:
+            steps = resampler.inputs_needed(lead_in + self.samples)
+            stages.insert(0, TraceCorrection(steps, derivative, self.band, self.quiet, block))
+        if lead_in:
+            stages.append(Trimming(lead_in))
+        return stages
+
+    def field_sampling(self, resolved_frequency: float, map_points: float) -> FieldCorrection | AsStepped:
+        """How snapshots and maps get the field that the traces show. The mesh resolves so many Hz."""
+        if not self.corrected or self.first_format:
+            return AsStepped()
+        resolved = 2 * math.pi * resolved_frequency * self.step
+        return FieldCorrection.design(self.quiet, self.steps, self.band, resolved, map_points)
 
     def every(self, interval: float) -> list[int]:
-        """The steps nearest to the multiples of `interval`."""
+        """The steps nearest to the multiples of `interval`, within the span that was asked for."""
         if interval <= self.step:
-            return list(range(self.last_step + 1))
-        first, last = self.start / interval, (self.start + (self.last_step + 1) * self.step) / interval
+            return list(range(self.first_step, self.last_step + 1)) or [self.last_step]
+        first, last = self.first_time / interval, (self.start + (self.last_step + 1) * self.step) / interval
         multiples = np.arange(math.ceil(first - 1e-6), math.floor(last) + 1) * interval
         steps = np.unique(np.round((multiples - self.start) / self.step).astype(int).clip(max=self.last_step))
         return steps[steps >= 0].tolist() or [self.last_step]
@@ -130,61 +175,135 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
     return min(0.0, *(signal.start for signal in signals)) if start == "auto" else start
 
 
-def set_clock(config: Config, signals: list[Signal], step: float, blend: Blend | None = None) -> Clock:
+def set_clock(
+    config: Config,
+    signals: list[Signal],
+    step: float,
+    blend: Blend | None = None,
+    first_format: FirstFormat | None = None,
+) -> Clock:
+    """Nothing here depends on whether snapshots, peak motion or energy are recorded, so the traces do not either."""
     interval, low_pass = config.output.interval or step, config.output.low_pass
     fitted = [signal.fit_for(step) for signal in signals]
     for signal in fitted:
         check_filter(config, signal, signal.corner, signal.place(config))
     # The warp gives a sharp source a precursor.
     onset = min(signal.start - step * look_ahead(1) * (signal.function.resolution < step) for signal in fitted)
-    start = earliest_time(config, fitted)
+    first_time = earliest_time(config, fitted)
     if config.time.start == "auto":
-        start = math.floor(min(start, onset) / interval) * interval  # so that time zero is a sample
-    span, reach = config.time.end - start, Resampler(step, interval, low_pass).reach
+        first_time = math.floor(min(first_time, onset) / interval) * interval  # so that time zero is a sample
+    span, reach = config.time.end - first_time, Resampler(step, interval, low_pass).reach
     if (span + reach) / min(step, interval) > MOST_STEPS:
         place = ("time", "end") if span > reach else ("output", "low_pass" if low_pass else "interval")
         cause = f"{span + reach:.6g} s in steps of {min(step, interval):.3g} s is more than the limit of {MOST_STEPS:,}"
         raise config.error(place, cause)
-    samples, last_step = math.ceil(span / interval - 1e-6) + 1, math.floor(span / step + 1e-6)
-    quiet = min(max(0, math.floor((onset - start) / step)), last_step)
+    samples = math.ceil(span / interval - 1e-6) + 1
 
-    def survey(some: slice) -> tuple[float, bool]:
-        # The filters look past the end, so a source that begins there counts too.
-        true = _series(fitted[some], start, step, math.ceil((span + interval + reach) / step) + 1, quiet)
-        return source_band(true), config.time.dispersion_correction == "auto" and _worth_correcting(config, true)
+    # The filters look past the end, so a source that begins there counts too.
+    horizon = config.time.end + interval + reach
+    grid = _Grid.beginning(first_time, step, onset, config.time.end, None)
+    band, helps = grid.survey(fitted, horizon)
+    lead_in, output_filter = 0, sampling_filter(step, interval, low_pass)
+    narrows = output_filter.stops < 0.5 / step and 2 * math.pi * output_filter.passes * step < band
+    if narrows and not first_format:
+        # The filter has zero phase, so the sources now stir earlier.
+        onset = max(onset, first_time) - output_filter.reach
+        lead_in = max(0, math.ceil((first_time - onset) / interval))
+        grid = _Grid.beginning(first_time - lead_in * interval, step, onset, config.time.end, output_filter)
+        band, helps = grid.survey(fitted, horizon)
+        band = min(band, 2 * math.pi * output_filter.stops * step)
+        trace_filter = _for_filtered_sources(config, output_filter.stops, step, interval)
+    else:
+        trace_filter = low_pass or _against_rounding(config, band, step)
 
-    bands, worth = zip(*in_pieces(survey, len(fitted), SIGNALS_AT_ONCE), strict=True)
-    band, corrected = max(bands), bool(config.receivers) and (all(worth) or config.time.dispersion_correction is True)
-    low_pass = low_pass or _against_rounding(config, band, step)
-    steps = max(_resampler(step, interval, low_pass, band).inputs_needed(samples), last_step + 1)
-    steps += look_ahead(steps) * corrected
+    asked = config.time.dispersion_correction
+    corrected = first_format.corrected if first_format else asked is True or (asked == "auto" and helps)
+    last_step = math.floor((config.time.end - grid.start) / step + 1e-6)
+    steps = max(_resampler(step, interval, trace_filter, band).inputs_needed(lead_in + samples), last_step + 1)
+    if corrected:
+        steps += look_ahead(steps)
     fitted += blend.signals if blend else []
     amplitudes = np.zeros((steps, len(fitted)), config.solver.precision)
 
     def fill(some: slice) -> Array:
-        values = _injected(fitted[some], start, step, steps, quiet, corrected)
+        values = grid.injected(fitted[some], steps, corrected)
         peaks = np.abs(values).max(axis=1)
-        amplitudes[quiet:, some] = values.T / np.where(peaks > 0, peaks, 1.0)
+        amplitudes[grid.quiet :, some] = values.T / np.where(peaks > 0, peaks, 1.0)
         return peaks
 
     peaks = np.concatenate(in_pieces(fill, len(fitted), SIGNALS_AT_ONCE))
     (amplitudes, blended), (peaks, sizes) = np.hsplit(amplitudes, [len(signals)]), np.split(peaks, [len(signals)])
-    drive = amplitudes, peaks, blend, (blended * sizes).astype(blended.dtype)
-    return Clock(start, step, interval, samples, last_step, steps, corrected, quiet, band, low_pass, *drive)
+    return Clock(
+        start=grid.start,
+        first_time=first_time,
+        step=step,
+        interval=interval,
+        samples=samples,
+        last_step=last_step,
+        steps=steps,
+        corrected=corrected,
+        quiet=grid.quiet,
+        band=band,
+        source_filter=grid.source_filter,
+        trace_filter=trace_filter,
+        first_format=first_format,
+        amplitudes=amplitudes,
+        peaks=peaks,
+        blend=blend,
+        blended=(blended * sizes).astype(blended.dtype),
+    )
 
 
-def _series(signals: list[Signal], start: float, step: float, steps: int, quiet: int) -> Array:
-    return np.array([s.sample(start + quiet * step, step, steps - quiet + source_margin(steps)) for s in signals])
+@dataclass(frozen=True)
+class _Grid:
+    """The times at which the sources are sampled, and their filter. The members are as in `Clock`."""
+
+    start: float
+    step: float
+    quiet: int
+    source_filter: LowPass | None
+
+    @classmethod
+    def beginning(cls, start: float, step: float, onset: float, end: float, source_filter: LowPass | None) -> "_Grid":
+        """For sources that stir at `onset`."""
+        quiet = min(math.floor((onset - start) / step), math.floor((end - start) / step + 1e-6))
+        return cls(start, step, max(0, quiet), source_filter)
+
+    def series(self, signals: list[Signal], steps: int) -> Array:
+        """[signal, step after the quiet ones], with the margin that the warp needs."""
+        count = steps - self.quiet + source_margin(steps)
+        beyond = math.ceil(self.source_filter.reach / self.step) if self.source_filter else 0
+        values = np.array([s.sample(self.start + self.quiet * self.step, self.step, count + beyond) for s in signals])
+        return self.source_filter.apply(values, self.step)[:, :count] if self.source_filter else values
+
+    def survey(self, signals: list[Signal], until: float) -> tuple[float, bool]:
+        """The highest frequency of the signals in radians per step, and whether the correction helps them all."""
+
+        def survey(some: slice) -> tuple[float, bool]:
+            true = self.series(signals[some], math.ceil((until - self.start) / self.step) + 1)
+            return source_band(true), correction_helps(true)
+
+        bands, helps = zip(*in_pieces(survey, len(signals), SIGNALS_AT_ONCE), strict=True)
+        return max(bands), all(helps)
+
+    def injected(self, signals: list[Signal], steps: int, corrected: bool) -> Array:
+        """[signal, step after the quiet ones]."""
+        true = self.series(signals, steps)
+        values = (warp_source(true) if corrected else true)[:, : steps - self.quiet]
+        # Two sums undo the second difference that makes a potential into a pressure.
+        twice = [signal.is_pressure for signal in signals]
+        values[twice] = self.step**2 * np.cumsum(np.cumsum(values[twice], axis=1) - values[twice], axis=1)
+        return values
 
 
-def _injected(signals: list[Signal], start: float, step: float, steps: int, quiet: int, corrected: bool) -> Array:
-    """[signal, step after the quiet ones]."""
-    true = _series(signals, start, step, steps, quiet)
-    values = (warp_source(true) if corrected else true)[:, : steps - quiet]
-    # Two sums undo the second difference that makes a potential into a pressure.
-    twice = [signal.is_pressure for signal in signals]
-    values[twice] = step**2 * np.cumsum(np.cumsum(values[twice], axis=1) - values[twice], axis=1)
-    return values
+def _for_filtered_sources(config: Config, highest: float, step: float, interval: float) -> float | LowPass | None:
+    """The traces hold nothing above `highest` Hz, so their own filter passes all of that and need not be sharp."""
+    if corner := _against_rounding(config, 2 * math.pi * highest * step, step):
+        return LowPass(highest, corner)
+    if interval == step:
+        return None
+    passes = min(highest, PASS_BAND * 0.5 / step)
+    return LowPass(passes, 1 / step - passes)
 
 
 def _against_rounding(config: Config, band: float, step: float) -> float | None:
@@ -194,14 +313,5 @@ def _against_rounding(config: Config, band: float, step: float) -> float | None:
     return corner / (2 * math.pi * step) if noisy and config.receivers and corner < 4 * NARROWEST_BAND else None
 
 
-def _worth_correcting(config: Config, true: Array) -> bool:
-    output = config.output
-    if output.snapshots or output.peak_motion or output.energy_interval:
-        rates, changes = np.diff(true), np.diff(warp_source(true) - true)
-        if (np.linalg.norm(changes, axis=1) > MOST_WARP * np.linalg.norm(rates, axis=1)).any():
-            return False
-    return correction_helps(true)
-
-
-def _resampler(step: float, interval: float, low_pass: float | None, band: float) -> Resampler:
+def _resampler(step: float, interval: float, low_pass: float | LowPass | None, band: float) -> Resampler:
     return Resampler(step, interval, low_pass, band / (2 * math.pi * step))

@@ -83,9 +83,19 @@ def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None =
     else:
         mesh, degree, topology, coordinates, mirrored = _build_mesh(config, earth, mesh)
     boundaries = assign_boundaries(config, mesh, topology)
-    top = boundaries.groups["top"]
-    model = build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
+    model = _model_on(earth, mesh, degree, boundaries)
     return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
+
+
+def at_degree(domain: Domain, config: Config, degree: int) -> Domain:
+    """The same elements, with the model sampled for another degree. The mesher would size them anew."""
+    model = _model_on(Earth(config, domain.geography), domain.mesh, degree, domain.boundaries)
+    return replace(domain, degree=degree, model=model)
+
+
+def _model_on(earth: Earth, mesh: Mesh, degree: int, boundaries: Boundaries) -> Model:
+    top = boundaries.groups["top"]
+    return build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
 
 
 def _build_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> tuple[Mesh, int, Topology, Array, int]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sem.solver.drift import unbalanced_forces
 from sem.solver.empty_traces import AFLOAT, lost_to_interval, unconfirmed_afloat
 from sem.solver.level_error import MOST_ERROR
 from sem.solver.resolution import MOST_UNRESOLVED
@@ -27,14 +28,20 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
         )
     if (earlier := simulation.earlier) and not (earlier.complete or earlier.checkpoint):
         yield f"{earlier.path} has no checkpoint beside it, so the run starts again"
+    output = config.output
+    if clock.first_format and (output.snapshots or output.peak_motion or output.energy_interval):
+        yield (
+            "release 0.1.0 began this run, so its snapshots, peak motion and energy go on without the traces' filter "
+            "and dispersion correction; to get those, start it again with --overwrite"
+        )
     if (plan := simulation.problem.plan) and plan.error > MOST_ERROR:
         yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
-    if layer.pml and layer.pml.glancing and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
+    if layer.is_grazed and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
         yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"
-    if config.time.origin and (first := min(signal.function.end for signal in simulation.signals)) < -max(
-        60, config.time.end
-    ):
-        yield f"a source ends {-first:.0f} s before time.origin, so the run starts at {clock.start:.0f} s; is that UTC?"
+    first = min(signal.function.end for signal in simulation.signals)
+    if config.time.origin and first < -max(60, config.time.end):
+        start = f"{clock.first_time:.0f} s"
+        yield f"a source ends {-first:.0f} s before time.origin, so the run starts at {start}; is that UTC?"
     if config.records_nothing:
         yield "this run records nothing; add receivers, or snapshots, peak motion or energy under output"
 
@@ -48,12 +55,10 @@ def _of_model(simulation: Simulation) -> Iterator[str]:
 
 
 def _of_sources(simulation: Simulation) -> Iterator[str]:
-    sources = simulation.forcing.sources
-    spots, points = sources.spots, sources.points
-    if not len(simulation.layer.body.boundaries.under("rigid", "held")[0]):
-        pushing = {int(entry) for entry, point in zip(spots.entries, points, strict=True) if point.force}
-        if lasting := [each.source for each in simulation.signals if each.source in pushing and each.ends_on_offset()]:
-            yield f"sources[{lasting[0]}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
+    lasting = [each for each in unbalanced_forces(simulation.forcing, simulation.domain) if each.ends_on_offset()]
+    is_free_body = not len(simulation.domain.boundaries.under("stacey", "absorbing")[0])
+    if lasting and (is_free_body or simulation.config.solver.allow_drift):
+        yield f"sources[{lasting[0].source}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
 
 
 def _of_receivers(simulation: Simulation) -> Iterator[str]:
@@ -61,7 +66,7 @@ def _of_receivers(simulation: Simulation) -> Iterator[str]:
     if dropped := receivers.dropped:
         listed = ", ".join(dropped[:8]) + ", …" * (len(dropped) > 8)
         yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {listed}"
-    if not simulation.empty_traces and len(afloat := unconfirmed_afloat(config, receivers, simulation.problem)):
+    if not simulation.refusal and len(afloat := unconfirmed_afloat(config, receivers, simulation.problem)):
         others = f" and {len(afloat) - 1:,} more lie" if len(afloat) > 1 else " lies"
         yield f"{receivers.names[afloat[0]]}{others} {AFLOAT}"
     kept, lost = lost_to_interval(config, simulation.signals)

@@ -24,6 +24,7 @@ from sem.model.medium import Medium
 from sem.output import files
 from sem.output.checkpoint import Manifest, read_manifest, read_mark
 from sem.output.result import Result
+from sem.solver.clock import FirstFormat
 from sem.solver.domain import Domain
 from sem.solver.stability import Settled
 from sem.solver.used_model import quantities, values_of
@@ -34,6 +35,7 @@ FREE_TO_CHANGE = {
     ("solver", "threads"),
     ("solver", "ranks_per_shot"),
     ("solver", "allow_unresolved"),
+    ("solver", "allow_drift"),
     ("output", "file"),
     ("checkpoint",),
     ("gradient",),
@@ -53,6 +55,7 @@ class Earlier:
     complete: bool
     numbers: Numbers
     checkpoint: Manifest | None
+    first_format: FirstFormat | None
 
     def check_domain(self, numbers: Numbers) -> None:
         for name, value in numbers.items():
@@ -65,10 +68,14 @@ class Earlier:
         self.check_close("layer", numbers, "the absorbing layer or the band of Q has changed, as other shots have")
         return Settled.from_arrays(self.checkpoint.arrays)
 
-    def check_close(self, name: str, numbers: Array, cause: str) -> None:
+    def is_close(self, name: str, numbers: Array) -> bool:
+        """Whether the checkpoint holds these numbers under that name."""
         assert self.checkpoint
         stored = self.checkpoint.arrays[name]
-        if stored.shape != numbers.shape or not np.allclose(numbers, stored, rtol=1e3 * CLOSE, atol=0):
+        return stored.shape == numbers.shape and np.allclose(numbers, stored, rtol=1e3 * CLOSE, atol=0)
+
+    def check_close(self, name: str, numbers: Array, cause: str) -> None:
+        if not self.is_close(name, numbers):
             raise refusal(self.path, cause)
 
 
@@ -108,7 +115,16 @@ def find_earlier(config: Config) -> Earlier | None:
                 )
             if step < manifest.step:
                 raise refusal(path, f"{file.name} is older than the checkpoint")
-    return Earlier(path, complete, inputs["numbers"], manifest)
+    return Earlier(path, complete, inputs["numbers"], manifest, _first_format(result, manifest))
+
+
+def _first_format(result: Result, manifest: Manifest | None) -> FirstFormat | None:
+    """Later checkpoints of a run that began in format 1 say so."""
+    if manifest and manifest.format_version == 1:
+        return FirstFormat(result.dispersion_corrected, manifest.step)
+    if manifest and "first_format_step" in manifest.arrays:
+        return FirstFormat(result.dispersion_corrected, int(manifest.arrays["first_format_step"]))
+    return None
 
 
 def _differences(old: Any, new: Any, place: Place) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """When a run is checkpointed, and with what. The files are written while the steps go on."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from sem.config.schema import Config
 from sem.output import checkpoint, files
 from sem.output.checkpoint import Items, Manifest
 from sem.solver.problem import Problem
-from sem.solver.watchers import Later
+from sem.solver.watchers import Later, Watcher
 from sem.stopping import Stopping
 
 USUAL_SECONDS, SECONDS_PER_PAUSE = 600.0, 100
@@ -46,10 +46,11 @@ class Keeper:
         problem: Problem,
         backend: Backend,
         steppings: list[Stepping],
+        watchers: Sequence[Watcher],
         stopping: Stopping,
         host: Host,
     ) -> None:
-        self._host = host
+        self._host, self._watchers = host, watchers
         self._problem, self._backend, self._steppings, self._stopping = problem, backend, steppings, stopping
         self._result = config.output.file if config.checkpoint.enabled else None
         self._automatic, self._ranks = config.checkpoint.interval == "auto", problem.ranks
@@ -87,15 +88,34 @@ class Keeper:
                 self._wait()
 
     def resume(self, result: Path, manifest: Manifest) -> None:
-        self._backend.resume(lambda state: checkpoint.read_pieces(result, manifest, self._items(state)))
+        read = partial(checkpoint.read_pieces, result, manifest)
+
+        def fill(state: State) -> None:
+            read(self._items(state))
+            if manifest.format_version == 1:
+                self._upgrade_peaks(state, manifest.step, read)
+
+        self._backend.resume(fill)
+        for watcher in self._watchers:
+            watcher.resume(read)
+            watcher.recall(manifest.arrays)
+
+    def _upgrade_peaks(self, state: State, step: int, read: Callable[[Items], None]) -> None:
+        """Format 1 has only the ground's last increments. With u, they are the history's frame for that step."""
+        index, history = len(self._steppings) - 1, self._steppings[-1].peak_history
+        if len(history.nodes):
+            frame = state[index, "history"][:, step % history.frames]
+            frame[:, 0] = state[index, "u"][history.nodes, 0]
+            read({"solid/increments": (self._keys[index, "history"], frame[:, 1])})
 
     def _take(self, result: Path, step: int) -> None:
         began, state, self._open = time.monotonic(), self._backend.save(), step
+        unfinished = {name: item for watcher in self._watchers for name, item in watcher.save().items()}
         self._last = time.monotonic()
 
         def write() -> None:
             with files.writing(checkpoint.checkpoint_folder(result)):
-                checkpoint.write_piece(result, self._host.name, step, self._ranks.rank, self._items(state))
+                checkpoint.write_piece(result, self._host.name, step, self._ranks.rank, self._items(state) | unfinished)
             if self._automatic:
                 self._interval = max(USUAL_SECONDS, SECONDS_PER_PAUSE * (time.monotonic() - began))
 
@@ -105,10 +125,10 @@ class Keeper:
         self._wait()
         self._ranks.everyone(None)
         if self._ranks.is_root and (result := self._result):
-            paths, manifest = (
-                self._host.flush(step),
-                Manifest(self._host.name, step, self._ranks.size, self._arrays.pop(step)),
-            )
+            paths, arrays = self._host.flush(step), self._arrays.pop(step)
+            for watcher in self._watchers:
+                arrays |= watcher.remember()
+            manifest = Manifest(self._host.name, step, self._ranks.size, arrays)
 
             def write() -> None:
                 with files.writing(checkpoint.checkpoint_folder(result)):
@@ -127,7 +147,7 @@ class Keeper:
         return {
             f"{names[index]}/{name}": (self._keys[index, name], values)
             for (index, name), values in state.items()
-            if values.size and (index, name) in self._keys
+            if (index, name) in self._keys
         }
 
     @cached_property
@@ -138,7 +158,7 @@ class Keeper:
             nodes, patches = field.identities, field.operator.patches
             keys[index, "u"] = keys[index, "q"] = nodes
             keys[index, "damped"] = nodes[field.operator.numbering.damped_start :]
-            keys[index, "peaks"] = keys[index, "increments"] = nodes[stepping.peak_nodes]
+            keys[index, "peaks"] = keys[index, "history"] = nodes[stepping.peak_history.nodes]
             for grid in (
                 grid for level in problem.grids[1:2] for grid in level if grid.medium.fluid == field.medium.fluid
             ):

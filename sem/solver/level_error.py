@@ -13,7 +13,6 @@ from scipy.sparse.csgraph import connected_components
 
 from sem.acquisition.signals import Signal
 from sem.arrays import Array, in_pieces
-from sem.output.layout import QUANTITIES
 from sem.solver.domain import Domain
 from sem.solver.shot import Shot
 from sem.space import geometry
@@ -39,14 +38,8 @@ class LevelError:
         self._guides = [free[~fluid[free]], np.nonzero((neighbours >= 0) & (fluid[neighbours] != fluid[:, None]))[0]]
         """The cells along which surface waves run, and those of a sea floor."""
 
-        names = [*config.output.quantities, *(name for series in config.output.snapshots for name in series.quantities)]
-        names += ["acceleration"] * (config.output.peak_motion or any(shot.receivers.fibres for shot in shots))
-        derivative = max(
-            (1 if name in ("pressure", "strain", "rotation") else QUANTITIES[name].derivative for name in names),
-            default=0,
-        )
         highest = max(max(shot.resolution.frequency, shot.resolution.needed) for shot in shots)
-        self._powers = np.max([_mean_powers(s, config.output.low_pass, derivative, highest) for s in signals], axis=0)
+        self._powers = np.max([_mean_powers(s, config.output.low_pass, highest) for s in signals], axis=0)
 
     def error(self, finer: Array, step: float, factor: float, corrected: bool) -> float:
         """`finer` says which of the user's cells are on levels from 1 on, and `factor` is the sum of theirs."""
@@ -82,10 +75,13 @@ class LevelError:
         return min(self._duration, (crossings * widths / slowest).max() + self._duration * max(shares))
 
 
-def _mean_powers(signal: Signal, low_pass: float | None, derivative: int, highest: float) -> Array:
-    """The root mean squares of ω, ω² and ω³ in a far trace, up to the `highest` frequency."""
+def _mean_powers(signal: Signal, low_pass: float | None, highest: float) -> Array:
+    """The root mean squares of ω, ω² and ω³ in a far trace of acceleration, up to the `highest` frequency.
+
+    Acceleration errs the most. It counts whatever is recorded, so that the step does not depend on the output.
+    """
     frequencies, above = signal.energy_shares(low_pass)
     middles = np.pi * (frequencies[1:] + frequencies[:-1])
-    weights = -np.diff(above) * middles ** (2 * (derivative + (not signal.ends_on_offset())))
+    weights = -np.diff(above) * middles ** (2 * (2 + (not signal.ends_on_offset())))
     weights[1:] *= frequencies[1:-1] < highest
     return np.sqrt(middles ** np.array([[2], [4], [6]]) @ weights / weights.sum())

@@ -57,9 +57,8 @@ def plan_levels(domain: Domain, layer: Layer, shots: Sequence[Shot], device: Dev
         levels = np.searchsorted(-ladder.limits(top), -ladder.bounds).astype(np.int8)
         return Plan(levels, given or round_down(SHARE * top), ladder.factors(top), ladder.costs(top), error(top))
 
-    plan = best(corrected=not (config.output.snapshots or config.output.peak_motion))
-    recording = (shot for shot in shots if shot.config.receivers)
-    if plan and not all(set_clock(shot.config, shot.forcing.signals, plan.step).corrected for shot in recording):
+    plan = best(corrected=True)
+    if plan and not all(set_clock(shot.config, shot.forcing.signals, plan.step).corrected for shot in shots):
         return best(corrected=False)
     return plan
 

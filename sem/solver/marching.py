@@ -64,7 +64,7 @@ def march(
     for stop in sorted({clock.steps, *(own for watcher in watchers for own in watcher.steps if own >= step)}):
         while step < (end := stop if keeper.stop_at is None else min(stop, keeper.stop_at)):
             count = min(pace.chunk, end - step)
-            samples = backend.advance(clock.drive(step, step + count))
+            samples = backend.advance(clock.drive(step, step + count), steps_done=step)
             step += count
             if step - guarded >= between_guards or step == clock.steps:
                 later(guard())

@@ -1,6 +1,6 @@
 """What a prepared simulation is about to do. It costs next to nothing beside the set-up."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
@@ -125,7 +125,8 @@ class Overview:
     interval: float
     other_output: list[str]
     dispersion_corrected: bool
-    """Of the traces. The other output never is."""
+    band: list[float] | None
+    """Where the output's filter begins to take the sources' frequencies out, and from where it passes none, in Hz."""
     warnings: list[str]
 
     def rows(self) -> dict[str, str]:
@@ -134,9 +135,8 @@ class Overview:
             f"{', '.join(self.quantities)} at {counted(self.receivers, 'receiver')}, "
             f"{counted(self.samples, 'sample')} every {self.interval:g} s"
         )
-        dispersion = "traces corrected" if self.dispersion_corrected else "traces not corrected"
-        if any("fibre" not in name for name in self.other_output):
-            dispersion += "; snapshots, peak motion and energy never are"
+        dispersion = "corrected" if self.dispersion_corrected else "not corrected"
+        band = f"gain one up to {self.band[0]:.3g} Hz, and nothing above {self.band[1]:.3g} Hz" if self.band else ""
         share = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
         mesh += f", {self.fluid_elements:,} of them fluid" * bool(self.fluid_elements)
         rows = {
@@ -157,6 +157,7 @@ class Overview:
             "output": "\n".join(
                 filter(None, [traces if self.receivers else "no receivers", ", ".join(self.other_output)])
             ),
+            "filter": band,
             "dispersion": dispersion,
         }
         return {name: text for name, text in rows.items() if text}
@@ -211,7 +212,7 @@ def describe(simulation: Simulation) -> Overview:
         limited_by_layer=simulation.limit.in_layer,
         levels=LevelsNote.of(simulation),
         steps=clock.steps,
-        start=clock.start,
+        start=clock.first_time,
         end=config.time.end,
         resolved_frequency=resolution.frequency,
         coarsest_element=Element.of(domain.mesh, resolution.cell),
@@ -224,5 +225,6 @@ def describe(simulation: Simulation) -> Overview:
         interval=clock.interval,
         other_output=other_output,
         dispersion_corrected=clock.corrected,
+        band=list(astuple(clock.source_filter)) if clock.source_filter else None,
         warnings=list_doubts(simulation),
     )

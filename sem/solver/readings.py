@@ -13,6 +13,7 @@ from sem.arrays import Array
 from sem.backends.interface import Probe
 from sem.backends.tapes import MOMENTUM
 from sem.output.layout import QUANTITIES, axis_names, component_names
+from sem.signal.field_correction import Stencil
 from sem.solver.sites import Sites
 
 CURL = {"x": "zy", "y": "xz", "z": "yx"}
@@ -67,8 +68,6 @@ class Reading:
         self.ranks = sites[0].field.ranks
         self._points = self.ranks.to_root([own.points for own in sites])
         self.probes = [part.probe for part in self.parts]
-        self.looks_ahead = any(self.ranks.everyone(any((probe.slots == MOMENTUM).any() for probe in self.probes)))
-        """Whether any quantity needs the samples after its step."""
 
     def quantity(self, name: str, before: Sequence[Array], after: Sequence[Array]) -> Array | None:
         """[step, point, component] at the start of each step, on the root rank.
@@ -77,6 +76,12 @@ class Reading:
         """
         found = [part.quantity(name, *samples) for part, *samples in zip(self.parts, before, after, strict=True)]
         return gather_points(self._points, self.ranks.to_root(found), self._count)
+
+    def from_stencils(self, name: str, sums: Sequence[Array]) -> Array | None:
+        """The same, from each field's samples to which its `stencil` has been applied already."""
+        is_value = [part.stencil(name) is Stencil.VALUE for part in self.parts]
+        before = [own if value else np.zeros_like(own) for own, value in zip(sums, is_value, strict=True)]
+        return self.quantity(name, before, sums)
 
 
 def gather_points(points: list[list[Array]], values: list[list[Array]], count: int) -> Array | None:
@@ -106,6 +111,14 @@ class FieldReading:
     def quantity(self, name: str, before: Array, after: Array) -> Array:
         shape = len(before), len(self.blocks), len(self.sites.points), before.shape[-1]
         return self._formulas[name](before.reshape(shape), after.reshape(shape))
+
+    def stencil(self, name: str) -> Stencil:
+        """How the formula of a quantity combines the samples before and after a step."""
+        if name == "velocity":
+            return Stencil.SUM
+        if name == "acceleration" or (name == "pressure" and self._medium.fluid):
+            return Stencil.DIFFERENCE
+        return Stencil.VALUE
 
     def transposed(self, name: str, values: Array) -> Array:
         """From [step, site, component] to the samples after each step, [step, block, site, component]."""

@@ -105,7 +105,7 @@ def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ())
             refuse_unresolved(each.config, domain, each.resolution)
         except InputError as error:
             refusal = refusal or str(error)
-        refusal = refusal or (str(each.empty_traces) if each.empty_traces else None)
+        refusal = refusal or (str(each.refusal) if each.refusal else None)
         warnings += [f"shots[{shots - 1}]: {text}" for text in list_doubts(each)] if shots > 1 else []
     overview = describe(simulation)
     return Report(

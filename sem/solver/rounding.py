@@ -12,7 +12,7 @@ from sem.config.schema import Config
 from sem.solver.clock import Clock
 from sem.solver.domain import Domain
 from sem.solver.problem import Problem
-from sem.solver.watchers import Later
+from sem.solver.watchers import Later, Watcher
 
 MOST_NOISE = 1e-3
 """As a share of the pressure."""
@@ -36,7 +36,7 @@ def refuse_noisy(config: Config, domain: Domain, clock: Clock, signals: list[Sig
             raise config.error(place, f"{cause}, which float32 would bury in rounding; {remedy}")
 
 
-class Leveller:
+class Leveller(Watcher):
     """In a sealed fluid the potential can drift as a whole. That changes nothing, so it is taken out now and then."""
 
     def __init__(self, problem: Problem, backend: Backend, clock: Clock) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sem.arrays import Array
+from sem.errors import InputError
 from sem.output import files, replacing
 from sem.output.checkpoint import advance_mark, mark
 from sem.output.result import Result
@@ -19,12 +20,14 @@ from sem.output.writer import ResultWriter
 from sem.physics.tempo import Tempo
 from sem.solver.cost import disk_bytes
 from sem.solver.earlier import Earlier
+from sem.solver.energy import EnergyWatcher
 from sem.solver.heading import lay_out, running_facts
 from sem.solver.keeper import Keeper
 from sem.solver.marching import march
-from sem.solver.readings import Reading
+from sem.solver.peak_watcher import PeakWatcher
 from sem.solver.rounding import Leveller
-from sem.solver.watchers import EnergyWatcher, PeakWatcher, SnapshotWatcher, Watcher
+from sem.solver.snapshot_watcher import SnapshotWatcher
+from sem.solver.watchers import Watcher
 from sem.stopping import Stopped, Stopping
 
 if TYPE_CHECKING:
@@ -37,6 +40,10 @@ class Run:
         self._config, self._clock, self._ranks = simulation.config, simulation.clock, simulation.ranks
         self._manifest = earlier.checkpoint if earlier else None
         self._first = self._manifest.step if self._manifest else 0
+        if self._clock.first_format and not self._manifest:
+            raise InputError(
+                "this simulation only finishes a run of an earlier release; prepare a new one to run again"
+            )
         self.name = self._manifest.run if self._manifest else self._ranks.from_root(secrets.token_hex(8))
         self._writer: ResultWriter | None = None
         self._series: list[SnapshotWriter] = []
@@ -51,14 +58,15 @@ class Run:
         backend, tempo = simulation.backend, Tempo.stepping(self._clock.step / simulation.problem.length)
         backend.rest()
         backend.prepare(simulation.steppings, tempo, simulation.pace.chunk)
-        keeper = Keeper(self._config, simulation.problem, backend, simulation.steppings, self._stopping, self)
+        watchers = self._make_watchers()
+        keeper = Keeper(self._config, simulation.problem, backend, simulation.steppings, watchers, self._stopping, self)
         with files.writing(path), files.claim(path if ranks.is_root else None):
             if path and self._manifest:
                 keeper.resume(path, self._manifest)
             elif ranks.is_root:
                 replacing.prepare(self._config, overwrite, disk_bytes(simulation))
             try:
-                complete = self._march(keeper, progress)
+                complete = self._march(keeper, watchers, progress)
                 keeper.close(commit=not complete)
             except BaseException as error:
                 with suppress(Exception):  # the first error is the one to tell
@@ -79,12 +87,12 @@ class Run:
             cause.__notes__ = [f"{Result(path).unfinished}{go_on}"]
         raise cause
 
-    def _march(self, keeper: Keeper, progress: Callable[[int], None]) -> bool:
+    def _march(self, keeper: Keeper, watchers: list[Watcher], progress: Callable[[int], None]) -> bool:
         simulation, clock, backend, ranks = self._simulation, self._clock, self._simulation.backend, self._ranks
         recorder = self._recorder
         if ranks.is_root:
             self._open()
-        watchers, stored = self._watchers(), self._manifest.arrays if self._manifest else {}
+        stored = self._manifest.arrays if self._manifest else {}
         if stored:
             pairs = zip(backend.fields, simulation.reading.probes, strict=True)
             recorder.resume([field.observe(field.hold(probe))() for field, probe in pairs], stored)
@@ -124,9 +132,11 @@ class Run:
                 form = series.quantities, config.solver.precision, self.name
                 SnapshotWriter.lay_out(files.draft_of(path), view.points, view.cells, times, *form)
         self._writer.begin()  # only now does an old run make way
-        for series, path in zip(config.output.snapshots, self._paths[1:], strict=True):
-            steps = np.array(clock.every(series.interval))
-            self._series.append(SnapshotWriter(path, config.motion_axes, int((steps < self._first).sum())))
+        for watcher, path in zip(self._snapshots, self._paths[1:], strict=True):
+            watcher.writer = SnapshotWriter(path, config.motion_axes, watcher.written)
+            self._series.append(watcher.writer)
+        for other in self._into_result:
+            other.writer = self._writer
 
     @property
     def _paths(self) -> list[Path]:
@@ -136,6 +146,8 @@ class Run:
         assert self._writer
         setup, seconds = self._simulation.setup, time.perf_counter() - self._zero
         counts = {"samples": np.array(self._writer.received), "loop_seconds": np.array(seconds)}
+        if first_format := self._clock.first_format:
+            counts["first_format_step"] = np.array(first_format.step)
         return (
             setup.settled.arrays()
             | self._recorder.state()
@@ -159,19 +171,19 @@ class Run:
         if self._writer and self._paths and status == "complete":
             files.remove_checkpoint(*self._paths)
 
-    def _watchers(self) -> list[Watcher]:
+    def _make_watchers(self) -> list[Watcher]:
+        """They get their files once those are open."""
         simulation, output, clock, first = self._simulation, self._config.output, self._clock, self._first
         problem, backend, scales = simulation.problem, simulation.backend, simulation.scales
-        watchers: list[Watcher] = [Leveller(problem, backend, clock)]
-        for index, (series, view) in enumerate(zip(output.snapshots, simulation.views, strict=True)):
-            reading = Reading(view.sites, view.count, series.quantities, scales)
-            steps = [step for step in clock.every(series.interval) if step >= first]
-            file = self._series[index] if self._series else None
-            watchers.append(SnapshotWatcher(backend, reading, scales, series.quantities, steps, file))
-        if output.energy_interval:
-            steps = clock.every(output.energy_interval)
-            watchers.append(EnergyWatcher(problem, backend, scales, steps, first, self._writer))
+        self._snapshots = [
+            SnapshotWatcher(backend, series, view, scales, clock, simulation.field_sampling, first)
+            for series, view in zip(output.snapshots, simulation.views, strict=True)
+        ]
+        self._into_result: list[EnergyWatcher | PeakWatcher] = []
+        if interval := output.energy_interval:
+            timing = clock, simulation.field_sampling, interval, first
+            self._into_result.append(EnergyWatcher(problem, backend, simulation.steppings, scales, *timing))
         if ground := simulation.peak_view:
-            antiplane = self._config.polarization == "sh"
-            watchers.append(PeakWatcher(backend, ground, scales, clock.last_step, self._writer, antiplane))
-        return watchers
+            antiplane, history = self._config.polarization == "sh", simulation.steppings[-1].peak_history
+            self._into_result.append(PeakWatcher(backend, ground, scales, simulation.peak_schedule, history, antiplane))
+        return [Leveller(problem, backend, clock), *self._snapshots, *self._into_result]

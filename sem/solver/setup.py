@@ -49,9 +49,10 @@ class Setup:
         earlier: Sequence[Earlier] = (),
         like: "Setup | None" = None,
         hold: bool = False,
+        domain: Domain | None = None,
     ) -> None:
         """`config` has the sources of all `shots`. It goes on with the step of any `earlier` run that has a checkpoint,
-        and takes over what it can from `like`.
+        and takes over what it can from `like`. A ready `domain` stands in for the configuration's.
 
         To `hold` is to keep even what a new model or sources would change, while it serves: the mesh, the band, the
         layer, the levels and the step. Then the traces are smooth functions of the model.
@@ -59,7 +60,7 @@ class Setup:
         began, self.config, self.ranks, self.given_mesh = time.perf_counter(), config, ranks, mesh
         with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
             chosen = pool.submit(choose_device, config, ranks)
-            self.domain: Domain = build_domain(config, mesh, like.domain if like else None, hold)
+            self.domain: Domain = domain or build_domain(config, mesh, like.domain if like else None, hold)
             self.device, self.device_reason, self.gpu_passed_over = chosen.result()
         domain = self.domain
         self.device.enter()
@@ -76,9 +77,11 @@ class Setup:
             shot.place(placer, highest, strict)
 
         band = find_band(config, [signal for shot in shots for signal in shot.forcing.signals])
-        ends = [(shot.forcing.positions, shot.receivers.points.positions) for shot in shots]
-        sources, receivers = map(np.concatenate, zip(*ends, strict=True))
+        sources = np.concatenate([shot.forcing.positions for shot in shots])
+        receivers = np.concatenate([shot.receivers.points.positions for shot in shots])
         self._design(band, add_layer(domain.body, domain.model, band, (sources, receivers)))
+        if not all(run.is_close("layer", self.layer_numbers) for run in earlier if run.checkpoint):
+            self._design(band, add_layer(domain.body, domain.model, band, (sources, receivers), everywhere=False))
         for shot in shots:
             for points in *shot.forcing.points, shot.receivers.points:
                 points.keep_out_of(self.layer)

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from sem.backends.interface import Stepping
+from sem.backends.interface import NO_PEAKS, Stepping
 from sem.config.loading import change_config
 from sem.config.schema import Config
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
 from sem.parallel.ranks import ALONE, Ranks
 from sem.solver.clock import set_clock
+from sem.solver.drift import find_drift
 from sem.solver.earlier import Earlier
 from sem.solver.empty_traces import find_empty_traces
 from sem.solver.forcing import POTENTIAL, Loads, largest_kick
 from sem.solver.marching import Pace
+from sem.solver.peak_watcher import PeakSchedule
 from sem.solver.readings import Reading, Scales
 from sem.solver.recording import Recorder, quantities_read, quantities_recorded
 from sem.solver.rounding import refuse_noisy
@@ -96,11 +98,14 @@ class Simulation:
             cause = "it maps the motion of the ground, and this model is all fluid"
             raise config.error(("output", "peak_motion"), cause)
         loads, blend = self.forcing.loads(problem, step)
-        self.clock = set_clock(config, self.signals, step, blend)
+        self.clock = set_clock(config, self.signals, step, blend, self.earlier.first_format if self.earlier else None)
+        across = len(self.domain.mesh.cells) ** (1 / config.dimension) * self.domain.degree
+        self.field_sampling = self.clock.field_sampling(self.resolution.frequency, across ** (config.dimension - 1))
         refuse_noisy(config, self.domain, self.clock, self.signals)
-        self.empty_traces = find_empty_traces(shot, problem)
-        if self.empty_traces and self._strict:
-            raise self.empty_traces
+        self.refusal = find_empty_traces(shot, problem) or find_drift(shot, self.domain, self.layer)
+        """Why a run would not start. Only a simulation that is not `strict` is made in spite of it."""
+        if self.refusal and self._strict:
+            raise self.refusal
         self.scales = self._scale(loads)
 
         points, quantities = receivers.points, quantities_read(self.recorded)
@@ -117,8 +122,10 @@ class Simulation:
         ahead = min(ahead, 1.5 * chunk) if crowded else ahead  # a full queue would block the others too
         self.pace = self.ranks.from_root(Pace(max(1, int(chunk)), ahead, crowded * MOST_SAMPLES_PER_CHUNK // samples))
 
-        nowhere = [np.zeros(0, int)] * len(loads)
-        tracked = [np.asarray(own.nodes) for own in self.peak_view.sites] if self.peak_view else nowhere
+        tracked = [NO_PEAKS] * len(loads)
+        self.peak_schedule = PeakSchedule(self.clock, self.field_sampling)
+        if self.peak_view:
+            tracked[-1] = self.peak_schedule.history(np.asarray(self.peak_view.sites[-1].nodes))
         bound = 1e4 * self.clock.steps**2
         self.steppings = [
             Stepping(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))

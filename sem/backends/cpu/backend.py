@@ -145,16 +145,26 @@ class CpuBackend:
         for fields, (nodes, sources) in zip(self.levels[1:], steppings[0].finer_sources, strict=False):
             fields[0].prepare(replace(IDLE, source_nodes=nodes, sources=sources))
 
-    def advance(self, amplitudes: Array, tape_step: int | None = None) -> list[Pending]:
-        loops = self._run(0, self._tempos[0], True, amplitudes, tape_step)
+    def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
+        loops = self._run(0, self._tempos[0], True, amplitudes, tape_step, steps_done)
         return [each.samples.view for each in loops[: len(self.fields)]]
 
     def _run(
-        self, top: int, tempo: Tempo, prepared: bool, amplitudes: Array, tape_step: int | None = None
+        self,
+        top: int,
+        tempo: Tempo,
+        prepared: bool,
+        amplitudes: Array,
+        tape_step: int | None = None,
+        steps_done: int = 0,
     ) -> list[loop.Loop]:
         loops = [
             field.loop(
-                field.prepared if prepared else field.free, tempo if level == top else own, len(amplitudes), tape_step
+                field.prepared if prepared else field.free,
+                tempo if level == top else own,
+                len(amplitudes),
+                tape_step,
+                steps_done,
             )
             for level, (fields, own) in enumerate(zip(self.levels, self._tempos, strict=True))
             for field in fields

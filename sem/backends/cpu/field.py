@@ -28,10 +28,11 @@ from sem.backends.cpu.loop import (
     products,
     sample,
 )
+from sem.backends.cpu.sampling import CpuTimeSums, sparse_rows, update_peaks
 from sem.backends.cpu.scans import CpuScanner
 from sem.backends.cpu.threads import run
 from sem.backends.cpu.transfers import Transfer, transfer_function
-from sem.backends.interface import Operator, Pending, Probe, Stepping
+from sem.backends.interface import NO_PEAKS, Operator, Pending, Probe, Stepping
 from sem.backends.tapes import Scan
 from sem.compiling import compiled
 from sem.physics.tempo import Tempo
@@ -39,7 +40,7 @@ from sem.space.numbering import ALIGNMENT, Numbering
 
 NODES_PER_PIECE = 2**18
 _NOTHING, _NOWHERE = csr_array((0, 0)), np.zeros(0, np.int64)
-IDLE = Stepping(np.zeros((1, 1, 0)), _NOWHERE, _NOTHING, Probe(_NOTHING, _NOWHERE), _NOWHERE, 0.0)
+IDLE = Stepping(np.zeros((1, 1, 0)), _NOWHERE, _NOTHING, Probe(_NOTHING, _NOWHERE), NO_PEAKS, 0.0)
 
 
 class CpuField:
@@ -140,8 +141,8 @@ class CpuField:
             "q": self._q[:count, :components],
             "damped": bound.skin.previous[:, : None if self._integrand.pml else 1],
             "layer": np.moveaxis(self._arrays.states, -1, 1),
-            "peaks": bound.peaks.squares,
-            "increments": bound.peaks.increments,
+            "peaks": np.moveaxis(self._peak_squares, -1, 0),
+            "history": bound.peaks.history.transpose(3, 1, 0, 2),
         } | ({"aside": self._to_finer.aside[:, :components]} if self._to_finer else {})
 
     def momentum(self) -> Array:
@@ -171,6 +172,7 @@ class CpuField:
 
     def prepare(self, stepping: Stepping) -> None:
         self._bound, self.prepared = stepping.bound, self._bind(stepping)
+        self._peak_squares = np.zeros((3, 3, len(stepping.peak_history.nodes)))
 
     def blown_up(self) -> bool:
         u = self._u[0]
@@ -184,15 +186,21 @@ class CpuField:
         return shift
 
     def hold(self, probe: Probe) -> tuple[Rows, Array]:
-        return self._rows(probe.matrix), probe.slots.astype(np.int8)
+        return sparse_rows(probe.matrix, self._dtype), probe.slots.astype(np.int8)
 
     def observe(self, held: tuple[Rows, Array]) -> Pending:
         out = np.empty((len(held[1]), self._components), self._dtype)
         in_pieces(lambda at: sample(*held, self._u, self._q, out, at.start, at.stop), len(out), NODES_PER_PIECE)
         return lambda: out
 
+    def time_sums(self, probe: Probe) -> CpuTimeSums:
+        return CpuTimeSums(probe, self._u, self._q, self._components)
+
+    def update_peaks(self, weights: Array) -> None:
+        update_peaks(self._peak_squares, self.prepared.peaks.history, weights)
+
     def peaks(self) -> Array:
-        return np.sqrt(self.prepared.peaks.squares).transpose(1, 2, 0)
+        return np.sqrt(self._peak_squares)
 
     @property
     def frame_bytes(self) -> int:
@@ -211,7 +219,7 @@ class CpuField:
         aside = [self._to_finer.aside] if self._to_finer else []
         return [self._u, self._q, self._arrays.states, self.prepared.skin.previous, *aside]
 
-    def loop(self, bound: Loop, tempo: Tempo, steps: int, tape_step: int | None = None) -> Loop:
+    def loop(self, bound: Loop, tempo: Tempo, steps: int, tape_step: int | None = None, steps_done: int = 0) -> Loop:
         """`free` or `prepared`, made ready to run."""
         constants = self._arrays.constants
         constants[:] = self._constants(tempo)
@@ -221,6 +229,7 @@ class CpuField:
         return bound._replace(
             dashpots=self.dashpots._replace(rate=float(tempo.rate), stepping=bool(tempo.keep)),
             skin=bound.skin._replace(half_step=float(tempo.half_step), shift=shift, guard_pole=pole),
+            peaks=bound.peaks._replace(steps_done=int(steps_done)),
             factor=float(constants[0]),
             samples=np.empty((steps, len(bound.slots), self._components), self._dtype),
             tape=np.empty((steps, 0, 0, 0), self._dtype) if tape_step is None else self.tape[tape_step:][:steps],
@@ -241,11 +250,9 @@ class CpuField:
         ghosts, skin = self._ghost_starts, self._u[:, self._numbering.skin_start : self._numbering.node_count]
         self._u[:, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=1)
 
-    def _rows(self, matrix: csr_array) -> Rows:
-        return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(self._dtype))
-
     def _bind(self, stepping: Stepping) -> Loop:
-        numbering, components, tracked = self._numbering, self._components, len(stepping.peak_nodes)
+        numbering, components, peaks = self._numbering, self._components, stepping.peak_history
+        history = np.zeros((2, peaks.frames, components, len(peaks.nodes)), self._dtype)
         damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)
         remembered = damping.shape[1] if self._integrand.pml else 1
         previous = np.zeros((len(damping), 1 + remembered, components), self._dtype)
@@ -256,7 +263,7 @@ class CpuField:
             (0, plain),
             (0, stepping.receivers.matrix.shape[0]),
             (0, numbering.node_count),
-            (0, tracked),
+            (0, len(peaks.nodes)),
             (plain, skin),
             (0, 0),
             (0, numbering.node_count),
@@ -285,10 +292,10 @@ class CpuField:
                 0.0,
                 0.0,
             ),
-            self._rows(stepping.sources),
+            sparse_rows(stepping.sources, self._dtype),
             stepping.source_nodes.astype(np.int64),
             *self.hold(stepping.receivers),
-            Peaks(stepping.peak_nodes.astype(np.int64), np.zeros((tracked, 3, 3)), np.zeros((tracked, components))),
+            Peaks(peaks.nodes.astype(np.int64), history, peaks.stride, 0),
             self._inverse_mass,
             self._u,
             self._q,

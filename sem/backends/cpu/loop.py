@@ -57,10 +57,14 @@ class Skin(NamedTuple):
 
 
 class Peaks(NamedTuple):
+    """A `PeakHistory`."""
+
     nodes: Array
-    squares: Array
-    """[node, time derivative, measure]."""
-    increments: Array
+    history: Array
+    """[u or its last increment, frame, component, node]."""
+    stride: int
+    steps_done: int
+    """Before this chunk."""
 
 
 class Rubbing(NamedTuple):
@@ -203,22 +207,18 @@ def sample(rows: Rows, slots: Array, u: Array, q: Array, out: Array, start: int,
 
 
 @compiled
-def _track(peaks: Peaks, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int) -> None:
-    components = peaks.increments.shape[1]
+def _keep_history(
+    peaks: Peaks, step: int, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int
+) -> None:
+    done = peaks.steps_done + step + 1
+    if done % peaks.stride:
+        return
+    frame = done // peaks.stride % peaks.history.shape[1]
     for n in range(start, stop):
         node = peaks.nodes[n]
-        for derivative in range(3):
-            horizontal = vertical = 0.0
-            for c in range(components):
-                new, old = factor * inverse_mass[node] * q[node, c], peaks.increments[n, c]
-                horizontal += vertical
-                vertical = (
-                    u[0, node, c] - new if derivative == 0 else (new + old) / 2 if derivative == 1 else new - old
-                ) ** 2
-                if derivative == 2:
-                    peaks.increments[n, c] = new
-            for measure, square in enumerate((horizontal, vertical, horizontal + vertical)):
-                peaks.squares[n, derivative, measure] = max(peaks.squares[n, derivative, measure], square)
+        for c in range(peaks.history.shape[2]):
+            peaks.history[0, frame, c, n] = u[0, node, c]
+            peaks.history[1, frame, c, n] = factor * inverse_mass[node] * q[node, c]
 
 
 @compiled
@@ -338,7 +338,8 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
                         _advance_skin(function, addresses, skin, u, q, shares[DAMPED, team], shares[DAMPED, team + 1])
                     elif work == RECORD:
                         sample(receivers, slots, u, q, out, start, stop)
-                        _track(peaks, inverse_mass, u, q, factor, shares[PEAKS, team], shares[PEAKS, team + 1])
+                        start, stop = shares[PEAKS, team], shares[PEAKS, team + 1]
+                        _keep_history(peaks, step, inverse_mass, u, q, factor, start, stop)
                     elif work == KEEP:
                         _keep(frames[frame], slot, detail, inverse_mass, u, q, factor, start, stop)
                     else:

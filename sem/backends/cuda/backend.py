@@ -91,7 +91,7 @@ class CudaBackend:
             for parents, fields, level in zip(self.levels, self.levels[1:], levels[1:], strict=False):
                 for field, link in zip(fields, level.links, strict=True):
                     parents[link.parent].adopt(field, link.nodes)
-            self._flag, self._steps_done = queue.zeros(1, np.int32), queue.zeros(2, np.int32)
+            self._flag, self._steps_done = queue.zeros(1, np.int32), queue.zeros(3, np.int32)
             self._interfaces = {n: self._upload(level.coupling) for n, level in enumerate(levels) if level.coupling}
 
     def _upload(self, coupling: Coupling) -> tuple[Any, ...]:
@@ -144,12 +144,12 @@ class CudaBackend:
             ]
             """Plain, and taped."""
 
-    def advance(self, amplitudes: Array, tape_step: int | None = None) -> list[Pending]:
+    def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
         queue, taped = self._queue, tape_step is not None
         with phase("stepping"):
             # Each step ends by adding the next one's sources. The last adds zeros, and leaves that to the next chunk.
             queue.write(self._amplitudes, np.pad(np.ascontiguousarray(amplitudes, self._real), ((0, 1), (0, 0))))
-            queue.write(self._steps_done, np.array([0, tape_step or 0], np.int32))
+            queue.write(self._steps_done, np.array([0, tape_step or 0, steps_done], np.int32))
             for field in self.fields:
                 if field.injects_early:
                     field.inject()

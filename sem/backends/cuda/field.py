@@ -12,6 +12,7 @@ from sem.backends.cuda.families import plan_launches
 from sem.backends.cuda.friction import bundle_lines
 from sem.backends.cuda.halo import Exchange
 from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
+from sem.backends.cuda.sampling import CudaTimeSums
 from sem.backends.cuda.scans import CudaScanner
 from sem.backends.cuda.source import THREADS, Limits, bundle_bytes, bundle_room, node_source, round_up
 from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, Rows, Sources, upload_rows, upload_sources
@@ -22,9 +23,9 @@ from sem.backends.tapes import MOMENTUM, Scan
 from sem.physics.tempo import Tempo
 
 NAMES = (
-    "advance_skin", "push_fluid", "push_solid", "exchange", "track_peaks", "guard", "products", "scale_field",
+    "advance_skin", "push_fluid", "push_solid", "exchange", "guard", "products", "scale_field",
     "divide_by_mass", "rub_lines", "rub_nodes", "shift_field", "copy_halo", "place_values", "transfer",
-    "keep_frame", "read_frames",
+    "keep_frame", "read_frames", "keep_history", "update_peaks", "add_to_sum",
 )  # fmt: skip
 
 
@@ -93,8 +94,8 @@ class CudaField:
             "q": (self.q, lambda array: array.T[:count]),
             "damped": (self._damping[1], by_node),
             "layer": (self._layer[1], lambda array: np.moveaxis(array, -1, 1)),
-            "peaks": (self._peaks[0], lambda array: np.moveaxis(array, -1, 0)),
-            "increments": (self._peaks[1], np.transpose),
+            "peaks": (self._peak_squares, lambda array: np.moveaxis(array, -1, 0)),
+            "history": (self._history, lambda array: array.transpose(3, 1, 0, 2)),
         }
         if self._finer:
             arrays["aside"] = self._aside, lambda array: array.T[: len(self._finer[0])]
@@ -144,14 +145,15 @@ class CudaField:
         read = receivers.matrix.indices[np.repeat(receivers.slots == MOMENTUM, np.diff(receivers.matrix.indptr))]
         self.injects_early = not np.isin(stepping.source_nodes, np.append(read, self._dashpot_nodes)).any()
         """Whether the launch that records a step can also add the next one's sources."""
-        damped, tracked = stepping.damping.shape[2], len(stepping.peak_nodes)
+        damped, peaks = stepping.damping.shape[2], stepping.peak_history
         remembered = components * (1 + len(stepping.damping) * self._integrand.pml)
         previous = queue.zeros((remembered, damped), self._real)
         self._damping = queue.upload(stepping.damping, self._real), previous, np.int32(damped)
         self._receivers = self.hold(receivers)
         self.samples = queue.zeros((len(amplitudes) - 1, self._receivers.count, components), self._real)
-        self._peak_nodes = queue.upload(stepping.peak_nodes, np.int32)
-        self._peaks = queue.zeros((3, 3, tracked), np.float64), queue.zeros((components, tracked), self._real)
+        self._peak_nodes, self._peak_stride = queue.upload(peaks.nodes, np.int32), peaks.stride
+        self._history = queue.zeros((2, peaks.frames, components, len(peaks.nodes)), self._real)
+        self._peak_squares = queue.zeros((3, 3, len(peaks.nodes)), np.float64)
 
     def drive(self, nodes: Array, sources: csr_array, amplitudes: Any, steps_done: Any) -> None:
         self._amplitudes, self._steps_done = amplitudes, steps_done
@@ -245,8 +247,10 @@ class CudaField:
         return [*self.state(), self._damping[1]]
 
     def finish_step(self, tempo: Tempo) -> None:
-        peaks = self.u, self.q, self.nodal, self.pitch, self._peak_nodes, len(self._peak_nodes), *self._peaks
-        self.launch("track_peaks", len(self._peak_nodes), *peaks, self._real(tempo.factor))
+        _, frames, _, count = self._history.shape
+        field = self.u, self.q, self.nodal, self.pitch, self._real(tempo.factor)
+        history = self._peak_nodes, count, self._history, frames, self._peak_stride
+        self.launch("keep_history", count, *field, *history, self._steps_done)
         sources = self._sources if self.injects_early else NO_SOURCES
         self._exchange(self._receivers, self.samples, sources, self._steps_done)
 
@@ -271,15 +275,26 @@ class CudaField:
         with phase("loading the sources and receivers"):
             return upload_rows(self._queue, probe, self._real)
 
-    def observe(self, held: Rows) -> Pending:
+    def observe(self, held: Rows, values: Any = None) -> Pending:
+        """Of the field, or of other `values` [component, node] in the place of u."""
         with phase("reading the field"):
             out = self._queue.zeros((held.count, self._integrand.components), self._real)
-            self._exchange(held, out, NO_SOURCES, 0)
+            self._exchange(held, out, NO_SOURCES, 0, values=values)
             return self._queue.download(out, "reading the field")
+
+    def time_sums(self, probe: Probe) -> CudaTimeSums:
+        return CudaTimeSums(probe, self, self._queue)
+
+    def update_peaks(self, weights: Array) -> None:
+        with phase("measuring the field"):
+            _, times, frames = weights.shape
+            count = len(self._peak_nodes)
+            given = self._queue.upload(weights, self._real)
+            self.launch("update_peaks", count, self._history, frames, count, given, times, self._peak_squares)
 
     def peaks(self) -> Array:
         with phase("reading the field"):
-            return np.sqrt(self._queue.download(self._peaks[0], "reading the field")())
+            return np.sqrt(self._queue.download(self._peak_squares, "reading the field")())
 
     def launch(self, name: str, threads: int, *arguments: Any) -> None:
         """Python integers go to the kernel as 64 bits."""
@@ -288,10 +303,13 @@ class CudaField:
     def _strided(self, name: str, *arguments: Any) -> None:
         self.launch(name, self._strided_blocks * THREADS, *arguments)
 
-    def _exchange(self, receivers: Rows, samples: Any, sources: Sources, steps_done: Any, late: bool = False) -> None:
+    def _exchange(
+        self, receivers: Rows, samples: Any, sources: Sources, steps_done: Any, late: bool = False, values: Any = None
+    ) -> None:
+        u = self.u if values is None else values
         reading = receivers.argument, np.int32(receivers.width), samples
         signals = 0, 0
         if sources.count:
             signals = self._amplitudes.data.ptr - late * self._amplitudes.strides[0], self._amplitudes.shape[1]
         threads = receivers.width * receivers.count + sources.count
-        self.launch("exchange", threads, self.u, self.q, self.pitch, *reading, sources.argument, *signals, steps_done)
+        self.launch("exchange", threads, u, self.q, u.shape[1], *reading, sources.argument, *signals, steps_done)

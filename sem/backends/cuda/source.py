@@ -180,7 +180,7 @@ def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
     room = bundle_room(integrand, limits)
     sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": room, "ROWS_AT_ONCE": ROWS_AT_ONCE}
     traced = node_text(integrand) + stretch_text()
-    skeletons = "".join(map(_skeleton, ("nodes.cu", "friction.cu", "levels.cu", "tapes.cu")))
+    skeletons = "".join(map(_skeleton, ("nodes.cu", "friction.cu", "levels.cu", "tapes.cu", "sampling.cu")))
     return (
         _preamble(integrand, assembly)
         + _declare(sizes | {act.name: act.value for act in Act if act >= Act.LEND})

@@ -1,0 +1,140 @@
+"""Removal of the time-stepping error from the wave field at chosen times, for snapshots and peak motion.
+
+It is the transform of `sem.signal.dispersion`, written as a weighted sum over nearby steps. With U(w) the spectrum of
+the stepped field, in radians per step, the continuous equation's field at the time t is
+
+    u(t) = 1/2π ∫ U(w) · exp(2i·sin(w/2)·t) · cos(w/2) dw
+
+The field holds no frequency above the sources' band, so only every few steps need to be sampled.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+import numpy as np
+from scipy import fft
+
+from sem.arrays import Array
+from sem.signal.dispersion import BAND_EDGE, RINGING, WIDEST_BAND, trace_gain
+
+CHEAP_VALUES, CHEAP_DELAYS = 2**23, (256, 4096)
+"""Frequencies that the mesh does not resolve are corrected too, while their delay in steps times the points of a map
+is within this many values. The delay is always allowed the first of these bounds, and never more than the second."""
+
+
+class Stencil(Enum):
+    """How a quantity at a step follows from the samples at that step and the next, as the weights of the two."""
+
+    VALUE = 1, 0
+    SUM = 1, 1
+    """Of two increments, which is twice the velocity."""
+    DIFFERENCE = -1, 1
+    """Of two increments, which is the acceleration."""
+
+
+class Sampling(Protocol):
+    """Quantities at any step as weighted sums of samples, which are taken at the multiples of `stride`."""
+
+    @property
+    def stride(self) -> int: ...
+
+    def window(self, step: int) -> range:
+        """The steps whose samples the quantities at `step` need. The field is at rest at those before 0."""
+
+    def weights(self, steps: Array, samples: Array, stencils: Sequence[Stencil]) -> Array:
+        """[stencil, step, sample], for the `samples` in the windows of all the `steps`."""
+
+
+class AsStepped:
+    """The field with the time step's error left in."""
+
+    stride = 1
+
+    def window(self, step: int) -> range:
+        return range(step, step + 2)
+
+    def weights(self, steps: Array, samples: Array, stencils: Sequence[Stencil]) -> Array:
+        lags = samples - steps[:, None]
+        return np.array([now * (lags == 0) + following * (lags == 1) for now, following in (s.value for s in stencils)])
+
+
+@dataclass(frozen=True)
+class FieldCorrection:
+    """The field of the continuous equation, from that of a run with warped sources."""
+
+    origin: int
+    """The step from which the warp of the sources counts time."""
+    highest: float
+    """The sources' highest frequency, in radians per step."""
+    exact_band: float
+    """Frequencies above this keep their amplitude, but are delayed no further, which bounds the window."""
+
+    @classmethod
+    def design(cls, origin: int, steps: int, highest: float, resolved: float, points: float) -> "FieldCorrection":
+        """For so many `steps`, on a mesh that resolves up to `resolved` and has maps of about so many `points`."""
+        cheap = math.sqrt(8 * np.clip(CHEAP_VALUES / points, *CHEAP_DELAYS) / max(steps - origin, 1))
+        present = highest if highest <= WIDEST_BAND else WIDEST_BAND + BAND_EDGE
+        return cls(origin, highest, min(present, max(cheap, 1.5 * resolved)))
+
+    @property
+    def band(self) -> float:
+        """What passes with a gain of one, as in the traces."""
+        return min(self.highest, WIDEST_BAND)
+
+    @property
+    def stride(self) -> int:
+        """The longest at which no frequency of the sources has an alias among those that the correction passes."""
+        return max(1, math.floor(2 * math.pi / (self.highest + self.band + BAND_EDGE)))
+
+    def error(self, step: int) -> float:
+        """About the relative error of the stepped field, taken at half the sources' highest frequency."""
+        frequency = self.band / 2
+        return frequency**3 * (step - self.origin) / 24 + frequency**2 / 8
+
+    def delay(self, step: int) -> int:
+        """The most steps by which the stepped field runs ahead of the true one."""
+        latest = min(self.exact_band + BAND_EDGE / 2, self.band + BAND_EDGE)
+        return math.ceil(max(step - self.origin, 0) * (1 - math.cos(latest / 2)))
+
+    def window(self, step: int) -> range:
+        time = max(step - self.origin, 0)
+        # Beside the ringing of the band's edge, the kernel has a precursor that decays like an Airy function.
+        reach = math.floor(math.hypot(2.5 * math.cbrt(time), RINGING))
+        first = math.ceil((step - self.delay(step) - reach) / self.stride) * self.stride
+        return range(first, step + reach + 1, self.stride)
+
+    def weights(self, steps: Array, samples: Array, stencils: Sequence[Stencil]) -> Array:
+        # Transforms on the samples' own grid would alias the band's edge, so their length counts steps.
+        length = self.stride * fft.next_fast_len(2 * len(samples))
+        frequencies = np.arange(0, self.band + BAND_EDGE, 2 * math.pi / length)
+        phases = np.outer(np.maximum(steps - self.origin, 0), self._phase_errors(frequencies))
+        responses = trace_gain(frequencies, self.band) * np.exp(
+            1j * (np.outer(steps - samples[0], frequencies) - phases)
+        )
+
+        # The factor cos(w/2) of the integral also makes up for what a centred first difference lacks.
+        gains = {stencil: np.cos(frequencies / 2) for stencil in Stencil} | {Stencil.SUM: np.ones(len(frequencies))}
+        weights, spread = [], np.hanning(len(samples) + 2)[1:-1] * 2 / (len(samples) + 1)
+        for stencil in stencils:
+            now, following = stencil.value
+            spectra = responses * (gains[stencil] * (now + following * np.exp(1j * frequencies)))
+            weights.append(self.stride * fft.irfft(spectra.conj(), length)[:, :: self.stride][:, : len(samples)])
+            # A steady offset or drift can be far larger than the waves, so it gets exactly its right gain.
+            weights[-1] += (now + following - weights[-1].sum(axis=1, keepdims=True)) * spread
+        return np.array(weights)
+
+    def _phase_errors(self, frequencies: Array) -> Array:
+        """Per step: w − 2·sin(w/2) within the exact band. Its slope, the delay, then levels off smoothly."""
+        fine = np.linspace(self.exact_band, self.band + BAND_EDGE, 2049)
+        held = self.exact_band + _integral(trace_gain(fine, self.exact_band), fine)
+        beyond = np.interp(frequencies, fine, _integral(1 - np.cos(held / 2), fine))
+        within = np.minimum(frequencies, self.exact_band)
+        return within - 2 * np.sin(within / 2) + beyond
+
+
+def _integral(values: Array, points: Array) -> Array:
+    """From the first point to each, by the trapezoidal rule."""
+    return np.append(0, np.cumsum((values[1:] + values[:-1]) / 2 * np.diff(points)))
