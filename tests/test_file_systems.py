@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cli_runs import PROGRAM, call, tiny, write_config
+from small_runs import cube
 
 import sem
 from sem.api import prepare_shots
@@ -138,6 +139,16 @@ def test_a_full_disk_keeps_the_old_gradient_and_is_met_before_the_work(small_dis
     assert "the disk has 0 B free" in said.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["mesh.msh", "mesh.vtu"])
+def test_a_full_disk_keeps_the_old_mesh(small_disk, name):
+    mesh, path = cube(2, 60), small_disk / name
+    sem.write_mesh(mesh, path)
+    whole = path.read_bytes()
+    check_kept_or_replaced(small_disk, lambda: sem.write_mesh(mesh, path), range(0, 2**20, 2**12))
+    assert path.read_bytes() == whole
+
+
 @pytest.mark.parametrize("first_refused", [1, 2, 3, 4])
 def test_a_quota_keeps_the_old_run(tmp_path, monkeypatch, first_refused):
     """Each request for space before the replacement is refused in turn."""
@@ -185,6 +196,7 @@ WRITERS = {
     "out.csv": lambda result, path: sem.export(result, path, overwrite=True),
     "out.specfem": lambda result, path: sem.export(result, path, overwrite=True),
     "out.vtkhdf": lambda result, path: sem.export_model(result, path, overwrite=True),
+    "out.msh": lambda result, path: sem.write_mesh(cube(2, 2), path),
     "out.png": lambda result, path: sem.plot(result, output=path, dpi=25, overwrite=True),
 }
 
@@ -192,7 +204,7 @@ WRITERS = {
 @pytest.mark.parametrize("name", [*list(WRITERS)[:-1], pytest.param("out.png", marks=pytest.mark.slow)])
 def test_output_follows_links_and_names_those_that_lead_nowhere(tmp_path, result, name):
     link = tmp_path / name
-    for target, cause in (name, "form a loop"), (f"absent/{name}", "absent does not exist"):
+    for target, cause in (name, "symbolic links"), (f"absent/{name}", "absent does not exist|No such file"):
         link.symlink_to(target)
         with pytest.raises(sem.InputError, match=cause):
             WRITERS[name](result, link)

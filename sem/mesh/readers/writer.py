@@ -8,6 +8,7 @@ import numpy as np
 
 from sem.arrays import Array, offsets
 from sem.errors import InputError
+from sem.filesystem import replacing
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers.cells import SHAPES, lattice_places
@@ -33,12 +34,13 @@ def write_mesh(mesh: Mesh, path: Path | str, values: Mapping[str, Array] | None 
     cells = _block(mesh.cells, mesh.dimension)
     faces = {name: _face_block(mesh, name) for name, corners in mesh.face_groups.items() if len(corners)}
     try:
-        if path.suffix.lower() == ".vtu":
-            meshio.vtu.write(path, meshio.Mesh(points, **_for_vtu(mesh, cells, faces, values or {})))
-        else:
-            meshio.gmsh.write(path, meshio.Mesh(points, **_for_gmsh(mesh, cells, faces)), "2.2", binary=True)
+        with replacing(path) as draft:
+            if path.suffix.lower() == ".vtu":
+                meshio.vtu.write(draft, meshio.Mesh(points, **_for_vtu(mesh, cells, faces, values or {})))
+            else:
+                meshio.gmsh.write(draft, meshio.Mesh(points, **_for_gmsh(mesh, cells, faces)), "2.2", binary=True)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+        raise InputError(f"{path}: cannot be written: {error.strerror or 'the disk took only a part of it'}") from None
 
 
 def _block(cells: Array, dimension: int) -> _Block:
