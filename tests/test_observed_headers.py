@@ -124,9 +124,9 @@ def attached(stream, *epochs):
     return stream
 
 
-def with_station_file(stream, path):
-    config = configure(FIRST)
-    layout = replace(layout_of(config, TIME, origin=ORIGIN), config=configure(FIRST, receivers=[{"file": path}]))
+def with_station_file(stream, path, **keys):
+    config = configure(term := FIRST | keys)
+    layout = replace(layout_of(config, TIME, origin=ORIGIN), config=configure(term, receivers=[{"file": path}]))
     return Observations(config, stream).measure(layout)({"displacement": SYNTHETIC})[0]
 
 
@@ -134,8 +134,10 @@ def with_station_file(stream, path):
 @pytest.mark.parametrize("components", [["x", "y", "z"], ["t", "r"], ["z"]])
 def test_channels_are_rotated_by_their_orientations(axes, components):
     right = expected(receivers=["XX.A"], components=components)
-    for stream in sensed(axes, sac=True), attached(sensed(axes), (axes, "00", -99, 99)):
-        assert measured(stream, ORIGIN, components=components, **FIRST)[0] == right
+    term = FIRST | {"components": components}
+    assert measured(attached(sensed(axes), (axes, "00", -99, 99)), ORIGIN, **term)[0] == right
+    term |= {"already_rotated": False} if axes is TURNED else {}
+    assert measured(sensed(axes, sac=True), ORIGIN, **term)[0] == right
 
 
 @pytest.mark.parametrize("file_format", ["STATIONXML", "STATIONTXT"])
@@ -143,7 +145,7 @@ def test_the_epoch_and_the_location_choose_the_orientation(tmp_path, file_format
     epochs = (USUAL, "00", -999, -99), (TURNED, "00", -99, 99), (USUAL, "00", 99, 999), (NUMBERED, "10", -99, 99)
     inventory(*epochs).write(str(path := tmp_path / "stations"), file_format)
     for stream in sensed(TURNED), sensed(NUMBERED, "10"):
-        assert with_station_file(stream, path) == expected(receivers=["XX.A"])
+        assert with_station_file(stream, path, already_rotated=False) == expected(receivers=["XX.A"])
     with pytest.raises(InputError, match=r"stations has no epoch of XX\.A\.20\.BHE"):
         with_station_file(sensed(TURNED, "20"), path)
 
@@ -159,6 +161,20 @@ def test_traces_that_were_rotated_before_are_not_rotated_again():
     stream = sensed(axes, sac=True).rotate("->ZNE", inventory=known)
     refused(stream, "already_rotated", ORIGIN, **FIRST)
     assert measured(stream, ORIGIN, already_rotated=True, **FIRST)[0] == right
+
+
+def test_only_the_user_can_tell_whether_east_and_north_were_rotated(tmp_path):
+    right, known = expected(receivers=["XX.A"]), inventory((TURNED, "00", -99, 99), (NUMBERED, "10", -99, 99))
+    known.write(str(path := tmp_path / "stations.xml"), "STATIONXML")
+    rotated = sensed(TURNED).rotate("->ZNE", inventory=known, components="ZNE")
+    for stream, is_rotated in (sensed(TURNED), False), (rotated, True):
+        with pytest.raises(InputError, match=r"azimuth 130°.*already_rotated: false.*already_rotated: true"):
+            with_station_file(stream, path)
+        assert with_station_file(stream, path, already_rotated=is_rotated) == right
+    rotated = sensed(TURNED, sac=True).rotate("->ZNE", inventory=known, components="ZNE")
+    refused(rotated, "nothing shows whether it has been rotated", ORIGIN, **FIRST)
+    for stream in sensed(NUMBERED, "10"), sensed(NUMBERED, "10").rotate("->ZNE", inventory=known):
+        assert with_station_file(stream, path) == right
 
 
 def test_radial_and_transverse_in_sac():
@@ -180,10 +196,10 @@ def test_orientations_that_cannot_be_used():
         (attached(sensed(TURNED), (TURNED, "00", -99, 99), (USUAL, "00", -9, 9)), "different orientations"),
         (attached(sensed(USUAL, sac=True), (TURNED, "00", -99, 99)), "by SAC's cmpaz and cmpinc, but"),
     ]:
-        refused(stream, message, ORIGIN, **FIRST)
+        refused(stream, message, ORIGIN, already_rotated=False, **FIRST)
     stream = sensed(TURNED, sac=True)
     stream[0].stats.starttime += 0.007
-    refused(stream, "not sampled at the same times", ORIGIN, **FIRST)
+    refused(stream, "not sampled at the same times", ORIGIN, already_rotated=False, **FIRST)
 
 
 def test_sac_times(tmp_path):
@@ -212,6 +228,14 @@ def test_counts_and_calibration():
     refused(stream, "calibration factor of 1e-09", ORIGIN, units="m")
     stream[0].stats.update({"calib": 6e8, "sac": {"scale": 6e8}})  # a sensitivity that has been removed
     assert measured(stream, ORIGIN, units="m")[0] == expected()
+
+
+def test_a_sensitivity_beside_weak_motion():
+    """An accelerometer's 4e5 counts per m/s² stay in SAC's scale, beside displacements of micrometres."""
+    stream = field_data(obspy)
+    for trace in stream:
+        trace.stats.update({"calib": 4e5, "sac": {"scale": 4e5}})
+    assert measured(stream, ORIGIN, units="um")[0] == measured(field_data(obspy), ORIGIN, units="um")[0]
 
 
 def test_processing_changes_the_quantity():

@@ -106,10 +106,10 @@ class Misfit(Section):
     units: Name | None = Field(
         None, description="Those of observations that state none, as in miniSEED: `m`, `nm/s`, `kPa` and so on."
     )
-    already_rotated: Flag = Field(
-        False,
-        description="The observed channels point as their codes say, so the orientations in station files and SAC "
-        "headers are not applied.",
+    already_rotated: Flag | None = Field(
+        None,
+        description="`true`: the observed channels point as their codes say. `false`: they point as the station files "
+        "or SAC headers say. It is needed where the two differ for a channel that ends in E, N or Z.",
     )
 
     @model_validator(mode="before")

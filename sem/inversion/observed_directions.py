@@ -26,6 +26,7 @@ _ALIGNED = math.radians(0.1)
 _AGREEING = math.radians(1)  # headers and station files often round to whole degrees
 _MAX_GAIN = 3.0  # of the channels' noise in their sum; more means that they are nearly parallel
 _NOMINAL = {"E": (90.0, 0.0), "N": (0.0, 0.0), "Z": (0.0, -90.0)}  # azimuth and dip
+_ATTACHED = "the stream's inventory"
 _REMEDY = "If the traces point as their channel codes say, add `already_rotated: true` to the misfit."
 
 
@@ -40,7 +41,7 @@ class Sensors:
         if selection.term.already_rotated:
             return
         paths = [receiver.file for receiver in selection.layout.config.receivers if receiver.file]
-        inventories = [("the stream's inventory", attached), *((str(path), _file_epochs(path)) for path in paths)]
+        inventories = [(_ATTACHED, attached), *((str(path), _file_epochs(path)) for path in paths)]
         for label, epochs in inventories:
             for epoch in epochs:
                 if self.files.setdefault(epoch[:2], label) == label:
@@ -109,7 +110,7 @@ class Channels:
         return stated
 
     def _check_plausible(self, entry: Entry, stated: Direction, origin: str) -> None:
-        """Refuse a direction that is a placeholder, or that a rotation may have left behind."""
+        """Refuse a direction that is a placeholder, or that may date from before the user rotated the traces."""
         code = entry.trace.id
         said = f"{code} has the orientation {_described(stated)} by {origin}"
         if (abs(stated[2]) > math.sqrt(0.5)) != code.endswith("Z"):
@@ -118,6 +119,17 @@ class Channels:
         if any(map(_is_renamed, siblings)) or any(each.trace.id[-1] in "RT" for each in siblings):
             raise entry.error(
                 f"{said}, but the channels of its sensor were rotated or renamed, so that may no longer hold. {_REMEDY}"
+            )
+        # Rotating leaves no mark on channels that were already called E, N and Z, so only the user can tell.
+        is_unrotated = (
+            self._selection.term.already_rotated is False
+            or origin == _ATTACHED
+            or any(each.trace.id[-1] not in _NOMINAL for each in siblings)
+        )
+        if not is_unrotated and not _is_near(stated, self._axes[code[-1]], _AGREEING):
+            raise entry.error(
+                f"{said}, and nothing shows whether it has been rotated since. If the traces are as the sensors "
+                f"recorded them, add `already_rotated: false` to the misfit, and they will be rotated. {_REMEDY}"
             )
 
     def _listed_direction(self, entry: Entry) -> Direction | None:

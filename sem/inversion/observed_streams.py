@@ -57,8 +57,7 @@ def from_seismograms(data: Seismograms, selection: Selection) -> Samples:
             groups[piece.start, piece.interval, len(piece.values)].append((row, column, piece.values))
     if reoriented:
         selection.note(
-            f"{data.label} was rotated from the sensors' orientations to east, north and up at {listed(reoriented)}. "
-            "If that had been done before, add `already_rotated: true` to the misfit."
+            f"{data.label} was rotated from the sensors' orientations to east, north and up at {listed(reoriented)}."
         )
     for (start, interval, _), members in groups.items():
         rows, columns, traces = map(np.array, zip(*members, strict=True))

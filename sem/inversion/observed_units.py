@@ -22,6 +22,7 @@ _RESPONSE_OUTPUTS = dict(zip(("DISP", "VEL", "ACC"), _MOTIONS, strict=True))
 _CORRECTIONS = ("remove_response", "remove_sensitivity", "simulate")
 _MIN_COUNTS = 16  # a span of whole numbers below this may be a hand-made pulse
 _MAX_MOTION = 10.0  # in SI units
+_MIN_SENSITIVITY = 1e4  # in counts per SI unit; accelerometers, which have the least, have about 1e5
 
 
 def to_si(units: str, quantity: str) -> float | None:
@@ -129,7 +130,8 @@ def _check_calibration(entry: Entry, selection: Selection, scale: float) -> None
     # Data centres put the sensitivity into SAC's scale, where it stays after the response is removed.
     if "sac" in stats and stats.calib > 1 and selection.quantity in _MOTIONS:
         peak = np.nanmax(np.ma.filled(np.abs(entry.trace.data), 0), initial=0) * scale
-        if peak == 0 or peak < _MAX_MOTION < peak * stats.calib:
+        is_sensitivity = stats.calib >= _MIN_SENSITIVITY or peak * stats.calib > _MAX_MOTION
+        if peak == 0 or (is_sensitivity and peak < _MAX_MOTION):
             return
     field = "SAC's scale and stats.calib" if "sac" in stats else "stats.calib"
     raise entry.error(
