@@ -2,20 +2,22 @@
 
 Numba's own cache raises if its folder is read-only or full, and runs whatever a damaged file holds. Here a file that
 cannot be read, fails its checksum or cannot be written only means that the function is compiled.
+
+Numba has no public way to replace its cache, so all use of its private parts is in this module. If a release changes
+them, the error that follows also only means that the function is compiled.
 """
 
+import copy
 import hashlib
 import os
 import pickle
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 
 from sem.filesystem import replacing
 
@@ -32,35 +34,74 @@ def cache_folder() -> Path | None:
     return None
 
 
-class CodeCache(NullCache):
+def cached_njit(function: Callable[..., Any], name: str, options: dict[str, Any]) -> Any:
+    """Like `numba.njit`. `name` must change with anything that changes the function's code."""
+    dispatcher = numba.njit(**options)(function)
+    with suppress(Exception):
+        _attach_cache(dispatcher, name)
+    return dispatcher
+
+
+def cached_cfunc(function: Callable[..., Any], name: str, signature: Any, options: dict[str, Any]) -> Any:
+    """Like `numba.cfunc`, which would compile the function before it could be given a cache."""
+    with suppress(Exception):
+        from numba.core.ccallback import CFunc
+
+        callback = CFunc(function, (signature.args, signature.return_type), locals={}, options=options)
+        _attach_cache(callback, name)
+        callback.compile()
+        return callback
+    return numba.cfunc(signature, **options)(function)  # this raises again if the function itself is at fault
+
+
+def _attach_cache(owner: Any, name: str) -> None:
+    """Numba gives every function a cache that does nothing. This fills in two methods of a copy of it."""
+    if folder := cache_folder():
+        files = _CodeFiles(folder, name)
+        cache = copy.copy(owner._cache)
+        cache.load_overload = _or_none(files.load)
+        cache.save_overload = _or_none(files.save)
+        owner._cache = cache
+
+
+def _or_none(action: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a call return None if it fails, as it also does if Numba passes other arguments than it used to."""
+
+    def attempt(*arguments: Any, **keywords: Any) -> Any:
+        with suppress(Exception):
+            return action(*arguments, **keywords)
+        return None
+
+    return attempt
+
+
+class _CodeFiles:
     """One file for each signature of a function, so that processes which compile at once share no index."""
 
     def __init__(self, folder: Path, name: str) -> None:
-        """`name` must change with anything that changes the function's code."""
         self._folder = folder
         self._name = name
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load(self, signature: Any, context: Any) -> Any:
+        from numba.core.compiler import CompileResult
+
         context.refresh()
-        try:
-            content = self._path(signature, context).read_bytes()
-        except OSError:
-            return None
+        content = self._path(signature, context).read_bytes()
         checksum, code = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
         if hashlib.sha256(code).digest() != checksum:
             return None
         stored_signature, parts = pickle.loads(code)
         return CompileResult._rebuild(context, *parts) if stored_signature == signature else None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save(self, signature: Any, result: Any) -> None:
+        from numba.core.serialize import dumps
+
         if result.library.has_dynamic_globals:  # these are addresses in this process
             return
         code = dumps((signature, result._reduce()))
-        path = self._path(signature, result.target_context)
-        with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as draft:
-                draft.write_bytes(hashlib.sha256(code).digest() + code)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self._path(signature, result.target_context)) as draft:
+            draft.write_bytes(hashlib.sha256(code).digest() + code)
 
     def _path(self, signature: Any, context: Any) -> Path:
         key = f"{signature} {context.codegen().magic_tuple()}"

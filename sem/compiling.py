@@ -10,9 +10,8 @@ from typing import Any
 
 import llvmlite.binding
 import numba
-from numba.core.ccallback import CFunc
 
-from sem.code_cache import CodeCache, cache_folder
+from sem.code_cache import cached_cfunc, cached_njit
 
 PACKAGE = Path(__file__).resolve().parent
 KERNELS = PACKAGE / "kernels" if (PACKAGE / "kernels").is_dir() else PACKAGE.parent / "kernels"
@@ -38,14 +37,7 @@ def compiled(function: Callable[..., Any], *, variant: str = "", signature: Any 
     function = FunctionType(function.__code__, function.__globals__)
     function.__qualname__ += "_" + digest.hexdigest()[:24]
     options["error_model"] = "numpy"
-    result: Any
-    if signature is None:
-        options |= {"nogil": True, "no_cfunc_wrapper": True}
-        result = numba.njit(**options)(function)
-    else:  # `numba.cfunc` would compile it before it has its cache
-        result = CFunc(function, (signature.args, signature.return_type), locals={}, options=options)
-    if folder := cache_folder():
-        result._cache = CodeCache(folder, f"{function.__name__}.{digest.hexdigest()[:24]}")
+    name = f"{function.__name__}.{digest.hexdigest()[:24]}"
     if signature is not None:
-        result.compile()
-    return result
+        return cached_cfunc(function, name, signature, options)
+    return cached_njit(function, name, options | {"nogil": True, "no_cfunc_wrapper": True})

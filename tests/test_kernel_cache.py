@@ -33,7 +33,7 @@ def loads_from_cache():
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("sem.compiling.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("sem.code_cache.cache_folder", lambda: tmp_path / "cache")
     return tmp_path / "cache"
 
 
@@ -63,6 +63,22 @@ def test_a_full_disk_leaves_no_files(folder, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", write_part)
     assert not loads_from_cache()
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "part", ["compiler.CompileResult._rebuild", "compiler.CompileResult._reduce", "serialize.dumps"]
+)
+def test_a_numba_that_lacks_a_private_part_compiles(folder, monkeypatch, part):
+    if part.endswith("_rebuild"):
+        assert not loads_from_cache()
+    monkeypatch.delattr(f"numba.core.{part}")
+    assert not loads_from_cache()
+    assert not loads_from_cache()
+
+
+def test_a_numba_that_keeps_its_cache_elsewhere_compiles(folder, monkeypatch):
+    monkeypatch.setattr(code_cache, "_attach_cache", lambda owner, name: owner.cache_of_another_name)
+    assert not loads_from_cache()
 
 
 def test_a_user_with_no_home_gets_no_folder_named_tilde(monkeypatch):
