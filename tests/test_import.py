@@ -309,6 +309,21 @@ def test_rounding_is_no_move_and_nor_is_a_surface_that_is_asked_for(imported):
     assert config.receivers[0].position == pytest.approx((250, 36), abs=1.5) and "Moved" not in traps
 
 
+def test_surface_stations_on_a_slope_need_no_flag(imported):
+    """The top is z = 1000 + x / 4. SPECFEM's height is too high at one station and too low at the other."""
+    slope = {
+        "DATA/meshfem3D_files/top.dat": "1000\n2000\n" * 2,
+        "DATA/STATIONS": "A XX 1500 2480 0 0\nB XX 1500 2520 0 0",
+    }
+    config, traps = imported(VOLUME | slope, ("0 0 10 10", "0 0 4000 3000"))
+    (high_x, _, high_z), (low_x, _, low_z) = sorted(
+        (receiver.position for receiver in config.receivers), key=lambda position: position[0] / 4 - position[2]
+    )
+    assert high_z == pytest.approx(1000 + high_x / 4, abs=1e-3)
+    error = low_z - (1000 + low_x / 4)
+    assert error < -1 and f"({error:+.3g} m)" in traps and "Moved" not in traps
+
+
 def test_fortran_ignores_what_follows_its_values(imported):
     clean, _ = imported(PLANE)
     changes = [

@@ -72,7 +72,7 @@ def settle(
 
         case.moved += described(is_moved & ~is_asked)
         if lowered := described(is_moved & is_asked):
-            case.translated(f"The mesh's top lies below the interface's spline, so on it are: {', '.join(lowered)}.")
+            case.translated(f"These are meant to be on the surface, and were lowered onto it: {', '.join(lowered)}.")
         positions[outside] = nearest
         location = locate(mesh, positions)
 
@@ -87,11 +87,15 @@ def settle(
     return Points(positions, cells, wet == hits, on_interface, hits > 1, in_layer)
 
 
+def source_names(count: int) -> list[str]:
+    return [f"source {index + 1}" for index in range(count)]
+
+
 def settle_sources(
     case: Case, model: Model, positions: Array, complain: Complaint, on_surface: Array | None = None
 ) -> Points:
     """Like `settle`. A source's medium decides what kind of source it is, so that must be clear."""
-    names = [f"source {index + 1}" for index in range(len(positions))]
+    names = source_names(len(positions))
     points = settle(case, model, positions, names, complain, on_surface)
     for index in np.flatnonzero(points.on_interface)[:1].tolist():
         raise complain(

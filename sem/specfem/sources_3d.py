@@ -15,7 +15,7 @@ from sem.specfem import pulses
 from sem.specfem.case import Case
 from sem.specfem.clock import Steps
 from sem.specfem.model import Model
-from sem.specfem.points import settle_sources
+from sem.specfem.points import settle_sources, source_names
 from sem.specfem.sources import Sources, moment_tensor, monopole
 from sem.specfem.surface import absolute_positions
 
@@ -34,7 +34,8 @@ def read_sources_3d(case: Case, model: Model, steps: Steps) -> Sources:
     def complain(index: int, cause: str) -> InputError:
         return InputError(f"{path}, {found.where.label(index)}: {cause}")
 
-    points = settle_sources(case, model, absolute_positions(case, model, found.where, 1000), complain)
+    positions, on_surface = absolute_positions(case, model, found.where, source_names(len(found.sources)), 1000)
+    points = settle_sources(case, model, positions, complain, on_surface)
     shifts = np.array([source.raw["time_shift"] for source in found.sources])
     if shifts.min():
         case.trap(f"The smallest time shift, {shifts.min():g} s, is taken off all of them, so it moves nothing.")

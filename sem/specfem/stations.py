@@ -42,7 +42,8 @@ def _stations_3d(case: Case, model: Model) -> tuple[list[str], Points]:
     stations = read_stations(path)
     if stations.where.degrees is not None:
         raise InputError(f"{path}: this is not in the format of SPECFEM's STATIONS")
-    positions, plan = absolute_positions(case, model, stations.where, 1), model.mesh.points[:, :2]
+    positions, on_surface = absolute_positions(case, model, stations.where, stations.names, 1)
+    plan = model.mesh.points[:, :2]
     beyond = np.abs(positions[:, :2] - np.clip(positions[:, :2], plan.min(axis=0), plan.max(axis=0)))
     within = (beyond <= rounding(model)[:2]).all(axis=1)
     if not within.any():
@@ -56,7 +57,7 @@ def _stations_3d(case: Case, model: Model) -> tuple[list[str], Points]:
     def complain(index: int, cause: str) -> InputError:
         return InputError(f"{path}, {stations.where.label(kept[index])}: {cause}")
 
-    return names, settle(case, model, positions[kept], names, complain)
+    return names, settle(case, model, positions[kept], names, complain, on_surface[kept])
 
 
 def _stations_2d(case: Case, model: Model) -> tuple[list[str], Points]:

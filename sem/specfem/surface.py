@@ -8,16 +8,24 @@ from sem.formats.records import Where
 from sem.mesh.lattice import face_points
 from sem.mesh.readers.faces import find_faces
 from sem.space import geometry
+from sem.space.ground import Surface
 from sem.specfem.case import DEGREE, Case
 from sem.specfem.model import Model
+from sem.specfem.points import rounding
 from sem.specfem.projection import in_metres
 
 
-def absolute_positions(case: Case, model: Model, where: Where, depth_unit: float) -> Array:
-    """[point, axis]. `depth_unit` is that of the file's depths, in metres."""
+def absolute_positions(
+    case: Case, model: Model, where: Where, names: list[str], depth_unit: float
+) -> tuple[Array, Array]:
+    """The positions [point, axis], and which of them the case asks to put on the top of the mesh.
+
+    `depth_unit` is that of the file's depths, in metres.
+    """
     parameters = case.parameters
     assert where.north is not None and where.depth is not None
     plan = in_metres(parameters, where.east, where.north).T
+    none_on_top = np.zeros(len(plan), bool)
     if parameters.on("SUPPRESS_UTM_PROJECTION"):
         case.translated("Latitude is y and longitude is x, in metres.")
     else:
@@ -25,18 +33,24 @@ def absolute_positions(case: Case, model: Model, where: Where, depth_unit: float
         case.translated(f"Degrees are projected to UTM zone {zone}. Tensors and components keep to the grid's north.")
     if parameters.on("USE_SOURCES_RECEIVERS_Z"):
         case.translated("With USE_SOURCES_RECEIVERS_Z, depths and burials are z itself, in metres.")
-        return np.column_stack([plan, where.depth / depth_unit])
+        return np.column_stack([plan, where.depth / depth_unit]), none_on_top
     case.translated("Depths (km) and burials (m) count from the top of the mesh, and became z. Elevations are unused.")
     if "top" not in model.mesh.face_groups:
         case.trap("No file lists the top faces, so depths count from z = 0.")
-        return np.column_stack([plan, -where.depth])
+        return np.column_stack([plan, -where.depth]), none_on_top
     cells, faces = find_faces(model.mesh.corners, model.mesh.face_groups["top"])
     grids = geometry.positions(model.mesh, cells, DEGREE)[:, np.arange(len(cells))[:, None], face_points(3, 5)[faces]]
     if parameters.on("BOTTOM_FREE_SURFACE"):
         case.trap("With BOTTOM_FREE_SURFACE, SPECFEM may count a depth from the bottom. Here all count from the top.")
-    if np.ptp(grids[2]) > 1e-6 * np.ptp(grids[0]):
-        case.trap("SPECFEM finds the height of an uneven top only roughly. The positions here repeat its error.")
-    return np.column_stack([plan, rough_heights(grids.reshape(3, -1, DEGREE + 1, DEGREE + 1), plan) - where.depth])
+    heights = rough_heights(grids.reshape(3, -1, DEGREE + 1, DEGREE + 1), plan)
+    errors = heights - Surface(model.mesh, cells, faces).heights(plan)  # NaN beside the mesh
+    if len(wrong := np.flatnonzero(np.abs(errors) > rounding(model)[2])):
+        listed = ", ".join(f"{names[at]} ({errors[at]:+.3g} m)" for at in wrong)
+        case.trap(
+            "SPECFEM finds the height of an uneven top only roughly. To match its seismograms, depths count from that "
+            f"height, which is this far above the true one: {listed}."
+        )
+    return np.column_stack([plan, heights - where.depth]), (where.depth == 0) & np.isfinite(errors)
 
 
 def rough_heights(grids: Array, plan: Array) -> Array:
