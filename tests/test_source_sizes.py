@@ -12,6 +12,7 @@ from test_formats_samples import CMT
 
 import sem
 from sem.cli.printing import show
+from sem.cli.progress import run_survey
 from sem.errors import InputError
 
 pytestmark = pytest.mark.slow
@@ -88,7 +89,7 @@ def test_ranks_count_each_subfault_once(tmp_path):
     assert fault["size"] == pytest.approx(ROCK["density"] * ROCK["vs"] ** 2 * 6e6)
 
 
-def test_every_shot_has_its_sizes():
+def test_every_shot_has_its_sizes(tmp_path, capsys):
     shots = [
         {"name": name, "sources": [{"position": [0, -900], "force": [0, size], "time_function": STEP}]}
         for name, size in (("small", 1e6), ("large", 3e6))
@@ -98,6 +99,9 @@ def test_every_shot_has_its_sizes():
     report = sem.check(settings)
     assert [own[0].size for own in report.shot_source_sizes] == pytest.approx([1e6, 3e6])
     assert "2 sources with a total force of 4e+06 N per metre" in str(report)
+    run_survey(sem.prepare_shots(settings, output=tmp_path / "line.h5"), quiet=False)
+    printed = capsys.readouterr().out
+    assert "force 1e+06 N per metre" in printed and "shot large: sources[0]: force 3e+06 N per metre" in printed
 
 
 def test_trust_goes_only_with_a_rupture(tmp_path):

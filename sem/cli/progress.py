@@ -54,16 +54,20 @@ def show_setup(simulation: "Simulation", quiet: bool) -> None:
 
 
 def run_survey(survey: "Survey", quiet: bool) -> None:
-    """Each team's first rank says when a shot is done. The set-up is shown once."""
+    """Each team's first rank says when a shot is done. The set-up is shown once, and the sources of every shot."""
     from sem.output.summary import closing_line
     from sem.solver.doubts import list_doubts
     from sem.solver.overview import describe
+    from sem.solver.source_sizes import sizes_text, source_sizes
 
     speaks, start = survey.setup.ranks.is_root, time.perf_counter()
 
     def began(name: str, simulation: "Simulation") -> None:
-        if name == survey.names[survey.left[0]] and not quiet:
+        if not quiet and name == survey.names[survey.left[0]]:
             say(describe(simulation))
+        elif not quiet:
+            lines = sizes_text(source_sizes(simulation)).splitlines()
+            say("\n".join(f"shot {name}: {line}" for line in lines), regardless=speaks)
         for warning in list_doubts(simulation):
             say(f"warning: shot {name}: {warning}", aside=True, regardless=speaks)
 
