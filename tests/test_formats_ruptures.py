@@ -114,7 +114,9 @@ def test_the_user_says_which_to_trust(tmp_path):
 
 
 def test_rates_for_the_rule_of_trapezoids_keep_their_slip(tmp_path):
-    assert slips_of(read_sources(saved(tmp_path, grid(rates="500 500 500")))) == pytest.approx([1] * 6)
+    path = saved(tmp_path, grid(rates="500 500 500"))
+    assert slips_of(read_sources(path)) == pytest.approx([1] * 6)
+    assert slips_of(read_sources(path, "rates")) == pytest.approx([1.5] * 6)
 
 
 def test_a_file_that_was_shortened_after_a_position(tmp_path):

@@ -90,7 +90,8 @@ def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Ar
     by_trapezoids = slips.copy()
     by_trapezoids[listed] -= (rates[firsts] + rates[lasts]) / 2 * intervals * (counts > 1)
     misfit = _misfit(records, slips)
-    if misfit > SLIP_TOLERANCE / 10 and _misfit(records, by_trapezoids) < min(misfit / 2, SLIP_TOLERANCE):
+    fits_trapezoids = misfit > SLIP_TOLERANCE / 10 and _misfit(records, by_trapezoids) < min(misfit / 2, SLIP_TOLERANCE)
+    if fits_trapezoids and trust != "rates":
         rates[np.concatenate([firsts[counts > 1], lasts[counts > 1]])] /= 2
         slips = by_trapezoids
 
