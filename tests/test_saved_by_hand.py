@@ -168,3 +168,38 @@ def test_a_no_break_space_stays_in_the_name_of_a_file(tmp_path):
     text = re.sub(r"(?ms)^receivers:.*?(?=^\w)", "receivers: [{file:\xa0my\xa0list.csv}]\n", text)
     saved(tmp_path, STATION_CSV, "my\xa0list.csv")
     assert sem.load_config(saved(tmp_path, text, "run.yaml")).receivers[0].file.name == "my\xa0list.csv"
+
+
+@pytest.mark.parametrize(
+    ("headings", "first", "second"),
+    [
+        ("date,hour", "2020-01-01,3", "2020-01-01,4"),
+        ("date,Uhrzeit", "2020-01-01,03:04:05", "2020-01-01,03:04:09"),
+        ("time,t0", "2020-01-01T00:00:00,0", "2020-01-01T00:00:00,3"),
+        ("time,ms", "2020-01-01T00:00:00,0", "2020-01-01T00:00:00,300"),
+        ("delay,day", "0,1", "0,2"),
+        ("trup", "0", "3"),
+        ("fired (s)", "0", "3"),
+    ],
+)
+def test_a_column_that_times_the_sources_is_not_passed_over(tmp_path, headings, first, second):
+    path = saved(tmp_path, f"x,y,z,fz,{headings}\n0,0,0,1,{first}\n9,0,0,1,{second}\n")
+    assert_refused(read_sources, path, "when each source acts", repr(headings.split(",")[-1]))
+
+
+def test_the_spare_columns_of_a_catalogue_are_passed_over(tmp_path):
+    rows = "".join(f"0,0,0,1,2020-01-01T00:00:0{second},2020,{second},5.1,0.3,2021-0{second}-01\n" for second in (1, 4))
+    path = saved(tmp_path, "x,y,z,fz,time,year,second,Ms,rms_s,updated\n" + rows)
+    assert [source.delay for source in read_sources(path).sources] == [0, 3]
+
+
+@pytest.mark.parametrize("heading", ["stdp", "TVD (m)", "borehole", "d"])
+def test_another_word_for_a_missing_depth_is_not_passed_over(tmp_path, heading):
+    assert_refused(read_stations, saved(tmp_path, f"name,x,y,{heading}\nA,1,2,100\n"), "may stand for the depth")
+    assert read_stations(saved(tmp_path, f"name,x,y,depth,{heading}\nA,1,2,7,100\n")).where.depth == [7]
+
+
+def test_a_time_function_is_not_taken_from_a_column_of_row_numbers(tmp_path):
+    path = saved(tmp_path, "time,index,ricker\n0,0,0\n0.1,1,5\n0.2,2,0\n")
+    assert_refused(read_table, path, "column 2 or column 3")
+    assert read_table(path, column=3)[1] == [0, 5, 0]

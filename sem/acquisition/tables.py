@@ -104,9 +104,9 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
             raise refusal(path, line, f"the header gives the time in {match['unit']}; convert it to seconds")
     if column:
         return time_place, column - 1
+    headings = headings if len(headings) >= width else [""] * width
     for place in range(time_place + 2, width):
-        heading = headings[place] if len(headings) >= width else ""
-        if _could_be_the_value(heading) if heading else len(set(columns[place])) > 1:
+        if _could_be_the_value(headings[place], columns[place], rival=headings[time_place + 1]):
             cause = f"column {time_place + 2} or column {place + 1} could hold the values"
             raise refusal(path, line, f"{cause}; say which beside the file, as in 'column: {time_place + 2}'")
     return time_place, time_place + 1
@@ -127,9 +127,18 @@ def _columns_of_numbers(path: Path, rows: list[Row]) -> int:
     return min(counts)
 
 
-def _could_be_the_value(heading: str) -> bool:
-    words = heading_words(heading) or ["note"]
-    return words[0] not in NOTES and words[-1] not in UNCERTAINTIES and any(map(_VALUE_HEADER.match, words))
+def _could_be_the_value(heading: str, numbers: list[float], rival: str) -> bool:
+    """Of a later column. `rival` is the heading of the one that follows the time, which is usually read."""
+    words, varies = heading_words(heading), len(set(numbers)) > 1
+    if not words:
+        return varies
+    if words[0] in NOTES or words[-1] in (*UNCERTAINTIES, "flag"):
+        return False
+    return _names_a_value(heading) or (varies and not _names_a_value(rival))
+
+
+def _names_a_value(heading: str) -> bool:
+    return any(map(_VALUE_HEADER.match, heading_words(heading)))
 
 
 def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:

@@ -84,12 +84,12 @@ def find_header(lines: list[Line]) -> Header | None:
 
 def read_sheet(path: Path, lines: list[Line], header: Header, allowed: Sequence[str]) -> Sheet:
     header_line = lines[header.row][0]
-    places = _places(path, header_line, header, allowed)
+    rows = _rows(path, lines[header.row + 1 :], header.separator)
+    places = _places(path, header_line, header, rows, allowed)
     columns = {key: column for key, place in places.items() if (column := header.columns[place])}
     for line, cells in _rows(path, lines[: header.row], header.separator):
         if len(cells) == len(header.headings) and _has_numbers(cells):
             raise refusal(path, line, f"this row of data is above the header on line {header_line}")
-    rows = _rows(path, lines[header.row + 1 :], header.separator)
     if not rows:
         raise refusal(path, header_line, "there are no rows below the header")
     _check_widths(path, rows, header)
@@ -116,21 +116,24 @@ def _heads_next_row(following: list[Line], separator: str, headings: list[str], 
     return len(cells) == len(headings) <= 2 * len(known) and _has_numbers(cells)
 
 
-def _places(path: Path, line: int, header: Header, allowed: Sequence[str]) -> dict[str, int]:
+def _places(
+    path: Path, line: int, header: Header, rows: list[tuple[int, list[str]]], allowed: Sequence[str]
+) -> dict[str, int]:
     """The place in a row of each column that is read."""
     places: dict[str, int] = {}
     unread = []
     for place, (heading, column) in enumerate(zip(header.headings, header.columns, strict=True)):
         if column is None or column.key not in (*allowed, "comment"):
-            unread.append(heading)
+            unread.append((place, heading))
         elif column.key == "name" and "name" in places and heading != header.headings[places["name"]]:
             places["name"] = min(places["name"], place, key=lambda each: _name_rank(header.headings[each]))
         elif column.key in places:
             raise refusal(path, line, f"{shown(heading)} is a second column for the {column.key}; keep one")
         elif column.key != "comment":
             places[column.key] = place
-    for heading in unread:
-        if reason := why_not_skipped(heading, places, allowed):
+    for place, heading in unread:
+        filled = [cells[place] for _, cells in rows if place < len(cells) and cells[place]]
+        if reason := why_not_skipped(heading, filled, places, allowed):
             raise refusal(
                 path,
                 line,
