@@ -16,6 +16,7 @@ from small_runs import cube
 
 import sem
 from sem.api import prepare_shots
+from sem.output.replacing import check_space
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's calls")
 SNAPSHOTS = {"snapshots": [{"type": "volume", "interval": 0.5}]}
@@ -240,3 +241,13 @@ def test_a_log_on_a_full_disk_does_not_stop_the_run(tmp_path):
         done = subprocess.run([*PROGRAM, "run", write_config(tmp_path)], stdout=log, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and done.stderr.endswith("could not be written: No space left on device\n")
     assert sem.load(tmp_path / "case.h5").status == "complete"
+
+
+def test_all_the_space_is_tried_only_before_old_files_go(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(os, "posix_fallocate", lambda descriptor, start, size: asked.append(size))
+    config = sem.load_config(write_config(tmp_path, output={"file": "run.h5"}))
+    check_space([config], 10**8)
+    (tmp_path / "run.h5").write_text("an old result")
+    check_space([config], 10**8)
+    assert asked[0] < 2e7 and asked[1] >= 10**8

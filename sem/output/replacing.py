@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sem.config.schema import Config
 from sem.errors import InputError
-from sem.filesystem import allocate, grants_space, real_path
+from sem.filesystem import MAX_TRIAL_BYTES, allocate, grants_space, real_path
 from sem.output import files
 from sem.text import byte_size
 
@@ -27,9 +27,11 @@ def check_space(configs: list[Config], needed_bytes: int) -> None:
     disks = {folder.stat().st_dev: folder for folder in folders}  # links may lead to several
     free = sum(shutil.disk_usage(folder).free for folder in disks.values())
     old_bytes = sum(path.stat().st_size for paths in runs for path in _old_files(paths))
+    # Where the C library emulates fallocate, as on NFS 3, a trial writes every block. Only old files are worth that.
+    trial_bytes = needed_bytes if old_bytes else min(needed_bytes, MAX_TRIAL_BYTES)
     if needed_bytes > free:
         obstacle = f"the disk has {byte_size(free)} free"
-    elif len(disks) == 1 and not grants_space(folders.pop(), needed_bytes):
+    elif len(disks) == 1 and not grants_space(folders.pop(), trial_bytes):
         obstacle = "the disk or your quota does not have that much"
     else:
         return
