@@ -10,9 +10,9 @@ from sem.output.layout import FIBRE_QUANTITIES
 
 _REMEDY = "Rename it, or give --number-stations to export numbered stations with a key."
 _LONGEST_FILE_STEM = 200  # bytes
-_ORIENTATIONS = {"x": "E", "y": "N", "z": "Z", "xx": "1", "yy": "2", "zz": "3", "yz": "4", "xz": "5", "xy": "6"}
-_ORIENTATIONS |= {"r": "R", "t": "T", "p": "H", "axial": "F"}  # H for a hydrophone, F for a fibre
-_INSTRUMENTS = {"pressure": "D", "rotation": "J", "strain": "S", **dict.fromkeys(FIBRE_QUANTITIES, "S")}
+ORIENTATIONS = {"x": "E", "y": "N", "z": "Z", "xx": "1", "yy": "2", "zz": "3", "yz": "4", "xz": "5", "xy": "6"}
+ORIENTATIONS |= {"r": "R", "t": "T", "p": "H", "axial": "F"}  # H for a hydrophone, F for a fibre
+INSTRUMENTS = {"pressure": "D", "rotation": "J", "strain": "S", **dict.fromkeys(FIBRE_QUANTITIES, "S")}
 
 
 class Codes(NamedTuple):
@@ -39,8 +39,8 @@ def band_code(interval: float) -> str:
 
 
 def channels(record: Record, interval: float | None = None) -> list[str]:
-    prefix = band_code(interval or record.axis.interval) + _INSTRUMENTS.get(record.quantity, "X")
-    return [prefix + _ORIENTATIONS[component] for component in record.components]
+    prefix = band_code(interval or record.axis.interval) + INSTRUMENTS.get(record.quantity, "X")
+    return [prefix + ORIENTATIONS[component] for component in record.components]
 
 
 def checked_codes(record: Record, title: str, longest: tuple[int, int, int]) -> list[Codes]:

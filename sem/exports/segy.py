@@ -60,11 +60,11 @@ def write(record: Record, path: Path) -> None:
                 )
                 trace.data = traces[place]
                 packed = io.BytesIO()
-                (_opening(record, trace) if number == 1 else trace).write(packed, data_encoding=_IEEE, endian=">")
+                (opening_lines(record, trace) if number == 1 else trace).write(packed, data_encoding=_IEEE, endian=">")
                 file.write(packed.getbuffer())
 
 
-def _opening(record: Record, first: Any) -> Any:
+def opening_lines(record: Record, first: Any) -> Any:
     """The file's headers with its first trace, from which ObsPy takes the interval and the sample count."""
     from obspy.io.segy.segy import SEGYBinaryFileHeader, SEGYFile
 

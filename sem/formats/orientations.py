@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sem.formats.obspy_files import read_channel_inventory
-from sem.formats.reading import _is_xml, _opening
+from sem.formats.reading import is_xml, opening_lines
 from sem.formats.sheets import split_headings
 from sem.formats.station_text import find_fdsn_header
 from sem.formats.text import Line, finite, is_comment, read_lines, refusal
@@ -31,7 +31,7 @@ class ChannelEpoch(NamedTuple):
 
 def read_channel_epochs(path: Path) -> list[ChannelEpoch]:
     """Read the channels of a file that `read_stations` accepts. Only StationXML and FDSN text list any."""
-    if _is_xml(_opening(path)):
+    if is_xml(opening_lines(path)):
         return inventory_epochs(read_channel_inventory(path))
     lines = read_lines(path)
     header = find_fdsn_header(lines)

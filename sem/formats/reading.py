@@ -22,7 +22,7 @@ _OPENING_CHARACTERS = 200_000
 def read_stations(path: Path) -> StationList:
     """Stations from STATIONS, CSV, FDSN text or StationXML."""
     path = Path(path)
-    if _is_xml(_opening(path)):
+    if is_xml(opening_lines(path)):
         return read_station_xml(path)
     lines = read_lines(path)
     if (row := find_fdsn_header(lines)) is not None:
@@ -36,8 +36,8 @@ def read_stations(path: Path) -> StationList:
 def read_sources(path: Path, trust: Trust | None = None) -> SourceList | Rupture:
     """Sources from CMTSOLUTION, FORCESOLUTION, CSV, QuakeML or SRF. `trust` is for SRF."""
     path = Path(path)
-    opening = _opening(path)
-    if _is_xml(opening):
+    opening = opening_lines(path)
+    if is_xml(opening):
         return read_quakeml(path)
     if is_rupture(opening):
         return read_rupture(path, trust)
@@ -62,7 +62,7 @@ def read_path(path: Path) -> Where:
     return read_path_sheet(path, lines, header)
 
 
-def _opening(path: Path) -> list[Line]:
+def opening_lines(path: Path) -> list[Line]:
     """Enough to tell the format by. The size limit depends on it."""
     with opened(path, math.inf) as stream:
         text = stream.read(_OPENING_CHARACTERS)
@@ -71,7 +71,7 @@ def _opening(path: Path) -> list[Line]:
     return without_comments(enumerate(text.split("\n"), 1))
 
 
-def _is_xml(opening: list[Line]) -> bool:
+def is_xml(opening: list[Line]) -> bool:
     return bool(opening) and opening[0][1].startswith("<")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from sem.errors import InputError
-from sem.exports.naming import _ORIENTATIONS
+from sem.exports.naming import ORIENTATIONS
 from sem.formats.orientations import ChannelEpoch, plain_location, read_channel_epochs
 from sem.inversion.observed_files import Entry
 from sem.inversion.observed_times import is_undated
@@ -66,7 +66,7 @@ class Channels:
 
     def weights(self, component: str) -> dict[str, float]:
         """The factor on each channel, by SEED id. As few channels as possible are used."""
-        letter = _ORIENTATIONS[component]
+        letter = ORIENTATIONS[component]
         target = self._axes[letter]
         named = [code for code in self.entries if code.endswith(letter)]
         if len(named) > 1:
@@ -181,7 +181,7 @@ class Channels:
             for code, entry in firsts.items()
         ]
         return next(iter(firsts.values())).error(
-            f"{self._name} has no component {component}, whose channel ends in {_ORIENTATIONS[component]}, and no "
+            f"{self._name} has no component {component}, whose channel ends in {ORIENTATIONS[component]}, and no "
             f"channels that can be rotated to it; it has {listed(held)}. Add the missing channels, or their "
             "orientations in StationXML or SAC's cmpaz and cmpinc, or choose the misfit's `components`."
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sem.arrays import Array
-from sem.exports.naming import _ORIENTATIONS, Codes, split_name
+from sem.exports.naming import ORIENTATIONS, Codes, split_name
 from sem.inversion.observed_checks import check_positions, note_extras, refuse_missing
 from sem.inversion.observed_directions import Channels, Sensors, refuse_oriented_gauges
 from sem.inversion.observed_files import Entry, Seismograms
@@ -91,7 +91,7 @@ def _by_receiver(data: Seismograms, selection: Selection) -> dict[str, list[Entr
 
 def _named_channel(entries: list[Entry], component: str, name: str, sensors: Sensors | None) -> list[Entry]:
     """The traces of a component of strain, or of a scalar, which has no `sensors` and may have any channel code."""
-    ending = _ORIENTATIONS[component] if sensors else ""
+    ending = ORIENTATIONS[component] if sensors else ""
     found = [entry for entry in entries if entry.trace.stats.channel.endswith(ending)]
     if not found:
         held = listed(sorted({each.trace.stats.channel for each in entries}))

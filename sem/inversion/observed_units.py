@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sem.exports.naming import _INSTRUMENTS
+from sem.exports.naming import INSTRUMENTS
 from sem.exports.segy import UNIT_CODES
 from sem.inversion.observed_files import Entry, processing_steps, trace_header
 from sem.inversion.selection import Selection
@@ -79,8 +79,8 @@ def other_quantity(stats: Any, quantity: str) -> str | None:
         return f"{stats.get('sem', {}).get('quantity', 'values')} in {units}"
     elif (named := _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"), quantity)) != quantity:
         return f"{named}, by SAC's idep"
-    named = " or ".join(name for name, code in _INSTRUMENTS.items() if code == instrument)
-    if instrument and _INSTRUMENTS.get(quantity) != (instrument if named else None):
+    named = " or ".join(name for name, code in INSTRUMENTS.items() if code == instrument)
+    if instrument and INSTRUMENTS.get(quantity) != (instrument if named else None):
         return f"{named or 'ground motion'}, by the instrument code {instrument}"
     return None
 

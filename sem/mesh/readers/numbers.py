@@ -8,6 +8,11 @@ from sem.arrays import Array
 from sem.mesh.readers.files import MeshFault
 
 
+def are_whole(values: Array) -> bool:
+    """Whether all are whole numbers, even if they are stored as reals."""
+    return values.dtype.kind != "f" or bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
+
+
 class Numbers:
     """Finds things by their numbers, which may come in any order and have gaps."""
 

@@ -9,7 +9,7 @@ from sem.arrays import Array, offsets
 from sem.mesh.readers.cells import VTK, lattice_places
 from sem.mesh.readers.contents import FARTHEST, Block, Contents, unusable_cells
 from sem.mesh.readers.files import MeshFault
-from sem.mesh.readers.numbers import Numbers, members_by_value
+from sem.mesh.readers.numbers import Numbers, are_whole, members_by_value
 
 GROUP_PREFIX = "group:"
 """Cell data named with this prefix is non-zero on the members of one group."""
@@ -151,7 +151,7 @@ def _whole_number_arrays(cell_data: Mapping[str, Array], cell_count: int) -> dic
     for name, values in cell_data.items():
         if len(values) != cell_count:
             raise MeshFault(f"its cell data {name[:80]!r} holds {len(values)} values for {cell_count} cells")
-        if values.dtype.kind != "f" or ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
+        if are_whole(values):
             arrays[name] = values.astype(np.int64, copy=False)
     return arrays
 

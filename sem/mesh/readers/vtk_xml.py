@@ -16,6 +16,7 @@ from sem.arrays import Array, offsets
 from sem.mesh.readers import vtk_cells
 from sem.mesh.readers.contents import Contents
 from sem.mesh.readers.files import MeshFault, naming, read_bytes, through_library
+from sem.mesh.readers.numbers import are_whole
 from sem.mesh.readers.pieces import join_pieces
 from sem.mesh.readers.xml_files import attribute_numbers, child, numbers_in, own_text, parse_xml
 
@@ -112,7 +113,7 @@ class _File:
 
     def _indices(self, cells: Element, name: str, count: int) -> Array:
         values = self._array(child(cells, f"DataArray[@Name='{name}']"), count)
-        if values.dtype.kind == "f" and not ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
+        if not are_whole(values):
             raise MeshFault(f"its array {name!r} must hold whole numbers")
         return values.astype(np.int64)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.readers.files import MeshFault, read_bytes, through_library
+from sem.mesh.readers.numbers import are_whole
 from sem.mesh.readers.xml_files import numbers_in, own_text, parse_xml
 
 _NUMBER_KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u", "short": "i", "ushort": "u"}
@@ -67,7 +68,7 @@ class Document:
 
     def indices(self, item: Element) -> Array:
         values = self.values(item)
-        if values.dtype.kind == "f" and not ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
+        if not are_whole(values):
             raise MeshFault("a <DataItem> of node or cell numbers holds a number that is not whole")
         return np.ascontiguousarray(values, np.int64)
 
