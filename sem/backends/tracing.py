@@ -1,51 +1,16 @@
-"""Numbers whose arithmetic emits code instead of values."""
+"""The laws as CUDA C, from numbers whose arithmetic prints statements."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 from sem.backends.tapes import Scan
+from sem.physics.functions import Condition, Traced
 from sem.physics.matched import stretch
 from sem.physics.tensors import Matrix, Number, Vector
 from sem.space.integrand import Integrand, Reader
 
 _INLINE = "__device__ __forceinline__ void"
-
-
-def _is(value: Number, constant: float) -> bool:
-    return isinstance(value, float | int) and value == constant
-
-
-class Traced(ABC):
-    """Folds away zeros and ones, which compilers may not do, and leaves the rest to `emit`."""
-
-    @abstractmethod
-    def emit(self, operator: str, left: Number, right: Number) -> "Traced":
-        """The result of `+`, `-`, `*` or `/`. One side may be a float."""
-
-    def __add__(self, other: Number) -> Number:
-        return self if _is(other, 0) else self.emit("+", self, other)
-
-    def __sub__(self, other: Number) -> Number:
-        return self if _is(other, 0) else self.emit("-", self, other)
-
-    def __rsub__(self, other: Number) -> Number:
-        return -self if _is(other, 0) else self.emit("-", other, self)
-
-    def __mul__(self, other: Number) -> Number:
-        return 0.0 if _is(other, 0) else self if _is(other, 1) else self.emit("*", self, other)
-
-    def __truediv__(self, other: Number) -> Number:
-        return self.emit("/", self, other)
-
-    def __rtruediv__(self, other: Number) -> Number:
-        return self.emit("/", other, self)
-
-    def __neg__(self) -> Number:
-        return self.emit("*", self, -1.0)
-
-    __radd__, __rmul__ = __add__, __mul__
 
 
 class Text(Traced):
@@ -58,6 +23,13 @@ class Text(Traced):
     def emit(self, operator: str, left: Number, right: Number) -> "Text":
         first, second = spell(left), spell(right)
         return Text(self.lines, f"divide({first}, {second})" if operator == "/" else f"{first} {operator} {second}")
+
+    def call(self, function: str) -> "Text":
+        return Text(self.lines, f"{function}({self.name})")
+
+    def select(self, condition: Condition, if_true: Number, if_false: Number) -> "Text":
+        test = f"{spell(condition.left)} {condition.operator} {spell(condition.right)}"
+        return Text(self.lines, f"{test} ? {spell(if_true)} : {spell(if_false)}")
 
 
 def spell(value: Number) -> str:

@@ -16,6 +16,8 @@
 #define __launch_bounds__(...)
 #define __align__(bytes)
 #define __shared__
+using std::exp;
+using std::log;
 using std::min;
 using std::sqrt;
 

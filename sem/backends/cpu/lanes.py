@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from sem.backends.tracing import Traced
+from sem.physics.functions import Condition, Traced
 from sem.physics.tensors import Number
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
@@ -30,6 +30,18 @@ class Lanes(Traced):
         vectors = self.vectors
         instruction = getattr(vectors.builder, {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}[operator])
         return Lanes(vectors, instruction(vectors.unwrap(left), vectors.unwrap(right), flags=("contract", "nsz")))
+
+    def call(self, function: str) -> "Lanes":
+        vectors = self.vectors
+        name = f"llvm.{function}.v{vectors.width}f{8 * vectors.item_size}"
+        signature = ir.FunctionType(vectors.vector, [vectors.vector])
+        intrinsic = cgutils.get_or_insert_function(vectors.builder.module, signature, name)
+        return Lanes(vectors, vectors.builder.call(intrinsic, [self.value]))
+
+    def select(self, condition: Condition, if_true: Number, if_false: Number) -> "Lanes":
+        vectors = self.vectors
+        mask = vectors.builder.fcmp_ordered(condition.operator, *map(vectors.unwrap, (condition.left, condition.right)))
+        return Lanes(vectors, vectors.builder.select(mask, vectors.unwrap(if_true), vectors.unwrap(if_false)))
 
 
 class Vectors:
