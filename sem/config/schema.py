@@ -98,7 +98,7 @@ class Solver(Section):
     )
     assembly: Annotated[Assembly, words(Assembly)] = Field(
         "auto",
-        description="How forces are summed on shared nodes. `auto` takes the fastest; "
+        description="How forces are summed on shared nodes. `auto` is `atomics` on a GPU, and the CPU has its own way; "
         "`coloring` and `segmented` repeat bit for bit.",
     )
     precision: Annotated[Precision, words(Precision)] = Field("float32", description="The wave field's number type.")
