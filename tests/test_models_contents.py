@@ -4,8 +4,11 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from test_models import LOSSY, assert_linear, linear_on, refusal, sampled, section, sunken, write_netcdf
+from test_models import LOSSY, assert_linear, configured, linear_on, refusal, sampled, section, sunken, write_netcdf
 from test_models_files import numbers, tomography
+
+import sem
+from sem.solver.domain import build_domain
 
 AXES = {"z": np.linspace(-1000, 0, 4), "x": np.linspace(0, 1000, 3)}
 ONES, NAN = np.ones((4, 3)), np.nan
@@ -24,6 +27,7 @@ PACKING = {"scale_factor": 10.0, "add_offset": 1500.0}
         ("f8", [3, 9, -1], {"valid_min": 0.0}, [3, 9, NAN]),
         ("f4", [3, 9999.9, 4], {"missing_value": 9999.9}, [3, NAN, 4]),
         ("f4", [3, 9999, 4], {"missing_value": "9999"}, [3, NAN, 4]),
+        ("f4", [3, 12, 4], {"valid_range": "0, 9", "missing_value": "N/A"}, [3, NAN, 4]),
         ("f4", [3, 9999, 4], {"FillValue": 9999.0}, [3, NAN, 4]),
         ("i2", [1, -999, 300], PACKING | {"missing_value": -999, "valid_max": 200}, [1510, NAN, NAN]),
     ],
@@ -129,3 +133,66 @@ def test_further_columns_of_a_tomography_file(tmp_path, heading, extra, unused):
     (path := tmp_path / "m.xyz").write_text(heading + tomography(2, extra))
     assert f"ignore: [{', '.join(unused)}]" in refusal(sunken(2), {"model": {"file": path, "ignore_q": True}})
     assert_linear(*sampled(sunken(2), {"model": {"file": path, "ignore": unused}}))
+
+
+def below_surface(path, top=0):
+    depths = np.array([top, 2000])
+    attributes = {"depth": {"long_name": "depth below earth surface"}, "density": {"units": "Mg/m3"}}
+    return write_netcdf(path, {"depth": depths}, {"vp": 4000 + depths, "vs": 2000, "density": 2.5}, attributes)
+
+
+def test_depths_below_the_surface_need_a_key_where_that_is_not_level(tmp_path):
+    path, low = below_surface(tmp_path / "m.nc"), sem.box_mesh([(0, 1000), (-1000, -200)], (1, 1))
+    assert "add model: {..., depth_from: surface}" in refusal(low, {"model": path})
+    with pytest.raises(sem.InputError, match="depth_from: surface"):
+        build_domain(sem.load_config(configured(2, {"model": path}), ["time.end=1"]), low)
+    for mesh, model, zero in [
+        (low, {"file": path, "depth_from": "surface"}, -200),
+        (low, {"file": path, "depth_from": "zero"}, 0),
+        (low, below_surface(tmp_path / "above.nc", -500), 0),
+        (sunken(2, 1), path, 0),
+    ]:
+        (_, z), values = sampled(mesh, {"model": model})
+        np.testing.assert_allclose(values["vp"], 4000 + zero - z, rtol=1e-6)
+        np.testing.assert_allclose(values["density"], 2500)
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "more"),
+    [
+        ("depth,vp,rho,vs", "0,5.8,2.7,3.4\n1,5.8,2.7,3.4", {}),
+        ("# Depth (m)  Vs (m/s)  Vp (m/s)  Density (kg/m3)", "0 3400 5800 2700\n1000 3400 5800 2700", {}),
+        ("depth vp rho vs unit", "0 5.8 2.7 3.4 granite\n1 5.8 2.7 3.4 gneiss", {}),
+        ("depth_km vp vs vs_std rho", "0 5.8 3.4 0.1 2.7\n1 5.8 3.4 0.1 2.7", {}),
+        ("depth vp vs rho Qs Qp", "0 5.8 3.4 2.7 80 170\n1 5.8 3.4 2.7 80 170", {"qs": 80, "qp": 170}),
+        ("z vp vs rho Qp Qmu", "0 5.8 3.4 2.7 170 80\n1 5.8 3.4 2.7 170 80", {"qs": 80, "qp": 170}),
+        ("# depth vp vs rho Qkappa Qmu", "0 5.8 3.4 2.7 900 80\n1 5.8 3.4 2.7 900 80", {"qmu": 80, "qkappa": 900}),
+    ],
+)
+def test_a_layered_file_follows_its_header(tmp_path, header, rows, more):
+    (path := tmp_path / "m.nd").write_text(f"{header}\n{rows}\n")
+    expected = {"vp": 5800, "vs": 3400, "density": 2700} | more
+    values = sampled(sunken(2, 1), {"model": path}, names=tuple(expected), **(LOSSY if more else {}))[1]
+    for key, value in expected.items():
+        np.testing.assert_allclose(values[key], value, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "extra", "message"),
+    [
+        ("depth vp vs rho epsilon delta", " 0.1 0.2", "also holds epsilon, delta"),
+        ("depth vp vp/vs rho", "", "it has no vs"),
+        ("thickness vp vs rho", "", "its first column is 'thickness'"),
+        ("depth in km, vp, rho, vs", "", "Give each column one name"),
+    ],
+)
+def test_a_layered_header_that_cannot_be_followed(tmp_path, header, extra, message):
+    (path := tmp_path / "m.nd").write_text(f"{header}\n0 5.8 3.4 2.7{extra}\n1 5.8 3.4 2.7{extra}\n")
+    assert message in refusal(sunken(2, 1), {"model": path})
+
+
+def test_a_tomography_file_follows_its_header(tmp_path):
+    lines = tomography(2).splitlines()
+    swapped = [" ".join(np.array(line.split())[[0, 1, 2, 4, 3]]) for line in lines[4:]]
+    (path := tmp_path / "m.xyz").write_text("\n".join([*lines[:4], "# x(UTM) z(m) vp rho vs", *swapped]))
+    assert_linear(*sampled(sunken(2, 1), {"model": path}))

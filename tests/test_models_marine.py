@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from meshed_models import meshed
 from test_gradient_output import KEYS, assembled
-from test_models import LOSSY, configured, refusal, sampled, section, sunken
+from test_models import LOSSY, configured, refusal, sampled, section, sunken, write_netcdf
 
 import sem
 
@@ -42,6 +43,7 @@ def assert_unblended(places, values):
         (2, {"floor": -500, "fill": "nearest"}),
         (2, {"water": WATER | {"vs": np.nan}}),
         (2, {"water": WATER | {"vs": 0.001}}),
+        (2, {"water": WATER | {"vs": 866.0}}),
     ],
 )
 def test_each_material_takes_only_its_own_samples(dimension, changes):
@@ -78,6 +80,27 @@ def test_an_acoustic_run_may_go_through_the_rock():
     vp = sampled(sunken(2), {"model": marine(2), "vs": 0})[1]["vp"]
     assert (vp.min(), vp.max()) == (1500, 3000)
     assert sampled(sunken(2), {"model": marine(2, -10), "vs": 0})[1]["vp"].min() == 1500
+
+
+def test_air_with_a_token_vs_is_left_out():
+    model = marine(2, water={"vp": 340, "vs": 0.001, "density": 1.2})
+    assert_unblended(*sampled(sem.box_mesh([(0, 1000), (-1000, -250)], (2, 3)), {"model": model}))
+
+
+def test_a_sea_is_not_made_of_rock(tmp_path):
+    (path := tmp_path / "land.nd").write_text("0 3 1.75 2.5\n1 3 1.75 2.5\n")
+    layers = [{"name": "Sea_water", "bottom": -250}, {"name": "rock", "bottom": -1000}]
+    for model in path, lambda x, z: ROCK:
+        materials = [{"region": "Sea_water", "model": model, "vs": 0}, {"region": "rock", "model": model}]
+        with pytest.raises(sem.InputError, match="it has rock with vp 3000"):
+            sem.make_mesh(meshed(2, materials=materials, layers=layers))
+
+
+def test_depths_below_the_sea_floor_are_refused(tmp_path):
+    path = write_netcdf(tmp_path / "m.nc", {"depth": [0, 1000]}, ROCK, {"depth": {"long_name": "Depth below seafloor"}})
+    for keys in {}, {"depth_from": "surface"}:
+        rock = {"model": {"file": path} | keys, "z": [-1000, -250]}
+        assert "count from the sea floor" in refusal(sunken(2), WATER | {"z": [-250, 0]}, rock)
 
 
 def test_slow_ground_is_not_taken_for_air_or_water():

@@ -101,12 +101,13 @@ def test_other_containers_state_a_projection_too(tmp_path, suffix):
     assert_placed(path, lambda x, y: 2000 + (x - 2e5) / 300, UTM_10, CALIFORNIA)
 
 
-def test_a_projection_needs_a_geography_and_can_be_overridden(tmp_path):
+def test_a_mesh_in_the_same_projection_and_a_projection_that_is_overridden(tmp_path):
     path = tmp_path / "m.nc"
     speed = write_projected(path, UTM_10, CALIFORNIA, mapping=UTM_10.to_cf())
     mesh = sem.box_mesh([(770e3, 774e3), (3875e3, 3879e3), (-2e3, 0)], (1, 1, 1))
-    assert "UTM zone 10N), so the mesh needs a place on Earth" in refusal(mesh, {"model": path} | BESIDE)
-    for model, sections in ({"file": path, "crs": "mesh"}, {}), (path, {"geography": {"crs": "EPSG:32610"}}):
+    elsewhere = {"geography": {"crs": "EPSG:32611"}}
+    same = {"geography": {"crs": "EPSG:32610"}}
+    for model, sections in (path, {}), ({"file": path, "crs": "mesh"}, elsewhere), (path, same):
         (x, y, _), values = sampled(mesh, {"model": model} | BESIDE, **sections)
         np.testing.assert_allclose(values["vs"], speed(x, y), atol=1e-3)
 
@@ -190,3 +191,13 @@ def test_an_axis_z_may_be_described_as_a_depth(tmp_path):
         file.setncatts({"geospatial_vertical_positive": "down", "geospatial_vertical_units": "km"})
     (_, z), values = sampled(sunken(2), {"model": path} | BESIDE)
     np.testing.assert_allclose(values["vs"], 2000 - z / 2)
+
+
+def test_files_in_two_projections_need_a_geography(tmp_path):
+    for zone in 10, 11:
+        mapping = pyproj.CRS(32600 + zone).to_cf()
+        write_projected(tmp_path / f"{zone}.nc", UTM_10, CALIFORNIA, mapping=mapping)
+    mesh = sem.box_mesh([(770e3, 774e3), (3875e3, 3879e3), (-2e3, 0)], (1, 1, 2))
+    upper = {"model": tmp_path / "10.nc", "z": [-1e3, 0]} | BESIDE
+    lower = {"model": tmp_path / "11.nc", "z": [-2e3, -1e3]} | BESIDE
+    assert "11.nc: it is in another projection" in refusal(mesh, upper, lower)

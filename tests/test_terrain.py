@@ -336,3 +336,49 @@ def test_undeclared_marks_are_holes(tmp_path, mark):
     for each in path, packed, netcdf(tmp_path / "a.nc", {"y": LINE, "x": LINE}, {"z": holed(*np.meshgrid(LINE, LINE))}):
         refused(each, r"hole at \(x, y\) = \(800, 2000\)")
     assert_plane({"file": path, "fill": "nearest"}, tolerance=10)
+
+
+@pytest.mark.parametrize(
+    "marks", [{"missing_value": -888.8}, {"missing_value": "-888.8"}, {"FillValue": -888.8}, {"valid_min": -500.1}]
+)
+@pytest.mark.filterwarnings("ignore:WARNING.*cannot be safely cast")
+def test_netcdf_marks_that_do_not_have_the_type_of_the_values(tmp_path, marks):
+    path = netcdf(tmp_path / "a.nc", {"x": LINE}, {"z": np.where(LINE == 2000, -888.8, plane(LINE))}, "f4")
+    with netCDF4.Dataset(path, "a") as file:
+        file["z"].setncatts(marks)
+    refused(path, "it has a hole at x = 2000", 2)
+
+
+def test_positions_in_kilometres_are_converted_or_refused_even_with_fill(tmp_path):
+    path = netcdf(tmp_path / "a.nc", {"x": LINE / 1000}, {"z": plane(LINE)})
+    refused({"file": path, "fill": "nearest"}, "If they are kilometres", 2)
+    with netCDF4.Dataset(path, "a") as file:
+        file["x"].long_name = "x [km]"
+    assert_plane({"file": path, "fill": "nearest"}, 2)
+    with netCDF4.Dataset(path, "a") as file:
+        file["x"].units = "yards"
+    refused(path, "'yards', is not known", 2)
+
+
+def test_netcdf_whose_degrees_put_it_elsewhere(tmp_path):
+    settings = meshed(3, top=tmp_path / "a.nc") | {"geography": {"latitude": 40, "longitude": 10}}
+    x, y = np.meshgrid(LINE, LINE)
+    longitude, latitude = pyproj.Proj(proj="tmerc", lat_0=40, lon_0=10, datum="WGS84")(x, y, inverse=True)
+
+    def write(shift):
+        variables = {"z": plane(x, y), "lon": longitude + shift, "lat": latitude}
+        netcdf(tmp_path / "a.nc", {"y": LINE, "x": LINE}, variables, coordinates="lon lat")
+
+    write(0)
+    *places, heights = top_nodes(settings)
+    assert heights == pytest.approx(plane(*places))
+    write(0.02)
+    with pytest.raises(sem.InputError, match="its x and y are not the mesh's"):
+        sem.make_mesh(settings)
+
+
+def test_surfaces_in_two_projections_need_a_geography(tmp_path):
+    top = geotiff(tmp_path / "a.tif", LINE, LINE[::-1], plane, crs="EPSG:32610")
+    bottom = geotiff(tmp_path / "b.tif", LINE, LINE[::-1], lambda x, y: plane(x, y) - 2000, crs="EPSG:32611")
+    with pytest.raises(sem.InputError, match=r"b\.tif: it is in another projection"):
+        sem.make_mesh(meshed(3, top=top, bottom=bottom))

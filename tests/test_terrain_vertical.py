@@ -220,3 +220,38 @@ def test_least_thickness_does_not_hide_values_that_are_no_heights(tmp_path, name
 def test_a_buried_layer_pinches_out(tmp_path, base):
     x, z = base_of_basin(tmp_path, write_surface(tmp_path / "a.txt", 2, base, count=801), 0, least_thickness=100)
     assert z == pytest.approx(np.minimum(base(x), -100), abs=0.01)
+
+
+@pytest.mark.parametrize("words", ["below topography", "from surface", "below Earth's surface", "relative to ground"])
+def test_other_words_for_depths_below_the_ground(tmp_path, words):
+    path = netcdf(tmp_path / "a.nc", {"x": LINE}, {"z": fill(LINE)}, long_name=f"depth {words}")
+    x, z = base_of_basin(tmp_path, path)
+    assert z == pytest.approx(ground(x) - fill(x))
+
+
+@pytest.mark.parametrize(
+    ("stem", "name", "attributes", "message"),
+    [
+        ("GlobSed-v3", "z", {}, "depth_from: layer_top"),
+        ("a", "z1p0", {}, "depth_from: layer_top"),
+        ("a", "z", {"long_name": "height above ground"}, "counts upwards from the ground"),
+    ],
+)
+def test_maps_that_may_count_from_the_ground(tmp_path, stem, name, attributes, message):
+    with pytest.raises(sem.InputError, match=message):
+        base_of_basin(tmp_path, netcdf(tmp_path / f"{stem}.nc", {"x": LINE}, {name: fill(LINE)}, **attributes))
+
+
+def test_heights_of_a_sea_floor_in_a_system_of_depths(tmp_path):
+    path = geotiff(tmp_path / "a.tif", LINE, LINE[::-1], lambda x, y: plane(x, y) - 500, crs="EPSG:32610+5831")
+    refused(path, "counts downwards, but its values are negative")
+    assert sem.make_mesh(meshed(3, top={"file": path, "depths": False})).points[:, 2].max() == pytest.approx(-320)
+
+
+def test_further_statements_of_the_unit_and_the_direction(tmp_path):
+    assert_plane(scaled_netcdf(tmp_path / "ft_collins.nc", "z", 1))
+    assert_plane(scaled_netcdf(tmp_path / "a.nc", "z", 1, units="m a.s.l."))
+    assert_plane(scaled_netcdf(tmp_path / "a.nc", "z", -1, vert_crs_epsg="EPSG:5715"))
+    with netCDF4.Dataset(path := scaled_netcdf(tmp_path / "a.nc", "z", FOOT), "a") as file:
+        file.geospatial_vertical_units = "feet"
+    refused(path, "geospatial_vertical_units speaks of another than metres")

@@ -27,6 +27,7 @@ from sem.formats import read_path, read_sources, read_stations
 from sem.formats.export_keys import read_export_key
 from sem.mesh.readers.files import naming
 from sem.meshing.area import Area
+from sem.meshing.terrain.clues import Weight
 from sem.meshing.terrain.frame import TerrainFault
 from sem.meshing.terrain.text import read_text_terrain
 
@@ -153,7 +154,8 @@ def terrain(path, dimension):
     heights = contents.samples.at(area.nodes((10,) * dimension).reshape(dimension, -1))
     if np.isnan(heights).any() or contents.samples.holes().size:
         raise InputError(f"{path}: it has a hole")
-    return finite(heights), contents.units, contents.depths
+    clues = [clue for clue in contents.clues if clue.weight > Weight.HINT]
+    return finite(heights), {clue.metres for clue in clues if clue.metres}, any(clue.downwards for clue in clues)
 
 
 def mesh(path):

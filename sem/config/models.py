@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, WrapValidator, model_validator
 
 from sem.config.section import Section
 from sem.config.values import DISTINCT, FILLED, Fault, File, Flag, Name, real, shown, words
@@ -32,6 +32,14 @@ class Held(str):
         held = cls(name)
         held.value = value
         return held
+
+
+class Unstated(str):
+    """A default that the user did not write. It stays known as one when the configuration is checked again."""
+
+
+def _keep_unstated(given: Any, check: Callable[[Any], Any]) -> Any:
+    return given if isinstance(given, Unstated) else check(given)
 
 
 def _function(given: Any) -> Held:
@@ -131,8 +139,9 @@ class VelocityModel(Section):
     fill: Annotated[Fill, words(Fill)] | None = Field(
         None, description="Give points outside the model, or in its holes, the nearest value. By default refused."
     )
-    depth_from: Annotated[Datum, words(Datum)] = Field(
-        "zero", description="Whether the model's depths or heights count from z = 0, or from the top of the mesh."
+    depth_from: Annotated[Datum, words(Datum), WrapValidator(_keep_unstated)] = Field(
+        cast(Datum, Unstated("zero")),
+        description="Whether the model's depths or heights count from z = 0, or from the top of the mesh.",
     )
     ignore_q: Flag = Field(False, description="Leave out the model's own Q.")
 

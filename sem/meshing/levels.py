@@ -11,6 +11,7 @@ from sem.config.schema import Config
 from sem.errors import InputError
 from sem.meshing.area import Area
 from sem.meshing.terrain import DEPTH_KEYS, Position, Terrain
+from sem.model.systems import Stated
 
 TOUCHING = 1e-7
 """Surfaces touch if they are closer than this share of the mesh's length."""
@@ -52,6 +53,13 @@ class Levels:
         }
         if any(level.least_thickness for level in self._levels):
             self._check_whole_layers()
+
+    def systems(self) -> list[Stated]:
+        """The coordinate systems of the surfaces' files."""
+        return [
+            Stated(self._levels[index].place, str(self._levels[index].surface.file), terrain.system)
+            for index, terrain in self._terrains.items()
+        ]
 
     def heights(self, places: Array) -> list[Array]:
         """Of each surface as the mesh follows it, at `places` [horizontal axis, ...]."""

@@ -20,6 +20,7 @@ from sem.meshing.stack import Stack
 from sem.meshing.wavelength import points_per_wavelength
 from sem.model.earth import Earth
 from sem.model.materials import Model, build_model
+from sem.model.systems import require_one_system
 from sem.space import geometry
 
 MOST_ROWS = 20_000
@@ -40,6 +41,8 @@ class _Mesher:
         self.config, self.earth, self.degree = config, earth, asked.degree or 4
         self.area = find_area(config, earth.geography)
         self.stack = Stack(config, self.area)
+        if earth.geography is None:
+            require_one_system(config, [*self.stack.levels.systems(), *earth.systems()], self.area.bounds.mean(axis=1))
         points = asked.points_per_wavelength or points_per_wavelength(self.degree)
         # A hair short, so that rounding cannot put an exact fit below the frequency.
         self.edge_per_speed = self.degree / (points * asked.frequency) * (1 - 1e-9)

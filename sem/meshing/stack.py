@@ -32,17 +32,17 @@ class Stack:
     cuts: list[Cut] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._levels = Levels(self.config, self.area)
+        self.levels = Levels(self.config, self.area)
 
     @property
     def regions(self) -> list[str | None]:
         """Each band's."""
-        layers = sorted([*range(len(self._levels.regions)), *(cut.layer for cut in self.cuts)])
-        return [self._levels.regions[layer] for layer in layers]
+        layers = sorted([*range(len(self.levels.regions)), *(cut.layer for cut in self.cuts)])
+        return [self.levels.regions[layer] for layer in layers]
 
     def heights(self, places: Array) -> Array:
         """[surface, ...] at `places` [horizontal axis, ...]. Band b lies between the surfaces b and b + 1."""
-        surfaces = self._levels.heights(places)
+        surfaces = self.levels.heights(places)
         result = [surfaces[0]]
         for layer, bottom in enumerate(surfaces[1:]):
             result += [*(cut.heights(surfaces[0]) for cut in self.cuts if cut.layer == layer), bottom]
@@ -54,7 +54,7 @@ class Stack:
         def clear(gap: Array) -> bool:
             return bool(gap.min() > max(min(gap.max() / 5, size / 4), size * 1e-4))
 
-        surfaces = self._levels.heights(places)
+        surfaces = self.levels.heights(places)
         jumps = [Cut(0, height, False) for height in heights] + [Cut(0, -depth, True) for depth in depths]
         jumps.sort(key=lambda jump: -jump.heights(surfaces[0]).mean())
         self.cuts = []

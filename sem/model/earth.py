@@ -13,6 +13,7 @@ from sem.model.from_function import FunctionSource
 from sem.model.from_grid import GridSource
 from sem.model.local import Local
 from sem.model.sources import Source
+from sem.model.systems import Stated
 
 
 def _check_units(config: Config) -> None:
@@ -43,6 +44,14 @@ class Earth:
             for index, material in enumerate(self.config.materials)
             if material.model
         }
+
+    def systems(self) -> list[Stated]:
+        """The coordinate systems that the models state."""
+        return [
+            Stated(("materials", index, "model"), source.settings.label, source.volume.contents.projection.crs)
+            for index, source in self.sources.items()
+            if isinstance(source, GridSource) and source.volume.contents.projection
+        ]
 
     def slowest(self, region: str | None, places: Array, top: Array) -> Array:
         """The slowest wave speed at `places` [axis, point] in a region, under a surface at the heights `top` [point].

@@ -24,6 +24,7 @@ class FunctionSource(Source):
             if not (finite := np.isfinite(values)).all():
                 at = int(finite.argmin())
                 raise self.error(f"it gives {key} {values.flat[at]} at {position(places, at)}; return a finite number")
+        self.refuse_rock_as_water(found, places)
         return found
 
     def probe(self, places: Array, top: Array) -> dict[str, Array]:

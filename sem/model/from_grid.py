@@ -7,10 +7,12 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.anisotropy import Thomsen
 from sem.config.medium import LEAST_IN_SI, QUALITIES
+from sem.config.models import Unstated
 from sem.config.schema import Config
 from sem.geography import Geography
 from sem.model import coverage
 from sem.model.files.contents import Contents
+from sem.model.files.datum import Level
 from sem.model.files.extras import names_a_quality_factor, plain_name
 from sem.model.files.formats import read_contents
 from sem.model.maps import degrees_raster, projected_raster
@@ -20,6 +22,9 @@ from sem.model.phases import REACH_UNDER_SURFACE
 from sem.model.raster import PULL, Raster, three
 from sem.model.sources import MOST_IN_SI, TURN, Source, position
 from sem.model.volume import Volume
+
+LEVEL_GROUND = 0.01
+"""A top that is nowhere further than this from z = 0 is level there, in metres."""
 
 
 class GridSource(Source):
@@ -38,7 +43,8 @@ class GridSource(Source):
             self.keys = self.choose(contents.properties, hint if contents.names and settings.file else "")
             self._stated = [self.volume.factor(key) is not None for key in self.keys]
         self._refuse_unused(contents)
-        self._require_geography(contents)
+        if geography is None and self.volume.in_degrees:
+            raise self.error("it is in degrees, so the mesh needs a place on Earth; add the `geography` section")
         self._own_phase = OwnPhase(self, self.volume)
         self._under_surface = settings.depth_from == "surface"
         self._ground: Raster | None = None
@@ -66,21 +72,41 @@ class GridSource(Source):
                 f"model: {{..., ignore: [{ignored}]}}"
             )
 
-    def _require_geography(self, contents: Contents) -> None:
-        if self._geography is None and self.volume.in_degrees:
-            raise self.error("it is in degrees, so the mesh needs a place on Earth; add the `geography` section")
-        if self._geography is None and contents.projection:
-            crs = contents.projection.crs
-            named = "" if crs is None or crs.name in ("unknown", "undefined") else f" ({crs.name})"
+    @property
+    def needs_ground(self) -> bool:
+        return self._under_surface or self._datum_in_doubt
+
+    @property
+    def _level(self) -> Level | None:
+        """What the file says that its depths count from."""
+        vertical = self.volume.lines[2]
+        assert vertical
+        # An axis that reaches above its zero counts from sea level, whatever it is called.
+        return self.volume.contents.axes[vertical.name].level if vertical.positions[-1] <= 0 else None
+
+    @property
+    def _datum_in_doubt(self) -> bool:
+        """Many published models have "depth below earth surface" from a template, and count from sea level."""
+        return isinstance(self.settings.depth_from, Unstated) and self._level in ("ground", "sea floor")
+
+    def _require_datum(self, ground: Raster | None) -> None:
+        overruled = self.settings.depth_from == "zero" and not self._datum_in_doubt
+        if self._level == "sea floor" and self.meets_other_phase and not overruled:
             raise self.error(
-                f"it is in a map projection{named}, so the mesh needs a place on Earth; add the `geography` section. "
-                "If the mesh has the same x and y as the model, say so with model: {..., crs: mesh}"
+                "its depths count from the sea floor, but a model's can count only from z = 0 or from the top of the "
+                "water. Convert them to depths below sea level"
+            )
+        if self._datum_in_doubt and ground and np.abs(ground.values).max() > LEVEL_GROUND:
+            raise self.error(
+                f"it says that its depths count from the {self._level}, and the mesh's top is not at z = 0. If they "
+                "do, add model: {..., depth_from: surface}. If they count from sea level, add depth_from: zero"
             )
 
     def jumps(self) -> list[float]:
         return list(self.volume.jumps().tolist())
 
     def prepare(self, low: Array, high: Array, ground: Raster | None, inner: Callable[[float], Array]) -> None:
+        self._require_datum(ground)
         low, high = np.array(three(low)), np.array(three(high))
         if self._under_surface and ground:
             self._ground = ground
@@ -131,6 +157,7 @@ class GridSource(Source):
         stranded = self._own_phase.stranded(selection, found, places, points, centres, self._reach)
         values = self._filled(selection, found, places, points, True if self.settings.fill else stranded)
         self._refuse_impossible(places, points, centres)
+        self.refuse_rock_as_water(values, places)
         return values
 
     def spread(self, places: Array, middles: Array, loads: Array, sums: Array) -> None:

@@ -17,6 +17,7 @@ from sem.model.local import Local
 from sem.model.maps import ground_raster
 from sem.model.sources import Source
 from sem.model.stiffness import check_anisotropy
+from sem.model.systems import require_one_system
 from sem.space import geometry
 
 # A height counts as on an element's face within this share of the element's own height.
@@ -197,19 +198,28 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
     if unseen:
         cause = f"it holds at no grid point of {mesh.name}: the layer is too thin for the mesh"
         raise config.error(("materials", min(unseen)), cause)
-    ground = None
-    for index, source in earth.sources.items():
-        if source.settings.depth_from == "surface" and ground is None:
-            top_faces = top_faces or _find_top(mesh)
-            if not len(top_faces[0]):
-                raise source.error(f"its depths count from the surface, but {mesh.name} has no top faces")
-            ground = ground_raster(mesh, degree, *top_faces)
-        source.prepare(*_box(mesh, claims[index]), ground, partial(_inner_points, mesh, claims[index]))
+    _prepare_sources(earth, mesh, degree, claims, top_faces)
     if earth.sources:
         model = model.surveyed()
     for source in earth.sources.values():
         source.require_used()
     return model
+
+
+def _prepare_sources(
+    earth: Earth, mesh: Mesh, degree: int, claims: list[Array], top_faces: tuple[Array, Array] | None
+) -> None:
+    """`claims` are the cells of each material."""
+    if earth.geography is None and len(systems := earth.systems()) > 1:
+        require_one_system(earth.config, systems, mesh.points[:, :-1].mean(axis=0))
+    ground = None
+    for index, source in earth.sources.items():
+        if ground is None and source.needs_ground:
+            top_faces = top_faces or _find_top(mesh)
+            if not len(top_faces[0]):
+                raise source.error(f"its depths count from the surface, but {mesh.name} has no top faces")
+            ground = ground_raster(mesh, degree, *top_faces)
+        source.prepare(*_box(mesh, claims[index]), ground, partial(_inner_points, mesh, claims[index]))
 
 
 def _inner_points(mesh: Mesh, cells: Array, share: float) -> Array:

@@ -31,8 +31,8 @@ class OwnPhase:
             except MeshFault:  # the material replaces this property, perhaps because it is unreadable
                 return None
 
-        has_shear = "vs" in self._volume.contents.properties
-        phases = find_phases(read) if has_shear or self._source.meets_other_phase else None
+        has_sea = self._source.meets_other_phase
+        phases = find_phases(read, has_sea) if has_sea or "vs" in self._volume.contents.properties else None
         if phases is not None and (vs := read("vs")) is not None and (vp := read("vp")) is not None:
             raster.values[:, (vs == 0) & (vp == 0)] = np.nan
         return phases

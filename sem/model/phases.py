@@ -9,6 +9,9 @@ from sem.arrays import Array
 
 WATER_SPEEDS = (1400.0, 1560.0)
 WATER_DENSITIES = (950.0, 1100.0)
+FASTEST_WATER = 2000.0
+"""No water, brine or mud is faster, in m/s."""
+WATER_NAMES = frozenset(["water", "seawater", "sea", "ocean", "lake"])
 AIR_SPEEDS = (250.0, 400.0)
 DENSEST_GAS = 100.0
 TOKEN_SHEAR_SPEED = 1.0
@@ -28,15 +31,17 @@ class Phase(IntEnum):
     AIR = 3
 
 
-def find_phases(read: Callable[[str], Array | None]) -> Array | None:
-    """The `Phase` of each sample, or None if all are rock.
+def find_phases(read: Callable[[str], Array | None], has_sea: bool) -> Array | None:
+    """The `Phase` of each sample [z, y, x], or None if all are rock.
 
     `read` gives a property's samples in SI units, or None if the model lacks it. A fluid has vs = 0. Where vs is
-    missing, water is known by its vp and its density.
+    missing, water is known by its vp and its density. If the run `has_sea`, those two together tell it whatever vs is.
     """
     vs = read("vs")
     if vs is not None and vs.min() > TOKEN_SHEAR_SPEED:
-        return None
+        density = read("density") if has_sea else None
+        if density is None or density.min() > WATER_DENSITIES[1]:
+            return None
     vp, density = read("vp"), read("density")
     evidence = [(vp, WATER_SPEEDS), (density, WATER_DENSITIES)]
     likeness = [(low <= values) & (values <= high) for values, (low, high) in evidence if values is not None]
@@ -50,7 +55,12 @@ def find_phases(read: Callable[[str], Array | None]) -> Array | None:
             like_water &= np.logical_and.accumulate((like_water | ~(known > 0))[::-1])[::-1]
         fluid, solid = like_water, known > 0
     else:
-        fluid, solid = (vs == 0) | (like_water & ~(vs > TOKEN_SHEAR_SPEED)), vs > 0
+        like_fluid = like_water
+        if vp is not None and density is not None:
+            like_fluid = like_water | ((AIR_SPEEDS[0] < vp) & (vp < AIR_SPEEDS[1]) & (density < DENSEST_GAS))
+        fluid, solid = (vs == 0) | (like_fluid & ~(vs > TOKEN_SHEAR_SPEED)), vs > 0
+        if has_sea and len(likeness) == 2:
+            fluid |= like_water
     phases = solid.astype(np.uint8)
     phases[fluid] = Phase.WATER
     if density is not None:

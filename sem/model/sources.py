@@ -13,6 +13,8 @@ from sem.errors import InputError
 from sem.mesh.mesh import format_position
 from sem.mesh.readers.files import MeshFault
 from sem.model.files import units
+from sem.model.files.extras import words_of
+from sem.model.phases import FASTEST_WATER, WATER_NAMES
 from sem.model.raster import Raster
 
 MOST_IN_SI = 50_000.0
@@ -49,6 +51,11 @@ class Source(ABC):
         except MeshFault as fault:
             raise self.error(str(fault)) from None
 
+    @property
+    def needs_ground(self) -> bool:
+        """Whether `prepare` must be given the heights of the mesh's top."""
+        return self.settings.depth_from == "surface"
+
     def prepare(self, low: Array, high: Array, ground: Raster | None, inner: Callable[[float], Array]) -> None:  # noqa: B027
         """Get ready to `sample` within a box, under the mesh's top.
 
@@ -64,6 +71,8 @@ class Source(ABC):
             cause = f"it has no water at {where}, but this material is a fluid"
         else:
             cause = f"at {where} vs is 0, as in a fluid, but this material is a solid"
+            if self.meets_other_phase:
+                cause += " (the vp and density of water count as vs = 0)"
         if self.meets_other_phase:
             remedy = "Make the mesh follow the model's sea floor"
             if self.material.fluid:
@@ -74,6 +83,20 @@ class Source(ABC):
                 "`region` on element faces"
             )
         return self.error(f"{cause}. {remedy}{alternative}")
+
+    def refuse_rock_as_water(self, found: dict[str, Array], places: Array) -> None:
+        """`vs: 0` makes a fluid of anything, but a sea needs a model that has one."""
+        if "vp" in found and self._is_water and (vp := found["vp"]).max() > FASTEST_WATER:
+            raise self.error(
+                f"it has rock with vp {vp.max():.6g} at {position(places, int(vp.argmax()))}, but this material is "
+                "water, by its region's name. Give it constant values in place of the model"
+            )
+
+    @property
+    def _is_water(self) -> bool:
+        """Whether its region's name shows that the material is meant as water beside a solid."""
+        named = bool(WATER_NAMES.intersection(words_of(self.material.region or "")))
+        return named and self.material.fluid and self.meets_other_phase
 
     @abstractmethod
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:

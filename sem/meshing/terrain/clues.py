@@ -7,6 +7,8 @@ from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from sem.formats.conventions import LENGTHS
+from sem.meshing.terrain.frame import coordinate_system
+from sem.model.files.datum import stated_level
 
 US_SURVEY_FOOT = 1200 / 3937
 _LENGTHS = {
@@ -15,14 +17,19 @@ _LENGTHS = {
     **dict.fromkeys(["dm", "decimetre", "decimetres", "decimeter", "decimeters"], 0.1),
     **dict.fromkeys(["mm", "millimetre", "millimetres", "millimeter", "millimeters"], 0.001),
     **dict.fromkeys(["ftus", "usft"], US_SURVEY_FOOT),
+    **dict.fromkeys(["masl", "mamsl", "mbsl", "mbgl", "mbsf"], 1.0),
 }
-_DOWN = re.compile(r"depth|\b(dep|below|tvdss|bgl|mbsf|mbsl)\b")
-_UP = re.compile(r"\b(elevations?|elev|heights?|altitudes?|topography|topo|above)\b")
+OTHER_UNITS = re.compile(r"fathom|yard|\byd\b|mile|gal\b|/|\b(m?s|m?sec|(milli)?seconds?|twtt?)\b", re.IGNORECASE)
+"""No value of the key `units` is right for these. Seismic horizons often come in two-way time."""
+_DOWN = re.compile(r"depth|\b(dep|below|tvdss|m?bgl|mbsf|m?bsl)\b")
+_UP = re.compile(r"\b(elevations?|elev|heights?|altitudes?|topography|topo|above|asl|masl|mamsl)\b")
+_ABOVE = re.compile(r"(above|relative to) (the )?(ground|sea ?floor|sea ?bed)")
 _SOUNDINGS = re.compile(r"\b(bathy|sounding)")  # these come with either sign
 _POSITIVE = re.compile(r"\bpositive (up|down)")
-_THICKNESS = re.compile(r"thick|isopach|isochore|\bthk\b")
-_BELOW_GROUND = re.compile(r"\b(below|beneath) (the )?(ground|surface|land|sea ?floor|sea ?bed)|\b(bgl|mbsf)\b")
-_BELOW_ZERO = re.compile(r"sea ?level|sea surface|geoid|ellipsoid|\b(msl|bsl|mbsl|tvdss|subsea)\b")
+_THICKNESS = re.compile(r"thick(ness|s?\b)|isopach|isochore|\bthk\b")
+# Maps with no more than such a name mostly hold the thickness of the sediments, or a depth below the ground.
+_COVER = re.compile(r"\b(globsed|sed|sediments?|overburden|z ?1 ?p? ?0|z ?2 ?p? ?5)\b")
+_BOUNDARY = re.compile(r"\b(base|bottom|top|surface|interface|horizon|z)\b")
 # Geologists count these from the ground about as often as from sea level.
 _BURIED = re.compile(r"basement|bedrock|sediment|basin|depth to (?!(the )?sea ?(floor|bed))")
 
@@ -52,6 +59,7 @@ class Clue(NamedTuple):
 
 
 def words_of(text: str) -> list[str]:
+    text = re.sub(r"\b([ab])\.s\.l\b", r"\1sl", text, flags=re.IGNORECASE)
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", text).lower())
 
 
@@ -64,7 +72,7 @@ def length_of(unit: str) -> float | None:
     if metres == LENGTHS["ft"]:
         return US_SURVEY_FOOT if {"us", "survey"} & set(words) else metres
     # A speed or an area also begins with a length.
-    return None if re.search(r"[/^*]|\b(s|per)\b", unit) else metres
+    return None if re.search(r"[/^*]", unit) or {"s", "per"} & set(words) else metres
 
 
 def from_words(origin: str, text: str, weight: Weight) -> Clue:
@@ -73,22 +81,26 @@ def from_words(origin: str, text: str, weight: Weight) -> Clue:
     phrase = " ".join(words)
     units = [*re.findall(r"[(\[]([^)\]]*)", text), *re.findall(r"\bin (\w+)", phrase)]
     # A unit after a number is the grid's spacing, as in "Elevation at 1 km".
-    bare = [word for before, word in pairwise(["", *words]) if not before.isdigit()]
+    # One at the start is more likely a fort, as in "ft_collins".
+    bare = [word for before, word in pairwise(["", *words]) if not before.isdigit() and (before or len(words) == 1)]
     units += [word for word in bare if word in ("ft", "feet", "ftus", "usft") or word == words[-1]]
     clue = Clue(f"{origin}, {text[:60]!r},", weight, next(filter(None, map(length_of, units)), None))
-    thickness, up = bool(_THICKNESS.search(phrase)), bool(_UP.search(phrase))
+    level = stated_level(phrase)
+    from_ground = level in ("ground", "sea floor")
+    thickness = bool(_THICKNESS.search(phrase))
+    up = bool(_UP.search(re.sub(r"(below|beneath|under|from|relative to) (the )?topo\w*", "", phrase)))
     down = thickness or bool(_DOWN.search(phrase))
     if positive := _POSITIVE.search(phrase):
         down = positive[1] == "down"
-    elif not (down or up) and _SOUNDINGS.search(phrase):
+    elif not (down or up) and (_SOUNDINGS.search(phrase) or (_COVER.search(phrase) and not _BOUNDARY.search(phrase))):
         return clue._replace(weight=Weight.HINT, downwards=True)
     elif down == up:
         return clue
     if not down:
-        return clue._replace(downwards=False)
-    if thickness or _BELOW_GROUND.search(phrase):
+        return clue._replace(downwards=False, datum="ground" if from_ground and _ABOVE.search(phrase) else None)
+    if thickness or from_ground:
         return clue._replace(downwards=True, datum="ground")
-    if _BELOW_ZERO.search(phrase):
+    if level == "sea level":
         return clue._replace(downwards=True, datum="zero")
     return clue._replace(downwards=True, datum="either" if _BURIED.search(phrase) else None)
 
@@ -100,7 +112,26 @@ def from_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
     clues = [from_words(f"its {key}", texts[key], Weight.NAME) for key in names if texts.get(key)]
     if (positive := texts.get("positive", "").lower()) in ("up", "down"):
         clues.append(Clue(f"its attribute positive: {positive}", Weight.STATEMENT, downwards=positive == "down"))
+    clues.append(from_words("its description", texts.get("description", ""), Weight.HINT))
+    if "positive down" in texts.get("comment", "").lower():
+        clues.append(Clue("its comment", Weight.HINT, downwards=True))
+    if code := re.fullmatch(r"(?:EPSG:)?(\d+)", texts.get("vert_crs_epsg", "")):  # as NOAA's grids have it
+        clues += from_system(coordinate_system(f"EPSG:{code[1]}"))
     return clues + from_unit(texts.get("units") or texts.get("unit"))
+
+
+def from_file_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
+    """The hints in the attributes of a whole file, which may be about another of its variables."""
+    clues = []
+    for key, value in attributes.items():
+        name, text = key.lower().removeprefix("nc_global#"), str(value).strip()
+        if name in ("title", "tifftag_imagedescription"):
+            clues.append(from_words("its title", text, Weight.HINT))
+        elif re.fullmatch(r"(geospatial_)?(vertical|elevation|z)_?units?", name):
+            clues.append(Clue(f"its attribute {key}", Weight.HINT, length_of(text)))
+        elif name == "geospatial_vertical_positive" and text.lower() == "down":
+            clues.append(Clue(f"its attribute {key}", Weight.HINT, downwards=True))
+    return clues
 
 
 def from_unit(unit: str | None) -> list[Clue]:

@@ -8,7 +8,15 @@ import numpy as np
 
 from sem.config.mesher import Surface
 from sem.meshing.area import Area
-from sem.meshing.terrain.clues import Clue, Weight, from_attributes, from_system, from_unit, from_words
+from sem.meshing.terrain.clues import (
+    Clue,
+    Weight,
+    from_attributes,
+    from_file_attributes,
+    from_system,
+    from_unit,
+    from_words,
+)
 from sem.meshing.terrain.frame import TerrainFault, choose_frame, coordinate_system
 from sem.meshing.terrain.samples import Contents, Grid, with_holes
 
@@ -47,7 +55,7 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
             values = with_holes(values.T * scale + offset, *((scale, offset) if file.nodata is None else ()))
             grid = Grid(frame, [eastings, northings], values, pixels=True)
             span = np.array([(x.min(), x.max()), (y.min(), y.max())])
-            return Contents(grid, span, from_system(stated) + _band_clues(file, band))
+            return Contents(grid, span, from_system(stated) + _band_clues(file, band), frame.system)
     except rasterio.errors.RasterioError:
         raise TerrainFault("it is damaged, or not a GeoTIFF file") from None
 
@@ -70,5 +78,5 @@ def _band_clues(file: Any, band: int) -> list[Clue]:
         *from_unit(file.units[band - 1]),
         *from_attributes(tags | file.tags(band)),
         from_words("its band's description", file.descriptions[band - 1] or "", Weight.NAME),
-        from_words("its description", tags.get("TIFFTAG_IMAGEDESCRIPTION", ""), Weight.HINT),
+        *from_file_attributes(tags),
     ]

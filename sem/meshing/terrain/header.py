@@ -18,6 +18,7 @@ _MEASURE = re.compile(r"\w*(depth|thickness|thick|elevation|height)s?|elev|isopa
 _QUALIFIER = re.compile(
     r"to|of|the|in|below|above|total|mean|layer|top|base|bottom|water|sea|floor|bed|level|seafloor|seabed|msl|ground"
     r"|land|surface|ice|soil|sed|sediments?|sedimentary|basin|basement|bedrock|crust|crustal|moho|us|survey"
+    r"|asl|bsl|amsl|bgl|navd\d*|ngvd\d*|egm\d*"
 )
 
 

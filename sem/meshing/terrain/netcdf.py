@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,15 @@ from sem.config.mesher import Surface
 from sem.formats.conventions import AXIS_NAMES, HORIZONTAL, meaning
 from sem.mesh.readers.files import MeshFault
 from sem.meshing.area import Area
-from sem.meshing.terrain.clues import Clue, Weight, feet_hint, from_attributes, from_system, from_words, length_of
+from sem.meshing.terrain import clues
+from sem.meshing.terrain.clues import Clue, Weight
 from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault, choose_frame
 from sem.meshing.terrain.samples import Contents, Grid, with_holes
-from sem.model.files.containers import Container, open_netcdf
-from sem.model.files.projection import stated_systems
+from sem.model.files import projection
+from sem.model.files.containers import Container, Variable, open_netcdf, text_of
 
 # What the attributes of an axis with another name may say.
-_CLUES = {
+_ROLE_PATTERNS = {
     "x": re.compile(r"projection_x_coordinate"),
     "y": re.compile(r"projection_y_coordinate"),
     "longitude": re.compile(r"degrees?_?e(ast)?"),
@@ -26,119 +27,138 @@ _CLUES = {
 }
 
 
-def read_netcdf(path: Path, surface: Surface, area: Area) -> Contents:
-    import netCDF4
+class _Axis(NamedTuple):
+    name: str
+    role: str
+    """One of x, y, longitude and latitude, or empty if nothing tells."""
+    unit: str
+    values: Array
 
+
+def read_netcdf(path: Path, surface: Surface, area: Area) -> Contents:
     try:
-        with netCDF4.Dataset(path) as file:
-            return _read(file, open_netcdf(path), surface, area)
+        container = open_netcdf(path)
+        return _read(container, _choose(container, surface.variable, len(area.lengths)), surface, area)
     except MeshFault as fault:
         raise TerrainFault(f"it {fault}") from None
-    except (OSError, RuntimeError):
-        raise TerrainFault("it is damaged, or not a NetCDF file") from None
 
 
-def _read(file: Any, container: Container, surface: Surface, area: Area) -> Contents:
-    variable = _choose(file, surface.variable, len(area.lengths))
-    names = _spanned(variable)
-    if missing := [name for name in names if name not in file.variables]:
-        raise TerrainFault(f"it gives no positions along {missing[0]!r}")
-    roles = {name: _role(file[name]) for name in names}
-    if len(names) == 2:
-        axes = [HORIZONTAL.get(roles[name]) for name in names]
-        if set(axes) != {0, 1}:
-            raise TerrainFault(
-                f"cannot tell which of {' and '.join(names)} runs east; name them x and y, or lon and lat"
-            )
-        names = names if axes[0] == 0 else names[::-1]
-    in_degrees = roles[names[0]] in ("longitude", "latitude") or _text(file[names[0]], "units").startswith("deg")
-    stated = _stated_crs(container, variable.name, [file[name] for name in names], surface)
-    horizontal = stated if _describes(stated, file[names[0]]) else None
+def _read(container: Container, name: str, surface: Surface, area: Area) -> Contents:
+    variable = container.variables[name]
+    axes = _axes(container, name)
+    in_degrees = axes[0].role in ("longitude", "latitude") or axes[0].unit.startswith("deg")
+    stated = _stated_crs(container, name, axes, surface, in_degrees)
+    horizontal = stated if _describes(stated, axes[0]) else None
     frame = choose_frame(area, surface.crs or (DEGREES if in_degrees and horizontal is None else None), horizontal)
-    positions = [_positions(file[name], frame) for name in names]
-    windows = [frame.window(axis, each) for axis, each in enumerate(positions)]
-    picks = {name: indices for name, (indices, _) in zip(names, windows, strict=True)}
-    block = variable[
-        tuple(slice(picks[name].min(), picks[name].max() + 1) if name in picks else 0 for name in variable.dimensions)
-    ]
-    block = block if names == _spanned(variable) else block.T
-    values = np.ma.filled(block[np.ix_(*(picks[name] - picks[name].min() for name in names))].astype(float), np.nan)
-    # Packed values that have a mark of their own may use every other number.
-    declared = {"_FillValue", "missing_value"} & set(variable.ncattrs())
-    packing = () if declared else (getattr(variable, "scale_factor", 1), getattr(variable, "add_offset", 0))
-    pixels = "1" in (_text(file, "node_offset"), _text(variable, "node_offset"))  # as GMT marks them
+    positions = [_positions(axis, frame) for axis in axes]
+    if frame.system is None and len(axes) == 2:
+        _require_mesh_positions(container, name, axes, positions, area)
+    windows = [frame.window(index, each) for index, each in enumerate(positions)]
+    values = _values(variable, {axis.name: indices for axis, (indices, _) in zip(axes, windows, strict=True)})
+    pixels = "1" in (text_of(container.attributes.get("node_offset")), variable.text("node_offset"))  # GMT's mark
     return Contents(
-        Grid(frame, [axis for _, axis in windows], with_holes(values, *packing), pixels),
+        Grid(frame, [near for _, near in windows], values, pixels),
         np.array([(each.min(), each.max()) for each in positions]),
-        from_system(stated) + _clues(file, variable),
+        clues.from_system(stated) + _clues(container, name, axes),
+        frame.system,
     )
 
 
-def _clues(file: Any, variable: Any) -> list[Clue]:
-    clues = [
-        *from_attributes(vars(variable)),
-        from_words("its variable", variable.name, Weight.NAME),
-        from_words("its title", _text(file, "title"), Weight.HINT),
+def _values(variable: Variable, picks: dict[str, Array]) -> Array:
+    """[along x, along y] at the indices that `picks` gives for each axis, with NaN in the holes."""
+    index = [slice(picks[name].min(), picks[name].max() + 1) if name in picks else 0 for name in _dimensions(variable)]
+    block = variable.read(tuple(index))
+    block = block if list(picks) == _spanned(variable) else block.T
+    values = block[np.ix_(*(indices - indices.min() for indices in picks.values()))].astype(float)
+    # Packed values that have a mark of their own may use every other number.
+    if variable.attributes.keys() & {"_FillValue", "missing_value"}:
+        return with_holes(values)
+    return with_holes(values, float(variable.text("scale_factor") or 1), float(variable.text("add_offset") or 0))
+
+
+def _clues(container: Container, name: str, axes: list[_Axis]) -> list[Clue]:
+    found = [
+        *clues.from_attributes(container.variables[name].attributes),
+        *clues.from_file_attributes(container.attributes),
+        clues.from_words("its variable", name, Weight.NAME),
     ]
-    if _text(file, "geospatial_vertical_positive") == "down":
-        clues.append(Clue("its attribute geospatial_vertical_positive", Weight.HINT, downwards=True))
-    for name in _spanned(variable):
-        unit = _text(file[name], "units")
-        clues += feet_hint(f"the unit of {name!r}", unit)
-    return clues
+    for axis in axes:
+        found += clues.feet_hint(f"the unit of {axis.name!r}", axis.unit)
+    return found
 
 
-def _spanned(variable: Any) -> list[str]:
+def _dimensions(variable: Variable) -> tuple[str, ...]:
+    return variable.dimensions or ()
+
+
+def _spanned(variable: Variable) -> list[str]:
     """Its dimensions, without those of length one."""
-    return [name for name, size in zip(variable.dimensions, variable.shape, strict=True) if size != 1]
+    return [name for name, size in zip(_dimensions(variable), variable.shape, strict=True) if size != 1]
 
 
-def _choose(file: Any, name: str | None, dimension: int) -> Any:
-    bounds = {getattr(variable, "bounds", None) for variable in file.variables.values()}
-    fitting = [
-        key
-        for key, variable in file.variables.items()
-        if len(_spanned(variable)) == dimension
-        and key not in {*file.dimensions, *bounds}
-        and np.dtype(variable.dtype).kind in "fiu"
-    ]
+def _choose(container: Container, name: str | None, dimension: int) -> str:
+    """The name of the variable that holds the surface."""
+    variables = container.variables
+    coordinates = {
+        other
+        for variable in variables.values()
+        for other in (*_dimensions(variable), variable.text("bounds"), *(variable.text("coordinates") or "").split())
+    }
+    fitting = [key for key, variable in variables.items() if len(_spanned(variable)) == dimension and variable.numeric]
+    if name in fitting:
+        return name
+    fitting = [key for key in fitting if key.rpartition("/")[2] not in coordinates]
     shape = "along x alone, as a 2-D mesh needs" if dimension == 1 else "over two axes"
     if not fitting:
         raise TerrainFault(f"it has no variable {shape}")
-    if name in fitting or (name is None and len(fitting) == 1):
-        return file.variables[name or fitting[0]]
+    if name is None and len(fitting) == 1:
+        return fitting[0]
     cause = "say which variable holds the surface" if name is None else f"it has no variable {name!r} {shape}"
     raise TerrainFault(f"{cause}. It has: {', '.join(fitting)}")
 
 
-def _text(owner: Any, attribute: str) -> str:
-    return str(getattr(owner, attribute, "")).strip().lower()
+def _axes(container: Container, name: str) -> list[_Axis]:
+    """Those of the variable `name`, the eastward one first."""
+    group, axes = name.rpartition("/")[0], []
+    for dimension in _spanned(container.variables[name]):
+        coordinate = container.variables.get(f"{group}/{dimension}") or container.variables.get(dimension)
+        if coordinate is None:
+            raise TerrainFault(f"it gives no positions along {dimension!r}")
+        if len(coordinate.shape) != 1:
+            raise TerrainFault(f"the positions in {dimension!r} do not lie along one axis")
+        # GMT may leave the unit in the long name, as in "x [km]".
+        bracketed = re.search(r"[(\[](.*)[)\]]", coordinate.text("long_name") or "")
+        unit = coordinate.text("units") or (bracketed[1] if bracketed and clues.length_of(bracketed[1]) else "")
+        values = coordinate.read(slice(None)).astype(float)
+        axes.append(_Axis(dimension, _role(dimension, coordinate), unit.lower(), values))
+    if len(axes) == 2 and {HORIZONTAL.get(axis.role) for axis in axes} != {0, 1}:
+        names = " and ".join(axis.name for axis in axes)
+        raise TerrainFault(f"cannot tell which of {names} runs east; name them x and y, or lon and lat")
+    return sorted(axes, key=lambda axis: HORIZONTAL.get(axis.role, 0))
 
 
-def _role(coordinate: Any) -> str:
-    """Empty if nothing tells."""
-    name, unit = coordinate.name.lower(), _text(coordinate, "units")
+def _role(name: str, coordinate: Variable) -> str:
+    texts = [(coordinate.text(attribute) or "").lower() for attribute in ("standard_name", "units", "axis")]
     # An `axis` of X may be either x or a longitude, so a name such as lon_rho goes before it.
-    clues = [name, re.split("[^a-z]", name)[0], _text(coordinate, "standard_name"), unit, _text(coordinate, "axis")]
-    for clue in clues:
-        for role, pattern in _CLUES.items():
-            if clue in (role, *AXIS_NAMES[role]) or pattern.fullmatch(clue):
-                return meaning(role, unit, None)
+    for text in name.lower(), re.split("[^a-z]", name.lower())[0], *texts:
+        for role, pattern in _ROLE_PATTERNS.items():
+            if text in (role, *AXIS_NAMES[role]) or pattern.fullmatch(text):
+                return meaning(role, coordinate.text("units"), None)
     return ""
 
 
-def _positions(coordinate: Any, frame: Frame) -> Array:
-    values = np.ma.filled(coordinate[:].astype(float), np.nan)
-    if values.ndim != 1:
-        raise TerrainFault(f"the positions in {coordinate.name!r} do not lie along one axis")
-    return np.asarray(values * frame.from_unit(length_of(_text(coordinate, "units"))))
+def _positions(axis: _Axis, frame: Frame) -> Array:
+    metres = clues.length_of(axis.unit)
+    if metres is None and not frame.in_degrees and clues.OTHER_UNITS.search(axis.unit):
+        raise TerrainFault(f"the unit of {axis.name!r}, {axis.unit!r}, is not known; convert the positions to metres")
+    return axis.values * frame.from_unit(metres)
 
 
-def _stated_crs(container: Container, name: str, axes: list[Any], surface: Surface) -> Any:
+def _stated_crs(container: Container, name: str, axes: list[_Axis], surface: Surface, in_degrees: bool) -> Any:
     """The variable's `pyproj.CRS`. It is None if the file states none, or leaves a doubt that the key `crs` settles."""
-    metres_per_unit = length_of(_text(axes[0], "units")) or 1.0
+    metres_per_unit = clues.length_of(axes[0].unit) or 1.0
     try:
-        systems = stated_systems(container, name, [axis.name for axis in axes], metres_per_unit)
+        systems = projection.stated_systems(container, name, [axis.name for axis in axes], metres_per_unit, in_degrees)
     except MeshFault:
         if surface.crs:
             return None
@@ -146,8 +166,26 @@ def _stated_crs(container: Container, name: str, axes: list[Any], surface: Surfa
     return systems[0] if len(systems) == 1 or (systems and not surface.crs) else None
 
 
-def _describes(system: Any, axis: Any) -> bool:
+def _describes(system: Any, axis: _Axis) -> bool:
     """Files also name the datum of a projected grid, or the projection that a grid in degrees was made from."""
     if system is None or len(system.axis_info) == 1:
         return False
-    return abs(axis[:]).max() <= 720 if system.is_geographic else not _text(axis, "units").startswith("deg")
+    return bool(abs(axis.values).max() <= 720) if system.is_geographic else not axis.unit.startswith("deg")
+
+
+def _require_mesh_positions(
+    container: Container, name: str, axes: list[_Axis], positions: list[Array], area: Area
+) -> None:
+    """Without a coordinate system, x and y are the mesh's own. Refuse a file that speaks against that."""
+    if area.geography is None:
+        return
+    remedy = "Give its coordinate system with crs"
+    x, y = positions
+    longitude, latitude = (projection.find_degrees(container, role, x, y) for role in ("longitude", "latitude"))
+    if longitude and latitude and longitude.dimensions == latitude.dimensions:
+        ties = projection.tie_points(longitude, latitude, x, y, _dimensions(longitude)[0] == axes[0].name)
+        misfit = np.hypot(*(area.geography.to_metres(*ties.degrees) - ties.metres)).max() if ties else 0
+        if not misfit <= projection.ROUNDING_OF_DEGREES:
+            raise TerrainFault(f"its longitudes and latitudes show that its x and y are not the mesh's. {remedy}")
+    elif claim := projection.claims_projection(container, name):
+        raise TerrainFault(f"it states {claim}, which does not tell where it lies. {remedy}")

@@ -1,11 +1,12 @@
 """What a terrain file holds around the mesh, and the values between its points."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sem.arrays import Array, single_threaded_blas
-from sem.meshing.terrain.clues import Clue, Weight
+from sem.meshing.terrain.clues import Clue
 from sem.meshing.terrain.frame import Frame, TerrainFault
 
 ROUNDING = 0.01
@@ -118,13 +119,5 @@ class Contents:
     """[axis, (low, high)] of the whole file, in its own positions."""
     clues: list[Clue]
     """What the file says of its values."""
-
-    @property
-    def units(self) -> set[float]:
-        """Those that the clues give the values, in m."""
-        return {clue.metres for clue in self.clues if clue.metres and clue.weight > Weight.HINT}
-
-    @property
-    def depths(self) -> bool:
-        """Whether any clue says that the values count downwards."""
-        return any(clue.downwards for clue in self.clues if clue.weight > Weight.HINT)
+    system: Any
+    """The `pyproj.CRS` of its positions, or None if it has none."""

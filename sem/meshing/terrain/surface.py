@@ -28,6 +28,8 @@ class Terrain:
         self._contents = self._read()
         self._samples = self._contents.samples
         self._check()
+        self.system = self._contents.system
+        """The `pyproj.CRS` of the file's positions, or None."""
         self.vertical = self._settle(position)
 
     def heights(self, places: Array) -> Array:
@@ -62,14 +64,19 @@ class Terrain:
         dimension, samples = len(self._area.lengths), self._samples
         places = self._area.nodes((64,) * dimension).reshape(dimension, -1)
         covered = samples.covers(places)
-        if not (covered.any() if self._surface.fill else covered.all()):
-            span = self._contents.span
+        span = self._contents.span
+        # Filling would hide positions that are not in metres.
+        tiny = self._contents.system is None and (np.ptp(span, axis=1) < self._area.lengths / 100).all()
+        may_fill = covered.any() and not tiny
+        if not (may_fill if self._surface.fill else covered.all()):
             cause = f"it does not cover {self._area.describe(places[:, covered.argmin()])}. Its own positions run "
             cause += " and ".join(f"from {low:.9g} to {high:.9g}" for low, high in span)
-            if covered.any():
+            if may_fill:
                 cause += f". {_REMEDY}"
             if abs(span).max() <= 360 and covered.mean() < 0.01 and not self._surface.crs:
                 cause += ". If these are degrees and the file does not say so, give crs: degrees"
+            if tiny:
+                cause += ". If they are kilometres, state that in the file or convert them to metres"
             raise self._error(cause)
         if np.isnan(samples.values).all():
             raise self._error("it has no values around the mesh")

@@ -45,7 +45,7 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> Contents:
     if frame.in_degrees and abs(places[1]).max() > 90:
         raise TerrainFault("its latitudes exceed 90°; the columns are longitude, latitude and height, or need a header")
     span = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
-    return Contents(_samples(frame, places, values), span, _clues(header, titles))
+    return Contents(_samples(frame, places, values), span, _clues(header, titles), frame.system)
 
 
 def _clues(header: Header, titles: list[Line]) -> list[Clue]:

@@ -1,7 +1,6 @@
 """Settle what a terrain file's values mean, from its clues and the configuration's keys."""
 
 import math
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,11 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.mesher import Datum, Surface
 from sem.formats.conventions import LENGTHS
-from sem.meshing.terrain.clues import Clue, Weight
+from sem.meshing.terrain.clues import OTHER_UNITS, Clue, Weight
 from sem.meshing.terrain.frame import TerrainFault
 
 SAME_UNIT = 1e-5
 """Units that differ by less than this share agree, as the US survey foot and the foot do."""
-# No value of the key `units` is right for these. Seismic horizons often come in two-way time.
-_OTHER_UNITS = re.compile(r"fathom|yard|mile|gal\b|/|\b(m?s|m?sec|(milli)?seconds?|twtt?)\b", re.IGNORECASE)
 DEPTH_KEYS = (
     "depth_from: layer_top for the layer's thickness, depth_from: surface for depths below the mesh's top, or "
     "depth_from: zero for depths below z = 0"
@@ -45,6 +42,9 @@ def settle_vertical(clues: list[Clue], surface: Surface, values: Array, position
     downwards = _downwards(clues, surface, values)
     if downwards:
         return Vertical(-metres, surface.depth_from or _datum(clues, surface, position), False)
+    if not position.ground_is_zero:
+        for clue in _weightiest([clue for clue in clues if clue.datum == "ground" and not clue.downwards]):
+            raise TerrainFault(f"{clue.origin} counts upwards from the ground. Store depths, or heights above z = 0")
     if downwards is None:
         _refuse_doubtful_heights(clues, values, position)
     return Vertical(metres, "zero", downwards is None)
@@ -58,7 +58,7 @@ def _weightiest(clues: list[Clue]) -> list[Clue]:
 
 def _metres(clues: list[Clue], surface: Surface) -> float:
     for clue in clues:
-        if clue.unknown_unit and _OTHER_UNITS.search(clue.unknown_unit):
+        if clue.unknown_unit and OTHER_UNITS.search(clue.unknown_unit):
             raise TerrainFault(f"its unit, {clue.unknown_unit!r}, is not known; convert the values to metres")
         if clue.unknown_unit and not surface.units:
             raise TerrainFault(f"its unit, {clue.unknown_unit!r}, is not known; give units: m, km or ft")
@@ -93,8 +93,9 @@ def _downwards(clues: list[Clue], surface: Surface, values: Array) -> bool | Non
         # A coordinate system is often copied from another grid, so it does not overrule a name.
         said += [clue for clue in directed if clue.weight == Weight.NAME]
     down, up = ([clue.origin for clue in said if clue.downwards is way] for way in (True, False))
-    # Many grids of the sea floor call their values depths, and hold heights.
-    belied = bool(down) and said[0].weight == Weight.NAME and (values < 0).sum() > 9 * (values > 0).sum()
+    # Many grids of the sea floor hold heights, and yet call them depths or name a system of depths, as GEBCO's do.
+    doubtful = said[0].weight == Weight.NAME or said[0].datum == "zero"
+    belied = bool(down) and doubtful and (values < 0).sum() > 9 * (values > 0).sum()
     if asked is None and down and up:
         raise TerrainFault(f"{down[0]} counts downwards, but {up[0]} upwards. Say which is right with the key depths")
     if asked is None and belied:

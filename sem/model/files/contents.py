@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from sem.arrays import Array
+from sem.model.files.datum import Level
 from sem.model.files.projection import FittedProjection, Projection
 
 MOST_VALUES = 2_000_000_000
@@ -16,6 +17,8 @@ class Axis:
     unit: str | None = None
     metres_per_unit: float | None = None
     """Where the file's coordinate system sets it, in place of `unit`."""
+    level: Level | None = None
+    """What the file says that a vertical axis counts from."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from sem.model.files.containers import Variable
 _UNCERTAINTY = (
     r"(v[ps][vh]?|rho)?(unc|uncert\w*|err|errors?|std|stdev|stddev|sd|sig|sigma)(v[ps][vh]?|rho)?|stderr|var|variance"
     r"|deviation|mad|iqr|rms|misfit|confidence|percentile|quantile|resolution|res|rde|dws|spread|coverage|hits?"
-    r"|hitcounts?|counts?|n?rays?|n?paths?|weights?|checkerboard|semblance|ci"
+    r"|hitcounts?|nhits?|counts?|n?rays?|n?paths?|weights?|checkerboard|semblance|ci"
 )
-_HARMLESS_WORD = re.compile(rf"{_UNCERTAINTY}|\w*mask(ed)?|flags?|valid|qc|bounds|bnds|edges")
+_HARMLESS_WORD = re.compile(rf"{_UNCERTAINTY}|\w*mask|flags?|valid|qc|bounds|bnds|edges")
 _LABEL = re.compile("ids?|idx|index|number|labels?|tags?|regions?|layer|zone|material|facies|lithology")
 """Only as a name's last word, since `layer_epsilon` is no label."""
 _COORDINATE_WORD = re.compile(
@@ -45,8 +45,10 @@ def is_harmless(name: str, properties: Collection[str] = ()) -> bool:
     words = words_of(name)
     if {"vp", "vs"} <= set(properties) and _RATIO_NAME.fullmatch(plain_name(name)):
         return True
-    if words and (_LABEL.fullmatch(words[-1]) or words[-1] in ("lower", "upper")):
-        return True
+    if words and words[-1] in ("lower", "upper", "min", "max", "masked"):
+        return words[0] in properties or words[0] == "rho"  # a version of a property that is read
+    if words and _LABEL.fullmatch(words[-1]):
+        return not words[0].startswith("aniso")
     return any(map(_HARMLESS_WORD.fullmatch, words)) or (bool(words) and all(map(_COORDINATE_WORD.fullmatch, words)))
 
 

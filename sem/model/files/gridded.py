@@ -13,6 +13,7 @@ from sem.formats.conventions import AXIS_NAMES, meaning
 from sem.mesh.readers.files import MeshFault
 from sem.model.files.containers import Container, Variable, text_of
 from sem.model.files.contents import Axis, Contents, Stored
+from sem.model.files.datum import stated_level
 from sem.model.files.extras import plain_name, unused_variables, words_of
 from sem.model.files.placing import place
 
@@ -163,9 +164,12 @@ def _axis(role: str, variable: Variable, container: Container) -> tuple[str, Axi
             positive = "down"
         elif not described.startswith(("height", "elevation", "altitude")):
             positive = text_of(container.attributes.get("geospatial_vertical_positive"))
+    level = None
     if role in ("z", "depth"):
         unit = unit or text_of(container.attributes.get("geospatial_vertical_units"))
-    return meaning(role, unit, positive), Axis(values.astype(float), unit)
+        descriptions = (variable.text(name) for name in ("long_name", "standard_name", "description", "comment"))
+        level = stated_level(" ".join(filter(None, [*descriptions, unit])))
+    return meaning(role, unit, positive), Axis(values.astype(float), unit, level=level)
 
 
 def _read(variable: Variable, order: list[str | None], part: tuple[slice, ...]) -> Array:

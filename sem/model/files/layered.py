@@ -8,11 +8,16 @@ import numpy as np
 from sem.config.values import NUMBER
 from sem.mesh.readers.files import MeshFault
 from sem.model.files.contents import Axis, Contents, Stored
+from sem.model.files.datum import stated_level
+from sem.model.files.headings import Columns, Heading, columns_of, headings_in
 from sem.model.files.text import BLOCK, blocks, rows_of, without_comments
 from sem.text import plain_spaces
 
 UNITS = {"vp": "km/s", "vs": "km/s", "density": "g/cm3", "qp": None, "qs": None}
 TITLES = 2
+_DEPTH = r"dep(?!.*top)|[dhz]$"
+_FIRST_COLUMN = r"dep|top|thick|thk|rad|[dhzr]$"
+_STARTS_WITH_NUMBER = re.compile(r'[\s,;"]*[-+]?[.,]?\d')
 _DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9])")
 # Words may follow the numbers of a row. NaN and its like are damaged numbers.
 _REMARK = re.compile(r"""(?<=[0-9.])[\s;,"]+\(?(?!(?:nan|inf|infinity|na)\b)[^\W\d]{2}.*""", re.IGNORECASE)
@@ -21,25 +26,35 @@ _REMARK = re.compile(r"""(?<=[0-9.])[\s;,"]+\(?(?!(?:nan|inf|infinity|na)\b)[^\W
 def read_nd(path: Path) -> Contents:
     # A line of words names the discontinuity that follows.
     names = re.compile(r"[\s\"';,]*(?!(?:nan|inf|infinity|na)\b)[^\W\d]\D*", re.IGNORECASE)
-    return _contents(["" if names.fullmatch(line) else line for line in _lines(path)], (4, 6))
+    lines, headers = _lines(path)
+    return _contents(["" if names.fullmatch(line) else line for line in lines], headers, (4, 6))
 
 
 def read_tvel(path: Path) -> Contents:
-    lines = _lines(path)
+    lines, headers = _lines(path)
     for index in [index for index, line in enumerate(lines) if line.strip(' \t;,"')][:TITLES]:
         words = re.sub('[,;"]', " ", _REMARK.sub("", lines[index])).split()
         if sum(bool(NUMBER.fullmatch(word)) for word in words) >= max(len(words) - 1, 3):  # a row, if a damaged one
             break
         lines[index] = ""
-    return _contents(lines, (4,))
+    return _contents(lines, headers, (4,))
 
 
-def _lines(path: Path) -> list[str]:
+def _lines(path: Path) -> tuple[list[str], list[list[Heading]]]:
+    """The lines without comments and headers, and the headers."""
     parts = blocks(path)
     _, text = next(parts, (1, ""))
     if next(parts, None):
         raise MeshFault(f"is larger than the limit of {BLOCK // 10**6} MB for a 1-D model")
-    return without_comments(plain_spaces(text)).split("\n")
+    text = plain_spaces(text)
+    lines, headers = without_comments(text).split("\n"), []
+    for index, line in enumerate(text.split("\n")):
+        if _STARTS_WITH_NUMBER.match(line):
+            break
+        if headings := headings_in(line, _FIRST_COLUMN):
+            headers.append(headings)
+            lines[index] = ""
+    return lines, headers
 
 
 def _with_decimal_points(lines: list[str]) -> list[str]:
@@ -60,15 +75,25 @@ def _has_decimal_comma(line: str) -> bool:
     return len(words) > 3 and bool(_DECIMAL_COMMA.search(line)) and all(word.strip(",") == word for word in words)
 
 
-def _contents(lines: list[str], widths: tuple[int, ...]) -> Contents:
+def _contents(lines: list[str], headers: list[list[Heading]], widths: tuple[int, ...]) -> Contents:
     rows = rows_of("\n".join(_with_decimal_points([_REMARK.sub("", line) for line in lines])))
     if len(rows) < 2:
         raise MeshFault("expected two or more rows of depth, vp, vs and density")
-    depths, *columns = rows.table(*widths).T
+    width = int(np.median(rows.widths))
+    named = columns_of(headers, 1, width - 1)
+    depths, *columns = (rows.table(width) if named else rows.table(*widths)).T
+    named = named or Columns([Heading("depth", "")], dict(zip(UNITS, range(len(columns)), strict=False)), {}, ())
+    depth = named.positions[0]
+    if not re.match(_DEPTH, depth.name, re.IGNORECASE):
+        raise MeshFault(
+            f"its first column is {depth.name!r}, but the format has depths, with values that vary linearly from row "
+            "to row. For uniform layers, give each a row at its top and a row at its bottom"
+        )
     for row in np.flatnonzero(np.diff(depths) < 0)[:1] + 1:
         raise rows.fault(row, f"the depth {depths[row]:g} follows {depths[row - 1]:g}; list the rows from the top down")
     properties = {
-        key: Stored(("depth",), column.shape, column.__getitem__, unit)
-        for (key, unit), column in zip(UNITS.items(), columns, strict=False)
+        key: Stored(("depth",), depths.shape, columns[place].__getitem__, named.units.get(key) or UNITS.get(key))
+        for key, place in named.places.items()
     }
-    return Contents({"depth": Axis(depths, "km")}, properties)
+    axis = Axis(depths, depth.unit or "km", level=stated_level(f"{depth.name} {depth.remark}"))
+    return Contents({"depth": axis}, properties, unused=named.unused)

@@ -1,11 +1,13 @@
 """Missing and packed values as the CF conventions mark them. The netCDF4 library does the masking and unpacking."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from sem.arrays import Array
+from sem.config.values import NUMBER
 
 MISSING_MARKS = ("missing_value", "_FillValue", "FillValue", "fill_value")
 """The last two are not CF's, but published models use them."""
@@ -46,9 +48,18 @@ def unpack(stored: Array, attributes: Mapping[str, Any]) -> Array:
         return with_holes(variable[:]).reshape(stored.shape)
 
 
+def _numbers_in(attribute: Any) -> list[float]:
+    """Some files hold their numbers as text, such as "0, 9". Words such as "N/A" mark no value."""
+    values = np.ravel(attribute)
+    if values.dtype.kind in "fiu":
+        return [float(value) for value in values]
+    words = re.split(r"[\s,;()\[\]]+", " ".join(values.astype(str)))
+    return [float(word) for word in words if NUMBER.fullmatch(word)]
+
+
 def _in_stored_type(dtype: np.dtype, attributes: Mapping[str, Any]) -> dict[str, Any]:
     def numbers(*names: str) -> Array:
-        return np.array([float(value) for name in names for value in np.ravel(attributes.get(name, []))])
+        return np.array([number for name in names for number in _numbers_in(attributes.get(name, []))])
 
     result: dict[str, Any] = {name: numbers(name)[0] for name in SCALING if name in attributes}
     marks = numbers(*MISSING_MARKS)

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from sem.config.models import VelocityModel
-from sem.formats.conventions import AXIS_NAMES, in_metres
+from sem.formats.conventions import in_metres
 from sem.mesh.readers.files import MeshFault
 from sem.model.files import projection, units
-from sem.model.files.containers import Container, Variable, in_memory, text_of
+from sem.model.files.containers import Container, in_memory, text_of
 from sem.model.files.contents import Contents
-from sem.model.files.extras import words_of
 
 
 def place(
@@ -18,7 +17,7 @@ def place(
 ) -> Contents:
     """With the projection that the file or the key `crs` states. `names` are the file's own for each role.
 
-    `on_earth` says whether the run has a geography. Without one, longitudes and latitudes beside x and y are idle.
+    `on_earth` says whether the run has a geography. Without one, x and y are the mesh's own wherever they lie.
     """
     in_degrees = {"longitude", "latitude"} <= contents.axes.keys()
     if not in_degrees and not {"x", "y"} <= contents.axes.keys():
@@ -35,7 +34,7 @@ def place(
     else:
         axis_names = [name for role, name in names.items() if role not in contents.properties]
         unit = 1.0 if in_degrees else in_metres(contents.axes["x"].unit or "m") or 1.0
-        stated = [projection.stated_systems(container, name, axis_names, unit) for name in variables]
+        stated = [projection.stated_systems(container, name, axis_names, unit, in_degrees) for name in variables]
         systems = max(stated, key=len)
         if any(own and own[0] != systems[0] for own in stated):
             raise MeshFault(f"{', '.join(variables)} state different coordinate systems; {projection.REMEDY}")
@@ -55,10 +54,12 @@ def place(
         claim = None if systems else projection.claims_projection(container, variables[0])
     if systems:
         contents = _with_unit_of(contents, systems[0].axis_info[0].unit_conversion_factor)
-    ties = None if settings.crs or not (systems or claim or on_earth) else _ties(contents, container, names, settings)
+        if systems[0].is_engineering:  # a local system, which has a unit but no place on Earth
+            systems = []
+    ties = _ties(contents, container, names, settings) if on_earth and not settings.crs else None
     if systems or ties:
         return replace(contents, projection=projection.choose_projection(systems, ties))
-    if claim:
+    if claim and on_earth:
         raise MeshFault(f"it states {claim}, which does not tell where it lies; {projection.REMEDY}")
     return contents
 
@@ -96,14 +97,7 @@ def _ties(
         for name in "xy"
     )
 
-    def find(role: str) -> Variable | None:
-        for name, variable in container.variables.items():
-            named = variable.text("standard_name") == role or {role, *AXIS_NAMES[role]} & set(words_of(name))
-            if named and sorted(variable.shape) == sorted([len(x), len(y)]):
-                return variable
-        return None
-
-    longitude, latitude = find("longitude"), find("latitude")
+    longitude, latitude = (projection.find_degrees(container, role, x, y) for role in ("longitude", "latitude"))
     if "longitude" in names and "latitude" in names:  # each is a list, along x and along y
         lists = [container.variables[names[role]].read(slice(None)) for role in ("longitude", "latitude")]
         if [len(each) for each in lists] == [len(x), len(y)]:

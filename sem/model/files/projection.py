@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
+from sem.formats.conventions import AXIS_NAMES
 from sem.mesh.readers.files import MeshFault
 from sem.model.files.containers import Container, Variable, text_of
-from sem.model.files.extras import plain_name
+from sem.model.files.extras import plain_name, words_of
 
 CF_DEFINITIONS = ("crs_wkt", "spatial_ref", "grid_mapping_name")
 DEFINITIONS = (
@@ -115,7 +116,9 @@ def given_system(text: str) -> Any:
     return crs
 
 
-def stated_systems(container: Container, name: str, axis_names: list[str], metres_per_unit: float) -> list[Any]:
+def stated_systems(
+    container: Container, name: str, axis_names: list[str], metres_per_unit: float, in_degrees: bool
+) -> list[Any]:
     """The systems that the variable `name` may be in, the likeliest first. A UTM zone may be in either hemisphere."""
     mapping = _grid_mapping(container, name, axis_names)
     if mapping and mapping.attributes.keys() & CF_DEFINITIONS:
@@ -125,7 +128,7 @@ def stated_systems(container: Container, name: str, axis_names: list[str], metre
         if (text := text_of(attributes.get(key))) and (crs := _parse(text)):
             return [crs]
     texts = " ".join(text_of(attributes.get(key)) or "" for key in (*DEFINITIONS, *DESCRIPTIONS))
-    if zones := _utm_zones(attributes, texts):
+    if not in_degrees and (zones := _utm_zones(attributes, texts)):
         named = [crs for crs in _named_systems(texts) if crs.is_projected]
         return named[:1] or zones
     return sorted(_named_systems(texts), key=lambda crs: not crs.is_projected)[:1]
@@ -136,7 +139,7 @@ def claims_projection(container: Container, name: str) -> str | None:
     attributes = _attributes(container, name)
     for key in "grid_mapping", "utm_zone", "grid_ref", "projection", *DEFINITIONS:
         text = text_of(attributes.get(key))
-        if text and not re.search("latitude.longitude|none|local|cartesian|unknown", text, re.IGNORECASE):
+        if text and not re.search("latitude.longitude|none|local|cartesian|unknown|^(n/?a|0)$", text, re.IGNORECASE):
             return f"{key} = {text[:60]!r}"
     return None
 
@@ -164,6 +167,15 @@ def choose_projection(systems: list[Any], ties: TiePoints | None) -> Projection 
             f"its x and y. Correct the file, or {REMEDY}"
         )
     return best
+
+
+def find_degrees(container: Container, role: str, x: Array, y: Array) -> Variable | None:
+    """The variable that gives the `role`, longitude or latitude, for each x and y."""
+    for name, variable in container.variables.items():
+        named = variable.text("standard_name") == role or {role, *AXIS_NAMES[role]} & set(words_of(name))
+        if named and sorted(variable.shape) == sorted([len(x), len(y)]):
+            return variable
+    return None
 
 
 def tie_points(longitude: Variable, latitude: Variable, x: Array, y: Array, x_first: bool) -> TiePoints | None:
@@ -268,6 +280,7 @@ def _utm_zones(attributes: dict[str, Any], description: str) -> list[Any]:
         south = True
     ellipsoid = text_of(attributes.get("ellipsoid", attributes.get("reference_ellipsoid"))) or "WGS84"
     for key, entry in pyproj.list.get_ellps_map().items():
-        if plain_name(ellipsoid) in (plain_name(str(each)) for each in (key, entry["description"])):
+        spellings = {plain_name(str(each)) for each in (key, entry["description"])}
+        if spellings & {plain_name(ellipsoid), plain_name(ellipsoid.partition("(")[0])}:
             return [pyproj.CRS(proj="utm", zone=abs(zone), south=each, ellps=key) for each in (south, not south)]
     raise MeshFault(f"its ellipsoid, {ellipsoid!r}, is not known; {REMEDY}")

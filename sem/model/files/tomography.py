@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array
-from sem.config.medium import LOWEST_Q, QUALITIES
+from sem.config.medium import LOWEST_Q
 from sem.mesh.mesh import format_position
 from sem.mesh.readers.files import MeshFault
 from sem.mesh.readers.rows import Rows
 from sem.model.files.contents import MOST_VALUES, Axis, Contents, Stored
-from sem.model.files.extras import is_harmless, plain_name
+from sem.model.files.headings import ELASTIC, Heading, columns_of, headings_in
 from sem.model.files.text import blocks, rows_of, without_comments
 from sem.text import plain_spaces
 
@@ -41,8 +41,9 @@ def read_tomography(path: Path) -> Contents:
         raise first.fault(
             0, f"expected {' '.join(axes)} vp vs density, and perhaps Qp Qs; found {width + dimension} numbers"
         )
-    heading = next((words[dimension:] for words in headings[::-1] if len(words) == dimension + width), None)
-    columns = _columns(width, heading)
+    named = columns_of(headings, dimension, width)
+    # SPECFEM3D takes two more columns as Qp and Qs.
+    columns = named.places if named else {key: n for n, key in enumerate(COLUMNS[: 5 if width >= 5 else 3])}
     values, done = np.empty((len(columns), total), np.float32), 0
     has_fractions = np.zeros(width, bool)
     declared = f"the header declares {' × '.join(map(str, shape[::-1]))} = {total:,} rows"
@@ -51,7 +52,7 @@ def read_tomography(path: Path) -> Contents:
         if done + len(table) > total:
             raise rows.fault(total - done, f"{declared}, but more follow; correct the header")
         _check_positions(rows, table[:, :dimension], list(axes.values()), done)
-        _check_ranges(rows, table[:, dimension : dimension + 3], ranges)
+        _check_ranges(rows, table[:, dimension:], columns, ranges)
         values[:, done : done + len(table)] = table[:, dimension + np.array(list(columns.values()))].T
         has_fractions[3:] |= (table[:, dimension + 3 :] % 1 != 0).any(axis=0)
         done += len(table)
@@ -59,41 +60,31 @@ def read_tomography(path: Path) -> Contents:
         raise MeshFault(f"{declared}, but only {done:,} follow; the file is cut short, or its header is wrong")
     order = tuple(reversed(axes))
     properties = {
-        key: Stored(order, shape, row.reshape(shape).__getitem__) for key, row in zip(columns, values, strict=True)
+        key: Stored(order, shape, row.reshape(shape).__getitem__, named.units[key] if named else None)
+        for key, row in zip(columns, values, strict=True)
     }
-    if not heading and width > 4 and values[3:].max() < LOWEST_Q and has_fractions[3:5].any():
+    if not named and width > 4 and values[3:].max() < LOWEST_Q and has_fractions[3:5].any():
         del properties["qp"], properties["qs"]  # too small for a Q, so perhaps Thomsen's parameters
     others = [column for column in range(width) if column not in (columns[key] for key in properties)]
-    if heading:
-        unused = [heading[column] for column in others if not is_harmless(heading[column], properties)]
+    if named:
+        unused = list(named.unused)
     else:  # whole numbers count or label the rows
         unused = [f"column {dimension + column + 1}" for column in others if has_fractions[column]]
-    return Contents(
-        {name: Axis(axis) for name, axis in axes.items()}, properties, unused=tuple(unused), metres_by_format=True
-    )
+    lengths = [heading.unit for heading in named.positions] if named else [None] * dimension
+    lines = {name: Axis(axis, unit) for (name, axis), unit in zip(axes.items(), lengths, strict=True)}
+    return Contents(lines, properties, unused=tuple(unused), metres_by_format=True)
 
 
-def _columns(width: int, heading: list[str] | None) -> dict[str, int]:
-    """Where each property is among the `width` columns after the position. SPECFEM3D takes two more as Qp and Qs."""
-    if heading is None:
-        return {key: column for column, key in enumerate(COLUMNS if width >= len(COLUMNS) else COLUMNS[:3])}
-    named = {plain_name(name): column for column, name in enumerate(heading) if column >= 3}
-    return {key: column for column, key in enumerate(COLUMNS[:3])} | {
-        key: named[key] for key in QUALITIES if key in named
-    }
-
-
-def _split_header(text: str) -> tuple[Rows, list[list[str]], tuple[int, str]]:
-    """The four header rows, the words of any lines that name columns, and the samples' first line and text."""
+def _split_header(text: str) -> tuple[Rows, list[list[Heading]], tuple[int, str]]:
+    """The four header rows, the headings of any lines that name columns, and the samples' first line and text."""
     if re.search(r"#.*coordinate format.*lon\s*/\s*lat\s*/\s*depth", text, re.IGNORECASE):
         raise MeshFault("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
     header, headings, rows = [], [], 0
     for number, found in enumerate(re.finditer(".*\n?", text), 1):
         line = _plain(without_comments(found[0])).strip()
         if not _STARTS_WITH_NUMBER.match(line):
-            words = re.findall(r"[^\s,;#!%\"]+", re.sub(r"\(.*?\)|\[.*?\]|^.*:", " ", found[0]))
-            if words and words[0].lower().startswith("x") and "vp" in map(plain_name, words):
-                headings.append(words)
+            if names := headings_in(found[0], "x"):
+                headings.append(names)
             header.append("")
         elif rows == HEADER_ROWS:
             return rows_of("\n".join(header)), headings, (number, text[found.start() :])
@@ -162,11 +153,14 @@ def _check_positions(rows: Rows, positions: Array, axes: list[Array], done: int)
         )
 
 
-def _check_ranges(rows: Rows, values: Array, ranges: Array) -> None:
+def _check_ranges(rows: Rows, table: Array, columns: dict[str, int], ranges: Array) -> None:
+    keys = [key for key in ELASTIC if key in columns]
+    values = table[:, [columns[key] for key in keys]]
+    ranges = ranges[[ELASTIC.index(key) for key in keys]]
     low, high = (ranges + VALUE_ROUNDING * np.abs(ranges) * [-1, 1]).T
     for row, column in np.argwhere((values < low) | (values > high))[:1]:
         raise rows.fault(
             row,
-            f"{COLUMNS[column]} is {values[row, column]:.9g}, outside the header's range of {ranges[column, 0]:.9g} "
+            f"{keys[column]} is {values[row, column]:.9g}, outside the header's range of {ranges[column, 0]:.9g} "
             f"to {ranges[column, 1]:.9g}. SPECFEM would clip it; widen the range, or correct the value",
         )

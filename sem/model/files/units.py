@@ -15,9 +15,11 @@ FACTORS = {
     "density": {"kg/m3": 1.0, "g/cm3": 1e3},
 }
 _RESPELLINGS = [
-    ("kilo", "k"), ("centi", "c"), ("met(er|re)s?", "m"), ("sec(ond)?s?", "s"), ("grams?|gm", "g"), ("cc", "cm3"),
+    ("kilo", "k"), ("centi", "c"), ("met(er|re)s?", "m"), ("sec(ond)?s?", "s"), ("grams?|gm|gr", "g"), ("cc", "cm3"),
+    (r" +(below .*|above .*|[ab]\.?s\.?l\.?)$", ""),
     (r"\bper\b", "/"), (r"\*\*|[\^{}()]", ""), ("³", "3"), ("⁻", "-"), ("¹", "1"),
-    (r"[ .*·]*(s|cm|m)-([13])$", r"/\1\2"), (r"s1$", "s"), (" ", ""),
+    (r"[ .*·]*(s|cm|dm|m)-([13])$", r"/\1\2"), (r"s1$", "s"), (" ", ""),
+    ("^(mg/m3|t/m3|kg/dm3)$", "g/cm3"),  # the first is Mg/m3, since no medium is as light as milligrams
 ]  # fmt: skip
 
 
