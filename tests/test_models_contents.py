@@ -182,6 +182,7 @@ def test_a_layered_file_follows_its_header(tmp_path, header, rows, more):
     [
         ("depth vp vs rho epsilon delta", " 0.1 0.2", "also holds epsilon, delta"),
         ("depth vp vp/vs rho", "", "it has no vs"),
+        ("depth vp vs rho 1000/Qp 1000/Qs", " 5 10", "also holds 1000_over_Qp"),
         ("thickness vp vs rho", "", "its first column is 'thickness'"),
         ("depth in km, vp, rho, vs", "", "Give each column one name"),
     ],

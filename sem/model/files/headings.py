@@ -57,7 +57,11 @@ class Columns(NamedTuple):
 def headings_in(line: str, first_names: str) -> list[Heading] | None:
     """None unless the line starts with a name that matches `first_names`, and names two of vp, vs and density."""
     line = re.sub(r"^.*:|^\s*//", " ", line[:1000])
-    headings = [Heading(name, bracketed.strip() or bare) for name, bracketed, bare in _HEADING.findall(line)]
+    # Elsewhere a slash parts a group from a name, and 1/Qs would pass for Qs.
+    headings = [
+        Heading(name.replace("/", "_over_"), bracketed.strip() or bare)
+        for name, bracketed, bare in _HEADING.findall(line)
+    ]
     if len({heading.key for heading in headings} & set(ELASTIC)) < 2:
         return None
     return headings if re.match(first_names, headings[0].name, re.IGNORECASE) else None
