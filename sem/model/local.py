@@ -137,7 +137,7 @@ class Local:
             return
         shape = good.shape if self._places is None else self._places.shape[1:]
         at = tuple(np.argwhere(~np.broadcast_to(good, shape))[0])
-        where = [f"in region {self.material.region!r}"] * bool(self.material.region)
+        where = [f"in region {self.material.region!r}"] if self.material.region else []
         if self._places is not None and (good.size > 1 or self._found):
             where.append(f"at {format_position(self._places[:, *at])}")
         cause = cause.format(*(f"{np.broadcast_to(value, shape)[at]:.6g}" for value in values))

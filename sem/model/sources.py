@@ -113,7 +113,7 @@ class Source(ABC):
     def choose(self, offered: Collection[str], hint: str = "") -> list[str]:
         """Those of the model's properties that the material uses."""
         material, antiplane = self.material, self.config.polarization == "sh"
-        needed = ["density"] if material.stiffness else ["vp", "vs", "density"][antiplane:]
+        needed = ["density"] if material.stiffness else ["vs", "density"] if antiplane else ["vp", "vs", "density"]
         for key in needed:
             if key not in offered and getattr(material, key) is None:
                 raise self.error(f"it has no {key}; give `{key}` beside `model`{hint.replace('KEY', key)}")

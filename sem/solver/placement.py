@@ -58,11 +58,11 @@ class Placer:
     def why_outside(self, spots: Spots, names: Sequence[str]) -> str:
         """For spots that all lie outside."""
         mesh, position = self.domain.mesh, self.positions(spots[np.arange(1)])[0]
-        given = "latitude {1:g}, longitude {0:g}".format(*spots.given[0]) if spots.degrees[0] else ""
+        given = "latitude {1:g}, longitude {0:g}, that is ".format(*spots.given[0]) if spots.degrees[0] else ""
         if np.isfinite(position).all():
             nearest = nearest_on_boundary(mesh, self.domain.topology, position)
             cause = (
-                f"{names[0]} at {f'{given}, that is ' * bool(given)}{format_position(position)} lies "
+                f"{names[0]} at {given}{format_position(position)} lies "
                 f"{np.linalg.norm(nearest - position):.4g} m outside {mesh.name}, whose nearest point is "
                 f"{format_position(nearest)}"
             )
@@ -71,11 +71,11 @@ class Placer:
                 format_position(corner) for corner in (mesh.points[:, :-1].min(0), mesh.points[:, :-1].max(0))
             )
             cause = (
-                f"{names[0]} at {f'{given}, that is ' * bool(given)}{format_position(position[:-1])} lies outside "
+                f"{names[0]} at {given}{format_position(position[:-1])} lies outside "
                 f"{mesh.name}, which reaches from {extent}"
             )
         if len(names) > 1:
-            listed = ", ".join(names[1 : 1 + MOST_LISTED]) + ", …" * (len(names) > 1 + MOST_LISTED)
+            listed = ", ".join(names[1 : 1 + MOST_LISTED]) + (", …" if len(names) > 1 + MOST_LISTED else "")
             cause += f"; {len(names) - 1:,} more lie outside: {listed}"
         some = spots[np.arange(0, len(names), -(-len(names) // 100))]
         advice = [self._advice_on_height(spots[np.arange(1)]), self._likely_mistake(some, len(names) > 1)]
