@@ -76,6 +76,27 @@ def test_what_a_rayleigh_wave_gains_on_a_sphere(order):
     assert (flat_wavenumber - order - 0.5) / (2 * np.pi) == pytest.approx(RAYLEIGH_CYCLES_PER_RADIAN, abs=0.03)
 
 
+def test_a_deep_source_gets_no_regional_allowance():
+    """By the chord, S is 3.7 s late: 1.9% of its travel time, and a quarter of the shortest period."""
+    settings = {
+        "mesh": {"extent": {"longitude": [0, 5], "latitude": [0, 0.5]}, "bottom": -600e3, "frequency": 0.1},
+        "materials": [{"vp": 6400, "vs": 3700, "density": 3000}],
+        "sources": [
+            {
+                "longitude": 0.2,
+                "latitude": 0.15,
+                "depth": 550e3,
+                "moment_tensor": {"xy": 1e18},
+                "time_function": {"type": "ricker", "frequency": 0.04},
+            }
+        ],
+        "receivers": [{"name": "A", "longitude": 4.5, "latitude": 0.15, "depth": 0}],
+        "time": {"end": 300},
+    }
+    with pytest.raises(sem.InputError, match=r"would shift an arrival by 3\.[67]"):
+        sem.check(settings)
+
+
 def test_a_long_strip_is_refused():
     """The chord makes S 23.5 s earlier."""
     for call in sem.check, sem.run:

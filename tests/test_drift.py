@@ -10,6 +10,9 @@ from sem.signal.misfit import misfit
 
 CASE = Path(__file__).parent / "data" / "outputs" / "stacey_step.yaml"
 STEP = "time_function: {type: step, sigma: 0.15}"
+SEA = (
+    "materials=[{z: [-400, 0], vp: 1500, vs: 0, density: 1000}, {z: [-2000, -400], vp: 3460, vs: 2000, density: 2400}]"
+)
 TIMES = np.linspace(0, 8, 81)
 LONG_PUSH = (
     f"{{type: table, times: {TIMES.round(2).tolist()}, values: {(np.sin(TIMES * np.pi / 8) ** 2).round(6).tolist()}}}"
@@ -29,6 +32,12 @@ def forces(*pairs):
         [f"sources.0.time_function={LONG_PUSH}"],
         [forces(([1000, -500], [0, 1]), ([2000, -500], [0, -1]))],  # a torque
         ["boundaries={}", "absorbing_layer={type: graded, elements: 4}"],
+        [
+            "boundaries.top=rigid",
+            "sources.0.position=[1900, -1000]",
+            "sources.0.time_function.sigma=0.3",
+            SEA,
+        ],  # the lid holds only water
     ],
 )
 def test_a_lasting_force_is_refused(solver, changes):
@@ -45,6 +54,7 @@ def test_a_lasting_force_is_refused(solver, changes):
         ["boundaries={sides: stacey, bottom: rigid}"],
         ["sources.0.time_function={type: ricker, frequency: 1}"],
         [forces(([1000, -500], [-1, 0]), ([2000, -500], [1, 0]))],  # a dipole
+        [forces(([1000, -500], [0, 1]), ([1000, -500], [0, -1])), "sources.1.time_function.delay=0.3"],
         ["time.end=0.1"],  # no wave has reached a face
     ],
 )

@@ -179,6 +179,31 @@ def test_the_emulated_kernels_give_such_snapshots_and_peaks(emulated_gpu, tmp_pa
     assert peak_error(run_case("low_pass_peaks", {"device": "cuda"}, tmp_path / "peaks.h5", "time.end=4")) < 1e-3
 
 
+@pytest.mark.parametrize("low_pass", [0.5, 1.5])
+def test_rounding_of_a_static_offset_does_not_show_in_maps_of_acceleration(solver, low_pass, tmp_path):
+    settings = config(2, solver, boundaries={}, time={"end": 6}, receivers=[{"name": "A", "position": [250, 1000]}])
+    settings["sources"][0]["time_function"] = {"type": "step", "sigma": 0.1}
+    series = {"type": "surface", "interval": 0.5, "quantities": ["acceleration"]}
+    settings["output"] = {
+        "quantities": ["acceleration"],
+        "low_pass": low_pass,
+        "peak_motion": True,
+        "snapshots": [series],
+    }
+    result = sem.run(settings, mesh=cube(2, 4), output=tmp_path / "run.h5")
+    assert peak_error(result) < 0.005 and snapshot_error(result, "surface") < 0.015
+
+
+def test_snapshots_that_the_memory_cannot_hold_are_refused(monkeypatch, tmp_path):
+    settings = config(2, {"device": "cpu"}, output={"snapshots": [{"type": "volume", "interval": 0.01}]})
+    needed = sem.prepare(settings, mesh=cube(2, 4), output=tmp_path / "run.h5").map_bytes
+    assert 30 < needed / (17**2 * 2 * 4) < 200  # the snapshots under way, at about a step apart
+    monkeypatch.setattr("sem.solver.setup.refuse_too_large", lambda *_: None)
+    monkeypatch.setattr("sem.backends.cpu.backend.free_memory", lambda: needed - 1)
+    with pytest.raises(sem.InputError, match=r"snapshots\[0\].*Give a longer interval"):
+        sem.prepare(settings, mesh=cube(2, 4), output=tmp_path / "run.h5")
+
+
 def test_a_source_with_kinks_gets_maps_that_agree(tmp_path):
     triangle = {"type": "table", "times": np.linspace(0, 1, 201), "values": 1 - np.abs(np.linspace(-1, 1, 201))}
     settings = config(2, {}, time={"end": 3}, receivers=[{"name": "A", "position": [250, 1000]}])

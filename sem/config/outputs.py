@@ -47,6 +47,11 @@ class Snapshots(Section):
         None, description="The distance between a slice's points, in m. By default the typical grid spacing."
     )
 
+    @property
+    def derivative(self) -> int:
+        """The highest derivative in time among its quantities. A fluid's pressure is the second of its potential."""
+        return max({"displacement": 0, "velocity": 1}.get(name, 2) for name in self.quantities)
+
     @model_validator(mode="before")
     @classmethod
     def _name_by_type(cls, given: Any) -> Any:
@@ -89,6 +94,10 @@ class Output(Section):
     energy_interval: Positive | None = Field(None, description="Record the energy in the mesh this often, in s.")
     peak_motion: Flag = Field(False, description="Map the peak ground displacement, velocity and acceleration.")
     snapshots: tuple[Snapshots, ...] = Field((), description="Series of snapshots.")
+
+    @property
+    def maps_second_differences(self) -> bool:
+        return self.peak_motion or any(series.derivative == 2 for series in self.snapshots)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

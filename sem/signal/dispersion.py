@@ -26,6 +26,8 @@ BAND_EDGE = WIDEST_BAND / 2
 # How many steps that edge rings for, and over how many the end of a stretch of trace is faded out.
 RINGING = 40
 _END_FADE = 16
+_FAINT = 0.002
+_HIGHEST_RADIATED = 0.45  # no mesh resolves more, so above this a source's far field stops growing with frequency
 _MOST_DENSE_STEPS = 4000
 _SHORTEST_BLOCK = 128
 _WEIGHT_SCALE = 2.0**30  # keeps the products of small weights and faint precursors out of the slow denormal range
@@ -45,9 +47,9 @@ def _fade(position: Array, shape: float) -> Array:
     return result
 
 
-def trace_gain(frequencies: Array, band: float) -> Array:
-    """One up to `band`, and zero from `BAND_EDGE` above it."""
-    return _fade((frequencies - band) / BAND_EDGE, BAND_EDGE * RINGING / 2)
+def trace_gain(frequencies: Array, band: float, edge: float = BAND_EDGE) -> Array:
+    """One up to `band`, and zero from `edge` above it. It rings for `RINGING * BAND_EDGE / edge` steps."""
+    return _fade((frequencies - band) / edge, BAND_EDGE * RINGING / 2)
 
 
 def _source_fade_length(count: int) -> int:
@@ -110,6 +112,21 @@ def source_band(source_samples: Array) -> float:
     frequencies, amplitudes = _rate_spectrum(np.insert(source_samples, 0, 0, axis=-1))
     present = (amplitudes > 1e-6 * amplitudes.max(axis=-1, keepdims=True)).reshape(-1, len(frequencies)).any(axis=0)
     return float(frequencies[present].max(initial=0.0) + frequencies[1])
+
+
+def motion_bands(source_samples: Array) -> Array:
+    """For displacement, velocity and acceleration far from the sources: their highest frequency that counts.
+
+    Above it, in radians per step, none of the series [..., sample] gives more than a faint share of that motion.
+    """
+    frequencies, amplitudes = _rate_spectrum(np.insert(source_samples, 0, 0, axis=-1))
+    motions = (
+        amplitudes.reshape(-1, 1, len(frequencies))
+        * np.minimum(frequencies, _HIGHEST_RADIATED) ** np.arange(3)[:, None]
+    )
+    energy_above = np.cumsum(motions[..., ::-1] ** 2, axis=-1)[..., ::-1]
+    counts = (energy_above > _FAINT**2 * energy_above[..., :1]).sum(axis=-1).max(axis=0)
+    return np.maximum(counts, 1) * frequencies[1]
 
 
 def correction_helps(source_samples: Array) -> bool:

@@ -20,9 +20,14 @@ from scipy import fft
 from sem.arrays import Array
 from sem.signal.dispersion import BAND_EDGE, RINGING, WIDEST_BAND, trace_gain
 
-CHEAP_VALUES, CHEAP_DELAYS = 2**23, (256, 4096)
-"""Frequencies that the mesh does not resolve are corrected too, while their delay in steps times the points of a map
-is within this many values. The delay is always allowed the first of these bounds, and never more than the second."""
+NARROWEST_EDGE = 0.027
+"""In radians per step. A narrower one would cost more steps, and leave little less noise."""
+LONGEST_STRIDE = 16
+"""Fewer samples would average out less of the rounding."""
+HISTORY_VALUES = 2**23
+"""Unresolved frequencies are corrected too, while a map's points times their delay in steps is below this."""
+SHORTEST_DELAY, LONGEST_DELAY = 256, 1024
+"""In steps. Those frequencies may always have the first delay, and never more than the second."""
 
 
 class Stencil(Enum):
@@ -72,12 +77,18 @@ class FieldCorrection:
     exact_band: float
     """Frequencies above this keep their amplitude, but are delayed no further, which bounds the window."""
 
+    edge: float
+    """The width over which the gain falls to zero above the band."""
+
     @classmethod
-    def design(cls, origin: int, steps: int, highest: float, resolved: float, points: float) -> "FieldCorrection":
+    def design(
+        cls, origin: int, steps: int, highest: float, resolved: float, points: float, edge: float = BAND_EDGE
+    ) -> "FieldCorrection":
         """For so many `steps`, on a mesh that resolves up to `resolved` and has maps of about so many `points`."""
-        cheap = math.sqrt(8 * np.clip(CHEAP_VALUES / points, *CHEAP_DELAYS) / max(steps - origin, 1))
+        delay = np.clip(HISTORY_VALUES / points, SHORTEST_DELAY, LONGEST_DELAY)
+        affordable = math.sqrt(8 * delay / max(steps - origin, 1))
         present = highest if highest <= WIDEST_BAND else WIDEST_BAND + BAND_EDGE
-        return cls(origin, highest, min(present, max(cheap, 1.5 * resolved)))
+        return cls(origin, highest, min(present, max(affordable, 1.5 * resolved)), edge)
 
     @property
     def band(self) -> float:
@@ -87,7 +98,8 @@ class FieldCorrection:
     @property
     def stride(self) -> int:
         """The longest at which no frequency of the sources has an alias among those that the correction passes."""
-        return max(1, math.floor(2 * math.pi / (self.highest + self.band + BAND_EDGE)))
+        free_of_aliases = max(1, math.floor(2 * math.pi / (self.highest + self.band + self.edge)))
+        return min(free_of_aliases, LONGEST_STRIDE)
 
     def error(self, step: int) -> float:
         """About the relative error of the stepped field, taken at half the sources' highest frequency."""
@@ -96,22 +108,20 @@ class FieldCorrection:
 
     def delay(self, step: int) -> int:
         """The most steps by which the stepped field runs ahead of the true one."""
-        latest = min(self.exact_band + BAND_EDGE / 2, self.band + BAND_EDGE)
+        latest = min(self.exact_band + self.edge / 2, self.band + self.edge)
         return math.ceil(max(step - self.origin, 0) * (1 - math.cos(latest / 2)))
 
     def window(self, step: int) -> range:
-        time = max(step - self.origin, 0)
-        # Beside the ringing of the band's edge, the kernel has a precursor that decays like an Airy function.
-        reach = math.floor(math.hypot(2.5 * math.cbrt(time), RINGING))
+        reach = kernel_reach(step - self.origin, self.edge)
         first = math.ceil((step - self.delay(step) - reach) / self.stride) * self.stride
         return range(first, step + reach + 1, self.stride)
 
     def weights(self, steps: Array, samples: Array, stencils: Sequence[Stencil]) -> Array:
         # Transforms on the samples' own grid would alias the band's edge, so their length counts steps.
         length = self.stride * fft.next_fast_len(2 * len(samples))
-        frequencies = np.arange(0, self.band + BAND_EDGE, 2 * math.pi / length)
+        frequencies = np.arange(0, self.band + self.edge, 2 * math.pi / length)
         phases = np.outer(np.maximum(steps - self.origin, 0), self._phase_errors(frequencies))
-        responses = trace_gain(frequencies, self.band) * np.exp(
+        responses = trace_gain(frequencies, self.band, self.edge) * np.exp(
             1j * (np.outer(steps - samples[0], frequencies) - phases)
         )
 
@@ -128,11 +138,26 @@ class FieldCorrection:
 
     def _phase_errors(self, frequencies: Array) -> Array:
         """Per step: w − 2·sin(w/2) within the exact band. Its slope, the delay, then levels off smoothly."""
-        fine = np.linspace(self.exact_band, self.band + BAND_EDGE, 2049)
-        held = self.exact_band + _integral(trace_gain(fine, self.exact_band), fine)
+        fine = np.linspace(self.exact_band, self.band + self.edge, 2049)
+        held = self.exact_band + _integral(trace_gain(fine, self.exact_band, self.edge), fine)
         beyond = np.interp(frequencies, fine, _integral(1 - np.cos(held / 2), fine))
         within = np.minimum(frequencies, self.exact_band)
         return within - 2 * np.sin(within / 2) + beyond
+
+
+def kernel_reach(time: int, edge: float) -> int:
+    """How many steps after its own a corrected sample needs, `time` steps after the origin."""
+    # Beside the ringing of the band's edge, the kernel has a precursor that decays like an Airy function.
+    return math.floor(math.hypot(2.5 * math.cbrt(max(time, 0)), RINGING * BAND_EDGE / edge))
+
+
+def edge_against_rounding(band: float) -> float:
+    """The edge for second differences, which in slow waves are full of rounding noise.
+
+    The waves' own second difference falls as the square of their band, so the edge does too. At 0.05 radians per step
+    it is as wide as the band, like that of the traces' filter against rounding.
+    """
+    return min(max(band**2 / 0.05, NARROWEST_EDGE), BAND_EDGE)
 
 
 def _integral(values: Array, points: Array) -> Array:

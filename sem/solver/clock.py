@@ -9,8 +9,17 @@ import numpy as np
 from sem.acquisition.signals import Signal, check_filter
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
-from sem.signal.dispersion import TraceCorrection, correction_helps, look_ahead, source_band, source_margin, warp_source
-from sem.signal.field_correction import AsStepped, FieldCorrection
+from sem.signal.dispersion import (
+    BAND_EDGE,
+    TraceCorrection,
+    correction_helps,
+    look_ahead,
+    motion_bands,
+    source_band,
+    source_margin,
+    warp_source,
+)
+from sem.signal.field_correction import AsStepped, FieldCorrection, edge_against_rounding, kernel_reach
 from sem.signal.resampling import PASS_BAND, LowPass, Resampler, Trimming, sampling_filter
 
 MOST_STEPS = 100_000_000
@@ -62,6 +71,10 @@ class Clock:
     """The steps before any source stirs. The correction counts time from there, so it changes the sources least."""
     band: float
     """The sources' highest frequency, in radians per step."""
+    motion_bands: Array
+    """The highest frequency that counts in displacement, in velocity and in acceleration."""
+    acceleration_edge: float
+    """The `FieldCorrection.edge` of maps of acceleration or pressure."""
     source_filter: LowPass | None
     """The band of all output. The equations are linear, so filtering the sources filters everything alike."""
     trace_filter: float | LowPass | None
@@ -129,12 +142,13 @@ class Clock:
             stages.append(Trimming(lead_in))
         return stages
 
-    def field_sampling(self, resolved_frequency: float, map_points: float) -> FieldCorrection | AsStepped:
-        """How snapshots and maps get the field that the traces show. The mesh resolves so many Hz."""
+    def field_sampling(self, derivative: int, resolved: float, map_points: float) -> FieldCorrection | AsStepped:
+        """How maps get the field that the traces show, up to this derivative in time. The mesh resolves so many Hz."""
         if not self.corrected or self.first_format:
             return AsStepped()
-        resolved = 2 * math.pi * resolved_frequency * self.step
-        return FieldCorrection.design(self.quiet, self.steps, self.band, resolved, map_points)
+        frequencies = float(self.motion_bands[derivative]), 2 * math.pi * resolved * self.step
+        edge = self.acceleration_edge if derivative == 2 else BAND_EDGE
+        return FieldCorrection.design(self.quiet, self.steps, *frequencies, map_points, edge)
 
     def every(self, interval: float) -> list[int]:
         """The steps nearest to the multiples of `interval`, within the span that was asked for."""
@@ -182,7 +196,7 @@ def set_clock(
     blend: Blend | None = None,
     first_format: FirstFormat | None = None,
 ) -> Clock:
-    """Nothing here depends on whether snapshots, peak motion or energy are recorded, so the traces do not either."""
+    """Snapshots, peak motion and energy can add steps at the end. They change nothing else, and so no trace."""
     interval, low_pass = config.output.interval or step, config.output.low_pass
     fitted = [signal.fit_for(step) for signal in signals]
     for signal in fitted:
@@ -202,7 +216,7 @@ def set_clock(
     # The filters look past the end, so a source that begins there counts too.
     horizon = config.time.end + interval + reach
     grid = _Grid.beginning(first_time, step, onset, config.time.end, None)
-    band, helps = grid.survey(fitted, horizon)
+    band, bands, helps = grid.survey(fitted, horizon)
     lead_in, output_filter = 0, sampling_filter(step, interval, low_pass)
     narrows = output_filter.stops < 0.5 / step and 2 * math.pi * output_filter.passes * step < band
     if narrows and not first_format:
@@ -210,7 +224,7 @@ def set_clock(
         onset = max(onset, first_time) - output_filter.reach
         lead_in = max(0, math.ceil((first_time - onset) / interval))
         grid = _Grid.beginning(first_time - lead_in * interval, step, onset, config.time.end, output_filter)
-        band, helps = grid.survey(fitted, horizon)
+        band, bands, helps = grid.survey(fitted, horizon)
         band = min(band, 2 * math.pi * output_filter.stops * step)
         trace_filter = _for_filtered_sources(config, output_filter.stops, step, interval)
     else:
@@ -222,17 +236,26 @@ def set_clock(
     steps = max(_resampler(step, interval, trace_filter, band).inputs_needed(lead_in + samples), last_step + 1)
     if corrected:
         steps += look_ahead(steps)
+    bands = np.minimum(bands, band)
+    edge = edge_against_rounding(bands[2])
+    # The sources are worked out for the steps that such maps need, asked for or not, so that they round alike.
+    longest = max(steps, last_step + kernel_reach(last_step, edge)) if corrected and not first_format else steps
+    if config.output.maps_second_differences:
+        steps = longest
     fitted += blend.signals if blend else []
-    amplitudes = np.zeros((steps, len(fitted)), config.solver.precision)
+    amplitudes = np.zeros((longest, len(fitted)), config.solver.precision)
 
     def fill(some: slice) -> Array:
-        values = grid.injected(fitted[some], steps, corrected)
+        values = grid.injected(fitted[some], longest, corrected)
         peaks = np.abs(values).max(axis=1)
         amplitudes[grid.quiet :, some] = values.T / np.where(peaks > 0, peaks, 1.0)
         return peaks
 
     peaks = np.concatenate(in_pieces(fill, len(fitted), SIGNALS_AT_ONCE))
-    (amplitudes, blended), (peaks, sizes) = np.hsplit(amplitudes, [len(signals)]), np.split(peaks, [len(signals)])
+    (amplitudes, blended), (peaks, sizes) = (
+        np.hsplit(amplitudes[:steps], [len(signals)]),
+        np.split(peaks, [len(signals)]),
+    )
     return Clock(
         start=grid.start,
         first_time=first_time,
@@ -244,6 +267,8 @@ def set_clock(
         corrected=corrected,
         quiet=grid.quiet,
         band=band,
+        motion_bands=bands,
+        acceleration_edge=edge,
         source_filter=grid.source_filter,
         trace_filter=trace_filter,
         first_format=first_format,
@@ -276,15 +301,15 @@ class _Grid:
         values = np.array([s.sample(self.start + self.quiet * self.step, self.step, count + beyond) for s in signals])
         return self.source_filter.apply(values, self.step)[:, :count] if self.source_filter else values
 
-    def survey(self, signals: list[Signal], until: float) -> tuple[float, bool]:
-        """The highest frequency of the signals in radians per step, and whether the correction helps them all."""
+    def survey(self, signals: list[Signal], until: float) -> tuple[float, Array, bool]:
+        """The `band` and `motion_bands` of the signals, and whether the correction helps them all."""
 
-        def survey(some: slice) -> tuple[float, bool]:
+        def survey(some: slice) -> tuple[float, Array, bool]:
             true = self.series(signals[some], math.ceil((until - self.start) / self.step) + 1)
-            return source_band(true), correction_helps(true)
+            return source_band(true), motion_bands(true), correction_helps(true)
 
-        bands, helps = zip(*in_pieces(survey, len(signals), SIGNALS_AT_ONCE), strict=True)
-        return max(bands), all(helps)
+        highest, bands, helps = zip(*in_pieces(survey, len(signals), SIGNALS_AT_ONCE), strict=True)
+        return max(highest), np.max(bands, axis=0), all(helps)
 
     def injected(self, signals: list[Signal], steps: int, corrected: bool) -> Array:
         """[signal, step after the quiet ones]."""

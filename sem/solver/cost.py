@@ -21,7 +21,7 @@ CHUNK_SECONDS = 0.1
 @dataclass(frozen=True)
 class Cost:
     device_bytes: int
-    """The fields and the operator."""
+    """The fields, the operator, and the sums for snapshots and peak motion."""
     host_bytes: int
     """All that the process holds after the set-up."""
     result_bytes: int
@@ -33,7 +33,7 @@ class Cost:
 
 def estimate_cost(simulation: "Simulation") -> Cost:
     return Cost(
-        int(simulation.backend.memory_bytes()),
+        int(simulation.backend.memory_bytes()) + simulation.map_bytes,
         psutil.Process().memory_info().rss,
         result_bytes(simulation),
         snapshot_bytes(simulation),

@@ -24,7 +24,9 @@ Regional work is allowed more. Its shifts are a fraction of a percent of the tra
 crust is known to, and such models are mostly fitted in flat layers themselves.
 """
 MOST_MAP_SHIFT = 0.1
-"""The same share for the projection alone, at any distance."""
+"""The same share for the projection alone at any distance, and for deep paths."""
+DEEP_PATH = 0.01
+"""A path whose shift is over this share of its travel time runs below the crust, and gets no regional allowance."""
 RAYLEIGH_CYCLES_PER_RADIAN = 0.28
 """What a Rayleigh wave on a uniform sphere gains on that of a half-space, to 0.03 at angular orders above 40."""
 MOST_RAYLEIGH_SHIFT = 0.1
@@ -47,6 +49,13 @@ class _Path(NamedTuple):
     """The part of that which the projection causes."""
     slowest: bool
     """Whether it is of the slowest wave, which is S in a solid."""
+    travel_time: float
+
+    @property
+    def limit(self) -> float:
+        """The most that it may shift, in periods."""
+        is_deep = abs(self.shift - self.map_shift) > DEEP_PATH * self.travel_time
+        return min(most_shift(self.distance), MOST_MAP_SHIFT) if is_deep else most_shift(self.distance)
 
 
 def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float, ends: Array, radius: float) -> Array:
@@ -95,8 +104,8 @@ def refuse_curvature(
     period = 1 / min(resolved, max(np.interp(MOST_UNRESOLVED, shares[::-1], band[::-1]) for band, shares in spectra))
     place = ("geography",) if config.geography else ("mesh", "extent")
 
-    worst = max(paths, key=lambda path: abs(path.shift) / most_shift(path.distance))
-    curved = abs(worst.shift - worst.map_shift) > most_shift(worst.distance) * period
+    worst = max(paths, key=lambda path: abs(path.shift) / path.limit)
+    curved = abs(worst.shift - worst.map_shift) > worst.limit * period
     mapped = max(paths, key=lambda path: abs(path.map_shift))
     if abs(mapped.map_shift) > MOST_MAP_SHIFT * period and not curved:
         raise config.error(
@@ -108,13 +117,13 @@ def refuse_curvature(
     furthest = max((path.distance for path in paths if path.slowest), default=0)
     cycles = 0 if domain.model.fluid.all() else _rayleigh_shift(furthest)
     remedy = "Keep receivers and maps nearer to the sources, or use a solver with a spherical Earth"
-    if abs(worst.shift) > most_shift(worst.distance) * period:
+    if abs(worst.shift) > worst.limit * period:
         remedy += "" if cycles > MOST_RAYLEIGH_SHIFT else ", or keep only longer periods with low_pass"
         raise config.error(
             place,
             f"the model is flat, and over {worst.distance / 1e3:,.0f} km the Earth's curvature would shift an arrival "
-            f"by {abs(worst.shift):.3g} s. That is {abs(worst.shift) / period:.0%} of the shortest period, "
-            f"{period:.3g} s, and the limit at that distance is {most_shift(worst.distance):.0%}. {remedy}",
+            f"by {abs(worst.shift):.3g} s. That is {abs(worst.shift) / period:.1%} of the shortest period, "
+            f"{period:.3g} s, and the limit at that distance is {worst.limit:.1%}. {remedy}",
         )
     if cycles > MOST_RAYLEIGH_SHIFT:
         raise config.error(
@@ -164,7 +173,7 @@ def _paths(
             true = first_arrivals(profile.depths, speeds, on_ground[picks], depth, ends[picks], EARTH_RADIUS)
             for pick, on_flat, on_sphere in zip(picks, flat, true, strict=True):
                 if min(on_flat, on_sphere) <= duration:
-                    yield _Path(on_ground[pick], on_flat - on_sphere, on_flat * distortions[pick], wave == 0)
+                    yield _Path(on_ground[pick], on_flat - on_sphere, on_flat * distortions[pick], wave == 0, on_sphere)
 
 
 def _map_points(points: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sem.solver.drift import unbalanced_forces
+from sem.solver.drift import NetForce
 from sem.solver.empty_traces import AFLOAT, lost_to_interval, unconfirmed_afloat
 from sem.solver.level_error import MOST_ERROR
 from sem.solver.resolution import MOST_UNRESOLVED
@@ -55,10 +55,10 @@ def _of_model(simulation: Simulation) -> Iterator[str]:
 
 
 def _of_sources(simulation: Simulation) -> Iterator[str]:
-    lasting = [each for each in unbalanced_forces(simulation.forcing, simulation.domain) if each.ends_on_offset()]
     is_free_body = not len(simulation.domain.boundaries.under("stacey", "absorbing")[0])
-    if lasting and (is_free_body or simulation.config.solver.allow_drift):
-        yield f"sources[{lasting[0].source}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
+    may_drift = is_free_body or simulation.config.solver.allow_drift
+    if may_drift and (lasting := NetForce(simulation.forcing, simulation.domain).lasting()):
+        yield f"sources[{lasting.source}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
 
 
 def _of_receivers(simulation: Simulation) -> Iterator[str]:

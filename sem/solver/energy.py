@@ -5,16 +5,16 @@ from bisect import bisect_left
 import numpy as np
 from scipy import fft
 
-from sem.arrays import Array, in_pieces
+from sem.arrays import Array
 from sem.backends.interface import Backend, Held, Pending, Stepping
 from sem.output.writer import ResultWriter
 from sem.physics.tempo import Tempo
 from sem.signal.dispersion import WIDEST_BAND
 from sem.signal.field_correction import AsStepped, FieldCorrection
-from sem.solver.clock import SIGNALS_AT_ONCE, Clock
+from sem.solver.clock import Clock
 from sem.solver.problem import Problem
 from sem.solver.readings import Scales
-from sem.solver.source_work import SourceWork, find_episodes
+from sem.solver.source_work import ACTIVE, SourceWork, find_episodes
 from sem.solver.watchers import Later, Watcher
 
 Term = tuple[Pending, list[list[float]]]
@@ -60,8 +60,9 @@ class SchemeEnergy:
 class EnergyWatcher(Watcher):
     """Records the energy of the field that the traces show.
 
-    That is the scheme's energy, but for its timing. A warped source acts too early, which `SourceWork` puts right. Its
-    waves are absorbed too early as well, so what has been lost by a step is read that much sooner.
+    The energy is the sources' work less what attenuation and the boundaries have taken. The scheme has the right amount
+    of both, but the dispersion correction's warp makes them come too early. `SourceWork` corrects the work, in each
+    episode (a stretch of steps in which sources act). The loss is read at a `sooner` step, by the waves' group advance.
     """
 
     def __init__(
@@ -86,9 +87,9 @@ class EnergyWatcher(Watcher):
         self._work: SourceWork | None = None
         self._sampled: set[int] = set()
         if isinstance(sampling, FieldCorrection):
-            lead = _mean_lead(problem, clock) if _loses_energy(problem) else 0.0
-            self._sooner = [step - round(lead * max(step - sampling.origin, 0)) for step in self._recorded]
-            if episodes := [steps for steps in find_episodes(clock, sampling, lead) if self._within(steps)]:
+            advances = _group_advances(problem, clock) if _loses_energy(problem) else np.zeros(clock.steps + 1, int)
+            self._sooner = [step - int(advances[step]) for step in self._recorded]
+            if episodes := [steps for steps in find_episodes(clock, sampling, advances) if self._within(steps)]:
                 self._work = work = SourceWork(problem, backend, steppings, clock, sampling)
                 self._episodes = {work.sampled_steps(episode)[-1]: episode for episode in episodes}
                 self._sampled = {step for episode in episodes for step in work.sampled_steps(episode)}
@@ -158,24 +159,23 @@ def _loses_energy(problem: Problem) -> bool:
     return len(absorbing) > 0 or any(field.medium.losses for field in problem.fields)
 
 
-def _mean_lead(problem: Problem, clock: Clock) -> float:
-    """The share of the elapsed time by which the stepped waves run ahead, at the mean frequency of their energy.
+def _group_advances(problem: Problem, clock: Clock) -> Array:
+    """For each step, by how many steps the stepped waves have run ahead of the true ones.
 
-    That share is 1 − cos(w/2). A force radiates its power spectrum times w to the dimension less one, and other
-    sources w² more. Of several sources the slowest counts, so that no loss is read too soon.
+    Waves of frequency w gain 1 − cos(w/2) in each step. This takes the mean over a source's radiated energy, which is
+    its power spectrum times w to the dimension less one for a force, and w² more for other sources. Of the sources that
+    have begun, the one of the highest frequencies counts, as its waves are lost the most suddenly.
     """
     config, length = problem.domain.model.config, fft.next_fast_len(len(clock.amplitudes), real=True)
     frequencies = 2 * np.pi * fft.rfftfreq(length)[1:]
     frequencies = frequencies[frequencies <= max(min(clock.band, WIDEST_BAND), frequencies[0])]
     exponent = config.dimension + (-1 if all(source.force for source in config.sources) else 1)
-
-    def leads(some: slice) -> Array:
-        rates = np.diff(clock.amplitudes[:, some].astype(float), axis=0, prepend=0)
-        powers = np.abs(fft.rfft(rates, length, axis=0)[1 : 1 + len(frequencies)].T) ** 2 * frequencies ** (
-            exponent - 2
-        )
-        powers = powers[powers.any(axis=1)]
-        return powers @ (1 - np.cos(frequencies / 2)) / powers.sum(axis=1)
-
-    found = np.concatenate(in_pieces(leads, clock.amplitudes.shape[1], SIGNALS_AT_ONCE))
-    return float(found.min()) if len(found) else 0.0
+    gains = np.zeros(clock.steps + 1)
+    for amplitudes in clock.amplitudes.T:
+        rates = np.diff(amplitudes.astype(float), prepend=0)
+        energies = np.abs(fft.rfft(rates, length)[1 : 1 + len(frequencies)]) ** 2 * frequencies ** (exponent - 2)
+        if energies.any():
+            onset = np.argmax(np.abs(rates) > ACTIVE * np.abs(rates).max())
+            gains[onset] = max(gains[onset], energies @ (1 - np.cos(frequencies / 2)) / energies.sum())
+    elapsed = np.maximum(np.arange(len(gains)) - clock.quiet, 0)
+    return np.round(np.maximum.accumulate(gains) * elapsed).astype(int)

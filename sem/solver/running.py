@@ -176,12 +176,12 @@ class Run:
         simulation, output, clock, first = self._simulation, self._config.output, self._clock, self._first
         problem, backend, scales = simulation.problem, simulation.backend, simulation.scales
         self._snapshots = [
-            SnapshotWatcher(backend, series, view, scales, clock, simulation.field_sampling, first)
+            SnapshotWatcher(backend, series, view, scales, clock, simulation.field_sampling(series.derivative), first)
             for series, view in zip(output.snapshots, simulation.views, strict=True)
         ]
         self._into_result: list[EnergyWatcher | PeakWatcher] = []
         if interval := output.energy_interval:
-            timing = clock, simulation.field_sampling, interval, first
+            timing = clock, simulation.field_sampling(1), interval, first
             self._into_result.append(EnergyWatcher(problem, backend, simulation.steppings, scales, *timing))
         if ground := simulation.peak_view:
             antiplane, history = self._config.polarization == "sh", simulation.steppings[-1].peak_history

@@ -13,6 +13,7 @@ from sem.config.schema import Config
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
 from sem.parallel.ranks import ALONE, Ranks
+from sem.signal.field_correction import AsStepped, FieldCorrection
 from sem.solver.clock import set_clock
 from sem.solver.drift import find_drift
 from sem.solver.earlier import Earlier
@@ -27,8 +28,10 @@ from sem.solver.running import Run
 from sem.solver.setup import Setup
 from sem.solver.shot import Shot
 from sem.solver.sites import split_by_medium
+from sem.solver.snapshot_watcher import most_open_frames, sampled_nodes
 from sem.solver.views import snapshot_view, surface_view
 from sem.stopping import Stopping
+from sem.text import byte_size
 
 LONGEST_CHUNK = 256
 MOST_SAMPLES_PER_CHUNK = 2**24
@@ -99,8 +102,6 @@ class Simulation:
             raise config.error(("output", "peak_motion"), cause)
         loads, blend = self.forcing.loads(problem, step)
         self.clock = set_clock(config, self.signals, step, blend, self.earlier.first_format if self.earlier else None)
-        across = len(self.domain.mesh.cells) ** (1 / config.dimension) * self.domain.degree
-        self.field_sampling = self.clock.field_sampling(self.resolution.frequency, across ** (config.dimension - 1))
         refuse_noisy(config, self.domain, self.clock, self.signals)
         self.refusal = find_empty_traces(shot, problem) or find_drift(shot, self.domain, self.layer)
         """Why a run would not start. Only a simulation that is not `strict` is made in spite of it."""
@@ -123,7 +124,7 @@ class Simulation:
         self.pace = self.ranks.from_root(Pace(max(1, int(chunk)), ahead, crowded * MOST_SAMPLES_PER_CHUNK // samples))
 
         tracked = [NO_PEAKS] * len(loads)
-        self.peak_schedule = PeakSchedule(self.clock, self.field_sampling)
+        self.peak_schedule = PeakSchedule(self.clock, self.field_sampling(2))
         if self.peak_view:
             tracked[-1] = self.peak_schedule.history(np.asarray(self.peak_view.sites[-1].nodes))
         bound = 1e4 * self.clock.steps**2
@@ -131,6 +132,24 @@ class Simulation:
             Stepping(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
             for field, load, probe, peaks in zip(problem.fields, loads, self.reading.probes, tracked, strict=True)
         ]
+        self.map_bytes = self._map_bytes()
+        """What snapshots and peak motion hold on the device at most."""
+
+    def _map_bytes(self) -> int:
+        """It refuses snapshots whose unfinished sums would not fit."""
+        config, history = self.config, self.steppings[-1].peak_history
+        point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
+        total = 2 * history.frames * len(history.nodes) * point_bytes
+        for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):
+            frames = most_open_frames(self.clock.every(series.interval), self.field_sampling(series.derivative))
+            total += frames * len(series.quantities) * sampled_nodes(view) * point_bytes
+            if any(self.ranks.everyone(total > self.device.free_bytes())):
+                cause = (
+                    f"each snapshot is summed over the steps around it, and the {frames} that are under way at once "
+                    f"need {byte_size(total)}, which is more than is free. Give a longer interval or fewer quantities"
+                )
+                raise config.error(("output", "snapshots", index), cause)
+        return total
 
     def _scale(self, loads: Loads) -> Scales:
         """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""
@@ -143,6 +162,12 @@ class Simulation:
         for _, forces in loads:
             forces.data /= metres
         return Scales(metres, clock.step, length)
+
+    def field_sampling(self, derivative: int) -> FieldCorrection | AsStepped:
+        """How snapshots, maps and energy get the field that the traces show, up to this derivative in time."""
+        dimension = self.config.dimension
+        points_across = len(self.domain.mesh.cells) ** (1 / dimension) * self.domain.degree
+        return self.clock.field_sampling(derivative, self.resolution.frequency, points_across ** (dimension - 1))
 
     def recorder(self) -> Recorder:
         turns = self.domain.geography.turns(self.positions) if self.domain.geography else None

@@ -1,5 +1,6 @@
 """Snapshots of the field that the traces show. Each is a weighted sum of samples from the steps around it."""
 
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from sem.backends.tapes import MOMENTUM
 from sem.config.outputs import Snapshots
 from sem.output.checkpoint import Items
 from sem.output.snapshots import SnapshotWriter
-from sem.signal.field_correction import AsStepped, FieldCorrection, Sampling, Stencil
-from sem.solver.clock import NARROWEST_BAND, Clock
+from sem.signal.dispersion import BAND_EDGE
+from sem.signal.field_correction import AsStepped, FieldCorrection, Sampling
+from sem.solver.clock import Clock
 from sem.solver.readings import Reading, Scales, scaled
 from sem.solver.views import View
 from sem.solver.watchers import Later, Watcher
@@ -22,6 +24,29 @@ NEGLIGIBLE_ERROR = 0.0025
 """Below this `FieldCorrection.error`, a snapshot takes the field as it was stepped."""
 MOST_SLOTS = 64
 """More than any field has, so that a node's identity and a slot make one key."""
+
+
+def _sampling_at(step: int, sampling: FieldCorrection | AsStepped) -> Sampling:
+    """A correction that changes next to nothing is left out, unless its narrow edge filters out rounding."""
+    if isinstance(sampling, FieldCorrection) and sampling.edge == BAND_EDGE and sampling.error(step) < NEGLIGIBLE_ERROR:
+        return AsStepped()
+    return sampling
+
+
+def most_open_frames(steps: list[int], sampling: FieldCorrection | AsStepped) -> int:
+    """How many snapshots at these steps are under way at once. Their windows are longest at the end."""
+    window = _sampling_at(steps[-1], sampling).window(steps[-1])
+    return len(steps) - bisect_left(steps, steps[-1] - (window[-1] - window[0]))
+
+
+def sampled_nodes(view: View) -> int:
+    """About how many of this rank's nodes a view reads. One that interpolates reads whole elements."""
+    return sum(
+        len(np.unique(sites.cell)) * (sites.field.degree + 1) ** sites.field.mesh.dimension
+        if sites.nodes is None
+        else len(sites.nodes)
+        for sites in view.sites
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +78,13 @@ class SnapshotWatcher(Watcher):
         self._stencils = [part.stencil(name) for name, part in self._parts]
         fields = list(backend.fields) * len(self._readings)
         self._sums = [field.time_sums(part.probe) for field, (_, part) in zip(fields, self._parts, strict=True)]
-        # A slow wave's second difference is mostly rounding, which the correction's wide spacing leaves out.
-        self._is_noisy = Stencil.DIFFERENCE in self._stencils and clock.band < NARROWEST_BAND
 
         self.frames = clock.every(series.interval)
         """The steps of all snapshots."""
         complete_before = clock.first_format.step if clock.first_format else 0
-        windows = {step: self._sampling_at(step).window(step) for step in self.frames if step >= complete_before}
+        windows = {
+            step: _sampling_at(step, self._sampling).window(step) for step in self.frames if step >= complete_before
+        }
         unfinished = [(step, window) for step, window in windows.items() if window[-1] >= first]
         self.written = len(self.frames) - len(unfinished)
         """How many snapshots are complete at the step `first`."""
@@ -102,16 +127,12 @@ class SnapshotWatcher(Watcher):
         for frame in self._open:
             frame.totals[:] = [sums.begin(next(restored)) for sums in self._sums]
 
-    def _sampling_at(self, step: int) -> Sampling:
-        sampling = self._sampling
-        if isinstance(sampling, FieldCorrection) and sampling.error(step) < NEGLIGIBLE_ERROR and not self._is_noisy:
-            return AsStepped()
-        return sampling
-
     def _open_frames(self, until: int) -> None:
         while self._unopened and self._unopened[0][1][0] <= until:
             step, window = self._unopened.popleft()
-            weights = self._sampling_at(step).weights(np.array([step]), np.array(window), self._stencils)[:, 0]
+            weights = _sampling_at(step, self._sampling).weights(np.array([step]), np.array(window), self._stencils)[
+                :, 0
+            ]
             self._open.append(_OpenFrame(step, window, weights, [sums.begin() for sums in self._sums]))
 
     def _write(self, observed: Sequence[Pending]) -> None:

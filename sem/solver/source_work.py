@@ -24,10 +24,10 @@ MOST_ERROR = 0.02
 STEPS_AT_ONCE = 256
 
 
-def find_episodes(clock: Clock, correction: FieldCorrection, lead: float) -> list[range]:
+def find_episodes(clock: Clock, correction: FieldCorrection, advances: Array) -> list[range]:
     """The stretches of steps in which the warp of the sources shows in the energy.
 
-    `lead` is the share of the elapsed time by which losses are read sooner. Once that is a step, it counts too.
+    It also does where the loss is read sooner, by so many `advances` at each step, since work is done in between.
     """
     changes = np.abs(np.diff(clock.signals[: clock.last_step + 1], axis=0, prepend=0))
     active = np.flatnonzero((changes > ACTIVE * changes.max(axis=0)).any(axis=1))
@@ -38,7 +38,7 @@ def find_episodes(clock: Clock, correction: FieldCorrection, lead: float) -> lis
         if episodes and correction.window(first)[0] <= correction.window(episodes[-1][-1])[-1]:
             first = episodes.pop().start
         episodes.append(range(first, last + 1))
-    return [e for e in episodes if correction.error(e[-1]) > MOST_ERROR or round(lead * (e[-1] - correction.origin))]
+    return [e for e in episodes if correction.error(e[-1]) > MOST_ERROR or advances[e[-1]]]
 
 
 class SourceWork:
@@ -94,7 +94,7 @@ class SourceWork:
         return np.stack([work - excess, work + excess], axis=1) / 2, np.cumsum(stepped[0]) - stepped[0]
 
     def _terms(self, sampling: Sampling, steps: range, sampled: range, series: Array) -> Array:
-        """[(the sources' power, the potential energy's excess over the kinetic), step], both twice over.
+        """[(the sources' power, the potential energy's excess over the kinetic), step], each doubled.
 
         `series` is [sampled step, the force and then each field, (value, increment), signal].
         """
