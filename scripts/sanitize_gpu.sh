@@ -15,11 +15,11 @@ from small_runs import awkward, config, star
 
 import sem
 from sem.backends.cuda.source import STRATEGIES
-from sem.solver import stability
+from sem.timestepping import cfl_limit
 
 # One allocation per array, so that no access past its end lands in a neighbour.
 cupy.cuda.MemoryPool = type("Unpooled", (), {"malloc": staticmethod(cupy.cuda.memory._malloc)})
-stability.ROUNDS = (2,)  # racecheck is slow, and the step is given
+cfl_limit.ROUNDS = (2,)  # racecheck is slow, and the step is given
 for assembly in sys.argv[1:] or STRATEGIES:
     runs = [(config(mesh.dimension, {}), mesh) for mesh in (awkward(2, (19, 13)), awkward(3, (5, 4, 3)), star(3))]
     for name, dimension in ("sea", 3), ("lossy rock", 3), ("lossy water", 2):

@@ -22,7 +22,7 @@ _HOMES = {
     "plot": "sem.plots.kinds",
     "validate": "sem.validation.runner",
     "bench": "sem.benchmark.timing",
-    "Simulation": "sem.solver.simulation",
+    "Simulation": "sem.runtime.simulation",
     "load": "sem.output.loading",
     "Result": "sem.output.result",
     "export": "sem.exports",

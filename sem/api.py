@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from sem.config.loading import dump_config, load_config
 from sem.config.schema import Config
+from sem.diagnostics.overview import describe
+from sem.diagnostics.report import Report, build_report
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
+from sem.parallel.communicator import Ranks
 from sem.parallel.launching import find_ranks
-from sem.parallel.ranks import Ranks
-from sem.solver.overview import describe
-from sem.solver.report import Report, build_report
-from sem.solver.setup import Setup
-from sem.solver.shot import Shot
-from sem.solver.shots import Survey, look_for_earlier
-from sem.solver.simulation import Simulation
+from sem.placement.shot import Shot
+from sem.runtime.setup import Setup
+from sem.runtime.simulation import Simulation
+from sem.runtime.survey import Survey, look_for_earlier
 
 if TYPE_CHECKING:
     from sem.inversion.evaluation import Inversion
@@ -203,7 +203,7 @@ def estimate_error(
 
     Degree 8, the highest, is compared with 7. `runner` steps each simulation, and may show its progress.
     """
-    from sem.solver.accuracy import compare_degrees  # slow to import, and no run needs it
+    from sem.diagnostics.accuracy import compare_degrees  # slow to import, and no run needs it
 
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
         return compare_degrees(checked, mesh, ranks, runner)

@@ -11,7 +11,7 @@ from full_runs import stop_at
 from small_runs import ROCK, config
 
 import sem
-from sem.solver.marching import Pace
+from sem.runtime.time_loop import Pace
 
 CHOICES = {
     "dimension": [2, 2, 3],

@@ -6,10 +6,10 @@ It takes a simulation's nodes, masses and sparse operators, and shares no kernel
 import numpy as np
 
 from sem.mesh.basis import tensor_basis, tensor_weights
-from sem.physics import matched, weak_form
-from sem.physics.tempo import Tempo
-from sem.solver.stability import finer_tempo
+from sem.physics import pml_filters, weak_form
+from sem.physics.step_coefficients import Tempo
 from sem.space import geometry
+from sem.timestepping.cfl_limit import finer_tempo
 
 
 class Elements:
@@ -41,11 +41,11 @@ class Elements:
         read = fields[: 1 + self.grid.medium.memory.rank].reshape(-1, fields.shape[-1])
         slopes = read[:, None, self.nodes] @ self.derivatives.swapaxes(1, 2)
         for axis in range(len(self.rates)):
-            slopes[:, axis] = self.filtered(matched.divide, axis, slopes[:, axis])
+            slopes[:, axis] = self.filtered(pml_filters.divide, axis, slopes[:, axis])
         fluxes = np.array(weak_form.flux(self.law, slopes, self.tangents, self.moduli, self.weights))
         for axis in range(len(self.rates)):
             across = np.arange(len(self.rates)) != axis
-            fluxes[:, across] = self.filtered(matched.multiply, axis, fluxes[:, across])
+            fluxes[:, across] = self.filtered(pml_filters.multiply, axis, fluxes[:, across])
         local = -(fluxes @ self.derivatives).sum(axis=1)
         return np.array([np.bincount(self.nodes.ravel(), own.ravel(), fields.shape[-1]) for own in local])
 
@@ -109,7 +109,7 @@ class Reference:
         poles = np.array([pml.guard_pole] * (len(old) > 1) + [pml.shift] * field.mesh.dimension) * field.length
         for n, (gain, pole) in enumerate(zip(damping[:, 0], poles, strict=True)):
             states = self.filters.get((index, n), [0])
-            (force[:, last],), self.filters[index, n] = matched.divide(
+            (force[:, last],), self.filters[index, n] = pml_filters.divide(
                 [force[:, last]], states, gain, pole, self.tempos[0]
             )
         return old + force

@@ -12,7 +12,7 @@ from small_runs import config, cube
 
 import sem
 from sem import machine
-from sem.solver import capacity
+from sem.runtime import capacity
 
 
 def estimated(simulation):
@@ -49,16 +49,16 @@ def test_and_so_is_a_gpus(name, dimension):
 
 
 def test_too_little_memory_is_refused_before_the_operator(monkeypatch):
-    monkeypatch.setattr("sem.solver.setup.free_memory", lambda: 10**8)
-    monkeypatch.setattr("sem.solver.setup.Problem", None)
+    monkeypatch.setattr("sem.runtime.setup.free_memory", lambda: 10**8)
+    monkeypatch.setattr("sem.runtime.setup.Problem", None)
     with pytest.raises(sem.InputError, match=r"needs about 1\d\d MB more memory, and 100 MB is free.*mpiexec.*float32"):
         sem.run(config(3, {"device": "cpu", "precision": "float64"}), mesh=cube(3, 12))
 
 
 def test_processes_on_one_machine_add_up(monkeypatch):
-    monkeypatch.setattr("sem.solver.setup.free_memory", lambda: 15 * 10**7)
+    monkeypatch.setattr("sem.runtime.setup.free_memory", lambda: 15 * 10**7)
     sem.prepare(config(2, {}), mesh=cube(2, 8))
-    monkeypatch.setattr("sem.parallel.ranks.ALONE.mates", 2)
+    monkeypatch.setattr("sem.parallel.communicator.ALONE.mates", 2)
     with pytest.raises(sem.InputError, match=r"needs about 20\d MB more memory.*ranks_per_shot"):
         sem.prepare(config(2, {}), mesh=cube(2, 8))
 

@@ -10,12 +10,12 @@ from cli_runs import EXTRAS, call, tiny, write_config
 
 import sem
 from sem.acquisition.sources import list_sources
+from sem.diagnostics import accuracy
+from sem.diagnostics.quality import assess_quality
+from sem.discretization.domain import build_domain
 from sem.geography import find_geography
-from sem.solver import accuracy
-from sem.solver.domain import build_domain
-from sem.solver.forcing import Forcing
-from sem.solver.quality import assess_quality
-from sem.solver.resolution import assess_resolution, resolved_frequency
+from sem.placement.forcing import Forcing
+from sem.placement.resolution import assess_resolution, resolved_frequency
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 EXAMPLES = sorted(CONFIGS.glob("*.yaml"))

@@ -20,9 +20,9 @@ from sem.backends.cuda.source import (
 )
 from sem.backends.tapes import Scan
 from sem.errors import InputError
-from sem.physics.correlation import NodeProduct, SlopeProduct
+from sem.physics.attenuation import Relaxation
 from sem.physics.elastic import ELASTIC
-from sem.physics.memory import Relaxation
+from sem.physics.sensitivity import NodeProduct, SlopeProduct
 from sem.space.integrand import Integrand, Kind
 
 CARDS = {

@@ -6,10 +6,10 @@ from scipy.optimize import brentq
 from scipy.special import spherical_jn
 
 import sem
-from sem.solver.curvature import EARTH_RADIUS, RAYLEIGH_CYCLES_PER_RADIAN, first_arrivals
-from sem.solver.domain import build_domain
-from sem.solver.placement import Placer
-from sem.solver.shot import Shot
+from sem.discretization.domain import build_domain
+from sem.placement.curvature import EARTH_RADIUS, RAYLEIGH_CYCLES_PER_RADIAN, first_arrivals
+from sem.placement.placer import Placer
+from sem.placement.shot import Shot
 
 MANTLE = {"vp": 8000, "vs": 4500, "density": 3300}
 STRIP = {

@@ -15,9 +15,9 @@ from earth_models import WATER
 from test_models import LOSSY, configured, linear_on, section, sunken, write_netcdf
 
 import sem
+from sem.discretization.domain import build_domain
 from sem.inversion.assembling import assemble_gradient
 from sem.output.gradient_file import check_gradient_path
-from sem.solver.domain import build_domain
 
 KEYS = ("vp", "vs", "density")
 BASE = {"vp": 3000, "vs": 1500, "density": 2200}

@@ -11,10 +11,10 @@ from dense_reference import stiffness_and_mass
 from small_runs import ROCK, awkward, config, cube, loaded, star, state
 
 from sem.backends.cuda.source import STRATEGIES
-from sem.physics.tempo import Tempo
+from sem.physics.step_coefficients import Tempo
 from sem.signal.misfit import misfit
-from sem.solver.stability import Settled
 from sem.space.integrand import Integrand
+from sem.timestepping.cfl_limit import Settled
 
 
 def layers(dimension):
@@ -83,7 +83,7 @@ def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels, monke
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatch):
     # Each direction's contraction now gives one, so each element adds `dimension` at each of its points.
-    monkeypatch.setattr("sem.solver.setup.settle_step", lambda *_: Settled(1e-3, None, None, []))
+    monkeypatch.setattr("sem.runtime.setup.settle_step", lambda *_: Settled(1e-3, None, None, []))
     monkeypatch.setattr(Integrand, "contract", lambda self, line: [1.0] * len(line))
     for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
         problem, backend = loaded(config(dimension, kernels, time={"end": 1, "local_stepping": False}), mesh)

@@ -11,8 +11,9 @@ from small_runs import ROCK, awkward, config, cube
 
 import sem
 from sem.backends.cuda.source import STRATEGIES
+from sem.runtime import lts_planning
 from sem.signal.misfit import misfit
-from sem.solver import bounds, level_planning
+from sem.timestepping import cfl_bounds
 
 ONE_THREAD = {"device": "cpu", "threads": 1}
 LOSSY = {"qp": 40, "qs": 20}
@@ -100,8 +101,8 @@ def test_convergence_in_time_is_of_second_order(monkeypatch):
     exact = prepare(settings, mesh, step=step / 64, local_stepping=False).run().traces("displacement")[..., ::64]
     for finer in 1, 2, 4:
         # The bounds shrink with the step, so that each element keeps its level.
-        monkeypatch.setattr(level_planning, "step_bounds", lambda *given, n=finer: bounds.step_bounds(*given) / n)
-        monkeypatch.setattr("sem.solver.stability.NEEDLESS", np.inf)
+        monkeypatch.setattr(lts_planning, "step_bounds", lambda *given, n=finer: cfl_bounds.step_bounds(*given) / n)
+        monkeypatch.setattr("sem.timestepping.cfl_limit.NEEDLESS", np.inf)
         local = prepare(settings, mesh, step=step / finer, local_stepping=True)
         assert len(local.problem.plan.counts) >= 4
         errors.append(misfit(local.run().traces("displacement")[..., ::finer], exact))
@@ -116,7 +117,7 @@ def energy_after_the_source(settings, mesh, steps):
     for source in settings["sources"]:
         source["time_function"] = {"type": "ricker", "frequency": 30}
     first = prepare(settings, mesh, local_stepping=False)
-    step = 0.8 * np.percentile(bounds.step_bounds(first.domain.body, first.domain.model), 90)
+    step = 0.8 * np.percentile(cfl_bounds.step_bounds(first.domain.body, first.domain.model), 90)
     settings["output"] = {"energy_interval": steps * step / 500}
     local = prepare(settings, mesh, local_stepping=True, step=step, end=steps * step)
     assert len(local.problem.plan.counts) >= 3
@@ -229,15 +230,15 @@ def test_an_elements_bound_is_a_little_under_its_own_limit(dimension):
         used = np.repeat(mass, dimension) > 0
         roots = np.repeat(mass, dimension)[used] ** -0.5
         limit = 2 / np.sqrt(np.linalg.eigvalsh(stiffness.toarray()[used][:, used] * roots * roots[:, None])[-1])
-        assert 0.82 < bounds.step_bounds(problem.layer.body, problem.domain.model)[0] / limit < 1.03
+        assert 0.82 < cfl_bounds.step_bounds(problem.layer.body, problem.domain.model)[0] / limit < 1.03
 
 
 def test_wrong_bounds_cost_speed_and_not_stability(monkeypatch):
     random = np.random.default_rng(0)
     monkeypatch.setattr(
-        level_planning,
+        lts_planning,
         "step_bounds",
-        lambda *given: (true := bounds.step_bounds(*given)) * random.uniform(1, 2, len(true)),
+        lambda *given: (true := cfl_bounds.step_bounds(*given)) * random.uniform(1, 2, len(true)),
     )
     settings = survey("rock", ONE_THREAD, (501, 499, 498), 3, "free")
     settings["output"] = {"energy_interval": 0.5}

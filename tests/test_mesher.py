@@ -11,10 +11,10 @@ from meshed_models import meshed, rising, rock, write_surface
 
 import sem
 from sem.config.loading import dump_config
+from sem.diagnostics.quality import assess_quality
+from sem.discretization.domain import build_domain
 from sem.mesh.basis import gll_weights
 from sem.signal.misfit import misfit
-from sem.solver.domain import build_domain
-from sem.solver.quality import assess_quality
 from sem.space import geometry
 
 

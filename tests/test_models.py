@@ -13,12 +13,12 @@ from scipy.interpolate import RegularGridInterpolator
 from typer.testing import CliRunner
 
 import sem
+from sem.discretization.domain import build_domain
+from sem.discretization.model_values import values_of
 from sem.geography import Geography
-from sem.model.earth import Earth
 from sem.model.maps import degrees_raster
+from sem.model.material_field import Earth
 from sem.model.raster import Raster
-from sem.solver.domain import build_domain
-from sem.solver.used_model import values_of
 from sem.space import geometry
 
 CPU = {"device": "cpu", "threads": 1}

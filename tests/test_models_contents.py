@@ -8,7 +8,7 @@ from test_models import LOSSY, assert_linear, configured, linear_on, refusal, sa
 from test_models_files import numbers, tomography
 
 import sem
-from sem.solver.domain import build_domain
+from sem.discretization.domain import build_domain
 
 AXES = {"z": np.linspace(-1000, 0, 4), "x": np.linspace(0, 1000, 3)}
 ONES, NAN = np.ones((4, 3)), np.nan

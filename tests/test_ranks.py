@@ -15,9 +15,9 @@ import sem
 from sem.config.loading import dump_config
 from sem.driver import gpu_identities
 from sem.parallel import launching
-from sem.parallel.ranks import share_gpus
+from sem.parallel.communicator import share_gpus
 from sem.space import geometry
-from sem.space.identities import Identities
+from sem.space.global_numbering import Identities
 
 ONE_THREAD = {"device": "cpu", "threads": 1}
 
@@ -118,7 +118,7 @@ import sys
 from sem.cli.main import main
 from sem.errors import RunError
 from sem.parallel.launching import find_ranks
-from sem.solver import {module} as module
+import sem.{module} as module
 real, calls = module.{name}, []
 def failing(*arguments, **choices):
     calls.append(None)
@@ -135,9 +135,9 @@ main()
 @pytest.mark.parametrize(
     ("module", "name", "call", "failing"),
     [
-        ("grid", "number_nodes", 1, [1]),
-        ("recording", "Recorder.record", 2, [0]),
-        ("recording", "Recorder.record", 2, [1, 2]),
+        ("discretization.grid", "number_nodes", 1, [1]),
+        ("placement.recording", "Recorder.record", 2, [0]),
+        ("placement.recording", "Recorder.record", 2, [1, 2]),
     ],
 )
 def test_an_error_on_some_ranks_ends_all_with_one_message(tmp_path, module, name, call, failing):
@@ -227,7 +227,7 @@ from types import SimpleNamespace
 import numpy as np
 from mpi4py import MPI
 from sem.parallel import launching, mpi
-from sem.solver.capacity import sharing
+from sem.runtime.capacity import sharing
 mpi.VALUES_AT_ONCE = 1000
 mpi.gpu_identities = lambda: [b"first" if MPI.COMM_WORLD.rank < 2 else b"second"]
 ranks = launching.find_ranks()

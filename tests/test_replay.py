@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as draw
 
-from sem.adjoint.replay import Room, Stepper, backwards, plan_room
+from sem.adjoint.revolve import Room, Stepper, backwards, plan_room
 
 
 class Counter:

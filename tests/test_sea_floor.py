@@ -6,10 +6,10 @@ import pytest
 from meshed_models import meshed, rock, write_surface
 
 import sem
+from sem.discretization.domain import build_domain
+from sem.placement.placer import Placer
+from sem.placement.shot import Shot
 from sem.signal.misfit import misfit
-from sem.solver.domain import build_domain
-from sem.solver.placement import Placer
-from sem.solver.shot import Shot
 
 RICKER = {"type": "ricker", "frequency": 1}
 X = np.linspace(500, 3500, 61)

@@ -10,7 +10,8 @@ from scipy.sparse.linalg import eigsh
 from small_runs import ROCK, awkward, config, cube, star
 
 import sem
-from sem.solver import setup, stability
+from sem.runtime import setup
+from sem.timestepping import cfl_limit
 
 
 def true_limit(problem):
@@ -79,7 +80,7 @@ def test_a_given_step_is_refused_just_above_the_limit_and_kept_just_below(name):
 
 def test_the_guard_stops_a_blow_up_soon_and_marks_the_file(kernels, monkeypatch, tmp_path):
     def too_long(*arguments):
-        settled = stability.settle_step(*arguments)
+        settled = cfl_limit.settle_step(*arguments)
         return replace(settled, step=1.1 * settled.limit.seconds)
 
     monkeypatch.setattr(setup, "settle_step", too_long)

@@ -8,7 +8,7 @@ import pytest
 from cli_runs import call, tiny, write_config
 
 import sem
-from sem.solver import setup
+from sem.runtime import setup
 from sem.stopping import Stopped, Stopping, interruptible
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")

@@ -11,7 +11,7 @@ import sem
 from sem.backends.selection import why_no_gpu
 from sem.cli.main import main
 from sem.physics import elastic
-from sem.solver import forcing
+from sem.placement import forcing
 from sem.validation.cases import CASES
 from sem.validation.comparison import compare
 from sem.validation.meshes import deformed_box, quadrature

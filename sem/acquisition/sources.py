@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sem.acquisition.spots import Spots
+from sem.acquisition.positions import Spots
 from sem.config.combinations import check_polarization
 from sem.config.schema import Config, MomentTensor, Source
 from sem.config.values import Fault

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sem.acquisition.spots import Spots
+from sem.acquisition.positions import Spots
 from sem.arrays import Array
 from sem.config import limits
 from sem.config.schema import Config, Receiver

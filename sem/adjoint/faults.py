@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from sem.acquisition.slip import Splines
-from sem.adjoint.totals import Totals
+from sem.adjoint.accumulator import Totals
 from sem.arrays import Array
 from sem.backends.interface import Field, Pending
 from sem.backends.tapes import Tapes
-from sem.solver.faults import moments_per_slip, reads_model
-from sem.solver.points import Points
-from sem.solver.simulation import Simulation
-from sem.solver.sites import split_by_medium
-from sem.solver.watchers import Later
+from sem.discretization.interpolation import split_by_medium
+from sem.monitors.monitor import Later
+from sem.placement.finite_faults import moments_per_slip, reads_model
+from sem.placement.points import Points
+from sem.runtime.simulation import Simulation
 
 
 class FaultListener:

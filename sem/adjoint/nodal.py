@@ -5,8 +5,8 @@ import numpy as np
 from sem.adjoint.terms import Term
 from sem.arrays import Array, in_pieces
 from sem.compiling import compiled
+from sem.discretization.field import Field
 from sem.physics.tensors import dot
-from sem.solver.field import Field
 
 NODES_PER_PIECE = 2**19
 

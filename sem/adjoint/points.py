@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 
 from sem.acquisition.signals import Signal
-from sem.adjoint.totals import Totals, differentiate
+from sem.adjoint.accumulator import Totals, differentiate
 from sem.arrays import Array
 from sem.backends.interface import Field, Pending
 from sem.backends.tapes import MOMENTUM, Tapes
 from sem.config.schema import MomentTensor
+from sem.discretization.interpolation import Sites
+from sem.monitors.monitor import Later
 from sem.physics.tensors import cofactors, dot
-from sem.solver.forcing import added_volume, turned
-from sem.solver.readings import FieldReading
-from sem.solver.simulation import Simulation
-from sem.solver.sites import Sites
-from sem.solver.watchers import Later
+from sem.placement.forcing import added_volume, turned
+from sem.placement.observables import FieldReading
+from sem.runtime.simulation import Simulation
 from sem.space import geometry
 
 SHIFT, DELAY = 1e-5, 1e-3

@@ -8,24 +8,24 @@ from typing import Self
 
 import numpy as np
 
-from sem.adjoint.chain import Chain
-from sem.adjoint.drive import AdjointDrive
+from sem.adjoint.accumulator import Totals
+from sem.adjoint.adjoint_source import AdjointDrive
+from sem.adjoint.chain_rule import Chain
 from sem.adjoint.faults import fault_listeners
 from sem.adjoint.points import ReceiverListener, SourceListener, blank_sources, mark_meaningless
-from sem.adjoint.replay import Room, Stepper, backwards, plan_room
+from sem.adjoint.revolve import Room, Stepper, backwards, plan_room
 from sem.adjoint.terms import list_terms, make_scan, slots_kept
-from sem.adjoint.totals import Totals
 from sem.arrays import Array
 from sem.backends.interface import NO_PEAKS
 from sem.backends.tapes import Tapes
+from sem.discretization.interpolation import split_by_medium
 from sem.errors import RunError
-from sem.physics.tempo import Tempo
-from sem.solver.capacity import sharing
-from sem.solver.rounding import Leveller
-from sem.solver.simulation import Simulation
-from sem.solver.sites import split_by_medium
-from sem.solver.stability import finer_tempo, tune
+from sem.monitors.potential_drift import Leveller
+from sem.physics.step_coefficients import Tempo
+from sem.runtime.capacity import sharing
+from sem.runtime.simulation import Simulation
 from sem.text import byte_size
+from sem.timestepping.cfl_limit import finer_tempo, tune
 
 Measure = Callable[[dict[str, Array]], tuple[float, dict[str, Array]]]
 """From each quantity's traces to the misfit, and its derivative by them."""

@@ -17,9 +17,9 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.backends.tapes import FRICTION, MOMENTUM, Scan, Tapes, passes
-from sem.physics.correlation import NodeProduct, SlopeProduct
-from sem.physics.tempo import Tempo
-from sem.solver.problem import Problem
+from sem.discretization.problem import Problem
+from sem.physics.sensitivity import NodeProduct, SlopeProduct
+from sem.physics.step_coefficients import Tempo
 
 Meaning = Literal["moduli", "mass", "damping", "dashpot mass"]
 _DIFFERENCE, _SUM = (-1,), (1,)

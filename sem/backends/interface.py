@@ -21,8 +21,8 @@ from scipy.sparse import csr_array
 from sem.arrays import Array, offsets
 from sem.backends.tapes import Scan, Scanner, Tapes
 from sem.config.limits import LAYER_ELEMENTS
-from sem.parallel.ranks import Channel, Ranks
-from sem.physics.tempo import Tempo
+from sem.parallel.communicator import Channel, Ranks
+from sem.physics.step_coefficients import Tempo
 from sem.space.integrand import Integrand
 from sem.space.numbering import Numbering
 from sem.space.patches import Patches

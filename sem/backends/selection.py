@@ -7,7 +7,7 @@ from pathlib import Path
 from sem.backends.interface import Device
 from sem.config.schema import Config
 from sem.driver import sees_gpu
-from sem.parallel.ranks import ALONE, Ranks
+from sem.parallel.communicator import ALONE, Ranks
 
 NO_GPU = "no NVIDIA GPU was found"
 INSTALL_HINT = (

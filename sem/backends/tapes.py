@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sem.arrays import Array
-from sem.physics.correlation import NodeProduct, Past, SlopeProduct
+from sem.physics.sensitivity import NodeProduct, Past, SlopeProduct
 from sem.physics.tensors import Number, Vector
 from sem.space.integrand import Integrand, Kind, Reader
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sem.backends.tapes import Scan
 from sem.physics.functions import Condition, Traced
-from sem.physics.matched import stretch
+from sem.physics.pml_filters import stretch
 from sem.physics.tensors import Matrix, Number, Vector
 from sem.space.integrand import Integrand, Reader
 

@@ -15,9 +15,9 @@ from sem.config.loading import change_config, load_config
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.readers import write_mesh
-from sem.parallel.ranks import ALONE
-from sem.solver.shots import Survey
-from sem.solver.simulation import Simulation
+from sem.parallel.communicator import ALONE
+from sem.runtime.simulation import Simulation
+from sem.runtime.survey import Survey
 
 START = -1.4  # when the source is still at rest
 GRADIENT_STEPS = 1000

@@ -27,16 +27,16 @@ def command(
     quiet: Quiet = False,
 ) -> None:
     """Find the misfit to observations, and its gradient for vp, vs, density and the sources."""
-    from sem.cli.waking import load_and_wake
+    from sem.cli.gpu_init import load_and_wake
 
     checked, output = load_and_wake(config, overrides), output or config.with_suffix(".gradient.h5")
 
     from sem.api import check_gradient_output
     from sem.cli.progress import showing_share
+    from sem.diagnostics.overview import describe
     from sem.inversion.evaluation import Inversion
     from sem.output.gradient_file import check_gradient_room
     from sem.parallel.launching import find_ranks
-    from sem.solver.overview import describe
     from sem.text import counted, duration
 
     if (ranks := find_ranks()).is_root:

@@ -11,8 +11,8 @@ from sem.text import counted, duration
 
 if TYPE_CHECKING:
     from sem.output.result import Result
-    from sem.solver.shots import Survey
-    from sem.solver.simulation import Simulation
+    from sem.runtime.simulation import Simulation
+    from sem.runtime.survey import Survey
 
 Advance = Callable[[float], None]
 Standing = Callable[[float, float], str]
@@ -44,7 +44,7 @@ def _showing(label: str, steps: int, standing: Standing, silent: bool) -> Abstra
 
 
 def show_setup(simulation: "Simulation", quiet: bool) -> None:
-    from sem.solver.overview import describe
+    from sem.diagnostics.overview import describe
 
     overview = describe(simulation)
     if not quiet:
@@ -55,10 +55,10 @@ def show_setup(simulation: "Simulation", quiet: bool) -> None:
 
 def run_survey(survey: "Survey", quiet: bool) -> None:
     """Each team's first rank says when a shot is done. The set-up is shown once, and the sources of every shot."""
+    from sem.diagnostics.overview import describe
+    from sem.diagnostics.source_sizes import sizes_text, source_sizes
+    from sem.diagnostics.warnings import list_doubts
     from sem.output.summary import closing_line
-    from sem.solver.doubts import list_doubts
-    from sem.solver.overview import describe
-    from sem.solver.source_sizes import sizes_text, source_sizes
 
     speaks, start = survey.setup.ranks.is_root, time.perf_counter()
 

@@ -23,7 +23,7 @@ def command(
     quiet: Quiet = False,
 ) -> None:
     """Run a simulation and write its result."""
-    from sem.cli.waking import load_and_wake
+    from sem.cli.gpu_init import load_and_wake
 
     checked = load_and_wake(config, overrides)
 

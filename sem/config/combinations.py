@@ -1,15 +1,40 @@
 """Rules between keys that lie in different sections."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from sem.config.medium import Strengths
+from sem.config.acquisition import Source
+from sem.config.medium import Attenuation, Material, Strengths
+from sem.config.outputs import Output
+from sem.config.receivers import Receiver
 from sem.config.values import Fault
 
-if TYPE_CHECKING:
-    from sem.config.schema import Config
+
+class Sections(Protocol):
+    """The parts of a `Config` that these rules read."""
+
+    @property
+    def sources(self) -> tuple[Source, ...]: ...
+
+    @property
+    def receivers(self) -> tuple[Receiver, ...]: ...
+
+    @property
+    def materials(self) -> tuple[Material, ...]: ...
+
+    @property
+    def attenuation(self) -> Attenuation | None: ...
+
+    @property
+    def output(self) -> Output: ...
+
+    @property
+    def polarization(self) -> str: ...
+
+    @property
+    def dimension(self) -> int: ...
 
 
-def check_polarization(config: "Config") -> None:
+def check_polarization(config: Sections) -> None:
     antiplane = config.polarization == "sh"
     if config.dimension == 3:
         if antiplane:
@@ -50,12 +75,12 @@ def check_polarization(config: "Config") -> None:
             raise Fault("SH waves have no pressure", "output", "snapshots", index, "quantities")
 
 
-def _is_explosion(config: "Config", index: int, key: str) -> bool:
+def _is_explosion(config: Sections, index: int, key: str) -> bool:
     tensor = config.sources[index].moment_tensor
     return config.polarization != "sh" and key == "yy" and tensor is not None and tensor.xx == tensor.yy == tensor.zz
 
 
-def check_materials(config: "Config") -> None:
+def check_materials(config: Sections) -> None:
     times = len(config.attenuation.relaxation_times or ()) if config.attenuation else 0
     for index, material in enumerate(config.materials):
         qualities = material.qualities

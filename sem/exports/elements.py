@@ -8,13 +8,13 @@ import h5py
 import numpy as np
 
 from sem.arrays import Array
+from sem.discretization.model_values import small_cells
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
 from sem.output import files
 from sem.output.layout import axis_names
 from sem.output.opening import expanded
 from sem.output.snapshots import VTK_CELLS, in_space
-from sem.solver.used_model import small_cells
 from sem.space import geometry
 
 

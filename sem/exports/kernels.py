@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array
+from sem.discretization.model_values import UNITS
 from sem.exports.elements import PointData, paraview_target, write_elements
 from sem.output.files import keep_inputs
 from sem.output.gradient import Gradient
 from sem.output.staging import check_replaceable, staged
-from sem.solver.used_model import UNITS
 
 
 def export_kernels(gradient: Gradient, output: Path, overwrite: bool) -> Path:

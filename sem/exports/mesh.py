@@ -7,16 +7,16 @@ import numpy as np
 
 from sem.arrays import Array, in_pieces
 from sem.config.loading import load_config
+from sem.diagnostics.quality import assess_quality
 from sem.errors import InputError
 from sem.geography import find_geography
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh, write_mesh
 from sem.meshing.making import described_mesh
-from sem.model.earth import Earth
-from sem.model.local import PROPERTIES
+from sem.model.material_field import Earth
+from sem.model.material_point import PROPERTIES
 from sem.model.materials import Model, build_model
 from sem.output.files import keep_inputs
-from sem.solver.quality import assess_quality
 from sem.space.geometry import unmirror
 from sem.text import counted, labelled, table
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sem.config.loading import load_config
 from sem.config.schema import Config
+from sem.discretization.model_values import UNITS, quantities, rebuild_domain, values_of
 from sem.errors import InputError
 from sem.exports.elements import PointData, paraview_target, write_elements
 from sem.mesh.mesh import Mesh
@@ -16,7 +17,6 @@ from sem.output.gradient import Gradient
 from sem.output.loading import load
 from sem.output.result import Result
 from sem.output.staging import check_replaceable, staged
-from sem.solver.used_model import UNITS, quantities, rebuild_domain, values_of
 
 
 def export_model(

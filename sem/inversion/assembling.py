@@ -9,13 +9,13 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.dumping import dump_config
 from sem.config.schema import Config
+from sem.discretization.domain import Domain
 from sem.inversion.grids import SharedGrid, material_sums, shared_grids
 from sem.inversion.smoothing import MeshSmoother
-from sem.model.local import PROPERTIES
+from sem.model.material_point import PROPERTIES
 from sem.output.gradient import Fields, Gradient
 from sem.output.grid_gradient import GridGradient
-from sem.solver.domain import Domain
-from sem.solver.points import planned_positions
+from sem.placement.points import planned_positions
 from sem.version import __version__
 
 

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from sem.adjoint.accumulator import Totals
 from sem.adjoint.points import blank_sources, mark_meaningless
 from sem.adjoint.sweep import PADDING, Forward, Sweep
-from sem.adjoint.totals import Totals
 from sem.arrays import Array, in_pieces
 from sem.config.loading import change_config
 from sem.config.schema import Config
+from sem.diagnostics.warnings import list_doubts
 from sem.errors import InputError, RunError
 from sem.inversion.assembling import assemble_gradient
 from sem.inversion.measuring import Layout, Measure, Observations
 from sem.mesh.mesh import Mesh
 from sem.output.gradient import Gradient
-from sem.parallel.ranks import Ranks
-from sem.solver.doubts import list_doubts
-from sem.solver.heading import back_azimuths, running_facts
-from sem.solver.setup import Setup
-from sem.solver.shot import Shot
-from sem.solver.shots import find_team
-from sem.solver.simulation import Simulation
+from sem.parallel.communicator import Ranks
+from sem.placement.shot import Shot
+from sem.runtime.metadata import back_azimuths, running_facts
+from sem.runtime.setup import Setup
+from sem.runtime.simulation import Simulation
+from sem.runtime.survey import find_team
 
 CHANGEABLE = ("materials", "sources", "shots", "gradient")
 Progress = Callable[[float], None]

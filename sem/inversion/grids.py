@@ -11,7 +11,7 @@ from sem.config.models import Held
 from sem.inversion.smoothing import smooth_on_grid
 from sem.inversion.sums import sum_in_pieces
 from sem.model.from_grid import GridSource
-from sem.model.local import PROPERTIES
+from sem.model.material_point import PROPERTIES
 from sem.model.materials import Model
 from sem.model.volume import in_file_order
 from sem.output.gradient import point_volumes

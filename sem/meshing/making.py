@@ -13,7 +13,7 @@ from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh
 from sem.meshing.limits import MOST_ELEMENTS, refuse_beyond_memory
 from sem.meshing.mesher import generate_mesh
-from sem.model.earth import Earth
+from sem.model.material_field import Earth
 
 
 def make_mesh(config: str | Path | Mapping[str, Any] | Config, *, overrides: Sequence[str] = ()) -> Mesh:

@@ -18,7 +18,7 @@ from sem.meshing.rows import lay_rows
 from sem.meshing.sizing import Profile, survey
 from sem.meshing.stack import Stack
 from sem.meshing.wavelength import points_per_wavelength
-from sem.model.earth import Earth
+from sem.model.material_field import Earth
 from sem.model.materials import Model, build_model
 from sem.model.systems import require_one_system
 from sem.space import geometry

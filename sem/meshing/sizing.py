@@ -10,7 +10,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.meshing.stack import Stack
-from sem.model.earth import Earth
+from sem.model.material_field import Earth
 
 INSIDE = 1e-6
 """Probes keep this share of a band away from its surfaces, which belong to the next material too."""

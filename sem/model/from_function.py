@@ -9,7 +9,7 @@ from sem.config.models import Arrays
 from sem.config.values import shown
 from sem.model.files import units
 from sem.model.phases import REACH_ACROSS_INTERFACE
-from sem.model.sources import TURN, Source, position
+from sem.model.providers import TURN, Source, position
 
 PULL = 2e-5
 """Points are drawn this share of the way towards their element's middle, so that a jump on a face stays sharp."""

@@ -19,8 +19,8 @@ from sem.model.maps import degrees_raster, projected_raster
 from sem.model.own_phase import OwnPhase
 from sem.model.part import Part, Selection
 from sem.model.phases import REACH_UNDER_SURFACE
+from sem.model.providers import MOST_IN_SI, TURN, Source, position
 from sem.model.raster import PULL, Raster, three
-from sem.model.sources import MOST_IN_SI, TURN, Source, position
 from sem.model.volume import Volume
 
 LEVEL_GROUND = 0.01

@@ -12,10 +12,10 @@ from sem.config.schema import Config, Gradient, Material
 from sem.mesh.mesh import Mesh
 from sem.mesh.outline import boundary_groups
 from sem.mesh.topology import build_topology
-from sem.model.earth import Earth
-from sem.model.local import Local
 from sem.model.maps import ground_raster
-from sem.model.sources import Source
+from sem.model.material_field import Earth
+from sem.model.material_point import Local
+from sem.model.providers import Source
 from sem.model.stiffness import check_anisotropy
 from sem.model.systems import require_one_system
 from sem.space import geometry

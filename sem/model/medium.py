@@ -10,13 +10,13 @@ import numpy as np
 from sem.acquisition.band import Band
 from sem.arrays import Array
 from sem.model import stiffness
-from sem.model.local import Local
-from sem.model.losses import Losses, lossless, plan_losses
+from sem.model.attenuation import Losses, lossless, plan_losses
+from sem.model.material_point import Local
 from sem.model.materials import Model
 from sem.physics import anisotropic
+from sem.physics.attenuation import LOSSLESS, Creep, Memory, Relaxation
 from sem.physics.elastic import ELASTIC
 from sem.physics.law import Law
-from sem.physics.memory import LOSSLESS, Creep, Memory, Relaxation
 from sem.physics.scalar import SCALAR
 
 

@@ -10,8 +10,8 @@ from sem.mesh.readers.files import MeshFault
 from sem.model import coverage
 from sem.model.part import Part, Selection
 from sem.model.phases import REACH_ACROSS_INTERFACE, REACH_UNDER_SURFACE, Phase, find_phases
+from sem.model.providers import Source, position
 from sem.model.raster import SLIGHT, Raster
-from sem.model.sources import Source, position
 from sem.model.volume import Volume
 
 

@@ -9,8 +9,8 @@ from sem.arrays import Array
 from sem.formats.conventions import METRES_PER_DEGREE
 from sem.model.holes import Rim
 from sem.model.phases import Phase
+from sem.model.providers import TURN
 from sem.model.raster import Raster
-from sem.model.sources import TURN
 
 
 @dataclass(frozen=True, eq=False)

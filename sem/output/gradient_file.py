@@ -13,7 +13,7 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.filesystem import real_path, sync
 from sem.mesh.mesh import Mesh
-from sem.model.local import PROPERTIES
+from sem.model.material_point import PROPERTIES
 from sem.model.materials import Model
 from sem.model.volume import index_runs
 from sem.output import files

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sem.errors import InputError
-from sem.parallel.ranks import ALONE, Ranks
+from sem.parallel.communicator import ALONE, Ranks
 
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 """Where MPI's launchers put the number of ranks."""

@@ -17,7 +17,7 @@ from mpi4py.util import pkl5
 from sem.arrays import Array, own_cores
 from sem.driver import gpu_identities
 from sem.errors import explain
-from sem.parallel.ranks import Ranks, share_gpus
+from sem.parallel.communicator import Ranks, share_gpus
 from sem.stopping import Stopped, handling
 
 T = TypeVar("T")

@@ -9,18 +9,18 @@ from matplotlib.figure import Figure
 
 from sem.arrays import Array
 from sem.config.schema import Config
+from sem.discretization.domain import Domain
+from sem.discretization.model_values import UNITS, quantities, rebuild_domain, values_of
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
-from sem.parallel.ranks import ALONE
+from sem.parallel.communicator import ALONE
+from sem.placement.points import planned_positions
+from sem.placement.shot import Shot
 from sem.plots import maps, style
 from sem.plots.maps import Plane
 from sem.plots.panels import Sampler, check_cut, draw_panels, flat_panel, section_panel
-from sem.solver.domain import Domain
-from sem.solver.points import planned_positions
-from sem.solver.setup import Setup
-from sem.solver.shot import Shot
-from sem.solver.used_model import UNITS, quantities, rebuild_domain, values_of
+from sem.runtime.setup import Setup
 
 # Without its darkest part, on which the edges of elements would not show.
 COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0.25, 1, 192)))

@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from sem.arrays import Array, in_pieces
+from sem.discretization.model_values import small_cells
 from sem.errors import InputError
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
 from sem.plots import maps
 from sem.plots.maps import Plane
 from sem.plots.raster import Raster, crossing, rasterize
-from sem.solver.used_model import small_cells
 from sem.space import geometry
 
 MOST_POINTS = 2_000_000

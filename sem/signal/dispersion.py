@@ -15,9 +15,9 @@ from numpy.polynomial import Chebyshev
 from scipy import fft
 
 from sem.arrays import Array
+from sem.host_lock import giving_way
 from sem.signal.nonuniform import NonuniformTransform
 from sem.signal.traces import map_traces, precision_of
-from sem.turns import giving_way
 
 # In radians per step. Periods of five steps and more pass untouched. No mesh resolves shorter ones, and their delay
 # grows without bound, which would wrap them around to the start.

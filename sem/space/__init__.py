@@ -1,1 +1,1 @@
-"""The spectral-element space: basis, geometry, patches, node numbering and point location."""
+"""The elements' geometry, their patches, the global numbering of GLL points, and the element's arithmetic."""

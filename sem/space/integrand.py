@@ -8,10 +8,10 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.basis import derivative_matrix, tensor_weights
-from sem.physics import matched, weak_form
+from sem.physics import pml_filters, weak_form
+from sem.physics.attenuation import LOSSLESS, Memory
 from sem.physics.law import Law
-from sem.physics.memory import LOSSLESS, Memory
-from sem.physics.tempo import Tempo
+from sem.physics.step_coefficients import Tempo
 from sem.physics.tensors import Matrix, Number, Vector, chunks, dot
 from sem.space.geometry import grid_points
 
@@ -111,7 +111,7 @@ class Integrand:
         self, slopes: Vector, damping: Number, state: Reader, constant: Reader
     ) -> tuple[Vector, dict[int, Number]]:
         """In a PML: the new slopes along an outward axis, and the states to store."""
-        slopes, states = matched.divide(slopes, _read(state, self.inputs), damping, *shift_and_tempo(constant))
+        slopes, states = pml_filters.divide(slopes, _read(state, self.inputs), damping, *shift_and_tempo(constant))
         return slopes, dict(enumerate(states))
 
     def after_flux(
@@ -119,7 +119,7 @@ class Integrand:
     ) -> tuple[Vector, dict[int, Number]]:
         """The same for the fluxes along the other axes."""
         old = _read(state, self.pml_states, self.inputs)
-        across, states = matched.multiply(across, old, damping, *shift_and_tempo(constant))
+        across, states = pml_filters.multiply(across, old, damping, *shift_and_tempo(constant))
         return across, dict(enumerate(states, self.inputs))
 
     def across(self, axis: int) -> list[tuple[int, int]]:

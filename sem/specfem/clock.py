@@ -9,11 +9,11 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.loading import load_config
 from sem.mesh.basis import gll_points
-from sem.solver.clock import MOST_STEPS
-from sem.solver.simulation import Simulation
-from sem.solver.stability import find_step_limit
+from sem.runtime.simulation import Simulation
 from sem.specfem.case import DEGREE, Case
 from sem.specfem.model import Model
+from sem.timestepping.cfl_limit import find_step_limit
+from sem.timestepping.time_axis import MOST_STEPS
 
 SAFE_COURANT = 0.35
 """Below this a step is taken as stable, which spares setting the run up. Cubes allow about 0.5."""

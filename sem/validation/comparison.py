@@ -9,7 +9,7 @@ import numpy as np
 from sem import api
 from sem.arrays import Array
 from sem.errors import RunError, SemError
-from sem.parallel.ranks import ALONE
+from sem.parallel.communicator import ALONE
 from sem.signal.misfit import misfit
 from sem.validation.experiments import Experiment
 

@@ -18,7 +18,7 @@ from sem.backends.program import Act, step_program, taped_program
 from sem.backends.tapes import Tapes
 from sem.compiling import processor_features
 from sem.machine import free_memory
-from sem.physics.tempo import Tempo
+from sem.physics.step_coefficients import Tempo
 
 FEWEST_POINTS_PER_THREAD = 50_000
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.cpu import skeleton
-from sem.backends.cpu.friction import bundle_lines
+from sem.backends.cpu.correlation import CpuScanner
 from sem.backends.cpu.halo import Exchange
 from sem.backends.cpu.lanes import record_length
 from sem.backends.cpu.loop import (
@@ -29,13 +29,13 @@ from sem.backends.cpu.loop import (
     sample,
 )
 from sem.backends.cpu.sampling import CpuTimeSums, sparse_rows, update_peaks
-from sem.backends.cpu.scans import CpuScanner
+from sem.backends.cpu.sponge import bundle_lines
 from sem.backends.cpu.threads import run
 from sem.backends.cpu.transfers import Transfer, transfer_function
 from sem.backends.interface import NO_PEAKS, Operator, Pending, Probe, Stepping
 from sem.backends.tapes import Scan
 from sem.compiling import compiled
-from sem.physics.tempo import Tempo
+from sem.physics.step_coefficients import Tempo
 from sem.space.numbering import ALIGNMENT, Numbering
 
 NODES_PER_PIECE = 2**18

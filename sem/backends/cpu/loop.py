@@ -20,7 +20,7 @@ from sem.backends.cpu.denormals import FLUSH, change_float_mode
 from sem.backends.cpu.skeleton import BUNDLES, NODES
 from sem.backends.interface import Coupling
 from sem.compiling import compiled
-from sem.physics import matched
+from sem.physics import pml_filters
 
 NODES_IN_CACHE = 256
 PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, WAITING, KEEP, FRICTION = range(9)
@@ -127,7 +127,7 @@ def _call_address(typing: Any, function: Any, addresses: Any, team: Any, start: 
 
 
 _call_team: Any = intrinsic(_call_address)
-_stretch = compiled(matched.stretch, forceinline=True)
+_stretch = compiled(pml_filters.stretch, forceinline=True)
 
 
 def _finish_nodes(
@@ -174,7 +174,7 @@ def _finish_nodes(
                     u[slot, ghost, c] = u[slot, np.uint64(skin.first + n), c]
 
 
-_IMPORTED = "".join(Path(str(module.__file__)).read_text(encoding="utf-8") for module in (denormals, matched))
+_IMPORTED = "".join(Path(str(module.__file__)).read_text(encoding="utf-8") for module in (denormals, pml_filters))
 _IMPORTED += repr([NODES, BUNDLES])
 _finish_inlined = compiled(_finish_nodes, variant=_IMPORTED, forceinline=True)
 

@@ -13,9 +13,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from sem.arrays import CACHE_LINE, Array
-from sem.backends.cpu import friction, lanes
-from sem.backends.cpu.friction import Bundles, emit_friction
+from sem.backends.cpu import lanes, sponge
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors, record_length
+from sem.backends.cpu.sponge import Bundles, emit_friction
 from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE
 from sem.backends.tracing import integrand_text
 from sem.compiling import compiled
@@ -100,7 +100,7 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
 
         return intrinsic(typed)
 
-    sources = [Path(str(module.__file__)).read_text(encoding="utf-8") for module in (lanes, friction, basis)]
+    sources = [Path(str(module.__file__)).read_text(encoding="utf-8") for module in (lanes, sponge, basis)]
     rows = [(integrand.uniform_count(kind), integrand.pointwise_count(kind)) for kind in integrand.kinds]
     variant = repr(
         [

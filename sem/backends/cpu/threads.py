@@ -9,7 +9,7 @@ import numba
 
 from sem.arrays import Array
 from sem.backends.cpu import loop
-from sem.turns import giving_way
+from sem.host_lock import giving_way
 
 # OpenMP's threads otherwise spin for milliseconds at each barrier, which cripples runs that share their cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")

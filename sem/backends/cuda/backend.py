@@ -14,7 +14,7 @@ from sem.backends.cuda.source import Limits, choose_lanes
 from sem.backends.interface import Coupling, Level, Pending, State, Stepping
 from sem.backends.program import Act, Order, step_program, taped_program
 from sem.backends.tapes import Tapes
-from sem.physics.tempo import Tempo
+from sem.physics.step_coefficients import Tempo
 
 STEPS_PER_GRAPH = 32  # of all levels; in longer graphs, each launch was measured to start later
 BUSY_POINTS, MOST_STREAMS = 4_000_000, 8

@@ -8,19 +8,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array
+from sem.backends.cuda.correlation import CudaScanner
 from sem.backends.cuda.families import plan_launches
-from sem.backends.cuda.friction import bundle_lines
 from sem.backends.cuda.halo import Exchange
 from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
 from sem.backends.cuda.sampling import CudaTimeSums
-from sem.backends.cuda.scans import CudaScanner
 from sem.backends.cuda.source import THREADS, Limits, bundle_bytes, bundle_room, node_source, round_up
 from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, Rows, Sources, upload_rows, upload_sources
+from sem.backends.cuda.sponge import bundle_lines
 from sem.backends.cuda.tables import build_tables, skin_shares
 from sem.backends.interface import Operator, Pending, Probe, Stepping
 from sem.backends.program import Act, Order
 from sem.backends.tapes import MOMENTUM, Scan
-from sem.physics.tempo import Tempo
+from sem.physics.step_coefficients import Tempo
 
 NAMES = (
     "advance_skin", "push_fluid", "push_solid", "exchange", "guard", "products", "scale_field",

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from sem.arrays import Array
 from sem.backends.interface import Pending
 from sem.errors import RunError
-from sem.turns import giving_way
+from sem.host_lock import giving_way
 
 _FAILURES = (
     cupy.cuda.runtime.CUDARuntimeError,

@@ -180,7 +180,7 @@ def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
     room = bundle_room(integrand, limits)
     sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": room, "ROWS_AT_ONCE": ROWS_AT_ONCE}
     traced = node_text(integrand) + stretch_text()
-    skeletons = "".join(map(_skeleton, ("nodes.cu", "friction.cu", "levels.cu", "tapes.cu", "sampling.cu")))
+    skeletons = "".join(map(_skeleton, ("nodes.cu", "sponge.cu", "levels.cu", "tapes.cu", "sampling.cu")))
     return (
         _preamble(integrand, assembly)
         + _declare(sizes | {act.name: act.value for act in Act if act >= Act.LEND})
@@ -225,7 +225,7 @@ def scan_source(integrand: Integrand, scan: Scan, lanes: int, limits: Limits) ->
         "SCAN_FILTERS": traced.filters,
     }
     lists = _define(integrand, {"DERIVATIVES": derivative_matrix(integrand.degree).ravel().tolist()})
-    return _preamble(integrand, STRATEGIES[0]) + _declare(sizes) + lists + traced.text + _skeleton("scans.cu")
+    return _preamble(integrand, STRATEGIES[0]) + _declare(sizes) + lists + traced.text + _skeleton("correlation.cu")
 
 
 def _define(integrand: Integrand, lists: dict[str, Any]) -> str:

@@ -1,0 +1,195 @@
+"""Choose the kind of layer and its thickness, and build it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extrusion import extrude
+from sem.absorbing.marked import adopt
+from sem.absorbing.plan import Needs, glancing_paths
+from sem.absorbing.pml import Pml
+from sem.absorbing.sides import FLAT, Side, find_sides
+from sem.absorbing.sponge import Graded
+from sem.acquisition.band import Band
+from sem.arrays import Array
+from sem.config.outputs import Output
+from sem.mesh.lattice import lattice
+from sem.mesh.surface import build_surface
+from sem.model.boundaries import CONDITIONS, Boundaries
+from sem.model.material_point import Local
+from sem.model.materials import Model, unknown_name
+from sem.space import geometry
+
+MARKED = "pml"
+# Within these limits, no random solid was seen to make the guarded PML grow.
+MOST_CONTRAST, MOST_SPEED_RATIO, HIGHEST_GUARDED = 1.01, 2.2, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    body: Body
+    design: Pml | Graded | None
+    marked: bool = False
+    reason: str = ""
+    """Why it is not a PML."""
+    needs: Sequence[Needs] = ()
+    recorded_needs: Sequence[Needs] = ()
+    """A PML's needs for the paths to the recorded points alone."""
+
+    @property
+    def is_grazed(self) -> bool:
+        """Whether waves graze a PML on their way to a recorded point."""
+        return bool(self.pml and replace(self.pml, needs=list(self.recorded_needs)).glancing)
+
+    @property
+    def unreached(self) -> int:
+        """Absorbing faces with no layer behind them."""
+        return len(self.body.boundaries.under("absorbing")[0])
+
+    @property
+    def pml(self) -> Pml | None:
+        return self.design if isinstance(self.design, Pml) else None
+
+    def resembles(self, other: "Layer", share: float) -> bool:
+        """Whether it is of the same kind, and was designed for speeds and paths within a `share` of the other's."""
+        if type(self.design) is not type(other.design) or self.marked != other.marked:
+            return False
+        ours, theirs = (
+            [(side.slowest, side.fastest, side.size + side.along.max()) for side in layer.needs]
+            for layer in (self, other)
+        )
+        return np.allclose(ours, theirs, share, 0)
+
+
+def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool = True) -> Layer:
+    """`points` are the positions of the sources and of the receivers.
+
+    The layer is designed for waves to any point of the mesh, so that no output depends on what else is recorded.
+    Checkpoints of format 1 hold a layer that was not designed for `everywhere`, but for the recorded points alone.
+    """
+    layer = _choose_layer(body, model, band, points, everywhere)
+    if layer.unreached:
+        cells = layer.body.origins[layer.body.boundaries.under("absorbing")[0]]
+        cause = (
+            f"no absorbing layer can grow behind {body.mesh.describe_cell(int(cells.min()))}, as in a cavity or a "
+            "concave corner. Mesh a convex outline, or make the faces there stacey, which echoes by several percent"
+        )
+        raise model.config.error(("boundaries",), cause)
+    return layer
+
+
+def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool) -> Layer:
+    sources, receivers = points
+    config, mesh, boundaries = model.config, body.mesh, body.boundaries
+    asked, absorbing = config.absorbing_layer, int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())
+    if asked.region and asked.region not in mesh.regions:
+        raise config.error(
+            ("absorbing_layer", "region"), unknown_name("region", asked.region, list(mesh.regions), mesh)
+        )
+    if asked.region and asked.elements:
+        raise config.error(("absorbing_layer", "elements"), "a marked layer has its own thickness")
+    if not absorbing:
+        if asked.model_dump(exclude_defaults=True):
+            raise config.error(("absorbing_layer",), "no boundary is absorbing, so there is no layer")
+        return Layer(body, None)
+    sides = find_sides(build_surface(mesh, body.topology), boundaries)
+    unreached = absorbing - sum(len(side.faces) for side in sides)
+    if not sides:
+        return Layer(body, None)
+
+    cells = [boundaries.cells[side.faces] for side in sides]
+    name = asked.region or next((name for name in mesh.regions if name.lower() == MARKED and not asked.elements), None)
+    adopted = adopt(body, sides, mesh.regions[name]) if name else None
+    if asked.region and not adopted:
+        cause = "its cells must be even sheets, two or more thick, behind all absorbing faces and nowhere else"
+        raise config.error(("absorbing_layer", "region"), cause)
+    touched = np.flatnonzero(adopted.in_layer) if adopted else np.unique(np.concatenate(cells))
+    reason = "as asked" if asked.type == "graded" else _against_matching(body, model, sides, touched, unreached)
+    if reason and asked.type == "pml":
+        raise config.error(("absorbing_layer", "type"), f"a PML could grow here, {reason}; leave the type out")
+
+    needs, recorded_needs, box = [], [], _box_corners(mesh.points)
+    recorded = np.concatenate([receivers, _mapped_corners(model.config.output, box)])
+    for side, own in zip(sides, cells, strict=True):
+        speeds, sizes = model.speed_limits(own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
+        corners = mesh.points[mesh.corners[own]]
+        skew = model.gather(own, Local.skew, model.telling_degree(own))[0].max() if model.anisotropic[own].any() else 0
+        facts = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))
+        targets = np.concatenate([box, corners.reshape(-1, mesh.dimension)]) if everywhere else recorded
+        needs.append(Needs(*facts, *glancing_paths(side, corners, sources, targets)))
+        recorded_needs.append(Needs(*facts, *glancing_paths(side, corners, sources, recorded)))
+    if adopted and not reason:
+        sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
+        pml = Pml(band, needs, sheets, model.degree)
+        if asked.type == "pml" or not pml.glancing:
+            return Layer(adopted, pml, marked=True, needs=needs, recorded_needs=recorded_needs)
+        reason = "because waves would graze the marked layer"
+    if not reason and asked.type == "auto":
+        if not _is_scalar(model, touched):
+            reason = "which in a solid costs no more than a PML"
+        elif _is_channel(boundaries):
+            reason = "because waves bounce between reflecting walls"
+    if not reason:
+        pml = Pml.design(band, needs, model.degree, asked.elements)
+        layer = Layer(extrude(body, sides, pml.sizes, pml.ending), pml, needs=needs, recorded_needs=recorded_needs)
+        if not layer.unreached:
+            return layer
+        reason = "because the outline has a concave corner"
+        if asked.type == "pml":
+            raise config.error(("absorbing_layer", "type"), f"a PML would echo here, {reason}; leave the type out")
+    if name and not adopted:
+        reason += f"; the region {name} is not even sheets, so it stays ordinary"
+    graded = Graded.design(band, needs, model.degree, asked.elements)
+    return Layer(extrude(body, sides, graded.sizes, graded.ending), graded, reason=reason, needs=needs)
+
+
+def _box_corners(points: Array) -> Array:
+    """Those of the box around the points, the upper ones last."""
+    return points.min(axis=0) + lattice(points.shape[1], 2) * np.ptp(points, axis=0)
+
+
+def _mapped_corners(output: Output, corners: Array) -> Array:
+    """Those of the mesh's `corners` that snapshots and peak motion show."""
+    if any(series.type != "surface" for series in output.snapshots):
+        return corners
+    return corners[len(corners) // 2 :] if output.snapshots or output.peak_motion else corners[:0]
+
+
+def _is_channel(boundaries: Boundaries) -> bool:
+    """Whether a side or the bottom reflects."""
+    return bool(((boundaries.conditions != CONDITIONS.index("absorbing")) & np.isin(boundaries.parts, (1, 2))).any())
+
+
+def _is_scalar(model: Model, cells: Array) -> bool:
+    """Waves of one component never run backwards, on the grid or off it."""
+    return bool(model.fluid[cells].all()) or model.config.polarization == "sh"
+
+
+def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
+    """A PML feeds any wave whose energy runs against its phase. This says where there may be one, or is empty."""
+    boundaries = body.boundaries
+    cosines = [abs(first.heading @ second.heading) for first, second in combinations(sides, 2)]
+    if unreached or not all(side.square for side in sides) or any(FLAT < cosine < 1 - FLAT for cosine in cosines):
+        return "because the absorbing faces are not those of a box"
+    if len(boundaries.under("stacey")[0]):
+        return "because it would meet stacey faces"
+    if model.anisotropic[cells].any():
+        return "because it is anisotropic"
+    if _is_scalar(model, cells):
+        return ""
+    if model.fluid[cells].any():
+        return "because a sea floor guides waves into it"
+    if model.degree > HIGHEST_GUARDED:
+        return f"because the degree is above {HIGHEST_GUARDED}"
+    if _is_channel(boundaries):
+        return "because reflecting walls guide waves into it"
+    slowest, fastest = model.speed_limits(cells)
+    densities = model.ranges(cells)[2]
+    if max(values.max() / values.min() for values in (slowest, fastest, densities)) > MOST_CONTRAST:
+        return "because a varying solid guides waves into it"
+    if (fastest / slowest).max() > MOST_SPEED_RATIO:
+        return f"because vp exceeds {MOST_SPEED_RATIO:g} vs in it"
+    return ""

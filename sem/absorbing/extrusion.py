@@ -1,0 +1,120 @@
+"""Grow the layer's cells out of the absorbing faces.
+
+Sides grow one after another. The flank of a new layer takes the condition of the faces that it continues, so the next
+side grows out of it too, and that fills the edges and corners.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from sem.absorbing.extended_mesh import Body
+from sem.absorbing.sides import LEAST_OUTWARD, Side
+from sem.arrays import Array
+from sem.mesh.basis import gll_points
+from sem.mesh.lattice import face_points, flatten, lattice
+from sem.mesh.surface import dot, face_rings, vector_areas
+from sem.mesh.topology import build_topology
+from sem.model.boundaries import CONDITIONS, Boundaries
+
+CELL, FACE, CONDITION, SIDE = range(4)
+"""The columns of a table of outer faces."""
+
+
+def extrude(body: Body, sides: list[Side], sizes: list[Array], outermost: str) -> Body:
+    """`sizes` holds the thicknesses of each side's cells, from the inside. `outermost` is the far condition."""
+    boundaries = body.boundaries
+    outer = np.column_stack(
+        [boundaries.cells, boundaries.faces, boundaries.conditions, np.full(len(boundaries.cells), -1)]
+    )
+    for index, side in enumerate(sides):
+        outer[side.faces, SIDE] = index
+    for index, side in enumerate(sides):
+        rows = np.flatnonzero(outer[:, SIDE] == index)
+        ring = body.mesh.points[_points(body, outer[rows], face_rings(body.mesh.dimension, body.mesh.order + 1)).T]
+        areas, directions = vector_areas(ring), side.outward(ring.mean(axis=0))
+        leaving = dot(areas, directions) > 0.5 * LEAST_OUTWARD * np.sqrt(
+            dot(areas, areas) * dot(directions, directions)
+        )
+        rows = rows[leaving]  # not so the flank in a concave corner, which stays unreached
+
+        count, layers = len(body.mesh.cells), len(sizes[index])
+        rim, flank, beside = _rim(body, outer, rows)
+        flanks = np.tile(outer[beside], (layers, 1, 1))
+        flanks[..., CELL], flanks[..., FACE] = count + len(rows) * np.arange(layers)[:, None] + rim, flank
+        body = _grow(body, outer[rows], index, side, sizes[index])
+        outer[rows, CELL] = count + len(rows) * (layers - 1) + np.arange(len(rows))
+        outer[rows, CONDITION:] = CONDITIONS.index(outermost), -1
+        outer = np.concatenate([outer, flanks.reshape(-1, 4)])
+    boundaries = Boundaries(outer[:, CELL], outer[:, FACE], outer[:, CONDITION], np.zeros(0), {})
+    coordinates = body.coordinates - body.coordinates.min(axis=0)
+    return replace(body, topology=build_topology(body.mesh), coordinates=coordinates, boundaries=boundaries)
+
+
+def _points(body: Body, faces: Array, table: Array) -> Array:
+    """The mesh's points that `table[face]` picks from the cell of each outer face."""
+    return body.mesh.cells[faces[:, CELL].reshape(-1, *[1] * (table.ndim - 1)), table[faces[:, FACE]]]
+
+
+@cache
+def _edges(dimension: int, size: int) -> tuple[Array, Array]:
+    """[face, edge]: the cell's other face at each edge, and [face, edge, end]: the lattice points at its ends."""
+    points = face_points(dimension, size)
+    others = np.array(
+        [[other for other in range(len(points)) if other // 2 != face // 2] for face in range(len(points))]
+    )
+    ends = [[np.intersect1d(points[face], points[other])[[0, -1]] for other in row] for face, row in enumerate(others)]
+    return others, np.array(ends)
+
+
+def _rim(body: Body, outer: Array, rows: Array) -> tuple[Array, Array, Array]:
+    """Where the faces `rows` end: which of them, its cell's other face there, and the outer face beyond."""
+    others, ends = _edges(body.mesh.dimension, body.mesh.order + 1)
+    corners = _points(body, outer, ends).astype(np.int64)
+    keys = corners.min(axis=2) * len(body.mesh.points) + corners.max(axis=2)
+    _, inverse, counts = np.unique(keys[rows].ravel(), return_inverse=True, return_counts=True)
+    rim, edge = np.nonzero(counts[inverse].reshape(len(rows), -1) == 1)
+    wanted = keys[rows[rim], edge]
+    keys[rows] = -1
+    order = np.argsort(keys, axis=None)
+    beside = order[np.searchsorted(keys.ravel(), wanted, sorter=order)] // keys.shape[1]
+    return rim, others[outer[rows[rim], FACE], edge], beside
+
+
+def _grow(body: Body, faces: Array, index: int, side: Side, sizes: Array) -> Body:
+    mesh, size = body.mesh, body.mesh.order + 1
+    cells, axes, high = faces[:, CELL], faces[:, FACE] // 2, faces[:, FACE] % 2
+    base, columns = np.unique(_points(body, faces, face_points(mesh.dimension, size)), return_inverse=True)
+    edges = np.cumsum([0, *sizes])
+    levels = (edges[:-1, None] + sizes[:, None] * (1 + gll_points(mesh.order)[1:]) / 2).ravel()
+    points = mesh.points[base] + levels[:, None, None] * side.outward(mesh.points[base])
+    numbers = np.vstack([base, len(mesh.points) + np.arange(points[..., 0].size).reshape(len(levels), -1)])
+
+    spots = lattice(mesh.dimension, size)
+    across = np.array([flatten(np.delete(spots, axis, axis=1), size) for axis in range(mesh.dimension)])[axes]
+    along = np.where(high[:, None], spots.T[axes], mesh.order - spots.T[axes])
+    layers = np.arange(len(sizes))[:, None]
+    grown = numbers[
+        along + mesh.order * layers[..., None], np.take_along_axis(columns.reshape(len(faces), -1), across, 1)
+    ]
+
+    def extended(values: Array, on_axis: Array | int | None = None) -> Array:
+        new = np.repeat(values[cells][None], len(sizes), axis=0)
+        if on_axis is not None:
+            new[:, np.arange(len(cells)), axes] = on_axis
+        return np.concatenate([values, new.reshape(-1, *values.shape[1:])])
+
+    return replace(
+        body,
+        mesh=replace(
+            mesh,
+            points=np.concatenate([mesh.points, points.reshape(-1, mesh.dimension)]),
+            cells=np.concatenate([mesh.cells, grown.reshape(-1, len(spots)).astype(mesh.cells.dtype)]),
+        ),
+        coordinates=extended(body.coordinates, body.coordinates[cells, axes] + (2 * high - 1) * (layers + 1)),
+        origins=extended(body.origins),
+        ends=extended(body.ends, 2 * high - 1),
+        sides=extended(body.sides, index),
+        depths=extended(body.depths, edges[np.stack([layers + 1 - high, layers + high], axis=-1)]),
+    )

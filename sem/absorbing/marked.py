@@ -1,0 +1,43 @@
+"""A layer that the mesh has already."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sem.absorbing.extended_mesh import Body
+from sem.absorbing.sides import Side
+from sem.arrays import Array
+from sem.mesh.topology import face_columns
+from sem.model.boundaries import CONDITIONS
+from sem.space import geometry
+
+MOST_UNEVEN = 0.06
+"""Lets sheets follow gentle topography. The stretch of a rougher one would not match."""
+
+
+def adopt(body: Body, sides: list[Side], region: Array) -> Body | None:
+    """The body with `region` as its PML. None unless that is even sheets behind every side, and no more."""
+    marked = np.zeros(len(body.mesh.cells) + 1, bool)  # the last stands for outside
+    marked[region] = True
+    owners, depths, conditions = body.sides.copy(), body.depths.copy(), body.boundaries.conditions.copy()
+    face_entities = body.topology.entities[:, face_columns(body.mesh.dimension)]
+    for index, side in enumerate(sides):
+        cells, faces, sheets = body.boundaries.cells[side.faces], body.boundaries.faces[side.faces], []
+        while marked[cells].all():
+            thicknesses = geometry.thicknesses(body.mesh, cells, faces)
+            sheets.append((cells, faces, np.median(thicknesses)))
+            if np.abs(thicknesses / sheets[-1][2] - 1).max() > MOST_UNEVEN:
+                return None
+            behind = face_entities[cells, faces ^ 1]
+            cells = body.topology.neighbours[cells, faces ^ 1]
+            faces = (face_entities[cells] == behind[:, None]).argmax(axis=1)
+        if len(sheets) < 2 or (cells < 0).any():
+            return None
+        depth = 0.0
+        for cells, faces, thickness in reversed(sheets):
+            owners[cells, faces // 2] = index
+            depths[cells, faces // 2, faces % 2], depths[cells, faces // 2, 1 - faces % 2] = depth + thickness, depth
+            depth += thickness
+        conditions[side.faces] = CONDITIONS.index("held")
+    body = replace(body, sides=owners, depths=depths, boundaries=replace(body.boundaries, conditions=conditions))
+    return body if (body.in_layer == marked[:-1]).all() else None

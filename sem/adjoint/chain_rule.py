@@ -1,0 +1,148 @@
+"""From the terms' sums to the derivatives by the model, piece by piece."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from sem.adjoint.accumulator import Slopes, Totals, differentiate
+from sem.adjoint.nodal import Nodal
+from sem.adjoint.terms import Term
+from sem.arrays import Array, in_pieces
+from sem.discretization.problem import Problem
+from sem.discretization.stacey import Faces
+from sem.machine import free_memory
+from sem.mesh.basis import tensor_weights
+from sem.model.material_point import Local
+from sem.space import geometry
+
+AHEAD_SHARE = 0.2
+"""Of the host's free memory, for slopes that are found while the device steps."""
+
+
+@dataclass(eq=False)
+class _Piece:
+    find_slopes: Callable[[], Slopes]
+    by_numbers: Callable[[], tuple[list[Array], list[float]]]
+    """As `Totals.add` takes them."""
+    group: int
+    """Pieces of one group have no cell in common, unless it is -1."""
+    slopes: Slopes | None = None
+
+
+class Chain:
+    def __init__(self, problem: Problem, terms: list[Term]) -> None:
+        self._problem, self._nodal, self._closed = problem, [Nodal(field) for field in problem.fields], False
+        self._sums, self._scale, families = dict[Term, Array](), 0.0, dict[tuple[int, int, int], list[Term]]()
+        for term in terms:
+            if term.means == "moduli":
+                families.setdefault((term.level, term.index, int(term.items[0])), []).append(term)
+        self._pieces = [piece for slots in families.values() for piece in self._of_cells(slots)]
+        self._pieces += [piece for nodal in self._nodal for piece in self._of_faces(nodal)]
+        self._room = AHEAD_SHARE * free_memory() / problem.ranks.mates
+        self._worker: threading.Thread | None = None
+
+    def work_ahead(self) -> None:
+        """In the background, until `close`."""
+        if not self._worker:
+            self._worker = threading.Thread(target=in_pieces, args=(self._work_ahead, len(self._pieces), 1))
+            self._worker.start()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._worker:
+            self._worker.join()
+
+    def finish(self, totals: Totals, step: float, sums: dict[Term, Array], scale: float) -> None:
+        """The `sums` are yet to be taken times `scale`."""
+        self._sums, self._scale = sums, scale
+        for term in (term for term in sums if term.means != "moduli"):
+            index, nodes = term.index, term.items
+            for finer in self._problem.levels[term.level : 0 : -1]:
+                index, nodes = finer.links[index].parent, np.where(nodes < 0, -1, finer.links[index].nodes[nodes])
+            self._nodal[index].add(term, nodes, sums[term], scale * term.factor)
+        for nodal in self._nodal:
+            nodal.finish(step / self._problem.length)
+        self.close()
+
+        def add(pieces: list[_Piece], at: slice) -> None:
+            (piece,) = pieces[at]
+            totals.add(piece.slopes or self._slopes(piece), *piece.by_numbers(), alone=piece.group >= 0)
+
+        for group in sorted({piece.group for piece in self._pieces}):
+            pieces = [piece for piece in self._pieces if piece.group == group]
+            in_pieces(partial(add, pieces), len(pieces), 1)
+        self._pieces = []  # they refer back to this, and would keep their memory until a collection
+
+    def _work_ahead(self, at: slice) -> None:
+        if self._closed or self._room <= 0:
+            return
+        (piece,) = self._pieces[at]
+        with suppress(Exception):  # it is then tried again in `finish`, where an error reaches the caller
+            piece.slopes = self._slopes(piece)
+            self._room -= sum(own.nbytes for own in piece.slopes.entries.values())
+
+    def _slopes(self, piece: _Piece) -> Slopes:
+        found, precision = piece.find_slopes(), self._problem.fields[0].operator.integrand.precision
+        return replace(found, entries={key: own.astype(precision, copy=False) for key, own in found.entries.items()})
+
+    def _of_faces(self, nodal: Nodal) -> Iterator[_Piece]:
+        field, (cells, faces), body = nodal.field, nodal.field.stacey_faces, self._problem.layer.body
+        medium, first = field.medium, field.node_count - field.stacey.shape[2]
+
+        def find_slopes(at: slice) -> Slopes:
+            own = Faces(body, medium, cells[at], faces[at])
+
+            def entries(values: list[Array]) -> list[Array]:
+                return [entry for row in own.damping(medium.as_sample(values, own.general)) for entry in row]
+
+            return differentiate(
+                medium.model, own.origins, medium.rule(own.general, for_faces=True), own.picks, entries
+            )
+
+        def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
+            rows = nodal.damping.reshape(medium.components**2, -1)[:, field.face_nodes(cells[at], faces[at]) - first]
+            return list(rows), [field.length ** (1 - field.mesh.dimension)] * len(rows)
+
+        for at in _slices(len(cells), (field.degree + 1) ** field.mesh.dimension):
+            yield _Piece(partial(find_slopes, at), partial(by_numbers, at), -1)
+
+    def _of_cells(self, slots: list[Term]) -> Iterator[_Piece]:
+        """One family of patches, with a term for each slot. A finer level has no masses of its own."""
+        level, index, patches, body = slots[0].level, slots[0].index, slots[0].items, self._problem.layer.body
+        grid = self._problem.grids[level][index]
+        medium, operator, degree = grid.medium, grid.operator, grid.degree
+        masses, members = self._nodal[index].masses[: 0 if level else None], operator.patches.members
+        general = bool(medium.model.anisotropic[body.origins[members[patches[0]]]].any())
+        weights = tensor_weights(degree, body.mesh.dimension) / grid.length**body.mesh.dimension
+
+        def rule(local: Local) -> list[Array]:
+            inertia, creep, moduli = medium.as_sample(medium.rule(general)(local), general)
+            return moduli if level else [inertia, *creep, *moduli]
+
+        def find_slopes(at: slice) -> Slopes:
+            cells, padding = members[patches[at]].ravel(), operator.patches.padding[patches[at]].ravel()
+            found = differentiate(medium.model, body.origins[cells], rule, body.picks(cells, degree))
+            volumes = geometry.jacobians(body.mesh, cells, degree) * weights if len(masses) else None
+            for key, entry in found.entries.items():
+                found.entries[key] = entry * volumes if key[1] < len(masses) else entry
+                found.entries[key][padding] = 0
+            return found
+
+        def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
+            nodes = operator.numbering.ibool[patches[at]].reshape(-1, len(weights))
+            rows = [(row.take(nodes), 1.0) for row in masses]
+            rows += [(row[at].reshape(nodes.shape), self._scale * t.factor) for t in slots for row in self._sums[t]]
+            return [values for values, _ in rows], [factor for _, factor in rows]
+
+        for at in _slices(len(patches), members.shape[1] * len(weights)):
+            added = members[patches[at]].max() >= len(medium.model.owners)
+            yield _Piece(partial(find_slopes, at), partial(by_numbers, at), -1 if added else level)
+
+
+def _slices(count: int, points_each: int) -> list[slice]:
+    size = max(1, geometry.POINTS_PER_PIECE // points_each)
+    return [slice(start, start + size) for start in range(0, count, size)]

@@ -1,0 +1,90 @@
+"""The graded layer's friction, emitted as LLVM with one line of nodes in each SIMD lane."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba.core import cgutils
+
+from sem.arrays import Array, offsets
+from sem.backends.cpu.lanes import INT32, INT64, Lanes, Value, Vectors
+from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE, Lines
+from sem.physics.step_coefficients import Tempo
+
+
+class Bundles(NamedTuple):
+    """A bundle is as many lines as there are lanes."""
+
+    bundles: Array
+    """[bundle, (first row, length, start of its matrix)]."""
+    line_nodes: Array
+    """[row, lane]."""
+    roots: Array
+    """[row, lane]: of the inverse mass."""
+    speeds: Array
+    """[bundle, lane]."""
+    matrices: Array
+
+
+def bundle_lines(passes: Sequence[Sequence[Lines]], inverse_mass: Array, width: int) -> tuple[Bundles, Array]:
+    """The bundles, and where each pass starts among them."""
+    real = inverse_mass.dtype
+    lengths, starts, nodes, speeds, matrices = ([np.zeros(0, int)] for _ in range(5))
+    for lines in (lines for each in passes for lines in each):
+        (count, length), spare = lines.nodes.shape, -len(lines.nodes) % width
+        padded = np.pad(lines.nodes, ((0, spare), (0, 0)), "edge")
+        nodes.append(padded.reshape(-1, width, length).swapaxes(1, 2).ravel())
+        speeds.append(np.pad(lines.speeds, (0, spare)))
+        lengths.append(np.full((count + spare) // width, length))
+        starts.append(np.full_like(lengths[-1], sum(map(len, matrices))))
+        matrices.append(lines.padded_matrix.ravel())
+    all_lengths, all_nodes = np.concatenate(lengths), np.concatenate(nodes).astype(np.int32)
+    table = np.column_stack([offsets(all_lengths)[:-1], all_lengths, np.concatenate(starts)]).astype(np.int64)
+    values = (
+        np.sqrt(inverse_mass[all_nodes]),
+        np.concatenate(speeds).astype(real),
+        np.concatenate(matrices).astype(real),
+    )
+    counts = [sum(-(-len(lines.nodes) // width) for lines in each) for each in passes]
+    return Bundles(table, all_nodes, *values), offsets(np.array(counts, int))
+
+
+def emit_friction(vectors: Vectors, data: dict[str, Value], tempo: Tempo, start: Value, stop: Value) -> None:
+    builder, components = vectors.builder, range(vectors.components)
+    motion = cgutils.alloca_once(builder, vectors.vector, LONGEST_LINE * vectors.components)
+    sums = [[cgutils.alloca_once(builder, vectors.vector) for _ in components] for _ in range(ROWS_AT_ONCE)]
+    stepping = builder.fcmp_ordered("!=", builder.extract_element(tempo.keep.value, INT32(0)), vectors.scalar(0))
+    field = builder.select(stepping, data["q"], data["u"])
+    with cgutils.for_range_slice(builder, start, stop, INT64(1)) as (bundle, _):
+        first, length, matrix = (
+            builder.load(vectors.at(vectors.at(data["bundles"], INT64, bundle, 3), INT64, n)) for n in range(3)
+        )
+        nodes, roots = (
+            vectors.at(data["line_nodes"], INT32, first, vectors.width),
+            vectors.at(data["roots"], vectors.vector, first),
+        )
+        strength = -tempo.rate * vectors.load(data["speeds"], bundle)
+        with cgutils.for_range(builder, length) as level:
+            root = vectors.load(roots, level.index)
+            scale = Lanes(vectors, builder.select(stepping, (tempo.factor * root).value, (1 / root).value))
+            place = vectors.at(motion, vectors.vector, level.index, vectors.components)
+            for c, value in enumerate(vectors.gather(field, vectors.at(nodes, INT32, level.index, vectors.width))):
+                vectors.store(scale * value, place, c)
+        with cgutils.for_range_slice(builder, INT64(0), length, INT64(ROWS_AT_ONCE)) as (row, _):
+            block = vectors.at(data["matrices"], vectors.scalar, builder.add(matrix, builder.mul(row, length)))
+            for total in (total for line in sums for total in line):
+                vectors.store(0.0, total)
+            with cgutils.for_range(builder, length) as level:
+                place = vectors.at(motion, vectors.vector, level.index, vectors.components)
+                entries = vectors.at(block, vectors.scalar, level.index, ROWS_AT_ONCE)
+                values = [vectors.load(place, c) for c in components]
+                for n, line in enumerate(sums):
+                    entry = vectors.broadcast(builder.load(vectors.at(entries, vectors.scalar, n)))
+                    for total, value in zip(line, values, strict=True):
+                        vectors.store(vectors.load(total) + entry * value, total)
+            for n, line in enumerate(sums):
+                at = builder.add(row, INT64(n))
+                with builder.if_then(builder.icmp_signed("<", at, length), likely=True):
+                    scale = strength / vectors.load(roots, at)
+                    forces = [scale * vectors.load(total) for total in line]
+                    vectors.scatter_add(data["q"], vectors.at(nodes, INT32, at, vectors.width), forces)

@@ -1,0 +1,68 @@
+"""Estimate the error of a run from another on the same mesh at the next degree."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from sem.config.schema import Config
+from sem.discretization.domain import Domain, at_degree
+from sem.mesh.mesh import Mesh
+from sem.output.comparison import Comparison, compare
+from sem.output.result import Result
+from sem.parallel.communicator import Ranks
+from sem.placement.shot import Shot
+from sem.runtime.setup import Setup
+from sem.runtime.simulation import Simulation
+from sem.text import percent
+
+HIGHEST_DEGREE = 8
+
+
+def compare_degrees(
+    config: Config, mesh: Mesh | None, ranks: Ranks, runner: Callable[[Simulation], Result]
+) -> Comparison:
+    """The comparison of the recorded quantity that errs the most. Of many shots, the first is run."""
+    if not (config.shot(0) if config.shots else config).receivers:
+        raise config.error(("receivers",), "the error is estimated from the traces, so give at least one receiver")
+    # No file is written or touched. The traces are those of the user's run, as they depend on no other output.
+    config = _changed(config, "output", file=None, snapshots=(), energy_interval=None, peak_motion=False)
+    simulation = _first_shot(config, ranks, mesh=mesh, strict=True)
+    own, domain, quantities = runner(simulation), simulation.domain, list(simulation.recorded)
+    del simulation  # so that the second run has its memory
+    degree = domain.degree
+    other_degree = degree + 1 if degree < HIGHEST_DEGREE else degree - 1
+
+    config = _changed(_changed(config, "mesh", degree=other_degree), "output", interval=own.interval)
+    if config.time.step != "auto" and other_degree > degree:
+        # The stability limit falls a little more slowly than this.
+        config = _changed(config, "time", step=config.time.step * (degree / other_degree) ** 2)
+    # The reference is to show the error in time too, also where the user has left that in.
+    if config.time.dispersion_correction is False:
+        config = _changed(config, "time", dispersion_correction="auto")
+    other = runner(_first_shot(config, ranks, domain=at_degree(domain, config, other_degree), strict=False))
+
+    own.label, other.label = f"degree {degree}", f"degree {other_degree}"
+    pair, notes = (own, other), []
+    if other_degree < degree:
+        pair = other, own
+        notes.append(
+            f"Degree {degree} is the highest, so it is compared with {other_degree}; its own error is likely smaller."
+        )
+    if not len(own.names):
+        quantities = quantities[len(config.output.quantities) :]  # those of the fibres
+    worst, *others = sorted((compare(*pair, name) for name in quantities), key=lambda each: -each.worst.misfit)
+    notes += [f"In {each.quantity}, the largest misfit is {percent(each.worst.misfit)}." for each in others]
+    return replace(worst, notes=[*notes, *worst.notes])
+
+
+def _first_shot(
+    config: Config, ranks: Ranks, *, strict: bool, mesh: Mesh | None = None, domain: Domain | None = None
+) -> Simulation:
+    """On the set-up that it shares with the other shots, since they have a say in the layer and the step."""
+    shots = [Shot(config.shot(index)) for index in range(len(config.shots))] or [Shot(config)]
+    setup = Setup(config.all_shots() if config.shots else config, shots, mesh, ranks, strict=strict, domain=domain)
+    return Simulation(shots[0].config, strict=strict, shared=(setup, shots[0]))
+
+
+def _changed(config: Config, section: str, **values: Any) -> Config:
+    return config.model_copy(update={section: getattr(config, section).model_copy(update=values)})

@@ -1,0 +1,230 @@
+"""What a prepared simulation is about to do. It costs next to nothing beside the set-up."""
+
+from dataclasses import astuple, dataclass
+from typing import Self
+
+import numpy as np
+
+from sem.absorbing.design import Layer
+from sem.diagnostics.source_sizes import SourceSize, sizes_text, source_sizes
+from sem.diagnostics.warnings import list_doubts
+from sem.mesh.mesh import Mesh, format_position
+from sem.model.attenuation import Fit
+from sem.model.boundaries import ASKED
+from sem.runtime.simulation import Simulation
+from sem.text import counted, labelled, percent, span
+from sem.timestepping.cfl_limit import SAFETY
+
+
+@dataclass(frozen=True)
+class Element:
+    id: int
+    """The mesh file's number, or else the place in the mesh counted from 1."""
+    position: list[float]
+
+    @classmethod
+    def of(cls, mesh: Mesh, cell: int) -> Self:
+        return cls(mesh.cell_id(cell), mesh.points[mesh.cells[cell]].mean(axis=0).tolist())
+
+    def __str__(self) -> str:
+        return f"element {self.id} at {format_position(np.array(self.position))}"
+
+
+@dataclass(frozen=True)
+class LayerNote:
+    kind: str
+    marked: bool
+    """Whether it is part of the user's mesh."""
+    elements: int
+    thickness: list[int]
+    """The fewest and the most elements on a side."""
+    reason: str
+
+    @classmethod
+    def of(cls, layer: Layer) -> Self | None:
+        if not layer.design:
+            return None
+        counts = list(map(len, layer.design.sizes))
+        return cls(
+            layer.design.name, layer.marked, int(layer.body.in_layer.sum()), [min(counts), max(counts)], layer.reason
+        )
+
+    def __str__(self) -> str:
+        kind = self.kind + f" ({self.reason})" * bool(self.reason)
+        where = "marked in the mesh" if self.marked else "added outside the mesh"
+        return f"{kind}: {counted(self.elements, 'element')} {where}, {span(*self.thickness)} thick"
+
+
+@dataclass(frozen=True)
+class LevelsNote:
+    elements: list[int]
+    """On each level, the layer's too. Level k takes 2 ** k passes in a step."""
+    global_step: float
+    """About what one step for all would be."""
+    gain: float
+    error: float
+    """An estimate of the misfit that they add, on the safe side."""
+
+    @classmethod
+    def of(cls, simulation: Simulation) -> Self | None:
+        if not (plan := simulation.problem.plan):
+            return None
+        gain = simulation.setup.gain
+        return cls(plan.counts, SAFETY * simulation.limit.without_levels, gain, plan.error)
+
+    def __str__(self) -> str:
+        counts = ", ".join(
+            f"{count:,} at {f'1/{2**k}' if k else 'the whole'} step" for k, count in enumerate(self.elements)
+        )
+        return (
+            f"elements: {counts}\nabout {self.gain:.1f} times as fast as steps of {self.global_step:.2g} s for all, "
+            f"for an estimated {percent(self.error)} more misfit"
+        )
+
+
+@dataclass(frozen=True)
+class Overview:
+    mesh: str
+    dimension: int
+    degree: int
+    elements: int
+    grid_points: int
+    mirrored: int
+    faces: dict[str, int]
+    """Under each boundary condition."""
+    layer: LayerNote | None
+    fluid_elements: int
+    attenuation: dict[str, Fit]
+    """For each lossy medium."""
+    device: str
+    device_name: str
+    device_reason: str
+    ranks: int
+    resumed_step: int
+    """Zero for a run from rest."""
+    precision: str
+    assembly: str
+    assembly_asked: str
+    time_step: float
+    step_limit: float
+    limiting_element: Element
+    limited_by_layer: bool
+    levels: LevelsNote | None
+    steps: int
+    start: float
+    end: float
+    resolved_frequency: float
+    coarsest_element: Element
+    unresolved_share: float
+    """The largest share of any source's energy above the resolved frequency."""
+    sources: int
+    source_sizes: list[SourceSize]
+    receivers: int
+    quantities: list[str]
+    samples: int
+    interval: float
+    other_output: list[str]
+    dispersion_corrected: bool
+    band: list[float] | None
+    """Where the output's filter begins to take the sources' frequencies out, and from where it passes none, in Hz."""
+    warnings: list[str]
+
+    def rows(self) -> dict[str, str]:
+        mesh = f"{self.mesh}: {counted(self.elements, 'element')} of degree {self.degree} in {self.dimension}-D"
+        traces = (
+            f"{', '.join(self.quantities)} at {counted(self.receivers, 'receiver')}, "
+            f"{counted(self.samples, 'sample')} every {self.interval:g} s"
+        )
+        dispersion = "corrected" if self.dispersion_corrected else "not corrected"
+        band = f"gain one up to {self.band[0]:.3g} Hz, and nothing above {self.band[1]:.3g} Hz" if self.band else ""
+        share = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
+        mesh += f", {self.fluid_elements:,} of them fluid" * bool(self.fluid_elements)
+        rows = {
+            "mesh": f"{mesh}, {self.grid_points:,} grid points" + (f"\n{self.mirrored_note}" if self.mirrored else ""),
+            "boundaries": ", ".join(counted(count, f"{name} face") for name, count in self.faces.items() if count),
+            "layer": str(self.layer or ""),
+            "attenuation": "\n".join(f"{medium}: {fit}" for medium, fit in self.attenuation.items()),
+            "sources": sizes_text(self.source_sizes),
+            "device": self.device_note + f", on each of {self.ranks} ranks" * (self.ranks > 1),
+            "resumed": f"from the checkpoint at step {self.resumed_step:,}" * bool(self.resumed_step),
+            "solver": f"{self.precision}, {self.assembly_note}",
+            "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
+            f"the stability limit is {self.step_limit:.4g} s, "
+            f"set by {'the layer behind ' * self.limited_by_layer}{self.limiting_element}",
+            "levels": str(self.levels or ""),
+            "resolution": f"up to {self.resolved_frequency:.3g} Hz, set by {self.coarsest_element}\n"
+            f"{share} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",
+            "output": "\n".join(
+                filter(None, [traces if self.receivers else "no receivers", ", ".join(self.other_output)])
+            ),
+            "filter": band,
+            "dispersion": dispersion,
+        }
+        return {name: text for name, text in rows.items() if text}
+
+    @property
+    def mirrored_note(self) -> str:
+        return f"renumbered {counted(self.mirrored, 'mirrored element')}"
+
+    @property
+    def device_note(self) -> str:
+        return f"{self.device} ({self.device_name})" + (f", {self.device_reason}" if self.device_reason else "")
+
+    @property
+    def assembly_note(self) -> str:
+        if self.assembly_asked in ("auto", self.assembly):
+            return f"{self.assembly} assembly"
+        return f"{self.assembly} assembly, in place of {self.assembly_asked}, which this device does not use"
+
+    def __str__(self) -> str:
+        return labelled(self.rows().items())
+
+
+def describe(simulation: Simulation) -> Overview:
+    config, domain, clock, resolution = simulation.config, simulation.domain, simulation.clock, simulation.resolution
+    output = config.output
+    other_output = [f"{series.name} snapshots" for series in output.snapshots]
+    other_output += ["peak motion"] * output.peak_motion + ["energy"] * bool(output.energy_interval)
+    if fibres := simulation.receivers.fibres:
+        other_output.append(counted(len(fibres.names), "fibre channel"))
+    return Overview(
+        mesh=domain.mesh.name,
+        dimension=config.dimension,
+        degree=domain.degree,
+        elements=len(domain.mesh.cells),
+        grid_points=simulation.ranks.total(sum(int(field.owned.sum()) for field in simulation.problem.fields)),
+        mirrored=domain.mirrored,
+        faces={name: len(domain.boundaries.under(name)[0]) for name in ASKED},
+        layer=LayerNote.of(simulation.layer),
+        fluid_elements=int(domain.model.fluid.sum()),
+        attenuation={f.medium.name: f.medium.losses.fit() for f in simulation.problem.fields if f.medium.losses},
+        device=simulation.device.kind,
+        device_name=simulation.device.description,
+        device_reason=simulation.setup.device_reason,
+        ranks=simulation.ranks.size,
+        resumed_step=earlier.checkpoint.step if (earlier := simulation.earlier) and earlier.checkpoint else 0,
+        precision=config.solver.precision,
+        assembly=simulation.backend.assembly,
+        assembly_asked=config.solver.assembly,
+        time_step=clock.step,
+        step_limit=simulation.limit.seconds,
+        limiting_element=Element.of(domain.mesh, simulation.limit.cell),
+        limited_by_layer=simulation.limit.in_layer,
+        levels=LevelsNote.of(simulation),
+        steps=clock.steps,
+        start=clock.first_time,
+        end=config.time.end,
+        resolved_frequency=resolution.frequency,
+        coarsest_element=Element.of(domain.mesh, resolution.cell),
+        unresolved_share=resolution.share,
+        sources=len(simulation.forcing.positions),
+        source_sizes=source_sizes(simulation),
+        receivers=len(simulation.names),
+        quantities=list(output.quantities),
+        samples=clock.samples,
+        interval=clock.interval,
+        other_output=other_output,
+        dispersion_corrected=clock.corrected,
+        band=list(astuple(clock.source_filter)) if clock.source_filter else None,
+        warnings=list_doubts(simulation),
+    )

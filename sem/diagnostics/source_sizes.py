@@ -1,0 +1,198 @@
+"""How large each source is and how long it lasts, so that a wrong unit shows before the run."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sem.acquisition.signals import Signal
+from sem.acquisition.sources import FiniteFault
+from sem.arrays import Array, in_pieces, ranges
+from sem.config.schema import Source
+from sem.discretization.interpolation import split_by_medium
+from sem.formats.mechanisms import magnitude_of, scalar_moment
+from sem.formats.records import Rupture
+from sem.placement.finite_faults import moments_per_slip, reads_model
+from sem.placement.points import Points
+from sem.runtime.simulation import Simulation
+from sem.text import MOST_NAMES, counted, span
+
+DURATION_SHARES = 0.01, 0.99
+"""A source lasts from the first to the second of these shares of all the change in its time function.
+
+For a catalogue's source, that is twice its half duration.
+"""
+_UNITS = {"moment": "N m", "force": "N", "pressure": "Pa m"}
+_TIME_BINS = 4096
+_TERMS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class SourceSize:
+    entry: int
+    """Its index under `sources` in the configuration."""
+    label: str
+    """Where it stands in its file, if it has one."""
+    quantity: Literal["moment", "force", "pressure"]
+    size: float
+    """The largest scalar moment, force or pressure that it reaches, before any low-pass."""
+    unit: str
+    magnitude: float | None
+    """Mw, which only a moment in 3-D has."""
+    duration: float
+    time_function_peak: float = 1.0
+    """The size is this times the one that is stated."""
+    subfaults: int = 0
+    """How many of them slip, if it is a finite fault."""
+
+    def __str__(self) -> str:
+        text = f"{self.quantity} {self.size:.3g} {self.unit}"
+        if not math.isclose(self.time_function_peak, 1, rel_tol=0.005):
+            text += f" ({self.size / self.time_function_peak:.3g} times a peak of {self.time_function_peak:.3g})"
+        if self.magnitude is not None:
+            text += f", Mw {self.magnitude:.2f}"
+        text += f", duration {self.duration:.3g} s"
+        return f"{text}, on {counted(self.subfaults, 'subfault')}" if self.subfaults else text
+
+
+def source_sizes(simulation: Simulation) -> list[SourceSize]:
+    """In the order of the configuration. All ranks must call this together."""
+    forcing, dimension = simulation.forcing, simulation.config.dimension
+    sources = forcing.sources
+    shapes = {column: _peak_and_duration(forcing.signals[column]) for column in set(forcing.columns.tolist())}
+    points = zip(sources.points, sources.spots.entries.tolist(), sources.labels, forcing.columns.tolist(), strict=True)
+    sizes = [_point_size(point, entry, label, *shapes[column], dimension) for point, entry, label, column in points]
+    sizes += [_fault_size(simulation, *each) for each in zip(sources.faults, forcing.points[1:], strict=True)]
+    return sorted(sizes, key=lambda size: size.entry)
+
+
+def sizes_text(sizes: Sequence[SourceSize]) -> str:
+    """A line for each of a few sources. Many are summed for each entry of the configuration, or else all together."""
+    if len(sizes) <= MOST_NAMES:
+        return "\n".join([f"{_name(size)}: {size}" for size in sizes] + _totals(sizes))
+    entries: dict[int, list[SourceSize]] = {}
+    for size in sizes:
+        entries.setdefault(size.entry, []).append(size)
+    lines = []
+    if 1 < len(entries) <= MOST_NAMES:
+        lines = [f"sources[{entry}]: {summed_text(own)}" for entry, own in entries.items()] + _totals(sizes)
+    return "\n".join([*(lines or [summed_text(sizes)]), "sem check --json lists each"])
+
+
+def _name(size: SourceSize) -> str:
+    return f"sources[{size.entry}], {size.label}" if size.label else f"sources[{size.entry}]"
+
+
+def summed_text(sizes: Sequence[SourceSize]) -> str:
+    """The total and the extremes of each quantity."""
+    if len(sizes) == 1:
+        return str(sizes[0])
+    lines = []
+    for quantity in _UNITS:
+        if own := [size for size in sizes if size.quantity == quantity]:
+            values, durations = [size.size for size in own], [size.duration for size in own]
+            each = f"each {min(values):.3g} to {max(values):.3g} {own[0].unit}"
+            if magnitudes := [size.magnitude for size in own if size.magnitude is not None]:
+                each += f", Mw {min(magnitudes):.2f} to {max(magnitudes):.2f}"
+            lines.append(f"{counted(len(own), 'source')} with {_total(own)}")
+            lines.append(f"{each}, duration {span(min(durations), max(durations), digits=3)} s")
+    return "\n".join(lines)
+
+
+def _totals(sizes: Sequence[SourceSize]) -> list[str]:
+    moments = [size for size in sizes if size.quantity == "moment"]
+    return [_total(moments)] if len(moments) > 1 else []
+
+
+def _total(sizes: Sequence[SourceSize]) -> str:
+    total = sum(size.size for size in sizes)
+    text = f"a total {sizes[0].quantity} of {total:.3g} {sizes[0].unit}"
+    return text if sizes[0].magnitude is None else f"{text}, Mw {magnitude_of(total):.2f}"
+
+
+def _point_size(source: Source, entry: int, label: str, peak: float, duration: float, dimension: int) -> SourceSize:
+    quantity: Literal["moment", "force", "pressure"]
+    if source.moment_tensor:
+        quantity, stated = "moment", scalar_moment(dict(source.moment_tensor))
+    elif source.force:
+        quantity, stated = "force", math.hypot(*source.force)
+    else:
+        quantity, stated = "pressure", abs(source.pressure or 0.0)
+    unit = _UNITS[quantity] if dimension == 3 else f"{_UNITS[quantity]} per metre"
+    magnitude = magnitude_of(stated * peak) if quantity == "moment" and dimension == 3 else None
+    return SourceSize(entry, label, quantity, stated * peak, unit, magnitude, duration, peak)
+
+
+def _peak_and_duration(signal: Signal) -> tuple[float, float]:
+    """Of the time function without its low-pass, which removes periods but no moment."""
+    function = signal.function
+    half = math.ceil(np.clip((function.end - function.start) / function.resolution / 2, 200, 2**20))
+    times = np.linspace(function.start, function.end, 2 * half + 1)  # the middle is a pulse's peak
+    values = function(times)
+    return float(np.abs(values).max()), _duration(times, np.abs(np.diff(values)))
+
+
+def _duration(times: Array, changes: Array) -> float:
+    """`changes` are those between one time and the next."""
+    done = np.append(0, np.cumsum(changes))
+    first, last = np.interp(np.multiply(DURATION_SHARES, done[-1]), done, times)
+    return float(last - first)
+
+
+def _fault_size(simulation: Simulation, fault: FiniteFault, points: Points) -> SourceSize:
+    rupture = fault.rupture
+    per_slip = _scalar_moments_per_slip(simulation, rupture, points)
+    slips = np.add.reduceat(rupture.rates, rupture.offsets[:-1]) * rupture.intervals
+    # The terms of one subfault are at right angles to each other, and have its line as their label.
+    _, subfault = np.unique(rupture.where.labels, return_inverse=True)
+    moments = np.sqrt(np.bincount(subfault, (per_slip * slips) ** 2))
+    moment, duration = float(moments.sum()), _rupture_duration(rupture, per_slip)
+    label = str(simulation.config.sources[fault.entry].file)
+    magnitude = magnitude_of(moment) if moment else None
+    return SourceSize(fault.entry, label, "moment", moment, _UNITS["moment"], magnitude, duration, 1.0, len(moments))
+
+
+def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: Points) -> Array:
+    """Of each term, with the rigidity that the run uses."""
+    if not reads_model(rupture):
+        return rupture.rigidity * rupture.areas
+    sites = split_by_medium(simulation.problem, points.location, points.in_fluid)[-1]
+
+    def speeds(cells: Array) -> Array:
+        distinct, places = np.unique(cells, return_inverse=True)
+        return np.array(np.broadcast_arrays(*sites.field.medium.model.sample(distinct)))[:, places]
+
+    # A cell at the edge of a partition is held by several ranks, and must count once.
+    held = sites.field.own[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
+    shares = sites.shares / simulation.ranks.total(held.astype(np.int64))[held]
+    terms = sites.points[sites.site]
+    found = np.zeros(len(rupture.areas))
+    if len(terms):
+        tensors = moments_per_slip(rupture, terms, None, sites.at_hits(speeds))
+        np.add.at(found, terms, shares * np.linalg.norm(tensors, axis=(1, 2)) / math.sqrt(2))
+    return np.asarray(simulation.ranks.total(found))
+
+
+def _rupture_duration(rupture: Rupture, per_slip: Array) -> float:
+    """From the moment rate of the whole fault, in which each slip rate holds for one interval around its time."""
+    counts = np.diff(rupture.offsets)
+    starts = rupture.starts - rupture.intervals / 2
+    times = np.linspace(starts.min(), (starts + counts * rupture.intervals).max(), _TIME_BINS + 1)
+
+    def jumps(terms: slice) -> Array:
+        """The changes in the moment rate that fall on each time."""
+        term = np.repeat(np.arange(terms.start, terms.stop), counts[terms])
+        samples = ranges(rupture.offsets[terms], counts[terms])
+        rates, intervals = np.abs(rupture.rates[samples]) * per_slip[term], rupture.intervals[term]
+        begins = starts[term] + (samples - rupture.offsets[term]) * intervals
+        found = np.zeros(len(times) + 1)
+        for sign, at in ((1, begins), (-1, begins + intervals)):
+            bins, late = np.divmod(np.clip((at - times[0]) / (times[1] - times[0]), 0, _TIME_BINS), 1)
+            found += sign * np.bincount(bins.astype(np.int64), rates * (1 - late), len(found))
+            found += sign * np.bincount(bins.astype(np.int64) + 1, rates * late, len(found))
+        return found
+
+    moment_rate = np.cumsum(np.sum(in_pieces(jumps, len(counts), _TERMS_AT_ONCE), axis=0))
+    return _duration(times, np.maximum(moment_rate[:_TIME_BINS], 0))

@@ -1,0 +1,77 @@
+"""Input that may be a slip, though the result is right for it as it is given."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sem.placement.drift import NetForce
+from sem.placement.receiver_checks import AFLOAT, lost_to_interval, unconfirmed_afloat
+from sem.placement.resolution import MOST_UNRESOLVED
+from sem.runtime.lts_error import MOST_ERROR
+from sem.runtime.simulation import Simulation
+from sem.text import counted
+
+
+def list_doubts(simulation: Simulation) -> list[str]:
+    kinds = _of_run, _of_model, _of_sources, _of_receivers
+    return [text for kind in kinds for text in kind(simulation)]
+
+
+def _of_run(simulation: Simulation) -> Iterator[str]:
+    config, resolution, layer, clock = simulation.config, simulation.resolution, simulation.layer, simulation.clock
+    if simulation.setup.gpu_passed_over:
+        yield f"running on the CPU, {simulation.setup.device_reason}"
+    if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
+        yield (
+            f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
+            f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
+        )
+    if (earlier := simulation.earlier) and not (earlier.complete or earlier.checkpoint):
+        yield f"{earlier.path} has no checkpoint beside it, so the run starts again"
+    output = config.output
+    if clock.first_format and (output.snapshots or output.peak_motion or output.energy_interval):
+        yield (
+            "release 0.1.0 began this run, so its snapshots, peak motion and energy go on without the traces' filter "
+            "and dispersion correction; to get those, start it again with --overwrite"
+        )
+    if (plan := simulation.problem.plan) and plan.error > MOST_ERROR:
+        yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
+    if layer.is_grazed and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
+        yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"
+    first = min(signal.function.end for signal in simulation.signals)
+    if config.time.origin and first < -max(60, config.time.end):
+        start = f"{clock.first_time:.0f} s"
+        yield f"a source ends {-first:.0f} s before time.origin, so the run starts at {start}; is that UTC?"
+    if config.records_nothing:
+        yield "this run records nothing; add receivers, or snapshots, peak motion or energy under output"
+
+
+def _of_model(simulation: Simulation) -> Iterator[str]:
+    config = simulation.config
+    if config.attenuation and (band := config.attenuation.band):
+        shares = [np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals]
+        if (outside := max(1 - above_low + above_high for above_low, above_high in shares)) > 0.2:
+            yield f"{outside:.0%} of a source's energy lies outside attenuation.band, where Q is not what was asked"
+
+
+def _of_sources(simulation: Simulation) -> Iterator[str]:
+    is_free_body = not len(simulation.domain.boundaries.under("stacey", "absorbing")[0])
+    may_drift = is_free_body or simulation.config.solver.allow_drift
+    if may_drift and (lasting := NetForce(simulation.forcing, simulation.domain).lasting()):
+        yield f"sources[{lasting.source}] keeps pushing and no boundary is rigid, so the whole mesh will drift"
+
+
+def _of_receivers(simulation: Simulation) -> Iterator[str]:
+    config, receivers = simulation.config, simulation.receivers
+    if dropped := receivers.dropped:
+        listed = ", ".join(dropped[:8]) + ", …" * (len(dropped) > 8)
+        yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {listed}"
+    if not simulation.refusal and len(afloat := unconfirmed_afloat(config, receivers, simulation.problem)):
+        others = f" and {len(afloat) - 1:,} more lie" if len(afloat) > 1 else " lies"
+        yield f"{receivers.names[afloat[0]]}{others} {AFLOAT}"
+    kept, lost = lost_to_interval(config, simulation.signals)
+    if lost > 0.01:
+        yield (
+            f"output.interval keeps frequencies up to {kept:.3g} Hz, "
+            f"and {lost:.0%} of a source's energy lies above that"
+        )

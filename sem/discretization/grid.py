@@ -1,0 +1,102 @@
+"""Some cells of one medium, made discrete in space: their patches, nodes and operator."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sem.absorbing.design import Layer
+from sem.arrays import Array, in_pieces
+from sem.backends.interface import Device
+from sem.discretization.halo import find_halo
+from sem.discretization.operator import Shapes, build_operator
+from sem.discretization.partition import Share
+from sem.mesh.lattice import face_points
+from sem.model.medium import Medium
+from sem.space.global_numbering import Identities
+from sem.space.numbering import number_nodes
+from sem.space.patches import Patches, group_cells
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What all grids of a run share."""
+
+    layer: Layer
+    device: Device
+    precision: str
+    length: float
+    shapes: Shapes
+    share: Share
+    identities: Identities
+
+
+class Grid:
+    def __init__(self, setting: Setting, medium: Medium, own: Array, damped: Array) -> None:
+        """`own` says whether each cell of the body is in it, and `damped` lists entities."""
+        (body, device), degree = (setting.layer.body, setting.device), medium.model.degree
+        mesh, topology = body.mesh, body.topology
+        self.medium, self.mesh, self.degree, self.length, self.own = medium, mesh, degree, setting.length, own
+        lanes = device.lanes(mesh.dimension, degree, setting.precision, medium.components * (1 + medium.memory.rank))
+        patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, own)
+        teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
+        waits = np.asarray(setting.share.shared[patches.members].any(axis=1))
+        if waits.any():
+            order = np.lexsort((waits, teams))
+            patches, waits = (
+                Patches(patches.members[order], patches.padding[order], patches.parity[order]),
+                waits[order],
+            )
+        with ThreadPoolExecutor(1) as pool:
+            numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
+            self.operator = build_operator(
+                setting.layer, medium, patches, teams, numbered, setting.shapes, setting.length, setting.precision
+            )
+        ibool = self.operator.numbering.ibool
+        self._slots = np.full(len(mesh.cells), -1, np.int64)
+        self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
+        self._ibool = ibool.reshape(-1, ibool.shape[2])
+
+        self.ranks, self._identities = setting.share.ranks, setting.identities
+        shared = np.flatnonzero(setting.share.shared & own)
+        halo, self._foreign = find_halo(setting.share, topology, setting.identities, shared, self.nodes(shared), waits)
+        self.operator = replace(self.operator, halo=halo)
+        self.operator.inverse_mass[self._foreign] = 0
+
+    @cached_property
+    def owned(self) -> Array:
+        """Whether each node is this rank's."""
+        owned = np.ones(self.node_count, bool)
+        owned[self._foreign] = False
+        return owned
+
+    @cached_property
+    def identities(self) -> Array:
+        """Each node's number among those of all ranks, or -1 if it is not this rank's."""
+        cells, found = np.flatnonzero(self.own), np.full(self.node_count, -1, np.int64)
+
+        def fill(piece: slice) -> None:
+            found[self.nodes(cells[piece])] = self._identities.of(cells[piece])
+
+        in_pieces(fill, len(cells), 1024)
+        found[self._foreign] = -1
+        return found
+
+    @property
+    def node_count(self) -> int:
+        return self.operator.numbering.node_count
+
+    def nodes(self, cells: Array, points: Array | None = None) -> Array:
+        """The ibool of some cells, at all grid points or at `points`, which broadcasts against them."""
+        return self._ibool[self._slots[cells]] if points is None else self._ibool[self._slots[cells], points]
+
+    def face_nodes(self, cells: Array, faces: Array) -> Array:
+        return self.nodes(cells[:, None], face_points(self.mesh.dimension, self.degree + 1)[faces])
+
+    def selection(self, nodes: Array) -> csr_array:
+        """[point, node]: the field at some of its nodes, or zero at those of other ranks."""
+        return csr_array(
+            (self.owned[nodes].astype(float), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count)
+        )

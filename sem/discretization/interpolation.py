@@ -1,0 +1,131 @@
+"""Points in the mesh, and the weights that read a field at them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from sem.arrays import Array, in_pieces, offsets
+from sem.discretization.field import Field
+from sem.discretization.problem import Problem
+from sem.mesh.basis import derivative_matrix, tensor_basis
+from sem.physics.tensors import cofactors, dot
+from sem.space import geometry
+from sem.space.location import Location
+
+HITS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """Those of some points that lie in one field. A point that several cells hold takes their mean.
+
+    Each matrix is [site, node]. A `direction` asks for the derivative per metre along it. It holds this rank's nodes
+    only, so the ranks' results add up.
+    """
+
+    field: Field
+    points: Array
+    """Which of all the points these are."""
+    site: Array
+    """[hit], rising."""
+    cell: Array
+    reference: Array
+    shares: Array
+    """Each hit's share of its site."""
+    nodes: Array | None = None
+    """The sites' nodes, where each is one."""
+
+    def values(self, direction: int | None = None, factors: Array | None = None) -> csr_array:
+        """The field itself. Each hit may have a factor."""
+        if self.nodes is not None and direction is None and factors is None:
+            return self.field.selection(self.nodes)
+        scale = np.ones(len(self.cell)) if factors is None else factors
+        return self._assemble(lambda hits: (self.weights(hits, direction) * scale[hits, None])[None])[0]
+
+    def fluid_motion(self, direction: int | None = None) -> list[csr_array]:
+        """For each axis, the displacement ∇χ/ρ from the potential χ."""
+        mesh, degree = self.field.mesh, self.field.degree
+
+        def weights(hits: slice) -> Array:
+            tangents, density = (
+                geometry.tangents(mesh, self.cell[hits], degree),
+                self.field.medium.model.sample(self.cell[hits])[2],
+            )
+            normals = np.array(cofactors(tangents))
+            normals *= self.weights(hits, direction) / (density * dot(tangents[0], normals[0]))
+            parts = [
+                _along(normal, derivative_matrix(degree), axis, mesh.dimension) for axis, normal in enumerate(normals)
+            ]
+            return np.sum(parts, axis=0)
+
+        return self._assemble(weights, mesh.dimension)
+
+    def slopes(self, values: Array) -> list[Array]:
+        """Along each reference axis, of values [hit, grid point]."""
+        dimension, matrix = self.field.mesh.dimension, derivative_matrix(self.field.degree).T
+        return [_along(values, matrix, axis, dimension) for axis in range(dimension)]
+
+    def speeds(self) -> Array:
+        """[(vp, vs, density), hit]."""
+        return self.at_hits(lambda cells: np.array(np.broadcast_arrays(*self.field.medium.model.sample(cells))))
+
+    def at_hits(self, values: Callable[[Array], Array]) -> Array:
+        """[..., hit], from a function of cells that gives [..., cell, grid point or 1]."""
+
+        def interpolate(hits: slice) -> Array:
+            found = values(self.cell[hits])
+            return found[..., 0] if found.shape[-1] == 1 else (found * self.weights(hits, None)).sum(axis=-1)
+
+        return np.concatenate(in_pieces(interpolate, len(self.cell), HITS_AT_ONCE), axis=-1)
+
+    def weights(self, hits: slice | Array, direction: int | None) -> Array:
+        """[hit, grid point]."""
+        mesh, degree, reference = self.field.mesh, self.field.degree, self.reference[hits]
+        if direction is None:
+            return tensor_basis(degree, reference)
+        inverse = np.linalg.inv(geometry.tangents_at(mesh, self.cell[hits], reference))[:, direction]
+        return np.sum([inverse[:, [axis]] * tensor_basis(degree, reference, axis) for axis in range(mesh.dimension)], 0)
+
+    def _assemble(self, weights: Callable[[slice], Array], count: int = 1) -> list[csr_array]:
+        """`weights` gives [matrix, hit, grid point]."""
+
+        def rows(hits: slice) -> list[csr_array]:
+            nodes, matrices = self.field.nodes(self.cell[hits]), []
+            for values in weights(hits) * self.shares[hits, None]:
+                used = (values != 0) & self.field.owned[nodes]
+                entries = values[used], nodes[used], offsets(used.sum(axis=1))
+                matrices.append(csr_array(entries, shape=(len(nodes), self.field.node_count)))
+            return matrices
+
+        if not len(self.cell):
+            return [csr_array((0, self.field.node_count))] * count
+        starts, matrices = offsets(np.bincount(self.site)), []
+        for parts in zip(*in_pieces(rows, len(self.cell), HITS_AT_ONCE), strict=True):
+            hits = sparse.vstack(parts, format="csr")
+            matrices.append(
+                csr_array((hits.data, hits.indices, hits.indptr[starts]), (len(self.points), hits.shape[1]))
+            )
+            matrices[-1].sum_duplicates()
+        return matrices
+
+
+def _along(values: Array, matrix: Array, axis: int, dimension: int) -> Array:
+    """Each line of [..., grid point] along a reference axis, times the matrix."""
+    lattice = values.reshape(-1, *[len(matrix)] * dimension)
+    return np.moveaxis(np.tensordot(lattice, matrix, (-1 - axis, 0)), -1, -1 - axis).reshape(values.shape)
+
+
+def split_by_medium(problem: Problem, location: Location, in_fluid: Array) -> list[Sites]:
+    """For each field, the points that are to be read in it."""
+    hit_fluid, result = problem.domain.model.fluid[location.cell], []
+    for field in problem.fields:
+        hits = (hit_fluid == field.medium.fluid) & (in_fluid[location.point] == field.medium.fluid)
+        counts = np.bincount(location.point[hits])
+        hits &= field.own[location.cell]
+        points, site = np.unique(location.point[hits], return_inverse=True)
+        shares = 1 / counts[location.point[hits]]
+        result.append(Sites(field, points, site, location.cell[hits], location.reference[hits], shares))
+    return result

@@ -1,0 +1,81 @@
+"""Which rank steps which nodes.
+
+METIS deals out the user's cells, and a layer's cells follow those that they grew from. A node belongs to one of the
+ranks that have a cell at it. That rank also steps the other cells around the node, so all that acts on the node is at
+hand, and ranks exchange nothing but the values of u that those cells read.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.absorbing.extended_mesh import Body
+from sem.arrays import Array, offsets
+from sem.errors import InputError
+from sem.parallel.communicator import Ranks
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """One rank's."""
+
+    ranks: Ranks
+    owners: Array
+    """The rank of each entity. Empty for a lone rank."""
+    local: Array
+    """Whether this rank steps each cell of the body."""
+    shared: Array
+    """Whether each has nodes of other ranks."""
+
+
+def share_out(ranks: Ranks, body: Body, neighbours: Array, weights: Callable[[], Array], wanted: list[Array]) -> Share:
+    """`neighbours` are those of the user's cells, and `weights` gives the work in each of the body's.
+
+    Each rank also gets one of each group of `wanted` cells, if only to idle on, so that all have the same fields.
+    """
+    count, entities = len(body.mesh.cells), body.topology.entities
+    if ranks.size == 1:
+        return Share(ranks, np.zeros(0, np.int32), np.ones(count, bool), np.zeros(count, bool))
+    if len(neighbours) < ranks.size:
+        raise InputError(f"{body.mesh.name} has {len(neighbours):,} elements, too few for {ranks.size} ranks")
+    parts = ranks.from_root(
+        _deal(neighbours, np.bincount(body.origins, weights()), ranks.size) if ranks.is_root else None
+    )
+    owners = _choose_owners(body, np.asarray(parts), ranks.size)
+    mine = (owners == ranks.rank)[entities]
+    local = mine.any(axis=1)
+    for cells in wanted:
+        local[cells[0]] |= not local[cells].any()
+    return Share(ranks, owners, local, local & ~mine.all(axis=1))
+
+
+def _choose_owners(body: Body, parts: Array, size: int) -> Array:
+    """The lowest rank at each entity, or on the dark squares of a chequerboard the highest, which evens out the work.
+
+    It depends only on the user's cells that those at the entity grew from, so a line through the layer has one owner.
+    """
+    mesh = body.mesh
+    corners = mesh.points[mesh.corners[: len(parts), 0]]
+    squares = math.ceil(2 * size ** (1 / mesh.dimension))
+    places = (corners - corners.min(axis=0)) / (1.001 * np.ptp(corners, axis=0) + 1e-300) * squares
+    dark = places.astype(int).sum(axis=1) % 2
+    keys = np.where(dark, 2 * size - 1 - parts, parts).astype(np.int32)
+    lowest = np.full(body.topology.entity_count, 2 * size, np.int32)
+    for column in body.topology.entities.T:
+        np.minimum.at(lowest, column, keys[body.origins])
+    return np.where(lowest < size, lowest, 2 * size - 1 - lowest)
+
+
+def _deal(neighbours: Array, weights: Array, parts: int) -> Array:
+    try:
+        import pymetis
+    except ImportError:
+        raise InputError('more than one rank needs pymetis; install the extra "[mpi]" or "[mpich]"') from None
+    index = pymetis.zero_copy_dtype()
+    graph = pymetis.CSRAdjacency(
+        offsets((neighbours >= 0).sum(axis=1)).astype(index), neighbours[neighbours >= 0].astype(index)
+    )
+    whole = np.ceil(weights * min(100 / weights.min(), 1e9 / weights.sum())).astype(index)
+    return np.asarray(pymetis.part_graph(parts, graph, vweights=whole, options=pymetis.Options(seed=0))[1], np.int32)

@@ -1,0 +1,181 @@
+"""The kinetic and potential energy of the field."""
+
+from bisect import bisect_left
+
+import numpy as np
+from scipy import fft
+
+from sem.arrays import Array
+from sem.backends.interface import Backend, Held, Pending, Stepping
+from sem.discretization.problem import Problem
+from sem.monitors.monitor import Later, Watcher
+from sem.monitors.source_work import ACTIVE, SourceWork, find_episodes
+from sem.output.writer import ResultWriter
+from sem.physics.step_coefficients import Tempo
+from sem.placement.observables import Scales
+from sem.signal.dispersion import WIDEST_BAND
+from sem.signal.field_correction import AsStepped, FieldCorrection
+from sem.timestepping.time_axis import Clock
+
+Term = tuple[Pending, list[list[float]]]
+"""Two products of the field, and how they add to twice the kinetic and twice the potential energy."""
+
+
+class SchemeEnergy:
+    """The energy that the lossless scheme conserves exactly. It belongs half a step before the step that gives it.
+
+    A fluid's potential energy lies in its pressure, so it needs the momenta of the steps on both sides.
+    """
+
+    def __init__(self, problem: Problem, backend: Backend, scales: Scales, steps: list[int], first: int) -> None:
+        """For those of the `steps` that a run can measure if it goes on from the step `first`."""
+        self._factor, self._tempo = scales.factor, Tempo.frozen(scales.step / scales.length)
+        named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
+        self._solid, self._fluid = named.get("solid"), named.get("fluid")
+        self.reach, self._smoothed = int(self._fluid is not None), problem.plan is not None
+        self._wanted = {step for step in steps if not first or step - self.reach >= first}
+        self.steps = {step + shift for step in self._wanted for shift in range(-self.reach, self.reach + 1)} - {-1}
+        self._momenta: list[Held] = []
+        self._terms: dict[int, list[Term]] = {}
+
+    def look(self, step: int) -> list[Term]:
+        """Gives the terms of the step `reach` before this one, or none if that step is not wanted."""
+        solid, fluid, factor, done = self._solid, self._fluid, self._factor, step - self.reach
+        if step in self._wanted:
+            self._terms[step] = terms = []
+            if solid:
+                terms.append((solid.products(solid.momentum() if self._smoothed else None), [[0, factor], [0, 0]]))
+                terms.append((solid.products(second=solid.force(self._tempo)), [[0, 0], [-1, factor]]))
+            if fluid:
+                terms.append((fluid.products(fluid.momentum(), fluid.force(self._tempo, True)), [[0, -factor], [0, 0]]))
+        if fluid:
+            self._momenta = [*(self._momenta or [fluid.momentum()])[-2:], fluid.momentum()]
+            if done in self._wanted:
+                old, now, new = self._momenta
+                for first, second, sign in (now, new, 1), (now, now, -1), (old, new, -1), (old, now, 1):
+                    self._terms[done].append((fluid.products(first, second), [[0, 0], [0, sign]]))
+        return self._terms.pop(done, [])
+
+
+class EnergyWatcher(Watcher):
+    """Records the energy of the field that the traces show.
+
+    The energy is the sources' work less what attenuation and the boundaries have taken. The scheme has the right amount
+    of both, but the dispersion correction's warp makes them come too early. `SourceWork` corrects the work, in each
+    episode (a stretch of steps in which sources act). The loss is read at a `sooner` step, by the waves' group advance.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        backend: Backend,
+        steppings: list[Stepping],
+        scales: Scales,
+        clock: Clock,
+        sampling: FieldCorrection | AsStepped,
+        interval: float,
+        first: int,
+    ) -> None:
+        """The run goes on from the step `first`. The root rank sets `writer` before that."""
+        self._ranks, self._recorded = problem.ranks, clock.every(interval)
+        self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
+        self.writer: ResultWriter | None = None
+        self._sooner = self._recorded
+        """For each recorded step, the one by which the scheme has lost what the true field has."""
+        self._episodes: dict[int, range] = {}
+        """By the last step that each needs."""
+        self._work: SourceWork | None = None
+        self._sampled: set[int] = set()
+        if isinstance(sampling, FieldCorrection):
+            advances = _group_advances(problem, clock) if _loses_energy(problem) else np.zeros(clock.steps + 1, int)
+            self._sooner = [step - int(advances[step]) for step in self._recorded]
+            if episodes := [steps for steps in find_episodes(clock, sampling, advances) if self._within(steps)]:
+                self._work = work = SourceWork(problem, backend, steppings, clock, sampling)
+                self._episodes = {work.sampled_steps(episode)[-1]: episode for episode in episodes}
+                self._sampled = {step for episode in episodes for step in work.sampled_steps(episode)}
+        self._scheme = SchemeEnergy(problem, backend, scales, [*self._recorded, *self._sooner], first)
+        self._stepped: dict[int, Array] = {}
+        self.steps = self._scheme.steps | self._sampled
+
+    def look(self, step: int) -> Later:
+        terms = self._scheme.look(step) if step in self._scheme.steps else []
+        keep_motion = self._work.look(step) if self._work and step in self._sampled else None
+
+        def write() -> None:
+            if terms:
+                measured = step - self._scheme.reach
+                energies = np.sum([weights @ pending() for pending, weights in terms], axis=0)
+                self._stepped[measured] = self._ranks.total(energies)
+                for index in self._within(range(measured, measured + 1)):
+                    is_pending = any(measured in episode for episode in self._episodes.values())
+                    self._put(index, self._stepped[measured] if is_pending else self._with_true_loss(index))
+            if keep_motion:
+                keep_motion()
+            if step in self._episodes:
+                self._correct(self._episodes[step])
+
+        return write
+
+    def remember(self) -> dict[str, Array]:
+        tables = {"energy/stepped": self._stepped, "energy/sources": self._work.motions if self._work else {}}
+        steps = {f"{name}/steps": np.array(list(table), int) for name, table in tables.items()}
+        return steps | {f"{name}/values": np.array(list(table.values())) for name, table in tables.items()}
+
+    def recall(self, arrays: dict[str, Array]) -> None:
+        def table(name: str) -> dict[int, Array]:
+            return dict(zip(arrays[f"{name}/steps"].tolist(), arrays[f"{name}/values"], strict=True))
+
+        if self._sooner is not self._recorded:
+            self._stepped = table("energy/stepped")
+        if self._work:
+            self._work.motions = table("energy/sources")
+
+    def _within(self, steps: range) -> range:
+        """The indices of the recorded steps among these."""
+        return range(bisect_left(self._recorded, steps.start), bisect_left(self._recorded, steps.stop))
+
+    def _with_true_loss(self, index: int) -> Array:
+        """Waves that are yet to be absorbed hold as much kinetic energy as potential."""
+        now, sooner = self._stepped[self._recorded[index]], self._stepped[self._sooner[index]]
+        return now + (sooner.sum() - now.sum()) / 2
+
+    def _correct(self, episode: range) -> None:
+        assert self._work
+        changes, stepped_work = self._work.evaluate(episode)
+        for index in self._within(episode):
+            now, sooner = (max(steps[index] - episode.start, 0) for steps in (self._recorded, self._sooner))
+            # Between the two steps, the energy changed by the sources' work as well as by the loss.
+            self._put(
+                index, self._with_true_loss(index) + (stepped_work[now] - stepped_work[sooner]) / 2 + changes[now]
+            )
+
+    def _put(self, index: int, energies: Array) -> None:
+        if self.writer:
+            self.writer.append_energy(index, self._joules * energies)
+
+
+def _loses_energy(problem: Problem) -> bool:
+    absorbing = problem.domain.boundaries.under("stacey", "absorbing")[0]
+    return len(absorbing) > 0 or any(field.medium.losses for field in problem.fields)
+
+
+def _group_advances(problem: Problem, clock: Clock) -> Array:
+    """For each step, by how many steps the stepped waves have run ahead of the true ones.
+
+    Waves of frequency w gain 1 − cos(w/2) in each step. This takes the mean over a source's radiated energy, which is
+    its power spectrum times w to the dimension less one for a force, and w² more for other sources. Of the sources that
+    have begun, the one of the highest frequencies counts, as its waves are lost the most suddenly.
+    """
+    config, length = problem.domain.model.config, fft.next_fast_len(len(clock.amplitudes), real=True)
+    frequencies = 2 * np.pi * fft.rfftfreq(length)[1:]
+    frequencies = frequencies[frequencies <= max(min(clock.band, WIDEST_BAND), frequencies[0])]
+    exponent = config.dimension + (-1 if all(source.force for source in config.sources) else 1)
+    gains = np.zeros(clock.steps + 1)
+    for amplitudes in clock.amplitudes.T:
+        rates = np.diff(amplitudes.astype(float), prepend=0)
+        energies = np.abs(fft.rfft(rates, length)[1 : 1 + len(frequencies)]) ** 2 * frequencies ** (exponent - 2)
+        if energies.any():
+            onset = np.argmax(np.abs(rates) > ACTIVE * np.abs(rates).max())
+            gains[onset] = max(gains[onset], energies @ (1 - np.cos(frequencies / 2)) / energies.sum())
+    elapsed = np.maximum(np.arange(len(gains)) - clock.quiet, 0)
+    return np.round(np.maximum.accumulate(gains) * elapsed).astype(int)

@@ -1,0 +1,95 @@
+"""The map of peak ground displacement, velocity and acceleration, from the motion that the traces show."""
+
+import math
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.backends.interface import Backend, PeakHistory
+from sem.monitors.monitor import Later, Watcher
+from sem.monitors.snapshot_grids import View
+from sem.output.layout import MOTIONS
+from sem.output.writer import ResultWriter
+from sem.placement.observables import Scales, gather_points
+from sem.signal.field_correction import FieldCorrection, Sampling, Stencil
+from sem.timestepping.time_axis import Clock
+
+SAMPLES_BETWEEN_LOOKS = 16
+FEWEST_STEPS_BETWEEN_LOOKS = 48
+WIDEST_PHASE_GAP = 0.2
+"""In radians of the highest frequency, between the times that are searched. A peak is missed by 0.5% at most."""
+
+
+class PeakSchedule:
+    """When the ground's history is sampled, and which steps each look at it searches for peaks."""
+
+    def __init__(self, clock: Clock, sampling: Sampling) -> None:
+        self.sampling, self._last = sampling, clock.last_step
+        self._first = clock.first_format.step if clock.first_format else min(clock.first_step, self._last)
+        self._spacing = 1
+        if isinstance(sampling, FieldCorrection):
+            self._spacing = max(1, math.floor(WIDEST_PHASE_GAP / sampling.band))
+        self._batch = max(SAMPLES_BETWEEN_LOOKS * sampling.stride, FEWEST_STEPS_BETWEEN_LOOKS)
+
+    def batches(self) -> dict[int, range]:
+        """By the step at which their last sample is there: the steps to search then."""
+        # Counting back from the end includes the last step, where a growing offset peaks.
+        ends = range(self._last, self._first - 1, -self._batch) or [self._last]
+        batches = (range(end, max(end - self._batch, self._first - 1), -self._spacing)[::-1] for end in ends)
+        return {self.sampling.window(end)[-1]: steps for end, steps in zip(ends, batches, strict=True)}
+
+    def samples(self, steps: range) -> Array:
+        """The steps whose samples a batch needs."""
+        ends = self.sampling.window(steps[0]), self.sampling.window(steps[-1])
+        return np.arange(min(window[0] for window in ends), ends[1][-1] + 1, self.sampling.stride)
+
+    def history(self, nodes: Array) -> PeakHistory:
+        frames = max((len(self.samples(steps)) for steps in self.batches().values() if steps), default=1)
+        return PeakHistory(nodes, self.sampling.stride, frames)
+
+
+class PeakWatcher(Watcher):
+    """It watches the ground, which is in the last field."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        view: View,
+        scales: Scales,
+        schedule: PeakSchedule,
+        history: PeakHistory,
+        antiplane: bool,
+    ) -> None:
+        self._field, self._view, self._scales = backend.fields[-1], view, scales
+        self.writer: ResultWriter | None = None
+        self._schedule, self._frames = schedule, history.frames
+        self.steps = self._batches = schedule.batches()
+        self._end = max(self._batches)
+        self._measures = [1, 0, 2] if antiplane else [0, 1, 2]  # the one component of SH waves is horizontal
+
+    def look(self, step: int) -> Later:
+        if steps := self._batches[step]:
+            self._field.update_peaks(self._weights(steps))
+        if step < self._end:
+            return lambda: None
+        units = self._scales.metres / self._scales.step ** np.arange(len(MOTIONS))
+        peaks = self._field.peaks() * units[:, None, None]
+        return lambda: self._write(peaks)
+
+    def _weights(self, steps: range) -> Array:
+        """[time derivative, step, frame of the history]."""
+        sampling, samples = self._schedule.sampling, self._schedule.samples(steps)
+        weights = np.zeros((len(MOTIONS), len(steps), self._frames))
+        stencils = Stencil.VALUE, Stencil.SUM, Stencil.DIFFERENCE
+        weights[..., samples // sampling.stride % self._frames] = sampling.weights(np.array(steps), samples, stencils)
+        weights[1] /= 2  # the mean of two increments
+        return weights
+
+    def _write(self, peaks: Array) -> None:
+        sites = self._view.sites[-1]
+        points = sites.field.ranks.to_root([sites.points])
+        values = sites.field.ranks.to_root([(peaks * sites.field.owned[sites.nodes]).swapaxes(1, 2)])
+        whole = gather_points(points, values, self._view.count)
+        if self.writer and whole is not None:
+            for name, own in zip(MOTIONS, whole, strict=True):
+                self.writer.put(f"peak_motion/{name}", own.T[self._measures])

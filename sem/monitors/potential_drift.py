@@ -1,0 +1,67 @@
+"""Keep a fluid's potential from outgrowing float32, or refuse the run.
+
+Pressure is the potential's second derivative in time. So a potential that keeps growing drowns it in rounding.
+"""
+
+import numpy as np
+
+from sem.acquisition.signals import Signal
+from sem.arrays import Array
+from sem.backends.interface import Backend, Probe
+from sem.config.schema import Config
+from sem.discretization.domain import Domain
+from sem.discretization.problem import Problem
+from sem.monitors.monitor import Later, Watcher
+from sem.timestepping.time_axis import Clock
+
+MOST_NOISE = 1e-3
+"""As a share of the pressure."""
+STEPS_PER_LEVELLING = 128
+
+
+def refuse_noisy(config: Config, domain: Domain, clock: Clock, signals: list[Signal]) -> None:
+    rounding, remedy = float(np.finfo(np.float32).eps), "set solver.precision: float64"
+    if config.solver.precision == "float64" or not domain.model.fluid.any():
+        return
+    sealed = _sealed_cells(domain)[0] if rounding * clock.steps * STEPS_PER_LEVELLING > MOST_NOISE else np.zeros(0)
+    for signal, largest, last in zip(signals, clock.peaks, clock.amplitudes[-1], strict=True):
+        place = signal.place(config)
+        if abs(last) < 1e-3:
+            continue
+        if signal.is_pressure and rounding * largest > MOST_NOISE * clock.step**2 * np.abs(signal.whole()[2]).max():
+            cause = f"its mean is not zero, so the fluid flows on, and in {clock.steps:,} steps rounding would show"
+            raise config.error(place, f"{cause} in the pressure; {remedy}, or use a function such as ricker")
+        if len(sealed):
+            cause = f"it leaves a lasting pressure in the sealed fluid around {domain.mesh.describe_cell(sealed[0])}"
+            raise config.error(place, f"{cause}, which float32 would bury in rounding; {remedy}")
+
+
+class Leveller(Watcher):
+    """In a sealed fluid the potential can drift as a whole. That changes nothing, so it is taken out now and then."""
+
+    def __init__(self, problem: Problem, backend: Backend, clock: Clock) -> None:
+        cells, bodies = _sealed_cells(problem.domain) if problem.fields[0].medium.fluid else ((), np.zeros(0))
+        self.steps = set(range(STEPS_PER_LEVELLING, clock.steps, STEPS_PER_LEVELLING) if len(cells) else ())
+        if not self.steps:
+            return
+        field, cells, self._state, self._ranks = problem.fields[0], np.asarray(cells), backend.fields[0], problem.ranks
+        _, first, bodies = np.unique(bodies, return_index=True, return_inverse=True)
+        # Each body's anchor is a node of its first cell. Every rank but its owner reads zero there.
+        anchors = np.where(field.own[cells[first]], field.nodes(cells[first], np.zeros(1, int)), 0)
+        matrix = field.selection(anchors)
+        matrix.data *= field.own[cells[first]]
+        self._anchors = self._state.hold(Probe(matrix, np.zeros(len(anchors))))
+        own = field.own[cells]
+        nodes, first = np.unique(every := field.nodes(cells[own]), return_index=True)
+        self._shift = self._state.shifter(nodes, bodies[own][first // every.shape[1]])
+
+    def look(self, step: int) -> Later:
+        self._shift(self._ranks.total(self._state.observe(self._anchors)()[:, 0]))
+        return lambda: None
+
+
+def _sealed_cells(domain: Domain) -> tuple[Array, Array]:
+    """The cells of the bodies of fluid that only solids and rigid faces bound, and each one's body."""
+    fluid, bodies = domain.model.fluid, domain.fluid_bodies()
+    sealed = fluid & ~np.isin(bodies, bodies[domain.boundaries.under("free", "stacey", "absorbing")[0]])
+    return np.flatnonzero(sealed), bodies[sealed]

@@ -1,0 +1,117 @@
+"""What the dispersion correction changes in the energy while sources act.
+
+A warped source puts exactly the true energy into the field, but does so too early. So the field is sampled at the
+sources, and their work is found twice: as it was stepped, and from the corrected force and motion. The difference
+belongs to the total energy. The virial theorem divides it: a force f that acts on the displacement u holds ½ f·u more
+in the stiffness than in the mass. In a fluid the same holds for the rates of the source and of the potential.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from sem.arrays import Array
+from sem.backends.interface import Backend, Probe, Stepping
+from sem.backends.tapes import MOMENTUM
+from sem.discretization.problem import Problem
+from sem.monitors.monitor import Later
+from sem.signal.field_correction import AsStepped, FieldCorrection, Sampling, Stencil
+from sem.timestepping.time_axis import Clock
+
+ACTIVE = 1e-3
+"""A source acts while it changes by more than this share of its fastest change."""
+MOST_ERROR = 0.02
+"""Below this `FieldCorrection.error`, which overstates it, the energy is left as it was stepped."""
+STEPS_AT_ONCE = 256
+
+
+def find_episodes(clock: Clock, correction: FieldCorrection, advances: Array) -> list[range]:
+    """The stretches of steps in which the warp of the sources shows in the energy.
+
+    It also does where the loss is read sooner, by so many `advances` at each step, since work is done in between.
+    """
+    changes = np.abs(np.diff(clock.signals[: clock.last_step + 1], axis=0, prepend=0))
+    active = np.flatnonzero((changes > ACTIVE * changes.max(axis=0)).any(axis=1))
+    episodes: list[range] = []
+    for steps in np.split(active, np.flatnonzero(np.diff(active) > 1) + 1) if len(active) else ():
+        # The true source goes on for as long as the correction delays it.
+        first, last = int(steps[0]), min(int(steps[-1]) + correction.delay(int(steps[-1])), clock.last_step)
+        if episodes and correction.window(first)[0] <= correction.window(episodes[-1][-1])[-1]:
+            first = episodes.pop().start
+        episodes.append(range(first, last + 1))
+    return [e for e in episodes if correction.error(e[-1]) > MOST_ERROR or advances[e[-1]]]
+
+
+class SourceWork:
+    def __init__(
+        self, problem: Problem, backend: Backend, steppings: list[Stepping], clock: Clock, correction: FieldCorrection
+    ) -> None:
+        self._problem, self._steppings, self._clock, self._correction = problem, steppings, clock, correction
+        self._factor = (clock.step / problem.length) ** 2
+        self._probes = []
+        for field, state, stepping in zip(problem.fields, backend.fields, steppings, strict=True):
+            nodes = stepping.source_nodes
+            values = field.selection(nodes)
+            increments = sparse.diags_array(self._factor * field.operator.inverse_mass[nodes]) @ values
+            probe = Probe(sparse.vstack([values, increments], format="csr"), np.repeat([0, MOMENTUM], len(nodes)))
+            self._probes.append((state, state.hold(probe)))
+        self.motions: dict[int, Array] = {}
+        """By step, [field, (u, its last increment), signal]: the field weighed by the forces of each signal."""
+
+    def sampled_steps(self, episode: range) -> range:
+        first = min(self._correction.window(step)[0] for step in (episode[0], episode[-1]))
+        return range(max(first, 0), self._correction.window(episode[-1])[-1] + 1)
+
+    def look(self, step: int) -> Later:
+        observed = [state.observe(held) for state, held in self._probes]
+
+        def keep() -> None:
+            motions = [
+                self._clock.by_signal(pending().reshape(2, -1).astype(float) @ stepping.sources)
+                for pending, stepping in zip(observed, self._steppings, strict=True)
+            ]
+            self.motions[step] = self._problem.ranks.total(np.array(motions))
+
+        return keep
+
+    def evaluate(self, episode: range) -> tuple[Array, Array]:
+        """The changes to the energy [step, (kinetic, potential)], and the stepped sources' work so far [step].
+
+        Both are twice the energy in the kernels' units, half a step before each step.
+        """
+        sampled, signals = self.sampled_steps(episode), self._clock.signals
+        motions = np.array([self.motions[step] for step in sampled])
+        forces = signals[np.arange(sampled.start - 1, sampled.stop).clip(0, len(signals) - 1)].astype(float)
+        series = np.stack([forces[1:], np.diff(forces, axis=0)], axis=1)[:, None]
+        series = np.concatenate([series, motions], axis=1)
+
+        batches = [episode[start : start + STEPS_AT_ONCE] for start in range(0, len(episode), STEPS_AT_ONCE)]
+        true, stepped = (
+            np.concatenate([self._terms(sampling, steps, sampled, series) for steps in batches], axis=1)
+            for sampling in (self._correction, AsStepped())
+        )
+        power, virial = np.pad(true - stepped, ((0, 0), (1, 0)))
+        work, excess = np.cumsum(power)[:-1], (virial[:-1] + virial[1:]) / 2
+        return np.stack([work - excess, work + excess], axis=1) / 2, np.cumsum(stepped[0]) - stepped[0]
+
+    def _terms(self, sampling: Sampling, steps: range, sampled: range, series: Array) -> Array:
+        """[(the sources' power, the potential energy's excess over the kinetic), step], each doubled.
+
+        `series` is [sampled step, the force and then each field, (value, increment), signal].
+        """
+        first = max(min(sampling.window(step)[0] for step in (steps[0], steps[-1])), 0)
+        samples = np.arange(first, sampling.window(steps[-1])[-1] + 1, sampling.stride)
+        weights = sampling.weights(np.array(steps), samples, [Stencil.VALUE, Stencil.SUM, Stencil.DIFFERENCE])
+        values, increments = np.moveaxis(series[samples - sampled.start], 2, 0)
+        value, rate, second = (
+            np.moveaxis(np.tensordot(own, source, 1), 1, 0)
+            for own, source in zip(weights, (values, increments / 2, increments), strict=True)
+        )
+        power, excess = np.zeros((2, len(steps), series.shape[-1]))
+        for index, field in enumerate(self._problem.fields, 1):
+            if field.medium.fluid:  # its stiffness holds the kinetic energy
+                power += 2 * rate[0] * second[index] / self._factor
+                excess -= rate[0] * rate[index] / self._factor
+            else:
+                power += 2 * value[0] * rate[index]
+                excess += value[0] * value[index]
+        return np.array([power.sum(axis=1), excess.sum(axis=1)])

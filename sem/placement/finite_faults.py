@@ -1,0 +1,69 @@
+"""A finite fault as nodal forces. The subfaults in one element share the few histories that span all of theirs."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from sem.acquisition.slip import Splines
+from sem.arrays import Array, in_pieces
+from sem.discretization.interpolation import Sites
+from sem.formats.records import Rupture
+
+TOLERANCE = 5e-4
+"""The weakest history that an element keeps, beside its strongest."""
+HITS_AT_ONCE = 2048
+
+
+def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[coo_array, Array]:
+    """[node * 3 + component, history] in the kernels' units, and [spline, history]. No history goes far beyond ±1.
+
+    `turns` [term, 3, 3] take the tensors to the mesh's axes.
+    """
+    field, order, terms = sites.field, np.argsort(sites.cell, kind="stable"), sites.points[sites.site]
+    if not len(terms):
+        return coo_array((3 * field.node_count, 0)), splines.coefficients(np.zeros(1, int))[:0].T
+    tensors = moments_per_slip(splines.rupture, terms, turns, sites.speeds() if reads_model(splines.rupture) else None)
+    bounds = np.flatnonzero(np.diff(sites.cell[order], prepend=-1, append=-1))
+    groups = np.unique(np.append(np.searchsorted(bounds, np.arange(0, len(order), HITS_AT_ONCE)), len(bounds) - 1))
+
+    def compress(piece: slice) -> list[tuple[Array, Array, Array]]:
+        edges = bounds[groups[piece.start] : groups[piece.stop] + 1]
+        hits, found = order[edges[0] : edges[-1]], []
+        sizes = np.linalg.norm(tensors[hits], axis=(1, 2))[:, None]
+        histories = splines.coefficients(terms[hits]) * sizes * sites.shares[hits, None]
+        slopes = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=2)
+        loads = (slopes @ (tensors[hits] / sizes[..., None])).reshape(len(hits), -1)
+        for start, stop in pairwise(edges - edges[0]):
+            left, values, right = np.linalg.svd(histories[start:stop], full_matrices=False)
+            kept = values > TOLERANCE * values[0]
+            peaks = np.abs(np.cumsum(right[kept], axis=1)).max(axis=1)
+            rows = (3 * field.nodes(sites.cell[hits[start]]).astype(np.int64)[:, None] + np.arange(3)).ravel()
+            found.append(
+                (rows, (left[:, kept] * values[kept] * peaks).T @ loads[start:stop], right[kept] / peaks[:, None])
+            )
+        return found
+
+    rows, loads, histories = zip(
+        *(cell for part in in_pieces(compress, len(groups) - 1, 1) for cell in part), strict=True
+    )
+    values, rows_of = np.concatenate(loads), np.repeat(rows, list(map(len, loads)), axis=0)
+    columns = np.repeat(np.arange(len(values)), values.shape[1])
+    forces = coo_array((values.ravel() / field.length, (rows_of.ravel(), columns)), (3 * field.node_count, len(values)))
+    return forces, np.concatenate(histories).T
+
+
+def reads_model(rupture: Rupture) -> bool:
+    return bool(np.isnan(rupture.rigidity).any() or rupture.opening.any())
+
+
+def moments_per_slip(rupture: Rupture, terms: Array, turns: Array | None, speeds: Array | None) -> Array:
+    """[term, 3, 3]. The rigidity is the file's, which keeps its moment, or else that of the model's `speeds`."""
+    rigidity, tensors = rupture.rigidity[terms], rupture.tensors[terms]
+    if speeds is not None:
+        vp, vs, density = speeds
+        rigidity = np.where(np.isnan(rigidity), density * vs**2, rigidity)
+        tensile = 2 * tensors + ((vp / vs) ** 2 - 2)[:, None, None] * np.eye(3)
+        tensors = np.where(rupture.opening[terms, None, None], tensile, tensors)
+    tensors = tensors * (rigidity * rupture.areas[terms])[:, None, None]
+    return tensors if turns is None else turns[terms] @ tensors @ turns[terms].swapaxes(1, 2)

@@ -1,0 +1,160 @@
+"""Sources as one sparse matrix for each field, from histories to nodal forces."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import coo_array, csr_array
+
+from sem.acquisition.signals import Signal, list_signals
+from sem.acquisition.slip import Splines, typical_signal
+from sem.acquisition.sources import Sources
+from sem.arrays import Array
+from sem.config.schema import Config, Source
+from sem.discretization.grid import Grid
+from sem.discretization.interpolation import Sites, split_by_medium
+from sem.discretization.problem import Problem
+from sem.physics.tensors import Number
+from sem.placement.finite_faults import fault_forces
+from sem.placement.placer import Placer
+from sem.placement.points import place_fault, place_sources
+from sem.timestepping.time_axis import Blend
+
+ISOTROPIC = 1e-6
+POTENTIAL = 1e3
+"""About how much larger a fluid's potential is than its displacement, in the kernels' units: its density."""
+Loads = list[tuple[Array, csr_array]]
+"""For each field, the nodes that sources act on, and [node among those * components + component, history]."""
+
+
+class Forcing:
+    """Made in three stages, so that each check comes as early as it can."""
+
+    def __init__(self, config: Config, sources: Sources) -> None:
+        self._config, self.sources = config, sources
+        self.signals, self.columns = list_signals(config, sources)
+        self._typical = [typical_signal(f.rupture, config.sources[f.entry].low_pass, f.entry) for f in sources.faults]
+        self.signals += self._typical
+
+    def place(self, placer: Placer) -> None:
+        self._geography, self.points = placer.domain.geography, [place_sources(self._config, self.sources, placer)]
+        """The point sources, and then each fault."""
+        self.points += [place_fault(self._config, fault, placer) for fault in self.sources.faults]
+        self.positions = np.concatenate([points.positions for points in self.points])
+        for index, fluid in enumerate(self.points[0].in_fluid):
+            if obstacle := _obstacle(self._config, self.sources.points[index], fluid):
+                raise self.sources.error(self._config, index, *obstacle)
+
+    def loads(self, problem: Problem, step: float) -> tuple[Loads, Blend | None]:
+        """In the kernels' units. The histories are the signals, and then those that the blend makes."""
+        (points, *faults), blends, basis = self.points, [], list[Signal]()
+        moving = np.zeros(len(points.positions), bool)
+        parts = [
+            [self._point_forces(own, moving)] for own in split_by_medium(problem, points.location, points.in_fluid)
+        ]
+        if len(held := np.flatnonzero(problem.ranks.total(moving) == 0)):
+            where = "the free surface of a fluid" if points.in_fluid[held[0]] else "a rigid boundary"
+            raise self.sources.error(self._config, held[0], "position", f"it lies on {where}, where it moves nothing")
+        for fault, splines, own in zip(self.sources.faults, self.splines(step), faults, strict=True):
+            sites = split_by_medium(problem, own.location, own.in_fluid)[-1]
+            forces, blend = fault_forces(splines, sites, self.turns(own.positions))
+            for blocks in parts:
+                blocks.append(forces if blocks is parts[-1] else coo_array((blocks[0].shape[0], forces.shape[1])))
+            blends.append(blend.astype(self._config.solver.precision, order="C"))
+            basis += splines.signals(fault.entry)
+        wholes = (sparse.hstack(own, format="coo") for own in parts)
+        loads = list(map(on_moving_nodes, problem.fields, wholes))
+        return loads, Blend(basis, blends) if basis else None
+
+    def splines(self, step: float) -> list[Splines]:
+        """Of each fault."""
+        return [
+            Splines.fit(fault.rupture, own, step) for fault, own in zip(self.sources.faults, self._typical, strict=True)
+        ]
+
+    def turns(self, positions: Array) -> Array | None:
+        return self._geography.turns(positions) if self._geography else None
+
+    def strengths(self, sites: Sites) -> Array:
+        """[site, 1 + dimension, component]: the force, and then the moment tensor's row for each direction."""
+        return np.array([_strengths(self._config, self.sources.points[index]) for index in sites.points])
+
+    def volumes(self, sites: Sites, speeds: Array) -> Array:
+        """What sources in a fluid add at each hit, per unit of their history."""
+        pressures = np.array([self.sources.points[index].pressure or 0 for index in sites.points])
+        return added_volume(self.strengths(sites)[sites.site, 1, 0], pressures[sites.site], speeds)
+
+    def _point_forces(self, sites: Sites, moving: Array) -> coo_array:
+        """[node * components + component, signal]. It marks the sources that are `moving` anything.
+
+        A force F loads each node with F φ, a moment tensor M with M · ∇φ, and a volume V of fluid with −V φ.
+        """
+        config, field, sources = self._config, sites.field, [self.sources.points[index] for index in sites.points]
+        components, shape = field.medium.components, (field.node_count * field.medium.components, len(self.signals))
+        if not sources:
+            return coo_array(shape)
+        if field.medium.fluid:
+            volumes = self.volumes(sites, sites.speeds())
+            patterns, strengths = [sites.values(factors=-volumes / field.length).tocoo()], np.ones((len(sources), 1, 1))
+        else:
+            strengths = turned(self.strengths(sites), self.turns(self.points[0].positions[sites.points]))
+            patterns = [sites.values(direction).tocoo() for direction in (None, *range(config.dimension))]
+        owners, nodes = (np.concatenate([pattern.coords[axis] for pattern in patterns]) for axis in (0, 1))
+        loads = np.concatenate([p.data[:, None] * strengths[p.coords[0], part] for part, p in enumerate(patterns)])
+
+        moving[sites.points[owners[loads.any(axis=1) & (field.operator.inverse_mass[nodes] > 0)]]] = True
+        rows = (nodes[:, None].astype(np.int64) * components + np.arange(components)).ravel()
+        columns = np.repeat(self.columns[sites.points[owners]], components)
+        return coo_array((loads.ravel() / field.length ** (config.dimension - 2), (rows, columns)), shape)
+
+
+def largest_kick(problem: Problem, loads: Loads, step: float) -> float:
+    """About the most that displacement can gain in a step, from histories of up to one."""
+    largest = 0.0
+    for field, (nodes, forces) in zip(problem.fields, loads, strict=True):
+        kicks = abs(forces).sum(axis=1).reshape(-1, field.medium.components).max(axis=1)
+        own = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (step / problem.length) ** 2
+        largest = max(largest, float(own) / (POTENTIAL if field.medium.fluid else 1))
+    return max(problem.ranks.everyone(largest))
+
+
+def on_moving_nodes(grid: Grid, whole: coo_array) -> tuple[Array, csr_array]:
+    """One field's entry of `Loads`, from [node * components + component, history]."""
+    components = grid.medium.components
+    used = (whole.data != 0) & (grid.operator.inverse_mass[whole.row // components] > 0)
+    nodes, places = np.unique(whole.row[used] // components, return_inverse=True)
+    entries = whole.data[used], (places * components + whole.row[used] % components, whole.col[used])
+    return nodes, csr_array(entries, shape=(len(nodes) * components, whole.shape[1]))
+
+
+def added_volume(moment: Number, pressure: Number, speeds: Array) -> Array:
+    vp, _, density = speeds
+    return (moment / vp**2 + 4 * np.pi * pressure) / density
+
+
+def turned(strengths: Array, turns: Array | None) -> Array:
+    """From true east and north to the mesh's axes."""
+    if turns is None:
+        return strengths
+    strengths = strengths @ turns.swapaxes(1, 2)
+    strengths[:, 1:] = turns @ strengths[:, 1:]
+    return strengths
+
+
+def _obstacle(config: Config, source: Source, fluid: bool) -> tuple[str, str] | None:
+    """The key and the cause, if a source has no meaning in its medium."""
+    if source.pressure and not fluid:
+        return "pressure", "it lies in a solid, where a pressure source has no meaning; use an isotropic moment_tensor"
+    if fluid and source.force:
+        return "force", "it lies in a fluid, which takes a pressure source or an isotropic moment_tensor, and no force"
+    if fluid and source.moment_tensor:
+        tensor = _strengths(config, source)[1:]
+        if np.abs(tensor - tensor[0, 0] * np.eye(len(tensor))).max() > ISOTROPIC * np.abs(tensor).max():
+            cause = "it lies in a fluid, which bears no shear; give equal diagonal terms and no others, or a pressure"
+            return "moment_tensor", cause
+    return None
+
+
+def _strengths(config: Config, source: Source) -> Array:
+    axes, tensor = config.motion_axes, source.moment_tensor
+    directions = "xyz" if config.dimension == 3 else "xz"
+    rows = [[getattr(tensor, min(a, b) + max(a, b)) if tensor else 0.0 for b in axes] for a in directions]
+    return np.array([source.force or [0.0] * len(axes), *rows])

@@ -1,0 +1,176 @@
+"""Find sources and receivers in the mesh, and say why any lie outside it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from sem.acquisition.positions import BELOW_GROUND, BELOW_SURFACE, HEIGHT, Spots
+from sem.arrays import Array
+from sem.config.schema import Config
+from sem.discretization.domain import Domain
+from sem.errors import InputError
+from sem.mesh.lattice import face_points
+from sem.mesh.mesh import format_position
+from sem.placement.sea_floor import SeaFloor, find_sea_floor
+from sem.space.ground import Surface
+from sem.space.location import Location, locate, nearest_on_boundary
+
+MOST_LISTED = 20
+ON_THE_FLOOR = "For the sea floor, give horizontal positions with depth: 0 and depth_from: ground"
+_HORIZONTAL_MISTAKES: dict[str, Callable[[Spots], Spots]] = {
+    "the two horizontal coordinates swapped": lambda spots: replace(spots, given=spots.given[:, ::-1]),
+    "the other hemisphere's latitude": lambda spots: _negated(spots, [1, -1]),
+    "the other hemisphere's longitude": lambda spots: _negated(spots, [-1, 1]),
+    "both hemispheres changed": lambda spots: _negated(spots, [-1, -1]),
+}
+
+
+def _downwards(spots: Spots) -> Spots:
+    return replace(spots, vertical=np.where(spots.kinds == HEIGHT, -np.abs(spots.vertical), spots.vertical))
+
+
+def _negated(spots: Spots, signs: list[int]) -> Spots:
+    return replace(spots, given=spots.given * np.where(spots.degrees[:, None], signs[: spots.given.shape[1]], 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Placer:
+    domain: Domain
+
+    def positions(self, spots: Spots) -> Array:
+        """[spot, axis]. A depth keeps the horizontal position; where no surface lies above it, z is NaN."""
+        positions = np.column_stack([spots.horizontal(self.domain.geography), spots.vertical])
+        positions[~np.isfinite(positions).all(axis=1)] = np.nan
+        for kind in BELOW_SURFACE, BELOW_GROUND:
+            if len(own := np.flatnonzero((spots.kinds == kind) & np.isfinite(positions[:, 0]))):
+                surface = self._surface if kind == BELOW_SURFACE else self._ground
+                positions[own, -1] = surface.heights(positions[own, :-1]) - spots.vertical[own] if surface else np.nan
+        return positions
+
+    def locate(self, positions: Array) -> Location:
+        known = np.isfinite(positions).all(axis=1)
+        found, indices = locate(self.domain.mesh, positions[known]), np.flatnonzero(known)
+        outside = np.union1d(indices[found.outside], np.flatnonzero(~known))
+        return replace(found, point=indices[found.point], outside=outside)
+
+    def why_outside(self, spots: Spots, names: Sequence[str]) -> str:
+        """For spots that all lie outside."""
+        mesh, position = self.domain.mesh, self.positions(spots[np.arange(1)])[0]
+        given = "latitude {1:g}, longitude {0:g}, that is ".format(*spots.given[0]) if spots.degrees[0] else ""
+        if np.isfinite(position).all():
+            nearest = nearest_on_boundary(mesh, self.domain.topology, position)
+            cause = (
+                f"{names[0]} at {given}{format_position(position)} lies "
+                f"{np.linalg.norm(nearest - position):.4g} m outside {mesh.name}, whose nearest point is "
+                f"{format_position(nearest)}"
+            )
+        else:
+            extent = " to ".join(
+                format_position(corner) for corner in (mesh.points[:, :-1].min(0), mesh.points[:, :-1].max(0))
+            )
+            cause = (
+                f"{names[0]} at {given}{format_position(position[:-1])} lies outside "
+                f"{mesh.name}, which reaches from {extent}"
+            )
+        if len(names) > 1:
+            listed = ", ".join(names[1 : 1 + MOST_LISTED]) + (", …" if len(names) > 1 + MOST_LISTED else "")
+            cause += f"; {len(names) - 1:,} more lie outside: {listed}"
+        some = spots[np.arange(0, len(names), -(-len(names) // 100))]
+        advice = [self._advice_on_height(spots[np.arange(1)]), self._likely_mistake(some, len(names) > 1)]
+        return ". ".join([cause, *filter(None, advice)])
+
+    def heights_above_top(self, spots: Spots) -> Array:
+        """Negative below the mesh's top, and NaN beside the mesh."""
+        on_top = replace(spots, vertical=np.zeros(len(spots.kinds)), kinds=np.full(len(spots.kinds), BELOW_SURFACE))
+        return self.positions(spots)[:, -1] - self.positions(on_top)[:, -1]
+
+    def _advice_on_height(self, spot: Spots) -> str | None:
+        """For a spot that lies straight above or below the mesh."""
+        height = self.heights_above_top(spot)[0]
+        if height > 0:
+            floor = ", and depth_from: ground for the sea floor" if self.domain.model.fluid.any() else ""
+            return (
+                f"It is {height:.4g} m above the meshed surface. To put it on that, give its horizontal position with "
+                f"depth: 0 in place of its height{floor}"
+            )
+        return f"It is {-height:.6g} m below the surface, and the mesh ends above that" if height < 0 else None
+
+    def _likely_mistake(self, spots: Spots, several: bool) -> str | None:
+        """A change that would bring nearly all these spots into the mesh, and that their places make likely."""
+        heights, few = self.heights_above_top(spots), len(spots.kinds) // 10
+        mistakes = _HORIZONTAL_MISTAKES if np.isnan(heights).sum() > few else {}
+        # A point a little above a hill would also fit with its z negated, deep under the ground.
+        tops = self.domain.mesh.points[self._top_nodes, -1]
+        if len(tops) and (heights > max(tops.max(), 0) + np.ptp(tops)).sum() > few:
+            mistakes = mistakes | {"z negative, since z points up": _downwards}
+        for mistake, mend in mistakes.items():
+            if len(self.locate(self.positions(mend(spots))).outside) <= few:
+                return f"{'They' if several else 'It'} would fit with {mistake}"
+        return None
+
+    def mistaken_degrees(self, spots: Spots) -> int | None:
+        """The entry of the first spot that is given in metres, if all such are a longitude and latitude on the mesh."""
+        plain = spots[~spots.degrees]
+        if not self.domain.geography or not len(plain.entries) or (np.abs(plain.given) > 360).any():
+            return None
+        for given in plain.given, plain.given[:, ::-1]:
+            guess = replace(plain, given=given, degrees=~plain.degrees)
+            if (
+                (np.abs(given[:, 1]) <= 90).all()
+                and given.all()
+                and not len(self.locate(self.positions(guess)).outside)
+            ):
+                return int(plain.entries[0])
+        return None
+
+    @cached_property
+    def sea_floor(self) -> SeaFloor | None:
+        return find_sea_floor(self.domain)
+
+    @property
+    def _top_nodes(self) -> Array:
+        mesh, boundaries = self.domain.mesh, self.domain.boundaries
+        top = boundaries.groups["top"]
+        return mesh.cells[
+            boundaries.cells[top, None], face_points(mesh.dimension, mesh.order + 1)[boundaries.faces[top]]
+        ]
+
+    @cached_property
+    def _surface(self) -> Surface | None:
+        boundaries = self.domain.boundaries
+        top = boundaries.groups["top"]
+        return Surface(self.domain.mesh, boundaries.cells[top], boundaries.faces[top]) if len(top) else None
+
+    @cached_property
+    def _ground(self) -> Surface | None:
+        cells, faces = self.domain.ground()
+        return Surface(self.domain.mesh, cells, faces) if len(cells) else None
+
+
+def refuse_idle_datum(config: Config, key: str, spots: Spots) -> None:
+    """Refuse `depth_from: ground` beside heights, which it would not change. `key` is "sources" or "receivers"."""
+    for entry in np.unique(spots.entries[~spots.by_depth]).tolist():
+        if getattr(config, key)[entry].depth_from == "ground":
+            cause = "it applies to a depth, but this is placed by its z, which counts from z = 0"
+            raise config.error((key, entry, "depth_from"), f"{cause}. Give a depth in place of z, or leave this out")
+
+
+def media_at(location: Location, fluid_cells: Array, count: int) -> tuple[Array, Array]:
+    """Whether each of `count` positions touches a fluid, and whether it touches a solid."""
+    wet = fluid_cells[location.cell]
+    return np.bincount(location.point[wet], minlength=count) > 0, np.bincount(location.point[~wet], minlength=count) > 0
+
+
+def choose_media(
+    location: Location, fluid_cells: Array, sides: Sequence[str | None], complain: Callable[[int, str], InputError]
+) -> Array:
+    """Whether each position is in the fluid. On an interface it takes its side, or else the solid."""
+    asked = np.array([side or "" for side in sides], str)
+    in_fluid, in_solid = media_at(location, fluid_cells, len(sides))
+    for index in np.flatnonzero(((asked == "fluid") & ~in_fluid) | ((asked == "solid") & ~in_solid))[:1]:
+        found = "fluid" if in_fluid[index] else "solid"
+        cause = f"has the side {asked[index]}, but lies in a {found} and not on an interface"
+        raise complain(int(index), f"{cause}. {ON_THE_FLOOR}" if fluid_cells.any() else cause)
+    return in_fluid & ((asked == "fluid") | ~in_solid)

@@ -1,0 +1,224 @@
+"""The sources and receivers of a run, found in the mesh and each given its medium."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sem.absorbing.design import Layer
+from sem.acquisition.positions import BELOW_GROUND, Spots
+from sem.acquisition.sources import FiniteFault, Sources, list_sources
+from sem.acquisition.stations import Stations, list_receivers
+from sem.arrays import Array
+from sem.config.schema import Config
+from sem.discretization.domain import Domain
+from sem.errors import InputError
+from sem.placement.fibres import Fibres, lay_fibres
+from sem.placement.placer import ON_THE_FLOOR, Placer, choose_media, media_at, refuse_idle_datum
+from sem.space.location import Location
+
+SHALLOWEST_QUAKE, SMALLEST_QUAKE = 100.0, 1e13
+"""In m and N·m. No earthquake as large as magnitude 2.6 is centred nearer the surface."""
+FEWEST_SUBFAULTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    positions: Array
+    location: Location
+    in_fluid: Array
+    complain: Callable[[int, str], InputError]
+
+    @property
+    def media(self) -> list[str]:
+        return np.where(self.in_fluid, "fluid", "solid").tolist()
+
+    def keep_out_of(self, layer: Layer) -> None:
+        """A layer that the mesh itself marks would silently damp them."""
+        clear = np.zeros(len(self.positions), bool)
+        clear[self.location.point[~layer.body.in_layer[self.location.cell]]] = True
+        if not clear.all():
+            raise self.complain(int(clear.argmin()), "lies inside the absorbing layer that the mesh marks")
+
+
+@dataclass(frozen=True, eq=False)
+class Receivers:
+    names: list[str]
+    points: Points
+    """Those of the names, and then the fibres' knots."""
+    fibres: Fibres | None
+    dropped: list[str]
+    spots: Spots
+    """The points as they were given."""
+
+    @property
+    def positions(self) -> Array:
+        return self.points.positions[: len(self.names)]
+
+
+def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
+    def complain(index: int, cause: str) -> InputError:
+        return sources.error(config, index, "position", f"the source {cause}")
+
+    _refuse_degrees(config, "sources", sources.spots, placer)
+    refuse_idle_datum(config, "sources", sources.spots)
+    positions, fluid = placer.positions(sources.spots), placer.domain.model.fluid
+    location = placer.locate(positions)
+    if len(outside := location.outside):
+        names = [sources.labels[n].rpartition(", ")[2] or f"sources[{sources.spots.entries[n]}]" for n in outside[1:]]
+        raise sources.error(
+            config, outside[0], "position", placer.why_outside(sources.spots[outside], ["the source", *names])
+        )
+    wanted = [source.side or ("fluid" if source.pressure else None) for source in sources.points]
+    positions, location, settled = _settle_at_sea_floor(placer, sources.spots, positions, location, wanted)
+    wet = np.bincount(location.point, fluid[location.cell]) > 0
+    sides = [s.side or ("fluid" if s.pressure and own else None) for s, own in zip(sources.points, wet, strict=True)]
+    in_fluid = choose_media(
+        location, fluid, [own or other for own, other in zip(sides, settled, strict=True)], complain
+    )
+    _refuse_kilometres(config, sources, in_fluid)
+    return Points(positions, location, in_fluid, complain)
+
+
+def _settle_at_sea_floor(
+    placer: Placer, spots: Spots, positions: Array, location: Location, sides: Sequence[str | None]
+) -> tuple[Array, Location, list[str | None]]:
+    """Put on the meshed sea floor those points that it alone has cut off from their medium.
+
+    That is their side, or else the medium on their side of the given floor. It is returned for each one that is moved.
+    """
+    settled: list[str | None] = [None] * len(positions)
+    chosen = np.flatnonzero(spots.kinds != BELOW_GROUND)
+    if not len(chosen) or not (floor := placer.sea_floor):
+        return positions, location, settled
+    chosen = chosen[floor.is_near(positions[chosen])]
+    if not len(chosen):
+        return positions, location, settled
+    horizontal, heights = positions[chosen, :-1], positions[chosen, -1]
+    meshed, asked = floor.meshed(horizontal), np.array([sides[index] or "" for index in chosen.tolist()])
+    fluid = np.where(asked == "", heights > floor.given(horizontal) + floor.rounding, asked == "fluid")
+    in_solid = media_at(location, placer.domain.model.fluid, len(positions))[1][chosen]
+    # A point that happens to lie on the meshed floor needs its side too.
+    astray = np.where(fluid, in_solid, ~in_solid) & (abs(heights - meshed) <= floor.mismatch(horizontal))
+    if not astray.any():
+        return positions, location, settled
+    positions = positions.copy()
+    positions[chosen[astray], -1] = meshed[astray]
+    for index, wet in zip(chosen[astray], fluid[astray], strict=True):
+        settled[index] = "fluid" if wet else "solid"
+    return positions, placer.locate(positions), settled
+
+
+def _refuse_just_afloat(
+    config: Config, placer: Placer, points: Points, spots: Spots, sides: Sequence[str | None]
+) -> None:
+    """Refuse receivers of motion so close above the sea floor that they were probably meant to stand on it.
+
+    The water slides along the floor, so its motion there is not the ground's.
+    """
+    chosen = np.flatnonzero(
+        points.in_fluid & (spots.kinds != BELOW_GROUND) & np.array([not side for side in sides], bool)
+    )
+    if not len(chosen) or set(config.output.quantities) <= {"pressure"} or not (floor := placer.sea_floor):
+        return
+    close = chosen[floor.is_just_above(points.positions[chosen])]
+    entries, counts = spots.entries[close], np.bincount(spots.entries)
+    for entry, first, count in zip(*np.unique(entries, return_index=True, return_counts=True), strict=True):
+        # A line or a grid that runs through the floor has a few points close to it by chance.
+        if config.receivers[entry].file or 2 * count > counts[entry]:
+            position = points.positions[close[first]]
+            height = position[-1] - floor.meshed(position[None, :-1])[0]
+            cause = f"lies in the water, {height:.3g} m above the meshed sea floor, and would not record the ground"
+            raise points.complain(int(close[first]), f"{cause}. {ON_THE_FLOOR}. If the water is meant, add side: fluid")
+
+
+def _refuse_kilometres(config: Config, sources: Sources, in_fluid: Array) -> None:
+    spots = sources.spots
+    moments = np.array(
+        [max((abs(value) for _, value in each.moment_tensor or ()), default=0) for each in sources.points]
+    )
+    quakes = spots.by_depth & ~in_fluid & (moments > SMALLEST_QUAKE) & (config.dimension == 3)
+    shallow = quakes & (spots.vertical < SHALLOWEST_QUAKE)
+    if len(moments) >= FEWEST_SUBFAULTS and (quakes & ~shallow).any():
+        return  # a rupture, given as points, that reaches the surface
+    for index in np.flatnonzero(shallow & (spots.vertical > 0)).tolist():
+        if not config.sources[spots.entries[index]].allow_shallow:
+            cause = (
+                f"a moment of {moments[index]:.2g} N·m is only {spots.vertical[index]:g} m deep, which looks like "
+                "kilometres taken for metres. If it is meant, add allow_shallow: true"
+            )
+            raise sources.error(config, index, "depth", cause)
+
+
+def _refuse_degrees(config: Config, key: str, spots: Spots, placer: Placer) -> None:
+    if (entry := placer.mistaken_degrees(spots)) is not None:
+        cause = "its x and y are in metres, but read as degrees they fit the mesh; call them latitude and longitude"
+        raise config.error((key, entry), cause)
+
+
+def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
+    place, label = ("sources", fault.entry, "file"), fault.rupture.where.label
+
+    def complain(index: int, cause: str) -> InputError:
+        return config.error(place, f"the subfault of {label(index)} {cause}")
+
+    positions = placer.positions(fault.spots)
+    location = placer.locate(positions)
+    if len(outside := location.outside):
+        names = [f"the subfault of {label(outside[0])}", *map(label, outside[1:])]
+        raise config.error(place, placer.why_outside(fault.spots[outside], names))
+    in_fluid = choose_media(location, placer.domain.model.fluid, [None] * len(positions), complain)
+    if in_fluid.any():
+        raise complain(
+            int(in_fluid.argmax()), "lies in a fluid; for depths below the sea floor, add depth_from: ground"
+        )
+    return Points(positions, location, in_fluid, complain)
+
+
+def place_receivers(config: Config, stations: Stations, placer: Placer) -> Receivers:
+    names, sides, fibres = stations.names, stations.sides, lay_fibres(config, placer)
+    spots, dropped = stations.spots, []
+    _refuse_degrees(config, "receivers", spots, placer)
+    refuse_idle_datum(config, "receivers", spots)
+    if fibres:
+        spots = Spots.join([spots, fibres.knots], config.dimension)
+        names = names + fibres.knot_names
+        sides = sides + list(fibres.knot_media)
+    positions = placer.positions(spots)
+    location = placer.locate(positions)
+    if len(outside := location.outside):
+        droppable = np.array([receiver.outside == "drop" for receiver in config.receivers])[spots.entries[outside]]
+        refused = outside[~droppable] if len(outside) < len(names) else outside
+        if len(refused):
+            entry, cause = (
+                int(spots.entries[refused[0]]),
+                placer.why_outside(spots[refused], [names[n] for n in refused]),
+            )
+            above = placer.heights_above_top(spots[refused[:1]])[0] > 0
+            if len(refused) < len(names) and not config.receivers[entry].fibre and not above:
+                cause += ". To run without them, add outside: drop"
+            raise config.error(("receivers", entry), cause)
+        kept = np.setdiff1d(np.arange(len(names)), outside)
+        dropped, names, sides = [names[n] for n in outside], [names[n] for n in kept], [sides[n] for n in kept]
+        spots, positions = spots[kept], positions[kept]
+        location = Location(np.searchsorted(kept, location.point), location.cell, location.reference, kept[:0])
+
+    def complain(index: int, cause: str) -> InputError:
+        return config.error(("receivers", int(spots.entries[index])), f"{names[index]} {cause}")
+
+    positions, location, settled = _settle_at_sea_floor(placer, spots, positions, location, sides)
+    media = [own or other for own, other in zip(sides, settled, strict=True)]
+    points = Points(positions, location, choose_media(location, placer.domain.model.fluid, media, complain), complain)
+    _refuse_just_afloat(config, placer, points, spots, sides)
+    return Receivers(names[: len(stations.names) - len(dropped)], points, fibres, dropped, spots)
+
+
+def planned_positions(config: Config, domain: Domain) -> tuple[Array, Array]:
+    """Those of the sources and of the receivers, inside the mesh or not. Shots may share places and names."""
+    if config.shots:
+        each = [planned_positions(config.shot(index), domain) for index in range(len(config.shots))]
+        of_sources, of_receivers = map(np.concatenate, zip(*each, strict=True))
+        return of_sources, np.unique(of_receivers, axis=0)
+    placer, sources = Placer(domain), list_sources(config, domain.geography)
+    spots = Spots.join([sources.spots, *(fault.spots for fault in sources.faults)], config.dimension)
+    return placer.positions(spots), placer.positions(list_receivers(config, domain.geography).spots)

@@ -1,0 +1,120 @@
+"""From what a back end samples after each step to the traces of receivers and fibres."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.output.layout import QUANTITIES
+from sem.physics.anisotropic import VOIGT
+from sem.placement.observables import Reading, Scales, scaled
+from sem.placement.points import Receivers
+from sem.timestepping.time_axis import Clock
+
+ALONG_FIBRES = {"axial_strain": "displacement", "axial_strain_rate": "velocity"}
+
+
+def quantities_recorded(quantities: Sequence[str], receivers: Receivers) -> list[str]:
+    return [*quantities, *(ALONG_FIBRES if receivers.fibres else ())]
+
+
+def quantities_read(recorded: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(ALONG_FIBRES.get(name, name) for name in recorded))
+
+
+class Recorder:
+    """`turns` [receiver, 3, 3] hold true east, north and up as their columns."""
+
+    def __init__(
+        self,
+        reading: Reading,
+        quantities: Sequence[str],
+        scales: Scales,
+        clock: Clock,
+        receivers: Receivers,
+        turns: Array | None,
+        block: int,
+    ) -> None:
+        self._reading, self._scales, self._turns = reading, scales, turns
+        self._count, self._fibres = len(receivers.names), receivers.fibres
+        self._sources = {name: ALONG_FIBRES.get(name, name) for name in quantities}
+        self._filters = {name: clock.filters(QUANTITIES[own].derivative, block) for name, own in self._sources.items()}
+        self._previous: list[Array] = []
+
+    def state(self) -> dict[str, Array]:
+        return {
+            f"filters/{name}/{index}/{key}": np.array(getattr(stage, f"_{key}"))
+            for name, stages in self._filters.items()
+            for index, stage in enumerate(stages)
+            for key in stage.STATE
+        }
+
+    def resume(self, samples: Sequence[Array], state: dict[str, Array]) -> None:
+        """`samples` are each field's last ones, [row, component]."""
+        self._previous = [own[None] for own in samples]
+        for name, stages in self._filters.items() if self._reading.ranks.is_root else ():
+            for index, stage in enumerate(stages):
+                for key in stage.STATE:
+                    value = state[f"filters/{name}/{index}/{key}"]
+                    setattr(stage, f"_{key}", value.copy() if value.ndim else value.item())
+
+    def record(self, after: Sequence[Array]) -> dict[str, Array]:
+        """From each field's next [step, row, component] to what that completes of each quantity's record.
+
+        Only the root rank gets any.
+        """
+        previous = self._previous or [np.zeros_like(samples[:1]) for samples in after]
+        before = [np.concatenate([last, samples[:-1]]) for last, samples in zip(previous, after, strict=True)]
+        self._previous, traces = [samples[-1:].copy() for samples in after], {}
+        found = {name: self._reading.quantity(name, before, after) for name in sorted({*self._sources.values()})}
+        for name, own in self._sources.items():
+            if (read := found[own]) is None:
+                continue
+            if self._fibres and name in ALONG_FIBRES:
+                knots = read[:, self._count :].reshape(len(read), -1)
+                values = (self._fibres.matrix @ knots.T).astype(knots.dtype)[:, None]
+            else:
+                values = np.moveaxis(self._turned(name, read[:, : self._count]), 0, -1)
+            for stage in self._filters[name]:
+                values = stage.push(values)
+            traces[name] = scaled(values, self._scales.of(own))  # last: small physical values would be slow to filter
+        return traces
+
+    def transposed(self, records: dict[str, Array], steps: int) -> list[Array]:
+        """The transpose of a whole run's `record`, to each field's [step, block, site, component].
+
+        The root rank has the `records`.
+        """
+        ranks, parts = self._reading.ranks, self._reading.parts
+        totals: list[Any] = [0] * len(parts)
+        for name in ranks.from_root(list(records)):
+            values = np.asarray(ranks.from_root(self._unfiltered(name, records[name], steps) if records else None))
+            for index, part in enumerate(parts):
+                totals[index] += part.transposed(self._sources[name], values[:, part.sites.points])
+        return totals
+
+    def _unfiltered(self, name: str, values: Array, steps: int) -> Array:
+        """[step, point, component]."""
+        values = values * self._scales.of(self._sources[name])
+        for stage in reversed(self._filters[name]):
+            values = stage.transposed(values)
+        knots = len(self._fibres.knot_names) if self._fibres else 0
+        if self._fibres and name in ALONG_FIBRES:
+            spread = (self._fibres.matrix.T @ values[:, 0]).T.reshape(values.shape[-1], knots, -1)
+            return np.pad(spread, ((0, steps - len(spread)), (self._count, 0), (0, 0)))
+        units = np.eye(values.shape[1])[:, None].repeat(self._count, axis=1)
+        turned = (self._turned(name, units).swapaxes(0, 1) @ values).transpose(2, 0, 1)
+        return np.pad(turned, ((0, steps - len(turned)), (0, knots), (0, 0)))
+
+    def _turned(self, name: str, values: Array) -> Array:
+        """[step, receiver, component], from the mesh's axes to true east and north."""
+        if self._turns is None or name == "pressure":
+            return values
+        turns = self._turns.astype(values.dtype)
+        if name == "strain":
+            return (turns.swapaxes(1, 2) @ values[..., VOIGT] @ turns)[..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]]
+        turned, (east, north) = values.copy(), (values[..., 0], values[..., 1])
+        for axis in 0, 1:
+            turned[..., axis] = east * turns[:, 0, axis] + north * turns[:, 1, axis]
+        return turned

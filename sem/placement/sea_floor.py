@@ -1,0 +1,105 @@
+"""The floor of the water as it is meshed, and as it was given.
+
+The mesher samples a surface only at its nodes. So a point on the given floor lies a little above or below the meshed
+one, and a point above it is in the water, which moves quite unlike the ground.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.discretization.domain import Domain
+from sem.mesh.lattice import face_points
+from sem.meshing.area import find_area
+from sem.meshing.levels import Levels
+from sem.space.ground import Surface
+
+ROUNDING = 2e-4
+"""Heights that differ by less than this share of a floor element's width count as equal, since files round them."""
+CLOSE = 0.01
+"""A point less than this share of a floor element's width above the floor may be meant to stand on it."""
+LEAST_UPWARD = 0.1
+"""A face whose unit normal has a smaller z is a wall or a ceiling."""
+MOST_NODES_COMPARED = 1000
+
+
+class SeaFloor:
+    """Heights are NaN where there is no floor. `horizontal` is always [point, horizontal axis]."""
+
+    def __init__(self, domain: Domain, cells: Array, faces: Array, corners: Array) -> None:
+        """`corners` is [face, corner, axis]."""
+        self._domain, self._corners = domain, corners
+        self._surface = Surface(domain.mesh, cells, faces)
+        self._width = float(np.median(np.ptp(corners[..., :-1], axis=1).max(axis=1)))
+        self.rounding = ROUNDING * self._width
+
+    def meshed(self, horizontal: Array) -> Array:
+        return self._surface.heights(horizontal)
+
+    def given(self, horizontal: Array) -> Array:
+        """A floor that is none of the mesher's surfaces is given just as it is meshed."""
+        if self._given_surface is None:
+            return self.meshed(horizontal)
+        levels, index, bounds = self._given_surface
+        return levels.given_heights(np.clip(horizontal.T, bounds[:, :1], bounds[:, 1:]))[index]
+
+    def mismatch(self, horizontal: Array) -> Array:
+        """The most that the two floors differ within half an element of each point, with the rounding."""
+        worst = np.zeros(len(horizontal))
+        if self._given_surface is not None:
+            steps = np.indices((3,) * horizontal.shape[1]).reshape(horizontal.shape[1], -1).T - 1
+            around = (horizontal + steps[:, None] * self._width / 2).reshape(-1, horizontal.shape[1])
+            worst = np.nan_to_num(abs(self.given(around) - self.meshed(around))).reshape(len(steps), -1).max(axis=0)
+        return worst + self.rounding
+
+    def is_near(self, positions: Array) -> Array:
+        """Whether the floors may matter to these points. It spares the others the reading of the given one."""
+        asked = self._domain.model.config.mesh
+        reach = self._width + sum(layer.least_thickness or 0 for layer in asked.layers or ())
+        return np.asarray(abs(positions[:, -1] - self.meshed(positions[:, :-1])) <= reach)
+
+    def is_just_above(self, positions: Array) -> Array:
+        """For points that are in the water or on the floor."""
+        close = self.is_near(positions)
+        if close.any():
+            horizontal, heights = positions[close, :-1], positions[close, -1]
+            close[close] = heights - self.given(horizontal) <= np.maximum(CLOSE * self._width, self._sag(horizontal))
+        return close
+
+    def _sag(self, horizontal: Array) -> Array:
+        """How far the real floor may be from that of a mesh file, judging by how much the meshed one bends."""
+        sag = np.zeros(len(horizontal))
+        if self._given_surface is None:
+            for step in self._width * np.eye(horizontal.shape[1]):
+                bend = self.meshed(horizontal + step) + self.meshed(horizontal - step) - 2 * self.meshed(horizontal)
+                sag += np.nan_to_num(abs(bend)) / 4  # twice the sag of a parabola's chord
+        return sag
+
+    @cached_property
+    def _given_surface(self) -> tuple[Levels, int, Array] | None:
+        """The mesher's surfaces, the index of the one that the floor's nodes lie on, and the mesh's extent."""
+        config = self._domain.model.config
+        if not config.mesh.extent:
+            return None
+        area = find_area(config, self._domain.geography)
+        levels, nodes = Levels(config, area), self._corners[:: -(-len(self._corners) // MOST_NODES_COMPARED), 0]
+        misses = abs(np.array(levels.heights(nodes.T[:-1])) - nodes[:, -1]).max(axis=1)
+        return (levels, int(misses.argmin()), area.bounds) if misses.min() <= self.rounding else None
+
+
+def find_sea_floor(domain: Domain) -> SeaFloor | None:
+    """The faces of solid elements that have a fluid on top of them, if there are any."""
+    mesh, fluid = domain.mesh, domain.model.fluid
+    if fluid.all() or not fluid.any():
+        return None
+    cells, faces = np.nonzero(~fluid[:, None] & np.append(fluid, False)[domain.topology.neighbours])
+    corners = mesh.points[mesh.corners[cells[:, None], face_points(mesh.dimension, 2)[faces]]]
+    if mesh.dimension == 2:
+        normals = (corners[:, 1] - corners[:, 0])[:, ::-1] * [-1, 1]
+    else:
+        normals = np.cross(corners[:, 3] - corners[:, 0], corners[:, 2] - corners[:, 1])
+    outwards = corners.mean(axis=1) - mesh.points[mesh.corners[cells]].mean(axis=1)
+    upward = normals[:, -1] * np.sign((normals * outwards).sum(axis=1)) / np.linalg.norm(normals, axis=1)
+    floor = upward > LEAST_UPWARD
+    return SeaFloor(domain, cells[floor], faces[floor], corners[floor]) if floor.any() else None

@@ -1,0 +1,173 @@
+"""When a run is checkpointed, and with what. The files are written while the steps go on."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.backends.interface import Backend, State, Stepping
+from sem.config.schema import Config
+from sem.discretization.problem import Problem
+from sem.monitors.monitor import Later, Watcher
+from sem.output import checkpoint, files
+from sem.output.checkpoint import Items, Manifest
+from sem.stopping import Stopping
+
+USUAL_SECONDS, SECONDS_PER_PAUSE = 600.0, 100
+"""The automatic interval: ten minutes, or a hundred times what the last checkpoint took if that is longer."""
+
+
+class Host(Protocol):
+    """The run's side. Only the root rank is asked."""
+
+    name: str
+
+    def remember(self) -> dict[str, Array]:
+        """The manifest's arrays."""
+
+    def flush(self, step: int) -> list[Path]:
+        """Hand all output to the system, and name its files."""
+
+
+class Keeper:
+    """A checkpoint holds the state before the watchers look at its step.
+
+    Some of their output needs one more step. So a checkpoint only counts once that is done and written.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        problem: Problem,
+        backend: Backend,
+        steppings: list[Stepping],
+        watchers: Sequence[Watcher],
+        stopping: Stopping,
+        host: Host,
+    ) -> None:
+        self._host, self._watchers = host, watchers
+        self._problem, self._backend, self._steppings, self._stopping = problem, backend, steppings, stopping
+        self._result = config.output.file if config.checkpoint.enabled else None
+        self._automatic, self._ranks = config.checkpoint.interval == "auto", problem.ranks
+        self._interval = USUAL_SECONDS if config.checkpoint.interval == "auto" else config.checkpoint.interval
+        self._scribe, self._jobs = ThreadPoolExecutor(1), list[Future[None]]()
+        self._open: int | None = None
+        self._arrays: dict[int, dict[str, Array]] = {}
+        self._last = time.monotonic()
+        self.stop_at: int | None = None
+        self.saved: int | None = None
+
+    def visit(self, step: int, later: Callable[[Later], None], guard: Callable[[], Later]) -> None:
+        """After a chunk of steps. `later` queues work behind that chunk's output, and `guard` checks the field."""
+        if self.stop_at is not None:
+            return
+        while self._jobs and self._jobs[0].done():
+            self._jobs.pop(0).result()
+        own = bool(self._stopping.cause), time.monotonic() - self._last > self._interval, bool(self._jobs)
+        stop, due, busy = np.any(self._ranks.everyone(own), axis=0)
+        if self._open is not None and step > self._open + 1 and (stop or not busy):
+            later(partial(self._commit, self._open))
+            self._open, due = None, False
+        if self._result and self._open is None and (stop or (due and not busy)):
+            later(guard())
+            self._take(self._result, step)
+            later(lambda: self._arrays.update({step: self._host.remember()} if self._ranks.is_root else {}))
+        if stop:
+            self.stop_at = step if self._open is None else self._open + 1
+
+    def close(self, commit: bool) -> None:
+        """With `commit`, a checkpoint that is still open is made to count."""
+        with self._scribe:
+            if commit and self._open is not None:
+                self._commit(self._open)
+                self._wait()
+
+    def resume(self, result: Path, manifest: Manifest) -> None:
+        read = partial(checkpoint.read_pieces, result, manifest)
+
+        def fill(state: State) -> None:
+            read(self._items(state))
+            if manifest.format_version == 1:
+                self._upgrade_peaks(state, manifest.step, read)
+
+        self._backend.resume(fill)
+        for watcher in self._watchers:
+            watcher.resume(read)
+            watcher.recall(manifest.arrays)
+
+    def _upgrade_peaks(self, state: State, step: int, read: Callable[[Items], None]) -> None:
+        """Format 1 has only the ground's last increments. With u, they are the history's frame for that step."""
+        index, history = len(self._steppings) - 1, self._steppings[-1].peak_history
+        if len(history.nodes):
+            frame = state[index, "history"][:, step % history.frames]
+            frame[:, 0] = state[index, "u"][history.nodes, 0]
+            read({"solid/increments": (self._keys[index, "history"], frame[:, 1])})
+
+    def _take(self, result: Path, step: int) -> None:
+        began, state, self._open = time.monotonic(), self._backend.save(), step
+        unfinished = {name: item for watcher in self._watchers for name, item in watcher.save().items()}
+        self._last = time.monotonic()
+
+        def write() -> None:
+            with files.writing(checkpoint.checkpoint_folder(result)):
+                checkpoint.write_piece(result, self._host.name, step, self._ranks.rank, self._items(state) | unfinished)
+            if self._automatic:
+                self._interval = max(USUAL_SECONDS, SECONDS_PER_PAUSE * (time.monotonic() - began))
+
+        self._jobs.append(self._scribe.submit(write))
+
+    def _commit(self, step: int) -> None:
+        self._wait()
+        self._ranks.everyone(None)
+        if self._ranks.is_root and (result := self._result):
+            paths, arrays = self._host.flush(step), self._arrays.pop(step)
+            for watcher in self._watchers:
+                arrays |= watcher.remember()
+            manifest = Manifest(self._host.name, step, self._ranks.size, arrays)
+
+            def write() -> None:
+                with files.writing(checkpoint.checkpoint_folder(result)):
+                    files.sync(*paths)
+                    checkpoint.write_manifest(result, manifest)
+
+            self._jobs.append(self._scribe.submit(write))
+        self.saved = step
+
+    def _wait(self) -> None:
+        while self._jobs:
+            self._jobs.pop(0).result()
+
+    def _items(self, state: State) -> Items:
+        names = [field.medium.name for field in self._problem.fields]
+        return {
+            f"{names[index]}/{name}": (self._keys[index, name], values)
+            for (index, name), values in state.items()
+            if (index, name) in self._keys
+        }
+
+    @cached_property
+    def _keys(self) -> State:
+        """What each item of the state is, on any device and any number of ranks."""
+        problem, keys = self._problem, State()
+        for index, (field, stepping) in enumerate(zip(problem.fields, self._steppings, strict=True)):
+            nodes, patches = field.identities, field.operator.patches
+            keys[index, "u"] = keys[index, "q"] = nodes
+            keys[index, "damped"] = nodes[field.operator.numbering.damped_start :]
+            keys[index, "peaks"] = keys[index, "history"] = nodes[stepping.peak_history.nodes]
+            for grid in (
+                grid for level in problem.grids[1:2] for grid in level if grid.medium.fluid == field.medium.fluid
+            ):
+                keys[index, "aside"] = grid.identities
+            if field.operator.integrand.pml:
+                outward = (problem.layer.body.sides[patches.members] >= 0) & ~patches.padding[..., None]
+                blocks, axes = np.nonzero(outward.any(axis=1))
+                cells = patches.members[blocks].astype(np.int64)
+                keys[index, "layer"] = np.where(outward[blocks, :, axes], 3 * cells + axes[:, None], -1)
+        if problem.coupling:
+            keys[0, "interface"] = problem.fields[0].identities[problem.coupling.fluid_nodes]
+        return keys

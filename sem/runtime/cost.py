@@ -1,0 +1,93 @@
+"""The memory, disk space and time that a run will take."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from sem.output.layout import MOTIONS, PEAK_MEASURES, component_names
+from sem.physics.step_coefficients import Tempo
+from sem.runtime.checkpointing import USUAL_SECONDS
+from sem.runtime.prepared_shot import PreparedShot
+
+TIMING_SECONDS = 0.05
+CHUNK_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Cost:
+    device_bytes: int
+    """The fields, the operator, and the sums for snapshots and peak motion."""
+    host_bytes: int
+    """All that the process holds after the set-up."""
+    result_bytes: int
+    snapshot_bytes: int
+    setup_seconds: float
+    loop_seconds: float
+    """From a few timed steps, without sources, absorbing boundaries or output."""
+
+
+def estimate_cost(simulation: PreparedShot) -> Cost:
+    return Cost(
+        int(simulation.backend.memory_bytes()) + simulation.map_bytes,
+        psutil.Process().memory_info().rss,
+        result_bytes(simulation),
+        snapshot_bytes(simulation),
+        simulation.setup_seconds,
+        _seconds_per_step(simulation) * simulation.clock.steps,
+    )
+
+
+def disk_bytes(simulation: PreparedShot) -> int:
+    """With two checkpoints if the run looks long enough to take any: a new one is written before the last goes."""
+    config, size = simulation.config, result_bytes(simulation) + snapshot_bytes(simulation)
+    seconds = simulation.clock.steps * simulation.busiest_nodes / simulation.device.points_per_chunk * CHUNK_SECONDS
+    interval = USUAL_SECONDS if config.checkpoint.interval == "auto" else config.checkpoint.interval
+    if not config.checkpoint.enabled or seconds < interval / 2:
+        return size
+    for field in simulation.problem.fields:
+        integrand, blocks = field.operator.integrand, field.operator.layer.damping
+        values = integrand.components * (2 + integrand.memory.states) * field.operator.inverse_mass.nbytes
+        size += 2 * simulation.ranks.size * (values + 16 * field.node_count + integrand.pml_states * blocks.nbytes)
+    return size
+
+
+def result_bytes(simulation: PreparedShot) -> int:
+    config, clock = simulation.config, simulation.clock
+    width = np.dtype(config.solver.precision).itemsize
+    components = sum(len(component_names(name, config.motion_axes)) for name in config.output.quantities)
+    size = clock.samples * (8 + len(simulation.names) * components * width)
+    if fibres := simulation.receivers.fibres:
+        size += 2 * clock.samples * len(fibres.names) * width
+    if config.output.energy_interval:
+        size += 3 * 8 * len(clock.every(config.output.energy_interval))
+    if view := simulation.peak_view:
+        size += view.points.nbytes + view.cells.nbytes + len(view.points) * len(MOTIONS) * len(PEAK_MEASURES) * width
+    return size
+
+
+def snapshot_bytes(simulation: PreparedShot) -> int:
+    config, size = simulation.config, 0
+    for series, view in zip(config.output.snapshots, simulation.views, strict=True):
+        values = sum(1 if name == "pressure" else 3 for name in series.quantities)
+        values *= len(simulation.clock.every(series.interval))
+        size += len(view.points) * (24 + values * np.dtype(config.solver.precision).itemsize)
+        size += 8 * view.cells.size + 9 * len(view.cells)  # corners, and each cell's offset and type
+    return size
+
+
+def _seconds_per_step(simulation: PreparedShot) -> float:
+    backend, tempo = simulation.backend, Tempo.stepping(simulation.clock.step / simulation.problem.length)
+
+    def timed(steps: int) -> float:
+        began = time.perf_counter()
+        backend.free_steps(steps, tempo)
+        backend.fields[-1].products()()  # waits for the device
+        return max(simulation.ranks.everyone(time.perf_counter() - began))
+
+    backend.rest()
+    one, steps = min(timed(1), timed(1)), 4
+    while (seconds := timed(1 + steps)) < max(TIMING_SECONDS, 2 * one):
+        steps *= 2
+    return (seconds - one) / steps

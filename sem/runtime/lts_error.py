@@ -1,0 +1,87 @@
+"""How much error local time stepping adds to that of one step for all.
+
+The dispersion correction removes the coarse step's error, everywhere. A finer level has less of its own, so there
+the correction goes too far: the moduli act as if smaller by ω² times the level's factors, and waves lag for as long as
+they stay. Output that is not corrected has the coarse step's error over the whole run.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from sem.acquisition.signals import Signal
+from sem.arrays import Array, in_pieces
+from sem.discretization.domain import Domain
+from sem.placement.shot import Shot
+from sem.space import geometry
+
+MOST_ERROR = 0.005
+STACEY_ECHO = 0.08
+"""What Stacey faces on finer levels echo more, per radian in a step, if they cover a wavelength."""
+
+
+class LevelError:
+    def __init__(self, domain: Domain, shots: Sequence[Shot], global_step: float) -> None:
+        config, mesh = domain.model.config, domain.mesh
+        signals = [signal for shot in shots for signal in shot.forcing.signals]
+        self._domain, self._global_step = domain, global_step
+        self._duration = config.time.end - min(signal.start for signal in signals)
+        self._speeds = domain.model.speed_limits(np.arange(len(mesh.cells)))[0]
+        volumes = np.concatenate(
+            in_pieces(lambda at: geometry.jacobians(mesh, at, 1).sum(axis=1), len(mesh.cells), 4096)
+        )
+        self._modes = volumes / self._speeds**mesh.dimension
+        fluid, neighbours = domain.model.fluid, domain.topology.neighbours
+        free = domain.boundaries.under("free")[0]
+        self._guides = [free[~fluid[free]], np.nonzero((neighbours >= 0) & (fluid[neighbours] != fluid[:, None]))[0]]
+        """The cells along which surface waves run, and those of a sea floor."""
+
+        highest = max(max(shot.resolution.frequency, shot.resolution.needed) for shot in shots)
+        self._powers = np.max([_mean_powers(s, config.output.low_pass, highest) for s in signals], axis=0)
+
+    def error(self, finer: Array, step: float, factor: float, corrected: bool) -> float:
+        """`finer` says which of the user's cells are on levels from 1 on, and `factor` is the sum of theirs."""
+        frequency, square, cube = self._powers
+        error = factor * (square + cube * self._stay(finer) / 2)
+        faces = finer[self._domain.boundaries.under("stacey")[0]].sum()
+        error += STACEY_ECHO * frequency * step * min(1, faces / 2 ** (self._domain.mesh.dimension - 1))
+        return error if corrected else max(error, cube * self._duration * (step**2 - self._global_step**2) / 24)
+
+    def _stay(self, finer: Array) -> float:
+        """How long a wave may spend in these cells: across their largest island, and by chance all the time."""
+        if not len(cells := np.flatnonzero(finer)):
+            return 0.0
+        mesh, neighbours = self._domain.mesh, self._domain.topology.neighbours[cells]
+        places = np.full(len(mesh.cells) + 1, -1)
+        places[cells] = np.arange(len(cells))
+        rows, faces = np.nonzero(places[neighbours] >= 0)
+        links = coo_array((np.ones(len(rows), bool), (rows, places[neighbours[rows, faces]])), (len(cells),) * 2)
+        islands = connected_components(links, directed=False)[1]
+        order = np.argsort(islands, kind="stable")
+        starts = np.flatnonzero(np.diff(islands[order], prepend=-1))
+
+        ends = mesh.points[mesh.corners[cells[order]][:, [0, -1]]].reshape(-1, mesh.dimension)
+        widths = (np.maximum.reduceat(ends, 2 * starts) - np.minimum.reduceat(ends, 2 * starts)).max(axis=1)
+        slowest = np.minimum.reduceat(self._speeds[cells[order]], starts)
+        around = self._speeds[np.where(neighbours >= 0, neighbours, cells[:, None])].max(axis=1)
+        # A slow island holds a wave for more crossings, the faster its surroundings are.
+        crossings = (np.maximum.reduceat(around[order], starts) / slowest).clip(min=1) ** 2
+        shares = [
+            self._modes[cells].sum() / self._modes.sum(),
+            *(finer[own].mean() for own in self._guides if len(own)),
+        ]
+        return min(self._duration, (crossings * widths / slowest).max() + self._duration * max(shares))
+
+
+def _mean_powers(signal: Signal, low_pass: float | None, highest: float) -> Array:
+    """The root mean squares of ω, ω² and ω³ in a far trace of acceleration, up to the `highest` frequency.
+
+    Acceleration errs the most. It counts whatever is recorded, so that the step does not depend on the output.
+    """
+    frequencies, above = signal.energy_shares(low_pass)
+    middles = np.pi * (frequencies[1:] + frequencies[:-1])
+    weights = -np.diff(above) * middles ** (2 * (2 + (not signal.ends_on_offset())))
+    weights[1:] *= frequencies[1:-1] < highest
+    return np.sqrt(middles ** np.array([[2], [4], [6]]) @ weights / weights.sum())

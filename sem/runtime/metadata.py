@@ -1,0 +1,81 @@
+"""What a result holds before the first step: the facts of the run, and where its sources and receivers are."""
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.config.dumping import dump_config
+from sem.output.writer import ResultWriter
+from sem.runtime.prepared_shot import PreparedShot
+from sem.runtime.restart import describe_inputs
+
+OVERHEAD = 1e-3
+"""Metres. Closer than this to the epicentre, a receiver has no bearing."""
+
+
+def lay_out(simulation: PreparedShot, writer: ResultWriter) -> None:
+    clock, receivers, forcing = simulation.clock, simulation.receivers, simulation.forcing
+    geography, fibres = simulation.domain.geography, receivers.fibres
+    media = receivers.points.media[: len(receivers.names)], [name for own in forcing.points for name in own.media]
+    given = receivers.names, receivers.positions, clock.times, clock.corrected
+    writer.lay_out(_facts(simulation), *given, *media, source_positions=forcing.positions)
+    if plan := simulation.problem.plan:
+        writer.put_time_levels(plan.levels[: len(simulation.domain.mesh.cells)])
+    groups = {"sources": forcing.positions, "receivers": receivers.positions}
+    if fibres:
+        writer.lay_out_fibre(fibres.names, fibres.positions, fibres.distances, fibres.gauge_lengths, fibres.media)
+        groups["fibre"] = fibres.positions
+    if geography:
+        for group, positions in groups.items():
+            writer.put_geography(group, *geography.to_degrees(*positions[:, :2].T))
+    if simulation.config.dimension == 3:
+        writer.put_bearings(*back_azimuths(simulation))
+
+
+def back_azimuths(simulation: PreparedShot) -> tuple[Array, Array]:
+    """Of a 3-D run's receivers, and the centre that they point to."""
+    forcing, positions, geography = simulation.forcing, simulation.positions, simulation.domain.geography
+    single = len(forcing.sources.points) and forcing.sources.spots.entries[0] == 0
+    centre = forcing.positions[0] if single else forcing.points[1].positions.mean(axis=0)
+    towards = (centre - positions)[:, :2]
+    bearings = np.degrees(np.arctan2(*towards.T)) % 360
+    if geography:
+        bearings = geography.bearing(positions[:, :2].T, centre[:2, None])
+    return np.where(np.hypot(*towards.T) > OVERHEAD, bearings, np.nan), centre
+
+
+def running_facts(simulation: PreparedShot) -> dict[str, object]:
+    """Those that may change when a run is resumed."""
+    return {
+        "device": simulation.device.kind,
+        "device_name": simulation.device.description,
+        "assembly": simulation.backend.assembly,
+        "ranks": simulation.ranks.size,
+    }
+
+
+def _facts(simulation: PreparedShot) -> dict[str, object]:
+    config, domain, origin = simulation.config, simulation.domain, simulation.forcing.sources.origin
+    optional = {
+        "crs": domain.geography and domain.geography.crs.to_wkt(),
+        "origin_time": origin and origin.isoformat(),
+        "inputs": config.output.file and describe_inputs(config, simulation.setup.numbers),
+        "dropped_receivers": simulation.receivers.dropped,
+    }
+    return (
+        running_facts(simulation)
+        | {
+            "config": dump_config(config),
+            "precision": config.solver.precision,
+            "dimension": config.dimension,
+            "degree": domain.degree,
+            "elements": len(domain.mesh.cells),
+            "layer_elements": len(simulation.layer.body.mesh.cells) - len(domain.mesh.cells),
+            "polarization": config.polarization,
+            "time_step": simulation.clock.step,
+            "steps": simulation.clock.steps,
+            "resolved_frequency": simulation.resolution.frequency,
+            "snapshots": [str(series.name) for series in config.output.snapshots],
+            "setup_seconds": simulation.setup_seconds,
+        }
+        | {name: value for name, value in optional.items() if value}
+    )

@@ -1,0 +1,126 @@
+"""One shot made ready for the time loop: its time axis, its scaled forces, and what it records."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sem.backends.interface import NO_PEAKS, Stepping
+from sem.discretization.interpolation import split_by_medium
+from sem.monitors.peak_motion import PeakSchedule
+from sem.monitors.potential_drift import refuse_noisy
+from sem.monitors.snapshot_grids import snapshot_view, surface_view
+from sem.monitors.snapshots import most_open_frames, sampled_nodes
+from sem.placement.drift import find_drift
+from sem.placement.forcing import POTENTIAL, Loads, largest_kick
+from sem.placement.observables import Reading, Scales
+from sem.placement.receiver_checks import find_empty_traces
+from sem.placement.recording import Recorder, quantities_read
+from sem.placement.shot import Shot
+from sem.runtime.restart import Earlier
+from sem.runtime.setup import Setup
+from sem.runtime.time_loop import Pace
+from sem.signal.field_correction import AsStepped, FieldCorrection
+from sem.text import byte_size
+from sem.timestepping.time_axis import set_clock
+
+LONGEST_CHUNK = 256
+MOST_SAMPLES_PER_CHUNK = 2**24
+
+
+class PreparedShot:
+    """All that the first step needs. It refuses bad input on the way."""
+
+    def __init__(
+        self, setup: Setup, shot: Shot, earlier: Earlier | None, recorded: Sequence[str], *, strict: bool, crowded: bool
+    ) -> None:
+        """It reads the `recorded` quantities, and goes on from an `earlier` run if there is one.
+
+        If it is `crowded` by other shots on the same device, it hands its output to the host less often.
+        """
+        self.setup, self.backend, self.ranks, self.device = setup, setup.backend, setup.ranks, setup.device
+        self.domain, self.layer, self.problem = setup.domain, setup.layer, setup.problem
+        self.limit = setup.settled.limit
+        self.config, self.receivers, self.resolution = shot.config, shot.receivers, shot.resolution
+        self.forcing, self.signals = shot.forcing, shot.forcing.signals
+        self.names, self.positions = shot.receivers.names, shot.receivers.positions
+        self.earlier, self.recorded = earlier, recorded
+        self.setup_seconds = 0.0
+        config, problem, receivers, step = shot.config, setup.problem, shot.receivers, setup.settled.step
+
+        self.views = [snapshot_view(config, index, problem) for index in range(len(config.output.snapshots))]
+        self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
+        if self.peak_view and self.domain.model.fluid.all():
+            cause = "it maps the motion of the ground, and this model is all fluid"
+            raise config.error(("output", "peak_motion"), cause)
+        loads, blend = self.forcing.loads(problem, step)
+        self.clock = set_clock(config, self.signals, step, blend, self.earlier.first_format if self.earlier else None)
+        refuse_noisy(config, self.domain, self.clock, self.signals)
+        self.refusal = find_empty_traces(shot, problem) or find_drift(shot, self.domain, self.layer)
+        """Why a run would not start. Only a simulation that is not `strict` is made in spite of it."""
+        if self.refusal and strict:
+            raise self.refusal
+        self.scales = self._scale(loads)
+
+        points, quantities = receivers.points, quantities_read(self.recorded)
+        sites = split_by_medium(problem, points.location, points.in_fluid)
+        self.reading = Reading(sites, len(points.positions), quantities, self.scales)
+        samples = max(1, self.ranks.total(sum(len(probe.slots) for probe in self.reading.probes)) * config.dimension)
+        self.busiest_nodes = nodes = max(self.ranks.everyone(problem.node_count))
+        chunk = min(
+            LONGEST_CHUNK * (8 if crowded else 1),
+            self.device.points_per_chunk / nodes,
+            MOST_SAMPLES_PER_CHUNK / samples,
+        )
+        ahead = min(self.device.points_ahead / nodes, 4 * MOST_SAMPLES_PER_CHUNK / samples)
+        ahead = min(ahead, 1.5 * chunk) if crowded else ahead  # a full queue would block the others too
+        self.pace = self.ranks.from_root(Pace(max(1, int(chunk)), ahead, crowded * MOST_SAMPLES_PER_CHUNK // samples))
+
+        tracked = [NO_PEAKS] * len(loads)
+        self.peak_schedule = PeakSchedule(self.clock, self.field_sampling(2))
+        if self.peak_view:
+            tracked[-1] = self.peak_schedule.history(np.asarray(self.peak_view.sites[-1].nodes))
+        bound = 1e4 * self.clock.steps**2
+        self.steppings = [
+            Stepping(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
+            for field, load, probe, peaks in zip(problem.fields, loads, self.reading.probes, tracked, strict=True)
+        ]
+        self.map_bytes = self._map_bytes()
+        """What snapshots and peak motion hold on the device at most."""
+
+    def _map_bytes(self) -> int:
+        """It refuses snapshots whose unfinished sums would not fit."""
+        config, history = self.config, self.steppings[-1].peak_history
+        point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
+        total = 2 * history.frames * len(history.nodes) * point_bytes
+        for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):
+            frames = most_open_frames(self.clock.every(series.interval), self.field_sampling(series.derivative))
+            total += frames * len(series.quantities) * sampled_nodes(view) * point_bytes
+            if any(self.ranks.everyone(total > self.device.free_bytes())):
+                cause = (
+                    f"each snapshot is summed over the steps around it, and the {frames} that are under way at once "
+                    f"need {byte_size(total)}, which is more than is free. Give a longer interval or fewer quantities"
+                )
+                raise config.error(("output", "snapshots", index), cause)
+        return total
+
+    def _scale(self, loads: Loads) -> Scales:
+        """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""
+        config, clock, length = self.config, self.clock, self.problem.length
+        for _, forces in loads:
+            forces.data *= np.append(clock.peaks, np.ones(forces.shape[1] - len(clock.peaks)))[forces.indices]
+        metres, span = largest_kick(self.problem, loads, clock.step) or 1.0, np.finfo(config.solver.precision)
+        if not 1e5 * float(span.tiny) < metres < 1e-10 * float(span.max) * min(1, clock.step**2):
+            raise config.error(("sources",), f"motion of about {metres:.1e} m is beyond what {span.dtype} can hold")
+        for _, forces in loads:
+            forces.data /= metres
+        return Scales(metres, clock.step, length)
+
+    def field_sampling(self, derivative: int) -> FieldCorrection | AsStepped:
+        """How snapshots, maps and energy get the field that the traces show, up to this derivative in time."""
+        dimension = self.config.dimension
+        points_across = len(self.domain.mesh.cells) ** (1 / dimension) * self.domain.degree
+        return self.clock.field_sampling(derivative, self.resolution.frequency, points_across ** (dimension - 1))
+
+    def recorder(self) -> Recorder:
+        turns = self.domain.geography.turns(self.positions) if self.domain.geography else None
+        return Recorder(self.reading, self.recorded, self.scales, self.clock, self.receivers, turns, self.pace.block)

@@ -1,0 +1,222 @@
+"""A run that is to be resumed, and the proof that it is the same run."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sem.absorbing.design import Layer
+from sem.arrays import Array
+from sem.config.document import parse_document
+from sem.config.dumping import dump_config, inline
+from sem.config.models import Held
+from sem.config.places import Place, spell
+from sem.config.schema import Config
+from sem.discretization.domain import Domain
+from sem.discretization.model_values import quantities, values_of
+from sem.errors import InputError
+from sem.model.materials import Model
+from sem.model.medium import Medium
+from sem.output import files
+from sem.output.checkpoint import Manifest, read_manifest, read_mark
+from sem.output.result import Result
+from sem.timestepping.cfl_limit import Settled
+from sem.timestepping.time_axis import FirstFormat
+
+FREE_TO_CHANGE = {
+    ("solver", "device"),
+    ("solver", "assembly"),
+    ("solver", "threads"),
+    ("solver", "ranks_per_shot"),
+    ("solver", "allow_unresolved"),
+    ("solver", "allow_drift"),
+    ("output", "file"),
+    ("checkpoint",),
+    ("gradient",),
+}
+CONFIRMATIONS = "allow_shallow", "allow_afloat"
+"""Keys that change no result, wherever they stand."""
+CLOSE = 1e-11
+"""Machines round differently, so numbers that stand for a mesh or a model are compared this closely."""
+VALUES_AT_ONCE = 2**20
+Numbers = dict[str, float | str]
+"""Sums, and digests that are named as in `mesh_digest`."""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    path: Path
+    complete: bool
+    numbers: Numbers
+    checkpoint: Manifest | None
+    first_format: FirstFormat | None
+
+    def check_domain(self, numbers: Numbers) -> None:
+        for name, value in numbers.items():
+            old = self.numbers.get(name, value)
+            if not (old == value if isinstance(value, str) else math.isclose(value, float(old), rel_tol=CLOSE)):
+                raise refusal(self.path, f"the {name.removesuffix('_digest')} has changed")
+
+    def settled(self, numbers: Array) -> Settled:
+        assert self.checkpoint
+        self.check_close("layer", numbers, "the absorbing layer or the band of Q has changed, as other shots have")
+        return Settled.from_arrays(self.checkpoint.arrays)
+
+    def is_close(self, name: str, numbers: Array) -> bool:
+        """Whether the checkpoint holds these numbers under that name."""
+        assert self.checkpoint
+        stored = self.checkpoint.arrays[name]
+        return stored.shape == numbers.shape and np.allclose(numbers, stored, rtol=1e3 * CLOSE, atol=0)
+
+    def check_close(self, name: str, numbers: Array, cause: str) -> None:
+        if not self.is_close(name, numbers):
+            raise refusal(self.path, cause)
+
+
+def refusal(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path} cannot be resumed: {cause}. Undo that, choose another file with -o, or start again with --overwrite."
+    )
+
+
+def find_earlier(config: Config) -> Earlier | None:
+    """None if nothing was written yet. A run of another configuration or other files is refused."""
+    if not (path := config.output.file):
+        raise config.error(("output",), "a run is resumed from its files, so give output.file")
+    files.check_free(config, overwrite=True)
+    if not path.exists():
+        return None
+    result = Result(path)
+    if "inputs" not in result.attributes:
+        raise refusal(path, "the version that wrote it kept no checkpoints")
+    if result.attributes["config"] != (ours := dump_config(config)):
+        # Loading it gives their defaults to the keys that have been added since it was written.
+        stored = dump_config(result.config)
+        old, new = (parse_document(text, lambda line, place, cause: InputError(cause))[0] for text in (stored, ours))
+        for difference in _differences(old, new, ()):
+            raise refusal(path, difference)
+    inputs = json.loads(result.attributes["inputs"])
+    for place, (file, digest) in _file_digests(config).items():
+        if inputs["files"].get(place) != digest:
+            raise refusal(path, f"the file {file.name} at {place} has changed")
+    complete = result.status == "complete"
+    if manifest := None if complete else read_manifest(path):
+        for file in files.output_paths(config):
+            run, step = read_mark(file)
+            if run != manifest.run:
+                raise refusal(
+                    path, f"{file.name} {'is of another run than the checkpoint' if run else 'is missing or damaged'}"
+                )
+            if step < manifest.step:
+                raise refusal(path, f"{file.name} is older than the checkpoint")
+    return Earlier(path, complete, inputs["numbers"], manifest, _first_format(result, manifest))
+
+
+def _first_format(result: Result, manifest: Manifest | None) -> FirstFormat | None:
+    """Later checkpoints of a run that began in format 1 say so."""
+    if manifest and manifest.format_version == 1:
+        return FirstFormat(result.dispersion_corrected, manifest.step)
+    if manifest and "first_format_step" in manifest.arrays:
+        return FirstFormat(result.dispersion_corrected, int(manifest.arrays["first_format_step"]))
+    return None
+
+
+def _differences(old: Any, new: Any, place: Place) -> Iterator[str]:
+    if old == new or place in FREE_TO_CHANGE or (place and place[-1] in CONFIRMATIONS):
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), (*place, key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _differences(*pair, (*place, index))
+    elif not (
+        isinstance(old, str) and isinstance(new, str) and Path(old).is_absolute() and Path(old).name == Path(new).name
+    ):
+        was, now = ("not given" if value is None else f"{inline(value):.80}".replace('"', "") for value in (old, new))
+        yield f"{spell(place)} was {was}, and is now {now}"
+
+
+def _file_digests(config: Config) -> dict[str, tuple[Path, str]]:
+    """By their places in the configuration, so that a run's folder can move."""
+    named = ((spell(place), path) for place, path in config.named_files().items() if path.is_file())
+    return {place: (path, _digest(path, path.stat().st_size, path.stat().st_mtime_ns)) for place, path in named}
+
+
+@cache
+def _digest(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def describe_inputs(config: Config, numbers: Numbers) -> str:
+    digests = {place: digest for place, (_, digest) in _file_digests(config).items()}
+    return json.dumps({"files": digests, "numbers": numbers})
+
+
+def domain_numbers(domain: Domain) -> Numbers:
+    """Sums for all that is built, and digests for what was given and has no file's digest to stand for it."""
+    mesh, survey = domain.mesh, () if domain.model.survey is None else domain.model.survey
+    shapes = _blend(mesh.points - mesh.points.min(axis=0)) + _blend(mesh.points.min(axis=0))
+    model = _blend(domain.model.owners) + sum(
+        _blend(np.log1p(np.where(np.isfinite(values), values, 0))) for values in survey
+    )
+    conditions, config = domain.boundaries.conditions, domain.model.config
+    numbers: Numbers = {"mesh": shapes * _blend(mesh.cells), "model": model, "boundaries": _blend(conditions)}
+    if not config.output.file:  # then it cannot be resumed
+        return numbers
+    if not config.mesh.given or (config.mesh.file and config.mesh.file.is_dir()):
+        regions = (mesh.regions[name] for name in sorted(mesh.regions))
+        numbers["mesh_digest"] = _digest_of([mesh.points, mesh.cells, *regions, conditions])
+    if domain.model.sources:
+        numbers["model_digest"] = _digest_of(_from_python(domain.model))
+    return numbers
+
+
+def _from_python(model: Model) -> Iterator[Any]:
+    """The arrays as they were given, and the values that functions give at every grid point."""
+    functions = [index for index, source in model.sources.items() if source.settings.function]
+    for source in model.sources.values():
+        yield from (given.value for _, given in source.settings.arrays or () if isinstance(given, Held))
+    cells = np.flatnonzero(np.isin(model.owners, [-1, *functions])) if functions else np.zeros(0, int)
+    size = VALUES_AT_ONCE // (model.degree + 1) ** model.mesh.dimension
+    for start in range(0, len(cells), size):
+        # In float32, as the last bits of a function's values depend on the machine.
+        yield np.stack(values_of(model, quantities(model), cells[start : start + size], model.degree), 1, dtype="f4")
+
+
+def _digest_of(arrays: Iterable[Any]) -> str:
+    """Of the values alone, whatever their type and layout. An array may be too large to copy at once."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        rows = max(1, VALUES_AT_ONCE // max(1, math.prod(np.shape(array)[1:])))
+        for start in range(0, len(array), rows):
+            digest.update(np.ma.asarray(array[start : start + rows], "<f8").filled(np.nan).tobytes())
+    return digest.hexdigest()
+
+
+def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
+    """For all that the sources and receivers decide about the operator."""
+    body, numbers = layer.body, [len(layer.body.origins), _blend(layer.body.depths[len(media[0].model.fluid) :])]
+    if layer.pml:
+        cells, axes = (each[:: len(each) // 1000 + 1] for each in np.nonzero(body.sides >= 0))
+        numbers += [layer.pml.shift, layer.pml.guard_pole, _blend(layer.pml.damping(body, cells, axes))]
+    for mechanisms in (medium.losses.mechanisms for medium in media if medium.losses):
+        numbers += [*mechanisms.times, *mechanisms.band]
+    return np.array(numbers)
+
+
+def _blend(values: Array) -> float:
+    """A sum that changes with any value, and with their order."""
+    flat, size = np.ravel(values), 4099
+    weights, whole = 2 + np.cos(np.arange(size) ** 2.0), len(flat) // size * size
+    rows = np.append(
+        np.einsum("ij,j", flat[:whole].reshape(-1, size), weights), flat[whole:] @ weights[: len(flat) - whole]
+    )
+    return float(rows @ (2 + np.sin(np.arange(len(rows)))))

@@ -1,0 +1,186 @@
+"""Step a prepared simulation into its files. Only the root rank has those."""
+
+import io
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.errors import InputError
+from sem.monitors.energy import EnergyWatcher
+from sem.monitors.monitor import Watcher
+from sem.monitors.peak_motion import PeakWatcher
+from sem.monitors.potential_drift import Leveller
+from sem.monitors.snapshots import SnapshotWatcher
+from sem.output import files, replacing
+from sem.output.checkpoint import advance_mark, mark
+from sem.output.result import Result
+from sem.output.snapshots import SnapshotWriter
+from sem.output.writer import ResultWriter
+from sem.physics.step_coefficients import Tempo
+from sem.runtime.checkpointing import Keeper
+from sem.runtime.cost import disk_bytes
+from sem.runtime.metadata import lay_out, running_facts
+from sem.runtime.prepared_shot import PreparedShot
+from sem.runtime.restart import Earlier
+from sem.runtime.time_loop import march
+from sem.stopping import Stopped, Stopping
+
+
+class Run:
+    def __init__(self, simulation: PreparedShot, earlier: Earlier | None, stopping: Stopping) -> None:
+        self._began, self._simulation, self._stopping = time.perf_counter(), simulation, stopping
+        self._config, self._clock, self._ranks = simulation.config, simulation.clock, simulation.ranks
+        self._manifest = earlier.checkpoint if earlier else None
+        self._first = self._manifest.step if self._manifest else 0
+        if self._clock.first_format and not self._manifest:
+            raise InputError(
+                "this simulation only finishes a run of an earlier release; prepare a new one to run again"
+            )
+        self.name = self._manifest.run if self._manifest else self._ranks.from_root(secrets.token_hex(8))
+        self._writer: ResultWriter | None = None
+        self._series: list[SnapshotWriter] = []
+        self._seconds: dict[str, float] = {}
+        self._recorder = simulation.recorder()
+        self._sources = np.array([self._clock.start, self._clock.steps, *self._clock.peaks])
+        if earlier and self._manifest:
+            earlier.check_close("sources", self._sources, "the sources' time functions have changed")
+
+    def go(self, overwrite: bool, progress: Callable[[int], None]) -> Result:
+        simulation, path, ranks = self._simulation, self._config.output.file, self._ranks
+        backend, tempo = simulation.backend, Tempo.stepping(self._clock.step / simulation.problem.length)
+        backend.rest()
+        backend.prepare(simulation.steppings, tempo, simulation.pace.chunk)
+        watchers = self._make_watchers()
+        keeper = Keeper(self._config, simulation.problem, backend, simulation.steppings, watchers, self._stopping, self)
+        with files.writing(path), files.claim(path if ranks.is_root else None):
+            if path and self._manifest:
+                keeper.resume(path, self._manifest)
+            elif ranks.is_root:
+                replacing.prepare(self._config, overwrite, disk_bytes(simulation))
+            try:
+                complete = self._march(keeper, watchers, progress)
+                keeper.close(commit=not complete)
+            except BaseException as error:
+                with suppress(Exception):  # the first error is the one to tell
+                    keeper.close(commit=False)
+                    self._close("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
+                raise
+            cause = next(filter(None, ranks.everyone(self._stopping.cause)), Stopped())
+            if complete:
+                self._close("complete")
+            else:
+                self._close("interrupted", error=str(cause))
+        target = ranks.from_root(self._writer.target if self._writer else io.BytesIO())
+        if complete:
+            return Result(target)
+        if path:
+            cause = self._stopping.cause = self._stopping.cause or cause
+            go_on = " Run it with --resume to go on." * (keeper.saved is not None)
+            cause.__notes__ = [f"{Result(path).unfinished}{go_on}"]
+        raise cause
+
+    def _march(self, keeper: Keeper, watchers: list[Watcher], progress: Callable[[int], None]) -> bool:
+        simulation, clock, backend, ranks = self._simulation, self._clock, self._simulation.backend, self._ranks
+        recorder = self._recorder
+        if ranks.is_root:
+            self._open()
+        stored = self._manifest.arrays if self._manifest else {}
+        if stored:
+            pairs = zip(backend.fields, simulation.reading.probes, strict=True)
+            recorder.resume([field.observe(field.hold(probe))() for field, probe in pairs], stored)
+
+        def record(samples: list[Array], steps: int) -> None:
+            traces = recorder.record(samples)
+            if self._writer:
+                self._writer.append(traces)
+            try:
+                progress(steps)
+            except KeyboardInterrupt as cause:
+                self._stopping.cause = self._stopping.cause or cause
+
+        ranks.everyone(None)  # the root has cleared the checkpoint's folder by now
+        self._seconds["setup_seconds"] = simulation.setup_seconds + time.perf_counter() - self._began
+        self._zero = time.perf_counter() - float(stored.get("loop_seconds", 0))
+        try:
+            return march(backend, ranks, clock, simulation.pace, self._first, record, watchers, keeper)
+        finally:
+            self._seconds["loop_seconds"] = time.perf_counter() - self._zero
+
+    def _open(self) -> None:
+        simulation, config, clock = self._simulation, self._config, self._clock
+        if self._manifest:
+            self._writer = ResultWriter.reopen(config, int(self._manifest.arrays["samples"]), running_facts(simulation))
+        else:
+            self._writer = writer = ResultWriter.create(config)
+            lay_out(simulation, writer)
+            mark(writer.file, self.name)
+            if config.output.energy_interval:
+                times = clock.start + clock.step * (np.array(clock.every(config.output.energy_interval)) - 0.5)
+                writer.reserve_energy(times, "J" if config.dimension == 3 else "J/m")
+            if simulation.peak_view:
+                writer.reserve_peaks(simulation.peak_view.points, simulation.peak_view.cells)
+            for series, view, path in zip(config.output.snapshots, simulation.views, self._paths[1:], strict=True):
+                times = clock.start + clock.step * np.array(clock.every(series.interval))
+                form = series.quantities, config.solver.precision, self.name
+                SnapshotWriter.lay_out(files.draft_of(path), view.points, view.cells, times, *form)
+        self._writer.begin()  # only now does an old run make way
+        for watcher, path in zip(self._snapshots, self._paths[1:], strict=True):
+            watcher.writer = SnapshotWriter(path, config.motion_axes, watcher.written)
+            self._series.append(watcher.writer)
+        for other in self._into_result:
+            other.writer = self._writer
+
+    @property
+    def _paths(self) -> list[Path]:
+        return files.output_paths(self._config)
+
+    def remember(self) -> dict[str, Array]:
+        assert self._writer
+        setup, seconds = self._simulation.setup, time.perf_counter() - self._zero
+        counts = {"samples": np.array(self._writer.received), "loop_seconds": np.array(seconds)}
+        if first_format := self._clock.first_format:
+            counts["first_format_step"] = np.array(first_format.step)
+        return (
+            setup.settled.arrays()
+            | self._recorder.state()
+            | counts
+            | {"layer": setup.layer_numbers, "sources": self._sources}
+        )
+
+    def flush(self, step: int) -> list[Path]:
+        assert self._writer
+        self._writer.write_all()
+        for file in self._writer.file, *(series.file for series in self._series):
+            advance_mark(file, step)
+        return self._paths
+
+    def _close(self, status: str, **facts: str) -> None:
+        with ExitStack() as stack:
+            if self._writer:
+                stack.callback(self._writer.close, status, **facts, **self._seconds)
+            for series in self._series:
+                stack.callback(series.close)
+        if self._writer and self._paths and status == "complete":
+            files.remove_checkpoint(*self._paths)
+
+    def _make_watchers(self) -> list[Watcher]:
+        """They get their files once those are open."""
+        simulation, output, clock, first = self._simulation, self._config.output, self._clock, self._first
+        problem, backend, scales = simulation.problem, simulation.backend, simulation.scales
+        self._snapshots = [
+            SnapshotWatcher(backend, series, view, scales, clock, simulation.field_sampling(series.derivative), first)
+            for series, view in zip(output.snapshots, simulation.views, strict=True)
+        ]
+        self._into_result: list[EnergyWatcher | PeakWatcher] = []
+        if interval := output.energy_interval:
+            timing = clock, simulation.field_sampling(1), interval, first
+            self._into_result.append(EnergyWatcher(problem, backend, simulation.steppings, scales, *timing))
+        if ground := simulation.peak_view:
+            antiplane, history = self._config.polarization == "sh", simulation.steppings[-1].peak_history
+            self._into_result.append(PeakWatcher(backend, ground, scales, simulation.peak_schedule, history, antiplane))
+        return [Leveller(problem, backend, clock), *self._snapshots, *self._into_result]

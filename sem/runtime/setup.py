@@ -1,0 +1,181 @@
+"""What the shots of a run share: the mesh, its layer, the operator and the step."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
+from functools import partial
+
+import numpy as np
+
+from sem.absorbing.design import Layer, add_layer
+from sem.acquisition.band import Band, find_band
+from sem.backends.interface import Backend
+from sem.backends.selection import choose_device
+from sem.config.schema import Config
+from sem.discretization.domain import Domain, build_domain
+from sem.discretization.lts_plan import Plan
+from sem.discretization.partition import share_out
+from sem.discretization.problem import Problem
+from sem.machine import free_memory
+from sem.mesh.mesh import Mesh
+from sem.model.medium import list_media
+from sem.parallel.communicator import Ranks
+from sem.placement.placer import Placer
+from sem.placement.resolution import resolved_frequency
+from sem.placement.shot import Shot
+from sem.runtime.capacity import refuse_too_large, work_weights
+from sem.runtime.lts_planning import plan_levels
+from sem.runtime.restart import Earlier, domain_numbers, layer_numbers
+from sem.timestepping.cfl_limit import SAFETY, Settled, StepTooLongError, settle_step, still_stable, tune
+
+LEAST_GAIN = 1.05
+"""Under `auto`, time levels that prove to gain less than this are given up, and the operator is built again."""
+MOST_BAND_DRIFT, MOST_LAYER_DRIFT = 0.1, 0.25
+"""How far, as a share, the band and what the layer needs may move from those that are held."""
+
+
+class Setup:
+    """It refuses bad input on the way, the quickest checks first."""
+
+    def __init__(
+        self,
+        config: Config,
+        shots: Sequence[Shot],
+        mesh: Mesh | None,
+        ranks: Ranks,
+        *,
+        strict: bool = True,
+        earlier: Sequence[Earlier] = (),
+        like: "Setup | None" = None,
+        hold: bool = False,
+        domain: Domain | None = None,
+    ) -> None:
+        """`config` has the sources of all `shots`. It goes on with the step of any `earlier` run that has a checkpoint,
+        and takes over what it can from `like`. A ready `domain` stands in for the configuration's.
+
+        To `hold` is to keep even what a new model or sources would change, while it serves: the mesh, the band, the
+        layer, the levels and the step. Then the traces are smooth functions of the model.
+        """
+        began, self.config, self.ranks, self.given_mesh = time.perf_counter(), config, ranks, mesh
+        with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
+            chosen = pool.submit(choose_device, config, ranks)
+            self.domain: Domain = domain or build_domain(config, mesh, like.domain if like else None, hold)
+            self.device, self.device_reason, self.gpu_passed_over = chosen.result()
+        domain = self.domain
+        self.device.enter()
+        if len(set(ranks.everyone(self.device.kind))) > 1:
+            raise config.error(
+                ("solver", "device"), "only some of the ranks have a GPU; give them all one, or ask for cpu"
+            )
+        self._free = free_memory(), self.device.free_bytes()  # now, before any rank has taken its share
+        self.numbers = domain_numbers(domain)
+        for run in earlier:
+            run.check_domain(self.numbers)
+        placer, highest = Placer(domain), resolved_frequency(domain)
+        for shot in shots:
+            shot.place(placer, highest, strict)
+
+        band = find_band(config, [signal for shot in shots for signal in shot.forcing.signals])
+        sources = np.concatenate([shot.forcing.positions for shot in shots])
+        receivers = np.concatenate([shot.receivers.points.positions for shot in shots])
+        self._design(band, add_layer(domain.body, domain.model, band, (sources, receivers)))
+        if not all(run.is_close("layer", self.layer_numbers) for run in earlier if run.checkpoint):
+            self._design(band, add_layer(domain.body, domain.model, band, (sources, receivers), everywhere=False))
+        for shot in shots:
+            for points in *shot.forcing.points, shot.receivers.points:
+                points.keep_out_of(self.layer)
+        self.held = bool(hold and like and self._hold(like))
+        if settled := [run.settled(self.layer_numbers) for run in earlier if run.checkpoint]:
+            self._adopt(settled[0])
+        elif not self.held:
+            self._settle(shots, None if hold else like)
+        self.seconds = time.perf_counter() - began
+
+    def _design(self, band: Band, layer: Layer) -> None:
+        self._band, self.layer, self._media = band, layer, list_media(self.domain.model, band)
+        self.layer_numbers = layer_numbers(layer, self._media)
+
+    def _adopt(self, settled: Settled, held: Problem | None = None) -> None:
+        self._first_plan: Plan | None = settled.plan
+        self._build(settled.plan, held)
+        self.settled: Settled = settled
+        tune(self.problem, self.backend, settled)
+
+    def _hold(self, like: "Setup") -> bool:
+        own, model, other = (self._band, self.layer), self.domain.model, like.domain.model
+        pairs = (model.fluid, other.fluid), (model.anisotropic, other.anisotropic)
+        if not (
+            all(np.array_equal(*pair) for pair in pairs)
+            and np.allclose(astuple(self._band), astuple(like._band), MOST_BAND_DRIFT, 0)
+            and like.layer.resembles(self.layer, MOST_LAYER_DRIFT)
+        ):
+            return False
+        self._design(like._band, like.layer)
+        if [medium.memory for medium in self._media] == [medium.memory for medium in like._media]:
+            self._adopt(like.settled, like.problem)
+            if still_stable(self.problem, self.backend, like.settled):
+                return True
+            del self.problem, self.backend
+        self._design(*own)
+        return False
+
+    @property
+    def gain(self) -> float:
+        """How much faster the time levels should make the steps."""
+        plan, settled = self.problem.plan, self.settled
+        return settled.step / (SAFETY * settled.limit.without_levels) / plan.work if plan else 1.0
+
+    def another_backend(self) -> Backend:
+        """For a shot that runs at the same time as others."""
+        backend = self.problem.load(self.config.solver.assembly)
+        tune(self.problem, backend, self.settled)
+        return backend
+
+    def _settle(self, shots: Sequence[Shot], like: "Setup | None") -> None:
+        """Plan the time levels from bounds, and again if the limit that is then measured belies those."""
+        planned = partial(plan_levels, self.domain, self.layer, shots, self.device)
+        self._first_plan = plan = self.ranks.from_root(planned() if self.ranks.is_root else None)
+        if like and self._serves(like):
+            self.problem: Problem = like.problem
+            self.backend: Backend = like.backend
+            self.settled = like.settled
+            return
+        try:
+            self._measure(plan)
+            if not plan or self.config.time.local_stepping is True or self.gain >= LEAST_GAIN:
+                return
+            plan = None
+        except StepTooLongError:
+            if not plan:
+                raise
+            plan = self.ranks.from_root(planned(attempt=1) if self.ranks.is_root else None)
+        del self.problem, self.backend  # so that the second try has their memory
+        self._measure(plan)
+
+    def _serves(self, like: "Setup") -> bool:
+        """Whether its operator and step are those that this would build."""
+        sections = "attenuation", "absorbing_layer", "solver"
+        ours, theirs = self._first_plan, like._first_plan
+        return (
+            self.domain.model.owners is like.domain.model.owners
+            and all(getattr(self.config, name) == getattr(like.config, name) for name in sections)
+            and self.config.time.step == like.config.time.step
+            and np.array_equal(self.layer_numbers, like.layer_numbers)
+            and (ours is theirs or bool(ours and theirs and np.array_equal(ours.factors, theirs.factors)))
+        )
+
+    def _measure(self, plan: Plan | None) -> None:
+        self._build(plan)
+        self.settled = settle_step(self.config, self.problem, self.backend)
+
+    def _build(self, plan: Plan | None, held: Problem | None = None) -> None:
+        body, model = self.layer.body, self.domain.model
+        levels, fluid = plan.levels if plan else np.zeros(len(body.origins), np.int8), model.fluid[body.origins]
+        groups = (fluid == medium.fluid for medium in self._media)
+        finest = [np.flatnonzero(own & (levels == levels[own].max())) for own in groups]
+        weights = partial(work_weights, self.layer, self._media, levels)
+        share = share_out(self.ranks, body, self.domain.topology.neighbours, weights, finest)
+        refuse_too_large(self.config, self.device, self.layer, self._media, levels, share, self._free)
+        self.problem = Problem(self.domain, self.layer, self._media, self.device, share, plan, held)
+        self.backend = self.problem.load(self.config.solver.assembly)

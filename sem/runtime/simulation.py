@@ -1,0 +1,92 @@
+"""One run: everything checked and prepared, and then stepped into a result."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from sem.config.loading import change_config
+from sem.config.schema import Config
+from sem.mesh.mesh import Mesh
+from sem.output.result import Result
+from sem.parallel.communicator import ALONE, Ranks
+from sem.placement.recording import quantities_recorded
+from sem.placement.shot import Shot
+from sem.runtime.prepared_shot import PreparedShot
+from sem.runtime.restart import Earlier
+from sem.runtime.run import Run
+from sem.runtime.setup import Setup
+from sem.stopping import Stopping
+
+
+class Simulation(PreparedShot):
+    """Does all that comes before the first step, and refuses bad input on the way.
+
+    `mesh` stands in for the configuration's own. Unless `strict`, a source that is not resolved is only reported.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        mesh: Mesh | None = None,
+        *,
+        strict: bool = True,
+        ranks: Ranks = ALONE,
+        earlier: Earlier | None = None,
+        overwrite: bool = False,
+        like: Setup | None = None,
+        shared: tuple[Setup, Shot] | None = None,
+        crowded: bool = False,
+        recorded: Sequence[str] = (),
+    ) -> None:
+        """It borrows from a set-up `like` its own, or is one shot on a `shared` one.
+
+        If it is `crowded` by other shots, it troubles the host less often. With `recorded`, it reads only those
+        quantities.
+        """
+        began = time.perf_counter()
+        self._strict, self._overwrite = strict, overwrite
+        if config.shots:
+            raise config.error(("shots",), "this call takes one shot; use sem.run_shots, or config.shot(0)")
+        if shared:
+            setup, shot = shared
+        else:
+            shot = Shot(config)
+            setup = Setup(config, [shot], mesh, ranks, strict=strict, earlier=[earlier] if earlier else [], like=like)
+        recorded = recorded or quantities_recorded(config.output.quantities, shot.receivers)
+        super().__init__(setup, shot, earlier, recorded, strict=strict, crowded=crowded)
+        self.setup_seconds = time.perf_counter() - began
+
+    def changed(self, **sections: Any) -> "Simulation":
+        """With other `sources`, `materials` or any other sections of the configuration.
+
+        It gives what a new simulation would, but keeps what it can of the mesh, the model, the operator and the step.
+        The two may share the device's memory, so run one at a time.
+        """
+        config, mesh = change_config(self.config, sections), None if "mesh" in sections else self.setup.given_mesh
+        with self.ranks.together():
+            return Simulation(config, mesh, strict=self._strict, ranks=self.ranks, like=self.setup)
+
+    def run(
+        self,
+        *,
+        overwrite: bool = False,
+        progress: Callable[[int], None] = lambda steps: None,
+        stopping: Stopping | None = None,
+    ) -> Result:
+        """Step from rest, or from the checkpoint that it was prepared with.
+
+        `progress` is told how many of `clock.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
+        then raise KeyboardInterrupt. A caller that passes `stopping` takes the signals itself.
+        """
+        (earlier, self.earlier), own = (self.earlier, None), stopping or Stopping()
+        if earlier and earlier.complete and self.config.output.file:
+            return Result(self.config.output.file)
+        self.device.enter()
+        signals = nullcontext() if stopping else own.on_signals(patient=self.ranks.size > 1)
+        with self.ranks.together(), signals:
+            result = Run(self, earlier, own).go(overwrite or self._overwrite or bool(earlier), progress)
+            if not stopping and (cause := next(filter(None, self.ranks.everyone(own.cause)), None)):
+                cause.__notes__ = [f"{result.label} is complete all the same."]
+                raise cause
+        return result

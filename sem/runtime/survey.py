@@ -1,0 +1,162 @@
+"""Many shots on one set-up, spread over the ranks, and side by side on a device that one would leave idle."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from queue import SimpleQueue
+
+from sem.backends.interface import Backend
+from sem.config.schema import Config
+from sem.errors import InputError
+from sem.host_lock import taking_turns
+from sem.mesh.mesh import Mesh
+from sem.output import files, replacing
+from sem.output.result import Result
+from sem.output.writer import SAMPLES_PER_CHUNK
+from sem.parallel.communicator import Ranks
+from sem.placement.shot import Shot
+from sem.runtime.cost import disk_bytes, result_bytes, snapshot_bytes
+from sem.runtime.restart import Earlier, find_earlier
+from sem.runtime.setup import Setup
+from sem.runtime.simulation import Simulation
+from sem.stopping import Stopped, Stopping
+
+MOST_KEPT = 256
+"""Small shots that stay prepared after their check. The others are prepared again."""
+BYTES_PER_POINT = 400
+"""For the name, the place and the configuration's text of a source or a receiver in a result."""
+
+
+class Survey:
+    """The layer, the band of Q and the step serve all shots, whichever ranks take them."""
+
+    def __init__(self, config: Config, mesh: Mesh | None, ranks: Ranks, *, overwrite: bool, resume: bool) -> None:
+        self.config, self._ranks, self._overwrite, self.names = config, ranks, overwrite, config.shot_names
+        if (file := config.output.file) and file.is_dir():
+            raise InputError(f"{file}: this is a folder; give the name of a file, from which the shots' names are made")
+        configs = list(map(config.shot, range(len(config.shots))))
+        if ranks.size > 1 and not config.output.file:
+            raise config.error(("output",), "ranks hand their shots over in files, so give output.file")
+        self._earlier = [look_for_earlier(own, ranks, overwrite, resume) for own in configs]
+        self._shots = list(map(Shot, configs))
+        team, teams = find_team(config, ranks)
+        self.left = [index for index, run in enumerate(self._earlier) if not (run and run.complete)]
+        self._own, earlier = self.left[team::teams], list(filter(None, self._earlier))
+        self.setup = Setup(config.all_shots(), self._shots, mesh, ranks.split(team), earlier=earlier)
+        busy = self.setup.device.runs_at_once(self.setup.problem.node_count) if self.setup.ranks.size == 1 else 1
+        self._at_once, self._ready, self._disk_bytes = min(len(self._own), busy), dict[int, Simulation](), 0
+        checkpoint_bytes = 0
+        for index in self._own:  # for each shot's own refusals
+            simulation = self.simulation(index)
+            if self.setup.ranks.is_root and not simulation.earlier:
+                output_bytes = result_bytes(simulation) + snapshot_bytes(simulation)
+                self._disk_bytes += output_bytes + _padding_bytes(simulation)
+                checkpoint_bytes = max(checkpoint_bytes, disk_bytes(simulation) - output_bytes)
+            if self._at_once > 1 and len(self._ready) < MOST_KEPT:
+                self._ready[index] = simulation
+        self._disk_bytes = ranks.total(self._disk_bytes + self._at_once * checkpoint_bytes)
+
+    def simulation(self, index: int) -> Simulation:
+        shot, earlier = self._shots[index], self._earlier[index]
+        kept = self._ready.pop(index, None)
+        return kept or Simulation(shot.config, earlier=earlier, shared=(self.setup, shot), crowded=self._at_once > 1)
+
+    def _clear(self) -> None:
+        """Once all new results are known to fit, remove all old ones, so that they never stand side by side."""
+        if self._ranks.is_root:
+            fresh = [self._shots[index].config for index in self.left if not self._earlier[index]]
+            with files.writing(self.config.output.file):
+                replacing.check_space(fresh, self._disk_bytes)
+                for config in fresh:
+                    files.check_free(config, self._overwrite)
+                for config in fresh:
+                    with files.claim(config.output.file):
+                        replacing.remove_run(config)
+        self._ranks.everyone(None)
+
+    def run(
+        self,
+        began: Callable[[str, Simulation], None] = lambda name, simulation: None,
+        ended: Callable[[str, Result], None] = lambda name, result: None,
+    ) -> dict[str, Result]:
+        """`began` and `ended` are called on the ranks that take each shot."""
+        setup, stopping, results = self.setup, Stopping(), dict[int, Result]()
+        at_once = self._at_once
+        idle = SimpleQueue[Backend | None]()
+        for backend in setup.backend, *[None] * (at_once - 1):
+            idle.put(backend)
+
+        def run_one(index: int) -> None:
+            if any(setup.ranks.everyone(bool(stopping.cause))):
+                return
+            setup.device.enter()
+            backend = idle.get()
+            try:
+                simulation = self.simulation(index)
+                simulation.backend = backend = backend or setup.another_backend()
+                began(self.names[index], simulation)
+                results[index] = simulation.run(stopping=stopping)
+                ended(self.names[index], results[index])
+            except KeyboardInterrupt as cause:
+                stopping.cause = stopping.cause or cause
+            except BaseException:
+                stopping.cause = stopping.cause or KeyboardInterrupt(f"the shot {self.names[index]} failed")
+                raise
+            finally:
+                idle.put(backend)
+
+        with self._ranks.together(), stopping.on_signals(patient=self._ranks.size > 1):
+            self._clear()
+            if at_once > 1:
+                with ThreadPoolExecutor(at_once) as pool:
+                    wait(futures := [pool.submit(taking_turns()(run_one), index) for index in self._own])
+                for future in futures:
+                    future.result()
+            else:
+                for index in self._own:
+                    run_one(index)
+            done = {index for own in self._ranks.everyone(list(results)) for index in own}
+            if missing := len(self.left) - len(done):
+                cause = next(filter(None, self._ranks.everyone(stopping.cause)), Stopped())
+                cause.__notes__ = [f"{missing:,} of {len(self.names):,} shots are left. Run it with --resume to go on."]
+                raise cause
+        paths = [shot.config.output.file for shot in self._shots]
+        return {name: results.get(n) or Result(paths[n] or "") for n, name in enumerate(self.names)}
+
+
+def _padding_bytes(simulation: Simulation) -> int:
+    """A bound on what a result takes beyond its values: unfilled chunks of traces, and the tables that describe it."""
+    fibres = simulation.receivers.fibres
+    counts = len(simulation.names), len(fibres.names) if fibres else 0
+    growth = max(map(_chunk_growth, counts)) * _chunk_growth(simulation.clock.samples)
+    tables = BYTES_PER_POINT * (sum(counts) + len(simulation.forcing.positions)) + len(simulation.layer.body.origins)
+    return int((growth - 1) * result_bytes(simulation)) + tables
+
+
+def _chunk_growth(length: int) -> float:
+    """By what factor an axis grows when its last chunk is filled up. Chunks are equally long on both axes."""
+    return 1 + -length % SAMPLES_PER_CHUNK / length if length > SAMPLES_PER_CHUNK else 1.0
+
+
+def find_team(config: Config, ranks: Ranks) -> tuple[int, int]:
+    """This rank's, and how many share out the shots."""
+    if ranks.size % (each := config.solver.ranks_per_shot or 1):
+        raise config.error(("solver", "ranks_per_shot"), f"{ranks.size} ranks cannot be split into teams of {each}")
+    teams = ranks.size // each if config.solver.ranks_per_shot else min(ranks.size, len(config.shots))
+    return ranks.rank * teams // ranks.size, teams
+
+
+def look_for_earlier(config: Config, ranks: Ranks, overwrite: bool, resume: bool) -> Earlier | None:
+    """Before any long work, refuse an output file that is taken, or else find the run that is to be resumed."""
+    found: Earlier | InputError | None = None
+    try:
+        if resume and overwrite:
+            raise InputError("resume goes on with an earlier run, and overwrite replaces it; ask for only one")
+        if ranks.is_root and resume:
+            found = find_earlier(config)
+        elif ranks.is_root:
+            files.check_free(config, overwrite)
+    except InputError as error:
+        found = error
+    if isinstance(found := ranks.from_root(found), InputError):
+        raise found
+    return found

@@ -1,0 +1,84 @@
+"""The time loop. The host handles one chunk's results while the device works on the next."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sem.arrays import Array
+from sem.backends.interface import Backend, Pending
+from sem.errors import RunError
+from sem.monitors.monitor import Later, Watcher
+from sem.parallel.communicator import Ranks
+from sem.runtime.checkpointing import Keeper
+from sem.timestepping.time_axis import Clock
+
+FEWEST_BETWEEN_GUARDS, MOST_BETWEEN_GUARDS = 128, 1024
+MOST_WAITING = 64
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The same on all ranks."""
+
+    chunk: int
+    ahead: float
+    """The device may run this many steps in front of the host, so that it stays busy through a burst of output."""
+    block: int = 0
+    """The traces' filters may wait for this many steps."""
+
+
+def march(
+    backend: Backend,
+    ranks: Ranks,
+    clock: Clock,
+    pace: Pace,
+    step: int,
+    record: Callable[[list[Array], int], None],
+    watchers: Sequence[Watcher],
+    keeper: Keeper,
+) -> bool:
+    """From `step` on, until the end or until the `keeper` stops it. Says whether it reached the end.
+
+    `record` gets each field's samples in order, and the number of steps that are done.
+    """
+
+    def guard() -> Later:
+        def judge(blown_up: Pending, step: int) -> None:
+            if any(ranks.everyone(blown_up().any())):
+                raise RunError(
+                    f"the wave field blew up by t = {clock.start + step * clock.step:.6g} s (step {step:,} of "
+                    f"{clock.steps:,}). Try a shorter time.step than {clock.step:.6g} s."
+                )
+
+        return partial(judge, backend.blown_up(), step)
+
+    def finish(samples: list[Pending], step: int) -> None:
+        record([pending() for pending in samples], step)
+
+    def later(work: Later) -> None:
+        waiting.append((step, work))
+
+    waiting, guarded = deque[tuple[int, Later]](), step
+    between_guards = min(max(FEWEST_BETWEEN_GUARDS, pace.ahead / 4), MOST_BETWEEN_GUARDS)  # no use looking sooner
+    for stop in sorted({clock.steps, *(own for watcher in watchers for own in watcher.steps if own >= step)}):
+        while step < (end := stop if keeper.stop_at is None else min(stop, keeper.stop_at)):
+            count = min(pace.chunk, end - step)
+            samples = backend.advance(clock.drive(step, step + count), steps_done=step)
+            step += count
+            if step - guarded >= between_guards or step == clock.steps:
+                later(guard())
+                guarded = step
+            later(partial(finish, samples, step))
+            while waiting and (waiting[0][0] <= step - pace.ahead or len(waiting) > MOST_WAITING):
+                waiting.popleft()[1]()
+            if step < clock.steps:
+                keeper.visit(step, later, guard)
+        if step < stop:
+            break
+        for watcher in watchers:
+            if step in watcher.steps:
+                later(watcher.look(step))
+    for _, work in waiting:
+        work()
+    return step == clock.steps

@@ -1,1 +1,0 @@
-"""The discrete problem, its stable step and the time loop."""

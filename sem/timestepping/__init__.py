@@ -1,0 +1,1 @@
+"""The CFL limit, the time step, and the time axes of the run and its record."""

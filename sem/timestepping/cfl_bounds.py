@@ -1,0 +1,72 @@
+"""The longest step that each element could take alone."""
+
+from functools import cache
+
+import numpy as np
+
+from sem.absorbing.extended_mesh import Body
+from sem.arrays import Array, in_pieces
+from sem.mesh.basis import derivative_matrix, gll_weights
+from sem.mesh.lattice import lattice
+from sem.model.materials import Model
+from sem.physics.tensors import cofactors, dot
+from sem.space import geometry
+
+USUAL_EXCESS, HELD_EXCESS = 1.1, 1.7
+"""An element's limit over its bound, among its like and between much heavier ones."""
+MOST_LOOKED_AT = 2000
+
+
+@cache
+def _line_eigenvalue(degree: int) -> float:
+    """The largest of one element of length 2, in one dimension."""
+    roots = np.sqrt(gll_weights(degree))
+    return float(np.linalg.norm(roots[:, None] * derivative_matrix(degree) / roots, 2) ** 2)
+
+
+def _corners(body: Body, model: Model, cells: Array) -> tuple[Array, Array]:
+    """[cell, corner]: about the squared frequency of the fastest mode there, and the Jacobian."""
+    signs, tangents = 2.0 * lattice(body.mesh.dimension, 2).T - 1, geometry.tangents(body.mesh, cells, 1)
+    normals, speeds = cofactors(tangents), model.extreme_speeds(body.origins[cells])[1, :, None]
+    inwards = [dot(signs, direction) for direction in zip(*normals, strict=True)]
+    squares, jacobians = (
+        sum(dot(normal, normal) for normal in normals) + dot(inwards, inwards),
+        dot(tangents[0], normals[0]),
+    )
+    return squares * (speeds / jacobians) ** 2 * (_line_eigenvalue(model.degree) / 2), jacobians
+
+
+def step_bounds(body: Body, model: Model) -> Array:
+    """[cell], in seconds. An element's fastest mode sits in a corner, so this looks at those.
+
+    For nine random elements in ten, it is 2 to 14% under the limit from their own largest eigenvalue.
+    """
+
+    def bounds(piece: slice) -> Array:
+        return 2 / np.sqrt(_corners(body, model, np.arange(piece.start, piece.stop))[0].max(axis=1))
+
+    return np.concatenate(in_pieces(bounds, len(body.mesh.cells), 2048))
+
+
+def global_limit(body: Body, model: Model, bounds: Array) -> float:
+    """About the limit of one step for all. Heavier neighbours hold a corner back, but not an element's inside."""
+    corners, near = body.mesh.corners, np.zeros(len(body.mesh.points), bool)
+    near[corners[np.argpartition(bounds, min(MOST_LOOKED_AT, len(bounds) - 1))[:MOST_LOOKED_AT]]] = True
+    cells = np.flatnonzero(near[corners].any(axis=1))
+    squares, masses = _corners(body, model, cells)
+    sums = [
+        np.bincount(corners[cells].ravel(), values.ravel(), len(near))[near] for values in (masses * squares, masses)
+    ]
+    return min(USUAL_EXCESS * 2 / np.sqrt((sums[0] / sums[1]).max()), HELD_EXCESS * bounds.min())
+
+
+def overlapped(body: Body, bounds: Array, fluid: Array) -> Array:
+    """A fluid's level moves only the nodes inside it. So cells in or at a fluid take the least bound around."""
+    if not fluid.any():
+        return bounds
+    corners, least = body.mesh.corners, np.full(len(body.mesh.points), np.inf)
+    wet = np.zeros(len(least), bool)
+    wet[corners[fluid]] = True
+    for column in corners.T:
+        np.minimum.at(least, column, bounds)
+    return np.where(wet[corners].any(axis=1), least[corners].min(axis=1), bounds)
