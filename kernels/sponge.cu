@@ -1,11 +1,11 @@
-// The graded layer's friction: a dense matrix along each line of nodes that leads outwards. One block per bundle.
+// The graded layer's sponge: a dense matrix along each line of nodes that leads outwards. One block per bundle.
 
 struct Bundle {
   offset first_item;
   int first_line, matrix, lines, length;
 };
 
-struct Friction {
+struct Sponge {
   const Bundle* bundles;
   const int* nodes;
   const unsigned short* places;  // level * lines + line
@@ -17,12 +17,12 @@ struct alignas(ROWS_AT_ONCE * sizeof(real)) Entries {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    rub_lines(const real* u, real* q, const real* inverse_mass, offset pitch, const Friction friction,
+    apply_sponge(const real* u, real* q, const real* inverse_mass, offset pitch, const Sponge sponge,
               const Constants constants) {
   constexpr int ROUNDS = BUNDLE_ROOM / THREADS;
   extern __shared__ __align__(16) real shared[];
   real *const motion = shared, *const forces = shared + COMPONENTS * BUNDLE_ROOM;  // [component][place]
-  const Bundle bundle = friction.bundles[blockIdx.x];
+  const Bundle bundle = sponge.bundles[blockIdx.x];
   const int items = bundle.lines * bundle.length;
 
   int nodes[ROUNDS], places[ROUNDS];
@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
   for (int r = 0; r < ROUNDS; r++) {
     const offset item = bundle.first_item + min(r * THREADS + (int)threadIdx.x, items - 1);
-    nodes[r] = __ldcs(friction.nodes + item), places[r] = __ldcs(friction.places + item);
+    nodes[r] = __ldcs(sponge.nodes + item), places[r] = __ldcs(sponge.places + item);
   }
 #pragma unroll
   for (int r = 0; r < ROUNDS; r++) {
@@ -51,8 +51,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
   for (int task = threadIdx.x; task / bundle.lines * ROWS_AT_ONCE < bundle.length; task += THREADS) {
     const int line = task % bundle.lines, row = task / bundle.lines * ROWS_AT_ONCE;
-    const Entries* block = (const Entries*)(friction.matrices + bundle.matrix + row * bundle.length);
-    const real strength = -constants.values[RATE] * friction.speeds[bundle.first_line + line];
+    const Entries* block = (const Entries*)(sponge.matrices + bundle.matrix + row * bundle.length);
+    const real strength = -constants.values[RATE] * sponge.speeds[bundle.first_line + line];
     real sums[ROWS_AT_ONCE][COMPONENTS] = {};
 #pragma unroll 4
     for (int level = 0; level < bundle.length; level++) {
@@ -82,7 +82,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 // Stacey damping on finer levels. `matrices` is [row][column][count].
-extern "C" __global__ void rub_nodes(const real* u, real* q, const real* inverse_mass, offset pitch, const int* nodes,
+extern "C" __global__ void apply_dashpots(const real* u, real* q, const real* inverse_mass, offset pitch, const int* nodes,
                                      const real* matrices, offset count, const Constants constants) {
   const offset n = thread_number();
   if (n >= count) return;

@@ -42,14 +42,14 @@ def main():
     idle = psutil.Process().memory_info().rss
 
     with tempfile.TemporaryDirectory() as folder:
-        output, interval = Path(ranks.from_root(folder)) / "run.h5", f"checkpoint.interval={given.interval or 'auto'}"
+        output, interval = Path(ranks.broadcast(folder)) / "run.h5", f"checkpoint.interval={given.interval or 'auto'}"
         simulation = sem.prepare(settings, mesh=hills(shape), output=output, overrides=[interval])
         facts = simulation.run().attributes
-        ranks.everyone(None)
+        ranks.allgather(None)
     (field,) = simulation.problem.fields
     halo = [len(nodes) for nodes in field.operator.halo.nodes] if field.operator.halo else [0, 0]
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - idle
-    lines = ranks.to_root(
+    lines = ranks.gather(
         f"rank {ranks.rank}: {field.own.sum():,} elements, sends {halo[0]:,} nodes and receives {halo[1]:,}; "
         f"{simulation.backend.memory_bytes() / 1e6:.0f} MB on the device, and a peak of {peak / 1e6:.0f} MB on the host"
     )

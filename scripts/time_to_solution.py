@@ -33,7 +33,7 @@ from sem.validation.analytic import Viscoelastic, layered_moment_tensor
 from sem.validation.pulses import gaussian
 
 TIMES, SIGMA, DELAY = 0.008 * np.arange(1126), 0.06, 0.36
-MOST_MISFIT = 0.01
+MAX_MISFIT = 0.01
 LAYER, BELOW = {"vp": 4000, "vs": 2000, "density": 2600}, {"vp": 6000, "vs": 3464, "density": 2700}
 SOURCE = {
     "position": [0, 0, -2000],
@@ -178,8 +178,8 @@ def main() -> None:
     print(f"{'':<10}{'misfit':>8}{'elements':>10}{'steps':>8}{'set-up':>10}{'loop':>10}{'in all':>10}")
     for name, (error, elements, steps, setup, loop) in outcomes.items():
         print(f"{name:<10}{error:>8.2%}{elements:>10,}{steps:>8,}{setup:>8.2f} s{loop:>8.2f} s{setup + loop:>8.2f} s")
-    if any(outcome.misfit > MOST_MISFIT for outcome in outcomes.values()):
-        sys.exit(f"a misfit is above {MOST_MISFIT:.0%}, so these times do not compare")
+    if any(outcome.misfit > MAX_MISFIT for outcome in outcomes.values()):
+        sys.exit(f"a misfit is above {MAX_MISFIT:.0%}, so these times do not compare")
 
 
 if __name__ == "__main__":

@@ -15,15 +15,15 @@ from sem.diagnostics.report import Report, build_report
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
-from sem.parallel.communicator import Ranks
+from sem.parallel.communicator import Communicator
 from sem.parallel.launching import find_ranks
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 from sem.runtime.setup import Setup
 from sem.runtime.simulation import Simulation
 from sem.runtime.survey import Survey, look_for_earlier
 
 if TYPE_CHECKING:
-    from sem.inversion.evaluation import Inversion
+    from sem.inversion.evaluation import Objective
     from sem.output.comparison import Comparison
     from sem.output.gradient import Gradient
 
@@ -40,10 +40,10 @@ def configure(config: ConfigLike, overrides: Sequence[str] = (), output: str | P
 
 
 @contextmanager
-def _on_all_ranks(config: Callable[[], Config], communicator: Any) -> Iterator[tuple[Config, Ranks]]:
-    with (ranks := find_ranks(communicator)).together():
+def _on_all_ranks(config: Callable[[], Config], communicator: Any) -> Iterator[tuple[Config, Communicator]]:
+    with (ranks := find_ranks(communicator)).collective_errors():
         checked = config()
-        if ranks.size > 1 and len(set(ranks.everyone(zlib.crc32(dump_config(checked).encode())))) > 1:
+        if ranks.size > 1 and len(set(ranks.allgather(zlib.crc32(dump_config(checked).encode())))) > 1:
             raise InputError(
                 "the ranks share one run, but were given different configurations; "
                 "for a run of its own on each, pass communicator=MPI.COMM_SELF"
@@ -88,7 +88,7 @@ def run(
     """
     choices: dict[str, Any] = {"overwrite": overwrite, "resume": resume, "communicator": communicator}
     simulation = prepare(config, mesh=mesh, output=output, overrides=overrides, **choices)
-    with simulation.ranks.together():
+    with simulation.ranks.collective_errors():
         _tell(simulation)
     return simulation.run(progress=progress)
 
@@ -124,12 +124,12 @@ def prepare_inversion(
     mesh: Mesh | None = None,
     overrides: Sequence[str] = (),
     communicator: Any = None,
-) -> "Inversion":
+) -> "Objective":
     """Check a configuration against its observations, for any number of misfits and gradients of changed models."""
-    from sem.inversion.evaluation import Inversion  # slow to import, and no run needs it
+    from sem.inversion.evaluation import Objective  # slow to import, and no run needs it
 
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
-        inversion = Inversion(checked, observed, mesh, ranks)
+        inversion = Objective(checked, observed, mesh, ranks)
         for note in inversion.notes if ranks.is_root else ():
             _log.warning("%s", note)
         return inversion
@@ -185,7 +185,7 @@ def check(
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
         if not checked.shots:
             return build_report(Simulation(checked, mesh, strict=False, ranks=ranks))
-        shots = [Shot(checked.shot(index)) for index in range(len(checked.shots))]
+        shots = [PlacedShot(checked.shot(index)) for index in range(len(checked.shots))]
         setup = Setup(checked.all_shots(), shots, mesh, ranks, strict=False)
         simulations = (Simulation(shot.config, shared=(setup, shot)) for shot in shots)
         return build_report(next(simulations), simulations)

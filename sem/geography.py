@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.config.schema import Config
 
-MOST_DISTORTION = 0.01
+MAX_DISTORTION = 0.01
 
 
 class Geography:
@@ -91,9 +91,9 @@ def check_distortion(config: Config, geography: Geography, points: Array) -> Non
     worst, place = stretches.flat[np.abs(stretches - 1).argmax()], ("geography",) if config.geography else ("mesh",)
     if worst < 0:
         raise config.error(place, f"{geography.crs.name} is a mirror image, and x and y must be east and north")
-    if abs(worst - 1) > MOST_DISTORTION:
+    if abs(worst - 1) > MAX_DISTORTION:
         raise config.error(
             place,
             f"on this mesh the projection makes 1 km on the ground {worst:.3f} km, and travel times would be as far "
-            f"off; the limit is {MOST_DISTORTION:.0%}. Use a projection centred on the mesh, or a smaller mesh",
+            f"off; the limit is {MAX_DISTORTION:.0%}. Use a projection centred on the mesh, or a smaller mesh",
         )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-MOST_NAMES = 8
+MAX_NAMES = 8
 OTHER_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 """The no-break, thin and wide spaces that text pasted from a web page or a document may hold."""
 
@@ -19,8 +19,8 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Sequence[str]) -> str:
     """The first few names, and how many more there are."""
-    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
+    more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
+    return ", ".join(names[:MAX_NAMES]) + more
 
 
 def span(low: float, high: float, *, digits: int = 4) -> str:

@@ -48,7 +48,7 @@ def emulated_gpu(monkeypatch):
     """`device: cuda` runs the CUDA kernels on the host."""
     if not shutil.which("g++"):
         pytest.skip("emulating the CUDA kernels needs g++")
-    monkeypatch.setattr("sem.backends.selection.why_no_gpu", lambda seat=0: None)
+    monkeypatch.setattr("sem.backends.selection.why_no_gpu", lambda local_rank=0: None)
     names = [
         "cupy",
         "cupyx",

@@ -11,7 +11,7 @@ from full_runs import stop_at
 from small_runs import ROCK, config
 
 import sem
-from sem.runtime.time_loop import Pace
+from sem.runtime.time_loop import ChunkSizes
 
 CHOICES = {
     "dimension": [2, 2, 3],
@@ -98,7 +98,7 @@ def run(draw, solver, path, resume=False):
     simulation = sem.prepare(settings, mesh=mesh, output=path, resume=resume)
     if resume or not draw["resume"]:
         return simulation.run()
-    simulation.pace = Pace(chunk=16, ahead=0)
+    simulation.pace = ChunkSizes(chunk=16, ahead=0)
     with pytest.raises(KeyboardInterrupt):
         simulation.run(progress=stop_at(simulation.clock.steps // 2))
 

@@ -7,19 +7,24 @@ import numpy as np
 
 from sem.mesh.basis import tensor_basis, tensor_weights
 from sem.physics import pml_filters, weak_form
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.space import geometry
-from sem.timestepping.cfl_limit import finer_tempo
+from sem.timestepping.cfl_limit import finer_coefficients
 
 
 class Elements:
     """-K u on one grid. Fields are [slot, component, node]."""
 
-    def __init__(self, grid, layer, tempo):
+    def __init__(self, grid, layer, step_coefficients):
         body, degree, cells = layer.body, grid.degree, np.flatnonzero(grid.own)
         dimension, medium = body.mesh.dimension, grid.medium
         general = bool(medium.model.anisotropic[body.origins[cells]].any())
-        self.grid, self.tempo, self.nodes, self.law = grid, tempo, grid.nodes(cells), medium.law(general)
+        self.grid, self.step_coefficients, self.nodes, self.law = (
+            grid,
+            step_coefficients,
+            grid.nodes(cells),
+            medium.law(general),
+        )
         self.moduli = medium.sample(body.origins[cells], general, body.picks(cells, degree)).moduli
         self.tangents = np.array(geometry.tangents(body.mesh, cells, degree)) / grid.length
         places = geometry.grid_points(dimension, degree)
@@ -33,7 +38,7 @@ class Elements:
 
     def filtered(self, law, axis, values):
         (values,), self.states[law, axis] = law(
-            [values], self.states.get((law, axis), [0]), self.rates[axis], self.shift, self.tempo
+            [values], self.states.get((law, axis), [0]), self.rates[axis], self.shift, self.step_coefficients
         )
         return values
 
@@ -53,11 +58,11 @@ class Elements:
 class Reference:
     def __init__(self, simulation):
         self.simulation, self.problem = simulation, (problem := simulation.problem)
-        self.tempos = [Tempo.stepping(simulation.clock.step / problem.length)]
-        self.tempos += [finer_tempo(problem, factor) for factor in simulation.setup.settled.factors]
+        self.level_coefficients = [StepCoefficients.stepping(simulation.clock.step / problem.length)]
+        self.level_coefficients += [finer_coefficients(problem, factor) for factor in simulation.setup.settled.factors]
         self.elements = [
-            [Elements(grid, problem.layer, tempo) for grid in grids]
-            for grids, tempo in zip(problem.grids, self.tempos, strict=True)
+            [Elements(grid, problem.layer, step_coefficients) for grid in grids]
+            for grids, step_coefficients in zip(problem.grids, self.level_coefficients, strict=True)
         ]
         shapes = [(field.medium.components, field.node_count) for field in problem.fields]
         self.u = [
@@ -74,15 +79,17 @@ class Reference:
         return {name: values[..., : clock.samples] for name, values in found.items()}
 
     def step(self, amplitudes):
-        level, tempo, velocities, tension = self.problem.levels[0], self.tempos[0], [], None
+        level, step_coefficients, velocities, tension = self.problem.levels[0], self.level_coefficients[0], [], None
         for index, (operator, stepping) in enumerate(zip(level.operators, self.simulation.steppings, strict=True)):
             u, old, inverse_mass = self.u[index], self.q[index], operator.inverse_mass
             force = self.elements[0][index].force(u) + coupled(level.coupling, index, self.u[-1][0], tension, old.shape)
             force[:, stepping.source_nodes] += (stepping.sources @ amplitudes).reshape(-1, len(old)).T
-            force -= friction(operator, inverse_mass * old if operator.fluid else self.velocities[index], tempo)
+            force -= sponge(
+                operator, inverse_mass * old if operator.fluid else self.velocities[index], step_coefficients
+            )
             q = self.damped(index, stepping.damping, old, force)
             if operator.fluid:
-                _, q, u[1:] = advanced(operator, u, q, 0.0, tempo)
+                _, q, u[1:] = advanced(operator, u, q, 0.0, step_coefficients)
                 tension = inverse_mass * (q - old)
             self.q[index] = q
             velocities.append(inverse_mass * q)
@@ -91,8 +98,8 @@ class Reference:
             self.u, self.velocities, level.operators, self.simulation.steppings, strict=True
         ):
             if not operator.fluid:
-                u[1:] = advanced(operator, u, velocity, tempo.factor, tempo)[2]
-            u[0] += tempo.factor * velocity
+                u[1:] = advanced(operator, u, velocity, step_coefficients.factor, step_coefficients)[2]
+            u[0] += step_coefficients.factor * velocity
             shown = np.divide(velocity, operator.inverse_mass, out=0 * velocity, where=operator.inverse_mass > 0)
             probe = stepping.receivers
             read = np.array([probe.matrix @ slot.T for slot in (*u, shown)])
@@ -110,32 +117,34 @@ class Reference:
         for n, (gain, pole) in enumerate(zip(damping[:, 0], poles, strict=True)):
             states = self.filters.get((index, n), [0])
             (force[:, last],), self.filters[index, n] = pml_filters.divide(
-                [force[:, last]], states, gain, pole, self.tempos[0]
+                [force[:, last]], states, gain, pole, self.level_coefficients[0]
             )
         return old + force
 
     def smoothed(self, number, velocities):
         """By this level and the finer ones. The velocities are on the nodes of the level above."""
-        if number == len(self.tempos):
+        if number == len(self.level_coefficients):
             return velocities
-        level, tempo = self.problem.levels[number], self.tempos[number]
+        level, step_coefficients = self.problem.levels[number], self.level_coefficients[number]
         first = self.smoothed(number + 1, [velocities[link.parent][:, link.nodes] for link in level.links])
         changes, tension = [], None
         for index, (operator, own) in enumerate(zip(level.operators, first, strict=True)):
             force = self.elements[number][index].force(own[None]) + coupled(
                 level.coupling, index, first[-1], tension, own.shape
             )
-            force[:, operator.dashpots.nodes] -= tempo.rate * dragged(operator.dashpots, own)
+            force[:, operator.dashpots.nodes] -= step_coefficients.rate * dragged(operator.dashpots, own)
             changes.append(tension := operator.inverse_mass * force)
         results = [own.copy() for own in velocities]
         for link, own, change in zip(level.links, first, self.smoothed(number + 1, changes), strict=True):
-            results[link.parent][:, link.nodes[link.nodes >= 0]] = (own + tempo.factor * change)[:, link.nodes >= 0]
+            results[link.parent][:, link.nodes[link.nodes >= 0]] = (own + step_coefficients.factor * change)[
+                :, link.nodes >= 0
+            ]
         return results
 
 
-def advanced(operator, u, q, scale, tempo):
+def advanced(operator, u, q, scale, step_coefficients):
     memory = operator.integrand.memory
-    constants = operator.constants(tempo)[operator.integrand.constants - memory.constant_count :]
+    constants = operator.constants(step_coefficients)[operator.integrand.constants - memory.constant_count :]
     new, q, states = memory.advance(u[0], q, scale, list(u[1:]), operator.nodal[1:], constants)
     return new, q, np.reshape(states, u[1:].shape)
 
@@ -153,10 +162,14 @@ def dragged(dashpots, motion):
     return np.einsum("ijn,jn->in", dashpots.matrices, motion[:, dashpots.nodes]) if len(dashpots.nodes) else 0
 
 
-def friction(operator, velocity, tempo):
+def sponge(operator, velocity, step_coefficients):
     """Each pass acts on what those before it have left of the velocity."""
-    lost, inverse_mass, rate = 0 * velocity, operator.inverse_mass.astype(float), tempo.rate * tempo.factor
-    for lines in (lines for each in operator.friction for lines in each):
+    lost, inverse_mass, rate = (
+        0 * velocity,
+        operator.inverse_mass.astype(float),
+        step_coefficients.rate * step_coefficients.factor,
+    )
+    for lines in (lines for each in operator.sponge for lines in each):
         roots = inverse_mass[lines.nodes] ** -0.5
         left = (velocity - inverse_mass * lost)[:, lines.nodes]
         lost[:, lines.nodes] += rate * lines.speeds[:, None] * roots * ((roots * left) @ lines.matrix)

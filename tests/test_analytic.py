@@ -6,16 +6,16 @@ from scipy.special import erf
 
 from sem.validation.analytic import (
     LameMode,
-    Medium,
+    UniformMedium,
     full_space_force,
     full_space_moment_tensor,
     half_space_force,
     half_space_moment_tensor,
 )
 
-ROCK = Medium(vp=3000, vs=1500, density=2200)
-POISSON_SOLID = Medium(vp=1500 * np.sqrt(3), vs=1500, density=2200)
-MEDIA = [ROCK, Medium(vp=1900, vs=1500, density=2200), Medium(vp=9000, vs=1500, density=2200)]
+ROCK = UniformMedium(vp=3000, vs=1500, density=2200)
+POISSON_SOLID = UniformMedium(vp=1500 * np.sqrt(3), vs=1500, density=2200)
+MEDIA = [ROCK, UniformMedium(vp=1900, vs=1500, density=2200), UniformMedium(vp=9000, vs=1500, density=2200)]
 FORCE = np.array([0.6, -0.9, 1.3])
 MOMENT = np.array([[1.0, 0.4, -0.7], [0.4, -0.3, 0.9], [-0.7, 0.9, 0.5]])
 TIMES = np.linspace(-0.3, 1.2, 301)
@@ -69,14 +69,14 @@ def test_full_space_matches_reference(reference, case, names):
     lead = 200
     times = times[0] + (times[-1] - times[0]) / (len(times) - 1) * np.arange(-lead, len(times))
     upward = np.eye(len(names))[-1]
-    traces = full_space_force(Medium(3297.849, 2222.536, 2000), upward, [500] * len(names), ricker(18), times)
+    traces = full_space_force(UniformMedium(3297.849, 2222.536, 2000), upward, [500] * len(names), ricker(18), times)
     assert max(map(misfit, traces[:, lead:], truth)) < 0.005
 
 
 @pytest.mark.parametrize(("station", "distance"), [("S0001", 700), ("S0002", 1200)])
 def test_lamb_matches_reference(reference, station, distance):
     times, truth = reference_traces(reference / "2d_lamb", [f"AA.{station}.BX{axis}" for axis in "XZ"])
-    traces = half_space_force(Medium(3200, 1847.5, 2000), [0, -1], [distance, 50], ricker(10, 0.15), times)
+    traces = half_space_force(UniformMedium(3200, 1847.5, 2000), [0, -1], [distance, 50], ricker(10, 0.15), times)
     assert max(map(misfit, traces, truth)) < 0.005
 
 
@@ -86,7 +86,7 @@ def test_buried_moment_tensor_matches_a_simulation_until_its_boundaries_reflect(
     moment = 1e19 * np.array([[-2, 25, 4], [25, 77, 250], [4, 250, -76]])
     offset = [46660.71 - 67000, 0, 30000]
     source = step(5 / 1.628 / np.sqrt(2))
-    traces = half_space_moment_tensor(Medium(2800, 1500, 2300), moment, offset, source, times[early])
+    traces = half_space_moment_tensor(UniformMedium(2800, 1500, 2300), moment, offset, source, times[early])
     assert misfit(traces, truth[:, early]) < 0.01
 
 
@@ -253,7 +253,7 @@ def test_input_without_an_accurate_answer_is_refused(change, message):
 
 def test_impossible_media_and_modes_are_refused():
     with pytest.raises(ValueError, match="not a solid"):
-        Medium(vp=1500, vs=0, density=1000)
+        UniformMedium(vp=1500, vs=0, density=1000)
     with pytest.raises(ValueError, match="whole number"):
         LameMode(ROCK, (0, 0), 100, number=0)
     with pytest.raises(ValueError, match="different axes"):

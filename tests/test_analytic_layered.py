@@ -11,7 +11,7 @@ from test_analytic_unbounded import traces_from_rest
 from sem.validation import pulses
 from sem.validation.analytic import (
     Fluid,
-    Medium,
+    UniformMedium,
     Viscoelastic,
     acoustic_displacement,
     acoustic_pressure,
@@ -27,9 +27,9 @@ from sem.validation.analytic import (
 WATER = Fluid(vp=1500, density=1020)
 MUD = Viscoelastic(vp=1700, vs=600, density=1800, qp=30, qs=15, reference_frequency=3)
 STACK = [
-    Medium(2000, 1000, 1900),
+    UniformMedium(2000, 1000, 1900),
     Viscoelastic(3000, 1500, 2200, qkappa=60, qmu=25, reference_frequency=3),
-    Medium(4000, 2300, 2600),
+    UniformMedium(4000, 2300, 2600),
 ]
 TIMES = np.linspace(-0.5, 1, 76)
 PULSE = pulses.gaussian(0.08)
@@ -96,7 +96,7 @@ def test_sea_floor_matches_reference(reference):
     # The reference's source drives a potential whose second derivative is the pressure. A third gives velocity.
     traces = sea_floor_displacement(
         WATER,
-        Medium(3400, 1963, 2500),
+        UniformMedium(3400, 1963, 2500),
         1e9 / (4 * np.pi * WATER.vp**2),
         500,
         [3752.294 - 1575, 33.333],
@@ -144,7 +144,7 @@ def test_stress_in_the_floor_balances_the_pressure(offset):
 
 @pytest.mark.parametrize("height", [0, 150])
 def test_solid_with_almost_no_rigidity_lets_sound_through(height):
-    solid, offset = Medium(WATER.vp, 60, WATER.density), [500, -height - 400]
+    solid, offset = UniformMedium(WATER.vp, 60, WATER.density), [500, -height - 400]
     traces = sea_floor_displacement(WATER, solid, 1, height, offset, ricker(2.5), TIMES)
     assert misfit(traces, acoustic_displacement(WATER, 1, offset, ricker(2.5), TIMES)) < 0.01
 

@@ -8,8 +8,8 @@ from test_analytic import FORCE, MOMENT, ROCK, TIMES, gauss_rule, misfit, refere
 
 from sem.validation.analytic import (
     Fluid,
-    Medium,
     TransverselyIsotropic,
+    UniformMedium,
     Viscoelastic,
     acoustic_displacement,
     acoustic_pressure,
@@ -85,7 +85,7 @@ def test_high_q_is_elastic(offset):
 
 
 def test_viscoelastic_full_space_matches_reference(reference):
-    class ThreeMechanisms(Medium):
+    class ThreeMechanisms(UniformMedium):
         """The reference's own law, which only approximates a constant Q."""
 
         def moduli(self, laplace):
@@ -132,7 +132,7 @@ def test_line_monopole_with_a_mean_matches_the_time_domain():
 def test_antiplane_force_matches_reference(reference):
     offsets = {"S0003": [0, 500], "S0008": [0, -400], "S0013": [-250, -250], "S0017": [-150, 275]}
     times, truth = reference_traces(reference / "2d_sh_force", [f"AA.{station}.BXY" for station in offsets])
-    medium = Medium(3000, 1732.051, 2700)
+    medium = UniformMedium(3000, 1732.051, 2700)
     traces = np.vstack([antiplane_force(medium, -1e10, offset, ricker(10), times, 500) for offset in offsets.values()])
     assert misfit(traces, truth) < 0.005
     # Only the first station feels the image, and its record ends as the wavelet begins.

@@ -58,7 +58,7 @@ def test_too_little_memory_is_refused_before_the_operator(monkeypatch):
 def test_processes_on_one_machine_add_up(monkeypatch):
     monkeypatch.setattr("sem.runtime.setup.free_memory", lambda: 15 * 10**7)
     sem.prepare(config(2, {}), mesh=cube(2, 8))
-    monkeypatch.setattr("sem.parallel.communicator.ALONE.mates", 2)
+    monkeypatch.setattr("sem.parallel.communicator.ALONE.local_size", 2)
     with pytest.raises(sem.InputError, match=r"needs about 20\d MB more memory.*ranks_per_shot"):
         sem.prepare(config(2, {}), mesh=cube(2, 8))
 

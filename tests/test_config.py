@@ -10,7 +10,7 @@ import pytest
 
 from sem.acquisition.stations import list_receivers
 from sem.config.loading import dump_config, load_config
-from sem.config.schema import Gradient, Material, Ricker, Solver
+from sem.config.schema import LinearProfile, Material, Ricker, Solver
 from sem.errors import InputError
 
 ROOT = Path(__file__).parent.parent
@@ -91,7 +91,7 @@ def test_values_mean_what_was_typed(tmp_path):
     assert config.sources[1].force == (0, 0, 1e10)
     assert [material.region for material in config.materials] == ["1", "1.10"]
     assert config.materials[1].vp == 6000
-    assert config.materials[1].density == Gradient(value=2000, gradient=(0, 0, -0.1))
+    assert config.materials[1].density == LinearProfile(value=2000, gradient=(0, 0, -0.1))
     assert config.boundaries == {"top": "free", "3": "rigid"}
     assert config.output.quantities == ("displacement", "velocity")
     assert [series.name for series in config.output.snapshots] == ["surface", "slice"]

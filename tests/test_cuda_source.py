@@ -9,8 +9,8 @@ import pytest
 
 from sem.backends.cuda.source import (
     STRATEGIES,
-    Block,
     Limits,
+    ThreadBlock,
     bundle_bytes,
     bundle_room,
     choose_lanes,
@@ -23,7 +23,7 @@ from sem.errors import InputError
 from sem.physics.attenuation import Relaxation
 from sem.physics.elastic import ELASTIC
 from sem.physics.sensitivity import NodeProduct, SlopeProduct
-from sem.space.integrand import Integrand, Kind
+from sem.space.integrand import CoefficientLayout, Integrand
 
 CARDS = {
     "sm_75": Limits(40, 65536, 65536, 1024, 65536),
@@ -36,13 +36,13 @@ P100 = Limits(56, 49152, 65536, 2048, 65536)
 def worst_block(dimension, degree, precision, limits, rank=0):
     """All kinds of coefficients, and a patch of elements that share nothing."""
     terms = tuple((direction, term) for direction in range(dimension) for term in range(1, 2**dimension))
-    kinds = tuple(Kind(curved, varying, ELASTIC) for curved in (False, True) for varying in (False, True))
+    kinds = tuple(CoefficientLayout(curved, varying, ELASTIC) for curved in (False, True) for varying in (False, True))
     integrand = Integrand(dimension, degree, precision, dimension, terms, kinds)
     if rank:
         integrand = replace(integrand, memory=Relaxation(3, rank))
     lanes = choose_lanes(dimension, degree, precision, integrand.inputs, limits)
     points = lanes * integrand.points
-    return Block(integrand, lanes, points, points, points + 7, limits)
+    return ThreadBlock(integrand, lanes, points, points, points + 7, limits)
 
 
 def scan_of(product, kind, dimension):

@@ -135,7 +135,7 @@ def test_a_full_disk_keeps_the_old_gradient_and_is_met_before_the_work(small_dis
     check_kept_or_replaced(small_disk, lambda: gradient.save(path, True), range(0, 2**21, 2**16))
     assert np.array_equal(sem.load(path).mesh["vs"], gradient.mesh["vs"])
     fill(small_disk, 0)
-    monkeypatch.setattr("sem.inversion.evaluation.Inversion.prepared_gradient", None)
+    monkeypatch.setattr("sem.inversion.evaluation.Objective.prepared_gradient", None)
     said = call("gradient", write_config(tmp_path), "--observed", result.path, "-o", path, "--overwrite", code=2)
     assert "the disk has 0 B free" in said.stderr
 

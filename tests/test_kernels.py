@@ -11,10 +11,10 @@ from dense_reference import stiffness_and_mass
 from small_runs import ROCK, awkward, config, cube, loaded, star, state
 
 from sem.backends.cuda.source import STRATEGIES
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.signal.misfit import misfit
 from sem.space.integrand import Integrand
-from sem.timestepping.cfl_limit import Settled
+from sem.timestepping.cfl_limit import TimeStep
 
 
 def layers(dimension):
@@ -29,10 +29,10 @@ def check_one_step(mesh, degree, precision, solver, materials):
     problem, backend = loaded(settings, mesh)
     stiffness, mass = stiffness_and_mass(problem)
     nodes, factor = np.flatnonzero(mass), 1e-9
-    backend.fields[0].kick(nodes, np.random.default_rng(0).normal(size=(len(nodes), dimension)))
-    backend.free_steps(1, Tempo.trial(1.0, 1.0))
+    backend.fields[0].set_momentum(nodes, np.random.default_rng(0).normal(size=(len(nodes), dimension)))
+    backend.free_steps(1, StepCoefficients.trial(1.0, 1.0))
     u, q = state(problem, backend)
-    backend.free_steps(1, Tempo.trial(factor, 1.0))
+    backend.free_steps(1, StepCoefficients.trial(factor, 1.0))
     new_u, new_q = state(problem, backend)
 
     tolerance = {"float32": 2e-6, "float64": 1e-13}[precision]
@@ -83,11 +83,11 @@ def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels, monke
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatch):
     # Each direction's contraction now gives one, so each element adds `dimension` at each of its points.
-    monkeypatch.setattr("sem.runtime.setup.settle_step", lambda *_: Settled(1e-3, None, None, []))
+    monkeypatch.setattr("sem.runtime.setup.settle_step", lambda *_: TimeStep(1e-3, None, None, []))
     monkeypatch.setattr(Integrand, "contract", lambda self, line: [1.0] * len(line))
     for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
         problem, backend = loaded(config(dimension, kernels, time={"end": 1, "local_stepping": False}), mesh)
-        backend.free_steps(1, Tempo.trial(0.0, 1.0))
+        backend.free_steps(1, StepCoefficients.trial(0.0, 1.0))
         patches, ibool = problem.fields[0].operator.patches, problem.fields[0].operator.numbering.ibool
         valence = np.bincount(problem.fields[0].nodes(np.arange(len(mesh.cells))).ravel(), minlength=problem.node_count)
         # Lanes that pad the last patch have no stiffness, but do add these ones.

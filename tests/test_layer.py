@@ -160,7 +160,7 @@ def test_friction_only_removes_energy_and_spares_a_steady_drift(degree):
     settings = config(2, {"allow_unresolved": True}, boundaries={}, materials=[SHALE], mesh={"degree": degree})
     simulation = sem.Simulation(sem.load_config(settings), cube(2, 6))
     operator = simulation.problem.fields[0].operator
-    for lines in (lines for group in operator.friction for lines in group):
+    for lines in (lines for group in operator.sponge for lines in group):
         values, roots = np.linalg.eigvalsh(lines.matrix), operator.inverse_mass[lines.nodes] ** -0.5
         assert values[0] > -1e-12 * values[-1]
         assert np.abs(lines.matrix - lines.matrix.T).max() < 1e-12 * values[-1]

@@ -17,7 +17,7 @@ from sem.driver import gpu_identities
 from sem.parallel import launching
 from sem.parallel.communicator import share_gpus
 from sem.space import geometry
-from sem.space.global_numbering import Identities
+from sem.space.global_numbering import GlobalNumbering
 
 ONE_THREAD = {"device": "cpu", "threads": 1}
 
@@ -27,7 +27,7 @@ def test_grid_points_have_one_identity_each(dimension, degree):
     domain = sem.Simulation(
         sem.load_config(config(dimension, {}, mesh={"degree": degree})), awkward(dimension, 4), strict=False
     ).domain
-    identities, cells = Identities(domain.topology, degree), np.arange(4**dimension)
+    identities, cells = GlobalNumbering(domain.topology, degree), np.arange(4**dimension)
     numbers, places = identities.of(cells), np.moveaxis(geometry.positions(domain.mesh, cells, degree), 0, -1)
     assert len(np.unique(numbers)) == identities.count == (4 * degree + 1) ** dimension
     table = np.zeros((identities.count, dimension))
@@ -232,8 +232,8 @@ mpi.VALUES_AT_ONCE = 1000
 mpi.gpu_identities = lambda: [b"first" if MPI.COMM_WORLD.rank < 2 else b"second"]
 ranks = launching.find_ranks()
 terms = [np.random.default_rng(rank).normal(size=(7, 431)).T for rank in range(3)]
-assert np.array_equal(ranks.total(terms[ranks.rank]), terms[0] + terms[1] + terms[2])
-assert (ranks.total(np.full(2000, [1, 2, 0.5][ranks.rank])) == 3.5).all()
+assert np.array_equal(ranks.allreduce(terms[ranks.rank]), terms[0] + terms[1] + terms[2])
+assert (ranks.allreduce(np.full(2000, [1, 2, 0.5][ranks.rank])) == 3.5).all()
 team = ranks.split(ranks.rank)
 assert sharing(SimpleNamespace(kind="cuda", count=1), team) == [2, 2, 1][ranks.rank]
 assert sharing(SimpleNamespace(kind="cpu", count=1), team) == 3
@@ -258,8 +258,8 @@ def test_large_sums_keep_the_ranks_order_and_bound_gpus_are_told_apart():
 def test_ranks_are_counted_by_their_gpus_identity(visible, picked, counts):
     visible = [[name.encode() for name in names] for names in visible]
     for rank, gpus in enumerate(visible):
-        seat, count = share_gpus(visible, rank)
-        assert (gpus[seat % len(gpus)].decode(), count) == (picked[rank], counts[rank])
+        local_rank, count = share_gpus(visible, rank)
+        assert (gpus[local_rank % len(gpus)].decode(), count) == (picked[rank], counts[rank])
 
 
 @pytest.mark.gpu

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as draw
 
-from sem.adjoint.revolve import Room, Stepper, backwards, plan_room
+from sem.adjoint.revolve import CheckpointSchedule, Stepper, backwards, plan_room
 
 
 class Counter:
@@ -41,7 +41,7 @@ class Copy:
 
 @given(draw.integers(3, 400), draw.integers(2, 40), draw.integers(0, 6), draw.integers(1, 50))
 def test_every_step_comes_back_within_the_room(steps, length, copies, chunk):
-    counter, room, seen, edge = Counter(), Room(length, copies), [], steps - 1
+    counter, room, seen, edge = Counter(), CheckpointSchedule(length, copies), [], steps - 1
     stepper = Stepper(counter, np.arange, SimpleNamespace(steps={7}, look=int), chunk, int)
     for first, last in backwards(stepper, steps, room, lambda step, samples: seen.extend(samples[0])):
         assert seen == list(range(steps))

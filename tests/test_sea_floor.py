@@ -8,7 +8,7 @@ from meshed_models import meshed, rock, write_surface
 import sem
 from sem.discretization.domain import build_domain
 from sem.placement.placer import Placer
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 from sem.signal.misfit import misfit
 
 RICKER = {"type": "ricker", "frequency": 1}
@@ -30,7 +30,7 @@ def marine(tmp_path, receivers, dimension=2, heights=floor, mesh=None, **changes
 
 def placed(settings):
     config = sem.load_config(settings)
-    shot = Shot(config)
+    shot = PlacedShot(config)
     shot.place(Placer(build_domain(config)), (3, 0), strict=False)
     return shot
 
@@ -117,7 +117,7 @@ def test_nothing_is_moved_on_a_mesh_that_has_no_given_floor(tmp_path):
     for receiver, message in (station, "lies in the water"), (cable(np.c_[X, floor(X)]), "must keep to one medium"):
         config = sem.load_config(settings | {"mesh": {}, "receivers": [receiver]})
         with pytest.raises(sem.InputError, match=f"{message}.*depth_from: ground"):
-            Shot(config).place(Placer(build_domain(config, mesh)), (3, 0), strict=False)
+            PlacedShot(config).place(Placer(build_domain(config, mesh)), (3, 0), strict=False)
 
 
 def test_a_station_just_above_the_floor_must_say_that_it_is_in_the_water(tmp_path):

@@ -28,7 +28,7 @@ from sem.formats.export_keys import read_export_key
 from sem.mesh.readers.files import naming
 from sem.meshing.area import Area
 from sem.meshing.terrain.clues import Weight
-from sem.meshing.terrain.frame import TerrainFault
+from sem.meshing.terrain.frame import TerrainError
 from sem.meshing.terrain.text import read_text_terrain
 
 FDSN = """\
@@ -149,8 +149,8 @@ def terrain(path, dimension):
     area = Area(np.array([[0.0, 1000.0]] * dimension), None)
     try:
         contents = read_text_terrain(path, Surface(file=path), area)
-    except TerrainFault as fault:
-        raise InputError(f"{path}: {fault}") from None
+    except TerrainError as mistake:
+        raise InputError(f"{path}: {mistake}") from None
     heights = contents.samples.at(area.nodes((10,) * dimension).reshape(dimension, -1))
     if np.isnan(heights).any() or contents.samples.holes().size:
         raise InputError(f"{path}: it has a hole")

@@ -12,7 +12,7 @@ from small_runs import ROCK, awkward, config, cube
 import sem
 from sem.backends.cpu.backend import most_threads
 from sem.signal.misfit import misfit
-from sem.validation.analytic import Medium, full_space_force
+from sem.validation.analytic import UniformMedium, full_space_force
 
 RICKER = {"type": "ricker", "frequency": 3.0}
 
@@ -113,7 +113,7 @@ def test_strain_and_rotation_are_the_slopes_of_the_analytic_wave():
         def ricker(times):
             return (1 - 2 * (16 * np.pi * times) ** 2) * np.exp(-((16 * np.pi * times) ** 2))
 
-        return full_space_force(Medium(**ROCK), force, offset + shift, ricker, result.time)
+        return full_space_force(UniformMedium(**ROCK), force, offset + shift, ricker, result.time)
 
     slope = np.stack([(wave(shift) - wave(-shift)) / 0.2 for shift in 0.1 * np.eye(3)], axis=1)
     strain = (slope + slope.swapaxes(0, 1))[[0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]] / 2

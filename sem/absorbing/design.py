@@ -6,13 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.absorbing.extrusion import extrude
 from sem.absorbing.marked import adopt
 from sem.absorbing.plan import Needs, glancing_paths
 from sem.absorbing.pml import Pml
 from sem.absorbing.sides import FLAT, Side, find_sides
-from sem.absorbing.sponge import Graded
+from sem.absorbing.sponge import SpongeLayer
 from sem.acquisition.band import Band
 from sem.arrays import Array
 from sem.config.outputs import Output
@@ -25,13 +25,13 @@ from sem.space import geometry
 
 MARKED = "pml"
 # Within these limits, no random solid was seen to make the guarded PML grow.
-MOST_CONTRAST, MOST_SPEED_RATIO, HIGHEST_GUARDED = 1.01, 2.2, 5
+MAX_CONTRAST, MAX_SPEED_RATIO, HIGHEST_GUARDED = 1.01, 2.2, 5
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    body: Body
-    design: Pml | Graded | None
+    body: ExtendedMesh
+    design: Pml | SpongeLayer | None
     marked: bool = False
     reason: str = ""
     """Why it is not a PML."""
@@ -64,7 +64,9 @@ class Layer:
         return np.allclose(ours, theirs, share, 0)
 
 
-def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool = True) -> Layer:
+def add_layer(
+    body: ExtendedMesh, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool = True
+) -> Layer:
     """`points` are the positions of the sources and of the receivers.
 
     The layer is designed for waves to any point of the mesh, so that no output depends on what else is recorded.
@@ -81,7 +83,7 @@ def add_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array],
     return layer
 
 
-def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool) -> Layer:
+def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool) -> Layer:
     sources, receivers = points
     config, mesh, boundaries = model.config, body.mesh, body.boundaries
     asked, absorbing = config.absorbing_layer, int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())
@@ -116,7 +118,7 @@ def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Arr
     for side, own in zip(sides, cells, strict=True):
         speeds, sizes = model.speed_limits(own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
         corners = mesh.points[mesh.corners[own]]
-        skew = model.gather(own, Local.skew, model.telling_degree(own))[0].max() if model.anisotropic[own].any() else 0
+        skew = model.gather(own, Local.skew, model.sampling_degree(own))[0].max() if model.anisotropic[own].any() else 0
         facts = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))
         targets = np.concatenate([box, corners.reshape(-1, mesh.dimension)]) if everywhere else recorded
         needs.append(Needs(*facts, *glancing_paths(side, corners, sources, targets)))
@@ -142,7 +144,7 @@ def _choose_layer(body: Body, model: Model, band: Band, points: tuple[Array, Arr
             raise config.error(("absorbing_layer", "type"), f"a PML would echo here, {reason}; leave the type out")
     if name and not adopted:
         reason += f"; the region {name} is not even sheets, so it stays ordinary"
-    graded = Graded.design(band, needs, model.degree, asked.elements)
+    graded = SpongeLayer.design(band, needs, model.degree, asked.elements)
     return Layer(extrude(body, sides, graded.sizes, graded.ending), graded, reason=reason, needs=needs)
 
 
@@ -168,7 +170,7 @@ def _is_scalar(model: Model, cells: Array) -> bool:
     return bool(model.fluid[cells].all()) or model.config.polarization == "sh"
 
 
-def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
+def _against_matching(body: ExtendedMesh, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
     """A PML feeds any wave whose energy runs against its phase. This says where there may be one, or is empty."""
     boundaries = body.boundaries
     cosines = [abs(first.heading @ second.heading) for first, second in combinations(sides, 2)]
@@ -188,8 +190,8 @@ def _against_matching(body: Body, model: Model, sides: list[Side], cells: Array,
         return "because reflecting walls guide waves into it"
     slowest, fastest = model.speed_limits(cells)
     densities = model.ranges(cells)[2]
-    if max(values.max() / values.min() for values in (slowest, fastest, densities)) > MOST_CONTRAST:
+    if max(values.max() / values.min() for values in (slowest, fastest, densities)) > MAX_CONTRAST:
         return "because a varying solid guides waves into it"
-    if (fastest / slowest).max() > MOST_SPEED_RATIO:
-        return f"because vp exceeds {MOST_SPEED_RATIO:g} vs in it"
+    if (fastest / slowest).max() > MAX_SPEED_RATIO:
+        return f"because vp exceeds {MAX_SPEED_RATIO:g} vs in it"
     return ""

@@ -12,7 +12,7 @@ from sem.model.boundaries import Boundaries
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
+class ExtendedMesh:
     """The user's cells come first, as they were. An added cell has the axes of the cell that it grew from."""
 
     mesh: Mesh
@@ -42,7 +42,7 @@ class Body:
         return flatten(np.where(spots == 1, points, spots // 2 * degree), degree + 1)[flatten(ends + 1, 3)]
 
 
-def bare_body(mesh: Mesh, topology: Topology, coordinates: Array, boundaries: Boundaries) -> Body:
+def bare_body(mesh: Mesh, topology: Topology, coordinates: Array, boundaries: Boundaries) -> ExtendedMesh:
     shape = len(mesh.cells), mesh.dimension
     arrays = np.arange(shape[0]), np.zeros(shape, np.int8), np.full(shape, -1, np.int8), np.zeros((*shape, 2))
-    return Body(mesh, topology, coordinates, boundaries, *arrays)
+    return ExtendedMesh(mesh, topology, coordinates, boundaries, *arrays)

@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
-from sem.absorbing.sides import LEAST_OUTWARD, Side
+from sem.absorbing.extended_mesh import ExtendedMesh
+from sem.absorbing.sides import MIN_OUTWARD, Side
 from sem.arrays import Array
 from sem.mesh.basis import gll_points
 from sem.mesh.lattice import face_points, flatten, lattice
@@ -22,7 +22,7 @@ CELL, FACE, CONDITION, SIDE = range(4)
 """The columns of a table of outer faces."""
 
 
-def extrude(body: Body, sides: list[Side], sizes: list[Array], outermost: str) -> Body:
+def extrude(body: ExtendedMesh, sides: list[Side], sizes: list[Array], outermost: str) -> ExtendedMesh:
     """`sizes` holds the thicknesses of each side's cells, from the inside. `outermost` is the far condition."""
     boundaries = body.boundaries
     outer = np.column_stack(
@@ -34,9 +34,7 @@ def extrude(body: Body, sides: list[Side], sizes: list[Array], outermost: str) -
         rows = np.flatnonzero(outer[:, SIDE] == index)
         ring = body.mesh.points[_points(body, outer[rows], face_rings(body.mesh.dimension, body.mesh.order + 1)).T]
         areas, directions = vector_areas(ring), side.outward(ring.mean(axis=0))
-        leaving = dot(areas, directions) > 0.5 * LEAST_OUTWARD * np.sqrt(
-            dot(areas, areas) * dot(directions, directions)
-        )
+        leaving = dot(areas, directions) > 0.5 * MIN_OUTWARD * np.sqrt(dot(areas, areas) * dot(directions, directions))
         rows = rows[leaving]  # not so the flank in a concave corner, which stays unreached
 
         count, layers = len(body.mesh.cells), len(sizes[index])
@@ -52,7 +50,7 @@ def extrude(body: Body, sides: list[Side], sizes: list[Array], outermost: str) -
     return replace(body, topology=build_topology(body.mesh), coordinates=coordinates, boundaries=boundaries)
 
 
-def _points(body: Body, faces: Array, table: Array) -> Array:
+def _points(body: ExtendedMesh, faces: Array, table: Array) -> Array:
     """The mesh's points that `table[face]` picks from the cell of each outer face."""
     return body.mesh.cells[faces[:, CELL].reshape(-1, *[1] * (table.ndim - 1)), table[faces[:, FACE]]]
 
@@ -68,7 +66,7 @@ def _edges(dimension: int, size: int) -> tuple[Array, Array]:
     return others, np.array(ends)
 
 
-def _rim(body: Body, outer: Array, rows: Array) -> tuple[Array, Array, Array]:
+def _rim(body: ExtendedMesh, outer: Array, rows: Array) -> tuple[Array, Array, Array]:
     """Where the faces `rows` end: which of them, its cell's other face there, and the outer face beyond."""
     others, ends = _edges(body.mesh.dimension, body.mesh.order + 1)
     corners = _points(body, outer, ends).astype(np.int64)
@@ -82,7 +80,7 @@ def _rim(body: Body, outer: Array, rows: Array) -> tuple[Array, Array, Array]:
     return rim, others[outer[rows[rim], FACE], edge], beside
 
 
-def _grow(body: Body, faces: Array, index: int, side: Side, sizes: Array) -> Body:
+def _grow(body: ExtendedMesh, faces: Array, index: int, side: Side, sizes: Array) -> ExtendedMesh:
     mesh, size = body.mesh, body.mesh.order + 1
     cells, axes, high = faces[:, CELL], faces[:, FACE] // 2, faces[:, FACE] % 2
     base, columns = np.unique(_points(body, faces, face_points(mesh.dimension, size)), return_inverse=True)

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.absorbing.sides import Side
 from sem.arrays import Array
 from sem.mesh.topology import face_columns
 from sem.model.boundaries import CONDITIONS
 from sem.space import geometry
 
-MOST_UNEVEN = 0.06
+MAX_UNEVEN = 0.06
 """Lets sheets follow gentle topography. The stretch of a rougher one would not match."""
 
 
-def adopt(body: Body, sides: list[Side], region: Array) -> Body | None:
+def adopt(body: ExtendedMesh, sides: list[Side], region: Array) -> ExtendedMesh | None:
     """The body with `region` as its PML. None unless that is even sheets behind every side, and no more."""
     marked = np.zeros(len(body.mesh.cells) + 1, bool)  # the last stands for outside
     marked[region] = True
@@ -26,7 +26,7 @@ def adopt(body: Body, sides: list[Side], region: Array) -> Body | None:
         while marked[cells].all():
             thicknesses = geometry.thicknesses(body.mesh, cells, faces)
             sheets.append((cells, faces, np.median(thicknesses)))
-            if np.abs(thicknesses / sheets[-1][2] - 1).max() > MOST_UNEVEN:
+            if np.abs(thicknesses / sheets[-1][2] - 1).max() > MAX_UNEVEN:
                 return None
             behind = face_entities[cells, faces ^ 1]
             cells = body.topology.neighbours[cells, faces ^ 1]

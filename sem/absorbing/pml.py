@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.absorbing.plan import Needs
 from sem.acquisition.band import Band
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
@@ -17,10 +17,10 @@ from sem.mesh.lattice import lattice
 from sem.space import geometry
 from sem.space.patches import Patches
 
-FEWEST, MOST = 4, LAYER_ELEMENTS
+MIN_ELEMENTS, MAX_ELEMENTS = 4, LAYER_ELEMENTS
 LOSS_PER_INTERVAL = 1.15
 """In nepers, there and back at normal incidence, for each step from one grid point to the next. More would echo."""
-LEAST_LOSS = 7.5
+MIN_LOSS = 7.5
 """For the most glancing path from a source to a receiver."""
 GUARD_SHARE, GUARD_POLE = 0.3, 4.0
 """In a solid, some of the grid's own waves run backwards, and would grow at up to a twentieth of the damping.
@@ -28,7 +28,7 @@ GUARD_SHARE, GUARD_POLE = 0.3, 4.0
 So the mass is stretched once more, by this share of the damping, and only above this many slowest speeds per grid
 interval. That is three times the highest frequency that the grid resolves.
 """
-MOST_GLANCING = 2.5
+MAX_GLANCING = 2.5
 """The guard echoes along paths that run more than this many times farther along a side than towards it and back."""
 
 
@@ -45,17 +45,21 @@ class Pml:
     def design(cls, band: Band, needs: list[Needs], degree: int, elements: int | None) -> Self:
         def sizes(side: Needs) -> Array:
             size = min(max(each.size for each in needs), side.resolving_size(band, degree))
-            counts = np.arange(2 * math.ceil(2 * FEWEST / degree) if degree < 4 else FEWEST, MOST + 1, 2)
+            counts = np.arange(
+                2 * math.ceil(2 * MIN_ELEMENTS / degree) if degree < 4 else MIN_ELEMENTS, MAX_ELEMENTS + 1, 2
+            )
             towards = side.towards + 2 * size * counts[:, None]
             losses = LOSS_PER_INTERVAL * degree * counts * (towards / np.hypot(towards, side.along)).min(axis=1)
-            return np.full(elements or np.take(counts, np.searchsorted(losses, LEAST_LOSS), mode="clip"), size)
+            return np.full(elements or np.take(counts, np.searchsorted(losses, MIN_LOSS), mode="clip"), size)
 
         return cls(band, needs, list(map(sizes, needs)), degree)
 
     @property
     def glancing(self) -> bool:
         pairs = zip(self.needs, self.sizes, strict=True)
-        return any((side.along > MOST_GLANCING * (side.towards + sizes[:FEWEST].sum())).any() for side, sizes in pairs)
+        return any(
+            (side.along > MAX_GLANCING * (side.towards + sizes[:MIN_ELEMENTS].sum())).any() for side, sizes in pairs
+        )
 
     @property
     def shift(self) -> float:
@@ -71,7 +75,7 @@ class Pml:
             * min(side.slowest / sizes.max() for side, sizes in zip(self.needs, self.sizes, strict=True))
         )
 
-    def damping(self, body: Body, cells: Array, axes: Array) -> Array:
+    def damping(self, body: ExtendedMesh, cells: Array, axes: Array) -> Array:
         """[cell, grid point], per second, along one axis of each cell. It rises as the square of the depth."""
         sides, shares = body.sides[cells, axes, None], (1 + gll_points(self.degree)) / 2
         thickness, counts = np.array([(sizes.sum(), len(sizes)) for sizes in self.sizes]).T
@@ -80,7 +84,7 @@ class Pml:
         return np.take_along_axis(rates, lattice(body.mesh.dimension, self.degree + 1).T[axes], 1)
 
 
-def layer_blocks(body: Body, pml: Pml | None, patches: Patches, length: float, precision: str) -> LayerBlocks:
+def layer_blocks(body: ExtendedMesh, pml: Pml | None, patches: Patches, length: float, precision: str) -> LayerBlocks:
     members, dimension = patches.members, body.mesh.dimension
     if not pml:
         return LayerBlocks(np.zeros(len(members), np.uint32), np.zeros((0, 0, 0), precision))

@@ -31,11 +31,11 @@ REACH = 2.5
 """The whole thickness, in the longest half wavelengths."""
 GENTLENESS = 1.0
 """How much slower all this goes for each unit of `Needs.skew`."""
-FEWEST, MOST = 4, LAYER_ELEMENTS
+MIN_ELEMENTS, MAX_ELEMENTS = 4, LAYER_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)
-class Graded:
+class SpongeLayer:
     name: ClassVar = "graded"
     ending: ClassVar = "stacey"
     sizes: list[Array]
@@ -50,7 +50,9 @@ class Graded:
             glancing = np.sqrt(wavelength * side.along.max())
             depth = min(gentleness * REACH * max(wavelength / 2, glancing), side.fastest * band.duration)
             found = [FIRST_CELL * min(side.resolving_size(band, degree), 2 * side.size)]
-            while len(found) < (elements or MOST) and (elements or len(found) < FEWEST or sum(found) < depth):
+            while len(found) < (elements or MAX_ELEMENTS) and (
+                elements or len(found) < MIN_ELEMENTS or sum(found) < depth
+            ):
                 found.append(
                     max(found[0], GROWTH * min(degree / 4, 1.25) * (sum(found) / gentleness + HEAD_START * found[0]))
                 )
@@ -61,10 +63,10 @@ class Graded:
         return cls(list(map(sizes, needs, gentleness)), gentleness, degree)
 
     def fastest_rate(self, side: int) -> float:
-        """Where `friction` levels off."""
+        """Where `sponge` levels off."""
         return FASTEST_RATE * self.degree / (4 * self.sizes[side][0])
 
-    def friction(self, side: int) -> Array:
+    def sponge(self, side: int) -> Array:
         """Per metre, on velocity times the root of the mass, at the nodes of a line outwards but for the first.
 
         Times a wave speed it is a rate.

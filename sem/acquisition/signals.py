@@ -12,7 +12,7 @@ from sem.config.places import Place
 from sem.config.schema import Config
 from sem.signal.resampling import low_pass, low_pass_reach
 
-MOST_SAMPLES = 2**22
+MAX_SAMPLES = 2**22
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Signal:
             first = math.floor((self.start - start) / step)
             last = min(math.ceil((self.function.end + self.reach - start) / step), count + math.ceil(self.reach / step))
             if max(first, 0) < min(last, count):
-                finer = min(math.ceil(step / self.function.resolution), max(1, 2 * MOST_SAMPLES // (last - first)))
+                finer = min(math.ceil(step / self.function.resolution), max(1, 2 * MAX_SAMPLES // (last - first)))
                 times = start + step * (first + np.arange((last - first) * finer) / finer)
                 filtered = low_pass(self.function(times), step / finer, self.corner)[::finer]
                 samples[max(first, 0) : last] = filtered[max(-first, 0) : count - first]
@@ -57,7 +57,7 @@ class Signal:
     def whole(self, extra_reach: float = 0.0) -> tuple[float, float, Array]:
         """The start, the interval and the samples of all that happens."""
         start, end = self.start - extra_reach, self.function.end + self.reach + extra_reach
-        step = max(self.function.resolution, (end - start) / MOST_SAMPLES)
+        step = max(self.function.resolution, (end - start) / MAX_SAMPLES)
         return start, step, self.sample(start, step, math.ceil((end - start) / step) + 2)
 
     def ends_on_offset(self) -> bool:
@@ -100,6 +100,6 @@ def list_signals(config: Config, sources: Sources) -> tuple[list[Signal], Array]
 def check_filter(config: Config, signal: Signal, corner: float | None, place: tuple[str | int, ...]) -> None:
     """Refuse a filter so much longer than the signal that one grid of samples cannot hold both."""
     duration = signal.function.end - signal.function.start
-    if corner and low_pass_reach(corner) / duration > MOST_SAMPLES / 100:
+    if corner and low_pass_reach(corner) / duration > MAX_SAMPLES / 100:
         cause = f"sources[{signal.source}] lasts {duration:.3g} s, too briefly for a filter at {corner:.3g} Hz"
         raise config.error(place, f"{cause}; make the source longer")

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from sem.acquisition.positions import Spots
 from sem.config.combinations import check_polarization
 from sem.config.schema import Config, MomentTensor, Source
-from sem.config.values import Fault
+from sem.config.values import InvalidValueError
 from sem.errors import InputError
 from sem.formats.records import PointSource, Rupture, SourceList
 from sem.geography import Geography
@@ -65,7 +65,7 @@ def list_sources(config: Config, geography: Geography | None = None) -> Sources:
             labels.append(f"{source.file}, {found.where.label(row)}")
             try:
                 points.append(_from_file(config, source, point, shift))
-            except (ValidationError, Fault) as error:
+            except (ValidationError, InvalidValueError) as error:
                 first: Any = error.errors()[0] if isinstance(error, ValidationError) else {"msg": str(error)}
                 raise config.error(place, f"{labels[-1]}: {first['msg'].removeprefix('Value error, ')}") from None
         parts.append(spots)
@@ -98,7 +98,7 @@ def _with_tensor(source: Source) -> Source:
 def _from_file(config: Config, entry: Source, point: PointSource, shift: float) -> Source:
     function = entry.time_function.model_dump(exclude_none=True) if entry.time_function else point.time_function
     if function is None:
-        raise Fault("the file gives this source no duration; add a time_function beside the file")
+        raise InvalidValueError("the file gives this source no duration; add a time_function beside the file")
     source = Source.model_validate(
         {
             "position": [0.0] * config.dimension,
@@ -111,7 +111,9 @@ def _from_file(config: Config, entry: Source, point: PointSource, shift: float) 
         }
     )
     if source.force and len(source.force) != len(config.motion_axes):
-        raise Fault(f"its force has {len(source.force)} components, but the motion has {len(config.motion_axes)}")
+        raise InvalidValueError(
+            f"its force has {len(source.force)} components, but the motion has {len(config.motion_axes)}"
+        )
     if config.dimension == 2:
         check_polarization(config.model_copy(update={"sources": (source,)}))
     return source

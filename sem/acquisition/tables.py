@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from sem.config.acquisition import check_samples
-from sem.config.values import Fault, shown
+from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
 from sem.formats.columns import heading_words
 from sem.formats.extra_columns import NOTES, UNCERTAINTIES
@@ -64,9 +64,9 @@ def _parse(path: Path, content: str, column: int | None) -> tuple[list[float], l
         values.append(value)
     try:
         check_samples(times, values)
-    except Fault as fault:
-        where = "".join(f", line {rows[int(row)][0]}" for row in fault.place[1:])
-        raise InputError(f"{path}{where}: {fault}") from None
+    except InvalidValueError as error:
+        where = "".join(f", line {rows[int(row)][0]}" for row in error.place[1:])
+        raise InputError(f"{path}{where}: {error}") from None
     return times, values
 
 

@@ -14,7 +14,7 @@ from sem.errors import InputError
 
 AT_REST = 1e-7
 """The share of its peak below which a function counts as still."""
-MOST_OVERSHOOT = 0.15
+MAX_OVERSHOOT = 0.15
 """The share of a table's peak by which its spline may leave the range of two neighbouring rows."""
 
 # Where each shape has fallen to AT_REST, in its own unit of time.
@@ -95,7 +95,7 @@ def _spline(sample_times: Sequence[float], sample_values: Sequence[float], delay
         raise InputError("the times are too close together or too far apart to interpolate") from None
     around = np.stack([values[:-1], values[1:]]) / peak
     swings = np.maximum(middles - around.max(axis=0), around.min(axis=0) - middles)
-    if swings.max() > MOST_OVERSHOOT:
+    if swings.max() > MAX_OVERSHOOT:
         at = swings.argmax()
         raise InputError(
             f"between {times[at]:g} and {times[at + 1]:g} s, a smooth curve through the table swings to "

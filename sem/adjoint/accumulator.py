@@ -17,7 +17,7 @@ from sem.discretization.interpolation import HITS_AT_ONCE, Sites
 from sem.model.material_point import PROPERTIES, Local
 from sem.model.materials import Model
 
-NUDGE = 2.0**-18
+DIFFERENCE_STEP = 2.0**-18
 """As a share. The errors of truncation and of rounding are then both near 1e-11."""
 
 
@@ -40,11 +40,11 @@ def differentiate(
 ) -> Slopes:
     """The numbers are what `then` makes of the rule's values. `picks` is as in `Model.gather`."""
 
-    def nudged(local: Local) -> list[Array]:
-        sides = (local.nudged(key, NUDGE) for key in PROPERTIES)
+    def perturbed(local: Local) -> list[Array]:
+        sides = (local.perturbed(key, DIFFERENCE_STEP) for key in PROPERTIES)
         return [value for above, below, span in sides for value in (span, *rule(above), *rule(below))]
 
-    found, entries = model.gather(cells, nudged, picks=picks), {}
+    found, entries = model.gather(cells, perturbed, picks=picks), {}
     size = len(found) // len(PROPERTIES)
     for key, start in enumerate(range(0, len(found), size)):
         span, *both = found[start : start + size]
@@ -77,7 +77,7 @@ class Totals:
     def add_at_hits(self, sites: Sites, work: Callable[[Array], Array]) -> None:
         """`work` gives each hit's part of the misfit, from [(vp, vs, density), hit] as they are interpolated there."""
         speeds, model = sites.speeds(), sites.field.medium.model
-        changes = NUDGE * np.where(speeds > 0, speeds, 1)
+        changes = DIFFERENCE_STEP * np.where(speeds > 0, speeds, 1)
         each = np.eye(len(speeds))[..., None] * changes
         by_speeds = np.array([(work(speeds + own) - work(speeds - own)) / 2 for own in each])
 

@@ -7,31 +7,35 @@ from scipy import sparse
 from scipy.sparse import coo_array, csr_array
 
 from sem.arrays import Array, offsets
-from sem.backends.interface import NO_PEAKS, Probe, Stepping
+from sem.backends.interface import NO_PEAKS, FieldForcing, Probe
 from sem.backends.tapes import MOMENTUM
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.placement.forcing import largest_kick, on_moving_nodes
 from sem.placement.observables import FieldReading
 from sem.runtime.simulation import Simulation
 
-MOST_NOISE = 3e-3
+MAX_NOISE = 3e-3
 """As a share of the gradient."""
 
 
 class AdjointDrive:
-    def __init__(self, simulation: Simulation, by_samples: list[Array], tempos: list[Tempo]) -> None:
+    def __init__(
+        self, simulation: Simulation, by_samples: list[Array], level_coefficients: list[StepCoefficients]
+    ) -> None:
         """`by_samples` is the misfit's derivative by each field's samples, [step, block, site, component]."""
         problem, parts = simulation.problem, simulation.reading.parts
-        self.series = [_on_u(part, values, tempos[0]) for part, values in zip(parts, by_samples, strict=True)]
+        self.series = [
+            _on_u(part, values, level_coefficients[0]) for part, values in zip(parts, by_samples, strict=True)
+        ]
         """The same by adjoint step, for blocks that all read u."""
         histories = [values.reshape(len(values), -1) for values in self.series]
         fluid_levels = sum(grids[0].medium.fluid for grids in problem.grids[1:])
         if problem.fields[0].medium.fluid:
             # The second difference that makes the step symmetric is undone here. Finer levels feel the first sum.
             first = np.cumsum(histories[0], axis=0)
-            histories[0] = -tempos[0].factor * (np.cumsum(first, axis=0) - first)
-            _refuse_noisy(simulation, self.series[0], histories[0] / tempos[0].factor)
-            histories += [-tempos[1].factor * first] if fluid_levels else []
+            histories[0] = -level_coefficients[0].factor * (np.cumsum(first, axis=0) - first)
+            _refuse_noisy(simulation, self.series[0], histories[0] / level_coefficients[0].factor)
+            histories += [-level_coefficients[1].factor * first] if fluid_levels else []
         peaks = [np.abs(values).max(axis=0) for values in histories]
         starts = offsets(np.array(list(map(len, peaks))))
         self.amplitudes = np.empty((len(histories[0]), starts[-1]), simulation.config.solver.precision)
@@ -60,7 +64,7 @@ class AdjointDrive:
         for _, forces in loads + finer:
             forces.data /= self.scale or 1.0
         nowhere = np.zeros(0, int)
-        self.steppings: list[Stepping] = [
+        self.steppings: list[FieldForcing] = [
             replace(
                 own,
                 source_nodes=nodes,
@@ -77,21 +81,21 @@ def _refuse_noisy(simulation: Simulation, series: Array, summed: Array) -> None:
     """A lasting residual of a fluid's motion drives a potential that keeps growing, until rounding drowns the waves."""
     config, motion = simulation.config, [block.axis is not None for block in simulation.reading.parts[0].blocks]
     sizes = [np.abs(own.reshape(series.shape)[:, motion]).max(initial=0) for own in (series, summed)]
-    plain, grown = np.max(simulation.ranks.everyone(sizes), axis=0)
-    if np.finfo(config.solver.precision).eps * grown > MOST_NOISE * plain:
+    plain, grown = np.max(simulation.ranks.allgather(sizes), axis=0)
+    if np.finfo(config.solver.precision).eps * grown > MAX_NOISE * plain:
         cause = "the residual of the motion in the fluid has a lasting offset, and rounding would spoil the gradient"
         raise config.error(
             ("gradient", "misfits"), f"{cause}; give the misfit a band, or set solver.precision: float64"
         )
 
 
-def _on_u(part: FieldReading, values: Array, tempo: Tempo) -> Array:
+def _on_u(part: FieldReading, values: Array, step_coefficients: StepCoefficients) -> Array:
     """A block that reads an increment or a memory of u has its filter moved to the series."""
     series, slots = np.pad(values[::-1], ((0, 1), (0, 0), (0, 0), (0, 0))), np.array([b.slot for b in part.blocks])
     series[1:, slots == MOMENTUM] -= series[:-1, slots == MOMENTUM]
     if len(blocks := np.flatnonzero(slots > 0)) and series.size:
         operator = part.sites.field.operator
-        memory, constants = operator.integrand.memory, operator.constants(tempo)
+        memory, constants = operator.integrand.memory, operator.constants(step_coefficients)
         last, states = 0.0, np.zeros((memory.states, *series[0, blocks].shape))
         for row in series:
             change = row[blocks] - last

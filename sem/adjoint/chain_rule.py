@@ -24,7 +24,7 @@ AHEAD_SHARE = 0.2
 
 
 @dataclass(eq=False)
-class _Piece:
+class _CellBatch:
     find_slopes: Callable[[], Slopes]
     by_numbers: Callable[[], tuple[list[Array], list[float]]]
     """As `Totals.add` takes them."""
@@ -42,7 +42,7 @@ class Chain:
                 families.setdefault((term.level, term.index, int(term.items[0])), []).append(term)
         self._pieces = [piece for slots in families.values() for piece in self._of_cells(slots)]
         self._pieces += [piece for nodal in self._nodal for piece in self._of_faces(nodal)]
-        self._room = AHEAD_SHARE * free_memory() / problem.ranks.mates
+        self._room = AHEAD_SHARE * free_memory() / problem.ranks.local_size
         self._worker: threading.Thread | None = None
 
     def work_ahead(self) -> None:
@@ -68,7 +68,7 @@ class Chain:
             nodal.finish(step / self._problem.length)
         self.close()
 
-        def add(pieces: list[_Piece], at: slice) -> None:
+        def add(pieces: list[_CellBatch], at: slice) -> None:
             (piece,) = pieces[at]
             totals.add(piece.slopes or self._slopes(piece), *piece.by_numbers(), alone=piece.group >= 0)
 
@@ -85,11 +85,11 @@ class Chain:
             piece.slopes = self._slopes(piece)
             self._room -= sum(own.nbytes for own in piece.slopes.entries.values())
 
-    def _slopes(self, piece: _Piece) -> Slopes:
+    def _slopes(self, piece: _CellBatch) -> Slopes:
         found, precision = piece.find_slopes(), self._problem.fields[0].operator.integrand.precision
         return replace(found, entries={key: own.astype(precision, copy=False) for key, own in found.entries.items()})
 
-    def _of_faces(self, nodal: Nodal) -> Iterator[_Piece]:
+    def _of_faces(self, nodal: Nodal) -> Iterator[_CellBatch]:
         field, (cells, faces), body = nodal.field, nodal.field.stacey_faces, self._problem.layer.body
         medium, first = field.medium, field.node_count - field.stacey.shape[2]
 
@@ -108,9 +108,9 @@ class Chain:
             return list(rows), [field.length ** (1 - field.mesh.dimension)] * len(rows)
 
         for at in _slices(len(cells), (field.degree + 1) ** field.mesh.dimension):
-            yield _Piece(partial(find_slopes, at), partial(by_numbers, at), -1)
+            yield _CellBatch(partial(find_slopes, at), partial(by_numbers, at), -1)
 
-    def _of_cells(self, slots: list[Term]) -> Iterator[_Piece]:
+    def _of_cells(self, slots: list[Term]) -> Iterator[_CellBatch]:
         """One family of patches, with a term for each slot. A finer level has no masses of its own."""
         level, index, patches, body = slots[0].level, slots[0].index, slots[0].items, self._problem.layer.body
         grid = self._problem.grids[level][index]
@@ -140,7 +140,7 @@ class Chain:
 
         for at in _slices(len(patches), members.shape[1] * len(weights)):
             added = members[patches[at]].max() >= len(medium.model.owners)
-            yield _Piece(partial(find_slopes, at), partial(by_numbers, at), -1 if added else level)
+            yield _CellBatch(partial(find_slopes, at), partial(by_numbers, at), -1 if added else level)
 
 
 def _slices(count: int, points_each: int) -> list[slice]:

@@ -8,7 +8,7 @@ import numpy as np
 from sem.acquisition.slip import Splines
 from sem.adjoint.accumulator import Totals
 from sem.arrays import Array
-from sem.backends.interface import Field, Pending
+from sem.backends.interface import DeviceField, Pending
 from sem.backends.tapes import Tapes
 from sem.discretization.interpolation import split_by_medium
 from sem.monitors.monitor import Later
@@ -21,7 +21,7 @@ class FaultListener:
     """Sums the adjoint field times each spline of the slip, at the fault's nodes."""
 
     def __init__(
-        self, simulation: Simulation, points: Points, splines: Splines, series: Array, state: Field, frame: int
+        self, simulation: Simulation, points: Points, splines: Splines, series: Array, state: DeviceField, frame: int
     ) -> None:
         """`series` is [step, spline]."""
         self._splines, self._turns, self._metres = (
@@ -53,7 +53,7 @@ class FaultListener:
         totals.add_at_hits(sites, lambda speeds: (moments(speeds) * by_tensors).sum(axis=(1, 2)))
 
 
-def fault_listeners(simulation: Simulation, state: Field, tapes: Tapes) -> Iterator[FaultListener]:
+def fault_listeners(simulation: Simulation, state: DeviceField, tapes: Tapes) -> Iterator[FaultListener]:
     """`state` is the adjoint run's solid."""
     forcing, clock = simulation.forcing, simulation.clock
     if any(reads_model(fault.rupture) for fault in forcing.sources.faults):

@@ -9,7 +9,7 @@ import numpy as np
 from sem.acquisition.signals import Signal
 from sem.adjoint.accumulator import Totals, differentiate
 from sem.arrays import Array
-from sem.backends.interface import Field, Pending
+from sem.backends.interface import DeviceField, Pending
 from sem.backends.tapes import MOMENTUM, Tapes
 from sem.config.schema import MomentTensor
 from sem.discretization.interpolation import Sites
@@ -27,7 +27,7 @@ SHIFT, DELAY = 1e-5, 1e-3
 class _Listener:
     """Sums series times a tape's frames, at all grid points of the cells that hold some sites."""
 
-    def __init__(self, sites: Sites, state: Field, frame: int, series: Callable[[slice], Array]) -> None:
+    def __init__(self, sites: Sites, state: DeviceField, frame: int, series: Callable[[slice], Array]) -> None:
         """`series` gives [adjoint step, series, hit, component or 1]."""
         self.sites, self._series, every = sites, series, sites.field.nodes(sites.cell)
         nodes, places = np.unique(every, return_inverse=True)
@@ -51,7 +51,7 @@ class _Listener:
 class SourceListener(_Listener):
     """Of the adjoint field, with each source's history and its derivative by the delay."""
 
-    def __init__(self, simulation: Simulation, sites: Sites, state: Field, tapes: Tapes, index: int) -> None:
+    def __init__(self, simulation: Simulation, sites: Sites, state: DeviceField, tapes: Tapes, index: int) -> None:
         self._simulation, forcing, clock = simulation, simulation.forcing, simulation.clock
         used, columns = np.unique(forcing.columns[sites.points[sites.site]], return_inverse=True)
         now, later, sooner = (
@@ -99,7 +99,7 @@ class SourceListener(_Listener):
         diagonal = np.trace(units, axis1=1, axis2=2) / units.shape[1]
         add("pressure", by_volume * added_volume(0, 1, speeds))
         add("moment_tensor", np.outer(by_volume * added_volume(1, 0, speeds), diagonal))
-        totals.add_at_hits(sites, lambda nudged: by_volume * forcing.volumes(sites, nudged))
+        totals.add_at_hits(sites, lambda perturbed: by_volume * forcing.volumes(sites, perturbed))
 
 
 def blank_sources(simulation: Simulation) -> dict[str, Array]:
@@ -120,7 +120,7 @@ def mark_meaningless(simulation: Simulation, found: dict[str, Array]) -> None:
 class ReceiverListener(_Listener):
     """Of the forward field, with the adjoint sources of the blocks whose weights hold the model."""
 
-    def __init__(self, part: FieldReading, state: Field, frame: int, series: Array) -> None:
+    def __init__(self, part: FieldReading, state: DeviceField, frame: int, series: Array) -> None:
         chosen = [n for n, block in enumerate(part.blocks) if block.axis is not None]
         self._blocks = [part.blocks[n] for n in chosen]
         super().__init__(part.sites, state, frame, lambda steps: series[steps, chosen][:, :, part.sites.site])

@@ -9,16 +9,16 @@ from functools import partial
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, Held
+from sem.backends.interface import Backend, DeviceArray
 from sem.monitors.monitor import Later
-from sem.monitors.potential_drift import Leveller
+from sem.monitors.potential_drift import DriftRemover
 
-MOST_WAITING = 6
+MAX_WAITING = 6
 """Pieces of work by which the host may be behind the device."""
 
 
 @dataclass(frozen=True)
-class Room:
+class CheckpointSchedule:
     steps: int
     """On the tape. Stretches overlap by one."""
     copies: int
@@ -37,13 +37,17 @@ class Room:
         return steps + count - 1 + repeated * (self.steps - 1)
 
 
-def plan_room(steps: int, step_bytes: int, state_bytes: int, budget: float, price: float = 0.0) -> Room | None:
+def plan_room(
+    steps: int, step_bytes: int, state_bytes: int, budget: float, price: float = 0.0
+) -> CheckpointSchedule | None:
     """The quickest split of a budget. Memory for one step of tape has a `price`, in steps."""
     longest = min(steps, int(budget // step_bytes))
     if longest < 2:
         return None
     lengths = np.unique(np.geomspace(2, longest, 60).round().astype(int)).tolist()
-    rooms = [Room(length, min(int((budget - length * step_bytes) // state_bytes), steps)) for length in lengths]
+    rooms = [
+        CheckpointSchedule(length, min(int((budget - length * step_bytes) // state_bytes), steps)) for length in lengths
+    ]
     return min(
         rooms, key=lambda room: room.work(steps) + price * room.bytes(steps, step_bytes, state_bytes) / step_bytes
     )
@@ -73,13 +77,19 @@ class Stepper:
         self,
         backend: Backend,
         drive: Callable[[int, int], Array],
-        leveller: Leveller,
+        drift_remover: DriftRemover,
         chunk: int,
         stepped: Callable[[int], None],
     ) -> None:
         """`stepped` is told of each chunk's steps, once they are done."""
-        self.backend, self._drive, self._leveller, self._chunk, self._stepped = backend, drive, leveller, chunk, stepped
-        self._waiting, self._stops = deque[Later](), np.array(sorted(leveller.steps), int)
+        self.backend, self._drive, self._drift_remover, self._chunk, self._stepped = (
+            backend,
+            drive,
+            drift_remover,
+            chunk,
+            stepped,
+        )
+        self._waiting, self._stops = deque[Later](), np.array(sorted(drift_remover.steps), int)
 
     def go(
         self, start: int, stop: int, taped: bool = False, look: Callable[[int, list[Array]], None] | None = None
@@ -96,14 +106,14 @@ class Stepper:
         while step < stop:
             end = min(stop, step + self._chunk, *self._stops[self._stops > step][:1].tolist())
             samples = self.backend.advance(self._drive(step, end), step - start if taped else None)
-            if end in self._leveller.steps:
-                self._leveller.look(end)
+            if end in self._drift_remover.steps:
+                self._drift_remover.look(end)
             self.later(partial(finish, step, samples))
             step = end
 
     def later(self, work: Later) -> None:
         self._waiting.append(work)
-        while len(self._waiting) > MOST_WAITING:
+        while len(self._waiting) > MAX_WAITING:
             self._waiting.popleft()()
 
     def catch_up(self) -> None:
@@ -112,7 +122,7 @@ class Stepper:
 
 
 def backwards(
-    stepper: Stepper, steps: int, room: Room, look: Callable[[int, list[Array]], None]
+    stepper: Stepper, steps: int, room: CheckpointSchedule, look: Callable[[int, list[Array]], None]
 ) -> Iterator[tuple[int, int]]:
     """The first and the last step of each stretch, from the last one back, while it is on the tape.
 
@@ -120,7 +130,7 @@ def backwards(
     """
     count, backend = room.stretches(steps), stepper.backend
     bounds = [max(0, steps - 1 - (room.steps - 1) * left) for left in range(count, -1, -1)]
-    copies: list[tuple[int, Held]] = [(0, None)]
+    copies: list[tuple[int, DeviceArray]] = [(0, None)]
     for wanted in reversed(range(count)):
         while copies[-1][0] > wanted:
             copies.pop()

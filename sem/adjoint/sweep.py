@@ -13,25 +13,25 @@ from sem.adjoint.adjoint_source import AdjointDrive
 from sem.adjoint.chain_rule import Chain
 from sem.adjoint.faults import fault_listeners
 from sem.adjoint.points import ReceiverListener, SourceListener, blank_sources, mark_meaningless
-from sem.adjoint.revolve import Room, Stepper, backwards, plan_room
+from sem.adjoint.revolve import CheckpointSchedule, Stepper, backwards, plan_room
 from sem.adjoint.terms import list_terms, make_scan, slots_kept
 from sem.arrays import Array
 from sem.backends.interface import NO_PEAKS
 from sem.backends.tapes import Tapes
 from sem.discretization.interpolation import split_by_medium
 from sem.errors import RunError
-from sem.monitors.potential_drift import Leveller
-from sem.physics.step_coefficients import Tempo
+from sem.monitors.potential_drift import DriftRemover
+from sem.physics.step_coefficients import StepCoefficients
 from sem.runtime.capacity import sharing
 from sem.runtime.simulation import Simulation
 from sem.text import byte_size
-from sem.timestepping.cfl_limit import finer_tempo, tune
+from sem.timestepping.cfl_limit import finer_coefficients, tune
 
 Measure = Callable[[dict[str, Array]], tuple[float, dict[str, Array]]]
 """From each quantity's traces to the misfit, and its derivative by them."""
 BATCH, LONGEST_BATCH, BATCH_BYTES = 32, 256, 2**26
 """Adjoint steps that are summed at once. Small meshes take more, since each batch has a fixed cost."""
-MOST_REPEATS = 20
+MAX_REPEATS = 20
 WIDEST_RANGE = 1e4
 """How much stronger a shot may be than the one that the sums are scaled for."""
 PADDING = 2
@@ -46,9 +46,11 @@ class Forward:
         self.recorder, self._parts = simulation.recorder(), list[dict[str, Array]]()
         steppings = [replace(own, peak_history=NO_PEAKS) for own in simulation.steppings]
         backend.rest()
-        backend.prepare(steppings, Tempo.stepping(clock.step / simulation.problem.length), simulation.pace.chunk)
-        leveller = Leveller(simulation.problem, backend, clock)
-        self.stepper = Stepper(backend, self._drive, leveller, simulation.pace.chunk, stepped)
+        backend.prepare(
+            steppings, StepCoefficients.stepping(clock.step / simulation.problem.length), simulation.pace.chunk
+        )
+        drift_remover = DriftRemover(simulation.problem, backend, clock)
+        self.stepper = Stepper(backend, self._drive, drift_remover, simulation.pace.chunk, stepped)
 
     def _drive(self, start: int, stop: int) -> Array:
         clock = self._simulation.clock
@@ -64,12 +66,12 @@ class Forward:
         """Once all steps have been looked at. Only the root rank gets the derivatives."""
         simulation, ranks, clock = self._simulation, self._simulation.ranks, self._simulation.clock
         self.stepper.catch_up()
-        if any(ranks.everyone(simulation.backend.blown_up()().any())):
+        if any(ranks.allgather(simulation.backend.blown_up()().any())):
             raise RunError(f"the wave field blew up. Try a shorter time.step than {clock.step:.6g} s.")
         parts, self._parts = self._parts, []
         traces = {name: np.concatenate([own[name] for own in parts], axis=2)[..., : clock.samples] for name in parts[0]}
         misfit, derivatives = measure(traces) if ranks.is_root else (0.0, {})
-        return ranks.from_root(misfit), derivatives
+        return ranks.broadcast(misfit), derivatives
 
 
 class Sweep:
@@ -79,14 +81,14 @@ class Sweep:
         """For the `first` shot and all others on its set-up, which take these `steps`."""
         setup = first.setup
         self._setup, self._totals, problem, self._reference = setup, totals, setup.problem, 0.0
-        self._tempos = [Tempo.stepping(setup.settled.step / problem.length)]
-        self._tempos += [finer_tempo(problem, factor) for factor in setup.settled.factors]
-        setup.backend.prepare(first.steppings, self._tempos[0], 1)  # which gives the state its size
+        self._level_coefficients = [StepCoefficients.stepping(setup.settled.step / problem.length)]
+        self._level_coefficients += [finer_coefficients(problem, factor) for factor in setup.settled.factors]
+        setup.backend.prepare(first.steppings, self._level_coefficients[0], 1)  # which gives the state its size
         self._adjoint = problem.load_transposed(setup.backend)
         tune(problem, self._adjoint, setup.settled)
-        self._terms = terms = list_terms(problem, self._tempos)
+        self._terms = terms = list_terms(problem, self._level_coefficients)
         left, right = (Tapes(slots_kept(problem, terms, side), 0, masked=not side) for side in (0, 1))
-        scans = (make_scan(problem, term, self._tempos, (left, right)) for term in terms)
+        scans = (make_scan(problem, term, self._level_coefficients, (left, right)) for term in terms)
         self._fields = [[own.levels[t.level][t.index] for own in (self._adjoint, setup.backend)] for t in terms]
         self._scanners = [fields[0].scanner(scan) for fields, scan in zip(self._fields, scans, strict=True)]
         self._chain = Chain(problem, terms)
@@ -95,8 +97,8 @@ class Sweep:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             for backend, tapes in zip((self._adjoint, self._setup.backend), self._tapes, strict=True):
-                stack.callback(backend.thread_tapes, None)
-                backend.thread_tapes(tapes)
+                stack.callback(backend.allocate_tapes, None)
+                backend.allocate_tapes(tapes)
             stack.callback(self._chain.close)
             self._held = stack.pop_all()
         return self
@@ -109,22 +111,22 @@ class Sweep:
         """The adjoint run's tapes, and the forward run's. All ranks take the same steps."""
         setup, backend, ranks = self._setup, self._setup.backend, self._setup.ranks
         sizes = [sum(own.frames(*place) * backend.frame_bytes(*place) for place in own.slots) for own in (left, right)]
-        adjoint, forward, state = np.max(ranks.everyone([*sizes, backend.state_bytes()]), axis=0).tolist()
-        free = min(ranks.everyone(setup.device.free_bytes() / sharing(setup.device, ranks)))
+        adjoint, forward, state = np.max(ranks.allgather([*sizes, backend.state_bytes()]), axis=0).tolist()
+        free = min(ranks.allgather(setup.device.free_bytes() / sharing(setup.device, ranks)))
         given = setup.config.gradient.memory
         if given and given * 1e9 > free and forward * steps > free:
             raise setup.config.error(("gradient", "memory"), f"only {byte_size(int(free))} is free for each process")
         budget = given * 1e9 if given else free * setup.device.tape_share
         batch = max(1, int(min(max(BATCH, BATCH_BYTES // adjoint), LONGEST_BATCH, steps, budget / 4 / adjoint)))
         room = plan_room(steps, forward, state, budget - batch * adjoint, setup.device.tape_price / max(shots, 1))
-        if not room or room.work(steps) > MOST_REPEATS * steps:
+        if not room or room.work(steps) > MAX_REPEATS * steps:
             cause = (
                 f"with {byte_size(int(budget))} for the forward field, its steps would have to be taken over "
-                f"{MOST_REPEATS} times; about {byte_size(20 * (state + forward))} would do. Raise gradient.memory, or "
+                f"{MAX_REPEATS} times; about {byte_size(20 * (state + forward))} would do. Raise gradient.memory, or "
                 "spread the run over more devices with mpiexec"
             )
             raise setup.config.error(("gradient", "memory") if given else ("mesh",), cause)
-        self.room: Room = room
+        self.room: CheckpointSchedule = room
         self.bytes = batch * adjoint + room.bytes(steps, forward, state)
         return replace(left, steps=batch), replace(right, steps=room.steps)
 
@@ -140,7 +142,7 @@ class Sweep:
         stretches = backwards(forward.stepper, steps + PADDING, self.room, forward.look)
         stretch = next(stretches)
         misfit, derivatives = forward.measure(measure)
-        drive = AdjointDrive(simulation, forward.recorder.transposed(derivatives, steps), self._tempos)
+        drive = AdjointDrive(simulation, forward.recorder.transposed(derivatives, steps), self._level_coefficients)
         del derivatives
         if drive.scale:
             self._go_back(simulation, drive, chain([stretch], stretches), found, stepped)
@@ -157,9 +159,9 @@ class Sweep:
     ) -> None:
         adjoint, (left, right), end = self._adjoint, self._tapes, simulation.clock.steps + 1
         adjoint.rest()
-        adjoint.prepare(drive.steppings, self._tempos[0], left.steps)
-        leveller = Leveller(simulation.problem, adjoint, simulation.clock)
-        stepper = Stepper(adjoint, lambda start, stop: drive.amplitudes[start:stop], leveller, left.steps, stepped)
+        adjoint.prepare(drive.steppings, self._level_coefficients[0], left.steps)
+        drift_remover = DriftRemover(simulation.problem, adjoint, simulation.clock)
+        stepper = Stepper(adjoint, lambda start, stop: drive.amplitudes[start:stop], drift_remover, left.steps, stepped)
         points = simulation.forcing.points[0]
         sources = [
             SourceListener(simulation, sites, adjoint.fields[index], left, index)

@@ -16,10 +16,10 @@ from typing import Literal
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.tapes import FRICTION, MOMENTUM, Scan, Tapes, passes
+from sem.backends.tapes import MOMENTUM, SPONGE, Scan, Tapes, passes
 from sem.discretization.problem import Problem
 from sem.physics.sensitivity import NodeProduct, SlopeProduct
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 
 Meaning = Literal["moduli", "mass", "damping", "dashpot mass"]
 _DIFFERENCE, _SUM = (-1,), (1,)
@@ -44,10 +44,10 @@ class Term:
     constants: Array = field(default_factory=lambda: np.zeros(1))
 
 
-def list_terms(problem: Problem, tempos: list[Tempo]) -> list[Term]:
-    """`tempos` are those of the levels."""
+def list_terms(problem: Problem, level_coefficients: list[StepCoefficients]) -> list[Term]:
+    """`level_coefficients` are those of the levels."""
     places = ((level, index) for level, grids in enumerate(problem.grids) for index in range(len(grids)))
-    terms = (term for place in places for term in _GridTerms(problem, *place, tempos))
+    terms = (term for place in places for term in _GridTerms(problem, *place, level_coefficients))
     return [term for term in terms if len(term.items)]
 
 
@@ -59,7 +59,9 @@ def slots_kept(problem: Problem, terms: list[Term], side: int) -> dict[tuple[int
     return {place: tuple(sorted(slots)) for place, slots in kept.items()}
 
 
-def make_scan(problem: Problem, term: Term, tempos: list[Tempo], tapes: tuple[Tapes, Tapes]) -> Scan:
+def make_scan(
+    problem: Problem, term: Term, level_coefficients: list[StepCoefficients], tapes: tuple[Tapes, Tapes]
+) -> Scan:
     """A level smooths twice for each call from above: once what it was given, and once the change that this made.
 
     The derivative of that product has no part with both changes. So two passes pair up unless both belong to the second
@@ -70,7 +72,9 @@ def make_scan(problem: Problem, term: Term, tempos: list[Tempo], tapes: tuple[Ta
     both = np.argwhere(turns[:, None] & turns == 0)
     scales = np.ones(len(turns))
     for above in range(1, level):
-        scales[turns >> level - 1 - above & 1 > 0] *= tempos[above + 1].factor / tempos[above].factor
+        scales[turns >> level - 1 - above & 1 > 0] *= (
+            level_coefficients[above + 1].factor / level_coefficients[above].factor
+        )
     pairs = [
         [own.frame(level, term.index, slot, turn) for own, slot, turn in zip(tapes, term.slots, pair, strict=True)]
         for pair in both.tolist()
@@ -85,18 +89,27 @@ def make_scan(problem: Problem, term: Term, tempos: list[Tempo], tapes: tuple[Ta
 
 
 class _GridTerms:
-    """Frames of `MOMENTUM` and `FRICTION` are increments of u, so each brings a division by the level's factor."""
+    """Frames of `MOMENTUM` and `SPONGE` are increments of u, so each brings a division by the level's factor."""
 
-    def __init__(self, problem: Problem, level: int, index: int, tempos: list[Tempo]) -> None:
-        self._problem, self._level, self._index, self._tempo = problem, level, index, tempos[level]
+    def __init__(self, problem: Problem, level: int, index: int, level_coefficients: list[StepCoefficients]) -> None:
+        self._problem, self._level, self._index, self._step_coefficients = (
+            problem,
+            level,
+            index,
+            level_coefficients[level],
+        )
         self._operator = operator = problem.levels[level].operators[index]
         self._slot = MOMENTUM if operator.fluid else 0
         self._signs: tuple[int, ...] = _DIFFERENCE if operator.fluid and not level else ()
-        self._factor = 1 / self._tempo.factor if operator.fluid else -1.0
+        self._factor = 1 / self._step_coefficients.factor if operator.fluid else -1.0
         """With the slot and the signs, this makes minus the derivative by the force."""
         if level:  # both runs lent their velocity times level 1's factor
-            self._factor *= self._tempo.factor * tempos[0].factor / tempos[1].factor ** 2
-        self._shift, self._guard_pole, *self._remembered = operator.constants(self._tempo)[len(self._tempo) :]
+            self._factor *= (
+                self._step_coefficients.factor * level_coefficients[0].factor / level_coefficients[1].factor ** 2
+            )
+        self._shift, self._guard_pole, *self._remembered = operator.constants(self._step_coefficients)[
+            len(self._step_coefficients) :
+        ]
 
     def __iter__(self) -> Iterator[Term]:
         yield from self._stiffness()
@@ -104,7 +117,7 @@ class _GridTerms:
         yield from self._dashpots()
         if not self._level:
             yield self._stacey()
-            yield from self._friction()
+            yield from self._sponge()
 
     def _term(
         self, means: Meaning, right: int, factor: float, nodes: Array, signs: tuple[int, ...] = (), outer: bool = False
@@ -129,7 +142,7 @@ class _GridTerms:
         operator, layer = self._operator, self._operator.layer
         families, constants = (
             2 * operator.kinds + (layer.patches & 7 > 0),
-            np.array([self._tempo.half_step, self._shift]),
+            np.array([self._step_coefficients.half_step, self._shift]),
         )
         for family in np.unique(families):
             patches = np.flatnonzero(families == family)
@@ -141,35 +154,41 @@ class _GridTerms:
                 yield Term("moduli", self._level, self._index, (slot, 0), *what)
 
     def _inertia(self) -> Iterator[Term]:
-        integrand, numbering, tempo = self._operator.integrand, self._operator.numbering, self._tempo
+        integrand, numbering, step_coefficients = (
+            self._operator.integrand,
+            self._operator.numbering,
+            self._step_coefficients,
+        )
         plain = numbering.damped_start if integrand.pml else numbering.node_count
         shares = self._remembered[: integrand.memory.weights]
-        term = self._term("mass", MOMENTUM, 1 / tempo.factor, np.arange(plain), () if self._level else _DIFFERENCE)
-        yield (term := replace(self._on_increments(term), constants=np.array([tempo.half_step, *shares])))
+        term = self._term(
+            "mass", MOMENTUM, 1 / step_coefficients.factor, np.arange(plain), () if self._level else _DIFFERENCE
+        )
+        yield (term := replace(self._on_increments(term), constants=np.array([step_coefficients.half_step, *shares])))
         if integrand.pml:
             gains = self._problem.fields[self._index].damping(0.0)[:, 0]
             poles = [self._guard_pole] * (integrand.components > 1) + [self._shift] * integrand.dimension
-            constants = np.array([tempo.half_step, *poles, *shares])
+            constants = np.array([step_coefficients.half_step, *poles, *shares])
             yield replace(term, items=np.arange(plain, numbering.node_count), parameters=gains, constants=constants)
 
     def _stacey(self) -> Term:
         own = self._problem.fields[self._index]
         nodes = own.node_count - own.stacey.shape[2] + np.flatnonzero(own.stacey[0, 0])
-        factor = self._tempo.half_step / self._tempo.factor
+        factor = self._step_coefficients.half_step / self._step_coefficients.factor
         return self._on_increments(self._term("damping", MOMENTUM, factor, nodes, _SUM, outer=True))
 
     def _dashpots(self) -> Iterator[Term]:
         """On level 0 they act on the last increment, less what friction has just taken from it."""
-        nodes, rate = self._operator.dashpots.nodes, self._tempo.rate
+        nodes, rate = self._operator.dashpots.nodes, self._step_coefficients.rate
         yield self._term("damping", 0, rate, nodes, () if self._level else _DIFFERENCE, outer=True)
-        if self._operator.friction:
-            yield self._term("damping", FRICTION, -rate, nodes, outer=True)
-            yield self._term("dashpot mass", FRICTION, rate / 2, nodes, outer=True)
+        if self._operator.sponge:
+            yield self._term("damping", SPONGE, -rate, nodes, outer=True)
+            yield self._term("dashpot mass", SPONGE, rate / 2, nodes, outer=True)
 
-    def _friction(self) -> Iterator[Term]:
+    def _sponge(self) -> Iterator[Term]:
         """It has the root of the mass on each side."""
-        rubbed = np.zeros(self._operator.numbering.node_count, bool)
-        for lines in (lines for each in self._operator.friction for lines in each):
-            rubbed[lines.nodes] = True
-        yield (term := self._term("mass", FRICTION, 0.5 / self._tempo.factor, np.flatnonzero(rubbed)))
-        yield replace(term, slots=(FRICTION, self._slot))
+        damped_nodes = np.zeros(self._operator.numbering.node_count, bool)
+        for lines in (lines for each in self._operator.sponge for lines in each):
+            damped_nodes[lines.nodes] = True
+        yield (term := self._term("mass", SPONGE, 0.5 / self._step_coefficients.factor, np.flatnonzero(damped_nodes)))
+        yield replace(term, slots=(SPONGE, self._slot))

@@ -21,15 +21,15 @@ from scipy.sparse import csr_array
 from sem.arrays import Array, offsets
 from sem.backends.tapes import Scan, Scanner, Tapes
 from sem.config.limits import LAYER_ELEMENTS
-from sem.parallel.communicator import Channel, Ranks
-from sem.physics.step_coefficients import Tempo
+from sem.parallel.communicator import Channel, Communicator
+from sem.physics.step_coefficients import StepCoefficients
 from sem.space.integrand import Integrand
 from sem.space.numbering import Numbering
 from sem.space.patches import Patches
 
 Pending = Callable[[], Array]
 """A result that the device may still be working on. Calling it waits."""
-Held = Any
+DeviceArray = Any
 """Something kept on the device."""
 State = dict[tuple[int, str], Array]
 """By a field's index and a name. The first axes count items, and the rest is the same on every device.
@@ -58,7 +58,7 @@ class LayerBlocks:
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class SpongeLines:
     """Friction along lines of nodes. Before each step, q loses `speed * √M matrix √M` times the last velocity."""
 
     nodes: Array
@@ -89,7 +89,7 @@ NO_DASHPOTS = Dashpots(np.zeros(0, int), np.zeros((1, 1, 0)))
 class Halo:
     """Before each pass over the elements, ranks swap the slots that those read. Received nodes never move."""
 
-    ranks: Ranks
+    ranks: Communicator
     sends: dict[int, Array]
     receives: dict[int, Array]
     waits: Array
@@ -128,8 +128,8 @@ class Operator:
     nodal: Array
     """[row, node]: the inverse mass, and then the memory's weights."""
     layer: LayerBlocks
-    constants: Callable[[Tempo], Array]
-    friction: Sequence[Sequence[Lines]] = ()
+    constants: Callable[[StepCoefficients], Array]
+    sponge: Sequence[Sequence[SpongeLines]] = ()
     """In passes, within which no two lines share a node."""
     dashpots: Dashpots = NO_DASHPOTS
     halo: Halo | None = None
@@ -203,16 +203,16 @@ class TimeSums(Protocol):
     slots: Array
     """Of each value."""
 
-    def begin(self, values: Array | None = None) -> Held:
+    def begin(self, values: Array | None = None) -> DeviceArray:
         """A new sum, from zero or from `values` [value, component]."""
 
-    def add(self, total: Held, weight: float) -> None:
+    def add(self, total: DeviceArray, weight: float) -> None:
         """Add the field as it is now."""
 
-    def values(self, total: Held) -> Array:
+    def values(self, total: DeviceArray) -> Array:
         """A copy, [value, component]."""
 
-    def observe(self, total: Held) -> Pending:
+    def observe(self, total: DeviceArray) -> Pending:
         """The probe's [row, component] of the sum."""
 
 
@@ -232,7 +232,7 @@ NO_PEAKS = PeakHistory(np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True, eq=False)
-class Stepping:
+class FieldForcing:
     """What goes on around one field's elements."""
 
     damping: Array
@@ -288,28 +288,28 @@ class Device(Protocol):
         """Its work and that of a back end `beside` it are done in the order of their calls."""
 
 
-class Field(Protocol):
-    tape: Held
+class DeviceField(Protocol):
+    tape: DeviceArray
 
-    def kick(self, nodes: Array, values: Array) -> None:
+    def set_momentum(self, nodes: Array, values: Array) -> None:
         """Set the momentum of `nodes` to `values` [node, component]."""
 
-    def momentum(self) -> Held:
+    def momentum(self) -> DeviceArray:
         """A copy of q, with what the finer levels have set aside."""
 
-    def force(self, tempo: Tempo, of_velocity: bool = False) -> Held:
-        """-K u, or -K inverse_mass q, under a frozen `tempo`. Nothing changes."""
+    def force(self, step_coefficients: StepCoefficients, of_velocity: bool = False) -> DeviceArray:
+        """-K u, or -K inverse_mass q, under a frozen `step_coefficients`. Nothing changes."""
 
-    def products(self, first: Held = None, second: Held = None) -> Pending:
+    def products(self, first: DeviceArray = None, second: DeviceArray = None) -> Pending:
         """(u · second, first · inverse_mass second), over the nodes that move. Either is q unless given."""
 
     def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
         """What takes from a scalar u, at each of `nodes`, the value that it is given for that node's group."""
 
-    def hold(self, probe: Probe) -> Held:
+    def hold(self, probe: Probe) -> DeviceArray:
         """Keep a probe on the device, for `observe`."""
 
-    def observe(self, held: Held) -> Pending:
+    def observe(self, held: DeviceArray) -> Pending:
         """[row, component]."""
 
     def time_sums(self, probe: Probe) -> TimeSums: ...
@@ -335,11 +335,11 @@ class Backend(Protocol):
     """The strategy that runs."""
 
     @property
-    def fields(self) -> Sequence[Field]:
+    def fields(self) -> Sequence[DeviceField]:
         """Those of level 0."""
 
     @property
-    def levels(self) -> Sequence[Sequence[Field]]: ...
+    def levels(self) -> Sequence[Sequence[DeviceField]]: ...
 
     def memory_bytes(self) -> int: ...
 
@@ -349,16 +349,18 @@ class Backend(Protocol):
     def restart(self, scale: float, level: int = 0) -> None:
         """Scale u and clear q."""
 
-    def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
+    def free_steps(self, count: int, step_coefficients: StepCoefficients, level: int = 0) -> None:
         """Step without sources, damped nodes or receivers."""
 
-    def tune(self, level: int, tempo: Tempo) -> None:
+    def tune(self, level: int, step_coefficients: StepCoefficients) -> None:
         """Set the tempo with which a finer level smooths. Each needs one before those above it can step."""
 
     def drop_finest(self) -> None:
         """Do without the finest level."""
 
-    def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
+    def prepare(
+        self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
+    ) -> None:
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
 
     def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
@@ -367,7 +369,7 @@ class Backend(Protocol):
         With a `tape_step`, the steps' frames go on the tapes from there on. A `PeakHistory` counts from `steps_done`.
         """
 
-    def thread_tapes(self, tapes: Tapes | None) -> None:
+    def allocate_tapes(self, tapes: Tapes | None) -> None:
         """Make room for them, or free it. Call this before `prepare`."""
 
     def frame_bytes(self, level: int, field: int) -> int: ...
@@ -375,10 +377,10 @@ class Backend(Protocol):
     def state_bytes(self) -> int:
         """Of a `copy_state`."""
 
-    def copy_state(self) -> Held:
+    def copy_state(self) -> DeviceArray:
         """What a prepared run needs to take its next steps again."""
 
-    def restore(self, state: Held) -> None:
+    def restore(self, state: DeviceArray) -> None:
         """With None, it comes to rest."""
 
     def save(self) -> State:

@@ -13,16 +13,16 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from sem.backends.interface import Level
-from sem.backends.tapes import FRICTION, MOMENTUM, Tapes
+from sem.backends.tapes import MOMENTUM, SPONGE, Tapes
 
 
 class Act(IntEnum):
-    """What is done to one field. From `LEND` on, it is between the field and its parent, and from `RETURN` on it
+    """What is done to one field. From `RESTRICT` on, it is between the field and its parent, and from `PROLONG` on it
     writes to the parent."""
 
-    RUB = 0
+    SPONGE = 0
     """The friction along lines."""
-    DRAG = 1
+    DASHPOTS = 1
     """The dashpots."""
     STEP = 2
     """Sources, coupling, the elements' forces, and the nodes' advance."""
@@ -34,17 +34,17 @@ class Act(IntEnum):
     """The halo's exchange."""
     KEEP = 6
     """A frame of the tape = a slot."""
-    DEDUCT = 7
+    SUBTRACT = 7
     """The frame loses that much."""
-    LEND = 8
+    RESTRICT = 8
     """u = the parent's u, and q = 0."""
-    LEND_VELOCITY = 9
+    RESTRICT_VELOCITY = 9
     """u = the parent's inverse_mass * q, and q = 0. Times this level's factor, so that u keeps its size."""
-    RETURN = 10
+    PROLONG = 10
     """The parent's u = u."""
     CORRECT = 11
     """The parent's last step is redone with u as its velocity."""
-    SHOW = 12
+    CORRECT_MOMENTUM = 12
     """The same, and the parent's q is made to show that velocity. What it loses is set aside."""
     RESTORE = 13
     """The parent's q gets back what was set aside."""
@@ -68,7 +68,7 @@ def step_program(levels: Sequence[Level], top: int = 0) -> list[Order]:
     def smooth_finer(level: int, lend: Act, give_back: Act) -> Iterator[Order]:
         if level + 1 < len(levels):
             yield from to_finer(lend, level)
-            yield from smooth_finer(level + 1, Act.LEND, Act.RETURN)
+            yield from smooth_finer(level + 1, Act.RESTRICT, Act.PROLONG)
             yield from step(level + 1)
             yield from to_finer(give_back, level)
 
@@ -77,10 +77,12 @@ def step_program(levels: Sequence[Level], top: int = 0) -> list[Order]:
             hidden = to_finer(Act.RESTORE, level) if level == top else []
             restore = [order for order in hidden if levels[level + 1].links[order.field].parent == index]
             # Friction only ever removes energy if it acts on a solid's smoothed velocity, and on a fluid's own.
-            rubs = [Order(act, level, index) for act in (Act.RUB, Act.DRAG)[:: -1 if operator.transposed else 1]]
-            yield from restore + rubs if operator.fluid else rubs + restore
+            damping_orders = [
+                Order(act, level, index) for act in (Act.SPONGE, Act.DASHPOTS)[:: -1 if operator.transposed else 1]
+            ]
+            yield from restore + damping_orders if operator.fluid else damping_orders + restore
             yield Order(Act.STEP if level == top else Act.PASS, level, index)
-        yield from smooth_finer(level, Act.LEND_VELOCITY, Act.SHOW if level == top else Act.CORRECT)
+        yield from smooth_finer(level, Act.RESTRICT_VELOCITY, Act.CORRECT_MOMENTUM if level == top else Act.CORRECT)
 
     return list(step(top))
 
@@ -92,9 +94,9 @@ def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Order]:
         place = order.level, order.field
         slots, done = tapes.slots.get(place, ()), passes.get(place, 0)
         keeps = {slot: Order(Act.KEEP, *place, slot, done * len(slots) + n) for n, slot in enumerate(slots)}
-        if order.act == Act.RUB and FRICTION in keeps:
-            keep = keeps[FRICTION]._replace(slot=MOMENTUM)
-            orders += [keep, order, keep._replace(act=Act.DEDUCT)]
+        if order.act == Act.SPONGE and SPONGE in keeps:
+            keep = keeps[SPONGE]._replace(slot=MOMENTUM)
+            orders += [keep, order, keep._replace(act=Act.SUBTRACT)]
         elif order.act in (Act.STEP, Act.PASS):
             orders += [Order(Act.DRIVE, *place)] * (order.act == Act.PASS and not done)
             orders += [Order(Act.SWAP, *place)] * (not tapes.masked)

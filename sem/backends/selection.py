@@ -7,7 +7,7 @@ from pathlib import Path
 from sem.backends.interface import Device
 from sem.config.schema import Config
 from sem.driver import sees_gpu
-from sem.parallel.communicator import ALONE, Ranks
+from sem.parallel.communicator import ALONE, Communicator
 
 NO_GPU = "no NVIDIA GPU was found"
 INSTALL_HINT = (
@@ -18,8 +18,8 @@ OLDEST_FOR_CUDA_13 = (7, 5)
 """The compute capability below which CUDA 13 cannot compile, although its drivers still run the card."""
 
 
-def why_no_gpu(seat: int = 0) -> str | None:
-    """None if a GPU can be used. The processes of a machine take its GPUs in turn, by their `seat`."""
+def why_no_gpu(local_rank: int = 0) -> str | None:
+    """None if a GPU can be used. The processes of a machine take its GPUs in turn, by their `local_rank`."""
     if not sees_gpu():
         return NO_GPU
     if importlib.util.find_spec("cupy") is None:
@@ -28,7 +28,7 @@ def why_no_gpu(seat: int = 0) -> str | None:
     try:
         import cupy
 
-        index = seat % cupy.cuda.runtime.getDeviceCount()
+        index = local_rank % cupy.cuda.runtime.getDeviceCount()
         if obstacle := why_too_old(index):
             return obstacle
         cupy.cuda.runtime.setDevice(index)
@@ -61,21 +61,21 @@ def _provide_cache_folder() -> None:
         os.environ["CUPY_CACHE_DIR"] = os.sep  # it need only exist, as nothing is written there
 
 
-def choose_device(config: Config, ranks: Ranks = ALONE) -> tuple[Device, str, bool]:
+def choose_device(config: Config, ranks: Communicator = ALONE) -> tuple[Device, str, bool]:
     """The device, the reason for it if the choice was left open, and whether a GPU had to be passed over."""
     asked = config.solver.device
-    obstacle = None if asked == "cpu" else why_no_gpu(ranks.seat)
+    obstacle = None if asked == "cpu" else why_no_gpu(ranks.local_rank)
     if asked == "cuda" and obstacle:
         raise config.error(("solver", "device"), f"cuda was asked for, but {obstacle}")
     reason = f"chosen automatically: {obstacle or 'a GPU is present'}" if asked == "auto" else ""
     if asked != "cpu" and not obstacle:
         from sem.backends.cuda.backend import CudaDevice
 
-        return CudaDevice(ranks.seat), reason, False
+        return CudaDevice(ranks.local_rank), reason, False
 
     from sem.backends.cpu.backend import CpuDevice, most_threads
 
-    threads = config.solver.threads or max(1, most_threads() // ranks.crowd)
+    threads = config.solver.threads or max(1, most_threads() // ranks.ranks_per_core_set)
     if threads > most_threads():
         raise config.error(("solver", "threads"), f"{threads} is more than the {most_threads()} cores at hand")
     return CpuDevice(threads, exactly=bool(config.solver.threads)), reason, obstacle not in (None, NO_GPU)

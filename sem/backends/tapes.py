@@ -1,7 +1,7 @@
 """The frames that a run keeps of its steps, and the sums of products of two runs' frames.
 
 A frame holds one slot of one field, at all nodes. Those of u and its memory are from before a pass over the elements.
-That of `MOMENTUM` is `factor * inverse_mass * q` just after the pass, and that of `FRICTION` is what the friction along
+That of `MOMENTUM` is `factor * inverse_mass * q` just after the pass, and that of `SPONGE` is what the friction along
 lines took from this.
 """
 
@@ -12,9 +12,9 @@ from typing import Any, Protocol
 from sem.arrays import Array
 from sem.physics.sensitivity import NodeProduct, Past, SlopeProduct
 from sem.physics.tensors import Number, Vector
-from sem.space.integrand import Integrand, Kind, Reader
+from sem.space.integrand import CoefficientLayout, Integrand, Reader
 
-MOMENTUM, FRICTION = -1, -2
+MOMENTUM, SPONGE = -1, -2
 """`MOMENTUM` is the slot of q. That of u is 0, and the memory's follow."""
 
 
@@ -45,7 +45,7 @@ class Scan:
     """A product of frames, summed over the steps. The left run goes forwards, and the right one backwards."""
 
     product: NodeProduct | SlopeProduct
-    kind: Kind | None
+    kind: CoefficientLayout | None
     """That of the patches, or None for nodes."""
     items: Array
     """The patches or nodes."""

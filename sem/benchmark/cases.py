@@ -66,7 +66,7 @@ def unstructured(shape: Shape) -> Mesh:
 
 
 @dataclass(frozen=True)
-class Case:
+class BenchmarkCase:
     build: Callable[[Shape], Mesh]
     shape: Shape
     varying: bool
@@ -96,28 +96,28 @@ ABSORBING = {"boundaries": {"top": "free", "sides": "absorbing", "bottom": "abso
 MATCHED, GRADED = ({"absorbing_layer": {"type": kind}} for kind in ("pml", "graded"))
 
 CASES = {
-    "topo": Case(hills, (64, 64, 40), True, "hills, moduli per point"),
-    "box": Case(box, (64, 64, 40), False, "cubes, one material"),
-    "topo-small": Case(hills, (16, 16, 10), True, "topo, small"),
-    "shuffled": Case(shuffled, (64, 64, 40), True, "topo, its cells shuffled and turned"),
-    "skewed": Case(skewed, (64, 64, 40), True, "topo, its points moved along every axis"),
-    "unstructured": Case(unstructured, (64, 64, 40), True, "tetrahedra split into hexahedra"),
-    "topo-q": Case(hills, (64, 64, 40), True, "topo with three mechanisms", LOSSY, THREE_MECHANISMS),
-    "topo-acoustic": Case(hills, (64, 64, 40), True, "topo filled with water", WATER),
-    "topo-aniso": Case(hills, (64, 64, 40), True, "topo with 21 moduli per point", TILTED),
-    "topo-pml": Case(framed, (64, 64, 40), True, "topo, its outer 3 elements a PML", {}, ABSORBING),
-    "topo-absorbing": Case(hills, (64, 64, 40), True, "topo with an added PML", {}, ABSORBING | MATCHED),
-    "topo-graded": Case(hills, (64, 64, 40), True, "topo with an added graded layer", {}, ABSORBING | GRADED),
-    "topo-fault": Case(hills, (64, 64, 40), True, "topo with a fault of 100,000 subfaults", rupture=True),
-    "topo-adjoint": Case(hills, (64, 64, 40), True, "a gradient for topo", gradient=True),
-    "2d-acoustic": Case(hills, (1000, 500), True, "2d filled with water", WATER),
-    "2d": Case(hills, (1000, 500), True, "hills in 2-D"),
-    "2d-shots": Case(hills, (80, 60), True, "2d-small, with 64 shots in a row", shots=64),
-    "2d-small": Case(hills, (80, 60), True, "2d, small"),
+    "topo": BenchmarkCase(hills, (64, 64, 40), True, "hills, moduli per point"),
+    "box": BenchmarkCase(box, (64, 64, 40), False, "cubes, one material"),
+    "topo-small": BenchmarkCase(hills, (16, 16, 10), True, "topo, small"),
+    "shuffled": BenchmarkCase(shuffled, (64, 64, 40), True, "topo, its cells shuffled and turned"),
+    "skewed": BenchmarkCase(skewed, (64, 64, 40), True, "topo, its points moved along every axis"),
+    "unstructured": BenchmarkCase(unstructured, (64, 64, 40), True, "tetrahedra split into hexahedra"),
+    "topo-q": BenchmarkCase(hills, (64, 64, 40), True, "topo with three mechanisms", LOSSY, THREE_MECHANISMS),
+    "topo-acoustic": BenchmarkCase(hills, (64, 64, 40), True, "topo filled with water", WATER),
+    "topo-aniso": BenchmarkCase(hills, (64, 64, 40), True, "topo with 21 moduli per point", TILTED),
+    "topo-pml": BenchmarkCase(framed, (64, 64, 40), True, "topo, its outer 3 elements a PML", {}, ABSORBING),
+    "topo-absorbing": BenchmarkCase(hills, (64, 64, 40), True, "topo with an added PML", {}, ABSORBING | MATCHED),
+    "topo-graded": BenchmarkCase(hills, (64, 64, 40), True, "topo with an added graded layer", {}, ABSORBING | GRADED),
+    "topo-fault": BenchmarkCase(hills, (64, 64, 40), True, "topo with a fault of 100,000 subfaults", rupture=True),
+    "topo-adjoint": BenchmarkCase(hills, (64, 64, 40), True, "a gradient for topo", gradient=True),
+    "2d-acoustic": BenchmarkCase(hills, (1000, 500), True, "2d filled with water", WATER),
+    "2d": BenchmarkCase(hills, (1000, 500), True, "hills in 2-D"),
+    "2d-shots": BenchmarkCase(hills, (80, 60), True, "2d-small, with 64 shots in a row", shots=64),
+    "2d-small": BenchmarkCase(hills, (80, 60), True, "2d, small"),
 }
 
 
-def case_config(case: Case, shape: Shape) -> dict[str, Any]:
+def case_config(case: BenchmarkCase, shape: Shape) -> dict[str, Any]:
     """All but the mesh and the time."""
     dimension = len(shape)
     middle = np.array(shape[:-1]) * SIDE / 2

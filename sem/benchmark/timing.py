@@ -149,13 +149,13 @@ def _run_shots(config: Config) -> tuple[Simulation, dict[str, Any]]:
 
 def _run_gradient(config: Config, brief: Config) -> tuple[Simulation, dict[str, Any]]:
     """The loop's time is all but the set-up: both runs, the misfit, the sums, and their way to the user's model."""
-    from sem.inversion.evaluation import Inversion
+    from sem.inversion.evaluation import Objective
 
     def energy(traces: Any) -> tuple[float, Any]:
         return traces.interval * (traces.synthetic**2).sum() / 2, traces.interval * traces.synthetic
 
     misfit = {"gradient": {"misfits": [{"function": energy}]}}
-    Inversion(change_config(brief, misfit), None, None, ALONE).prepared_gradient()  # compiles
-    inversion = Inversion(change_config(config, misfit), None, None, ALONE)
+    Objective(change_config(brief, misfit), None, None, ALONE).prepared_gradient()  # compiles
+    inversion = Objective(change_config(config, misfit), None, None, ALONE)
     facts = inversion.prepared_gradient().attributes
     return inversion.first, facts | {"loop_seconds": facts["seconds"] - facts["setup_seconds"]}

@@ -34,14 +34,14 @@ def command(
     from sem.api import check_gradient_output
     from sem.cli.progress import showing_share
     from sem.diagnostics.overview import describe
-    from sem.inversion.evaluation import Inversion
+    from sem.inversion.evaluation import Objective
     from sem.output.gradient_file import check_gradient_room
     from sem.parallel.launching import find_ranks
     from sem.text import counted, duration
 
     if (ranks := find_ranks()).is_root:
         check_gradient_output(output, checked, observed, overwrite)
-    inversion = Inversion(checked, observed, None, ranks)
+    inversion = Objective(checked, observed, None, ranks)
     if ranks.is_root:
         check_gradient_room(output, inversion.first.domain.model)
     overview, told = describe(inversion.first), inversion.notes

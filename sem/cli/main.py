@@ -74,7 +74,7 @@ def _options(
         if not shared:
             raise typer.Exit
     if shared:
-        context.obj.enter_context(ranks.together())
+        context.obj.enter_context(ranks.collective_errors())
 
 
 for name in COMMANDS:

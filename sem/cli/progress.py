@@ -18,7 +18,7 @@ Advance = Callable[[float], None]
 Standing = Callable[[float, float], str]
 
 FIRST_LINE_SECONDS = 5.0
-MOST_SECONDS_BETWEEN_LINES = 600.0
+MAX_SECONDS_BETWEEN_LINES = 600.0
 
 
 def run_with_progress(simulation: "Simulation", label: str, *, quiet: bool = False) -> "Result":
@@ -57,7 +57,7 @@ def run_survey(survey: "Survey", quiet: bool) -> None:
     """Each team's first rank says when a shot is done. The set-up is shown once, and the sources of every shot."""
     from sem.diagnostics.overview import describe
     from sem.diagnostics.source_sizes import sizes_text, source_sizes
-    from sem.diagnostics.warnings import list_doubts
+    from sem.diagnostics.warnings import list_warnings
     from sem.output.summary import closing_line
 
     speaks, start = survey.setup.ranks.is_root, time.perf_counter()
@@ -68,7 +68,7 @@ def run_survey(survey: "Survey", quiet: bool) -> None:
         elif not quiet:
             lines = sizes_text(source_sizes(simulation)).splitlines()
             say("\n".join(f"shot {name}: {line}" for line in lines), regardless=speaks)
-        for warning in list_doubts(simulation):
+        for warning in list_warnings(simulation):
             say(f"warning: shot {name}: {warning}", aside=True, regardless=speaks)
 
     def ended(name: str, result: "Result") -> None:
@@ -105,6 +105,6 @@ def _lines(label: str, steps: int, standing: Standing) -> Iterator[Advance]:
         nonlocal due
         if (seconds := time.monotonic() - began) >= due:
             say(f"{label} {standing(done, seconds)}", aside=True)
-            due = seconds + min(seconds, MOST_SECONDS_BETWEEN_LINES)
+            due = seconds + min(seconds, MAX_SECONDS_BETWEEN_LINES)
 
     yield advance

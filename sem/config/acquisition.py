@@ -10,9 +10,9 @@ from sem.config.sites import Side, Sited
 from sem.config.values import (
     NUMBER,
     Components,
-    Fault,
     File,
     Flag,
+    InvalidValueError,
     Positive,
     Real,
     choose,
@@ -55,17 +55,19 @@ class Step(Section):
 def check_samples(times: Sequence[float], values: Sequence[float]) -> None:
     """Refuse a table that cannot drive a source. A fault's place is the column, then the row if there is one."""
     if len(times) < 2:
-        raise Fault(f"a table needs at least 2 samples, but has {len(times)}", "times")
+        raise InvalidValueError(f"a table needs at least 2 samples, but has {len(times)}", "times")
     if len(values) != len(times):
-        raise Fault(f"there are {len(values)} values for {len(times)} times", "values")
+        raise InvalidValueError(f"there are {len(values)} values for {len(times)} times", "values")
     for row in range(1, len(times)):
         if times[row] <= times[row - 1]:
-            raise Fault(f"times must rise, but {times[row]:.12g} follows {times[row - 1]:.12g}", "times", row)
+            raise InvalidValueError(
+                f"times must rise, but {times[row]:.12g} follows {times[row - 1]:.12g}", "times", row
+            )
     peak = max(map(abs, values))
     if peak == 0:
-        raise Fault("every value is zero, so the source would do nothing", "values")
+        raise InvalidValueError("every value is zero, so the source would do nothing", "values")
     if abs(values[0]) > LARGEST_FIRST_VALUE * peak:
-        raise Fault(
+        raise InvalidValueError(
             f"the first value, {values[0]:g}, is {abs(values[0]) / peak:.1%} of the peak, so the source would start "
             "with a jump; begin the table earlier, where it is at rest, or taper its start to zero",
             "values",
@@ -94,7 +96,7 @@ class Table(Section):
         self._require_one("file", "times")
         self._require_one("file", "values")
         if self.column and not self.file:
-            raise Fault("it goes only with a file", "column")
+            raise InvalidValueError("it goes only with a file", "column")
         if self.times is not None and self.values is not None:
             check_samples(self.times, self.values)
         return self
@@ -107,17 +109,19 @@ def _time_function(given: Any) -> Any:
     if isinstance(given, Section):
         return given
     if not isinstance(given, Mapping):
-        raise Fault(f"expected keys with values, such as {{type: ricker, frequency: 2}}; found {shown(given)}")
+        raise InvalidValueError(
+            f"expected keys with values, such as {{type: ricker, frequency: 2}}; found {shown(given)}"
+        )
     if "type" not in given:
         known = {key for kind in TIME_FUNCTIONS.values() for key in kind.model_fields}
         for key in given:
             if key not in known:
-                raise Fault("unknown key; the nearest valid key is 'type', which is missing", str(key))
-        raise Fault(f"the key 'type' is missing; it is one of {', '.join(TIME_FUNCTIONS)}")
+                raise InvalidValueError("unknown key; the nearest valid key is 'type', which is missing", str(key))
+        raise InvalidValueError(f"the key 'type' is missing; it is one of {', '.join(TIME_FUNCTIONS)}")
     try:
         kind = choose(given["type"], TIME_FUNCTIONS)
-    except Fault as fault:
-        raise Fault(str(fault), "type") from None
+    except InvalidValueError as error:
+        raise InvalidValueError(str(error), "type") from None
     return TIME_FUNCTIONS[kind].model_validate({**given, "type": kind})
 
 
@@ -137,7 +141,7 @@ class MomentTensor(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not any(value for _, value in self):
-            raise Fault("every component is zero, so the source would do nothing")
+            raise InvalidValueError("every component is zero, so the source would do nothing")
         return self
 
 
@@ -159,9 +163,11 @@ class DoubleCouple(Section):
     def _check(self) -> Self:
         self._require_one("magnitude", "moment")
         if not 0 <= self.dip <= 90:
-            raise Fault(f"must lie between 0 and 90 degrees, but is {self.dip:g}", "dip")
+            raise InvalidValueError(f"must lie between 0 and 90 degrees, but is {self.dip:g}", "dip")
         if self.magnitude is not None and abs(self.magnitude) > 12:
-            raise Fault(f"{self.magnitude:g} is no magnitude; a moment in N·m goes under 'moment'", "magnitude")
+            raise InvalidValueError(
+                f"{self.magnitude:g} is no magnitude; a moment in N·m goes under 'moment'", "magnitude"
+            )
         return self
 
 
@@ -209,15 +215,17 @@ class Source(Sited):
         self._require_one("position", "latitude", "file")
         self._require_one("force", "moment_tensor", "double_couple", "pressure", *["file"] * bool(self.file))
         if not self.file and not self.time_function:
-            raise Fault("the key 'time_function' is missing")
+            raise InvalidValueError("the key 'time_function' is missing")
         if self.file and self.depth is not None:
-            raise Fault("the file gives the depths", "depth")
+            raise InvalidValueError("the file gives the depths", "depth")
         if self.trust and not self.file:
-            raise Fault("it goes only with an SRF file", "trust")
+            raise InvalidValueError("it goes only with an SRF file", "trust")
         if self.pressure == 0:
-            raise Fault("it is zero, so the source would do nothing", "pressure")
+            raise InvalidValueError("it is zero, so the source would do nothing", "pressure")
         if self.force is not None and not any(self.force):
-            raise Fault("every component is zero, so the source would do nothing", "force")
+            raise InvalidValueError("every component is zero, so the source would do nothing", "force")
         if self.side == ("fluid" if self.force else "solid" if self.pressure else None) and self.side:
-            raise Fault(f"a {'force' if self.force else 'pressure source'} has no meaning in a {self.side}", "side")
+            raise InvalidValueError(
+                f"a {'force' if self.force else 'pressure source'} has no meaning in a {self.side}", "side"
+            )
         return self

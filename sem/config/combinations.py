@@ -6,7 +6,7 @@ from sem.config.acquisition import Source
 from sem.config.medium import Attenuation, Material, Strengths
 from sem.config.outputs import Output
 from sem.config.receivers import Receiver
-from sem.config.values import Fault
+from sem.config.values import InvalidValueError
 
 
 class Sections(Protocol):
@@ -38,7 +38,7 @@ def check_polarization(config: Sections) -> None:
     antiplane = config.polarization == "sh"
     if config.dimension == 3:
         if antiplane:
-            raise Fault("only a 2-D run can keep SH waves apart; leave this key out in 3-D", "polarization")
+            raise InvalidValueError("only a 2-D run can keep SH waves apart; leave this key out in 3-D", "polarization")
         return
     for index, source in enumerate(config.sources):
         for key, value in source.moment_tensor or ():
@@ -53,26 +53,28 @@ def check_polarization(config: Sections) -> None:
                     if antiplane
                     else "a 2-D run has the axes x and z and no y, unless it has polarization: sh"
                 )
-                raise Fault(cause, "sources", index, "moment_tensor", key)
+                raise InvalidValueError(cause, "sources", index, "moment_tensor", key)
         if antiplane and source.pressure:
-            raise Fault("SH waves have no pressure; give a force or a moment tensor", "sources", index, "pressure")
+            raise InvalidValueError(
+                "SH waves have no pressure; give a force or a moment tensor", "sources", index, "pressure"
+            )
         if antiplane and source.force and len(source.force) != 1:
-            raise Fault("for SH waves it is one number, the force along y", "sources", index, "force")
+            raise InvalidValueError("for SH waves it is one number, the force along y", "sources", index, "force")
     if not antiplane:
         return
     for index, material in enumerate(config.materials):
         if material.fluid:
-            raise Fault("a fluid carries no SH waves; leave it out of the mesh", "materials", index, "vs")
+            raise InvalidValueError("a fluid carries no SH waves; leave it out of the mesh", "materials", index, "vs")
         if material.qkappa and not material.qmu:
-            raise Fault("SH waves feel only qmu, which is missing", "materials", index, "qkappa")
+            raise InvalidValueError("SH waves feel only qmu, which is missing", "materials", index, "qkappa")
     for index, receiver in enumerate(config.receivers):
         if receiver.fibre:
-            raise Fault("SH waves do not stretch a fibre in the plane", "receivers", index, "fibre")
+            raise InvalidValueError("SH waves do not stretch a fibre in the plane", "receivers", index, "fibre")
     if "pressure" in config.output.quantities:
-        raise Fault("SH waves have no pressure", "output", "quantities")
+        raise InvalidValueError("SH waves have no pressure", "output", "quantities")
     for index, series in enumerate(config.output.snapshots):
         if "pressure" in series.quantities:
-            raise Fault("SH waves have no pressure", "output", "snapshots", index, "quantities")
+            raise InvalidValueError("SH waves have no pressure", "output", "snapshots", index, "quantities")
 
 
 def _is_explosion(config: Sections, index: int, key: str) -> bool:
@@ -86,13 +88,15 @@ def check_materials(config: Sections) -> None:
         qualities = material.qualities
         if config.polarization != "sh" and not material.model:  # a model is checked once it has been read
             if material.vp is None and not material.stiffness:
-                raise Fault("the key 'vp' is missing", "materials", index)
+                raise InvalidValueError("the key 'vp' is missing", "materials", index)
             if "qs" in qualities and "qp" not in qualities:
-                raise Fault("it needs qp beside it; for loss in shear alone, give qmu", "materials", index, "qs")
+                raise InvalidValueError(
+                    "it needs qp beside it; for loss in shear alone, give qmu", "materials", index, "qs"
+                )
         for key, value in qualities.items():
             if not config.attenuation:
                 cause = "Q needs the frequency at which the speeds hold; add attenuation: {reference_frequency: ...}"
-                raise Fault(cause, "materials", index, key)
+                raise InvalidValueError(cause, "materials", index, key)
             if isinstance(value, Strengths) and len(value.strengths) != times:
                 cause = f"has {len(value.strengths)} entries, but attenuation.relaxation_times has {times}"
-                raise Fault(cause, "materials", index, key, "strengths")
+                raise InvalidValueError(cause, "materials", index, key, "strengths")

@@ -5,13 +5,13 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from sem.config.section import Section
-from sem.config.values import Fault, Name, Real
+from sem.config.values import InvalidValueError, Name, Real
 
 
 def _within(limit: int, hint: str) -> AfterValidator:
     def check(degrees: float) -> float:
         if abs(degrees) > limit:
-            raise Fault(f"must be within ±{limit} degrees, but is {degrees:g}; {hint}")
+            raise InvalidValueError(f"must be within ±{limit} degrees, but is {degrees:g}; {hint}")
         return degrees
 
     return AfterValidator(check)

@@ -8,7 +8,19 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from sem.config.models import _function
 from sem.config.outputs import Quantity
 from sem.config.section import Section
-from sem.config.values import DISTINCT, FILLED, Fault, Flag, Interval, Name, Positive, Real, real, shown, words
+from sem.config.values import (
+    DISTINCT,
+    FILLED,
+    Flag,
+    Interval,
+    InvalidValueError,
+    Name,
+    Positive,
+    Real,
+    real,
+    shown,
+    words,
+)
 
 MisfitType = Literal["waveform", "traveltime", "adjoint_source", "function"]
 Measured = Literal[Quantity, "axial_strain", "axial_strain_rate"]
@@ -28,7 +40,7 @@ _TYPES_OF_KEYS = {
 
 def _not_negative(given: Any) -> float:
     if (number := real(given)) < 0:
-        raise Fault(f"cannot be negative, but is {number:g}")
+        raise InvalidValueError(f"cannot be negative, but is {number:g}")
     return number
 
 
@@ -36,7 +48,7 @@ def _pair(given: Any) -> Any:
     if not isinstance(given, list | tuple):
         return (_not_negative(given),) * 2
     if len(given) != 2:
-        raise Fault(f"expected one number or [horizontal, vertical], found {shown(given)}")
+        raise InvalidValueError(f"expected one number or [horizontal, vertical], found {shown(given)}")
     return given
 
 
@@ -57,7 +69,7 @@ class Window(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.end <= self.start:
-            raise Fault(f"the end, {self.end:g} s, must come after the start, {self.start:g} s", "end")
+            raise InvalidValueError(f"the end, {self.end:g} s, must come after the start, {self.start:g} s", "end")
         return self
 
 
@@ -123,19 +135,21 @@ class Misfit(Section):
     def _check(self) -> Self:
         for key, types in _TYPES_OF_KEYS.items():
             if self.type not in types and getattr(self, key) != type(self).model_fields[key].default:
-                raise Fault(f"it has no meaning for the type {self.type}, only for {', '.join(types)}", key)
+                raise InvalidValueError(f"it has no meaning for the type {self.type}, only for {', '.join(types)}", key)
         if self.type == "function" and self.function is None:
-            raise Fault("the key 'function' is missing")
+            raise InvalidValueError("the key 'function' is missing")
         if self.band and self.band[0] < 0:
-            raise Fault(f"a frequency cannot be negative, but is {self.band[0]:g}", "band", 0)
+            raise InvalidValueError(f"a frequency cannot be negative, but is {self.band[0]:g}", "band", 0)
         if self.min_correlation >= 1:
-            raise Fault(f"must be below 1, but is {self.min_correlation:g}", "min_correlation")
+            raise InvalidValueError(f"must be below 1, but is {self.min_correlation:g}", "min_correlation")
         if {"x", "y"} & set(self.components or ()) and {"r", "t"} & set(self.components or ()):
-            raise Fault("take x and y, or r and t; a second misfit can take the others", "components")
+            raise InvalidValueError("take x and y, or r and t; a second misfit can take the others", "components")
         lengths = [window.end - window.start for window in self.windows]
         lengths += [self.window[1] - self.window[0]] if self.window else []
         if self.taper and lengths and 2 * self.taper > min(lengths) * (1 + 1e-12):
-            raise Fault(f"a window of {min(lengths):g} s cannot both rise and fall for {self.taper:g} s", "taper")
+            raise InvalidValueError(
+                f"a window of {min(lengths):g} s cannot both rise and fall for {self.taper:g} s", "taper"
+            )
         return self
 
 

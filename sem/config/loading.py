@@ -15,7 +15,7 @@ from sem.config.overrides import apply_override
 from sem.config.places import Place, Places
 from sem.config.schema import Config, Section
 from sem.config.text import read_text
-from sem.config.values import Fault, shown
+from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
 
 __all__ = ["change_config", "dump_config", "load_config"]
@@ -44,7 +44,7 @@ def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequ
     try:
         config = Config.model_validate(content)
     except ValidationError as error:
-        raise places.error(*_first_fault(error)) from None
+        raise places.error(*_first_error(error)) from None
     config._places = places
     return _with_absolute_paths(config, default_output)
 
@@ -81,13 +81,13 @@ def _plain(value: Any, depth: int = 0) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _first_fault(error: ValidationError) -> tuple[Place, str]:
+def _first_error(error: ValidationError) -> tuple[Place, str]:
     # A key that is missing in one place is often misspelt or misplaced in another, which is the better thing to say.
     first = min(error.errors(include_url=False), key=lambda entry: entry["type"] == "missing")
     place = tuple(key for key in first["loc"] if key != "[key]")
-    fault = first.get("ctx", {}).get("error")
-    if isinstance(fault, Fault):
-        return place + fault.place, str(fault)
+    mistake = first.get("ctx", {}).get("error")
+    if isinstance(mistake, InvalidValueError):
+        return place + mistake.place, str(mistake)
     if first["type"] == "missing":
         return place[:-1], f"the key '{place[-1]}' is missing"
     expected = {

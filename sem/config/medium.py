@@ -9,16 +9,28 @@ from pydantic import BeforeValidator, Field, model_validator
 from sem.config.anisotropy import StaceySpeeds, Stiffness, Thomsen
 from sem.config.models import ModelKeys
 from sem.config.section import Section
-from sem.config.values import DISTINCT, FILLED, Fault, Interval, Name, Positive, Real, Vector, positive, real, words
+from sem.config.values import (
+    DISTINCT,
+    FILLED,
+    Interval,
+    InvalidValueError,
+    Name,
+    Positive,
+    Real,
+    Vector,
+    positive,
+    real,
+    words,
+)
 
 LOWEST_Q = 3.0
-LEAST_IN_SI = 20.0
+MIN_IN_SI = 20.0
 """Speeds or densities that all lie below this look like km/s or g/cm³."""
-MOST_MECHANISMS = 10
+MAX_MECHANISMS = 10
 QUALITIES = ("qkappa", "qmu", "qp", "qs")
 
 
-class Gradient(Section):
+class LinearProfile(Section):
     """A property that varies linearly: value + gradient · (position − origin)."""
 
     value: Real = Field(description="The value at `origin`.")
@@ -28,16 +40,16 @@ class Gradient(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.value <= 0 and not any(self.gradient):
-            raise Fault(f"must be above zero, but is {self.value:g} everywhere", "value")
+            raise InvalidValueError(f"must be above zero, but is {self.value:g} everywhere", "value")
         return self
 
 
-def _property(given: Any) -> float | Gradient:
-    return Gradient.model_validate(given) if isinstance(given, Mapping | Gradient) else positive(given)
+def _property(given: Any) -> float | LinearProfile:
+    return LinearProfile.model_validate(given) if isinstance(given, Mapping | LinearProfile) else positive(given)
 
 
-def _shear_speed(given: Any) -> float | Gradient:
-    return 0.0 if not isinstance(given, Mapping | Gradient) and real(given) == 0 else _property(given)
+def _shear_speed(given: Any) -> float | LinearProfile:
+    return 0.0 if not isinstance(given, Mapping | LinearProfile) and real(given) == 0 else _property(given)
 
 
 class Strengths(Section):
@@ -50,22 +62,24 @@ class Strengths(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if min(self.strengths) < 0 or sum(self.strengths) >= 1:
-            raise Fault("none may be negative, and their sum must be below 1", "strengths")
+            raise InvalidValueError("none may be negative, and their sum must be below 1", "strengths")
         return self
 
 
-def _quality(given: Any) -> float | Gradient | Strengths:
+def _quality(given: Any) -> float | LinearProfile | Strengths:
     if isinstance(given, Strengths) or (isinstance(given, Mapping) and "strengths" in given):
         return Strengths.model_validate(given)
     value = _property(given)
     if isinstance(value, float) and value < LOWEST_Q:
-        raise Fault(f"must be at least {LOWEST_Q:g}, but is {value:g}; give Q itself, not 1/Q or a damping ratio")
+        raise InvalidValueError(
+            f"must be at least {LOWEST_Q:g}, but is {value:g}; give Q itself, not 1/Q or a damping ratio"
+        )
     return value
 
 
-Property = Annotated[float | Gradient, BeforeValidator(_property)]
-ShearSpeed = Annotated[float | Gradient, BeforeValidator(_shear_speed)]
-Quality = Annotated[float | Gradient | Strengths, BeforeValidator(_quality)]
+Property = Annotated[float | LinearProfile, BeforeValidator(_property)]
+ShearSpeed = Annotated[float | LinearProfile, BeforeValidator(_shear_speed)]
+Quality = Annotated[float | LinearProfile | Strengths, BeforeValidator(_quality)]
 
 
 class Material(Section):
@@ -107,23 +121,23 @@ class Material(Section):
         return bool(self.thomsen or self.stiffness)
 
     @property
-    def qualities(self) -> dict[str, float | Gradient | Strengths]:
+    def qualities(self) -> dict[str, float | LinearProfile | Strengths]:
         return {key: value for key in QUALITIES if (value := getattr(self, key)) is not None}
 
     @model_validator(mode="after")
     def _check_elasticity(self) -> Self:
         if self.density is None and not self.model:
-            raise Fault("the key 'density' is missing")
+            raise InvalidValueError("the key 'density' is missing")
         if self.stiffness:
             for key in "vp", "vs", "thomsen":
                 if getattr(self, key) is not None:
-                    raise Fault("the stiffness sets this already; give one or the other", key)
+                    raise InvalidValueError("the stiffness sets this already; give one or the other", key)
         elif self.vs is None and not self.model:
-            raise Fault("the key 'vs' is missing; a fluid has vs: 0")
+            raise InvalidValueError("the key 'vs' is missing; a fluid has vs: 0")
         if isinstance(self.vp, float) and isinstance(self.vs, float) and not self.thomsen:
             least = self.vs * math.sqrt(4 / 3)
             if self.vp <= least:
-                raise Fault(
+                raise InvalidValueError(
                     f"vp² must exceed 4 vs²/3, or the bulk modulus is not positive: with vs = {self.vs:g}, "
                     f"vp must be above {least:g}, but is {self.vp:g}",
                     "vp",
@@ -133,22 +147,22 @@ class Material(Section):
     @model_validator(mode="after")
     def _check_stacey(self) -> Self:
         if self.stacey_speeds and not self.anisotropic:
-            raise Fault("only an anisotropic solid takes this key", "stacey_speeds")
+            raise InvalidValueError("only an anisotropic solid takes this key", "stacey_speeds")
         return self
 
     @model_validator(mode="after")
     def _check_losses(self) -> Self:
         given = self.qualities
         if {"qkappa", "qmu"} & set(given) and (waves := [key for key in ("qp", "qs") if key in given]):
-            raise Fault("give qkappa and qmu, or qp and qs, but not some of each", waves[0])
+            raise InvalidValueError("give qkappa and qmu, or qp and qs, but not some of each", waves[0])
         for key in ("qmu", "qs", "thomsen") if self.fluid else ():
             if getattr(self, key) is not None:
-                raise Fault("a fluid (vs: 0) has no shear, so it cannot take this key", key)
+                raise InvalidValueError("a fluid (vs: 0) has no shear, so it cannot take this key", key)
         for key, value in given.items():
             if self.fluid and isinstance(value, Strengths):
-                raise Fault("a fluid takes a Q, not strengths", key)
+                raise InvalidValueError("a fluid takes a Q, not strengths", key)
         if "qp" in given and "qs" not in given and not self.fluid and not self.model:
-            raise Fault("in a solid it needs qs beside it", "qp")
+            raise InvalidValueError("in a solid it needs qs beside it", "qp")
         return self
 
 
@@ -170,9 +184,11 @@ class Attenuation(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not 1e-3 <= self.tolerance <= 0.5:
-            raise Fault(f"must lie between 0.001 and 0.5, but is {self.tolerance:g}; 0.01 means 1%", "tolerance")
+            raise InvalidValueError(
+                f"must lie between 0.001 and 0.5, but is {self.tolerance:g}; 0.01 means 1%", "tolerance"
+            )
         if self.band and self.band[0] <= 0:
-            raise Fault("the low end must be above zero", "band")
-        if len(self.relaxation_times or ()) > MOST_MECHANISMS:
-            raise Fault(f"the limit is {MOST_MECHANISMS} times", "relaxation_times")
+            raise InvalidValueError("the low end must be above zero", "band")
+        if len(self.relaxation_times or ()) > MAX_MECHANISMS:
+            raise InvalidValueError(f"the limit is {MAX_MECHANISMS} times", "relaxation_times")
         return self

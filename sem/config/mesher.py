@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from sem.config.section import Section
-from sem.config.values import NUMBER, Fault, File, Flag, Interval, Name, Positive, Real, real, words
+from sem.config.values import NUMBER, File, Flag, Interval, InvalidValueError, Name, Positive, Real, real, words
 
 Units = Literal["m", "km", "ft"]
 Fill = Literal["nearest"]
@@ -17,12 +17,14 @@ Datum = Literal["zero", "surface", "layer_top"]
 
 def _west_and_east(value: Any) -> tuple[float, float]:
     if not isinstance(value, list | tuple) or len(value) != 2:
-        raise Fault("expected [west, east], in degrees")
+        raise InvalidValueError("expected [west, east], in degrees")
     west, east = map(real, value)
     if not (-180 <= west <= 360 and -180 <= east <= 360):
-        raise Fault(f"longitudes lie between -180 and 360; found {west:g} and {east:g}")
+        raise InvalidValueError(f"longitudes lie between -180 and 360; found {west:g} and {east:g}")
     if not 0 < (east - west) % 360 < 180:
-        raise Fault(f"going east from {west:g} to {east:g} must span above 0° and below 180°; write [west, east]")
+        raise InvalidValueError(
+            f"going east from {west:g} to {east:g} must span above 0° and below 180°; write [west, east]"
+        )
     return west, east
 
 
@@ -54,9 +56,11 @@ class Extent(Section):
     def _check(self) -> Self:
         self._require_one("x", "longitude")
         if (self.longitude is None) != (self.latitude is None) or (self.longitude and self.y):
-            raise Fault("give x and y, x alone for 2-D, or longitude and latitude")
+            raise InvalidValueError("give x and y, x alone for 2-D, or longitude and latitude")
         if self.latitude and max(map(abs, self.latitude)) > 90:
-            raise Fault("latitudes lie between -90 and 90; are they swapped with the longitudes?", "latitude")
+            raise InvalidValueError(
+                "latitudes lie between -90 and 90; are they swapped with the longitudes?", "latitude"
+            )
         return self
 
 
@@ -97,9 +101,11 @@ class Surface(Section):
         self._require_one("height", "thickness", "file")
         for key in ("variable", "units", "crs", "depths", "depth_from", "fill"):
             if self.file is None and getattr(self, key) is not None:
-                raise Fault("only a surface from a file takes this key", key)
+                raise InvalidValueError("only a surface from a file takes this key", key)
         if self.depth_from and self.depths is False:
-            raise Fault("it says that the values are depths, but depths is false; leave one out", "depth_from")
+            raise InvalidValueError(
+                "it says that the values are depths, but depths is false; leave one out", "depth_from"
+            )
         return self
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from sem.config import limits
 from sem.config.mesher import AnySurface, Extent, MeshLayer
 from sem.config.section import Section
-from sem.config.values import FILLED, Counts, Fault, File, Flag, Interval, Name, Positive, whole, words
+from sem.config.values import FILLED, Counts, File, Flag, Interval, InvalidValueError, Name, Positive, whole, words
 
 
 class Box(Section):
@@ -72,33 +72,37 @@ class MeshConfig(Section):
         if self.extent is None:
             for key in ("frequency", "top", "layers", "bottom", "points_per_wavelength", "curved"):
                 if getattr(self, key) is not None:
-                    raise Fault("only the mesher takes this key, and it needs the key 'extent' beside it", key)
+                    raise InvalidValueError(
+                        "only the mesher takes this key, and it needs the key 'extent' beside it", key
+                    )
             return self
         self._require_one("file", "box", "extent")
         if self.frequency is None:
-            raise Fault("an extent needs the key 'frequency' beside it: the highest one to resolve, in Hz")
+            raise InvalidValueError("an extent needs the key 'frequency' beside it: the highest one to resolve, in Hz")
         self._require_one("layers", "bottom")
         if self.top and self.top.thickness:
-            raise Fault("no surface lies above the top, so give a height or a file", "top", "thickness")
+            raise InvalidValueError("no surface lies above the top, so give a height or a file", "top", "thickness")
         if self.top and self.top.depth_from not in (None, "zero"):
-            raise Fault("no surface lies above the top, so its depths count from zero", "top", "depth_from")
+            raise InvalidValueError("no surface lies above the top, so its depths count from zero", "top", "depth_from")
         names = [layer.name for layer in self.layers or ()]
         for index, name in enumerate(names):
             if name in names[:index]:
-                raise Fault(f"layers[{names.index(name)}] is also named {name!r}", "layers", index, "name")
+                raise InvalidValueError(f"layers[{names.index(name)}] is also named {name!r}", "layers", index, "name")
         return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.box is None:
             if self.elements is not None:
-                raise Fault("only a box takes a number of elements", "elements")
+                raise InvalidValueError("only a box takes a number of elements", "elements")
             return self
         self._require_one("file", "box")
         if self.elements is None:
-            raise Fault("a box needs the key 'elements' beside it: the number of elements along each axis")
+            raise InvalidValueError("a box needs the key 'elements' beside it: the number of elements along each axis")
         if len(self.elements) != self.box.dimension:
-            raise Fault(f"has {len(self.elements)} entries, but the box is {self.box.dimension}-D", "elements")
+            raise InvalidValueError(
+                f"has {len(self.elements)} entries, but the box is {self.box.dimension}-D", "elements"
+            )
         return self
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, cast
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, WrapValidator, model_validator
 
 from sem.config.section import Section
-from sem.config.values import DISTINCT, FILLED, Fault, File, Flag, Name, real, shown, words
+from sem.config.values import DISTINCT, FILLED, File, Flag, InvalidValueError, Name, real, shown, words
 
 AxisName = Literal["x", "y", "z", "depth", "longitude", "latitude"]
 VariableName = Literal[AxisName, "vp", "vs", "density", "qkappa", "qmu", "qp", "qs"]
@@ -22,13 +22,13 @@ SpeedUnit = Literal["m/s", "km/s"]
 DensityUnit = Literal["kg/m3", "g/cm3"]
 
 
-class Held(str):
+class InMemory(str):
     """The name of a Python object. Only the name is stored with a result, so one that was read back has no `value`."""
 
     value: Any = None
 
     @classmethod
-    def of(cls, name: str, value: Any) -> "Held":
+    def of(cls, name: str, value: Any) -> "InMemory":
         held = cls(name)
         held.value = value
         return held
@@ -42,28 +42,28 @@ def _keep_unstated(given: Any, check: Callable[[Any], Any]) -> Any:
     return given if isinstance(given, Unstated) else check(given)
 
 
-def _function(given: Any) -> Held:
+def _function(given: Any) -> InMemory:
     if callable(given):
-        return Held.of(getattr(given, "__qualname__", type(given).__name__), given)
+        return InMemory.of(getattr(given, "__qualname__", type(given).__name__), given)
     if not isinstance(given, str):
-        raise Fault(f"expected a Python function, found {shown(given)}")
-    return given if isinstance(given, Held) else Held(given)
+        raise InvalidValueError(f"expected a Python function, found {shown(given)}")
+    return given if isinstance(given, InMemory) else InMemory(given)
 
 
-def _array(given: Any) -> Path | Held:
+def _array(given: Any) -> Path | InMemory:
     if hasattr(given, "shape"):
-        return Held.of(f"<array of {' by '.join(map(str, given.shape))}>", given)
+        return InMemory.of(f"<array of {' by '.join(map(str, given.shape))}>", given)
     if isinstance(given, str) and re.fullmatch("<array of .*>", given):
-        return given if isinstance(given, Held) else Held(given)
+        return given if isinstance(given, InMemory) else InMemory(given)
     return TypeAdapter(File).validate_python(given)
 
 
 def _ends(given: Any) -> tuple[float, float]:
     if not isinstance(given, list | tuple) or len(given) != 2:
-        raise Fault(f"expected [first, last], found {shown(given)}")
+        raise InvalidValueError(f"expected [first, last], found {shown(given)}")
     first, last = map(real, given)
     if first == last:
-        raise Fault("the first and the last sample cannot lie in one place")
+        raise InvalidValueError("the first and the last sample cannot lie in one place")
     return first, last
 
 
@@ -159,15 +159,17 @@ class VelocityModel(Section):
             idle = ["format", "variables", "ignore", "crs", "axes", "extent", "interpolation", "fill", "depth_from"]
         for key in idle:
             if getattr(self, key) != type(self).model_fields[key].default:
-                raise Fault(f"it has no meaning beside {'a function' if self.function else 'arrays'}", key)
+                raise InvalidValueError(f"it has no meaning beside {'a function' if self.function else 'arrays'}", key)
         if self.function and self.units and self.units.length:
-            raise Fault("a function is always given metres", "units", "length")
+            raise InvalidValueError("a function is always given metres", "units", "length")
         if self.arrays and not any(value for _, value in self.arrays):
-            raise Fault("needs at least one entry", "arrays")
+            raise InvalidValueError("needs at least one entry", "arrays")
         if self.arrays and not (self.axes and self.extent):
-            raise Fault("arrays need axes and extent, such as axes: [z, x], extent: {x: [0, 9200], z: [0, -3000]}")
+            raise InvalidValueError(
+                "arrays need axes and extent, such as axes: [z, x], extent: {x: [0, 9200], z: [0, -3000]}"
+            )
         if self.extent and (strays := [name for name in self.extent if name not in (self.axes or ())]):
-            raise Fault("`axes` must list it, to say which index runs along it", "extent", strays[0])
+            raise InvalidValueError("`axes` must list it, to say which index runs along it", "extent", strays[0])
         return self
 
 

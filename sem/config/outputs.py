@@ -7,7 +7,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from sem.config.section import Section
-from sem.config.values import DISTINCT, FILLED, Fault, File, Flag, Name, Positive, PositiveOrAuto, Real, words
+from sem.config.values import (
+    DISTINCT,
+    FILLED,
+    File,
+    Flag,
+    InvalidValueError,
+    Name,
+    Positive,
+    PositiveOrAuto,
+    Real,
+    words,
+)
 
 Shown = Literal["displacement", "velocity", "acceleration", "pressure"]
 Quantity = Literal["displacement", "velocity", "acceleration", "pressure", "strain", "rotation"]
@@ -19,10 +30,12 @@ def check_file_names(key: str, names: list[str]) -> None:
     for index, name in enumerate(names):
         if not re.fullmatch(r"\w[\w.-]{0,63}", name):
             cause = "use up to 64 letters, digits, '_', '-' and '.', and begin with a letter or digit"
-            raise Fault(f"it becomes part of a file name, so {cause}", key, index, "name")
+            raise InvalidValueError(f"it becomes part of a file name, so {cause}", key, index, "name")
         # Some file systems do not tell letter cases apart.
         if (earlier := first.setdefault(name.casefold(), index)) != index:
-            raise Fault(f"{key}[{earlier}] is also named '{name}'; give each its own name", key, index, "name")
+            raise InvalidValueError(
+                f"{key}[{earlier}] is also named '{name}'; give each its own name", key, index, "name"
+            )
 
 
 class Snapshots(Section):
@@ -66,7 +79,7 @@ class Snapshots(Section):
             return self
         for key in ("x", "y", "z", "spacing"):
             if getattr(self, key) is not None:
-                raise Fault(f"only a slice takes this key, and the type here is {self.type}", key)
+                raise InvalidValueError(f"only a slice takes this key, and the type here is {self.type}", key)
         return self
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from sem.config import limits
 from sem.config.section import Section
 from sem.config.sites import Side, Sited
-from sem.config.values import Coordinates, Counts, Fault, File, Flag, Name, Positive, whole, words
+from sem.config.values import Coordinates, Counts, File, Flag, InvalidValueError, Name, Positive, whole, words
 
 Outside = Literal["refuse", "drop"]
 
@@ -23,7 +23,7 @@ class Line(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.start == self.end:
-            raise Fault("the line ends where it starts", "end")
+            raise InvalidValueError("the line ends where it starts", "end")
         return self
 
 
@@ -37,12 +37,12 @@ class Grid(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not len(self.start) == len(self.end) == len(self.counts):
-            raise Fault("start, end and counts must have the same number of entries")
+            raise InvalidValueError("start, end and counts must have the same number of entries")
         for axis, (start, end, count) in enumerate(zip(self.start, self.end, self.counts, strict=True)):
             if count == 1 and start != end:
-                raise Fault("a count of 1 needs start and end to be equal on that axis", "counts", axis)
+                raise InvalidValueError("a count of 1 needs start and end to be equal on that axis", "counts", axis)
             if count > 1 and start == end:
-                raise Fault("start and end are equal on this axis, so its count must be 1", "counts", axis)
+                raise InvalidValueError("start and end are equal on this axis, so its count must be 1", "counts", axis)
         return self
 
 
@@ -60,7 +60,7 @@ class Fibre(Section):
     def _check(self) -> Self:
         self._require_one("path", "file")
         if self.path is not None and len(set(self.path)) < 2:
-            raise Fault("needs at least two different points", "path")
+            raise InvalidValueError("needs at least two different points", "path")
         return self
 
 
@@ -94,7 +94,11 @@ class Receiver(Sited):
     def _check(self) -> Self:
         self._require_one("position", "line", "grid", "latitude", "fibre", "file")
         if (self.name is None) != bool(self.file):
-            raise Fault("the file names its stations", "name") if self.file else Fault("the key 'name' is missing")
+            raise (
+                InvalidValueError("the file names its stations", "name")
+                if self.file
+                else InvalidValueError("the key 'name' is missing")
+            )
         if self.fibre and self.outside == "drop":
-            raise Fault("a fibre cannot lose parts of itself; shorten its path", "outside")
+            raise InvalidValueError("a fibre cannot lose parts of itself; shorten its path", "outside")
         return self

@@ -21,7 +21,7 @@ from sem.config.combinations import check_materials, check_polarization
 from sem.config.companions import companions
 from sem.config.geography import GeographyConfig
 from sem.config.inversion import Inversion
-from sem.config.medium import Attenuation, Gradient, Material, Strengths
+from sem.config.medium import Attenuation, LinearProfile, Material, Strengths
 from sem.config.meshing import AbsorbingLayer, Box, MeshConfig
 from sem.config.outputs import Checkpoint, Output, Quantity, Shown, Snapshots, check_file_names
 from sem.config.places import Place, Places, spell
@@ -31,9 +31,9 @@ from sem.config.values import (
     FILLED,
     Count,
     Date,
-    Fault,
     Flag,
     Interval,
+    InvalidValueError,
     Name,
     Positive,
     PositiveOrAuto,
@@ -46,10 +46,41 @@ from sem.config.values import (
 from sem.errors import InputError
 
 __all__ = [
-    "AbsorbingLayer", "Assembly", "Attenuation", "Boundary", "Box", "Config", "Count", "Device", "Gaussian", "Gradient",
-    "Grid", "Interval", "Line", "Material", "MeshConfig", "MomentTensor", "Output", "Positive", "Precision",
-    "Quantity", "Real", "Receiver", "Ricker", "Section", "Shown", "Snapshots", "Solver", "Source", "Step", "Strengths",
-    "Switch", "Table", "Time", "TimeFunctionConfig", "Vector",
+    "AbsorbingLayer",
+    "Assembly",
+    "Attenuation",
+    "Boundary",
+    "Box",
+    "Config",
+    "Count",
+    "Device",
+    "Gaussian",
+    "Grid",
+    "Interval",
+    "Line",
+    "LinearProfile",
+    "Material",
+    "MeshConfig",
+    "MomentTensor",
+    "Output",
+    "Positive",
+    "Precision",
+    "Quantity",
+    "Real",
+    "Receiver",
+    "Ricker",
+    "Section",
+    "Shown",
+    "Snapshots",
+    "Solver",
+    "Source",
+    "Step",
+    "Strengths",
+    "Switch",
+    "Table",
+    "Time",
+    "TimeFunctionConfig",
+    "Vector",
 ]  # fmt: skip
 
 Boundary = Literal["free", "rigid", "stacey", "absorbing"]
@@ -86,7 +117,7 @@ class Time(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.start != "auto" and self.end <= self.start:
-            raise Fault(f"the end, {self.end:g} s, must come after the start, {self.start:g} s", "end")
+            raise InvalidValueError(f"the end, {self.end:g} s, must come after the start, {self.start:g} s", "end")
         return self
 
 
@@ -237,38 +268,42 @@ class Config(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.sources and self.shots:
-            raise Fault("give sources either here or in shots, and not both", "sources")
+            raise InvalidValueError("give sources either here or in shots, and not both", "sources")
         if not (self.sources or self.shots):
             given = self.model_fields_set & {"sources", "shots"}
-            raise Fault("needs at least one entry", max(given)) if given else Fault("the key 'sources' is missing")
+            raise (
+                InvalidValueError("needs at least one entry", max(given))
+                if given
+                else InvalidValueError("the key 'sources' is missing")
+            )
         check_file_names("shots", self.shot_names)
         for run in map(self.shot, range(len(self.shots))) if self.shots else [self]:
             try:
                 run._check_dimension(self._dimension())
                 run._check_receiver_count()
-            except Fault as fault:
-                raise Fault(str(fault), *run._places.as_written(fault.place)) from None
+            except InvalidValueError as mistake:
+                raise InvalidValueError(str(mistake), *run._places.as_written(mistake.place)) from None
         return self
 
     def _check_dimension(self, told: tuple[int, Place]) -> None:
         dimension, origin = told
         if dimension not in (2, 3):
-            raise Fault("expected [x, y, z], or [x, z] in 2-D; beside a depth, [x, y] or [x]", *origin)
+            raise InvalidValueError("expected [x, y, z], or [x, z] in 2-D; beside a depth, [x, y] or [x]", *origin)
         for place, vector, count in self._vectors(dimension):
             if vector is not None and len(vector) != count:
                 axes = ", ".join(("xz" if dimension == 2 else "xyz")[:count])
                 cause = f"has {len(vector)} entries, but {spell(origin)} is {dimension}-D, so write [{axes}]"
-                raise Fault(cause + " beside a depth" * (count < dimension), *place)
+                raise InvalidValueError(cause + " beside a depth" * (count < dimension), *place)
         if dimension == 2:
             cause = f"{spell(origin)} is 2-D, which has the axes x and z and no y"
             if self.geography:
-                raise Fault(f"{cause}, so it has no latitudes", "geography")
+                raise InvalidValueError(f"{cause}, so it has no latitudes", "geography")
             for index, source in enumerate(self.sources):
                 if source.double_couple:
-                    raise Fault(f"{cause}; give a moment_tensor", "sources", index, "double_couple")
+                    raise InvalidValueError(f"{cause}; give a moment_tensor", "sources", index, "double_couple")
             for index, series in enumerate(self.output.snapshots):
                 if series.y is not None:
-                    raise Fault(cause, "output", "snapshots", index, "y")
+                    raise InvalidValueError(cause, "output", "snapshots", index, "y")
         check_polarization(self)
         check_materials(self)
 
@@ -277,7 +312,9 @@ class Config(Section):
         for index, receiver in enumerate(self.receivers):
             total += receiver.count
             if total > limits.RECEIVERS:
-                raise Fault(f"this makes {total:,} receivers; the limit is {limits.RECEIVERS:,}", "receivers", index)
+                raise InvalidValueError(
+                    f"this makes {total:,} receivers; the limit is {limits.RECEIVERS:,}", "receivers", index
+                )
 
     def _dimension(self) -> tuple[int, Place]:
         """And the key that tells it."""
@@ -299,7 +336,7 @@ class Config(Section):
                 yield ("sources", index, "force"), source.force, dimension
         for index, material in enumerate(self.materials):
             for key, value in material:
-                if isinstance(value, Gradient):
+                if isinstance(value, LinearProfile):
                     yield ("materials", index, key, "gradient"), value.gradient, dimension
                     yield ("materials", index, key, "origin"), value.origin, dimension
         for index, receiver in enumerate(self.receivers):

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from sem.config.values import NUMBER, Fault, nearest, shown
+from sem.config.values import NUMBER, InvalidValueError, nearest, shown
 
 # What other programs call a key, where spelling alone would suggest the wrong one.
 SYNONYMS = {
@@ -32,10 +32,10 @@ class Section(BaseModel):
             return given
         fields = cls.model_fields
         if not isinstance(given, Mapping):
-            raise Fault(f"expected keys with values ({', '.join(fields)}), found {shown(given)}")
+            raise InvalidValueError(f"expected keys with values ({', '.join(fields)}), found {shown(given)}")
         for key in given:
             if key not in fields:
-                raise Fault(cls._unknown(str(key)), str(key))
+                raise InvalidValueError(cls._unknown(str(key)), str(key))
         # A heading whose entries are all commented out counts as left out.
         return {
             key: value
@@ -56,4 +56,4 @@ class Section(BaseModel):
         given = [key for key in keys if getattr(self, key) is not None]
         if len(given) != 1:
             found = " and ".join(given) or "none"
-            raise Fault(f"needs exactly one of {', '.join(keys)}; found {found}", *given[1:2])
+            raise InvalidValueError(f"needs exactly one of {', '.join(keys)}; found {found}", *given[1:2])

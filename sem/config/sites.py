@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from sem.config.geography import Latitude, Longitude
 from sem.config.section import Section
-from sem.config.values import Coordinates, Fault, File, Real, words
+from sem.config.values import Coordinates, File, InvalidValueError, Real, words
 
 Medium = Literal["solid", "fluid"]
 Side = Annotated[Medium, words(Medium)]
@@ -39,11 +39,15 @@ class Sited(Section):
     @model_validator(mode="after")
     def _check_site(self) -> Self:
         if (self.latitude is None) != (self.longitude is None):
-            raise Fault("latitude and longitude go together", "longitude" if self.latitude is None else "latitude")
+            raise InvalidValueError(
+                "latitude and longitude go together", "longitude" if self.latitude is None else "latitude"
+            )
         if self.latitude is not None:
             self._require_one("depth", "z")
         elif self.z is not None:
-            raise Fault("it goes with latitude and longitude; else z is the last entry of the position", "z")
+            raise InvalidValueError(
+                "it goes with latitude and longitude; else z is the last entry of the position", "z"
+            )
         if self.depth is not None and self.depth < 0:
-            raise Fault(f"it counts downwards, so {self.depth:g} would be above the surface", "depth")
+            raise InvalidValueError(f"it counts downwards, so {self.depth:g} would be above the surface", "depth")
         return self

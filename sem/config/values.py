@@ -24,7 +24,7 @@ TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "of
 _PYTHON_SPELLING = str.maketrans("dD−", "ee-")
 
 
-class Fault(ValueError):
+class InvalidValueError(ValueError):
     """What is wrong, and where below the value that is being checked."""
 
     def __init__(self, cause: str, *place: str | int) -> None:
@@ -68,14 +68,14 @@ def real(value: Any) -> float:
         hint = ""
         if isinstance(value, str) and NUMBER.match(value) and number is None:
             hint = "; write one number in SI units, with a decimal point and no unit or separators"
-        raise Fault(f"expected a finite number, found {shown(value)}{hint}")
+        raise InvalidValueError(f"expected a finite number, found {shown(value)}{hint}")
     return number
 
 
 def positive(value: Any) -> float:
     number = real(value)
     if number <= 0:
-        raise Fault(f"must be above zero, but is {number:g}")
+        raise InvalidValueError(f"must be above zero, but is {number:g}")
     return number
 
 
@@ -83,7 +83,7 @@ def whole(low: int, high: int = limits.COUNT) -> BeforeValidator:
     def check(value: Any) -> int:
         number = real(value)
         if not number.is_integer() or not low <= number <= high:
-            raise Fault(f"expected a whole number from {low} to {high:,}, found {number:.12g}")
+            raise InvalidValueError(f"expected a whole number from {low} to {high:,}, found {number:.12g}")
         return int(number)
 
     return BeforeValidator(check)
@@ -93,7 +93,7 @@ def choose(value: Any, choices: Iterable[str]) -> str:
     """`value` as one of `choices`, in any letter case."""
     word = str(value).strip().lower() if isinstance(value, str | bool) else ""
     if word not in choices:
-        raise Fault(f"expected one of {', '.join(choices)}; found {shown(value)}")
+        raise InvalidValueError(f"expected one of {', '.join(choices)}; found {shown(value)}")
     return word
 
 
@@ -108,23 +108,23 @@ def _is_auto(value: Any) -> bool:
 def _flag(value: Any, expected: str = "true or false") -> bool:
     truth = TRUTH.get(str(value).strip().lower()) if isinstance(value, str | bool) else None
     if truth is None:
-        raise Fault(f"expected {expected}, found {shown(value)}")
+        raise InvalidValueError(f"expected {expected}, found {shown(value)}")
     return truth
 
 
 def _name(value: Any) -> str:
     text = str(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool) else value
     if not isinstance(text, str) or not text.strip() or not plain_spaces(text).isprintable():
-        raise Fault(f"expected a name, found {shown(value)}")
+        raise InvalidValueError(f"expected a name, found {shown(value)}")
     return plain_spaces(text)
 
 
 def _path(value: Any) -> Path:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text.strip():
-        raise Fault(f"expected the path of a file, found {shown(value)}")
+        raise InvalidValueError(f"expected the path of a file, found {shown(value)}")
     if re.search(r"[\x00-\x1f]", text):
-        raise Fault(f"the path {shown(text)} holds a control character; put backslashes in single quotes")
+        raise InvalidValueError(f"the path {shown(text)} holds a control character; put backslashes in single quotes")
     return Path(text)
 
 
@@ -137,7 +137,7 @@ def _date(value: Any) -> str:
         )
         return (date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)).isoformat()
     except (ValueError, OverflowError):
-        raise Fault(
+        raise InvalidValueError(
             f"expected a date with the year first, such as 2011-08-23T17:51:04.2; found {shown(value)}"
         ) from None
 
@@ -145,12 +145,12 @@ def _date(value: Any) -> str:
 def _list_of(lengths: tuple[int, ...], expected: str) -> BeforeValidator:
     def check(value: Any) -> Any:
         if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or len(value) not in lengths:
-            raise Fault(f"expected {expected}, with commas between the numbers; found {shown(value)}")
+            raise InvalidValueError(f"expected {expected}, with commas between the numbers; found {shown(value)}")
         if any(
             isinstance(entry, str) and len(parts := entry.split()) > 1 and all(map(NUMBER.fullmatch, parts))
             for entry in value
         ):
-            raise Fault(f"expected {expected}, with commas between the numbers")
+            raise InvalidValueError(f"expected {expected}, with commas between the numbers")
         return value
 
     return BeforeValidator(check)
@@ -158,20 +158,20 @@ def _list_of(lengths: tuple[int, ...], expected: str) -> BeforeValidator:
 
 def _rising(interval: tuple[float, float]) -> tuple[float, float]:
     if interval[0] >= interval[1]:
-        raise Fault(f"the low end, {interval[0]:.12g}, must be below the high end, {interval[1]:.12g}")
+        raise InvalidValueError(f"the low end, {interval[0]:.12g}, must be below the high end, {interval[1]:.12g}")
     return interval
 
 
 def _filled(entries: tuple[Any, ...]) -> tuple[Any, ...]:
     if not entries:
-        raise Fault("needs at least one entry")
+        raise InvalidValueError("needs at least one entry")
     return entries
 
 
 def _distinct(entries: tuple[str, ...]) -> tuple[str, ...]:
     for index, entry in enumerate(entries):
         if entry in entries[:index]:
-            raise Fault(f"{entry} is listed twice", index)
+            raise InvalidValueError(f"{entry} is listed twice", index)
     return entries
 
 

@@ -9,8 +9,8 @@ from sem.discretization.domain import Domain, at_degree
 from sem.mesh.mesh import Mesh
 from sem.output.comparison import Comparison, compare
 from sem.output.result import Result
-from sem.parallel.communicator import Ranks
-from sem.placement.shot import Shot
+from sem.parallel.communicator import Communicator
+from sem.placement.shot import PlacedShot
 from sem.runtime.setup import Setup
 from sem.runtime.simulation import Simulation
 from sem.text import percent
@@ -19,7 +19,7 @@ HIGHEST_DEGREE = 8
 
 
 def compare_degrees(
-    config: Config, mesh: Mesh | None, ranks: Ranks, runner: Callable[[Simulation], Result]
+    config: Config, mesh: Mesh | None, ranks: Communicator, runner: Callable[[Simulation], Result]
 ) -> Comparison:
     """The comparison of the recorded quantity that errs the most. Of many shots, the first is run."""
     if not (config.shot(0) if config.shots else config).receivers:
@@ -56,10 +56,10 @@ def compare_degrees(
 
 
 def _first_shot(
-    config: Config, ranks: Ranks, *, strict: bool, mesh: Mesh | None = None, domain: Domain | None = None
+    config: Config, ranks: Communicator, *, strict: bool, mesh: Mesh | None = None, domain: Domain | None = None
 ) -> Simulation:
     """On the set-up that it shares with the other shots, since they have a say in the layer and the step."""
-    shots = [Shot(config.shot(index)) for index in range(len(config.shots))] or [Shot(config)]
+    shots = [PlacedShot(config.shot(index)) for index in range(len(config.shots))] or [PlacedShot(config)]
     setup = Setup(config.all_shots() if config.shots else config, shots, mesh, ranks, strict=strict, domain=domain)
     return Simulation(shots[0].config, strict=strict, shared=(setup, shots[0]))
 

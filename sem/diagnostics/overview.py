@@ -7,7 +7,7 @@ import numpy as np
 
 from sem.absorbing.design import Layer
 from sem.diagnostics.source_sizes import SourceSize, sizes_text, source_sizes
-from sem.diagnostics.warnings import list_doubts
+from sem.diagnostics.warnings import list_warnings
 from sem.mesh.mesh import Mesh, format_position
 from sem.model.attenuation import Fit
 from sem.model.boundaries import ASKED
@@ -192,7 +192,7 @@ def describe(simulation: Simulation) -> Overview:
         dimension=config.dimension,
         degree=domain.degree,
         elements=len(domain.mesh.cells),
-        grid_points=simulation.ranks.total(sum(int(field.owned.sum()) for field in simulation.problem.fields)),
+        grid_points=simulation.ranks.allreduce(sum(int(field.owned.sum()) for field in simulation.problem.fields)),
         mirrored=domain.mirrored,
         faces={name: len(domain.boundaries.under(name)[0]) for name in ASKED},
         layer=LayerNote.of(simulation.layer),
@@ -226,5 +226,5 @@ def describe(simulation: Simulation) -> Overview:
         other_output=other_output,
         dispersion_corrected=clock.corrected,
         band=list(astuple(clock.source_filter)) if clock.source_filter else None,
-        warnings=list_doubts(simulation),
+        warnings=list_warnings(simulation),
     )

@@ -12,7 +12,7 @@ from sem.space import geometry
 
 
 @dataclass(frozen=True)
-class Measure:
+class QualityMeasure:
     worst: float
     median: float
     element: Element
@@ -21,12 +21,12 @@ class Measure:
 
 @dataclass(frozen=True)
 class Quality:
-    scaled_jacobian: Measure
+    scaled_jacobian: QualityMeasure
     """The Jacobian over the lengths of its columns, at an element's worst point: 1 for right angles, 0 if flat."""
-    aspect_ratio: Measure
+    aspect_ratio: QualityMeasure
     """An element's longest edge over its shortest."""
-    shortest_edge: Measure
-    longest_edge: Measure
+    shortest_edge: QualityMeasure
+    longest_edge: QualityMeasure
 
     def __str__(self) -> str:
         measures = (
@@ -49,8 +49,8 @@ def assess_quality(mesh: Mesh, degree: int) -> Quality:
         edges = geometry.edge_lengths(mesh, piece)
         return np.array([determinant(directions).min(axis=1), edges.min(axis=1), edges.max(axis=1)])
 
-    def summarise(values: Array, worst: np.integer) -> Measure:
-        return Measure(float(values[worst]), float(np.median(values)), Element.of(mesh, int(worst)))
+    def summarise(values: Array, worst: np.integer) -> QualityMeasure:
+        return QualityMeasure(float(values[worst]), float(np.median(values)), Element.of(mesh, int(worst)))
 
     size = geometry.POINTS_PER_PIECE // (sampled + 1) ** mesh.dimension
     jacobians, shortest, longest = np.concatenate(in_pieces(measure, len(mesh.cells), size), axis=1)

@@ -11,7 +11,7 @@ from sem.config.schema import Material
 from sem.diagnostics.overview import Overview, describe
 from sem.diagnostics.quality import Quality, assess_quality
 from sem.diagnostics.source_sizes import SourceSize, source_sizes, summed_text
-from sem.diagnostics.warnings import list_doubts
+from sem.diagnostics.warnings import list_warnings
 from sem.discretization.domain import Domain
 from sem.errors import InputError
 from sem.mesh.mesh import format_position
@@ -22,7 +22,7 @@ from sem.placement.points import Receivers
 from sem.placement.resolution import refuse_unresolved
 from sem.runtime.cost import Cost, estimate_cost
 from sem.runtime.simulation import Simulation
-from sem.text import MOST_NAMES, byte_size, duration, labelled, span, table
+from sem.text import MAX_NAMES, byte_size, duration, labelled, span, table
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ())
         except InputError as error:
             refusal = refusal or str(error)
         refusal = refusal or (str(each.refusal) if each.refusal else None)
-        warnings += [f"shots[{shots - 1}]: {text}" for text in list_doubts(each)] if shots > 1 else []
+        warnings += [f"shots[{shots - 1}]: {text}" for text in list_warnings(each)] if shots > 1 else []
     overview = describe(simulation)
     return Report(
         replace(overview, warnings=overview.warnings + warnings),
@@ -173,7 +173,7 @@ def _face_groups(boundaries: Boundaries) -> dict[str, dict[str, int]]:
 
 
 def _positions_text(positions: dict[str, list[float]]) -> str:
-    lines = [f"{name} at {format_position(np.array(positions[name]))}" for name in list(positions)[:MOST_NAMES]]
-    if len(positions) > MOST_NAMES:
-        lines.append(f"and {len(positions) - MOST_NAMES:,} more, which --json lists")
+    lines = [f"{name} at {format_position(np.array(positions[name]))}" for name in list(positions)[:MAX_NAMES]]
+    if len(positions) > MAX_NAMES:
+        lines.append(f"and {len(positions) - MAX_NAMES:,} more, which --json lists")
     return "\n".join(lines) or "none"

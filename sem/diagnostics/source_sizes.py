@@ -17,7 +17,7 @@ from sem.formats.records import Rupture
 from sem.placement.finite_faults import moments_per_slip, reads_model
 from sem.placement.points import Points
 from sem.runtime.simulation import Simulation
-from sem.text import MOST_NAMES, counted, span
+from sem.text import MAX_NAMES, counted, span
 
 DURATION_SHARES = 0.01, 0.99
 """A source lasts from the first to the second of these shares of all the change in its time function.
@@ -70,13 +70,13 @@ def source_sizes(simulation: Simulation) -> list[SourceSize]:
 
 def sizes_text(sizes: Sequence[SourceSize]) -> str:
     """A line for each of a few sources. Many are summed for each entry of the configuration, or else all together."""
-    if len(sizes) <= MOST_NAMES:
+    if len(sizes) <= MAX_NAMES:
         return "\n".join([f"{_name(size)}: {size}" for size in sizes] + _totals(sizes))
     entries: dict[int, list[SourceSize]] = {}
     for size in sizes:
         entries.setdefault(size.entry, []).append(size)
     lines = []
-    if 1 < len(entries) <= MOST_NAMES:
+    if 1 < len(entries) <= MAX_NAMES:
         lines = [f"sources[{entry}]: {summed_text(own)}" for entry, own in entries.items()] + _totals(sizes)
     return "\n".join([*(lines or [summed_text(sizes)]), "sem check --json lists each"])
 
@@ -166,13 +166,13 @@ def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: P
 
     # A cell at the edge of a partition is held by several ranks, and must count once.
     held = sites.field.own[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
-    shares = sites.shares / simulation.ranks.total(held.astype(np.int64))[held]
+    shares = sites.shares / simulation.ranks.allreduce(held.astype(np.int64))[held]
     terms = sites.points[sites.site]
     found = np.zeros(len(rupture.areas))
     if len(terms):
         tensors = moments_per_slip(rupture, terms, None, sites.at_hits(speeds))
         np.add.at(found, terms, shares * np.linalg.norm(tensors, axis=(1, 2)) / math.sqrt(2))
-    return np.asarray(simulation.ranks.total(found))
+    return np.asarray(simulation.ranks.allreduce(found))
 
 
 def _rupture_duration(rupture: Rupture, per_slip: Array) -> float:

@@ -6,13 +6,13 @@ import numpy as np
 
 from sem.placement.drift import NetForce
 from sem.placement.receiver_checks import AFLOAT, lost_to_interval, unconfirmed_afloat
-from sem.placement.resolution import MOST_UNRESOLVED
-from sem.runtime.lts_error import MOST_ERROR
+from sem.placement.resolution import MAX_UNRESOLVED
+from sem.runtime.lts_error import MAX_ERROR
 from sem.runtime.simulation import Simulation
 from sem.text import counted
 
 
-def list_doubts(simulation: Simulation) -> list[str]:
+def list_warnings(simulation: Simulation) -> list[str]:
     kinds = _of_run, _of_model, _of_sources, _of_receivers
     return [text for kind in kinds for text in kind(simulation)]
 
@@ -21,7 +21,7 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
     config, resolution, layer, clock = simulation.config, simulation.resolution, simulation.layer, simulation.clock
     if simulation.setup.gpu_passed_over:
         yield f"running on the CPU, {simulation.setup.device_reason}"
-    if resolution.share > MOST_UNRESOLVED and config.solver.allow_unresolved:
+    if resolution.share > MAX_UNRESOLVED and config.solver.allow_unresolved:
         yield (
             f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
             f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
@@ -34,7 +34,7 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
             "release 0.1.0 began this run, so its snapshots, peak motion and energy go on without the traces' filter "
             "and dispersion correction; to get those, start it again with --overwrite"
         )
-    if (plan := simulation.problem.plan) and plan.error > MOST_ERROR:
+    if (plan := simulation.problem.plan) and plan.error > MAX_ERROR:
         yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
     if layer.is_grazed and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
         yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"

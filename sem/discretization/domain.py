@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body, bare_body
+from sem.absorbing.extended_mesh import ExtendedMesh, bare_body
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.geography import Geography, check_distortion, find_geography
@@ -35,7 +35,7 @@ class Domain:
     geography: Geography | None
 
     @property
-    def body(self) -> Body:
+    def body(self) -> ExtendedMesh:
         """As yet without a layer."""
         return bare_body(self.mesh, self.topology, self.coordinates, self.boundaries)
 

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.absorbing.pml import GUARD_SHARE, Pml
-from sem.absorbing.sponge import Graded
+from sem.absorbing.sponge import SpongeLayer
 from sem.arrays import Array, in_pieces
-from sem.discretization.grid import Grid, Setting
-from sem.discretization.sponge import friction_lines
+from sem.discretization.grid import FieldGrid, GridContext
+from sem.discretization.sponge import sponge_lines
 from sem.discretization.stacey import face_damping, implicit_damping
 from sem.mesh.lattice import face_points
 from sem.model.medium import Medium
 
 
-class Field(Grid):
-    def __init__(self, setting: Setting, medium: Medium, most_friction: float, held: "Field | None") -> None:
-        """`most_friction` is a rate, per second. It takes the friction of a `held` field instead of finding its own."""
+class Field(FieldGrid):
+    def __init__(self, setting: GridContext, medium: Medium, max_sponge_rate: float, held: "Field | None") -> None:
+        """`max_sponge_rate` is per second. It takes the sponge of a `held` field instead of finding its own."""
         layer, body, length = setting.layer, setting.layer.body, setting.length
         own, dimension = (medium.model.fluid[body.origins] == medium.fluid) & setting.share.local, body.mesh.dimension
 
@@ -40,23 +40,23 @@ class Field(Grid):
         if pml:
             self._rates = self._stretch_rates(body, pml, stretched, self.node_count - first)
             return
-        if isinstance(layer.design, Graded):
-            lines = self.nodes, inverse_mass > 0, length, most_friction
-            friction = held.operator.friction if held else friction_lines(body, layer.design, medium.model, own, *lines)
-            self.operator = replace(self.operator, friction=friction)
+        if isinstance(layer.design, SpongeLayer):
+            lines = self.nodes, inverse_mass > 0, length, max_sponge_rate
+            sponge = held.operator.sponge if held else sponge_lines(body, layer.design, medium.model, own, *lines)
+            self.operator = replace(self.operator, sponge=sponge)
         nodes = self.face_nodes(cells, faces).ravel() - first
         parts = face_damping(body, medium, cells, faces).reshape(medium.components**2, -1)
         sums = np.array([np.bincount(nodes, part, self.node_count - first) for part in parts])
         self.stacey = sums.reshape(medium.components, medium.components, -1) / length ** (dimension - 1)
 
     def damping(self, step: float) -> Array:
-        """As in `Stepping`."""
+        """As in `FieldForcing`."""
         if self.operator.integrand.pml:
             return self._rates
         inverse_mass = self.operator.inverse_mass[self.operator.numbering.damped_start :]
         return implicit_damping(self.stacey * inverse_mass, step / self.length)
 
-    def _stretch_rates(self, body: Body, pml: Pml, cells: Array, count: int) -> Array:
+    def _stretch_rates(self, body: ExtendedMesh, pml: Pml, cells: Array, count: int) -> Array:
         dimension = self.mesh.dimension
         rates = np.zeros((dimension, 1, count), self.operator.integrand.precision)
 

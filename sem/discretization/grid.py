@@ -12,16 +12,16 @@ from sem.arrays import Array, in_pieces
 from sem.backends.interface import Device
 from sem.discretization.halo import find_halo
 from sem.discretization.operator import Shapes, build_operator
-from sem.discretization.partition import Share
+from sem.discretization.partition import Partition
 from sem.mesh.lattice import face_points
 from sem.model.medium import Medium
-from sem.space.global_numbering import Identities
+from sem.space.global_numbering import GlobalNumbering
 from sem.space.numbering import number_nodes
 from sem.space.patches import Patches, group_cells
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class GridContext:
     """What all grids of a run share."""
 
     layer: Layer
@@ -29,12 +29,12 @@ class Setting:
     precision: str
     length: float
     shapes: Shapes
-    share: Share
-    identities: Identities
+    share: Partition
+    identities: GlobalNumbering
 
 
-class Grid:
-    def __init__(self, setting: Setting, medium: Medium, own: Array, damped: Array) -> None:
+class FieldGrid:
+    def __init__(self, setting: GridContext, medium: Medium, own: Array, damped: Array) -> None:
         """`own` says whether each cell of the body is in it, and `damped` lists entities."""
         (body, device), degree = (setting.layer.body, setting.device), medium.model.degree
         mesh, topology = body.mesh, body.topology

@@ -4,13 +4,13 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.backends.interface import Halo
-from sem.discretization.partition import Share
+from sem.discretization.partition import Partition
 from sem.mesh.topology import Topology
-from sem.space.global_numbering import Identities, point_columns
+from sem.space.global_numbering import GlobalNumbering, point_columns
 
 
 def find_halo(
-    share: Share, topology: Topology, identities: Identities, cells: Array, nodes: Array, waits: Array
+    share: Partition, topology: Topology, identities: GlobalNumbering, cells: Array, nodes: Array, waits: Array
 ) -> tuple[Halo | None, Array]:
     """From a grid's `cells` that are shared, and their `nodes`. Also gives all nodes of other ranks.
 

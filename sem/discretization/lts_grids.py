@@ -14,8 +14,8 @@ from sem.absorbing.design import Layer
 from sem.arrays import Array, in_pieces
 from sem.backends.interface import Coupling, Dashpots, Level, Link
 from sem.discretization.field import Field
-from sem.discretization.grid import Grid, Setting
-from sem.discretization.lts_plan import Plan
+from sem.discretization.grid import FieldGrid, GridContext
+from sem.discretization.lts_plan import LtsPlan
 
 FLUID_BOOST, SOLID_BOOST = 1.5, 0.65
 """How much more than their factors the levels act on a Stacey node that is far too fast for the step.
@@ -25,11 +25,11 @@ These were fitted to the echoes of thin elements at the boundary.
 
 
 def build_finer_levels(
-    setting: Setting, fields: list[Field], coupling: Coupling | None, plan: Plan, held: Sequence[Field | None]
-) -> tuple[list[list[Grid]], list[Level]]:
+    setting: GridContext, fields: list[Field], coupling: Coupling | None, plan: LtsPlan, held: Sequence[Field | None]
+) -> tuple[list[list[FieldGrid]], list[Level]]:
     """From level 1 on. The `fields` are changed where the levels meet their Stacey faces."""
     setting = replace(setting, layer=Layer(setting.layer.body, None))
-    nests = [_Nest(setting, field, plan.levels) for field in fields]
+    nests = [_LevelHierarchy(setting, field, plan.levels) for field in fields]
     if coupling:
         nests[0].follow(nests[1], coupling)
     for nest, own in zip(nests, held, strict=True):
@@ -45,22 +45,22 @@ def build_finer_levels(
     return grids, levels
 
 
-def _restrict(coupling: Coupling, fluid: "_Nest", solid: "_Nest", level: int) -> Coupling:
+def _restrict(coupling: Coupling, fluid: "_LevelHierarchy", solid: "_LevelHierarchy", level: int) -> Coupling:
     kept = fluid.levels[coupling.fluid_nodes] >= level
     nodes = fluid.numbers(level, coupling.fluid_nodes[kept]), solid.numbers(level, coupling.solid_nodes[kept])
     return Coupling(*nodes, coupling.normals[:, kept])
 
 
-class _Nest:
+class _LevelHierarchy:
     """One field's grids. Nodes have the field's numbers, unless it says otherwise."""
 
-    def __init__(self, setting: Setting, field: Field, cell_levels: Array) -> None:
+    def __init__(self, setting: GridContext, field: Field, cell_levels: Array) -> None:
         medium, deepest = replace(field.medium, instant=True), int(cell_levels[field.own].max())
-        self.field, self.grids, self.origins = field, list[Grid](), list[Array]()
+        self.field, self.grids, self.origins = field, list[FieldGrid](), list[Array]()
         self.levels = np.zeros(field.node_count, np.int8)
         """The finest level that moves each node."""
         for level in range(1, deepest + 1):
-            grid = Grid(setting, medium, field.own & (cell_levels >= level), np.zeros(0, int))
+            grid = FieldGrid(setting, medium, field.own & (cell_levels >= level), np.zeros(0, int))
             self.grids.append(grid)
             self.origins.append(origins := _origins(grid, field))
             self.levels[origins[origins >= 0]] = level
@@ -68,7 +68,7 @@ class _Nest:
             rim = field.nodes(_neighbours(grid, field))
             self.levels[rim] = np.minimum(self.levels[rim], level)
 
-    def follow(self, solid: "_Nest", coupling: Coupling) -> None:
+    def follow(self, solid: "_LevelHierarchy", coupling: Coupling) -> None:
         """A fluid's node can move on a level only if the solid beside it is there too."""
         self.levels[coupling.fluid_nodes] = np.minimum(
             self.levels[coupling.fluid_nodes], solid.levels[coupling.solid_nodes]
@@ -83,7 +83,7 @@ class _Nest:
         table[-1] = -1
         return table[nodes]
 
-    def absorb(self, plan: Plan, held: Field | None) -> None:
+    def absorb(self, plan: LtsPlan, held: Field | None) -> None:
         """Stacey damping that is centred in time would need the smoothed velocity before there is one.
 
         So a solid's acts half a step late, and a fluid's on the velocity before smoothing. Either would echo at first
@@ -107,7 +107,7 @@ class _Nest:
             field.added_mass = held.added_mass if held else (nodes, 1 + extra)
             nodal[:, nodes] /= field.added_mass[1]
 
-    def finish(self, level: int) -> Grid:
+    def finish(self, level: int) -> FieldGrid:
         grid, origins, whole = self.grids[level - 1], self.origins[level - 1], self.field.operator
         grid.operator.inverse_mass[:] = whole.inverse_mass[origins] * ((origins >= 0) & (self.levels[origins] >= level))
         if (kept := self.levels[whole.dashpots.nodes] >= level).any():
@@ -116,7 +116,7 @@ class _Nest:
         return grid
 
 
-def _origins(grid: Grid, field: Field) -> Array:
+def _origins(grid: FieldGrid, field: Field) -> Array:
     """The field's number for each of the grid's nodes, or -1 in a gap."""
     cells, origins = np.flatnonzero(grid.own), np.full(grid.node_count, -1, np.int32)
 
@@ -127,7 +127,7 @@ def _origins(grid: Grid, field: Field) -> Array:
     return origins
 
 
-def _neighbours(grid: Grid, field: Field) -> Array:
+def _neighbours(grid: FieldGrid, field: Field) -> Array:
     """The field's cells that touch the grid from outside."""
     touched = np.zeros(len(grid.mesh.points), bool)
     touched[grid.mesh.corners[grid.own]] = True

@@ -9,12 +9,12 @@ from sem.arrays import Array
 DEEPEST_CUT = 0.9
 """The share of the velocity that smoothing takes from a level's fastest mode. With all of it, that mode would stand
 still, and the least error would make it grow."""
-MOST_FRICTION = 0.4
+MAX_SPONGE_RATE = 0.4
 """The graded layer's rate, times the step. Friction is not smoothed, and this much is enough for resolved waves."""
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class LtsPlan:
     levels: Array
     """Of each cell of the body. One of level k is stepped 2 ** k times in a coarse step."""
     step: float
@@ -26,14 +26,14 @@ class Plan:
     """About how much misfit this adds, as a share."""
 
     @property
-    def most_friction(self) -> float:
-        return MOST_FRICTION / self.step
+    def max_sponge_rate(self) -> float:
+        return MAX_SPONGE_RATE / self.step
 
     @property
     def work(self) -> float:
         return 1 + float(self.costs.sum())
 
-    def without_finest(self) -> "Plan":
+    def without_finest(self) -> "LtsPlan":
         levels = self.levels.clip(max=len(self.factors) - 1)
         return replace(self, levels=levels, factors=self.factors[:-1], costs=self.costs[:-1])
 

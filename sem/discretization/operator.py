@@ -9,7 +9,7 @@ from concurrent.futures import Future
 import numpy as np
 
 from sem.absorbing.design import Layer
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.absorbing.pml import layer_blocks
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.interface import Operator
@@ -18,9 +18,9 @@ from sem.errors import InputError
 from sem.mesh.basis import tensor_weights
 from sem.mesh.mesh import Mesh
 from sem.model.medium import Medium
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.space import geometry
-from sem.space.integrand import Integrand, Kind
+from sem.space.integrand import CoefficientLayout, Integrand
 from sem.space.numbering import Numbering
 from sem.space.patches import Patches
 
@@ -44,7 +44,7 @@ def build_operator(
     curved, terms = shapes
     flags = curved[members], model.varying[body.origins[members]], model.anisotropic[body.origins[members]]
     codes, kinds = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
-    present = tuple(Kind(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
+    present = tuple(CoefficientLayout(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
     pml = layer.pml if body.in_layer[members].any() else None
     integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, present, memory, bool(pml))
     first_rows = offsets(np.array([integrand.rows(kind) for kind in present])[kinds])
@@ -82,19 +82,21 @@ def build_operator(
     np.divide(1, nodal[0], out=nodal[0], where=nodal[0] > 0)
     nodal[1:] *= nodal[0]
 
-    def constants(tempo: Tempo) -> Array:
+    def constants(step_coefficients: StepCoefficients) -> Array:
         losses, poles = (
             None if medium.instant else medium.losses,
             np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length,
         )
-        remembered = memory.constants(losses.mechanisms.times / length, losses.basis, tempo) if losses else []
-        return np.array([*tempo, *poles, *remembered])
+        remembered = (
+            memory.constants(losses.mechanisms.times / length, losses.basis, step_coefficients) if losses else []
+        )
+        return np.array([*step_coefficients, *poles, *remembered])
 
     stiffness = integrand, kinds, first_rows, coefficients
     return Operator(medium.fluid, patches, teams, numbering, *stiffness, nodal, blocks, constants)
 
 
-def _tangled(mesh: Mesh, body: Body, cell: int) -> InputError:
+def _tangled(mesh: Mesh, body: ExtendedMesh, cell: int) -> InputError:
     if cell < len(mesh.cells):
         return geometry.tangled(mesh, np.array([cell]))
     where = mesh.describe_cell(body.origins[cell])
@@ -124,7 +126,13 @@ def survey_shapes(mesh: Mesh, precision: str) -> Shapes:
 
 
 def _pack(
-    integrand: Integrand, kind: Kind, mesh: Mesh, cells: Array, moduli: list[Array], length: float, patches: int
+    integrand: Integrand,
+    kind: CoefficientLayout,
+    mesh: Mesh,
+    cells: Array,
+    moduli: list[Array],
+    length: float,
+    patches: int,
 ) -> Array:
     """[patch, row, lane] for patches of one kind."""
     uniform: list[Array] = []

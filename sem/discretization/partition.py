@@ -11,17 +11,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.arrays import Array, offsets
 from sem.errors import InputError
-from sem.parallel.communicator import Ranks
+from sem.parallel.communicator import Communicator
 
 
 @dataclass(frozen=True, eq=False)
-class Share:
+class Partition:
     """One rank's."""
 
-    ranks: Ranks
+    ranks: Communicator
     owners: Array
     """The rank of each entity. Empty for a lone rank."""
     local: Array
@@ -30,28 +30,30 @@ class Share:
     """Whether each has nodes of other ranks."""
 
 
-def share_out(ranks: Ranks, body: Body, neighbours: Array, weights: Callable[[], Array], wanted: list[Array]) -> Share:
+def share_out(
+    ranks: Communicator, body: ExtendedMesh, neighbours: Array, weights: Callable[[], Array], wanted: list[Array]
+) -> Partition:
     """`neighbours` are those of the user's cells, and `weights` gives the work in each of the body's.
 
     Each rank also gets one of each group of `wanted` cells, if only to idle on, so that all have the same fields.
     """
     count, entities = len(body.mesh.cells), body.topology.entities
     if ranks.size == 1:
-        return Share(ranks, np.zeros(0, np.int32), np.ones(count, bool), np.zeros(count, bool))
+        return Partition(ranks, np.zeros(0, np.int32), np.ones(count, bool), np.zeros(count, bool))
     if len(neighbours) < ranks.size:
         raise InputError(f"{body.mesh.name} has {len(neighbours):,} elements, too few for {ranks.size} ranks")
-    parts = ranks.from_root(
-        _deal(neighbours, np.bincount(body.origins, weights()), ranks.size) if ranks.is_root else None
+    parts = ranks.broadcast(
+        _metis_partition(neighbours, np.bincount(body.origins, weights()), ranks.size) if ranks.is_root else None
     )
     owners = _choose_owners(body, np.asarray(parts), ranks.size)
     mine = (owners == ranks.rank)[entities]
     local = mine.any(axis=1)
     for cells in wanted:
         local[cells[0]] |= not local[cells].any()
-    return Share(ranks, owners, local, local & ~mine.all(axis=1))
+    return Partition(ranks, owners, local, local & ~mine.all(axis=1))
 
 
-def _choose_owners(body: Body, parts: Array, size: int) -> Array:
+def _choose_owners(body: ExtendedMesh, parts: Array, size: int) -> Array:
     """The lowest rank at each entity, or on the dark squares of a chequerboard the highest, which evens out the work.
 
     It depends only on the user's cells that those at the entity grew from, so a line through the layer has one owner.
@@ -68,7 +70,7 @@ def _choose_owners(body: Body, parts: Array, size: int) -> Array:
     return np.where(lowest < size, lowest, 2 * size - 1 - lowest)
 
 
-def _deal(neighbours: Array, weights: Array, parts: int) -> Array:
+def _metis_partition(neighbours: Array, weights: Array, parts: int) -> Array:
     try:
         import pymetis
     except ImportError:

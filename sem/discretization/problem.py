@@ -10,17 +10,17 @@ from sem.arrays import Array, in_pieces
 from sem.backends.interface import Backend, Coupling, Device, Level
 from sem.discretization.domain import Domain
 from sem.discretization.field import Field
-from sem.discretization.grid import Grid, Setting
+from sem.discretization.grid import FieldGrid, GridContext
 from sem.discretization.lts_grids import build_finer_levels
-from sem.discretization.lts_plan import Plan
+from sem.discretization.lts_plan import LtsPlan
 from sem.discretization.operator import survey_shapes
-from sem.discretization.partition import Share
+from sem.discretization.partition import Partition
 from sem.discretization.stacey import face_areas
 from sem.mesh.lattice import face_points
 from sem.mesh.topology import face_columns
 from sem.model.medium import Medium
 from sem.space import geometry
-from sem.space.global_numbering import Identities
+from sem.space.global_numbering import GlobalNumbering
 
 
 class Problem:
@@ -30,13 +30,16 @@ class Problem:
         layer: Layer,
         media: list[Medium],
         device: Device,
-        share: Share,
-        plan: Plan | None,
+        share: Partition,
+        plan: LtsPlan | None,
         held: "Problem | None" = None,
     ):
         """It keeps what a `held` one, with the same layer and plan, chose for its absorbing faces."""
         self.domain, self.layer, self._device, self.plan, self.ranks = domain, layer, device, plan, share.ranks
-        precision, identities = domain.model.config.solver.precision, Identities(layer.body.topology, domain.degree)
+        precision, identities = (
+            domain.model.config.solver.precision,
+            GlobalNumbering(layer.body.topology, domain.degree),
+        )
         mesh = domain.mesh
         some = slice(None, None, -(-len(mesh.cells) // 1000))
         self.length = float(np.median(geometry.jacobians(mesh, some, 1))) ** (1 / mesh.dimension)
@@ -44,17 +47,17 @@ class Problem:
 
         A fluid's potential is in units of this times the unit of displacement.
         """
-        setting = Setting(
+        setting = GridContext(
             layer, device, precision, self.length, survey_shapes(layer.body.mesh, precision), share, identities
         )
         earlier: Sequence[Field | None] = held.fields if held else [None] * len(media)
-        most = plan.most_friction if plan else np.inf
+        most = plan.max_sponge_rate if plan else np.inf
         self.fields: list[Field] = [
             Field(setting, medium, most, own) for medium, own in zip(media, earlier, strict=True)
         ]
         self.coupling = self._couple(*self.fields) if len(media) == 2 else None
         finer, levels = build_finer_levels(setting, self.fields, self.coupling, plan, earlier) if plan else ([], [])
-        self.grids: list[Sequence[Grid]] = [self.fields, *finer]
+        self.grids: list[Sequence[FieldGrid]] = [self.fields, *finer]
         """Those of each time level."""
         self.levels = [Level([field.operator for field in self.fields], self.coupling), *levels]
 
@@ -73,7 +76,7 @@ class Problem:
 
     def load_transposed(self, beside: Backend) -> Backend:
         """All else in a step is symmetric, so only the order of the friction changes."""
-        operators = [replace(own, friction=own.friction[::-1], transposed=True) for own in self.levels[0].operators]
+        operators = [replace(own, sponge=own.sponge[::-1], transposed=True) for own in self.levels[0].operators]
         return self._device.load(
             [replace(self.levels[0], operators=operators), *self.levels[1:]], beside.assembly, beside
         )

@@ -4,26 +4,26 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
-from sem.absorbing.sponge import Graded
+from sem.absorbing.extended_mesh import ExtendedMesh
+from sem.absorbing.sponge import SpongeLayer
 from sem.arrays import Array
-from sem.backends.interface import Lines
+from sem.backends.interface import SpongeLines
 from sem.mesh.lattice import face_points
 from sem.model.materials import Model
 
 
-def friction_lines(
-    body: Body,
-    graded: Graded,
+def sponge_lines(
+    body: ExtendedMesh,
+    graded: SpongeLayer,
     model: Model,
     own: Array,
     nodes_of: Callable[[Array, Array], Array],
     moving: Array,
     length: float,
     most_rate: float,
-) -> list[list[Lines]]:
+) -> list[list[SpongeLines]]:
     """Those in the `own` cells, in passes within which no two share a node. `most_rate` is per second."""
-    size, passes = graded.degree + 1, list[tuple[Array, list[Lines]]]()
+    size, passes = graded.degree + 1, list[tuple[Array, list[SpongeLines]]]()
     for side, sizes in enumerate(graded.sizes):
         crossed = (body.sides == side).any(axis=1)
         free = next((entry for entry in passes if not (entry[0] & crossed).any()), None)
@@ -53,5 +53,5 @@ def friction_lines(
         kept = moving[nodes].all(axis=1)
 
         if kept.any():
-            free[1].append(Lines(nodes[kept], speeds[kept], graded.friction(side) * length))
+            free[1].append(SpongeLines(nodes[kept], speeds[kept], graded.sponge(side) * length))
     return [lines for _, lines in passes if lines]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.arrays import Array, in_pieces
 from sem.mesh.basis import tensor_weights
 from sem.mesh.lattice import face_points
@@ -26,7 +26,7 @@ def face_areas(mesh: Mesh, cells: Array, faces: Array, degree: int) -> Array:
 class Faces:
     """Some faces under the Stacey condition."""
 
-    def __init__(self, body: Body, medium: Medium, cells: Array, faces: Array) -> None:
+    def __init__(self, body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> None:
         degree = medium.model.degree
         self.origins, self._normal = body.origins[cells], face_areas(body.mesh, cells, faces, degree)
         self.general = bool(medium.model.anisotropic[self.origins].any())
@@ -40,7 +40,7 @@ class Faces:
         return np.array(self._law.impedance(sample.moduli, sample.inertia, list(self._normal / area))) * area
 
 
-def face_damping(body: Body, medium: Medium, cells: Array, faces: Array) -> Array:
+def face_damping(body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> Array:
     dimension, size = body.mesh.dimension, medium.model.degree + 1
 
     def damping(piece: slice) -> Array:

@@ -15,16 +15,16 @@ ORIENTATIONS |= {"r": "R", "t": "T", "p": "H", "axial": "F"}  # H for a hydropho
 INSTRUMENTS = {"pressure": "D", "rotation": "J", "strain": "S", **dict.fromkeys(FIBRE_QUANTITIES, "S")}
 
 
-class Codes(NamedTuple):
+class SeedCodes(NamedTuple):
     network: str
     station: str
     location: str = ""
 
 
-def split_name(name: str) -> Codes:
+def split_name(name: str) -> SeedCodes:
     """NET.STA and NET.STA.LOC give their parts. Any other name is a bare station."""
     parts = name.split(".")
-    return Codes(*parts) if len(parts) in (2, 3) and parts[1] else Codes("", name)
+    return SeedCodes(*parts) if len(parts) in (2, 3) and parts[1] else SeedCodes("", name)
 
 
 def numbered_names(count: int) -> list[str]:
@@ -43,11 +43,11 @@ def channels(record: Record, interval: float | None = None) -> list[str]:
     return [prefix + ORIENTATIONS[component] for component in record.components]
 
 
-def checked_codes(record: Record, title: str, longest: tuple[int, int, int]) -> list[Codes]:
+def checked_codes(record: Record, title: str, longest: tuple[int, int, int]) -> list[SeedCodes]:
     """The codes of each receiver, for a format with fields of these lengths."""
     codes = [split_name(name) for name in record.names]
     for name, parts in zip(record.names, codes, strict=True):
-        for field, code, limit in zip(Codes._fields, parts, longest, strict=True):
+        for field, code, limit in zip(SeedCodes._fields, parts, longest, strict=True):
             if "." in code:
                 fault = "it is not of the form STA, NET.STA or NET.STA.LOC"
             elif not re.fullmatch(r"[!-~]*", code):

@@ -30,7 +30,7 @@ Tell = Callable[[str], None]
 OriginTime = str | datetime | None
 
 
-class Axis(NamedTuple):
+class TimeSampling(NamedTuple):
     start: float
     interval: float
     samples: int
@@ -45,7 +45,7 @@ class Record:
     result: Result
     quantity: str
     names: list[str]
-    axis: Axis
+    axis: TimeSampling
     known_origin: datetime | None
     """The date and time of the run's time zero, from the user or else from the result."""
     tell: Tell
@@ -117,7 +117,7 @@ def read_record(
     return Record(result, quantity, result.names, _recorded_axis(result), origin, tell)
 
 
-def resampled_axis(record: Record, interval: float, earlier_start: Callable[[float], float]) -> Axis:
+def resampled_axis(record: Record, interval: float, earlier_start: Callable[[float], float]) -> TimeSampling:
     """Samples that cover the record's start and do not pass its end. Time zero is one, if the format allows."""
     start, end = record.axis.start, float(record.result.time[-1])
     if not 0 < interval <= end - start:
@@ -132,11 +132,11 @@ def resampled_axis(record: Record, interval: float, earlier_start: Callable[[flo
     first = earlier_start(math.floor(start / interval + 1e-6) * interval)
     if math.isclose(first, start, abs_tol=1e-9 * interval):
         first = start
-    return Axis(first, interval, math.floor((end - first) / interval + 1e-6) + 1)
+    return TimeSampling(first, interval, math.floor((end - first) / interval + 1e-6) + 1)
 
 
-def _recorded_axis(result: Result) -> Axis:
-    return Axis(float(result.time[0]), result.interval, len(result.time))
+def _recorded_axis(result: Result) -> TimeSampling:
+    return TimeSampling(float(result.time[0]), result.interval, len(result.time))
 
 
 def _origin(given: OriginTime) -> datetime:

@@ -19,7 +19,7 @@ SIGMA_PER_HALF_DURATION = 1 / (1.628 * math.sqrt(2))
 """The Gaussian that is most like a triangle of that half duration."""
 
 
-class Codes(NamedTuple):
+class StationCodes(NamedTuple):
     network: str
     station: str
     location: str = ""
@@ -42,7 +42,7 @@ def check_degrees(path: Path, where: Where) -> None:
 
 
 def station_list(
-    path: Path, codes: Sequence[Codes], where: Where, sides: list[str | None] | None = None
+    path: Path, codes: Sequence[StationCodes], where: Where, sides: list[str | None] | None = None
 ) -> StationList:
     if not 0 < len(codes) <= limits.RECEIVERS:
         raise InputError(f"{path}: expected from 1 to {limits.RECEIVERS:,} stations, found {len(codes):,}")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sem.arrays import Array
-from sem.config.values import Fault
+from sem.config.values import InvalidValueError
 
 SPHERICAL = ("rr", "tt", "pp", "rt", "rp", "tp")
 """A catalogue's components, in its order: r is up, t south and p east."""
@@ -45,18 +45,18 @@ def double_couple(strike: ArrayLike, dip: ArrayLike, rake: ArrayLike) -> Array:
 
 def plausible_moment(magnitude: float) -> float:
     if not -12 <= magnitude <= 11:
-        raise Fault(f"expected a magnitude from -12 to 11, found {magnitude:g}")
+        raise InvalidValueError(f"expected a magnitude from -12 to 11, found {magnitude:g}")
     return moment_of(magnitude)
 
 
 def fault_tensor(strike: float, dip: float, rake: float, moment: float) -> dict[str, float]:
     """The components of a double couple from a file. The checks catch columns that are mixed up."""
     if not 0 <= dip <= 90:
-        raise Fault(f"expected a dip from 0 to 90°, found {dip:g}")
+        raise InvalidValueError(f"expected a dip from 0 to 90°, found {dip:g}")
     if max(abs(strike), abs(rake)) > 360:
-        raise Fault(f"expected a strike and a rake within ±360°, found {strike:g} and {rake:g}")
+        raise InvalidValueError(f"expected a strike and a rake within ±360°, found {strike:g} and {rake:g}")
     if moment <= 0:
-        raise Fault(f"the moment must be above zero, but is {moment:g}")
+        raise InvalidValueError(f"the moment must be above zero, but is {moment:g}")
     tensor = moment * double_couple(strike, dip, rake)
     return {key: float(tensor["xyz".index(key[0]), "xyz".index(key[1])]) for key in CARTESIAN}
 

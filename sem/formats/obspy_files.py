@@ -9,15 +9,15 @@ from xml.parsers import expat
 
 import numpy as np
 
-from sem.config.values import Fault, shown
+from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
-from sem.formats.lists import Codes, source_list, step_of
+from sem.formats.lists import StationCodes, source_list, step_of
 from sem.formats.mechanisms import SPHERICAL, fault_tensor, from_spherical, plausible_moment
 from sem.formats.records import PointSource, SourceList, StationList, Where
 from sem.formats.sensors import merge_sensors
 from sem.formats.text import LARGEST, opened, refusal
 
-MOST_BYTES = 500_000_000
+MAX_BYTES = 500_000_000
 # ObsPy only warns when it leaves out an event or a channel.
 _LEFT_OUT = re.compile(r"event will be ignored|will not be (?:read|part)", re.IGNORECASE)
 # The elements whose numbers are used. ObsPy takes one that it cannot read as absent, and lets infinity through.
@@ -34,7 +34,7 @@ def read_station_xml(path: Path) -> StationList:
     for network in _parse(path, "StationXML", "read_inventory", level="channel"):
         for station in network:
             for sensor in station.channels or [station]:
-                codes = Codes(network.code, station.code, getattr(sensor, "location_code", ""))
+                codes = StationCodes(network.code, station.code, getattr(sensor, "location_code", ""))
                 place = float(sensor.longitude), float(sensor.latitude), float(getattr(sensor, "depth", 0))
                 entries.append((codes, place))
     return merge_sensors(path, entries, "as ObsPy's Inventory.select(time=...) does")
@@ -55,8 +55,8 @@ def read_quakeml(path: Path) -> SourceList:
             origin = _origin(event, mechanism)
             longitude, latitude, depth, time = _required(origin, "origin", "longitude", "latitude", "depth", "time")
             sources.append(_source(event, mechanism))
-        except Fault as fault:
-            raise InputError(f"{path}, {labels[-1]}: {fault}") from None
+        except InvalidValueError as mistake:
+            raise InputError(f"{path}, {labels[-1]}: {mistake}") from None
         places.append((longitude, latitude, 0.0 - depth))
         dates.append(time.datetime.replace(tzinfo=UTC))
     east, north, z = np.reshape(places, (-1, 3)).T.copy()
@@ -72,7 +72,7 @@ def _parse(path: Path, title: str, reader: str, also_numeric: frozenset[str] = f
             "CSV files work without it."
         ) from None
     # Given a name, ObsPy would expand wildcards in it, or fetch it if it looked like a URL.
-    with opened(path, MOST_BYTES), path.open("rb") as stream, warnings.catch_warnings(record=True) as caught:
+    with opened(path, MAX_BYTES), path.open("rb") as stream, warnings.catch_warnings(record=True) as caught:
         _check_numbers(path, title, _NUMERIC[title] | also_numeric)
         warnings.simplefilter("always")
         try:
@@ -123,14 +123,16 @@ def _preferred(choices: list[Any], identifier: Any, what: str) -> Any:
     # ObsPy's own look-up is shared by the whole process, and may answer from another file.
     chosen = [choice for choice in choices if choice.resource_id == identifier] or choices
     if len(chosen) != 1:
-        raise Fault(f"it has {len(chosen)} {what}s, and none is marked as preferred" if chosen else f"it has no {what}")
+        raise InvalidValueError(
+            f"it has {len(chosen)} {what}s, and none is marked as preferred" if chosen else f"it has no {what}"
+        )
     return chosen[0]
 
 
 def _required(element: Any, what: str, *keys: str) -> list[Any]:
     for key in keys:
         if element[key] is None:
-            raise Fault(f"its {what} has no valid {key}")
+            raise InvalidValueError(f"its {what} has no valid {key}")
     return [element[key] for key in keys]
 
 
@@ -143,7 +145,7 @@ def _source(event: Any, mechanism: Any) -> PointSource:
         planes = mechanism.nodal_planes
         plane = planes and ((planes.preferred_plane == 2 and planes.nodal_plane_2) or planes.nodal_plane_1)
         if not plane:
-            raise Fault("its focal mechanism has neither a moment tensor nor a nodal plane")
+            raise InvalidValueError("its focal mechanism has neither a moment tensor nor a nodal plane")
         strike, dip, rake = _required(plane, "nodal plane", "strike", "dip", "rake")
         tensor = fault_tensor(strike, dip, rake, (solution and solution.scalar_moment) or _moment(event))
     history = solution and solution.source_time_function

@@ -10,7 +10,7 @@ from sem.formats.records import Rupture, SourceList, StationList, Where
 from sem.formats.ruptures import is_rupture, read_rupture
 from sem.formats.sheet_positions import read_path_sheet, read_station_sheet
 from sem.formats.sheet_sources import read_source_sheet
-from sem.formats.sheets import Header, find_header
+from sem.formats.sheets import TableHeader, find_header
 from sem.formats.solutions import is_solution, read_solution
 from sem.formats.station_rows import read_station_rows
 from sem.formats.station_text import find_fdsn_header, read_station_text
@@ -75,7 +75,7 @@ def is_xml(opening: list[Line]) -> bool:
     return bool(opening) and opening[0][1].startswith("<")
 
 
-def _only_explains_stations(header: Header) -> bool:
+def _only_explains_stations(header: TableHeader) -> bool:
     """Such a comment says "latitude" above metres too, so it must not be taken at its word."""
     keys = [column.key for column in header.columns if column and column.scale == 1]
     orders = [["name", "network", *across, "elevation", "depth"] for across in (("latitude", "longitude"), ("y", "x"))]

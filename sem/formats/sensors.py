@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.errors import InputError
 from sem.formats.conventions import METRES_PER_DEGREE
-from sem.formats.lists import Codes, station_list
+from sem.formats.lists import StationCodes, station_list
 from sem.formats.records import StationList, Where
 
 SAME_PLACE = 1.0
@@ -17,12 +17,12 @@ SAME_PLACE = 1.0
 Place = tuple[float, float, float]  # longitude, latitude and depth
 
 
-def merge_sensors(path: Path, entries: Iterable[tuple[Codes, Place]], remedy: str) -> StationList:
+def merge_sensors(path: Path, entries: Iterable[tuple[StationCodes, Place]], remedy: str) -> StationList:
     """`remedy` says how to keep one epoch."""
     stations: dict[tuple[str, str], dict[str, list[Place]]] = {}
     for codes, place in entries:
         stations.setdefault(codes[:2], {}).setdefault(codes.location, []).append(place)
-    found: dict[Codes, Place] = {}
+    found: dict[StationCodes, Place] = {}
     for code, sensors in stations.items():
         everywhere = [place for places in sensors.values() for place in places]
         for location, places in ({"": everywhere} if _spread(everywhere) <= SAME_PLACE else sensors).items():
@@ -31,7 +31,7 @@ def merge_sensors(path: Path, entries: Iterable[tuple[Codes, Place]], remedy: st
                     f"{path}, station {'.'.join(code)}: its epochs or channels with location code {location!r} are "
                     f"{spread:,.1f} m apart; keep one epoch, {remedy}"
                 )
-            found[Codes(*code, location)] = places[0]
+            found[StationCodes(*code, location)] = places[0]
     east, north, depth = np.reshape(list(found.values()), (-1, 3)).T.copy()
     labels = [f"station {'.'.join(filter(None, code))}" for code in found]
     where = Where(east, north, True, depth, None, labels, vertical_given=bool(depth.any()))

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array
-from sem.config.values import Fault, choose
+from sem.config.values import InvalidValueError, choose
 from sem.formats.columns import POSITIONS
-from sem.formats.lists import Codes, check_degrees, station_list
+from sem.formats.lists import StationCodes, check_degrees, station_list
 from sem.formats.records import StationList, Where
-from sem.formats.sheets import Header, Sheet, read_sheet
+from sem.formats.sheets import CsvTable, TableHeader, read_sheet
 from sem.formats.text import Line, number_in
 
 
-def positions(sheet: Sheet) -> Where:
+def positions(sheet: CsvTable) -> Where:
     """With neither z nor depth, things are on the surface."""
     across = [key for key in ("x", "y", "longitude", "latitude") if key in sheet.columns]
     if across not in (["x", "y"], ["x"], ["longitude", "latitude"]):
@@ -34,16 +34,18 @@ def positions(sheet: Sheet) -> Where:
     return Where(east, north, "latitude" in across, depth, z, sheet.lines, vertical_given=given)
 
 
-def read_station_sheet(path: Path, lines: list[Line], header: Header) -> StationList:
+def read_station_sheet(path: Path, lines: list[Line], header: TableHeader) -> StationList:
     sheet = read_sheet(path, lines, header, ("name", "network", "location", *POSITIONS, "side"))
     if "name" not in sheet.columns:
         raise sheet.error("there is no column for the stations' names; call it name or station")
     rows = range(len(sheet.lines))
-    codes = [Codes(sheet.text("network", row), sheet.text("name", row), sheet.text("location", row)) for row in rows]
+    codes = [
+        StationCodes(sheet.text("network", row), sheet.text("name", row), sheet.text("location", row)) for row in rows
+    ]
     return station_list(path, codes, positions(sheet), [_side(sheet, row) for row in rows])
 
 
-def read_path_sheet(path: Path, lines: list[Line], header: Header) -> Where:
+def read_path_sheet(path: Path, lines: list[Line], header: TableHeader) -> Where:
     sheet = read_sheet(path, lines, header, ("name", *POSITIONS))
     if len(sheet.lines) < 2:
         raise sheet.error("a path needs at least 2 points, but this is the only one", 0)
@@ -59,8 +61,8 @@ def read_path_sheet(path: Path, lines: list[Line], header: Header) -> Where:
     return where
 
 
-def _side(sheet: Sheet, row: int) -> str | None:
+def _side(sheet: CsvTable, row: int) -> str | None:
     try:
         return choose(side, ("solid", "fluid")) if (side := sheet.text("side", row)) else None
-    except Fault as fault:
-        raise sheet.error(f"side: {fault}", row) from None
+    except InvalidValueError as error:
+        raise sheet.error(f"side: {error}", row) from None

@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sem.config.values import Fault, shown
+from sem.config.values import InvalidValueError, shown
 from sem.formats.columns import POSITIONS
 from sem.formats.lists import source_list
 from sem.formats.mechanisms import (
@@ -19,7 +19,7 @@ from sem.formats.mechanisms import (
 )
 from sem.formats.records import PointSource, SourceList, Where
 from sem.formats.sheet_positions import positions
-from sem.formats.sheets import Header, Sheet, read_sheet
+from sem.formats.sheets import CsvTable, TableHeader, read_sheet
 from sem.formats.text import Line, number_in
 
 _KINDS = {
@@ -37,7 +37,7 @@ _MAGNITUDE_TOLERANCE = 0.1  # catalogues round to one decimal, and differ in the
 _LONGEST_DELAY = 20_000  # s: below the day numbers that spreadsheets turn dates into
 
 
-def read_source_sheet(path: Path, lines: list[Line], header: Header) -> SourceList:
+def read_source_sheet(path: Path, lines: list[Line], header: TableHeader) -> SourceList:
     sheet = read_sheet(path, lines, header, _ALLOWED)
     where = positions(sheet)
     _check_columns(sheet, where)
@@ -46,13 +46,13 @@ def read_source_sheet(path: Path, lines: list[Line], header: Header) -> SourceLi
         try:
             date, delay = _timing(sheet, row)
             sources.append(_source(sheet, row, delay, flat=where.north is None))
-        except Fault as fault:
-            raise sheet.error(str(fault), row) from None
+        except InvalidValueError as error:
+            raise sheet.error(str(error), row) from None
         dates.append(date)
     return source_list(path, sources, where, dates)
 
 
-def _check_columns(sheet: Sheet, where: Where) -> None:
+def _check_columns(sheet: CsvTable, where: Where) -> None:
     columns = sheet.columns
     if "z" not in columns and "depth" not in columns:
         raise sheet.error("sources need a column depth or z; an elevation is not used")
@@ -70,19 +70,19 @@ def _check_columns(sheet: Sheet, where: Where) -> None:
             raise sheet.error(f"{', '.join(keys)} go together, but there is no column {missing[0]}")
 
 
-def _source(sheet: Sheet, row: int, delay: float, flat: bool) -> PointSource:
+def _source(sheet: CsvTable, row: int, delay: float, flat: bool) -> PointSource:
     sizes = [key for key in ("magnitude", "moment") if sheet.text(key, row)]
     scale = sheet.text("magnitude_type", row)
     if scale and "magnitude" in sizes and not scale.lower().startswith("mw"):
         if sizes == ["magnitude"] and sheet.text("strike", row):
-            raise Fault(f"the magnitude is of type {shown(scale)}, but only Mw gives a moment; convert it")
+            raise InvalidValueError(f"the magnitude is of type {shown(scale)}, but only Mw gives a moment; convert it")
         sizes.remove("magnitude")
     kinds = [kind for kind, keys in _KINDS.items() if any(sheet.text(key, row) for key in keys if key not in sizes)]
     if len(kinds) != 1:
-        raise Fault(f"expected values for exactly one of {_CHOICES}; found {len(kinds)}")
+        raise InvalidValueError(f"expected values for exactly one of {_CHOICES}; found {len(kinds)}")
     kind = kinds[0]
     if sizes and kind in ("force", "pressure"):
-        raise Fault(f"the {sizes[0]} goes only with strike, dip and rake, or with a moment tensor")
+        raise InvalidValueError(f"the {sizes[0]} goes only with strike, dip and rake, or with a moment tensor")
     given = {
         key: sheet.number(key, row)
         for key in _KINDS[kind]
@@ -97,7 +97,7 @@ def _source(sheet: Sheet, row: int, delay: float, flat: bool) -> PointSource:
         force = _force(given, flat)
     elif kind == "fault":
         if not sizes:
-            raise Fault("strike, dip and rake need one of magnitude and moment")
+            raise InvalidValueError("strike, dip and rake need one of magnitude and moment")
         moment = given["moment"] if "moment" in given else plausible_moment(given["magnitude"])
         tensor = fault_tensor(given["strike"], given["dip"], given["rake"], moment)
     if tensor and any(tensor.values()):
@@ -112,7 +112,7 @@ def _check_sizes(moment: float, stated: dict[str, float]) -> None:
     for key, value in stated.items():
         own = value if key == "magnitude" else magnitude_of(value) if value > 0 else -math.inf
         if abs(own - magnitude) > _MAGNITUDE_TOLERANCE:
-            raise Fault(
+            raise InvalidValueError(
                 f"the {key}, {value:.4g}, contradicts the other columns, which give a moment of {moment:.4g} N·m and "
                 f"Mw {magnitude:.2f}; check the units. The {key} sets the size only with strike, dip and rake alone"
             )
@@ -123,26 +123,28 @@ def _force(given: dict[str, float], flat: bool) -> tuple[float, ...]:
     if not flat:
         return x, y, z
     if y and (x or z):
-        raise Fault("a 2-D force has fx and fz, or fy for SH waves, but not both")
+        raise InvalidValueError("a 2-D force has fx and fz, or fy for SH waves, but not both")
     return (y,) if y else (x, z)
 
 
-def _timing(sheet: Sheet, row: int) -> tuple[datetime | None, float]:
+def _timing(sheet: CsvTable, row: int) -> tuple[datetime | None, float]:
     """The row's date, and the seconds after it."""
     stamps, delays = [], []
     for key in ("date", "time", "delay"):
         if key not in sheet.columns:
             continue
         if not (text := sheet.text(key, row)):
-            raise Fault(f"the {key} is missing")
+            raise InvalidValueError(f"the {key} is missing")
         if key == "date" or math.isnan(number_in(text, sheet.decimal_commas)):
             stamps.append(text)
         else:
             delays.append(sheet.number(key, row))
     if len(delays) > 1:
-        raise Fault("both time and delay are in seconds; keep one")
+        raise InvalidValueError("both time and delay are in seconds; keep one")
     if abs(sum(delays)) > _LONGEST_DELAY:
-        raise Fault(f"a delay of {sum(delays):.12g} s is not plausible; write a date as 2011-08-23T17:51:04.6")
+        raise InvalidValueError(
+            f"a delay of {sum(delays):.12g} s is not plausible; write a date as 2011-08-23T17:51:04.6"
+        )
     return _date(" ".join(stamps)) if stamps else None, sum(delays, 0.0)
 
 
@@ -151,4 +153,6 @@ def _date(text: str) -> datetime:
         date = datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.removesuffix(" UTC")))
         return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        raise Fault(f"expected seconds, or a date such as 2011-08-23T17:51:04.6; found {shown(text)}") from None
+        raise InvalidValueError(
+            f"expected seconds, or a date such as 2011-08-23T17:51:04.6; found {shown(text)}"
+        ) from None

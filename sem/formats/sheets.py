@@ -15,14 +15,14 @@ from sem.formats.extra_columns import why_not_skipped
 from sem.formats.text import THOUSANDS, Line, finite, has_decimal_commas, is_comment, number_in, refusal, split_cells
 
 _SEPARATORS = "\t;,| "
-MOST_TITLES = 100
+MAX_TITLES = 100
 # Of several columns that could give the name, the one that comes first here does.
 _NAME_HEADINGS = ("stationcode", "station", "sta", "stn", "code", "stationid", "name", "stationname", "receiver", "id")
 # Stricter than elsewhere, since a name may be "Well #3". Quoted text is matched only to pass over it.
 _LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     row: int
     """Its index among the lines."""
     separator: str
@@ -32,7 +32,7 @@ class Header(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CsvTable:
     path: Path
     header_line: int
     columns: dict[str, Column]
@@ -63,10 +63,10 @@ def split_headings(text: str) -> dict[str, list[str]]:
     return {separator: split_cells(joined if separator == " " else text, separator) for separator in _SEPARATORS}
 
 
-def find_header(lines: list[Line]) -> Header | None:
+def find_header(lines: list[Line]) -> TableHeader | None:
     """The early row that names the most columns. It may be a comment, as NumPy writes it, if no plain row does."""
     best, most = None, (False, 0)
-    for row, (_, text) in enumerate(lines[:MOST_TITLES]):
+    for row, (_, text) in enumerate(lines[:MAX_TITLES]):
         commented = is_comment(text)
         for separator, headings in split_headings(text).items():
             columns = [column_of(heading) for heading in headings]
@@ -78,11 +78,11 @@ def find_header(lines: list[Line]) -> Header | None:
                 continue
             # A row of data can hold such words too: station X in network NET.
             if not _has_numbers(headings) and (not commented, len(known)) > most:
-                best, most = Header(row, separator, headings, columns, commented), (not commented, len(known))
+                best, most = TableHeader(row, separator, headings, columns, commented), (not commented, len(known))
     return best
 
 
-def read_sheet(path: Path, lines: list[Line], header: Header, allowed: Sequence[str]) -> Sheet:
+def read_sheet(path: Path, lines: list[Line], header: TableHeader, allowed: Sequence[str]) -> CsvTable:
     header_line = lines[header.row][0]
     rows = _rows(path, lines[header.row + 1 :], header.separator)
     places = _places(path, header_line, header, rows, allowed)
@@ -95,7 +95,7 @@ def read_sheet(path: Path, lines: list[Line], header: Header, allowed: Sequence[
     _check_widths(path, rows, header)
     table = {key: [cells[place] for _, cells in rows] for key, place in places.items()}
     numbers = [line for line, _ in rows]
-    return Sheet(path, header_line, columns, numbers, table, _decimal_commas(path, numbers, table, header.separator))
+    return CsvTable(path, header_line, columns, numbers, table, _decimal_commas(path, numbers, table, header.separator))
 
 
 def _without_late_comment(text: str) -> str:
@@ -117,7 +117,7 @@ def _heads_next_row(following: list[Line], separator: str, headings: list[str], 
 
 
 def _places(
-    path: Path, line: int, header: Header, rows: list[tuple[int, list[str]]], allowed: Sequence[str]
+    path: Path, line: int, header: TableHeader, rows: list[tuple[int, list[str]]], allowed: Sequence[str]
 ) -> dict[str, int]:
     """The place in a row of each column that is read."""
     places: dict[str, int] = {}
@@ -162,7 +162,7 @@ def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list
     return rows
 
 
-def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: Header) -> None:
+def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: TableHeader) -> None:
     """Every value must have a heading, or one cell too many or too few would shift the rest unseen."""
     named = {place for place, heading in enumerate(header.headings) if heading}
     width = max(named) + 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sem.config.companions import function_file
-from sem.config.values import Fault, shown
+from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
 from sem.formats.lists import SIGMA_PER_HALF_DURATION, step_of
 from sem.formats.remarks import check_digit_groups, leading_numbers
@@ -22,7 +22,7 @@ def force_function(code: float, width: float) -> dict[str, Any] | None:
     """`width` is the file's `hdurorf0`, whose meaning depends on the code."""
     if code not in (0, 1, 2, 4, 5, 6):
         cause = "code 3, a sine that never ends, is not supported" if code == 3 else f"there is no code {code:g}"
-        raise Fault(f"source time function: {cause}; use 0, 1, 2, 4, 5 or 6", "function_code")
+        raise InvalidValueError(f"source time function: {cause}; use 0, 1, 2, 4, 5 or 6", "function_code")
     if width == 0:
         return None
     match code:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sem.config.values import Fault, shown
+from sem.config.values import InvalidValueError, shown
 from sem.formats.lists import source_list, step_of
 from sem.formats.mechanisms import SPHERICAL, from_spherical
 from sem.formats.records import PointSource, SourceList, Where
@@ -61,8 +61,8 @@ def read_solution(path: Path, lines: list[Line]) -> SourceList:
     for block in blocks:
         try:
             sources.append(_source(path, block.fields, is_force))
-        except Fault as fault:
-            raise refusal(path, block.lines[str(fault.place[0])], str(fault)) from None
+        except InvalidValueError as error:
+            raise refusal(path, block.lines[str(error.place[0])], str(error)) from None
     east, north, depth = (np.array([each.fields[key] for each in blocks]) for key in ("longitude", "latitude", "depth"))
     where = Where(east, north, None, 1000 * depth, None, [block.lines["header"] for block in blocks])
     return source_list(path, sources, where, [None if is_force else _date(path, block) for block in blocks])
@@ -114,7 +114,9 @@ def _number(path: Path, line: int, text: str, key: str, what: str) -> float:
 
 def _source(path: Path, fields: dict[str, Any], is_force: bool) -> PointSource:
     if fields["half_duration"] < 0:
-        raise Fault(f"the half duration cannot be negative, but is {fields['half_duration']:g}", "half_duration")
+        raise InvalidValueError(
+            f"the half duration cannot be negative, but is {fields['half_duration']:g}", "half_duration"
+        )
     raw = {**fields, "format": "FORCESOLUTION" if is_force else "CMTSOLUTION", "external_values": None}
     if fields["external_file"]:
         function, raw["external_values"] = external_function(path, fields["external_file"])
@@ -127,7 +129,7 @@ def _source(path: Path, fields: dict[str, Any], is_force: bool) -> PointSource:
         return replace(source, moment_tensor=from_spherical({key: fields[f"m{key}"] / 1e7 for key in SPHERICAL}))
     direction = [fields[f"direction_{axis}"] for axis in ("east", "north", "up")]
     if not (length := math.hypot(*direction)):
-        raise Fault("the force has no direction: all three components are zero", "direction_east")
+        raise InvalidValueError("the force has no direction: all three components are zero", "direction_east")
     return replace(source, force=tuple(fields["factor"] * (part / length) for part in direction))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sem.arrays import Array
-from sem.formats.srf_records import Plane, Records
+from sem.formats.srf_records import Records, SrfPlane
 
 WHOLE_FAULT_FACTOR = 1.5
 """By how much the sum of the areas may differ from that of the planes. A rough fault is larger than its plane."""
@@ -49,7 +49,7 @@ def _edge_factor(count: int) -> float:
     return count / (count - 1) if count > 3 else 1.0
 
 
-def _check_cells(records: Records, plane: Plane, area: float, cell: float) -> None:
+def _check_cells(records: Records, plane: SrfPlane, area: float, cell: float) -> None:
     if not cell / SUBFAULT_FACTOR < area < cell * SUBFAULT_FACTOR:
         raise records.numbers.error(
             plane.start,

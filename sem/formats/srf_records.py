@@ -11,7 +11,7 @@ from sem.errors import InputError
 from sem.formats.text import LARGEST, finite, opened, refusal, without_comment
 from sem.text import plain_spaces
 
-MOST_BYTES = 2_000_000_000
+MAX_BYTES = 2_000_000_000
 
 _CHUNK = 2**18
 # The two keywords ride among the numbers as values that no number may have.
@@ -23,7 +23,7 @@ _SECOND_LINE_WIDTH = 7  # rake, then slip and count of each component
 
 
 @dataclass(frozen=True)
-class Numbers:
+class SrfNumbers:
     """All numbers of a file. Records wrap freely, so lines matter only for checks and messages."""
 
     path: Path
@@ -50,7 +50,7 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class Plane:
+class SrfPlane:
     start: int
     """Its place among the numbers."""
     along: int
@@ -63,8 +63,8 @@ class Plane:
 
 @dataclass(frozen=True)
 class Records:
-    numbers: Numbers
-    planes: list[Plane]
+    numbers: SrfNumbers
+    planes: list[SrfPlane]
     starts: Array
     """The place of each subfault among the numbers."""
     points: Array
@@ -103,9 +103,9 @@ def read_records(path: Path) -> Records:
     return Records(numbers, planes, starts, fields[:, :width], fields[:, width], slips, counts, first_rates)
 
 
-def _read_numbers(path: Path) -> Numbers:
+def _read_numbers(path: Path) -> SrfNumbers:
     values, counts, first = [], [], 1
-    with opened(path, MOST_BYTES) as stream:
+    with opened(path, MAX_BYTES) as stream:
         while lines := stream.readlines(_CHUNK):
             chunk = _plain_numbers(plain_spaces("".join(lines)))
             if chunk is None:
@@ -114,7 +114,7 @@ def _read_numbers(path: Path) -> Numbers:
             values.append(chunk)
             counts.append(np.fromiter(map(len, map(str.split, lines)), np.int64))
             first += len(lines)
-    return Numbers(path, np.concatenate(values), offsets(np.concatenate(counts)))
+    return SrfNumbers(path, np.concatenate(values), offsets(np.concatenate(counts)))
 
 
 def _plain_numbers(text: str) -> Array | None:
@@ -136,7 +136,7 @@ def _spelled_numbers(path: Path, first: int, lines: list[str]) -> Array:
     )
 
 
-def _planes(numbers: Numbers) -> tuple[list[Plane], int]:
+def _planes(numbers: SrfNumbers) -> tuple[list[SrfPlane], int]:
     """The planes, and the place among the numbers at which they end."""
     if len(numbers.values) < 2 or numbers.values[1] != _PLANE:
         return [], 1
@@ -145,12 +145,12 @@ def _planes(numbers: Numbers) -> tuple[list[Plane], int]:
         along, down = (numbers.count(at + place, "a plane's number of subfaults") for place in (2, 3))
         if at + _PLANE_WIDTH > len(numbers.values):
             raise numbers.error(at, "the file is cut short before POINTS")
-        planes.append(Plane(at, along, down, *numbers.values[at + 4 : at + 6].tolist()))
+        planes.append(SrfPlane(at, along, down, *numbers.values[at + 4 : at + 6].tolist()))
         at += _PLANE_WIDTH
     return planes, at
 
 
-def _first_line_width(numbers: Numbers, at: int) -> int:
+def _first_line_width(numbers: SrfNumbers, at: int) -> int:
     """Files of either version come with and without vs and density, so the first subfault decides if it can."""
     for width in _FIRST_LINE_WIDTHS.values():
         if numbers.on_line(at) in (width, width + _SECOND_LINE_WIDTH):
@@ -158,7 +158,7 @@ def _first_line_width(numbers: Numbers, at: int) -> int:
     return _FIRST_LINE_WIDTHS[float(numbers.values[0])]
 
 
-def _subfault_starts(numbers: Numbers, at: int, width: int, planes: list[Plane]) -> Array:
+def _subfault_starts(numbers: SrfNumbers, at: int, width: int, planes: list[SrfPlane]) -> Array:
     values = numbers.values
     starts: list[int] = []
     blocks = 0
@@ -191,7 +191,7 @@ def _subfault_starts(numbers: Numbers, at: int, width: int, planes: list[Plane])
     return np.array(starts, np.int64)
 
 
-def _is_lone_first_line(numbers: Numbers, at: int, width: int, starts: list[int]) -> bool:
+def _is_lone_first_line(numbers: SrfNumbers, at: int, width: int, starts: list[int]) -> bool:
     """Whether the file ends with a position that has no slip, as one does that was shortened by hand.
 
     Its area and interval, which are those of the subfault above, tell it from a line of slip rates.

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sem.config.values import shown
-from sem.formats.lists import Codes, station_list
+from sem.formats.lists import StationCodes, station_list
 from sem.formats.records import StationList, Where
 from sem.formats.remarks import check_digit_groups, check_remark, leading_numbers, split_remark
 from sem.formats.text import Line, finite, refusal, without_comments
@@ -20,7 +20,7 @@ def read_station_rows(path: Path, lines: list[Line]) -> StationList:
         line, _ = rows.pop(0)
         if int(count[1]) != len(rows):
             raise refusal(path, line, f"this line counts {int(count[1])} stations, but {len(rows)} follow")
-    codes: list[Codes] = []
+    codes: list[StationCodes] = []
     numbers = []
     first_lines: dict[int, int] = {}  # for each number of columns, among the rows without words at their end
     for line, text in rows:
@@ -29,7 +29,7 @@ def read_station_rows(path: Path, lines: list[Line]) -> StationList:
             cause = f"expected station, network, latitude, longitude, elevation and burial; found {shown(text)}"
             hint = "" if codes else ". Put # before a title; a CSV file needs a header such as name,x,y,depth"
             raise refusal(path, line, cause + hint)
-        codes.append(Codes(cells[1], cells[0]))
+        codes.append(StationCodes(cells[1], cells[0]))
         numbers.append([finite(path, line, cell, what) for cell, what in zip(cells[2:], _NUMBERS, strict=True)])
         check_remark(path, line, remark, "the burial", "m")
         if more_numbers := leading_numbers(remark):

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from sem.formats.lists import Codes
+from sem.formats.lists import StationCodes
 from sem.formats.records import StationList
 from sem.formats.sensors import merge_sensors
-from sem.formats.sheets import MOST_TITLES, split_headings
+from sem.formats.sheets import MAX_TITLES, split_headings
 from sem.formats.text import Line, finite, is_comment, refusal
 
 
 def find_fdsn_header(lines: list[Line]) -> int | None:
     """Its index among the lines. The epochs tell it from a CSV file with | between its columns."""
-    for row, (_, text) in enumerate(lines[:MOST_TITLES]):
+    for row, (_, text) in enumerate(lines[:MAX_TITLES]):
         if {"network", "starttime"} <= set(_headings(text)):
             return row
     return None
@@ -35,7 +35,7 @@ def read_station_text(path: Path, lines: list[Line]) -> StationList:
         row = {"location": "", "depth": "0"} | dict(zip(headings, cells, strict=True))
         east, north, depth = (finite(path, line, row[key], f"the {key}") for key in ("longitude", "latitude", "depth"))
         location = row["location"].replace("--", "")  # as requests spell an empty code
-        entries.append((Codes(row["network"], row["station"], location), (east, north, depth)))
+        entries.append((StationCodes(row["network"], row["station"], location), (east, north, depth)))
     return merge_sensors(path, entries, "by removing rows or with starttime and endtime in the request")
 
 

@@ -13,14 +13,14 @@ from sem.adjoint.sweep import PADDING, Forward, Sweep
 from sem.arrays import Array, in_pieces
 from sem.config.loading import change_config
 from sem.config.schema import Config
-from sem.diagnostics.warnings import list_doubts
+from sem.diagnostics.warnings import list_warnings
 from sem.errors import InputError, RunError
 from sem.inversion.assembling import assemble_gradient
-from sem.inversion.measuring import Layout, Measure, Observations
+from sem.inversion.measuring import Layout, MisfitMeasure, Observations
 from sem.mesh.mesh import Mesh
 from sem.output.gradient import Gradient
-from sem.parallel.communicator import Ranks
-from sem.placement.shot import Shot
+from sem.parallel.communicator import Communicator
+from sem.placement.shot import PlacedShot
 from sem.runtime.metadata import back_azimuths, running_facts
 from sem.runtime.setup import Setup
 from sem.runtime.simulation import Simulation
@@ -30,10 +30,10 @@ CHANGEABLE = ("materials", "sources", "shots", "gradient")
 Progress = Callable[[float], None]
 
 
-class Inversion:
+class Objective:
     """A configuration and its observations, both checked. Under MPI, all ranks make the same calls."""
 
-    def __init__(self, config: Config, observed: Any, mesh: Mesh | None, ranks: Ranks) -> None:
+    def __init__(self, config: Config, observed: Any, mesh: Mesh | None, ranks: Communicator) -> None:
         self.config, self._observed, self._mesh, self.ranks = config, observed, mesh, ranks
         self._team, self._teams = find_team(config, ranks) if config.shots else (0, 1)
         self._own_ranks, self._notes = ranks.split(self._team) if config.shots else ranks, list(_unused(config))
@@ -43,7 +43,7 @@ class Inversion:
 
     def misfit(self, *, progress: Progress = lambda share: None, **sections: Any) -> float:
         """Alone, which takes one forward run of each shot. The arguments are those of `gradient`."""
-        with self.ranks.together():
+        with self.ranks.collective_errors():
             self._prepare(sections)
             total, stepped = 0.0, _counter(progress, sum(self._steps) + PADDING * len(self._steps))
             for _, simulation, measure in self._only_shot or self._own_shots():
@@ -51,36 +51,36 @@ class Inversion:
                     forward = Forward(simulation, stepped)
                     forward.stepper.go(0, simulation.clock.steps + PADDING, look=forward.look)
                     total += forward.measure(measure)[0]
-            return float(self.ranks.total(total * self._own_ranks.is_root))
+            return float(self.ranks.allreduce(total * self._own_ranks.is_root))
 
     def gradient(self, *, progress: Progress = lambda share: None, **sections: Any) -> Gradient:
         """With other `materials`, `sources`, `shots` or `gradient` in place of the configuration's own.
 
         Arrays, functions and files are read anew at each call. `progress` is told the share that is done.
         """
-        with self.ranks.together():
+        with self.ranks.collective_errors():
             self._prepare(sections)
         return self.prepared_gradient(progress)
 
     def prepared_gradient(self, progress: Progress = lambda share: None) -> Gradient:
         """Of the model as it was last read."""
         assert self.setup and self._current
-        with self.ranks.together():
+        with self.ranks.collective_errors():
             setup, began = self.setup, time.perf_counter()
             totals, done, notes = Totals(setup.domain.model), dict[str, tuple[float, dict[str, Array]]](), self.notes
             with Sweep(self.first, self._steps, totals) as sweep:
                 ready, stepped = time.perf_counter(), _counter(progress, sum(map(sweep.work, self._steps)))
                 for name, simulation, measure in self._only_shot or self._own_shots():
                     misfit, found = sweep.shot(simulation, measure, stepped) if measure else _silent(simulation)
-                    done[name] = misfit, {key: self._own_ranks.total(values) for key, values in found.items()}
+                    done[name] = misfit, {key: self._own_ranks.allreduce(values) for key, values in found.items()}
                     notes += [f"shot {name}: " * bool(name) + note for note in getattr(measure, "notes", ())]
                 looped = time.perf_counter()
                 sweep.finish()
             values = np.ascontiguousarray(totals.values)
             self.ranks.sum_in_place(values)
-            parts = self.ranks.to_root(done if self._own_ranks.is_root else {})
-            done = self.ranks.from_root({name: own for part in parts for name, own in part.items()})
-            notes = list(dict.fromkeys(note for own in self.ranks.everyone(notes) for note in own))
+            parts = self.ranks.gather(done if self._own_ranks.is_root else {})
+            done = self.ranks.broadcast({name: own for part in parts for name, own in part.items()})
+            notes = list(dict.fromkeys(note for own in self.ranks.allgather(notes) for note in own))
         if not np.isfinite(in_pieces(lambda at: values[:, at].sum(), values.shape[1], 8192)).all():
             raise RunError(f"the gradient overflows {self.config.solver.precision}; set solver.precision: float64")
         names, steps = self._current.shot_names or [""], max(self._steps, default=0)
@@ -114,7 +114,7 @@ class Inversion:
             cause = "observations go by the shots' names, so name them; those that had none were 0001 and so on"
             raise config.error(("shots",), cause)
         self._observations = Observations(config, self._observed)
-        self._shots = [Shot(own) for own in ([config.shot(n) for n in range(len(config.shots))] or [config])]
+        self._shots = [PlacedShot(own) for own in ([config.shot(n) for n in range(len(config.shots))] or [config])]
         like = self.setup
         if like:  # so that the new one has its memory
             vars(self).pop("first", None)
@@ -138,7 +138,7 @@ class Inversion:
             if len(self._shots) <= self._teams:  # more are read again, to save memory
                 self._only_shot = [(name, simulation, measure)]
             self._steps += [simulation.clock.steps] * bool(measure)
-            told = [*list_doubts(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
+            told = [*list_warnings(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
             self._own_notes += [f"shot {name}: " * bool(name) + note for note in told]
         self._current, self._setup_seconds = config, time.perf_counter() - began
 
@@ -161,10 +161,10 @@ class Inversion:
         firsts = {name: shot.forcing.positions[0] for name, shot in named}
         for name, shot in named[self._team :: self._teams]:
             simulation = Simulation(shot.config, shared=(self.setup, shot))
-            measure: Measure | None = (
+            measure: MisfitMeasure | None = (
                 self._observations.measure(_layout(name, simulation, firsts)) if ranks.is_root else None
             )
-            quantities = ranks.from_root(measure.quantities if measure else [])
+            quantities = ranks.broadcast(measure.quantities if measure else [])
             if quantities and quantities != simulation.recorded:
                 simulation = Simulation(shot.config, shared=(self.setup, shot), recorded=quantities)
             yield name, simulation, (measure or True) if quantities else None

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sem.arrays import Array, in_pieces
-from sem.config.models import Held
+from sem.config.models import InMemory
 from sem.inversion.smoothing import smooth_on_grid
 from sem.inversion.sums import sum_in_pieces
 from sem.model.from_grid import GridSource
@@ -173,7 +173,7 @@ def _same_values(first: GridSource, second: GridSource) -> list[bool]:
         return [first.volume.contents is second.volume.contents]
 
     def identity(given: object) -> object:
-        return id(given.value) if isinstance(given, Held) else given
+        return id(given.value) if isinstance(given, InMemory) else given
 
     common = set(_keys(first)) & set(_keys(second))
     alike = (one.axes, one.extent) == (other.axes, other.extent)

@@ -14,7 +14,7 @@ from sem.inversion.band_pass import BandPass
 from sem.inversion.misfits import Kernel, Traces, peaks_of
 from sem.inversion.observed import Reader, by_shot, open_reader
 from sem.inversion.observed_units import to_si
-from sem.inversion.selection import Selection, measured
+from sem.inversion.selection import TraceSelection, measured
 from sem.inversion.shot_layout import Layout
 from sem.inversion.traveltimes import traveltime
 from sem.inversion.windowing import Windowing
@@ -22,9 +22,9 @@ from sem.output.layout import QUANTITIES
 from sem.signal.resampling import PASS_BAND
 from sem.text import listed
 
-__all__ = ["Layout", "Measure", "Observations", "Traces"]
+__all__ = ["Layout", "MisfitMeasure", "Observations", "Traces"]
 
-_KERNELS: dict[str, Callable[[Selection, Windowing, Any], Kernel]] = {
+_KERNELS: dict[str, Callable[[TraceSelection, Windowing, Any], Kernel]] = {
     "waveform": misfits.waveform,
     "traveltime": traveltime,
     "adjoint_source": misfits.adjoint_source,
@@ -35,7 +35,7 @@ _KERNELS: dict[str, Callable[[Selection, Windowing, Any], Kernel]] = {
 class _Term:
     """Select, filter, cut and compare; then back through the transpose of each."""
 
-    def __init__(self, selection: Selection, reader: Reader | None) -> None:
+    def __init__(self, selection: TraceSelection, reader: Reader | None) -> None:
         self.selection = selection
         term, layout, count = selection.term, selection.layout, len(selection.rows)
         if term.band and term.band[1] > (highest := PASS_BAND * 0.5 / layout.interval):
@@ -64,10 +64,10 @@ class _Term:
         return value
 
 
-class Measure:
+class MisfitMeasure:
     """The misfit of one shot."""
 
-    def __init__(self, selections: list[Selection], reader: Reader | None) -> None:
+    def __init__(self, selections: list[TraceSelection], reader: Reader | None) -> None:
         self._selections = selections
         self._terms = [_Term(selection, reader) for selection in selections if selection.names]
         self.quantities = list(dict.fromkeys(term.selection.quantity for term in self._terms))
@@ -100,10 +100,14 @@ class Observations:
         if len(quantities) > 1 and any(isinstance(source, np.ndarray) for source in self._sources.values()):
             raise InputError(f"an observed array holds one quantity, but the misfits need {' and '.join(quantities)}")
 
-    def measure(self, layout: Layout) -> Measure:
+    def measure(self, layout: Layout) -> MisfitMeasure:
         """Read and check one shot's observations."""
-        selections = [Selection(self._config, index, *choice, layout) for index, choice in enumerate(self._measured)]
-        return Measure(selections, open_reader(self._sources[layout.shot], layout.shot) if self._sources else None)
+        selections = [
+            TraceSelection(self._config, index, *choice, layout) for index, choice in enumerate(self._measured)
+        ]
+        return MisfitMeasure(
+            selections, open_reader(self._sources[layout.shot], layout.shot) if self._sources else None
+        )
 
     def _check_term(self, index: int, quantity: str, has_data: bool) -> None:
         config, place = self._config, ("gradient", "misfits", index)

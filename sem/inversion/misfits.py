@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.values import shown
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.inversion.windowing import Windowing
 from sem.text import listed
 
@@ -47,12 +47,12 @@ def peaks_of(traces: Array) -> Array:
     return np.maximum(traces.max(axis=(1, 2)), -traces.min(axis=(1, 2)))
 
 
-def is_faint(windows: Array, peaks: Array, selection: Selection) -> Array:
+def is_faint(windows: Array, peaks: Array, selection: TraceSelection) -> Array:
     """Where a window holds only rounding: before any wave, or on a component or a receiver that symmetry silences."""
     return peaks_of(windows) <= _FAINT * np.maximum(peaks, np.median(peaks))[selection.owners]
 
 
-def waveform(selection: Selection, windowing: Windowing, traces: Array) -> Kernel:
+def waveform(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
     observed, interval = windowing(traces), selection.layout.interval
     energy = energies(observed)
     factors = interval * selection.weights
@@ -79,12 +79,12 @@ def waveform(selection: Selection, windowing: Windowing, traces: Array) -> Kerne
     return kernel
 
 
-def adjoint_source(selection: Selection, windowing: Windowing, traces: Array) -> Kernel:
+def adjoint_source(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
     source = windowing.untapered(traces) * (selection.layout.interval * selection.weights)[:, None, None]
     return lambda synthetic, peaks: (float(np.vdot(windowing(synthetic), source)), source)
 
 
-def function(selection: Selection, windowing: Windowing, traces: Array | None) -> Kernel:
+def function(selection: TraceSelection, windowing: Windowing, traces: Array | None) -> Kernel:
     term, layout = selection.term, selection.layout
     observed, time = None if traces is None else windowing(traces), layout.time.copy()
     names = [selection.names[owner] for owner in selection.owners]

@@ -17,11 +17,11 @@ from sem.inversion.observed_files import find_files, from_stream, read_seismogra
 from sem.inversion.observed_results import from_array, from_result
 from sem.inversion.observed_samples import Samples
 from sem.inversion.observed_streams import from_seismograms
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.output.result import Result
 from sem.text import listed
 
-Reader = Callable[[Selection], Samples]
+Reader = Callable[[TraceSelection], Samples]
 
 _SHOT = "{shot}"
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.text import counted, listed
 
 _NEAR = 1e-3  # of the distance from the source
 _ROUNDING = 2e-7  # of a coordinate, which SAC holds in float32
 
 
-def refuse_missing(selection: Selection, label: str, missing: list[str], held: list[str]) -> None:
+def refuse_missing(selection: TraceSelection, label: str, missing: list[str], held: list[str]) -> None:
     if missing:
         raise InputError(
             f"{label} has no {selection.quantity} for {counted(len(missing), selection.noun)}: {listed(missing)}. "
@@ -21,13 +21,13 @@ def refuse_missing(selection: Selection, label: str, missing: list[str], held: l
         )
 
 
-def note_extras(selection: Selection, label: str, names: Iterable[str]) -> None:
+def note_extras(selection: TraceSelection, label: str, names: Iterable[str]) -> None:
     known = {*selection.layout.names, *selection.layout.channels}
     if extra := [name for name in dict.fromkeys(names) if name not in known]:
         selection.note(f"Only in {label}, so not used: {listed(extra)}.")
 
 
-def check_positions(selection: Selection, label: str, rows: Array, positions: Array, source: Array) -> None:
+def check_positions(selection: TraceSelection, label: str, rows: Array, positions: Array, source: Array) -> None:
     """`rows` count the receivers in use. The `positions` and the `source` are as the observations have them."""
     if selection.on_fibre:
         return

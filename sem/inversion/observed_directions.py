@@ -15,7 +15,7 @@ from sem.exports.naming import ORIENTATIONS
 from sem.formats.orientations import ChannelEpoch, plain_location, read_channel_epochs
 from sem.inversion.observed_files import Entry
 from sem.inversion.observed_times import is_undated
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.output.orientation import horizontal_azimuths
 from sem.text import listed
 
@@ -33,7 +33,7 @@ _REMEDY = "If the traces point as their channel codes say, add `already_rotated:
 class Sensors:
     """The epochs of the channels that the receivers' files list, and those of an inventory on the stream."""
 
-    def __init__(self, selection: Selection, attached: Sequence[ChannelEpoch]) -> None:
+    def __init__(self, selection: TraceSelection, attached: Sequence[ChannelEpoch]) -> None:
         self.epochs: dict[tuple[str, str], list[ChannelEpoch]] = defaultdict(list)
         """By network and station."""
         self.files: dict[tuple[str, str], str] = {}
@@ -51,7 +51,7 @@ class Sensors:
 class Channels:
     """The traces of a vector at one receiver, from which each component is a weighted sum."""
 
-    def __init__(self, entries: list[Entry], row: int, selection: Selection, sensors: Sensors) -> None:
+    def __init__(self, entries: list[Entry], row: int, selection: TraceSelection, sensors: Sensors) -> None:
         self._selection, self._sensors, self._name = selection, sensors, selection.names[row]
         self.entries: dict[str, list[Entry]] = defaultdict(list)
         """By SEED id. A channel with breaks has several traces."""

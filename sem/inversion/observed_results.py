@@ -7,7 +7,7 @@ from sem.errors import InputError
 from sem.inversion.observed_checks import check_positions, note_extras, refuse_missing
 from sem.inversion.observed_samples import Samples
 from sem.inversion.observed_units import given_scale
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.inversion.shot_layout import Layout
 from sem.output.orientation import AS_RECORDED
 from sem.output.result import Result
@@ -16,7 +16,7 @@ SAME_PLACE = 1e-3
 """In m."""
 
 
-def from_result(result: Result, selection: Selection) -> Samples:
+def from_result(result: Result, selection: TraceSelection) -> Samples:
     layout, config, label = selection.layout, selection.layout.config, result.label
     if result.unfinished:
         raise InputError(f"{result.unfinished} Finish it with `sem run --resume`.")
@@ -57,7 +57,7 @@ def _check_shot(result: Result, layout: Layout) -> None:
         )
 
 
-def from_array(values: Array, selection: Selection) -> Samples:
+def from_array(values: Array, selection: TraceSelection) -> Samples:
     layout = selection.layout
     samples = Samples(selection, "the observed array" + f" of shot {layout.shot}" * bool(layout.shot))
     shape = len(selection.all_names), len(selection.recorded), len(layout.time)

@@ -7,7 +7,7 @@ import numpy as np
 from sem.arrays import Array, in_pieces
 from sem.errors import InputError
 from sem.exports.regridding import regrid
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.inversion.windowing import rising
 from sem.output.comparison import SAME_TIME
 from sem.signal.resampling import PASS_BAND, Resampler
@@ -21,7 +21,7 @@ _VALUES_PER_PIECE = 2**20
 class Samples:
     """The observations of one selection. `values` is zero where they do not reach."""
 
-    def __init__(self, selection: Selection, label: str) -> None:
+    def __init__(self, selection: TraceSelection, label: str) -> None:
         self._selection, self._label = selection, label
         count = len(selection.rows)
         self.values = np.zeros((count, len(selection.components), len(selection.layout.time)))

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sem.arrays import Array
-from sem.exports.naming import ORIENTATIONS, Codes, split_name
+from sem.exports.naming import ORIENTATIONS, SeedCodes, split_name
 from sem.inversion.observed_checks import check_positions, note_extras, refuse_missing
 from sem.inversion.observed_directions import Channels, Sensors, refuse_oriented_gauges
 from sem.inversion.observed_files import Entry, Seismograms
 from sem.inversion.observed_samples import Samples
 from sem.inversion.observed_times import sample_interval, start_time
 from sem.inversion.observed_units import check_polarity, other_quantity, scale_of
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.output.layout import is_scalar
 from sem.output.orientation import AS_RECORDED
 from sem.text import listed
@@ -31,7 +31,7 @@ class _Piece(NamedTuple):
         return self.start + self.interval * (len(self.values) - 1)
 
 
-def from_seismograms(data: Seismograms, selection: Selection) -> Samples:
+def from_seismograms(data: Seismograms, selection: TraceSelection) -> Samples:
     for sentence in data.notes:
         selection.note(sentence)
     stations = _by_receiver(data, selection)
@@ -66,15 +66,15 @@ def from_seismograms(data: Seismograms, selection: Selection) -> Samples:
     return samples.finish()
 
 
-def _by_receiver(data: Seismograms, selection: Selection) -> dict[str, list[Entry]]:
+def _by_receiver(data: Seismograms, selection: TraceSelection) -> dict[str, list[Entry]]:
     """The traces of the right quantity."""
     by_codes = {split_name(name): name for name in selection.all_names}
     stations: dict[str, list[Entry]] = defaultdict(list)
     others: dict[str, tuple[Entry, str]] = {}
     for entry in map(Entry, data.traces, data.files):
         stats = entry.trace.stats
-        full = Codes(stats.network, stats.station, stats.location)
-        matches = (by_codes.get(codes) for codes in (full, Codes(*full[:2]), Codes("", full.station)))
+        full = SeedCodes(stats.network, stats.station, stats.location)
+        matches = (by_codes.get(codes) for codes in (full, SeedCodes(*full[:2]), SeedCodes("", full.station)))
         spelt = ".".join(filter(None, full))
         name = data.names.get(spelt) or next(filter(None, matches), spelt)
         if other := other_quantity(stats, selection.quantity):
@@ -107,7 +107,7 @@ def _named_channel(entries: list[Entry], component: str, name: str, sensors: Sen
 
 
 def _vector_pieces(
-    channels: Channels, needed: dict[int, str], row: int, selection: Selection, data: Seismograms
+    channels: Channels, needed: dict[int, str], row: int, selection: TraceSelection, data: Seismograms
 ) -> dict[int, _Piece]:
     """The `needed` components by their columns, each as a weighted sum of channels."""
     weights = {column: channels.weights(component) for column, component in needed.items()}
@@ -140,7 +140,7 @@ def _weighted_sum(pieces: list[_Piece], factors: list[float]) -> _Piece | None:
     return _Piece(start, interval, np.dot(factors, [tail[:count] for tail in tails]))
 
 
-def _joined(entries: list[Entry], row: int, selection: Selection, data: Seismograms) -> _Piece:
+def _joined(entries: list[Entry], row: int, selection: TraceSelection, data: Seismograms) -> _Piece:
     """One channel's unbroken run of samples that the receiver's windows lie in. Breaks outside of them do no harm."""
     entry, name = entries[0], entries[0].trace.id
     if data.is_polarity_reversed:
@@ -175,13 +175,13 @@ def _joined(entries: list[Entry], row: int, selection: Selection, data: Seismogr
     return _Piece(piece.start + first * piece.interval, piece.interval, piece.values[first:stop])
 
 
-def _piece(entry: Entry, selection: Selection, label: str) -> _Piece:
+def _piece(entry: Entry, selection: TraceSelection, label: str) -> _Piece:
     interval = sample_interval(entry)
     values = scale_of(entry, selection) * np.ma.filled(entry.trace.data, np.nan).astype(np.float64)
     return _Piece(start_time(entry, selection, label), interval, values)
 
 
-def _check_places(stations: dict[str, list[Entry]], selection: Selection, label: str) -> None:
+def _check_places(stations: dict[str, list[Entry]], selection: TraceSelection, label: str) -> None:
     """Only our own exports hold positions in the mesh's coordinates."""
     dimension, found = selection.layout.config.dimension, list[tuple[Any, ...]]()
     for row, name in enumerate(selection.names):

@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.exports.record import EPOCH
 from sem.inversion.observed_files import Entry, processing_steps, trace_header
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 
 _UNDATED = 86400.0  # s from 1970-01-01, where our exports of a run without a date put time zero
 _SAME_TIME = 2e-6  # s; ObsPy compares times to a microsecond
@@ -36,7 +36,7 @@ def sample_interval(entry: Entry) -> float:
     return rounded if abs(rounded - stored) <= np.spacing(np.float32(stored)) else stored
 
 
-def start_time(entry: Entry, selection: Selection, label: str) -> float:
+def start_time(entry: Entry, selection: TraceSelection, label: str) -> float:
     """The time of the first sample, in seconds from the run's time zero."""
     from obspy import UTCDateTime
 

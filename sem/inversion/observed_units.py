@@ -8,7 +8,7 @@ import numpy as np
 from sem.exports.naming import INSTRUMENTS
 from sem.exports.segy import UNIT_CODES
 from sem.inversion.observed_files import Entry, processing_steps, trace_header
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.output.layout import QUANTITIES
 
 _PREFIXES = {"": 1.0, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "c": 1e-2, "h": 1e2, "k": 1e3, "M": 1e6}
@@ -33,7 +33,7 @@ def to_si(units: str, quantity: str) -> float | None:
     return _PREFIXES.get(units.removesuffix(base)) if units.endswith(base) else None
 
 
-def given_scale(selection: Selection) -> float | None:
+def given_scale(selection: TraceSelection) -> float | None:
     """By the misfit's `units`, if it has that key."""
     return to_si(selection.term.units, selection.quantity) if selection.term.units else None
 
@@ -85,7 +85,7 @@ def other_quantity(stats: Any, quantity: str) -> str | None:
     return None
 
 
-def check_polarity(entry: Entry, selection: Selection) -> None:
+def check_polarity(entry: Entry, selection: TraceSelection) -> None:
     """For a stream whose SEG-Y header counts upward motion and compression as negative. Users may have undone that."""
     if selection.quantity == "pressure" or entry.trace.stats.channel.endswith("Z"):
         raise entry.error(
@@ -95,7 +95,7 @@ def check_polarity(entry: Entry, selection: Selection) -> None:
         )
 
 
-def scale_of(entry: Entry, selection: Selection) -> float:
+def scale_of(entry: Entry, selection: TraceSelection) -> float:
     """What brings a trace of the right quantity to SI units."""
     trace = entry.trace
     is_adjoint_source = selection.term.type == "adjoint_source"
@@ -122,7 +122,7 @@ def _holds_counts(data: Any) -> bool:
     return bool(len(samples) and (samples == np.rint(samples)).all() and np.ptp(samples) >= _MIN_COUNTS)
 
 
-def _check_calibration(entry: Entry, selection: Selection, scale: float) -> None:
+def _check_calibration(entry: Entry, selection: TraceSelection, scale: float) -> None:
     """ObsPy keeps a calibration factor whether or not it has been applied, so we can neither apply nor skip it."""
     stats = entry.trace.stats
     if stats.calib in (0, 1) or processing_steps(stats, *_CORRECTIONS):
@@ -140,7 +140,7 @@ def _check_calibration(entry: Entry, selection: Selection, scale: float) -> None
     )
 
 
-def _unit_scale(entry: Entry, selection: Selection) -> float:
+def _unit_scale(entry: Entry, selection: TraceSelection) -> float:
     trace, stats, si = entry.trace, entry.trace.stats, selection.units
     given = given_scale(selection)
     if _stated_units(stats):

@@ -15,7 +15,7 @@ from sem.output.layout import FIBRE_QUANTITIES, QUANTITIES, component_names
 from sem.output.orientation import AS_RECORDED, ROTATED, rotate
 from sem.text import listed
 
-_FEWEST_SAMPLES = 4
+_MIN_SAMPLES = 4
 
 
 def measured(config: Config, index: int) -> tuple[str, list[str]]:
@@ -42,7 +42,7 @@ def measured(config: Config, index: int) -> tuple[str, list[str]]:
     return quantity, components
 
 
-class Selection:
+class TraceSelection:
     """Its traces are [receiver in use, component in use, sample]. Each such receiver has one window or more."""
 
     def __init__(self, whole: Config, index: int, quantity: str, components: list[str], layout: Layout) -> None:
@@ -166,9 +166,9 @@ class Selection:
             raise self.error(
                 f"the window ends at {end:g} s, after the run's end at {layout.config.time.end:g} s", *keys
             )
-        if end - max(start, layout.time[0]) < _FEWEST_SAMPLES * layout.interval:
+        if end - max(start, layout.time[0]) < _MIN_SAMPLES * layout.interval:
             raise self.error(
-                f"the window from {start:g} to {end:g} s holds fewer than {_FEWEST_SAMPLES} samples of the record, "
+                f"the window from {start:g} to {end:g} s holds fewer than {_MIN_SAMPLES} samples of the record, "
                 f"which has one every {layout.interval:.6g} s from {layout.time[0]:.6g} s",
                 *keys,
             )

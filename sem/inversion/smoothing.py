@@ -20,7 +20,7 @@ from sem.space import geometry
 
 PITCH, REACH = 0.7, 5
 """F's lattice has this spacing in standard deviations, and each sample reaches so many of its nodes either way."""
-TOLERANCE, MOST_SWEEPS = 1e-3, 20
+TOLERANCE, MAX_SWEEPS = 1e-3, 20
 """Of the search for D, whose error halves in each sweep."""
 ALWAYS_AFFORDED = 2**21
 """The lattice for a mesh may have so many nodes, or one for every four of its grid points."""
@@ -56,7 +56,7 @@ class Blur:
     def balance(self, weights: Array, target: Array) -> Array:
         """The D with which the whole product turns `weights` into `target`. This is Sinkhorn's iteration."""
         scales = (target > 0).astype(float)
-        for _ in range(MOST_SWEEPS):
+        for _ in range(MAX_SWEEPS):
             ratios = _ratio(target, scales * self(scales * weights), 1.0)
             scales *= np.sqrt(ratios)
             if np.abs(ratios - 1).max() < TOLERANCE:

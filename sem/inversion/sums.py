@@ -8,7 +8,7 @@ import numpy as np
 from sem.arrays import Array, in_pieces
 from sem.space.geometry import POINTS_PER_PIECE
 
-MOST_COPIES = 8
+MAX_COPIES = 8
 
 
 def sum_in_pieces(add: Callable[[Array, Array], None], cells: Array, points: int, shape: tuple[int, ...]) -> Array:
@@ -17,7 +17,7 @@ def sum_in_pieces(add: Callable[[Array, Array], None], cells: Array, points: int
     Threads have copies of their own. Their number follows from the sizes alone, so any machine gives the same bits.
     """
     size = POINTS_PER_PIECE // points
-    copies = int(np.clip(min(2 * len(cells) * points / math.prod(shape), len(cells) / size), 1, MOST_COPIES))
+    copies = int(np.clip(min(2 * len(cells) * points / math.prod(shape), len(cells) / size), 1, MAX_COPIES))
 
     def work(share: slice) -> Array:
         sums, own = np.zeros(shape), cells[share]

@@ -8,12 +8,12 @@ from scipy import fft
 
 from sem.arrays import Array, in_pieces
 from sem.inversion.misfits import Kernel, energies, is_faint, peaks_of
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 from sem.inversion.windowing import Windowing
 
-_MOST_ITERATIONS = 50
+_MAX_ITERATIONS = 50
 _CONVERGED = 1e-10  # samples; Newton's next step would be its square
-_MOST_FROM_TAPER = 0.1
+_MAX_FROM_TAPER = 0.1
 _VALUES_PER_PIECE = 2**18
 
 
@@ -48,7 +48,7 @@ def find_lags(synthetic: Array, observed: Array, limits: Array) -> Lags:
     sampled = np.where(np.abs(shifts) <= limits[:, None], fft.irfft(cross, size), 0)
     start = shifts[sampled.argmax(axis=1)]
     lag = start.copy()
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         terms = cross * np.exp(1j * np.outer(lag, frequencies)) * (2 / size)
         slope, curvature = -terms.imag @ frequencies, -terms.real @ frequencies**2
         is_concave = curvature < 0
@@ -65,7 +65,7 @@ def find_lags(synthetic: Array, observed: Array, limits: Array) -> Lags:
     return Lags(lag, derivative, is_peak, height / np.maximum(scale, 1), -sampled.min(axis=1) > height)
 
 
-def traveltime(selection: Selection, windowing: Windowing, traces: Array) -> Kernel:
+def traveltime(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
     term, interval, observed = selection.term, selection.layout.interval, windowing(traces)
     limits = (np.full(len(observed), term.max_lag) if term.max_lag else windowing.lengths / 2) / interval
     limits = np.minimum(limits, observed.shape[-1] - 1)
@@ -114,4 +114,4 @@ def traveltime(selection: Selection, windowing: Windowing, traces: Array) -> Ker
 
 def _is_cut(traces: Array, tapered: Array, shapes: Array) -> Array:
     """The taper's part of a window's slope does not move with the wave, and pulls on the lag by its energy."""
-    return energies(traces[..., 1:] * np.diff(shapes)) > _MOST_FROM_TAPER * energies(np.diff(tapered))
+    return energies(traces[..., 1:] * np.diff(shapes)) > _MAX_FROM_TAPER * energies(np.diff(tapered))

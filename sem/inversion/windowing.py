@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sem.arrays import Array
-from sem.inversion.selection import Selection
+from sem.inversion.selection import TraceSelection
 
 _WINDOW_TAPER = 0.1  # of a window that was given
 _RECORD_TAPER = 0.05  # of the run
@@ -19,7 +19,7 @@ def rising(distance: Array, length: Array) -> Array:
 class Windowing:
     """`first` is when each receiver's observations begin to count, or -inf if they start from rest."""
 
-    def __init__(self, selection: Selection, first: Array) -> None:
+    def __init__(self, selection: TraceSelection, first: Array) -> None:
         term, layout, is_open = selection.term, selection.layout, selection.is_open
         self._owners = selection.owners
         self._is_one_each = len(selection.owners) == len(selection.rows)

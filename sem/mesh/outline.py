@@ -10,7 +10,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.mesh import Mesh
-from sem.mesh.surface import Surface, build_surface, connected_parts, dot
+from sem.mesh.surface import OuterSurface, build_surface, connected_parts, dot
 from sem.mesh.topology import Topology
 
 # Bounds on the vertical part of a unit normal.
@@ -75,7 +75,7 @@ def _face_keys(corners: Array) -> Array:
 class _Pieces:
     """The parts of a surface that cuts leave joined. Methods take and return one value for each face."""
 
-    surface: Surface
+    surface: OuterSurface
     cut: Array
     """[joint]: whether it is cut."""
     labels: Array
@@ -83,7 +83,7 @@ class _Pieces:
     """[2, border]: the faces either side of each cut, listed both ways round."""
 
     @classmethod
-    def between(cls, surface: Surface, joints: Array, cut: Array) -> "_Pieces":
+    def between(cls, surface: OuterSurface, joints: Array, cut: Array) -> "_Pieces":
         borders = joints[:, cut]
         labels = connected_parts(len(surface.cell), *joints[:, ~cut])
         return cls(surface, cut, labels, np.hstack([borders, borders[::-1]]))
@@ -160,7 +160,7 @@ def _bottom_and_sides(patches: _Pieces, pieces: _Pieces, sheets: Array, outer: A
     return bottom, (slanted | upright) & ~bottom & pieces.touching(bottom)
 
 
-def _by_slope(surface: Surface, joints: Array, cut: Array, outer: Array) -> tuple[Array, Array]:
+def _by_slope(surface: OuterSurface, joints: Array, cut: Array, outer: Array) -> tuple[Array, Array]:
     """The bottom and sides of a rounded body, such as a ball, a bowl or a dome."""
     rise = surface.normals[:, -1]
     slope = np.digitize(rise, [-STEEP, STEEP])
@@ -170,7 +170,7 @@ def _by_slope(surface: Surface, joints: Array, cut: Array, outer: Array) -> tupl
     return bottom, (slope == 1) & (underside | pieces.touching(bottom))
 
 
-def _bearings(surface: Surface, pieces: _Pieces) -> Array:
+def _bearings(surface: OuterSurface, pieces: _Pieces) -> Array:
     """2 * axis + side for the horizontal axis that each face looks along. A nearly plane piece is kept whole."""
     own = surface.normals[:, :-1]
     mean = np.stack([pieces.mean(component) for component in own.T], axis=1)

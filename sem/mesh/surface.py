@@ -12,7 +12,7 @@ from sem.mesh.topology import Topology, entity_ranks
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class OuterSurface:
     """The faces in the order of `Topology.boundary`, measured by their corners alone."""
 
     cell: Array
@@ -37,7 +37,7 @@ class Surface:
         return shell, np.bincount(shell, heights * self.areas) / self.centres.shape[1]
 
 
-def build_surface(mesh: Mesh, topology: Topology) -> Surface:
+def build_surface(mesh: Mesh, topology: Topology) -> OuterSurface:
     dimension = mesh.dimension
     cell, face = topology.boundary
     corners = mesh.cells[cell[:, None], face_rings(dimension, mesh.order + 1)[face]]
@@ -52,7 +52,7 @@ def build_surface(mesh: Mesh, topology: Topology) -> Surface:
     same = np.flatnonzero(np.diff(edges[order]) == 0)
     joints = order[np.stack([same, same + 1])] // columns.shape[1]
     pinched = 2 * len(same) != len(edges)
-    return Surface(cell, face, corners, ring.mean(axis=0), vectors / areas[:, None], areas, joints, pinched)
+    return OuterSurface(cell, face, corners, ring.mean(axis=0), vectors / areas[:, None], areas, joints, pinched)
 
 
 def vector_areas(ring: Array) -> Array:

@@ -10,7 +10,7 @@ from sem.mesh.mesh import Mesh
 from sem.meshing.planning import Counts, Slab
 from sem.meshing.templates import INNER
 
-LEAST_ROOM = 0.4
+MIN_ROOM = 0.4
 """Terrain may squeeze the upper elements of a transition to this share of their height."""
 
 
@@ -48,7 +48,7 @@ def assemble(slabs: list[Slab], nodes: Array, surfaces: Array, regions: list[str
             # The inner line ignores the top's wrinkles, which keeps the wide element below it convex.
             ceiling = _refined(upper[-1].take(np.arange(0, slab.counts[axis] + 1, factor), axis), axis, factor)
             heights = ceiling + (1 - slab.inner_share) * (_refined(lower[-1], axis, factor) - ceiling)
-            if (upper[-1] - heights < LEAST_ROOM * (ceiling - heights)).any():
+            if (upper[-1] - heights < MIN_ROOM * (ceiling - heights)).any():
                 rough.append(slab)
             used = np.unique(places[lines == INNER])
             inner = np.zeros_like(above)

@@ -11,7 +11,7 @@ from sem.geography import find_geography
 from sem.mesh.box import box_mesh
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh
-from sem.meshing.limits import MOST_ELEMENTS, refuse_beyond_memory
+from sem.meshing.limits import MAX_ELEMENTS, refuse_beyond_memory
 from sem.meshing.mesher import generate_mesh
 from sem.model.material_field import Earth
 
@@ -32,8 +32,8 @@ def described_mesh(config: Config, earth: Earth) -> Mesh:
         return generate_mesh(config, earth)
     if not (asked.box and asked.elements):
         raise config.error(("mesh",), "give a file, or a box and its elements, or an extent and a frequency")
-    if math.prod(asked.elements) > MOST_ELEMENTS:
-        cause = f"that makes {math.prod(asked.elements):,} elements; the limit is {MOST_ELEMENTS:,}"
+    if math.prod(asked.elements) > MAX_ELEMENTS:
+        cause = f"that makes {math.prod(asked.elements):,} elements; the limit is {MAX_ELEMENTS:,}"
         raise config.error(("mesh", "elements"), cause)
     refuse_beyond_memory(config, math.prod(asked.elements))
     return box_mesh([extent for extent in (asked.box.x, asked.box.y, asked.box.z) if extent], asked.elements)

@@ -12,10 +12,10 @@ from sem.mesh.mesh import Mesh
 from sem.meshing.area import find_area
 from sem.meshing.assembly import assemble, top_faces
 from sem.meshing.curving import curve
-from sem.meshing.limits import MOST_ELEMENTS, refuse_beyond_memory
+from sem.meshing.limits import MAX_ELEMENTS, refuse_beyond_memory
 from sem.meshing.planning import Slab, plan
 from sem.meshing.rows import lay_rows
-from sem.meshing.sizing import Profile, survey
+from sem.meshing.sizing import SizeProfile, survey
 from sem.meshing.stack import Stack
 from sem.meshing.wavelength import points_per_wavelength
 from sem.model.material_field import Earth
@@ -23,8 +23,8 @@ from sem.model.materials import Model, build_model
 from sem.model.systems import require_one_system
 from sem.space import geometry
 
-MOST_ROWS = 20_000
-MOST_ATTEMPTS = 30
+MAX_ROWS = 20_000
+MAX_ATTEMPTS = 30
 PASSING = 1 + 1e-10
 PROBES = {2: 4000, 3: 100}
 """The most cells along each axis of the survey, by dimension."""
@@ -49,10 +49,10 @@ class _Mesher:
 
     def mesh(self) -> Mesh:
         profiles = self._survey()
-        for attempt in range(MOST_ATTEMPTS):
+        for attempt in range(MAX_ATTEMPTS):
             self._refuse_estimate(profiles)
             slabs = plan(profiles, lay_rows(profiles), self.area.lengths)
-            if (count := sum(slab.elements for slab in slabs)) > MOST_ELEMENTS:
+            if (count := sum(slab.elements for slab in slabs)) > MAX_ELEMENTS:
                 raise self._too_many(profiles, count)
             refuse_beyond_memory(self.config, count)
             nodes = self.area.nodes(slabs[0].counts)
@@ -68,10 +68,10 @@ class _Mesher:
                 return mesh
             # New nodes meet new extremes, so the margin grows until they fall inside it.
             self._tighten(profiles, slabs, excess, 1 + 0.015 * (attempt + 1))
-        cause = f"{MOST_ATTEMPTS} refinements did not resolve it; look for cliffs in the surfaces, or speeds near zero"
+        cause = f"{MAX_ATTEMPTS} refinements did not resolve it; look for cliffs in the surfaces, or speeds near zero"
         raise self.config.error(("mesh", "frequency"), cause)
 
-    def _survey(self) -> list[Profile]:
+    def _survey(self) -> list[SizeProfile]:
         """A glance finds the elements' size, so that the survey can probe about where their nodes will be."""
         counts = (16,) * len(self.area.lengths)
         glance = survey(self.earth, self.stack, counts, self.edge_per_speed, 128)
@@ -99,7 +99,7 @@ class _Mesher:
 
         return np.concatenate(in_pieces(measure, len(mesh.cells), 4096))
 
-    def _tighten(self, profiles: list[Profile], slabs: list[Slab], excess: Array, margin: float) -> None:
+    def _tighten(self, profiles: list[SizeProfile], slabs: list[Slab], excess: Array, margin: float) -> None:
         starts = offsets(np.array([slab.elements for slab in slabs]))[:-1]
         for slab, (*across, down) in zip(slabs, np.maximum.reduceat(excess, starts), strict=True):
             band, start, end = slab.row
@@ -113,25 +113,25 @@ class _Mesher:
                 rates = profile.rates[profile.between(start, end)]
                 np.maximum(rates, down * margin / (end - start), out=rates)
 
-    def _refuse_estimate(self, profiles: list[Profile]) -> None:
+    def _refuse_estimate(self, profiles: list[SizeProfile]) -> None:
         """Even laying out the rows would take long if the count is absurd."""
         rows = np.concatenate([profile.rates * np.diff(profile.levels) for profile in profiles])
         widths = np.concatenate([profile.widths for profile in profiles], axis=1)
         needed = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
         columns = np.ceil(self.area.lengths[:, None] / needed).prod(axis=0)
-        if (count := max(rows @ columns, columns[0])) > MOST_ELEMENTS:
+        if (count := max(rows @ columns, columns[0])) > MAX_ELEMENTS:
             raise self._too_many(profiles, count)
-        if rows.sum() > MOST_ROWS:
-            cause = f"that takes {rows.sum():,.0f} rows of elements from top to bottom; the limit is {MOST_ROWS:,}"
+        if rows.sum() > MAX_ROWS:
+            cause = f"that takes {rows.sum():,.0f} rows of elements from top to bottom; the limit is {MAX_ROWS:,}"
             raise self.config.error(("mesh", "frequency"), cause)
 
-    def _too_many(self, profiles: list[Profile], count: float) -> InputError:
+    def _too_many(self, profiles: list[SizeProfile], count: float) -> InputError:
         speed, place = min((profile.slowest for profile in profiles), key=lambda slowest: slowest[0])
         size, width = speed * self.edge_per_speed, min(profile.widths.min() for profile in profiles)
         slopes = f", or {width:.3g} m on the steepest slope" if width < 0.8 * size else ""
         return self.config.error(
             ("mesh", "frequency"),
-            f"that takes at least {count:,.0f} elements; the limit is {MOST_ELEMENTS:,}. The slowest wave, "
+            f"that takes at least {count:,.0f} elements; the limit is {MAX_ELEMENTS:,}. The slowest wave, "
             f"{speed:.4g} m/s at z = {place[-1]:.1f} under {self.area.describe(place[:-1])}, needs elements of "
             f"{size:.3g} m{slopes}, across {' by '.join(f'{length:,.0f}' for length in self.area.lengths)} m. "
             "Lower the frequency, shrink the extent, or raise the slowest speed.",

@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.meshing.rows import Row
-from sem.meshing.sizing import Profile
+from sem.meshing.sizing import SizeProfile
 from sem.meshing.templates import LOWNESS, TEMPLATES, Template, inner_share
 
 Counts = tuple[int, ...]
@@ -17,7 +17,7 @@ ODD_COST = 1.02
 """A GPU takes cells in blocks of two along each axis, so an even count is worth a few more of them."""
 TRANSITION_COST = 1.2
 """A transition's elements are of general shape, and make ragged patches."""
-MOST_EXCESS = 1.35
+MAX_EXCESS = 1.35
 """No lattice is tried that is finer than it need be by more than this."""
 
 
@@ -59,7 +59,7 @@ class _Path(NamedTuple):
     before: "_Path | None" = None
 
 
-def plan(profiles: list[Profile], rows: list[Row], lengths: Array) -> list[Slab]:
+def plan(profiles: list[SizeProfile], rows: list[Row], lengths: Array) -> list[Slab]:
     planner = _Planner(profiles, rows, lengths)
     path: _Path | None = min(map(planner.best_path, planner.lattices()), key=lambda path: path.work * path.pace)
     slabs = []
@@ -70,7 +70,7 @@ def plan(profiles: list[Profile], rows: list[Row], lengths: Array) -> list[Slab]
 
 
 class _Planner:
-    def __init__(self, profiles: list[Profile], rows: list[Row], lengths: Array) -> None:
+    def __init__(self, profiles: list[SizeProfile], rows: list[Row], lengths: Array) -> None:
         self.profiles, self.rows, self.lengths = profiles, rows, lengths.tolist()
         parts = [(profiles[band], profiles[band].between(start, end)) for band, start, end in rows]
         widths = np.array([profile.widths[:, part].min(axis=1) for profile, part in parts] + [lengths])
@@ -99,7 +99,7 @@ class _Planner:
         return sorted(
             counts
             for counts in found
-            if all(count <= MOST_EXCESS * need for count, need in zip(counts, least, strict=True))
+            if all(count <= MAX_EXCESS * need for count, need in zip(counts, least, strict=True))
         )
 
     def best_path(self, top: Counts) -> _Path:

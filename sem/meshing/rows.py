@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sem.arrays import Array
-from sem.meshing.sizing import Profile
+from sem.meshing.sizing import SizeProfile
 
 
 class Row(NamedTuple):
@@ -16,7 +16,7 @@ class Row(NamedTuple):
     """The levels of its top and bottom in the band."""
 
 
-def lay_rows(profiles: list[Profile]) -> list[Row]:
+def lay_rows(profiles: list[SizeProfile]) -> list[Row]:
     rows = []
     for band, profile in enumerate(profiles):
         levels = _levels(profile).tolist()
@@ -24,7 +24,7 @@ def lay_rows(profiles: list[Profile]) -> list[Row]:
     return rows
 
 
-def _levels(profile: Profile) -> Array:
+def _levels(profile: SizeProfile) -> Array:
     """Rows as tall as allowed would end in a sliver, so all shrink alike until the last one is whole."""
     best = _march(profile, 1.0)
     low, high = max(0.0, 1 - 3 / (len(best) - 1)), 1.0
@@ -38,7 +38,7 @@ def _levels(profile: Profile) -> Array:
     return best / best[-1]
 
 
-def _march(profile: Profile, scale: float) -> Array:
+def _march(profile: SizeProfile, scale: float) -> Array:
     """The levels of rows that have `scale` times their greatest height. The last one overshoots the band."""
     ends = np.append(profile.levels[1:-1], np.inf)
     levels = [0.0]

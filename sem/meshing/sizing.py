@@ -19,7 +19,7 @@ MARGIN = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Profile:
+class SizeProfile:
     """One band's limits, in each interval between `levels`. The mesher tightens them where a mesh falls short."""
 
     levels: Array
@@ -44,7 +44,9 @@ class Profile:
         return slice(first, max(first + 1, int(np.searchsorted(self.levels, end))))
 
 
-def survey(earth: Earth, stack: Stack, counts: tuple[int, ...], edge_per_speed: float, samples: int) -> list[Profile]:
+def survey(
+    earth: Earth, stack: Stack, counts: tuple[int, ...], edge_per_speed: float, samples: int
+) -> list[SizeProfile]:
     """Probe the materials at about `samples` levels in all, under a lattice of `counts` cells."""
     nodes = stack.area.nodes(counts)
     surfaces = stack.heights(nodes)
@@ -63,7 +65,7 @@ def survey(earth: Earth, stack: Stack, counts: tuple[int, ...], edge_per_speed: 
         widths = np.array([_widths(size, height, spacings) for size, height in zip(sizes, heights, strict=True)]).T
         rates = (thickness / sizes).reshape(len(levels), -1)
         profiles.append(
-            Profile(
+            SizeProfile(
                 levels,
                 np.minimum(widths[:, 1:], widths[:, :-1]),
                 _higher_end(rates.max(axis=1)),

@@ -7,7 +7,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.formats.conventions import METRES_PER_DEGREE
 from sem.model.files import units
-from sem.model.volume import DEEPEST, Line, Volume
+from sem.model.volume import DEEPEST, AxisSamples, Volume
 
 FILL = "or take the nearest value with model: {..., fill: nearest}"
 FARTHEST_KM = {"x": 20_040, "y": 20_040, "z": DEEPEST / 1000, "depth": DEEPEST / 1000}
@@ -64,7 +64,7 @@ def doubt_about_unit(volume: Volume, low: Array, high: Array, fill: bool) -> str
     return None
 
 
-def missed_axis(lines: Sequence[Line | None], low: Array, high: Array) -> str | None:
+def missed_axis(lines: Sequence[AxisSamples | None], low: Array, high: Array) -> str | None:
     """Describes an axis that lies wholly beside a mesh from `low` to `high`, if there is one."""
     for direction, (line, start, end) in enumerate(zip(lines, low, high, strict=True)):
         if line is None or not np.ptp(line.positions) or _share(line.positions, start, end) > 1e-9:
@@ -80,7 +80,7 @@ def missed_axis(lines: Sequence[Line | None], low: Array, high: Array) -> str | 
     return None
 
 
-def describe_gap(lines: Sequence[Line | None], where: str, point: list[float]) -> str:
+def describe_gap(lines: Sequence[AxisSamples | None], where: str, point: list[float]) -> str:
     """For a `point` along the axes that lies outside them, and is `where` in the mesh."""
 
     def excess(direction: int) -> float:

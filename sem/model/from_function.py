@@ -9,13 +9,13 @@ from sem.config.models import Arrays
 from sem.config.values import shown
 from sem.model.files import units
 from sem.model.phases import REACH_ACROSS_INTERFACE
-from sem.model.providers import TURN, Source, position
+from sem.model.providers import TURN, ModelProvider, position
 
 PULL = 2e-5
 """Points are drawn this share of the way towards their element's middle, so that a jump on a face stays sharp."""
 
 
-class FunctionSource(Source):
+class FunctionSource(ModelProvider):
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
         found, shear = self._call(places + PULL * (middles - places))
         if shear is not None:

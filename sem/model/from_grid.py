@@ -6,20 +6,20 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.anisotropy import Thomsen
-from sem.config.medium import LEAST_IN_SI, QUALITIES
+from sem.config.medium import MIN_IN_SI, QUALITIES
 from sem.config.models import Unstated
 from sem.config.schema import Config
 from sem.geography import Geography
 from sem.model import coverage
-from sem.model.files.contents import Contents
+from sem.model.files.contents import ModelContents
 from sem.model.files.datum import Level
 from sem.model.files.extras import names_a_quality_factor, plain_name
 from sem.model.files.formats import read_contents
 from sem.model.maps import degrees_raster, projected_raster
 from sem.model.own_phase import OwnPhase
-from sem.model.part import Part, Selection
+from sem.model.part import ModelSelection, Part
 from sem.model.phases import REACH_UNDER_SURFACE
-from sem.model.providers import MOST_IN_SI, TURN, Source, position
+from sem.model.providers import MAX_IN_SI, TURN, ModelProvider, position
 from sem.model.raster import PULL, Raster, three
 from sem.model.volume import Volume
 
@@ -27,8 +27,10 @@ LEVEL_GROUND = 0.01
 """A top that is nowhere further than this from z = 0 is level there, in metres."""
 
 
-class GridSource(Source):
-    def __init__(self, config: Config, index: int, geography: Geography | None, opened: dict[str, Contents]) -> None:
+class GridSource(ModelProvider):
+    def __init__(
+        self, config: Config, index: int, geography: Geography | None, opened: dict[str, ModelContents]
+    ) -> None:
         """Materials that name the same file share it through `opened`."""
         super().__init__(config, index)
         settings, self._geography = self.settings, geography
@@ -49,13 +51,13 @@ class GridSource(Source):
         self._under_surface = settings.depth_from == "surface"
         self._ground: Raster | None = None
         self._part: Part | None = None
-        self._selection: Selection | None = None
+        self._selection: ModelSelection | None = None
         self._impossible: dict[int, tuple[Raster, float]] = {}
         """By quantity, the samples that no medium can have, and the value of one."""
         self._uncovered: set[str] = set()
         """The keys for which no grid point has yet been seen that needs no filling."""
 
-    def _refuse_unused(self, contents: Contents) -> None:
+    def _refuse_unused(self, contents: ModelContents) -> None:
         thomsen, default = self.material.thomsen or Thomsen(), Thomsen()
         replaced = {key for key, value in thomsen if value != getattr(default, key)}
         unused = [
@@ -141,7 +143,7 @@ class GridSource(Source):
         return self._part
 
     @property
-    def selection(self) -> Selection:
+    def selection(self) -> ModelSelection:
         """The samples that the mesh takes."""
         assert self._selection
         return self._selection
@@ -220,7 +222,7 @@ class GridSource(Source):
 
     def _interpolate(
         self,
-        selection: Selection,
+        selection: ModelSelection,
         points: list[Array],
         centres: list[Array],
         loads: Array | None = None,
@@ -246,7 +248,7 @@ class GridSource(Source):
             self._uncovered.difference_update(covered)
 
     def _filled(
-        self, selection: Selection, found: Array, places: Array, points: list[Array], may_fill: Array | bool
+        self, selection: ModelSelection, found: Array, places: Array, points: list[Array], may_fill: Array | bool
     ) -> dict[str, Array]:
         for quantity, (key, values) in enumerate(zip(self.keys, found, strict=True)):
             if np.isnan(values.max()):
@@ -266,17 +268,17 @@ class GridSource(Source):
             # A file's label is not believed if all its values are a thousand times too small, unless it may be air.
             believed = self._stated[quantity] and (
                 self.unit_given(key)
-                or selection.part.highest[quantity] >= LEAST_IN_SI
+                or selection.part.highest[quantity] >= MIN_IN_SI
                 or (key == "density" and self.material.fluid)
             )
             self.check(key, values, places, believed)
         return dict(zip(self.keys, found, strict=True))
 
-    def _find_impossible(self, selection: Selection) -> dict[int, tuple[Raster, float]]:
+    def _find_impossible(self, selection: ModelSelection) -> dict[int, tuple[Raster, float]]:
         """They are mostly marks for missing values that the file does not declare, such as -999."""
         found = {}
         for quantity, (key, values) in enumerate(zip(self.keys, selection.part.raster.values, strict=True)):
-            limit = np.inf if key in QUALITIES else MOST_IN_SI
+            limit = np.inf if key in QUALITIES else MAX_IN_SI
             if values.min() > 0 and not selection.part.highest[quantity] > limit:
                 continue
             impossible = (values <= 0) | (values > limit)

@@ -13,17 +13,17 @@ from sem.formats.conventions import METRES_PER_DEGREE
 from sem.geography import Geography
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model.holes import Rim
 from sem.model.raster import Raster
 from sem.space import geometry
-from sem.space.ground import Surface
+from sem.space.ground import GroundSurface
 
 PROJECTION_ERROR = 0.1
 LARGEST_PROJECTION_ERROR = 1.0
 """Both in metres. The second holds where the finest raster cannot reach the first."""
-MOST_PROJECTED = 2049
-MOST_HEIGHTS = 1_000_000
+MAX_PROJECTED = 2049
+MAX_HEIGHTS = 1_000_000
 
 
 def degrees_raster(
@@ -42,20 +42,20 @@ def degrees_raster(
 
     if raster := _tabulate(convert, low, high):
         return raster
-    raise MeshFault("it is in degrees, and the mesh is too close to a pole or too far from the projection's middle")
+    raise MeshError("it is in degrees, and the mesh is too close to a pole or too far from the projection's middle")
 
 
 def projected_raster(geography: Geography, low: Array, high: Array, projection: Callable[[Array], Array]) -> Raster:
     """A model's own x and y over a box of the mesh's. `projection` gives them in metres from degrees."""
     if raster := _tabulate(lambda x, y: (projection(geography.to_degrees(x, y)), np.ones(2)), low, high):
         return raster
-    raise MeshFault("it covers none of the mesh, which lies beyond the reach of its projection; check `geography`")
+    raise MeshError("it covers none of the mesh, which lies beyond the reach of its projection; check `geography`")
 
 
 def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array, high: Array) -> Raster | None:
     """`convert` gives two coordinates at x and y, and the metres in a unit of each. None if they are not smooth."""
     count = 9
-    while count <= MOST_PROJECTED:
+    while count <= MAX_PROJECTED:
         x, y = np.linspace(low[:2] - 1, high[:2] + 1, count).T
         with np.errstate(invalid="ignore"):
             values, scales = convert(*np.meshgrid(x, y))
@@ -64,7 +64,7 @@ def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array
         # Linear interpolation is off by an eighth of the second difference, along each axis.
         bends = sum(np.abs(np.diff(values, 2, axis)).max(axis=(1, 2)) for axis in (1, 2)) / 8
         error = np.hypot(*bends * scales)
-        if error <= PROJECTION_ERROR or (count == MOST_PROJECTED and error < LARGEST_PROJECTION_ERROR):
+        if error <= PROJECTION_ERROR or (count == MAX_PROJECTED and error < LARGEST_PROJECTION_ERROR):
             return Raster([x, y, None], values[:, None])
         count = 2 * count - 1
     return None
@@ -77,14 +77,14 @@ def ground_raster(mesh: Mesh, degree: int, cells: Array, faces: Array) -> Raster
         on_faces = face_points(mesh.dimension, fineness + 1)[faces]
         plan = np.take_along_axis(geometry.positions(mesh, cells, fineness)[:-1], on_faces[None], 2)
         axes = [_distinct(each) for each in plan]
-        if math.prod(map(len, axes)) <= min(MOST_HEIGHTS, 2 * plan[0].size):
+        if math.prod(map(len, axes)) <= min(MAX_HEIGHTS, 2 * plan[0].size):
             break
     else:
         spans = np.array([np.ptp(axis) for axis in axes])
-        spacing = (spans.prod() / min(MOST_HEIGHTS, 16**rank * len(cells))) ** (1 / rank)
+        spacing = (spans.prod() / min(MAX_HEIGHTS, 16**rank * len(cells))) ** (1 / rank)
         axes = [np.linspace(axis[0], axis[-1], math.ceil(np.ptp(axis) / spacing) + 1) for axis in axes]
     grid = [each.ravel() for each in np.meshgrid(*axes)]
-    heights = Surface(mesh, cells, faces).heights(np.column_stack(grid))
+    heights = GroundSurface(mesh, cells, faces).heights(np.column_stack(grid))
     raster = Raster([*axes, None, None][:3], heights.reshape(1, 1, -1, len(axes[0])))
     if (beyond := np.isnan(heights)).any():
         heights[beyond] = Rim(raster, 0, (1, 1, 1)).nearest([each[beyond] for each in grid])

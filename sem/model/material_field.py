@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from sem.arrays import Array
-from sem.config.medium import LEAST_IN_SI, Gradient
+from sem.config.medium import MIN_IN_SI, LinearProfile
 from sem.config.schema import Config
 from sem.geography import Geography
-from sem.model.files.contents import Contents
+from sem.model.files.contents import ModelContents
 from sem.model.from_function import FunctionSource
 from sem.model.from_grid import GridSource
 from sem.model.material_point import Local
-from sem.model.providers import Source
+from sem.model.providers import ModelProvider
 from sem.model.systems import Stated
 
 
@@ -22,8 +22,8 @@ def _check_units(config: Config) -> None:
     for index, material in enumerate(config.materials):
         for key, unit in ("vp", speed), ("vs", speed), ("density", density):
             given = getattr(material, key)
-            value = given.value if isinstance(given, Gradient) else given or 0
-            if 0 < value < LEAST_IN_SI and not material.units:
+            value = given.value if isinstance(given, LinearProfile) else given or 0
+            if 0 < value < MIN_IN_SI and not material.units:
                 cause = f"it is {value:g}, but must be in {unit}. If it really is so low, add units: si beside it"
                 raise config.error(("materials", index, key), cause)
 
@@ -34,9 +34,9 @@ class Earth:
         self.config, self.geography = config, geography
 
     @cached_property
-    def sources(self) -> dict[int, Source]:
+    def sources(self) -> dict[int, ModelProvider]:
         """By the index of each material that has a model."""
-        opened: dict[str, Contents] = {}
+        opened: dict[str, ModelContents] = {}
         return {
             index: FunctionSource(self.config, index)
             if material.model.function

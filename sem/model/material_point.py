@@ -7,7 +7,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.medium import LOWEST_Q, QUALITIES
-from sem.config.schema import Config, Gradient, Strengths
+from sem.config.schema import Config, LinearProfile, Strengths
 from sem.mesh.mesh import format_position
 from sem.model import stiffness
 from sem.physics import anisotropic
@@ -29,7 +29,7 @@ class Local:
     def has(self, key: str) -> bool:
         return key in self._found or getattr(self.material, key) is not None
 
-    def nudged(self, key: str, share: float) -> tuple["Local", "Local", Array]:
+    def perturbed(self, key: str, share: float) -> tuple["Local", "Local", Array]:
         """With vp, vs or density higher by a share, and lower, and the change between those. Neither is checked.
 
         What the material lacks changes nothing.
@@ -149,7 +149,7 @@ class Local:
         if key in self._found:
             return self._found[key]
         given = getattr(self.material, key) or 0.0
-        if not isinstance(given, Gradient):
+        if not isinstance(given, LinearProfile):
             return np.full((1, 1), given)
         assert self._places is not None
         result = np.full((1, 1), given.value)

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 
 from sem.arrays import Array, in_pieces
-from sem.config.schema import Config, Gradient, Material
+from sem.config.schema import Config, LinearProfile, Material
 from sem.mesh.mesh import Mesh
 from sem.mesh.outline import boundary_groups
 from sem.mesh.topology import build_topology
 from sem.model.maps import ground_raster
 from sem.model.material_field import Earth
 from sem.model.material_point import Local
-from sem.model.providers import Source
+from sem.model.providers import ModelProvider
 from sem.model.stiffness import check_anisotropy
 from sem.model.systems import require_one_system
 from sem.space import geometry
@@ -37,7 +37,7 @@ class Model:
     """For each region that a material names, its cells in rising order."""
     fluid: Array
     anisotropic: Array
-    sources: dict[int, Source]
+    sources: dict[int, ModelProvider]
     survey: Array | None = None
     """[(vp, vs, density, any wave's speed, 1/Q), (lowest, highest), cell], kept since models are slow to sample."""
 
@@ -86,7 +86,7 @@ class Model:
         """vp, vs and density."""
         return self.gather(cells, lambda local: local.speeds, degree)
 
-    def telling_degree(self, cells: Array) -> int:
+    def sampling_degree(self, cells: Array) -> int:
         """A degree whose grid holds these cells' extreme values. A gradient has them at the corners."""
         linear = self.mesh.order == 1 and not np.isin(self.owners[cells], [-1, *self.sources]).any()
         return 1 if linear else self.degree
@@ -95,7 +95,7 @@ class Model:
         """[(vp, vs, density), (lowest, highest), cell]."""
         if self.survey is not None:
             return self.survey[:3, :, cells]
-        return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, self.telling_degree(cells))])
+        return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, self.sampling_degree(cells))])
 
     def extreme_speeds(self, cells: Array) -> Array:
         """[(slowest, fastest), cell], of any wave in any direction."""
@@ -107,7 +107,7 @@ class Model:
 
     def _bounds(self, cells: Array, compute: Callable[[Local], list[Array]]) -> Array:
         """The least of the first result and the greatest of the second, and so on in turn, in each cell."""
-        found = self.gather(cells, compute, self.telling_degree(cells))
+        found = self.gather(cells, compute, self.sampling_degree(cells))
         return np.array([(np.max if n % 2 else np.min)(values, axis=1) for n, values in enumerate(found)])
 
     def surveyed(self) -> "Model":
@@ -176,7 +176,7 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
         cause = f"{mesh.describe_cell(cell)}{where} has no material; {count - touched.sum():,} in all have none"
         raise config.error(("materials",), cause)
     _check_heights(config, mesh, claims, owners, low, high)
-    graded = [bool(m.model) or any(isinstance(value, Gradient) for _, value in m) for m in config.materials]
+    graded = [bool(m.model) or any(isinstance(value, LinearProfile) for _, value in m) for m in config.materials]
     fluid, anisotropic = np.zeros((2, count), bool)
     for index, (material, claim) in enumerate(zip(config.materials, claims, strict=True)):
         check_anisotropy(config, index)

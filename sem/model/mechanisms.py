@@ -12,9 +12,9 @@ from functools import cache
 import numpy as np
 
 from sem.arrays import Array
-from sem.config.medium import MOST_MECHANISMS
+from sem.config.medium import MAX_MECHANISMS
 
-MOST_SHAPES = 16
+MAX_SHAPES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,11 @@ def fit_mechanisms(
         sets = [np.array(times)]
     else:
         count = 1
-        while count < MOST_MECHANISMS and _best_times(band, sign, losses, count)[1] > tolerance:
+        while count < MAX_MECHANISMS and _best_times(band, sign, losses, count)[1] > tolerance:
             count += 1
-        sets = [_best_times(band, sign, losses, n)[0] for n in range(count, min(count + 2, MOST_MECHANISMS) + 1)]
+        sets = [_best_times(band, sign, losses, n)[0] for n in range(count, min(count + 2, MAX_MECHANISMS) + 1)]
     tried: list[Mechanisms] = []
-    for shapes in range(1, 2 if losses[0] == losses[1] else MOST_SHAPES + 1):
+    for shapes in range(1, 2 if losses[0] == losses[1] else MAX_SHAPES + 1):
         for candidate in sets:
             tried.append(_with_shapes(band, sign, candidate, losses, shapes))
             if tried[-1].error <= tolerance:

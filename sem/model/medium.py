@@ -14,7 +14,7 @@ from sem.model.attenuation import Losses, lossless, plan_losses
 from sem.model.material_point import Local
 from sem.model.materials import Model
 from sem.physics import anisotropic
-from sem.physics.attenuation import LOSSLESS, Creep, Memory, Relaxation
+from sem.physics.attenuation import LOSSLESS, Memory, Relaxation, ViscoacousticMemory
 from sem.physics.elastic import ELASTIC
 from sem.physics.law import Law
 from sem.physics.scalar import SCALAR
@@ -52,7 +52,7 @@ class Medium:
         if not self.losses or self.instant:
             return LOSSLESS
         count = len(self.losses.mechanisms.times)
-        return Creep(count) if self.fluid else Relaxation(count, self.losses.rank)
+        return ViscoacousticMemory(count) if self.fluid else Relaxation(count, self.losses.rank)
 
     def law(self, general: bool) -> Law:
         """The `general` one serves any anisotropy."""

@@ -6,17 +6,17 @@ from functools import cache
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model import coverage
-from sem.model.part import Part, Selection
+from sem.model.part import ModelSelection, Part
 from sem.model.phases import REACH_ACROSS_INTERFACE, REACH_UNDER_SURFACE, Phase, find_phases
-from sem.model.providers import Source, position
+from sem.model.providers import ModelProvider, position
 from sem.model.raster import SLIGHT, Raster
 from sem.model.volume import Volume
 
 
 class OwnPhase:
-    def __init__(self, source: Source, volume: Volume) -> None:
+    def __init__(self, source: ModelProvider, volume: Volume) -> None:
         self._source, self._volume = source, volume
 
     def read_phases(self, raster: Raster, cuts: list[slice]) -> Array | None:
@@ -28,7 +28,7 @@ class OwnPhase:
                 return np.asarray(raster.values[self._source.keys.index(key)])
             try:
                 return self._volume.part([key], cuts).values[0] if key in self._volume.contents.properties else None
-            except MeshFault:  # the material replaces this property, perhaps because it is unreadable
+            except MeshError:  # the material replaces this property, perhaps because it is unreadable
                 return None
 
         has_sea = self._source.meets_other_phase
@@ -37,10 +37,10 @@ class OwnPhase:
             raster.values[:, (vs == 0) & (vp == 0)] = np.nan
         return phases
 
-    def select(self, part: Part, inner_points: Callable[[], list[Array]]) -> Selection:
+    def select(self, part: Part, inner_points: Callable[[], list[Array]]) -> ModelSelection:
         """The samples of the material's own phase. `inner_points` gives points well inside the material."""
         if part.phases is None:
-            return Selection(part)
+            return ModelSelection(part)
         if "vs" in self._source.keys:
             own = {Phase.ROCK}
         else:
@@ -56,8 +56,8 @@ class OwnPhase:
                 own.add(Phase.WATER)
         excluded = ~np.isin(part.phases, [Phase.UNKNOWN, *own])
         if excluded.all() and not self._must_agree:
-            return Selection(part)
-        return Selection(part, excluded if excluded.any() else None)
+            return ModelSelection(part)
+        return ModelSelection(part, excluded if excluded.any() else None)
 
     @property
     def _must_agree(self) -> bool:
@@ -72,7 +72,7 @@ class OwnPhase:
 
     def stranded(
         self,
-        selection: Selection,
+        selection: ModelSelection,
         found: Array,
         places: Array,
         points: list[Array],

@@ -56,7 +56,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class ModelSelection:
     """The samples of a part that a material may take."""
 
     part: Part

@@ -7,22 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sem.arrays import Array
-from sem.config.medium import LEAST_IN_SI, QUALITIES
+from sem.config.medium import MIN_IN_SI, QUALITIES
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.mesh import format_position
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model.files import units
 from sem.model.files.extras import words_of
 from sem.model.phases import FASTEST_WATER, WATER_NAMES
 from sem.model.raster import Raster
 
-MOST_IN_SI = 50_000.0
+MAX_IN_SI = 50_000.0
 # The libraries that read files, and a user's functions, cannot be trusted with threads.
 TURN = threading.RLock()
 
 
-class Source(ABC):
+class ModelProvider(ABC):
     """The model of one material."""
 
     def __init__(self, config: Config, index: int) -> None:
@@ -48,8 +48,8 @@ class Source(ABC):
     def naming(self) -> Iterator[None]:
         try:
             yield
-        except MeshFault as fault:
-            raise self.error(str(fault)) from None
+        except MeshError as mistake:
+            raise self.error(str(mistake)) from None
 
     @property
     def needs_ground(self) -> bool:
@@ -155,10 +155,10 @@ class Source(ABC):
         if key not in units.KINDS:
             return
         highest = values.max()
-        if 0 < highest < LEAST_IN_SI and not unit_stated:
+        if 0 < highest < MIN_IN_SI and not unit_stated:
             cause = units.offer(key)
-        elif highest > MOST_IN_SI:
-            cause = f"the limit is {MOST_IN_SI:g}. Correct the unit with `units`, or mark this value as missing"
+        elif highest > MAX_IN_SI:
+            cause = f"the limit is {MAX_IN_SI:g}. Correct the unit with `units`, or mark this value as missing"
         else:
             return
         raise self.error(f"{key} is {highest:.6g} at {position(places, int(values.argmax()))}; {cause}")

@@ -8,9 +8,9 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.models import Units
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model.files import units
-from sem.model.files.contents import MOST_VALUES, Axis, Contents
+from sem.model.files.contents import MAX_VALUES, GridAxis, ModelContents
 from sem.model.raster import Raster
 
 DIRECTIONS = {"x": 0, "longitude": 0, "y": 1, "latitude": 1, "z": 2, "depth": 2}
@@ -21,7 +21,7 @@ SLAB = 2**24
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class AxisSamples:
     """An axis, rising. Depths have become heights."""
 
     name: str
@@ -36,12 +36,12 @@ class Line:
 
 
 class Volume:
-    def __init__(self, contents: Contents, given: Units | None, dimension: int) -> None:
+    def __init__(self, contents: ModelContents, given: Units | None, dimension: int) -> None:
         self.contents, self._given = contents, given
         level = sorted(name for name in contents.axes if DIRECTIONS[name] < 2)
         if level not in LAYOUTS[dimension] or len(contents.axes) != len(level) + 1:
             needs = "x, or none" if dimension == 2 else "x and y, or longitude and latitude, or none"
-            raise MeshFault(
+            raise MeshError(
                 f"its axes are {', '.join(contents.axes) or 'none'}, but a {dimension}-D run needs z or depth, and "
                 f"beside it {needs}"
             )
@@ -71,8 +71,8 @@ class Volume:
     def part(self, keys: list[str], cuts: list[slice]) -> Raster:
         indices = [line.indices[cut] if line else np.zeros(1, int) for line, cut in zip(self.lines, cuts, strict=True)]
         shape = len(keys), *(len(each) for each in reversed(indices))
-        if math.prod(shape) > MOST_VALUES:
-            raise MeshFault(f"the mesh needs {math.prod(shape):,} of its values, and the limit is {MOST_VALUES:,}")
+        if math.prod(shape) > MAX_VALUES:
+            raise MeshError(f"the mesh needs {math.prod(shape):,} of its values, and the limit is {MAX_VALUES:,}")
         values = np.empty(shape, np.float32)
         for key, target in zip(keys, values, strict=True):
             stored, factor = self.contents.properties[key], self.factor(key) or 1.0
@@ -96,22 +96,22 @@ def in_file_order(values: Array, axes: tuple[str, ...]) -> Array:
     return values.T.transpose(*absent, *directions)[(0,) * len(absent)]
 
 
-def _line(name: str, axis: Axis, given: Units | None) -> Line:
+def _line(name: str, axis: GridAxis, given: Units | None) -> AxisSamples:
     factor, positions = units.axis_factor(name, axis, given), axis.values
     if not len(positions) or not np.isfinite(positions).all():
-        raise MeshFault(f"its axis {name} is empty, or has entries that are not finite numbers")
+        raise MeshError(f"its axis {name} is empty, or has entries that are not finite numbers")
     if name == "longitude":
         positions = np.unwrap(positions, period=360) if (np.diff(np.sign(np.diff(positions)))).any() else positions
     elif name == "latitude" and np.abs(positions).max() > 90:
-        raise MeshFault(f"its latitudes reach {np.abs(positions).max():g}; are they swapped with the longitudes?")
+        raise MeshError(f"its latitudes reach {np.abs(positions).max():g}; are they swapped with the longitudes?")
     steps = np.diff(positions) * (np.sign(positions[-1] - positions[0]) or 1)
     for index in np.flatnonzero(steps < 0)[:1]:
-        raise MeshFault(f"{name} turns back from {positions[index]:.9g} to {positions[index + 1]:.9g}; sort the axis")
+        raise MeshError(f"{name} turns back from {positions[index]:.9g} to {positions[index + 1]:.9g}; sort the axis")
     for index in np.flatnonzero((steps[1:] == 0) & (steps[:-1] == 0))[:1]:
-        raise MeshFault(f"{name} {positions[index]:.9g} is listed three times; a discontinuity has only two sides")
+        raise MeshError(f"{name} {positions[index]:.9g} is listed three times; a discontinuity has only two sides")
     positions = (positions * (factor or 1.0) * (-1 if name == "depth" else 1)).round(9)
     if DIRECTIONS[name] == 2 and factor and np.abs(positions).max() > DEEPEST:
-        raise MeshFault(
+        raise MeshError(
             f"its {name} reaches {np.abs(positions).max() / 1000:,.0f} km, more than the Earth's radius; "
             "correct the unit with units: {length: ...}"
         )
@@ -121,10 +121,10 @@ def _line(name: str, axis: Axis, given: Units | None) -> Line:
         # It goes round the globe, so it is carried on past both ends.
         once = positions < positions[0] + 360 - 1e-6
         positions, indices = np.add.outer([-360, 0, 360], positions[once]).ravel(), np.tile(indices[once], 3)
-    return Line(name, positions, indices, factor is not None)
+    return AxisSamples(name, positions, indices, factor is not None)
 
 
-def _cut(line: Line | None, low: float, high: float) -> slice:
+def _cut(line: AxisSamples | None, low: float, high: float) -> slice:
     if line is None:
         return slice(0, 1)
     start, stop = np.searchsorted(line.positions, low, "left"), np.searchsorted(line.positions, high, "right")

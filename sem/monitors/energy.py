@@ -6,16 +6,16 @@ import numpy as np
 from scipy import fft
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, Held, Pending, Stepping
+from sem.backends.interface import Backend, DeviceArray, FieldForcing, Pending
 from sem.discretization.problem import Problem
-from sem.monitors.monitor import Later, Watcher
+from sem.monitors.monitor import Later, Monitor
 from sem.monitors.source_work import ACTIVE, SourceWork, find_episodes
 from sem.output.writer import ResultWriter
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.placement.observables import Scales
 from sem.signal.dispersion import WIDEST_BAND
 from sem.signal.field_correction import AsStepped, FieldCorrection
-from sem.timestepping.time_axis import Clock
+from sem.timestepping.time_axis import TimeAxis
 
 Term = tuple[Pending, list[list[float]]]
 """Two products of the field, and how they add to twice the kinetic and twice the potential energy."""
@@ -29,13 +29,13 @@ class SchemeEnergy:
 
     def __init__(self, problem: Problem, backend: Backend, scales: Scales, steps: list[int], first: int) -> None:
         """For those of the `steps` that a run can measure if it goes on from the step `first`."""
-        self._factor, self._tempo = scales.factor, Tempo.frozen(scales.step / scales.length)
+        self._factor, self._step_coefficients = scales.factor, StepCoefficients.frozen(scales.step / scales.length)
         named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
         self._solid, self._fluid = named.get("solid"), named.get("fluid")
         self.reach, self._smoothed = int(self._fluid is not None), problem.plan is not None
         self._wanted = {step for step in steps if not first or step - self.reach >= first}
         self.steps = {step + shift for step in self._wanted for shift in range(-self.reach, self.reach + 1)} - {-1}
-        self._momenta: list[Held] = []
+        self._momenta: list[DeviceArray] = []
         self._terms: dict[int, list[Term]] = {}
 
     def look(self, step: int) -> list[Term]:
@@ -45,9 +45,14 @@ class SchemeEnergy:
             self._terms[step] = terms = []
             if solid:
                 terms.append((solid.products(solid.momentum() if self._smoothed else None), [[0, factor], [0, 0]]))
-                terms.append((solid.products(second=solid.force(self._tempo)), [[0, 0], [-1, factor]]))
+                terms.append((solid.products(second=solid.force(self._step_coefficients)), [[0, 0], [-1, factor]]))
             if fluid:
-                terms.append((fluid.products(fluid.momentum(), fluid.force(self._tempo, True)), [[0, -factor], [0, 0]]))
+                terms.append(
+                    (
+                        fluid.products(fluid.momentum(), fluid.force(self._step_coefficients, True)),
+                        [[0, -factor], [0, 0]],
+                    )
+                )
         if fluid:
             self._momenta = [*(self._momenta or [fluid.momentum()])[-2:], fluid.momentum()]
             if done in self._wanted:
@@ -57,7 +62,7 @@ class SchemeEnergy:
         return self._terms.pop(done, [])
 
 
-class EnergyWatcher(Watcher):
+class EnergyMonitor(Monitor):
     """Records the energy of the field that the traces show.
 
     The energy is the sources' work less what attenuation and the boundaries have taken. The scheme has the right amount
@@ -69,9 +74,9 @@ class EnergyWatcher(Watcher):
         self,
         problem: Problem,
         backend: Backend,
-        steppings: list[Stepping],
+        steppings: list[FieldForcing],
         scales: Scales,
-        clock: Clock,
+        clock: TimeAxis,
         sampling: FieldCorrection | AsStepped,
         interval: float,
         first: int,
@@ -105,7 +110,7 @@ class EnergyWatcher(Watcher):
             if terms:
                 measured = step - self._scheme.reach
                 energies = np.sum([weights @ pending() for pending, weights in terms], axis=0)
-                self._stepped[measured] = self._ranks.total(energies)
+                self._stepped[measured] = self._ranks.allreduce(energies)
                 for index in self._within(range(measured, measured + 1)):
                     is_pending = any(measured in episode for episode in self._episodes.values())
                     self._put(index, self._stepped[measured] if is_pending else self._with_true_loss(index))
@@ -159,7 +164,7 @@ def _loses_energy(problem: Problem) -> bool:
     return len(absorbing) > 0 or any(field.medium.losses for field in problem.fields)
 
 
-def _group_advances(problem: Problem, clock: Clock) -> Array:
+def _group_advances(problem: Problem, clock: TimeAxis) -> Array:
     """For each step, by how many steps the stepped waves have run ahead of the true ones.
 
     Waves of frequency w gain 1 − cos(w/2) in each step. This takes the mean over a source's radiated energy, which is

@@ -12,7 +12,7 @@ from sem.output.checkpoint import Items
 Later = Callable[[], None]
 
 
-class Watcher(ABC):
+class Monitor(ABC):
     steps: Collection[int]
 
     @abstractmethod

@@ -6,16 +6,16 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.backends.interface import Backend, PeakHistory
-from sem.monitors.monitor import Later, Watcher
+from sem.monitors.monitor import Later, Monitor
 from sem.monitors.snapshot_grids import View
 from sem.output.layout import MOTIONS
 from sem.output.writer import ResultWriter
 from sem.placement.observables import Scales, gather_points
 from sem.signal.field_correction import FieldCorrection, Sampling, Stencil
-from sem.timestepping.time_axis import Clock
+from sem.timestepping.time_axis import TimeAxis
 
 SAMPLES_BETWEEN_LOOKS = 16
-FEWEST_STEPS_BETWEEN_LOOKS = 48
+MIN_STEPS_BETWEEN_LOOKS = 48
 WIDEST_PHASE_GAP = 0.2
 """In radians of the highest frequency, between the times that are searched. A peak is missed by 0.5% at most."""
 
@@ -23,13 +23,13 @@ WIDEST_PHASE_GAP = 0.2
 class PeakSchedule:
     """When the ground's history is sampled, and which steps each look at it searches for peaks."""
 
-    def __init__(self, clock: Clock, sampling: Sampling) -> None:
+    def __init__(self, clock: TimeAxis, sampling: Sampling) -> None:
         self.sampling, self._last = sampling, clock.last_step
         self._first = clock.first_format.step if clock.first_format else min(clock.first_step, self._last)
         self._spacing = 1
         if isinstance(sampling, FieldCorrection):
             self._spacing = max(1, math.floor(WIDEST_PHASE_GAP / sampling.band))
-        self._batch = max(SAMPLES_BETWEEN_LOOKS * sampling.stride, FEWEST_STEPS_BETWEEN_LOOKS)
+        self._batch = max(SAMPLES_BETWEEN_LOOKS * sampling.stride, MIN_STEPS_BETWEEN_LOOKS)
 
     def batches(self) -> dict[int, range]:
         """By the step at which their last sample is there: the steps to search then."""
@@ -48,7 +48,7 @@ class PeakSchedule:
         return PeakHistory(nodes, self.sampling.stride, frames)
 
 
-class PeakWatcher(Watcher):
+class PeakMonitor(Monitor):
     """It watches the ground, which is in the last field."""
 
     def __init__(
@@ -87,8 +87,8 @@ class PeakWatcher(Watcher):
 
     def _write(self, peaks: Array) -> None:
         sites = self._view.sites[-1]
-        points = sites.field.ranks.to_root([sites.points])
-        values = sites.field.ranks.to_root([(peaks * sites.field.owned[sites.nodes]).swapaxes(1, 2)])
+        points = sites.field.ranks.gather([sites.points])
+        values = sites.field.ranks.gather([(peaks * sites.field.owned[sites.nodes]).swapaxes(1, 2)])
         whole = gather_points(points, values, self._view.count)
         if self.writer and whole is not None:
             for name, own in zip(MOTIONS, whole, strict=True):

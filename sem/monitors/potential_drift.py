@@ -11,24 +11,24 @@ from sem.backends.interface import Backend, Probe
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
 from sem.discretization.problem import Problem
-from sem.monitors.monitor import Later, Watcher
-from sem.timestepping.time_axis import Clock
+from sem.monitors.monitor import Later, Monitor
+from sem.timestepping.time_axis import TimeAxis
 
-MOST_NOISE = 1e-3
+MAX_NOISE = 1e-3
 """As a share of the pressure."""
-STEPS_PER_LEVELLING = 128
+STEPS_PER_DRIFT_REMOVAL = 128
 
 
-def refuse_noisy(config: Config, domain: Domain, clock: Clock, signals: list[Signal]) -> None:
+def refuse_noisy(config: Config, domain: Domain, clock: TimeAxis, signals: list[Signal]) -> None:
     rounding, remedy = float(np.finfo(np.float32).eps), "set solver.precision: float64"
     if config.solver.precision == "float64" or not domain.model.fluid.any():
         return
-    sealed = _sealed_cells(domain)[0] if rounding * clock.steps * STEPS_PER_LEVELLING > MOST_NOISE else np.zeros(0)
+    sealed = _sealed_cells(domain)[0] if rounding * clock.steps * STEPS_PER_DRIFT_REMOVAL > MAX_NOISE else np.zeros(0)
     for signal, largest, last in zip(signals, clock.peaks, clock.amplitudes[-1], strict=True):
         place = signal.place(config)
         if abs(last) < 1e-3:
             continue
-        if signal.is_pressure and rounding * largest > MOST_NOISE * clock.step**2 * np.abs(signal.whole()[2]).max():
+        if signal.is_pressure and rounding * largest > MAX_NOISE * clock.step**2 * np.abs(signal.whole()[2]).max():
             cause = f"its mean is not zero, so the fluid flows on, and in {clock.steps:,} steps rounding would show"
             raise config.error(place, f"{cause} in the pressure; {remedy}, or use a function such as ricker")
         if len(sealed):
@@ -36,12 +36,12 @@ def refuse_noisy(config: Config, domain: Domain, clock: Clock, signals: list[Sig
             raise config.error(place, f"{cause}, which float32 would bury in rounding; {remedy}")
 
 
-class Leveller(Watcher):
+class DriftRemover(Monitor):
     """In a sealed fluid the potential can drift as a whole. That changes nothing, so it is taken out now and then."""
 
-    def __init__(self, problem: Problem, backend: Backend, clock: Clock) -> None:
+    def __init__(self, problem: Problem, backend: Backend, clock: TimeAxis) -> None:
         cells, bodies = _sealed_cells(problem.domain) if problem.fields[0].medium.fluid else ((), np.zeros(0))
-        self.steps = set(range(STEPS_PER_LEVELLING, clock.steps, STEPS_PER_LEVELLING) if len(cells) else ())
+        self.steps = set(range(STEPS_PER_DRIFT_REMOVAL, clock.steps, STEPS_PER_DRIFT_REMOVAL) if len(cells) else ())
         if not self.steps:
             return
         field, cells, self._state, self._ranks = problem.fields[0], np.asarray(cells), backend.fields[0], problem.ranks
@@ -56,7 +56,7 @@ class Leveller(Watcher):
         self._shift = self._state.shifter(nodes, bodies[own][first // every.shape[1]])
 
     def look(self, step: int) -> Later:
-        self._shift(self._ranks.total(self._state.observe(self._anchors)()[:, 0]))
+        self._shift(self._ranks.allreduce(self._state.observe(self._anchors)()[:, 0]))
         return lambda: None
 
 

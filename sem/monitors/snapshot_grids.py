@@ -14,10 +14,10 @@ from sem.mesh.lattice import face_points, flatten, lattice
 from sem.mesh.mesh import Mesh
 from sem.placement.placer import choose_media
 from sem.space import geometry
-from sem.space.global_numbering import Identities, point_columns
+from sem.space.global_numbering import GlobalNumbering, point_columns
 from sem.space.location import Location, locate
 
-MOST_SLICE_POINTS = 20_000_000
+MAX_SLICE_POINTS = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
         rows = np.flatnonzero(domain.model.fluid[cells] == field.medium.fluid)
         whole = rank == mesh.dimension
         columns = np.arange(3**rank)[None] if whole else point_columns(mesh.dimension, degree)[points[rows]]
-        identities = Identities(domain.topology, degree, cells[rows], columns)
+        identities = GlobalNumbering(domain.topology, degree, cells[rows], columns)
         # A point is read in the first cell that has it, on whichever rank.
         firsts = np.full(domain.topology.entity_count, len(cells))
         for column in columns.T:
@@ -103,9 +103,9 @@ def _slice_view(config: Config, index: int, problem: Problem) -> View:
     across = np.delete(extents, axis, axis=0)
     spacing = series.spacing or 2 * problem.length / problem.domain.degree
     counts = np.ceil(np.ptp(across, axis=1) / spacing - 1e-6)
-    if np.prod(counts + 1) > MOST_SLICE_POINTS:
+    if np.prod(counts + 1) > MAX_SLICE_POINTS:
         cause = (
-            f"a spacing of {spacing:.3g} m makes {np.prod(counts + 1):.3g} points; the limit is {MOST_SLICE_POINTS:,}"
+            f"a spacing of {spacing:.3g} m makes {np.prod(counts + 1):.3g} points; the limit is {MAX_SLICE_POINTS:,}"
         )
         raise config.error(place, cause)
     grid = box_mesh(across.tolist(), np.maximum(counts, 1).astype(int).tolist())

@@ -8,21 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, Held, Pending
+from sem.backends.interface import Backend, DeviceArray, Pending
 from sem.backends.tapes import MOMENTUM
 from sem.config.outputs import Snapshots
-from sem.monitors.monitor import Later, Watcher
+from sem.monitors.monitor import Later, Monitor
 from sem.monitors.snapshot_grids import View
 from sem.output.checkpoint import Items
 from sem.output.snapshots import SnapshotWriter
 from sem.placement.observables import Reading, Scales, scaled
 from sem.signal.dispersion import BAND_EDGE
 from sem.signal.field_correction import AsStepped, FieldCorrection, Sampling
-from sem.timestepping.time_axis import Clock
+from sem.timestepping.time_axis import TimeAxis
 
 NEGLIGIBLE_ERROR = 0.0025
 """Below this `FieldCorrection.error`, a snapshot takes the field as it was stepped."""
-MOST_SLOTS = 64
+MAX_SLOTS = 64
 """More than any field has, so that a node's identity and a slot make one key."""
 
 
@@ -57,17 +57,17 @@ class _OpenFrame:
     window: range
     weights: Array
     """[sum, sample of the window]."""
-    totals: list[Held]
+    totals: list[DeviceArray]
 
 
-class SnapshotWatcher(Watcher):
+class SnapshotMonitor(Monitor):
     def __init__(
         self,
         backend: Backend,
         series: Snapshots,
         view: View,
         scales: Scales,
-        clock: Clock,
+        clock: TimeAxis,
         sampling: FieldCorrection | AsStepped,
         first: int,
     ) -> None:
@@ -116,7 +116,7 @@ class SnapshotWatcher(Watcher):
         for frame in self._open:
             for (name, part), sums, total in zip(self._parts, self._sums, frame.totals, strict=True):
                 field = part.sites.field
-                keys = field.identities[sums.nodes] * MOST_SLOTS + (sums.slots - MOMENTUM)
+                keys = field.identities[sums.nodes] * MAX_SLOTS + (sums.slots - MOMENTUM)
                 items[f"snapshots/{self._name}/{frame.step}/{name}/{field.medium.name}"] = keys, sums.values(total)
         return items
 

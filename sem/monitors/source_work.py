@@ -10,21 +10,21 @@ import numpy as np
 from scipy import sparse
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, Probe, Stepping
+from sem.backends.interface import Backend, FieldForcing, Probe
 from sem.backends.tapes import MOMENTUM
 from sem.discretization.problem import Problem
 from sem.monitors.monitor import Later
 from sem.signal.field_correction import AsStepped, FieldCorrection, Sampling, Stencil
-from sem.timestepping.time_axis import Clock
+from sem.timestepping.time_axis import TimeAxis
 
 ACTIVE = 1e-3
 """A source acts while it changes by more than this share of its fastest change."""
-MOST_ERROR = 0.02
+MAX_ERROR = 0.02
 """Below this `FieldCorrection.error`, which overstates it, the energy is left as it was stepped."""
 STEPS_AT_ONCE = 256
 
 
-def find_episodes(clock: Clock, correction: FieldCorrection, advances: Array) -> list[range]:
+def find_episodes(clock: TimeAxis, correction: FieldCorrection, advances: Array) -> list[range]:
     """The stretches of steps in which the warp of the sources shows in the energy.
 
     It also does where the loss is read sooner, by so many `advances` at each step, since work is done in between.
@@ -38,12 +38,17 @@ def find_episodes(clock: Clock, correction: FieldCorrection, advances: Array) ->
         if episodes and correction.window(first)[0] <= correction.window(episodes[-1][-1])[-1]:
             first = episodes.pop().start
         episodes.append(range(first, last + 1))
-    return [e for e in episodes if correction.error(e[-1]) > MOST_ERROR or advances[e[-1]]]
+    return [e for e in episodes if correction.error(e[-1]) > MAX_ERROR or advances[e[-1]]]
 
 
 class SourceWork:
     def __init__(
-        self, problem: Problem, backend: Backend, steppings: list[Stepping], clock: Clock, correction: FieldCorrection
+        self,
+        problem: Problem,
+        backend: Backend,
+        steppings: list[FieldForcing],
+        clock: TimeAxis,
+        correction: FieldCorrection,
     ) -> None:
         self._problem, self._steppings, self._clock, self._correction = problem, steppings, clock, correction
         self._factor = (clock.step / problem.length) ** 2
@@ -69,7 +74,7 @@ class SourceWork:
                 self._clock.by_signal(pending().reshape(2, -1).astype(float) @ stepping.sources)
                 for pending, stepping in zip(observed, self._steppings, strict=True)
             ]
-            self.motions[step] = self._problem.ranks.total(np.array(motions))
+            self.motions[step] = self._problem.ranks.allreduce(np.array(motions))
 
         return keep
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.model.files.contents import MOST_VALUES
+from sem.model.files.contents import MAX_VALUES
 from sem.text import byte_size
 
 
@@ -36,7 +36,7 @@ class GridGradient(Mapping[str, Array]):
 
     def __getitem__(self, key: str) -> Array:
         part, names = self.parts[key], self.dimensions[key]
-        if (size := math.prod(self.shapes[key])) > MOST_VALUES:
+        if (size := math.prod(self.shapes[key])) > MAX_VALUES:
             raise InputError(
                 f"{self.label}: the gradient on all of its grid would take {byte_size(8 * size)}. "
                 "It is zero but for `parts`, which lie at `indices`; use those"

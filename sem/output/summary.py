@@ -33,14 +33,14 @@ class Peak:
 
 
 @dataclass(frozen=True)
-class Series:
+class SeriesSummary:
     path: str
     snapshots: int | None
     """How many are written; None if the file is missing or cannot be read."""
 
 
 @dataclass(frozen=True)
-class Fibre:
+class FibreSummary:
     channels: int
     distances: list[float]
     """Of the first and the last channel along it, in m."""
@@ -66,7 +66,7 @@ class Summary:
     sources: list[list[float]]
     receivers: dict[str, list[float]]
     dropped_receivers: list[str]
-    fibres: dict[str, Fibre]
+    fibres: dict[str, FibreSummary]
     media: dict[str, list[str]] | None
     """The medium of each of the "sources" and the "receivers"; None for a model without a fluid."""
     samples: int
@@ -79,7 +79,7 @@ class Summary:
     """The number of samples, and the largest and the last total."""
     peak_motion: dict[str, float] | None
     """The largest of each quantity anywhere on the surface."""
-    snapshots: dict[str, Series]
+    snapshots: dict[str, SeriesSummary]
 
     def __str__(self) -> str:
         facts, dropped = self.attributes, self.dropped_receivers
@@ -166,7 +166,7 @@ def inspect(result: str | Path | Result | Gradient) -> Summary | GradientSummary
         quantities={name: _peak(result.view(name), name) for name in quantities},
         energy=energy,
         peak_motion=peaks,
-        snapshots={name: Series(str(path), _snapshot_count(path)) for name, path in result.snapshots.items()},
+        snapshots={name: SeriesSummary(str(path), _snapshot_count(path)) for name, path in result.snapshots.items()},
     )
 
 
@@ -180,11 +180,11 @@ def closing_line(result: Result) -> str:
     )
 
 
-def _fibres(channels: Result) -> dict[str, Fibre]:
+def _fibres(channels: Result) -> dict[str, FibreSummary]:
     if channels.distance is None or channels.gauge_length is None:
         return {}
     return {
-        name: Fibre(
+        name: FibreSummary(
             rows.stop - rows.start, channels.distance[rows][[0, -1]].tolist(), float(channels.gauge_length[rows.start])
         )
         for name, rows in channels.fibres.items()

@@ -31,7 +31,7 @@ from sem.version import __version__
 
 SECONDS_BETWEEN_WRITES = 2.0
 SAMPLES_PER_CHUNK = 128
-MOST_WAITING_VALUES = 2**21
+MAX_WAITING_VALUES = 2**21
 ENERGIES = "kinetic", "potential"
 
 
@@ -43,8 +43,8 @@ class ResultWriter:
         self._traces: dict[str, h5py.Dataset] = {}
         self._waiting: dict[str, list[Array]] = {}
         self._energies: dict[int, Array] = {}
-        self._scribe = ThreadPoolExecutor(1)  # so that filtering the next samples overlaps with writing these
-        self._storing: Future[None] = self._scribe.submit(lambda: None)
+        self._io_thread = ThreadPoolExecutor(1)  # so that filtering the next samples overlaps with writing these
+        self._storing: Future[None] = self._io_thread.submit(lambda: None)
 
     @classmethod
     def create(cls, config: Config) -> Self:
@@ -167,7 +167,7 @@ class ResultWriter:
         self.received += block.shape[-1]
         due = time.monotonic() - self._last_write > SECONDS_BETWEEN_WRITES
         rows = max(block.shape[0] * block.shape[1] for block in traces.values())
-        if due or (self.received - self._written) * rows > MOST_WAITING_VALUES:
+        if due or (self.received - self._written) * rows > MAX_WAITING_VALUES:
             self._write()
 
     def write_all(self) -> None:
@@ -179,7 +179,7 @@ class ResultWriter:
             with self.file:
                 replacing.discard_drafts(self._config)
             return
-        with self.file, self._scribe:
+        with self.file, self._io_thread:
             self.write_all()
             files.reserve(self.file)
             self.file.attrs.update(facts)
@@ -196,7 +196,7 @@ class ResultWriter:
                 self.put(f"energy/{name}", values, indices)
         until = min(self.received, self._samples)
         if until > self._written:
-            self._storing = self._scribe.submit(self._store, self._waiting, self._written, until)
+            self._storing = self._io_thread.submit(self._store, self._waiting, self._written, until)
             self._waiting, self._written = {name: [] for name in self._waiting}, until
         else:
             self.flush()

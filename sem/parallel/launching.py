@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sem.errors import InputError
-from sem.parallel.communicator import ALONE, Ranks
+from sem.parallel.communicator import ALONE, Communicator
 
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 """Where MPI's launchers put the number of ranks."""
@@ -18,7 +18,7 @@ _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 """From here on, Slurm's steps are batch scripts and interactive shells."""
 
 
-class Launch(NamedTuple):
+class Launcher(NamedTuple):
     """What a launcher says of the processes that it started."""
 
     variable: str
@@ -28,7 +28,7 @@ class Launch(NamedTuple):
     is_exact: bool
 
 
-def find_launch(environment: Mapping[str, str] = os.environ) -> Launch | None:
+def find_launch(environment: Mapping[str, str] = os.environ) -> Launcher | None:
     """Return None if this process was started alone."""
 
     def numbers(*names: str) -> dict[str, int]:
@@ -41,10 +41,10 @@ def find_launch(environment: Mapping[str, str] = os.environ) -> Launch | None:
         sizes = numbers("SLURM_STEP_NUM_TASKS")
     if sizes:
         variable, size = next(iter(sizes.items()))
-        return Launch(variable, size, is_exact=True) if size > 1 else None
+        return Launcher(variable, size, is_exact=True) if size > 1 else None
     if ranks:
         variable, rank = next(iter(ranks.items()))
-        return Launch(variable, max([rank + 1, *numbers(*_LOCAL_SIZES).values()]), is_exact=False)
+        return Launcher(variable, max([rank + 1, *numbers(*_LOCAL_SIZES).values()]), is_exact=False)
     return None
 
 
@@ -61,11 +61,11 @@ def launched_size(environment: Mapping[str, str] = os.environ) -> int:
     return max(2, launch.size) if launch else 1
 
 
-def find_ranks(communicator: Any = None) -> Ranks:
+def find_ranks(communicator: Any = None) -> Communicator:
     """Those of an mpi4py communicator. By default all that the launcher started, if there was one."""
     if communicator is None:
         return _world()
-    if isinstance(communicator, Ranks):
+    if isinstance(communicator, Communicator):
         return communicator
     from sem.parallel.mpi import ranks_of
 
@@ -73,7 +73,7 @@ def find_ranks(communicator: Any = None) -> Ranks:
 
 
 @cache
-def _world() -> Ranks:
+def _world() -> Communicator:
     launch = find_launch()
     if launch is None:
         return ALONE

@@ -17,7 +17,7 @@ from mpi4py.util import pkl5
 from sem.arrays import Array, own_cores
 from sem.driver import gpu_identities
 from sem.errors import explain
-from sem.parallel.communicator import Ranks, share_gpus
+from sem.parallel.communicator import Communicator, share_gpus
 from sem.stopping import Stopped, handling
 
 T = TypeVar("T")
@@ -38,33 +38,42 @@ _SEATS = {
 """Where launchers put a process's number on its machine, and the count there."""
 
 
-def ranks_of(communicator: Any) -> Ranks:
+def ranks_of(communicator: Any) -> Communicator:
     """It stays with the communicator, as a library has only so many to hand out."""
     if (ranks := communicator.Get_attr(_KEPT)) is None:
         machine = communicator.Split_type(MPI.COMM_TYPE_SHARED)
-        mates = machine.size
-        crowd = sum(bool(cores & own_cores()) for cores in machine.allgather(own_cores()))
-        seat, ranks_on_gpu = share_gpus(machine.allgather(gpu_identities() if mates > 1 else []), machine.rank)
+        local_size = machine.size
+        ranks_per_core_set = sum(bool(cores & own_cores()) for cores in machine.allgather(own_cores()))
+        local_rank, ranks_on_gpu = share_gpus(
+            machine.allgather(gpu_identities() if local_size > 1 else []), machine.rank
+        )
         machine.Free()
         name = next((name for name in _SEATS if name in os.environ), None)
         if name and communicator.size < MPI.COMM_WORLD.size:  # the other processes cannot be asked
-            seat, ranks_on_gpu = int(os.environ[name]), None
-            mates = int(os.environ.get(_SEATS[name], max(mates, seat + 1)))
-            crowd = mates if len(own_cores()) == os.cpu_count() else crowd
-        communicator.Set_attr(_KEPT, ranks := _seated(communicator, seat, mates, crowd, ranks_on_gpu))
+            local_rank, ranks_on_gpu = int(os.environ[name]), None
+            local_size = int(os.environ.get(_SEATS[name], max(local_size, local_rank + 1)))
+            ranks_per_core_set = local_size if len(own_cores()) == os.cpu_count() else ranks_per_core_set
+        communicator.Set_attr(
+            _KEPT, ranks := _seated(communicator, local_rank, local_size, ranks_per_core_set, ranks_on_gpu)
+        )
     return ranks
 
 
 def _seated(
-    communicator: Any, seat: int, mates: int, crowd: int, ranks_on_gpu: int | None, team: bool = False
-) -> Ranks:
-    ranks = MpiRanks(communicator, team) if communicator.size > 1 else Ranks()
-    ranks.seat, ranks.mates, ranks.crowd = seat, mates, crowd
+    communicator: Any,
+    local_rank: int,
+    local_size: int,
+    ranks_per_core_set: int,
+    ranks_on_gpu: int | None,
+    team: bool = False,
+) -> Communicator:
+    ranks = MpiCommunicator(communicator, team) if communicator.size > 1 else Communicator()
+    ranks.local_rank, ranks.local_size, ranks.ranks_per_core_set = local_rank, local_size, ranks_per_core_set
     ranks.ranks_on_gpu = ranks_on_gpu
     return ranks
 
 
-class MpiRanks(Ranks):
+class MpiCommunicator(Communicator):
     def __init__(self, communicator: Any, team: bool) -> None:
         """A `team` leaves errors to the ranks that it was split from."""
         self._own, self._errors = communicator.Dup(), communicator.Dup()
@@ -73,22 +82,22 @@ class MpiRanks(Ranks):
         for own in self._own, self._errors:
             weakref.finalize(self, own.free).atexit = False
 
-    def everyone(self, value: T) -> list[T]:
+    def allgather(self, value: T) -> list[T]:
         self._meet()
         return self._own.allgather(value)
 
-    def to_root(self, value: T) -> list[T]:
+    def gather(self, value: T) -> list[T]:
         self._meet()
         return self._objects.gather(value) or []
 
-    def from_root(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         self._meet()
         return self._objects.bcast(value)
 
-    def total(self, value: Any) -> Any:
+    def allreduce(self, value: Any) -> Any:
         if np.size(value) <= MAX_GATHERED_VALUES:
-            return super().total(value)
-        summed = np.array(value, np.result_type(*self.everyone(np.asarray(value).dtype)), order="C")
+            return super().allreduce(value)
+        summed = np.array(value, np.result_type(*self.allgather(np.asarray(value).dtype)), order="C")
         self.sum_in_place(summed)
         return summed
 
@@ -108,10 +117,10 @@ class MpiRanks(Ranks):
             self._own.Allgather(sum(terms[1:], terms[0]), parts)
             block[:] = parts.reshape(-1)[: block.size]
 
-    def split(self, group: int) -> Ranks:
+    def split(self, group: int) -> Communicator:
         self._meet()
         team = self._own.Split(group)
-        ranks = _seated(team, self.seat, self.mates, self.crowd, self.ranks_on_gpu, team=True)
+        ranks = _seated(team, self.local_rank, self.local_size, self.ranks_per_core_set, self.ranks_on_gpu, team=True)
         team.Free()
         return ranks
 
@@ -123,7 +132,7 @@ class MpiRanks(Ranks):
         _await([self._own.Ibarrier()])
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def collective_errors(self) -> Iterator[None]:
         """If all ranks fail, each raises the lowest one's error. Else the lowest that failed says why, and aborts."""
         if self._guarded:
             yield

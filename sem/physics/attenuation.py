@@ -11,14 +11,14 @@ from typing import ClassVar
 import numpy as np
 
 from sem.arrays import Array
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.physics.tensors import Number, Vector, chunks, dot
 
 Advanced = tuple[Number, Number, Vector]
 
 
-def _shares(times: Array, tempo: Tempo) -> Array:
-    return tempo.keep * tempo.half_step / (times + tempo.half_step)
+def _shares(times: Array, step_coefficients: StepCoefficients) -> Array:
+    return step_coefficients.keep * step_coefficients.half_step / (times + step_coefficients.half_step)
 
 
 def low_pass(values: Vector, states: Vector, shares: Vector) -> tuple[Vector, Vector]:
@@ -50,8 +50,8 @@ class Relaxation:
     def constant_count(self) -> int:
         return self.mechanisms * (self.mechanisms + 1)
 
-    def constants(self, times: Array, basis: Array, tempo: Tempo) -> list[float]:
-        return [*basis.sum(axis=1) / 2, *(basis * 2 * _shares(times, tempo) @ basis.T).ravel()]
+    def constants(self, times: Array, basis: Array, step_coefficients: StepCoefficients) -> list[float]:
+        return [*basis.sum(axis=1) / 2, *(basis * 2 * _shares(times, step_coefficients) @ basis.T).ravel()]
 
     def advance(self, u: Number, q: Number, scale: Number, memory: Vector, _: Vector, constants: Vector) -> Advanced:
         new = u + scale * q
@@ -64,7 +64,7 @@ class Relaxation:
 
 
 @dataclass(frozen=True)
-class Creep:
+class ViscoacousticMemory:
     """A fluid. Its compliance is in the mass, so forces change q plus a weighted sum of filtered copies of q.
 
     The memory is the filters' states, and last that sum.
@@ -85,8 +85,8 @@ class Creep:
     def constant_count(self) -> int:
         return self.mechanisms + 1
 
-    def constants(self, times: Array, basis: Array, tempo: Tempo) -> list[float]:
-        return np.append(_shares(times, tempo), tempo.keep).tolist()
+    def constants(self, times: Array, basis: Array, step_coefficients: StepCoefficients) -> list[float]:
+        return np.append(_shares(times, step_coefficients), step_coefficients.keep).tolist()
 
     def advance(
         self, u: Number, q: Number, scale: Number, memory: Vector, weights: Vector, constants: Vector
@@ -99,5 +99,5 @@ class Creep:
         return u + scale * q, q, [*states, carried - change]
 
 
-Memory = Relaxation | Creep
+Memory = Relaxation | ViscoacousticMemory
 LOSSLESS = Relaxation()

@@ -4,7 +4,7 @@ So slopes along that axis are divided by s, and fluxes across it and the mass ar
 filter state. Where several axes lead outwards their filters follow one another, so equal poles need no care.
 """
 
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.physics.tensors import Number, Vector
 
 
@@ -14,11 +14,17 @@ def stretch(value: Number, state: Number, gain: Number, pole: Number, half_step:
     return value + gain * (state + half_change), half_change + half_change
 
 
-def multiply(values: Vector, states: Vector, damping: Number, shift: Number, tempo: Tempo) -> tuple[Vector, Vector]:
+def multiply(
+    values: Vector, states: Vector, damping: Number, shift: Number, step_coefficients: StepCoefficients
+) -> tuple[Vector, Vector]:
     """The values times s, and the new states."""
-    pairs = [stretch(*pair, damping, shift, tempo.half_step) for pair in zip(values, states, strict=True)]
-    return [value for value, _ in pairs], [old + tempo.keep * pair[1] for old, pair in zip(states, pairs, strict=True)]
+    pairs = [stretch(*pair, damping, shift, step_coefficients.half_step) for pair in zip(values, states, strict=True)]
+    return [value for value, _ in pairs], [
+        old + step_coefficients.keep * pair[1] for old, pair in zip(states, pairs, strict=True)
+    ]
 
 
-def divide(values: Vector, states: Vector, damping: Number, shift: Number, tempo: Tempo) -> tuple[Vector, Vector]:
-    return multiply(values, states, -damping, shift + damping, tempo)
+def divide(
+    values: Vector, states: Vector, damping: Number, shift: Number, step_coefficients: StepCoefficients
+) -> tuple[Vector, Vector]:
+    return multiply(values, states, -damping, shift + damping, step_coefficients)

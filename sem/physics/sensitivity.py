@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sem.physics import pml_filters, weak_form
 from sem.physics.attenuation import low_pass
 from sem.physics.law import Law
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.physics.tensors import Matrix, Number, Vector, chunks, dot, total
 
 
@@ -36,8 +36,8 @@ def _with_last(values: Vector, last: Vector, sign: int) -> tuple[Vector, Vector]
     return [new + old if sign > 0 else new - old for new, old in zip(values, last, strict=True)], values
 
 
-def _tempo(half_step: Number) -> Tempo:
-    return Tempo(0.0, half_step, 0.0, 1.0)
+def _step_coefficients(half_step: Number) -> StepCoefficients:
+    return StepCoefficients(0.0, half_step, 0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class NodeProduct:
         if self.outer:
             return [a * b for a in left for b in right]
         for gain, pole in zip(gains, constants[1:], strict=False):
-            left = past.through(pml_filters.multiply, left, gain, pole, _tempo(constants[0]))
+            left = past.through(pml_filters.multiply, left, gain, pole, _step_coefficients(constants[0]))
         shares = constants[1 + len(gains) :]
         return [dot(left, right), *(dot(past.through(low_pass, left, [share]), right) for share in shares)]
 
@@ -90,7 +90,7 @@ class SlopeProduct:
 
         if not len(damping):
             return work(left, right)
-        settings = constants[1], _tempo(constants[0])
+        settings = constants[1], _step_coefficients(constants[0])
         for axis, rate in enumerate(damping):
             across = [n for n in range(len(left)) if n % dimension != axis]
             stretched = past.through(pml_filters.multiply, [left[n] for n in across], rate, *settings)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sem.physics.tensors import Number
 
 
-class Tempo(NamedTuple):
+class StepCoefficients(NamedTuple):
     """Times are in the kernels' unit."""
 
     factor: Number
@@ -18,15 +18,15 @@ class Tempo(NamedTuple):
     """One where the pass is remembered, and else zero."""
 
     @classmethod
-    def stepping(cls, step: float) -> "Tempo":
+    def stepping(cls, step: float) -> "StepCoefficients":
         return cls(step**2, step / 2, 1 / step, 1.0)
 
     @classmethod
-    def trial(cls, factor: float, step: float) -> "Tempo":
+    def trial(cls, factor: float, step: float) -> "StepCoefficients":
         """From a blank memory, the forces on a motion that turns round at every `step`. Those limit the step."""
         return cls(factor, 0.0, 2 / step, 0.0)
 
     @classmethod
-    def frozen(cls, step: float) -> "Tempo":
+    def frozen(cls, step: float) -> "StepCoefficients":
         """The forces that store energy."""
         return cls(0.0, step / 2, 0.0, 0.0)

@@ -14,33 +14,33 @@ from sem.acquisition.signals import Signal
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
-from sem.placement.resolution import MOST_UNRESOLVED
+from sem.placement.resolution import MAX_UNRESOLVED
 
 EARTH_RADIUS = 6371e3
-MOST_SHIFT = {500e3: 1 / 3, 1500e3: 0.03}
+MAX_SHIFT = {500e3: 1 / 3, 1500e3: 0.03}
 """By distance in m, the share of the shortest period by which the curvature may shift a body wave.
 
 Regional work is allowed more. Its shifts are a fraction of a percent of the travel time, less than any model of the
 crust is known to, and such models are mostly fitted in flat layers themselves.
 """
-MOST_MAP_SHIFT = 0.1
+MAX_MAP_SHIFT = 0.1
 """The same share for the projection alone at any distance, and for deep paths."""
 DEEP_PATH = 0.01
 """A path whose shift is over this share of its travel time runs below the crust, and gets no regional allowance."""
 RAYLEIGH_CYCLES_PER_RADIAN = 0.28
 """What a Rayleigh wave on a uniform sphere gains on that of a half-space, to 0.03 at angular orders above 40."""
-MOST_RAYLEIGH_SHIFT = 0.1
+MAX_RAYLEIGH_SHIFT = 0.1
 LAYERS, DISTANCES, CELLS_PER_LAYER, MAP_POINTS, BISECTIONS = 48, 12, 50, 2000, 24
 
 
-class Profile(NamedTuple):
+class SpeedProfile(NamedTuple):
     depths: Array
     """Of the layers' tops, and of the last one's bottom, in m below z = 0."""
     speeds: Array
     """[(slowest, fastest) wave, layer]."""
 
 
-class _Path(NamedTuple):
+class _RayPath(NamedTuple):
     distance: float
     """On the ground, in m."""
     shift: float
@@ -55,7 +55,7 @@ class _Path(NamedTuple):
     def limit(self) -> float:
         """The most that it may shift, in periods."""
         is_deep = abs(self.shift - self.map_shift) > DEEP_PATH * self.travel_time
-        return min(most_shift(self.distance), MOST_MAP_SHIFT) if is_deep else most_shift(self.distance)
+        return min(most_shift(self.distance), MAX_MAP_SHIFT) if is_deep else most_shift(self.distance)
 
 
 def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float, ends: Array, radius: float) -> Array:
@@ -85,8 +85,8 @@ def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float
 
 
 def most_shift(distance: float) -> float:
-    """In periods. Between the two distances of `MOST_SHIFT` it falls as a power of the distance."""
-    distances, shares = np.log(list(MOST_SHIFT.items())).T
+    """In periods. Between the two distances of `MAX_SHIFT` it falls as a power of the distance."""
+    distances, shares = np.log(list(MAX_SHIFT.items())).T
     return float(np.exp(np.interp(np.log(max(distance, 1)), distances, shares)))
 
 
@@ -101,35 +101,35 @@ def refuse_curvature(
     if not paths:
         return
     spectra = (signal.energy_shares(config.output.low_pass) for signal in signals)
-    period = 1 / min(resolved, max(np.interp(MOST_UNRESOLVED, shares[::-1], band[::-1]) for band, shares in spectra))
+    period = 1 / min(resolved, max(np.interp(MAX_UNRESOLVED, shares[::-1], band[::-1]) for band, shares in spectra))
     place = ("geography",) if config.geography else ("mesh", "extent")
 
     worst = max(paths, key=lambda path: abs(path.shift) / path.limit)
     curved = abs(worst.shift - worst.map_shift) > worst.limit * period
     mapped = max(paths, key=lambda path: abs(path.map_shift))
-    if abs(mapped.map_shift) > MOST_MAP_SHIFT * period and not curved:
+    if abs(mapped.map_shift) > MAX_MAP_SHIFT * period and not curved:
         raise config.error(
             place,
             f"over {mapped.distance / 1e3:,.0f} km the projection's distortion shifts an arrival by "
             f"{abs(mapped.map_shift):.3g} s, which is {abs(mapped.map_shift) / period:.0%} of the shortest period, "
-            f"{period:.3g} s; the limit is {MOST_MAP_SHIFT:.0%}. Use a projection centred on the mesh",
+            f"{period:.3g} s; the limit is {MAX_MAP_SHIFT:.0%}. Use a projection centred on the mesh",
         )
     furthest = max((path.distance for path in paths if path.slowest), default=0)
     cycles = 0 if domain.model.fluid.all() else _rayleigh_shift(furthest)
     remedy = "Keep receivers and maps nearer to the sources, or use a solver with a spherical Earth"
     if abs(worst.shift) > worst.limit * period:
-        remedy += "" if cycles > MOST_RAYLEIGH_SHIFT else ", or keep only longer periods with low_pass"
+        remedy += "" if cycles > MAX_RAYLEIGH_SHIFT else ", or keep only longer periods with low_pass"
         raise config.error(
             place,
             f"the model is flat, and over {worst.distance / 1e3:,.0f} km the Earth's curvature would shift an arrival "
             f"by {abs(worst.shift):.3g} s. That is {abs(worst.shift) / period:.1%} of the shortest period, "
             f"{period:.3g} s, and the limit at that distance is {worst.limit:.1%}. {remedy}",
         )
-    if cycles > MOST_RAYLEIGH_SHIFT:
+    if cycles > MAX_RAYLEIGH_SHIFT:
         raise config.error(
             place,
             f"the model is flat, and over {furthest / 1e3:,.0f} km the Earth's curvature would shift surface waves by "
-            f"{cycles:.0%} of their period, whatever that is; the limit is {MOST_RAYLEIGH_SHIFT:.0%}. {remedy}",
+            f"{cycles:.0%} of their period, whatever that is; the limit is {MAX_RAYLEIGH_SHIFT:.0%}. {remedy}",
         )
 
 
@@ -139,7 +139,7 @@ def _rayleigh_shift(distance: float) -> float:
 
 def _paths(
     config: Config, domain: Domain, sources: Array, receivers: Array, duration: float, resolved: float
-) -> Iterator[_Path]:
+) -> Iterator[_RayPath]:
     """Some arrivals within the run's `duration`, with the longest and the deepest. Most runs plainly need none."""
     geography, points = domain.geography, domain.mesh.points
     assert geography
@@ -155,7 +155,7 @@ def _paths(
         # No path is shortened by more than the shell at the mesh's bottom is.
         bound = duration * resolved * (deepest / EARTH_RADIUS + abs(distortions).max())
         furthest = on_ground.max()
-        if bound < min(MOST_MAP_SHIFT, most_shift(furthest)) and _rayleigh_shift(furthest) < MOST_RAYLEIGH_SHIFT:
+        if bound < min(MAX_MAP_SHIFT, most_shift(furthest)) and _rayleigh_shift(furthest) < MAX_RAYLEIGH_SHIFT:
             continue
         profile = profile or _profile(domain)
         inside = profile.depths[0], profile.depths[-2]
@@ -173,7 +173,9 @@ def _paths(
             true = first_arrivals(profile.depths, speeds, on_ground[picks], depth, ends[picks], EARTH_RADIUS)
             for pick, on_flat, on_sphere in zip(picks, flat, true, strict=True):
                 if min(on_flat, on_sphere) <= duration:
-                    yield _Path(on_ground[pick], on_flat - on_sphere, on_flat * distortions[pick], wave == 0, on_sphere)
+                    yield _RayPath(
+                        on_ground[pick], on_flat - on_sphere, on_flat * distortions[pick], wave == 0, on_sphere
+                    )
 
 
 def _map_points(points: Array) -> Array:
@@ -185,7 +187,7 @@ def _map_points(points: Array) -> Array:
     return chosen
 
 
-def _profile(domain: Domain) -> Profile:
+def _profile(domain: Domain) -> SpeedProfile:
     """The median speeds at each depth. The layers are thinnest at the top, where speeds change most."""
     mesh = domain.mesh
     corners = -mesh.points[:, 2][mesh.corners]
@@ -197,4 +199,4 @@ def _profile(domain: Domain) -> Profile:
         gaps = np.maximum(tops - (upper + lower) / 2, (upper + lower) / 2 - bottoms).clip(0)
         cells = np.flatnonzero(gaps == gaps.min())
         speeds.append(np.median(domain.model.extreme_speeds(cells[:: -(-len(cells) // CELLS_PER_LAYER)]), axis=1))
-    return Profile(depths, np.array(speeds).T)
+    return SpeedProfile(depths, np.array(speeds).T)

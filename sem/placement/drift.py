@@ -7,14 +7,14 @@ moves off at a steady speed, where the Earth around it would have held it.
 import numpy as np
 
 from sem.absorbing.design import Layer
-from sem.absorbing.sponge import Graded
+from sem.absorbing.sponge import SpongeLayer
 from sem.acquisition.signals import Signal
 from sem.arrays import Array
 from sem.discretization.domain import Domain
 from sem.errors import InputError
 from sem.mesh.lattice import face_points
 from sem.placement.forcing import Forcing
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 
 BALANCED = 1e-3
 """Forces cancel if their sum and their torque are below this share of the largest force."""
@@ -66,12 +66,12 @@ class NetForce:
         return float(np.abs(impulse).max() / max(peaks)), self._terms[int(np.argmax(peaks))][0]
 
 
-def find_drift(shot: Shot, domain: Domain, layer: Layer) -> InputError | None:
+def find_drift(shot: PlacedShot, domain: Domain, layer: Layer) -> InputError | None:
     config, mesh = shot.config, domain.mesh
     cells, faces = domain.boundaries.under("stacey")
     detour = 0.0
     # A graded layer ends in Stacey faces too. Left to itself, it is so thick that no wave returns from them.
-    if config.absorbing_layer.elements and not len(cells) and isinstance(layer.design, Graded):
+    if config.absorbing_layer.elements and not len(cells) and isinstance(layer.design, SpongeLayer):
         cells, faces = domain.boundaries.under("absorbing")
         detour = 2 * min(sizes.sum() for sizes in layer.design.sizes)
     if config.solver.allow_drift or not len(cells) or not len((force := NetForce(shot.forcing, domain)).positions):

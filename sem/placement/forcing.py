@@ -9,7 +9,7 @@ from sem.acquisition.slip import Splines, typical_signal
 from sem.acquisition.sources import Sources
 from sem.arrays import Array
 from sem.config.schema import Config, Source
-from sem.discretization.grid import Grid
+from sem.discretization.grid import FieldGrid
 from sem.discretization.interpolation import Sites, split_by_medium
 from sem.discretization.problem import Problem
 from sem.physics.tensors import Number
@@ -50,7 +50,7 @@ class Forcing:
         parts = [
             [self._point_forces(own, moving)] for own in split_by_medium(problem, points.location, points.in_fluid)
         ]
-        if len(held := np.flatnonzero(problem.ranks.total(moving) == 0)):
+        if len(held := np.flatnonzero(problem.ranks.allreduce(moving) == 0)):
             where = "the free surface of a fluid" if points.in_fluid[held[0]] else "a rigid boundary"
             raise self.sources.error(self._config, held[0], "position", f"it lies on {where}, where it moves nothing")
         for fault, splines, own in zip(self.sources.faults, self.splines(step), faults, strict=True):
@@ -113,10 +113,10 @@ def largest_kick(problem: Problem, loads: Loads, step: float) -> float:
         kicks = abs(forces).sum(axis=1).reshape(-1, field.medium.components).max(axis=1)
         own = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (step / problem.length) ** 2
         largest = max(largest, float(own) / (POTENTIAL if field.medium.fluid else 1))
-    return max(problem.ranks.everyone(largest))
+    return max(problem.ranks.allgather(largest))
 
 
-def on_moving_nodes(grid: Grid, whole: coo_array) -> tuple[Array, csr_array]:
+def on_moving_nodes(grid: FieldGrid, whole: coo_array) -> tuple[Array, csr_array]:
     """One field's entry of `Loads`, from [node * components + component, history]."""
     components = grid.medium.components
     used = (whole.data != 0) & (grid.operator.inverse_mass[whole.row // components] > 0)

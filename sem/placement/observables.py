@@ -47,7 +47,7 @@ def scaled(values: Array, scale: float) -> Array:
     return np.multiply(values, scale if 1e-30 < scale < 1e30 else np.float64(scale), out=values)
 
 
-class Block(NamedTuple):
+class ProbeBlock(NamedTuple):
     """One row for each site."""
 
     matrix: csr_array
@@ -66,7 +66,7 @@ class Reading:
     def __init__(self, sites: Sequence[Sites], count: int, quantities: Sequence[str], scales: Scales) -> None:
         self.parts, self._count = [FieldReading(own, quantities, scales) for own in sites], count
         self.ranks = sites[0].field.ranks
-        self._points = self.ranks.to_root([own.points for own in sites])
+        self._points = self.ranks.gather([own.points for own in sites])
         self.probes = [part.probe for part in self.parts]
 
     def quantity(self, name: str, before: Sequence[Array], after: Sequence[Array]) -> Array | None:
@@ -75,7 +75,7 @@ class Reading:
         It is from each field's samples [step, row, component].
         """
         found = [part.quantity(name, *samples) for part, *samples in zip(self.parts, before, after, strict=True)]
-        return gather_points(self._points, self.ranks.to_root(found), self._count)
+        return gather_points(self._points, self.ranks.gather(found), self._count)
 
     def from_stencils(self, name: str, sums: Sequence[Array]) -> Array | None:
         """The same, from each field's samples to which its `stencil` has been applied already."""
@@ -102,7 +102,7 @@ class FieldReading:
     def __init__(self, sites: Sites, quantities: Sequence[str], scales: Scales) -> None:
         self.sites, self._scales, self._medium = sites, scales, sites.field.medium
         self._axes, self._directions = self._medium.model.config.motion_axes, axis_names(sites.field.mesh.dimension)
-        self.blocks: list[Block] = []
+        self.blocks: list[ProbeBlock] = []
         self._known: dict[tuple[int | None, int], int | slice] = {}
         self._formulas = {name: self._formula(name) for name in quantities}
         slots = np.repeat([block.slot for block in self.blocks], len(sites.points))
@@ -131,11 +131,11 @@ class FieldReading:
         after[:-1] += before[1:]
         return after
 
-    def _add(self, block: Block) -> int:
+    def _add(self, block: ProbeBlock) -> int:
         self.blocks.append(block)
         return len(self.blocks) - 1
 
-    def _on_slot(self, block: Block) -> csr_array:
+    def _on_slot(self, block: ProbeBlock) -> csr_array:
         """Increments come from q, since differences of u would lose float32's digits."""
         matrix = block.matrix
         if block.slot != MOMENTUM:
@@ -149,7 +149,7 @@ class FieldReading:
             unit = self._scales.length ** (self._medium.fluid + (direction is not None))
             matrices = self.sites.fluid_motion(direction) if self._medium.fluid else [self.sites.values(direction)]
             blocks = [
-                self._add(Block(matrix * unit, slot, axis if self._medium.fluid else None, direction, unit))
+                self._add(ProbeBlock(matrix * unit, slot, axis if self._medium.fluid else None, direction, unit))
                 for axis, matrix in enumerate(matrices)
             ]
             self._known[direction, slot] = slice(blocks[0], blocks[-1] + 1) if self._medium.fluid else blocks[0]
@@ -177,7 +177,7 @@ class FieldReading:
         return lambda before, after: np.stack([combine(slope(before, a, b), slope(before, b, a)) for a, b in pairs], -1)
 
     def _fluid_pressure(self) -> Formula:
-        block = self._add(Block(self.sites.values(), MOMENTUM))
+        block = self._add(ProbeBlock(self.sites.values(), MOMENTUM))
         return lambda before, after: before[:, block] - after[:, block]
 
     def _solid_pressure(self) -> Formula:
@@ -192,6 +192,6 @@ class FieldReading:
                     self.sites.values(direction, factors) for direction, factors in enumerate(row) if factors.any()
                 ]
                 matrix = sum(terms[1:], terms[0]) if terms else self.sites.values() * 0
-                self._add(Block(matrix, slot, axis, None, unit))
+                self._add(ProbeBlock(matrix, slot, axis, None, unit))
         blocks = range(first, len(self.blocks))
         return lambda before, after: np.sum([before[:, n, :, (n - first) % dimension, None] for n in blocks], axis=0)

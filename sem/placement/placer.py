@@ -14,10 +14,10 @@ from sem.errors import InputError
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import format_position
 from sem.placement.sea_floor import SeaFloor, find_sea_floor
-from sem.space.ground import Surface
+from sem.space.ground import GroundSurface
 from sem.space.location import Location, locate, nearest_on_boundary
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 ON_THE_FLOOR = "For the sea floor, give horizontal positions with depth: 0 and depth_from: ground"
 _HORIZONTAL_MISTAKES: dict[str, Callable[[Spots], Spots]] = {
     "the two horizontal coordinates swapped": lambda spots: replace(spots, given=spots.given[:, ::-1]),
@@ -75,7 +75,7 @@ class Placer:
                 f"{mesh.name}, which reaches from {extent}"
             )
         if len(names) > 1:
-            listed = ", ".join(names[1 : 1 + MOST_LISTED]) + (", …" if len(names) > 1 + MOST_LISTED else "")
+            listed = ", ".join(names[1 : 1 + MAX_LISTED]) + (", …" if len(names) > 1 + MAX_LISTED else "")
             cause += f"; {len(names) - 1:,} more lie outside: {listed}"
         some = spots[np.arange(0, len(names), -(-len(names) // 100))]
         advice = [self._advice_on_height(spots[np.arange(1)]), self._likely_mistake(some, len(names) > 1)]
@@ -138,15 +138,15 @@ class Placer:
         ]
 
     @cached_property
-    def _surface(self) -> Surface | None:
+    def _surface(self) -> GroundSurface | None:
         boundaries = self.domain.boundaries
         top = boundaries.groups["top"]
-        return Surface(self.domain.mesh, boundaries.cells[top], boundaries.faces[top]) if len(top) else None
+        return GroundSurface(self.domain.mesh, boundaries.cells[top], boundaries.faces[top]) if len(top) else None
 
     @cached_property
-    def _ground(self) -> Surface | None:
+    def _ground(self) -> GroundSurface | None:
         cells, faces = self.domain.ground()
-        return Surface(self.domain.mesh, cells, faces) if len(cells) else None
+        return GroundSurface(self.domain.mesh, cells, faces) if len(cells) else None
 
 
 def refuse_idle_datum(config: Config, key: str, spots: Spots) -> None:

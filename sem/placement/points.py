@@ -19,7 +19,7 @@ from sem.space.location import Location
 
 SHALLOWEST_QUAKE, SMALLEST_QUAKE = 100.0, 1e13
 """In m and N·m. No earthquake as large as magnitude 2.6 is centred nearer the surface."""
-FEWEST_SUBFAULTS = 10
+MIN_SUBFAULTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +139,7 @@ def _refuse_kilometres(config: Config, sources: Sources, in_fluid: Array) -> Non
     )
     quakes = spots.by_depth & ~in_fluid & (moments > SMALLEST_QUAKE) & (config.dimension == 3)
     shallow = quakes & (spots.vertical < SHALLOWEST_QUAKE)
-    if len(moments) >= FEWEST_SUBFAULTS and (quakes & ~shallow).any():
+    if len(moments) >= MIN_SUBFAULTS and (quakes & ~shallow).any():
         return  # a rupture, given as points, that reaches the surface
     for index in np.flatnonzero(shallow & (spots.vertical > 0)).tolist():
         if not config.sources[spots.entries[index]].allow_shallow:

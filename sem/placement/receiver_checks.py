@@ -9,15 +9,15 @@ from sem.discretization.interpolation import split_by_medium
 from sem.discretization.problem import Problem
 from sem.errors import InputError
 from sem.placement.points import Receivers
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 from sem.signal.resampling import PASS_BAND
 
-MOST_FILTERED = 0.5
+MAX_FILTERED = 0.5
 """The share of a source's energy that `output.interval` may take out of the traces unasked."""
 AFLOAT = "on the free surface of a fluid, where pressure and level motion are zero"
 
 
-def find_empty_traces(shot: Shot, problem: Problem) -> InputError | None:
+def check_receivers(shot: PlacedShot, problem: Problem) -> InputError | None:
     config, receivers = shot.config, shot.receivers
     # One that is put there by its height, to record motion, does record the surface's rise and fall.
     for index in unconfirmed_afloat(config, receivers, problem).tolist():
@@ -29,7 +29,7 @@ def find_empty_traces(shot: Shot, problem: Problem) -> InputError | None:
             )
             return config.error(("receivers", int(spots.entries[0])), cause)
     kept, lost = lost_to_interval(config, shot.forcing.signals)
-    if lost > MOST_FILTERED and kept < shot.resolution.frequency:
+    if lost > MAX_FILTERED and kept < shot.resolution.frequency:
         cause = (
             f"it keeps frequencies up to {kept:.3g} Hz, and would take {lost:.0%} of a source's energy out of the "
             f"traces. Give a shorter one. If that filter is meant, add output.low_pass: {kept:.3g}"
@@ -46,7 +46,7 @@ def unconfirmed_afloat(config: Config, receivers: Receivers, problem: Problem) -
     sites = split_by_medium(problem, points.location, points.in_fluid)[0]
     moving = np.zeros(len(points.positions))
     moving[sites.points] = abs(sites.values()) @ (sites.field.operator.inverse_mass > 0)
-    afloat = (problem.ranks.total(moving) == 0) & points.in_fluid
+    afloat = (problem.ranks.allreduce(moving) == 0) & points.in_fluid
     entries = receivers.spots.entries
     # A cable in a well may well begin at the surface, so a fibre counts only where it runs along it.
     knots = np.arange(len(afloat)) >= len(receivers.names)

@@ -10,7 +10,7 @@ from sem.output.layout import QUANTITIES
 from sem.physics.anisotropic import VOIGT
 from sem.placement.observables import Reading, Scales, scaled
 from sem.placement.points import Receivers
-from sem.timestepping.time_axis import Clock
+from sem.timestepping.time_axis import TimeAxis
 
 ALONG_FIBRES = {"axial_strain": "displacement", "axial_strain_rate": "velocity"}
 
@@ -31,7 +31,7 @@ class Recorder:
         reading: Reading,
         quantities: Sequence[str],
         scales: Scales,
-        clock: Clock,
+        clock: TimeAxis,
         receivers: Receivers,
         turns: Array | None,
         block: int,
@@ -88,8 +88,8 @@ class Recorder:
         """
         ranks, parts = self._reading.ranks, self._reading.parts
         totals: list[Any] = [0] * len(parts)
-        for name in ranks.from_root(list(records)):
-            values = np.asarray(ranks.from_root(self._unfiltered(name, records[name], steps) if records else None))
+        for name in ranks.broadcast(list(records)):
+            values = np.asarray(ranks.broadcast(self._unfiltered(name, records[name], steps) if records else None))
             for index, part in enumerate(parts):
                 totals[index] += part.transposed(self._sources[name], values[:, part.sites.points])
         return totals

@@ -11,7 +11,7 @@ from sem.discretization.domain import Domain
 from sem.meshing.wavelength import points_per_wavelength
 from sem.space import geometry
 
-MOST_UNRESOLVED = 0.05
+MAX_UNRESOLVED = 0.05
 """The share of a source's energy above the resolved frequency at which a run is refused."""
 
 
@@ -48,7 +48,7 @@ def assess_resolution(config: Config, highest: tuple[float, int], signals: list[
 
 
 def refuse_unresolved(config: Config, domain: Domain, resolution: Resolution) -> None:
-    if resolution.share > MOST_UNRESOLVED and not config.solver.allow_unresolved:
+    if resolution.share > MAX_UNRESOLVED and not config.solver.allow_unresolved:
         corner = f"{resolution.frequency:.3g}"
         raise config.error(
             ("sources", resolution.source, "file" if config.sources[resolution.source].file else "time_function"),

@@ -13,15 +13,15 @@ from sem.discretization.domain import Domain
 from sem.mesh.lattice import face_points
 from sem.meshing.area import find_area
 from sem.meshing.levels import Levels
-from sem.space.ground import Surface
+from sem.space.ground import GroundSurface
 
 ROUNDING = 2e-4
 """Heights that differ by less than this share of a floor element's width count as equal, since files round them."""
 CLOSE = 0.01
 """A point less than this share of a floor element's width above the floor may be meant to stand on it."""
-LEAST_UPWARD = 0.1
+MIN_UPWARD = 0.1
 """A face whose unit normal has a smaller z is a wall or a ceiling."""
-MOST_NODES_COMPARED = 1000
+MAX_NODES_COMPARED = 1000
 
 
 class SeaFloor:
@@ -30,7 +30,7 @@ class SeaFloor:
     def __init__(self, domain: Domain, cells: Array, faces: Array, corners: Array) -> None:
         """`corners` is [face, corner, axis]."""
         self._domain, self._corners = domain, corners
-        self._surface = Surface(domain.mesh, cells, faces)
+        self._surface = GroundSurface(domain.mesh, cells, faces)
         self._width = float(np.median(np.ptp(corners[..., :-1], axis=1).max(axis=1)))
         self.rounding = ROUNDING * self._width
 
@@ -83,7 +83,7 @@ class SeaFloor:
         if not config.mesh.extent:
             return None
         area = find_area(config, self._domain.geography)
-        levels, nodes = Levels(config, area), self._corners[:: -(-len(self._corners) // MOST_NODES_COMPARED), 0]
+        levels, nodes = Levels(config, area), self._corners[:: -(-len(self._corners) // MAX_NODES_COMPARED), 0]
         misses = abs(np.array(levels.heights(nodes.T[:-1])) - nodes[:, -1]).max(axis=1)
         return (levels, int(misses.argmin()), area.bounds) if misses.min() <= self.rounding else None
 
@@ -101,5 +101,5 @@ def find_sea_floor(domain: Domain) -> SeaFloor | None:
         normals = np.cross(corners[:, 3] - corners[:, 0], corners[:, 2] - corners[:, 1])
     outwards = corners.mean(axis=1) - mesh.points[mesh.corners[cells]].mean(axis=1)
     upward = normals[:, -1] * np.sign((normals * outwards).sum(axis=1)) / np.linalg.norm(normals, axis=1)
-    floor = upward > LEAST_UPWARD
+    floor = upward > MIN_UPWARD
     return SeaFloor(domain, cells[floor], faces[floor], corners[floor]) if floor.any() else None

@@ -12,7 +12,7 @@ from sem.placement.resolution import assess_resolution, refuse_unresolved
 from sem.timestepping.time_axis import earliest_time
 
 
-class Shot:
+class PlacedShot:
     """Made in two stages, so that what needs no mesh is refused first."""
 
     def __init__(self, config: Config) -> None:

@@ -12,8 +12,8 @@ from sem.output.result import Result
 from sem.plots import style
 from sem.plots.selection import Receivers, select_components, select_receivers, select_view
 
-ROWS_UNASKED, MOST_ROWS = 8, 24
-MOST_SPECTRA = 10  # as many as there are distinct colours
+ROWS_UNASKED, MAX_ROWS = 8, 24
+MAX_SPECTRA = 10  # as many as there are distinct colours
 SPECTRUM_DECADES, ENERGY_DECADES = 6, 5
 TAPERED_SHARE = 0.05
 
@@ -29,7 +29,7 @@ def seismograms(
     """A row for each receiver, whose components share one scale."""
     result, quantity = select_view(result, quantity, components, receivers)
     chosen = select_receivers(result, receivers)
-    chosen = chosen[style.spread(len(chosen), ROWS_UNASKED if receivers is None else MOST_ROWS)]
+    chosen = chosen[style.spread(len(chosen), ROWS_UNASKED if receivers is None else MAX_ROWS)]
     shown = select_components(result, quantity, component)
     traces = result.traces(quantity, chosen)[:, list(shown.values())]
     figure = style.new_figure(max(3.0, 1.2 + 0.95 * len(chosen)), max(style.WIDTH, 2.3 * len(shown)))
@@ -78,7 +78,7 @@ def spectra(
 ) -> Figure:
     result, quantity = select_view(result, quantity, components, receivers)
     chosen = select_receivers(result, receivers)
-    chosen = chosen[style.spread(len(chosen), MOST_SPECTRA)]
+    chosen = chosen[style.spread(len(chosen), MAX_SPECTRA)]
     shown = select_components(result, quantity, component)
     traces = result.traces(quantity, chosen)[:, list(shown.values())]
     frequencies, sizes = amplitude_spectra(traces, result.interval, lasting=QUANTITIES[quantity].derivative == 0)

@@ -13,20 +13,22 @@ from sem.output.layout import MOTIONS, PEAK_MEASURES, QUANTITIES, axis_names
 from sem.output.result import Result
 from sem.plots import maps, style
 from sem.plots.graticule import draw_graticule
-from sem.plots.maps import Plane
+from sem.plots.maps import MapPlane
 from sem.plots.raster import rasterize
-from sem.plots.series import Series
+from sem.plots.series import SnapshotSeries
 
-MOST_FRAMES = 200
+MAX_FRAMES = 200
 FRAMES_FOR_SCALE = 24
 DARK = 0.15
 """The share of the colour scale below which differences hardly show."""
 
 
-class Sheet:
+class PlottedSurface:
     """A field on cells, shown as an image, or as a curve where the cells are segments."""
 
-    def __init__(self, result: Result, points: Array, cells: Array, plane: Plane, level: float | None = None) -> None:
+    def __init__(
+        self, result: Result, points: Array, cells: Array, plane: MapPlane, level: float | None = None
+    ) -> None:
         self._result, self._points, self._plane, self.raster = result, points, plane, None
         self.remark = ""
         if cells.shape[1] == 2:
@@ -104,7 +106,7 @@ def snapshot(
     cut: str | None = None,
     limit: float | None = None,
 ) -> Figure:
-    shots = Series(result, series)
+    shots = SnapshotSeries(result, series)
     return _film(result, shots, np.array([shots.nearest(time)]), quantity, component, cut, limit).figure
 
 
@@ -117,8 +119,8 @@ def animation(
     cut: str | None = None,
     limit: float | None = None,
 ) -> Film:
-    shots = Series(result, series)
-    frames = np.arange(0, len(shots.times), -(-len(shots.times) // MOST_FRAMES))
+    shots = SnapshotSeries(result, series)
+    frames = np.arange(0, len(shots.times), -(-len(shots.times) // MAX_FRAMES))
     return _film(result, shots, frames, quantity, component, cut, limit)
 
 
@@ -133,7 +135,7 @@ def peak(
     holder = f"the peak motion of {result.label}"
     quantity = style.choose("quantity", quantity, MOTIONS, holder, "velocity")
     component = style.choose("component", component, PEAK_MEASURES, holder)
-    sheet = Sheet(result, motion.position, motion.cells, Plane(result.dimension, result.dimension - 1))
+    sheet = PlottedSurface(result, motion.position, motion.cells, MapPlane(result.dimension, result.dimension - 1))
     samples = sheet.sample(motion.values[quantity][PEAK_MEASURES.index(component)])
     limit = limit or sheet.limit(samples)
     steep = bool(np.nanmedian(samples) < DARK * limit)  # as shaking is, away from a fault
@@ -145,7 +147,7 @@ def peak(
 
 def _film(
     result: Result,
-    shots: Series,
+    shots: SnapshotSeries,
     frames: Array,
     quantity: str | None,
     component: str | None,
@@ -165,7 +167,7 @@ def _film(
         return sheet.sample(vectors[:, names.index(component)])
 
     limits, peaks = [], []
-    for index in frames[style.spread(len(frames), FRAMES_FOR_SCALE if sheet.raster else MOST_FRAMES)]:
+    for index in frames[style.spread(len(frames), FRAMES_FOR_SCALE if sheet.raster else MAX_FRAMES)]:
         samples = sample(index)
         limits.append(sheet.limit(samples))
         peaks.append(style.largest(samples))
@@ -188,7 +190,7 @@ def _film(
     return Film(figure, len(frames), show)
 
 
-def _sheet(result: Result, shots: Series, cut: str | None) -> tuple[Sheet, str]:
+def _sheet(result: Result, shots: SnapshotSeries, cut: str | None) -> tuple[PlottedSurface, str]:
     """With the words that say where it lies."""
     dimension, settings, level = result.dimension, shots.settings, None
     if settings.type == "volume" and dimension == 3:
@@ -198,10 +200,10 @@ def _sheet(result: Result, shots: Series, cut: str | None) -> tuple[Sheet, str]:
         raise InputError(f"only a 3-D volume can be cut, and {shots.label} is a {dimension}-D {settings.type}")
     elif settings.type == "slice":
         levels = [getattr(settings, name) for name in axis_names(dimension)]
-        plane = next(Plane(dimension, axis, at) for axis, at in enumerate(levels) if at is not None)
+        plane = next(MapPlane(dimension, axis, at) for axis, at in enumerate(levels) if at is not None)
         where = f" on {plane}"
     elif settings.type == "surface":
-        plane, where = Plane(dimension, dimension - 1), " on the surface"
+        plane, where = MapPlane(dimension, dimension - 1), " on the surface"
     else:
-        plane, where = Plane(dimension), ""
-    return Sheet(result, shots.points, shots.cells, plane, level), where
+        plane, where = MapPlane(dimension), ""
+    return PlottedSurface(result, shots.points, shots.cells, plane, level), where

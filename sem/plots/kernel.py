@@ -15,7 +15,7 @@ from sem.text import counted
 
 NEAR_MARKERS, NEAR_EDGE = 1.5, 0.5
 """Values so near a source or receiver, or the edge, do not count for the scale. In elements, widened by smoothing."""
-LEAST_COUNTED = 0.1
+MIN_COUNTED = 0.1
 """The share of the picture that must be left, or else all of it counts."""
 
 
@@ -54,4 +54,4 @@ def _clear_of_spikes(panel: Panel, markers: Array, smoothing: float) -> Array:
     pixels = np.full((len(rows), plane.dimension), plane.level or 0.0)
     pixels[:, plane.axes] = np.column_stack([left + (columns + 0.5) * pitch[1], bottom + (rows + 0.5) * pitch[0]])
     clear = np.isinf(KDTree(markers).query(pixels, distance_upper_bound=NEAR_MARKERS * width)[0])
-    return panel.values[rows[clear], columns[clear]] if clear.sum() > LEAST_COUNTED * covered.sum() else panel.values
+    return panel.values[rows[clear], columns[clear]] if clear.sum() > MIN_COUNTED * covered.sum() else panel.values

@@ -16,17 +16,17 @@ from sem.errors import InputError
 from sem.output.layout import axis_names
 from sem.plots import style
 from sem.plots.outline import draw_line, draw_outline
-from sem.plots.raster import Raster
+from sem.plots.raster import Image
 
-MOST_TRIANGLES, MOST_STARS = 150, 40
+MAX_TRIANGLES, MAX_STARS = 150, 40
 # A longer and thinner picture than this is stretched, and says so.
-MOST_ELONGATION = 12
+MAX_ELONGATION = 12
 NEAR = 0.02
 """How far from a cut a marker may lie, as a share of the picture's size."""
 
 
 @dataclass(frozen=True)
-class Plane:
+class MapPlane:
     """What is looked at: everything in 2-D, or else a view along `normal`, of a cut if it has a `level`."""
 
     dimension: int
@@ -46,7 +46,7 @@ class Plane:
         return np.abs(positions[:, self.normal] - self.level) <= NEAR * size
 
 
-def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[Plane, float]:
+def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[MapPlane, float]:
     """A cut such as "y=3000", or else the one through the source, and a level just off it for finding cells."""
     name, _, number = ("y", "", source[1]) if cut is None else str(cut).partition("=")
     try:
@@ -57,17 +57,17 @@ def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[Plane, fl
     margin = 1e-7 * (high - low)
     if not low - margin <= level <= high + margin:
         raise InputError(f"the cut {name}={level:.9g} misses the mesh, which spans {low:.9g} to {high:.9g} m")
-    return Plane(3, normal, level), min(level + margin, high - 2 * margin)
+    return MapPlane(3, normal, level), min(level + margin, high - 2 * margin)
 
 
-def cut_coordinates(points: Array, plane: Plane, level: float) -> Array:
+def cut_coordinates(points: Array, plane: MapPlane, level: float) -> Array:
     return np.column_stack([points[:, plane.axes], points[:, plane.normal] - level])
 
 
-def height_ratio(raster: Raster) -> float:
+def height_ratio(raster: Image) -> float:
     """The height of a panel over its width."""
     left, right, bottom, top = raster.extent
-    return float(np.clip((top - bottom) / (right - left), 1 / MOST_ELONGATION, MOST_ELONGATION))
+    return float(np.clip((top - bottom) / (right - left), 1 / MAX_ELONGATION, MAX_ELONGATION))
 
 
 def map_figure(ratio: float, panels: int = 1) -> Figure:
@@ -83,7 +83,7 @@ def paint(
     return axes.imshow(values, colours, vmin=low, vmax=high, origin="lower", extent=(left, right, bottom, top))
 
 
-def frame(axes: Axes, raster: Raster, plane: Plane) -> None:
+def frame(axes: Axes, raster: Image, plane: MapPlane) -> None:
     left, right, bottom, top = raster.extent
     stretch = height_ratio(raster) * (right - left) / (top - bottom)
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect=stretch, facecolor="white")
@@ -103,7 +103,7 @@ def add_colour_bar(figure: Figure, image: AxesImage, panels: list[Axes], name: s
     style.label_axis(bar.ax.yaxis, name, units, high)
 
 
-def draw_relief(axes: Axes, raster: Raster, heights: Array, colour: str = "0.45") -> str:
+def draw_relief(axes: Axes, raster: Image, heights: Array, colour: str = "0.45") -> str:
     """Contours of the ground on a map, and the words that explain them."""
     left, right = raster.extent[:2]
     if np.ptp(heights) < 1e-4 * (right - left):
@@ -113,7 +113,7 @@ def draw_relief(axes: Axes, raster: Raster, heights: Array, colour: str = "0.45"
     return f", height contours every {style.written(float(np.diff(list(lines.levels))[0]), 'm')}"
 
 
-def draw_fibres(axes: Axes, plane: Plane, fibres: list[Array]) -> None:
+def draw_fibres(axes: Axes, plane: MapPlane, fibres: list[Array]) -> None:
     """Each from the positions of its channels. It comes before `draw_markers`, which makes the legend."""
     size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
     path = np.vstack([np.vstack([fibre, np.full(plane.dimension, np.nan)]) for fibre in fibres])
@@ -122,7 +122,7 @@ def draw_fibres(axes: Axes, plane: Plane, fibres: list[Array]) -> None:
         draw_line(axes, path[:, plane.axes], "cyan", "fibre")
 
 
-def draw_markers(axes: Axes, plane: Plane, sources: Array, receivers: Array, crowds: bool) -> None:
+def draw_markers(axes: Axes, plane: MapPlane, sources: Array, receivers: Array, crowds: bool) -> None:
     """With a legend that counts those left out: far from a cut, or, without `crowds`, so many as to hide the field."""
     size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
     for noun, positions, marker, area, colour in (
@@ -133,13 +133,13 @@ def draw_markers(axes: Axes, plane: Plane, sources: Array, receivers: Array, cro
             continue
         shown = positions[plane.is_near(positions, size)]
         label = style.share(len(shown), len(positions), noun) + (" near the cut" if len(shown) < len(positions) else "")
-        if noun == "source" and len(shown) > MOST_TRIANGLES:
+        if noun == "source" and len(shown) > MAX_TRIANGLES:
             draw_outline(axes, shown, plane.axes, size, colour, f"{label}, outlined")
             continue
         edge = 0.7
-        if len(shown) > MOST_TRIANGLES and not crowds:
+        if len(shown) > MAX_TRIANGLES and not crowds:
             shown, label = shown[:0], f"{len(positions):,} {noun}s, not drawn"
-        elif len(shown) > (MOST_STARS if noun == "source" else MOST_TRIANGLES):
+        elif len(shown) > (MAX_STARS if noun == "source" else MAX_TRIANGLES):
             marker, area, edge = "o", float(np.clip(25_000 / len(shown), 5, 10)), 0.2
         x, y = shown[:, plane.axes].T
         axes.scatter(x, y, area, colour, marker=marker, edgecolors="black", linewidths=edge, label=label, zorder=5)

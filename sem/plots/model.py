@@ -16,9 +16,9 @@ from sem.mesh.mesh import Mesh
 from sem.output.result import Result
 from sem.parallel.communicator import ALONE
 from sem.placement.points import planned_positions
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 from sem.plots import maps, style
-from sem.plots.maps import Plane
+from sem.plots.maps import MapPlane
 from sem.plots.panels import Sampler, check_cut, draw_panels, flat_panel, section_panel
 from sem.runtime.setup import Setup
 
@@ -48,7 +48,7 @@ def model(
     panels = [section_panel(sampler, cut, sources[0])]
     if config.dimension == 3 and len(top := domain.boundaries.groups["top"]):
         cells, faces = domain.boundaries.cells[top], domain.boundaries.faces[top]
-        panels.insert(0, flat_panel(sampler, "Top surface", Plane(3, 2), cells, faces))
+        panels.insert(0, flat_panel(sampler, "Top surface", MapPlane(3, 2), cells, faces))
 
     values = np.concatenate([panel.values[np.isfinite(panel.values)] for panel in panels])
     if not len(values):
@@ -77,7 +77,7 @@ def model(
 
 def _set_up(config: Config, mesh: Mesh | None) -> Setup:
     runs = [config.shot(index) for index in range(len(config.shots))] or [config]
-    return Setup(config.all_shots(), list(map(Shot, runs)), mesh, ALONE, strict=False)
+    return Setup(config.all_shots(), list(map(PlacedShot, runs)), mesh, ALONE, strict=False)
 
 
 def _values(domain: Domain, shown: Shown, cells: Array, degree: int) -> Array:

@@ -15,13 +15,13 @@ from sem.errors import InputError
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
 from sem.plots import maps
-from sem.plots.maps import Plane
-from sem.plots.raster import Raster, crossing, rasterize
+from sem.plots.maps import MapPlane
+from sem.plots.raster import Image, crossing, rasterize
 from sem.space import geometry
 
-MOST_POINTS = 2_000_000
+MAX_POINTS = 2_000_000
 # The edges of more elements than this would cover the picture.
-MOST_OUTLINED = 40_000
+MAX_OUTLINED = 40_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +37,18 @@ class Sampler:
 
         No cell shares its points, so that interfaces stay sharp.
         """
-        degree = int(np.clip((MOST_POINTS / len(cells)) ** (1 / self.mesh.dimension) - 1, 1, self.degree))
+        degree = int(np.clip((MAX_POINTS / len(cells)) ** (1 / self.mesh.dimension) - 1, 1, self.degree))
         return degree, np.moveaxis(geometry.positions(self.mesh, cells, degree), 0, -1), self.values(cells, degree)
 
     def outlines(self, cells: Array) -> bool:
-        return self.outlined and len(cells) <= MOST_OUTLINED
+        return self.outlined and len(cells) <= MAX_OUTLINED
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
     title: str
-    plane: Plane
-    raster: Raster
+    plane: MapPlane
+    raster: Image
     values: Array
     cell_count: int
     edges: Array | None
@@ -65,11 +65,11 @@ def section_panel(sampler: Sampler, cut: str | None, source: Array) -> Panel:
     """All of a 2-D mesh, or a cut through a 3-D one."""
     mesh = sampler.mesh
     if mesh.dimension == 2:
-        return flat_panel(sampler, "", Plane(2), np.arange(len(mesh.cells)))
+        return flat_panel(sampler, "", MapPlane(2), np.arange(len(mesh.cells)))
     return _cut_panel(sampler, *maps.choose_cut(cut, mesh.points, source))
 
 
-def flat_panel(sampler: Sampler, title: str, plane: Plane, cells: Array, faces: Array | None = None) -> Panel:
+def flat_panel(sampler: Sampler, title: str, plane: MapPlane, cells: Array, faces: Array | None = None) -> Panel:
     degree, places, values = sampler(cells)
     if faces is not None:
         at = np.arange(len(cells))[:, None], face_points(3, degree + 1)[faces]
@@ -100,7 +100,7 @@ def draw_panels(
     return figure, image
 
 
-def _cut_panel(sampler: Sampler, plane: Plane, level: float) -> Panel:
+def _cut_panel(sampler: Sampler, plane: MapPlane, level: float) -> Panel:
     mesh = sampler.mesh
 
     def crossed(piece: slice) -> Array:

@@ -14,14 +14,14 @@ from sem.mesh.basis import tensor_basis
 from sem.mesh.lattice import lattice
 from sem.physics.tensors import cofactors, determinant
 
-LONGEST_SIDE, MOST_PIXELS, SHORTEST_SIDE = 1200, 600_000, 200
+LONGEST_SIDE, MAX_PIXELS, SHORTEST_SIDE = 1200, 600_000, 200
 CANDIDATES_PER_PIECE = 2**16
 # Neighbours may split a warped face along different diagonals, which leaves a crack between them.
 OVERLAP = 0.02
 
 
 @dataclass(frozen=True, eq=False)
-class Raster:
+class Image:
     extent: tuple[float, float, float, float]
     """Left, right, bottom and top."""
     covered: Array
@@ -41,7 +41,7 @@ def crossing(heights: Array) -> Array:
     return (heights.min(axis=1) <= 0) & (heights.max(axis=1) > 0)
 
 
-def rasterize(points: Array, cells: Array) -> Raster:
+def rasterize(points: Array, cells: Array) -> Image:
     """Quadrilaterals in a plane, or hexahedra cut where the third coordinate is zero. Corners are in lattice order."""
     rank = points.shape[1]
     if rank == 3:
@@ -49,7 +49,7 @@ def rasterize(points: Array, cells: Array) -> Raster:
     flat = [points[:, axis][cells.T] for axis in range(2)]
     low, high = np.array([along.min() for along in flat]), np.array([along.max() for along in flat])
     size = high - low
-    pitch = max(size.max() / LONGEST_SIDE, np.sqrt(size.prod() / MOST_PIXELS))
+    pitch = max(size.max() / LONGEST_SIDE, np.sqrt(size.prod() / MAX_PIXELS))
     counts = np.maximum(np.ceil(size / pitch), SHORTEST_SIDE).astype(int)
     # From here on, the centres of pixels are at whole numbers.
     places = np.array(points.T, np.float64, order="C")
@@ -87,7 +87,7 @@ def rasterize(points: Array, cells: Array) -> Raster:
     # The simplices only find the place in the cell. Their own weights would show the diagonals as a zigzag.
     weights, rows = tensor_basis(1, np.clip(2 * reference[hits] - 1, -1, 1)), offsets(np.full(len(hits), 2**rank))
     matrix = csr_array((weights.ravel(), cells[cell[hits]].ravel(), rows), shape=(len(hits), len(points)))
-    return Raster((low[0], high[0], low[1], high[1]), (owner >= 0).reshape(counts[::-1]), matrix)
+    return Image((low[0], high[0], low[1], high[1]), (owner >= 0).reshape(counts[::-1]), matrix)
 
 
 def _weights(vertices: Array, cell: Array, column: Array, row: Array) -> Array:

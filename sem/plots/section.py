@@ -13,7 +13,7 @@ from sem.plots import style
 from sem.plots.maps import add_colour_bar, paint
 from sem.plots.selection import Receivers, select_components, select_receivers, select_view
 
-MOST_WIGGLES = 80
+MAX_WIGGLES = 80
 COLUMNS = 1000
 
 
@@ -38,7 +38,7 @@ def section(
     name = style.field_name(quantity, component)
     label, places = _abscissa(result, chosen, along, touched)
     order = np.argsort(places, kind="stable")
-    chosen, places, as_image = chosen[order], places[order], len(chosen) > MOST_WIGGLES
+    chosen, places, as_image = chosen[order], places[order], len(chosen) > MAX_WIGGLES
     spacing = _spacing(places)
     extent = places[0] - spacing / 2, places[-1] + spacing / 2
     if as_image:

@@ -14,7 +14,7 @@ from sem.output.snapshots import VTK_CELLS, columns
 from sem.plots.style import choose
 
 
-class Series:
+class SnapshotSeries:
     def __init__(self, result: Result, name: str | None) -> None:
         if not result.snapshots:
             raise InputError(f"{result.label} has no snapshots; output.snapshots records them")

@@ -6,9 +6,9 @@ from sem.absorbing.design import Layer
 from sem.arrays import Array
 from sem.backends.interface import Device
 from sem.config.schema import Config
-from sem.discretization.partition import Share
+from sem.discretization.partition import Partition
 from sem.model.medium import Medium
-from sem.parallel.communicator import Ranks
+from sem.parallel.communicator import Communicator
 from sem.text import byte_size
 
 ROUNDED_UP = 1.06
@@ -66,11 +66,11 @@ def _saves(config: Config) -> bool:
     return bool(config.checkpoint.enabled and config.output.file)
 
 
-def sharing(device: Device, ranks: Ranks) -> int:
+def sharing(device: Device, ranks: Communicator) -> int:
     """The processes that use this device's memory."""
     if device.kind != "cpu" and ranks.ranks_on_gpu:
         return ranks.ranks_on_gpu
-    return len(range(ranks.seat % device.count, ranks.mates, device.count))
+    return len(range(ranks.local_rank % device.count, ranks.local_size, device.count))
 
 
 def refuse_too_large(
@@ -79,17 +79,17 @@ def refuse_too_large(
     layer: Layer,
     media: list[Medium],
     levels: Array,
-    share: Share,
+    share: Partition,
     free: tuple[int, int],
 ) -> None:
     """`free` is on the host and on the device. The other processes there are taken to need as much as this one."""
     ranks = share.ranks
     host, gpu = memory_needs(config, device.kind, layer, media, levels, share.local)
-    own = [("memory", host * ranks.mates, free[0]), ("GPU memory", gpu * sharing(device, ranks), free[1])]
-    for name, needed, room in (entry for entries in ranks.everyone(own) for entry in entries):
+    own = [("memory", host * ranks.local_size, free[0]), ("GPU memory", gpu * sharing(device, ranks), free[1])]
+    for name, needed, room in (entry for entries in ranks.allgather(own) for entry in entries):
         if needed > room:
             remedies = [f"spread it over more {'machines' if name == 'memory' else 'GPUs'} with mpiexec"]
-            remedies += ["raise solver.ranks_per_shot"] * (ranks.mates > ranks.size)
+            remedies += ["raise solver.ranks_per_shot"] * (ranks.local_size > ranks.size)
             remedies += ["use fewer elements or a lower degree"]
             remedies += ["set solver.precision: float32"] * (config.solver.precision == "float64")
             remedies += ["set checkpoint.enabled: false"] * (name == "memory" and _saves(config))

@@ -10,10 +10,10 @@ from typing import Protocol
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, State, Stepping
+from sem.backends.interface import Backend, FieldForcing, State
 from sem.config.schema import Config
 from sem.discretization.problem import Problem
-from sem.monitors.monitor import Later, Watcher
+from sem.monitors.monitor import Later, Monitor
 from sem.output import checkpoint, files
 from sem.output.checkpoint import Items, Manifest
 from sem.stopping import Stopping
@@ -34,7 +34,7 @@ class Host(Protocol):
         """Hand all output to the system, and name its files."""
 
 
-class Keeper:
+class Checkpointer:
     """A checkpoint holds the state before the watchers look at its step.
 
     Some of their output needs one more step. So a checkpoint only counts once that is done and written.
@@ -45,17 +45,17 @@ class Keeper:
         config: Config,
         problem: Problem,
         backend: Backend,
-        steppings: list[Stepping],
-        watchers: Sequence[Watcher],
+        steppings: list[FieldForcing],
+        monitors: Sequence[Monitor],
         stopping: Stopping,
         host: Host,
     ) -> None:
-        self._host, self._watchers = host, watchers
+        self._host, self._monitors = host, monitors
         self._problem, self._backend, self._steppings, self._stopping = problem, backend, steppings, stopping
         self._result = config.output.file if config.checkpoint.enabled else None
         self._automatic, self._ranks = config.checkpoint.interval == "auto", problem.ranks
         self._interval = USUAL_SECONDS if config.checkpoint.interval == "auto" else config.checkpoint.interval
-        self._scribe, self._jobs = ThreadPoolExecutor(1), list[Future[None]]()
+        self._io_thread, self._jobs = ThreadPoolExecutor(1), list[Future[None]]()
         self._open: int | None = None
         self._arrays: dict[int, dict[str, Array]] = {}
         self._last = time.monotonic()
@@ -69,7 +69,7 @@ class Keeper:
         while self._jobs and self._jobs[0].done():
             self._jobs.pop(0).result()
         own = bool(self._stopping.cause), time.monotonic() - self._last > self._interval, bool(self._jobs)
-        stop, due, busy = np.any(self._ranks.everyone(own), axis=0)
+        stop, due, busy = np.any(self._ranks.allgather(own), axis=0)
         if self._open is not None and step > self._open + 1 and (stop or not busy):
             later(partial(self._commit, self._open))
             self._open, due = None, False
@@ -82,7 +82,7 @@ class Keeper:
 
     def close(self, commit: bool) -> None:
         """With `commit`, a checkpoint that is still open is made to count."""
-        with self._scribe:
+        with self._io_thread:
             if commit and self._open is not None:
                 self._commit(self._open)
                 self._wait()
@@ -96,9 +96,9 @@ class Keeper:
                 self._upgrade_peaks(state, manifest.step, read)
 
         self._backend.resume(fill)
-        for watcher in self._watchers:
-            watcher.resume(read)
-            watcher.recall(manifest.arrays)
+        for monitor in self._monitors:
+            monitor.resume(read)
+            monitor.recall(manifest.arrays)
 
     def _upgrade_peaks(self, state: State, step: int, read: Callable[[Items], None]) -> None:
         """Format 1 has only the ground's last increments. With u, they are the history's frame for that step."""
@@ -110,7 +110,7 @@ class Keeper:
 
     def _take(self, result: Path, step: int) -> None:
         began, state, self._open = time.monotonic(), self._backend.save(), step
-        unfinished = {name: item for watcher in self._watchers for name, item in watcher.save().items()}
+        unfinished = {name: item for monitor in self._monitors for name, item in monitor.save().items()}
         self._last = time.monotonic()
 
         def write() -> None:
@@ -119,15 +119,15 @@ class Keeper:
             if self._automatic:
                 self._interval = max(USUAL_SECONDS, SECONDS_PER_PAUSE * (time.monotonic() - began))
 
-        self._jobs.append(self._scribe.submit(write))
+        self._jobs.append(self._io_thread.submit(write))
 
     def _commit(self, step: int) -> None:
         self._wait()
-        self._ranks.everyone(None)
+        self._ranks.allgather(None)
         if self._ranks.is_root and (result := self._result):
             paths, arrays = self._host.flush(step), self._arrays.pop(step)
-            for watcher in self._watchers:
-                arrays |= watcher.remember()
+            for monitor in self._monitors:
+                arrays |= monitor.remember()
             manifest = Manifest(self._host.name, step, self._ranks.size, arrays)
 
             def write() -> None:
@@ -135,7 +135,7 @@ class Keeper:
                     files.sync(*paths)
                     checkpoint.write_manifest(result, manifest)
 
-            self._jobs.append(self._scribe.submit(write))
+            self._jobs.append(self._io_thread.submit(write))
         self.saved = step
 
     def _wait(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 
 from sem.output.layout import MOTIONS, PEAK_MEASURES, component_names
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.runtime.checkpointing import USUAL_SECONDS
 from sem.runtime.prepared_shot import PreparedShot
 
@@ -78,13 +78,16 @@ def snapshot_bytes(simulation: PreparedShot) -> int:
 
 
 def _seconds_per_step(simulation: PreparedShot) -> float:
-    backend, tempo = simulation.backend, Tempo.stepping(simulation.clock.step / simulation.problem.length)
+    backend, step_coefficients = (
+        simulation.backend,
+        StepCoefficients.stepping(simulation.clock.step / simulation.problem.length),
+    )
 
     def timed(steps: int) -> float:
         began = time.perf_counter()
-        backend.free_steps(steps, tempo)
+        backend.free_steps(steps, step_coefficients)
         backend.fields[-1].products()()  # waits for the device
-        return max(simulation.ranks.everyone(time.perf_counter() - began))
+        return max(simulation.ranks.allgather(time.perf_counter() - began))
 
     backend.rest()
     one, steps = min(timed(1), timed(1)), 4

@@ -14,16 +14,16 @@ from scipy.sparse.csgraph import connected_components
 from sem.acquisition.signals import Signal
 from sem.arrays import Array, in_pieces
 from sem.discretization.domain import Domain
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 from sem.space import geometry
 
-MOST_ERROR = 0.005
+MAX_ERROR = 0.005
 STACEY_ECHO = 0.08
 """What Stacey faces on finer levels echo more, per radian in a step, if they cover a wavelength."""
 
 
 class LevelError:
-    def __init__(self, domain: Domain, shots: Sequence[Shot], global_step: float) -> None:
+    def __init__(self, domain: Domain, shots: Sequence[PlacedShot], global_step: float) -> None:
         config, mesh = domain.model.config, domain.mesh
         signals = [signal for shot in shots for signal in shot.forcing.signals]
         self._domain, self._global_step = domain, global_step

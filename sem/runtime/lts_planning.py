@@ -12,12 +12,12 @@ from sem.arrays import Array
 from sem.backends.interface import Device
 from sem.config.limits import TIME_LEVELS
 from sem.discretization.domain import Domain
-from sem.discretization.lts_plan import DEEPEST_CUT, Plan
-from sem.placement.shot import Shot
-from sem.runtime.lts_error import MOST_ERROR, LevelError
+from sem.discretization.lts_plan import DEEPEST_CUT, LtsPlan
+from sem.placement.shot import PlacedShot
+from sem.runtime.lts_error import MAX_ERROR, LevelError
 from sem.timestepping.cfl_bounds import USUAL_EXCESS, global_limit, overlapped, step_bounds
 from sem.timestepping.cfl_limit import SAFETY
-from sem.timestepping.time_axis import round_down, set_clock
+from sem.timestepping.time_axis import make_time_axis, round_down
 
 RATIO = 2 * math.sqrt(DEEPEST_CUT)
 """Of the longest steps of two levels."""
@@ -32,13 +32,15 @@ PASS_COST, FIRST_PASS_COST, LOSSY_COST = 1.6, 2.1, 2.0
 """Beside a lossless element in a plain step: one on a finer level with its moves to and fro, on level 1, and with Q."""
 
 
-def plan_levels(domain: Domain, layer: Layer, shots: Sequence[Shot], device: Device, attempt: int = 0) -> Plan | None:
+def plan_levels(
+    domain: Domain, layer: Layer, shots: Sequence[PlacedShot], device: Device, attempt: int = 0
+) -> LtsPlan | None:
     """None where one step is to serve all."""
     config = domain.model.config
     asked, given = config.time.local_stepping, None if config.time.step == "auto" else config.time.step
     if asked is False or (given and asked == "auto"):
         return None
-    ladder = _Ladder(domain, layer, device)
+    ladder = _LevelCostModel(domain, layer, device)
     # Asked for by name, the levels count element updates only, so that they are the same on every device.
     gain, least = (ladder.gain, WORTHWHILE) if asked == "auto" else (ladder.ideal_gain, 0.0)
     tops = [given / GIVEN_SHARES[attempt]] if given else ladder.tops(least)
@@ -46,24 +48,24 @@ def plan_levels(domain: Domain, layer: Layer, shots: Sequence[Shot], device: Dev
         return None
     estimate = LevelError(domain, shots, ladder.global_step)
 
-    def best(corrected: bool) -> Plan | None:
+    def best(corrected: bool) -> LtsPlan | None:
         def error(top: float) -> float:
             finer, factor = ladder.bounds[: len(domain.mesh.cells)] < top, ladder.factors(top).sum()
             return estimate.error(finer, given or SHARE * top, factor, corrected)
 
-        top = max(tops if given else tops[: bisect_right(tops, MOST_ERROR, key=error)], key=gain, default=None)
+        top = max(tops if given else tops[: bisect_right(tops, MAX_ERROR, key=error)], key=gain, default=None)
         if top is None or gain(top) < least:
             return None
         levels = np.searchsorted(-ladder.limits(top), -ladder.bounds).astype(np.int8)
-        return Plan(levels, given or round_down(SHARE * top), ladder.factors(top), ladder.costs(top), error(top))
+        return LtsPlan(levels, given or round_down(SHARE * top), ladder.factors(top), ladder.costs(top), error(top))
 
     plan = best(corrected=True)
-    if plan and not all(set_clock(shot.config, shot.forcing.signals, plan.step).corrected for shot in shots):
+    if plan and not all(make_time_axis(shot.config, shot.forcing.signals, plan.step).corrected for shot in shots):
         return best(corrected=False)
     return plan
 
 
-class _Ladder:
+class _LevelCostModel:
     """The levels under each `top`, which is the limit of level 0."""
 
     def __init__(self, domain: Domain, layer: Layer, device: Device) -> None:

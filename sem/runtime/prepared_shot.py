@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sem.backends.interface import NO_PEAKS, Stepping
+from sem.backends.interface import NO_PEAKS, FieldForcing
 from sem.discretization.interpolation import split_by_medium
 from sem.monitors.peak_motion import PeakSchedule
 from sem.monitors.potential_drift import refuse_noisy
@@ -13,25 +13,32 @@ from sem.monitors.snapshots import most_open_frames, sampled_nodes
 from sem.placement.drift import find_drift
 from sem.placement.forcing import POTENTIAL, Loads, largest_kick
 from sem.placement.observables import Reading, Scales
-from sem.placement.receiver_checks import find_empty_traces
+from sem.placement.receiver_checks import check_receivers
 from sem.placement.recording import Recorder, quantities_read
-from sem.placement.shot import Shot
-from sem.runtime.restart import Earlier
+from sem.placement.shot import PlacedShot
+from sem.runtime.restart import RestartState
 from sem.runtime.setup import Setup
-from sem.runtime.time_loop import Pace
+from sem.runtime.time_loop import ChunkSizes
 from sem.signal.field_correction import AsStepped, FieldCorrection
 from sem.text import byte_size
-from sem.timestepping.time_axis import set_clock
+from sem.timestepping.time_axis import make_time_axis
 
 LONGEST_CHUNK = 256
-MOST_SAMPLES_PER_CHUNK = 2**24
+MAX_SAMPLES_PER_CHUNK = 2**24
 
 
 class PreparedShot:
     """All that the first step needs. It refuses bad input on the way."""
 
     def __init__(
-        self, setup: Setup, shot: Shot, earlier: Earlier | None, recorded: Sequence[str], *, strict: bool, crowded: bool
+        self,
+        setup: Setup,
+        shot: PlacedShot,
+        earlier: RestartState | None,
+        recorded: Sequence[str],
+        *,
+        strict: bool,
+        crowded: bool,
     ) -> None:
         """It reads the `recorded` quantities, and goes on from an `earlier` run if there is one.
 
@@ -53,9 +60,11 @@ class PreparedShot:
             cause = "it maps the motion of the ground, and this model is all fluid"
             raise config.error(("output", "peak_motion"), cause)
         loads, blend = self.forcing.loads(problem, step)
-        self.clock = set_clock(config, self.signals, step, blend, self.earlier.first_format if self.earlier else None)
+        self.clock = make_time_axis(
+            config, self.signals, step, blend, self.earlier.first_format if self.earlier else None
+        )
         refuse_noisy(config, self.domain, self.clock, self.signals)
-        self.refusal = find_empty_traces(shot, problem) or find_drift(shot, self.domain, self.layer)
+        self.refusal = check_receivers(shot, problem) or find_drift(shot, self.domain, self.layer)
         """Why a run would not start. Only a simulation that is not `strict` is made in spite of it."""
         if self.refusal and strict:
             raise self.refusal
@@ -64,16 +73,20 @@ class PreparedShot:
         points, quantities = receivers.points, quantities_read(self.recorded)
         sites = split_by_medium(problem, points.location, points.in_fluid)
         self.reading = Reading(sites, len(points.positions), quantities, self.scales)
-        samples = max(1, self.ranks.total(sum(len(probe.slots) for probe in self.reading.probes)) * config.dimension)
-        self.busiest_nodes = nodes = max(self.ranks.everyone(problem.node_count))
+        samples = max(
+            1, self.ranks.allreduce(sum(len(probe.slots) for probe in self.reading.probes)) * config.dimension
+        )
+        self.busiest_nodes = nodes = max(self.ranks.allgather(problem.node_count))
         chunk = min(
             LONGEST_CHUNK * (8 if crowded else 1),
             self.device.points_per_chunk / nodes,
-            MOST_SAMPLES_PER_CHUNK / samples,
+            MAX_SAMPLES_PER_CHUNK / samples,
         )
-        ahead = min(self.device.points_ahead / nodes, 4 * MOST_SAMPLES_PER_CHUNK / samples)
+        ahead = min(self.device.points_ahead / nodes, 4 * MAX_SAMPLES_PER_CHUNK / samples)
         ahead = min(ahead, 1.5 * chunk) if crowded else ahead  # a full queue would block the others too
-        self.pace = self.ranks.from_root(Pace(max(1, int(chunk)), ahead, crowded * MOST_SAMPLES_PER_CHUNK // samples))
+        self.pace = self.ranks.broadcast(
+            ChunkSizes(max(1, int(chunk)), ahead, crowded * MAX_SAMPLES_PER_CHUNK // samples)
+        )
 
         tracked = [NO_PEAKS] * len(loads)
         self.peak_schedule = PeakSchedule(self.clock, self.field_sampling(2))
@@ -81,7 +94,7 @@ class PreparedShot:
             tracked[-1] = self.peak_schedule.history(np.asarray(self.peak_view.sites[-1].nodes))
         bound = 1e4 * self.clock.steps**2
         self.steppings = [
-            Stepping(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
+            FieldForcing(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
             for field, load, probe, peaks in zip(problem.fields, loads, self.reading.probes, tracked, strict=True)
         ]
         self.map_bytes = self._map_bytes()
@@ -95,7 +108,7 @@ class PreparedShot:
         for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):
             frames = most_open_frames(self.clock.every(series.interval), self.field_sampling(series.derivative))
             total += frames * len(series.quantities) * sampled_nodes(view) * point_bytes
-            if any(self.ranks.everyone(total > self.device.free_bytes())):
+            if any(self.ranks.allgather(total > self.device.free_bytes())):
                 cause = (
                     f"each snapshot is summed over the steps around it, and the {frames} that are under way at once "
                     f"need {byte_size(total)}, which is more than is free. Give a longer interval or fewer quantities"

@@ -15,7 +15,7 @@ from sem.absorbing.design import Layer
 from sem.arrays import Array
 from sem.config.document import parse_document
 from sem.config.dumping import dump_config, inline
-from sem.config.models import Held
+from sem.config.models import InMemory
 from sem.config.places import Place, spell
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
@@ -26,7 +26,7 @@ from sem.model.medium import Medium
 from sem.output import files
 from sem.output.checkpoint import Manifest, read_manifest, read_mark
 from sem.output.result import Result
-from sem.timestepping.cfl_limit import Settled
+from sem.timestepping.cfl_limit import TimeStep
 from sem.timestepping.time_axis import FirstFormat
 
 FREE_TO_CHANGE = {
@@ -50,7 +50,7 @@ Numbers = dict[str, float | str]
 
 
 @dataclass(frozen=True)
-class Earlier:
+class RestartState:
     path: Path
     complete: bool
     numbers: Numbers
@@ -63,10 +63,10 @@ class Earlier:
             if not (old == value if isinstance(value, str) else math.isclose(value, float(old), rel_tol=CLOSE)):
                 raise refusal(self.path, f"the {name.removesuffix('_digest')} has changed")
 
-    def settled(self, numbers: Array) -> Settled:
+    def settled(self, numbers: Array) -> TimeStep:
         assert self.checkpoint
         self.check_close("layer", numbers, "the absorbing layer or the band of Q has changed, as other shots have")
-        return Settled.from_arrays(self.checkpoint.arrays)
+        return TimeStep.from_arrays(self.checkpoint.arrays)
 
     def is_close(self, name: str, numbers: Array) -> bool:
         """Whether the checkpoint holds these numbers under that name."""
@@ -85,7 +85,7 @@ def refusal(path: Path, cause: str) -> InputError:
     )
 
 
-def find_earlier(config: Config) -> Earlier | None:
+def find_earlier(config: Config) -> RestartState | None:
     """None if nothing was written yet. A run of another configuration or other files is refused."""
     if not (path := config.output.file):
         raise config.error(("output",), "a run is resumed from its files, so give output.file")
@@ -115,7 +115,7 @@ def find_earlier(config: Config) -> Earlier | None:
                 )
             if step < manifest.step:
                 raise refusal(path, f"{file.name} is older than the checkpoint")
-    return Earlier(path, complete, inputs["numbers"], manifest, _first_format(result, manifest))
+    return RestartState(path, complete, inputs["numbers"], manifest, _first_format(result, manifest))
 
 
 def _first_format(result: Result, manifest: Manifest | None) -> FirstFormat | None:
@@ -183,7 +183,7 @@ def _from_python(model: Model) -> Iterator[Any]:
     """The arrays as they were given, and the values that functions give at every grid point."""
     functions = [index for index, source in model.sources.items() if source.settings.function]
     for source in model.sources.values():
-        yield from (given.value for _, given in source.settings.arrays or () if isinstance(given, Held))
+        yield from (given.value for _, given in source.settings.arrays or () if isinstance(given, InMemory))
     cells = np.flatnonzero(np.isin(model.owners, [-1, *functions])) if functions else np.zeros(0, int)
     size = VALUES_AT_ONCE // (model.degree + 1) ** model.mesh.dimension
     for start in range(0, len(cells), size):

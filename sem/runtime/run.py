@@ -11,28 +11,28 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.monitors.energy import EnergyWatcher
-from sem.monitors.monitor import Watcher
-from sem.monitors.peak_motion import PeakWatcher
-from sem.monitors.potential_drift import Leveller
-from sem.monitors.snapshots import SnapshotWatcher
+from sem.monitors.energy import EnergyMonitor
+from sem.monitors.monitor import Monitor
+from sem.monitors.peak_motion import PeakMonitor
+from sem.monitors.potential_drift import DriftRemover
+from sem.monitors.snapshots import SnapshotMonitor
 from sem.output import files, replacing
 from sem.output.checkpoint import advance_mark, mark
 from sem.output.result import Result
 from sem.output.snapshots import SnapshotWriter
 from sem.output.writer import ResultWriter
-from sem.physics.step_coefficients import Tempo
-from sem.runtime.checkpointing import Keeper
+from sem.physics.step_coefficients import StepCoefficients
+from sem.runtime.checkpointing import Checkpointer
 from sem.runtime.cost import disk_bytes
 from sem.runtime.metadata import lay_out, running_facts
 from sem.runtime.prepared_shot import PreparedShot
-from sem.runtime.restart import Earlier
-from sem.runtime.time_loop import march
+from sem.runtime.restart import RestartState
+from sem.runtime.time_loop import run_time_loop
 from sem.stopping import Stopped, Stopping
 
 
 class Run:
-    def __init__(self, simulation: PreparedShot, earlier: Earlier | None, stopping: Stopping) -> None:
+    def __init__(self, simulation: PreparedShot, earlier: RestartState | None, stopping: Stopping) -> None:
         self._began, self._simulation, self._stopping = time.perf_counter(), simulation, stopping
         self._config, self._clock, self._ranks = simulation.config, simulation.clock, simulation.ranks
         self._manifest = earlier.checkpoint if earlier else None
@@ -41,7 +41,7 @@ class Run:
             raise InputError(
                 "this simulation only finishes a run of an earlier release; prepare a new one to run again"
             )
-        self.name = self._manifest.run if self._manifest else self._ranks.from_root(secrets.token_hex(8))
+        self.name = self._manifest.run if self._manifest else self._ranks.broadcast(secrets.token_hex(8))
         self._writer: ResultWriter | None = None
         self._series: list[SnapshotWriter] = []
         self._seconds: dict[str, float] = {}
@@ -52,39 +52,44 @@ class Run:
 
     def go(self, overwrite: bool, progress: Callable[[int], None]) -> Result:
         simulation, path, ranks = self._simulation, self._config.output.file, self._ranks
-        backend, tempo = simulation.backend, Tempo.stepping(self._clock.step / simulation.problem.length)
+        backend, step_coefficients = (
+            simulation.backend,
+            StepCoefficients.stepping(self._clock.step / simulation.problem.length),
+        )
         backend.rest()
-        backend.prepare(simulation.steppings, tempo, simulation.pace.chunk)
-        watchers = self._make_watchers()
-        keeper = Keeper(self._config, simulation.problem, backend, simulation.steppings, watchers, self._stopping, self)
+        backend.prepare(simulation.steppings, step_coefficients, simulation.pace.chunk)
+        monitors = self._make_monitors()
+        checkpointer = Checkpointer(
+            self._config, simulation.problem, backend, simulation.steppings, monitors, self._stopping, self
+        )
         with files.writing(path), files.claim(path if ranks.is_root else None):
             if path and self._manifest:
-                keeper.resume(path, self._manifest)
+                checkpointer.resume(path, self._manifest)
             elif ranks.is_root:
                 replacing.prepare(self._config, overwrite, disk_bytes(simulation))
             try:
-                complete = self._march(keeper, watchers, progress)
-                keeper.close(commit=not complete)
+                complete = self._march(checkpointer, monitors, progress)
+                checkpointer.close(commit=not complete)
             except BaseException as error:
                 with suppress(Exception):  # the first error is the one to tell
-                    keeper.close(commit=False)
+                    checkpointer.close(commit=False)
                     self._close("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", error=str(error))
                 raise
-            cause = next(filter(None, ranks.everyone(self._stopping.cause)), Stopped())
+            cause = next(filter(None, ranks.allgather(self._stopping.cause)), Stopped())
             if complete:
                 self._close("complete")
             else:
                 self._close("interrupted", error=str(cause))
-        target = ranks.from_root(self._writer.target if self._writer else io.BytesIO())
+        target = ranks.broadcast(self._writer.target if self._writer else io.BytesIO())
         if complete:
             return Result(target)
         if path:
             cause = self._stopping.cause = self._stopping.cause or cause
-            go_on = " Run it with --resume to go on." * (keeper.saved is not None)
+            go_on = " Run it with --resume to go on." * (checkpointer.saved is not None)
             cause.__notes__ = [f"{Result(path).unfinished}{go_on}"]
         raise cause
 
-    def _march(self, keeper: Keeper, watchers: list[Watcher], progress: Callable[[int], None]) -> bool:
+    def _march(self, checkpointer: Checkpointer, monitors: list[Monitor], progress: Callable[[int], None]) -> bool:
         simulation, clock, backend, ranks = self._simulation, self._clock, self._simulation.backend, self._ranks
         recorder = self._recorder
         if ranks.is_root:
@@ -103,11 +108,11 @@ class Run:
             except KeyboardInterrupt as cause:
                 self._stopping.cause = self._stopping.cause or cause
 
-        ranks.everyone(None)  # the root has cleared the checkpoint's folder by now
+        ranks.allgather(None)  # the root has cleared the checkpoint's folder by now
         self._seconds["setup_seconds"] = simulation.setup_seconds + time.perf_counter() - self._began
         self._zero = time.perf_counter() - float(stored.get("loop_seconds", 0))
         try:
-            return march(backend, ranks, clock, simulation.pace, self._first, record, watchers, keeper)
+            return run_time_loop(backend, ranks, clock, simulation.pace, self._first, record, monitors, checkpointer)
         finally:
             self._seconds["loop_seconds"] = time.perf_counter() - self._zero
 
@@ -129,9 +134,9 @@ class Run:
                 form = series.quantities, config.solver.precision, self.name
                 SnapshotWriter.lay_out(files.draft_of(path), view.points, view.cells, times, *form)
         self._writer.begin()  # only now does an old run make way
-        for watcher, path in zip(self._snapshots, self._paths[1:], strict=True):
-            watcher.writer = SnapshotWriter(path, config.motion_axes, watcher.written)
-            self._series.append(watcher.writer)
+        for monitor, path in zip(self._snapshots, self._paths[1:], strict=True):
+            monitor.writer = SnapshotWriter(path, config.motion_axes, monitor.written)
+            self._series.append(monitor.writer)
         for other in self._into_result:
             other.writer = self._writer
 
@@ -168,19 +173,19 @@ class Run:
         if self._writer and self._paths and status == "complete":
             files.remove_checkpoint(*self._paths)
 
-    def _make_watchers(self) -> list[Watcher]:
+    def _make_monitors(self) -> list[Monitor]:
         """They get their files once those are open."""
         simulation, output, clock, first = self._simulation, self._config.output, self._clock, self._first
         problem, backend, scales = simulation.problem, simulation.backend, simulation.scales
         self._snapshots = [
-            SnapshotWatcher(backend, series, view, scales, clock, simulation.field_sampling(series.derivative), first)
+            SnapshotMonitor(backend, series, view, scales, clock, simulation.field_sampling(series.derivative), first)
             for series, view in zip(output.snapshots, simulation.views, strict=True)
         ]
-        self._into_result: list[EnergyWatcher | PeakWatcher] = []
+        self._into_result: list[EnergyMonitor | PeakMonitor] = []
         if interval := output.energy_interval:
             timing = clock, simulation.field_sampling(1), interval, first
-            self._into_result.append(EnergyWatcher(problem, backend, simulation.steppings, scales, *timing))
+            self._into_result.append(EnergyMonitor(problem, backend, simulation.steppings, scales, *timing))
         if ground := simulation.peak_view:
             antiplane, history = self._config.polarization == "sh", simulation.steppings[-1].peak_history
-            self._into_result.append(PeakWatcher(backend, ground, scales, simulation.peak_schedule, history, antiplane))
-        return [Leveller(problem, backend, clock), *self._snapshots, *self._into_result]
+            self._into_result.append(PeakMonitor(backend, ground, scales, simulation.peak_schedule, history, antiplane))
+        return [DriftRemover(problem, backend, clock), *self._snapshots, *self._into_result]

@@ -14,24 +14,24 @@ from sem.backends.interface import Backend
 from sem.backends.selection import choose_device
 from sem.config.schema import Config
 from sem.discretization.domain import Domain, build_domain
-from sem.discretization.lts_plan import Plan
+from sem.discretization.lts_plan import LtsPlan
 from sem.discretization.partition import share_out
 from sem.discretization.problem import Problem
 from sem.machine import free_memory
 from sem.mesh.mesh import Mesh
 from sem.model.medium import list_media
-from sem.parallel.communicator import Ranks
+from sem.parallel.communicator import Communicator
 from sem.placement.placer import Placer
 from sem.placement.resolution import resolved_frequency
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 from sem.runtime.capacity import refuse_too_large, work_weights
 from sem.runtime.lts_planning import plan_levels
-from sem.runtime.restart import Earlier, domain_numbers, layer_numbers
-from sem.timestepping.cfl_limit import SAFETY, Settled, StepTooLongError, settle_step, still_stable, tune
+from sem.runtime.restart import RestartState, domain_numbers, layer_numbers
+from sem.timestepping.cfl_limit import SAFETY, StepTooLongError, TimeStep, settle_step, still_stable, tune
 
-LEAST_GAIN = 1.05
+MIN_GAIN = 1.05
 """Under `auto`, time levels that prove to gain less than this are given up, and the operator is built again."""
-MOST_BAND_DRIFT, MOST_LAYER_DRIFT = 0.1, 0.25
+MAX_BAND_DRIFT, MAX_LAYER_DRIFT = 0.1, 0.25
 """How far, as a share, the band and what the layer needs may move from those that are held."""
 
 
@@ -41,12 +41,12 @@ class Setup:
     def __init__(
         self,
         config: Config,
-        shots: Sequence[Shot],
+        shots: Sequence[PlacedShot],
         mesh: Mesh | None,
-        ranks: Ranks,
+        ranks: Communicator,
         *,
         strict: bool = True,
-        earlier: Sequence[Earlier] = (),
+        earlier: Sequence[RestartState] = (),
         like: "Setup | None" = None,
         hold: bool = False,
         domain: Domain | None = None,
@@ -64,7 +64,7 @@ class Setup:
             self.device, self.device_reason, self.gpu_passed_over = chosen.result()
         domain = self.domain
         self.device.enter()
-        if len(set(ranks.everyone(self.device.kind))) > 1:
+        if len(set(ranks.allgather(self.device.kind))) > 1:
             raise config.error(
                 ("solver", "device"), "only some of the ranks have a GPU; give them all one, or ask for cpu"
             )
@@ -96,10 +96,10 @@ class Setup:
         self._band, self.layer, self._media = band, layer, list_media(self.domain.model, band)
         self.layer_numbers = layer_numbers(layer, self._media)
 
-    def _adopt(self, settled: Settled, held: Problem | None = None) -> None:
-        self._first_plan: Plan | None = settled.plan
+    def _adopt(self, settled: TimeStep, held: Problem | None = None) -> None:
+        self._first_plan: LtsPlan | None = settled.plan
         self._build(settled.plan, held)
-        self.settled: Settled = settled
+        self.settled: TimeStep = settled
         tune(self.problem, self.backend, settled)
 
     def _hold(self, like: "Setup") -> bool:
@@ -107,8 +107,8 @@ class Setup:
         pairs = (model.fluid, other.fluid), (model.anisotropic, other.anisotropic)
         if not (
             all(np.array_equal(*pair) for pair in pairs)
-            and np.allclose(astuple(self._band), astuple(like._band), MOST_BAND_DRIFT, 0)
-            and like.layer.resembles(self.layer, MOST_LAYER_DRIFT)
+            and np.allclose(astuple(self._band), astuple(like._band), MAX_BAND_DRIFT, 0)
+            and like.layer.resembles(self.layer, MAX_LAYER_DRIFT)
         ):
             return False
         self._design(like._band, like.layer)
@@ -132,10 +132,10 @@ class Setup:
         tune(self.problem, backend, self.settled)
         return backend
 
-    def _settle(self, shots: Sequence[Shot], like: "Setup | None") -> None:
+    def _settle(self, shots: Sequence[PlacedShot], like: "Setup | None") -> None:
         """Plan the time levels from bounds, and again if the limit that is then measured belies those."""
         planned = partial(plan_levels, self.domain, self.layer, shots, self.device)
-        self._first_plan = plan = self.ranks.from_root(planned() if self.ranks.is_root else None)
+        self._first_plan = plan = self.ranks.broadcast(planned() if self.ranks.is_root else None)
         if like and self._serves(like):
             self.problem: Problem = like.problem
             self.backend: Backend = like.backend
@@ -143,13 +143,13 @@ class Setup:
             return
         try:
             self._measure(plan)
-            if not plan or self.config.time.local_stepping is True or self.gain >= LEAST_GAIN:
+            if not plan or self.config.time.local_stepping is True or self.gain >= MIN_GAIN:
                 return
             plan = None
         except StepTooLongError:
             if not plan:
                 raise
-            plan = self.ranks.from_root(planned(attempt=1) if self.ranks.is_root else None)
+            plan = self.ranks.broadcast(planned(attempt=1) if self.ranks.is_root else None)
         del self.problem, self.backend  # so that the second try has their memory
         self._measure(plan)
 
@@ -165,11 +165,11 @@ class Setup:
             and (ours is theirs or bool(ours and theirs and np.array_equal(ours.factors, theirs.factors)))
         )
 
-    def _measure(self, plan: Plan | None) -> None:
+    def _measure(self, plan: LtsPlan | None) -> None:
         self._build(plan)
         self.settled = settle_step(self.config, self.problem, self.backend)
 
-    def _build(self, plan: Plan | None, held: Problem | None = None) -> None:
+    def _build(self, plan: LtsPlan | None, held: Problem | None = None) -> None:
         body, model = self.layer.body, self.domain.model
         levels, fluid = plan.levels if plan else np.zeros(len(body.origins), np.int8), model.fluid[body.origins]
         groups = (fluid == medium.fluid for medium in self._media)

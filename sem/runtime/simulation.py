@@ -9,11 +9,11 @@ from sem.config.loading import change_config
 from sem.config.schema import Config
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
-from sem.parallel.communicator import ALONE, Ranks
+from sem.parallel.communicator import ALONE, Communicator
 from sem.placement.recording import quantities_recorded
-from sem.placement.shot import Shot
+from sem.placement.shot import PlacedShot
 from sem.runtime.prepared_shot import PreparedShot
-from sem.runtime.restart import Earlier
+from sem.runtime.restart import RestartState
 from sem.runtime.run import Run
 from sem.runtime.setup import Setup
 from sem.stopping import Stopping
@@ -31,11 +31,11 @@ class Simulation(PreparedShot):
         mesh: Mesh | None = None,
         *,
         strict: bool = True,
-        ranks: Ranks = ALONE,
-        earlier: Earlier | None = None,
+        ranks: Communicator = ALONE,
+        earlier: RestartState | None = None,
         overwrite: bool = False,
         like: Setup | None = None,
-        shared: tuple[Setup, Shot] | None = None,
+        shared: tuple[Setup, PlacedShot] | None = None,
         crowded: bool = False,
         recorded: Sequence[str] = (),
     ) -> None:
@@ -51,7 +51,7 @@ class Simulation(PreparedShot):
         if shared:
             setup, shot = shared
         else:
-            shot = Shot(config)
+            shot = PlacedShot(config)
             setup = Setup(config, [shot], mesh, ranks, strict=strict, earlier=[earlier] if earlier else [], like=like)
         recorded = recorded or quantities_recorded(config.output.quantities, shot.receivers)
         super().__init__(setup, shot, earlier, recorded, strict=strict, crowded=crowded)
@@ -64,7 +64,7 @@ class Simulation(PreparedShot):
         The two may share the device's memory, so run one at a time.
         """
         config, mesh = change_config(self.config, sections), None if "mesh" in sections else self.setup.given_mesh
-        with self.ranks.together():
+        with self.ranks.collective_errors():
             return Simulation(config, mesh, strict=self._strict, ranks=self.ranks, like=self.setup)
 
     def run(
@@ -84,9 +84,9 @@ class Simulation(PreparedShot):
             return Result(self.config.output.file)
         self.device.enter()
         signals = nullcontext() if stopping else own.on_signals(patient=self.ranks.size > 1)
-        with self.ranks.together(), signals:
+        with self.ranks.collective_errors(), signals:
             result = Run(self, earlier, own).go(overwrite or self._overwrite or bool(earlier), progress)
-            if not stopping and (cause := next(filter(None, self.ranks.everyone(own.cause)), None)):
+            if not stopping and (cause := next(filter(None, self.ranks.allgather(own.cause)), None)):
                 cause.__notes__ = [f"{result.label} is complete all the same."]
                 raise cause
         return result

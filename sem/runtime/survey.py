@@ -12,15 +12,15 @@ from sem.mesh.mesh import Mesh
 from sem.output import files, replacing
 from sem.output.result import Result
 from sem.output.writer import SAMPLES_PER_CHUNK
-from sem.parallel.communicator import Ranks
-from sem.placement.shot import Shot
+from sem.parallel.communicator import Communicator
+from sem.placement.shot import PlacedShot
 from sem.runtime.cost import disk_bytes, result_bytes, snapshot_bytes
-from sem.runtime.restart import Earlier, find_earlier
+from sem.runtime.restart import RestartState, find_earlier
 from sem.runtime.setup import Setup
 from sem.runtime.simulation import Simulation
 from sem.stopping import Stopped, Stopping
 
-MOST_KEPT = 256
+MAX_KEPT = 256
 """Small shots that stay prepared after their check. The others are prepared again."""
 BYTES_PER_POINT = 400
 """For the name, the place and the configuration's text of a source or a receiver in a result."""
@@ -29,7 +29,9 @@ BYTES_PER_POINT = 400
 class Survey:
     """The layer, the band of Q and the step serve all shots, whichever ranks take them."""
 
-    def __init__(self, config: Config, mesh: Mesh | None, ranks: Ranks, *, overwrite: bool, resume: bool) -> None:
+    def __init__(
+        self, config: Config, mesh: Mesh | None, ranks: Communicator, *, overwrite: bool, resume: bool
+    ) -> None:
         self.config, self._ranks, self._overwrite, self.names = config, ranks, overwrite, config.shot_names
         if (file := config.output.file) and file.is_dir():
             raise InputError(f"{file}: this is a folder; give the name of a file, from which the shots' names are made")
@@ -37,7 +39,7 @@ class Survey:
         if ranks.size > 1 and not config.output.file:
             raise config.error(("output",), "ranks hand their shots over in files, so give output.file")
         self._earlier = [look_for_earlier(own, ranks, overwrite, resume) for own in configs]
-        self._shots = list(map(Shot, configs))
+        self._shots = list(map(PlacedShot, configs))
         team, teams = find_team(config, ranks)
         self.left = [index for index, run in enumerate(self._earlier) if not (run and run.complete)]
         self._own, earlier = self.left[team::teams], list(filter(None, self._earlier))
@@ -51,9 +53,9 @@ class Survey:
                 output_bytes = result_bytes(simulation) + snapshot_bytes(simulation)
                 self._disk_bytes += output_bytes + _padding_bytes(simulation)
                 checkpoint_bytes = max(checkpoint_bytes, disk_bytes(simulation) - output_bytes)
-            if self._at_once > 1 and len(self._ready) < MOST_KEPT:
+            if self._at_once > 1 and len(self._ready) < MAX_KEPT:
                 self._ready[index] = simulation
-        self._disk_bytes = ranks.total(self._disk_bytes + self._at_once * checkpoint_bytes)
+        self._disk_bytes = ranks.allreduce(self._disk_bytes + self._at_once * checkpoint_bytes)
 
     def simulation(self, index: int) -> Simulation:
         shot, earlier = self._shots[index], self._earlier[index]
@@ -71,7 +73,7 @@ class Survey:
                 for config in fresh:
                     with files.claim(config.output.file):
                         replacing.remove_run(config)
-        self._ranks.everyone(None)
+        self._ranks.allgather(None)
 
     def run(
         self,
@@ -86,7 +88,7 @@ class Survey:
             idle.put(backend)
 
         def run_one(index: int) -> None:
-            if any(setup.ranks.everyone(bool(stopping.cause))):
+            if any(setup.ranks.allgather(bool(stopping.cause))):
                 return
             setup.device.enter()
             backend = idle.get()
@@ -104,7 +106,7 @@ class Survey:
             finally:
                 idle.put(backend)
 
-        with self._ranks.together(), stopping.on_signals(patient=self._ranks.size > 1):
+        with self._ranks.collective_errors(), stopping.on_signals(patient=self._ranks.size > 1):
             self._clear()
             if at_once > 1:
                 with ThreadPoolExecutor(at_once) as pool:
@@ -114,9 +116,9 @@ class Survey:
             else:
                 for index in self._own:
                     run_one(index)
-            done = {index for own in self._ranks.everyone(list(results)) for index in own}
+            done = {index for own in self._ranks.allgather(list(results)) for index in own}
             if missing := len(self.left) - len(done):
-                cause = next(filter(None, self._ranks.everyone(stopping.cause)), Stopped())
+                cause = next(filter(None, self._ranks.allgather(stopping.cause)), Stopped())
                 cause.__notes__ = [f"{missing:,} of {len(self.names):,} shots are left. Run it with --resume to go on."]
                 raise cause
         paths = [shot.config.output.file for shot in self._shots]
@@ -137,7 +139,7 @@ def _chunk_growth(length: int) -> float:
     return 1 + -length % SAMPLES_PER_CHUNK / length if length > SAMPLES_PER_CHUNK else 1.0
 
 
-def find_team(config: Config, ranks: Ranks) -> tuple[int, int]:
+def find_team(config: Config, ranks: Communicator) -> tuple[int, int]:
     """This rank's, and how many share out the shots."""
     if ranks.size % (each := config.solver.ranks_per_shot or 1):
         raise config.error(("solver", "ranks_per_shot"), f"{ranks.size} ranks cannot be split into teams of {each}")
@@ -145,9 +147,9 @@ def find_team(config: Config, ranks: Ranks) -> tuple[int, int]:
     return ranks.rank * teams // ranks.size, teams
 
 
-def look_for_earlier(config: Config, ranks: Ranks, overwrite: bool, resume: bool) -> Earlier | None:
+def look_for_earlier(config: Config, ranks: Communicator, overwrite: bool, resume: bool) -> RestartState | None:
     """Before any long work, refuse an output file that is taken, or else find the run that is to be resumed."""
-    found: Earlier | InputError | None = None
+    found: RestartState | InputError | None = None
     try:
         if resume and overwrite:
             raise InputError("resume goes on with an earlier run, and overwrite replaces it; ask for only one")
@@ -157,6 +159,6 @@ def look_for_earlier(config: Config, ranks: Ranks, overwrite: bool, resume: bool
             files.check_free(config, overwrite)
     except InputError as error:
         found = error
-    if isinstance(found := ranks.from_root(found), InputError):
+    if isinstance(found := ranks.broadcast(found), InputError):
         raise found
     return found

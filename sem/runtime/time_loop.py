@@ -8,17 +8,17 @@ from functools import partial
 from sem.arrays import Array
 from sem.backends.interface import Backend, Pending
 from sem.errors import RunError
-from sem.monitors.monitor import Later, Watcher
-from sem.parallel.communicator import Ranks
-from sem.runtime.checkpointing import Keeper
-from sem.timestepping.time_axis import Clock
+from sem.monitors.monitor import Later, Monitor
+from sem.parallel.communicator import Communicator
+from sem.runtime.checkpointing import Checkpointer
+from sem.timestepping.time_axis import TimeAxis
 
-FEWEST_BETWEEN_GUARDS, MOST_BETWEEN_GUARDS = 128, 1024
-MOST_WAITING = 64
+MIN_BETWEEN_GUARDS, MAX_BETWEEN_GUARDS = 128, 1024
+MAX_WAITING = 64
 
 
 @dataclass(frozen=True)
-class Pace:
+class ChunkSizes:
     """The same on all ranks."""
 
     chunk: int
@@ -28,24 +28,24 @@ class Pace:
     """The traces' filters may wait for this many steps."""
 
 
-def march(
+def run_time_loop(
     backend: Backend,
-    ranks: Ranks,
-    clock: Clock,
-    pace: Pace,
+    ranks: Communicator,
+    clock: TimeAxis,
+    pace: ChunkSizes,
     step: int,
     record: Callable[[list[Array], int], None],
-    watchers: Sequence[Watcher],
-    keeper: Keeper,
+    monitors: Sequence[Monitor],
+    checkpointer: Checkpointer,
 ) -> bool:
-    """From `step` on, until the end or until the `keeper` stops it. Says whether it reached the end.
+    """From `step` on, until the end or until the `checkpointer` stops it. Says whether it reached the end.
 
     `record` gets each field's samples in order, and the number of steps that are done.
     """
 
     def guard() -> Later:
         def judge(blown_up: Pending, step: int) -> None:
-            if any(ranks.everyone(blown_up().any())):
+            if any(ranks.allgather(blown_up().any())):
                 raise RunError(
                     f"the wave field blew up by t = {clock.start + step * clock.step:.6g} s (step {step:,} of "
                     f"{clock.steps:,}). Try a shorter time.step than {clock.step:.6g} s."
@@ -60,9 +60,9 @@ def march(
         waiting.append((step, work))
 
     waiting, guarded = deque[tuple[int, Later]](), step
-    between_guards = min(max(FEWEST_BETWEEN_GUARDS, pace.ahead / 4), MOST_BETWEEN_GUARDS)  # no use looking sooner
-    for stop in sorted({clock.steps, *(own for watcher in watchers for own in watcher.steps if own >= step)}):
-        while step < (end := stop if keeper.stop_at is None else min(stop, keeper.stop_at)):
+    between_guards = min(max(MIN_BETWEEN_GUARDS, pace.ahead / 4), MAX_BETWEEN_GUARDS)  # no use looking sooner
+    for stop in sorted({clock.steps, *(own for monitor in monitors for own in monitor.steps if own >= step)}):
+        while step < (end := stop if checkpointer.stop_at is None else min(stop, checkpointer.stop_at)):
             count = min(pace.chunk, end - step)
             samples = backend.advance(clock.drive(step, step + count), steps_done=step)
             step += count
@@ -70,15 +70,15 @@ def march(
                 later(guard())
                 guarded = step
             later(partial(finish, samples, step))
-            while waiting and (waiting[0][0] <= step - pace.ahead or len(waiting) > MOST_WAITING):
+            while waiting and (waiting[0][0] <= step - pace.ahead or len(waiting) > MAX_WAITING):
                 waiting.popleft()[1]()
             if step < clock.steps:
-                keeper.visit(step, later, guard)
+                checkpointer.visit(step, later, guard)
         if step < stop:
             break
-        for watcher in watchers:
-            if step in watcher.steps:
-                later(watcher.look(step))
+        for monitor in monitors:
+            if step in monitor.steps:
+                later(monitor.look(step))
     for _, work in waiting:
         work()
     return step == clock.steps

@@ -28,7 +28,7 @@ RINGING = 40
 _END_FADE = 16
 _FAINT = 0.002
 _HIGHEST_RADIATED = 0.45  # no mesh resolves more, so above this a source's far field stops growing with frequency
-_MOST_DENSE_STEPS = 4000
+_MAX_DENSE_STEPS = 4000
 _SHORTEST_BLOCK = 128
 _WEIGHT_SCALE = 2.0**30  # keeps the products of small weights and faint precursors out of the slow denormal range
 
@@ -190,7 +190,7 @@ class TraceCorrection:
             )
             channels = math.prod(steps.shape[1:])
             # For many receivers, one matrix product beats all their transforms.
-            self._dense = longest < min(_MOST_DENSE_STEPS, channels / 2)
+            self._dense = longest < min(_MAX_DENSE_STEPS, channels / 2)
             room = longest + (0 if self._dense else self._samples // 8)
             self._history = np.zeros((room, channels), precision_of(steps))
         parts = [still.reshape(self._history.shape[1], still.shape[-1])] if still.shape[-1] else []

@@ -8,7 +8,7 @@ from sem.arrays import Array, in_pieces, ranges
 from sem.errors import InputError
 from sem.mesh.lattice import corner_points, lattice
 from sem.mesh.mesh import Mesh, format_position
-from sem.mesh.surface import Surface, build_surface, connected_parts, dot, face_rings
+from sem.mesh.surface import OuterSurface, build_surface, connected_parts, dot, face_rings
 from sem.mesh.topology import Topology, face_columns
 from sem.space.cell_maps import cells_at_once, cofactors, evaluate, local_nodes
 from sem.space.location import locate
@@ -125,7 +125,7 @@ def _check_curved_faces(mesh: Mesh, topology: Topology) -> None:
     in_pieces(check, len(mesh.cells), cells_at_once(mesh))
 
 
-def _pieces(topology: Topology, surface: Surface) -> tuple[Array, int]:
+def _pieces(topology: Topology, surface: OuterSurface) -> tuple[Array, int]:
     """The number of cells in each piece that faces hold together, and a cell of the smallest."""
     count = len(topology.neighbours)
     # Every piece has an outer shell, so the boundary alone clears nearly every sound mesh.
@@ -139,7 +139,7 @@ def _pieces(topology: Topology, surface: Surface) -> tuple[Array, int]:
     return sizes, int((labels == sizes.argmin()).argmax())
 
 
-def _probe_spots(mesh: Mesh, surface: Surface) -> tuple[Array, Array]:
+def _probe_spots(mesh: Mesh, surface: OuterSurface) -> tuple[Array, Array]:
     """Boundary faces and reference points on them: every middle, and beside ridges, where blocks may barely touch."""
     own, other = np.hstack([surface.joints, surface.joints[::-1]])
     bent = dot(surface.normals.take(own, axis=0), surface.normals.take(other, axis=0)) < RIDGE
@@ -169,7 +169,7 @@ def _probes(mesh: Mesh, cell: Array, face: Array, reference: Array) -> Array:
     return np.vstack(in_pieces(place, len(cell), cells_at_once(mesh)))
 
 
-def _check_contact(mesh: Mesh, surface: Surface, piece_count: int) -> None:
+def _check_contact(mesh: Mesh, surface: OuterSurface, piece_count: int) -> None:
     """Just beyond a true boundary face there is no cell."""
     probed, reference = _probe_spots(mesh, surface)
     probes = _probes(mesh, surface.cell[probed], surface.face[probed], reference)
@@ -194,7 +194,7 @@ def _check_contact(mesh: Mesh, surface: Surface, piece_count: int) -> None:
     raise InputError(_mismatch(mesh, cell, other, probes[found.point[foreign][0]]))
 
 
-def _check_slits(mesh: Mesh, surface: Surface) -> None:
+def _check_slits(mesh: Mesh, surface: OuterSurface) -> None:
     """Hanging nodes on a curved interface stand off the coarse face, but finer faces close on it at every corner."""
     width = surface.corners.shape[1]
     vertex = surface.corners.ravel()

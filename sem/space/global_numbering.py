@@ -17,7 +17,7 @@ def point_columns(dimension: int, degree: int) -> Array:
     return flatten((spots > 0).astype(int) + (spots == degree), 3)
 
 
-class Identities:
+class GlobalNumbering:
     """Each entity has a run of numbers. It starts at the entity's lowest vertex and heads for the next lowest."""
 
     def __init__(self, topology: Topology, degree: int, cells: Array | None = None, columns: Array | None = None):

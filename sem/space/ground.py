@@ -13,7 +13,7 @@ STEEPEST = 1e-6
 """A face that covers less than this share of the usual area, seen from above, is a wall."""
 
 
-class Surface:
+class GroundSurface:
     """Some faces of a mesh, seen from above."""
 
     def __init__(self, mesh: Mesh, cells: Array, faces: Array) -> None:

@@ -11,15 +11,15 @@ from sem.mesh.basis import derivative_matrix, tensor_weights
 from sem.physics import pml_filters, weak_form
 from sem.physics.attenuation import LOSSLESS, Memory
 from sem.physics.law import Law
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.physics.tensors import Matrix, Number, Vector, chunks, dot
 from sem.space.geometry import grid_points
 
 Reader = Callable[[int], Number]
-_FIRST_OF_MEMORY = len(Tempo._fields) + 2
+_FIRST_OF_MEMORY = len(StepCoefficients._fields) + 2
 
 
-class Kind(NamedTuple):
+class CoefficientLayout(NamedTuple):
     """What a patch stores at every grid point, rather than once for each element, and its law."""
 
     curved: bool
@@ -32,7 +32,7 @@ class Integrand:
     """A patch's coefficients are [uniform value, lane] and then [pointwise value, grid point, lane].
 
     In each part, geometry comes before moduli.
-    The field's constants are a `Tempo`, the PML's shift and guard pole, and the memory's.
+    The field's constants are a `StepCoefficients`, the PML's shift and guard pole, and the memory's.
     """
 
     dimension: int
@@ -41,7 +41,7 @@ class Integrand:
     components: int
     terms: tuple[tuple[int, int], ...]
     """(direction, term) of each monomial that some straight element needs. The others fold away in tracing."""
-    kinds: tuple[Kind, ...]
+    kinds: tuple[CoefficientLayout, ...]
     memory: Memory = LOSSLESS
     pml: bool = False
 
@@ -68,16 +68,16 @@ class Integrand:
         """For each grid point and outward axis."""
         return self.pml * (self.inputs + self.components * (self.dimension - 1))
 
-    def moduli(self, kind: Kind) -> int:
+    def moduli(self, kind: CoefficientLayout) -> int:
         return kind.law.moduli * (1 + self.memory.rank)
 
-    def uniform_count(self, kind: Kind) -> int:
+    def uniform_count(self, kind: CoefficientLayout) -> int:
         return len(self.terms) * (not kind.curved) + self.moduli(kind) * (not kind.varying)
 
-    def pointwise_count(self, kind: Kind) -> int:
+    def pointwise_count(self, kind: CoefficientLayout) -> int:
         return self.dimension**2 * kind.curved + self.moduli(kind) * kind.varying
 
-    def rows(self, kind: Kind) -> int:
+    def rows(self, kind: CoefficientLayout) -> int:
         """Coefficients per element."""
         return self.uniform_count(kind) + self.pointwise_count(kind) * self.points
 
@@ -94,13 +94,13 @@ class Integrand:
         return _apply_antisymmetric(-derivative_matrix(self.degree).T, line)
 
     def flux(
-        self, kind: Kind, slopes: Matrix, uniform: Reader, pointwise: Reader, place: Vector, weight: Number
+        self, kind: CoefficientLayout, slopes: Matrix, uniform: Reader, pointwise: Reader, place: Vector, weight: Number
     ) -> Matrix:
         read, count = (pointwise, self.pointwise_count(kind)) if kind.varying else (uniform, self.uniform_count(kind))
         tangents = self.tangents(kind, uniform, pointwise, place)
         return weak_form.flux(kind.law, slopes, tangents, _read(read, count, count - self.moduli(kind)), weight)
 
-    def tangents(self, kind: Kind, uniform: Reader, pointwise: Reader, place: Vector) -> Matrix:
+    def tangents(self, kind: CoefficientLayout, uniform: Reader, pointwise: Reader, place: Vector) -> Matrix:
         axes = range(self.dimension)
         if kind.curved:
             return chunks(_read(pointwise, self.dimension**2), self.dimension)
@@ -111,7 +111,9 @@ class Integrand:
         self, slopes: Vector, damping: Number, state: Reader, constant: Reader
     ) -> tuple[Vector, dict[int, Number]]:
         """In a PML: the new slopes along an outward axis, and the states to store."""
-        slopes, states = pml_filters.divide(slopes, _read(state, self.inputs), damping, *shift_and_tempo(constant))
+        slopes, states = pml_filters.divide(
+            slopes, _read(state, self.inputs), damping, *shift_and_coefficients(constant)
+        )
         return slopes, dict(enumerate(states))
 
     def after_flux(
@@ -119,7 +121,7 @@ class Integrand:
     ) -> tuple[Vector, dict[int, Number]]:
         """The same for the fluxes along the other axes."""
         old = _read(state, self.pml_states, self.inputs)
-        across, states = pml_filters.multiply(across, old, damping, *shift_and_tempo(constant))
+        across, states = pml_filters.multiply(across, old, damping, *shift_and_coefficients(constant))
         return across, dict(enumerate(states, self.inputs))
 
     def across(self, axis: int) -> list[tuple[int, int]]:
@@ -146,9 +148,9 @@ def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:
     return [reader(n) for n in range(start, stop)]
 
 
-def shift_and_tempo(constant: Reader) -> tuple[Number, Tempo]:
-    *tempo, shift, _ = _read(constant, _FIRST_OF_MEMORY)
-    return shift, Tempo(*tempo)
+def shift_and_coefficients(constant: Reader) -> tuple[Number, StepCoefficients]:
+    *step_coefficients, shift, _ = _read(constant, _FIRST_OF_MEMORY)
+    return shift, StepCoefficients(*step_coefficients)
 
 
 def _tangent(shape: dict[tuple[int, int], Number], direction: int, along: int, place: Vector) -> Number:

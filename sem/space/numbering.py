@@ -20,7 +20,7 @@ from sem.space.patches import Patches
 
 ALIGNMENT = 32
 """Each patch's inner nodes start on a multiple of this. The gaps are nodes without mass that never move."""
-MOST_NODES = 2**31 - 2**26
+MAX_NODES = 2**31 - 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +76,8 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
     gaps = np.zeros_like(totals)
     gaps[:count] = -totals[:count] % ALIGNMENT
     bounds = offsets(totals + gaps)
-    if bounds[-1] > MOST_NODES:
-        raise InputError(f"this mesh has {bounds[-1]:,} grid points at degree {degree}; the limit is {MOST_NODES:,}")
+    if bounds[-1] > MAX_NODES:
+        raise InputError(f"this mesh has {bounds[-1]:,} grid points at degree {degree}; the limit is {MAX_NODES:,}")
 
     order = np.argsort(bins, kind="stable")
     seen, bins, first = seen[order], bins[order], first[order]

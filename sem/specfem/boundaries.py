@@ -5,13 +5,13 @@ import numpy as np
 from sem.arrays import Array
 from sem.mesh.outline import own_groups
 from sem.mesh.readers.faces import face_corners
-from sem.specfem.case import Case
+from sem.specfem.case import SpecfemCase
 from sem.specfem.layers import SIDES
-from sem.specfem.model import Model
+from sem.specfem.model import SpecfemModel
 from sem.specfem.model_2d import EDGE_SWITCHES
 
 
-def translate_boundaries(case: Case, model: Model) -> dict[str, str]:
+def translate_boundaries(case: SpecfemCase, model: SpecfemModel) -> dict[str, str]:
     """Where the mesh's own groups cannot say it, the mesh gains others, and then has to be written."""
     own = own_groups(model.mesh, model.topology)
     conditions = _conditions(case, model, {name: members for name, (members, _) in own.items()})
@@ -27,7 +27,7 @@ def translate_boundaries(case: Case, model: Model) -> dict[str, str]:
     return named
 
 
-def _conditions(case: Case, model: Model, groups: dict[str, Array]) -> Array:
+def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]) -> Array:
     parameters, cells = case.parameters, model.topology.boundary[0]
     layer_switch = "PML_CONDITIONS" if case.dimension == 3 else "PML_BOUNDARY_CONDITIONS"
     layer, stacey = parameters.on(layer_switch), parameters.on("STACEY_ABSORBING_CONDITIONS")
@@ -67,7 +67,7 @@ def _conditions(case: Case, model: Model, groups: dict[str, Array]) -> Array:
     return conditions
 
 
-def _roles(case: Case, model: Model, layer: bool) -> tuple[list[str], list[str]]:
+def _roles(case: SpecfemCase, model: SpecfemModel, layer: bool) -> tuple[list[str], list[str]]:
     """The groups that absorb if a switch is on, and those on which a fluid has no pressure unless they do."""
     parameters = case.parameters
     if case.dimension == 3:

@@ -6,14 +6,14 @@ from pathlib import Path
 from sem.arrays import Array
 from sem.errors import InputError
 from sem.specfem.parameters import Parameters
-from sem.specfem.text import Line, find_file
+from sem.specfem.text import InputLine, find_file
 
 DEGREE = 4
 """A constant of SPECFEM's build."""
 
 
 @dataclass(eq=False)
-class Case:
+class SpecfemCase:
     folder: Path
     parameters: Parameters
     dimension: int
@@ -25,7 +25,7 @@ class Case:
     """The stations that it would leave out, likewise."""
 
     @classmethod
-    def open(cls, folder: Path) -> "Case":
+    def open(cls, folder: Path) -> "SpecfemCase":
         path = find_file("Par_file", folder / "DATA", folder)
         if path is None:
             raise InputError(f"{folder}: found no Par_file in it or under DATA; name the folder of a SPECFEM case")
@@ -59,7 +59,7 @@ class Case:
             return path
         raise InputError(f"{self.folder}: found no {name} in it or under DATA")
 
-    def named(self, line: Line, *folders: Path, name: str | None = None) -> Path:
+    def named(self, line: InputLine, *folders: Path, name: str | None = None) -> Path:
         """The file that a line names. A folder that was flattened keeps it under its last name alone."""
         spellings = [name] if name else [line.text, *line.words[:1]]  # a name may hold blanks, or a remark may follow
         places = folders or (self.folder, self.folder / "DATA")
@@ -71,7 +71,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class SpecfemSeries:
     """A time function that goes into a file beside the configuration."""
 
     times: Array

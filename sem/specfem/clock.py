@@ -10,14 +10,14 @@ from sem.arrays import Array
 from sem.config.loading import load_config
 from sem.mesh.basis import gll_points
 from sem.runtime.simulation import Simulation
-from sem.specfem.case import DEGREE, Case
-from sem.specfem.model import Model
+from sem.specfem.case import DEGREE, SpecfemCase
+from sem.specfem.model import SpecfemModel
 from sem.timestepping.cfl_limit import find_step_limit
-from sem.timestepping.time_axis import MOST_STEPS
+from sem.timestepping.time_axis import MAX_STEPS
 
 SAFE_COURANT = 0.35
 """Below this a step is taken as stable, which spares setting the run up. Cubes allow about 0.5."""
-MOST_COURANT = 1e3
+MAX_COURANT = 1e3
 """A step beyond this is a wrong number, and not merely unstable."""
 CLOSEST = 0.998
 """The most of our stability limit that a step takes. It leaves room for devices to differ by rounding."""
@@ -37,11 +37,11 @@ class Steps:
         return start + self.length * np.arange(self.count)
 
 
-def read_steps(case: Case, model: Model) -> Steps:
+def read_steps(case: SpecfemCase, model: SpecfemModel) -> Steps:
     parameters = case.parameters
-    length, count = parameters["DT"].positive(), parameters["NSTEP"].whole(0, 2, MOST_STEPS)
-    if length > (longest := MOST_COURANT * _crossing_times(model).min()):
-        cause = f"DT is far beyond the {longest / MOST_COURANT:.3g} s in which a P wave crosses between grid points"
+    length, count = parameters["DT"].positive(), parameters["NSTEP"].whole(0, 2, MAX_STEPS)
+    if length > (longest := MAX_COURANT * _crossing_times(model).min()):
+        cause = f"DT is far beyond the {longest / MAX_COURANT:.3g} s in which a P wave crosses between grid points"
         raise parameters["DT"].error(f"{cause}; check it, the speeds and the size of the mesh")
     name = "NTSTEP_BETWEEN_OUTPUT_SAMPLE"
     per_sample = parameters[name].whole(0, 1, count - 1) if name in parameters else 1
@@ -59,14 +59,14 @@ def read_steps(case: Case, model: Model) -> Steps:
     return Steps(length, count, per_sample, not other)
 
 
-def time_section(case: Case, steps: Steps, start: float) -> tuple[dict[str, Any], float]:
+def time_section(case: SpecfemCase, steps: Steps, start: float) -> tuple[dict[str, Any], float]:
     """The section without its step, and the interval between samples."""
     interval, samples = steps.length * steps.per_sample, -(-steps.count // steps.per_sample)
     case.translated(f"The record is SPECFEM's: {samples:,} samples, {interval:g} s apart, from {start:g} s.")
     return {"start": start, "end": start + (samples - 1) * interval}, interval
 
 
-def choose_stepping(case: Case, model: Model, steps: Steps, content: dict[str, Any]) -> dict[str, Any]:
+def choose_stepping(case: SpecfemCase, model: SpecfemModel, steps: Steps, content: dict[str, Any]) -> dict[str, Any]:
     """The keys that repeat SPECFEM's error in time. `content` is the rest of the configuration."""
     if not steps.plain:
         case.translated("SPECFEM's time scheme is not ours, so the step is automatic, and its dispersion is removed.")
@@ -85,12 +85,12 @@ def choose_stepping(case: Case, model: Model, steps: Steps, content: dict[str, A
     return {"step": step, "dispersion_correction": False}
 
 
-def _crossing_times(model: Model) -> Array:
+def _crossing_times(model: SpecfemModel) -> Array:
     """[cell]: how long a P wave takes between the closest grid points on an edge."""
     return model.edges.min(axis=1) * (1 + gll_points(DEGREE)[1]) / 2 / model.by_cell(lambda material: material.vp)
 
 
-def _coarsest_level(model: Model) -> int:
+def _coarsest_level(model: SpecfemModel) -> int:
     """The largest power of two by which some element can step longer than the smallest, with a margin of 5%."""
     own = _crossing_times(model) / 2
     unit = 10.0 ** -np.trunc(2 - np.log10(own)) / 2  # SPECFEM cuts them to two digits and a half

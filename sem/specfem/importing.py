@@ -8,10 +8,10 @@ from sem.errors import InputError
 from sem.mesh.readers import write_mesh
 from sem.output.staging import check_replaceable, staged
 from sem.specfem.boundaries import translate_boundaries
-from sem.specfem.case import DEGREE, Case
+from sem.specfem.case import DEGREE, SpecfemCase
 from sem.specfem.clock import Steps, choose_stepping, read_steps, time_section
 from sem.specfem.materials import check_pressure, translate_materials
-from sem.specfem.model import Model
+from sem.specfem.model import SpecfemModel
 from sem.specfem.model_2d import read_model_2d
 from sem.specfem.model_3d import read_model_3d
 from sem.specfem.points import account_for_moves
@@ -34,7 +34,7 @@ def import_specfem(
     if config.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{config}: the configuration's name must end in .yaml or .yml")
     check_replaceable([config], None, overwrite)
-    case = Case.open(Path(folder))
+    case = SpecfemCase.open(Path(folder))
     screen_settings(case)
     model = (read_model_3d if case.dimension == 3 else read_model_2d)(case)
     steps = read_steps(case, model)
@@ -56,7 +56,7 @@ def import_specfem(
     return Imported(config, written, case.conventions, case.traps)
 
 
-def _translate(case: Case, model: Model, steps: Steps, fit_to_mesh: bool) -> dict[str, Any]:
+def _translate(case: SpecfemCase, model: SpecfemModel, steps: Steps, fit_to_mesh: bool) -> dict[str, Any]:
     quantities = recorded_quantities(case)
     sources = (read_sources_3d if case.dimension == 3 else read_sources_2d)(case, model, steps)
     receivers, stations = translate_stations(case, model)

@@ -11,9 +11,9 @@ from sem.mesh.lattice import face_points, lattice
 from sem.mesh.mesh import Mesh, format_position
 from sem.mesh.readers.contents import require_finite
 from sem.mesh.readers.files import naming
-from sem.meshing.mesher import MOST_ELEMENTS
+from sem.meshing.mesher import MAX_ELEMENTS
 from sem.specfem.parameters import Parameters
-from sem.specfem.text import Line, Lines
+from sem.specfem.text import InputLine, InputLines
 
 SIDES = {2: ("xmin", "xmax", "bottom", "top"), 3: ("xmin", "xmax", "ymin", "ymax", "bottom", "top")}
 """In the order of a cell's faces."""
@@ -26,11 +26,11 @@ def mesh_order(parameters: Parameters, dimension: int) -> int:
     return 1 if line.whole() == 2**dimension else 2
 
 
-def layer_counts(lines: Lines, layers: int, columns: Sequence[int]) -> list[int]:
+def layer_counts(lines: InputLines, layers: int, columns: Sequence[int]) -> list[int]:
     counts = [lines.take(f"the number of elements in layer {layer + 1}").whole(least=1) for layer in range(layers)]
     lines.finish(f"the number of elements in layer {layers}")
-    if (total := math.prod(columns) * sum(counts)) > MOST_ELEMENTS:
-        raise InputError(f"{lines.path}: the mesh would have {total:,} elements; the limit is {MOST_ELEMENTS:,}")
+    if (total := math.prod(columns) * sum(counts)) > MAX_ELEMENTS:
+        raise InputError(f"{lines.path}: the mesh would have {total:,} elements; the limit is {MAX_ELEMENTS:,}")
     return counts
 
 
@@ -40,7 +40,7 @@ def plan_points(extents: Sequence[Sequence[float]], columns: Sequence[int], orde
     return np.array(np.meshgrid(*axes))
 
 
-def layered_mesh(plan: Array, interfaces: list[Array], counts: list[int], order: int, file: Lines) -> Mesh:
+def layered_mesh(plan: Array, interfaces: list[Array], counts: list[int], order: int, file: InputLines) -> Mesh:
     """`interfaces` holds the heights over `plan`, from the bottom up. Cells are numbered with x fastest."""
     levels = [interfaces[0][None]]
     for layer, (lower, upper, count) in enumerate(zip(interfaces, interfaces[1:], counts, strict=False), 1):
@@ -63,7 +63,7 @@ def layered_mesh(plan: Array, interfaces: list[Array], counts: list[int], order:
     return mesh
 
 
-def material_regions(rows: list[Line], shape: Sequence[int]) -> dict[str, Array]:
+def material_regions(rows: list[InputLine], shape: Sequence[int]) -> dict[str, Array]:
     """The cells of each material. `shape` counts the elements along x, (y) and z. Later rows cover earlier ones."""
     owners = np.zeros(shape[::-1], np.int32)
     for row in rows:

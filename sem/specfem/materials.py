@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
-from sem.config.medium import LEAST_IN_SI, MOST_MECHANISMS
-from sem.specfem.case import Case
-from sem.specfem.model import Material, Model
+from sem.config.medium import MAX_MECHANISMS, MIN_IN_SI
+from sem.specfem.case import SpecfemCase
+from sem.specfem.model import SpecfemMaterial, SpecfemModel
 from sem.specfem.relaxation import Modulus, fit_2d, fit_3d
 
 Moduli = tuple[Modulus, Modulus]
@@ -15,14 +15,14 @@ Moduli = tuple[Modulus, Modulus]
 LOSSLESS = 9999
 
 
-def translate_materials(case: Case, model: Model, source_frequency: float | None) -> dict[str, Any]:
+def translate_materials(case: SpecfemCase, model: SpecfemModel, source_frequency: float | None) -> dict[str, Any]:
     """`source_frequency` is what SPECFEM2D takes from its first source as the reference for attenuation."""
     entries: dict[str, dict[str, Any]] = {
         name: {"region": name} | _elastic(case, material) for name, material in model.materials.items()
     }
     for name, entry in entries.items():
-        if any(0 < entry.get(key, 0) < LEAST_IN_SI for key in ("vp", "vs", "density")):
-            case.trap(f"Material {name} has a speed or density below {LEAST_IN_SI:g}, which is taken in SI units.")
+        if any(0 < entry.get(key, 0) < MIN_IN_SI for key in ("vp", "vs", "density")):
+            case.trap(f"Material {name} has a speed or density below {MIN_IN_SI:g}, which is taken in SI units.")
             entry["units"] = "si"
     lossy = {name: material for name, material in model.materials.items() if _is_lossy(case, material)}
     if unused := [name for name, material in model.materials.items() if name not in lossy and _has_q(material)]:
@@ -54,7 +54,7 @@ def translate_materials(case: Case, model: Model, source_frequency: float | None
     return {"materials": list(entries.values()), "attenuation": attenuation}
 
 
-def _elastic(case: Case, material: Material) -> dict[str, Any]:
+def _elastic(case: SpecfemCase, material: SpecfemMaterial) -> dict[str, Any]:
     if material.tomography:
         # Wherever SPECFEM would use the file's Q, the import is refused.
         model = {"file": material.tomography, "fill": "nearest", "units": {"length": "m"}, "ignore_q": True}
@@ -71,7 +71,7 @@ def _elastic(case: Case, material: Material) -> dict[str, Any]:
     return {"vp": material.vp, "vs": material.vs, "density": material.density}
 
 
-def _stiffness(case: Case, constants: dict[str, float]) -> dict[str, float]:
+def _stiffness(case: SpecfemCase, constants: dict[str, float]) -> dict[str, float]:
     """SPECFEM2D takes the stress out of the plane from c12, c23 and c25, for the pressure, and never uses c22.
 
     In plane strain c22 has no effect, but a stiffness must be positive definite, so one that makes it so is supplied.
@@ -88,7 +88,7 @@ def _stiffness(case: Case, constants: dict[str, float]) -> dict[str, float]:
     return given | {"c22": max(constants["c11"], least + constants["c55"])}
 
 
-def check_pressure(model: Model, cells: Array) -> None:
+def check_pressure(model: SpecfemModel, cells: Array) -> None:
     """Refuse to record pressure in these cells where the stress out of the plane is not known, as SPECFEM2D does."""
     for name, material in model.materials.items():
         constants = material.stiffness
@@ -99,11 +99,11 @@ def check_pressure(model: Model, cells: Array) -> None:
             )
 
 
-def _has_q(material: Material) -> bool:
+def _has_q(material: SpecfemMaterial) -> bool:
     return material.qkappa < LOSSLESS or (material.qmu < LOSSLESS and not material.fluid)
 
 
-def _is_lossy(case: Case, material: Material) -> bool:
+def _is_lossy(case: SpecfemCase, material: SpecfemMaterial) -> bool:
     if case.dimension == 3:
         switch, applies = "ATTENUATION", not material.fluid
     else:
@@ -121,7 +121,7 @@ def _is_lossy(case: Case, material: Material) -> bool:
     return True
 
 
-def _band_3d(case: Case, model: Model) -> tuple[float, float]:
+def _band_3d(case: SpecfemCase, model: SpecfemModel) -> tuple[float, float]:
     """The shortest and the longest period."""
     parameters = case.parameters
     if any(max(material.qkappa, material.qmu) > 9000 and not material.fluid for material in model.materials.values()):
@@ -138,17 +138,17 @@ def _band_3d(case: Case, model: Model) -> tuple[float, float]:
     return shortest, longest
 
 
-def _moduli_3d(material: Material, periods: tuple[float, float], frequency: float) -> Moduli:
+def _moduli_3d(material: SpecfemMaterial, periods: tuple[float, float], frequency: float) -> Moduli:
     bulk, shear = (fit_3d(min(max(q, 1), 9000), periods, frequency) for q in (material.qkappa, material.qmu))
     rigidity = material.density * material.vs**2
     return bulk * (material.density * material.vp**2 - 4 / 3 * rigidity), shear * rigidity
 
 
-def _moduli_2d(case: Case, material: Material, frequency: float) -> Moduli:
+def _moduli_2d(case: SpecfemCase, material: SpecfemMaterial, frequency: float) -> Moduli:
     qualities = material.qkappa, LOSSLESS if material.fluid else material.qmu
     if min(qualities) <= 0:
         raise material.line.error("Q must be above zero; 9999 means no loss")
-    count = case.parameters["N_SLS"].whole(0, 1, MOST_MECHANISMS)
+    count = case.parameters["N_SLS"].whole(0, 1, MAX_MECHANISMS)
     plane, shear = (fit_2d(quality, frequency, count) for quality in qualities)
     if case.parameters.on("READ_VELOCITIES_AT_f0"):
         plane, shear = (modulus * (1 / modulus.at(frequency).real) for modulus in (plane, shear))
@@ -167,7 +167,9 @@ def _moduli_2d(case: Case, material: Material, frequency: float) -> Moduli:
     return bulk, shear
 
 
-def lossy_fluid_modulus(case: Case, material: Material, source_frequency: float | None) -> tuple[Modulus, float] | None:
+def lossy_fluid_modulus(
+    case: SpecfemCase, material: SpecfemMaterial, source_frequency: float | None
+) -> tuple[Modulus, float] | None:
     """If the material is a lossy fluid: its bulk modulus, and the density times the square of its imported vp."""
     if not (material.fluid and _is_lossy(case, material)):
         return None
@@ -176,11 +178,11 @@ def lossy_fluid_modulus(case: Case, material: Material, source_frequency: float 
     return bulk, material.density * bulk.phase_speed(material.density, frequency) ** 2
 
 
-def _reference_frequency(case: Case, source_frequency: float | None) -> float:
+def _reference_frequency(case: SpecfemCase, source_frequency: float | None) -> float:
     return source_frequency or case.parameters["ATTENUATION_f0_REFERENCE"].positive()
 
 
-def _strengths(material: Material, modulus: Modulus) -> dict[str, list[float]]:
+def _strengths(material: SpecfemMaterial, modulus: Modulus) -> dict[str, list[float]]:
     strengths = modulus.relaxing / modulus.unrelaxed
     # A search that stops early leaves a nearly lossless modulus with strengths a little either side of zero.
     if strengths.min() < -1e-4:

@@ -12,16 +12,16 @@ from sem.mesh.mesh import Mesh
 from sem.mesh.topology import Topology, build_topology
 from sem.space import geometry
 from sem.specfem.case import DEGREE
-from sem.specfem.text import Line
+from sem.specfem.text import InputLine
 
 PML = "pml"
 
 
 @dataclass(frozen=True)
-class Material:
+class SpecfemMaterial:
     """A row of SPECFEM's table. With `stiffness` or `tomography`, `vp` and `vs` only bound the speeds."""
 
-    line: Line
+    line: InputLine
     density: float
     vp: float
     vs: float
@@ -35,11 +35,11 @@ class Material:
         return self.vs == 0
 
 
-class Model:
+class SpecfemModel:
     def __init__(
         self,
         mesh: Mesh,
-        materials: dict[str, Material],
+        materials: dict[str, SpecfemMaterial],
         *,
         folder: Path | None = None,
         top: Callable[[Array], Array] | None = None,
@@ -63,16 +63,16 @@ class Model:
     def fluid(self) -> Array:
         return self.by_cell(lambda material: material.fluid) > 0
 
-    def by_cell(self, value: Callable[[Material], float]) -> Array:
+    def by_cell(self, value: Callable[[SpecfemMaterial], float]) -> Array:
         values = np.empty(len(self.mesh.cells))
         for name, material in self.materials.items():
             values[self.mesh.regions[name]] = value(material)
         return values
 
-    def material_of(self, cell: int) -> Material:
+    def material_of(self, cell: int) -> SpecfemMaterial:
         return next(material for name, material in self.materials.items() if cell in self.mesh.regions[name])
 
-    def top_at(self, x: Array, asking: Line) -> Array:
+    def top_at(self, x: Array, asking: InputLine) -> Array:
         if self.top is None:
             raise asking.error("only the built-in mesher can put a point on the surface; switch this off and give z")
         return self.top(x)

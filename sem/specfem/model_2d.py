@@ -9,9 +9,9 @@ from sem.mesh.readers.contents import to_mesh
 from sem.mesh.readers.files import naming
 from sem.mesh.readers.specfem import read_specfem_files
 from sem.specfem import layers
-from sem.specfem.case import Case
-from sem.specfem.model import PML, Material, Model
-from sem.specfem.text import Line, Lines, by_number, pairs
+from sem.specfem.case import SpecfemCase
+from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel
+from sem.specfem.text import InputLine, InputLines, by_number, pairs
 from sem.specfem.tomography import check_fluids, tomography_material
 
 EDGE_SWITCHES = {"xmin": "absorbleft", "xmax": "absorbright", "bottom": "absorbbottom", "top": "absorbtop"}
@@ -19,7 +19,7 @@ STIFFNESS = ("c11", "c13", "c15", "c33", "c35", "c55", "c12", "c23", "c25", "c22
 MATERIAL_WIDTH = 15
 
 
-def read_model_2d(case: Case) -> Model:
+def read_model_2d(case: SpecfemCase) -> SpecfemModel:
     rows = by_number(case.parameters.table("nbmodels", spare_rows=True), least=1)
     materials = {number: _material(case, row.holding(MATERIAL_WIDTH)) for number, row in rows.items()}
     model = (_external if case.parameters.on("read_external_mesh") else _built_in)(case, materials)
@@ -27,19 +27,19 @@ def read_model_2d(case: Case) -> Model:
     return model
 
 
-def _material(case: Case, row: Line) -> Material:
+def _material(case: SpecfemCase, row: InputLine) -> SpecfemMaterial:
     match row.whole(1):
         case 1:
             if row.has_number_at(MATERIAL_WIDTH) and any(row.reals(9, MATERIAL_WIDTH)):
                 raise row.error(
                     f"expected {MATERIAL_WIDTH} values that end in six zeros; one too many has shifted them"
                 )
-            return Material(row, row.positive(2), row.positive(3), row.real(4), row.real(7), row.real(8))
+            return SpecfemMaterial(row, row.positive(2), row.positive(3), row.real(4), row.real(7), row.real(8))
         case 2:
             density, stiffness = row.positive(2), dict(zip(STIFFNESS, row.reals(3, 13), strict=True))
             vp, vs = (math.sqrt(value / density) for value in (max(row.positive(3), row.positive(6)), row.positive(8)))
             qkappa, qmu = (value if value > 0 else 9999 for value in row.reals(13, 15))
-            return Material(row, density, vp, vs, qkappa, qmu, stiffness)
+            return SpecfemMaterial(row, density, vp, vs, qkappa, qmu, stiffness)
         case -1:
             return tomography_material(case, row, case.named(case.parameters["TOMOGRAPHY_FILE"]), not row.real(4))
         case 3:
@@ -47,7 +47,7 @@ def _material(case: Case, row: Line) -> Material:
     raise row.error(f"the kind of material must be 1, 2, 3 or -1, but is {row.word(1)}")
 
 
-def _external(case: Case, materials: dict[str, Material]) -> Model:
+def _external(case: SpecfemCase, materials: dict[str, SpecfemMaterial]) -> SpecfemModel:
     parameters = case.parameters
     keys = ["nodes_coords_file", "mesh_file", "materials_file"]
     keys += ["free_surface_file"] * any(material.fluid for material in materials.values())
@@ -59,12 +59,12 @@ def _external(case: Case, materials: dict[str, Material]) -> Model:
     if mesh.dimension != 2:
         raise parameters["nodes_coords_file"].error("this file holds the nodes of a 3-D mesh")
     case.translated("The external mesh is written beside this file, with a region for each material number.")
-    return Model(mesh, materials)
+    return SpecfemModel(mesh, materials)
 
 
-def _built_in(case: Case, materials: dict[str, Material]) -> Model:
+def _built_in(case: SpecfemCase, materials: dict[str, SpecfemMaterial]) -> SpecfemModel:
     parameters = case.parameters
-    lines = Lines(case.named(parameters["interfacesfile"], case.folder / "DATA", case.folder))
+    lines = InputLines(case.named(parameters["interfacesfile"], case.folder / "DATA", case.folder))
     curves = [_interface(lines, index + 1) for index in range(lines.take("the number of interfaces").whole(least=2))]
     columns, order = parameters["nx"].whole(least=1), layers.mesh_order(parameters, 2)
     counts = layers.layer_counts(lines, len(curves) - 1, [columns])
@@ -81,10 +81,10 @@ def _built_in(case: Case, materials: dict[str, Material]) -> Model:
         if marked := [gaps[side] < thickness for side, name in EDGE_SWITCHES.items() if parameters.on(name)]:
             mesh.regions[PML] = np.flatnonzero(np.any(marked, axis=0))
     case.translated(f"The built-in mesh of {columns} x {sum(counts)} elements is written beside this file.")
-    return Model(mesh, materials, top=curves[-1])
+    return SpecfemModel(mesh, materials, top=curves[-1])
 
 
-def _interface(lines: Lines, number: int) -> CubicSpline:
+def _interface(lines: InputLines, number: int) -> CubicSpline:
     rows = [lines.take(f"the end of interface {number}") for _ in range(lines.take(f"interface {number}").whole(0, 2))]
     x, z = np.array([row.reals(0, 2) for row in pairs(rows)]).T
     for place in np.flatnonzero(np.diff(x) <= 1e-12 * np.ptp(x))[:1]:

@@ -15,20 +15,20 @@ from sem.formats.text import LARGEST
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers import read_mesh
 from sem.mesh.readers.contents import require_finite
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.mesh.readers.specfem import read_rows
 from sem.specfem import layers
-from sem.specfem.case import Case
-from sem.specfem.model import PML, Material, Model
+from sem.specfem.case import SpecfemCase
+from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel
 from sem.specfem.parameters import Parameters
 from sem.specfem.projection import in_metres, utm_zone
-from sem.specfem.text import Line, Lines, by_number, find_file
+from sem.specfem.text import InputLine, InputLines, by_number, find_file
 from sem.specfem.tomography import check_fluids, tomography_material
 
 USUAL_FOLDERS = ("MESH", "MESH-default")
 
 
-def read_model_3d(case: Case) -> Model:
+def read_model_3d(case: SpecfemCase) -> SpecfemModel:
     folder = _mesh_folder(case)
     mesher = case.find("meshfem3D_files/Mesh_Par_file") or case.find("Mesh_Par_file")
     if folder:
@@ -43,7 +43,7 @@ def read_model_3d(case: Case) -> Model:
     return model
 
 
-def _require_same_model(case: Case, external: Model, mesher: Path) -> None:
+def _require_same_model(case: SpecfemCase, external: SpecfemModel, mesher: Path) -> None:
     """Only its run script says which of two meshes a case uses, so they must agree."""
     try:
         built = _built_in(replace(case, conventions=[], traps=[]), Parameters(mesher))
@@ -57,7 +57,7 @@ def _require_same_model(case: Case, external: Model, mesher: Path) -> None:
     case.trap("The case has an external mesh and a Mesh_Par_file of the same model. The external one is taken.")
 
 
-def _are_alike(first: Model, second: Model) -> bool:
+def _are_alike(first: SpecfemModel, second: SpecfemModel) -> bool:
     """Whether the elements have the same centres and elastic materials."""
     centres = [model.mesh.points[model.mesh.corners].mean(axis=1) for model in (first, second)]
     if len(centres[0]) != len(centres[1]):
@@ -69,7 +69,7 @@ def _are_alike(first: Model, second: Model) -> bool:
     )
 
 
-def _mesh_folder(case: Case) -> Path | None:
+def _mesh_folder(case: SpecfemCase) -> Path | None:
     places = [case.folder, *sorted(case.folder.glob("*/")), *sorted(case.folder.glob("DATA/*/"))]
     found = [place for place in places if find_file("mesh_file", place)]
     chosen = [place for name in USUAL_FOLDERS for place in found if place.name == name][:1] or found
@@ -81,18 +81,18 @@ def _mesh_folder(case: Case) -> Path | None:
     return chosen[0] if chosen else None
 
 
-def _external(case: Case, folder: Path) -> Model:
+def _external(case: SpecfemCase, folder: Path) -> SpecfemModel:
     table = find_file("nummaterial_velocity_file", folder)
-    if table is None or not (rows := Lines(table).all):
+    if table is None or not (rows := InputLines(table).all):
         raise InputError(f"{folder}: found no materials, which nummaterial_velocity_file lists")
     materials = {number: _material(case, row, 1, row.whole()) for number, row in by_number(rows, 1).items()}
     if (mesh := read_mesh(folder)).dimension != 3:
         raise InputError(f"{folder}: holds a 2-D mesh, but the Par_file is SPECFEM3D's")
     case.translated(f"The mesh is read from {folder.name}, with a region for each material number.")
-    return Model(mesh, materials, folder=folder)
+    return SpecfemModel(mesh, materials, folder=folder)
 
 
-def _material(case: Case, row: Line, first: int, domain: int) -> Material:
+def _material(case: SpecfemCase, row: InputLine, first: int, domain: int) -> SpecfemMaterial:
     """`first` is the place of the material's number. The two meshers put the domain at opposite ends of the row."""
     if domain == 3:
         raise row.error(f"material {row.word(first)} is poroelastic, and poroelasticity cannot be imported")
@@ -113,17 +113,17 @@ def _material(case: Case, row: Line, first: int, domain: int) -> Material:
     if anisotropy:
         case.trap("The materials' anisotropy flags have no effect, as ANISOTROPY is off.")
     qkappa, qmu = (value if value > 0 else 9999 for value in (qkappa, qmu))
-    return Material(row, row.positive(first + 1), row.positive(first + 2), vs, qkappa, qmu)
+    return SpecfemMaterial(row, row.positive(first + 1), row.positive(first + 2), vs, qkappa, qmu)
 
 
-def _built_in(case: Case, mesher: Parameters) -> Model:
+def _built_in(case: SpecfemCase, mesher: Parameters) -> SpecfemModel:
     folder = mesher.path.parent
     if mesher.real("NDOUBLINGS", 0):
         if not mesher.on("USE_REGULAR_MESH"):
             raise mesher.refusal("NDOUBLINGS", "mesh doublings")
         case.trap("NDOUBLINGS has no effect, as USE_REGULAR_MESH is on.")
     cavities = find_file(mesher["CAVITY_FILE"].name(), folder) if "CAVITY_FILE" in mesher else None
-    if cavities and cavities.stat().st_size and any(line.real() for line in Lines(cavities).all[:1]):
+    if cavities and cavities.stat().st_size and any(line.real() for line in InputLines(cavities).all[:1]):
         raise mesher.refusal("CAVITY_FILE", "cavities")
     rows = mesher.table("NMATERIALS", spare_rows=True)
     materials = {number: _material(case, row, 0, _domain(row)) for number, row in by_number(rows).items()}
@@ -134,7 +134,7 @@ def _built_in(case: Case, mesher: Parameters) -> Model:
     extents = in_metres(mesher, *bounds)
     for axis in np.flatnonzero(extents[:, 0] >= extents[:, 1])[:1]:
         raise mesher[("LONGITUDE_MAX", "LATITUDE_MAX")[axis]].error("this must be above the minimum")
-    lines = Lines(case.named(mesher["INTERFACES_FILE"], folder))
+    lines = InputLines(case.named(mesher["INTERFACES_FILE"], folder))
     interfaces = [
         (lines.take(f"interface {index + 1}"), lines.take(f"the file name of interface {index + 1}"))
         for index in range(lines.take("the number of interfaces").whole(least=1))
@@ -150,14 +150,14 @@ def _built_in(case: Case, mesher: Parameters) -> Model:
         _mark_layer(case, mesher, mesh, np.ptp(extents, axis=1) / np.ptp(bounds, axis=1))
     size = " x ".join(map(str, [*columns, sum(counts)]))
     case.translated(f"The mesh of Mesh_Par_file, {size} elements, is written beside this file.")
-    return Model(mesh, materials)
+    return SpecfemModel(mesh, materials)
 
 
-def _domain(row: Line) -> int:
+def _domain(row: InputLine) -> int:
     return row.whole(5 if row.whole() < 0 else 16 if row.numbers > 16 else 7)
 
 
-def _heights(mesher: Parameters, grid: Line, path: Path, plan: Array) -> Array:
+def _heights(mesher: Parameters, grid: InputLine, path: Path, plan: Array) -> Array:
     columns, rows = grid.holding(7).whole(1, least=1), grid.whole(2, least=1)
     values = _first_column(path, columns, grid)
     if len(values) != columns * rows:
@@ -169,12 +169,12 @@ def _heights(mesher: Parameters, grid: Line, path: Path, plan: Array) -> Array:
     return map_coordinates(values.reshape(rows, columns), places, order=1, mode="nearest")
 
 
-def _first_column(path: Path, columns: int, grid: Line) -> Array:
+def _first_column(path: Path, columns: int, grid: InputLine) -> Array:
     """The heights of an interface, one on each line."""
-    with suppress(MeshFault):  # the plain file, which may be huge
+    with suppress(MeshError):  # the plain file, which may be huge
         require_finite(values := read_rows(path, float).table(1))
         return values
-    lines = Lines(path).all
+    lines = InputLines(path).all
     values = np.array([line.holding(1).real() for line in lines])
     east = grid.real(3) + grid.real(5) * (np.arange(len(values)) % columns)
     if len(lines) > 1 and lines[0].numbers > 1 and np.allclose(values, east):
@@ -182,7 +182,7 @@ def _first_column(path: Path, columns: int, grid: Line) -> Array:
     return values
 
 
-def _mark_layer(case: Case, mesher: Parameters, mesh: Mesh, metres_per_unit: Array) -> None:
+def _mark_layer(case: SpecfemCase, mesher: Parameters, mesh: Mesh, metres_per_unit: Array) -> None:
     marked = np.zeros(len(mesh.cells), bool)
     for axis, scale in enumerate([*metres_per_unit, metres_per_unit[0]]):
         reach = 1.005 * scale * mesher[f"THICKNESS_OF_{'XYZ'[axis]}_PML"].real()

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from sem.config.values import shown
 from sem.errors import InputError
-from sem.specfem.text import Line, Lines
+from sem.specfem.text import InputLine, InputLines
 
 _SETTING = re.compile(r"([A-Za-z_][^=]*?)\s*=\s*(.*)")
 _LOST_EQUALS = re.compile(r"\w+(?:[\s:]+(?:[-+.]?[0-9]\S*|true|false|t|f)|[\s:]*\.[tf]\S*)(?:\s|$)", re.IGNORECASE)
 _LISTS = ("seismotype", "title")
 
 
-def lost_equals(line: Line) -> InputError:
+def lost_equals(line: InputLine) -> InputError:
     """A switch that lost its = would count as off."""
     return line.error(f"expected NAME = value, found {shown(line.text)}; put # before a comment")
 
@@ -21,14 +21,14 @@ def lost_equals(line: Line) -> InputError:
 class Parameters:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.values: dict[str, list[Line]] = {}
+        self.values: dict[str, list[InputLine]] = {}
         """Every occurrence of each name. SPECFEM reads only the first, except in blocks that are meant to repeat."""
-        self.in_order: list[tuple[str, Line]] = []
-        self._tables: dict[str, list[Line]] = {}
-        self.remarks: list[Line] = []
+        self.in_order: list[tuple[str, InputLine]] = []
+        self._tables: dict[str, list[InputLine]] = {}
+        self.remarks: list[InputLine] = []
         """The lines of words that set nothing, which SPECFEM skips."""
-        table: list[Line] = []
-        for line in Lines(path).all:
+        table: list[InputLine] = []
+        for line in InputLines(path).all:
             if found := _SETTING.fullmatch(line.text):
                 name, setting = found[1], replace(line, text=found[2])
                 if setting.text and name not in _LISTS:
@@ -46,10 +46,10 @@ class Parameters:
     def __contains__(self, name: str) -> bool:
         return name in self.values
 
-    def __getitem__(self, name: str) -> Line:
+    def __getitem__(self, name: str) -> InputLine:
         return self.occurrence(name, 0)
 
-    def occurrence(self, name: str, index: int) -> Line:
+    def occurrence(self, name: str, index: int) -> InputLine:
         found = self.values.get(name, [])
         if index >= len(found):
             raise InputError(f"{self.path}: {name} is missing" + f" from block {index + 1}" * (index > 0))
@@ -62,7 +62,7 @@ class Parameters:
     def real(self, name: str, default: float) -> float:
         return self[name].real() if name in self else default
 
-    def table(self, name: str, *, spare_rows: bool = False) -> list[Line]:
+    def table(self, name: str, *, spare_rows: bool = False) -> list[InputLine]:
         """The rows below a line that gives their number. With `spare_rows`, any further ones are skipped."""
         count, rows = self[name].whole(least=1), self._tables[name]
         rows = rows[:count] if spare_rows else rows

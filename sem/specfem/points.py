@@ -9,8 +9,8 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.mesh.mesh import format_position
 from sem.space.location import locate, nearest_on_boundary
-from sem.specfem.case import Case
-from sem.specfem.model import PML, Model
+from sem.specfem.case import SpecfemCase
+from sem.specfem.model import PML, SpecfemModel
 
 _SINGLE_PRECISION = float(np.finfo(np.float32).eps)
 _PRINTED_DIGITS = 0.01  # m
@@ -21,7 +21,7 @@ Complaint = Callable[[int, str], InputError]
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class SpecfemPoints:
     positions: Array
     cells: Array
     """One that holds each point. On a fluid-solid interface it is a solid one."""
@@ -35,7 +35,7 @@ class Points:
         return {"position": self.positions[index].tolist()} | ({"side": "solid"} if self.on_interface[index] else {})
 
 
-def rounding(model: Model) -> Array:
+def rounding(model: SpecfemModel) -> Array:
     """[axis]: how far a point may lie outside the mesh through rounding alone.
 
     SPECFEM holds the mesh in single precision, and its input files have few digits.
@@ -45,8 +45,13 @@ def rounding(model: Model) -> Array:
 
 
 def settle(
-    case: Case, model: Model, positions: Array, names: list[str], complain: Complaint, on_surface: Array | None = None
-) -> Points:
+    case: SpecfemCase,
+    model: SpecfemModel,
+    positions: Array,
+    names: list[str],
+    complain: Complaint,
+    on_surface: Array | None = None,
+) -> SpecfemPoints:
     """Find points in the mesh. Those outside are moved onto it, and the case keeps a record of each move.
 
     `on_surface` marks the points that the case itself asks to put on the surface.
@@ -84,7 +89,7 @@ def settle(
         listed = ", ".join(names[index] for index in np.flatnonzero(on_interface))
         case.trap(f"On a fluid-solid interface, SPECFEM's side depends on its numbering. In the solid here: {listed}.")
     cells = location.cell[np.lexsort((is_wet, location.point))][np.cumsum(hits) - hits]
-    return Points(positions, cells, wet == hits, on_interface, hits > 1, in_layer)
+    return SpecfemPoints(positions, cells, wet == hits, on_interface, hits > 1, in_layer)
 
 
 def source_names(count: int) -> list[str]:
@@ -92,8 +97,8 @@ def source_names(count: int) -> list[str]:
 
 
 def settle_sources(
-    case: Case, model: Model, positions: Array, complain: Complaint, on_surface: Array | None = None
-) -> Points:
+    case: SpecfemCase, model: SpecfemModel, positions: Array, complain: Complaint, on_surface: Array | None = None
+) -> SpecfemPoints:
     """Like `settle`. A source's medium decides what kind of source it is, so that must be clear."""
     names = source_names(len(positions))
     points = settle(case, model, positions, names, complain, on_surface)
@@ -106,7 +111,7 @@ def settle_sources(
     return points
 
 
-def account_for_moves(case: Case, fit_to_mesh: bool) -> None:
+def account_for_moves(case: SpecfemCase, fit_to_mesh: bool) -> None:
     """List every point that was moved or dropped, in a note if that was asked for and else in a refusal."""
     moved, dropped = ", ".join(case.moved), ", ".join(case.dropped)
     if fit_to_mesh:

@@ -8,10 +8,10 @@ import numpy as np
 from sem.acquisition.time_functions import time_function
 from sem.arrays import Array
 from sem.config.schema import Gaussian, Ricker, Step
-from sem.specfem.case import Series
+from sem.specfem.case import SpecfemSeries
 
 
-class Pulse(NamedTuple):
+class SpecfemPulse(NamedTuple):
     keys: dict[str, Any]
     factor: float = 1.0
 
@@ -20,29 +20,29 @@ class Pulse(NamedTuple):
 
     def at(self, times: Array) -> Array:
         """Its values without the factor. Those of a table are known only at its own times."""
-        if isinstance(series := self.keys.get("file"), Series):
+        if isinstance(series := self.keys.get("file"), SpecfemSeries):
             return series.values
         shapes: dict[str, type[Ricker | Gaussian | Step]] = {"ricker": Ricker, "gaussian": Gaussian, "step": Step}
         given = shapes[self.keys["type"]].model_validate(self.keys)
         return time_function(None, 0, given)(times)  # type: ignore[arg-type]  # only a table needs a configuration
 
 
-def ricker(frequency: float, factor: float = 1.0) -> Pulse:
-    return Pulse({"type": "ricker", "frequency": frequency}, factor)
+def ricker(frequency: float, factor: float = 1.0) -> SpecfemPulse:
+    return SpecfemPulse({"type": "ricker", "frequency": frequency}, factor)
 
 
-def gaussian(width: float, factor: float = 1.0) -> Pulse:
+def gaussian(width: float, factor: float = 1.0) -> SpecfemPulse:
     """exp(−t²/τ²) / τ√π, with τ the `width`."""
-    return Pulse({"type": "gaussian", "sigma": width / math.sqrt(2)}, factor)
+    return SpecfemPulse({"type": "gaussian", "sigma": width / math.sqrt(2)}, factor)
 
 
-def step(width: float, factor: float = 1.0) -> Pulse:
+def step(width: float, factor: float = 1.0) -> SpecfemPulse:
     """The integral of `gaussian`."""
-    return Pulse(gaussian(width).keys | {"type": "step"}, factor)
+    return SpecfemPulse(gaussian(width).keys | {"type": "step"}, factor)
 
 
-def table(times: Array, values: Array) -> Pulse:
-    return Pulse({"type": "table", "file": Series(times, values)})
+def table(times: Array, values: Array) -> SpecfemPulse:
+    return SpecfemPulse({"type": "table", "file": SpecfemSeries(times, values)})
 
 
 def burst(times: Array, frequency: float, cycles: float) -> Array:

@@ -3,7 +3,7 @@
 import re
 
 from sem.errors import InputError
-from sem.specfem.case import Case
+from sem.specfem.case import SpecfemCase
 from sem.specfem.parameters import Parameters, lost_equals
 from sem.specfem.text import truth
 
@@ -79,7 +79,7 @@ WITHOUT_EFFECT = """
 KNOWN = {*REFUSED_SWITCHES, *ONLY_VALUES, *f"{OTHER_OUTPUT} {REPEATING} {TRANSLATED} {WITHOUT_EFFECT}".split()}
 
 
-def screen_settings(case: Case) -> None:
+def screen_settings(case: SpecfemCase) -> None:
     parameters = case.parameters
     for name, what in REFUSED_SWITCHES.items():
         if parameters.on(name):

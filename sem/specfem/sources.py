@@ -3,26 +3,26 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sem.specfem.case import Case
-from sem.specfem.points import Points
+from sem.specfem.case import SpecfemCase
+from sem.specfem.points import SpecfemPoints
 
 
 @dataclass(frozen=True, eq=False)
-class Sources:
+class SpecfemSources:
     entries: list[dict[str, Any]]
-    points: Points
+    points: SpecfemPoints
     start: float
     """The time of SPECFEM's first step."""
     frequency: float | None = None
     """The one that replaces the reference frequency of attenuation."""
 
 
-def monopole(case: Case, strength: float) -> dict[str, Any]:
+def monopole(case: SpecfemCase, strength: float) -> dict[str, Any]:
     case.translated("A source in a fluid is an isotropic moment tensor, so pressure follows its second derivative.")
     return {"moment_tensor": dict.fromkeys(("xx", "yy", "zz"), strength)}
 
 
-def moment_tensor(case: Case, components: dict[str, float], between_elements: bool) -> dict[str, Any]:
+def moment_tensor(case: SpecfemCase, components: dict[str, float], between_elements: bool) -> dict[str, Any]:
     if between_elements:
         case.trap("A moment tensor lies between elements. SPECFEM gives it to one of them; here they share it.")
     return {"moment_tensor": {key: value for key, value in components.items() if value}}

@@ -9,23 +9,23 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.formats.lists import SIGMA_PER_HALF_DURATION
 from sem.specfem import pulses
-from sem.specfem.case import Case
+from sem.specfem.case import SpecfemCase
 from sem.specfem.clock import Steps
 from sem.specfem.materials import lossy_fluid_modulus
-from sem.specfem.model import Material, Model
+from sem.specfem.model import SpecfemMaterial, SpecfemModel
 from sem.specfem.parameters import Parameters
-from sem.specfem.points import Points, settle_sources
-from sem.specfem.sources import Sources, moment_tensor, monopole
-from sem.specfem.text import Line, Lines, pairs
+from sem.specfem.points import SpecfemPoints, settle_sources
+from sem.specfem.sources import SpecfemSources, moment_tensor, monopole
+from sem.specfem.text import InputLine, InputLines, pairs
 
 FIELDS = (
     "source_surf xs zs source_type time_function_type name_of_source_file burst_band_width f0 tshift anglesource "
     "Mxx Mzz Mxz factor vx vz"
 )
-Block = dict[str, Line]
+Block = dict[str, InputLine]
 
 
-def read_sources_2d(case: Case, model: Model, steps: Steps) -> Sources:
+def read_sources_2d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> SpecfemSources:
     blocks = _blocks(case)
     positions = np.array([[block["xs"].real(), block["zs"].real()] for block in blocks])
     for position, block in zip(positions, blocks, strict=True):
@@ -46,10 +46,10 @@ def read_sources_2d(case: Case, model: Model, steps: Steps) -> Sources:
             pulse = _in_lossy_fluid(case, model.material_of(points.cells[index]), reference_frequency, pulse, times)
         size = _size(case, block, block["factor"].real() * pulse.factor, points, index)
         entries.append(points.keys(index) | size | {"time_function": pulse.delayed(delays[index])})
-    return Sources(entries, points, start, reference_frequency)
+    return SpecfemSources(entries, points, start, reference_frequency)
 
 
-def _blocks(case: Case) -> list[Block]:
+def _blocks(case: SpecfemCase) -> list[Block]:
     file, count, fields = Parameters(case.require("SOURCE")), case.parameters["NSOURCES"].whole(least=1), FIELDS.split()
     fields = fields if "vx" in file else fields[:-2]  # older files know no moving sources
     if len(file.in_order) < count * len(fields):
@@ -71,7 +71,7 @@ def _blocks(case: Case) -> list[Block]:
     return blocks
 
 
-def _frequency(case: Case, block: Block, kind: int, steps: Steps) -> float:
+def _frequency(case: SpecfemCase, block: Block, kind: int, steps: Steps) -> float:
     if kind not in (4, 5, 11):
         return block["f0"].positive()
     frequency = 35 if kind == 11 else 1 / (10 * steps.length)
@@ -79,7 +79,7 @@ def _frequency(case: Case, block: Block, kind: int, steps: Steps) -> float:
     return frequency
 
 
-def _timing(case: Case, kinds: Array, frequencies: Array, shifts: Array) -> tuple[float, Array]:
+def _timing(case: SpecfemCase, kinds: Array, frequencies: Array, shifts: Array) -> tuple[float, Array]:
     """The first step's time, and each source's delay."""
     leads = np.where(kinds == 10, 0, np.where(np.isin(kinds, (5, 11)), 2, 1.2) / frequencies + shifts)
     given = case.parameters.real("USER_T0", 0)
@@ -94,7 +94,7 @@ def _timing(case: Case, kinds: Array, frequencies: Array, shifts: Array) -> tupl
     return 0.0 - leads.min(), leads - leads.min()
 
 
-def _pulse(case: Case, block: Block, kind: int, frequency: float, times: Array) -> pulses.Pulse:
+def _pulse(case: SpecfemCase, block: Block, kind: int, frequency: float, times: Array) -> pulses.SpecfemPulse:
     """`times` are those of the steps, less the source's delay."""
     if case.parameters.on("USE_TRICK_FOR_BETTER_PRESSURE") and kind not in (1, 2, 3, 7, 9):
         raise case.parameters.refusal("USE_TRICK_FOR_BETTER_PRESSURE", f"the second derivative of time function {kind}")
@@ -113,7 +113,7 @@ def _pulse(case: Case, block: Block, kind: int, frequency: float, times: Array) 
         case 7:
             return pulses.table(times, pulses.burst_integrated_twice(times, frequency))
         case 8:
-            lines = Lines(case.named(block["name_of_source_file"]))
+            lines = InputLines(case.named(block["name_of_source_file"]))
             case.trap(f"The times in {lines.path.name} are not used: each row is one step, from the first.")
             rows = pairs([lines.take(f"NSTEP = {len(times)} rows") for _ in times])
             return pulses.table(times, np.array([row.real(1) for row in rows]))
@@ -126,8 +126,12 @@ def _pulse(case: Case, block: Block, kind: int, frequency: float, times: Array) 
 
 
 def _in_lossy_fluid(
-    case: Case, material: Material, reference_frequency: float | None, pulse: pulses.Pulse, times: Array
-) -> pulses.Pulse:
+    case: SpecfemCase,
+    material: SpecfemMaterial,
+    reference_frequency: float | None,
+    pulse: pulses.SpecfemPulse,
+    times: Array,
+) -> pulses.SpecfemPulse:
     """SPECFEM2D injects the source over the fluid's complex modulus, and we over a real one, so the pulse creeps."""
     if (moduli := lossy_fluid_modulus(case, material, reference_frequency)) is None:
         return pulse
@@ -136,7 +140,7 @@ def _in_lossy_fluid(
     return pulses.table(times, real_modulus * modulus.strain(times, pulse.at(times)))._replace(factor=pulse.factor)
 
 
-def _size(case: Case, block: Block, size: float, points: Points, index: int) -> dict[str, Any]:
+def _size(case: SpecfemCase, block: Block, size: float, points: SpecfemPoints, index: int) -> dict[str, Any]:
     case.translated("The factor and the sign of SPECFEM2D's time function (its Ricker is negative) are in the source.")
     if block["source_type"].whole(0, 1, 2) == 2:
         if points.in_fluid[index] or case.antiplane:

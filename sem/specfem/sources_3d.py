@@ -12,11 +12,11 @@ from sem.errors import InputError
 from sem.formats import PointSource, SourceList, read_sources
 from sem.formats.solution_functions import force_function
 from sem.specfem import pulses
-from sem.specfem.case import Case
+from sem.specfem.case import SpecfemCase
 from sem.specfem.clock import Steps
-from sem.specfem.model import Model
+from sem.specfem.model import SpecfemModel
 from sem.specfem.points import settle_sources, source_names
-from sem.specfem.sources import Sources, moment_tensor, monopole
+from sem.specfem.sources import SpecfemSources, moment_tensor, monopole
 from sem.specfem.surface import absolute_positions
 
 GAUSSIAN, RICKER, STEP, NARROW_GAUSSIAN = 0, 1, 2, 4
@@ -25,7 +25,7 @@ TRICK = "USE_TRICK_FOR_BETTER_PRESSURE"
 Complaint = Callable[[str], InputError]
 
 
-def read_sources_3d(case: Case, model: Model, steps: Steps) -> Sources:
+def read_sources_3d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> SpecfemSources:
     name = "FORCESOLUTION" if case.parameters.on("USE_FORCE_POINT_SOURCE") else "CMTSOLUTION"
     found = read_sources(path := case.require(name))
     if not isinstance(found, SourceList) or found.sources[0].raw.get("format") != name:
@@ -43,14 +43,14 @@ def read_sources_3d(case: Case, model: Model, steps: Steps) -> Sources:
 
     entries, longest_lead = [], 0.0
     for index, (source, shift, in_fluid) in enumerate(zip(found.sources, shifts, points.in_fluid, strict=True)):
-        fault = partial(complain, index)
+        error = partial(complain, index)
         if case.parameters.on("USE_EXTERNAL_SOURCE_FILE"):
-            function = _external(case, source, found.sources[0], shift, steps, fault)
+            function = _external(case, source, found.sources[0], shift, steps, error)
         else:
-            function, lead = _built_in(case, source, shift, in_fluid, steps, fault)
+            function, lead = _built_in(case, source, shift, in_fluid, steps, error)
             longest_lead = max(longest_lead, lead)
         if in_fluid:
-            size = monopole(case, _strength(case, source, fault))
+            size = monopole(case, _strength(case, source, error))
         elif source.moment_tensor:
             size = moment_tensor(case, source.moment_tensor, points.between_elements[index])
         else:
@@ -60,11 +60,11 @@ def read_sources_3d(case: Case, model: Model, steps: Steps) -> Sources:
         case.translated("Moments are turned from dyne cm and (r, t, p) into N m and (x, y, z).")
     else:
         case.translated("A force is its factor times its direction, made of unit length.")
-    return Sources(entries, points, 0.0 - longest_lead)
+    return SpecfemSources(entries, points, 0.0 - longest_lead)
 
 
 def _built_in(
-    case: Case, source: PointSource, shift: float, in_fluid: bool, steps: Steps, fault: Complaint
+    case: SpecfemCase, source: PointSource, shift: float, in_fluid: bool, steps: Steps, error: Complaint
 ) -> tuple[dict[str, Any], float]:
     """The time function, and how long before time zero SPECFEM starts for its sake."""
     parameters, is_force, width = case.parameters, source.force is not None, source.raw["half_duration"]
@@ -77,7 +77,7 @@ def _built_in(
     if parameters.on(TRICK) and (code > RICKER or not in_fluid):
         raise parameters.refusal(TRICK, "pressure integrated twice, given this source")
     if code > NARROW_GAUSSIAN and in_fluid:
-        raise fault(f"SPECFEM3D takes source time function {code:g} in solids only")
+        raise error(f"SPECFEM3D takes source time function {code:g} in solids only")
     if width < 5 * steps.length and (code in (GAUSSIAN, STEP, NARROW_GAUSSIAN) or not is_force):
         width = 5 * steps.length
         case.trap(f"A half duration under 5 DT is raised to that, {width:g}, so the source depends on DT.")
@@ -87,42 +87,44 @@ def _built_in(
         width = math.hypot(width, parameters["HDUR_MOVIE"].real())
         case.trap("A movie or shake map is on, so HDUR_MOVIE is added in squares to each half duration.")
     if (function := force_function(code, width)) is None:
-        raise fault("hdurorf0 must be above zero for this source time function")
+        raise error("hdurorf0 must be above zero for this source time function")
     if "sigma" in function:
         case.translated(f"A half duration h gives sigma = h / ({'pi' if code == NARROW_GAUSSIAN else 1.628} sqrt 2).")
-    pulse = pulses.table(function["times"], function["values"]) if "times" in function else pulses.Pulse(function)
+    pulse = (
+        pulses.table(function["times"], function["values"]) if "times" in function else pulses.SpecfemPulse(function)
+    )
     if code == RICKER:
         return pulse.delayed(shift), 1.2 * (1 / width - shift)
     return pulse.delayed(shift), (3 if in_fluid and code == GAUSSIAN else 1.5 if is_force else 2) * (width - shift)
 
 
 def _external(
-    case: Case, source: PointSource, first: PointSource, shift: float, steps: Steps, fault: Complaint
+    case: SpecfemCase, source: PointSource, first: PointSource, shift: float, steps: Steps, error: Complaint
 ) -> dict[str, Any]:
     if case.parameters.on(TRICK):
         raise case.parameters.refusal(TRICK, "pressure integrated twice, given an external time function")
     reused = source.raw["external_file"] == "reuse"
-    values = _series(first if reused else source, steps, fault)
+    values = _series(first if reused else source, steps, error)
     case.translated("An external time function is a table with one row for each step, from time zero.")
     if shift and not reused:
         case.trap("A time shift does not move an external time function.")
     return pulses.table(steps.times(0), values).delayed(round(shift / steps.length) * steps.length * reused)
 
 
-def _series(source: PointSource, steps: Steps, fault: Complaint) -> Array:
+def _series(source: PointSource, steps: Steps, error: Complaint) -> Array:
     name, values = source.raw["external_file"], source.raw["external_values"]
     if name is None:
-        raise fault("USE_EXTERNAL_SOURCE_FILE is on, but this source ends with no file name")
+        raise error("USE_EXTERNAL_SOURCE_FILE is on, but this source ends with no file name")
     if values is None:
-        raise fault(f"{name} is binary, which cannot be imported" if name.endswith(".bin") else f"found no file {name}")
+        raise error(f"{name} is binary, which cannot be imported" if name.endswith(".bin") else f"found no file {name}")
     if source.time_function:
-        raise fault(f"{name} has two columns, and SPECFEM3D would take its times for the values; keep only the values")
+        raise error(f"{name} has two columns, and SPECFEM3D would take its times for the values; keep only the values")
     if len(values) < steps.count:
-        raise fault(f"{name} has {len(values):,} values, but NSTEP is {steps.count:,}")
+        raise error(f"{name} has {len(values):,} values, but NSTEP is {steps.count:,}")
     return np.array(values[: steps.count])
 
 
-def _strength(case: Case, source: PointSource, fault: Complaint) -> float:
+def _strength(case: SpecfemCase, source: PointSource, error: Complaint) -> float:
     """Of a source in a fluid."""
     tensor = source.moment_tensor
     if tensor is None:
@@ -130,7 +132,7 @@ def _strength(case: Case, source: PointSource, fault: Complaint) -> float:
         return float(source.raw["factor"])
     diagonal, others = [tensor[key] for key in ("xx", "yy", "zz")], [tensor[key] for key in ("xy", "xz", "yz")]
     if np.ptp(diagonal) > 1e-6 * abs(diagonal[0]) or max(others) > 0:
-        raise fault("in a fluid SPECFEM3D takes only an explosion, with Mrr = Mtt = Mpp and the rest zero")
+        raise error("in a fluid SPECFEM3D takes only an explosion, with Mrr = Mtt = Mpp and the rest zero")
     strength = math.hypot(*diagonal, *others, *others) / math.sqrt(3)
     if case.parameters.on("USE_SOURCE_ENCODING"):
         return math.copysign(strength, diagonal[0])

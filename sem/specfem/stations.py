@@ -8,22 +8,22 @@ from sem.arrays import Array
 from sem.config import limits
 from sem.errors import InputError
 from sem.formats import read_stations
-from sem.specfem.case import Case
-from sem.specfem.model import Model
-from sem.specfem.points import Points, rounding, settle
+from sem.specfem.case import SpecfemCase
+from sem.specfem.model import SpecfemModel
+from sem.specfem.points import SpecfemPoints, rounding, settle
 from sem.specfem.surface import absolute_positions
-from sem.specfem.text import Line, Lines
+from sem.specfem.text import InputLine, InputLines
 
 QUANTITIES = ("displacement", "velocity", "acceleration", "pressure")
 
 
-def translate_stations(case: Case, model: Model) -> tuple[list[dict[str, Any]], Points]:
+def translate_stations(case: SpecfemCase, model: SpecfemModel) -> tuple[list[dict[str, Any]], SpecfemPoints]:
     names, points = (_stations_3d if case.dimension == 3 else _stations_2d)(case, model)
     case.translated("Receivers are named NETWORK.STATION.")
     return [{"name": name} | points.keys(index) for index, name in enumerate(names)], points
 
 
-def recorded_quantities(case: Case) -> list[str]:
+def recorded_quantities(case: SpecfemCase) -> list[str]:
     parameters = case.parameters
     if case.dimension == 3:
         chosen = [name for name in (*QUANTITIES, "strain") if parameters.on(f"SAVE_SEISMOGRAMS_{name.upper()}")]
@@ -37,7 +37,7 @@ def recorded_quantities(case: Case) -> list[str]:
     return [QUANTITIES[code - 1] for code in codes]
 
 
-def _stations_3d(case: Case, model: Model) -> tuple[list[str], Points]:
+def _stations_3d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], SpecfemPoints]:
     path = case.require("STATIONS")
     stations = read_stations(path)
     if stations.where.degrees is not None:
@@ -60,12 +60,12 @@ def _stations_3d(case: Case, model: Model) -> tuple[list[str], Points]:
     return names, settle(case, model, positions[kept], names, complain, on_surface[kept])
 
 
-def _stations_2d(case: Case, model: Model) -> tuple[list[str], Points]:
+def _stations_2d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], SpecfemPoints]:
     if case.parameters.on("use_existing_STATIONS"):
-        lines = Lines(path := case.require("STATIONS")).all
+        lines = InputLines(path := case.require("STATIONS")).all
         if not lines:
             raise InputError(f"{path}: lists no station")
-        known: dict[str, Line] = {}
+        known: dict[str, InputLine] = {}
         for line in lines:
             if line.holding(6).real(5):
                 raise line.error("the burial must be 0, as z is given itself")
@@ -81,7 +81,7 @@ def _stations_2d(case: Case, model: Model) -> tuple[list[str], Points]:
     return names, settle(case, model, positions, names, lambda index, cause: lines[index].error(cause), on_surface)
 
 
-def _receiver_sets(case: Case, model: Model) -> tuple[list[Line], Array, Array]:
+def _receiver_sets(case: SpecfemCase, model: SpecfemModel) -> tuple[list[InputLine], Array, Array]:
     """For each receiver: the line of its set, its position, and whether it is asked to be on the surface."""
     parameters = case.parameters
     lines, parts, on_surface = [], [], []

@@ -8,15 +8,15 @@ from sem.formats.records import Where
 from sem.mesh.lattice import face_points
 from sem.mesh.readers.faces import find_faces
 from sem.space import geometry
-from sem.space.ground import Surface
-from sem.specfem.case import DEGREE, Case
-from sem.specfem.model import Model
+from sem.space.ground import GroundSurface
+from sem.specfem.case import DEGREE, SpecfemCase
+from sem.specfem.model import SpecfemModel
 from sem.specfem.points import rounding
 from sem.specfem.projection import in_metres
 
 
 def absolute_positions(
-    case: Case, model: Model, where: Where, names: list[str], depth_unit: float
+    case: SpecfemCase, model: SpecfemModel, where: Where, names: list[str], depth_unit: float
 ) -> tuple[Array, Array]:
     """The positions [point, axis], and which of them the case asks to put on the top of the mesh.
 
@@ -43,7 +43,7 @@ def absolute_positions(
     if parameters.on("BOTTOM_FREE_SURFACE"):
         case.trap("With BOTTOM_FREE_SURFACE, SPECFEM may count a depth from the bottom. Here all count from the top.")
     heights = rough_heights(grids.reshape(3, -1, DEGREE + 1, DEGREE + 1), plan)
-    errors = heights - Surface(model.mesh, cells, faces).heights(plan)  # NaN beside the mesh
+    errors = heights - GroundSurface(model.mesh, cells, faces).heights(plan)  # NaN beside the mesh
     if len(wrong := np.flatnonzero(np.abs(errors) > rounding(model)[2])):
         listed = ", ".join(f"{names[at]} ({errors[at]:+.3g} m)" for at in wrong)
         case.trap(

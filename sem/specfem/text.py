@@ -23,7 +23,7 @@ _SLASH = re.compile(r"(?<=[0-9.])/(?![0-9.]).*")
 
 
 @dataclass(frozen=True)
-class Line:
+class InputLine:
     path: Path
     number: int
     text: str
@@ -54,7 +54,7 @@ class Line:
         """A value that is text, which may be quoted."""
         return self.word(place).strip("\"'")
 
-    def holding(self, count: int, what: str = "a value") -> "Line":
+    def holding(self, count: int, what: str = "a value") -> "InputLine":
         """A row of that many values. More may follow, unless they are the halves of numbers with decimal commas."""
         self.word(count - 1)
         if self.has_number_at(count):
@@ -65,7 +65,7 @@ class Line:
     def has_number_at(self, place: int) -> bool:
         return place < len(self.words) and not math.isnan(_number(self.words[place]))
 
-    def single(self, what: str) -> "Line":
+    def single(self, what: str) -> "InputLine":
         """A line of one value. Fortran would end 4 000 at the blank, which is never meant."""
         if grouped := _GROUPED_DIGITS.match(self.text):
             raise self.error(f"{what} is {grouped[0]}; use no thousands separators")
@@ -100,15 +100,15 @@ class Line:
         return value
 
 
-class Lines:
+class InputLines:
     """The lines of a file that hold anything but comments, to be taken in turn."""
 
     def __init__(self, path: Path) -> None:
         texts = (re.split(f"{HASH}|!", text)[0].strip() for text in read_whole(path).split("\n"))
-        self.path, self.all = path, [Line(path, number, text) for number, text in enumerate(texts, 1) if text]
+        self.path, self.all = path, [InputLine(path, number, text) for number, text in enumerate(texts, 1) if text]
         self._rest = iter(self.all)
 
-    def take(self, what: str) -> Line:
+    def take(self, what: str) -> InputLine:
         if line := next(self._rest, None):
             return line
         raise InputError(f"{self.path}: the file ends before {what}")
@@ -119,7 +119,7 @@ class Lines:
             raise line.error(f"expected no number after {what}; correct a count above, or put # before this line")
 
 
-def pairs(rows: list[Line]) -> list[Line]:
+def pairs(rows: list[InputLine]) -> list[InputLine]:
     """Rows of two numbers. Further columns are skipped, but a lone longer row may have its first number twice."""
     fewest = min(row.holding(2).numbers for row in rows)
     for row in rows:
@@ -128,9 +128,9 @@ def pairs(rows: list[Line]) -> list[Line]:
     return rows
 
 
-def by_number(rows: list[Line], place: int = 0, least: int = -(10**9)) -> dict[str, Line]:
+def by_number(rows: list[InputLine], place: int = 0, least: int = -(10**9)) -> dict[str, InputLine]:
     """Rows of materials, by the number that each has at `place`."""
-    found: dict[str, Line] = {}
+    found: dict[str, InputLine] = {}
     for row in rows:
         if (first := found.setdefault(number := str(row.whole(place, least)), row)) is not row:
             raise row.error(f"material {number} is already listed on line {first.number}")

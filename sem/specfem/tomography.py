@@ -13,15 +13,15 @@ from sem.mesh.mesh import format_position
 from sem.mesh.readers.files import is_packed, naming
 from sem.model.files.tomography import read_tomography
 from sem.space import geometry
-from sem.specfem.case import DEGREE, Case
-from sem.specfem.model import Material, Model
-from sem.specfem.text import Line
+from sem.specfem.case import DEGREE, SpecfemCase
+from sem.specfem.model import SpecfemMaterial, SpecfemModel
+from sem.specfem.text import InputLine
 
 _NO_SHEAR = 1e-6  # of the file's highest vs
 _CELLS_PER_PIECE = 4096
 
 
-def tomography_material(case: Case, line: Line, path: Path, fluid: bool) -> Material:
+def tomography_material(case: SpecfemCase, line: InputLine, path: Path, fluid: bool) -> SpecfemMaterial:
     """`fluid` is what the material's row says. SPECFEM goes by the file's vs where the two differ."""
     ranges = _ranges(path)
     lowest_vs, highest_vs = ranges.reals(2, 4)
@@ -32,10 +32,10 @@ def tomography_material(case: Case, line: Line, path: Path, fluid: bool) -> Mate
     if not fluid and not highest_vs:
         raise line.error(f"this material is a solid, but vs is 0 throughout {path.name}; make it acoustic")
     vs = 0.0 if fluid and not lowest_vs else highest_vs
-    return Material(line, ranges.real(5), ranges.positive(1), vs, tomography=path)
+    return SpecfemMaterial(line, ranges.real(5), ranges.positive(1), vs, tomography=path)
 
 
-def check_fluids(model: Model) -> None:
+def check_fluids(model: SpecfemModel) -> None:
     """A file may hold both water and rock, but a fluid's elements must lie where its vs is zero."""
     for name, material in model.materials.items():
         if material.tomography and material.fluid and _ranges(material.tomography).real(3):
@@ -48,7 +48,7 @@ def check_fluids(model: Model) -> None:
                 )
 
 
-def _find_shear(model: Model, cells: Array, path: Path) -> Array | None:
+def _find_shear(model: SpecfemModel, cells: Array, path: Path) -> Array | None:
     """A grid point of these cells at which the file's vs is not zero, if there is one."""
     with naming(path):
         contents = read_tomography(path)
@@ -68,13 +68,13 @@ def _find_shear(model: Model, cells: Array, path: Path) -> Array | None:
     return None
 
 
-def _ranges(path: Path) -> Line:
+def _ranges(path: Path) -> InputLine:
     """The header's fourth line. The rest of the file, which may be huge, is left unread."""
     count = 0
     try:
         with (gzip.open if is_packed(path) else open)(path, "rt", encoding="utf-8-sig", errors="replace") as stream:
             for number, text in enumerate(stream, 1):
-                line = Line(path, number, text.strip())
+                line = InputLine(path, number, text.strip())
                 if "coordinate format" in text and "lon / lat / depth" in text:
                     raise line.error("a tomography file in longitude, latitude and depth cannot be imported")
                 count += bool(line.numbers)

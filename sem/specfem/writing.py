@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sem.config.dumping import block_lines
-from sem.specfem.case import Case, Series
+from sem.specfem.case import SpecfemCase, SpecfemSeries
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class _Short(float):
 
 
 def write_tables(sources: list[dict[str, Any]], folder: Path, stem: str) -> None:
-    """Put each `Series` into a file, and the file in its place."""
+    """Put each `SpecfemSeries` into a file, and the file in its place."""
     for number, source in enumerate(sources, 1):
-        if isinstance(series := source["time_function"].get("file"), Series):
+        if isinstance(series := source["time_function"].get("file"), SpecfemSeries):
             source["time_function"]["file"] = path = folder / f"{stem}_source_{number}.txt"
             np.savetxt(path, np.column_stack([series.times, series.values]), "%.12g", header="time (s), value")
 
 
-def config_text(case: Case, content: dict[str, Any], stage: Path, home: Path) -> str:
+def config_text(case: SpecfemCase, content: dict[str, Any], stage: Path, home: Path) -> str:
     """For a file in the folder `home`, which those in `stage` will move to."""
 
     def plain(value: Any) -> Any:

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from sem.absorbing.extended_mesh import Body
+from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.arrays import Array, in_pieces
 from sem.mesh.basis import derivative_matrix, gll_weights
 from sem.mesh.lattice import lattice
@@ -14,7 +14,7 @@ from sem.space import geometry
 
 USUAL_EXCESS, HELD_EXCESS = 1.1, 1.7
 """An element's limit over its bound, among its like and between much heavier ones."""
-MOST_LOOKED_AT = 2000
+MAX_LOOKED_AT = 2000
 
 
 @cache
@@ -24,7 +24,7 @@ def _line_eigenvalue(degree: int) -> float:
     return float(np.linalg.norm(roots[:, None] * derivative_matrix(degree) / roots, 2) ** 2)
 
 
-def _corners(body: Body, model: Model, cells: Array) -> tuple[Array, Array]:
+def _corners(body: ExtendedMesh, model: Model, cells: Array) -> tuple[Array, Array]:
     """[cell, corner]: about the squared frequency of the fastest mode there, and the Jacobian."""
     signs, tangents = 2.0 * lattice(body.mesh.dimension, 2).T - 1, geometry.tangents(body.mesh, cells, 1)
     normals, speeds = cofactors(tangents), model.extreme_speeds(body.origins[cells])[1, :, None]
@@ -36,7 +36,7 @@ def _corners(body: Body, model: Model, cells: Array) -> tuple[Array, Array]:
     return squares * (speeds / jacobians) ** 2 * (_line_eigenvalue(model.degree) / 2), jacobians
 
 
-def step_bounds(body: Body, model: Model) -> Array:
+def step_bounds(body: ExtendedMesh, model: Model) -> Array:
     """[cell], in seconds. An element's fastest mode sits in a corner, so this looks at those.
 
     For nine random elements in ten, it is 2 to 14% under the limit from their own largest eigenvalue.
@@ -48,10 +48,10 @@ def step_bounds(body: Body, model: Model) -> Array:
     return np.concatenate(in_pieces(bounds, len(body.mesh.cells), 2048))
 
 
-def global_limit(body: Body, model: Model, bounds: Array) -> float:
+def global_limit(body: ExtendedMesh, model: Model, bounds: Array) -> float:
     """About the limit of one step for all. Heavier neighbours hold a corner back, but not an element's inside."""
     corners, near = body.mesh.corners, np.zeros(len(body.mesh.points), bool)
-    near[corners[np.argpartition(bounds, min(MOST_LOOKED_AT, len(bounds) - 1))[:MOST_LOOKED_AT]]] = True
+    near[corners[np.argpartition(bounds, min(MAX_LOOKED_AT, len(bounds) - 1))[:MAX_LOOKED_AT]]] = True
     cells = np.flatnonzero(near[corners].any(axis=1))
     squares, masses = _corners(body, model, cells)
     sums = [
@@ -60,7 +60,7 @@ def global_limit(body: Body, model: Model, bounds: Array) -> float:
     return min(USUAL_EXCESS * 2 / np.sqrt((sums[0] / sums[1]).max()), HELD_EXCESS * bounds.min())
 
 
-def overlapped(body: Body, bounds: Array, fluid: Array) -> Array:
+def overlapped(body: ExtendedMesh, bounds: Array, fluid: Array) -> Array:
     """A fluid's level moves only the nodes inside it. So cells in or at a fluid take the least bound around."""
     if not fluid.any():
         return bounds

@@ -14,12 +14,12 @@ import numpy as np
 from sem.arrays import Array
 from sem.backends.interface import Backend, Probe
 from sem.config.schema import Config
-from sem.discretization.grid import Grid
-from sem.discretization.lts_plan import DEEPEST_CUT, Plan
+from sem.discretization.grid import FieldGrid
+from sem.discretization.lts_plan import DEEPEST_CUT, LtsPlan
 from sem.discretization.problem import Problem
 from sem.errors import InputError, RunError
 from sem.mesh.lattice import corner_points, flatten
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.timestepping.time_axis import round_down
 
 SAFETY = 0.97
@@ -49,12 +49,12 @@ class StepLimit:
 
 
 @dataclass(frozen=True, eq=False)
-class Settled:
+class TimeStep:
     """All that was decided about the step. A resumed run takes it over, on whatever device."""
 
     step: float
     limit: StepLimit
-    plan: Plan | None
+    plan: LtsPlan | None
     """As it was before any level was dropped."""
     factors: list[float]
     """In s², of the finer levels that are kept."""
@@ -65,12 +65,12 @@ class Settled:
         return {f"time/{part}{name}": np.asarray(value) for part, own in parts.items() for name, value in own.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Settled":
+    def from_arrays(cls, arrays: dict[str, Array]) -> "TimeStep":
         def under(prefix: str) -> dict[str, Any]:
             own = {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}
             return {name: value if value.ndim else value.item() for name, value in own.items()}
 
-        plan = Plan(**planned) if (planned := under("time/plan/")) else None
+        plan = LtsPlan(**planned) if (planned := under("time/plan/")) else None
         return cls(float(arrays["time/step"]), StepLimit(**under("time/limit/")), plan, arrays["time/factors"].tolist())
 
 
@@ -78,7 +78,7 @@ class StepTooLongError(InputError):
     pass
 
 
-def settle_step(config: Config, problem: Problem, backend: Backend) -> Settled:
+def settle_step(config: Config, problem: Problem, backend: Backend) -> TimeStep:
     """The automatic step, or the given one if it is stable."""
     given, plan = None if config.time.step == "auto" else config.time.step, problem.plan
     factors, finest = _measure_levels(problem, backend)
@@ -90,10 +90,10 @@ def settle_step(config: Config, problem: Problem, backend: Backend) -> Settled:
         remedy += ", or longer where local_stepping gains." * (not plan)
         cause = f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which {where} sets."
         raise StepTooLongError(str(config.error(("time", "step"), f"{cause} {remedy}")))
-    return Settled(given or min(limit.automatic, plan.step if plan else math.inf), limit, plan, factors)
+    return TimeStep(given or min(limit.automatic, plan.step if plan else math.inf), limit, plan, factors)
 
 
-def tune(problem: Problem, backend: Backend, settled: Settled) -> None:
+def tune(problem: Problem, backend: Backend, settled: TimeStep) -> None:
     """Bring the levels to where `settle_step` left them."""
     while len(backend.levels) > 1 + len(settled.factors):
         _drop_finest(problem, backend)
@@ -101,7 +101,7 @@ def tune(problem: Problem, backend: Backend, settled: Settled) -> None:
         _tune_level(problem, backend, level, factor)
 
 
-def still_stable(problem: Problem, backend: Backend, settled: Settled) -> bool:
+def still_stable(problem: Problem, backend: Backend, settled: TimeStep) -> bool:
     """Whether a step and levels that were settled for another model serve this one. The back end is tuned to them."""
     return (
         all(
@@ -112,13 +112,13 @@ def still_stable(problem: Problem, backend: Backend, settled: Settled) -> bool:
     )
 
 
-def finer_tempo(problem: Problem, factor: float) -> Tempo:
+def finer_coefficients(problem: Problem, factor: float) -> StepCoefficients:
     assert problem.plan
-    return Tempo.trial(factor / problem.length**2, problem.plan.step / problem.length)
+    return StepCoefficients.trial(factor / problem.length**2, problem.plan.step / problem.length)
 
 
 def _tune_level(problem: Problem, backend: Backend, level: int, factor: float) -> None:
-    backend.tune(level, finer_tempo(problem, factor))
+    backend.tune(level, finer_coefficients(problem, factor))
 
 
 def _drop_finest(problem: Problem, backend: Backend) -> None:
@@ -152,14 +152,14 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     some = np.arange(0, len(problem.domain.mesh.cells), -(-len(problem.domain.mesh.cells) // 100))
     eigenvalue = float(problem.domain.model.extreme_speeds(some).max() * size**2 / 3) ** 2
 
-    def weight(field: Grid) -> float:
+    def weight(field: FieldGrid) -> float:
         """The energy of a mode near the estimate is its mass norm times this."""
         return eigenvalue if field.medium.fluid and len(fields) > 1 else 1.0
 
     def step(count: int, factor: float) -> None:
         known = problem.plan.step if problem.plan else given or 0
         backend.free_steps(
-            count, Tempo.trial(factor, known / problem.length or 2 * SAFETY / math.sqrt(eigenvalue)), level
+            count, StepCoefficients.trial(factor, known / problem.length or 2 * SAFETY / math.sqrt(eigenvalue)), level
         )
 
     # Kick each vertex and a point inside each cell, named through the mesh so that all devices and ranks start alike.
@@ -177,10 +177,10 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         roots = np.divide(1, np.sqrt(inverse_mass), out=np.zeros_like(inverse_mass), where=inverse_mass > 0)
         places = np.concatenate([field.own, vertex_nodes >= 0])
         kicks = random.random((len(places), field.medium.components), np.float32)[places] - 0.5
-        state.kick(nodes, kicks * roots * math.sqrt(12 / weight(field)))
+        state.set_momentum(nodes, kicks * roots * math.sqrt(12 / weight(field)))
         kicked.append((nodes, roots, places))
         largest = max(largest, float(roots.max()) * math.sqrt(weight(field)))
-    largest = max(problem.ranks.everyone(largest))
+    largest = max(problem.ranks.allgather(largest))
     step(1, 1.0)
     backend.restart(largest, level)
 
@@ -188,7 +188,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         """(K u · M⁻¹ K u) / (u · K u), which lies below the largest eigenvalue; and a scale that keeps u near one."""
         step(1, 0.0)
         pending = [state.products(second=state.momentum() if problem.plan else None) for _, state in fields]
-        work, power = problem.ranks.total(
+        work, power = problem.ranks.allreduce(
             sum(weight(field) * own() for (field, _), own in zip(fields, pending, strict=True))
         )
         if not work < 0 < power < math.inf:
@@ -215,7 +215,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         motion = state.observe(state.hold(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
         energy[places] += weight(field) * ((motion * roots) ** 2).sum(axis=1)
     energy = energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1)
-    cell = max(problem.ranks.everyone((energy.max(), energy.argmax())))[1]
+    cell = max(problem.ranks.allgather((energy.max(), energy.argmax())))[1]
     return StepLimit(
         2 * problem.length / math.sqrt(eigenvalue),
         int(problem.layer.body.origins[cell]),

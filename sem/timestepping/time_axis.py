@@ -22,8 +22,8 @@ from sem.signal.dispersion import (
 from sem.signal.field_correction import AsStepped, FieldCorrection, edge_against_rounding, kernel_reach
 from sem.signal.resampling import PASS_BAND, LowPass, Resampler, Trimming, sampling_filter
 
-MOST_STEPS = 100_000_000
-MOST_MISSED = 0.01
+MAX_STEPS = 100_000_000
+MAX_MISSED = 0.01
 """The share of its peak that a source may have reached before a given start."""
 SIGNALS_AT_ONCE = 64
 NARROWEST_BAND = 0.04
@@ -52,7 +52,7 @@ class FirstFormat:
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class TimeAxis:
     start: float
     """The time of step 0."""
     first_time: float
@@ -180,7 +180,7 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
             first, step, samples = signal.whole()
             earlier = np.append(samples[: math.floor((start - first) / step) + 1], signal.sample(start, step, 1))
             missed = min(1, np.abs(earlier).max() / np.abs(samples).max())
-            if missed > MOST_MISSED:
+            if missed > MAX_MISSED:
                 raise config.error(
                     ("time", "start"),
                     f"by {start:.6g} s, sources[{signal.source}] has already reached {missed:.0%} of its peak. "
@@ -189,13 +189,13 @@ def earliest_time(config: Config, signals: list[Signal]) -> float:
     return min(0.0, *(signal.start for signal in signals)) if start == "auto" else start
 
 
-def set_clock(
+def make_time_axis(
     config: Config,
     signals: list[Signal],
     step: float,
     blend: Blend | None = None,
     first_format: FirstFormat | None = None,
-) -> Clock:
+) -> TimeAxis:
     """Snapshots, peak motion and energy can add steps at the end. They change nothing else, and so no trace."""
     interval, low_pass = config.output.interval or step, config.output.low_pass
     fitted = [signal.fit_for(step) for signal in signals]
@@ -207,9 +207,9 @@ def set_clock(
     if config.time.start == "auto":
         first_time = math.floor(min(first_time, onset) / interval) * interval  # so that time zero is a sample
     span, reach = config.time.end - first_time, Resampler(step, interval, low_pass).reach
-    if (span + reach) / min(step, interval) > MOST_STEPS:
+    if (span + reach) / min(step, interval) > MAX_STEPS:
         place = ("time", "end") if span > reach else ("output", "low_pass" if low_pass else "interval")
-        cause = f"{span + reach:.6g} s in steps of {min(step, interval):.3g} s is more than the limit of {MOST_STEPS:,}"
+        cause = f"{span + reach:.6g} s in steps of {min(step, interval):.3g} s is more than the limit of {MAX_STEPS:,}"
         raise config.error(place, cause)
     samples = math.ceil(span / interval - 1e-6) + 1
 
@@ -256,7 +256,7 @@ def set_clock(
         np.hsplit(amplitudes[:steps], [len(signals)]),
         np.split(peaks, [len(signals)]),
     )
-    return Clock(
+    return TimeAxis(
         start=grid.start,
         first_time=first_time,
         step=step,
@@ -281,7 +281,7 @@ def set_clock(
 
 @dataclass(frozen=True)
 class _Grid:
-    """The times at which the sources are sampled, and their filter. The members are as in `Clock`."""
+    """The times at which the sources are sampled, and their filter. The members are as in `TimeAxis`."""
 
     start: float
     step: float

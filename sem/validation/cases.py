@@ -13,7 +13,7 @@ import numpy as np
 from sem.config.values import nearest
 from sem.errors import InputError
 from sem.output.layout import MOTIONS
-from sem.validation.analytic import Fluid, LameMode, Medium, TransverselyIsotropic, Viscoelastic
+from sem.validation.analytic import Fluid, LameMode, TransverselyIsotropic, UniformMedium, Viscoelastic
 from sem.validation.experiments import Experiment
 from sem.validation.meshes import deformed_box
 from sem.validation.point_sources import (
@@ -32,26 +32,26 @@ Builder = Callable[..., Experiment]
 
 
 @dataclass(frozen=True)
-class Case:
+class ValidationCase:
     name: str
     description: str
     tolerance: float
     build: Builder
 
 
-CASES: dict[str, Case] = {}
+CASES: dict[str, ValidationCase] = {}
 
 
 def case(tolerance: float) -> Callable[[Builder], Builder]:
     def register(build: Builder) -> Builder:
         name = build.__name__.replace("_", "-")
-        CASES[name] = Case(name, (build.__doc__ or "").partition("\n")[0], tolerance, build)
+        CASES[name] = ValidationCase(name, (build.__doc__ or "").partition("\n")[0], tolerance, build)
         return build
 
     return register
 
 
-def find_cases(names: Iterable[str]) -> list[Case]:
+def find_cases(names: Iterable[str]) -> list[ValidationCase]:
     found = []
     for name in dict.fromkeys(names):
         if name not in CASES:
@@ -60,7 +60,7 @@ def find_cases(names: Iterable[str]) -> list[Case]:
     return found
 
 
-ROCK = Medium(vp=3000, vs=1650, density=2400)  # λ differs from μ, so that swapping them shows
+ROCK = UniformMedium(vp=3000, vs=1650, density=2400)  # λ differs from μ, so that swapping them shows
 WATER = Fluid(vp=1500, density=1020)
 FORCE_2D, FORCE_3D = [6e8, -8e8], [4e11, -5e11, 7e11]
 TENSOR_2D = 1e12 * np.array([[0.9, -0.7], [-0.7, -0.4]])
@@ -142,7 +142,7 @@ def far_field_3d() -> Experiment:
 
     Without its correction, time dispersion is the main error here.
     """
-    medium, frequency = Medium(vp=math.sqrt(3) * 2000, vs=2000, density=2400), 2
+    medium, frequency = UniformMedium(vp=math.sqrt(3) * 2000, vs=2000, density=2400), 2
     wavelength = medium.vs / frequency
     element_size = 4 * (wavelength / 2.5) / 5  # 5 points per wavelength at 2.5 times the peak frequency
     position = np.array([37, 83, -61])

@@ -22,7 +22,7 @@ class Overlay(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class TraceComparison:
     solver: dict[str, str]
     motion_axes: str
     time: Array
@@ -32,7 +32,7 @@ class Comparison:
     """For each quantity and station."""
 
 
-def compare(experiment: Experiment, overrides: Sequence[str]) -> Comparison:
+def compare(experiment: Experiment, overrides: Sequence[str]) -> TraceComparison:
     """Whatever keeps the solver from giving finite traces is a `RunError`."""
     try:
         config = api.configure(experiment.config, overrides)
@@ -58,4 +58,4 @@ def compare(experiment: Experiment, overrides: Sequence[str]) -> Comparison:
             name: misfit(computed[:, -1], exact[:, -1]) for name, (computed, exact) in traces["displacement"].items()
         }
     solver = {key: str(result.attributes[key]) for key in ("device", "device_name", "assembly", "precision")}
-    return Comparison(solver, config.motion_axes, result.time, traces, misfits)
+    return TraceComparison(solver, config.motion_axes, result.time, traces, misfits)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sem.errors import RunError
 from sem.validation.cases import modes_2d
-from sem.validation.comparison import Comparison, compare
+from sem.validation.comparison import TraceComparison, compare
 from sem.validation.outcomes import ConvergenceOutcome
 
 ELEMENTS = 4
@@ -32,7 +32,7 @@ def in_step(overrides: Sequence[str]) -> ConvergenceOutcome:
     return _study("step", STEPS, lambda step: compare(experiment, [*settings, f"time.step={step}"]))
 
 
-def _study(variable: str, values: Sequence[float], run: Callable[[float], Comparison]) -> ConvergenceOutcome:
+def _study(variable: str, values: Sequence[float], run: Callable[[float], TraceComparison]) -> ConvergenceOutcome:
     misfits, solver, error = [], {}, None
     for value in values:
         try:

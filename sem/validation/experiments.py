@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.mesh.mesh import Mesh
 from sem.output.layout import QUANTITIES
-from sem.validation.analytic import Fluid, Medium
+from sem.validation.analytic import Fluid, UniformMedium
 from sem.validation.analytic.sea_floor import Side
 from sem.validation.analytic.spectrum import TimeFunction
 from sem.validation.pulses import Pulse
@@ -70,7 +70,7 @@ def configure(
     }
 
 
-def material_keys(*media: Medium | Fluid) -> Keys:
+def material_keys(*media: UniformMedium | Fluid) -> Keys:
     """`materials`, and `attenuation` if one of the media has a Q."""
     keys: Keys = {"materials": []}
     for medium in media:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 STEP_ORDER, STEP_ORDER_TOLERANCE = 2, 0.05
-LEAST_GAIN_PER_DEGREE = 5
+MIN_GAIN_PER_DEGREE = 5
 """To keep this up from degree 7 to 8, an algebraic rate would need an order of 12."""
 
 
@@ -80,7 +80,7 @@ class ConvergenceOutcome:
         if self.error:
             return False
         if self.variable == "degree":
-            return all(rate >= LEAST_GAIN_PER_DEGREE for rate in self.rates)
+            return all(rate >= MIN_GAIN_PER_DEGREE for rate in self.rates)
         return all(abs(rate - STEP_ORDER) <= STEP_ORDER_TOLERANCE for rate in self.rates)
 
     def as_dict(self) -> dict[str, Any]:
@@ -88,7 +88,7 @@ class ConvergenceOutcome:
 
     def __str__(self) -> str:
         heading, rate, demand = (
-            ("degree", "gain", f"each degree must divide the misfit by {LEAST_GAIN_PER_DEGREE} or more")
+            ("degree", "gain", f"each degree must divide the misfit by {MIN_GAIN_PER_DEGREE} or more")
             if self.variable == "degree"
             else ("step (s)", "order", f"the order must be within {STEP_ORDER_TOLERANCE} of {STEP_ORDER}")
         )
@@ -102,7 +102,7 @@ Outcome = CaseOutcome | ConvergenceOutcome
 
 
 @dataclass(frozen=True)
-class Report:
+class ValidationReport:
     cases: list[CaseOutcome]
     convergence: list[ConvergenceOutcome]
 

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from sem.errors import RunError
 from sem.filesystem import replacing
 from sem.output.layout import QUANTITIES, component_names
-from sem.validation.comparison import Comparison
+from sem.validation.comparison import TraceComparison
 from sem.validation.outcomes import STEP_ORDER, CaseOutcome, ConvergenceOutcome
 
 
-def plot_case(outcome: CaseOutcome, comparison: Comparison, folder: Path) -> None:
+def plot_case(outcome: CaseOutcome, comparison: TraceComparison, folder: Path) -> None:
     """One overlay for each quantity, with a row for each station and a column for each component."""
     for quantity, overlays in comparison.traces.items():
         stations, components = list(overlays), component_names(quantity, comparison.motion_axes)

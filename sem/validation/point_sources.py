@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.output.layout import axis_names
 from sem.validation import analytic
-from sem.validation.analytic import Fluid, Medium, TransverselyIsotropic
+from sem.validation.analytic import Fluid, TransverselyIsotropic, UniformMedium
 from sem.validation.analytic.spectrum import TimeFunction
 from sem.validation.experiments import Experiment, Keys, Solution, Station, configure, material_keys, stations_at
 from sem.validation.meshes import box_around, within_earshot
@@ -60,7 +60,7 @@ class _Shot:
 
 
 def point_source(
-    medium: Medium,
+    medium: UniformMedium,
     strength: ArrayLike,
     position: ArrayLike,
     pulse: Pulse,
@@ -99,7 +99,13 @@ def point_source(
 
 
 def antiplane_source(
-    medium: Medium, strength: ArrayLike, position: ArrayLike, pulse: Pulse, receivers: ArrayLike, *, element_size: float
+    medium: UniformMedium,
+    strength: ArrayLike,
+    position: ArrayLike,
+    pulse: Pulse,
+    receivers: ArrayLike,
+    *,
+    element_size: float,
 ) -> Experiment:
     """SH waves below a free surface, from a force (a number) or a moment tensor (the pair xy, yz)."""
     strength = np.asarray(strength, float)
@@ -128,7 +134,7 @@ def monopole(
 
 def sea_floor(
     fluid: Fluid,
-    solid: Medium,
+    solid: UniformMedium,
     amplitude: float,
     position: ArrayLike,
     pulse: Pulse,
@@ -169,7 +175,7 @@ def vertical_axis(
 
 
 def thomsen_axis(
-    axial: Medium,
+    axial: UniformMedium,
     thomsen: dict[str, float],
     force: float,
     position: ArrayLike,

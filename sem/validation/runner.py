@@ -8,10 +8,10 @@ from pathlib import Path
 from sem.backends.selection import choose_device
 from sem.config.loading import load_config
 from sem.errors import InputError, RunError
-from sem.validation.cases import CASES, Case, find_cases, modes_2d
+from sem.validation.cases import CASES, ValidationCase, find_cases, modes_2d
 from sem.validation.comparison import compare
 from sem.validation.convergence import in_degree, in_step
-from sem.validation.outcomes import CaseOutcome, Outcome, Report
+from sem.validation.outcomes import CaseOutcome, Outcome, ValidationReport
 
 
 def validate(
@@ -24,10 +24,10 @@ def validate(
     convergence: bool = False,
     overrides: Sequence[str] = (),
     progress: Callable[[Outcome], None] = lambda outcome: None,
-) -> Report:
+) -> ValidationReport:
     """Run the named cases, and the convergence studies if asked. With neither, run every case.
 
-    A case that fails is reported and the others still run, so look at `Report.passed`. Only bad arguments raise.
+    A case that fails is reported and the others still run, so look at the report's `passed`. Only bad arguments raise.
     `plots` is a folder for pictures, `overrides` are changes to every run such as "solver.threads=1", and `progress`
     is given each outcome as soon as it is known.
     """
@@ -40,7 +40,7 @@ def validate(
     settings = [*(f"solver.{key}={value}" for key, value in solver.items()), *overrides]
     folder = None if plots is None else _writable(Path(plots))
 
-    report = Report([], [])
+    report = ValidationReport([], [])
     for case in chosen:
         report.cases.append(_run_case(case, settings, folder))
         progress(report.cases[-1])
@@ -54,7 +54,7 @@ def validate(
     return report
 
 
-def _run_case(case: Case, settings: Sequence[str], folder: Path | None) -> CaseOutcome:
+def _run_case(case: ValidationCase, settings: Sequence[str], folder: Path | None) -> CaseOutcome:
     began = time.perf_counter()
     try:
         comparison = compare(case.build(), settings)

@@ -13,14 +13,14 @@ from sem.arrays import Array, offsets
 from sem.backends.cpu import loop
 from sem.backends.cpu.field import IDLE, CpuField
 from sem.backends.cpu.threads import run
-from sem.backends.interface import Level, Pending, State, Stepping
+from sem.backends.interface import FieldForcing, Level, Pending, State
 from sem.backends.program import Act, step_program, taped_program
 from sem.backends.tapes import Tapes
 from sem.compiling import processor_features
 from sem.machine import free_memory
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 
-FEWEST_POINTS_PER_THREAD = 50_000
+MIN_POINTS_PER_THREAD = 50_000
 
 
 def vector_bytes() -> int:
@@ -53,13 +53,13 @@ class CpuDevice:
 
     def runs_at_once(self, points: int) -> int:
         """Only runs that take one thread each can go side by side."""
-        return self.threads if points < 2 * FEWEST_POINTS_PER_THREAD and not self._exactly else 1
+        return self.threads if points < 2 * MIN_POINTS_PER_THREAD and not self._exactly else 1
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
         return max(4, vector_bytes() // np.dtype(precision).itemsize)
 
     def teams(self, patches: int, points_each: int) -> Array:
-        worthwhile = patches if self._exactly else max(1, patches * points_each // FEWEST_POINTS_PER_THREAD)
+        worthwhile = patches if self._exactly else max(1, patches * points_each // MIN_POINTS_PER_THREAD)
         busy = min(self.threads, patches, worthwhile)
         return (np.arange(patches) * busy // patches).astype(np.int32)
 
@@ -85,7 +85,7 @@ class CpuBackend:
             self.levels.append([CpuField(own, self.levels[-1][link.parent], link.nodes) for own, link in linked])
         self._dtype = np.dtype(levels[0].operators[0].integrand.precision)
         self._couplings = [loop.pair_up(level.coupling, self._dtype) for level in levels]
-        self._given, self._tempos = list(levels), [Tempo.frozen(0.0)] * len(levels)
+        self._given, self._level_coefficients = list(levels), [StepCoefficients.frozen(0.0)] * len(levels)
         self._tapes: Tapes | None = None
 
     def _program(self, top: int, tapes: Tapes | None) -> Array:
@@ -93,9 +93,9 @@ class CpuBackend:
         firsts, rows = offsets(np.array([len(fields) for fields in self.levels])), []
         for act, level, index, *kept in taped_program(self._given, tapes) if tapes else step_program(self._given, top):
             field = self.levels[level][index]
-            if act == Act.RUB:
-                work = [(row, 0) for row in field.friction_passes]
-            elif act == Act.DRAG:
+            if act == Act.SPONGE:
+                work = [(row, 0) for row in field.sponge_passes]
+            elif act == Act.DASHPOTS:
                 work = [(loop.DASHPOTS, 0)] * bool(len(field.dashpots.nodes))
             elif act in (Act.STEP, Act.PASS):
                 work = [(loop.SOURCES, 0)] * (act == Act.STEP)
@@ -107,7 +107,7 @@ class CpuBackend:
             elif act == Act.KEEP:
                 work = [(loop.KEEP, loop.MASKED if tapes and tapes.masked and field.swap_work else loop.PLAIN)]
             else:
-                work = [(loop.KEEP, loop.DEDUCTED) if act == Act.DEDUCT else (loop.TRANSFER, act)]
+                work = [(loop.KEEP, loop.SUBTRACTED) if act == Act.SUBTRACT else (loop.TRANSFER, act)]
             rows += [(kind, firsts[level] + index, level, detail, *kept) for kind, detail in work]
         records = [(loop.RECORD, index, 0, 0, 0, 0) for index in range(len(self.fields)) if not top]
         return np.array(rows + records, np.int64)
@@ -127,32 +127,34 @@ class CpuBackend:
             field.restart(scale)
             field.forget_aside()
 
-    def tune(self, level: int, tempo: Tempo) -> None:
-        self._tempos[level] = tempo
+    def tune(self, level: int, step_coefficients: StepCoefficients) -> None:
+        self._level_coefficients[level] = step_coefficients
         for field in self.levels[level - 1]:
-            field.finer_factor = float(tempo.factor)
+            field.finer_factor = float(step_coefficients.factor)
 
     def drop_finest(self) -> None:
-        del self.levels[-1], self._given[-1], self._tempos[-1], self._couplings[-1]
+        del self.levels[-1], self._given[-1], self._level_coefficients[-1], self._couplings[-1]
 
-    def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
-        self._run(level, tempo, False, np.zeros((count, 0)))
+    def free_steps(self, count: int, step_coefficients: StepCoefficients, level: int = 0) -> None:
+        self._run(level, step_coefficients, False, np.zeros((count, 0)))
 
-    def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
-        self._tempos[0] = tempo
+    def prepare(
+        self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
+    ) -> None:
+        self._level_coefficients[0] = step_coefficients
         for field, stepping in zip(self.fields, steppings, strict=True):
             field.prepare(stepping)
         for fields, (nodes, sources) in zip(self.levels[1:], steppings[0].finer_sources, strict=False):
             fields[0].prepare(replace(IDLE, source_nodes=nodes, sources=sources))
 
     def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
-        loops = self._run(0, self._tempos[0], True, amplitudes, tape_step, steps_done)
+        loops = self._run(0, self._level_coefficients[0], True, amplitudes, tape_step, steps_done)
         return [each.samples.view for each in loops[: len(self.fields)]]
 
     def _run(
         self,
         top: int,
-        tempo: Tempo,
+        step_coefficients: StepCoefficients,
         prepared: bool,
         amplitudes: Array,
         tape_step: int | None = None,
@@ -161,23 +163,23 @@ class CpuBackend:
         loops = [
             field.loop(
                 field.prepared if prepared else field.free,
-                tempo if level == top else own,
+                step_coefficients if level == top else own,
                 len(amplitudes),
                 tape_step,
                 steps_done,
             )
-            for level, (fields, own) in enumerate(zip(self.levels, self._tempos, strict=True))
+            for level, (fields, own) in enumerate(zip(self.levels, self._level_coefficients, strict=True))
             for field in fields
         ]
         program = self._program(top, None if tape_step is None else self._tapes)
         run(loops, self._couplings, program, np.ascontiguousarray(amplitudes, self._dtype))
         return loops
 
-    def thread_tapes(self, tapes: Tapes | None) -> None:
+    def allocate_tapes(self, tapes: Tapes | None) -> None:
         self._tapes = tapes
         for level, fields in enumerate(self.levels):
             for index, field in enumerate(fields):
-                field.thread_tape(*((tapes.steps, tapes.frames(level, index)) if tapes else (0, 0)))
+                field.allocate_tape(*((tapes.steps, tapes.frames(level, index)) if tapes else (0, 0)))
 
     def frame_bytes(self, level: int, field: int) -> int:
         return self.levels[level][field].frame_bytes

@@ -10,20 +10,20 @@ from scipy.sparse import csr_array
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.cpu import skeleton
 from sem.backends.cpu.correlation import CpuScanner
-from sem.backends.cpu.halo import Exchange
+from sem.backends.cpu.halo import CpuHaloExchange
 from sem.backends.cpu.lanes import record_length
 from sem.backends.cpu.loop import (
     DAMPED,
-    FRICTION,
     HALO,
     PATCHES,
     SKIN,
+    SPONGE,
     WAITING,
+    DashpotArrays,
     Loop,
     Peaks,
-    Rows,
-    Rubbing,
     Skin,
+    SparseRows,
     pair_up,
     products,
     sample,
@@ -32,15 +32,15 @@ from sem.backends.cpu.sampling import CpuTimeSums, sparse_rows, update_peaks
 from sem.backends.cpu.sponge import bundle_lines
 from sem.backends.cpu.threads import run
 from sem.backends.cpu.transfers import Transfer, transfer_function
-from sem.backends.interface import NO_PEAKS, Operator, Pending, Probe, Stepping
+from sem.backends.interface import NO_PEAKS, FieldForcing, Operator, Pending, Probe
 from sem.backends.tapes import Scan
 from sem.compiling import compiled
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 from sem.space.numbering import ALIGNMENT, Numbering
 
 NODES_PER_PIECE = 2**18
 _NOTHING, _NOWHERE = csr_array((0, 0)), np.zeros(0, np.int64)
-IDLE = Stepping(np.zeros((1, 1, 0)), _NOWHERE, _NOTHING, Probe(_NOTHING, _NOWHERE), NO_PEAKS, 0.0)
+IDLE = FieldForcing(np.zeros((1, 1, 0)), _NOWHERE, _NOTHING, Probe(_NOTHING, _NOWHERE), NO_PEAKS, 0.0)
 
 
 class CpuField:
@@ -83,21 +83,21 @@ class CpuField:
             upcoming,
             aligned_zeros((len(self._team_starts) - 1, skeleton.work_length(integrand), width), self._dtype),
         )
-        self._bundles, self._passes = bundle_lines(operator.friction, operator.inverse_mass, width)
+        self._bundles, self._passes = bundle_lines(operator.sponge, operator.inverse_mass, width)
         self._addresses = np.array([array.ctypes.data for array in self._arrays + self._bundles], np.int64)
-        self.friction_passes = range(FRICTION, FRICTION + len(self._passes) - 1)
+        self.sponge_passes = range(SPONGE, SPONGE + len(self._passes) - 1)
         matrices = np.ascontiguousarray(operator.dashpots.matrices.transpose(2, 0, 1), self._dtype)
-        self.dashpots = Rubbing(operator.dashpots.nodes.astype(np.int64), matrices, 0.0, False)
+        self.dashpots = DashpotArrays(operator.dashpots.nodes.astype(np.int64), matrices, 0.0, False)
         self._exchange, self._first_waiting = None, self._team_starts[1:]
         if halo := operator.halo:
             read = self._u[: 1 + integrand.memory.rank]
-            self._exchange = Exchange(halo, read, self._components, numbering.skin_start, self._ghost_starts)
+            self._exchange = CpuHaloExchange(halo, read, self._components, numbering.skin_start, self._ghost_starts)
             self._first_waiting = self._first_waiting - np.bincount(operator.teams, halo.waits).astype(np.int64)
         self._to_finer: Transfer | None = None
         self.finer_factor = 1.0
         self._to_parent = parent._adopt(self, parent_nodes) if parent else (0, np.zeros(0, np.int64))
         self.free = self.prepared = self._bind(IDLE)
-        self.thread_tape(0, 0)
+        self.allocate_tape(0, 0)
 
     def memory_bytes(self) -> int:
         linked = (self._to_finer.parent_nodes, self._to_finer.aside) if self._to_finer else ()
@@ -112,7 +112,7 @@ class CpuField:
         if self._to_finer:
             self._to_finer.aside.fill(0)
 
-    def kick(self, nodes: Array, values: Array) -> None:
+    def set_momentum(self, nodes: Array, values: Array) -> None:
         self._q[nodes, : self._components] = values
 
     def restart(self, scale: float) -> None:
@@ -152,14 +152,19 @@ class CpuField:
             momentum[self._to_finer.parent_nodes[real]] += self._to_finer.aside[real]
         return momentum
 
-    def force(self, tempo: Tempo, of_velocity: bool = False) -> Array:
+    def force(self, step_coefficients: StepCoefficients, of_velocity: bool = False) -> Array:
         q, u = self._q.copy(), self._u[0].copy() if of_velocity else None
         if of_velocity:
             self._u[0] = q * self._arrays.nodal[0, :, None]
             self.update_ghosts()
         self.restart(1.0)
         program = np.array([(kind, 0, 0, detail, 0, 0) for kind, detail in self.step_work(0)], np.int64)
-        run([self.loop(self.free, tempo, 1)], [pair_up(None, self._dtype)], program, np.zeros((1, 0), self._dtype))
+        run(
+            [self.loop(self.free, step_coefficients, 1)],
+            [pair_up(None, self._dtype)],
+            program,
+            np.zeros((1, 0), self._dtype),
+        )
         force, self._q[...] = self._q.copy(), q
         if of_velocity:
             self._u[0] = u
@@ -170,7 +175,7 @@ class CpuField:
         parts = in_pieces(lambda at: products(*(a[at] for a in arrays)), len(self._inverse_mass), NODES_PER_PIECE)
         return lambda: np.sum(parts, axis=0)
 
-    def prepare(self, stepping: Stepping) -> None:
+    def prepare(self, stepping: FieldForcing) -> None:
         self._bound, self.prepared = stepping.bound, self._bind(stepping)
         self._peak_squares = np.zeros((3, 3, len(stepping.peak_history.nodes)))
 
@@ -185,10 +190,10 @@ class CpuField:
 
         return shift
 
-    def hold(self, probe: Probe) -> tuple[Rows, Array]:
+    def hold(self, probe: Probe) -> tuple[SparseRows, Array]:
         return sparse_rows(probe.matrix, self._dtype), probe.slots.astype(np.int8)
 
-    def observe(self, held: tuple[Rows, Array]) -> Pending:
+    def observe(self, held: tuple[SparseRows, Array]) -> Pending:
         out = np.empty((len(held[1]), self._components), self._dtype)
         in_pieces(lambda at: sample(*held, self._u, self._q, out, at.start, at.stop), len(out), NODES_PER_PIECE)
         return lambda: out
@@ -206,7 +211,7 @@ class CpuField:
     def frame_bytes(self) -> int:
         return self._q[: self._numbering.node_count].nbytes
 
-    def thread_tape(self, steps: int, frames: int) -> None:
+    def allocate_tape(self, steps: int, frames: int) -> None:
         self.tape = aligned_zeros((steps, frames, self._numbering.node_count, self._q.shape[1]), self._dtype)
 
     def tape_reader(self, frame: int, nodes: Array) -> Callable[[int, int], Pending]:
@@ -219,16 +224,23 @@ class CpuField:
         aside = [self._to_finer.aside] if self._to_finer else []
         return [self._u, self._q, self._arrays.states, self.prepared.skin.previous, *aside]
 
-    def loop(self, bound: Loop, tempo: Tempo, steps: int, tape_step: int | None = None, steps_done: int = 0) -> Loop:
+    def loop(
+        self,
+        bound: Loop,
+        step_coefficients: StepCoefficients,
+        steps: int,
+        tape_step: int | None = None,
+        steps_done: int = 0,
+    ) -> Loop:
         """`free` or `prepared`, made ready to run."""
         constants = self._arrays.constants
-        constants[:] = self._constants(tempo)
-        shift, pole = constants[len(tempo) :][:2].tolist() if self._integrand.pml else (-1.0, -1.0)
+        constants[:] = self._constants(step_coefficients)
+        shift, pole = constants[len(step_coefficients) :][:2].tolist() if self._integrand.pml else (-1.0, -1.0)
         if self._to_finer:
             self._to_finer.gains[:] = self._integrand.gains(constants, self.finer_factor)
         return bound._replace(
-            dashpots=self.dashpots._replace(rate=float(tempo.rate), stepping=bool(tempo.keep)),
-            skin=bound.skin._replace(half_step=float(tempo.half_step), shift=shift, guard_pole=pole),
+            dashpots=self.dashpots._replace(rate=float(step_coefficients.rate), stepping=bool(step_coefficients.keep)),
+            skin=bound.skin._replace(half_step=float(step_coefficients.half_step), shift=shift, guard_pole=pole),
             peaks=bound.peaks._replace(steps_done=int(steps_done)),
             factor=float(constants[0]),
             samples=np.empty((steps, len(bound.slots), self._components), self._dtype),
@@ -250,7 +262,7 @@ class CpuField:
         ghosts, skin = self._ghost_starts, self._u[:, self._numbering.skin_start : self._numbering.node_count]
         self._u[:, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=1)
 
-    def _bind(self, stepping: Stepping) -> Loop:
+    def _bind(self, stepping: FieldForcing) -> Loop:
         numbering, components, peaks = self._numbering, self._components, stepping.peak_history
         history = np.zeros((2, peaks.frames, components, len(peaks.nodes)), self._dtype)
         damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)

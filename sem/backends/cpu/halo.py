@@ -9,7 +9,7 @@ from sem.backends.interface import Halo
 from sem.compiling import compiled
 
 
-class Exchange:
+class CpuHaloExchange:
     def __init__(self, halo: Halo, slots: Array, components: int, skin_start: int, ghost_starts: Array) -> None:
         """`slots` are those of u that elements read."""
         self._slots, (self._sent, received) = slots, (nodes.astype(np.int64) for nodes in halo.nodes)

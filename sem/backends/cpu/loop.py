@@ -23,16 +23,16 @@ from sem.compiling import compiled
 from sem.physics import pml_filters
 
 NODES_IN_CACHE = 256
-PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, WAITING, KEEP, FRICTION = range(9)
+PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, WAITING, KEEP, SPONGE = range(9)
 """The rows of `Loop.shares`. Each further pass of friction has one more."""
 DASHPOTS, HALO, SOURCES = -1, -2, -3
-PLAIN, MASKED, DEDUCTED = range(3)
+PLAIN, MASKED, SUBTRACTED = range(3)
 """The details of `KEEP`."""
 FROM_REST, COUPLED_SOLID = 1, 2
 """Flags in the detail of `PATCHES`."""
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix."""
 
     starts: Array
@@ -67,7 +67,7 @@ class Peaks(NamedTuple):
     """Before this chunk."""
 
 
-class Rubbing(NamedTuple):
+class DashpotArrays(NamedTuple):
     nodes: Array
     matrices: Array
     """[node, row, column]."""
@@ -86,11 +86,11 @@ class Loop(NamedTuple):
     transfer_function: int
     transfer_addresses: int
     halo_function: int
-    dashpots: Rubbing
+    dashpots: DashpotArrays
     skin: Skin
-    sources: Rows
+    sources: SparseRows
     source_nodes: Array
-    receivers: Rows
+    receivers: SparseRows
     slots: Array
     peaks: Peaks
     inverse_mass: Array
@@ -196,7 +196,7 @@ _advance_skin = compiled(_finish_skin, variant=_IMPORTED)
 
 
 @compiled
-def sample(rows: Rows, slots: Array, u: Array, q: Array, out: Array, start: int, stop: int) -> None:
+def sample(rows: SparseRows, slots: Array, u: Array, q: Array, out: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
         field = q if slots[row] < 0 else u[slots[row]]
         for c in range(out.shape[1]):
@@ -222,7 +222,7 @@ def _keep_history(
 
 
 @compiled
-def _inject(sources: Rows, nodes: Array, amplitudes: Array, q: Array, components: int) -> None:
+def _inject(sources: SparseRows, nodes: Array, amplitudes: Array, q: Array, components: int) -> None:
     for row in range(len(sources.starts) - 1):
         for n in range(sources.starts[row], sources.starts[row + 1]):
             q[nodes[row // components], row % components] += sources.weights[n] * amplitudes[sources.columns[n]]
@@ -248,7 +248,7 @@ def _push_solid(pairs: Pairs, fluid_q: Array, fluid_inverse_mass: Array, solid_q
 
 
 @compiled
-def _rub_nodes(dashpots: Rubbing, inverse_mass: Array, u: Array, q: Array, factor: float) -> None:
+def _apply_dashpots(dashpots: DashpotArrays, inverse_mass: Array, u: Array, q: Array, factor: float) -> None:
     components = dashpots.matrices.shape[1]
     motion = np.empty(components, q.dtype)
     for n, node in enumerate(dashpots.nodes):
@@ -272,7 +272,7 @@ def _keep(
     for n in range(np.uint64(len(target))):
         weight = weights[n >> shift]
         value = source[n] * (real(factor) * weight if slot < 0 else real(weight > 0))
-        target[n] = target[n] - value if mode == DEDUCTED else value
+        target[n] = target[n] - value if mode == SUBTRACTED else value
 
 
 @compiled
@@ -300,7 +300,7 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
             index = program[order, 1]
             own, pairs = loops[index], couplings[program[order, 2]]
             # Numba lets a named tuple into a parallel loop only if it sees it made.
-            skin, receivers, peaks = Skin(*own.skin), Rows(*own.receivers), Peaks(*own.peaks)
+            skin, receivers, peaks = Skin(*own.skin), SparseRows(*own.receivers), Peaks(*own.peaks)
             shares, slots, sources, source_nodes = own.shares, own.slots, own.sources, own.source_nodes
             inverse_mass, u, q, factor, out = own.inverse_mass, own.u, own.q, own.factor, own.samples[step]
             dashpots, halo_function, driving = own.dashpots, own.halo_function, amplitudes[step]
@@ -312,7 +312,7 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
                 order += 1
                 mode = change_float_mode(-1, FLUSH)
                 if work == DASHPOTS:
-                    _rub_nodes(dashpots, inverse_mass, u, q, factor)
+                    _apply_dashpots(dashpots, inverse_mass, u, q, factor)
                 elif work == HALO:
                     _call_team(halo_function, 0, detail, 0, 0)
                 elif work == SOURCES:

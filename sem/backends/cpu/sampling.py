@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array, in_pieces, single_threaded_blas
-from sem.backends.cpu.loop import Rows, sample
+from sem.backends.cpu.loop import SparseRows, sample
 from sem.backends.interface import Pending, Probe
 from sem.compiling import compiled
 
@@ -14,8 +14,8 @@ WEIGHT_SCALE = 2.0**20
 """Keeps the products of small weights and the faint precursors of a wave out of the slow denormal range."""
 
 
-def sparse_rows(matrix: csr_array, dtype: np.dtype) -> Rows:
-    return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(dtype))
+def sparse_rows(matrix: csr_array, dtype: np.dtype) -> SparseRows:
+    return SparseRows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(dtype))
 
 
 class CpuTimeSums:

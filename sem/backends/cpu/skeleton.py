@@ -15,14 +15,14 @@ from numba.extending import intrinsic
 from sem.arrays import CACHE_LINE, Array
 from sem.backends.cpu import lanes, sponge
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors, record_length
-from sem.backends.cpu.sponge import Bundles, emit_friction
+from sem.backends.cpu.sponge import Bundles, emit_sponge
 from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE
 from sem.backends.tracing import integrand_text
 from sem.compiling import compiled
 from sem.mesh import basis
 from sem.mesh.basis import gll_points, gll_weights
 from sem.physics.tensors import Matrix, Number
-from sem.space.integrand import Integrand, Kind, shift_and_tempo
+from sem.space.integrand import CoefficientLayout, Integrand, shift_and_coefficients
 
 NODES, BUNDLES = -1, -2
 AHEAD_IN_LAYER = 2
@@ -116,7 +116,7 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
         ]
     )
     # A global rather than a closure, which Numba would not cache.
-    emitted = {f"_{name}": emitting(getattr(_Emitter, name)) for name in ("process", "advance", "rub")}
+    emitted = {f"_{name}": emitting(getattr(_Emitter, name)) for name in ("process", "advance", "apply_sponge")}
     function = FunctionType(_run_team.__code__, globals() | emitted)
     signature = numba.void(numba.types.CPointer(numba.int64), numba.int64, numba.int64, numba.int64)
     return compiled(function, variant=variant, signature=signature)
@@ -124,14 +124,14 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
 
 _process: Any = None
 _advance: Any = None
-_rub: Any = None
+_apply_sponge: Any = None
 
 
 def _run_team(addresses: Any, team: int, start: int, stop: int) -> None:
     if team == NODES:
         _advance(addresses, start, stop)
     elif team == BUNDLES:
-        _rub(addresses, start, stop)
+        _apply_sponge(addresses, start, stop)
     else:
         for patch in range(start, stop):
             _process(addresses, team, patch)
@@ -213,7 +213,7 @@ class _Emitter:
                 slopes = self.integrand.differentiate(self._read(base, axis, component, self.last))
                 self._write(slopes, base, axis, component, axis)
 
-    def _columns(self, kind: Kind) -> None:
+    def _columns(self, kind: CoefficientLayout) -> None:
         integrand, vectors, last = self.integrand, self.vectors, self.last
         uniform = vectors.at(self.data["coefficients"], vectors.vector, self.first_row)
         heights, weights = gll_points(integrand.degree).tolist(), gll_weights(integrand.degree).tolist()
@@ -280,8 +280,8 @@ class _Emitter:
             apply(integrand.after_flux, fluxes, integrand.across(axis), axis)
         return fluxes
 
-    def rub(self, start: Value, stop: Value) -> None:
-        emit_friction(self.vectors, self.data, shift_and_tempo(self.constant)[1], start, stop)
+    def apply_sponge(self, start: Value, stop: Value) -> None:
+        emit_sponge(self.vectors, self.data, shift_and_coefficients(self.constant)[1], start, stop)
 
     def _forces(self, base: Value, axis: int, component: int) -> list[Number]:
         """The force so far, plus that of the fluxes along `axis`."""

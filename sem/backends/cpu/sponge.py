@@ -8,8 +8,8 @@ from numba.core import cgutils
 
 from sem.arrays import Array, offsets
 from sem.backends.cpu.lanes import INT32, INT64, Lanes, Value, Vectors
-from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE, Lines
-from sem.physics.step_coefficients import Tempo
+from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE, SpongeLines
+from sem.physics.step_coefficients import StepCoefficients
 
 
 class Bundles(NamedTuple):
@@ -26,7 +26,7 @@ class Bundles(NamedTuple):
     matrices: Array
 
 
-def bundle_lines(passes: Sequence[Sequence[Lines]], inverse_mass: Array, width: int) -> tuple[Bundles, Array]:
+def bundle_lines(passes: Sequence[Sequence[SpongeLines]], inverse_mass: Array, width: int) -> tuple[Bundles, Array]:
     """The bundles, and where each pass starts among them."""
     real = inverse_mass.dtype
     lengths, starts, nodes, speeds, matrices = ([np.zeros(0, int)] for _ in range(5))
@@ -49,11 +49,15 @@ def bundle_lines(passes: Sequence[Sequence[Lines]], inverse_mass: Array, width: 
     return Bundles(table, all_nodes, *values), offsets(np.array(counts, int))
 
 
-def emit_friction(vectors: Vectors, data: dict[str, Value], tempo: Tempo, start: Value, stop: Value) -> None:
+def emit_sponge(
+    vectors: Vectors, data: dict[str, Value], step_coefficients: StepCoefficients, start: Value, stop: Value
+) -> None:
     builder, components = vectors.builder, range(vectors.components)
     motion = cgutils.alloca_once(builder, vectors.vector, LONGEST_LINE * vectors.components)
     sums = [[cgutils.alloca_once(builder, vectors.vector) for _ in components] for _ in range(ROWS_AT_ONCE)]
-    stepping = builder.fcmp_ordered("!=", builder.extract_element(tempo.keep.value, INT32(0)), vectors.scalar(0))
+    stepping = builder.fcmp_ordered(
+        "!=", builder.extract_element(step_coefficients.keep.value, INT32(0)), vectors.scalar(0)
+    )
     field = builder.select(stepping, data["q"], data["u"])
     with cgutils.for_range_slice(builder, start, stop, INT64(1)) as (bundle, _):
         first, length, matrix = (
@@ -63,10 +67,10 @@ def emit_friction(vectors: Vectors, data: dict[str, Value], tempo: Tempo, start:
             vectors.at(data["line_nodes"], INT32, first, vectors.width),
             vectors.at(data["roots"], vectors.vector, first),
         )
-        strength = -tempo.rate * vectors.load(data["speeds"], bundle)
+        strength = -step_coefficients.rate * vectors.load(data["speeds"], bundle)
         with cgutils.for_range(builder, length) as level:
             root = vectors.load(roots, level.index)
-            scale = Lanes(vectors, builder.select(stepping, (tempo.factor * root).value, (1 / root).value))
+            scale = Lanes(vectors, builder.select(stepping, (step_coefficients.factor * root).value, (1 / root).value))
             place = vectors.at(motion, vectors.vector, level.index, vectors.components)
             for c, value in enumerate(vectors.gather(field, vectors.at(nodes, INT32, level.index, vectors.width))):
                 vectors.store(scale * value, place, c)

@@ -42,7 +42,7 @@ def transfer_function(precision: str, components: int, slots: int, gathered: int
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
             vectors = Vectors(builder, precision, record_length(components), components)
             data = {name: builder.load(vectors.at(arguments[0], BYTES, n)) for n, name in enumerate(Transfer._fields)}
-            for each in list(Act)[Act.LEND :]:
+            for each in list(Act)[Act.RESTRICT :]:
                 with builder.if_then(builder.icmp_signed("==", arguments[1], INT64(int(each)))):
                     _emit(vectors, data, each, slots, gathered, *arguments[2:])
 
@@ -90,17 +90,17 @@ def _emit(
         with builder.if_then(builder.icmp_signed(">=", parent, INT64(0)), likely=True):
             at_parent = parent, parent_skin, data["parent_ghost_starts"]
             q, inverse_mass = vectors.load(data["parent_q"], parent), scale * scalar("parent_inverse_mass", parent)
-            if act in (Act.LEND, Act.LEND_VELOCITY):
+            if act in (Act.RESTRICT, Act.RESTRICT_VELOCITY):
                 vectors.store(0.0, data["q"], node)
-                value = vectors.load(parent_slots[0], parent) if act == Act.LEND else inverse_mass * q
+                value = vectors.load(parent_slots[0], parent) if act == Act.RESTRICT else inverse_mass * q
                 store([value], [data["u"]], node, skin, data["ghost_starts"])
-            elif act == Act.RETURN:
+            elif act == Act.PROLONG:
                 store([vectors.load(data["u"], node)], parent_slots[:1], *at_parent)
             elif act == Act.RESTORE:
                 vectors.store(q + vectors.load(data["aside"], node), data["parent_q"], parent)
             else:
                 excess = inverse_mass * q - vectors.load(data["u"], node)
-                if act == Act.SHOW:
+                if act == Act.CORRECT_MOMENTUM:
                     zero = vectors.unwrap(0.0)
                     moves = builder.fcmp_ordered(">", inverse_mass.value, zero)
                     aside = Lanes(vectors, builder.select(moves, (excess / inverse_mass).value, zero))

@@ -11,13 +11,13 @@ from sem.arrays import Array
 from sem.backends.cuda.field import CudaField
 from sem.backends.cuda.runtime import Queue, phase, structure
 from sem.backends.cuda.source import Limits, choose_lanes
-from sem.backends.interface import Coupling, Level, Pending, State, Stepping
+from sem.backends.interface import Coupling, FieldForcing, Level, Pending, State
 from sem.backends.program import Act, Order, step_program, taped_program
 from sem.backends.tapes import Tapes
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 
 STEPS_PER_GRAPH = 32  # of all levels; in longer graphs, each launch was measured to start later
-BUSY_POINTS, MOST_STREAMS = 4_000_000, 8
+BUSY_POINTS, MAX_STREAMS = 4_000_000, 8
 SHARED_ON_ANY_CARD = 48 * 1024
 """Bytes of shared memory that a block gets without asking. Cards before the V100 offer no more."""
 
@@ -29,10 +29,10 @@ class CudaDevice:
     points_ahead = 4e9
     tape_price, tape_share = 0.0, 0.8
 
-    def __init__(self, seat: int) -> None:
+    def __init__(self, local_rank: int) -> None:
         with phase("starting up"):
             self.count = cupy.cuda.runtime.getDeviceCount()
-            self._index = seat % self.count
+            self._index = local_rank % self.count
             facts = cupy.cuda.runtime.getDeviceProperties(self._index)
         self.description = facts["name"].decode()
         self.limits = Limits(
@@ -52,7 +52,7 @@ class CudaDevice:
 
     def runs_at_once(self, points: int) -> int:
         """Each has a stream of its own, so that one's launches hide behind another's work."""
-        return min(max(BUSY_POINTS // points, 1), MOST_STREAMS)
+        return min(max(BUSY_POINTS // points, 1), MAX_STREAMS)
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
         return choose_lanes(dimension, degree, precision, inputs, self.limits)
@@ -79,7 +79,7 @@ class CudaDevice:
 class CudaBackend:
     def __init__(self, levels: Sequence[Level], assembly: str, limits: Limits, beside: "CudaBackend | None") -> None:
         self.assembly, self._real = assembly, np.dtype(levels[0].operators[0].integrand.precision).type
-        self._given, self._tempos = list(levels), [Tempo.frozen(0.0)] * len(levels)
+        self._given, self._level_coefficients = list(levels), [StepCoefficients.frozen(0.0)] * len(levels)
         with phase("loading the mesh"):
             self._queue: Queue = Queue(beside._queue.stream if beside else None)
             queue = self._queue
@@ -116,21 +116,23 @@ class CudaBackend:
             for field in self.levels[level]:
                 field.restart(scale)
 
-    def tune(self, level: int, tempo: Tempo) -> None:
-        self._tempos[level] = tempo
+    def tune(self, level: int, step_coefficients: StepCoefficients) -> None:
+        self._level_coefficients[level] = step_coefficients
         for field in self.levels[level - 1]:
-            field.finer_factor = float(tempo.factor)
+            field.finer_factor = float(step_coefficients.factor)
 
     def drop_finest(self) -> None:
-        del self.levels[-1], self._given[-1], self._tempos[-1]
+        del self.levels[-1], self._given[-1], self._level_coefficients[-1]
 
-    def free_steps(self, count: int, tempo: Tempo, level: int = 0) -> None:
+    def free_steps(self, count: int, step_coefficients: StepCoefficients, level: int = 0) -> None:
         with phase("finding the time step"):
-            for stage in self._stages(step_program(self._given, level), level, tempo, False) * count:
+            for stage in self._stages(step_program(self._given, level), level, step_coefficients, False) * count:
                 stage()
 
-    def prepare(self, steppings: Sequence[Stepping], tempo: Tempo, longest_chunk: int) -> None:
-        self._tempos[0], self._graphs = tempo, dict[tuple[int, bool], Any]()
+    def prepare(
+        self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
+    ) -> None:
+        self._level_coefficients[0], self._graphs = step_coefficients, dict[tuple[int, bool], Any]()
         with phase("loading the sources and receivers"):
             self._amplitudes = self._queue.zeros((longest_chunk + 1, steppings[0].sources.shape[1]), self._real)
             for field, stepping in zip(self.fields, steppings, strict=True):
@@ -138,9 +140,9 @@ class CudaBackend:
             for fields, sources in zip(self.levels[1:], steppings[0].finer_sources, strict=False):
                 fields[0].drive(*sources, self._amplitudes, self._steps_done)
             programs = [step_program(self._given), *([taped_program(self._given, self._tapes)] if self._tapes else [])]
-            finish = [partial(field.finish_step, tempo) for field in self.fields]
+            finish = [partial(field.finish_step, step_coefficients) for field in self.fields]
             self._steps: list[list[Callable[[], None]]] = [
-                [*self._stages(program, 0, tempo, True), *finish] for program in programs
+                [*self._stages(program, 0, step_coefficients, True), *finish] for program in programs
             ]
             """Plain, and taped."""
 
@@ -164,7 +166,7 @@ class CudaBackend:
                 self._graphs[key].launch(queue.stream)
             return [queue.download(field.samples[: len(amplitudes)], "stepping") for field in self.fields]
 
-    def thread_tapes(self, tapes: Tapes | None) -> None:
+    def allocate_tapes(self, tapes: Tapes | None) -> None:
         """They share a pool with the copies of the state, which goes back to the driver with them."""
         with phase("making room for the forward field"):
             self._queue.stream.record().synchronize()
@@ -218,28 +220,34 @@ class CudaBackend:
                 field.guard(self._flag)
             return self._queue.download(self._flag, "stepping")
 
-    def _stages(self, program: list[Order], top: int, tempo: Tempo, prepared: bool) -> list[Callable[[], None]]:
+    def _stages(
+        self, program: list[Order], top: int, step_coefficients: StepCoefficients, prepared: bool
+    ) -> list[Callable[[], None]]:
         """The launches of one step of the level `top`."""
-        tempos = [tempo if level == top else own for level, own in enumerate(self._tempos)]
+        level_coefficients = [
+            step_coefficients if level == top else own for level, own in enumerate(self._level_coefficients)
+        ]
 
         @cache
         def stages(order: Order, counted: bool) -> list[Callable[[], None]]:
             act, level, index = order[:3]
             field = self.levels[level][index]
-            if act in (Act.RUB, Act.DRAG):
-                return [(field.rubber if act == Act.RUB else field.dragger)(tempos[level])]
+            if act in (Act.SPONGE, Act.DASHPOTS):
+                return [
+                    (field.sponge_launcher if act == Act.SPONGE else field.dashpot_launcher)(level_coefficients[level])
+                ]
             if act in (Act.DRIVE, Act.SWAP):
                 return [partial(field.inject, counted) if act == Act.DRIVE else field.swap]
-            if act in (Act.KEEP, Act.DEDUCT):
+            if act in (Act.KEEP, Act.SUBTRACT):
                 masked = bool(self._tapes and self._tapes.masked)
-                return [field.keeper(order, tempos[level], self._steps_done, masked, counted)]
-            if act >= Act.LEND:
+                return [field.store_launcher(order, level_coefficients[level], self._steps_done, masked, counted)]
+            if act >= Act.RESTRICT:
                 parent = self.levels[level - 1][self._given[level].links[index].parent]
-                return [parent.transferrer(act, tempos[level - 1])]
+                return [parent.transferrer(act, level_coefficients[level - 1])]
             driven = prepared and act == Act.STEP
             counter = self._steps_done if driven and field is self.fields[-1] else 0
             before = [field.inject] if driven and not field.injects_early else []
-            return [*before, *self._push(level, index, act), field.stepper(tempos[level], driven, counter)]
+            return [*before, *self._push(level, index, act), field.stepper(level_coefficients[level], driven, counter)]
 
         counting = max(n for n, order in enumerate(program) if order.act == Act.STEP)
         return [stage for n, order in enumerate(program) for stage in stages(order, n > counting)]

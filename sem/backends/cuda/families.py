@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.arrays import Array, offsets
 from sem.backends.cuda.runtime import Queue, compile_kernels, phase
-from sem.backends.cuda.source import Block, Limits
+from sem.backends.cuda.source import Limits, ThreadBlock
 from sem.backends.cuda.tables import Tables, colour_patches
 from sem.backends.interface import Operator
 
@@ -16,9 +16,9 @@ HARMLESS_SPILL = 24  # bytes per thread
 
 
 @dataclass(frozen=True, eq=False)
-class Launch:
+class KernelLaunch:
     kernel: Any
-    block: Block
+    block: ThreadBlock
     ahead: int
     """A prefetch is for the patch this much later: one wave of blocks."""
     descriptors: Any
@@ -28,7 +28,9 @@ class Launch:
     """For the halo."""
 
 
-def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: Queue) -> list[Launch]:
+def plan_launches(
+    operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: Queue
+) -> list[KernelLaunch]:
     """One launch for each family, or for each of its colours. Patches that wait for the halo have their own."""
     integrand, outward = operator.integrand, operator.layer.patches
     colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(outward), int)
@@ -44,13 +46,13 @@ def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Lim
         own = replace(integrand, kinds=tuple(integrand.kinds[n] for n in present), pml=bool(family % 2))
         counts = int(descriptors["inner_count"].max()), int(descriptors["skin_count"].max())
         lanes = operator.patches.members.shape[1]
-        block = Block(own, lanes, *counts, tables.most_nodes, limits)
+        block = ThreadBlock(own, lanes, *counts, tables.most_nodes, limits)
         block.check_fits()
         with phase("compiling its kernels"):
             kernel, resident = _patch_kernel(block, assembly)
         arrays = queue.upload(descriptors.view(np.uint8).reshape(len(members), -1)), queue.upload(outward[members])
         launches += [
-            Launch(
+            KernelLaunch(
                 kernel,
                 block,
                 limits.multiprocessors * resident,
@@ -64,7 +66,7 @@ def plan_launches(operator: Operator, tables: Tables, assembly: str, limits: Lim
     return launches
 
 
-def _patch_kernel(block: Block, assembly: str) -> tuple[Any, int]:
+def _patch_kernel(block: ThreadBlock, assembly: str) -> tuple[Any, int]:
     """The kernel that keeps most blocks on a multiprocessor without spilling its registers, and that number."""
     for resident in range(block.most_resident, 0, -1):
         kernel = compile_kernels(block.source(assembly, resident), "advance_patches")["advance_patches"]

@@ -10,21 +10,21 @@ from scipy.sparse import csr_array
 from sem.arrays import Array
 from sem.backends.cuda.correlation import CudaScanner
 from sem.backends.cuda.families import plan_launches
-from sem.backends.cuda.halo import Exchange
+from sem.backends.cuda.halo import CudaHaloExchange
 from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
 from sem.backends.cuda.sampling import CudaTimeSums
 from sem.backends.cuda.source import THREADS, Limits, bundle_bytes, bundle_room, node_source, round_up
-from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, Rows, Sources, upload_rows, upload_sources
+from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, DeviceSources, PaddedRows, upload_rows, upload_sources
 from sem.backends.cuda.sponge import bundle_lines
 from sem.backends.cuda.tables import build_tables, skin_shares
-from sem.backends.interface import Operator, Pending, Probe, Stepping
+from sem.backends.interface import FieldForcing, Operator, Pending, Probe
 from sem.backends.program import Act, Order
 from sem.backends.tapes import MOMENTUM, Scan
-from sem.physics.step_coefficients import Tempo
+from sem.physics.step_coefficients import StepCoefficients
 
 NAMES = (
     "advance_skin", "push_fluid", "push_solid", "exchange", "guard", "products", "scale_field",
-    "divide_by_mass", "rub_lines", "rub_nodes", "shift_field", "copy_halo", "place_values", "transfer",
+    "divide_by_mass", "apply_sponge", "apply_dashpots", "shift_field", "copy_halo", "place_values", "transfer",
     "keep_frame", "read_frames", "keep_history", "update_peaks", "add_to_sum",
 )  # fmt: skip
 
@@ -56,15 +56,15 @@ class CudaField:
         states = len(damping), integrand.pml_states, *damping.shape[1:]
         self._layer = queue.upload(damping), queue.zeros(states, self._real)
         room = bundle_room(integrand, limits)
-        bundled = [bundle_lines(group, integrand.precision, room) for group in operator.friction]
-        self._friction = [(len(arrays[0]), [queue.upload(a.view(np.uint8)) for a in arrays]) for arrays in bundled]
-        self._friction_bytes = bundle_bytes(integrand, room)
+        bundled = [bundle_lines(group, integrand.precision, room) for group in operator.sponge]
+        self._sponge = [(len(arrays[0]), [queue.upload(a.view(np.uint8)) for a in arrays]) for arrays in bundled]
+        self._sponge_bytes = bundle_bytes(integrand, room)
         if bundled:
-            self._kernels["rub_lines"].max_dynamic_shared_size_bytes = self._friction_bytes
+            self._kernels["apply_sponge"].max_dynamic_shared_size_bytes = self._sponge_bytes
         self._dashpot_nodes = nodes = operator.dashpots.nodes
         self._dashpots = queue.upload(nodes, np.int32), queue.upload(operator.dashpots.matrices, self._real), len(nodes)
         copy = partial(self._strided, "copy_halo")
-        self.halo = operator.halo and Exchange(operator.halo, integrand.inputs, self._real, queue, copy)
+        self.halo = operator.halo and CudaHaloExchange(operator.halo, integrand.inputs, self._real, queue, copy)
         self._finer: tuple[Any, ...] = ()
         self._aside, self.finer_factor = queue.zeros(0, self._real), 1.0
         self._sources, self.tape = NO_SOURCES, queue.zeros(0, self._real)
@@ -75,9 +75,9 @@ class CudaField:
         self._aside = self._queue.zeros(finer.q.shape, self._real)
         self._finer = self._queue.upload(nodes, np.int32), finer.u, finer.q, self._aside
 
-    def transferrer(self, act: Act, tempo: Tempo, q: Any = None) -> Callable[[], None]:
+    def transferrer(self, act: Act, step_coefficients: StepCoefficients, q: Any = None) -> Callable[[], None]:
         """What launches an act between this field and the finer one."""
-        count, gains = len(self._finer[0]), self._integrand.gains(self._constants(tempo), self.finer_factor)
+        count, gains = len(self._finer[0]), self._integrand.gains(self._constants(step_coefficients), self.finer_factor)
         own = self.u, self.q if q is None else q, self.nodal
         at = structure(*self._finer, *own, count, self._aside.shape[1], self.pitch)
         return partial(self.launch, "transfer", count, at, np.int32(act), by_value(gains))
@@ -104,7 +104,7 @@ class CudaField:
     def state(self) -> list[Any]:
         return [self.u, self.q, self._layer[1], self._aside]
 
-    def kick(self, nodes: Array, values: Array) -> None:
+    def set_momentum(self, nodes: Array, values: Array) -> None:
         with phase("setting the field"):
             given = self._queue.upload(nodes, np.int32), self._queue.upload(values, self._real)
             self._strided("place_values", self.q, self.pitch, *given, len(nodes))
@@ -119,16 +119,16 @@ class CudaField:
         with phase("measuring the field"):
             momentum = self._queue.copy(self.q)
             if self._finer:
-                self.transferrer(Act.RESTORE, Tempo.frozen(0.0), momentum)()
+                self.transferrer(Act.RESTORE, StepCoefficients.frozen(0.0), momentum)()
             return momentum
 
-    def force(self, tempo: Tempo, of_velocity: bool = False) -> Any:
+    def force(self, step_coefficients: StepCoefficients, of_velocity: bool = False) -> Any:
         with phase("measuring the field"):
             force, u = self._queue.zeros(self.q.shape, self._real), self.u
             if of_velocity:
                 u = self._queue.zeros(u.shape, self._real)
                 self._strided("divide_by_mass", u, self.q, self.nodal, self.pitch)
-            self.stepper(tempo, state=(u, force))()
+            self.stepper(step_coefficients, state=(u, force))()
             return force
 
     def products(self, first: Any = None, second: Any = None) -> Pending:
@@ -138,7 +138,7 @@ class CudaField:
             shares = self._queue.download(self._sums, "measuring the field")
         return lambda: shares().sum(axis=0)
 
-    def prepare(self, stepping: Stepping, amplitudes: Any, steps_done: Any) -> None:
+    def prepare(self, stepping: FieldForcing, amplitudes: Any, steps_done: Any) -> None:
         queue, components, receivers = self._queue, self._integrand.components, stepping.receivers
         self._bound = stepping.bound
         self.drive(stepping.source_nodes, stepping.sources, amplitudes, steps_done)
@@ -159,11 +159,13 @@ class CudaField:
         self._amplitudes, self._steps_done = amplitudes, steps_done
         self._sources = upload_sources(self._queue, nodes, sources, self._integrand.components, self._real)
 
-    def stepper(self, tempo: Tempo, damped: bool = False, counter: Any = 0, state: Any = None) -> Callable[[], None]:
+    def stepper(
+        self, step_coefficients: StepCoefficients, damped: bool = False, counter: Any = 0, state: Any = None
+    ) -> Callable[[], None]:
         """What launches one step. The arguments are put together once, which is most of a launch's cost."""
         fields, skin_total = (*(state or (self.u, self.q)), self.nodal), self._partial.shape[1]
         arrays = structure(*fields, *self._tables, self._partial, self.pitch, skin_total)
-        constants = by_value(self._constants(tempo).astype(self._real))
+        constants = by_value(self._constants(step_coefficients).astype(self._real))
         skin = *fields, self.pitch, *map(np.int32, self._skin), self._partial, skin_total, *self._shares
         skin = *skin, *(self._damping if damped else (0, 0, np.int32(0))), constants, counter
         calls = [
@@ -192,22 +194,28 @@ class CudaField:
 
         return step
 
-    def rubber(self, tempo: Tempo) -> Callable[[], None]:
+    def sponge_launcher(self, step_coefficients: StepCoefficients) -> Callable[[], None]:
         """What launches the friction along lines."""
-        kernel, constants = self._kernels["rub_lines"], by_value(self._constants(tempo).astype(self._real))
-        passes = [(blocks, structure(*arrays)) for blocks, arrays in self._friction]
+        kernel, constants = (
+            self._kernels["apply_sponge"],
+            by_value(self._constants(step_coefficients).astype(self._real)),
+        )
+        passes = [(blocks, structure(*arrays)) for blocks, arrays in self._sponge]
         fields = self.u, self.q, self.nodal, self.pitch
 
-        def rub() -> None:
+        def apply_sponge() -> None:
             for blocks, tables in passes:
-                self._queue.launch(kernel, blocks, THREADS, *fields, tables, constants, shared=self._friction_bytes)
+                self._queue.launch(kernel, blocks, THREADS, *fields, tables, constants, shared=self._sponge_bytes)
 
-        return rub
+        return apply_sponge
 
-    def dragger(self, tempo: Tempo) -> Callable[[], None]:
-        fields, constants = (self.u, self.q, self.nodal), by_value(self._constants(tempo).astype(self._real))
+    def dashpot_launcher(self, step_coefficients: StepCoefficients) -> Callable[[], None]:
+        fields, constants = (
+            (self.u, self.q, self.nodal),
+            by_value(self._constants(step_coefficients).astype(self._real)),
+        )
         return partial(
-            self.launch, "rub_nodes", len(self._dashpot_nodes), *fields, self.pitch, *self._dashpots, constants
+            self.launch, "apply_dashpots", len(self._dashpot_nodes), *fields, self.pitch, *self._dashpots, constants
         )
 
     def swap(self) -> None:
@@ -215,14 +223,16 @@ class CudaField:
             self.halo.start(self.u, self.pitch)
             self.halo.finish(self.u, self.pitch)
 
-    def keeper(self, order: Order, tempo: Tempo, steps: Any, masked: bool, late: bool) -> Callable[[], None]:
+    def store_launcher(
+        self, order: Order, step_coefficients: StepCoefficients, steps: Any, masked: bool, late: bool
+    ) -> Callable[[], None]:
         """What launches a frame's way on to the tape. `steps` is as in the kernel, `late` as in `inject`."""
         field = self.q if order.slot == MOMENTUM else self.u[order.slot * len(self.q) :]
         target = self.tape[0, order.frame].data.ptr - late * self.tape.strides[0], self.tape[0].size, steps
         how = (
-            self._real(tempo.factor * (order.slot == MOMENTUM)),
+            self._real(step_coefficients.factor * (order.slot == MOMENTUM)),
             int(masked and bool(self.halo)),
-            int(order.act == Act.DEDUCT),
+            int(order.act == Act.SUBTRACT),
         )
         threads = self.pitch * self.q.itemsize // 16
         return partial(self.launch, "keep_frame", threads, *target, field, self.nodal, self.pitch, *how)
@@ -246,9 +256,9 @@ class CudaField:
     def moving_state(self) -> list[Any]:
         return [*self.state(), self._damping[1]]
 
-    def finish_step(self, tempo: Tempo) -> None:
+    def finish_step(self, step_coefficients: StepCoefficients) -> None:
         _, frames, _, count = self._history.shape
-        field = self.u, self.q, self.nodal, self.pitch, self._real(tempo.factor)
+        field = self.u, self.q, self.nodal, self.pitch, self._real(step_coefficients.factor)
         history = self._peak_nodes, count, self._history, frames, self._peak_stride
         self.launch("keep_history", count, *field, *history, self._steps_done)
         sources = self._sources if self.injects_early else NO_SOURCES
@@ -271,11 +281,11 @@ class CudaField:
 
         return shift
 
-    def hold(self, probe: Probe) -> Rows:
+    def hold(self, probe: Probe) -> PaddedRows:
         with phase("loading the sources and receivers"):
             return upload_rows(self._queue, probe, self._real)
 
-    def observe(self, held: Rows, values: Any = None) -> Pending:
+    def observe(self, held: PaddedRows, values: Any = None) -> Pending:
         """Of the field, or of other `values` [component, node] in the place of u."""
         with phase("reading the field"):
             out = self._queue.zeros((held.count, self._integrand.components), self._real)
@@ -304,7 +314,13 @@ class CudaField:
         self.launch(name, self._strided_blocks * THREADS, *arguments)
 
     def _exchange(
-        self, receivers: Rows, samples: Any, sources: Sources, steps_done: Any, late: bool = False, values: Any = None
+        self,
+        receivers: PaddedRows,
+        samples: Any,
+        sources: DeviceSources,
+        steps_done: Any,
+        late: bool = False,
+        values: Any = None,
     ) -> None:
         u = self.u if values is None else values
         reading = receivers.argument, np.int32(receivers.width), samples

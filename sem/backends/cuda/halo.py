@@ -10,7 +10,7 @@ from sem.backends.cuda.runtime import Queue
 from sem.backends.interface import Halo
 
 
-class Exchange:
+class CudaHaloExchange:
     def __init__(self, halo: Halo, rows: int, real: type, queue: Queue, copy: Callable[..., None]) -> None:
         """`copy` launches `copy_halo`."""
         self._queue, self._copy, self._rows, self._direct = queue, copy, rows, halo.ranks.reads_gpu_memory

@@ -18,10 +18,10 @@ from sem.space.numbering import ALIGNMENT
 STRATEGIES = ("atomics", "coloring", "segmented")
 THREADS = 256
 """In a block that works on nodes."""
-MOST_COLUMNS, SCAN_THREADS = 320, 128
+MAX_COLUMNS, SCAN_THREADS = 320, 128
 MAX_BUNDLE_ROOM = 1536
 """Nodes in a block of the graded layer's kernel."""
-MOST_PREFETCHED = 48_000
+MAX_PREFETCHED = 48_000
 """Bytes of a patch's coefficients. The waiting blocks' larger ones would push each other out of the L2 cache."""
 
 
@@ -45,13 +45,13 @@ def choose_lanes(dimension: int, degree: int, precision: str, inputs: int, limit
     size, lanes = degree + 1, 1
     element_bytes = 3 * inputs * size**dimension * np.dtype(precision).itemsize
     room = min(limits.shared_per_block, limits.shared_per_multiprocessor // 3)
-    while 2 * lanes * size ** (dimension - 1) <= MOST_COLUMNS and 2 * lanes * element_bytes <= room:
+    while 2 * lanes * size ** (dimension - 1) <= MAX_COLUMNS and 2 * lanes * element_bytes <= room:
         lanes *= 2
     return lanes
 
 
 @dataclass(frozen=True)
-class Block:
+class ThreadBlock:
     """One variant of the patch kernel. Its rooms are rounded up, so that most meshes share a few variants."""
 
     integrand: Integrand
@@ -116,9 +116,11 @@ class Block:
             f"{self.limits.shared_per_block:,}. Set {', or '.join(remedies)}."
         )
 
-    def _with_one_element(self, **changes: Any) -> "Block":
+    def _with_one_element(self, **changes: Any) -> "ThreadBlock":
         integrand = replace(self.integrand, **changes)
-        return Block(integrand, 1, integrand.points, integrand.points, integrand.points + ALIGNMENT - 1, self.limits)
+        return ThreadBlock(
+            integrand, 1, integrand.points, integrand.points, integrand.points + ALIGNMENT - 1, self.limits
+        )
 
     @property
     def most_resident(self) -> int:
@@ -154,7 +156,7 @@ class Block:
             "SKIN_ROUNDS": max(1, -(-self.most_skin // self.threads)),
             "ALIGNMENT": ALIGNMENT,
             "KINDS": len(integrand.kinds),
-            "PREFETCHED_ROWS": MOST_PREFETCHED // (4 * words * self.lanes),
+            "PREFETCHED_ROWS": MAX_PREFETCHED // (4 * words * self.lanes),
             "LAYER_STATES": integrand.pml_states,
             "LAYER_STRIDE": integrand.points * self.lanes,
         }
@@ -183,7 +185,7 @@ def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
     skeletons = "".join(map(_skeleton, ("nodes.cu", "sponge.cu", "levels.cu", "tapes.cu", "sampling.cu")))
     return (
         _preamble(integrand, assembly)
-        + _declare(sizes | {act.name: act.value for act in Act if act >= Act.LEND})
+        + _declare(sizes | {act.name: act.value for act in Act if act >= Act.RESTRICT})
         + traced
         + skeletons
     )

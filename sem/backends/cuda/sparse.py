@@ -13,7 +13,7 @@ from sem.backends.interface import Probe
 
 
 @dataclass(frozen=True)
-class Rows:
+class PaddedRows:
     arrays: tuple[Any, ...]
     count: int
     length: int
@@ -29,7 +29,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Sources:
+class DeviceSources:
     arrays: tuple[Any, ...]
     count: int
     terms: int
@@ -40,18 +40,18 @@ class Sources:
         return structure(*self.arrays, self.count, self.terms, self.longest)
 
 
-NO_ROWS, NO_SOURCES = Rows((0, 0, 0), 0, 0), Sources((0, 0, 0, 0), 0, 0, 0)
+NO_ROWS, NO_SOURCES = PaddedRows((0, 0, 0), 0, 0), DeviceSources((0, 0, 0, 0), 0, 0, 0)
 
 
-def upload_rows(queue: Queue, probe: Probe, real: type) -> Rows:
+def upload_rows(queue: Queue, probe: Probe, real: type) -> PaddedRows:
     lengths = np.diff(probe.matrix.indptr)
     used = np.arange(lengths.max(initial=0)) < lengths[:, None]
     columns, weights = np.zeros(used.shape, np.int32), np.zeros(used.shape, real)
     columns[used], weights[used] = probe.matrix.indices, probe.matrix.data
-    return Rows(tuple(map(queue.upload, (columns, weights, probe.slots.astype(np.int8)))), *used.shape)
+    return PaddedRows(tuple(map(queue.upload, (columns, weights, probe.slots.astype(np.int8)))), *used.shape)
 
 
-def upload_sources(queue: Queue, nodes: Array, matrix: csr_array, components: int, real: type) -> Sources:
+def upload_sources(queue: Queue, nodes: Array, matrix: csr_array, components: int, real: type) -> DeviceSources:
     blocks = matrix.tobsr((components, 1))
     lengths = np.diff(blocks.indptr)
     order = np.argsort(-lengths, kind="stable")
@@ -59,4 +59,6 @@ def upload_sources(queue: Queue, nodes: Array, matrix: csr_array, components: in
     term = np.repeat(np.arange(len(counts)), counts)
     picks = blocks.indptr[order[np.arange(len(term)) - offsets(counts)[term]]] + term
     indices = (queue.upload(array, np.int32) for array in (nodes[order], counts, blocks.indices[picks]))
-    return Sources((*indices, queue.upload(blocks.data[picks, :, 0].T, real)), len(nodes), len(picks), len(counts))
+    return DeviceSources(
+        (*indices, queue.upload(blocks.data[picks, :, 0].T, real)), len(nodes), len(picks), len(counts)
+    )

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Lines
+from sem.backends.interface import SpongeLines
 
 BUNDLE = np.dtype([("first_item", "i8"), ("first_line", "i4"), ("matrix", "i4"), ("lines", "i4"), ("length", "i4")])
 """`Bundle` in the kernel."""
 
 
-def bundle_lines(group: Sequence[Lines], precision: str, room: int) -> list[Array]:
-    """The arrays of `Friction` in the kernel, for one pass. A block takes up to `room` nodes."""
+def bundle_lines(group: Sequence[SpongeLines], precision: str, room: int) -> list[Array]:
+    """The arrays of `Sponge` in the kernel, for one pass. A block takes up to `room` nodes."""
     bundles, nodes, places, speeds, matrices = (list[Array]() for _ in range(5))
     for lines in group:
         (count, length), width = lines.nodes.shape, room // lines.nodes.shape[1]

@@ -9,10 +9,10 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.readers.cells import ABAQUS, QUAD_SIDES
-from sem.mesh.readers.contents import NO_SIDE, Block, Contents, unusable_cells
-from sem.mesh.readers.files import MeshFault, as_text, read_bytes
-from sem.mesh.readers.numbers import Numbers
-from sem.mesh.readers.rows import Rows, parse_rows
+from sem.mesh.readers.contents import NO_SIDE, CellBlock, MeshContents, unusable_cells
+from sem.mesh.readers.files import MeshError, as_text, read_bytes
+from sem.mesh.readers.numbers import NumberStream
+from sem.mesh.readers.rows import TextRows, parse_rows
 
 # The number after the family's letters is the number of nodes.
 _FAMILIES = {
@@ -45,15 +45,15 @@ class _Keyword:
     data: str
     """From the end of the keyword's line to the next keyword."""
 
-    def fault(self, cause: str) -> MeshFault:
-        return MeshFault(f"line {self.line}: *{self.name} {cause}")
+    def error(self, cause: str) -> MeshError:
+        return MeshError(f"line {self.line}: *{self.name} {cause}")
 
     def option(self, name: str) -> str:
         if not self.options.get(name):
-            raise self.fault(f"needs {name}=")
+            raise self.error(f"needs {name}=")
         return self.options[name]
 
-    def rows(self, dtype: type[int] | type[float]) -> Rows:
+    def rows(self, dtype: type[int] | type[float]) -> TextRows:
         return parse_rows(self.data, dtype, self.line)
 
     def fields(self) -> Iterator[tuple[int, list[str]]]:
@@ -65,7 +65,7 @@ class _Keyword:
 class _Sets:
     """Node or element sets. Abaqus ignores the letter case of names."""
 
-    def __init__(self, numbers: Numbers) -> None:
+    def __init__(self, numbers: NumberStream) -> None:
         self.numbers = numbers
         self.sets: dict[str, tuple[str, Array]] = {}
 
@@ -80,7 +80,7 @@ class _Sets:
                 return self.sets[key][1]
             if re.fullmatch("[0-9]{1,18}", key):
                 return self.numbers.places(np.array([int(key)]), f"line {line}")
-        raise MeshFault(f"line {line}: there is no {self.numbers.thing} set named {field[:80]!r}")
+        raise MeshError(f"line {line}: there is no {self.numbers.thing} set named {field[:80]!r}")
 
     def listed(self, keyword: _Keyword) -> Array:
         parts = [np.empty(0, np.int64)]
@@ -94,7 +94,7 @@ class _Sets:
             for row in range(len(rows)):
                 first, last, step = [*rows.values[rows.starts[row] : rows.starts[row + 1]], 1, 1][:3]
                 if rows.widths[row] not in (2, 3) or step < 1 or last < first:
-                    raise rows.fault(row, "expected the first number, the last, and a positive step")
+                    raise rows.error(row, "expected the first number, the last, and a positive step")
                 # A range may run over gaps in the numbering, but not off its ends.
                 self.numbers.places(np.array([first, last - (last - first) % step]), f"line {rows.lines[row]}")
                 known = self.numbers.sorted
@@ -102,28 +102,28 @@ class _Sets:
         return np.concatenate(parts)
 
 
-def read_abaqus(path: Path) -> Contents:
+def read_abaqus(path: Path) -> MeshContents:
     keywords = list(_keywords(as_text(read_bytes(path))))
     _require_plain(keywords)
     node_lists = [(keyword, *_nodes(keyword)) for keyword in keywords if keyword.name == "NODE"]
     element_lists = [(keyword, *_elements(keyword)) for keyword in keywords if keyword.name == "ELEMENT"]
     for name, found in (("NODE", node_lists), ("ELEMENT", element_lists)):
         if not found:
-            raise MeshFault(f"has no *{name} keyword, so it is cut short or not an Abaqus mesh")
+            raise MeshError(f"has no *{name} keyword, so it is cut short or not an Abaqus mesh")
     nodes = _defined([(keyword, ids) for keyword, ids, _ in node_lists], "node", "NSET")
     elements = _defined([(keyword, table[:, 0]) for keyword, _, table in element_lists], "element", "ELSET")
     blocks = [
-        Block(shape, nodes.numbers.of_elements(table[:, 1:], table[:, 0]), table[:, 0])
+        CellBlock(shape, nodes.numbers.of_elements(table[:, 1:], table[:, 0]), table[:, 0])
         for _, shape, table in element_lists
     ]
-    contents = Contents(np.concatenate([points for _, _, points in node_lists]), blocks, ABAQUS)
+    contents = MeshContents(np.concatenate([points for _, _, points in node_lists]), blocks, ABAQUS)
     for keyword in keywords:
         if keyword.name == "INSTANCE":
             contents.points = _placed(contents.points, keyword)
         elif keyword.name == "ELSET":
             elements.add(keyword.option("ELSET"), elements.listed(keyword))
         elif keyword.name == "NSET" and "ELSET" in keyword.options:
-            raise keyword.fault("with ELSET= is not supported; list the nodes")
+            raise keyword.error("with ELSET= is not supported; list the nodes")
         elif keyword.name == "NSET":
             nodes.add(keyword.option("NSET"), nodes.listed(keyword))
     for keyword in keywords:
@@ -157,18 +157,18 @@ def _require_plain(keywords: list[_Keyword]) -> None:
     names = [keyword.name for keyword in keywords]
     for keyword in keywords:
         if not keyword.name[:1].isalpha():
-            raise keyword.fault("is no keyword; a comment starts with **")
+            raise keyword.error("is no keyword; a comment starts with **")
         elsewhere = keyword.name in ("NODE", "ELEMENT") and "INPUT" in keyword.options
         if keyword.name in _UNSUPPORTED or elsewhere:
-            raise keyword.fault("is not supported here; list every node and element in this one file")
+            raise keyword.error("is not supported here; list every node and element in this one file")
         local = keyword.name == "NODE" and keyword.options.get("SYSTEM", "R").upper() != "R"
         if local or (keyword.name == "SYSTEM" and keyword.data.strip()):
-            raise keyword.fault("sets a local coordinate system, which is not supported")
+            raise keyword.error("sets a local coordinate system, which is not supported")
         if keyword.name in ("PART", "INSTANCE", "ASSEMBLY"):
             if names.count(keyword.name) > 1:
-                raise keyword.fault("is one of several, which share no nodes; merge them into one part")
+                raise keyword.error("is one of several, which share no nodes; merge them into one part")
             if f"END {keyword.name}" not in names:
-                raise keyword.fault(f"has no *END {keyword.name}, so the file is cut short")
+                raise keyword.error(f"has no *END {keyword.name}, so the file is cut short")
 
 
 def _nodes(keyword: _Keyword) -> tuple[Array, Array]:
@@ -189,12 +189,12 @@ def _elements(keyword: _Keyword) -> tuple[str, Array]:
     # An element may run over several lines, but must start one.
     starts = np.arange(0, len(rows.values), 1 + count)
     for start in starts[~np.isin(starts + 1 + count, rows.starts)][:1]:
-        raise rows.fault(rows.row_at(start), f"expected an element number and the {count} nodes of a {element_type}")
+        raise rows.error(rows.row_at(start), f"expected an element number and the {count} nodes of a {element_type}")
     return shape, rows.values.reshape(-1, 1 + count)
 
 
 def _defined(lists: list[tuple[_Keyword, Array]], thing: str, option: str) -> _Sets:
-    sets, first = _Sets(Numbers(np.concatenate([ids for _, ids in lists]), thing)), 0
+    sets, first = _Sets(NumberStream(np.concatenate([ids for _, ids in lists]), thing)), 0
     for keyword, ids in lists:
         if option in keyword.options:
             sets.add(keyword.option(option), first + np.arange(len(ids)))
@@ -206,7 +206,7 @@ def _placed(points: Array, instance: _Keyword) -> Array:
     """An instance may shift its part, and then turn it about the line through two points."""
     rows = instance.rows(float)
     if rows.widths.tolist() not in ([], [3], [3, 7]):
-        raise instance.fault("takes a line of 3 numbers to shift it, and then a line of 7 to turn it")
+        raise instance.error("takes a line of 3 numbers to shift it, and then a line of 7 to turn it")
     if len(rows) > 0:
         points = points + rows.values[:3]
     if len(rows) > 1:
@@ -214,13 +214,13 @@ def _placed(points: Array, instance: _Keyword) -> Array:
 
         origin, axis = rows.values[3:6], rows.values[6:9] - rows.values[3:6]
         if not axis.any():
-            raise rows.fault(1, "the two points of the axis are the same")
+            raise rows.error(1, "the two points of the axis are the same")
         turn = Rotation.from_rotvec(axis / np.linalg.norm(axis) * rows.values[9], degrees=True)
         points = origin + turn.apply(points - origin)
     return points
 
 
-def _add_surface(contents: Contents, keyword: _Keyword, nodes: _Sets, elements: _Sets) -> None:
+def _add_surface(contents: MeshContents, keyword: _Keyword, nodes: _Sets, elements: _Sets) -> None:
     name, surface_type = keyword.option("NAME"), keyword.options.get("TYPE", "ELEMENT").upper()
     if surface_type == "NODE":
         contents.node_sets += [(name, nodes.find(fields[0], line)) for line, fields in keyword.fields()]
@@ -234,7 +234,7 @@ def _add_surface(contents: Contents, keyword: _Keyword, nodes: _Sets, elements: 
         for owner in set(owners.tolist()):
             shape = contents.blocks[owner].shape
             if shape in _SIDES and label not in _SIDES[shape]:
-                raise MeshFault(f"line {line}: expected a face of a {shape}, such as S1, found {label[:30]!r}")
+                raise MeshError(f"line {line}: expected a face of a {shape}, such as S1, found {label[:30]!r}")
             members.append(found[owners == owner])
             faces.append(np.full(len(members[-1]), _SIDES[shape][label] if shape in _SIDES else NO_SIDE))
     if members:

@@ -9,7 +9,7 @@ from sem.arrays import Array, offsets
 from sem.mesh.mesh import Mesh, format_position
 from sem.mesh.readers.cells import DIMENSIONS, NODE_COUNTS, SHAPES, corners_in_lattice_order, to_lattice
 from sem.mesh.readers.faces import distinct_faces, face_corners, faces_within
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 
 NO_SIDE = -1
 """In a side set: the element is itself the face."""
@@ -18,7 +18,7 @@ FARTHEST = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class CellBlock:
     """Elements of one kind, which may be cells, faces or less."""
 
     shape: str
@@ -36,11 +36,11 @@ class Block:
 
 
 @dataclass(eq=False)
-class Contents:
+class MeshContents:
     """Sets count the elements through all blocks, and sets of one name are joined."""
 
     points: Array
-    blocks: list[Block]
+    blocks: list[CellBlock]
     node_order: str
     element_sets: list[tuple[str, Array]] = field(default_factory=list)
     side_sets: list[tuple[str, Array, Array]] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Contents:
     node_sets: list[tuple[str, Array]] = field(default_factory=list)
 
 
-def to_mesh(contents: Contents, name: str) -> Mesh:
+def to_mesh(contents: MeshContents, name: str) -> Mesh:
     require_finite(contents.points)
     dimension = _usable_dimension([block for block in contents.blocks if len(block.nodes)])
     blocks, cell_of = _of_dimension(contents, dimension)
@@ -66,22 +66,22 @@ def to_mesh(contents: Contents, name: str) -> Mesh:
 def require_finite(points: Array) -> None:
     if not (near := np.abs(points) < FARTHEST).all():
         row = np.argmin(near.all(axis=1))
-        raise MeshFault(f"node {row + 1} of {len(points)} is not at a finite position: {format_position(points[row])}")
+        raise MeshError(f"node {row + 1} of {len(points)} is not at a finite position: {format_position(points[row])}")
 
 
-def unusable_cells(counts: dict[str, int]) -> MeshFault:
+def unusable_cells(counts: dict[str, int]) -> MeshError:
     listed = " and ".join(f"{count} of type {kind}" for kind, count in counts.items())
-    return MeshFault(
+    return MeshError(
         f"has elements that cannot be used: {listed}. "
         "Mesh again with only hexahedra (8, 20 or 27 nodes) or, in 2-D, only quadrilaterals (4, 8 or 9 nodes); "
         "these are of order 1 or 2"
     )
 
 
-def _usable_dimension(blocks: list[Block]) -> int:
+def _usable_dimension(blocks: list[CellBlock]) -> int:
     dimension = max((block.dimension for block in blocks), default=0)
     if dimension < 2:
-        raise MeshFault("has no volume or surface elements")
+        raise MeshError("has no volume or surface elements")
     for level in range(dimension, 1, -1):
         usable: Counter[str] = Counter()
         unusable: Counter[str] = Counter()
@@ -92,11 +92,11 @@ def _usable_dimension(blocks: list[Block]) -> int:
         if unusable:
             raise unusable_cells(unusable)
         if level == dimension and len(usable) > 1:
-            raise MeshFault(f"mixes elements of type {' and '.join(usable)}; give them all the same number of nodes")
+            raise MeshError(f"mixes elements of type {' and '.join(usable)}; give them all the same number of nodes")
     return dimension
 
 
-def _of_dimension(contents: Contents, dimension: int) -> tuple[list[Block], Array]:
+def _of_dimension(contents: MeshContents, dimension: int) -> tuple[list[CellBlock], Array]:
     """The blocks of one dimension, and each element's place among them, or -1."""
     sizes = [len(block.nodes) for block in contents.blocks]
     chosen = np.repeat([block.dimension == dimension for block in contents.blocks], sizes)
@@ -106,12 +106,12 @@ def _of_dimension(contents: Contents, dimension: int) -> tuple[list[Block], Arra
 
 def _in_plane(points: Array, nodes: Array, dimension: int) -> Array:
     if points.shape[1] < dimension:
-        raise MeshFault(f"has {dimension}-D elements, but its nodes have {points.shape[1]} coordinates")
+        raise MeshError(f"has {dimension}-D elements, but its nodes have {points.shape[1]} coordinates")
     if points.shape[1] > dimension:
         extents = np.ptp(points[nodes.ravel()].astype(np.float64), axis=0)
         flat = [axis for axis in (2, 1) if extents[axis] <= 1e-9 * extents.max()]
         if not flat:
-            raise MeshFault(
+            raise MeshError(
                 "has only surface elements, and they lie in neither an x-y nor an x-z plane. "
                 "If the mesh is 3-D, save its volume elements too (in Gmsh, define a Physical Volume)"
             )
@@ -119,7 +119,7 @@ def _in_plane(points: Array, nodes: Array, dimension: int) -> Array:
     return np.ascontiguousarray(points, np.float64)
 
 
-def _face_groups(contents: Contents, corners: Array, cell_of: Array, dimension: int) -> dict[str, Array]:
+def _face_groups(contents: MeshContents, corners: Array, cell_of: Array, dimension: int) -> dict[str, Array]:
     blocks, face_of = _of_dimension(contents, dimension - 1)
     width = 2 ** (dimension - 1)
     listed = np.concatenate([corners[:0, :width], *(block.nodes[:, :width] for block in blocks)])

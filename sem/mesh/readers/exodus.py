@@ -8,9 +8,9 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.readers.cells import EXODUS, QUAD_SIDES
-from sem.mesh.readers.contents import NO_SIDE, Block, Contents, unusable_cells
-from sem.mesh.readers.files import MeshFault, as_text, read_bytes, through_library
-from sem.mesh.readers.numbers import Numbers
+from sem.mesh.readers.contents import NO_SIDE, CellBlock, MeshContents, unusable_cells
+from sem.mesh.readers.files import MeshError, as_text, read_bytes, through_library
+from sem.mesh.readers.numbers import NumberStream
 
 # Exodus knows an element type by its first three letters.
 _SHAPES = {"HEX": "hexahedron", "QUA": "quad", "SHE": "quad", "TET": "tetra", "WED": "wedge", "PYR": "pyramid"}
@@ -18,7 +18,7 @@ _SHAPES |= {"TRI": "triangle", "BAR": "line", "BEA": "line", "TRU": "line", "EDG
 _SIDES = {"HEX": [*QUAD_SIDES, 4, 5], "QUA": QUAD_SIDES, "SHE": [NO_SIDE, NO_SIDE, *QUAD_SIDES]}
 
 
-def read_exodus(path: Path) -> Contents:
+def read_exodus(path: Path) -> MeshContents:
     import netCDF4
 
     data = read_bytes(path)
@@ -29,17 +29,17 @@ def read_exodus(path: Path) -> Contents:
         return _contents(file)
 
 
-def _contents(file: Any) -> Contents:
+def _contents(file: Any) -> MeshContents:
     if "coord" in file.variables:
         points = _values(file, "coord").T
     else:
         points = np.stack([_values(file, f"coord{axis}") for axis in "xyz"[: _size(file, "num_dim") or 3]], axis=1)
-    contents, nodes = Contents(points, [], EXODUS), Numbers(np.arange(1, len(points) + 1), "node")
+    contents, nodes = MeshContents(points, [], EXODUS), NumberStream(np.arange(1, len(points) + 1), "node")
     count = _size(file, "num_elem")
     ids = _values(file, "elem_num_map") if "elem_num_map" in file.variables else np.arange(1, count + 1)
     blocks = [(name, f"connect{place}") for place, name in _groups(file, "eb", "num_el_blk", "num_el_in_blk")]
     if (found := sum(len(file[variable]) for _, variable in blocks)) != count:
-        raise MeshFault(f"declares {count} elements, but its blocks hold {found}")
+        raise MeshError(f"declares {count} elements, but its blocks hold {found}")
     first, types = 0, np.empty(count, "U3")
     for name, variable in blocks:
         table, element_type = _values(file, variable), file[variable].elem_type
@@ -48,10 +48,10 @@ def _contents(file: Any) -> Contents:
         if key not in _SHAPES:
             raise unusable_cells({element_type: len(table)})
         shape = "triangle" if key == "SHE" and table.shape[1] in (3, 6) else _SHAPES[key]
-        contents.blocks.append(Block(shape, nodes.of_elements(table, ids[members]), ids[members]))
+        contents.blocks.append(CellBlock(shape, nodes.of_elements(table, ids[members]), ids[members]))
         contents.element_sets.append((name, members))
         first += len(table)
-    elements = Numbers(np.arange(1, count + 1), "element")
+    elements = NumberStream(np.arange(1, count + 1), "element")
     for place, name in _groups(file, "els", "num_elem_sets", "num_ele_els"):
         contents.element_sets.append((name, elements.places(_values(file, f"elem_els{place}"), f"element set {name}")))
     for place, name in _groups(file, "ss", "num_side_sets", "num_side_ss"):
@@ -68,11 +68,11 @@ def _size(file: Any, dimension: str) -> int:
 
 def _values(file: Any, variable: str) -> Array:
     if variable not in file.variables:
-        raise MeshFault(f"has no variable {variable}, so it is not a complete Exodus mesh")
+        raise MeshError(f"has no variable {variable}, so it is not a complete Exodus mesh")
     try:
         return np.asarray(file[variable][:])
     except RuntimeError:
-        raise MeshFault(f"is cut short or damaged in variable {variable}") from None
+        raise MeshError(f"is cut short or damaged in variable {variable}") from None
 
 
 def _groups(file: Any, prefix: str, count: str, size: str) -> Iterator[tuple[int, str]]:
@@ -89,6 +89,6 @@ def _groups(file: Any, prefix: str, count: str, size: str) -> Iterator[tuple[int
 def _faces(name: str, types: Array, sides: Array) -> Array:
     faces = np.full(len(sides), NO_SIDE)
     for key, known in _SIDES.items():
-        numbers = Numbers(np.arange(1, len(known) + 1), "side")
+        numbers = NumberStream(np.arange(1, len(known) + 1), "side")
         faces[types == key] = np.array(known)[numbers.places(sides[types == key], f"side set {name}")]
     return faces

@@ -14,7 +14,7 @@ HASH = r"#(?!N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)"
 """The pattern of a # that starts a comment. A spreadsheet's #N/A or #DIV/0! is a damaged cell."""
 
 
-class MeshFault(Exception):
+class MeshError(Exception):
     """The place and cause of a fault. `naming` adds the file."""
 
 
@@ -22,8 +22,8 @@ class MeshFault(Exception):
 def naming(file: Path | str) -> Iterator[None]:
     try:
         yield
-    except MeshFault as fault:
-        raise InputError(f"{file}: {fault}") from None
+    except MeshError as mistake:
+        raise InputError(f"{file}: {mistake}") from None
 
 
 @contextmanager
@@ -31,13 +31,13 @@ def through_library(format_name: str) -> Iterator[None]:
     """Other libraries' parsers meet a damaged file with any kind of exception."""
     try:
         yield
-    except (MeshFault, InputError, ImportError):
+    except (MeshError, InputError, ImportError):
         raise
     except MemoryError as error:
-        raise MeshFault(f"declares more than fits the memory, so it is damaged or too large ({error})") from None
+        raise MeshError(f"declares more than fits the memory, so it is damaged or too large ({error})") from None
     except Exception as error:
         detail = " ".join(str(error).split())[:200] or type(error).__name__
-        raise MeshFault(f"is cut short, damaged or not in {format_name} format ({detail})") from None
+        raise MeshError(f"is cut short, damaged or not in {format_name} format ({detail})") from None
 
 
 def is_packed(path: Path) -> bool:
@@ -48,11 +48,11 @@ def read_bytes(path: Path) -> bytes:
     try:
         data = gzip.decompress(path.read_bytes()) if is_packed(path) else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise MeshFault(f"cannot be unpacked: {error}") from None
+        raise MeshError(f"cannot be unpacked: {error}") from None
     except OSError as error:
-        raise MeshFault(f"cannot be read: {error.strerror}") from None
+        raise MeshError(f"cannot be read: {error.strerror}") from None
     if not data:
-        raise MeshFault("is empty")
+        raise MeshError("is empty")
     return data
 
 

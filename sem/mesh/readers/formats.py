@@ -5,9 +5,9 @@ from pathlib import Path
 
 from sem.mesh.mesh import Mesh
 from sem.mesh.readers.abaqus import read_abaqus
-from sem.mesh.readers.contents import Contents, to_mesh
+from sem.mesh.readers.contents import MeshContents, to_mesh
 from sem.mesh.readers.exodus import read_exodus
-from sem.mesh.readers.files import MeshFault, is_packed, naming
+from sem.mesh.readers.files import MeshError, is_packed, naming
 from sem.mesh.readers.gmsh import read_gmsh
 from sem.mesh.readers.hdf5 import read_hdf5
 from sem.mesh.readers.medit import read_medit
@@ -16,7 +16,7 @@ from sem.mesh.readers.vtk_legacy import read_legacy_vtk
 from sem.mesh.readers.vtk_xml import SUFFIXES, read_vtk_xml
 from sem.mesh.readers.xdmf import read_xdmf
 
-_READERS: dict[str, Callable[[Path], Contents | Mesh]] = {
+_READERS: dict[str, Callable[[Path], MeshContents | Mesh]] = {
     ".msh": read_gmsh,
     **dict.fromkeys([".e", ".exo", ".ex2", ".g", ".gen"], read_exodus),
     ".inp": read_abaqus,
@@ -35,16 +35,16 @@ def read_mesh(path: Path | str) -> Mesh:
         try:
             found = _reader(path)(path)
         except OSError as error:
-            raise MeshFault(f"cannot be read: {error.strerror}") from None
+            raise MeshError(f"cannot be read: {error.strerror}") from None
         return found if isinstance(found, Mesh) else to_mesh(found, str(path))
 
 
-def _reader(path: Path) -> Callable[[Path], Contents | Mesh]:
+def _reader(path: Path) -> Callable[[Path], MeshContents | Mesh]:
     if not path.exists():
-        raise MeshFault("no such file or folder")
+        raise MeshError("no such file or folder")
     if path.is_dir():
         return read_specfem
     suffix = Path(path.stem if is_packed(path) else path.name).suffix.lower()
     if suffix not in _READERS:
-        raise MeshFault(f"is not a known kind of mesh file ({', '.join(_READERS)}); for SPECFEM, name the folder")
+        raise MeshError(f"is not a known kind of mesh file ({', '.join(_READERS)}); for SPECFEM, name the folder")
     return _READERS[suffix]

@@ -12,10 +12,10 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.readers.cells import DIMENSIONS, GMSH
-from sem.mesh.readers.contents import Block, Contents
-from sem.mesh.readers.files import MeshFault, read_bytes
-from sem.mesh.readers.gmsh_sections import BinaryNumbers, Section, TextNumbers, split_sections
-from sem.mesh.readers.numbers import Numbers, first_equal_rows, members_by_value
+from sem.mesh.readers.contents import CellBlock, MeshContents
+from sem.mesh.readers.files import MeshError, read_bytes
+from sem.mesh.readers.gmsh_sections import BinaryNumbers, GmshSection, TextNumbers, split_sections
+from sem.mesh.readers.numbers import NumberStream, first_equal_rows, members_by_value
 
 _NODES_BY_TYPE = {
     "vertex": {15: 1},
@@ -39,7 +39,7 @@ class _Elements:
     """The rows in each physical group."""
 
 
-def read_gmsh(path: Path) -> Contents:
+def read_gmsh(path: Path) -> MeshContents:
     sections = _sections(read_bytes(path))
     version, size_bytes = _format(sections["MeshFormat"])
     if version > 4:
@@ -56,63 +56,63 @@ def read_gmsh(path: Path) -> Contents:
         points, numbers = rows.table(4)[:, 1:], rows.whole(rows.starts[:-1])
         parts = _text_elements_2(sections["Elements"])
     names = _physical_names(sections["PhysicalNames"]) if "PhysicalNames" in sections else {}
-    nodes, contents, first = Numbers(numbers, "node"), Contents(points, [], GMSH), 0
+    nodes, contents, first = NumberStream(numbers, "node"), MeshContents(points, [], GMSH), 0
     for part in parts:
-        contents.blocks.append(Block(part.shape, nodes.of_elements(part.nodes, part.ids), part.ids))
+        contents.blocks.append(CellBlock(part.shape, nodes.of_elements(part.nodes, part.ids), part.ids))
         for group, members in part.groups.items():
             contents.element_sets.append((names.get((DIMENSIONS[part.shape], group)) or str(group), first + members))
         first += len(part.ids)
     return contents
 
 
-def _sections(data: bytes) -> dict[str, Section]:
-    sections: dict[str, Section] = {}
+def _sections(data: bytes) -> dict[str, GmshSection]:
+    sections: dict[str, GmshSection] = {}
     for section in split_sections(data):
         if section.name in sections and section.name in ("Nodes", "Elements"):
-            raise MeshFault(f"has more than one ${section.name} section; open it in Gmsh and save it again")
+            raise MeshError(f"has more than one ${section.name} section; open it in Gmsh and save it again")
         sections[section.name] = section
     if "MeshFormat" not in sections:
-        raise MeshFault("has no $MeshFormat section, so it is not a Gmsh mesh of format 2.2, 4.1 or 4.2")
+        raise MeshError("has no $MeshFormat section, so it is not a Gmsh mesh of format 2.2, 4.1 or 4.2")
     if "PartitionedEntities" in sections:
-        raise MeshFault("is partitioned; save it from Gmsh without partitions")
+        raise MeshError("is partitioned; save it from Gmsh without partitions")
     for name in ("Nodes", "Elements"):
         if name not in sections:
-            raise MeshFault(f"has no ${name} section, so the file is cut short or holds no mesh")
+            raise MeshError(f"has no ${name} section, so the file is cut short or holds no mesh")
     return sections
 
 
-def _format(section: Section) -> tuple[float, int]:
+def _format(section: GmshSection) -> tuple[float, int]:
     """The version, and the bytes in a binary size, or 0 for text."""
     match = re.match(r"\s*(2(?:\.\d)?|4\.[12])\s+([01])\s+([48])[ \t\r]*\n", section.text)
     if not match:
         found = section.text.strip().partition("\n")[0][:30].strip()
-        raise MeshFault(f"$MeshFormat is {found!r}; save the mesh from Gmsh in format 4.2, 4.1 or 2.2")
+        raise MeshError(f"$MeshFormat is {found!r}; save the mesh from Gmsh in format 4.2, 4.1 or 2.2")
     binary = match[2] == "1"
     if binary and not section.text.startswith("\x01\0\0\0", match.end()):
-        raise MeshFault("is binary but not little-endian; save it from Gmsh as text")
+        raise MeshError("is binary but not little-endian; save it from Gmsh as text")
     return float(match[1]), int(match[3]) if binary else 0
 
 
-def _numbers(section: Section, size_bytes: int, dtype: type[int] | type[float]) -> TextNumbers | BinaryNumbers:
+def _numbers(section: GmshSection, size_bytes: int, dtype: type[int] | type[float]) -> TextNumbers | BinaryNumbers:
     return BinaryNumbers(section, size_bytes) if size_bytes else TextNumbers(section, dtype)
 
 
-def _physical_names(section: Section) -> dict[tuple[int, int], str]:
+def _physical_names(section: GmshSection) -> dict[tuple[int, int], str]:
     lines = [(line, text.strip()) for line, text in enumerate(section.text.split("\n"), section.first_line)]
     lines = [(line, text) for line, text in lines if text]
     if not lines or lines[0][1] != str(len(lines) - 1):
-        raise MeshFault(f"line {section.first_line}: $PhysicalNames does not start with the number of its names")
+        raise MeshError(f"line {section.first_line}: $PhysicalNames does not start with the number of its names")
     names = {}
     for line, text in lines[1:]:
         if not (match := re.fullmatch(r'([0-3])\s+-?([0-9]{1,18})\s+(".*"|[^"]*)', text)):
-            raise MeshFault(f"line {line}: expected a dimension, a number and a name, found {text[:60]!r}")
+            raise MeshError(f"line {line}: expected a dimension, a number and a name, found {text[:60]!r}")
         names[int(match[1]), int(match[2])] = match[3].strip('"').strip()
     return names
 
 
 def _element_type(number: int) -> tuple[str, int]:
     if number not in _TYPES:
-        raise MeshFault(f"has elements of Gmsh type {number}; only hexahedra and quadrilaterals of order 1 or 2 work")
+        raise MeshError(f"has elements of Gmsh type {number}; only hexahedra and quadrilaterals of order 1 or 2 work")
     return _TYPES[number]
 
 
@@ -140,7 +140,7 @@ def _nodes_4(numbers: TextNumbers | BinaryNumbers) -> tuple[Array, Array]:
     for _ in range(block_count):
         dimension, _, parametric = numbers.take("int", 3).tolist()
         if dimension not in range(4):
-            raise numbers.fault(f"has a block of dimension {dimension}")
+            raise numbers.error(f"has a block of dimension {dimension}")
         count = numbers.take("size", 1).item()
         ids.append(numbers.take("size", count))
         points.append(numbers.table("real", count, 3 + (dimension if parametric else 0))[:, :3])
@@ -154,7 +154,7 @@ def _elements_4(numbers: TextNumbers | BinaryNumbers, entities: dict[tuple[int, 
     for _ in range(block_count):
         dimension, entity, number = numbers.take("int", 3).tolist()
         if entities and (dimension, entity) not in entities:
-            raise numbers.fault(f"refers to entity {entity} of dimension {dimension}, which $Entities lacks")
+            raise numbers.error(f"refers to entity {entity} of dimension {dimension}, which $Entities lacks")
         shape, node_count = _element_type(number)
         table = numbers.table("size", numbers.take("size", 1).item(), 1 + node_count)
         groups = dict.fromkeys(entities.get((dimension, entity), []), np.arange(len(table)))
@@ -166,7 +166,7 @@ def _elements_4(numbers: TextNumbers | BinaryNumbers, entities: dict[tuple[int, 
 def _finish(numbers: TextNumbers | BinaryNumbers, declared: int, found: int) -> None:
     numbers.finish()
     if declared != found:
-        raise numbers.fault(f"declares {declared} entries, but holds {found}")
+        raise numbers.error(f"declares {declared} entries, but holds {found}")
 
 
 def _binary_nodes_2(numbers: BinaryNumbers) -> tuple[Array, Array]:
@@ -175,10 +175,10 @@ def _binary_nodes_2(numbers: BinaryNumbers) -> tuple[Array, Array]:
     return nodes["f0"], nodes["f1"]
 
 
-def _text_elements_2(section: Section) -> list[_Elements]:
+def _text_elements_2(section: GmshSection) -> list[_Elements]:
     rows = section.rows(int).after_count()
     for row in np.flatnonzero(rows.widths < 4)[:1]:
-        raise rows.fault(row, "expected an element's number, type, tags and nodes")
+        raise rows.error(row, "expected an element's number, type, tags and nodes")
     starts, values = rows.starts[:-1], rows.values
     by_type, tag_counts = members_by_value(values[starts + 1]), np.maximum(values[starts + 2], 0)
     node_counts = np.empty(len(rows), np.int64)
@@ -203,7 +203,7 @@ def _binary_elements_2(numbers: BinaryNumbers) -> list[_Elements]:
     while len(ahead := numbers.ahead("int")) > 3:
         number, count, tag_count = ahead[:3].tolist()
         if count < 0 or tag_count < 0:
-            raise numbers.fault("has a negative count")
+            raise numbers.error("has a negative count")
         width = 1 + tag_count + _element_type(number)[1]
         stride = 3 + count * width
         # Gmsh gives every element its own header, so take all that repeat this header in one step.

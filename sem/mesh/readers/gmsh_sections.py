@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault, as_text
-from sem.mesh.readers.rows import Rows, parse_rows
+from sem.mesh.readers.files import MeshError, as_text
+from sem.mesh.readers.rows import TextRows, parse_rows
 
 
-class Section:
+class GmshSection:
     """The bytes between `$Name` and `$EndName`."""
 
     def __init__(self, name: str, data: bytes, start: int, stop: int) -> None:
@@ -24,36 +24,36 @@ class Section:
     def first_line(self) -> int:
         return self.data.count(b"\n", 0, self.start) + 1
 
-    def rows(self, dtype: type[int] | type[float]) -> Rows:
+    def rows(self, dtype: type[int] | type[float]) -> TextRows:
         return parse_rows(self.text, dtype, self.first_line)
 
 
-def split_sections(data: bytes) -> Iterator[Section]:
+def split_sections(data: bytes) -> Iterator[GmshSection]:
     # The bytes beyond ASCII are those of no-break spaces.
     opening, position = re.compile(rb"\$(\w+)[ \t\r\x80-\xff]*\n"), 0
     while match := opening.search(data, position):
         name = match[1].decode()
         stop = data.find(b"$End" + match[1], match.end())
         if stop < 0:
-            raise MeshFault(f"${name} has no $End{name}, so the file is cut short or damaged")
-        yield Section(name, data, match.end(), stop)
+            raise MeshError(f"${name} has no $End{name}, so the file is cut short or damaged")
+        yield GmshSection(name, data, match.end(), stop)
         position = stop + 1
     if position and b"$" in data[position:]:
-        raise MeshFault(f"is cut short after $End{name}")
+        raise MeshError(f"is cut short after $End{name}")
 
 
 class TextNumbers:
     """Hands out a section's numbers in turn. `kind` is "int", "size" or "real"."""
 
-    def __init__(self, section: Section, dtype: type[int] | type[float]) -> None:
+    def __init__(self, section: GmshSection, dtype: type[int] | type[float]) -> None:
         self.name, self.rows, self.position = section.name, section.rows(dtype), 0
 
-    def fault(self, cause: str) -> MeshFault:
-        return self.rows.fault(self.rows.row_at(self.position), f"${self.name} {cause}")
+    def error(self, cause: str) -> MeshError:
+        return self.rows.error(self.rows.row_at(self.position), f"${self.name} {cause}")
 
     def take(self, kind: str, count: int) -> Array:
         if not 0 <= count <= len(self.rows.values) - self.position:
-            raise self.fault("holds less than it declares")
+            raise self.error("holds less than it declares")
         start, self.position = self.position, self.position + count
         if kind != "real" and self.rows.values.dtype.kind == "f":
             return self.rows.whole(np.arange(start, self.position))
@@ -66,18 +66,18 @@ class TextNumbers:
 
     def finish(self) -> None:
         if self.position < len(self.rows.values):
-            raise self.fault("holds more than it declares")
+            raise self.error("holds more than it declares")
 
 
 class BinaryNumbers:
     """The same for a binary section."""
 
-    def __init__(self, section: Section, size_bytes: int) -> None:
+    def __init__(self, section: GmshSection, size_bytes: int) -> None:
         self.section, self.position = section, section.start
         self.types = {"int": "<i4", "size": f"<i{size_bytes}", "real": "<f8", "node": "<i4,(3,)<f8"}
 
-    def fault(self, cause: str) -> MeshFault:
-        return MeshFault(f"byte {self.position}: ${self.section.name} {cause}")
+    def error(self, cause: str) -> MeshError:
+        return MeshError(f"byte {self.position}: ${self.section.name} {cause}")
 
     def ahead(self, kind: str) -> Array:
         """All that is left, without moving on."""
@@ -89,7 +89,7 @@ class BinaryNumbers:
     def take(self, kind: str, count: int) -> Array:
         values = self.ahead(kind)
         if not 0 <= count <= len(values):
-            raise self.fault("holds less than it declares")
+            raise self.error("holds less than it declares")
         self.position += count * values.itemsize
         return values[:count]
 
@@ -100,10 +100,10 @@ class BinaryNumbers:
         """Format 2.2 gives its counts as text even in a binary file."""
         match = re.compile(rb"\s*(\d{1,18})\r?\n").match(self.section.data, self.position)
         if not match:
-            raise self.fault("does not start with a count")
+            raise self.error("does not start with a count")
         self.position = match.end()
         return int(match[1])
 
     def finish(self) -> None:
         if self.section.data[self.position : self.section.stop].strip():
-            raise self.fault("holds more than it declares")
+            raise self.error("holds more than it declares")

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from sem.mesh.readers.cells import VTK
-from sem.mesh.readers.contents import Block, Contents
-from sem.mesh.readers.files import MeshFault, as_text, read_bytes, through_library
-from sem.mesh.readers.numbers import Numbers
+from sem.mesh.readers.contents import CellBlock, MeshContents
+from sem.mesh.readers.files import MeshError, as_text, read_bytes, through_library
+from sem.mesh.readers.numbers import NumberStream
 from sem.mesh.readers.vtk_cells import groups_of
 
 # NumPy reads 1e as 1, and a lone sign as 0. Searching for the last character is the quicker way to find them.
@@ -21,7 +21,7 @@ _UNFINISHED = re.compile(r"[-+]|[-+]?[0-9.]+[eE][-+]?")
 _NUMERIC = re.compile(r"[-+0-9.eE]+")
 
 
-def read_medit(path: Path) -> Contents:
+def read_medit(path: Path) -> MeshContents:
     import meshio
 
     text, printed = _checked_text(as_text(read_bytes(path))), io.StringIO()
@@ -31,11 +31,15 @@ def read_medit(path: Path) -> Contents:
         with redirect_stdout(printed), redirect_stderr(printed), warnings.catch_warnings(action="ignore"):
             mesh = meshio.medit.read(str(plain))
     if np.ndim(mesh.points) != 2 or not mesh.cells:
-        raise MeshFault("has no points or no cells")
-    contents, nodes, count = Contents(mesh.points, [], VTK), Numbers(np.arange(len(mesh.points)), "point index"), 0
+        raise MeshError("has no points or no cells")
+    contents, nodes, count = (
+        MeshContents(mesh.points, [], VTK),
+        NumberStream(np.arange(len(mesh.points)), "point index"),
+        0,
+    )
     for block in mesh.cells:
         ids = count + np.arange(1, len(block) + 1)
-        contents.blocks.append(Block(block.type, nodes.of_elements(block.data, ids), ids))
+        contents.blocks.append(CellBlock(block.type, nodes.of_elements(block.data, ids), ids))
         count += len(block)
     contents.element_sets += groups_of({name: np.concatenate(parts) for name, parts in mesh.cell_data.items()}, count)
     return contents
@@ -47,11 +51,11 @@ def _checked_text(text: str) -> str:
         words = text[max(end.start() - 80, 0) : end.end()].rpartition("\n")[2].split()
         if _UNFINISHED.fullmatch(words[-1]) and all(map(_NUMERIC.fullmatch, words)):
             line = text.count("\n", 0, end.start()) + 1
-            raise MeshFault(f"line {line}: expected a number, found {words[-1][:30]!r}")
+            raise MeshError(f"line {line}: expected a number, found {words[-1][:30]!r}")
     if not re.search(r"\n[ \t]*End\b", text):
-        raise MeshFault("has no End, so it is cut short or not in MEDIT format")
+        raise MeshError("has no End, so it is cut short or not in MEDIT format")
     if curved := re.search(r"\n[ \t]*((?:Hexahedra|Quadrilaterals)Q\d)", text):
-        raise MeshFault(f"has {curved[1]}, which are not supported in this format; save the mesh as .msh or .vtu")
+        raise MeshError(f"has {curved[1]}, which are not supported in this format; save the mesh as .msh or .vtu")
     # meshio wants the dimension beside its keyword and each count below its own, and takes a blank line for a count.
     text = re.sub(r"\bDimension\s+", "Dimension ", text)
     text = re.sub(r"(?m)^[ \t]*(?!Dimension|MeshVersion)([A-Z][a-z]+)[ \t]+(?=\d+[ \t]*$)", r"\1\n", text)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 
 
 def are_whole(values: Array) -> bool:
@@ -13,7 +13,7 @@ def are_whole(values: Array) -> bool:
     return values.dtype.kind != "f" or bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
 
 
-class Numbers:
+class NumberStream:
     """Finds things by their numbers, which may come in any order and have gaps."""
 
     def __init__(self, numbers: Array, thing: str) -> None:
@@ -22,7 +22,7 @@ class Numbers:
         self.sorted = numbers[self.order].astype(np.int64)
         steps = np.diff(self.sorted)
         if not steps.all():
-            raise MeshFault(f"{thing} {self.sorted[np.argmin(steps != 0)]} is listed more than once")
+            raise MeshError(f"{thing} {self.sorted[np.argmin(steps != 0)]} is listed more than once")
         self.gapless = bool((steps == 1).all())
 
     def places(self, wanted: Array, user: str | Callable[[int], str]) -> Array:
@@ -35,7 +35,7 @@ class Numbers:
         if missing.any():
             spot = tuple(np.argwhere(missing)[0])
             who = user if isinstance(user, str) else user(spot[0])
-            raise MeshFault(f"{who} refers to {self.thing} {wanted[spot]}, which does not exist")
+            raise MeshError(f"{who} refers to {self.thing} {wanted[spot]}, which does not exist")
         return self.order[ranks]
 
     def of_elements(self, nodes: Array, element_ids: Array) -> Array:

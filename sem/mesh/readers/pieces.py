@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from sem.arrays import Array, offsets
-from sem.mesh.readers.contents import Block, Contents, require_finite
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.contents import CellBlock, MeshContents, require_finite
+from sem.mesh.readers.files import MeshError
 from sem.mesh.readers.numbers import first_equal_rows
 
 
-def join_pieces(pieces: Sequence[Contents]) -> Contents:
+def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
     """Points at exactly the same place become one, and so do elements with the same nodes.
 
     Neighbouring pieces repeat each other's outer elements, and FEniCS lists elements again to give them tags.
     """
     if not pieces:
-        raise MeshFault("holds no mesh")
+        raise MeshError("holds no mesh")
     if len(pieces) == 1:
         return pieces[0]
     points = np.concatenate([np.pad(piece.points, ((0, 0), (0, 3 - piece.points.shape[1]))) for piece in pieces])
@@ -39,11 +39,11 @@ def join_pieces(pieces: Sequence[Contents]) -> Contents:
     for (shape, _), parts in kinds.items():
         nodes, numbers = map(np.concatenate, zip(*parts, strict=True))
         kept, places = _distinct(np.sort(nodes, axis=1) if nodes.size else numbers[:, None])
-        blocks.append(Block(shape, nodes[kept]))
+        blocks.append(CellBlock(shape, nodes[kept]))
         element_places[numbers] = count + places
         count += len(blocks[-1].nodes)
     element_sets = [(name, element_places[members]) for name, members in element_sets]
-    return Contents(points[kept_points], blocks, pieces[0].node_order, element_sets, node_sets=node_sets)
+    return MeshContents(points[kept_points], blocks, pieces[0].node_order, element_sets, node_sets=node_sets)
 
 
 def _distinct(rows: Array) -> tuple[Array, Array]:

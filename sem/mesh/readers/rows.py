@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.text import plain_spaces
 
 # Fortran programs may part their numbers with commas, and write 1.5D3.
@@ -22,7 +22,7 @@ _BOUNDS: dict[type, float] = {int: 2**53, float: np.inf}
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TextRows:
     """The lines that hold anything."""
 
     values: Array
@@ -37,8 +37,8 @@ class Rows:
     def widths(self) -> Array:
         return np.diff(self.starts)
 
-    def fault(self, row: int, cause: str) -> MeshFault:
-        return MeshFault(f"line {self.lines[min(row, len(self) - 1)]}: {cause}" if len(self) else cause)
+    def error(self, row: int, cause: str) -> MeshError:
+        return MeshError(f"line {self.lines[min(row, len(self) - 1)]}: {cause}" if len(self) else cause)
 
     def row_at(self, position: int) -> int:
         return int(np.searchsorted(self.starts, position, "right")) - 1
@@ -47,17 +47,17 @@ class Rows:
         found = self.widths[first:stop]
         for row in np.flatnonzero(found != expected)[:1]:
             wanted = np.broadcast_to(expected, found.shape)[row]
-            raise self.fault(first + row, f"expected {wanted} numbers, found {found[row]}")
+            raise self.error(first + row, f"expected {wanted} numbers, found {found[row]}")
 
     def table(self, *widths: int) -> Array:
         """[row, column], where all rows must have the same one of `widths`."""
         if len(self) and len(widths) > 1 and self.widths[0] not in widths:
-            raise self.fault(0, f"expected {' or '.join(map(str, widths))} numbers, found {self.widths[0]}")
+            raise self.error(0, f"expected {' or '.join(map(str, widths))} numbers, found {self.widths[0]}")
         width = int(self.widths[0]) if len(self) and len(widths) > 1 else widths[0]
         self.require_widths(width)
         return self.values.reshape(-1, width)
 
-    def leading(self, width: int) -> "Rows":
+    def leading(self, width: int) -> "TextRows":
         """Without the columns after the first `width`, if all rows have them.
 
         A lone row is left as it is, since nothing shows that its extra number is the last one.
@@ -65,25 +65,25 @@ class Rows:
         if len(self) < 2 or self.widths[0] <= width or (self.widths != self.widths[0]).any():
             return self
         values = self.values.reshape(len(self), -1)[:, :width].ravel()
-        return Rows(values, width * np.arange(len(self) + 1), self.lines)
+        return TextRows(values, width * np.arange(len(self) + 1), self.lines)
 
-    def after_count(self) -> "Rows":
+    def after_count(self) -> "TextRows":
         """The rest of the rows, when the first says how many follow."""
         if not len(self) or self.widths[0] != 1:
-            raise self.fault(0, "expected the number of rows that follow, alone on its line")
+            raise self.error(0, "expected the number of rows that follow, alone on its line")
         if self.values[0] != len(self) - 1:
-            raise self.fault(0, f"declares {self.values[0]:.0f} rows, but {len(self) - 1} follow")
-        return Rows(self.values[1:], self.starts[1:] - 1, self.lines[1:])
+            raise self.error(0, f"declares {self.values[0]:.0f} rows, but {len(self) - 1} follow")
+        return TextRows(self.values[1:], self.starts[1:] - 1, self.lines[1:])
 
     def whole(self, positions: Array) -> Array:
         """The values at `positions`, which must be integers although they were read among real numbers."""
         values = self.values[positions]
         for wrong in np.flatnonzero((values != np.rint(values)) | (np.abs(values) > 2**53))[:1]:
-            raise self.fault(self.row_at(positions[wrong]), f"expected a whole number, found {values[wrong]:g}")
+            raise self.error(self.row_at(positions[wrong]), f"expected a whole number, found {values[wrong]:g}")
         return values.astype(np.int64)
 
 
-def parse_rows(text: str, dtype: type[int] | type[float], first_line: int = 1) -> Rows:
+def parse_rows(text: str, dtype: type[int] | type[float], first_line: int = 1) -> TextRows:
     text = plain_spaces(text)
     data = text.encode().translate(_PLAIN)
     characters = np.frombuffer(b" " + data + b"\n", np.uint8)
@@ -101,7 +101,7 @@ def parse_rows(text: str, dtype: type[int] | type[float], first_line: int = 1) -
     bound = _BOUNDS[dtype]
     if len(values) != len(words) or lone_signs or not -bound < values.min(initial=0) <= values.max(initial=0) < bound:
         raise _first_bad_word(text, dtype, first_line)
-    return Rows(values, np.append(0, ends[filled]), filled + first_line)
+    return TextRows(values, np.append(0, ends[filled]), filled + first_line)
 
 
 def parse_data(text: str, first_line: int = 1) -> Array:
@@ -112,10 +112,10 @@ def parse_data(text: str, first_line: int = 1) -> Array:
     return np.where(values == _MISSING, np.nan, values)
 
 
-def _first_bad_word(text: str, dtype: type, first_line: int) -> MeshFault:
+def _first_bad_word(text: str, dtype: type, first_line: int) -> MeshError:
     pattern, wanted = (re.compile(_WHOLE), "whole") if dtype is int else (re.compile(_REAL), "finite")
     for line, content in enumerate(text.split("\n"), first_line):
         for word in re.findall(r"[^\s,]+", content, re.ASCII):
             if not pattern.fullmatch(word) or abs(float(word.lower().replace("d", "e"))) >= _BOUNDS[dtype]:
-                return MeshFault(f"line {line}: expected a {wanted} number, found {word[:30]!r}")
-    return MeshFault(f"expected {wanted} numbers from line {first_line} on")
+                return MeshError(f"line {line}: expected a {wanted} number, found {word[:30]!r}")
+    return MeshError(f"expected {wanted} numbers from line {first_line} on")

@@ -9,11 +9,11 @@ import numpy as np
 from sem.arrays import Array
 from sem.errors import InputError
 from sem.mesh.readers.cells import SHAPES, SPECFEM, corners_in_lattice_order
-from sem.mesh.readers.contents import Block, Contents
+from sem.mesh.readers.contents import CellBlock, MeshContents
 from sem.mesh.readers.faces import face_corners
-from sem.mesh.readers.files import HASH, MeshFault, as_text, naming, read_bytes
-from sem.mesh.readers.numbers import Numbers, members_by_value
-from sem.mesh.readers.rows import Rows, parse_rows
+from sem.mesh.readers.files import HASH, MeshError, as_text, naming, read_bytes
+from sem.mesh.readers.numbers import NumberStream, members_by_value
+from sem.mesh.readers.rows import TextRows, parse_rows
 
 _SURFACES = {
     3: {f"absorbing_surface_file_{side}": side for side in ("xmin", "xmax", "ymin", "ymax", "bottom")}
@@ -28,13 +28,13 @@ _REMARK = re.compile(
 _SIDES_2D = ["bottom", "xmax", "top", "xmin"]
 
 
-def read_specfem(folder: Path) -> Contents:
+def read_specfem(folder: Path) -> MeshContents:
     optional = "absorbing_cpml_file", *_SURFACES[3], *_SURFACES[2]
     files = {name: _required(folder, name) for name in ("nodes_coords_file", "mesh_file", "materials_file")}
     return read_specfem_files(files | {name: path for name in optional if (path := _find(folder, name))})
 
 
-def read_specfem_files(files: Mapping[str, Path]) -> Contents:
+def read_specfem_files(files: Mapping[str, Path]) -> MeshContents:
     """`files` has the usual names as keys, which are also those of SPECFEM2D's Par_file."""
     with naming(path := files["nodes_coords_file"]):
         rows = read_rows(path, float).after_count()
@@ -42,11 +42,11 @@ def read_specfem_files(files: Mapping[str, Path]) -> Contents:
         # SPECFEM2D's rows carry no numbers of their own.
         dimension = 3 if table.shape[1] == 4 else 2
         points = table[:, -dimension:]
-        nodes = Numbers(rows.whole(rows.starts[:-1]), "node") if dimension == 3 else None
+        nodes = NumberStream(rows.whole(rows.starts[:-1]), "node") if dimension == 3 else None
     with naming(path := files["mesh_file"]):
         rows = read_rows(path, int).after_count()
         if not len(rows):
-            raise MeshFault("has no elements")
+            raise MeshError("has no elements")
         if nodes is not None:
             # A row of 21 numbers is an element of 20 nodes, which SPECFEM does not have.
             table = rows.leading(28 if rows.widths[0] > 20 else 9).table(9, 28)
@@ -54,10 +54,10 @@ def read_specfem_files(files: Mapping[str, Path]) -> Contents:
         else:
             table = rows.table(4, 9)
             ids = np.arange(1, len(table) + 1)
-            nodes = Numbers(np.arange(len(points)) + (table.min() != 0), "node")
-        elements = Numbers(ids, "element")
-        block = Block(SHAPES[dimension], _places(nodes, table, rows), ids)
-    contents = Contents(points, [block], SPECFEM)
+            nodes = NumberStream(np.arange(len(points)) + (table.min() != 0), "node")
+        elements = NumberStream(ids, "element")
+        block = CellBlock(SHAPES[dimension], _places(nodes, table, rows), ids)
+    contents = MeshContents(points, [block], SPECFEM)
     with naming(path := files["materials_file"]):
         materials = _materials(read_rows(path, int), elements, dimension)
         contents.element_sets += [(str(material), cells) for material, cells in members_by_value(materials).items()]
@@ -84,14 +84,14 @@ def _required(folder: Path, name: str) -> Path:
     )
 
 
-def read_rows(path: Path, dtype: type[int] | type[float]) -> Rows:
+def read_rows(path: Path, dtype: type[int] | type[float]) -> TextRows:
     """Without comments, and without the words that may follow a row's numbers or the last row."""
     text = as_text(read_bytes(path))
     if "#" in text or "!" in text:
         text = re.sub(f"(?:{HASH}|!).*", "", text)
     try:
         return parse_rows(text, dtype)
-    except MeshFault:
+    except MeshError:
         # Most files have no remarks, and searching for them would double the time that they take.
         lines = _REMARK.sub("", text).split("\n")
         while len(lines) > 1 and not re.search("[0-9]", lines[-1]):
@@ -99,40 +99,42 @@ def read_rows(path: Path, dtype: type[int] | type[float]) -> Rows:
         return parse_rows("\n".join(lines), dtype)
 
 
-def _places(numbers: Numbers, wanted: Array, rows: Rows) -> Array:
+def _places(numbers: NumberStream, wanted: Array, rows: TextRows) -> Array:
     return numbers.places(wanted, lambda row: f"line {rows.lines[row]}")
 
 
-def _materials(rows: Rows, elements: Numbers, dimension: int) -> Array:
+def _materials(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
     table = rows.leading(2).table(2) if dimension == 3 else rows.table(1)
     if len(table) != len(elements.order):
-        raise MeshFault(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
+        raise MeshError(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
     if dimension == 2:
         return table[:, 0]
     _places(elements, table[:, 0], rows)
     materials = np.empty(len(table), np.int64)
-    materials[elements.order] = table[Numbers(table[:, 0], "element").order, 1]
+    materials[elements.order] = table[NumberStream(table[:, 0], "element").order, 1]
     return materials
 
 
-def _layer(rows: Rows, elements: Numbers, dimension: int) -> Array:
+def _layer(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
     """The PML's cells. The flags, which say along which axes each damps, are only checked: its place says that too."""
     numbers, flags = rows.leading(2).table(2).T
     most = 2**dimension - 1
     for row in np.flatnonzero((flags < 1) | (flags > most))[:1]:
-        raise rows.fault(row, f"expected a PML flag from 1 to {most}, found {flags[row]}")
-    Numbers(numbers, "element")  # refuses one that is listed twice
+        raise rows.error(row, f"expected a PML flag from 1 to {most}, found {flags[row]}")
+    NumberStream(numbers, "element")  # refuses one that is listed twice
     return _places(elements, numbers, rows)
 
 
-def _surface(rows: Rows, name: str, block: Block, nodes: Numbers, elements: Numbers) -> list[tuple[str, Array, Array]]:
+def _surface(
+    rows: TextRows, name: str, block: CellBlock, nodes: NumberStream, elements: NumberStream
+) -> list[tuple[str, Array, Array]]:
     """Side sets, found by matching each row's corners to a face of its element."""
     dimension = block.dimension
     table = rows.leading(5).table(5, 10) if dimension == 3 else rows.leading(5).table(4, 5)
     if dimension == 2 and (lone := table[:, 1] == 1).any():
         # Such a row lists an element that touches the surface at one corner only.
         table = table[~lone]
-        rows = Rows(table.ravel(), np.arange(len(table) + 1) * table.shape[1], rows.lines[~lone])
+        rows = TextRows(table.ravel(), np.arange(len(table) + 1) * table.shape[1], rows.lines[~lone])
     cells = _places(elements, table[:, 0], rows)
     wanted = np.sort(_places(nodes, table[:, 1:5] if dimension == 3 else table[:, 2:4], rows), axis=1)
     corners, own = corners_in_lattice_order(block.nodes[cells], dimension), np.arange(len(cells))
@@ -140,8 +142,8 @@ def _surface(rows: Rows, name: str, block: Block, nodes: Numbers, elements: Numb
     for face in range(2 * dimension):
         faces[(np.sort(face_corners(corners, own, np.array([face])), axis=1) == wanted).all(axis=1)] = face
     for row in np.flatnonzero(faces < 0)[:1]:
-        raise rows.fault(row, f"these nodes are not the corners of a face of element {table[row, 0]}")
+        raise rows.error(row, f"these nodes are not the corners of a face of element {table[row, 0]}")
     if name != "absorbing" or table.shape[1] == 4:
         return [(name, cells, faces)]
-    sides = _places(Numbers(np.arange(1, 5), "side"), table[:, 4], rows)
+    sides = _places(NumberStream(np.arange(1, 5), "side"), table[:, 4], rows)
     return [(_SIDES_2D[side], cells[members], faces[members]) for side, members in members_by_value(sides).items()]

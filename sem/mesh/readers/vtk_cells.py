@@ -7,9 +7,9 @@ import numpy as np
 
 from sem.arrays import Array, offsets
 from sem.mesh.readers.cells import VTK, lattice_places
-from sem.mesh.readers.contents import FARTHEST, Block, Contents, unusable_cells
-from sem.mesh.readers.files import MeshFault
-from sem.mesh.readers.numbers import Numbers, are_whole, members_by_value
+from sem.mesh.readers.contents import FARTHEST, CellBlock, MeshContents, unusable_cells
+from sem.mesh.readers.files import MeshError
+from sem.mesh.readers.numbers import NumberStream, are_whole, members_by_value
 
 GROUP_PREFIX = "group:"
 """Cell data named with this prefix is non-zero on the members of one group."""
@@ -45,21 +45,21 @@ def unstructured_grid(
     connectivity: Array,
     cell_data: Mapping[str, Array],
     old_lagrange_order: bool = False,
-) -> Contents:
+) -> MeshContents:
     """Cell i has the points `connectivity[ends[i - 1] : ends[i]]`.
 
     Before version 9, VTK listed the last two upright edges of a Lagrange hexahedron the other way round.
     """
     if len(types) != len(ends):
-        raise MeshFault(f"lists {len(ends)} cells, but {len(types)} cell types")
+        raise MeshError(f"lists {len(ends)} cells, but {len(types)} cell types")
     sizes = np.diff(ends, prepend=0)
     if (sizes < 0).any() or sizes.sum() != len(connectivity):
-        raise MeshFault(f"the cells' offsets do not rise to the {len(connectivity)} values of their connectivity")
+        raise MeshError(f"the cells' offsets do not rise to the {len(connectivity)} values of their connectivity")
     arrays = _whole_number_arrays(cell_data, len(types))
     ids = arrays.pop(CELL_IDS, np.arange(1, len(types) + 1))
     shown = np.flatnonzero(arrays.pop(GHOSTS, np.zeros_like(ids)) & HIDDEN_CELL == 0)
-    known = Numbers(np.arange(len(points)), "point index")
-    contents, order = Contents(points, [], VTK), [shown[:0]]
+    known = NumberStream(np.arange(len(points)), "point index")
+    contents, order = MeshContents(points, [], VTK), [shown[:0]]
     for cell_type, of_type in members_by_value(types[shown]).items():
         for size, of_size in members_by_value(sizes[shown[of_type]]).items():
             cells = shown[of_type[of_size]]
@@ -70,7 +70,7 @@ def unstructured_grid(
             elif cell_type == _LAGRANGE_HEXAHEDRON and size == 27 and old_lagrange_order:
                 columns[[18, 19]] = 19, 18
             nodes = connectivity[(ends[cells] - size)[:, None] + columns]
-            contents.blocks.append(Block(shape, known.of_elements(nodes, ids[cells]), ids[cells]))
+            contents.blocks.append(CellBlock(shape, known.of_elements(nodes, ids[cells]), ids[cells]))
             order.append(cells)
     in_blocks = np.concatenate(order)
     contents.element_sets += groups_of({name: values[in_blocks] for name, values in arrays.items()}, len(in_blocks))
@@ -79,13 +79,13 @@ def unstructured_grid(
 
 def structured_grid(
     points: Array, counts: Sequence[int], cell_data: Mapping[str, Array], point_flags: Array | None = None
-) -> Contents:
+) -> MeshContents:
     """`counts` are the numbers of points along x, y and z, of which x varies fastest."""
     if min(counts) < 1 or math.prod(counts) != len(points):
-        raise MeshFault(f"has {len(points)} points, but its dimensions are {' by '.join(map(str, counts))}")
+        raise MeshError(f"has {len(points)} points, but its dimensions are {' by '.join(map(str, counts))}")
     numbers = np.arange(len(points)).reshape([count for count in reversed(counts) if count > 1])
     if numbers.ndim < 2:
-        raise MeshFault("has no volume or surface elements")
+        raise MeshError("has no volume or surface elements")
     corners = np.lib.stride_tricks.sliding_window_view(numbers, (2,) * numbers.ndim).reshape(-1, 2**numbers.ndim)
     if point_flags is not None and len(point_flags) == len(points):
         hidden = (point_flags.astype(np.int64) & HIDDEN_POINT > 0)[corners].any(axis=1)
@@ -96,12 +96,14 @@ def structured_grid(
     return unstructured_grid(points, types, ends, corners.ravel(), cell_data)
 
 
-def polygonal_data(points: Array, parts: Mapping[int, tuple[Array, Array]], cell_data: Mapping[str, Array]) -> Contents:
+def polygonal_data(
+    points: Array, parts: Mapping[int, tuple[Array, Array]], cell_data: Mapping[str, Array]
+) -> MeshContents:
     """`parts` has the ends and the connectivity of each type of cell that is present."""
     # This is the order in which cell data counts the cells.
     present = [cell_type for cell_type in (VERTEX, LINE, POLYGON, TRIANGLE_STRIP) if cell_type in parts]
     if not present:
-        raise MeshFault("has no cells")
+        raise MeshError("has no cells")
     sizes = [np.diff(parts[cell_type][0], prepend=0) for cell_type in present]
     types = np.repeat(present, list(map(len, sizes)))
     connectivity = np.concatenate([parts[cell_type][1] for cell_type in present])
@@ -118,7 +120,7 @@ def image_points(extent: Sequence[int], origin: Array, spacing: Array, direction
     """[point, axis] of an evenly spaced grid. `extent` has the first and the last index along each axis in turn."""
     _require_moderate(point_counts(extent))
     if not (np.abs([origin, spacing]) < FARTHEST).all():
-        raise MeshFault("its origin or its spacing is not finite")
+        raise MeshError("its origin or its spacing is not finite")
     axes = [np.arange(extent[2 * axis], extent[2 * axis + 1] + 1) * step for axis, step in enumerate(spacing)]
     points = rectilinear_points(axes)
     return origin + (points if direction is None else points @ direction.reshape(3, 3).T)
@@ -150,7 +152,7 @@ def _whole_number_arrays(cell_data: Mapping[str, Array], cell_count: int) -> dic
     arrays = {}
     for name, values in cell_data.items():
         if len(values) != cell_count:
-            raise MeshFault(f"its cell data {name[:80]!r} holds {len(values)} values for {cell_count} cells")
+            raise MeshError(f"its cell data {name[:80]!r} holds {len(values)} values for {cell_count} cells")
         if are_whole(values):
             arrays[name] = values.astype(np.int64, copy=False)
     return arrays
@@ -160,4 +162,4 @@ def _require_moderate(counts: Sequence[int]) -> None:
     """A few numbers in a header can ask for any amount of memory."""
     if min(counts) < 1 or math.prod(counts) > MAX_STRUCTURED_POINTS:
         sizes = " by ".join(map(str, counts))
-        raise MeshFault(f"declares a grid of {sizes} points; it may have from 1 to {MAX_STRUCTURED_POINTS:,}")
+        raise MeshError(f"declares a grid of {sizes} points; it may have from 1 to {MAX_STRUCTURED_POINTS:,}")

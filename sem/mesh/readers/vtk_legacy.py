@@ -9,8 +9,8 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.readers import vtk_cells
-from sem.mesh.readers.contents import Contents
-from sem.mesh.readers.files import MeshFault, as_text, read_bytes
+from sem.mesh.readers.contents import MeshContents
+from sem.mesh.readers.files import MeshError, as_text, read_bytes
 from sem.mesh.readers.vtk_stream import Stream
 
 _HEADER = re.compile(
@@ -29,19 +29,19 @@ _COMPONENTS = {"VECTORS": 3, "NORMALS": 3, "TENSORS": 9, "TENSORS6": 6}
 _COMPONENTS |= dict.fromkeys(["GLOBAL_IDS", "PEDIGREE_IDS", "EDGE_FLAGS"], 1)
 
 
-def read_legacy_vtk(path: Path) -> Contents:
+def read_legacy_vtk(path: Path) -> MeshContents:
     data = read_bytes(path).removeprefix(codecs.BOM_UTF8)
     header = _HEADER.match(data)
     if not header or header[2].upper() == b"ASCII":
         data = as_text(data).encode()
         header = _HEADER.match(data)
     if not header:
-        raise MeshFault("is not a legacy VTK file, which starts with # vtk DataFile, a title, and ASCII or BINARY")
+        raise MeshError("is not a legacy VTK file, which starts with # vtk DataFile, a title, and ASCII or BINARY")
     stream = Stream(data, header.end(), binary=header[2].upper() == b"BINARY")
     if (keyword := stream.word().upper()) != "DATASET":
-        raise stream.fault(f"expected DATASET, found {keyword[:30]!r}, so the file holds no mesh")
+        raise stream.error(f"expected DATASET, found {keyword[:30]!r}, so the file holds no mesh")
     if (kind := stream.word().upper()) not in _DATASETS:
-        raise stream.fault(f"the DATASET {kind[:30]!r} is not supported; it may be {', '.join(_DATASETS)}")
+        raise stream.error(f"the DATASET {kind[:30]!r} is not supported; it may be {', '.join(_DATASETS)}")
     dataset = _Dataset(stream)
     while keyword := stream.word().upper():
         dataset.read_section(keyword)
@@ -63,7 +63,7 @@ class _Dataset:
     def read_section(self, keyword: str) -> None:
         stream = self.stream
         if keyword in self.arrays or keyword in self.cells:
-            raise stream.fault(f"this is a second {keyword}")
+            raise stream.error(f"this is a second {keyword}")
         if keyword in _SETTINGS:
             self.arrays[keyword] = stream.setting(_SETTINGS[keyword], whole=keyword in ("DIMENSIONS", "EXTENT"))
         elif keyword == "POINTS":
@@ -85,13 +85,13 @@ class _Dataset:
         else:
             raise self._unexpected(keyword)
 
-    def contents(self, kind: str, version: int) -> Contents:
+    def contents(self, kind: str, version: int) -> MeshContents:
         if kind == "POLYDATA":
             parts = {number: self.cells[name] for name, number in _POLYGONAL.items() if name in self.cells}
             return vtk_cells.polygonal_data(self._required("POINTS"), parts, self.cell_data)
         if kind == "UNSTRUCTURED_GRID":
             if "CELLS" not in self.cells:
-                raise MeshFault("has no CELLS, so it is cut short or holds no mesh")
+                raise MeshError("has no CELLS, so it is cut short or holds no mesh")
             points, types = self._required("POINTS"), self._required("CELL_TYPES")
             return vtk_cells.unstructured_grid(points, types, *self.cells["CELLS"], self.cell_data, version < 5)
         if "EXTENT" in self.arrays:
@@ -103,7 +103,7 @@ class _Dataset:
         elif kind == "RECTILINEAR_GRID":
             axes = [self._required(f"{axis}_COORDINATES") for axis in "XYZ"]
             if list(map(len, axes)) != vtk_cells.point_counts(extent):
-                raise MeshFault("its COORDINATES do not have the lengths that its DIMENSIONS declare")
+                raise MeshError("its COORDINATES do not have the lengths that its DIMENSIONS declare")
             points = vtk_cells.rectilinear_points(axes)
         else:
             spacing = self._required("ASPECT_RATIO" if "ASPECT_RATIO" in self.arrays else "SPACING")
@@ -113,11 +113,11 @@ class _Dataset:
 
     def _required(self, keyword: str) -> Array:
         if keyword not in self.arrays:
-            raise MeshFault(f"has no {keyword}, so it is cut short or holds no mesh")
+            raise MeshError(f"has no {keyword}, so it is cut short or holds no mesh")
         return self.arrays[keyword]
 
-    def _unexpected(self, word: str) -> MeshFault:
-        return self.stream.fault(f"expected a keyword of VTK, found {word[:30]!r}; is the count above right?")
+    def _unexpected(self, word: str) -> MeshError:
+        return self.stream.error(f"expected a keyword of VTK, found {word[:30]!r}; is the count above right?")
 
     def _cell_list(self, keyword: str) -> tuple[Array, Array]:
         """Where each cell ends in the connectivity, and the connectivity."""
@@ -126,7 +126,7 @@ class _Dataset:
         if stream.skip_word("OFFSETS"):
             starts = stream.indices(count, stream.word())
             if starts[:1].any() or not stream.skip_word("CONNECTIVITY"):
-                raise stream.fault(f"expected {count} OFFSETS that start at 0, and then CONNECTIVITY")
+                raise stream.error(f"expected {count} OFFSETS that start at 0, and then CONNECTIVITY")
             return starts[1:], stream.indices(size, stream.word())
         # Before version 5, each cell is its number of points followed by the points.
         values = stream.indices(size, "int")
@@ -137,7 +137,7 @@ class _Dataset:
             heads.append(position)
             position += 1 + numbers[position]
         if len(heads) != count or position != size:
-            raise stream.fault(f"{keyword} declares {count} cells in {size} numbers, but the cells do not fit that")
+            raise stream.error(f"{keyword} declares {count} cells in {size} numbers, but the cells do not fit that")
         return np.cumsum(values[heads]), np.delete(values, heads)
 
     def _field(self) -> None:
@@ -155,7 +155,7 @@ class _Dataset:
             if not stream.skip_word("LOOKUP_TABLE"):
                 components = stream.count()
                 if not stream.skip_word("LOOKUP_TABLE"):
-                    raise stream.fault("expected LOOKUP_TABLE after SCALARS")
+                    raise stream.error("expected LOOKUP_TABLE after SCALARS")
             stream.word()
             self._data_array(name, self.tuples, number_type, components)
         elif keyword == "COLOR_SCALARS":

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.mesh.readers.rows import parse_data, parse_rows
 
 _WORD = re.compile(rb"\s*(\S*)")
@@ -24,8 +24,8 @@ class Stream:
             blank = np.frombuffer(data + b" ", np.uint8) <= ord(" ")
             self._word_ends = np.flatnonzero(~blank[:-1] & blank[1:]) + 1
 
-    def fault(self, cause: str) -> MeshFault:
-        return MeshFault(f"byte {self.position}: {cause}" if self.binary else f"line {self._line_number()}: {cause}")
+    def error(self, cause: str) -> MeshError:
+        return MeshError(f"byte {self.position}: {cause}" if self.binary else f"line {self._line_number()}: {cause}")
 
     def word(self) -> str:
         """The next word, which is empty at the end of the file."""
@@ -44,7 +44,7 @@ class Stream:
 
     def count(self) -> int:
         if not re.fullmatch("[0-9]{1,18}", word := self.word()):
-            raise self.fault(f"expected a count, found {word[:30]!r}" if word else "the file is cut short")
+            raise self.error(f"expected a count, found {word[:30]!r}" if word else "the file is cut short")
         return int(word)
 
     def setting(self, count: int, whole: bool) -> Array:
@@ -52,7 +52,7 @@ class Stream:
         words = " ".join(self.word() for _ in range(count))
         values = parse_rows(words, int if whole else float, self._line_number()).values
         if len(values) != count:
-            raise self.fault(f"expected {count} numbers, found {words[:60]!r}")
+            raise self.error(f"expected {count} numbers, found {words[:60]!r}")
         return values
 
     def is_numeric(self, number_type: str) -> bool:
@@ -67,7 +67,7 @@ class Stream:
             text = self._words(count).decode(errors="replace")
             values = parse_rows(text, wanted, line).values if finite or wanted is int else parse_data(text, line)
             if len(values) != count:
-                raise self.fault(f"expected {count} numbers up to here, found {len(values)}")
+                raise self.error(f"expected {count} numbers up to here, found {len(values)}")
         elif number_type.lower() == "bit":
             values = np.unpackbits(np.frombuffer(self._bytes((count + 7) // 8), np.uint8), count=count)
         else:
@@ -78,7 +78,7 @@ class Stream:
 
     def indices(self, count: int, number_type: str) -> Array:
         if self._dtype(number_type).kind == "f":
-            raise self.fault(f"cells must be listed as integers, not as {number_type}")
+            raise self.error(f"cells must be listed as integers, not as {number_type}")
         return self.array(count, number_type)
 
     def colours(self, tuples: int, components: int) -> Array:
@@ -101,7 +101,7 @@ class Stream:
 
     def _dtype(self, number_type: str) -> np.dtype:
         if number_type.lower() not in _NUMBER_TYPES:
-            raise self.fault(f"expected a type of number, such as int or double; found {number_type[:30]!r}")
+            raise self.error(f"expected a type of number, such as int or double; found {number_type[:30]!r}")
         return np.dtype(">" + _NUMBER_TYPES[number_type.lower()])
 
     def _line_number(self) -> int:
@@ -116,7 +116,7 @@ class Stream:
     def _words(self, count: int) -> bytes:
         last = int(np.searchsorted(self._word_ends, self.position, "right")) + count - 1
         if last >= len(self._word_ends):
-            raise self.fault(f"declares {count} values, but the file ends before them, so it is cut short")
+            raise self.error(f"declares {count} values, but the file ends before them, so it is cut short")
         start, self.position = self.position, max(self.position, int(self._word_ends[last]))
         return self.data[start : self.position]
 
@@ -124,13 +124,13 @@ class Stream:
         """Binary values start on the line after their heading."""
         self._line()
         if self.position + count > len(self.data):
-            raise self.fault(f"declares {count} bytes, but the file ends before them, so it is cut short")
+            raise self.error(f"declares {count} bytes, but the file ends before them, so it is cut short")
         self.position += count
         return self.data[self.position - count : self.position]
 
     def _skip_string(self, binary: bool) -> None:
         if self.position >= len(self.data):
-            raise self.fault("the file is cut short")
+            raise self.error("the file is cut short")
         if not binary:
             self._line()
             return

@@ -14,8 +14,8 @@ import numpy as np
 
 from sem.arrays import Array, offsets
 from sem.mesh.readers import vtk_cells
-from sem.mesh.readers.contents import Contents
-from sem.mesh.readers.files import MeshFault, naming, read_bytes, through_library
+from sem.mesh.readers.contents import MeshContents
+from sem.mesh.readers.files import MeshError, naming, read_bytes, through_library
 from sem.mesh.readers.numbers import are_whole
 from sem.mesh.readers.pieces import join_pieces
 from sem.mesh.readers.xml_files import attribute_numbers, child, numbers_in, own_text, parse_xml
@@ -36,7 +36,7 @@ _DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
-def read_vtk_xml(path: Path) -> Contents:
+def read_vtk_xml(path: Path) -> MeshContents:
     file = _File(path)
     if not file.is_index:
         return join_pieces(file.pieces())
@@ -53,22 +53,22 @@ class _File:
         # Appended data may be raw bytes, which are not XML.
         if opening := re.search(rb"(<AppendedData[^<>]*>)\s*_", data):
             if (end := data.rfind(b"</AppendedData>", opening.end())) < 0:
-                raise MeshFault("is cut short in its appended data")
+                raise MeshError("is cut short in its appended data")
             self.appended = data[opening.end() : end]
             data = data[: opening.end(1)] + data[end:]
         self.root = parse_xml(data, "VTKFile", "VTK XML")
         kind = self.root.get("type", "")
         self.is_index = kind[:1] == "P" and kind[1:] in _DATASETS
         if kind not in _DATASETS and not self.is_index:
-            raise MeshFault(f"holds a {kind[:30]!r}, which is not supported; it may hold {', '.join(_DATASETS)}")
+            raise MeshError(f"holds a {kind[:30]!r}, which is not supported; it may hold {', '.join(_DATASETS)}")
         self.dataset = child(self.root, kind)
         self.byte_order: Literal["<", ">"] = ">" if self.root.get("byte_order") == "BigEndian" else "<"
 
-    def pieces(self) -> list[Contents]:
+    def pieces(self) -> list[MeshContents]:
         pieces = self.dataset.findall("Piece")
         return [self._piece(piece) for piece in pieces if piece.get("NumberOfPoints", "").strip() != "0"]
 
-    def _piece(self, piece: Element) -> Contents:
+    def _piece(self, piece: Element) -> MeshContents:
         kind = self.dataset.tag
         if kind == "UnstructuredGrid":
             count, cells = _count(piece, "NumberOfCells"), child(piece, "Cells")
@@ -95,7 +95,7 @@ class _File:
             return self._points(piece, math.prod(sizes))
         if self.dataset.tag == "RectilinearGrid":
             if len(axes := child(piece, "Coordinates").findall("DataArray")) != 3:
-                raise MeshFault(f"its <Coordinates> hold {len(axes)} arrays in place of 3")
+                raise MeshError(f"its <Coordinates> hold {len(axes)} arrays in place of 3")
             return vtk_cells.rectilinear_points(list(map(self._array, axes, sizes)))
         origin = attribute_numbers(self.dataset, "Origin", 3, whole=False, default="0 0 0")
         spacing = attribute_numbers(self.dataset, "Spacing", 3, whole=False, default="1 1 1")
@@ -114,7 +114,7 @@ class _File:
     def _indices(self, cells: Element, name: str, count: int) -> Array:
         values = self._array(child(cells, f"DataArray[@Name='{name}']"), count)
         if not are_whole(values):
-            raise MeshFault(f"its array {name!r} must hold whole numbers")
+            raise MeshError(f"its array {name!r} must hold whole numbers")
         return values.astype(np.int64)
 
     def _cell_data(self, piece: Element, count: int) -> dict[str, Array]:
@@ -128,7 +128,7 @@ class _File:
     def _array(self, array: Element, count: int) -> Array:
         what, number_type = f"its array {array.get('Name', 'Points')[:80]!r}", array.get("type", "")
         if number_type not in (*_NUMBER_TYPES, "Bit"):
-            raise MeshFault(f"{what} has the type {number_type[:30]!r}, which is no type of number in VTK")
+            raise MeshError(f"{what} has the type {number_type[:30]!r}, which is no type of number in VTK")
         if array.get("format", "ascii").lower() == "ascii":
             values = numbers_in(own_text(array), not number_type.startswith("Float"), what)
         else:
@@ -139,7 +139,7 @@ class _File:
                 else:
                     values = np.frombuffer(data, np.dtype(number_type.lower()).newbyteorder(self.byte_order))
         if len(values) != count:
-            raise MeshFault(f"{what} holds {len(values)} values, but {count} are declared")
+            raise MeshError(f"{what} holds {len(values)} values, but {count} are declared")
         return values
 
     def _binary(self, array: Element) -> bytes:
@@ -159,7 +159,7 @@ class _File:
         if not (compressor := self.root.get("compressor")):
             return read(header.itemsize + first)[header.itemsize :]
         if compressor not in _DECOMPRESSORS:
-            raise MeshFault(f"is compressed by {compressor[:40]!r}, which is not supported; save it with ZLib or LZMA")
+            raise MeshError(f"is compressed by {compressor[:40]!r}, which is not supported; save it with ZLib or LZMA")
         header_size = (3 + first) * header.itemsize
         bounds = (header_size + offsets(np.frombuffer(read(header_size), header)[3:].astype(np.int64))).tolist()
         data = read(bounds[-1])

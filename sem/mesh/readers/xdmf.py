@@ -10,9 +10,9 @@ import numpy as np
 
 from sem.arrays import Array, offsets, ranges
 from sem.mesh.readers import vtk_cells
-from sem.mesh.readers.contents import Contents, unusable_cells
-from sem.mesh.readers.files import MeshFault
-from sem.mesh.readers.numbers import Numbers
+from sem.mesh.readers.contents import MeshContents, unusable_cells
+from sem.mesh.readers.files import MeshError
+from sem.mesh.readers.numbers import NumberStream
 from sem.mesh.readers.pieces import join_pieces
 from sem.mesh.readers.xdmf_document import Document, setting
 from sem.mesh.readers.xml_files import attribute_numbers, numbers_in
@@ -43,7 +43,7 @@ _BY_NAME = {name: (cell_type, size) for names, _, cell_type, size in _TOPOLOGIES
 _BY_CODE = {code: (cell_type, size) for _, code, cell_type, size in _TOPOLOGIES}
 
 
-def read_xdmf(path: Path) -> Contents:
+def read_xdmf(path: Path) -> MeshContents:
     document = Document(path)
     domains = document.children(document.root, "Domain")
     return join_pieces([_grid(document, grid) for domain in domains for grid in _uniform_grids(document, domain, 0)])
@@ -52,7 +52,7 @@ def read_xdmf(path: Path) -> Contents:
 def _uniform_grids(document: Document, parent: Element, depth: int) -> Iterator[Element]:
     """Of a series in time, only the first step."""
     if depth > 20:
-        raise MeshFault("its grids refer to each other in a circle")
+        raise MeshError("its grids refer to each other in a circle")
     grids = document.children(parent, "Grid")
     for grid in grids[:1] if setting(parent, "CollectionType") == "temporal" else grids:
         kind = setting(grid, "GridType") or "uniform"
@@ -61,10 +61,10 @@ def _uniform_grids(document: Document, parent: Element, depth: int) -> Iterator[
         elif kind == "uniform":
             yield grid
         else:
-            raise MeshFault(f"has a grid of type {kind[:30]!r}, which is not supported")
+            raise MeshError(f"has a grid of type {kind[:30]!r}, which is not supported")
 
 
-def _grid(document: Document, grid: Element) -> Contents:
+def _grid(document: Document, grid: Element) -> MeshContents:
     topology, geometry = document.only(grid, "Topology"), document.only(grid, "Geometry")
     kind, cell_data = setting(topology, "TopologyType", "Type"), {}
     for attribute in document.children(grid, "Attribute"):
@@ -118,14 +118,14 @@ def _points(document: Document, geometry: Element, counts: list[int]) -> Array:
             extent = [index for count in counts for index in (0, count - 1)]
             return vtk_cells.image_points(extent, arrays[0][::-1], arrays[1][::-1])
     else:
-        raise MeshFault(f"has a geometry of type {kind[:30]!r}, which is not supported")
-    raise MeshFault(f"its geometry of type {kind.upper()} has arrays of {sizes[:4]} values, which do not fit the grid")
+        raise MeshError(f"has a geometry of type {kind[:30]!r}, which is not supported")
+    raise MeshError(f"its geometry of type {kind.upper()} has arrays of {sizes[:4]} values, which do not fit the grid")
 
 
 def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Array, Array]:
     """The type of each cell in VTK, where it ends in the connectivity, and the connectivity."""
     if topology.get("Order"):
-        raise MeshFault("its topology has an Order of its own for the nodes, which is not supported")
+        raise MeshError("its topology has an Order of its own for the nodes, which is not supported")
     declared = numbers_in(topology.get("NumberOfElements") or topology.get("Dimensions", ""), True, "<Topology>")
     if kind != "mixed" and kind not in _BY_NAME:
         raise unusable_cells({f"XDMF {kind[:30]!r}": int(declared[:1].sum())})
@@ -137,12 +137,12 @@ def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Arr
         if not size:
             size = attribute_numbers(topology, "NodesPerElement", 1, default=str(table.shape[-1])).item()
         if size < 1 or table.size % size:
-            raise MeshFault(f"its topology holds {table.size} node numbers, which make no whole {kind} cells")
+            raise MeshError(f"its topology holds {table.size} node numbers, which make no whole {kind} cells")
         types, sizes = np.full(table.size // size, cell_type), np.full(table.size // size, size)
         connectivity = table.ravel()
     # Some writers give the length of a mixed topology in place of its number of cells.
     if len(declared) and declared[0] not in (len(types), table.size) and math.prod(declared.tolist()) != len(types):
-        raise MeshFault(f"its topology declares {declared[0]} cells, but holds {len(types)}")
+        raise MeshError(f"its topology declares {declared[0]} cells, but holds {len(types)}")
     base = attribute_numbers(topology, "BaseOffset", 1, default=topology.get("Offset", "0"))
     return types, offsets(sizes)[1:], connectivity - base
 
@@ -154,7 +154,7 @@ def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
     position = 0
     while position < len(numbers):
         if numbers[position] not in _BY_CODE:
-            raise MeshFault(
+            raise MeshError(
                 f"cell {len(cells) + 1} of its mixed topology has the code {numbers[position]}, which is not "
                 "supported; only hexahedra and quadrilaterals of order 1 or 2 can be used"
             )
@@ -164,21 +164,21 @@ def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
             size = numbers[position]
             position += 1
         if not 0 < size <= len(numbers) - position:
-            raise MeshFault(f"its mixed topology is cut short in cell {len(cells) + 1}")
+            raise MeshError(f"its mixed topology is cut short in cell {len(cells) + 1}")
         cells.append((cell_type, size, position))
         position += size
     types, sizes, starts = np.array(cells, np.int64).reshape(-1, 3).T
     return types, sizes, values[ranges(starts, sizes)]
 
 
-def _add_set(document: Document, group: Element, contents: Contents) -> None:
+def _add_set(document: Document, group: Element, contents: MeshContents) -> None:
     """Sets of faces and edges are left out, since XDMF does not define how a cell's faces are numbered."""
     kind, name = setting(group, "SetType", "Type"), group.get("Name", "set")
     if kind not in ("node", "cell"):
         return
     members, user = document.indices(document.only(group, "DataItem")).ravel(), f"the set {name[:80]!r}"
     if kind == "node":
-        contents.node_sets.append((name, Numbers(np.arange(len(contents.points)), "point").places(members, user)))
+        contents.node_sets.append((name, NumberStream(np.arange(len(contents.points)), "point").places(members, user)))
     else:
         ids = np.concatenate([members[:0], *(block.ids for block in contents.blocks if block.ids is not None)])
-        contents.element_sets.append((name, Numbers(ids - 1, "cell").places(members, user)))
+        contents.element_sets.append((name, NumberStream(ids - 1, "cell").places(members, user)))

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault, read_bytes, through_library
+from sem.mesh.readers.files import MeshError, read_bytes, through_library
 from sem.mesh.readers.numbers import are_whole
 from sem.mesh.readers.xml_files import numbers_in, own_text, parse_xml
 
@@ -34,7 +34,7 @@ class Document:
         for element in parent:
             if element.tag.endswith("XInclude}include"):
                 if element.get("href"):
-                    raise MeshFault("includes another XML file, which is not supported; name that file itself")
+                    raise MeshError("includes another XML file, which is not supported; name that file itself")
                 found += self._select(re.sub(r"^xpointer\((.*)\)$", r"\1", element.get("xpointer", "").strip()))
             else:
                 found.append(element)
@@ -42,7 +42,7 @@ class Document:
 
     def only(self, parent: Element, tag: str) -> Element:
         if not (found := self.children(parent, tag)):
-            raise MeshFault(f"its <{parent.tag}> has no <{tag}>")
+            raise MeshError(f"its <{parent.tag}> has no <{tag}>")
         return found[0]
 
     def values(self, item: Element) -> Array:
@@ -50,7 +50,7 @@ class Document:
         if (kind := setting(item, "ItemType", "Type")) == "hyperslab":
             return self._hyperslab(item)
         if kind not in ("", "uniform"):
-            raise MeshFault(f"has a <DataItem> of type {kind[:30]!r}, which is not supported")
+            raise MeshError(f"has a <DataItem> of type {kind[:30]!r}, which is not supported")
         shape = numbers_in(item.get("Dimensions", ""), True, "the Dimensions of a <DataItem>").tolist()
         storage, text = setting(item, "Format") or "xml", own_text(item).strip()
         if storage == "xml":
@@ -61,15 +61,15 @@ class Document:
         elif storage == "binary":
             values = self._from_binary(item, text, math.prod(shape))
         else:
-            raise MeshFault(f"has a <DataItem> in the format {storage[:30]!r}, which is not supported")
+            raise MeshError(f"has a <DataItem> in the format {storage[:30]!r}, which is not supported")
         if shape and (min(shape) < 0 or math.prod(shape) != values.size):
-            raise MeshFault(f"a <DataItem> holds {values.size} values, but its Dimensions are {shape[:5]}")
+            raise MeshError(f"a <DataItem> holds {values.size} values, but its Dimensions are {shape[:5]}")
         return values.reshape(shape or values.shape or 1) if values.size else values.ravel()
 
     def indices(self, item: Element) -> Array:
         values = self.values(item)
         if not are_whole(values):
-            raise MeshFault("a <DataItem> of node or cell numbers holds a number that is not whole")
+            raise MeshError("a <DataItem> of node or cell numbers holds a number that is not whole")
         return np.ascontiguousarray(values, np.int64)
 
     def _referred(self, element: Element) -> Element:
@@ -77,7 +77,7 @@ class Document:
             if (reference := element.get("Reference")) is None:
                 return element
             element = self._select(own_text(element).strip() if reference.upper() == "XML" else reference)[0]
-        raise MeshFault("its references run in a circle")
+        raise MeshError("its references run in a circle")
 
     def _select(self, path: str) -> list[Element]:
         """The elements at an XPath. ElementTree lacks the choice among tags with which time series share a mesh."""
@@ -89,14 +89,14 @@ class Document:
         if choice:
             found = [element for element in found if element.tag in re.findall(r"self::(\w+)", choice[0])]
         if not found:
-            raise MeshFault(f"refers to {path[:120]!r}, which it lacks; or this kind of path is not supported")
+            raise MeshError(f"refers to {path[:120]!r}, which it lacks; or this kind of path is not supported")
         return found
 
     def _hyperslab(self, item: Element) -> Array:
         """Its first item has the start, the stride and the count along each axis of the second."""
         parts = self.children(item, "DataItem")
         if len(parts) != 2 or any(len(part) for part in parts):
-            raise MeshFault("has a HyperSlab that is not two plain items, which is not supported")
+            raise MeshError("has a HyperSlab that is not two plain items, which is not supported")
         limits, values = self.indices(parts[0]), self.values(parts[1])
         with through_library("XDMF"):
             axes = [range(start, start + stride * count, stride) for start, stride, count in limits.reshape(3, -1).T]
@@ -105,7 +105,7 @@ class Document:
     def _beside(self, name: str) -> Path:
         path = self.folder / name.strip()
         if not path.is_file():
-            raise MeshFault(f"its data are in {str(path)!r}, which does not exist; keep the two files together")
+            raise MeshError(f"its data are in {str(path)!r}, which does not exist; keep the two files together")
         return path
 
     def _from_hdf5(self, text: str) -> Array:
@@ -116,12 +116,12 @@ class Document:
         with through_library("XDMF with HDF5"), h5py.File(path) as file:
             found = file.get(dataset.strip())
             if not isinstance(found, h5py.Dataset) or found.dtype.kind not in "biuf":
-                raise MeshFault(f"{path} has no dataset of numbers called {dataset[:80]!r}")
+                raise MeshError(f"{path} has no dataset of numbers called {dataset[:80]!r}")
             return np.asarray(found[()])
 
     def _from_binary(self, item: Element, name: str, count: int) -> Array:
         if setting(item, "Compression") not in ("", "raw"):
-            raise MeshFault("its binary data are compressed, which is not supported")
+            raise MeshError("its binary data are compressed, which is not supported")
         number_type = setting(item, "NumberType", "DataType") or "float"
         size = _FIXED_SIZES.get(number_type) or setting(item, "Precision") or "4"
         byte_order = ">" if setting(item, "Endian") == "big" else "<"

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.mesh.readers.rows import parse_data, parse_rows
 from sem.text import plain_spaces
 
@@ -13,15 +13,15 @@ def parse_xml(data: bytes, root_tag: str, format_name: str) -> Element:
     try:
         root = ElementTree.fromstring(plain_spaces(data.decode("utf-8-sig", "replace")).strip())
     except (ElementTree.ParseError, ValueError) as error:
-        raise MeshFault(f"is cut short, damaged or not in {format_name} format ({error})") from None
+        raise MeshError(f"is cut short, damaged or not in {format_name} format ({error})") from None
     if root.tag != root_tag:
-        raise MeshFault(f"is not in {format_name} format: it starts with <{root.tag[:30]}>, not <{root_tag}>")
+        raise MeshError(f"is not in {format_name} format: it starts with <{root.tag[:30]}>, not <{root_tag}>")
     return root
 
 
 def child(parent: Element, tag: str) -> Element:
     if (found := parent.find(tag)) is None:
-        raise MeshFault(f"its <{parent.tag}> has no <{tag[:60]}>")
+        raise MeshError(f"its <{parent.tag}> has no <{tag[:60]}>")
     return found
 
 
@@ -34,13 +34,13 @@ def numbers_in(text: str, whole: bool, what: str) -> Array:
     """`what` names the numbers for a message. Real ones need not be finite."""
     try:
         return parse_rows(text, int).values if whole else parse_data(text)
-    except MeshFault as error:
-        raise MeshFault(f"in {what}, at its {error}") from None
+    except MeshError as error:
+        raise MeshError(f"in {what}, at its {error}") from None
 
 
 def attribute_numbers(element: Element, name: str, count: int, whole: bool = True, default: str = "") -> Array:
     what = f"the {name} of <{element.tag}>"
     values = numbers_in(element.get(name, default), whole, what)
     if len(values) != count:
-        raise MeshFault(f"{what} holds {len(values)} numbers in place of {count}")
+        raise MeshError(f"{what} holds {len(values)} numbers in place of {count}")
     return values

@@ -17,15 +17,15 @@ from sem.meshing.terrain.clues import (
     from_unit,
     from_words,
 )
-from sem.meshing.terrain.frame import TerrainFault, choose_frame, coordinate_system
-from sem.meshing.terrain.samples import Contents, Grid, with_holes
+from sem.meshing.terrain.frame import TerrainError, choose_frame, coordinate_system
+from sem.meshing.terrain.samples import GriddedSamples, TerrainContents, with_holes
 
 
-def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
+def read_geotiff(path: Path, surface: Surface, area: Area) -> TerrainContents:
     import rasterio  # slow to import
 
     if len(area.lengths) == 1:
-        raise TerrainFault("a 2-D mesh needs a profile: text with the columns x and z, or NetCDF along x")
+        raise TerrainError("a 2-D mesh needs a profile: text with the columns x and z, or NetCDF along x")
     try:
         # Without this option, GDAL drops the vertical system of a GeoTIFF 1.0 file.
         with (
@@ -35,9 +35,9 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
         ):
             transform = file.transform
             if transform.is_identity:
-                raise TerrainFault("it is a plain picture, with no positions for its pixels")
+                raise TerrainError("it is a plain picture, with no positions for its pixels")
             if transform.b or transform.d:
-                raise TerrainFault("its pixels are rotated; resample it with north up, as gdalwarp does")
+                raise TerrainError("its pixels are rotated; resample it with north up, as gdalwarp does")
             band, alphas = _choose_band(file, surface.variable)
             stated = coordinate_system(file.crs.to_wkt()) if file.crs else None
             frame = choose_frame(area, surface.crs, stated)
@@ -53,11 +53,11 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> Contents:
             scale, offset = file.scales[band - 1], file.offsets[band - 1]
             # Packed values that have a mark of their own may use every other number.
             values = with_holes(values.T * scale + offset, *((scale, offset) if file.nodata is None else ()))
-            grid = Grid(frame, [eastings, northings], values, pixels=True)
+            grid = GriddedSamples(frame, [eastings, northings], values, pixels=True)
             span = np.array([(x.min(), x.max()), (y.min(), y.max())])
-            return Contents(grid, span, from_system(stated) + _band_clues(file, band), frame.system)
+            return TerrainContents(grid, span, from_system(stated) + _band_clues(file, band), frame.system)
     except rasterio.errors.RasterioError:
-        raise TerrainFault("it is damaged, or not a GeoTIFF file") from None
+        raise TerrainError("it is damaged, or not a GeoTIFF file") from None
 
 
 def _choose_band(file: Any, name: str | None) -> tuple[int, list[int]]:
@@ -69,7 +69,7 @@ def _choose_band(file: Any, name: str | None) -> tuple[int, list[int]]:
     if name is None and file.count - len(alphas) == 1:
         return next(iter(names.values())), alphas
     cause = "say with variable which band holds the surface" if name is None else f"it has no band {name!r}"
-    raise TerrainFault(f"{cause}. It has: {', '.join(names)}")
+    raise TerrainError(f"{cause}. It has: {', '.join(names)}")
 
 
 def _band_clues(file: Any, band: int) -> list[Clue]:

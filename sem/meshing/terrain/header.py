@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sem.config.mesher import Surface
 from sem.config.values import shown
 from sem.formats.columns import POSITIONS, Column, column_of
-from sem.formats.sheets import MOST_TITLES, split_headings
+from sem.formats.sheets import MAX_TITLES, split_headings
 from sem.formats.text import Line, is_comment
 from sem.meshing.terrain.clues import length_of, words_of
-from sem.meshing.terrain.frame import TerrainFault
+from sem.meshing.terrain.frame import TerrainError
 
 # These would mean something else in a list of stations.
 _NAMES = {**dict.fromkeys(["distance", "offset"], "x"), **dict.fromkeys(["height", "topography", "topo"], "z")}
@@ -22,7 +22,7 @@ _QUALIFIER = re.compile(
 )
 
 
-class Header(NamedTuple):
+class TerrainHeader(NamedTuple):
     places: list[int]
     """Where x, any y, and the value are in a row."""
     width: int
@@ -45,12 +45,12 @@ def is_header(text: str) -> bool:
     return any(sum(_column(heading) is not None for heading in headings) >= 2 for headings in _splits(text))
 
 
-def read_header(lines: list[Line], widths: set[int], dimension: int, surface: Surface, on_earth: bool) -> Header:
+def read_header(lines: list[Line], widths: set[int], dimension: int, surface: Surface, on_earth: bool) -> TerrainHeader:
     """For rows whose number of cells is among `widths`. A mesh that is `on_earth` prefers degrees to x and y.
 
     It refuses a header that it understands only in part, since the rest may hold a sign, an order or a unit.
     """
-    lines = lines[-MOST_TITLES:]
+    lines = lines[-MAX_TITLES:]
     degrees = surface.crs.lower() in ("degrees", "epsg:4326") if surface.crs else on_earth
     # A comment is the header only if no plain line is, as NumPy writes it.
     for commented in (False, True):
@@ -60,12 +60,14 @@ def read_header(lines: list[Line], widths: set[int], dimension: int, surface: Su
                 if len(headings) in widths and (places := _choose(headings, dimension, surface, degrees)):
                     headings, unit_lines = _with_units(headings, places, lines[row + 1 :])
                     positions = [column for place in places[:-1] if (column := _column(headings[place]))]
-                    return Header(places, len(headings), positions, headings[places[-1]], (lines[row][0], *unit_lines))
+                    return TerrainHeader(
+                        places, len(headings), positions, headings[places[-1]], (lines[row][0], *unit_lines)
+                    )
         for row in rows:
             _refuse_if_header(lines[row], widths, dimension, surface)
     if surface.variable:
-        raise TerrainFault(f"it has no header, so no column {surface.variable!r}")
-    return Header(list(range(dimension + 1)), dimension + 1, [Column(key, "", 1.0) for key in "xy"[:dimension]])
+        raise TerrainError(f"it has no header, so no column {surface.variable!r}")
+    return TerrainHeader(list(range(dimension + 1)), dimension + 1, [Column(key, "", 1.0) for key in "xy"[:dimension]])
 
 
 def _column(heading: str) -> Column | None:
@@ -118,7 +120,7 @@ def _with_units(headings: list[str], places: list[int], below: list[Line]) -> tu
             unit_lines.append(line)
         elif not is_comment(text) and any(map(str.isalnum, text)):
             cause = f"{shown(text.strip())} is below the header, but is not a row of numbers or of known units"
-            raise TerrainFault(f"line {line}: {cause}; correct it, or put # before it")
+            raise TerrainError(f"line {line}: {cause}; correct it, or put # before it")
     return headings, unit_lines
 
 
@@ -134,9 +136,9 @@ def _refuse_if_header(line: Line, widths: set[int], dimension: int, surface: Sur
     unknown = [heading for heading in headings if heading and not _column(heading)]
     values = [heading for heading in headings if (column := _column(heading)) and column.key == "z"]
     if fits and surface.variable and words_of(surface.variable) not in map(words_of, headings):
-        raise TerrainFault(f"line {number}: it has no column {surface.variable!r}. It has: {', '.join(headings)}")
+        raise TerrainError(f"line {number}: it has no column {surface.variable!r}. It has: {', '.join(headings)}")
     if fits and len(values) > 1 and known >= dimension + len(values) and not surface.variable:
-        raise TerrainFault(f"line {number}: say with variable which column holds the surface: {', '.join(values)}")
+        raise TerrainError(f"line {number}: say with variable which column holds the surface: {', '.join(values)}")
     if not fits:
         cause = f"the header {shown(text.strip())} has {len(headings)} cells for {max(widths)} columns"
     elif unknown:
@@ -146,4 +148,4 @@ def _refuse_if_header(line: Line, widths: set[int], dimension: int, surface: Sur
     places = "x and y, or longitude and latitude" if dimension == 2 else "x, as the mesh is 2-D"
     remedy = f"Name the columns {places}, and elevation or depth or thickness, with any unit as in depth_km"
     other = "add such a header below it" if is_comment(text) else "put # before it"
-    raise TerrainFault(f"line {number}: {cause}. {remedy}. If this line is no header, {other}")
+    raise TerrainError(f"line {number}: {cause}. {remedy}. If this line is no header, {other}")

@@ -9,12 +9,12 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.formats.conventions import AXIS_NAMES, HORIZONTAL, meaning
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.meshing.area import Area
 from sem.meshing.terrain import clues
 from sem.meshing.terrain.clues import Clue, Weight
-from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault, choose_frame
-from sem.meshing.terrain.samples import Contents, Grid, with_holes
+from sem.meshing.terrain.frame import DEGREES, Frame, TerrainError, choose_frame
+from sem.meshing.terrain.samples import GriddedSamples, TerrainContents, with_holes
 from sem.model.files import projection
 from sem.model.files.containers import Container, Variable, open_netcdf, text_of
 
@@ -35,15 +35,15 @@ class _Axis(NamedTuple):
     values: Array
 
 
-def read_netcdf(path: Path, surface: Surface, area: Area) -> Contents:
+def read_netcdf(path: Path, surface: Surface, area: Area) -> TerrainContents:
     try:
         container = open_netcdf(path)
         return _read(container, _choose(container, surface.variable, len(area.lengths)), surface, area)
-    except MeshFault as fault:
-        raise TerrainFault(f"it {fault}") from None
+    except MeshError as error:
+        raise TerrainError(f"it {error}") from None
 
 
-def _read(container: Container, name: str, surface: Surface, area: Area) -> Contents:
+def _read(container: Container, name: str, surface: Surface, area: Area) -> TerrainContents:
     variable = container.variables[name]
     axes = _axes(container, name)
     in_degrees = axes[0].role in ("longitude", "latitude") or axes[0].unit.startswith("deg")
@@ -56,8 +56,8 @@ def _read(container: Container, name: str, surface: Surface, area: Area) -> Cont
     windows = [frame.window(index, each) for index, each in enumerate(positions)]
     values = _values(variable, {axis.name: indices for axis, (indices, _) in zip(axes, windows, strict=True)})
     pixels = "1" in (text_of(container.attributes.get("node_offset")), variable.text("node_offset"))  # GMT's mark
-    return Contents(
-        Grid(frame, [near for _, near in windows], values, pixels),
+    return TerrainContents(
+        GriddedSamples(frame, [near for _, near in windows], values, pixels),
         np.array([(each.min(), each.max()) for each in positions]),
         clues.from_system(stated) + _clues(container, name, axes),
         frame.system,
@@ -110,11 +110,11 @@ def _choose(container: Container, name: str | None, dimension: int) -> str:
     fitting = [key for key in fitting if key.rpartition("/")[2] not in coordinates]
     shape = "along x alone, as a 2-D mesh needs" if dimension == 1 else "over two axes"
     if not fitting:
-        raise TerrainFault(f"it has no variable {shape}")
+        raise TerrainError(f"it has no variable {shape}")
     if name is None and len(fitting) == 1:
         return fitting[0]
     cause = "say which variable holds the surface" if name is None else f"it has no variable {name!r} {shape}"
-    raise TerrainFault(f"{cause}. It has: {', '.join(fitting)}")
+    raise TerrainError(f"{cause}. It has: {', '.join(fitting)}")
 
 
 def _axes(container: Container, name: str) -> list[_Axis]:
@@ -123,9 +123,9 @@ def _axes(container: Container, name: str) -> list[_Axis]:
     for dimension in _spanned(container.variables[name]):
         coordinate = container.variables.get(f"{group}/{dimension}") or container.variables.get(dimension)
         if coordinate is None:
-            raise TerrainFault(f"it gives no positions along {dimension!r}")
+            raise TerrainError(f"it gives no positions along {dimension!r}")
         if len(coordinate.shape) != 1:
-            raise TerrainFault(f"the positions in {dimension!r} do not lie along one axis")
+            raise TerrainError(f"the positions in {dimension!r} do not lie along one axis")
         # GMT may leave the unit in the long name, as in "x [km]".
         bracketed = re.search(r"[(\[](.*)[)\]]", coordinate.text("long_name") or "")
         unit = coordinate.text("units") or (bracketed[1] if bracketed and clues.length_of(bracketed[1]) else "")
@@ -133,7 +133,7 @@ def _axes(container: Container, name: str) -> list[_Axis]:
         axes.append(_Axis(dimension, _role(dimension, coordinate), unit.lower(), values))
     if len(axes) == 2 and {HORIZONTAL.get(axis.role) for axis in axes} != {0, 1}:
         names = " and ".join(axis.name for axis in axes)
-        raise TerrainFault(f"cannot tell which of {names} runs east; name them x and y, or lon and lat")
+        raise TerrainError(f"cannot tell which of {names} runs east; name them x and y, or lon and lat")
     return sorted(axes, key=lambda axis: HORIZONTAL.get(axis.role, 0))
 
 
@@ -150,7 +150,7 @@ def _role(name: str, coordinate: Variable) -> str:
 def _positions(axis: _Axis, frame: Frame) -> Array:
     metres = clues.length_of(axis.unit)
     if metres is None and not frame.in_degrees and clues.OTHER_UNITS.search(axis.unit):
-        raise TerrainFault(f"the unit of {axis.name!r}, {axis.unit!r}, is not known; convert the positions to metres")
+        raise TerrainError(f"the unit of {axis.name!r}, {axis.unit!r}, is not known; convert the positions to metres")
     return axis.values * frame.from_unit(metres)
 
 
@@ -159,10 +159,10 @@ def _stated_crs(container: Container, name: str, axes: list[_Axis], surface: Sur
     metres_per_unit = clues.length_of(axes[0].unit) or 1.0
     try:
         systems = projection.stated_systems(container, name, [axis.name for axis in axes], metres_per_unit, in_degrees)
-    except MeshFault:
+    except MeshError:
         if surface.crs:
             return None
-        raise TerrainFault("its coordinate system is not understood; give crs") from None
+        raise TerrainError("its coordinate system is not understood; give crs") from None
     return systems[0] if len(systems) == 1 or (systems and not surface.crs) else None
 
 
@@ -186,6 +186,6 @@ def _require_mesh_positions(
         ties = projection.tie_points(longitude, latitude, x, y, _dimensions(longitude)[0] == axes[0].name)
         misfit = np.hypot(*(area.geography.to_metres(*ties.degrees) - ties.metres)).max() if ties else 0
         if not misfit <= projection.ROUNDING_OF_DEGREES:
-            raise TerrainFault(f"its longitudes and latitudes show that its x and y are not the mesh's. {remedy}")
+            raise TerrainError(f"its longitudes and latitudes show that its x and y are not the mesh's. {remedy}")
     elif claim := projection.claims_projection(container, name):
-        raise TerrainFault(f"it states {claim}, which does not tell where it lies. {remedy}")
+        raise TerrainError(f"it states {claim}, which does not tell where it lies. {remedy}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from sem.arrays import Array, single_threaded_blas
 from sem.meshing.terrain.clues import Clue
-from sem.meshing.terrain.frame import Frame, TerrainFault
+from sem.meshing.terrain.frame import Frame, TerrainError
 
 ROUNDING = 0.01
 """A grid covers this share of a cell beyond its last point, since files round their positions."""
@@ -27,13 +27,13 @@ def with_holes(values: Array, scale: float = 1, offset: float = 0) -> Array:
     return np.where(marked, np.nan, values)
 
 
-class Grid:
+class GriddedSamples:
     """`values` [along x, along y] on rising `axes`, NaN in holes. A pixel reaches half a cell beyond its middle."""
 
     def __init__(self, frame: Frame, axes: list[Array], values: Array, pixels: bool = False) -> None:
         self._frame, self._axes, self.values = frame, axes, values
         if min(values.shape) < 2:
-            raise TerrainFault("it has fewer than two positions along an axis near the mesh")
+            raise TerrainError("it has fewer than two positions along an axis near the mesh")
         reach = ROUNDING + 0.5 * pixels
         self._bounds = np.array(
             [(axis[0] - reach * (axis[1] - axis[0]), axis[-1] + reach * (axis[-1] - axis[-2])) for axis in axes]
@@ -88,7 +88,7 @@ class Scatter:
         try:
             self._linear, self._tree = LinearNDInterpolator(points, self.values), KDTree(points)
         except (QhullError, ValueError):
-            raise TerrainFault("its points do not span an area") from None
+            raise TerrainError("its points do not span an area") from None
         # The first use solves a tiny system for each triangle. On a busy machine, threads make that ten times slower.
         with single_threaded_blas():
             self._inside(self._middle[:, None])
@@ -113,8 +113,8 @@ class Scatter:
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
-    samples: Grid | Scatter
+class TerrainContents:
+    samples: GriddedSamples | Scatter
     span: Array
     """[axis, (low, high)] of the whole file, in its own positions."""
     clues: list[Clue]

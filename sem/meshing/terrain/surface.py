@@ -9,10 +9,10 @@ from sem.config.schema import Config
 from sem.errors import InputError
 from sem.meshing.area import Area
 from sem.meshing.terrain.clues import Weight, from_system, from_words
-from sem.meshing.terrain.frame import TerrainFault, coordinate_system
+from sem.meshing.terrain.frame import TerrainError, coordinate_system
 from sem.meshing.terrain.geotiff import read_geotiff
 from sem.meshing.terrain.netcdf import read_netcdf
-from sem.meshing.terrain.samples import Contents
+from sem.meshing.terrain.samples import TerrainContents
 from sem.meshing.terrain.text import read_text_terrain
 from sem.meshing.terrain.vertical import Position, Vertical, settle_vertical
 
@@ -38,7 +38,7 @@ class Terrain:
         self._refuse_holes(places[:, np.isnan(values)])
         return self.vertical.scale * values
 
-    def _read(self) -> Contents:
+    def _read(self) -> TerrainContents:
         path = self._surface.file
         assert path is not None
         reader = _READERS.get(path.suffix.lower(), read_text_terrain)
@@ -46,7 +46,7 @@ class Terrain:
             raise self._error("no such file")
         try:
             return reader(path, self._surface, self._area)
-        except TerrainFault as error:
+        except TerrainError as error:
             raise self._error(str(error)) from None
 
     def _settle(self, position: Position) -> Vertical:
@@ -57,7 +57,7 @@ class Terrain:
             clues += from_system(coordinate_system(surface.crs))
         try:
             return settle_vertical(clues, surface, values[~np.isnan(values)], position)
-        except TerrainFault as error:
+        except TerrainError as error:
             raise self._error(str(error)) from None
 
     def _check(self) -> None:

@@ -11,27 +11,27 @@ from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.config.values import shown
 from sem.formats.conventions import in_metres
-from sem.formats.sheets import MOST_TITLES
+from sem.formats.sheets import MAX_TITLES
 from sem.formats.text import Line, has_decimal_commas, number_in, read_lines, split_cells, without_comment
 from sem.meshing.area import Area
 from sem.meshing.terrain.clues import Clue, Weight, feet_hint, from_words
-from sem.meshing.terrain.frame import DEGREES, Frame, TerrainFault
-from sem.meshing.terrain.header import Header, is_header, read_header, trimmed
-from sem.meshing.terrain.samples import Contents, Grid, Scatter, with_holes
+from sem.meshing.terrain.frame import DEGREES, Frame, TerrainError
+from sem.meshing.terrain.header import TerrainHeader, is_header, read_header, trimmed
+from sem.meshing.terrain.samples import GriddedSamples, Scatter, TerrainContents, with_holes
 
 _STARTS_AS_NUMBER = re.compile(r'"?[-+−]?[.,]?[0-9]')
 # Spreadsheets group digits with a space that does not break, as in 12 500,5.
 _GROUPED_DIGITS = re.compile(r"[-+−]?[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]*)?")
 
 
-def read_text_terrain(path: Path, surface: Surface, area: Area) -> Contents:
+def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainContents:
     lines, dimension = read_lines(path), len(area.lengths)
     first = _first_row(lines)
     titles, rows = lines[:first], lines[first:]
     if any(text.lower().split()[0] == "ncols" for _, text in titles):  # three columns would pass for x, y and z
-        raise TerrainFault("it is an Esri ASCII grid; convert it to GeoTIFF, as gdal_translate does")
+        raise TerrainError("it is an Esri ASCII grid; convert it to GeoTIFF, as gdal_translate does")
     separator = _separator(rows[0][1])
-    sample = [_cells(row, separator) for row in rows[:MOST_TITLES]]
+    sample = [_cells(row, separator) for row in rows[:MAX_TITLES]]
     if separator == "\t":  # tabs may be doubled to align the columns
         sample += [[cell for cell in cells if cell] for cells in sample]
     widths = {*map(len, sample), *(len(trimmed(cells)) for cells in sample)}
@@ -43,15 +43,15 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> Contents:
     for positions, column in zip(places, header.positions, strict=True):
         positions *= column.scale if angles else frame.from_unit(in_metres(column.unit))
     if frame.in_degrees and abs(places[1]).max() > 90:
-        raise TerrainFault("its latitudes exceed 90°; the columns are longitude, latitude and height, or need a header")
+        raise TerrainError("its latitudes exceed 90°; the columns are longitude, latitude and height, or need a header")
     span = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
-    return Contents(_samples(frame, places, values), span, _clues(header, titles), frame.system)
+    return TerrainContents(_samples(frame, places, values), span, _clues(header, titles), frame.system)
 
 
-def _clues(header: Header, titles: list[Line]) -> list[Clue]:
+def _clues(header: TerrainHeader, titles: list[Line]) -> list[Clue]:
     clues = [from_words("its column", header.heading, Weight.NAME)]
     clues += feet_hint("its column of x", header.positions[0].unit)
-    for line, text in titles[-MOST_TITLES:]:
+    for line, text in titles[-MAX_TITLES:]:
         if line not in header.lines:
             clues.append(from_words(f"line {line}", text.strip()[:200], Weight.HINT))
     return clues
@@ -61,7 +61,7 @@ def _first_row(lines: list[Line]) -> int:
     """The index of the first row of numbers. Below a header it may begin with a name."""
     after_header = False
     starts = (index for index, (_, text) in enumerate(lines) if _STARTS_AS_NUMBER.match(text.lstrip()))
-    for index, (_, text) in enumerate(lines[: MOST_TITLES + 1]):
+    for index, (_, text) in enumerate(lines[: MAX_TITLES + 1]):
         cells = re.split(r'[\s,;|"]+', without_comment(text[:2000]))
         if np.isfinite([number_in(cell) for cell in cells]).sum() >= 2:
             if after_header:
@@ -70,7 +70,7 @@ def _first_row(lines: list[Line]) -> int:
                 break
         after_header = after_header or is_header(text)
     if (first := next(starts, None)) is None:
-        raise TerrainFault("it holds no rows of numbers; GeoTIFF and NetCDF files need the suffix .tif or .nc")
+        raise TerrainError("it holds no rows of numbers; GeoTIFF and NetCDF files need the suffix .tif or .nc")
     return first
 
 
@@ -94,12 +94,12 @@ def _cells(row: Line, separator: str) -> list[str]:
     try:
         cells = split_cells(without_comment(text), separator)
     except csv.Error:
-        raise TerrainFault(f"line {line} is not a row of numbers") from None
+        raise TerrainError(f"line {line} is not a row of numbers") from None
     cells = [" ".join(cell.split()) for cell in cells]
     return [cell.replace(" ", "") if _GROUPED_DIGITS.fullmatch(cell) else cell for cell in cells]
 
 
-def _numbers(path: Path, lines: list[Line], separator: str, header: Header) -> Array:
+def _numbers(path: Path, lines: list[Line], separator: str, header: TerrainHeader) -> Array:
     """[row, (x, any y, value)]. Only a value may be NaN."""
     count, width = len(header.places), header.width
     try:  # most files are plain, and this is twenty times as quick
@@ -132,12 +132,12 @@ def _numbers(path: Path, lines: list[Line], separator: str, header: Header) -> A
             cause = f"line {line}: expected {count} numbers, {names}{among}; found {shown(text.strip())}"
             if not header.lines and len(trimmed(_cells((line, text), separator))) > count:
                 cause += ". Other columns need a header that names them all"
-            raise TerrainFault(cause)
+            raise TerrainError(cause)
         table[row] = numbers
     return table
 
 
-def _samples(frame: Frame, places: Array, values: Array) -> Grid | Scatter:
+def _samples(frame: Frame, places: Array, values: Array) -> GriddedSamples | Scatter:
     axes, indices = zip(*(np.unique(each, return_inverse=True) for each in places), strict=True)
     shape = tuple(map(len, axes))
     keys = np.asarray(np.ravel_multi_index(indices, shape))
@@ -145,7 +145,7 @@ def _samples(frame: Frame, places: Array, values: Array) -> Grid | Scatter:
     if (clashes := (np.diff(keys[order]) == 0) & (abs(np.diff(values[order])) > 0)).any():
         first, second = order[clashes.argmax() :][:2]
         position = ", ".join(f"{value:.9g}" for value in places[:, first])
-        raise TerrainFault(f"it gives two values at ({position}): {values[first]:.9g} and {values[second]:.9g}")
+        raise TerrainError(f"it gives two values at ({position}): {values[first]:.9g} and {values[second]:.9g}")
     # A few corners and a middle also fill half of a lattice, but are no grid with holes.
     if np.prod(shape) > len(values) and (np.prod(shape) > 2 * len(values) or min(shape) < 5):
         places = frame.to_mesh(places)
@@ -154,4 +154,4 @@ def _samples(frame: Frame, places: Array, values: Array) -> Grid | Scatter:
     grid = np.full(shape, np.nan)
     grid[indices] = values
     picks, near = zip(*(frame.window(axis, each) for axis, each in enumerate(axes)), strict=True)
-    return Grid(frame, list(near), grid[np.ix_(*picks)])
+    return GriddedSamples(frame, list(near), grid[np.ix_(*picks)])

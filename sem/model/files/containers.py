@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshFault, through_library
+from sem.mesh.readers.files import MeshError, through_library
 from sem.model.files.packing import library_follows, unpack, with_holes
 
 
@@ -39,7 +39,7 @@ class Variable:
     def read(self, index: Any) -> Array:
         """Unpacked as the CF conventions say, with NaN for what is missing."""
         if not self.numeric:
-            raise MeshFault(f"expected real numbers, but found values of type {self.dtype}")
+            raise MeshError(f"expected real numbers, but found values of type {self.dtype}")
         with through_library("a numeric"):
             return np.asarray(self.load(index))
 
@@ -86,7 +86,7 @@ def open_netcdf(path: Path) -> Container:
         # The library reads the lost end of a classic file as zeros.
         stored = sum(each.size * np.dtype(each.dtype).itemsize for each in file.variables.values())
         if file.data_model.startswith("NETCDF3") and path.stat().st_size < stored:
-            raise MeshFault(f"is cut short: its variables take {stored:,} bytes, and it has {path.stat().st_size:,}")
+            raise MeshError(f"is cut short: its variables take {stored:,} bytes, and it has {path.stat().st_size:,}")
     return container
 
 
@@ -118,7 +118,7 @@ def open_numpy(path: Path) -> Container:
     with through_library("NumPy's"):
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
-            raise MeshFault("holds one array with no name; give it as model: {arrays: {vp: FILE, ...}}")
+            raise MeshError("holds one array with no name; give it as model: {arrays: {vp: FILE, ...}}")
         with loaded:
             return Container({name: in_memory(loaded[name]) for name in loaded})
 
@@ -128,5 +128,5 @@ def numpy_variable(path: Path) -> Variable:
         loaded = np.load(path, mmap_mode="r")
     if not isinstance(loaded, np.ndarray):
         loaded.close()
-        raise MeshFault("holds named arrays; give it as model: {file: FILE}")
+        raise MeshError("holds named arrays; give it as model: {file: FILE}")
     return in_memory(loaded)

@@ -7,12 +7,12 @@ from sem.arrays import Array
 from sem.model.files.datum import Level
 from sem.model.files.projection import FittedProjection, Projection
 
-MOST_VALUES = 2_000_000_000
+MAX_VALUES = 2_000_000_000
 """How many of a model's values may be held in memory, at four bytes each."""
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class GridAxis:
     values: Array
     unit: str | None = None
     metres_per_unit: float | None = None
@@ -34,8 +34,8 @@ class Stored:
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
-    axes: dict[str, Axis]
+class ModelContents:
+    axes: dict[str, GridAxis]
     properties: dict[str, Stored]
     names: tuple[str, ...] = ()
     """Of all variables, in a format that names them."""
@@ -46,7 +46,7 @@ class Contents:
     metres_by_format: bool = False
     """Whether the format prescribes metres, although no file states that."""
 
-    def renamed(self, names: dict[str, str]) -> "Contents":
+    def renamed(self, names: dict[str, str]) -> "ModelContents":
         """With other meanings for some of its axes."""
         properties = {
             key: replace(stored, axes=tuple(names.get(name, name) for name in stored.axes))

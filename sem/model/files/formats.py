@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sem.config.models import Held, VelocityModel
-from sem.mesh.readers.files import MeshFault, is_packed, naming
+from sem.config.models import InMemory, VelocityModel
+from sem.mesh.readers.files import MeshError, is_packed, naming
 from sem.model.files import containers
-from sem.model.files.contents import Contents
+from sem.model.files.contents import ModelContents
 from sem.model.files.gridded import interpret
 from sem.model.files.layered import read_nd, read_tvel
 from sem.model.files.placing import place
@@ -28,7 +28,7 @@ SUFFIXES = {
 }
 
 
-def read_contents(settings: VelocityModel, on_earth: bool = False) -> Contents:
+def read_contents(settings: VelocityModel, on_earth: bool = False) -> ModelContents:
     """Raises a fault that lacks the model's name. `on_earth` says whether the run has a geography."""
     if settings.arrays:
         arrays = {key: _array(given) for key, given in settings.arrays if given}
@@ -38,27 +38,27 @@ def read_contents(settings: VelocityModel, on_earth: bool = False) -> Contents:
     known = settings.format or SUFFIXES.get((path.with_suffix("") if is_packed(path) else path).suffix.lower())
     if known in CONTAINERS:
         if is_packed(path):
-            raise MeshFault("only text files are read while packed; unpack it first")
+            raise MeshError("only text files are read while packed; unpack it first")
         return interpret(CONTAINERS[known](path), settings, on_earth)
     for key in "variables", "axes", "extent":
         if getattr(settings, key):
-            raise MeshFault(f"the key `{key}` has no meaning for a {known or 'tomography'} file; leave it out")
+            raise MeshError(f"the key `{key}` has no meaning for a {known or 'tomography'} file; leave it out")
     try:
         contents = TEXTS[known or "tomography"](path)
-    except MeshFault as fault:
+    except MeshError as mistake:
         if known:
             raise
-        raise MeshFault(f"{fault} (it was read as a SPECFEM tomography file; `format` chooses another)") from None
+        raise MeshError(f"{mistake} (it was read as a SPECFEM tomography file; `format` chooses another)") from None
     contents = _without(contents, settings.ignore or ())
     return place(contents, containers.Container({}), {}, settings, on_earth) if settings.crs else contents
 
 
-def _without(contents: Contents, ignored: tuple[str, ...]) -> Contents:
+def _without(contents: ModelContents, ignored: tuple[str, ...]) -> ModelContents:
     """A text file's contents, less the columns that the key `ignore` lists."""
     columns = [*contents.properties, *contents.unused]
     for name in ignored:
         if name not in columns:
-            raise MeshFault(f"{name!r}, which `ignore` lists, is not among its columns ({', '.join(columns)})")
+            raise MeshError(f"{name!r}, which `ignore` lists, is not among its columns ({', '.join(columns)})")
     return replace(
         contents,
         properties={key: stored for key, stored in contents.properties.items() if key not in ignored},
@@ -72,15 +72,15 @@ def _existing(path: Path) -> Path:
         packed = Path(f"{path}.gz")
         path = packed if not path.exists() and packed.is_file() else path
         if path.exists() and not path.is_file():
-            raise MeshFault("this is a folder or a device; give the name of a file")
+            raise MeshError("this is a folder or a device; give the name of a file")
         path.open("rb").close()
     except OSError as error:
-        raise MeshFault(f"cannot be read: {error.strerror}") from None
+        raise MeshError(f"cannot be read: {error.strerror}") from None
     return path
 
 
-def _array(given: Path | Held) -> containers.Variable:
-    if isinstance(given, Held):
+def _array(given: Path | InMemory) -> containers.Variable:
+    if isinstance(given, InMemory):
         return containers.in_memory(given.value)
     with naming(given):
         return containers.numpy_variable(_existing(given))

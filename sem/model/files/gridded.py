@@ -10,9 +10,9 @@ from sem.arrays import Array
 from sem.config.medium import QUALITIES
 from sem.config.models import AxisName, VariableName, VelocityModel
 from sem.formats.conventions import AXIS_NAMES, meaning
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model.files.containers import Container, Variable, text_of
-from sem.model.files.contents import Axis, Contents, Stored
+from sem.model.files.contents import GridAxis, ModelContents, Stored
 from sem.model.files.datum import stated_level
 from sem.model.files.extras import plain_name, unused_variables, words_of
 from sem.model.files.placing import place
@@ -26,12 +26,12 @@ SYNONYMS = {
 _NOT_Q_ITSELF = re.compile(r"/\s*q|q\w*\s*(\^|\*\*)?\s*\(?-1|inverse|reciprocal|%|percent|\b(log|ln)|perturbation")
 
 
-def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> Contents:
+def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> ModelContents:
     """`on_earth` says whether the run has a geography."""
     ignored = [name.lstrip("/") for name in settings.ignore or ()]
     for name in ignored:
         if name not in container.variables:
-            raise MeshFault(f"{name!r}, which `ignore` lists, is not among {_listed(container.variables)}")
+            raise MeshError(f"{name!r}, which `ignore` lists, is not among {_listed(container.variables)}")
     variables = {name: variable for name, variable in container.variables.items() if name not in ignored}
     names = _find_names(variables, settings)
     coordinates = {role: name for role, name in names.items() if role in AXES}
@@ -45,23 +45,23 @@ def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> 
         for role, count in zip(order, shape, strict=True):
             if role and counts.setdefault(role, count) != count:
                 cause = f"{name} has the shape {shape}, so {count} samples along {role}, but {role} has {counts[role]}"
-                raise MeshFault(f"{cause}; check the order of `axes`" if settings.axes else cause)
+                raise MeshError(f"{cause}; check the order of `axes`" if settings.axes else cause)
     if not orders:
-        raise MeshFault(f"has no vp, vs or density among {_listed(variables)}; name them, as in variables: {{vs: ...}}")
+        raise MeshError(f"has no vp, vs or density among {_listed(variables)}; name them, as in variables: {{vs: ...}}")
     used = [sorted(filter(None, order)) for order in orders.values()]
     if any(roles != used[0] for roles in used):
-        raise MeshFault(f"{', '.join(names[key] for key in orders)} do not all lie on the same axes")
+        raise MeshError(f"{', '.join(names[key] for key in orders)} do not all lie on the same axes")
 
     axes, meanings = {}, {}
     for role in used[0]:
         if ends := (settings.extent or {}).get(role):  # type: ignore[call-overload]
-            meanings[role], axis = role, Axis(np.linspace(ends[0], ends[1], counts[role]))
+            meanings[role], axis = role, GridAxis(np.linspace(ends[0], ends[1], counts[role]))
         elif role in coordinates:
             meanings[role], axis = _axis(role, variables[coordinates[role]], container)
         else:
-            raise MeshFault(f"nothing says where its samples lie along {role}; give extent: {{{role}: [first, last]}}")
+            raise MeshError(f"nothing says where its samples lie along {role}; give extent: {{{role}: [first, last]}}")
         if meanings[role] in axes:
-            raise MeshFault(f"two of its axes are {meanings[role]}")
+            raise MeshError(f"two of its axes are {meanings[role]}")
         axes[meanings[role]] = axis
     properties = {
         key: Stored(
@@ -76,7 +76,7 @@ def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> 
         _require_q_itself(names[key], variables[names[key]])
     unused = unused_variables(variables, names, next(iter(properties.values())).shape)
     unused = [name for name in unused if not _is_passed_over(name, settings)]
-    contents = Contents(axes, properties, tuple(variables), tuple(unused))
+    contents = ModelContents(axes, properties, tuple(variables), tuple(unused))
     return place(contents, Container(variables, container.attributes), names, settings, on_earth)
 
 
@@ -91,7 +91,7 @@ def _is_passed_over(name: str, settings: VelocityModel) -> bool:
 def _require_q_itself(name: str, variable: Variable) -> None:
     for attribute in "units", "long_name":
         if _NOT_Q_ITSELF.search((variable.text(attribute) or "").lower()):
-            raise MeshFault(
+            raise MeshError(
                 f"{name} has {attribute} {variable.text(attribute)!r}, so it is not Q itself. Store Q in the file, or "
                 "leave it out with model: {..., ignore_q: true}"
             )
@@ -105,9 +105,9 @@ def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict
     names: dict[str, str] = {role: name.lstrip("/") for role, name in (settings.variables or {}).items()}
     for role, name in names.items():
         if name not in variables:
-            raise MeshFault(f"{name!r}, which is given for {role}, is not among {_listed(variables)}")
+            raise MeshError(f"{name!r}, which is given for {role}, is not among {_listed(variables)}")
         if role in AXES and len(variables[name].shape) != 1:
-            raise MeshFault(f"{name} has the shape {variables[name].shape}, but an axis must be a 1-D list")
+            raise MeshError(f"{name} has the shape {variables[name].shape}, but an axis must be a 1-D list")
     free = [name for name in variables if name not in names.values()]
     for role in get_args(VariableName):
         spellings = role, *SYNONYMS.get(role, ())
@@ -115,7 +115,7 @@ def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict
         found = [name for name in found if role not in AXES or len(variables[name].shape) == 1]
         if role not in names and found:
             if len(found) > 1:
-                raise MeshFault(f"{' and '.join(found)} could each be {role}; choose with variables: {{{role}: ...}}")
+                raise MeshError(f"{' and '.join(found)} could each be {role}; choose with variables: {{{role}: ...}}")
             names[role] = found[0]
     return names
 
@@ -127,7 +127,7 @@ def _order(
     variable = variables[name]
     if settings.axes:
         if len(settings.axes) != len(variable.shape):
-            raise MeshFault(f"{name} has the shape {variable.shape}, but `axes` lists {len(settings.axes)}")
+            raise MeshError(f"{name} has the shape {variable.shape}, but `axes` lists {len(settings.axes)}")
         return list(settings.axes)
     order: list[str | None] = []
     for index, count in enumerate(variable.shape):
@@ -147,12 +147,12 @@ def _order(
                 if label
                 else "give their order, as in axes: [z, x], and an `extent` if the file holds no positions"
             )
-            raise MeshFault(f"cannot tell what index {label or index + 1} of {name} runs along; {remedy}")
+            raise MeshError(f"cannot tell what index {label or index + 1} of {name} runs along; {remedy}")
         order.append(fitting[0] if len(fitting) == 1 else None)
     return order
 
 
-def _axis(role: str, variable: Variable, container: Container) -> tuple[str, Axis]:
+def _axis(role: str, variable: Variable, container: Container) -> tuple[str, GridAxis]:
     """What the attributes make of it, and its values."""
     values, unit = variable.read(slice(None)), variable.text("units")
     if values.dtype == np.float32:  # so that 24.4 stays 24.4
@@ -169,7 +169,7 @@ def _axis(role: str, variable: Variable, container: Container) -> tuple[str, Axi
         unit = unit or text_of(container.attributes.get("geospatial_vertical_units"))
         descriptions = (variable.text(name) for name in ("long_name", "standard_name", "description", "comment"))
         level = stated_level(" ".join(filter(None, [*descriptions, unit])))
-    return meaning(role, unit, positive), Axis(values.astype(float), unit, level=level)
+    return meaning(role, unit, positive), GridAxis(values.astype(float), unit, level=level)
 
 
 def _read(variable: Variable, order: list[str | None], part: tuple[slice, ...]) -> Array:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from sem.config.medium import QUALITIES
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model.files.extras import is_harmless, plain_name
 
 ELASTIC = ("vp", "vs", "density")
@@ -83,7 +83,7 @@ def _named(positions: list[Heading], headings: list[Heading]) -> Columns:
     keys = [heading.key for heading in headings]
     for key in (*ELASTIC, *QUALITIES):
         if keys.count(key) > 1:
-            raise MeshFault(f"its header names {key} twice; correct the header")
+            raise MeshError(f"its header names {key} twice; correct the header")
     # Among the first three, a name that is not known stands for the property that the format has there.
     for place, key in enumerate(ELASTIC):
         if key not in keys and keys[place : place + 1] == [None] and not is_harmless(headings[place].name, ELASTIC):
@@ -106,7 +106,7 @@ def _require_usual_order(headings: list[Heading], width: int) -> None:
     """A line without a name for each of the `width` columns is passed over, unless it shows another order."""
     keys = [heading.key for heading in headings if heading.key]
     if len(keys) > 2 and keys != [*ELASTIC, "qp", "qs"][: len(keys)]:
-        raise MeshFault(
+        raise MeshError(
             f"its header lists {', '.join(keys)} among {len(headings)} names, but its rows have {width} numbers. "
             "Give each column one name"
         )

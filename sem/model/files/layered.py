@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from sem.config.values import NUMBER
-from sem.mesh.readers.files import MeshFault
-from sem.model.files.contents import Axis, Contents, Stored
+from sem.mesh.readers.files import MeshError
+from sem.model.files.contents import GridAxis, ModelContents, Stored
 from sem.model.files.datum import stated_level
 from sem.model.files.headings import Columns, Heading, columns_of, headings_in
 from sem.model.files.text import BLOCK, blocks, rows_of, without_comments
@@ -23,14 +23,14 @@ _DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?=[0-9])")
 _REMARK = re.compile(r"""(?<=[0-9.])[\s;,"]+\(?(?!(?:nan|inf|infinity|na)\b)[^\W\d]{2}.*""", re.IGNORECASE)
 
 
-def read_nd(path: Path) -> Contents:
+def read_nd(path: Path) -> ModelContents:
     # A line of words names the discontinuity that follows.
     names = re.compile(r"[\s\"';,]*(?!(?:nan|inf|infinity|na)\b)[^\W\d]\D*", re.IGNORECASE)
     lines, headers = _lines(path)
     return _contents(["" if names.fullmatch(line) else line for line in lines], headers, (4, 6))
 
 
-def read_tvel(path: Path) -> Contents:
+def read_tvel(path: Path) -> ModelContents:
     lines, headers = _lines(path)
     for index in [index for index, line in enumerate(lines) if line.strip(' \t;,"')][:TITLES]:
         words = re.sub('[,;"]', " ", _REMARK.sub("", lines[index])).split()
@@ -45,7 +45,7 @@ def _lines(path: Path) -> tuple[list[str], list[list[Heading]]]:
     parts = blocks(path)
     _, text = next(parts, (1, ""))
     if next(parts, None):
-        raise MeshFault(f"is larger than the limit of {BLOCK // 10**6} MB for a 1-D model")
+        raise MeshError(f"is larger than the limit of {BLOCK // 10**6} MB for a 1-D model")
     text = plain_spaces(text)
     lines, headers = without_comments(text).split("\n"), []
     for index, line in enumerate(text.split("\n")):
@@ -65,7 +65,7 @@ def _with_decimal_points(lines: list[str]) -> list[str]:
         return lines
     for number, line in enumerate(lines, 1):
         if "." in line:
-            raise MeshFault(f"line {marked[0]}: it has a decimal comma, but line {number} has a point; use one mark")
+            raise MeshError(f"line {marked[0]}: it has a decimal comma, but line {number} has a point; use one mark")
     return [_DECIMAL_COMMA.sub(".", line) for line in lines]
 
 
@@ -75,25 +75,25 @@ def _has_decimal_comma(line: str) -> bool:
     return len(words) > 3 and bool(_DECIMAL_COMMA.search(line)) and all(word.strip(",") == word for word in words)
 
 
-def _contents(lines: list[str], headers: list[list[Heading]], widths: tuple[int, ...]) -> Contents:
+def _contents(lines: list[str], headers: list[list[Heading]], widths: tuple[int, ...]) -> ModelContents:
     rows = rows_of("\n".join(_with_decimal_points([_REMARK.sub("", line) for line in lines])))
     if len(rows) < 2:
-        raise MeshFault("expected two or more rows of depth, vp, vs and density")
+        raise MeshError("expected two or more rows of depth, vp, vs and density")
     width = int(np.median(rows.widths))
     named = columns_of(headers, 1, width - 1)
     depths, *columns = (rows.table(width) if named else rows.table(*widths)).T
     named = named or Columns([Heading("depth", "")], dict(zip(UNITS, range(len(columns)), strict=False)), {}, ())
     depth = named.positions[0]
     if not re.match(_DEPTH, depth.name, re.IGNORECASE):
-        raise MeshFault(
+        raise MeshError(
             f"its first column is {depth.name!r}, but the format has depths, with values that vary linearly from row "
             "to row. For uniform layers, give each a row at its top and a row at its bottom"
         )
     for row in np.flatnonzero(np.diff(depths) < 0)[:1] + 1:
-        raise rows.fault(row, f"the depth {depths[row]:g} follows {depths[row - 1]:g}; list the rows from the top down")
+        raise rows.error(row, f"the depth {depths[row]:g} follows {depths[row - 1]:g}; list the rows from the top down")
     properties = {
         key: Stored(("depth",), depths.shape, columns[place].__getitem__, named.units.get(key) or UNITS.get(key))
         for key, place in named.places.items()
     }
-    axis = Axis(depths, depth.unit or "km", level=stated_level(f"{depth.name} {depth.remark}"))
-    return Contents({"depth": axis}, properties, unused=named.unused)
+    axis = GridAxis(depths, depth.unit or "km", level=stated_level(f"{depth.name} {depth.remark}"))
+    return ModelContents({"depth": axis}, properties, unused=named.unused)

@@ -6,15 +6,15 @@ import numpy as np
 
 from sem.config.models import VelocityModel
 from sem.formats.conventions import in_metres
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model.files import projection, units
 from sem.model.files.containers import Container, in_memory, text_of
-from sem.model.files.contents import Contents
+from sem.model.files.contents import ModelContents
 
 
 def place(
-    contents: Contents, container: Container, names: dict[str, str], settings: VelocityModel, on_earth: bool
-) -> Contents:
+    contents: ModelContents, container: Container, names: dict[str, str], settings: VelocityModel, on_earth: bool
+) -> ModelContents:
     """With the projection that the file or the key `crs` states. `names` are the file's own for each role.
 
     `on_earth` says whether the run has a geography. Without one, x and y are the mesh's own wherever they lie.
@@ -22,11 +22,11 @@ def place(
     in_degrees = {"longitude", "latitude"} <= contents.axes.keys()
     if not in_degrees and not {"x", "y"} <= contents.axes.keys():
         if settings.crs not in (None, "mesh"):
-            raise MeshFault("the key `crs` has no meaning for a model without two horizontal axes; leave it out")
+            raise MeshError("the key `crs` has no meaning for a model without two horizontal axes; leave it out")
         return contents
     if settings.crs == "mesh":
         if in_degrees:
-            raise MeshFault("its axes are longitude and latitude, so they are not the mesh's own; leave out `crs`")
+            raise MeshError("its axes are longitude and latitude, so they are not the mesh's own; leave out `crs`")
         return contents
     variables = [names[key] for key in contents.properties if key in names]
     if settings.crs:
@@ -37,7 +37,7 @@ def place(
         stated = [projection.stated_systems(container, name, axis_names, unit, in_degrees) for name in variables]
         systems = max(stated, key=len)
         if any(own and own[0] != systems[0] for own in stated):
-            raise MeshFault(f"{', '.join(variables)} state different coordinate systems; {projection.REMEDY}")
+            raise MeshError(f"{', '.join(variables)} state different coordinate systems; {projection.REMEDY}")
     if systems:
         contents = _with_vertical_system(contents, systems[0], container, names)
     if in_degrees:
@@ -60,11 +60,11 @@ def place(
     if systems or ties:
         return replace(contents, projection=projection.choose_projection(systems, ties))
     if claim and on_earth:
-        raise MeshFault(f"it states {claim}, which does not tell where it lies; {projection.REMEDY}")
+        raise MeshError(f"it states {claim}, which does not tell where it lies; {projection.REMEDY}")
     return contents
 
 
-def _with_unit_of(contents: Contents, metres: float) -> Contents:
+def _with_unit_of(contents: ModelContents, metres: float) -> ModelContents:
     """Axes that state no unit, or the same one, have that of their system. This tells the two kinds of foot apart."""
     axes = dict(contents.axes)
     for name in "xy":
@@ -76,7 +76,9 @@ def _with_unit_of(contents: Contents, metres: float) -> Contents:
     return replace(contents, axes=axes)
 
 
-def _with_vertical_system(contents: Contents, crs: object, container: Container, names: dict[str, str]) -> Contents:
+def _with_vertical_system(
+    contents: ModelContents, crs: object, container: Container, names: dict[str, str]
+) -> ModelContents:
     """A compound system may count depths, or feet, where the axis itself does not say."""
     vertical = [axis for axis in crs.axis_info if axis.direction in ("up", "down")]  # type: ignore[attr-defined]
     name = "z" if "z" in contents.axes else "depth"
@@ -90,7 +92,7 @@ def _with_vertical_system(contents: Contents, crs: object, container: Container,
 
 
 def _ties(
-    contents: Contents, container: Container, names: dict[str, str], settings: VelocityModel
+    contents: ModelContents, container: Container, names: dict[str, str], settings: VelocityModel
 ) -> projection.TiePoints | None:
     x, y = (
         contents.axes[name].values * (units.axis_factor(name, contents.axes[name], settings.units) or 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.formats.conventions import AXIS_NAMES
-from sem.mesh.readers.files import MeshFault
+from sem.mesh.readers.files import MeshError
 from sem.model.files.containers import Container, Variable, text_of
 from sem.model.files.extras import plain_name, words_of
 
@@ -29,7 +29,7 @@ DEFINITIONS = (
 DESCRIPTIONS = ("grid_ref", "geodetic_datum", "projection", "projection_type", "coordinate_system")
 """Attributes in free text, which may name an EPSG code or a UTM zone."""
 REMEDY = "give its coordinate system with model: {..., crs: EPSG:...}, or crs: mesh if its x and y are the mesh's own"
-MOST_TIE_POINTS = 40
+MAX_TIE_POINTS = 40
 """Along each axis."""
 LARGEST_FALSE_ORIGIN = 7e7
 """In metres. Gauss-Krüger eastings that start with the zone's number come closest."""
@@ -112,7 +112,7 @@ def given_system(text: str) -> Any:
     """The coordinate system of the key `crs`."""
     crs = _parse(text)
     if crs is None:
-        raise MeshFault(f"its crs, {text!r}, is not a known coordinate system; give one such as EPSG:32611")
+        raise MeshError(f"its crs, {text!r}, is not a known coordinate system; give one such as EPSG:32611")
     return crs
 
 
@@ -152,17 +152,17 @@ def choose_projection(systems: list[Any], ties: TiePoints | None) -> Projection 
         assert ties
         fitted = FittedProjection(ties)
         if not fitted.error <= ROUNDING_OF_DEGREES:
-            raise MeshFault(f"its longitudes and latitudes follow no smooth map of its x and y; {REMEDY}")
+            raise MeshError(f"its longitudes and latitudes follow no smooth map of its x and y; {REMEDY}")
         return fitted
     try:
         projections = [Projection(crs) for crs in systems]
     except pyproj.exceptions.ProjError:
-        raise MeshFault(f"its coordinate system, {systems[0].name}, has no place on Earth; {REMEDY}") from None
+        raise MeshError(f"its coordinate system, {systems[0].name}, has no place on Earth; {REMEDY}") from None
     if ties is None:
         return projections[0]
     best = min(projections, key=lambda projection: projection.misfit(ties))
     if not best.misfit(ties) <= ROUNDING_OF_DEGREES:
-        raise MeshFault(
+        raise MeshError(
             f"its longitudes and latitudes lie up to {best.misfit(ties):,.0f} m from where its stated projection puts "
             f"its x and y. Correct the file, or {REMEDY}"
         )
@@ -180,7 +180,7 @@ def find_degrees(container: Container, role: str, x: Array, y: Array) -> Variabl
 
 def tie_points(longitude: Variable, latitude: Variable, x: Array, y: Array, x_first: bool) -> TiePoints | None:
     """From variables that lie on x and y, which are in metres. None if too few of their values are there."""
-    strides = [-(-size // MOST_TIE_POINTS) for size in longitude.shape]
+    strides = [-(-size // MAX_TIE_POINTS) for size in longitude.shape]
     index = tuple(slice(None, None, stride) for stride in strides)
     degrees = np.array([longitude.read(index), latitude.read(index)], float)
     if x_first:
@@ -216,7 +216,7 @@ def _grid_mapping(container: Container, name: str, axis_names: list[str]) -> Var
         if name in found or len(found) == 1:
             return found.get(name) or next(iter(found.values()))
         if found:
-            raise MeshFault(f"{name} has no grid_mapping to choose among {', '.join(found)}; {REMEDY}")
+            raise MeshError(f"{name} has no grid_mapping to choose among {', '.join(found)}; {REMEDY}")
         return container.variables.get("crs")
     # The long form lists each mapping with its coordinates, as in "utm: x y wgs84: lat lon".
     for mapping, coordinates in re.findall(r"(\S+):((?:\s+[^\s:]+(?!\S))+)", wanted):
@@ -245,7 +245,7 @@ def _from_cf(mapping: Variable, metres_per_unit: float) -> Any:
             return pyproj.CRS(proj="utm", zone=abs(zone), south=zone < 0, datum="WGS84")
         return pyproj.CRS.from_cf(parameters)
     except (pyproj.exceptions.ProjError, KeyError, TypeError, ValueError) as error:
-        raise MeshFault(f"its grid_mapping is not understood ({str(error)[:100]}); {REMEDY}") from None
+        raise MeshError(f"its grid_mapping is not understood ({str(error)[:100]}); {REMEDY}") from None
 
 
 def _parse(text: str) -> Any:
@@ -283,4 +283,4 @@ def _utm_zones(attributes: dict[str, Any], description: str) -> list[Any]:
         spellings = {plain_name(str(each)) for each in (key, entry["description"])}
         if spellings & {plain_name(ellipsoid), plain_name(ellipsoid.partition("(")[0])}:
             return [pyproj.CRS(proj="utm", zone=abs(zone), south=each, ellps=key) for each in (south, not south)]
-    raise MeshFault(f"its ellipsoid, {ellipsoid!r}, is not known; {REMEDY}")
+    raise MeshError(f"its ellipsoid, {ellipsoid!r}, is not known; {REMEDY}")

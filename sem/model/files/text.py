@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sem.mesh.readers.files import HASH, MeshFault, is_packed, through_library
-from sem.mesh.readers.rows import Rows, parse_rows
+from sem.mesh.readers.files import HASH, MeshError, is_packed, through_library
+from sem.mesh.readers.rows import TextRows, parse_rows
 
 BLOCK = 4_000_000
 _COMMENT = re.compile(rf"(?:{HASH}|!|%|//).*")
@@ -24,7 +24,7 @@ def blocks(path: Path) -> Iterator[tuple[int, str]]:
     ):
         while text := stream.read(BLOCK) + stream.readline(BLOCK):
             if "\0" in text:
-                raise MeshFault("this is not UTF-8 text")
+                raise MeshError("this is not UTF-8 text")
             yield line, text
             line += text.count("\n")
 
@@ -34,8 +34,8 @@ def without_comments(text: str) -> str:
     return _COMMENT.sub("", text) if any(mark in text for mark in "#!%/") else text
 
 
-def rows_of(text: str, first_line: int = 1) -> Rows:
+def rows_of(text: str, first_line: int = 1) -> TextRows:
     rows = parse_rows(text, float, first_line)
     for place in np.flatnonzero(np.abs(rows.values) > _LARGEST)[:1]:
-        raise rows.fault(rows.row_at(place), f"the number {rows.values[place]:g} is too large for any quantity")
+        raise rows.error(rows.row_at(place), f"the number {rows.values[place]:g} is too large for any quantity")
     return rows

@@ -10,9 +10,9 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.medium import LOWEST_Q
 from sem.mesh.mesh import format_position
-from sem.mesh.readers.files import MeshFault
-from sem.mesh.readers.rows import Rows
-from sem.model.files.contents import MOST_VALUES, Axis, Contents, Stored
+from sem.mesh.readers.files import MeshError
+from sem.mesh.readers.rows import TextRows
+from sem.model.files.contents import MAX_VALUES, GridAxis, ModelContents, Stored
 from sem.model.files.headings import ELASTIC, Heading, columns_of, headings_in
 from sem.model.files.text import blocks, rows_of, without_comments
 from sem.text import plain_spaces
@@ -27,7 +27,7 @@ _STARTS_WITH_NUMBER = re.compile(r"[\s,]*[-+]?\.?\d")
 _SEMICOLONS = re.compile(r"\d *; *[-+.\d]")
 
 
-def read_tomography(path: Path) -> Contents:
+def read_tomography(path: Path) -> ModelContents:
     texts = blocks(path)
     header, headings, start = _split_header(next(texts, (1, ""))[1])
     axes, ranges = _header(header)
@@ -36,9 +36,9 @@ def read_tomography(path: Path) -> Contents:
     dimension, shape = len(axes), tuple(len(axis) for axis in reversed(axes.values()))
     total, width = math.prod(shape), int(first.widths[0]) - dimension
     if width in STIFFNESS_COLUMNS:
-        raise first.fault(0, "the rows hold 21 elastic constants, and only isotropic tomography files can be read")
+        raise first.error(0, "the rows hold 21 elastic constants, and only isotropic tomography files can be read")
     if width < 3:
-        raise first.fault(
+        raise first.error(
             0, f"expected {' '.join(axes)} vp vs density, and perhaps Qp Qs; found {width + dimension} numbers"
         )
     named = columns_of(headings, dimension, width)
@@ -50,14 +50,14 @@ def read_tomography(path: Path) -> Contents:
     for rows in chain([first], parts):
         table = rows.table(dimension + width)
         if done + len(table) > total:
-            raise rows.fault(total - done, f"{declared}, but more follow; correct the header")
+            raise rows.error(total - done, f"{declared}, but more follow; correct the header")
         _check_positions(rows, table[:, :dimension], list(axes.values()), done)
         _check_ranges(rows, table[:, dimension:], columns, ranges)
         values[:, done : done + len(table)] = table[:, dimension + np.array(list(columns.values()))].T
         has_fractions[3:] |= (table[:, dimension + 3 :] % 1 != 0).any(axis=0)
         done += len(table)
     if done < total:
-        raise MeshFault(f"{declared}, but only {done:,} follow; the file is cut short, or its header is wrong")
+        raise MeshError(f"{declared}, but only {done:,} follow; the file is cut short, or its header is wrong")
     order = tuple(reversed(axes))
     properties = {
         key: Stored(order, shape, row.reshape(shape).__getitem__, named.units[key] if named else None)
@@ -71,14 +71,14 @@ def read_tomography(path: Path) -> Contents:
     else:  # whole numbers count or label the rows
         unused = [f"column {dimension + column + 1}" for column in others if has_fractions[column]]
     lengths = [heading.unit for heading in named.positions] if named else [None] * dimension
-    lines = {name: Axis(axis, unit) for (name, axis), unit in zip(axes.items(), lengths, strict=True)}
-    return Contents(lines, properties, unused=tuple(unused), metres_by_format=True)
+    lines = {name: GridAxis(axis, unit) for (name, axis), unit in zip(axes.items(), lengths, strict=True)}
+    return ModelContents(lines, properties, unused=tuple(unused), metres_by_format=True)
 
 
-def _split_header(text: str) -> tuple[Rows, list[list[Heading]], tuple[int, str]]:
+def _split_header(text: str) -> tuple[TextRows, list[list[Heading]], tuple[int, str]]:
     """The four header rows, the headings of any lines that name columns, and the samples' first line and text."""
     if re.search(r"#.*coordinate format.*lon\s*/\s*lat\s*/\s*depth", text, re.IGNORECASE):
-        raise MeshFault("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
+        raise MeshError("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
     header, headings, rows = [], [], 0
     for number, found in enumerate(re.finditer(".*\n?", text), 1):
         line = _plain(without_comments(found[0])).strip()
@@ -91,14 +91,14 @@ def _split_header(text: str) -> tuple[Rows, list[list[Heading]], tuple[int, str]
         else:
             header.append(_without_words(line, 2))
             rows += 1
-    raise MeshFault("a tomography file has four header rows and then its samples, but this one ends before them")
+    raise MeshError("a tomography file has four header rows and then its samples, but this one ends before them")
 
 
-def _samples(text: str, line: int, needed: int) -> Rows:
+def _samples(text: str, line: int, needed: int) -> TextRows:
     text = _plain(without_comments(text))
     try:
         return rows_of(text, line)
-    except MeshFault:  # searching for words is slow, so it waits until there is one
+    except MeshError:  # searching for words is slow, so it waits until there is one
         return rows_of(_without_words(text, needed), line)
 
 
@@ -114,10 +114,10 @@ def _without_words(text: str, needed: int) -> str:
     return re.sub(rf"{numbers}(?!nan\b|inf\b|infinity\b|na\b|#)[^-+.\d\s].*", r"\1", text, flags=re.M | re.I)
 
 
-def _header(rows: Rows) -> tuple[dict[str, Array], Array]:
+def _header(rows: TextRows) -> tuple[dict[str, Array], Array]:
     """The axes, and [(vp, vs, density), (lowest, highest)]."""
     if rows.widths[0] < 4:
-        raise rows.fault(0, f"expected x0 y0 z0 x1 y1 z1, or x0 z0 x1 z1 in 2-D; found {rows.widths[0]} numbers")
+        raise rows.error(0, f"expected x0 y0 z0 x1 y1 z1, or x0 z0 x1 z1 in 2-D; found {rows.widths[0]} numbers")
     dimension = 3 if rows.widths[0] >= 6 and rows.widths[1:3].max() >= 3 else 2
     # Fortran does not read the numbers after those that it needs.
     needed = [2 * dimension, dimension, dimension, 6]
@@ -125,14 +125,14 @@ def _header(rows: Rows) -> tuple[dict[str, Array], Array]:
     box, steps, sizes, ranges = (start + np.arange(count) for start, count in zip(rows.starts, needed, strict=False))
     starts, ends = rows.values[box].reshape(2, -1)
     spacings, counts = rows.values[steps], rows.whole(sizes).tolist()
-    if min(counts) < 1 or math.prod(counts) * len(COLUMNS) > MOST_VALUES:
-        raise rows.fault(2, f"the counts must be above zero, and make at most {MOST_VALUES // len(COLUMNS):,} rows")
+    if min(counts) < 1 or math.prod(counts) * len(COLUMNS) > MAX_VALUES:
+        raise rows.error(2, f"the counts must be above zero, and make at most {MAX_VALUES // len(COLUMNS):,} rows")
     names = "xyz" if dimension == 3 else "xz"
     axes = {}
     for name, start, end, spacing, count in zip(names, starts, ends, spacings, counts, strict=True):
         reached = start + (count - 1) * spacing
         if abs(reached - end) > POSITION_ROUNDING * abs(spacing) or (count > 1 and not spacing):
-            raise rows.fault(
+            raise rows.error(
                 1,
                 f"{count} samples {spacing:.9g} apart lead from {name} = {start:.9g} to {reached:.9g}, "
                 f"but the header ends {name} at {end:.9g}; correct the header",
@@ -141,25 +141,25 @@ def _header(rows: Rows) -> tuple[dict[str, Array], Array]:
     return axes, rows.values[ranges].reshape(3, 2)
 
 
-def _check_positions(rows: Rows, positions: Array, axes: list[Array], done: int) -> None:
+def _check_positions(rows: TextRows, positions: Array, axes: list[Array], done: int) -> None:
     indices = np.unravel_index(np.arange(done, done + len(positions)), [len(axis) for axis in axes], order="F")
     expected = np.column_stack([axis[index] for axis, index in zip(axes, indices, strict=True)])
     spacings = np.array([abs(axis[1] - axis[0]) if len(axis) > 1 else np.inf for axis in axes])
     for row in np.nonzero(np.abs(positions - expected) > POSITION_ROUNDING * spacings)[0][:1]:
-        raise rows.fault(
+        raise rows.error(
             row,
             f"this row is at {format_position(positions[row])}, but the header puts it at "
             f"{format_position(expected[row])}; correct the header, or list the rows with x fastest and z slowest",
         )
 
 
-def _check_ranges(rows: Rows, table: Array, columns: dict[str, int], ranges: Array) -> None:
+def _check_ranges(rows: TextRows, table: Array, columns: dict[str, int], ranges: Array) -> None:
     keys = [key for key in ELASTIC if key in columns]
     values = table[:, [columns[key] for key in keys]]
     ranges = ranges[[ELASTIC.index(key) for key in keys]]
     low, high = (ranges + VALUE_ROUNDING * np.abs(ranges) * [-1, 1]).T
     for row, column in np.argwhere((values < low) | (values > high))[:1]:
-        raise rows.fault(
+        raise rows.error(
             row,
             f"{keys[column]} is {values[row, column]:.9g}, outside the header's range of {ranges[column, 0]:.9g} "
             f"to {ranges[column, 1]:.9g}. SPECFEM would clip it; widen the range, or correct the value",

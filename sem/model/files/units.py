@@ -4,8 +4,8 @@ import re
 
 from sem.config.models import Units
 from sem.formats.conventions import in_metres
-from sem.mesh.readers.files import MeshFault
-from sem.model.files.contents import Axis
+from sem.mesh.readers.files import MeshError
+from sem.model.files.contents import GridAxis
 
 KINDS = {"vp": "speed", "vs": "speed", "density": "density", "x": "length", "y": "length", "z": "length"}
 KINDS["depth"] = "length"
@@ -38,11 +38,11 @@ def factor(name: str, stated: str | None, units: Units | None) -> float | None:
         spelling = re.sub(pattern, replacement, spelling)
     if spelling not in FACTORS[kind]:
         choices = " or ".join(FACTORS[kind])
-        raise MeshFault(f"the unit of {name} is {unit!r}; if that means {choices}, say so with units: {{{kind}: ...}}")
+        raise MeshError(f"the unit of {name} is {unit!r}; if that means {choices}, say so with units: {{{kind}: ...}}")
     return FACTORS[kind][spelling]
 
 
-def axis_factor(name: str, axis: Axis, units: Units | None) -> float | None:
+def axis_factor(name: str, axis: GridAxis, units: Units | None) -> float | None:
     """As `factor`, for an axis whose unit may come from the file's coordinate system."""
     if axis.metres_per_unit and not (units and units.length):
         return axis.metres_per_unit

@@ -14,7 +14,7 @@ from sem.validation.analytic.antiplane import antiplane_force, antiplane_moment_
 from sem.validation.analytic.full_space import full_space_force, full_space_moment_tensor
 from sem.validation.analytic.half_space import half_space_force, half_space_moment_tensor
 from sem.validation.analytic.layered import layered_force, layered_moment_tensor
-from sem.validation.analytic.medium import Fluid, Medium, Viscoelastic
+from sem.validation.analytic.medium import Fluid, UniformMedium, Viscoelastic
 from sem.validation.analytic.modes import LameMode
 from sem.validation.analytic.sea_floor import sea_floor_displacement, sea_floor_pressure
 from sem.validation.analytic.symmetry_axis import TransverselyIsotropic, symmetry_axis_force
@@ -22,8 +22,8 @@ from sem.validation.analytic.symmetry_axis import TransverselyIsotropic, symmetr
 __all__ = [
     "Fluid",
     "LameMode",
-    "Medium",
     "TransverselyIsotropic",
+    "UniformMedium",
     "Viscoelastic",
     "acoustic_displacement",
     "acoustic_pressure",

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.validation.analytic.full_space import scalar_wave
 from sem.validation.analytic.inputs import source_and_offset
-from sem.validation.analytic.medium import Medium
+from sem.validation.analytic.medium import UniformMedium
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 
 
 def antiplane_force(
-    medium: Medium,
+    medium: UniformMedium,
     force: float,
     offset: ArrayLike,
     time_function: TimeFunction,
@@ -26,7 +26,7 @@ def antiplane_force(
 
 
 def antiplane_moment_tensor(
-    medium: Medium,
+    medium: UniformMedium,
     moment: ArrayLike,
     offset: ArrayLike,
     time_function: TimeFunction,
@@ -38,7 +38,7 @@ def antiplane_moment_tensor(
 
 
 def _seismogram(
-    medium: Medium, force: float, moment: ArrayLike, offset: ArrayLike, depth: float | None, spectrum: Spectrum
+    medium: UniformMedium, force: float, moment: ArrayLike, offset: ArrayLike, depth: float | None, spectrum: Spectrum
 ) -> Array:
     if np.shape(offset) != (2,):
         raise ValueError(f"the offset needs the 2 components x and z, but has the shape {np.shape(offset)}")

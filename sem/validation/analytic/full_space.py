@@ -13,12 +13,12 @@ from scipy.special import kv
 
 from sem.arrays import Array
 from sem.validation.analytic.inputs import source_and_offset
-from sem.validation.analytic.medium import Medium
+from sem.validation.analytic.medium import UniformMedium
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 
 
 def full_space_force(
-    medium: Medium, force: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
+    medium: UniformMedium, force: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
     """Displacement [component, sample] at `offset` from a force, in 2-D or 3-D."""
     force, offset = source_and_offset(force, offset, rank=1)
@@ -30,7 +30,7 @@ def full_space_force(
 
 
 def full_space_moment_tensor(
-    medium: Medium, moment_tensor: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
+    medium: UniformMedium, moment_tensor: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
     """Displacement [component, sample] at `offset` from a moment tensor, in 2-D or 3-D."""
     moment, offset = source_and_offset(moment_tensor, offset, rank=2)
@@ -43,7 +43,7 @@ def full_space_moment_tensor(
     )
 
 
-def _potentials(medium: Medium, offset: Array, laplace: Array) -> tuple[Array, Array]:
+def _potentials(medium: UniformMedium, offset: Array, laplace: Array) -> tuple[Array, Array]:
     """gₛ / μ and (gₚ − gₛ) / (ρ s²) as [n, frequency], with (1/r d/dr)ⁿ applied for n from 0 to 3."""
     p_modulus, shear_modulus = medium.moduli(laplace)
     compression = scalar_wave(laplace * np.sqrt(medium.density / p_modulus), offset)

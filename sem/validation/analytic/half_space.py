@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from sem.arrays import Array
 from sem.validation.analytic.inputs import source_and_offset
-from sem.validation.analytic.medium import Medium, Viscoelastic
+from sem.validation.analytic.medium import UniformMedium, Viscoelastic
 from sem.validation.analytic.plane_waves import PlaneWaves
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 
@@ -32,7 +32,7 @@ LONGEST_RECORD = 300
 
 
 def half_space_force(
-    medium: Medium, force: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
+    medium: UniformMedium, force: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
     """Lamb's problem: surface displacement [component, sample] from a force, in 2-D or 3-D.
 
@@ -43,7 +43,7 @@ def half_space_force(
 
 
 def half_space_moment_tensor(
-    medium: Medium, moment_tensor: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
+    medium: UniformMedium, moment_tensor: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
     """Surface displacement [component, sample] from a moment tensor, in 2-D or 3-D.
 
@@ -53,7 +53,7 @@ def half_space_moment_tensor(
     return _seismogram(medium, moment, offset, Spectrum(time_function, times))
 
 
-def _seismogram(medium: Medium, source: Array, offset: Array, spectrum: Spectrum) -> Array:
+def _seismogram(medium: UniformMedium, source: Array, offset: Array, spectrum: Spectrum) -> Array:
     distance, depth = float(np.linalg.norm(offset[:-1])), float(offset[-1])
     if isinstance(medium, Viscoelastic):
         raise ValueError("this method needs an elastic medium; the layered solutions take one with loss")
@@ -74,7 +74,7 @@ def _seismogram(medium: Medium, source: Array, offset: Array, spectrum: Spectrum
 
 
 def _transfer(
-    medium: Medium, source: Array, distance: float, depth: float, dimension: int, spectrum: Spectrum
+    medium: UniformMedium, source: Array, distance: float, depth: float, dimension: int, spectrum: Spectrum
 ) -> Array:
     """Radial, transverse and vertical displacement [component, frequency] for a source given in those axes."""
     laplace = spectrum.laplace
@@ -112,7 +112,7 @@ def _transfer(
 
 
 def _transverse_rules(
-    medium: Medium, ray: float, height: float, dimension: int, horizon: float
+    medium: UniformMedium, ray: float, height: float, dimension: int, horizon: float
 ) -> Iterator[tuple[Array, Array]]:
     """Columns of values of q ≥ 0 and their weights, a few at a time to stay in cache."""
     if dimension == 2:

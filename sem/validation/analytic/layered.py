@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.validation.analytic.inputs import source_and_offset
 from sem.validation.analytic.layer_waves import LayerWaves, inverse, product
-from sem.validation.analytic.medium import Medium
+from sem.validation.analytic.medium import UniformMedium
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 from sem.validation.analytic.wavenumbers import Wavenumbers
 
@@ -24,7 +24,7 @@ SLOWEST_RAYLEIGH = 0.68  # of the S speed, over all Poisson ratios
 
 
 def layered_force(
-    media: Sequence[Medium],
+    media: Sequence[UniformMedium],
     thicknesses: Sequence[float],
     force: ArrayLike,
     offset: ArrayLike,
@@ -37,7 +37,7 @@ def layered_force(
 
 
 def layered_moment_tensor(
-    media: Sequence[Medium],
+    media: Sequence[UniformMedium],
     thicknesses: Sequence[float],
     moment_tensor: ArrayLike,
     offset: ArrayLike,
@@ -50,7 +50,7 @@ def layered_moment_tensor(
 
 
 def _seismogram(
-    media: Sequence[Medium], thicknesses: Sequence[float], source: Array, offset: Array, spectrum: Spectrum
+    media: Sequence[UniformMedium], thicknesses: Sequence[float], source: Array, offset: Array, spectrum: Spectrum
 ) -> Array:
     if len(thicknesses) != len(media) - 1 or not all(0 < thickness < np.inf for thickness in thicknesses):
         raise ValueError("every medium but the last needs a positive thickness")

@@ -13,7 +13,7 @@ from sem.arrays import Array
 
 
 @dataclass(frozen=True)
-class Medium:
+class UniformMedium:
     vp: float
     vs: float
     density: float
@@ -42,7 +42,7 @@ class Medium:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Viscoelastic(Medium):
+class Viscoelastic(UniformMedium):
     """A solid with a constant Q in its bulk and shear moduli (`qkappa`, `qmu`) or its P and shear moduli (`qp`, `qs`).
 
     The bulk modulus is that of three dimensions, in plane strain too. The inherited properties ignore the loss.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sem.arrays import Array
-from sem.validation.analytic.medium import Medium
+from sem.validation.analytic.medium import UniformMedium
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class LameMode:
     two that span the square: x and z by default.
     """
 
-    medium: Medium
+    medium: UniformMedium
     corner: Sequence[float]
     side: float
     number: int = 1

@@ -6,7 +6,7 @@ By reciprocity this is the work that the source does on the wave which a plane l
 import numpy as np
 
 from sem.arrays import Array
-from sem.validation.analytic.medium import Medium
+from sem.validation.analytic.medium import UniformMedium
 
 
 class PlaneWaves:
@@ -16,7 +16,7 @@ class PlaneWaves:
     The source is a force or a moment tensor.
     """
 
-    def __init__(self, medium: Medium, radial: Array, across: Array) -> None:
+    def __init__(self, medium: UniformMedium, radial: Array, across: Array) -> None:
         self._radial = radial
         self._transverse = np.stack([1j * across, -1j * across])
         self._squared = radial**2 - across**2

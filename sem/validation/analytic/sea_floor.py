@@ -13,7 +13,7 @@ from sem.arrays import Array
 from sem.validation.analytic.acoustic import direct_wave
 from sem.validation.analytic.inputs import source_and_offset
 from sem.validation.analytic.layer_waves import LayerWaves, inverse
-from sem.validation.analytic.medium import Fluid, Medium
+from sem.validation.analytic.medium import Fluid, UniformMedium
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 from sem.validation.analytic.wavenumbers import Wavenumbers
 
@@ -22,7 +22,7 @@ Side = Literal["solid", "fluid"]
 
 def sea_floor_pressure(
     fluid: Fluid,
-    solid: Medium,
+    solid: UniformMedium,
     amplitude: float,
     height: float,
     offset: ArrayLike,
@@ -38,7 +38,7 @@ def sea_floor_pressure(
 
 def sea_floor_displacement(
     fluid: Fluid,
-    solid: Medium,
+    solid: UniformMedium,
     amplitude: float,
     height: float,
     offset: ArrayLike,
@@ -58,7 +58,9 @@ def sea_floor_displacement(
     return source * _seismogram(fluid, solid, height, offset, side, Spectrum(time_function, times))[1:]
 
 
-def _seismogram(fluid: Fluid, solid: Medium, height: float, offset: Array, side: Side, spectrum: Spectrum) -> Array:
+def _seismogram(
+    fluid: Fluid, solid: UniformMedium, height: float, offset: Array, side: Side, spectrum: Spectrum
+) -> Array:
     """Pressure, which is zero in the solid, and then displacement: [1 + component, sample]."""
     if not height >= 0:
         raise ValueError(f"the source is {-height:g} m below the floor")

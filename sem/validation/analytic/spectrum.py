@@ -18,8 +18,8 @@ PERIOD = 4
 DAMPING = 12  # what wraps around one period comes back weakened by exp(-DAMPING)
 NEGLIGIBLE = 1e-9  # of the peak of the source rate's spectrum
 AT_REST = 1e-3  # of the source's peak
-FEWEST_SAMPLES = 8192  # of the source within the record, so that coarse output cannot alias it
-MOST_FREQUENCIES = 4096
+MIN_SAMPLES = 8192  # of the source within the record, so that coarse output cannot alias it
+MAX_FREQUENCIES = 4096
 
 
 class Spectrum:
@@ -33,7 +33,7 @@ class Spectrum:
     def __init__(self, time_function: TimeFunction, times: ArrayLike) -> None:
         times = _evenly_spaced(times)
         record = times[-1] - times[0]
-        refinement = -(-FEWEST_SAMPLES // (len(times) - 1))
+        refinement = -(-MIN_SAMPLES // (len(times) - 1))
         intervals = refinement * (len(times) - 1)
         step = record / intervals
         margin = round(MARGIN * intervals)
@@ -52,7 +52,7 @@ class Spectrum:
         laplace = damping + 2j * np.pi * fft.rfftfreq(self._length, step)
         rate = np.abs(laplace * transform)
         count = np.flatnonzero(rate > NEGLIGIBLE * rate.max()).max(initial=1) + 1
-        if count > MOST_FREQUENCIES:
+        if count > MAX_FREQUENCIES:
             raise ValueError("the time function is not smooth, or too brief for so long a record")
 
         self.laplace: Array = laplace[:count]

@@ -17,7 +17,7 @@ GEOMETRIC_STEPS = 40
 TAPER_WIDTH = 8  # in units of 1 / ray
 TAPER_REACH = 4  # to either side of its middle, in widths
 HIGHEST_ORDER = 3  # in azimuth: two from a moment tensor and one from the receiver's component
-MOST_WAVENUMBERS = 100_000
+MAX_WAVENUMBERS = 100_000
 
 
 class Wavenumbers:
@@ -36,7 +36,7 @@ class Wavenumbers:
         self._width = TAPER_WIDTH / ray
         self._middles = limits + TAPER_REACH * self._width
         count = (self._middles.max() + TAPER_REACH * self._width) / step
-        if not count < MOST_WAVENUMBERS:
+        if not count < MAX_WAVENUMBERS:
             raise ValueError("the receiver is too close to the source, or the waves too short, for so long a record")
 
         # Crowding the points towards k = 0 removes the error that the trapezoidal rule makes at an end.
