@@ -28,6 +28,7 @@ def test_the_hosts_estimate_is_near_its_peak(name, dimension):
     settings, mesh = scenario(
         name, dimension, {"device": "cpu", "allow_unresolved": True}, 16 if dimension == 3 else 160
     )
+    sem.Simulation(sem.load_config(settings), mesh)  # compiling its kernels would count in the peak
     tracemalloc.start()
     simulation = sem.Simulation(sem.load_config(settings), mesh)
     peak = tracemalloc.get_traced_memory()[1]

@@ -84,7 +84,7 @@ def test_and_in_three_dimensions(source):
 @pytest.mark.parametrize("boundary", ["stacey", "absorbing"])
 @pytest.mark.parametrize("medium", ["rock", "water", "sea"])
 def test_finer_levels_may_reach_the_boundary(medium, boundary):
-    settings, mesh = survey(medium, ONE_THREAD, (300, 400, 350), 2, boundary), crossed(2, 24)
+    settings, mesh = survey(medium, ONE_THREAD, (300, 400, 350), 1.6, boundary), crossed(2, 24)
     settings["time"]["end"] = 1.2
     if medium == "sea":
         settings["materials"] = sea_materials({"qkappa": 50}, LOSSY, LOSSY)
@@ -119,7 +119,7 @@ def energy_after_the_source(settings, mesh, steps):
     first = prepare(settings, mesh, local_stepping=False)
     step = 0.8 * np.percentile(cfl_bounds.step_bounds(first.domain.body, first.domain.model), 90)
     settings["output"] = {"energy_interval": steps * step / 500}
-    local = prepare(settings, mesh, local_stepping=True, step=step, end=steps * step)
+    local = prepare(settings, mesh, local_stepping=True, step=step, end=steps * step, dispersion_correction=False)
     assert len(local.problem.plan.counts) >= 3
     time, kinetic, potential = local.run().energy
     return (kinetic + potential)[time > 0.5]
