@@ -16,6 +16,7 @@ from sem.config.loading import dump_config
 from sem.driver import gpu_identities
 from sem.parallel import launching
 from sem.parallel.communicator import share_gpus
+from sem.signal.misfit import misfit
 from sem.space import geometry
 from sem.space.global_numbering import GlobalNumbering
 
@@ -47,7 +48,8 @@ def check_ranks_agree(folder, solver, counts, kinds, dimension):
         for kind in kinds:
             alone, shared, exact = (folder / f"{kind}{end}.h5" for end in ("", count, "-exact"))
             found, rounding = differences(shared, alone), differences(alone, exact)
-            traces = max(value for name, value in found.items() if "receivers/" in name or "energy/" in name)
+            energy = misfit(*(np.array(sem.load(path).energy[1:]) for path in (shared, alone)))
+            traces = max(energy, *(value for name, value in found.items() if "receivers/" in name))
             print(kind, dimension, count, f"traces {traces:.1e}, any {max(found.values()):.1e}")
             least = 1e-11 if solver.get("precision") == "float64" else 1e-5
             assert traces < least
