@@ -167,7 +167,8 @@ def check_gradient_output(output: str | Path, config: Config, observed: Any, ove
 
 
 def _tell(simulation: Simulation, shot: str = "") -> None:
-    overview, prefix = describe(simulation), f"shot {shot}: " * bool(shot)
+    overview = describe(simulation)
+    prefix = f"shot {shot}: " * bool(shot)
     if simulation.ranks.is_root:
         _log.info("%s%s", prefix, overview)
         mirrored = [f"{overview.mesh}: {overview.mirrored_note}"] * bool(overview.mirrored)

@@ -87,7 +87,8 @@ class _CodeFiles:
 
         context.refresh()
         content = self._path(signature, context).read_bytes()
-        checksum, code = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
+        checksum = content[:CHECKSUM_BYTES]
+        code = content[CHECKSUM_BYTES:]
         if hashlib.sha256(code).digest() != checksum:
             return None
         stored_signature, parts = pickle.loads(code)

@@ -23,7 +23,8 @@ def sees_gpu() -> bool:
 
 def gpu_identities() -> list[bytes]:
     """The UUID of each GPU that this process sees, in the order of their numbers. Each MIG instance has its own."""
-    driver, count = _driver(), ctypes.c_int(0)
+    driver = _driver()
+    count = ctypes.c_int(0)
     if driver is None or not hasattr(driver, "cuDeviceGetUuid_v2"):  # a driver without it is too old for CuPy
         return []
     driver.cuDeviceGetCount(ctypes.byref(count))

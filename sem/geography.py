@@ -35,7 +35,9 @@ class Geography:
         """[point, 3, 3], whose columns are true east, north and up in the mesh's axes."""
         longitude, latitude = self.to_degrees(positions[:, 0], positions[:, 1])
         angles = np.arctan2(*(self.to_metres(longitude, latitude + 1e-5) - self.to_metres(longitude, latitude - 1e-5)))
-        cosine, sine, zero = np.cos(angles), np.sin(angles), np.zeros(len(angles))
+        cosine = np.cos(angles)
+        sine = np.sin(angles)
+        zero = np.zeros(len(angles))
         return np.moveaxis(np.array([[cosine, sine, zero], [-sine, cosine, zero], [zero, zero, zero + 1]]), 2, 0)
 
     def stretches(self, points: Array) -> Array:
@@ -56,12 +58,14 @@ class Geography:
 
     def distances(self, start: Array, ends: Array) -> Array:
         """In m along the ellipsoid, from `start` [(x, y)] to `ends` [point, (x, y)]."""
-        here, there = self.to_degrees(*np.broadcast_to(start, ends.shape).T), self.to_degrees(*ends.T)
+        here = self.to_degrees(*np.broadcast_to(start, ends.shape).T)
+        there = self.to_degrees(*ends.T)
         return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[2])
 
     def bearing(self, start: Array, end: Array) -> Array:
         """At `start` [(x, y), point], the direction of `end`: degrees clockwise from true north."""
-        here, there = self.to_degrees(*start), self.to_degrees(*np.broadcast_to(end, start.shape))
+        here = self.to_degrees(*start)
+        there = self.to_degrees(*np.broadcast_to(end, start.shape))
         return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[0]) % 360
 
 
@@ -88,7 +92,8 @@ def check_distortion(config: Config, geography: Geography, points: Array) -> Non
     """Refuse a map on which the distances between the mesh's `points` are not those on the ground."""
     low, high = points[:, :2].min(axis=0), points[:, :2].max(axis=0)
     stretches = geography.stretches(low + (high - low) * np.indices((3, 3)).reshape(2, -1).T / 2)
-    worst, place = stretches.flat[np.abs(stretches - 1).argmax()], ("geography",) if config.geography else ("mesh",)
+    worst = stretches.flat[np.abs(stretches - 1).argmax()]
+    place = ("geography",) if config.geography else ("mesh",)
     if worst < 0:
         raise config.error(place, f"{geography.crs.name} is a mirror image, and x and y must be east and north")
     if abs(worst - 1) > MAX_DISTORTION:

@@ -59,7 +59,8 @@ def interruptible(numbers: tuple[int, ...] = SIGNALS) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    repeater, earlier_hook = _Repeater(), sys.unraisablehook
+    repeater = _Repeater()
+    earlier_hook = sys.unraisablehook
 
     def report(dropped: Any) -> None:
         if not isinstance(dropped.exc_value, Stopped):
@@ -90,7 +91,8 @@ class _Repeater:
         self._is_repeat = False
 
     def receive(self, number: int) -> None:
-        is_repeat, self._is_repeat = self._is_repeat, False
+        is_repeat = self._is_repeat
+        self._is_repeat = False
         if not _unanswered and not self._ended:
             _thread.start_new_thread(self._repeat, (number,))  # `threading` takes locks, which a handler must not
         _unanswered.append(number)

@@ -85,8 +85,11 @@ def add_layer(
 
 def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool) -> Layer:
     sources, receivers = points
-    config, mesh, boundaries = model.config, body.mesh, body.boundaries
-    asked, absorbing = config.absorbing_layer, int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())
+    config = model.config
+    mesh = body.mesh
+    boundaries = body.boundaries
+    asked = config.absorbing_layer
+    absorbing = int((boundaries.conditions == CONDITIONS.index("absorbing")).sum())
     if asked.region and asked.region not in mesh.regions:
         raise config.error(
             ("absorbing_layer", "region"), unknown_name("region", asked.region, list(mesh.regions), mesh)
@@ -113,10 +116,13 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
     if reason and asked.type == "pml":
         raise config.error(("absorbing_layer", "type"), f"a PML could grow here, {reason}; leave the type out")
 
-    needs, recorded_needs, box = [], [], _box_corners(mesh.points)
+    needs = []
+    recorded_needs = []
+    box = _box_corners(mesh.points)
     recorded = np.concatenate([receivers, _mapped_corners(model.config.output, box)])
     for side, own in zip(sides, cells, strict=True):
-        speeds, sizes = model.speed_limits(own), geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
+        speeds = model.speed_limits(own)
+        sizes = geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
         corners = mesh.points[mesh.corners[own]]
         skew = model.gather(own, Local.skew, model.sampling_degree(own))[0].max() if model.anisotropic[own].any() else 0
         facts = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))

@@ -35,10 +35,12 @@ class ExtendedMesh:
 
     def picks(self, cells: Array, degree: int) -> Array | None:
         """[cell, grid point]: the origin's point that each has the material of. None if all are their own."""
-        ends, dimension = self.ends[cells], self.mesh.dimension
+        ends = self.ends[cells]
+        dimension = self.mesh.dimension
         if not ends.any():
             return None
-        spots, points = lattice(dimension, 3)[:, None], lattice(dimension, degree + 1)
+        spots = lattice(dimension, 3)[:, None]
+        points = lattice(dimension, degree + 1)
         return flatten(np.where(spots == 1, points, spots // 2 * degree), degree + 1)[flatten(ends + 1, 3)]
 
 

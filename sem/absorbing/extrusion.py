@@ -33,11 +33,13 @@ def extrude(body: ExtendedMesh, sides: list[Side], sizes: list[Array], outermost
     for index, side in enumerate(sides):
         rows = np.flatnonzero(outer[:, SIDE] == index)
         ring = body.mesh.points[_points(body, outer[rows], face_rings(body.mesh.dimension, body.mesh.order + 1)).T]
-        areas, directions = vector_areas(ring), side.outward(ring.mean(axis=0))
+        areas = vector_areas(ring)
+        directions = side.outward(ring.mean(axis=0))
         leaving = dot(areas, directions) > 0.5 * MIN_OUTWARD * np.sqrt(dot(areas, areas) * dot(directions, directions))
         rows = rows[leaving]  # not so the flank in a concave corner, which stays unreached
 
-        count, layers = len(body.mesh.cells), len(sizes[index])
+        count = len(body.mesh.cells)
+        layers = len(sizes[index])
         rim, flank, beside = _rim(body, outer, rows)
         flanks = np.tile(outer[beside], (layers, 1, 1))
         flanks[..., CELL], flanks[..., FACE] = count + len(rows) * np.arange(layers)[:, None] + rim, flank
@@ -81,8 +83,11 @@ def _rim(body: ExtendedMesh, outer: Array, rows: Array) -> tuple[Array, Array, A
 
 
 def _grow(body: ExtendedMesh, faces: Array, index: int, side: Side, sizes: Array) -> ExtendedMesh:
-    mesh, size = body.mesh, body.mesh.order + 1
-    cells, axes, high = faces[:, CELL], faces[:, FACE] // 2, faces[:, FACE] % 2
+    mesh = body.mesh
+    size = body.mesh.order + 1
+    cells = faces[:, CELL]
+    axes = faces[:, FACE] // 2
+    high = faces[:, FACE] % 2
     base, columns = np.unique(_points(body, faces, face_points(mesh.dimension, size)), return_inverse=True)
     edges = np.cumsum([0, *sizes])
     levels = (edges[:-1, None] + sizes[:, None] * (1 + gll_points(mesh.order)[1:]) / 2).ravel()

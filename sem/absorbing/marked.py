@@ -19,10 +19,14 @@ def adopt(body: ExtendedMesh, sides: list[Side], region: Array) -> ExtendedMesh 
     """The body with `region` as its PML. None unless that is even sheets behind every side, and no more."""
     marked = np.zeros(len(body.mesh.cells) + 1, bool)  # the last stands for outside
     marked[region] = True
-    owners, depths, conditions = body.sides.copy(), body.depths.copy(), body.boundaries.conditions.copy()
+    owners = body.sides.copy()
+    depths = body.depths.copy()
+    conditions = body.boundaries.conditions.copy()
     face_entities = body.topology.entities[:, face_columns(body.mesh.dimension)]
     for index, side in enumerate(sides):
-        cells, faces, sheets = body.boundaries.cells[side.faces], body.boundaries.faces[side.faces], []
+        cells = body.boundaries.cells[side.faces]
+        faces = body.boundaries.faces[side.faces]
+        sheets = []
         while marked[cells].all():
             thicknesses = geometry.thicknesses(body.mesh, cells, faces)
             sheets.append((cells, faces, np.median(thicknesses)))

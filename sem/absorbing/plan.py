@@ -32,7 +32,8 @@ class Needs:
 
 def _spread_out(points: Array, heading: Array) -> Array:
     """A few hundred that stand for all: in each box of a coarse grid the one nearest the side, and the outermost."""
-    low, boxes = points.min(axis=0), 16 if points.shape[1] == 2 else 7
+    low = points.min(axis=0)
+    boxes = 16 if points.shape[1] == 2 else 7
     places = np.floor((points - low) / (1.001 * np.ptp(points, axis=0) + 1e-300) * boxes) @ boxes ** np.arange(len(low))
     order = np.argsort(-points @ heading, kind="stable")
     nearest = order[np.unique(places[order], return_index=True)[1]]

@@ -17,7 +17,8 @@ from sem.mesh.lattice import lattice
 from sem.space import geometry
 from sem.space.patches import Patches
 
-MIN_ELEMENTS, MAX_ELEMENTS = 4, LAYER_ELEMENTS
+MIN_ELEMENTS = 4
+MAX_ELEMENTS = LAYER_ELEMENTS
 LOSS_PER_INTERVAL = 1.15
 """In nepers, there and back at normal incidence, for each step from one grid point to the next. More would echo."""
 MIN_LOSS = 7.5
@@ -77,7 +78,8 @@ class Pml:
 
     def damping(self, body: ExtendedMesh, cells: Array, axes: Array) -> Array:
         """[cell, grid point], per second, along one axis of each cell. It rises as the square of the depth."""
-        sides, shares = body.sides[cells, axes, None], (1 + gll_points(self.degree)) / 2
+        sides = body.sides[cells, axes, None]
+        shares = (1 + gll_points(self.degree)) / 2
         thickness, counts = np.array([(sizes.sum(), len(sizes)) for sizes in self.sizes]).T
         peaks = 1.5 * LOSS_PER_INTERVAL * self.degree * counts * [side.fastest for side in self.needs] / thickness
         rates = peaks[sides] * (body.depths[cells, axes] @ [1 - shares, shares] / thickness[sides]) ** 2
@@ -85,12 +87,15 @@ class Pml:
 
 
 def layer_blocks(body: ExtendedMesh, pml: Pml | None, patches: Patches, length: float, precision: str) -> LayerBlocks:
-    members, dimension = patches.members, body.mesh.dimension
+    members = patches.members
+    dimension = body.mesh.dimension
     if not pml:
         return LayerBlocks(np.zeros(len(members), np.uint32), np.zeros((0, 0, 0), precision))
     outward = (body.sides[members] >= 0).any(axis=1)
-    starts, (owners, axes) = offsets(outward.sum(axis=1)), np.nonzero(outward)
-    points, lanes = (pml.degree + 1) ** dimension, members.shape[1]
+    starts = offsets(outward.sum(axis=1))
+    owners, axes = np.nonzero(outward)
+    points = (pml.degree + 1) ** dimension
+    lanes = members.shape[1]
     damping = aligned_zeros((len(owners), points, lanes), precision)
 
     def fill(piece: slice) -> None:

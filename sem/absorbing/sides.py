@@ -35,7 +35,8 @@ def find_sides(surface: OuterSurface, boundaries: Boundaries) -> list[Side]:
     """Faces that no layer can grow from, such as those of a cavity, are left out."""
     absorbing = boundaries.conditions == CONDITIONS.index("absorbing")
     joints = surface.joints[:, absorbing[surface.joints].all(axis=0)]
-    cosines, apart = dot(*surface.normals[joints]), np.not_equal(*surface.cell[joints])
+    cosines = dot(*surface.normals[joints])
+    apart = np.not_equal(*surface.cell[joints])
     part = boundaries.parts[joints]
     walls = boundaries.parts == 1
     joined = (apart & (cosines > CREASE)) | ((part[0] == part[1]) & (~walls[joints[0]] | (apart & (cosines > CORNER))))
@@ -51,10 +52,14 @@ def find_sides(surface: OuterSurface, boundaries: Boundaries) -> list[Side]:
 
 
 def _side(surface: OuterSurface, faces: Array, walls: Array) -> Side | None:
-    normals, centres, areas = surface.normals[faces], surface.centres[faces], surface.areas[faces]
-    mean, middle = areas @ normals / areas.sum(), np.average(surface.centres, axis=0, weights=surface.areas)
+    normals = surface.normals[faces]
+    centres = surface.centres[faces]
+    areas = surface.areas[faces]
+    mean = areas @ normals / areas.sum()
+    middle = np.average(surface.centres, axis=0, weights=surface.areas)
     whole = np.ones(len(mean))
-    level, upright = np.append(whole[1:], 0), np.append(0 * whole[1:], 1)
+    level = np.append(whole[1:], 0)
+    upright = np.append(0 * whole[1:], 1)
     # Layers of rock and the ground go on level behind a wall, and straight down below the bottom.
     choices = [(mean * level, 0 * whole) if walls[faces].all() else (mean * upright, 0 * whole), (mean, 0 * whole)]
     lid = np.append(middle[:-1], centres[:, -1].max())

@@ -31,7 +31,8 @@ REACH = 2.5
 """The whole thickness, in the longest half wavelengths."""
 GENTLENESS = 1.0
 """How much slower all this goes for each unit of `Needs.skew`."""
-MIN_ELEMENTS, MAX_ELEMENTS = 4, LAYER_ELEMENTS
+MIN_ELEMENTS = 4
+MAX_ELEMENTS = LAYER_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +72,14 @@ class SpongeLayer:
 
         Times a wave speed it is a rate.
         """
-        degree, unit = self.degree, self.sizes[side][0] * 4 / self.degree
-        sizes, weights = self.sizes[side][:, None] / unit, gll_weights(degree)
+        degree = self.degree
+        unit = self.sizes[side][0] * 4 / self.degree
+        sizes = self.sizes[side][:, None] / unit
+        weights = gll_weights(degree)
         nodes = degree * np.arange(len(sizes))[:, None] + np.arange(degree + 1)
         depths = (np.cumsum(sizes)[:, None] - sizes * (1 - gll_points(degree)) / 2).ravel()
-        lengths, places = (sizes * weights / 2).ravel(), np.eye(nodes.max() + 1)[nodes]
+        lengths = (sizes * weights / 2).ravel()
+        places = np.eye(nodes.max() + 1)[nodes]
         slopes = (derivative_matrix(degree) @ places * (2 / sizes[..., None])).reshape(len(depths), -1)
         masses = np.bincount(nodes.ravel(), lengths)
         curvature = slopes.T @ (lengths[:, None] * slopes) / masses[:, None]

@@ -49,7 +49,8 @@ class Spots:
             raise config.error(
                 place, f"its positions are {len(columns) + 1}-D, but the run is {config.dimension}-D{remedy}"
             )
-        degrees, small = where.degrees, np.abs(columns).max(axis=1, initial=0) <= [360, 90][: len(columns)]
+        degrees = where.degrees
+        small = np.abs(columns).max(axis=1, initial=0) <= [360, 90][: len(columns)]
         if degrees is not None and entry.coordinates not in (None, "degrees" if degrees else "metres"):
             raise config.error(place, f"its columns are not in {entry.coordinates}")
         if degrees is None and not entry.coordinates and small.all() != bool(geography):

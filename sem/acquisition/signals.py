@@ -56,7 +56,8 @@ class Signal:
 
     def whole(self, extra_reach: float = 0.0) -> tuple[float, float, Array]:
         """The start, the interval and the samples of all that happens."""
-        start, end = self.start - extra_reach, self.function.end + self.reach + extra_reach
+        start = self.start - extra_reach
+        end = self.function.end + self.reach + extra_reach
         step = max(self.function.resolution, (end - start) / MAX_SAMPLES)
         return start, step, self.sample(start, step, math.ceil((end - start) / step) + 2)
 
@@ -84,7 +85,8 @@ def list_signals(config: Config, sources: Sources) -> tuple[list[Signal], Array]
     owners, columns = np.unique([first.setdefault(key, index) for index, key in enumerate(keys)], return_inverse=True)
     signals = []
     for index in owners.tolist():
-        point, entry = sources.points[index], int(sources.spots.entries[index])
+        point = sources.points[index]
+        entry = int(sources.spots.entries[index])
         signals.append(
             Signal(time_function(config, entry, point.time_function), point.low_pass, entry, bool(point.pressure))
         )

@@ -28,9 +28,11 @@ _OVERLAPS = np.array([2416, 2 * 1191, 2 * 120, 2]) / 5040
 
 def typical_signal(rupture: Rupture, corner: float | None, entry: int) -> Signal:
     """One that begins with the rupture and has its subfaults' mean power spectrum. It stands for them in all checks."""
-    counts, interval = np.diff(rupture.offsets), float(np.median(rupture.intervals)) / 4
+    counts = np.diff(rupture.offsets)
+    interval = float(np.median(rupture.intervals)) / 4
     times = interval * np.arange(-4, math.ceil((counts * rupture.intervals).max() / interval) + 4)
-    size, some = fft.next_fast_len(2 * len(times)), range(0, len(counts), -(-len(counts) // SAMPLED))
+    size = fft.next_fast_len(2 * len(times))
+    some = range(0, len(counts), -(-len(counts) // SAMPLED))
     power = np.full(size // 2 + 1, 1e-300)
     for term in some:
         rates = np.pad(rupture.rates[rupture.offsets[term] : rupture.offsets[term + 1]], 1) * rupture.areas[term]
@@ -60,10 +62,8 @@ class Splines:
         highest = typical.corner or np.interp(1e-7, shares[::-1], frequencies[::-1])
         spacing = max(1 / (KNOTS_PER_PERIOD * highest), step)
         reach = MARGIN * spacing + (low_pass_reach(typical.corner) if typical.corner else 0)
-        first, last = (
-            typical.function.start - reach,
-            (rupture.starts + np.diff(rupture.offsets) * rupture.intervals).max(),
-        )
+        first = typical.function.start - reach
+        last = (rupture.starts + np.diff(rupture.offsets) * rupture.intervals).max()
         return cls(
             rupture, typical.corner, first, spacing, fft.next_fast_len(math.ceil((last + reach - first) / spacing))
         )
@@ -84,7 +84,8 @@ class Splines:
 
     def coefficients(self, terms: Array) -> Array:
         """[term, spline], in metres of slip."""
-        rupture, found = self.rupture, np.zeros((len(terms), self.count))
+        rupture = self.rupture
+        found = np.zeros((len(terms), self.count))
         parts = math.ceil(4 * rupture.intervals.max() / self.spacing)
         times = (rupture.starts[terms] - self.first) / self.spacing, rupture.intervals[terms] / self.spacing
         _deposit(rupture.rates, rupture.offsets[terms], rupture.offsets[terms + 1], *times, parts, found)
@@ -108,7 +109,8 @@ def _deposit(
             after = rates[sample + 1] if sample + 1 < ends[term] else 0.0
             for part in range(parts):
                 time = starts[term] + (sample - firsts[term] + part / parts) * intervals[term]
-                size, knot = (before + (after - before) * part / parts) * intervals[term] / (6 * parts), int(time)
+                size = (before + (after - before) * part / parts) * intervals[term] / (6 * parts)
+                knot = int(time)
                 on = time - knot
                 off = 1 - on
                 found[term, knot - 1] += size * off**3

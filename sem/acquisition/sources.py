@@ -33,7 +33,8 @@ class Sources:
     origin: datetime | None
 
     def error(self, config: Config, index: int, key: str, cause: str) -> InputError:
-        entry, label = int(self.spots.entries[index]), self.labels[index]
+        entry = int(self.spots.entries[index])
+        label = self.labels[index]
         key = "file" if label else key if getattr(config.sources[entry], key) is not None else ""
         return config.error(("sources", entry, *filter(None, [key])), f"{label}: {cause}" if label else cause)
 
@@ -42,14 +43,18 @@ def list_sources(config: Config, geography: Geography | None = None) -> Sources:
     files = {index: _read(config, index) for index, source in enumerate(config.sources) if source.file}
     dates = [found.origin_time for found in files.values() if isinstance(found, SourceList) and found.origin_time]
     origin = datetime.fromisoformat(config.time.origin) if config.time.origin else min(dates, default=None)
-    points, labels, parts, faults = list[Source](), list[str](), [], []
+    points = list[Source]()
+    labels = list[str]()
+    parts = []
+    faults = []
     for index, source in enumerate(config.sources):
         if index not in files:
             points.append(_with_tensor(source))
             labels.append("")
             parts.append(Spots.of(source, index))
             continue
-        found, place = files[index], ("sources", index, "file")
+        found = files[index]
+        place = ("sources", index, "file")
         spots = Spots.read(config, place, source, found.where, geography)
         spots.check_geography(config, "sources", geography)
         if isinstance(found, Rupture):

@@ -23,7 +23,8 @@ class Stations:
 
 def list_receivers(config: Config, geography: Geography | None = None) -> Stations:
     entry_of: dict[str, int] = {}
-    parts, sides = [], list[str | None]()
+    parts = []
+    sides = list[str | None]()
     for index, receiver in enumerate(config.receivers):
         place = "receivers", index, "file" if receiver.file else "name"
         if receiver.fibre:

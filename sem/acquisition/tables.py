@@ -129,7 +129,8 @@ def _columns_of_numbers(path: Path, rows: list[Row]) -> int:
 
 def _could_be_the_value(heading: str, numbers: list[float], rival: str) -> bool:
     """Of a later column. `rival` is the heading of the one that follows the time, which is usually read."""
-    words, varies = heading_words(heading), len(set(numbers)) > 1
+    words = heading_words(heading)
+    varies = len(set(numbers)) > 1
     if not words:
         return varies
     if words[0] in NOTES or words[-1] in (*UNCERTAINTIES, "flag"):
@@ -144,7 +145,8 @@ def _names_a_value(heading: str) -> bool:
 def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:
     """The last title or comment above the samples, which may be a header, and the samples."""
     rows: list[Row] = []
-    title, separator = None, " "
+    title = None
+    separator = " "
     for line, whole in lines:
         text = without_comment(whole)
         # The first sample fixes the separator, or else a lone 1,5 among semicolons would pass as two numbers.

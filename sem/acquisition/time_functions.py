@@ -110,9 +110,11 @@ def _spline(sample_times: Sequence[float], sample_values: Sequence[float], delay
         away = np.abs(values / peak - level) > AT_REST
         return np.flatnonzero(away[:-1] | away[1:] | (np.abs(middles - level) > AT_REST))
 
-    first, last = moving(0.0)[0], moving(values[-1] / peak)[-1]
+    first = moving(0.0)[0]
+    last = moving(values[-1] / peak)[-1]
     first, last = min(first, last), max(first, last)
-    start, end = times[first], times[last + 1]
+    start = times[first]
+    end = times[last + 1]
     # One pair of nearly equal times must not ask for billions of samples.
     spacing = max(np.diff(times[first : last + 2]).min(), (end - start) / max(2**20, 2 * len(times)))
     return TimeFunction(shape, delay, float(start + delay), float(end + delay), float(spacing / 2))

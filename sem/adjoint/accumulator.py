@@ -44,7 +44,8 @@ def differentiate(
         sides = (local.perturbed(key, DIFFERENCE_STEP) for key in PROPERTIES)
         return [value for above, below, span in sides for value in (span, *rule(above), *rule(below))]
 
-    found, entries = model.gather(cells, perturbed, picks=picks), {}
+    found = model.gather(cells, perturbed, picks=picks)
+    entries = {}
     size = len(found) // len(PROPERTIES)
     for key, start in enumerate(range(0, len(found), size)):
         span, *both = found[start : start + size]
@@ -76,7 +77,8 @@ class Totals:
 
     def add_at_hits(self, sites: Sites, work: Callable[[Array], Array]) -> None:
         """`work` gives each hit's part of the misfit, from [(vp, vs, density), hit] as they are interpolated there."""
-        speeds, model = sites.speeds(), sites.field.medium.model
+        speeds = sites.speeds()
+        model = sites.field.medium.model
         changes = DIFFERENCE_STEP * np.where(speeds > 0, speeds, 1)
         each = np.eye(len(speeds))[..., None] * changes
         by_speeds = np.array([(work(speeds + own) - work(speeds - own)) / 2 for own in each])

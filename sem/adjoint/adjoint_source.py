@@ -23,7 +23,8 @@ class AdjointDrive:
         self, simulation: Simulation, by_samples: list[Array], level_coefficients: list[StepCoefficients]
     ) -> None:
         """`by_samples` is the misfit's derivative by each field's samples, [step, block, site, component]."""
-        problem, parts = simulation.problem, simulation.reading.parts
+        problem = simulation.problem
+        parts = simulation.reading.parts
         self.series = [
             _on_u(part, values, level_coefficients[0]) for part, values in zip(parts, by_samples, strict=True)
         ]
@@ -57,7 +58,8 @@ class AdjointDrive:
         ]
         self.scale = largest_kick(problem, loads, simulation.clock.step)
         """The true adjoint field is the run's times this. With zero, there is none."""
-        finer, whole = [], spread(matrices[0], len(peaks) - 1, 1).tocsr() if fluid_levels else csr_array((0, 0))
+        finer = []
+        whole = spread(matrices[0], len(peaks) - 1, 1).tocsr() if fluid_levels else csr_array((0, 0))
         for level, grids in zip(problem.levels[1 : 1 + fluid_levels], problem.grids[1:], strict=False):
             whole = whole[level.links[0].nodes]  # a gap takes any row, and has no mass
             finer.append(on_moving_nodes(grids[0], whole.tocoo()))
@@ -79,7 +81,8 @@ class AdjointDrive:
 
 def _refuse_noisy(simulation: Simulation, series: Array, summed: Array) -> None:
     """A lasting residual of a fluid's motion drives a potential that keeps growing, until rounding drowns the waves."""
-    config, motion = simulation.config, [block.axis is not None for block in simulation.reading.parts[0].blocks]
+    config = simulation.config
+    motion = [block.axis is not None for block in simulation.reading.parts[0].blocks]
     sizes = [np.abs(own.reshape(series.shape)[:, motion]).max(initial=0) for own in (series, summed)]
     plain, grown = np.max(simulation.ranks.allgather(sizes), axis=0)
     if np.finfo(config.solver.precision).eps * grown > MAX_NOISE * plain:
@@ -91,12 +94,15 @@ def _refuse_noisy(simulation: Simulation, series: Array, summed: Array) -> None:
 
 def _on_u(part: FieldReading, values: Array, step_coefficients: StepCoefficients) -> Array:
     """A block that reads an increment or a memory of u has its filter moved to the series."""
-    series, slots = np.pad(values[::-1], ((0, 1), (0, 0), (0, 0), (0, 0))), np.array([b.slot for b in part.blocks])
+    series = np.pad(values[::-1], ((0, 1), (0, 0), (0, 0), (0, 0)))
+    slots = np.array([b.slot for b in part.blocks])
     series[1:, slots == MOMENTUM] -= series[:-1, slots == MOMENTUM]
     if len(blocks := np.flatnonzero(slots > 0)) and series.size:
         operator = part.sites.field.operator
-        memory, constants = operator.integrand.memory, operator.constants(step_coefficients)
-        last, states = 0.0, np.zeros((memory.states, *series[0, blocks].shape))
+        memory = operator.integrand.memory
+        constants = operator.constants(step_coefficients)
+        last = 0.0
+        states = np.zeros((memory.states, *series[0, blocks].shape))
         for row in series:
             change = row[blocks] - last
             last, _, new = memory.advance(last, change, 1.0, states, [], constants[-memory.constant_count :])

@@ -35,8 +35,12 @@ class _CellBatch:
 
 class Chain:
     def __init__(self, problem: Problem, terms: list[Term]) -> None:
-        self._problem, self._nodal, self._closed = problem, [Nodal(field) for field in problem.fields], False
-        self._sums, self._scale, families = dict[Term, Array](), 0.0, dict[tuple[int, int, int], list[Term]]()
+        self._problem = problem
+        self._nodal = [Nodal(field) for field in problem.fields]
+        self._closed = False
+        self._sums = dict[Term, Array]()
+        self._scale = 0.0
+        families = dict[tuple[int, int, int], list[Term]]()
         for term in terms:
             if term.means == "moduli":
                 families.setdefault((term.level, term.index, int(term.items[0])), []).append(term)
@@ -86,12 +90,16 @@ class Chain:
             self._room -= sum(own.nbytes for own in piece.slopes.entries.values())
 
     def _slopes(self, piece: _CellBatch) -> Slopes:
-        found, precision = piece.find_slopes(), self._problem.fields[0].operator.integrand.precision
+        found = piece.find_slopes()
+        precision = self._problem.fields[0].operator.integrand.precision
         return replace(found, entries={key: own.astype(precision, copy=False) for key, own in found.entries.items()})
 
     def _of_faces(self, nodal: Nodal) -> Iterator[_CellBatch]:
-        field, (cells, faces), body = nodal.field, nodal.field.stacey_faces, self._problem.layer.body
-        medium, first = field.medium, field.node_count - field.stacey.shape[2]
+        field = nodal.field
+        cells, faces = nodal.field.stacey_faces
+        body = self._problem.layer.body
+        medium = field.medium
+        first = field.node_count - field.stacey.shape[2]
 
         def find_slopes(at: slice) -> Slopes:
             own = Faces(body, medium, cells[at], faces[at])
@@ -112,10 +120,16 @@ class Chain:
 
     def _of_cells(self, slots: list[Term]) -> Iterator[_CellBatch]:
         """One family of patches, with a term for each slot. A finer level has no masses of its own."""
-        level, index, patches, body = slots[0].level, slots[0].index, slots[0].items, self._problem.layer.body
+        level = slots[0].level
+        index = slots[0].index
+        patches = slots[0].items
+        body = self._problem.layer.body
         grid = self._problem.grids[level][index]
-        medium, operator, degree = grid.medium, grid.operator, grid.degree
-        masses, members = self._nodal[index].masses[: 0 if level else None], operator.patches.members
+        medium = grid.medium
+        operator = grid.operator
+        degree = grid.degree
+        masses = self._nodal[index].masses[: 0 if level else None]
+        members = operator.patches.members
         general = bool(medium.model.anisotropic[body.origins[members[patches[0]]]].any())
         weights = tensor_weights(degree, body.mesh.dimension) / grid.length**body.mesh.dimension
 
@@ -124,7 +138,8 @@ class Chain:
             return moduli if level else [inertia, *creep, *moduli]
 
         def find_slopes(at: slice) -> Slopes:
-            cells, padding = members[patches[at]].ravel(), operator.patches.padding[patches[at]].ravel()
+            cells = members[patches[at]].ravel()
+            padding = operator.patches.padding[patches[at]].ravel()
             found = differentiate(medium.model, body.origins[cells], rule, body.picks(cells, degree))
             volumes = geometry.jacobians(body.mesh, cells, degree) * weights if len(masses) else None
             for key, entry in found.entries.items():

@@ -24,11 +24,9 @@ class FaultListener:
         self, simulation: Simulation, points: Points, splines: Splines, series: Array, state: DeviceField, frame: int
     ) -> None:
         """`series` is [step, spline]."""
-        self._splines, self._turns, self._metres = (
-            splines,
-            simulation.forcing.turns(points.positions),
-            simulation.scales.metres,
-        )
+        self._splines = splines
+        self._turns = simulation.forcing.turns(points.positions)
+        self._metres = simulation.scales.metres
         self.sites = split_by_medium(simulation.problem, points.location, points.in_fluid)[-1]
         self._nodes = np.unique(self.sites.field.nodes(np.unique(self.sites.cell)))
         self._series, self._read = np.pad(series[::-1], ((1, 0), (0, 0))), state.tape_reader(frame, self._nodes)
@@ -42,8 +40,11 @@ class FaultListener:
 
     def finish(self, scale: float, totals: Totals) -> None:
         """`scale` is the adjoint run's."""
-        sites, splines, terms = self.sites, self._splines, self.sites.points[self.sites.site]
-        by_tensors, order = np.zeros((len(terms), 3, 3)), np.argsort(sites.cell, kind="stable")
+        sites = self.sites
+        splines = self._splines
+        terms = self.sites.points[self.sites.site]
+        by_tensors = np.zeros((len(terms), 3, 3))
+        order = np.argsort(sites.cell, kind="stable")
         for hits in np.split(order, np.flatnonzero(np.diff(sites.cell[order])) + 1):
             sums = self._sums[:, np.searchsorted(self._nodes, sites.field.nodes(sites.cell[hits[0]]))]
             slopes = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=1)

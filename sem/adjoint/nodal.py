@@ -15,8 +15,10 @@ class Nodal:
     """In the kernels' units."""
 
     def __init__(self, field: Field) -> None:
-        self.field, self._first = field, field.node_count - field.stacey.shape[2]
-        self.masses, self.damping = np.zeros(field.operator.nodal.shape), np.zeros(field.stacey.shape)
+        self.field = field
+        self._first = field.node_count - field.stacey.shape[2]
+        self.masses = np.zeros(field.operator.nodal.shape)
+        self.damping = np.zeros(field.stacey.shape)
 
     def add(self, term: Term, nodes: Array, sums: Array, factor: float) -> None:
         """Gaps have the node -1."""
@@ -29,7 +31,8 @@ class Nodal:
         if term.means == "damping":
             self.damping[..., nodes - self._first] += sums
         else:
-            matrices, inverse_mass = self.field.operator.dashpots.matrices, self.field.operator.inverse_mass
+            matrices = self.field.operator.dashpots.matrices
+            inverse_mass = self.field.operator.inverse_mass
             self.masses[0, nodes] += inverse_mass[nodes] * (matrices * sums).sum(axis=(0, 1))
 
     def finish(self, step: float) -> None:
@@ -38,7 +41,8 @@ class Nodal:
         if len(self.masses) > 1 and field.stacey.size:
             # Stacey damping comes before a fluid's creep, and makes that stronger by half its rate.
             inverse_mass, *weights = field.operator.nodal[:, first:].astype(float)
-            by_gain, gain = dot(weights, self.masses[1:, first:]), step / 2 * field.stacey[0, 0] * inverse_mass
+            by_gain = dot(weights, self.masses[1:, first:])
+            gain = step / 2 * field.stacey[0, 0] * inverse_mass
             self.damping[0, 0] += step / 2 * by_gain
             self.masses[0, first:] -= gain * by_gain
             self.masses[1:, first:] *= 1 + gain

@@ -29,9 +29,12 @@ class _Listener:
 
     def __init__(self, sites: Sites, state: DeviceField, frame: int, series: Callable[[slice], Array]) -> None:
         """`series` gives [adjoint step, series, hit, component or 1]."""
-        self.sites, self._series, every = sites, series, sites.field.nodes(sites.cell)
+        self.sites = sites
+        self._series = series
+        every = sites.field.nodes(sites.cell)
         nodes, places = np.unique(every, return_inverse=True)
-        self._read, self._places = state.tape_reader(frame, nodes), places.reshape(every.shape)
+        self._read = state.tape_reader(frame, nodes)
+        self._places = places.reshape(every.shape)
         self._weights = (sites.field.operator.inverse_mass[every] > 0) * sites.shares[:, None]
         self._sums = np.zeros(())
 
@@ -52,7 +55,9 @@ class SourceListener(_Listener):
     """Of the adjoint field, with each source's history and its derivative by the delay."""
 
     def __init__(self, simulation: Simulation, sites: Sites, state: DeviceField, tapes: Tapes, index: int) -> None:
-        self._simulation, forcing, clock = simulation, simulation.forcing, simulation.clock
+        self._simulation = simulation
+        forcing = simulation.forcing
+        clock = simulation.clock
         used, columns = np.unique(forcing.columns[sites.points[sites.site]], return_inverse=True)
         now, later, sooner = (
             clock.injected([_delayed(forcing.signals[column], share * DELAY * clock.step) for column in used])
@@ -66,8 +71,12 @@ class SourceListener(_Listener):
 
     def finish(self, scale: float, found: dict[str, Array], totals: Totals) -> None:
         """`scale` is the adjoint run's."""
-        sites, simulation, forcing = self.sites, self._simulation, self._simulation.forcing
-        field, dimension, sources = sites.field, simulation.config.dimension, sites.points[sites.site]
+        sites = self.sites
+        simulation = self._simulation
+        forcing = self._simulation.forcing
+        field = sites.field
+        dimension = simulation.config.dimension
+        sources = sites.points[sites.site]
         plain, delayed = self.sums * (scale / simulation.scales.metres / field.length ** (dimension - 2))
         add = partial(_add_by_source, found, sources)
 
@@ -80,7 +89,8 @@ class SourceListener(_Listener):
             return (strengths * _by_strength(own, sums)).sum(axis=(1, 2))
 
         inverses = np.linalg.inv(geometry.tangents_at(field.mesh, sites.cell, sites.reference))
-        positions, lengths = forcing.positions[sources], SHIFT / np.abs(inverses).max(axis=(1, 2))[:, None]
+        positions = forcing.positions[sources]
+        lengths = SHIFT / np.abs(inverses).max(axis=(1, 2))[:, None]
         slopes = [work(plain, lengths * axis) - work(plain, -lengths * axis) for axis in np.eye(dimension)]
         add("position", np.transpose(slopes) / (2 * lengths))
         add("delay", work(delayed, 0 * positions))
@@ -94,7 +104,9 @@ class SourceListener(_Listener):
 
     def _add_volumes(self, by_volume: Array, add: Callable[[str, Array], None], totals: Totals) -> None:
         """A fluid takes the mean of the diagonal, and turns a source into a volume by its own speed and density."""
-        sites, forcing, units = self.sites, self._simulation.forcing, _tensor_units(self._simulation)
+        sites = self.sites
+        forcing = self._simulation.forcing
+        units = _tensor_units(self._simulation)
         speeds = sites.speeds()
         diagonal = np.trace(units, axis1=1, axis2=2) / units.shape[1]
         add("pressure", by_volume * added_volume(0, 1, speeds))
@@ -103,7 +115,8 @@ class SourceListener(_Listener):
 
 
 def blank_sources(simulation: Simulation) -> dict[str, Array]:
-    count, config = len(simulation.forcing.sources.points), simulation.config
+    count = len(simulation.forcing.sources.points)
+    config = simulation.config
     shapes = {"position": [config.dimension], "delay": [], "force": [len(config.motion_axes)], "pressure": []}
     return {name: np.zeros((count, *shape)) for name, shape in (shapes | {"moment_tensor": [6]}).items()}
 
@@ -126,7 +139,9 @@ class ReceiverListener(_Listener):
         super().__init__(part.sites, state, frame, lambda steps: series[steps, chosen][:, :, part.sites.site])
 
     def finish(self, totals: Totals) -> None:
-        sites, every, medium = self.sites, slice(None), self.sites.field.medium
+        sites = self.sites
+        every = slice(None)
+        medium = self.sites.field.medium
         pairs = list(zip(self._blocks, self.sums, strict=True))
         if not medium.fluid:
             slopes = [
@@ -169,7 +184,8 @@ def _by_volume(sites: Sites, sums: Array) -> Array:
 
 def _tensor_units(simulation: Simulation) -> Array:
     """[key of a moment tensor, direction, component]."""
-    directions, axes = "xyz" if simulation.config.dimension == 3 else "xz", simulation.config.motion_axes
+    directions = "xyz" if simulation.config.dimension == 3 else "xz"
+    axes = simulation.config.motion_axes
     return np.array(
         [[[key in (a + b, b + a) for b in axes] for a in directions] for key in MomentTensor.model_fields], float
     )

@@ -82,14 +82,13 @@ class Stepper:
         stepped: Callable[[int], None],
     ) -> None:
         """`stepped` is told of each chunk's steps, once they are done."""
-        self.backend, self._drive, self._drift_remover, self._chunk, self._stepped = (
-            backend,
-            drive,
-            drift_remover,
-            chunk,
-            stepped,
-        )
-        self._waiting, self._stops = deque[Later](), np.array(sorted(drift_remover.steps), int)
+        self.backend = backend
+        self._drive = drive
+        self._drift_remover = drift_remover
+        self._chunk = chunk
+        self._stepped = stepped
+        self._waiting = deque[Later]()
+        self._stops = np.array(sorted(drift_remover.steps), int)
 
     def go(
         self, start: int, stop: int, taped: bool = False, look: Callable[[int, list[Array]], None] | None = None
@@ -128,13 +127,15 @@ def backwards(
 
     By the time it gives the first, `look` has seen every step once, in order.
     """
-    count, backend = room.stretches(steps), stepper.backend
+    count = room.stretches(steps)
+    backend = stepper.backend
     bounds = [max(0, steps - 1 - (room.steps - 1) * left) for left in range(count, -1, -1)]
     copies: list[tuple[int, DeviceArray]] = [(0, None)]
     for wanted in reversed(range(count)):
         while copies[-1][0] > wanted:
             copies.pop()
-        here, first_time = copies[-1][0], wanted == count - 1
+        here = copies[-1][0]
+        first_time = wanted == count - 1
         backend.restore(copies[-1][1])
         while here < wanted:
             there = here + _leap(wanted - here + 1, room.copies + 1 - len(copies))

@@ -42,8 +42,11 @@ class Forward:
     """One shot's forward run, and its misfit."""
 
     def __init__(self, simulation: Simulation, stepped: Callable[[int], None]) -> None:
-        self._simulation, backend, clock = simulation, simulation.backend, simulation.clock
-        self.recorder, self._parts = simulation.recorder(), list[dict[str, Array]]()
+        self._simulation = simulation
+        backend = simulation.backend
+        clock = simulation.clock
+        self.recorder = simulation.recorder()
+        self._parts = list[dict[str, Array]]()
         steppings = [replace(own, peak_history=NO_PEAKS) for own in simulation.steppings]
         backend.rest()
         backend.prepare(
@@ -54,7 +57,8 @@ class Forward:
 
     def _drive(self, start: int, stop: int) -> Array:
         clock = self._simulation.clock
-        values, before = clock.drive(max(start - 1, 0), min(stop - 1, clock.steps)), int(start == 0)
+        values = clock.drive(max(start - 1, 0), min(stop - 1, clock.steps))
+        before = int(start == 0)
         return np.pad(values, ((before, stop - start - before - len(values)), (0, 0)))
 
     def look(self, step: int, samples: list[Array]) -> None:
@@ -64,11 +68,14 @@ class Forward:
 
     def measure(self, measure: Measure) -> tuple[float, dict[str, Array]]:
         """Once all steps have been looked at. Only the root rank gets the derivatives."""
-        simulation, ranks, clock = self._simulation, self._simulation.ranks, self._simulation.clock
+        simulation = self._simulation
+        ranks = self._simulation.ranks
+        clock = self._simulation.clock
         self.stepper.catch_up()
         if any(ranks.allgather(simulation.backend.blown_up()().any())):
             raise RunError(f"the wave field blew up. Try a shorter time.step than {clock.step:.6g} s.")
-        parts, self._parts = self._parts, []
+        parts = self._parts
+        self._parts = []
         traces = {name: np.concatenate([own[name] for own in parts], axis=2)[..., : clock.samples] for name in parts[0]}
         misfit, derivatives = measure(traces) if ranks.is_root else (0.0, {})
         return ranks.broadcast(misfit), derivatives
@@ -80,7 +87,10 @@ class Sweep:
     def __init__(self, first: Simulation, steps: list[int], totals: Totals) -> None:
         """For the `first` shot and all others on its set-up, which take these `steps`."""
         setup = first.setup
-        self._setup, self._totals, problem, self._reference = setup, totals, setup.problem, 0.0
+        self._setup = setup
+        self._totals = totals
+        problem = setup.problem
+        self._reference = 0.0
         self._level_coefficients = [StepCoefficients.stepping(setup.settled.step / problem.length)]
         self._level_coefficients += [finer_coefficients(problem, factor) for factor in setup.settled.factors]
         setup.backend.prepare(first.steppings, self._level_coefficients[0], 1)  # which gives the state its size
@@ -109,7 +119,9 @@ class Sweep:
 
     def _plan(self, left: Tapes, right: Tapes, steps: int, shots: int) -> tuple[Tapes, Tapes]:
         """The adjoint run's tapes, and the forward run's. All ranks take the same steps."""
-        setup, backend, ranks = self._setup, self._setup.backend, self._setup.ranks
+        setup = self._setup
+        backend = self._setup.backend
+        ranks = self._setup.ranks
         sizes = [sum(own.frames(*place) * backend.frame_bytes(*place) for place in own.slots) for own in (left, right)]
         adjoint, forward, state = np.max(ranks.allgather([*sizes, backend.state_bytes()]), axis=0).tolist()
         free = min(ranks.allgather(setup.device.free_bytes() / sharing(setup.device, ranks)))
@@ -138,7 +150,9 @@ class Sweep:
         self, simulation: Simulation, measure: Measure, stepped: Callable[[int], None]
     ) -> tuple[float, dict[str, Array]]:
         """Its misfit, and this rank's part of the derivatives by its sources."""
-        forward, steps, found = Forward(simulation, stepped), simulation.clock.steps, blank_sources(simulation)
+        forward = Forward(simulation, stepped)
+        steps = simulation.clock.steps
+        found = blank_sources(simulation)
         stretches = backwards(forward.stepper, steps + PADDING, self.room, forward.look)
         stretch = next(stretches)
         misfit, derivatives = forward.measure(measure)
@@ -157,7 +171,9 @@ class Sweep:
         found: dict[str, Array],
         stepped: Callable[[int], None],
     ) -> None:
-        adjoint, (left, right), end = self._adjoint, self._tapes, simulation.clock.steps + 1
+        adjoint = self._adjoint
+        left, right = self._tapes
+        end = simulation.clock.steps + 1
         adjoint.rest()
         adjoint.prepare(drive.steppings, self._level_coefficients[0], left.steps)
         drift_remover = DriftRemover(simulation.problem, adjoint, simulation.clock)
@@ -183,7 +199,8 @@ class Sweep:
         for first, last in stretches:
             for start in range(end - last, end - first, left.steps):
                 steps = slice(start, min(start + left.steps, end - first))
-                count, frame = steps.stop - start, end - start - first
+                count = steps.stop - start
+                frame = end - start - first
                 stepper.go(start, steps.stop, True)
                 for term, scanner, fields in zip(self._terms, self._scanners, self._fields, strict=True):
                     scanner.add(

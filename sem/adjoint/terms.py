@@ -22,7 +22,8 @@ from sem.physics.sensitivity import NodeProduct, SlopeProduct
 from sem.physics.step_coefficients import StepCoefficients
 
 Meaning = Literal["moduli", "mass", "damping", "dashpot mass"]
-_DIFFERENCE, _SUM = (-1,), (1,)
+_DIFFERENCE = (-1,)
+_SUM = (1,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ def make_scan(
     The derivative of that product has no part with both changes. So two passes pair up unless both belong to the second
     call of some level. Each second call has scaled its field by the ratio of two levels' factors.
     """
-    level, operator = term.level, problem.levels[term.level].operators[term.index]
+    level = term.level
+    operator = problem.levels[term.level].operators[term.index]
     turns = np.arange(passes(level))
     both = np.argwhere(turns[:, None] & turns == 0)
     scales = np.ones(len(turns))
@@ -92,12 +94,10 @@ class _GridTerms:
     """Frames of `MOMENTUM` and `SPONGE` are increments of u, so each brings a division by the level's factor."""
 
     def __init__(self, problem: Problem, level: int, index: int, level_coefficients: list[StepCoefficients]) -> None:
-        self._problem, self._level, self._index, self._step_coefficients = (
-            problem,
-            level,
-            index,
-            level_coefficients[level],
-        )
+        self._problem = problem
+        self._level = level
+        self._index = index
+        self._step_coefficients = level_coefficients[level]
         self._operator = operator = problem.levels[level].operators[index]
         self._slot = MOMENTUM if operator.fluid else 0
         self._signs: tuple[int, ...] = _DIFFERENCE if operator.fluid and not level else ()
@@ -139,11 +139,10 @@ class _GridTerms:
 
     def _stiffness(self) -> Iterator[Term]:
         """The adjoint run's own memory stands in for the forward one's."""
-        operator, layer = self._operator, self._operator.layer
-        families, constants = (
-            2 * operator.kinds + (layer.patches & 7 > 0),
-            np.array([self._step_coefficients.half_step, self._shift]),
-        )
+        operator = self._operator
+        layer = self._operator.layer
+        families = 2 * operator.kinds + (layer.patches & 7 > 0)
+        constants = np.array([self._step_coefficients.half_step, self._shift])
         for family in np.unique(families):
             patches = np.flatnonzero(families == family)
             bits = (layer.patches[patches] >> np.arange(operator.integrand.dimension * (family % 2))[:, None]) & 1
@@ -154,11 +153,9 @@ class _GridTerms:
                 yield Term("moduli", self._level, self._index, (slot, 0), *what)
 
     def _inertia(self) -> Iterator[Term]:
-        integrand, numbering, step_coefficients = (
-            self._operator.integrand,
-            self._operator.numbering,
-            self._step_coefficients,
-        )
+        integrand = self._operator.integrand
+        numbering = self._operator.numbering
+        step_coefficients = self._step_coefficients
         plain = numbering.damped_start if integrand.pml else numbering.node_count
         shares = self._remembered[: integrand.memory.weights]
         term = self._term(
@@ -179,7 +176,8 @@ class _GridTerms:
 
     def _dashpots(self) -> Iterator[Term]:
         """On level 0 they act on the last increment, less what friction has just taken from it."""
-        nodes, rate = self._operator.dashpots.nodes, self._step_coefficients.rate
+        nodes = self._operator.dashpots.nodes
+        rate = self._step_coefficients.rate
         yield self._term("damping", 0, rate, nodes, () if self._level else _DIFFERENCE, outer=True)
         if self._operator.sponge:
             yield self._term("damping", SPONGE, -rate, nodes, outer=True)

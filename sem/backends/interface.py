@@ -44,7 +44,8 @@ State = dict[tuple[int, str], Array]
 | history | Peak nodes | [frame, u or its last increment, component] |
 | interface | Pairs of the coupling | The fluid's last momentum |
 """
-ROWS_AT_ONCE, LONGEST_LINE = 4, 8 * LAYER_ELEMENTS
+ROWS_AT_ONCE = 4
+LONGEST_LINE = 8 * LAYER_ELEMENTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,10 +185,12 @@ class Probe:
         """The node and the slot of each value that it reads, and the same sums as a probe of a list of those."""
         matrix = self.matrix.copy()
         matrix.eliminate_zeros()
-        slot_of_entry, columns = np.repeat(self.slots, np.diff(matrix.indptr)), np.empty_like(matrix.indices)
+        slot_of_entry = np.repeat(self.slots, np.diff(matrix.indptr))
+        columns = np.empty_like(matrix.indices)
         nodes, slots = [np.zeros(0, np.int32)], [np.zeros(0, np.int8)]
         for slot in np.unique(self.slots):
-            entries, is_read = slot_of_entry == slot, np.zeros(matrix.shape[1], bool)
+            entries = slot_of_entry == slot
+            is_read = np.zeros(matrix.shape[1], bool)
             is_read[matrix.indices[entries]] = True
             columns[entries] = (sum(map(len, nodes)) - 1 + np.cumsum(is_read))[matrix.indices[entries]]
             nodes.append(np.flatnonzero(is_read).astype(np.int32))

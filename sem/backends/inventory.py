@@ -72,7 +72,9 @@ def _gpus() -> tuple[list[DeviceFacts], list[str]]:
     import cupy
 
     runtime = cupy.cuda.runtime
-    found, obstacles, current = [], [], runtime.getDevice()
+    found = []
+    obstacles = []
+    current = runtime.getDevice()
     try:
         for index in range(runtime.getDeviceCount()):
             try:

@@ -89,10 +89,12 @@ def step_program(levels: Sequence[Level], top: int = 0) -> list[Order]:
 
 def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Order]:
     """One step that keeps its frames. The first pass of each finer level takes that level's sources."""
-    orders, passes = list[Order](), dict[tuple[int, int], int]()
+    orders = list[Order]()
+    passes = dict[tuple[int, int], int]()
     for order in step_program(levels):
         place = order.level, order.field
-        slots, done = tapes.slots.get(place, ()), passes.get(place, 0)
+        slots = tapes.slots.get(place, ())
+        done = passes.get(place, 0)
         keeps = {slot: Order(Act.KEEP, *place, slot, done * len(slots) + n) for n, slot in enumerate(slots)}
         if order.act == Act.SPONGE and SPONGE in keeps:
             keep = keeps[SPONGE]._replace(slot=MOMENTUM)

@@ -17,7 +17,8 @@ class Text(Traced):
     """Appends C statements to `lines`."""
 
     def __init__(self, lines: list[str], expression: str) -> None:
-        self.lines, self.name = lines, f"v{len(lines)}"
+        self.lines = lines
+        self.name = f"v{len(lines)}"
         lines.append(f"const real {self.name} = {expression};")
 
     def emit(self, operator: str, left: Number, right: Number) -> "Text":
@@ -84,7 +85,8 @@ def integrand_text(integrand: Integrand) -> str:
 
     def flux(index: int, read: Read) -> dict[str, Any]:
         slopes = [[read(f"slopes[{row}][{axis}]") for axis in axes] for row in range(integrand.inputs)]
-        stored, place = (_array(read, "uniform"), _array(read, "pointwise")), [read(f"place[{axis}]") for axis in axes]
+        stored = (_array(read, "uniform"), _array(read, "pointwise"))
+        place = [read(f"place[{axis}]") for axis in axes]
         fluxes: Matrix = integrand.flux(integrand.kinds[index], slopes, *stored, place, read("weight"))
         return {f"slopes[{row}][{axis}]": line[axis] for row, line in enumerate(fluxes) for axis in axes}
 
@@ -104,7 +106,8 @@ def integrand_text(integrand: Integrand) -> str:
         branches = "".join(f"if (which == {n}) {_body(partial(compute, n))}" for n in range(count))
         return f"{_INLINE} {name}(const int which, real (*slopes)[DIMENSION],\n    {parameters}) {{\n{branches}}}\n"
 
-    outward, layer = len(axes) * integrand.pml, "real damping, real* states, const real* constants"
+    outward = len(axes) * integrand.pml
+    layer = "real damping, real* states, const real* constants"
     stored = "const real* uniform, const real* pointwise, const real* place, real weight"
     return (
         line_function("differentiate", integrand.differentiate)

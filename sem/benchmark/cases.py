@@ -38,7 +38,8 @@ def framed(shape: Shape) -> Mesh:
 
 def shuffled(shape: Shape) -> Mesh:
     """The hills, with points and cells in random order and each cell turned at random."""
-    mesh, random = hills(shape), np.random.default_rng(0)
+    mesh = hills(shape)
+    random = np.random.default_rng(0)
     turns = random.choice(rotations(len(shape), 2), len(mesh.cells))
     order = random.permutation(len(mesh.points))
     cells = np.argsort(order)[np.take_along_axis(mesh.cells, turns, axis=1)]
@@ -47,7 +48,8 @@ def shuffled(shape: Shape) -> Mesh:
 
 def skewed(shape: Shape) -> Mesh:
     """The hills, with inner points moved along every axis, so that no cheaper geometry applies."""
-    mesh, places = hills(shape), box(shape).points
+    mesh = hills(shape)
+    places = box(shape).points
     inside = ((places > places.min(axis=0)) & (places < places.max(axis=0))).all(axis=1)
     mesh.points[inside] += np.random.default_rng(0).uniform(-100, 100, (inside.sum(), len(shape)))
     return mesh

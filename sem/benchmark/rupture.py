@@ -14,7 +14,9 @@ MAP = {"latitude": 34.0, "longitude": -118.0}
 
 def rupture_config(folder: Path, extent: tuple[float, ...]) -> dict[str, Any]:
     """Write 100,000 subfaults, each with its own rake, slip, start and rise time, and give the keys for them."""
-    random, length, width = np.random.default_rng(0), 0.65 * min(extent[:2]), 0.4 * extent[2]
+    random = np.random.default_rng(0)
+    length = 0.65 * min(extent[:2])
+    width = 0.4 * extent[2]
     along, down = (np.indices((ALONG, DOWN)).reshape(2, -1) + 0.5) / [[ALONG], [DOWN]] * [[length], [width]]
     strike, dip = np.radians([STRIKE, DIP])
     across = down * np.cos(dip)
@@ -22,7 +24,8 @@ def rupture_config(folder: Path, extent: tuple[float, ...]) -> dict[str, Any]:
     y = extent[1] / 2 + (along - length / 2) * np.cos(strike) - across * np.sin(strike)
     starts = 1.5 + np.hypot(along, down - width / 2) / RUPTURE_SPEED + random.uniform(0, 0.1, len(x))
     rows = *Geography.about(**MAP).to_degrees(x, y), (100 + down * np.sin(dip)) / 1e3, starts
-    area, shapes = 1e4 * length * width / len(x), {}
+    area = 1e4 * length * width / len(x)
+    shapes = {}
     with (folder / "rupture.srf").open("w", encoding="ascii") as file:
         file.write(f"1.0\nPOINTS {len(x)}\n")
         for longitude, latitude, depth, start in zip(*rows, strict=True):

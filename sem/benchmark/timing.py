@@ -94,7 +94,8 @@ def _time_case(
 
     for assembly in assemblies or (STRATEGIES if on_gpu else ["auto"]):
         first = Simulation(configured(assembly, 1.0))  # compiles, and finds the step
-        step, chunk = first.clock.step, first.device.points_per_chunk / first.problem.node_count
+        step = first.clock.step
+        chunk = first.device.points_per_chunk / first.problem.node_count
         bandwidth = first.device.copy_bandwidth()
         del first
         count = steps or GRADIENT_STEPS * case.gradient or min(max(20 * chunk / (case.shots or 1), 200), 50_000)
@@ -109,7 +110,8 @@ def _time_case(
         else:
             facts = (simulation := Simulation(configured(assembly, end))).run(overwrite=True).attributes
         operator = simulation.problem.fields[0].operator
-        integrand, blocks = operator.integrand, operator.layer.damping
+        integrand = operator.integrand
+        blocks = operator.layer.damping
         moving = 2 * integrand.components * (2 + integrand.memory.states)
         traffic = operator.inverse_mass.nbytes * moving + operator.nodal.nbytes + operator.coefficients.nbytes
         traffic += blocks.nbytes * (1 + 2 * integrand.pml_states)
@@ -138,7 +140,8 @@ def _shots(source: dict[str, Any], count: int) -> list[dict[str, Any]]:
 
 def _run_shots(config: Config) -> tuple[Simulation, dict[str, Any]]:
     """The loop's time is the mean over the shots of all but the shared set-up, their own set-up and files included."""
-    began, survey = time.perf_counter(), Survey(config, None, ALONE, overwrite=True, resume=False)
+    began = time.perf_counter()
+    survey = Survey(config, None, ALONE, overwrite=True, resume=False)
     first, *_ = survey.run().values()
     seconds = {
         "loop_seconds": (time.perf_counter() - began - survey.setup.seconds) / len(config.shots),

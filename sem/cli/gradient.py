@@ -29,7 +29,8 @@ def command(
     """Find the misfit to observations, and its gradient for vp, vs, density and the sources."""
     from sem.cli.gpu_init import load_and_wake
 
-    checked, output = load_and_wake(config, overrides), output or config.with_suffix(".gradient.h5")
+    checked = load_and_wake(config, overrides)
+    output = output or config.with_suffix(".gradient.h5")
 
     from sem.api import check_gradient_output
     from sem.cli.progress import showing_share
@@ -44,7 +45,8 @@ def command(
     inversion = Objective(checked, observed, None, ranks)
     if ranks.is_root:
         check_gradient_room(output, inversion.first.domain.model)
-    overview, told = describe(inversion.first), inversion.notes
+    overview = describe(inversion.first)
+    told = inversion.notes
     if not quiet:
         say(overview)
     for note in told:
@@ -56,5 +58,6 @@ def command(
     if ranks.is_root:
         found.save(output, overwrite)
     if not quiet:
-        shots, seconds = counted(len(found.misfits), "shot"), duration(found.attributes["seconds"])
+        shots = counted(len(found.misfits), "shot")
+        seconds = duration(found.attributes["seconds"])
         say(f"Wrote {output}: a misfit of {found.misfit:.6g} from {shots}, in {seconds}.")

@@ -68,7 +68,8 @@ def _options(
     ] = False,
 ) -> None:
     """Spectral-element seismic waves on GPUs and CPUs."""
-    ranks, shared = find_ranks(), context.invoked_subcommand in ("run", "check", "gradient")
+    ranks = find_ranks()
+    shared = context.invoked_subcommand in ("run", "check", "gradient")
     if not ranks.is_root:
         mute()
         if not shared:

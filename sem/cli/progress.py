@@ -60,7 +60,8 @@ def run_survey(survey: "Survey", quiet: bool) -> None:
     from sem.diagnostics.warnings import list_warnings
     from sem.output.summary import closing_line
 
-    speaks, start = survey.setup.ranks.is_root, time.perf_counter()
+    speaks = survey.setup.ranks.is_root
+    start = time.perf_counter()
 
     def began(name: str, simulation: "Simulation") -> None:
         if not quiet and name == survey.names[survey.left[0]]:
@@ -92,14 +93,16 @@ def _bar(label: str, steps: int, standing: Standing) -> Iterator[Advance]:
 
     columns = TextColumn(label, markup=False), BarColumn(24), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task, began = bar.add_task("", total=steps), time.monotonic()
+        task = bar.add_task("", total=steps)
+        began = time.monotonic()
         yield lambda done: bar.update(task, completed=done, description=standing(done, time.monotonic() - began))
 
 
 @contextmanager
 def _lines(label: str, steps: int, standing: Standing) -> Iterator[Advance]:
     """Ever further apart, so that a log gets an estimate early and stays short."""
-    began, due = time.monotonic(), FIRST_LINE_SECONDS
+    began = time.monotonic()
+    due = FIRST_LINE_SECONDS
 
     def advance(done: float) -> None:
         nonlocal due

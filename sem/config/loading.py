@@ -27,11 +27,13 @@ def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequ
     if isinstance(overrides, str | Mapping):
         raise InputError('overrides is a list of texts, such as ["time.end=5"]')
     if isinstance(source, Config):
-        content, places = _plain(source), dataclasses.replace(source._places, folder=None)
+        content = _plain(source)
+        places = dataclasses.replace(source._places, folder=None)
         if "receivers" not in source.model_fields_set:  # an empty list would confirm that there are none
             del content["receivers"]
     elif isinstance(source, Mapping):
-        content, places = _plain(source), Places()
+        content = _plain(source)
+        places = Places()
     elif isinstance(source, str | os.PathLike):
         path = _expand_home(Path(source))
         content, places = _read(path)

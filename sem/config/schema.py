@@ -219,7 +219,8 @@ class Config(Section):
 
     def shot(self, index: int) -> "Config":
         """One of the `shots`, as a run of its own. Its errors still name the places in this one."""
-        shot, file = self.shots[index], self.output.file
+        shot = self.shots[index]
+        file = self.output.file
         file = file and file.parent / f"{file.name.removesuffix('.h5')}.{self.shot_name(index)}.h5"
         output = self.output.model_copy(update={"file": file})
         moved = {(key,): ("shots", index, key) for key in ("sources", "receivers") if getattr(shot, key)}
@@ -229,7 +230,8 @@ class Config(Section):
         """With the sources and receivers of all shots in one run, for what they share. Without shots, it is this."""
         if not self.shots:
             return self
-        moved, entries = dict[Place, Place](), {"sources": [], "receivers": list(self.receivers)}
+        moved = dict[Place, Place]()
+        entries = {"sources": [], "receivers": list(self.receivers)}
         for index, shot in enumerate(self.shots):
             for key, own in entries.items():
                 for number, entry in enumerate(getattr(shot, key)):

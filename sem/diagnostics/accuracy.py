@@ -27,7 +27,9 @@ def compare_degrees(
     # No file is written or touched. The traces are those of the user's run, as they depend on no other output.
     config = _changed(config, "output", file=None, snapshots=(), energy_interval=None, peak_motion=False)
     simulation = _first_shot(config, ranks, mesh=mesh, strict=True)
-    own, domain, quantities = runner(simulation), simulation.domain, list(simulation.recorded)
+    own = runner(simulation)
+    domain = simulation.domain
+    quantities = list(simulation.recorded)
     del simulation  # so that the second run has its memory
     degree = domain.degree
     other_degree = degree + 1 if degree < HIGHEST_DEGREE else degree - 1
@@ -42,7 +44,8 @@ def compare_degrees(
     other = runner(_first_shot(config, ranks, domain=at_degree(domain, config, other_degree), strict=False))
 
     own.label, other.label = f"degree {degree}", f"degree {other_degree}"
-    pair, notes = (own, other), []
+    pair = (own, other)
+    notes = []
     if other_degree < degree:
         pair = other, own
         notes.append(

@@ -181,7 +181,10 @@ class Overview:
 
 
 def describe(simulation: Simulation) -> Overview:
-    config, domain, clock, resolution = simulation.config, simulation.domain, simulation.clock, simulation.resolution
+    config = simulation.config
+    domain = simulation.domain
+    clock = simulation.clock
+    resolution = simulation.resolution
     output = config.output
     other_output = [f"{series.name} snapshots" for series in output.snapshots]
     other_output += ["peak motion"] * output.peak_motion + ["energy"] * bool(output.energy_interval)

@@ -58,7 +58,8 @@ class Report:
     """Of each shot, where there are several."""
 
     def __str__(self) -> str:
-        cost, setup = self.cost, self.setup.rows()
+        cost = self.cost
+        setup = self.setup.rows()
         faces = [(name, *(f"{count:,}" for count in counts.values())) for name, counts in self.face_groups.items()]
         snapshots = f", and {byte_size(cost.snapshot_bytes)} of snapshots" if cost.snapshot_bytes else ""
         stepping = duration(cost.loop_seconds)
@@ -91,7 +92,11 @@ class Report:
 
 
 def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ()) -> Report:
-    domain, output_obstacle, refusal, shots, warnings = simulation.domain, None, None, 0, list[str]()
+    domain = simulation.domain
+    output_obstacle = None
+    refusal = None
+    shots = 0
+    warnings = list[str]()
     later_sizes = []
     for shots, each in enumerate(chain([simulation], other_shots), 1):
         if shots > 1:

@@ -59,7 +59,8 @@ class SourceSize:
 
 def source_sizes(simulation: Simulation) -> list[SourceSize]:
     """In the order of the configuration. All ranks must call this together."""
-    forcing, dimension = simulation.forcing, simulation.config.dimension
+    forcing = simulation.forcing
+    dimension = simulation.config.dimension
     sources = forcing.sources
     shapes = {column: _peak_and_duration(forcing.signals[column]) for column in set(forcing.columns.tolist())}
     points = zip(sources.points, sources.spots.entries.tolist(), sources.labels, forcing.columns.tolist(), strict=True)
@@ -115,11 +116,14 @@ def _total(sizes: Sequence[SourceSize]) -> str:
 def _point_size(source: Source, entry: int, label: str, peak: float, duration: float, dimension: int) -> SourceSize:
     quantity: Literal["moment", "force", "pressure"]
     if source.moment_tensor:
-        quantity, stated = "moment", scalar_moment(dict(source.moment_tensor))
+        quantity = "moment"
+        stated = scalar_moment(dict(source.moment_tensor))
     elif source.force:
-        quantity, stated = "force", math.hypot(*source.force)
+        quantity = "force"
+        stated = math.hypot(*source.force)
     else:
-        quantity, stated = "pressure", abs(source.pressure or 0.0)
+        quantity = "pressure"
+        stated = abs(source.pressure or 0.0)
     unit = _UNITS[quantity] if dimension == 3 else f"{_UNITS[quantity]} per metre"
     magnitude = magnitude_of(stated * peak) if quantity == "moment" and dimension == 3 else None
     return SourceSize(entry, label, quantity, stated * peak, unit, magnitude, duration, peak)
@@ -148,7 +152,8 @@ def _fault_size(simulation: Simulation, fault: FiniteFault, points: Points) -> S
     # The terms of one subfault are at right angles to each other, and have its line as their label.
     _, subfault = np.unique(rupture.where.labels, return_inverse=True)
     moments = np.sqrt(np.bincount(subfault, (per_slip * slips) ** 2))
-    moment, duration = float(moments.sum()), _rupture_duration(rupture, per_slip)
+    moment = float(moments.sum())
+    duration = _rupture_duration(rupture, per_slip)
     label = str(simulation.config.sources[fault.entry].file)
     magnitude = magnitude_of(moment) if moment else None
     return SourceSize(fault.entry, label, "moment", moment, _UNITS["moment"], magnitude, duration, 1.0, len(moments))
@@ -185,7 +190,8 @@ def _rupture_duration(rupture: Rupture, per_slip: Array) -> float:
         """The changes in the moment rate that fall on each time."""
         term = np.repeat(np.arange(terms.start, terms.stop), counts[terms])
         samples = ranges(rupture.offsets[terms], counts[terms])
-        rates, intervals = np.abs(rupture.rates[samples]) * per_slip[term], rupture.intervals[term]
+        rates = np.abs(rupture.rates[samples]) * per_slip[term]
+        intervals = rupture.intervals[term]
         begins = starts[term] + (samples - rupture.offsets[term]) * intervals
         found = np.zeros(len(times) + 1)
         for sign, at in ((1, begins), (-1, begins + intervals)):

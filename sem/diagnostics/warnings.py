@@ -18,7 +18,10 @@ def list_warnings(simulation: Simulation) -> list[str]:
 
 
 def _of_run(simulation: Simulation) -> Iterator[str]:
-    config, resolution, layer, clock = simulation.config, simulation.resolution, simulation.layer, simulation.clock
+    config = simulation.config
+    resolution = simulation.resolution
+    layer = simulation.layer
+    clock = simulation.clock
     if simulation.setup.gpu_passed_over:
         yield f"running on the CPU, {simulation.setup.device_reason}"
     if resolution.share > MAX_UNRESOLVED and config.solver.allow_unresolved:

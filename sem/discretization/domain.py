@@ -41,7 +41,8 @@ class Domain:
 
     def ground(self) -> tuple[Array, Array]:
         """The cells and faces of the solid's top, with the floor of open water. With no solid, the fluid's top."""
-        top, fluid = self.boundaries.groups["top"], self.model.fluid
+        top = self.boundaries.groups["top"]
+        fluid = self.model.fluid
         cells, faces = self.boundaries.cells[top], self.boundaries.faces[top]
         if fluid.all() or not (wet := fluid[cells]).any():
             return cells, faces
@@ -52,7 +53,8 @@ class Domain:
 
     def fluid_bodies(self) -> Array:
         """A label for each cell, equal for those of the fluid that share nodes."""
-        cells, count = np.flatnonzero(self.model.fluid), len(self.mesh.cells)
+        cells = np.flatnonzero(self.model.fluid)
+        count = len(self.mesh.cells)
         corners = self.mesh.corners[cells]
         return connected_parts(
             count + len(self.mesh.points), np.repeat(cells, corners.shape[1]), count + corners.ravel()
@@ -73,13 +75,11 @@ def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None =
         return replace(like, model=replace(like.model, config=config))
     earth = Earth(config, find_geography(config))
     if like and same("geography", "mesh") and (hold or not config.mesh.extent):
-        mesh, degree, topology, coordinates, mirrored = (
-            like.mesh,
-            like.degree,
-            like.topology,
-            like.coordinates,
-            like.mirrored,
-        )
+        mesh = like.mesh
+        degree = like.degree
+        topology = like.topology
+        coordinates = like.coordinates
+        mirrored = like.mirrored
     else:
         mesh, degree, topology, coordinates, mirrored = _build_mesh(config, earth, mesh)
     boundaries = assign_boundaries(config, mesh, topology)

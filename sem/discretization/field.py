@@ -18,19 +18,24 @@ from sem.model.medium import Medium
 class Field(FieldGrid):
     def __init__(self, setting: GridContext, medium: Medium, max_sponge_rate: float, held: "Field | None") -> None:
         """`max_sponge_rate` is per second. It takes the sponge of a `held` field instead of finding its own."""
-        layer, body, length = setting.layer, setting.layer.body, setting.length
-        own, dimension = (medium.model.fluid[body.origins] == medium.fluid) & setting.share.local, body.mesh.dimension
+        layer = setting.layer
+        body = setting.layer.body
+        length = setting.length
+        own = (medium.model.fluid[body.origins] == medium.fluid) & setting.share.local
+        dimension = body.mesh.dimension
 
         def faces_under(*conditions: str) -> tuple[Array, Array]:
             cells, faces = body.boundaries.under(*conditions)
             return cells[own[cells]], faces[own[cells]]
 
-        (cells, faces), stretched = faces_under("stacey", "absorbing"), np.flatnonzero(body.in_layer & own)
+        cells, faces = faces_under("stacey", "absorbing")
+        stretched = np.flatnonzero(body.in_layer & own)
         pml = layer.pml if len(stretched) else None
         damped = body.topology.entities[stretched if pml else (cells[:, None], face_points(dimension, 3)[faces])]
         super().__init__(setting, medium, own, damped)
 
-        inverse_mass, first = self.operator.inverse_mass, self.operator.numbering.damped_start
+        inverse_mass = self.operator.inverse_mass
+        first = self.operator.numbering.damped_start
         inverse_mass[self.face_nodes(*faces_under("held", "free" if medium.fluid else "rigid"))] = 0
         self.stacey = np.zeros((medium.components, medium.components, 0))
         """[row, column, node], for the last nodes: force per velocity, in the kernels' units."""
@@ -72,7 +77,8 @@ class Field(FieldGrid):
             return rates
         guard = GUARD_SHARE * rates[0]
         # The guard would add mass to slow waves, so that much is taken away.
-        damped, lighter = slice(self.node_count - count, None), 1 + guard[0] / (pml.guard_pole * self.length)
+        damped = slice(self.node_count - count, None)
+        lighter = 1 + guard[0] / (pml.guard_pole * self.length)
         self.operator.inverse_mass[damped] *= lighter
         self.added_mass = damped, 1 / lighter
         return np.array([guard, *rates])

@@ -36,19 +36,22 @@ class GridContext:
 class FieldGrid:
     def __init__(self, setting: GridContext, medium: Medium, own: Array, damped: Array) -> None:
         """`own` says whether each cell of the body is in it, and `damped` lists entities."""
-        (body, device), degree = (setting.layer.body, setting.device), medium.model.degree
+        body, device = (setting.layer.body, setting.device)
+        degree = medium.model.degree
         mesh, topology = body.mesh, body.topology
-        self.medium, self.mesh, self.degree, self.length, self.own = medium, mesh, degree, setting.length, own
+        self.medium = medium
+        self.mesh = mesh
+        self.degree = degree
+        self.length = setting.length
+        self.own = own
         lanes = device.lanes(mesh.dimension, degree, setting.precision, medium.components * (1 + medium.memory.rank))
         patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, own)
         teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
         waits = np.asarray(setting.share.shared[patches.members].any(axis=1))
         if waits.any():
             order = np.lexsort((waits, teams))
-            patches, waits = (
-                Patches(patches.members[order], patches.padding[order], patches.parity[order]),
-                waits[order],
-            )
+            patches = Patches(patches.members[order], patches.padding[order], patches.parity[order])
+            waits = waits[order]
         with ThreadPoolExecutor(1) as pool:
             numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
             self.operator = build_operator(
@@ -59,7 +62,8 @@ class FieldGrid:
         self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
         self._ibool = ibool.reshape(-1, ibool.shape[2])
 
-        self.ranks, self._identities = setting.share.ranks, setting.identities
+        self.ranks = setting.share.ranks
+        self._identities = setting.identities
         shared = np.flatnonzero(setting.share.shared & own)
         halo, self._foreign = find_halo(setting.share, topology, setting.identities, shared, self.nodes(shared), waits)
         self.operator = replace(self.operator, halo=halo)
@@ -75,7 +79,8 @@ class FieldGrid:
     @cached_property
     def identities(self) -> Array:
         """Each node's number among those of all ranks, or -1 if it is not this rank's."""
-        cells, found = np.flatnonzero(self.own), np.full(self.node_count, -1, np.int64)
+        cells = np.flatnonzero(self.own)
+        found = np.full(self.node_count, -1, np.int64)
 
         def fill(piece: slice) -> None:
             found[self.nodes(cells[piece])] = self._identities.of(cells[piece])

@@ -19,7 +19,8 @@ def find_halo(
     if share.ranks.size == 1:
         return None, np.zeros(0, np.int32)
     owners = share.owners[topology.entities[cells]][:, point_columns(identities.dimension, identities.degree)]
-    mine, names = owners == share.ranks.rank, identities.of(cells)
+    mine = owners == share.ranks.rank
+    names = identities.of(cells)
 
     def listed(chosen: Array) -> Array:
         return nodes[chosen][np.unique(names[chosen], return_index=True)[1]]

@@ -50,10 +50,8 @@ class Sites:
         mesh, degree = self.field.mesh, self.field.degree
 
         def weights(hits: slice) -> Array:
-            tangents, density = (
-                geometry.tangents(mesh, self.cell[hits], degree),
-                self.field.medium.model.sample(self.cell[hits])[2],
-            )
+            tangents = geometry.tangents(mesh, self.cell[hits], degree)
+            density = self.field.medium.model.sample(self.cell[hits])[2]
             normals = np.array(cofactors(tangents))
             normals *= self.weights(hits, direction) / (density * dot(tangents[0], normals[0]))
             parts = [
@@ -65,7 +63,8 @@ class Sites:
 
     def slopes(self, values: Array) -> list[Array]:
         """Along each reference axis, of values [hit, grid point]."""
-        dimension, matrix = self.field.mesh.dimension, derivative_matrix(self.field.degree).T
+        dimension = self.field.mesh.dimension
+        matrix = derivative_matrix(self.field.degree).T
         return [_along(values, matrix, axis, dimension) for axis in range(dimension)]
 
     def speeds(self) -> Array:
@@ -83,7 +82,9 @@ class Sites:
 
     def weights(self, hits: slice | Array, direction: int | None) -> Array:
         """[hit, grid point]."""
-        mesh, degree, reference = self.field.mesh, self.field.degree, self.reference[hits]
+        mesh = self.field.mesh
+        degree = self.field.degree
+        reference = self.reference[hits]
         if direction is None:
             return tensor_basis(degree, reference)
         inverse = np.linalg.inv(geometry.tangents_at(mesh, self.cell[hits], reference))[:, direction]
@@ -93,7 +94,8 @@ class Sites:
         """`weights` gives [matrix, hit, grid point]."""
 
         def rows(hits: slice) -> list[csr_array]:
-            nodes, matrices = self.field.nodes(self.cell[hits]), []
+            nodes = self.field.nodes(self.cell[hits])
+            matrices = []
             for values in weights(hits) * self.shares[hits, None]:
                 used = (values != 0) & self.field.owned[nodes]
                 entries = values[used], nodes[used], offsets(used.sum(axis=1))
@@ -102,7 +104,8 @@ class Sites:
 
         if not len(self.cell):
             return [csr_array((0, self.field.node_count))] * count
-        starts, matrices = offsets(np.bincount(self.site)), []
+        starts = offsets(np.bincount(self.site))
+        matrices = []
         for parts in zip(*in_pieces(rows, len(self.cell), HITS_AT_ONCE), strict=True):
             hits = sparse.vstack(parts, format="csr")
             matrices.append(
@@ -120,7 +123,8 @@ def _along(values: Array, matrix: Array, axis: int, dimension: int) -> Array:
 
 def split_by_medium(problem: Problem, location: Location, in_fluid: Array) -> list[Sites]:
     """For each field, the points that are to be read in it."""
-    hit_fluid, result = problem.domain.model.fluid[location.cell], []
+    hit_fluid = problem.domain.model.fluid[location.cell]
+    result = []
     for field in problem.fields:
         hits = (hit_fluid == field.medium.fluid) & (in_fluid[location.point] == field.medium.fluid)
         counts = np.bincount(location.point[hits])

@@ -34,7 +34,9 @@ def build_finer_levels(
         nests[0].follow(nests[1], coupling)
     for nest, own in zip(nests, held, strict=True):
         nest.absorb(plan, own)
-    grids, levels, above = [], [], nests
+    grids = []
+    levels = []
+    above = nests
     for level in range(1, len(plan.factors) + 1):
         present = [nest for nest in above if level <= len(nest.grids)]
         grids.append([nest.finish(level) for nest in present])
@@ -55,8 +57,11 @@ class _LevelHierarchy:
     """One field's grids. Nodes have the field's numbers, unless it says otherwise."""
 
     def __init__(self, setting: GridContext, field: Field, cell_levels: Array) -> None:
-        medium, deepest = replace(field.medium, instant=True), int(cell_levels[field.own].max())
-        self.field, self.grids, self.origins = field, list[FieldGrid](), list[Array]()
+        medium = replace(field.medium, instant=True)
+        deepest = int(cell_levels[field.own].max())
+        self.field = field
+        self.grids = list[FieldGrid]()
+        self.origins = list[Array]()
         self.levels = np.zeros(field.node_count, np.int8)
         """The finest level that moves each node."""
         for level in range(1, deepest + 1):
@@ -89,10 +94,13 @@ class _LevelHierarchy:
         So a solid's acts half a step late, and a fluid's on the velocity before smoothing. Either would echo at first
         order in the step, which some more mass on the boundary cancels. A `held` field says how much.
         """
-        field, nodal = self.field, self.field.operator.nodal
+        field = self.field
+        nodal = self.field.operator.nodal
         first = field.node_count - field.stacey.shape[2]
         places = np.flatnonzero((self.levels[first:] > 0) & (nodal[0, first:] > 0))
-        nodes, matrices, step = first + places, field.stacey[..., places], plan.step / field.length
+        nodes = first + places
+        matrices = field.stacey[..., places]
+        step = plan.step / field.length
         share = np.cumsum(plan.factors)[self.levels[nodes] - 1] / plan.step**2
         drag = np.trace(matrices) / len(matrices) * step * nodal[0, nodes]
         if field.medium.fluid:
@@ -108,7 +116,9 @@ class _LevelHierarchy:
             nodal[:, nodes] /= field.added_mass[1]
 
     def finish(self, level: int) -> FieldGrid:
-        grid, origins, whole = self.grids[level - 1], self.origins[level - 1], self.field.operator
+        grid = self.grids[level - 1]
+        origins = self.origins[level - 1]
+        whole = self.field.operator
         grid.operator.inverse_mass[:] = whole.inverse_mass[origins] * ((origins >= 0) & (self.levels[origins] >= level))
         if (kept := self.levels[whole.dashpots.nodes] >= level).any():
             dashpots = Dashpots(self.numbers(level, whole.dashpots.nodes[kept]), whole.dashpots.matrices[..., kept])
@@ -118,7 +128,8 @@ class _LevelHierarchy:
 
 def _origins(grid: FieldGrid, field: Field) -> Array:
     """The field's number for each of the grid's nodes, or -1 in a gap."""
-    cells, origins = np.flatnonzero(grid.own), np.full(grid.node_count, -1, np.int32)
+    cells = np.flatnonzero(grid.own)
+    origins = np.full(grid.node_count, -1, np.int32)
 
     def fill(piece: slice) -> None:
         origins[grid.nodes(cells[piece])] = field.nodes(cells[piece])

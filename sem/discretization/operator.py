@@ -39,7 +39,10 @@ def build_operator(
     precision: str,
 ) -> Operator:
     """The numbering is awaited only for the mass, so it can be worked out meanwhile."""
-    body, model, members, memory = layer.body, medium.model, patches.members, medium.memory
+    body = layer.body
+    model = medium.model
+    members = patches.members
+    memory = medium.memory
     mesh, degree = body.mesh, model.degree
     curved, terms = shapes
     flags = curved[members], model.varying[body.origins[members]], model.anisotropic[body.origins[members]]
@@ -55,7 +58,8 @@ def build_operator(
     def fill(piece: slice) -> None:
         for index in np.unique(kinds[piece]):
             chosen = piece.start + np.flatnonzero(kinds[piece] == index)
-            cells, padding = members[chosen].ravel(), patches.padding[chosen].reshape(-1, 1)
+            cells = members[chosen].ravel()
+            padding = patches.padding[chosen].reshape(-1, 1)
             inertia, creep, moduli = medium.sample(
                 body.origins[cells], bool(codes[index] & 1), body.picks(cells, degree)
             )
@@ -64,7 +68,8 @@ def build_operator(
                 raise _tangled(model.mesh, body, cells[volumes.min(axis=1) <= 0].min())
             volumes *= weights
             if padding.any():  # so it has neither mass nor stiffness
-                volumes, moduli = volumes * ~padding, [modulus * ~padding for modulus in moduli]
+                volumes = volumes * ~padding
+                moduli = [modulus * ~padding for modulus in moduli]
             for row, density in zip(masses, (inertia, *creep), strict=True):
                 row[chosen] = (volumes * density).reshape(len(chosen), *row.shape[1:])
             block = _pack(integrand, present[index], mesh, cells, moduli, length, len(chosen))
@@ -75,7 +80,8 @@ def build_operator(
                 coefficients[first_rows[chosen, None] + np.arange(block.shape[1])] = block
 
     in_pieces(fill, len(members), max(1, geometry.POINTS_PER_PIECE // masses[0, 0].size))
-    blocks, numbering = layer_blocks(body, pml, patches, length, precision), numbered.result()
+    blocks = layer_blocks(body, pml, patches, length, precision)
+    numbering = numbered.result()
     nodal = np.zeros((len(masses), numbering.node_count), precision)
     for parts, totals in zip(masses, nodal, strict=True):
         _assemble(numbering.ibool.reshape(-1), parts.reshape(-1), totals)
@@ -83,10 +89,8 @@ def build_operator(
     nodal[1:] *= nodal[0]
 
     def constants(step_coefficients: StepCoefficients) -> Array:
-        losses, poles = (
-            None if medium.instant else medium.losses,
-            np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length,
-        )
+        losses = None if medium.instant else medium.losses
+        poles = np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length
         remembered = (
             memory.constants(losses.mechanisms.times / length, losses.basis, step_coefficients) if losses else []
         )

@@ -37,7 +37,8 @@ def share_out(
 
     Each rank also gets one of each group of `wanted` cells, if only to idle on, so that all have the same fields.
     """
-    count, entities = len(body.mesh.cells), body.topology.entities
+    count = len(body.mesh.cells)
+    entities = body.topology.entities
     if ranks.size == 1:
         return Partition(ranks, np.zeros(0, np.int32), np.ones(count, bool), np.zeros(count, bool))
     if len(neighbours) < ranks.size:

@@ -35,11 +35,13 @@ class Problem:
         held: "Problem | None" = None,
     ):
         """It keeps what a `held` one, with the same layer and plan, chose for its absorbing faces."""
-        self.domain, self.layer, self._device, self.plan, self.ranks = domain, layer, device, plan, share.ranks
-        precision, identities = (
-            domain.model.config.solver.precision,
-            GlobalNumbering(layer.body.topology, domain.degree),
-        )
+        self.domain = domain
+        self.layer = layer
+        self._device = device
+        self.plan = plan
+        self.ranks = share.ranks
+        precision = domain.model.config.solver.precision
+        identities = GlobalNumbering(layer.body.topology, domain.degree)
         mesh = domain.mesh
         some = slice(None, None, -(-len(mesh.cells) // 1000))
         self.length = float(np.median(geometry.jacobians(mesh, some, 1))) ** (1 / mesh.dimension)
@@ -82,15 +84,20 @@ class Problem:
         )
 
     def _couple(self, fluid: Field, solid: Field) -> Coupling:
-        mesh, topology, degree = solid.mesh, self.layer.body.topology, solid.degree
+        mesh = solid.mesh
+        topology = self.layer.body.topology
+        degree = solid.degree
         cells, faces = np.nonzero(solid.own[:, None] & np.append(fluid.own, False)[topology.neighbours])
-        across, entities = topology.neighbours[cells, faces], topology.entities[:, face_columns(mesh.dimension)]
+        across = topology.neighbours[cells, faces]
+        entities = topology.entities[:, face_columns(mesh.dimension)]
         opposite = (entities[across] == entities[cells, faces, None]).argmax(axis=1)
         partners = fluid.face_nodes(across, opposite)
 
         # The two cells may see the face turned or mirrored; its corners tell how.
-        rings, turns = face_points(mesh.dimension, 2), _face_symmetries(mesh.dimension - 1, degree + 1)
-        own, other = mesh.corners[cells[:, None], rings[faces]], mesh.corners[across[:, None], rings[opposite]]
+        rings = face_points(mesh.dimension, 2)
+        turns = _face_symmetries(mesh.dimension - 1, degree + 1)
+        own = mesh.corners[cells[:, None], rings[faces]]
+        other = mesh.corners[across[:, None], rings[opposite]]
         turn = (other[:, _face_symmetries(mesh.dimension - 1, 2)] == own[:, None]).all(axis=2).argmax(axis=1)
         partners = np.take_along_axis(partners, turns[turn], axis=1).ravel()
 

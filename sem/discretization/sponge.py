@@ -23,7 +23,8 @@ def sponge_lines(
     most_rate: float,
 ) -> list[list[SpongeLines]]:
     """Those in the `own` cells, in passes within which no two share a node. `most_rate` is per second."""
-    size, passes = graded.degree + 1, list[tuple[Array, list[SpongeLines]]]()
+    size = graded.degree + 1
+    passes = list[tuple[Array, list[SpongeLines]]]()
     for side, sizes in enumerate(graded.sizes):
         crossed = (body.sides == side).any(axis=1)
         free = next((entry for entry in passes if not (entry[0] & crossed).any()), None)

@@ -28,9 +28,11 @@ class Faces:
 
     def __init__(self, body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> None:
         degree = medium.model.degree
-        self.origins, self._normal = body.origins[cells], face_areas(body.mesh, cells, faces, degree)
+        self.origins = body.origins[cells]
+        self._normal = face_areas(body.mesh, cells, faces, degree)
         self.general = bool(medium.model.anisotropic[self.origins].any())
-        picks, on_face = body.picks(cells, degree), face_points(body.mesh.dimension, degree + 1)[faces]
+        picks = body.picks(cells, degree)
+        on_face = face_points(body.mesh.dimension, degree + 1)[faces]
         self.picks = on_face if picks is None else np.take_along_axis(picks, on_face, 1)
         self._law = medium.law(self.general)
 
@@ -41,7 +43,8 @@ class Faces:
 
 
 def face_damping(body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> Array:
-    dimension, size = body.mesh.dimension, medium.model.degree + 1
+    dimension = body.mesh.dimension
+    size = medium.model.degree + 1
 
     def damping(piece: slice) -> Array:
         own = Faces(body, medium, cells[piece], faces[piece])

@@ -42,8 +42,10 @@ def write_elements(stage: Path, target: Path, mesh: Mesh, degree: int, data: Poi
 
 
 def _write(root: h5py.Group, target: Path, mesh: Mesh, degree: int, data: PointData) -> None:
-    count, corners = len(mesh.cells), 2**mesh.dimension
-    points, parts = (degree + 1) ** mesh.dimension, degree**mesh.dimension
+    count = len(mesh.cells)
+    corners = 2**mesh.dimension
+    points = (degree + 1) ** mesh.dimension
+    parts = degree**mesh.dimension
     cell_type, order = VTK_CELLS[corners]
     index_type = np.int32 if count * parts * corners < 2**31 else np.int64
     root.attrs.update(Version=[2, 0], Type=np.bytes_("UnstructuredGrid"))

@@ -59,7 +59,8 @@ def export(
     `tell` is given each thing that the user should know about the files; by default those are warnings.
     Of a gradient, it writes the kernels to a `.vtkhdf` file for ParaView.
     """
-    target, result = Path(expanded(target)), load(result) if isinstance(result, str | Path) else result
+    target = Path(expanded(target))
+    result = load(result) if isinstance(result, str | Path) else result
     if isinstance(result, Gradient):
         from sem.exports.kernels import export_kernels  # it needs the solver's modules, which traces do not
 

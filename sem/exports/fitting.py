@@ -27,7 +27,8 @@ def check_start(record: Record, stored: float, title: str, remedy: str) -> None:
 
 def header_positions(record: Record) -> Array:
     """(x, y, z) of the source and then of each receiver. In 2-D, y is 0."""
-    result, count = record.result, len(record.result.source_positions)
+    result = record.result
+    count = len(record.result.source_positions)
     if count > 1:
         which = "centre" if result.has_centre else "first"
         record.tell(f"The headers hold the position of the {which} of the {count:,} sources.")

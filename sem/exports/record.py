@@ -119,7 +119,8 @@ def read_record(
 
 def resampled_axis(record: Record, interval: float, earlier_start: Callable[[float], float]) -> TimeSampling:
     """Samples that cover the record's start and do not pass its end. Time zero is one, if the format allows."""
-    start, end = record.axis.start, float(record.result.time[-1])
+    start = record.axis.start
+    end = float(record.result.time[-1])
     if not 0 < interval <= end - start:
         raise record.error(
             f"--interval must be positive and at most the record's length of {end - start:.6g} s, not {interval:g} s"

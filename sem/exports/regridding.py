@@ -39,7 +39,8 @@ def _predict(known: Array, count: int) -> Array:
     # Keeps the fit from growing ill-conditioned once a smooth signal is explained.
     noise = _NOISE**2 * np.einsum("sr,sr->r", past, past) + np.finfo(np.float64).tiny
     for stage in range(1, order + 1):
-        forward, backward = forward[1:], backward[:-1]
+        forward = forward[1:]
+        backward = backward[:-1]
         power = np.einsum("sr,sr->r", forward, forward) + np.einsum("sr,sr->r", backward, backward)
         reflection = -2 * np.einsum("sr,sr->r", forward, backward) / (power + noise)
         forward, backward = forward + reflection * backward, backward + reflection * forward

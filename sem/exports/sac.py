@@ -79,7 +79,8 @@ def _timing(record: Record) -> dict[str, Any]:
 
 def _places(result: Result, positions: Array) -> dict[str, Array]:
     """Each field for each receiver. SAC has none for x, y and z, so those go in its free ones."""
-    source, receivers = positions[0], positions[1:]
+    source = positions[0]
+    receivers = positions[1:]
     fields = dict(zip(("user0", "user1", "user2"), receivers.T, strict=True))
     fields.update(zip(("user3", "user4", "user5"), source, strict=True))
     if result.crs and result.longitude is not None and result.latitude is not None:
@@ -92,7 +93,8 @@ def _places(result: Result, positions: Array) -> dict[str, Array]:
         fields.update(stel=receivers[:, 2], evdp=-source[2] / 1000, gcarc=np.degrees(distance / _EARTH_RADIUS))
     else:
         east, north, _ = (receivers - source).T
-        azimuth, distance = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
+        azimuth = np.degrees(np.arctan2(east, north))
+        distance = np.hypot(east, north)
         back_azimuth = azimuth + 180
     if result.back_azimuth is not None:  # so that rotating the files gives our own radial and transverse
         back_azimuth = np.where(np.isnan(result.back_azimuth), back_azimuth, result.back_azimuth)

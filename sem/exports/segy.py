@@ -42,8 +42,10 @@ def write(record: Record, path: Path) -> None:
         "trace_value_measurement_unit": UNIT_CODES.get(record.units, -1),
         "original_field_record_number": 1,
     }
-    places, components = _places(record), record.components
-    trace, number = SEGYTrace(data_encoding=_IEEE), 0
+    places = _places(record)
+    components = record.components
+    trace = SEGYTrace(data_encoding=_IEEE)
+    number = 0
     with path.open("wb") as file:
         for receiver, traces in enumerate(single_precision(record, TITLE)):
             for place, component in enumerate(components):
@@ -122,7 +124,8 @@ def _microseconds(record: Record) -> int:
 
 def _timing(record: Record) -> dict[str, int]:
     """The date is that of time zero, and the delay leads from it to the first sample."""
-    origin, start = record.origin, record.axis.start
+    origin = record.origin
+    start = record.axis.start
     # An earthquake's own time is seldom a whole second, so only a chosen one is refused for its fraction.
     chosen = origin != record.result.origin_time
     if (origin.microsecond and chosen) or origin.year < 100:  # readers take a smaller year for its last two digits

@@ -39,7 +39,8 @@ def to_obspy(
     shared = {"quantity": record.quantity, "units": record.units, "origin_time": obspy.UTCDateTime(record.origin)}
     shared["source_positions"] = result.source_positions
     measures = record.measures
-    names, everything = record.components, []
+    names = record.components
+    everything = []
     for index, traces in enumerate(obspy_traces(record, record.axis.start)):
         receiver = {"name": result.names[index], "position": result.positions[index].copy(), **shared}
         receiver.update({name: float(values[index]) for name, values in measures.items()})

@@ -57,7 +57,8 @@ def write_key(record: Record, path: Path) -> None:
 
 
 def _specfem_channels(record: Record) -> list[str]:
-    result, step = record.result, record.result.attributes["time_step"]
+    result = record.result
+    step = record.result.attributes["time_step"]
     if result.noun == "channel" or (result.crs and record.quantity != "pressure"):
         return channels(record, step)
     if result.dimension == 3:

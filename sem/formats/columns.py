@@ -59,7 +59,8 @@ def column_of(heading: str, more_names: Mapping[str, str] | None = None) -> Colu
     for count in range(len(words), 0, -1):
         name = "".join(words[:count])
         if key := (more_names or {}).get(name) or _KEYS.get(name):
-            unit, units = "".join(words[count:]), {"": 1.0, **(_COLUMNS[key][1] or {})}
+            unit = "".join(words[count:])
+            units = {"": 1.0, **(_COLUMNS[key][1] or {})}
             if unit in units:
                 return Column(key, unit, units[unit])
     return None

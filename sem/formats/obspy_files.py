@@ -46,7 +46,9 @@ def read_channel_inventory(path: Path) -> Any:
 
 
 def read_quakeml(path: Path) -> SourceList:
-    sources, places, labels = [], [], []
+    sources = []
+    places = []
+    labels = []
     dates: list[datetime] = []
     for event in _parse(path, "QuakeML", "read_events"):
         labels.append(f"event {event.resource_id}")
@@ -88,7 +90,8 @@ def _parse(path: Path, title: str, reader: str, also_numeric: frozenset[str] = f
 def _check_numbers(path: Path, title: str, numeric: set[str]) -> None:
     """Also names the line of a fault in the XML itself, which ObsPy's messages can lack."""
     parser = expat.ParserCreate()
-    names, parts = [""], list[str]()
+    names = [""]
+    parts = list[str]()
 
     def start(name: str, _: object) -> None:
         names.append(name.rpartition(":")[2])

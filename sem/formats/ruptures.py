@@ -44,7 +44,8 @@ def read_rupture(path: Path, trust: Trust | None = None) -> Rupture:
     tensors[opening] = normals[:, :, None] * normals[:, None, :]
     rigidity = np.full(len(subfault), np.nan)
     if material:
-        speed, density = material[0] / 100, material[1] * 1000
+        speed = material[0] / 100
+        density = material[1] * 1000
         rigidity = np.where((speed > 0) & (density > 0), density * speed**2, np.nan)
     rates /= 100
     bounds = offsets(records.counts[subfault, component])
@@ -52,7 +53,9 @@ def read_rupture(path: Path, trust: Trust | None = None) -> Rupture:
 
 
 def _check_subfaults(records: Records) -> None:
-    numbers, starts, dip = records.numbers, records.starts, records.points[:, 4]
+    numbers = records.numbers
+    starts = records.starts
+    dip = records.points[:, 4]
     checks = [
         (
             numbers.line_starts[numbers.line(starts) - 1] != starts,
@@ -76,8 +79,10 @@ def _check_subfaults(records: Records) -> None:
 def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Array]:
     """The subfault and the component of each term that slips, and all their rates in cm/s."""
     listed = np.nonzero(records.counts)
-    counts, intervals = records.counts[listed], records.intervals[listed[0]]
-    rates, bounds = records.numbers.values[ranges(records.first_rates[listed], counts)], offsets(counts)
+    counts = records.counts[listed]
+    intervals = records.intervals[listed[0]]
+    rates = records.numbers.values[ranges(records.first_rates[listed], counts)]
+    bounds = offsets(counts)
 
     def integrals(values: Array) -> Array:
         """[subfault, component]."""
@@ -86,7 +91,9 @@ def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Ar
         return found
 
     # We integrate by rectangles. For a writer that used trapezoids, the first and the last rate count half.
-    slips, firsts, lasts = integrals(rates), bounds[:-1], bounds[1:] - 1
+    slips = integrals(rates)
+    firsts = bounds[:-1]
+    lasts = bounds[1:] - 1
     by_trapezoids = slips.copy()
     by_trapezoids[listed] -= (rates[firsts] + rates[lasts]) / 2 * intervals * (counts > 1)
     misfit = _misfit(records, slips)

@@ -26,7 +26,10 @@ def positions(sheet: CsvTable) -> Where:
         key = next((key for key in keys if key in sheet.columns), None)
         return np.array([sheet.number(key, row) for row in range(len(sheet.lines))]) if key else None
 
-    east, north, depth, z = column(across[0]), column("y", "latitude"), column("depth"), column("z")
+    east = column(across[0])
+    north = column("y", "latitude")
+    depth = column("depth")
+    z = column("z")
     assert east is not None
     given = depth is not None or z is not None
     if not given:

@@ -65,7 +65,8 @@ def split_headings(text: str) -> dict[str, list[str]]:
 
 def find_header(lines: list[Line]) -> TableHeader | None:
     """The early row that names the most columns. It may be a comment, as NumPy writes it, if no plain row does."""
-    best, most = None, (False, 0)
+    best = None
+    most = (False, 0)
     for row, (_, text) in enumerate(lines[:MAX_TITLES]):
         commented = is_comment(text)
         for separator, headings in split_headings(text).items():
@@ -78,7 +79,8 @@ def find_header(lines: list[Line]) -> TableHeader | None:
                 continue
             # A row of data can hold such words too: station X in network NET.
             if not _has_numbers(headings) and (not commented, len(known)) > most:
-                best, most = TableHeader(row, separator, headings, columns, commented), (not commented, len(known))
+                best = TableHeader(row, separator, headings, columns, commented)
+                most = (not commented, len(known))
     return best
 
 

@@ -38,7 +38,8 @@ def force_function(code: float, width: float) -> dict[str, Any] | None:
 
 
 def _brune(corner: float, smoothed: bool) -> dict[str, Any]:
-    x, b = np.linspace(0, _BRUNE_END, 20 * _BRUNE_END + 1), _SMOOTHED_END
+    x = np.linspace(0, _BRUNE_END, 20 * _BRUNE_END + 1)
+    b = _SMOOTHED_END
     values = x * np.exp(-x)
     if smoothed:
         onset = x * (b**3 - 3 * b**2 * (x - 3) + 3 * b * x * (x - 4) - x**2 * (x - 5)) / (2 * b**3)

@@ -26,7 +26,8 @@ def check_areas(records: Records) -> None:
 
 
 def _check_against_planes(records: Records) -> None:
-    planes, areas = records.planes, records.areas / _CM2_PER_KM2
+    planes = records.planes
+    areas = records.areas / _CM2_PER_KM2
     counts = [plane.along * plane.down for plane in planes]
     sizes = np.array([plane.length * plane.width for plane in planes])
     if sum(counts) != len(areas):
@@ -59,7 +60,8 @@ def _check_cells(records: Records, plane: SrfPlane, area: float, cell: float) ->
 
 
 def _check_against_spacing(records: Records) -> None:
-    area, distances = float(np.median(records.areas)), _distances_to_neighbours(records.points[:, :3])
+    area = float(np.median(records.areas))
+    distances = _distances_to_neighbours(records.points[:, :3])
     if not len(distances):
         if (slip := np.abs(records.slips).max()) ** 2 > area:
             raise records.error(0, f"a slip of {slip:.4g} cm is more than an area of {area:.4g} is wide; {_REMEDY}")

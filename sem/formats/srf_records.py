@@ -15,7 +15,8 @@ MAX_BYTES = 2_000_000_000
 
 _CHUNK = 2**18
 # The two keywords ride among the numbers as values that no number may have.
-_POINTS, _PLANE = math.inf, -math.inf
+_POINTS = math.inf
+_PLANE = -math.inf
 _KEYWORDS = {"POINTS": _POINTS, "PLANE": _PLANE}
 _PLANE_WIDTH = 11
 _FIRST_LINE_WIDTHS = {1.0: 8, 2.0: 10}  # lon lat dep stk dip area tinit dt, then vs den
@@ -104,7 +105,9 @@ def read_records(path: Path) -> Records:
 
 
 def _read_numbers(path: Path) -> SrfNumbers:
-    values, counts, first = [], [], 1
+    values = []
+    counts = []
+    first = 1
     with opened(path, MAX_BYTES) as stream:
         while lines := stream.readlines(_CHUNK):
             chunk = _plain_numbers(plain_spaces("".join(lines)))
@@ -140,7 +143,8 @@ def _planes(numbers: SrfNumbers) -> tuple[list[SrfPlane], int]:
     """The planes, and the place among the numbers at which they end."""
     if len(numbers.values) < 2 or numbers.values[1] != _PLANE:
         return [], 1
-    planes, at = [], 3
+    planes = []
+    at = 3
     for _ in range(numbers.count(2, "the number of planes")):
         along, down = (numbers.count(at + place, "a plane's number of subfaults") for place in (2, 3))
         if at + _PLANE_WIDTH > len(numbers.values):

@@ -36,7 +36,8 @@ class Objective:
     def __init__(self, config: Config, observed: Any, mesh: Mesh | None, ranks: Communicator) -> None:
         self.config, self._observed, self._mesh, self.ranks = config, observed, mesh, ranks
         self._team, self._teams = find_team(config, ranks) if config.shots else (0, 1)
-        self._own_ranks, self._notes = ranks.split(self._team) if config.shots else ranks, list(_unused(config))
+        self._own_ranks = ranks.split(self._team) if config.shots else ranks
+        self._notes = list(_unused(config))
         self._current: Config | None = None
         self.setup: Setup | None = None
         self._prepare({})
@@ -45,7 +46,8 @@ class Objective:
         """Alone, which takes one forward run of each shot. The arguments are those of `gradient`."""
         with self.ranks.collective_errors():
             self._prepare(sections)
-            total, stepped = 0.0, _counter(progress, sum(self._steps) + PADDING * len(self._steps))
+            total = 0.0
+            stepped = _counter(progress, sum(self._steps) + PADDING * len(self._steps))
             for _, simulation, measure in self._only_shot or self._own_shots():
                 if measure:
                     forward = Forward(simulation, stepped)
@@ -66,10 +68,14 @@ class Objective:
         """Of the model as it was last read."""
         assert self.setup and self._current
         with self.ranks.collective_errors():
-            setup, began = self.setup, time.perf_counter()
-            totals, done, notes = Totals(setup.domain.model), dict[str, tuple[float, dict[str, Array]]](), self.notes
+            setup = self.setup
+            began = time.perf_counter()
+            totals = Totals(setup.domain.model)
+            done = dict[str, tuple[float, dict[str, Array]]]()
+            notes = self.notes
             with Sweep(self.first, self._steps, totals) as sweep:
-                ready, stepped = time.perf_counter(), _counter(progress, sum(map(sweep.work, self._steps)))
+                ready = time.perf_counter()
+                stepped = _counter(progress, sum(map(sweep.work, self._steps)))
                 for name, simulation, measure in self._only_shot or self._own_shots():
                     misfit, found = sweep.shot(simulation, measure, stepped) if measure else _silent(simulation)
                     done[name] = misfit, {key: self._own_ranks.allreduce(values) for key, values in found.items()}
@@ -83,7 +89,8 @@ class Objective:
             notes = list(dict.fromkeys(note for own in self.ranks.allgather(notes) for note in own))
         if not np.isfinite(in_pieces(lambda at: values[:, at].sum(), values.shape[1], 8192)).all():
             raise RunError(f"the gradient overflows {self.config.solver.precision}; set solver.precision: float64")
-        names, steps = self._current.shot_names or [""], max(self._steps, default=0)
+        names = self._current.shot_names or [""]
+        steps = max(self._steps, default=0)
         facts = {"ranks": self.ranks.size, "precision": self.config.solver.precision, "time_step": setup.settled.step}
         facts |= {"steps": steps, "steps_taken": sweep.work(steps), "tape_bytes": sweep.bytes}
         facts |= {"setup_seconds": self._setup_seconds + ready - began, "loop_seconds": looped - ready}
@@ -107,7 +114,9 @@ class Objective:
     def _prepare(self, sections: dict[str, Any]) -> None:
         if strays := [name for name in sections if name not in CHANGEABLE]:
             raise InputError(f"only {', '.join(CHANGEABLE)} can change within an inversion, and not {strays[0]!r}")
-        began, self._current, self._only_shot = time.perf_counter(), None, list[tuple[str, Simulation, Any]]()
+        began = time.perf_counter()
+        self._current = None
+        self._only_shot = list[tuple[str, Simulation, Any]]()
         config = change_config(self.config, sections) if sections else self.config
         config = config.model_copy(update={"materials": (*config.materials,)})  # a new section is read again
         if "shots" in sections and not all(shot.name for shot in config.shots):
@@ -121,11 +130,14 @@ class Objective:
             vars(like).pop("backend", None)
         setup = Setup(config.all_shots(), self._shots, self._mesh, self._own_ranks, like=like, hold=True)
         if (plan := setup.problem.plan) and setup.layer.pml and plan.levels[setup.layer.body.in_layer].any():
-            self.config, self.setup = self._without_levels_in_pml(), None
+            self.config = self._without_levels_in_pml()
+            self.setup = None
             del setup, like
             self._prepare(sections)
             return
-        self.setup, self._names, self._own_notes = setup, config.shot_names or [""], list[str]()
+        self.setup = setup
+        self._names = config.shot_names or [""]
+        self._own_notes = list[str]()
         if like and not setup.held:
             self._own_notes.append(
                 "the step, the absorbing layer and the band of Q were chosen anew, as the old no longer serve"
@@ -140,11 +152,13 @@ class Objective:
             self._steps += [simulation.clock.steps] * bool(measure)
             told = [*list_warnings(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
             self._own_notes += [f"shot {name}: " * bool(name) + note for note in told]
-        self._current, self._setup_seconds = config, time.perf_counter() - began
+        self._current = config
+        self._setup_seconds = time.perf_counter() - began
 
     def _without_levels_in_pml(self) -> Config:
         """Smoothing does not commute with a PML's filters, so a step with both is not its own transpose."""
-        config, layer = self.config, self.config.absorbing_layer
+        config = self.config
+        layer = self.config.absorbing_layer
         if config.time.local_stepping == "auto":
             self._notes.append("one step serves all elements, since a gradient cannot take time levels into a PML")
             return config.model_copy(update={"time": config.time.model_copy(update={"local_stepping": False})})
@@ -157,7 +171,8 @@ class Objective:
     def _own_shots(self) -> Iterator[tuple[str, Simulation, Any]]:
         """This team's. Each has its measure on the team's root, True on its other ranks, or None if nothing counts."""
         assert self.setup
-        ranks, named = self._own_ranks, list(zip(self._names, self._shots, strict=True))
+        ranks = self._own_ranks
+        named = list(zip(self._names, self._shots, strict=True))
         firsts = {name: shot.forcing.positions[0] for name, shot in named}
         for name, shot in named[self._team :: self._teams]:
             simulation = Simulation(shot.config, shared=(self.setup, shot))
@@ -171,7 +186,8 @@ class Objective:
 
 
 def _layout(name: str, simulation: Simulation, first_sources: dict[str, Array]) -> Layout:
-    config, fibres = simulation.config, simulation.receivers.fibres
+    config = simulation.config
+    fibres = simulation.receivers.fibres
     return Layout(
         config=config,
         shot=name,
@@ -197,7 +213,8 @@ def _unused(config: Config) -> Iterator[str]:
 
 
 def _sources_on_faces(simulation: Simulation) -> Iterator[str]:
-    points, sources = simulation.forcing.points[0], simulation.forcing.sources.points
+    points = simulation.forcing.points[0]
+    sources = simulation.forcing.sources.points
     shared = (np.bincount(points.location.point, minlength=len(sources)) > 1) & ~points.in_fluid
     if any(sources[index].moment_tensor for index in np.flatnonzero(shared)):
         yield "a moment tensor is on an element's face, so the misfit jumps as it moves; that spoils only `position`"

@@ -26,11 +26,13 @@ def material_sums(model: Model, values: Array) -> list[dict[str, float]]:
     count = len(model.config.materials)
 
     def work(piece: slice) -> Array:
-        cells, own = np.arange(piece.start, piece.stop), values[:, piece]
+        cells = np.arange(piece.start, piece.stop)
+        own = values[:, piece]
         if model.owners[piece].min() < 0:
             owners = _owners(model, cells, geometry.positions(model.mesh, cells, model.degree))
         else:
-            owners, own = model.owners[piece], own.sum(axis=2, dtype=float)
+            owners = model.owners[piece]
+            own = own.sum(axis=2, dtype=float)
         return np.array([np.bincount(owners.ravel(), each.ravel(), count) for each in own])
 
     sums = np.sum(in_pieces(work, values.shape[1], geometry.POINTS_PER_PIECE // values.shape[2]), axis=0)
@@ -64,7 +66,9 @@ class SharedGrid:
         return self._in_layout({key: total[key] for key in PROPERTIES if key in total})
 
     def _smooth(self, sources: list[GridSource], deviations: tuple[float, float]) -> dict[str, Array]:
-        mesh, degree, first = self.model.mesh, self.model.degree, self.sources[0]
+        mesh = self.model.mesh
+        degree = self.model.degree
+        first = self.sources[0]
 
         def volumes(keys: list[str], cells: Array) -> Array:
             return np.stack([point_volumes(mesh, cells, degree)] * len(keys))
@@ -108,11 +112,13 @@ class SharedGrid:
 
     def _spread(self, source: GridSource, loads: Loads) -> Array:
         """The transpose of `Model.sample` for one material: [property, z, y, x] over its part."""
-        model, keys = self.model, _keys(source)
+        model = self.model
+        keys = _keys(source)
         own = np.flatnonzero((model.owners == source.index) | (model.owners < 0))
 
         def add(cells: Array, sums: Array) -> None:
-            places, taken = geometry.positions(model.mesh, cells, model.degree), loads(keys, cells)
+            places = geometry.positions(model.mesh, cells, model.degree)
+            taken = loads(keys, cells)
             if model.owners[cells].min() < 0:
                 taken = np.where(_owners(model, cells, places) == source.index, taken, 0)
             source.spread(places, places.mean(axis=2, keepdims=True), taken, sums)
@@ -123,7 +129,8 @@ class SharedGrid:
         self, compute: Callable[[GridSource], Array | Sequence[Array]], sources: list[GridSource]
     ) -> dict[str, Array]:
         """By property, the sum of what `compute` gives on each material's part."""
-        shape, joined = [cut.stop - cut.start for cut in self._cuts][::-1], dict[str, Array]()
+        shape = [cut.stop - cut.start for cut in self._cuts][::-1]
+        joined = dict[str, Array]()
         for source in sources:
             pairs = zip(source.part.cuts, self._cuts, strict=True)
             place = tuple(slice(own.start - box.start, own.stop - box.start) for own, box in pairs)[::-1]

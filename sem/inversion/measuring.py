@@ -37,14 +37,20 @@ class _Term:
 
     def __init__(self, selection: TraceSelection, reader: Reader | None) -> None:
         self.selection = selection
-        term, layout, count = selection.term, selection.layout, len(selection.rows)
+        term = selection.term
+        layout = selection.layout
+        count = len(selection.rows)
         if term.band and term.band[1] > (highest := PASS_BAND * 0.5 / layout.interval):
             cause = f"samples every {layout.interval:.6g} s hold up to {highest:.4g} Hz, not {term.band[1]:g} Hz"
             raise selection.error(cause, "band")
-        observed, first, last = None, np.full(count, -math.inf), np.full(count, layout.config.time.end)
+        observed = None
+        first = np.full(count, -math.inf)
+        last = np.full(count, layout.config.time.end)
         if reader:
             samples = reader(selection)
-            observed, first, last = samples.values, samples.first, samples.last
+            observed = samples.values
+            first = samples.first
+            last = samples.last
         self._filter = BandPass(term.band, layout.time, layout.interval, first, last) if term.band else None
         if self._filter and observed is not None and term.type != "adjoint_source":
             observed = self._filter(observed)
@@ -91,7 +97,8 @@ class Observations:
     """What all shots of a configuration are compared with. Data are read only by `measure`."""
 
     def __init__(self, config: Config, observed: Any) -> None:
-        self._config, together = config, config.all_shots()
+        self._config = config
+        together = config.all_shots()
         self._measured = [measured(together, index) for index in range(len(config.gradient.misfits))]
         for index, (quantity, _) in enumerate(self._measured):
             self._check_term(index, quantity, observed is not None)
@@ -110,8 +117,10 @@ class Observations:
         )
 
     def _check_term(self, index: int, quantity: str, has_data: bool) -> None:
-        config, place = self._config, ("gradient", "misfits", index)
-        term, types = config.gradient.misfits[index], {each.type for each in config.gradient.misfits}
+        config = self._config
+        place = ("gradient", "misfits", index)
+        term = config.gradient.misfits[index]
+        types = {each.type for each in config.gradient.misfits}
         if term.function and term.function.value is None:  # type: ignore[attr-defined]
             cause = f"{term.function!r} is only a name; give the function itself, in a call from Python"
             raise config.error((*place, "function"), cause)

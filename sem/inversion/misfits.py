@@ -53,7 +53,8 @@ def is_faint(windows: Array, peaks: Array, selection: TraceSelection) -> Array:
 
 
 def waveform(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
-    observed, interval = windowing(traces), selection.layout.interval
+    observed = windowing(traces)
+    interval = selection.layout.interval
     energy = energies(observed)
     factors = interval * selection.weights
     if by := selection.term.normalize:
@@ -86,7 +87,8 @@ def adjoint_source(selection: TraceSelection, windowing: Windowing, traces: Arra
 
 def function(selection: TraceSelection, windowing: Windowing, traces: Array | None) -> Kernel:
     term, layout = selection.term, selection.layout
-    observed, time = None if traces is None else windowing(traces), layout.time.copy()
+    observed = None if traces is None else windowing(traces)
+    time = layout.time.copy()
     names = [selection.names[owner] for owner in selection.owners]
     weights = selection.weights / (term.weight or 1)
     for kept in observed, time, weights:
@@ -101,7 +103,8 @@ def function(selection: TraceSelection, windowing: Windowing, traces: Array | No
             value, derivative = returned
             if np.ndim(value) or np.iscomplexobj(value) or np.iscomplexobj(derivative):
                 raise TypeError
-            value, derivative = float(value), np.asarray(derivative, np.float64)
+            value = float(value)
+            derivative = np.asarray(derivative, np.float64)
         except (TypeError, ValueError):
             cause = f"must return a real number and a real array, its derivative; found {shown(returned)}"
         else:

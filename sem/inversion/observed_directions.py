@@ -52,7 +52,9 @@ class Channels:
     """The traces of a vector at one receiver, from which each component is a weighted sum."""
 
     def __init__(self, entries: list[Entry], row: int, selection: TraceSelection, sensors: Sensors) -> None:
-        self._selection, self._sensors, self._name = selection, sensors, selection.names[row]
+        self._selection = selection
+        self._sensors = sensors
+        self._name = selection.names[row]
         self.entries: dict[str, list[Entry]] = defaultdict(list)
         """By SEED id. A channel with breaks has several traces."""
         for entry in entries:
@@ -92,12 +94,14 @@ class Channels:
 
     def _pointing(self, code: str) -> Direction | None:
         """Where a channel points: by SAC's header and the station files, or else by its last letter."""
-        entry, nominal = self.entries[code][0], self._axes.get(code[-1])
+        entry = self.entries[code][0]
+        nominal = self._axes.get(code[-1])
         if self._selection.term.already_rotated:
             return nominal
         if code[-1] in "RT":
             return nominal and _radial_or_transverse(entry, nominal)
-        in_header, in_file = _header_direction(entry), self._listed_direction(entry)
+        in_header = _header_direction(entry)
+        in_file = self._listed_direction(entry)
         if in_header and in_file and not _is_near(in_header, in_file, _AGREEING):
             raise entry.error(
                 f"{code} has the orientation {_described(in_header)} by SAC's cmpaz and cmpinc, but "
@@ -211,13 +215,16 @@ def _cached_epochs(path: Path, modified: int, size: int) -> list[ChannelEpoch]:
 
 def _direction(azimuth: float, dip: float) -> Direction:
     azimuth, dip = math.radians(azimuth), math.radians(dip)
-    east, north, up = math.sin(azimuth) * math.cos(dip), math.cos(azimuth) * math.cos(dip), -math.sin(dip)
+    east = math.sin(azimuth) * math.cos(dip)
+    north = math.cos(azimuth) * math.cos(dip)
+    up = -math.sin(dip)
     return round(east, 15), round(north, 15), round(up, 15)
 
 
 def _described(direction: Direction) -> str:
     east, north, up = direction
-    azimuth, dip = math.degrees(math.atan2(east + 0.0, north + 0.0)) % 360, 0.0 - math.degrees(math.asin(up))
+    azimuth = math.degrees(math.atan2(east + 0.0, north + 0.0)) % 360
+    dip = 0.0 - math.degrees(math.asin(up))
     return f"(azimuth {azimuth:.4g}°, dip {dip:.4g}°)"
 
 

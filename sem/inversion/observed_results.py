@@ -17,7 +17,9 @@ SAME_PLACE = 1e-3
 
 
 def from_result(result: Result, selection: TraceSelection) -> Samples:
-    layout, config, label = selection.layout, selection.layout.config, result.label
+    layout = selection.layout
+    config = selection.layout.config
+    label = result.label
     if result.unfinished:
         raise InputError(f"{result.unfinished} Finish it with `sem run --resume`.")
     if result.dimension != config.dimension:

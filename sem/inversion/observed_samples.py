@@ -42,7 +42,8 @@ class Samples:
 
     def add(self, rows: Array, columns: Array, traces: Array, start: float, interval: float) -> None:
         """[trace, sample], each for one receiver and component."""
-        selection, layout = self._selection, self._selection.layout
+        selection = self._selection
+        layout = self._selection.layout
         if not (finite := np.isfinite(traces)).all():
             trace, sample = np.unravel_index(finite.argmin(), finite.shape)
             raise self.error(
@@ -66,7 +67,8 @@ class Samples:
         covered = np.flatnonzero((own > SAME_TIME - 1) & (own < traces.shape[1] - SAME_TIME))
         if not len(covered) or traces.shape[1] < 2:
             return
-        at, offset = slice(covered[0], covered[-1] + 1), round(own[covered[0]])
+        at = slice(covered[0], covered[-1] + 1)
+        offset = round(own[covered[0]])
         if np.abs(own[at] - offset - np.arange(len(covered))).max() <= SAME_TIME:
             self.values[rows, columns, at] = traces[:, offset : offset + len(covered)]
             return
@@ -80,7 +82,8 @@ class Samples:
 
     def finish(self, *, from_rest: bool = False) -> "Samples":
         """Check that they cover the windows. `from_rest` says that they are known to be zero before their start."""
-        selection, layout = self._selection, self._selection.layout
+        selection = self._selection
+        layout = self._selection.layout
         slack = self._slack * (1 + SAME_TIME)
         is_quiet = (self._early <= _AT_REST * self._peaks) | (selection.term.type == "adjoint_source")
         resting = from_rest | (is_quiet & (self.first <= layout.beginning + slack))
@@ -120,7 +123,8 @@ class Samples:
 def _resampled(traces: Array, step: float, first: float, interval: float, count: int) -> Array:
     """`count` samples every `interval`, from the place `first` among the traces' own."""
     margin = math.ceil(Resampler(step, interval).reach / step) + 2 * _FADE
-    low, high = math.floor(first) - margin, math.ceil(first + count * interval / step) + margin
+    low = math.floor(first) - margin
+    high = math.ceil(first + count * interval / step) + margin
     # The filter takes what came before as zero, so lead up to the first sample smoothly.
     known = traces[:, max(low, 0) : high].astype(np.float64)
     known = np.pad(known, ((0, 0), (max(-low, 0), 0)), "reflect", reflect_type="odd")

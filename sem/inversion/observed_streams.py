@@ -128,7 +128,8 @@ def _weighted_sum(pieces: list[_Piece], factors: list[float]) -> _Piece | None:
     """Over the samples that all the pieces share. It is None if they share fewer than two."""
     if factors == [1]:
         return pieces[0]
-    start, interval = max(piece.start for piece in pieces), pieces[0].interval
+    start = max(piece.start for piece in pieces)
+    interval = pieces[0].interval
     tails = []
     for piece in pieces:
         skipped = (start - piece.start) / interval
@@ -142,7 +143,8 @@ def _weighted_sum(pieces: list[_Piece], factors: list[float]) -> _Piece | None:
 
 def _joined(entries: list[Entry], row: int, selection: TraceSelection, data: Seismograms) -> _Piece:
     """One channel's unbroken run of samples that the receiver's windows lie in. Breaks outside of them do no harm."""
-    entry, name = entries[0], entries[0].trace.id
+    entry = entries[0]
+    name = entries[0].trace.id
     if data.is_polarity_reversed:
         check_polarity(entry, selection)
     low, high = selection.earliest[row], selection.latest[row]
@@ -169,7 +171,8 @@ def _joined(entries: list[Entry], row: int, selection: TraceSelection, data: Sei
         raise entry.error(
             f"{name} has a gap: samples from {inside[0]:.6g} to {inside[-1]:.6g} s are masked or not finite numbers"
         )
-    first, stop = bad[times < low].max(initial=-1) + 1, bad[times > high].min(initial=len(piece.values))
+    first = bad[times < low].max(initial=-1) + 1
+    stop = bad[times > high].min(initial=len(piece.values))
     if stop - first < 2:
         raise entry.error(f"{name} has fewer than two samples")
     return _Piece(piece.start + first * piece.interval, piece.interval, piece.values[first:stop])
@@ -183,7 +186,8 @@ def _piece(entry: Entry, selection: TraceSelection, label: str) -> _Piece:
 
 def _check_places(stations: dict[str, list[Entry]], selection: TraceSelection, label: str) -> None:
     """Only our own exports hold positions in the mesh's coordinates."""
-    dimension, found = selection.layout.config.dimension, list[tuple[Any, ...]]()
+    dimension = selection.layout.config.dimension
+    found = list[tuple[Any, ...]]()
     for row, name in enumerate(selection.names):
         entry = stations[name][0]
         ours, sac = entry.trace.stats.get("sem", {}), entry.trace.stats.get("sac", {})

@@ -21,7 +21,8 @@ def is_undated(time: Any) -> bool:
 
 
 def sample_interval(entry: Entry) -> float:
-    stats, header = entry.trace.stats, trace_header(entry.trace.stats)
+    stats = entry.trace.stats
+    header = trace_header(entry.trace.stats)
     # ObsPy puts 1 s for an interval that a trace header lacks, whatever the file's own header says.
     is_default = stats.delta == 1 and getattr(header, "sample_interval_in_ms_for_this_trace", None) == 0
     if is_default or not 0 < stats.delta < math.inf:
@@ -154,7 +155,8 @@ def _recording_delay(entry: Entry) -> float:
     stats = entry.trace.stats
     if (header := trace_header(stats)) is None:
         return float(stats.seg2.get("DELAY", 0))
-    milliseconds, scalar = _field(header, "delay_recording_time"), _field(header, "scalar_to_be_applied_to_times")
+    milliseconds = _field(header, "delay_recording_time")
+    scalar = _field(header, "scalar_to_be_applied_to_times")
     if abs(scalar) not in _TIME_SCALARS:
         if milliseconds and "segy" in stats:  # Seismic Unix leaves these bytes to other uses
             raise entry.error(

@@ -141,7 +141,9 @@ def _check_calibration(entry: Entry, selection: TraceSelection, scale: float) ->
 
 
 def _unit_scale(entry: Entry, selection: TraceSelection) -> float:
-    trace, stats, si = entry.trace, entry.trace.stats, selection.units
+    trace = entry.trace
+    stats = entry.trace.stats
+    si = selection.units
     given = given_scale(selection)
     if _stated_units(stats):
         if given not in (None, 1):

@@ -20,7 +20,8 @@ _MIN_SAMPLES = 4
 
 def measured(config: Config, index: int) -> tuple[str, list[str]]:
     """The quantity and the components of a term. `config` has the receivers of all shots, so that these agree."""
-    term, place = config.gradient.misfits[index], ("gradient", "misfits", index)
+    term = config.gradient.misfits[index]
+    place = ("gradient", "misfits", index)
     on_fibres = [receiver.fibre is not None for receiver in config.receivers]
     recorded = [*config.output.quantities] * (not all(on_fibres)) + [*FIBRE_QUANTITIES] * any(on_fibres)
     if not recorded:
@@ -56,7 +57,8 @@ class TraceSelection:
         self.recorded = component_names(quantity, whole.motion_axes)
         self.is_rotated = bool({"r", "t"} & set(components))
         self._columns = [(list(ROTATED) if self.is_rotated else self.recorded).index(name) for name in components]
-        self._index, self._receivers_vary = index, any(shot.receivers for shot in whole.shots)
+        self._index = index
+        self._receivers_vary = any(shot.receivers for shot in whole.shots)
         self._places = {name: row for row, name in enumerate(self.all_names)}
 
         table = np.array(self._windows(), np.float64).reshape(-1, 5)

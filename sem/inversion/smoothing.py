@@ -30,7 +30,9 @@ class Blur:
     """FᵀF on [z, y, x], whose positions are `axes` x, y and z, evenly spaced or not."""
 
     def __init__(self, axes: Sequence[Array], deviations: Sequence[float]) -> None:
-        down, across, up = [], [], []
+        down = []
+        across = []
+        up = []
         for axis, (positions, deviation) in enumerate(zip(axes[::-1], deviations[::-1], strict=True)):
             if deviation <= 1e-9 * np.ptp(positions) or len(positions) == 1:
                 continue
@@ -75,13 +77,16 @@ def smooth_on_grid(
 
     On a fine grid they bear the pattern of the mesh's points, so D turns them into a smooth copy of themselves.
     """
-    blur, smoothed = Blur(axes, _by_axis(deviations)), {}
+    blur = Blur(axes, _by_axis(deviations))
+    smoothed = {}
     sizes = reduce(np.multiply.outer, map(_widths, axes[::-1]))
-    scales, last = np.zeros(0), ""
+    scales = np.zeros(0)
+    last = ""
     for key, own in values.items():
         if not (last and np.array_equal(weights[key], weights[last]) and np.array_equal(holes[key], holes[last])):
             room = sizes * (_between(weights[key] > 0) & (holes[key] == 0))
-            scales, last = blur.balance(weights[key], room * _ratio(blur(weights[key]), blur(room), 0.0)), key
+            scales = blur.balance(weights[key], room * _ratio(blur(weights[key]), blur(room), 0.0))
+            last = key
         smoothed[key] = scales * blur(scales * own)
     return smoothed
 
@@ -90,8 +95,10 @@ class MeshSmoother:
     """The grid points are spread onto an even lattice, which is smoothed and then sampled at them."""
 
     def __init__(self, model: Model, deviations: tuple[float, float]) -> None:
-        self._model, mesh = model, model.mesh
-        low, spans = mesh.points.min(axis=0), np.ptp(mesh.points, axis=0)
+        self._model = model
+        mesh = model.mesh
+        low = mesh.points.min(axis=0)
+        spans = np.ptp(mesh.points, axis=0)
         asked = np.array(_by_axis(deviations)[-mesh.dimension :])
         most = max(ALWAYS_AFFORDED, len(mesh.cells) * (model.degree + 1) ** mesh.dimension // 4)
         finest = spans.max() / most

@@ -20,7 +20,8 @@ def sum_in_pieces(add: Callable[[Array, Array], None], cells: Array, points: int
     copies = int(np.clip(min(2 * len(cells) * points / math.prod(shape), len(cells) / size), 1, MAX_COPIES))
 
     def work(share: slice) -> Array:
-        sums, own = np.zeros(shape), cells[share]
+        sums = np.zeros(shape)
+        own = cells[share]
         for start in range(0, len(own), size):
             add(own[start : start + size], sums)
         return sums

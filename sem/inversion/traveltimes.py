@@ -50,10 +50,12 @@ def find_lags(synthetic: Array, observed: Array, limits: Array) -> Lags:
     lag = start.copy()
     for _ in range(_MAX_ITERATIONS):
         terms = cross * np.exp(1j * np.outer(lag, frequencies)) * (2 / size)
-        slope, curvature = -terms.imag @ frequencies, -terms.real @ frequencies**2
+        slope = -terms.imag @ frequencies
+        curvature = -terms.real @ frequencies**2
         is_concave = curvature < 0
         step = np.where(is_concave, -slope / np.where(is_concave, curvature, 1), np.sign(slope)).clip(-0.5, 0.5)
-        previous, lag = lag, (lag + step).clip(start - 1, start + 1)
+        previous = lag
+        lag = (lag + step).clip(start - 1, start + 1)
         if np.abs(lag - previous).max() < _CONVERGED:
             break
     is_peak = is_concave & (np.abs(step) < _CONVERGED) & (np.abs(lag) < limits) & (sampled.max(axis=1) > 0)
@@ -66,7 +68,9 @@ def find_lags(synthetic: Array, observed: Array, limits: Array) -> Lags:
 
 
 def traveltime(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
-    term, interval, observed = selection.term, selection.layout.interval, windowing(traces)
+    term = selection.term
+    interval = selection.layout.interval
+    observed = windowing(traces)
     limits = (np.full(len(observed), term.max_lag) if term.max_lag else windowing.lengths / 2) / interval
     limits = np.minimum(limits, observed.shape[-1] - 1)
     described = selection.described

@@ -20,10 +20,13 @@ class Windowing:
     """`first` is when each receiver's observations begin to count, or -inf if they start from rest."""
 
     def __init__(self, selection: TraceSelection, first: Array) -> None:
-        term, layout, is_open = selection.term, selection.layout, selection.is_open
+        term = selection.term
+        layout = selection.layout
+        is_open = selection.is_open
         self._owners = selection.owners
         self._is_one_each = len(selection.owners) == len(selection.rows)
-        starts, ends = np.where(is_open, first[selection.owners], selection.starts), selection.ends
+        starts = np.where(is_open, first[selection.owners], selection.starts)
+        ends = selection.ends
         self.lengths = ends - np.where(is_open, layout.beginning, starts)
         tapers = np.where(is_open, _RECORD_TAPER, _WINDOW_TAPER) * self.lengths
         if term.taper is not None:

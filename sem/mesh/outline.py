@@ -129,7 +129,8 @@ def _cuts(patches: _Pieces, joints: Array, sheets: Array) -> Array:
         return cut  # a ball or a disc, whose creases only come of its being coarse
 
     # Steep ground can meet a side at a slight angle, but a plumb wall that stands on the bottom ends where it leans.
-    plumb, creased = abs(rise) < PLUMB, cosines < CREASE
+    plumb = abs(rise) < PLUMB
+    creased = cosines < CREASE
     runs = _Pieces.between(surface, joints, cut | creased | ~plumb[joints].all(axis=0))
     walls = plumb & runs.touching(rise < -2 * UPRIGHT) & (runs.total(plumb) > 1)
     wall_ends = walls[joints].any(axis=0) & (abs(rise)[joints].max(axis=0) > 2 * UPRIGHT)
@@ -139,7 +140,8 @@ def _cuts(patches: _Pieces, joints: Array, sheets: Array) -> Array:
 def _bottom_and_sides(patches: _Pieces, pieces: _Pieces, sheets: Array, outer: Array) -> tuple[Array, Array]:
     rise = pieces.surface.normals[:, -1]
     mean_rise = pieces.mean(rise)
-    up, down = mean_rise > UPRIGHT, mean_rise < -UPRIGHT
+    up = mean_rise > UPRIGHT
+    down = mean_rise < -UPRIGHT
     steep = ~pieces.holding(abs(rise) > STEEP)
     upright = steep & ~up & ~down
     steps = upright & ~pieces.touching(up)

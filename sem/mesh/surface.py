@@ -86,8 +86,11 @@ def connected_parts(count: int, first: Array, second: Array) -> Array:
         while not np.array_equal(above := parent[parent], parent):
             parent = above
         numbers = np.cumsum(parent == np.arange(count))
-        tree, count = numbers[parent] - 1, numbers[-1]
-        labels, first, second = tree[labels], tree[first], tree[second]
+        tree = numbers[parent] - 1
+        count = numbers[-1]
+        labels = tree[labels]
+        first = tree[first]
+        second = tree[second]
         apart = first != second
         first, second = first[apart], second[apart]
     return labels

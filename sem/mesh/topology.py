@@ -40,8 +40,10 @@ def face_columns(dimension: int) -> Array:
 
 
 def build_topology(mesh: Mesh) -> Topology:
-    dimension, corners = mesh.dimension, np.ascontiguousarray(mesh.corners, np.int32)
-    spots, ranks = lattice(dimension, 3)[:, None], entity_ranks(dimension)
+    dimension = mesh.dimension
+    corners = np.ascontiguousarray(mesh.corners, np.int32)
+    spots = lattice(dimension, 3)[:, None]
+    ranks = entity_ranks(dimension)
     touches = ((spots == 1) | (spots == 2 * lattice(dimension, 2))).all(axis=2)
     entities = np.empty((len(corners), 3**dimension), np.int32)
     entities[:, flatten(2 * lattice(dimension, 2), 3)] = corners
@@ -76,11 +78,13 @@ def _match(
 
     A row of `known` holds a set in rising order, and then the previous row with the same lowest corner.
     """
-    width, count = spans.shape[1], 0
+    width = spans.shape[1]
+    count = 0
     for cell in range(len(corners)):
         for span in range(len(spans)):
             for n in range(width):
-                value, place = corners[cell, spans[span, n]], n
+                value = corners[cell, spans[span, n]]
+                place = n
                 while place > 0 and known[count, place - 1] > value:
                     known[count, place] = known[count, place - 1]
                     place -= 1

@@ -43,7 +43,8 @@ def assemble(slabs: list[Slab], nodes: Array, surfaces: Array, regions: list[str
         if slab.template is None:
             cells.append(_regular_cells(above, below))
         else:
-            axis, factor = slab.axis, slab.template.factor
+            axis = slab.axis
+            factor = slab.template.factor
             lines, places = slab.template.tile(slab.counts[axis])
             # The inner line ignores the top's wrinkles, which keeps the wide element below it convex.
             ceiling = _refined(upper[-1].take(np.arange(0, slab.counts[axis] + 1, factor), axis), axis, factor)

@@ -26,7 +26,8 @@ def curve(mesh: Mesh, stack: Stack, degree: int, reach: float) -> Mesh:
     for start in range(0, len(points), geometry.POINTS_PER_PIECE):
         piece = slice(start, start + geometry.POINTS_PER_PIECE)
         cells, nodes = np.divmod(owners[piece], len(weights))
-        corners, shares = mesh.cells[cells], weights[nodes]
+        corners = mesh.cells[cells]
+        shares = weights[nodes]
         points[piece] = np.einsum("nc,nca->na", shares, mesh.points[corners])
         bends = stack.heights(points[piece].T[:-1]) - (at_corners[:, corners] * shares).sum(axis=2)
         points[piece, -1] += (bends * (nearness[:, corners] * shares).sum(axis=2)).sum(axis=0)

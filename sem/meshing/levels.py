@@ -36,13 +36,16 @@ class Levels:
     """The mesh's top, and the bottom of each layer. It refuses surfaces that are out of order."""
 
     def __init__(self, config: Config, area: Area) -> None:
-        self._config, self._area, asked = config, area, config.mesh
+        self._config = config
+        self._area = area
+        asked = config.mesh
         self._tolerance = TOUCHING * area.lengths.max()
         self._levels = [_Level(None, "the top", ("mesh", "top"), asked.top or Surface.model_validate({"height": 0}))]
         if asked.bottom:
             self._levels.append(_Level(None, "the bottom", ("mesh", "bottom"), asked.bottom))
         for index, layer in enumerate(asked.layers or ()):
-            label, place = f"the bottom of {layer.name!r}", ("mesh", "layers", index, "bottom")
+            label = f"the bottom of {layer.name!r}"
+            place = ("mesh", "layers", index, "bottom")
             self._levels.append(_Level(layer.name, label, place, layer.bottom, layer.least_thickness))
         self.regions = [level.region for level in self._levels[1:]]
         """Each layer's."""
@@ -106,7 +109,8 @@ class Levels:
         return fluid
 
     def _check_order(self, index: int, places: Array, above: list[Array], own: Array) -> None:
-        level, gaps = self._levels[index], above[-1] - own
+        level = self._levels[index]
+        gaps = above[-1] - own
         if gaps.min() > self._tolerance:
             return
         land = (gaps < -self._tolerance) & self._is_fluid(index, above[-1])
@@ -117,7 +121,8 @@ class Levels:
         if gaps.max() <= self._tolerance:
             remedy = f"It is nowhere lower, and z counts upwards{self._if_not_heights(index)}"
         elif land.any() or emerged.any():
-            gaps, remedy = np.where(land | emerged, gaps, np.inf), NO_LAND
+            gaps = np.where(land | emerged, gaps, np.inf)
+            remedy = NO_LAND
         else:
             remedy = "If the layer pinches out there, give it a least_thickness"
             remedy += "" if level.region else ", under layers"
@@ -132,7 +137,8 @@ class Levels:
         for index, level in enumerate(self._levels):
             if not level.least_thickness:
                 continue
-            top, own = followed[index - 1], given[index]
+            top = followed[index - 1]
+            own = given[index]
             gaps = top - own
             if gaps.max() <= self._tolerance:
                 remedy = f"It is nowhere lower, and z counts upwards{self._if_not_heights(index)}"
@@ -162,7 +168,8 @@ class Levels:
         return f". If the file does not hold heights, give {DEPTH_KEYS}" if self._assumed(index) else ""
 
     def _crossing(self, index: int, places: Array, above: Array, below: Array, at: int, remedy: str) -> InputError:
-        upper, lower = self._levels[index - 1], self._levels[index]
+        upper = self._levels[index - 1]
+        lower = self._levels[index]
         relation = "touches" if below[at] - above[at] <= self._tolerance else "lies above"
         return self._config.error(
             lower.place,

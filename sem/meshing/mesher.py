@@ -38,7 +38,9 @@ class _Mesher:
     def __init__(self, config: Config, earth: Earth) -> None:
         asked = config.mesh
         assert asked.frequency is not None
-        self.config, self.earth, self.degree = config, earth, asked.degree or 4
+        self.config = config
+        self.earth = earth
+        self.degree = asked.degree or 4
         self.area = find_area(config, earth.geography)
         self.stack = Stack(config, self.area)
         if earth.geography is None:
@@ -127,7 +129,8 @@ class _Mesher:
 
     def _too_many(self, profiles: list[SizeProfile], count: float) -> InputError:
         speed, place = min((profile.slowest for profile in profiles), key=lambda slowest: slowest[0])
-        size, width = speed * self.edge_per_speed, min(profile.widths.min() for profile in profiles)
+        size = speed * self.edge_per_speed
+        width = min(profile.widths.min() for profile in profiles)
         slopes = f", or {width:.3g} m on the steepest slope" if width < 0.8 * size else ""
         return self.config.error(
             ("mesh", "frequency"),

@@ -71,7 +71,9 @@ def plan(profiles: list[SizeProfile], rows: list[Row], lengths: Array) -> list[S
 
 class _Planner:
     def __init__(self, profiles: list[SizeProfile], rows: list[Row], lengths: Array) -> None:
-        self.profiles, self.rows, self.lengths = profiles, rows, lengths.tolist()
+        self.profiles = profiles
+        self.rows = rows
+        self.lengths = lengths.tolist()
         parts = [(profiles[band], profiles[band].between(start, end)) for band, start, end in rows]
         widths = np.array([profile.widths[:, part].min(axis=1) for profile, part in parts] + [lengths])
         # The mesh never refines downwards, so a slow zone sets the width of everything above it.

@@ -27,7 +27,8 @@ def lay_rows(profiles: list[SizeProfile]) -> list[Row]:
 def _levels(profile: SizeProfile) -> Array:
     """Rows as tall as allowed would end in a sliver, so all shrink alike until the last one is whole."""
     best = _march(profile, 1.0)
-    low, high = max(0.0, 1 - 3 / (len(best) - 1)), 1.0
+    low = max(0.0, 1 - 3 / (len(best) - 1))
+    high = 1.0
     for _ in range(8 if len(best) > 2 else 0):
         scale = (low + high) / 2
         levels = _march(profile, scale)

@@ -31,7 +31,8 @@ class Template:
         """The lines and places [quadrilateral, corner] under `count` cells."""
         lines, places = np.array(self.quadrilaterals).transpose(2, 0, 1)
         copies = np.arange(count // self.factor)[:, None, None]
-        flipped, swap = self.mirrored & (copies % 2 == 1), [1, 0, 3, 2]
+        flipped = self.mirrored & (copies % 2 == 1)
+        swap = [1, 0, 3, 2]
         places = np.where(flipped, self.factor - places[:, swap], places) + self.factor * copies
         return np.where(flipped, lines[:, swap], lines).reshape(-1, 4), places.reshape(-1, 4)
 

@@ -73,7 +73,9 @@ class Losses:
     """The extreme values of 1/Q, and any given strengths."""
 
     def fit(self) -> Fit:
-        mechanisms, achieved, speeds = self.mechanisms, [], []
+        mechanisms = self.mechanisms
+        achieved = []
+        speeds = []
         for example in self.examples:
             law = self._relaxing(example if isinstance(example, Strengths) else np.full((1, 1), example))
             values = mechanisms.response(law.strengths, np.geomspace(*mechanisms.band, 200)) * law.instantaneous(
@@ -101,10 +103,12 @@ class Losses:
         shear_parts = self._parts(shear_limit, shear_law.strengths, shear_limit)
         if bulk is None:
             return [], shear_parts
-        wave, real_rest = bulk + 4 / 3 * shear, 4 / 3 * real_shear
+        wave = bulk + 4 / 3 * shear
+        real_rest = 4 / 3 * real_shear
         if local.has("qp"):
             return self._bulk_from_waves(local, wave, real_rest, shear_law, 4 / 3 * shear_limit), shear_parts
-        law, real_wave = self._relaxing(local.loss("qkappa")), wave
+        law = self._relaxing(local.loss("qkappa"))
+        real_wave = wave
         for _ in range(1 + 2 * bool(max(law.loss.max(), shear_law.loss.max()) > 0.02)):
             real_wave = wave * _real_share(law.loss + (shear_law.loss - law.loss) * real_rest / real_wave)
         limit = law.instantaneous(real_wave - real_rest)
@@ -117,7 +121,8 @@ class Losses:
         law = self._relaxing(local.loss("qp"))
         real_wave = wave * _real_share(law.loss)
         wave_limit = law.instantaneous(real_wave)
-        limit, relaxing = wave_limit - rest_limit, wave_limit * law.strengths - rest_limit * shear_law.strengths
+        limit = wave_limit - rest_limit
+        relaxing = wave_limit * law.strengths - rest_limit * shear_law.strengths
         if isinstance(local.material.qp, Strengths) or isinstance(local.material.qs, Strengths):
             sound = (relaxing >= -1e-12 * wave).all(axis=0) & (relaxing.sum(axis=0) < limit)
             local.require(sound, "with those of qs, these strengths imply a negative Qκ", key="qp")
@@ -132,7 +137,8 @@ class Losses:
             steady = limit * self.mechanisms.strengths(loss)
             lean = np.divide(relaxing, relaxing - steady, out=np.zeros(steady.shape), where=relaxing < 0).max(axis=0)
             level = self.mechanisms.response(lean * (steady - relaxing), self.anchor).real - 1
-            limit, relaxing = limit - level, relaxing + lean * (steady - relaxing)
+            limit = limit - level
+            relaxing = relaxing + lean * (steady - relaxing)
         cause = "with qp {} and qs {}, vp is too close to vs for a positive bulk modulus"
         local.require(relaxing.sum(axis=0) < limit, cause, quality, shear_quality)
         return self._parts(limit, relaxing, np.ones(()))
@@ -158,13 +164,15 @@ def _real_share(loss: Array) -> Array:
 
 
 def plan_losses(model: Model, fluid: bool, band: Band) -> Losses | None:
-    config, settings = model.config, model.config.attenuation
+    config = model.config
+    settings = model.config.attenuation
     lossy = np.array([bool(m.qualities or m.model) and m.fluid == fluid for m in config.materials])
     if not settings or not lossy.any():
         return None
     cells = np.flatnonzero((model.fluid == fluid) & np.append(lossy, True)[model.owners])
     found = np.concatenate(in_pieces(lambda piece: model.extreme_losses(cells[piece]), len(cells), 4096), axis=1)
-    fitted, span = bool(np.isfinite(found).any()), settings.band or (band.low, band.high)
+    fitted = bool(np.isfinite(found).any())
+    span = settings.band or (band.low, band.high)
     if not fitted and not any(m.qualities for m in config.materials if m.fluid == fluid):
         return None
     losses = (float(found[0].min()), float(found[1].max())) if fitted else (0.01, 0.01)

@@ -28,7 +28,8 @@ def doubt_about_unit(volume: Volume, low: Array, high: Array, fill: bool) -> str
 
     They are judged together, since they share one unit.
     """
-    open_axes, others_in_metres = [], False
+    open_axes = []
+    others_in_metres = False
     for line, start, end in zip(volume.lines, low, high, strict=True):
         if not line or line.name not in units.KINDS or not np.ptp(line.positions):
             continue
@@ -91,7 +92,8 @@ def describe_gap(lines: Sequence[AxisSamples | None], where: str, point: list[fl
         return float(scale * max(line.positions[0] - point[direction], point[direction] - line.positions[-1]))
 
     direction = max(range(3), key=excess)
-    line, remedy = lines[direction], "Extend the model, shrink the mesh"
+    line = lines[direction]
+    remedy = "Extend the model, shrink the mesh"
     assert line
     if direction == 2 and point[2] > max(line.positions[-1], 0):
         remedy += ", count depths from the top of the mesh with depth_from: surface"

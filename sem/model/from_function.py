@@ -63,7 +63,8 @@ class FunctionSource(ModelProvider):
         for key in returned:
             if key not in Arrays.model_fields:
                 raise self.error(f"it returns {shown(key)}, which is none of {', '.join(Arrays.model_fields)}")
-        found, keys = {}, self.choose(returned)
+        found = {}
+        keys = self.choose(returned)
         with TURN:
             self.keys = self.keys or keys
         if keys != self.keys:

@@ -33,7 +33,8 @@ class GridSource(ModelProvider):
     ) -> None:
         """Materials that name the same file share it through `opened`."""
         super().__init__(config, index)
-        settings, self._geography = self.settings, geography
+        settings = self.settings
+        self._geography = geography
         layout = settings.format, settings.variables, settings.axes, settings.extent, settings.ignore, settings.crs
         name = repr([settings.file or index, *layout])
         with self.naming():
@@ -58,7 +59,8 @@ class GridSource(ModelProvider):
         """The keys for which no grid point has yet been seen that needs no filling."""
 
     def _refuse_unused(self, contents: ModelContents) -> None:
-        thomsen, default = self.material.thomsen or Thomsen(), Thomsen()
+        thomsen = self.material.thomsen or Thomsen()
+        default = Thomsen()
         replaced = {key for key, value in thomsen if value != getattr(default, key)}
         unused = [
             name
@@ -149,7 +151,9 @@ class GridSource(ModelProvider):
         return self._selection
 
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
-        selection, points, centres = self.selection, self._in_grid(places), self._in_grid(middles)
+        selection = self.selection
+        points = self._in_grid(places)
+        centres = self._in_grid(middles)
         found, outside = self._interpolate(selection, points, centres)
         if outside >= 0 and not self.settings.fill:
             point = [each.flat[outside] for each in points]
@@ -190,7 +194,9 @@ class GridSource(ModelProvider):
 
     def _box_on_axes(self, low: Array, high: Array) -> tuple[Raster | None, Array, Array]:
         """The `Part.plan` for a box, and the ends of that box along the model's axes."""
-        geography, projection, east = self._geography, self.volume.contents.projection, self.volume.lines[0]
+        geography = self._geography
+        projection = self.volume.contents.projection
+        east = self.volume.lines[0]
         if self.volume.in_degrees:
             assert geography and east
             plan = degrees_raster(geography, low, high, east.positions[[0, -1]].mean(), projection or np.asarray)
@@ -205,12 +211,14 @@ class GridSource(ModelProvider):
         with TURN, self.naming():
             if part := self._part:
                 read = np.array([line is not None for line in self.volume.lines])
-                below, above = read & (low < part.low), read & (high > part.high)
+                below = read & (low < part.low)
+                above = read & (high > part.high)
                 if not (below | above).any():
                     return part
                 # With room to spare, or a caller that moves step by step would have it read at every step.
                 spare = (np.maximum(high, part.high) - np.minimum(low, part.low)) / 4
-                low, high = np.where(below, low - spare, part.low), np.where(above, high + spare, part.high)
+                low = np.where(below, low - spare, part.low)
+                high = np.where(above, high + spare, part.high)
             self._part = self._selection = part = None
             plan, start, end = self._box_on_axes(low, high)
             cuts = self.volume.cuts(start, end)
@@ -228,7 +236,8 @@ class GridSource(ModelProvider):
         loads: Array | None = None,
         sums: Array | None = None,
     ) -> tuple[Array, int]:
-        nearest, excluded = self.settings.interpolation == "nearest", selection.excluded
+        nearest = self.settings.interpolation == "nearest"
+        excluded = selection.excluded
         return selection.part.raster.sample(
             points, centres, nearest=nearest, reach=self._reach, excluded=excluded, loads=loads, sums=sums
         )

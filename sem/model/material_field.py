@@ -81,7 +81,8 @@ class Earth:
 
     def discontinuities(self) -> tuple[list[float], list[float]]:
         """Where values jump: at these heights, and at these depths below the surface."""
-        heights, depths = {height for material in self.config.materials for height in material.z or ()}, set()
+        heights = {height for material in self.config.materials for height in material.z or ()}
+        depths = set()
         for source in self.sources.values():
             low, high = source.material.z or (-np.inf, np.inf)
             if source.settings.depth_from == "surface":

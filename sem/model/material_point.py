@@ -22,7 +22,10 @@ class Local:
     """
 
     def __init__(self, config: Config, index: int, places: Array | None, found: Mapping[str, Array]) -> None:
-        self.config, self.index, self.material, self._places = config, index, config.materials[index], places
+        self.config = config
+        self.index = index
+        self.material = config.materials[index]
+        self._places = places
         self._found = found
         self.shape = len(config.motion_axes), config.dimension
 
@@ -123,7 +126,8 @@ class Local:
         """At the lowest `_ratio` and the highest: that, the moduli over density times vs², the squared speeds over vs²
         [normal, wave], and the motions [normal, component, wave]."""
         ratio, (_, vs, density) = self._ratio, self.speeds
-        tensor, waves = [self.tensor[at] for at in anisotropic.entries(*self.shape)], []
+        tensor = [self.tensor[at] for at in anisotropic.entries(*self.shape)]
+        waves = []
         for place in dict.fromkeys([ratio.argmin(), ratio.argmax()]):
             speed, mass, *constants = (np.broadcast_to(v, ratio.shape).flat[place] for v in (vs, density, *tensor))
             moduli = [constant / (mass * speed**2) for constant in constants]
@@ -142,7 +146,8 @@ class Local:
             where.append(f"at {format_position(self._places[:, *at])}")
         cause = cause.format(*(f"{np.broadcast_to(value, shape)[at]:.6g}" for value in values))
         if self.material.model and (key is None or key in self._found):
-            where, key = [f"{self.material.model.label}:", *where], "model"
+            where = [f"{self.material.model.label}:", *where]
+            key = "model"
         raise self.config.error(("materials", self.index, *filter(None, [key])), " ".join([*where, cause]))
 
     def _value(self, key: str) -> Array:

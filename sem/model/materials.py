@@ -52,7 +52,9 @@ class Model:
 
         With `picks` [cell, grid point], each point takes the values of that one.
         """
-        owners, places, middles = self.owners[cells, None], None, None
+        owners = self.owners[cells, None]
+        places = None
+        middles = None
         if self.varying[cells].any():
             places = geometry.positions(self.mesh, cells, degree or self.degree)
             middles = places.mean(axis=2, keepdims=True) if self.sources else None
@@ -150,11 +152,15 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
 
     `top_faces` are cells and a face of each. A caller who has them saves the search.
     """
-    config, count = earth.config, len(mesh.cells)
+    config = earth.config
+    count = len(mesh.cells)
     low, high = _height_ranges(mesh, degree) if any(m.z for m in config.materials) else (np.zeros(count),) * 2
-    owners, touched, members = np.full(count, -1, np.int32), np.zeros(count, bool), {}
+    owners = np.full(count, -1, np.int32)
+    touched = np.zeros(count, bool)
+    members = {}
     # Lists of cells and not masks, or a material for every few cells would cost the square of their number.
-    claims, every = list[Array](), np.arange(count, dtype=np.int32)
+    claims = list[Array]()
+    every = np.arange(count, dtype=np.int32)
     for index, material in enumerate(config.materials):
         if material.region is not None and material.region not in members:
             members[material.region] = np.sort(every[_region_cells(config, mesh, index)])
@@ -191,7 +197,8 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
             raise config.error(("materials", index), cause)
     varying = np.array([*graded, True])[owners]
     model = Model(config, mesh, degree, owners, varying, members, fluid, anisotropic, earth.sources)
-    unseen, cut = set(range(len(claims))) - set(np.unique(owners).tolist()), np.flatnonzero(owners < 0)
+    unseen = set(range(len(claims))) - set(np.unique(owners).tolist())
+    cut = np.flatnonzero(owners < 0)
     for start in range(0, len(cut) if unseen else 0, 1024):
         cells = cut[start : start + 1024]
         unseen -= set(np.unique(model.point_owners(cells, geometry.positions(mesh, cells, degree)[-1])).tolist())
@@ -231,7 +238,8 @@ def _inner_points(mesh: Mesh, cells: Array, share: float) -> Array:
 
 def _find_top(mesh: Mesh) -> tuple[Array, Array]:
     topology = build_topology(mesh)
-    (cells, faces), top = topology.boundary, boundary_groups(mesh, topology)["top"]
+    cells, faces = topology.boundary
+    top = boundary_groups(mesh, topology)["top"]
     return cells[top], faces[top]
 
 
@@ -239,7 +247,8 @@ def _box(mesh: Mesh, cells: Array) -> tuple[Array, Array]:
     """The lowest and highest coordinates that these cells can reach."""
     used = np.zeros(len(mesh.points), bool)
     used[mesh.cells[cells]] = True
-    points, bulge = mesh.points[used], 0.0
+    points = mesh.points[used]
+    bulge = 0.0
     if mesh.order > 1:
         bulge = max(in_pieces(lambda piece: geometry.bulges(mesh, cells[piece]).max(), len(cells), 4096))
     return points.min(axis=0) - bulge, points.max(axis=0) + bulge
@@ -248,7 +257,8 @@ def _box(mesh: Mesh, cells: Array) -> tuple[Array, Array]:
 def _check_heights(config: Config, mesh: Mesh, claims: list[Array], owners: Array, low: Array, high: Array) -> None:
     """Refuse a gap between layers inside an element, even where no grid point falls in it."""
     cut = np.flatnonzero(owners < 0)
-    covered, above = low[cut], np.full(len(cut), np.inf)
+    covered = low[cut]
+    above = np.full(len(cut), np.inf)
     for (bottom, top), index in sorted((m.z, n) for n, m in enumerate(config.materials) if m.z):
         claimed = _among(cut, claims[index])
         above = np.where(claimed & (bottom > covered), np.minimum(above, bottom), above)

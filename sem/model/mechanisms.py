@@ -81,7 +81,8 @@ def _fit(band: tuple[float, float], sign: int, times: Array, loss: float) -> tup
     from scipy.optimize import nnls
 
     filters = _filters(times, _frequencies(band))
-    matrix, weights = -filters.imag / loss - sign * filters.real, np.ones(len(filters))
+    matrix = -filters.imag / loss - sign * filters.real
+    weights = np.ones(len(filters))
     for _ in range(6):  # Lawson's weights even out the ripple
         strengths = nnls(matrix * weights[:, None], weights)[0]
         real = 1 + sign * filters.real @ strengths
@@ -94,7 +95,8 @@ def _fit(band: tuple[float, float], sign: int, times: Array, loss: float) -> tup
 def _best_times(band: tuple[float, float], sign: int, losses: tuple[float, float], count: int) -> tuple[Array, float]:
     from scipy.optimize import minimize
 
-    places, half_width = np.linspace(-1, 1, count) * (count > 1), math.log(band[1] / band[0]) / 2
+    places = np.linspace(-1, 1, count) * (count > 1)
+    half_width = math.log(band[1] / band[0]) / 2
 
     def spread(shape: Array) -> Array:
         return np.exp(shape[0] * places + shape[1] * places**3 + shape[2]) / (2 * np.pi * math.sqrt(math.prod(band)))

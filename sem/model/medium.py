@@ -83,7 +83,8 @@ class Medium:
         return values.reshape(-1, dimension, dimension, *values.shape[1:])
 
     def mean_stress_rule(self, local: Local) -> list[Array]:
-        (rows, normals, shares), dimension = _split(local, self.losses), self.model.mesh.dimension
+        rows, normals, shares = _split(local, self.losses)
+        dimension = self.model.mesh.dimension
         indices = anisotropic.indices(dimension, dimension).ravel()
         return [bulk * rows[index] / normals for bulk, _ in shares for index in indices]
 
@@ -101,21 +102,24 @@ def _fluid(local: Local, losses: Losses | None) -> list[Array]:
 
 
 def _solid(local: Local, general: bool, losses: Losses | None) -> list[Array]:
-    (vp, vs, density), relax = local.speeds, losses.solid if losses else lossless
+    vp, vs, density = local.speeds
+    relax = losses.solid if losses else lossless
     if not general:
         shear = density * vs**2
         if local.shape[0] == 1:
             return [density, *relax(local, None, shear)[1]]
         pairs = zip(*relax(local, density * vp**2 - 4 / 3 * shear, shear), strict=True)
         return [density, *(modulus for bulk, shear in pairs for modulus in (bulk - 2 / 3 * shear, shear))]
-    tensor, entries = local.tensor, anisotropic.entries(*local.shape)
+    tensor = local.tensor
+    entries = anisotropic.entries(*local.shape)
     if not losses:
         return [density, *(tensor[at] for at in entries)]
     if local.shape[0] == 1:
         shear = density * vs**2
         return [density, *(tensor[at] * (part / shear) for part in relax(local, None, shear)[1] for at in entries)]
     # The part that pressure strains relaxes as the bulk modulus, and the rest as the shear modulus. Both are passive.
-    (rows, _, shares), moduli = _split(local, losses), [density]
+    rows, _, shares = _split(local, losses)
+    moduli = [density]
     for bulk, shear in shares:
         extra = (bulk - shear) / (rows[0] + rows[1] + rows[2])
         moduli += [shear * tensor[i, j] + extra * rows[i] * rows[j] for i, j in entries]
@@ -137,7 +141,8 @@ def _split(local: Local, losses: Losses | None) -> tuple[list[Array], int, list[
     """
     tensor, (_, vs, density) = local.tensor, local.speeds
     rows = [tensor[row, 0] + tensor[row, 1] + tensor[row, 2] for row in range(6)]
-    normals, shear = 2 + bool(tensor[1, 1].any()), density * vs**2
+    normals = 2 + bool(tensor[1, 1].any())
+    shear = density * vs**2
     mean, in_plane = (rows[0] + rows[1] + rows[2]) / normals**2, (3 - normals) / 3  # a plane's modulus is κ + μ/3
     parts = (losses.solid if losses else lossless)(local, mean - in_plane * shear, shear)
     return rows, normals, [((bulk + in_plane * own) / mean, own / shear) for bulk, own in zip(*parts, strict=True)]

@@ -101,7 +101,8 @@ class OwnPhase:
         far = own_weight(self.reach) <= SLIGHT
         if not self._source.meets_other_phase:
             # At sea level or the model's top, even a single sample of water is a sea that the mesh lacks.
-            heights, vertical = at[2].ravel(), self._volume.lines[2]
+            heights = at[2].ravel()
+            vertical = self._volume.lines[2]
             assert vertical
             far |= (np.abs(heights) < 1e-6) | (heights > vertical.positions[-1] - 1e-6)
         for wrong in np.flatnonzero(gaps)[in_other_phase & far][:1]:

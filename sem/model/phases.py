@@ -53,12 +53,14 @@ def find_phases(read: Callable[[str], Array | None], has_sea: bool) -> Array | N
         if density is None:
             # Sediment can have the speed of water too, so only the top of each column counts.
             like_water &= np.logical_and.accumulate((like_water | ~(known > 0))[::-1])[::-1]
-        fluid, solid = like_water, known > 0
+        fluid = like_water
+        solid = known > 0
     else:
         like_fluid = like_water
         if vp is not None and density is not None:
             like_fluid = like_water | ((AIR_SPEEDS[0] < vp) & (vp < AIR_SPEEDS[1]) & (density < DENSEST_GAS))
-        fluid, solid = (vs == 0) | (like_fluid & ~(vs > TOKEN_SHEAR_SPEED)), vs > 0
+        fluid = (vs == 0) | (like_fluid & ~(vs > TOKEN_SHEAR_SPEED))
+        solid = vs > 0
         if has_sea and len(likeness) == 2:
             fluid |= like_water
     phases = solid.astype(np.uint8)

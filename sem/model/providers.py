@@ -26,7 +26,9 @@ class ModelProvider(ABC):
     """The model of one material."""
 
     def __init__(self, config: Config, index: int) -> None:
-        self.config, self.index, self.material = config, index, config.materials[index]
+        self.config = config
+        self.index = index
+        self.material = config.materials[index]
         assert self.material.model
         self.settings = self.material.model
         self.keys: list[str] = []
@@ -112,7 +114,8 @@ class ModelProvider(ABC):
 
     def choose(self, offered: Collection[str], hint: str = "") -> list[str]:
         """Those of the model's properties that the material uses."""
-        material, antiplane = self.material, self.config.polarization == "sh"
+        material = self.material
+        antiplane = self.config.polarization == "sh"
         needed = ["density"] if material.stiffness else ["vs", "density"] if antiplane else ["vp", "vs", "density"]
         for key in needed:
             if key not in offered and getattr(material, key) is None:

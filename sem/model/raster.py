@@ -20,8 +20,10 @@ class Raster:
         self.axes, self.values = axes, values
         self._counts = np.array([0 if axis is None else len(axis) for axis in axes])
         size = self._counts.max() + 1
-        self._nodes, self._inverse_widths = np.full((3, size), np.inf), np.zeros((3, size))
-        self._stretches, self._guesses = np.zeros((3, size), np.int32), np.zeros((3, 8 * size), np.uint32)
+        self._nodes = np.full((3, size), np.inf)
+        self._inverse_widths = np.zeros((3, size))
+        self._stretches = np.zeros((3, size), np.int32)
+        self._guesses = np.zeros((3, 8 * size), np.uint32)
         for index, axis in enumerate(axes):
             if axis is None:
                 continue
@@ -61,7 +63,8 @@ class Raster:
         tables = self._counts, self._nodes, self._inverse_widths, self._stretches, self._guesses
         values = self.values[: len(result)].reshape(len(result), -1)
         if loads is not None and sums is not None:
-            loads, sums = np.require(loads, float, ["C", "W"]), sums.reshape(values.shape)
+            loads = np.require(loads, float, ["C", "W"])
+            sums = sums.reshape(values.shape)
         mask = None if excluded is None else excluded.ravel()
         return result, _interpolate(points, centres, *tables, values, mask, nearest, reach, result, loads, sums)
 
@@ -90,25 +93,36 @@ def _interpolate(
 ) -> int:
     # Indices are unsigned, which spares the test for negative ones.
     rows, columns = places[0].shape
-    starts, weights = np.zeros(columns, np.uint64), np.zeros((3, columns))
-    one, steps, strides, outside = np.uint64(1), np.zeros(3, np.uint64), np.ones(4, np.uint64), -1
+    starts = np.zeros(columns, np.uint64)
+    weights = np.zeros((3, columns))
+    one = np.uint64(1)
+    steps = np.zeros(3, np.uint64)
+    strides = np.ones(4, np.uint64)
+    outside = -1
     for axis in range(3):
         strides[axis + 1] = strides[axis] * np.uint64(max(counts[axis], 1))
         steps[axis] = strides[axis] if counts[axis] > 1 else 0
-    east, north, up = steps[0], steps[1], steps[2]
-    shares, indices = np.zeros(8), np.zeros(8, np.uint64)
+    east = steps[0]
+    north = steps[1]
+    up = steps[2]
+    shares = np.zeros(8)
+    indices = np.zeros(8, np.uint64)
     beside_excluded = np.zeros(columns, np.bool_)
     for row in range(rows):
         starts[:] = 0
         for axis in range(3):
             if not counts[axis]:
                 continue
-            points, middle, stride = places[axis], middles[axis, row], strides[axis]
+            points = places[axis]
+            middle = middles[axis, row]
+            stride = strides[axis]
             last = np.uint64(max(counts[axis] - 2, 0))
-            low, high = all_nodes[axis, 0], all_nodes[axis, counts[axis] - 1]
+            low = all_nodes[axis, 0]
+            high = all_nodes[axis, counts[axis] - 1]
             scale = (guesses.shape[1] - 1) / (high - low) if high > low else 0.0
             # A point on a discontinuity in the middle of its element takes the upper side, however it was rounded.
-            rounding, broken = 1e-10 * max(abs(low), abs(high)), stretches[axis, last] > 0
+            rounding = 1e-10 * max(abs(low), abs(high))
+            broken = stretches[axis, last] > 0
             for column in range(columns):
                 point = points[row, column]
                 drawn = point + PULL * (middle - point) + rounding
@@ -120,7 +134,8 @@ def _interpolate(
                 while node < last and at >= all_nodes[axis, node + one]:
                     node += one
                 if broken:
-                    side, other = point + reach * (middle - point) + rounding, node
+                    side = point + reach * (middle - point) + rounding
+                    other = node
                     while other < last and side >= all_nodes[axis, other + one]:
                         other += one
                     while other > 0 and max(side, low) < all_nodes[axis, other]:
@@ -141,7 +156,10 @@ def _interpolate(
         for quantity in range(len(values)):
             grid = values[quantity]
             for column in range(columns):
-                start, x, y, z = starts[column], weights[0, column], weights[1, column], weights[2, column]
+                start = starts[column]
+                x = weights[0, column]
+                y = weights[1, column]
+                z = weights[2, column]
                 front = grid[start] + x * (grid[start + east] - grid[start])
                 back = grid[start + north] + x * (grid[start + north + east] - grid[start + north])
                 value = front + y * (back - front)
@@ -153,7 +171,8 @@ def _interpolate(
                 if np.isnan(value) or (excluded is not None and beside_excluded[column]):
                     value, total = 0.0, 0.0
                     for corner in range(8):
-                        share, index = 1.0, start
+                        share = 1.0
+                        index = start
                         for axis in range(3):
                             upper = corner >> axis & 1
                             share *= weights[axis, column] if upper else 1 - weights[axis, column]
@@ -162,7 +181,8 @@ def _interpolate(
                             share = 0.0
                         shares[corner], indices[corner] = share if share > SLIGHT else 0.0, index
                         if share > SLIGHT:
-                            value, total = value + share * grid[index], total + share
+                            value = value + share * grid[index]
+                            total = total + share
                     value = value / total if total else np.nan
                     if loads is not None and sums is not None and not np.isnan(value):
                         for corner in range(8):

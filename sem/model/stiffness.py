@@ -33,13 +33,15 @@ def transverse(thomsen: Thomsen | None, vp: Array | None, vs: Array, density: Ar
     if vp is None:
         return [0 * c44, 0 * c44, 0 * c44, c44, c66], c66 > 0
     c33 = density * vp**2
-    c11, square = c33 * (1 + 2 * thomsen.epsilon), (c33 - c44) * (c33 * (1 + 2 * thomsen.delta) - c44)
+    c11 = c33 * (1 + 2 * thomsen.epsilon)
+    square = (c33 - c44) * (c33 * (1 + 2 * thomsen.delta) - c44)
     c13 = np.sqrt(np.abs(square)) - c44
     return [c11, c13, c33, c44, c66], (square >= 0) & (c66 > 0) & ((c11 - c66) * c33 > c13**2)
 
 
 def turned(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, int], Array]:
-    patterns, stack = _turned_patterns(thomsen or Thomsen()), np.array(np.broadcast_arrays(*constants))
+    patterns = _turned_patterns(thomsen or Thomsen())
+    stack = np.array(np.broadcast_arrays(*constants))
     rows, columns = np.triu_indices(6)
     values = np.tensordot(patterns[:, rows, columns].T, stack, 1)
     return {
@@ -52,7 +54,8 @@ def turned(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, i
 @cache
 def _turned_patterns(thomsen: Thomsen) -> Array:
     tilt, azimuth = np.radians([thomsen.tilt, thomsen.azimuth])
-    lean, up = np.array([np.sin(azimuth), np.cos(azimuth), 0]), np.array([0, 0, 1])
+    lean = np.array([np.sin(azimuth), np.cos(azimuth), 0])
+    up = np.array([0, 0, 1])
     first, axis = np.cos(tilt) * lean - np.sin(tilt) * up, np.sin(tilt) * lean + np.cos(tilt) * up
     turn = np.column_stack([first, np.cross(axis, first), axis])
     matrices = np.zeros((len(_PATTERNS), 6, 6))

@@ -75,7 +75,8 @@ class Volume:
             raise MeshError(f"the mesh needs {math.prod(shape):,} of its values, and the limit is {MAX_VALUES:,}")
         values = np.empty(shape, np.float32)
         for key, target in zip(keys, values, strict=True):
-            stored, factor = self.contents.properties[key], self.factor(key) or 1.0
+            stored = self.contents.properties[key]
+            factor = self.factor(key) or 1.0
             directions = [DIRECTIONS[name] for name in stored.axes]
             view = in_file_order(target, stored.axes)  # so that the file is read in slabs along its slowest axis
             most = [max(1, SLAB // view[0].size), *view.shape[1:]]
@@ -97,7 +98,8 @@ def in_file_order(values: Array, axes: tuple[str, ...]) -> Array:
 
 
 def _line(name: str, axis: GridAxis, given: Units | None) -> AxisSamples:
-    factor, positions = units.axis_factor(name, axis, given), axis.values
+    factor = units.axis_factor(name, axis, given)
+    positions = axis.values
     if not len(positions) or not np.isfinite(positions).all():
         raise MeshError(f"its axis {name} is empty, or has entries that are not finite numbers")
     if name == "longitude":
@@ -120,14 +122,16 @@ def _line(name: str, axis: GridAxis, given: Units | None) -> AxisSamples:
     if name == "longitude" and len(steps) and 360 - np.ptp(positions) <= 1.01 * np.abs(steps).max():
         # It goes round the globe, so it is carried on past both ends.
         once = positions < positions[0] + 360 - 1e-6
-        positions, indices = np.add.outer([-360, 0, 360], positions[once]).ravel(), np.tile(indices[once], 3)
+        positions = np.add.outer([-360, 0, 360], positions[once]).ravel()
+        indices = np.tile(indices[once], 3)
     return AxisSamples(name, positions, indices, factor is not None)
 
 
 def _cut(line: AxisSamples | None, low: float, high: float) -> slice:
     if line is None:
         return slice(0, 1)
-    start, stop = np.searchsorted(line.positions, low, "left"), np.searchsorted(line.positions, high, "right")
+    start = np.searchsorted(line.positions, low, "left")
+    stop = np.searchsorted(line.positions, high, "right")
     return slice(max(start - 2, 0), min(stop + 2, len(line.positions)))
 
 
@@ -136,7 +140,8 @@ def index_runs(indices: Array, longest: int) -> list[tuple[slice, slice, slice]]
     breaks = {*range(0, len(indices), longest), *np.flatnonzero(np.abs(np.diff(indices)) != 1) + 1, len(indices)}
     runs = []
     for start, stop in pairwise(sorted(breaks)):
-        first, last = int(indices[start]), int(indices[stop - 1])
+        first = int(indices[start])
+        last = int(indices[stop - 1])
         turn = slice(None, None, 1 if last >= first else -1)
         runs.append((slice(start, stop), slice(min(first, last), max(first, last) + 1), turn))
     return runs

@@ -29,10 +29,12 @@ class SchemeEnergy:
 
     def __init__(self, problem: Problem, backend: Backend, scales: Scales, steps: list[int], first: int) -> None:
         """For those of the `steps` that a run can measure if it goes on from the step `first`."""
-        self._factor, self._step_coefficients = scales.factor, StepCoefficients.frozen(scales.step / scales.length)
+        self._factor = scales.factor
+        self._step_coefficients = StepCoefficients.frozen(scales.step / scales.length)
         named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
         self._solid, self._fluid = named.get("solid"), named.get("fluid")
-        self.reach, self._smoothed = int(self._fluid is not None), problem.plan is not None
+        self.reach = int(self._fluid is not None)
+        self._smoothed = problem.plan is not None
         self._wanted = {step for step in steps if not first or step - self.reach >= first}
         self.steps = {step + shift for step in self._wanted for shift in range(-self.reach, self.reach + 1)} - {-1}
         self._momenta: list[DeviceArray] = []
@@ -40,7 +42,10 @@ class SchemeEnergy:
 
     def look(self, step: int) -> list[Term]:
         """Gives the terms of the step `reach` before this one, or none if that step is not wanted."""
-        solid, fluid, factor, done = self._solid, self._fluid, self._factor, step - self.reach
+        solid = self._solid
+        fluid = self._fluid
+        factor = self._factor
+        done = step - self.reach
         if step in self._wanted:
             self._terms[step] = terms = []
             if solid:
@@ -82,7 +87,8 @@ class EnergyMonitor(Monitor):
         first: int,
     ) -> None:
         """The run goes on from the step `first`. The root rank sets `writer` before that."""
-        self._ranks, self._recorded = problem.ranks, clock.every(interval)
+        self._ranks = problem.ranks
+        self._recorded = clock.every(interval)
         self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
         self.writer: ResultWriter | None = None
         self._sooner = self._recorded
@@ -171,7 +177,8 @@ def _group_advances(problem: Problem, clock: TimeAxis) -> Array:
     its power spectrum times w to the dimension less one for a force, and w² more for other sources. Of the sources that
     have begun, the one of the highest frequencies counts, as its waves are lost the most suddenly.
     """
-    config, length = problem.domain.model.config, fft.next_fast_len(len(clock.amplitudes), real=True)
+    config = problem.domain.model.config
+    length = fft.next_fast_len(len(clock.amplitudes), real=True)
     frequencies = 2 * np.pi * fft.rfftfreq(length)[1:]
     frequencies = frequencies[frequencies <= max(min(clock.band, WIDEST_BAND), frequencies[0])]
     exponent = config.dimension + (-1 if all(source.force for source in config.sources) else 1)

@@ -24,7 +24,8 @@ class PeakSchedule:
     """When the ground's history is sampled, and which steps each look at it searches for peaks."""
 
     def __init__(self, clock: TimeAxis, sampling: Sampling) -> None:
-        self.sampling, self._last = sampling, clock.last_step
+        self.sampling = sampling
+        self._last = clock.last_step
         self._first = clock.first_format.step if clock.first_format else min(clock.first_step, self._last)
         self._spacing = 1
         if isinstance(sampling, FieldCorrection):
@@ -60,9 +61,12 @@ class PeakMonitor(Monitor):
         history: PeakHistory,
         antiplane: bool,
     ) -> None:
-        self._field, self._view, self._scales = backend.fields[-1], view, scales
+        self._field = backend.fields[-1]
+        self._view = view
+        self._scales = scales
         self.writer: ResultWriter | None = None
-        self._schedule, self._frames = schedule, history.frames
+        self._schedule = schedule
+        self._frames = history.frames
         self.steps = self._batches = schedule.batches()
         self._end = max(self._batches)
         self._measures = [1, 0, 2] if antiplane else [0, 1, 2]  # the one component of SH waves is horizontal
@@ -78,7 +82,8 @@ class PeakMonitor(Monitor):
 
     def _weights(self, steps: range) -> Array:
         """[time derivative, step, frame of the history]."""
-        sampling, samples = self._schedule.sampling, self._schedule.samples(steps)
+        sampling = self._schedule.sampling
+        samples = self._schedule.samples(steps)
         weights = np.zeros((len(MOTIONS), len(steps), self._frames))
         stencils = Stencil.VALUE, Stencil.SUM, Stencil.DIFFERENCE
         weights[..., samples // sampling.stride % self._frames] = sampling.weights(np.array(steps), samples, stencils)

@@ -20,7 +20,8 @@ STEPS_PER_DRIFT_REMOVAL = 128
 
 
 def refuse_noisy(config: Config, domain: Domain, clock: TimeAxis, signals: list[Signal]) -> None:
-    rounding, remedy = float(np.finfo(np.float32).eps), "set solver.precision: float64"
+    rounding = float(np.finfo(np.float32).eps)
+    remedy = "set solver.precision: float64"
     if config.solver.precision == "float64" or not domain.model.fluid.any():
         return
     sealed = _sealed_cells(domain)[0] if rounding * clock.steps * STEPS_PER_DRIFT_REMOVAL > MAX_NOISE else np.zeros(0)
@@ -44,7 +45,10 @@ class DriftRemover(Monitor):
         self.steps = set(range(STEPS_PER_DRIFT_REMOVAL, clock.steps, STEPS_PER_DRIFT_REMOVAL) if len(cells) else ())
         if not self.steps:
             return
-        field, cells, self._state, self._ranks = problem.fields[0], np.asarray(cells), backend.fields[0], problem.ranks
+        field = problem.fields[0]
+        cells = np.asarray(cells)
+        self._state = backend.fields[0]
+        self._ranks = problem.ranks
         _, first, bodies = np.unique(bodies, return_index=True, return_inverse=True)
         # Each body's anchor is a node of its first cell. Every rank but its owner reads zero there.
         anchors = np.where(field.own[cells[first]], field.nodes(cells[first], np.zeros(1, int)), 0)
@@ -62,6 +66,7 @@ class DriftRemover(Monitor):
 
 def _sealed_cells(domain: Domain) -> tuple[Array, Array]:
     """The cells of the bodies of fluid that only solids and rigid faces bound, and each one's body."""
-    fluid, bodies = domain.model.fluid, domain.fluid_bodies()
+    fluid = domain.model.fluid
+    bodies = domain.fluid_bodies()
     sealed = fluid & ~np.isin(bodies, bodies[domain.boundaries.under("free", "stacey", "absorbing")[0]])
     return np.flatnonzero(sealed), bodies[sealed]

@@ -33,7 +33,8 @@ class View:
 
 
 def snapshot_view(config: Config, index: int, problem: Problem) -> View:
-    kind, mesh = config.output.snapshots[index].type, problem.domain.mesh
+    kind = config.output.snapshots[index].type
+    mesh = problem.domain.mesh
     if kind == "slice":
         return _slice_view(config, index, problem)
     if kind == "surface":
@@ -52,10 +53,15 @@ def surface_view(config: Config, problem: Problem) -> View:
 
 def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
     """The grid `points` [cell, point], each row a lattice, with no interpolation. An interface shows both its sides."""
-    domain, count, mesh = problem.domain, 0, problem.domain.mesh
-    degree, rank = domain.degree, round(np.log(points.shape[1]) / np.log(domain.degree + 1))
+    domain = problem.domain
+    count = 0
+    mesh = problem.domain.mesh
+    degree = domain.degree
+    rank = round(np.log(points.shape[1]) / np.log(domain.degree + 1))
     corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
-    places, small_cells, sites = [np.zeros((0, mesh.dimension))], [np.zeros((0, 2**rank), int)], []
+    places = [np.zeros((0, mesh.dimension))]
+    small_cells = [np.zeros((0, 2**rank), int)]
+    sites = []
     for field in problem.fields:
         rows = np.flatnonzero(domain.model.fluid[cells] == field.medium.fluid)
         whole = rank == mesh.dimension
@@ -81,7 +87,8 @@ def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
 
 
 def _positions(field: Field, cells: Array, points: Array, numbers: Array, count: int) -> Array:
-    found, size = np.empty((count, field.mesh.dimension)), 1024
+    found = np.empty((count, field.mesh.dimension))
+    size = 1024
     for piece in (slice(start, start + size) for start in range(0, len(cells), size)):
         places = geometry.positions(field.mesh, cells[piece], field.degree)
         found[numbers[piece]] = np.moveaxis(np.take_along_axis(places, points[None, piece], axis=2), 0, -1)
@@ -95,7 +102,9 @@ def _grid_sites(field: Field, cells: Array, points: Array, numbers: Array) -> Si
 
 def _slice_view(config: Config, index: int, problem: Problem) -> View:
     """An even grid on the plane, less the cells that reach outside the mesh."""
-    series, mesh, place = config.output.snapshots[index], problem.domain.mesh, ("output", "snapshots", index)
+    series = config.output.snapshots[index]
+    mesh = problem.domain.mesh
+    place = ("output", "snapshots", index)
     names = "xyz" if mesh.dimension == 3 else "xz"
     axis = next(n for n, name in enumerate(names) if getattr(series, name) is not None)
     used = mesh.points[np.unique(mesh.cells)]
@@ -141,9 +150,11 @@ def _fit_columns(mesh: Mesh, columns: Array) -> Array:
     held = inside(columns)
     moved = np.zeros_like(held)
     for upwards in slice(None), slice(None, None, -1):
-        points, first = columns[upwards], held[upwards].argmax(axis=0)
+        points = columns[upwards]
+        first = held[upwards].argmax(axis=0)
         short = np.flatnonzero(first)
-        good, bad = points[first[short], short], points[first[short] - 1, short]
+        good = points[first[short], short]
+        bad = points[first[short] - 1, short]
         for _ in range(10 if len(short) else 0):
             middle = (good + bad) / 2
             within = inside(middle)[:, None]

@@ -72,7 +72,10 @@ class SnapshotMonitor(Monitor):
         first: int,
     ) -> None:
         """The run goes on from the step `first`. The root rank sets `writer` before that."""
-        self._name, self._scales, self._sampling, self._first = series.name, scales, sampling, first
+        self._name = series.name
+        self._scales = scales
+        self._sampling = sampling
+        self._first = first
         self._readings = {name: Reading(view.sites, view.count, [name], scales) for name in series.quantities}
         self._parts = [(name, part) for name, reading in self._readings.items() for part in reading.parts]
         self._stencils = [part.stencil(name) for name, part in self._parts]
@@ -136,7 +139,8 @@ class SnapshotMonitor(Monitor):
             self._open.append(_OpenFrame(step, window, weights, [sums.begin() for sums in self._sums]))
 
     def _write(self, observed: Sequence[Pending]) -> None:
-        pending, values = iter(observed), {}
+        pending = iter(observed)
+        values = {}
         for name, reading in self._readings.items():
             values[name] = reading.from_stencils(name, [next(pending)()[None] for _ in reading.parts])
         if self.writer:

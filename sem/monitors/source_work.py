@@ -34,7 +34,8 @@ def find_episodes(clock: TimeAxis, correction: FieldCorrection, advances: Array)
     episodes: list[range] = []
     for steps in np.split(active, np.flatnonzero(np.diff(active) > 1) + 1) if len(active) else ():
         # The true source goes on for as long as the correction delays it.
-        first, last = int(steps[0]), min(int(steps[-1]) + correction.delay(int(steps[-1])), clock.last_step)
+        first = int(steps[0])
+        last = min(int(steps[-1]) + correction.delay(int(steps[-1])), clock.last_step)
         if episodes and correction.window(first)[0] <= correction.window(episodes[-1][-1])[-1]:
             first = episodes.pop().start
         episodes.append(range(first, last + 1))
@@ -50,7 +51,10 @@ class SourceWork:
         clock: TimeAxis,
         correction: FieldCorrection,
     ) -> None:
-        self._problem, self._steppings, self._clock, self._correction = problem, steppings, clock, correction
+        self._problem = problem
+        self._steppings = steppings
+        self._clock = clock
+        self._correction = correction
         self._factor = (clock.step / problem.length) ** 2
         self._probes = []
         for field, state, stepping in zip(problem.fields, backend.fields, steppings, strict=True):
@@ -83,7 +87,8 @@ class SourceWork:
 
         Both are twice the energy in the kernels' units, half a step before each step.
         """
-        sampled, signals = self.sampled_steps(episode), self._clock.signals
+        sampled = self.sampled_steps(episode)
+        signals = self._clock.signals
         motions = np.array([self.motions[step] for step in sampled])
         forces = signals[np.arange(sampled.start - 1, sampled.stop).clip(0, len(signals) - 1)].astype(float)
         series = np.stack([forces[1:], np.diff(forces, axis=0)], axis=1)[:, None]
@@ -95,7 +100,8 @@ class SourceWork:
             for sampling in (self._correction, AsStepped())
         )
         power, virial = np.pad(true - stepped, ((0, 0), (1, 0)))
-        work, excess = np.cumsum(power)[:-1], (virial[:-1] + virial[1:]) / 2
+        work = np.cumsum(power)[:-1]
+        excess = (virial[:-1] + virial[1:]) / 2
         return np.stack([work - excess, work + excess], axis=1) / 2, np.cumsum(stepped[0]) - stepped[0]
 
     def _terms(self, sampling: Sampling, steps: range, sampled: range, series: Array) -> Array:

@@ -61,7 +61,8 @@ class Comparison:
         ]
         finite = [entry for entry in self.receivers if math.isfinite(entry.misfit)]
         if len(finite) > 1:
-            worst, median = max(finite, key=lambda entry: entry.misfit), np.median([entry.misfit for entry in finite])
+            worst = max(finite, key=lambda entry: entry.misfit)
+            median = np.median([entry.misfit for entry in finite])
             lines.append(
                 f"The median misfit is {percent(median)}, the largest {percent(worst.misfit)} at {worst.name}."
             )
@@ -102,7 +103,8 @@ def compare(
         traces, references = (_sampled(result, quantity, block, times, interval) for result in (a, b))
         entries += _measure(block, traces, references, distances[start : start + size], interval)
 
-    only_a, only_b = [name for name in a.names if name not in in_b], [name for name in b.names if name not in in_a]
+    only_a = [name for name in a.names if name not in in_b]
+    only_b = [name for name in b.names if name not in in_a]
     # The two sides of an interface slip past each other, so one position can have two right answers.
     across = [a.names[one] for one, other in zip(rows_a, rows_b, strict=True) if a.media[one] != b.media[other]]
     notes = _time_notes(a, b, times, interval)
@@ -164,7 +166,8 @@ def _own_samples(result: Result, times: Array) -> slice | None:
 
 
 def _sampled(result: Result, quantity: str, names: list[str], times: Array, interval: float) -> Array:
-    traces, step = result.traces(quantity, names), result.interval
+    traces = result.traces(quantity, names)
+    step = result.interval
     if at := _own_samples(result, times):
         return traces[..., at]
     # A resampler's two grids start together, so first shift the samples, by a spline, onto one that starts at a

@@ -36,7 +36,8 @@ def output_paths(config: Config) -> list[Path]:
 
 def keep_inputs(target: Path, inputs: Iterable[Path]) -> None:
     """Refuse to write over one of `inputs`, or over anything but a result in a folder among them."""
-    real, taken = real_path(target), set(map(real_path, inputs))
+    real = real_path(target)
+    taken = set(map(real_path, inputs))
     in_folder = real.parent in taken and os.path.lexists(real) and real.suffix not in (".h5", ".vtkhdf")
     if real in taken or in_folder:
         raise InputError(f"{target}: this is an input of the run; choose another output file")

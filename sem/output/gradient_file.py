@@ -140,7 +140,9 @@ def _read_fields(root: h5py.Group) -> Fields:
 
 def _read_grid(group: h5py.Group) -> GridGradient:
     indices = _read_all(group["indices"])
-    dimensions, shapes, parts = {}, {}, {}
+    dimensions = {}
+    shapes = {}
+    parts = {}
     for key in filter(group.__contains__, PROPERTIES):
         dataset = group[key]
         dimensions[key], shapes[key] = tuple(dataset.attrs["axes"]), tuple(dataset.attrs["shape"].tolist())
@@ -148,7 +150,8 @@ def _read_grid(group: h5py.Group) -> GridGradient:
         parts[key] = np.empty([len(each) for each in along])
         for places, stored, turns in _blocks(along):
             parts[key][places] = dataset[stored][turns]
-    label, materials = group.attrs["model"], group.attrs["materials"].tolist()
+    label = group.attrs["model"]
+    materials = group.attrs["materials"].tolist()
     return GridGradient(label, materials, _read_all(group["axes"]), dimensions, shapes, indices, parts)
 
 

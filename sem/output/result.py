@@ -96,7 +96,8 @@ class Result:
         """What distances and azimuths are measured from: the first source, or the centre of a fault."""
         self.has_centre = bool((self.source_centre != self.source_positions[0]).any())
         self.source_media = _media(group)
-        self.source_longitude, self.source_latitude = _optional(group, "longitude"), _optional(group, "latitude")
+        self.source_longitude = _optional(group, "longitude")
+        self.source_latitude = _optional(group, "latitude")
 
     def _read_receivers(self, group: h5py.Group) -> None:
         self._group: str = group.name
@@ -105,9 +106,11 @@ class Result:
         self.names: list[str] = list(group["name"].asstr()[()])
         self.positions: Array = group["position"][()]
         self.media = _media(group)
-        self.longitude, self.latitude = _optional(group, "longitude"), _optional(group, "latitude")
+        self.longitude = _optional(group, "longitude")
+        self.latitude = _optional(group, "latitude")
         self.back_azimuth = _optional(group, "back_azimuth")
-        self.distance, self.gauge_length = _optional(group, "distance"), _optional(group, "gauge_length")
+        self.distance = _optional(group, "distance")
+        self.gauge_length = _optional(group, "gauge_length")
         self.quantities = [name for name in QUANTITIES if name in group]
         self._components = {name: plain(group[name].attrs["components"]) for name in self.quantities}
 

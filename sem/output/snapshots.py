@@ -31,9 +31,13 @@ def in_space(vectors: Array, axes: str) -> Array:
 class SnapshotWriter:
     def __init__(self, path: Path, axes: str, written: int) -> None:
         """Go on in a file that is laid out. `axes` are those of the motion."""
-        self.file, self._axes, self._written = files.reopen(path), axes, written
+        self.file = files.reopen(path)
+        self._axes = axes
+        self._written = written
         root = self.file["VTKHDF"]
-        self._steps, self._fields, self._count = root["Steps"], dict(root["PointData"]), len(root["Points"])
+        self._steps = root["Steps"]
+        self._fields = dict(root["PointData"])
+        self._count = len(root["Points"])
         self._steps.attrs.modify("NSteps", written)
 
     @staticmethod

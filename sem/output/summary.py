@@ -87,7 +87,8 @@ class Summary:
         spent = f"{duration(facts['setup_seconds'])} of set-up"
         if self.status == "complete":
             spent += f", {duration(facts['loop_seconds'])} of steps"
-        ranks, levels = facts.get("ranks", 1), f" on {self.levels} levels" * (self.levels > 1)
+        ranks = facts.get("ranks", 1)
+        levels = f" on {self.levels} levels" * (self.levels > 1)
         waves = " for SH waves" if facts.get("polarization") == "sh" else ""
         layer = (
             f"\n{counted(count, 'element')} in the absorbing layer" if (count := facts.get("layer_elements")) else ""
@@ -212,12 +213,14 @@ def _by_medium(names: list[str], media: list[str]) -> str:
 def _peak(result: Result, quantity: str) -> Peak | None:
     if not len(result.time):
         return None
-    peaks, components = [], result.components(quantity)
+    peaks = []
+    components = result.components(quantity)
     size = max(1, VALUES_PER_BLOCK // (len(components) * len(result.time)))
     for start in range(0, len(result.names), size):
         sizes = np.abs(result.traces(quantity, slice(start, start + size)))
         receiver, component, sample = at = np.unravel_index(sizes.argmax(), sizes.shape)
-        name, time = result.names[start + receiver], float(result.time[sample])
+        name = result.names[start + receiver]
+        time = float(result.time[sample])
         peaks.append(Peak(float(sizes[at]), result.units(quantity), name, components[component], time))
     return max(peaks, key=lambda peak: peak.value, default=None)
 

@@ -37,7 +37,10 @@ ENERGIES = "kinetic", "potential"
 
 class ResultWriter:
     def __init__(self, config: Config, target: Path | io.BytesIO, file: h5py.File) -> None:
-        self._config, self._precision, self.target, self.file = config, config.solver.precision, target, file
+        self._config = config
+        self._precision = config.solver.precision
+        self.target = target
+        self.file = file
         self.received = self._written = self._samples = 0
         self._is_draft = False
         self._traces: dict[str, h5py.Dataset] = {}
@@ -79,7 +82,9 @@ class ResultWriter:
         *,
         source_positions: Array,
     ) -> None:
-        config, file, self._samples = self._config, self.file, len(times)
+        config = self._config
+        file = self.file
+        self._samples = len(times)
         facts = dict(facts)
         dropped = list(facts.pop("dropped_receivers", ()))  # too many, perhaps, for an attribute's 64 kB
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
@@ -151,7 +156,9 @@ class ResultWriter:
             self._is_draft = False
 
     def _adopt(self, file: h5py.File) -> None:
-        self.file, self._receivers, self._samples = file, file["receivers"], len(file["receivers/time"])
+        self.file = file
+        self._receivers = file["receivers"]
+        self._samples = len(file["receivers/time"])
         groups = [file[name] for name in ("receivers", "fibre") if name in file]
         self._traces = {name: group[name] for group in groups for name in QUANTITIES if name in group}
         self._waiting = {name: [] for name in self._traces}
@@ -197,7 +204,8 @@ class ResultWriter:
         until = min(self.received, self._samples)
         if until > self._written:
             self._storing = self._io_thread.submit(self._store, self._waiting, self._written, until)
-            self._waiting, self._written = {name: [] for name in self._waiting}, until
+            self._waiting = {name: [] for name in self._waiting}
+            self._written = until
         else:
             self.flush()
         self._last_write = time.monotonic()
@@ -227,7 +235,8 @@ class ResultWriter:
     def _lay_out_traces(
         self, group_name: str, names: Sequence[str], positions: Array, quantities: Sequence[str]
     ) -> h5py.Group:
-        group, count = self.file.require_group(group_name), len(names)
+        group = self.file.require_group(group_name)
+        count = len(names)
         group["name"] = np.array([str(name) for name in names], h5py.string_dtype())
         self._store_measure(f"{group_name}/position", positions, "m")
         for name in quantities:

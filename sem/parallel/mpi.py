@@ -50,7 +50,8 @@ def ranks_of(communicator: Any) -> Communicator:
         machine.Free()
         name = next((name for name in _SEATS if name in os.environ), None)
         if name and communicator.size < MPI.COMM_WORLD.size:  # the other processes cannot be asked
-            local_rank, ranks_on_gpu = int(os.environ[name]), None
+            local_rank = int(os.environ[name])
+            ranks_on_gpu = None
             local_size = int(os.environ.get(_SEATS[name], max(local_size, local_rank + 1)))
             ranks_per_core_set = local_size if len(own_cores()) == os.cpu_count() else ranks_per_core_set
         communicator.Set_attr(
@@ -77,7 +78,8 @@ class MpiCommunicator(Communicator):
     def __init__(self, communicator: Any, team: bool) -> None:
         """A `team` leaves errors to the ranks that it was split from."""
         self._own, self._errors = communicator.Dup(), communicator.Dup()
-        self._objects, self._guarded = pkl5.Intracomm(self._own), team
+        self._objects = pkl5.Intracomm(self._own)
+        self._guarded = team
         self.rank, self.size, self.reads_gpu_memory = self._own.rank, self._own.size, _reads_gpu_memory()
         for own in self._own, self._errors:
             weakref.finalize(self, own.free).atexit = False
@@ -153,7 +155,9 @@ class MpiCommunicator(Communicator):
 
     def _hear_of_errors(self) -> set[int]:
         told = [self._errors.isend(None, rank) for rank in range(self.size) if rank != self.rank]
-        failed, status, deadline = {self.rank}, MPI.Status(), time.monotonic() + GRACE
+        failed = {self.rank}
+        status = MPI.Status()
+        deadline = time.monotonic() + GRACE
         while (len(failed) < self.size or not MPI.Request.Testall(told)) and time.monotonic() < deadline:
             if self._errors.iprobe(status=status):
                 self._errors.recv(source=status.source)

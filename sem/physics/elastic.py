@@ -16,7 +16,8 @@ def stress(gradient: Matrix, moduli: Vector) -> Matrix:
 
 def impedance(moduli: Vector, density: Number, normal: Vector) -> Matrix:
     lame, shear = moduli
-    along, across = (density * (lame + 2 * shear)) ** 0.5, (density * shear) ** 0.5
+    along = (density * (lame + 2 * shear)) ** 0.5
+    across = (density * shear) ** 0.5
     return [[(along - across) * a * b + across * (i == j) for j, b in enumerate(normal)] for i, a in enumerate(normal)]
 
 

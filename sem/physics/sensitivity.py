@@ -18,7 +18,8 @@ class Past:
     """Hands out the states of filters, in the order of their use."""
 
     def __init__(self, read: Callable[[int], Number]) -> None:
-        self._read, self.new = read, list[Number]()
+        self._read = read
+        self.new = list[Number]()
 
     def through(self, law: Callable[..., tuple[Vector, Vector]], values: Vector, *arguments: Number) -> Vector:
         values, states = law(values, [self._read(len(self.new) + n) for n in range(len(values))], *arguments)
@@ -83,7 +84,8 @@ class SlopeProduct:
         constants: Vector,
     ) -> Vector:
         """`left` and `right` are slopes, by component and then by reference axis."""
-        dimension, left = len(tangents), list(past.with_last(left, self.signs))
+        dimension = len(tangents)
+        left = list(past.with_last(left, self.signs))
 
         def work(tests: Vector, slopes: Vector) -> Vector:
             return weak_form.work(law, chunks(tests, dimension), chunks(slopes, dimension), tangents, weight)

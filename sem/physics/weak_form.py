@@ -13,7 +13,8 @@ def flux(law: Law, slopes: Matrix, tangents: Matrix, moduli: Vector, weight: Num
     normals, scale = _metric(tangents, weight)
     gradient = _gradient(slopes, normals)
     if law.moduli < len(tangents) ** 2:  # fewer products than scaling the stress
-        moduli, scale = [modulus * scale for modulus in moduli], 1.0
+        moduli = [modulus * scale for modulus in moduli]
+        scale = 1.0
     sets = chunks(moduli, law.moduli)
     parts = list(map(law.stress, chunks(gradient, len(gradient) // len(sets)), sets))
     stress = [[total(terms) * scale for terms in transpose(rows)] for rows in transpose(parts)]

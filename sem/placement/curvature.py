@@ -64,7 +64,8 @@ def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float
     `depths` bound layers of constant `speeds`. An infinite `radius` makes them flat. By Fermat's principle, the
     quickest path down to a given depth takes the greatest p x + τ(p) of all ray parameters p that get there.
     """
-    shallow, deep = np.minimum(source, ends)[:, None, None], np.maximum(source, ends)[:, None, None]
+    shallow = np.minimum(source, ends)[:, None, None]
+    deep = np.maximum(source, ends)[:, None, None]
     turning = np.maximum(depths[:-1, None], deep)  # [point, path, 1]
     # [point, path, layer]: how far the path sinks and rises in each layer.
     crossed = sum(
@@ -141,13 +142,15 @@ def _paths(
     config: Config, domain: Domain, sources: Array, receivers: Array, duration: float, resolved: float
 ) -> Iterator[_RayPath]:
     """Some arrivals within the run's `duration`, with the longest and the deepest. Most runs plainly need none."""
-    geography, points = domain.geography, domain.mesh.points
+    geography = domain.geography
+    points = domain.mesh.points
     assert geography
     if config.output.peak_motion or config.output.snapshots:
         receivers = np.vstack([receivers, _map_points(points)])
     if not len(receivers):
         return
-    deepest, profile = abs(points[:, 2]).max(), None
+    deepest = abs(points[:, 2]).max()
+    profile = None
     for source in sources[np.unique([sources.argmin(axis=0), sources.argmax(axis=0)])]:
         on_map = np.linalg.norm(receivers[:, :2] - source[:2], axis=1)
         on_ground = geography.distances(source[:2], receivers[:, :2])
@@ -159,7 +162,8 @@ def _paths(
             continue
         profile = profile or _profile(domain)
         inside = profile.depths[0], profile.depths[-2]
-        depth, ends = float(np.clip(-source[2], *inside)), np.clip(-receivers[:, 2], *inside)
+        depth = float(np.clip(-source[2], *inside))
+        ends = np.clip(-receivers[:, 2], *inside)
         for wave, speeds in enumerate(profile.speeds):
             near = np.flatnonzero(on_ground <= duration * speeds.max())
             if not len(near):

@@ -56,7 +56,8 @@ class NetForce:
         if not self._terms:
             return 0.0, None
         times = np.linspace(min(until, *(signal.start for signal, _ in self._terms)), until, TIMES)
-        impulse, peaks = 0.0, []
+        impulse = 0.0
+        peaks = []
         for signal, resultant in self._terms:
             start, step, samples = signal.whole()
             at = start + step * np.arange(len(samples))

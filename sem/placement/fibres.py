@@ -64,7 +64,8 @@ def lay_fibres(config: Config, placer: Placer) -> Fibres | None:
 
 
 def _corners(config: Config, index: int, placer: Placer) -> Spots:
-    receiver, geography = config.receivers[index], placer.domain.geography
+    receiver = config.receivers[index]
+    geography = placer.domain.geography
     assert receiver.fibre
     if not receiver.fibre.file:
         return Spots.of(receiver, index, np.array(receiver.fibre.path))
@@ -124,11 +125,13 @@ class _Cable:
     def lay(self) -> Fibres:
         course, medium = self._in_one_medium(self._course())
         steps = np.diff(course.knots, axis=0)
-        tangents, dimension = (steps / np.linalg.norm(steps, axis=1, keepdims=True)).ravel(), self._config.dimension
+        tangents = (steps / np.linalg.norm(steps, axis=1, keepdims=True)).ravel()
+        dimension = self._config.dimension
         at = np.arange(len(tangents))
         entries = np.append(-tangents, tangents), (np.tile(at // dimension, 2), np.append(at, at + dimension))
         stretches = csr_array(entries, shape=(len(steps), course.knots.size))
-        name, count = str(self._receiver.name), len(course.middles)
+        name = str(self._receiver.name)
+        count = len(course.middles)
         return Fibres(
             numbered(name, count),
             course.channels,
@@ -156,7 +159,10 @@ class _Cable:
 
     def _course(self, keep_in: Medium | None = None) -> _Course:
         """To `keep_in` a medium, it follows the meshed sea floor wherever the given path is on the other side."""
-        gauge, spacing, floor, moves = self._gauge, self._spacing, self._placer.sea_floor, [0.0]
+        gauge = self._gauge
+        spacing = self._spacing
+        floor = self._placer.sea_floor
+        moves = [0.0]
 
         def positions(shares: Array) -> Array:
             found = self._given(shares)
@@ -189,7 +195,8 @@ class _Cable:
         return _Course(knots, marks[first], channels, middles, gauges, max(moves))
 
     def _in_one_medium(self, course: _Course) -> tuple[_Course, Medium]:
-        fluid, side = self._placer.domain.model.fluid, self._receiver.side
+        fluid = self._placer.domain.model.fluid
+        side = self._receiver.side
         if fluid.all() or not fluid.any():
             return course, side or ("fluid" if fluid.any() else "solid")
         media: list[Medium] = [side] if side else ["fluid"] if self._clears_floor(course) else ["solid", "fluid"]
@@ -202,14 +209,16 @@ class _Cable:
 
     def _clears_floor(self, course: _Course) -> bool:
         """Whether all of it lies above the sea floor as that was given, whatever the meshed one does."""
-        floor, points = self._placer.sea_floor, course.points
+        floor = self._placer.sea_floor
+        points = course.points
         if not floor or self._corners.kinds[0] == BELOW_GROUND or np.isnan(floor.meshed(points[:, :-1])).any():
             return False
         return bool((points[:, -1] > floor.given(points[:, :-1]) + floor.rounding).all())
 
     def _kept_in(self, course: _Course, medium: Medium) -> _Course | None:
         """None if that would move it further than the meshed sea floor is from the given one."""
-        strays, floor = course.points[self._strays(course, medium)], self._placer.sea_floor
+        strays = course.points[self._strays(course, medium)]
+        floor = self._placer.sea_floor
         if not len(strays):
             return course
         if not floor:
@@ -239,7 +248,8 @@ class _Cable:
             raise self._error(f"{cause}. {ON_THE_FLOOR}. If the water is meant, add side: fluid")
 
     def _crossing(self, course: _Course, medium: Medium) -> InputError:
-        strays, floor = self._strays(course, medium), self._placer.sea_floor
+        strays = self._strays(course, medium)
+        floor = self._placer.sea_floor
         points = course.points[strays]
         distances = np.append(course.marks, course.middles)[strays]
         gaps = np.nan_to_num(abs(points[:, -1] - floor.meshed(points[:, :-1]))) if floor else np.zeros(len(strays))

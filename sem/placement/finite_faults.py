@@ -20,7 +20,9 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
 
     `turns` [term, 3, 3] take the tensors to the mesh's axes.
     """
-    field, order, terms = sites.field, np.argsort(sites.cell, kind="stable"), sites.points[sites.site]
+    field = sites.field
+    order = np.argsort(sites.cell, kind="stable")
+    terms = sites.points[sites.site]
     if not len(terms):
         return coo_array((3 * field.node_count, 0)), splines.coefficients(np.zeros(1, int))[:0].T
     tensors = moments_per_slip(splines.rupture, terms, turns, sites.speeds() if reads_model(splines.rupture) else None)
@@ -29,7 +31,8 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
 
     def compress(piece: slice) -> list[tuple[Array, Array, Array]]:
         edges = bounds[groups[piece.start] : groups[piece.stop] + 1]
-        hits, found = order[edges[0] : edges[-1]], []
+        hits = order[edges[0] : edges[-1]]
+        found = []
         sizes = np.linalg.norm(tensors[hits], axis=(1, 2))[:, None]
         histories = splines.coefficients(terms[hits]) * sizes * sites.shares[hits, None]
         slopes = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=2)
@@ -47,7 +50,8 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
     rows, loads, histories = zip(
         *(cell for part in in_pieces(compress, len(groups) - 1, 1) for cell in part), strict=True
     )
-    values, rows_of = np.concatenate(loads), np.repeat(rows, list(map(len, loads)), axis=0)
+    values = np.concatenate(loads)
+    rows_of = np.repeat(rows, list(map(len, loads)), axis=0)
     columns = np.repeat(np.arange(len(values)), values.shape[1])
     forces = coo_array((values.ravel() / field.length, (rows_of.ravel(), columns)), (3 * field.node_count, len(values)))
     return forces, np.concatenate(histories).T

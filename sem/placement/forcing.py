@@ -45,7 +45,9 @@ class Forcing:
 
     def loads(self, problem: Problem, step: float) -> tuple[Loads, Blend | None]:
         """In the kernels' units. The histories are the signals, and then those that the blend makes."""
-        (points, *faults), blends, basis = self.points, [], list[Signal]()
+        points, *faults = self.points
+        blends = []
+        basis = list[Signal]()
         moving = np.zeros(len(points.positions), bool)
         parts = [
             [self._point_forces(own, moving)] for own in split_by_medium(problem, points.location, points.in_fluid)
@@ -87,13 +89,17 @@ class Forcing:
 
         A force F loads each node with F φ, a moment tensor M with M · ∇φ, and a volume V of fluid with −V φ.
         """
-        config, field, sources = self._config, sites.field, [self.sources.points[index] for index in sites.points]
-        components, shape = field.medium.components, (field.node_count * field.medium.components, len(self.signals))
+        config = self._config
+        field = sites.field
+        sources = [self.sources.points[index] for index in sites.points]
+        components = field.medium.components
+        shape = (field.node_count * field.medium.components, len(self.signals))
         if not sources:
             return coo_array(shape)
         if field.medium.fluid:
             volumes = self.volumes(sites, sites.speeds())
-            patterns, strengths = [sites.values(factors=-volumes / field.length).tocoo()], np.ones((len(sources), 1, 1))
+            patterns = [sites.values(factors=-volumes / field.length).tocoo()]
+            strengths = np.ones((len(sources), 1, 1))
         else:
             strengths = turned(self.strengths(sites), self.turns(self.points[0].positions[sites.points]))
             patterns = [sites.values(direction).tocoo() for direction in (None, *range(config.dimension))]

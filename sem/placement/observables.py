@@ -64,7 +64,8 @@ class Reading:
     """Quantities at the same points in all fields."""
 
     def __init__(self, sites: Sequence[Sites], count: int, quantities: Sequence[str], scales: Scales) -> None:
-        self.parts, self._count = [FieldReading(own, quantities, scales) for own in sites], count
+        self.parts = [FieldReading(own, quantities, scales) for own in sites]
+        self._count = count
         self.ranks = sites[0].field.ranks
         self._points = self.ranks.gather([own.points for own in sites])
         self.probes = [part.probe for part in self.parts]
@@ -100,8 +101,11 @@ class FieldReading:
     """The probe is made of blocks, each with a row for every site."""
 
     def __init__(self, sites: Sites, quantities: Sequence[str], scales: Scales) -> None:
-        self.sites, self._scales, self._medium = sites, scales, sites.field.medium
-        self._axes, self._directions = self._medium.model.config.motion_axes, axis_names(sites.field.mesh.dimension)
+        self.sites = sites
+        self._scales = scales
+        self._medium = sites.field.medium
+        self._axes = self._medium.model.config.motion_axes
+        self._directions = axis_names(sites.field.mesh.dimension)
         self.blocks: list[ProbeBlock] = []
         self._known: dict[tuple[int | None, int], int | slice] = {}
         self._formulas = {name: self._formula(name) for name in quantities}
@@ -163,7 +167,8 @@ class FieldReading:
             motion = self._motion(0)
             return lambda before, after: motion(before)
         if QUANTITIES[name].derivative:
-            increment, combine = self._motion(MOMENTUM), np.add if name == "velocity" else np.subtract
+            increment = self._motion(MOMENTUM)
+            combine = np.add if name == "velocity" else np.subtract
             return lambda before, after: combine(increment(after), increment(before))
         slopes = {name: self._motion(0, direction) for direction, name in enumerate(self._directions)}
         pairs = [tuple(pair if name == "strain" else CURL[pair]) for pair in component_names(name, self._axes)]

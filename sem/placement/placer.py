@@ -51,13 +51,15 @@ class Placer:
 
     def locate(self, positions: Array) -> Location:
         known = np.isfinite(positions).all(axis=1)
-        found, indices = locate(self.domain.mesh, positions[known]), np.flatnonzero(known)
+        found = locate(self.domain.mesh, positions[known])
+        indices = np.flatnonzero(known)
         outside = np.union1d(indices[found.outside], np.flatnonzero(~known))
         return replace(found, point=indices[found.point], outside=outside)
 
     def why_outside(self, spots: Spots, names: Sequence[str]) -> str:
         """For spots that all lie outside."""
-        mesh, position = self.domain.mesh, self.positions(spots[np.arange(1)])[0]
+        mesh = self.domain.mesh
+        position = self.positions(spots[np.arange(1)])[0]
         given = "latitude {1:g}, longitude {0:g}, that is ".format(*spots.given[0]) if spots.degrees[0] else ""
         if np.isfinite(position).all():
             nearest = nearest_on_boundary(mesh, self.domain.topology, position)
@@ -99,7 +101,8 @@ class Placer:
 
     def _likely_mistake(self, spots: Spots, several: bool) -> str | None:
         """A change that would bring nearly all these spots into the mesh, and that their places make likely."""
-        heights, few = self.heights_above_top(spots), len(spots.kinds) // 10
+        heights = self.heights_above_top(spots)
+        few = len(spots.kinds) // 10
         mistakes = _HORIZONTAL_MISTAKES if np.isnan(heights).sum() > few else {}
         # A point a little above a hill would also fit with its z negated, deep under the ground.
         tops = self.domain.mesh.points[self._top_nodes, -1]

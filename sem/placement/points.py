@@ -62,7 +62,8 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
 
     _refuse_degrees(config, "sources", sources.spots, placer)
     refuse_idle_datum(config, "sources", sources.spots)
-    positions, fluid = placer.positions(sources.spots), placer.domain.model.fluid
+    positions = placer.positions(sources.spots)
+    fluid = placer.domain.model.fluid
     location = placer.locate(positions)
     if len(outside := location.outside):
         names = [sources.labels[n].rpartition(", ")[2] or f"sources[{sources.spots.entries[n]}]" for n in outside[1:]]
@@ -94,8 +95,10 @@ def _settle_at_sea_floor(
     chosen = chosen[floor.is_near(positions[chosen])]
     if not len(chosen):
         return positions, location, settled
-    horizontal, heights = positions[chosen, :-1], positions[chosen, -1]
-    meshed, asked = floor.meshed(horizontal), np.array([sides[index] or "" for index in chosen.tolist()])
+    horizontal = positions[chosen, :-1]
+    heights = positions[chosen, -1]
+    meshed = floor.meshed(horizontal)
+    asked = np.array([sides[index] or "" for index in chosen.tolist()])
     fluid = np.where(asked == "", heights > floor.given(horizontal) + floor.rounding, asked == "fluid")
     in_solid = media_at(location, placer.domain.model.fluid, len(positions))[1][chosen]
     # A point that happens to lie on the meshed floor needs its side too.
@@ -122,7 +125,8 @@ def _refuse_just_afloat(
     if not len(chosen) or set(config.output.quantities) <= {"pressure"} or not (floor := placer.sea_floor):
         return
     close = chosen[floor.is_just_above(points.positions[chosen])]
-    entries, counts = spots.entries[close], np.bincount(spots.entries)
+    entries = spots.entries[close]
+    counts = np.bincount(spots.entries)
     for entry, first, count in zip(*np.unique(entries, return_index=True, return_counts=True), strict=True):
         # A line or a grid that runs through the floor has a few points close to it by chance.
         if config.receivers[entry].file or 2 * count > counts[entry]:
@@ -157,7 +161,8 @@ def _refuse_degrees(config: Config, key: str, spots: Spots, placer: Placer) -> N
 
 
 def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
-    place, label = ("sources", fault.entry, "file"), fault.rupture.where.label
+    place = ("sources", fault.entry, "file")
+    label = fault.rupture.where.label
 
     def complain(index: int, cause: str) -> InputError:
         return config.error(place, f"the subfault of {label(index)} {cause}")
@@ -176,8 +181,11 @@ def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
 
 
 def place_receivers(config: Config, stations: Stations, placer: Placer) -> Receivers:
-    names, sides, fibres = stations.names, stations.sides, lay_fibres(config, placer)
-    spots, dropped = stations.spots, []
+    names = stations.names
+    sides = stations.sides
+    fibres = lay_fibres(config, placer)
+    spots = stations.spots
+    dropped = []
     _refuse_degrees(config, "receivers", spots, placer)
     refuse_idle_datum(config, "receivers", spots)
     if fibres:
@@ -190,16 +198,16 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
         droppable = np.array([receiver.outside == "drop" for receiver in config.receivers])[spots.entries[outside]]
         refused = outside[~droppable] if len(outside) < len(names) else outside
         if len(refused):
-            entry, cause = (
-                int(spots.entries[refused[0]]),
-                placer.why_outside(spots[refused], [names[n] for n in refused]),
-            )
+            entry = int(spots.entries[refused[0]])
+            cause = placer.why_outside(spots[refused], [names[n] for n in refused])
             above = placer.heights_above_top(spots[refused[:1]])[0] > 0
             if len(refused) < len(names) and not config.receivers[entry].fibre and not above:
                 cause += ". To run without them, add outside: drop"
             raise config.error(("receivers", entry), cause)
         kept = np.setdiff1d(np.arange(len(names)), outside)
-        dropped, names, sides = [names[n] for n in outside], [names[n] for n in kept], [sides[n] for n in kept]
+        dropped = [names[n] for n in outside]
+        names = [names[n] for n in kept]
+        sides = [sides[n] for n in kept]
         spots, positions = spots[kept], positions[kept]
         location = Location(np.searchsorted(kept, location.point), location.cell, location.reference, kept[:0])
 
@@ -219,6 +227,7 @@ def planned_positions(config: Config, domain: Domain) -> tuple[Array, Array]:
         each = [planned_positions(config.shot(index), domain) for index in range(len(config.shots))]
         of_sources, of_receivers = map(np.concatenate, zip(*each, strict=True))
         return of_sources, np.unique(of_receivers, axis=0)
-    placer, sources = Placer(domain), list_sources(config, domain.geography)
+    placer = Placer(domain)
+    sources = list_sources(config, domain.geography)
     spots = Spots.join([sources.spots, *(fault.spots for fault in sources.faults)], config.dimension)
     return placer.positions(spots), placer.positions(list_receivers(config, domain.geography).spots)

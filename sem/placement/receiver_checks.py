@@ -21,7 +21,8 @@ def check_receivers(shot: PlacedShot, problem: Problem) -> InputError | None:
     config, receivers = shot.config, shot.receivers
     # One that is put there by its height, to record motion, does record the surface's rise and fall.
     for index in unconfirmed_afloat(config, receivers, problem).tolist():
-        spots, on_fibre = receivers.spots[np.array([index])], index >= len(receivers.names)
+        spots = receivers.spots[np.array([index])]
+        on_fibre = index >= len(receivers.names)
         if on_fibre or spots.by_depth[0] or "pressure" in config.output.quantities:
             cause = (
                 f"{'the fibre' if on_fibre else receivers.names[index]} lies {AFLOAT}. Put it deeper, or on the sea "

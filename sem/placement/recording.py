@@ -37,7 +37,8 @@ class Recorder:
         block: int,
     ) -> None:
         self._reading, self._scales, self._turns = reading, scales, turns
-        self._count, self._fibres = len(receivers.names), receivers.fibres
+        self._count = len(receivers.names)
+        self._fibres = receivers.fibres
         self._sources = {name: ALONG_FIBRES.get(name, name) for name in quantities}
         self._filters = {name: clock.filters(QUANTITIES[own].derivative, block) for name, own in self._sources.items()}
         self._previous: list[Array] = []
@@ -66,7 +67,8 @@ class Recorder:
         """
         previous = self._previous or [np.zeros_like(samples[:1]) for samples in after]
         before = [np.concatenate([last, samples[:-1]]) for last, samples in zip(previous, after, strict=True)]
-        self._previous, traces = [samples[-1:].copy() for samples in after], {}
+        self._previous = [samples[-1:].copy() for samples in after]
+        traces = {}
         found = {name: self._reading.quantity(name, before, after) for name in sorted({*self._sources.values()})}
         for name, own in self._sources.items():
             if (read := found[own]) is None:
@@ -114,7 +116,8 @@ class Recorder:
         turns = self._turns.astype(values.dtype)
         if name == "strain":
             return (turns.swapaxes(1, 2) @ values[..., VOIGT] @ turns)[..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]]
-        turned, (east, north) = values.copy(), (values[..., 0], values[..., 1])
+        turned = values.copy()
+        east, north = (values[..., 0], values[..., 1])
         for axis in 0, 1:
             turned[..., axis] = east * turns[:, 0, axis] + north * turns[:, 1, axis]
         return turned

@@ -63,7 +63,8 @@ class SeaFloor:
         """For points that are in the water or on the floor."""
         close = self.is_near(positions)
         if close.any():
-            horizontal, heights = positions[close, :-1], positions[close, -1]
+            horizontal = positions[close, :-1]
+            heights = positions[close, -1]
             close[close] = heights - self.given(horizontal) <= np.maximum(CLOSE * self._width, self._sag(horizontal))
         return close
 
@@ -83,14 +84,16 @@ class SeaFloor:
         if not config.mesh.extent:
             return None
         area = find_area(config, self._domain.geography)
-        levels, nodes = Levels(config, area), self._corners[:: -(-len(self._corners) // MAX_NODES_COMPARED), 0]
+        levels = Levels(config, area)
+        nodes = self._corners[:: -(-len(self._corners) // MAX_NODES_COMPARED), 0]
         misses = abs(np.array(levels.heights(nodes.T[:-1])) - nodes[:, -1]).max(axis=1)
         return (levels, int(misses.argmin()), area.bounds) if misses.min() <= self.rounding else None
 
 
 def find_sea_floor(domain: Domain) -> SeaFloor | None:
     """The faces of solid elements that have a fluid on top of them, if there are any."""
-    mesh, fluid = domain.mesh, domain.model.fluid
+    mesh = domain.mesh
+    fluid = domain.model.fluid
     if fluid.all() or not fluid.any():
         return None
     cells, faces = np.nonzero(~fluid[:, None] & np.append(fluid, False)[domain.topology.neighbours])

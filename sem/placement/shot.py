@@ -16,7 +16,8 @@ class PlacedShot:
     """Made in two stages, so that what needs no mesh is refused first."""
 
     def __init__(self, config: Config) -> None:
-        self.config, geography = config, find_geography(config)
+        self.config = config
+        geography = find_geography(config)
         self.forcing = Forcing(config, list_sources(config, geography))
         self._stations = list_receivers(config, geography)
         earliest_time(config, self.forcing.signals)  # for its checks

@@ -84,7 +84,8 @@ def spectra(
     frequencies, sizes = amplitude_spectra(traces, result.interval, lasting=QUANTITIES[quantity].derivative == 0)
     resolved = result.attributes["resolved_frequency"]
     highest = min(frequencies[-1], 3 * resolved)
-    lowest, peak = min(1 / np.ptp(result.time), highest / 10), style.largest(sizes) or 1.0
+    lowest = min(1 / np.ptp(result.time), highest / 10)
+    peak = style.largest(sizes) or 1.0
     columns = min(3, len(shown))
     rows = len(shown) // columns
     figure = style.new_figure(1.5 + 3 * rows)
@@ -120,7 +121,8 @@ def energy(result: Result) -> Figure:
     if not len(series.time):
         raise InputError(f"{result.unfinished} It holds no energy yet.")
     figure = style.new_figure(4.2)
-    axes, total = figure.subplots(), series.kinetic + series.potential
+    axes = figure.subplots()
+    total = series.kinetic + series.potential
     marker = "o" if len(total) < 20 else None
     axes.plot(series.time, series.kinetic, label="Kinetic", linewidth=1.1, marker=marker)
     axes.plot(series.time, series.potential, label="Potential", linewidth=1.1, marker=marker)

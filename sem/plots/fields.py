@@ -29,7 +29,10 @@ class PlottedSurface:
     def __init__(
         self, result: Result, points: Array, cells: Array, plane: MapPlane, level: float | None = None
     ) -> None:
-        self._result, self._points, self._plane, self.raster = result, points, plane, None
+        self._result = result
+        self._points = points
+        self._plane = plane
+        self.raster = None
         self.remark = ""
         if cells.shape[1] == 2:
             along = points[:, plane.axes[0]]
@@ -49,7 +52,9 @@ class PlottedSurface:
     def draw(
         self, samples: Array, name: str, units: str, signed: bool, limit: float, peak: float, root_scale: bool = False
     ) -> Figure:
-        result, plane, limit = self._result, self._plane, limit or 1.0
+        result = self._result
+        plane = self._plane
+        limit = limit or 1.0
         low = -limit if signed else 0
         figure = maps.map_figure(maps.height_ratio(self.raster)) if self.raster else style.new_figure(4)
         self._axes = axes = figure.subplots()
@@ -192,7 +197,9 @@ def _film(
 
 def _sheet(result: Result, shots: SnapshotSeries, cut: str | None) -> tuple[PlottedSurface, str]:
     """With the words that say where it lies."""
-    dimension, settings, level = result.dimension, shots.settings, None
+    dimension = result.dimension
+    settings = shots.settings
+    level = None
     if settings.type == "volume" and dimension == 3:
         plane, level = maps.choose_cut(cut, shots.points, result.source_centre)
         where = f" on {plane}"
@@ -203,7 +210,9 @@ def _sheet(result: Result, shots: SnapshotSeries, cut: str | None) -> tuple[Plot
         plane = next(MapPlane(dimension, axis, at) for axis, at in enumerate(levels) if at is not None)
         where = f" on {plane}"
     elif settings.type == "surface":
-        plane, where = MapPlane(dimension, dimension - 1), " on the surface"
+        plane = MapPlane(dimension, dimension - 1)
+        where = " on the surface"
     else:
-        plane, where = MapPlane(dimension), ""
+        plane = MapPlane(dimension)
+        where = ""
     return PlottedSurface(result, shots.points, shots.cells, plane, level), where

@@ -47,7 +47,9 @@ def kernel(
 
 def _clear_of_spikes(panel: Panel, markers: Array, smoothing: float) -> Array:
     """The picture's values away from `markers`, and from the edge, which takes up what lies in an absorbing layer."""
-    (left, right, bottom, top), covered, plane = panel.raster.extent, panel.raster.covered, panel.plane
+    left, right, bottom, top = panel.raster.extent
+    covered = panel.raster.covered
+    plane = panel.plane
     pitch = np.array([top - bottom, right - left]) / covered.shape
     width = np.sqrt(covered.sum() * pitch.prod() / panel.cell_count) + smoothing
     rows, columns = np.nonzero(distance_transform_edt(np.pad(covered, 1), pitch)[1:-1, 1:-1] > NEAR_EDGE * width)

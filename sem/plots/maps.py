@@ -50,7 +50,8 @@ def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[MapPlane,
     """A cut such as "y=3000", or else the one through the source, and a level just off it for finding cells."""
     name, _, number = ("y", "", source[1]) if cut is None else str(cut).partition("=")
     try:
-        normal, level = ["x", "y", "z"].index(name.strip()), float(number)
+        normal = ["x", "y", "z"].index(name.strip())
+        level = float(number)
     except ValueError:
         raise InputError(f"a cut is an axis and a position in m, such as y=3000; found {cut!r}") from None
     low, high = points[:, normal].min(), points[:, normal].max()
@@ -138,9 +139,12 @@ def draw_markers(axes: Axes, plane: MapPlane, sources: Array, receivers: Array, 
             continue
         edge = 0.7
         if len(shown) > MAX_TRIANGLES and not crowds:
-            shown, label = shown[:0], f"{len(positions):,} {noun}s, not drawn"
+            shown = shown[:0]
+            label = f"{len(positions):,} {noun}s, not drawn"
         elif len(shown) > (MAX_STARS if noun == "source" else MAX_TRIANGLES):
-            marker, area, edge = "o", float(np.clip(25_000 / len(shown), 5, 10)), 0.2
+            marker = "o"
+            area = float(np.clip(25_000 / len(shown), 5, 10))
+            edge = 0.2
         x, y = shown[:, plane.axes].T
         axes.scatter(x, y, area, colour, marker=marker, edgecolors="black", linewidths=edge, label=label, zorder=5)
         axes.collections[-1].set(clip_on=False, in_layout=False)

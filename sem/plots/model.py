@@ -53,9 +53,13 @@ def model(
     values = np.concatenate([panel.values[np.isfinite(panel.values)] for panel in panels])
     if not len(values):
         raise InputError(f"no material in this view has a {quantity}; choose another cut")
-    low, high, colours = float(values.min()), float(values.max()), COLOURS
+    low = float(values.min())
+    high = float(values.max())
+    colours = COLOURS
     if not isinstance(shown, str):
-        low, high, colours = -0.5, int(shown.max()) + 0.5, ListedColormap(COLOURS(np.linspace(0, 1, shown.max() + 1)))
+        low = -0.5
+        high = int(shown.max()) + 0.5
+        colours = ListedColormap(COLOURS(np.linspace(0, 1, shown.max() + 1)))
     elif high - low < 1e-6 * high:
         low, high = 0.9 * low, 1.1 * high
     figure, image = draw_panels(panels, low, high, colours, sources, receivers)

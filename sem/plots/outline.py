@@ -17,7 +17,8 @@ MARGIN = 2
 
 def draw_outline(axes: Axes, positions: Array, shown_axes: list[int], size: float, colour: str, label: str) -> None:
     """Gaps as wide as the points' own spacing are closed, so a fault's bends and separate segments still show."""
-    pixel, points = size / PIXELS, positions[:, shown_axes]
+    pixel = size / PIXELS
+    points = positions[:, shown_axes]
     reach = float(np.clip(_spacing(positions) / pixel, 2 * MARGIN, PIXELS / 10))
     corner = points.min(axis=0) - (reach + 3) * pixel
     places = np.rint((points - corner) / pixel).astype(int)

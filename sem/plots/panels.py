@@ -123,5 +123,6 @@ def _cut_faces(points: Array, count: int, degree: int) -> Array:
     above = (points[:, 2] > 0)[rings]
     # A ring crosses an even number of times, so the crossings pair up in order.
     ring, side = np.nonzero(above != np.roll(above, -1, axis=1))
-    start, end = points[rings[ring, side]], points[rings[ring, (side + 1) % 4]]
+    start = points[rings[ring, side]]
+    end = points[rings[ring, (side + 1) % 4]]
     return (start + (end - start) * start[:, 2:] / (start[:, 2:] - end[:, 2:]))[:, :2].reshape(-1, 2, 2)

@@ -47,7 +47,8 @@ def rasterize(points: Array, cells: Array) -> Image:
     if rank == 3:
         cells = cells[crossing(points[:, 2][cells])]
     flat = [points[:, axis][cells.T] for axis in range(2)]
-    low, high = np.array([along.min() for along in flat]), np.array([along.max() for along in flat])
+    low = np.array([along.min() for along in flat])
+    high = np.array([along.max() for along in flat])
     size = high - low
     pitch = max(size.max() / LONGEST_SIDE, np.sqrt(size.prod() / MAX_PIXELS))
     counts = np.maximum(np.ceil(size / pitch), SHORTEST_SIDE).astype(int)
@@ -58,7 +59,9 @@ def rasterize(points: Array, cells: Array) -> Image:
     first = np.maximum(np.ceil(corners.min(axis=1)), 0).astype(int)
     spans = np.minimum(np.floor(corners.max(axis=1)), counts[:, None] - 1).astype(int) - first + 1
     seen = (spans > 0).all(axis=0)
-    cells, first, spans = cells[seen], first[:, seen], spans[:, seen]
+    cells = cells[seen]
+    first = first[:, seen]
+    spans = spans[:, seen]
     # Each order of the axes is a path from the first corner to the last, and those simplices fill the cell.
     simplices = np.array([np.cumsum([0, *(2**axis for axis in order)]) for order in permutations(range(rank))])
 
@@ -79,13 +82,15 @@ def rasterize(points: Array, cells: Array) -> Image:
 
     pieces = in_pieces(cover, len(cells), max(1, int(CANDIDATES_PER_PIECE / spans.prod(axis=0).mean())))
     pixel, depth, cell, reference = (np.concatenate(part) for part in zip(*pieces, strict=True))
-    deepest, owner = np.full(counts.prod(), -np.inf), np.full(counts.prod(), -1)
+    deepest = np.full(counts.prod(), -np.inf)
+    owner = np.full(counts.prod(), -1)
     np.maximum.at(deepest, pixel, depth)
     best = np.flatnonzero(depth == deepest[pixel])
     owner[pixel[best]] = best
     hits = owner[owner >= 0]
     # The simplices only find the place in the cell. Their own weights would show the diagonals as a zigzag.
-    weights, rows = tensor_basis(1, np.clip(2 * reference[hits] - 1, -1, 1)), offsets(np.full(len(hits), 2**rank))
+    weights = tensor_basis(1, np.clip(2 * reference[hits] - 1, -1, 1))
+    rows = offsets(np.full(len(hits), 2**rank))
     matrix = csr_array((weights.ravel(), cells[cell[hits]].ravel(), rows), shape=(len(hits), len(points)))
     return Image((low[0], high[0], low[1], high[1]), (owner >= 0).reshape(counts[::-1]), matrix)
 

@@ -24,7 +24,8 @@ FILM_DOTS_PER_INCH = 90
 
 
 def check_target(path: Path, animated: bool, overwrite: bool) -> None:
-    suffix, allowed = path.suffix.lower(), (".gif",) if animated else STILLS
+    suffix = path.suffix.lower()
+    allowed = (".gif",) if animated else STILLS
     if suffix not in allowed:
         raise InputError(f"{path}: the name of this kind of picture must end in {', '.join(allowed)}")
     follow_links(path)

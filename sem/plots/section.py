@@ -49,11 +49,13 @@ def section(
         kept, columns = np.unique(nearest, return_inverse=True)
         chosen = chosen[kept]
     records = result.traces(quantity, chosen)
-    traces, units = records[:, places_of[component]], result.units(quantity)
+    traces = records[:, places_of[component]]
+    units = result.units(quantity)
     if true_amplitude := true_amplitude or limit is not None:
         limit = limit or style.robust_limit(traces) or 1.0
     else:
-        traces, limit = traces / _own_scales(records, places_of[component]), 1.0
+        traces = traces / _own_scales(records, places_of[component])
+        limit = 1.0
 
     figure = style.new_figure(6.5)
     axes = figure.subplots()

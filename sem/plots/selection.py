@@ -32,8 +32,10 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
         raise InputError(f"{result.unfinished or f'{result.label} holds one sample.'} A plot needs two.")
     if receivers is None:
         return result.indices()
-    names, chosen = result.names, list[int]()
-    known, fibres = set(names), result.fibres if result.noun == "channel" else {}
+    names = result.names
+    chosen = list[int]()
+    known = set(names)
+    fibres = result.fibres if result.noun == "channel" else {}
     held = f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
     for entry in [receivers] if isinstance(receivers, str | int | np.integer) else receivers:
         if isinstance(entry, str) and entry in fibres:

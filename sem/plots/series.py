@@ -21,7 +21,8 @@ class SnapshotSeries:
         self.name = choose("series of snapshots", name, result.snapshots, result.label)
         self.label = f"the series {self.name!r} of {result.label}"
         self.settings = next(series for series in result.config.output.snapshots if series.name == self.name)
-        self._path, self._axes = result.snapshots[self.name], result.config.motion_axes
+        self._path = result.snapshots[self.name]
+        self._axes = result.config.motion_axes
         with self._open() as root:
             self.times: Array = root["Steps/Values"][: root["Steps"].attrs["NSteps"]]
             self.points: Array = root["Points"][()][:, columns(axis_names(result.dimension))]

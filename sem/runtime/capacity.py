@@ -21,7 +21,8 @@ TABLES = {"atomics": 3, "auto": 3, "coloring": 3, "segmented": 10}
 
 def work_weights(layer: Layer, media: list[Medium], levels: Array) -> Array:
     """[cell]: its time in a step, beside a lossless solid's. These follow the timings of docs/performance.md."""
-    body, weights = layer.body, np.zeros(len(levels))
+    body = layer.body
+    weights = np.zeros(len(levels))
     for medium in media:
         own = medium.model.fluid[body.origins] == medium.fluid
         plain = (0.45 if medium.components == 1 else 1.0) * (1 + 1.6 * medium.model.anisotropic[body.origins])
@@ -34,13 +35,19 @@ def memory_needs(
     config: Config, kind: str, layer: Layer, media: list[Medium], levels: Array, local: Array
 ) -> tuple[int, int]:
     """About how many more bytes the `local` cells take: on the host at the peak, and on a GPU."""
-    body, item, host, device = layer.body, np.dtype(config.solver.precision).itemsize, 0.0, 0.0
+    body = layer.body
+    item = np.dtype(config.solver.precision).itemsize
+    host = 0.0
+    device = 0.0
     dimension = body.mesh.dimension
     for medium in media:
         model, memory = medium.model, medium.memory
         cells = np.flatnonzero(local & (model.fluid[body.origins] == medium.fluid))
-        origins, finer, outward = body.origins[cells], levels[cells].astype(int), (body.sides[cells] >= 0).sum()
-        points, nodes = (model.degree + 1) ** dimension, ROUNDED_UP * model.degree**dimension
+        origins = body.origins[cells]
+        finer = levels[cells].astype(int)
+        outward = (body.sides[cells] >= 0).sum()
+        points = (model.degree + 1) ** dimension
+        nodes = ROUNDED_UP * model.degree**dimension
         record = medium.components + (kind == "cpu" and medium.components == 3)
 
         moduli = np.where(model.anisotropic[origins], medium.law(True).moduli, medium.law(False).moduli)

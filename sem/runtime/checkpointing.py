@@ -51,11 +51,16 @@ class Checkpointer:
         host: Host,
     ) -> None:
         self._host, self._monitors = host, monitors
-        self._problem, self._backend, self._steppings, self._stopping = problem, backend, steppings, stopping
+        self._problem = problem
+        self._backend = backend
+        self._steppings = steppings
+        self._stopping = stopping
         self._result = config.output.file if config.checkpoint.enabled else None
-        self._automatic, self._ranks = config.checkpoint.interval == "auto", problem.ranks
+        self._automatic = config.checkpoint.interval == "auto"
+        self._ranks = problem.ranks
         self._interval = USUAL_SECONDS if config.checkpoint.interval == "auto" else config.checkpoint.interval
-        self._io_thread, self._jobs = ThreadPoolExecutor(1), list[Future[None]]()
+        self._io_thread = ThreadPoolExecutor(1)
+        self._jobs = list[Future[None]]()
         self._open: int | None = None
         self._arrays: dict[int, dict[str, Array]] = {}
         self._last = time.monotonic()
@@ -72,7 +77,8 @@ class Checkpointer:
         stop, due, busy = np.any(self._ranks.allgather(own), axis=0)
         if self._open is not None and step > self._open + 1 and (stop or not busy):
             later(partial(self._commit, self._open))
-            self._open, due = None, False
+            self._open = None
+            due = False
         if self._result and self._open is None and (stop or (due and not busy)):
             later(guard())
             self._take(self._result, step)
@@ -102,14 +108,17 @@ class Checkpointer:
 
     def _upgrade_peaks(self, state: State, step: int, read: Callable[[Items], None]) -> None:
         """Format 1 has only the ground's last increments. With u, they are the history's frame for that step."""
-        index, history = len(self._steppings) - 1, self._steppings[-1].peak_history
+        index = len(self._steppings) - 1
+        history = self._steppings[-1].peak_history
         if len(history.nodes):
             frame = state[index, "history"][:, step % history.frames]
             frame[:, 0] = state[index, "u"][history.nodes, 0]
             read({"solid/increments": (self._keys[index, "history"], frame[:, 1])})
 
     def _take(self, result: Path, step: int) -> None:
-        began, state, self._open = time.monotonic(), self._backend.save(), step
+        began = time.monotonic()
+        state = self._backend.save()
+        self._open = step
         unfinished = {name: item for monitor in self._monitors for name, item in monitor.save().items()}
         self._last = time.monotonic()
 
@@ -153,9 +162,11 @@ class Checkpointer:
     @cached_property
     def _keys(self) -> State:
         """What each item of the state is, on any device and any number of ranks."""
-        problem, keys = self._problem, State()
+        problem = self._problem
+        keys = State()
         for index, (field, stepping) in enumerate(zip(problem.fields, self._steppings, strict=True)):
-            nodes, patches = field.identities, field.operator.patches
+            nodes = field.identities
+            patches = field.operator.patches
             keys[index, "u"] = keys[index, "q"] = nodes
             keys[index, "damped"] = nodes[field.operator.numbering.damped_start :]
             keys[index, "peaks"] = keys[index, "history"] = nodes[stepping.peak_history.nodes]

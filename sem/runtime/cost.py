@@ -41,13 +41,15 @@ def estimate_cost(simulation: PreparedShot) -> Cost:
 
 def disk_bytes(simulation: PreparedShot) -> int:
     """With two checkpoints if the run looks long enough to take any: a new one is written before the last goes."""
-    config, size = simulation.config, result_bytes(simulation) + snapshot_bytes(simulation)
+    config = simulation.config
+    size = result_bytes(simulation) + snapshot_bytes(simulation)
     seconds = simulation.clock.steps * simulation.busiest_nodes / simulation.device.points_per_chunk * CHUNK_SECONDS
     interval = USUAL_SECONDS if config.checkpoint.interval == "auto" else config.checkpoint.interval
     if not config.checkpoint.enabled or seconds < interval / 2:
         return size
     for field in simulation.problem.fields:
-        integrand, blocks = field.operator.integrand, field.operator.layer.damping
+        integrand = field.operator.integrand
+        blocks = field.operator.layer.damping
         values = integrand.components * (2 + integrand.memory.states) * field.operator.inverse_mass.nbytes
         size += 2 * simulation.ranks.size * (values + 16 * field.node_count + integrand.pml_states * blocks.nbytes)
     return size
@@ -68,7 +70,8 @@ def result_bytes(simulation: PreparedShot) -> int:
 
 
 def snapshot_bytes(simulation: PreparedShot) -> int:
-    config, size = simulation.config, 0
+    config = simulation.config
+    size = 0
     for series, view in zip(config.output.snapshots, simulation.views, strict=True):
         values = sum(1 if name == "pressure" else 3 for name in series.quantities)
         values *= len(simulation.clock.every(series.interval))
@@ -78,10 +81,8 @@ def snapshot_bytes(simulation: PreparedShot) -> int:
 
 
 def _seconds_per_step(simulation: PreparedShot) -> float:
-    backend, step_coefficients = (
-        simulation.backend,
-        StepCoefficients.stepping(simulation.clock.step / simulation.problem.length),
-    )
+    backend = simulation.backend
+    step_coefficients = StepCoefficients.stepping(simulation.clock.step / simulation.problem.length)
 
     def timed(steps: int) -> float:
         began = time.perf_counter()
@@ -90,7 +91,8 @@ def _seconds_per_step(simulation: PreparedShot) -> float:
         return max(simulation.ranks.allgather(time.perf_counter() - began))
 
     backend.rest()
-    one, steps = min(timed(1), timed(1)), 4
+    one = min(timed(1), timed(1))
+    steps = 4
     while (seconds := timed(1 + steps)) < max(TIMING_SECONDS, 2 * one):
         steps *= 2
     return (seconds - one) / steps

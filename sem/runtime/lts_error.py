@@ -24,7 +24,8 @@ STACEY_ECHO = 0.08
 
 class LevelError:
     def __init__(self, domain: Domain, shots: Sequence[PlacedShot], global_step: float) -> None:
-        config, mesh = domain.model.config, domain.mesh
+        config = domain.model.config
+        mesh = domain.mesh
         signals = [signal for shot in shots for signal in shot.forcing.signals]
         self._domain, self._global_step = domain, global_step
         self._duration = config.time.end - min(signal.start for signal in signals)
@@ -53,7 +54,8 @@ class LevelError:
         """How long a wave may spend in these cells: across their largest island, and by chance all the time."""
         if not len(cells := np.flatnonzero(finer)):
             return 0.0
-        mesh, neighbours = self._domain.mesh, self._domain.topology.neighbours[cells]
+        mesh = self._domain.mesh
+        neighbours = self._domain.topology.neighbours[cells]
         places = np.full(len(mesh.cells) + 1, -1)
         places[cells] = np.arange(len(cells))
         rows, faces = np.nonzero(places[neighbours] >= 0)

@@ -37,7 +37,8 @@ def plan_levels(
 ) -> LtsPlan | None:
     """None where one step is to serve all."""
     config = domain.model.config
-    asked, given = config.time.local_stepping, None if config.time.step == "auto" else config.time.step
+    asked = config.time.local_stepping
+    given = None if config.time.step == "auto" else config.time.step
     if asked is False or (given and asked == "auto"):
         return None
     ladder = _LevelCostModel(domain, layer, device)
@@ -50,7 +51,8 @@ def plan_levels(
 
     def best(corrected: bool) -> LtsPlan | None:
         def error(top: float) -> float:
-            finer, factor = ladder.bounds[: len(domain.mesh.cells)] < top, ladder.factors(top).sum()
+            finer = ladder.bounds[: len(domain.mesh.cells)] < top
+            factor = ladder.factors(top).sum()
             return estimate.error(finer, given or SHARE * top, factor, corrected)
 
         top = max(tops if given else tops[: bisect_right(tops, MAX_ERROR, key=error)], key=gain, default=None)
@@ -69,7 +71,9 @@ class _LevelCostModel:
     """The levels under each `top`, which is the limit of level 0."""
 
     def __init__(self, domain: Domain, layer: Layer, device: Device) -> None:
-        self._domain, self._body, self._alone = domain, layer.body, step_bounds(layer.body, domain.model)
+        self._domain = domain
+        self._body = layer.body
+        self._alone = step_bounds(layer.body, domain.model)
         self.shortest = float(self._alone.min())
         self._waiting = device.points_per_launch / (domain.degree + 1) ** domain.mesh.dimension
 

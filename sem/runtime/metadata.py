@@ -13,8 +13,11 @@ OVERHEAD = 1e-3
 
 
 def lay_out(simulation: PreparedShot, writer: ResultWriter) -> None:
-    clock, receivers, forcing = simulation.clock, simulation.receivers, simulation.forcing
-    geography, fibres = simulation.domain.geography, receivers.fibres
+    clock = simulation.clock
+    receivers = simulation.receivers
+    forcing = simulation.forcing
+    geography = simulation.domain.geography
+    fibres = receivers.fibres
     media = receivers.points.media[: len(receivers.names)], [name for own in forcing.points for name in own.media]
     given = receivers.names, receivers.positions, clock.times, clock.corrected
     writer.lay_out(_facts(simulation), *given, *media, source_positions=forcing.positions)
@@ -33,7 +36,9 @@ def lay_out(simulation: PreparedShot, writer: ResultWriter) -> None:
 
 def back_azimuths(simulation: PreparedShot) -> tuple[Array, Array]:
     """Of a 3-D run's receivers, and the centre that they point to."""
-    forcing, positions, geography = simulation.forcing, simulation.positions, simulation.domain.geography
+    forcing = simulation.forcing
+    positions = simulation.positions
+    geography = simulation.domain.geography
     single = len(forcing.sources.points) and forcing.sources.spots.entries[0] == 0
     centre = forcing.positions[0] if single else forcing.points[1].positions.mean(axis=0)
     towards = (centre - positions)[:, :2]
@@ -54,7 +59,9 @@ def running_facts(simulation: PreparedShot) -> dict[str, object]:
 
 
 def _facts(simulation: PreparedShot) -> dict[str, object]:
-    config, domain, origin = simulation.config, simulation.domain, simulation.forcing.sources.origin
+    config = simulation.config
+    domain = simulation.domain
+    origin = simulation.forcing.sources.origin
     optional = {
         "crs": domain.geography and domain.geography.crs.to_wkt(),
         "origin_time": origin and origin.isoformat(),

@@ -44,15 +44,26 @@ class PreparedShot:
 
         If it is `crowded` by other shots on the same device, it hands its output to the host less often.
         """
-        self.setup, self.backend, self.ranks, self.device = setup, setup.backend, setup.ranks, setup.device
-        self.domain, self.layer, self.problem = setup.domain, setup.layer, setup.problem
+        self.setup = setup
+        self.backend = setup.backend
+        self.ranks = setup.ranks
+        self.device = setup.device
+        self.domain = setup.domain
+        self.layer = setup.layer
+        self.problem = setup.problem
         self.limit = setup.settled.limit
-        self.config, self.receivers, self.resolution = shot.config, shot.receivers, shot.resolution
-        self.forcing, self.signals = shot.forcing, shot.forcing.signals
+        self.config = shot.config
+        self.receivers = shot.receivers
+        self.resolution = shot.resolution
+        self.forcing = shot.forcing
+        self.signals = shot.forcing.signals
         self.names, self.positions = shot.receivers.names, shot.receivers.positions
         self.earlier, self.recorded = earlier, recorded
         self.setup_seconds = 0.0
-        config, problem, receivers, step = shot.config, setup.problem, shot.receivers, setup.settled.step
+        config = shot.config
+        problem = setup.problem
+        receivers = shot.receivers
+        step = setup.settled.step
 
         self.views = [snapshot_view(config, index, problem) for index in range(len(config.output.snapshots))]
         self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
@@ -70,7 +81,8 @@ class PreparedShot:
             raise self.refusal
         self.scales = self._scale(loads)
 
-        points, quantities = receivers.points, quantities_read(self.recorded)
+        points = receivers.points
+        quantities = quantities_read(self.recorded)
         sites = split_by_medium(problem, points.location, points.in_fluid)
         self.reading = Reading(sites, len(points.positions), quantities, self.scales)
         samples = max(
@@ -102,7 +114,8 @@ class PreparedShot:
 
     def _map_bytes(self) -> int:
         """It refuses snapshots whose unfinished sums would not fit."""
-        config, history = self.config, self.steppings[-1].peak_history
+        config = self.config
+        history = self.steppings[-1].peak_history
         point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
         total = 2 * history.frames * len(history.nodes) * point_bytes
         for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):
@@ -118,10 +131,13 @@ class PreparedShot:
 
     def _scale(self, loads: Loads) -> Scales:
         """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""
-        config, clock, length = self.config, self.clock, self.problem.length
+        config = self.config
+        clock = self.clock
+        length = self.problem.length
         for _, forces in loads:
             forces.data *= np.append(clock.peaks, np.ones(forces.shape[1] - len(clock.peaks)))[forces.indices]
-        metres, span = largest_kick(self.problem, loads, clock.step) or 1.0, np.finfo(config.solver.precision)
+        metres = largest_kick(self.problem, loads, clock.step) or 1.0
+        span = np.finfo(config.solver.precision)
         if not 1e5 * float(span.tiny) < metres < 1e-10 * float(span.max) * min(1, clock.step**2):
             raise config.error(("sources",), f"motion of about {metres:.1e} m is beyond what {span.dtype} can hold")
         for _, forces in loads:

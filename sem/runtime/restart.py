@@ -162,7 +162,8 @@ def describe_inputs(config: Config, numbers: Numbers) -> str:
 
 def domain_numbers(domain: Domain) -> Numbers:
     """Sums for all that is built, and digests for what was given and has no file's digest to stand for it."""
-    mesh, survey = domain.mesh, () if domain.model.survey is None else domain.model.survey
+    mesh = domain.mesh
+    survey = () if domain.model.survey is None else domain.model.survey
     shapes = _blend(mesh.points - mesh.points.min(axis=0)) + _blend(mesh.points.min(axis=0))
     model = _blend(domain.model.owners) + sum(
         _blend(np.log1p(np.where(np.isfinite(values), values, 0))) for values in survey
@@ -203,7 +204,8 @@ def _digest_of(arrays: Iterable[Any]) -> str:
 
 def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
     """For all that the sources and receivers decide about the operator."""
-    body, numbers = layer.body, [len(layer.body.origins), _blend(layer.body.depths[len(media[0].model.fluid) :])]
+    body = layer.body
+    numbers = [len(layer.body.origins), _blend(layer.body.depths[len(media[0].model.fluid) :])]
     if layer.pml:
         cells, axes = (each[:: len(each) // 1000 + 1] for each in np.nonzero(body.sides >= 0))
         numbers += [layer.pml.shift, layer.pml.guard_pole, _blend(layer.pml.damping(body, cells, axes))]
@@ -214,8 +216,10 @@ def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
 
 def _blend(values: Array) -> float:
     """A sum that changes with any value, and with their order."""
-    flat, size = np.ravel(values), 4099
-    weights, whole = 2 + np.cos(np.arange(size) ** 2.0), len(flat) // size * size
+    flat = np.ravel(values)
+    size = 4099
+    weights = 2 + np.cos(np.arange(size) ** 2.0)
+    whole = len(flat) // size * size
     rows = np.append(
         np.einsum("ij,j", flat[:whole].reshape(-1, size), weights), flat[whole:] @ weights[: len(flat) - whole]
     )

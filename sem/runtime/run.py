@@ -33,8 +33,12 @@ from sem.stopping import Stopped, Stopping
 
 class Run:
     def __init__(self, simulation: PreparedShot, earlier: RestartState | None, stopping: Stopping) -> None:
-        self._began, self._simulation, self._stopping = time.perf_counter(), simulation, stopping
-        self._config, self._clock, self._ranks = simulation.config, simulation.clock, simulation.ranks
+        self._began = time.perf_counter()
+        self._simulation = simulation
+        self._stopping = stopping
+        self._config = simulation.config
+        self._clock = simulation.clock
+        self._ranks = simulation.ranks
         self._manifest = earlier.checkpoint if earlier else None
         self._first = self._manifest.step if self._manifest else 0
         if self._clock.first_format and not self._manifest:
@@ -51,11 +55,11 @@ class Run:
             earlier.check_close("sources", self._sources, "the sources' time functions have changed")
 
     def go(self, overwrite: bool, progress: Callable[[int], None]) -> Result:
-        simulation, path, ranks = self._simulation, self._config.output.file, self._ranks
-        backend, step_coefficients = (
-            simulation.backend,
-            StepCoefficients.stepping(self._clock.step / simulation.problem.length),
-        )
+        simulation = self._simulation
+        path = self._config.output.file
+        ranks = self._ranks
+        backend = simulation.backend
+        step_coefficients = StepCoefficients.stepping(self._clock.step / simulation.problem.length)
         backend.rest()
         backend.prepare(simulation.steppings, step_coefficients, simulation.pace.chunk)
         monitors = self._make_monitors()
@@ -90,7 +94,10 @@ class Run:
         raise cause
 
     def _march(self, checkpointer: Checkpointer, monitors: list[Monitor], progress: Callable[[int], None]) -> bool:
-        simulation, clock, backend, ranks = self._simulation, self._clock, self._simulation.backend, self._ranks
+        simulation = self._simulation
+        clock = self._clock
+        backend = self._simulation.backend
+        ranks = self._ranks
         recorder = self._recorder
         if ranks.is_root:
             self._open()
@@ -117,7 +124,9 @@ class Run:
             self._seconds["loop_seconds"] = time.perf_counter() - self._zero
 
     def _open(self) -> None:
-        simulation, config, clock = self._simulation, self._config, self._clock
+        simulation = self._simulation
+        config = self._config
+        clock = self._clock
         if self._manifest:
             self._writer = ResultWriter.reopen(config, int(self._manifest.arrays["samples"]), running_facts(simulation))
         else:
@@ -146,7 +155,8 @@ class Run:
 
     def remember(self) -> dict[str, Array]:
         assert self._writer
-        setup, seconds = self._simulation.setup, time.perf_counter() - self._zero
+        setup = self._simulation.setup
+        seconds = time.perf_counter() - self._zero
         counts = {"samples": np.array(self._writer.received), "loop_seconds": np.array(seconds)}
         if first_format := self._clock.first_format:
             counts["first_format_step"] = np.array(first_format.step)
@@ -175,8 +185,13 @@ class Run:
 
     def _make_monitors(self) -> list[Monitor]:
         """They get their files once those are open."""
-        simulation, output, clock, first = self._simulation, self._config.output, self._clock, self._first
-        problem, backend, scales = simulation.problem, simulation.backend, simulation.scales
+        simulation = self._simulation
+        output = self._config.output
+        clock = self._clock
+        first = self._first
+        problem = simulation.problem
+        backend = simulation.backend
+        scales = simulation.scales
         self._snapshots = [
             SnapshotMonitor(backend, series, view, scales, clock, simulation.field_sampling(series.derivative), first)
             for series, view in zip(output.snapshots, simulation.views, strict=True)
@@ -186,6 +201,7 @@ class Run:
             timing = clock, simulation.field_sampling(1), interval, first
             self._into_result.append(EnergyMonitor(problem, backend, simulation.steppings, scales, *timing))
         if ground := simulation.peak_view:
-            antiplane, history = self._config.polarization == "sh", simulation.steppings[-1].peak_history
+            antiplane = self._config.polarization == "sh"
+            history = simulation.steppings[-1].peak_history
             self._into_result.append(PeakMonitor(backend, ground, scales, simulation.peak_schedule, history, antiplane))
         return [DriftRemover(problem, backend, clock), *self._snapshots, *self._into_result]

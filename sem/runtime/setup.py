@@ -57,7 +57,10 @@ class Setup:
         To `hold` is to keep even what a new model or sources would change, while it serves: the mesh, the band, the
         layer, the levels and the step. Then the traces are smooth functions of the model.
         """
-        began, self.config, self.ranks, self.given_mesh = time.perf_counter(), config, ranks, mesh
+        began = time.perf_counter()
+        self.config = config
+        self.ranks = ranks
+        self.given_mesh = mesh
         with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
             chosen = pool.submit(choose_device, config, ranks)
             self.domain: Domain = domain or build_domain(config, mesh, like.domain if like else None, hold)
@@ -103,7 +106,9 @@ class Setup:
         tune(self.problem, self.backend, settled)
 
     def _hold(self, like: "Setup") -> bool:
-        own, model, other = (self._band, self.layer), self.domain.model, like.domain.model
+        own = (self._band, self.layer)
+        model = self.domain.model
+        other = like.domain.model
         pairs = (model.fluid, other.fluid), (model.anisotropic, other.anisotropic)
         if not (
             all(np.array_equal(*pair) for pair in pairs)
@@ -123,7 +128,8 @@ class Setup:
     @property
     def gain(self) -> float:
         """How much faster the time levels should make the steps."""
-        plan, settled = self.problem.plan, self.settled
+        plan = self.problem.plan
+        settled = self.settled
         return settled.step / (SAFETY * settled.limit.without_levels) / plan.work if plan else 1.0
 
     def another_backend(self) -> Backend:
@@ -171,7 +177,8 @@ class Setup:
 
     def _build(self, plan: LtsPlan | None, held: Problem | None = None) -> None:
         body, model = self.layer.body, self.domain.model
-        levels, fluid = plan.levels if plan else np.zeros(len(body.origins), np.int8), model.fluid[body.origins]
+        levels = plan.levels if plan else np.zeros(len(body.origins), np.int8)
+        fluid = model.fluid[body.origins]
         groups = (fluid == medium.fluid for medium in self._media)
         finest = [np.flatnonzero(own & (levels == levels[own].max())) for own in groups]
         weights = partial(work_weights, self.layer, self._media, levels)

@@ -63,7 +63,8 @@ class Simulation(PreparedShot):
         It gives what a new simulation would, but keeps what it can of the mesh, the model, the operator and the step.
         The two may share the device's memory, so run one at a time.
         """
-        config, mesh = change_config(self.config, sections), None if "mesh" in sections else self.setup.given_mesh
+        config = change_config(self.config, sections)
+        mesh = None if "mesh" in sections else self.setup.given_mesh
         with self.ranks.collective_errors():
             return Simulation(config, mesh, strict=self._strict, ranks=self.ranks, like=self.setup)
 
@@ -79,7 +80,8 @@ class Simulation(PreparedShot):
         `progress` is told how many of `clock.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
         then raise KeyboardInterrupt. A caller that passes `stopping` takes the signals itself.
         """
-        (earlier, self.earlier), own = (self.earlier, None), stopping or Stopping()
+        earlier, self.earlier = (self.earlier, None)
+        own = stopping or Stopping()
         if earlier and earlier.complete and self.config.output.file:
             return Result(self.config.output.file)
         self.device.enter()

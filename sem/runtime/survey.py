@@ -32,7 +32,10 @@ class Survey:
     def __init__(
         self, config: Config, mesh: Mesh | None, ranks: Communicator, *, overwrite: bool, resume: bool
     ) -> None:
-        self.config, self._ranks, self._overwrite, self.names = config, ranks, overwrite, config.shot_names
+        self.config = config
+        self._ranks = ranks
+        self._overwrite = overwrite
+        self.names = config.shot_names
         if (file := config.output.file) and file.is_dir():
             raise InputError(f"{file}: this is a folder; give the name of a file, from which the shots' names are made")
         configs = list(map(config.shot, range(len(config.shots))))
@@ -45,7 +48,9 @@ class Survey:
         self._own, earlier = self.left[team::teams], list(filter(None, self._earlier))
         self.setup = Setup(config.all_shots(), self._shots, mesh, ranks.split(team), earlier=earlier)
         busy = self.setup.device.runs_at_once(self.setup.problem.node_count) if self.setup.ranks.size == 1 else 1
-        self._at_once, self._ready, self._disk_bytes = min(len(self._own), busy), dict[int, Simulation](), 0
+        self._at_once = min(len(self._own), busy)
+        self._ready = dict[int, Simulation]()
+        self._disk_bytes = 0
         checkpoint_bytes = 0
         for index in self._own:  # for each shot's own refusals
             simulation = self.simulation(index)
@@ -81,7 +86,9 @@ class Survey:
         ended: Callable[[str, Result], None] = lambda name, result: None,
     ) -> dict[str, Result]:
         """`began` and `ended` are called on the ranks that take each shot."""
-        setup, stopping, results = self.setup, Stopping(), dict[int, Result]()
+        setup = self.setup
+        stopping = Stopping()
+        results = dict[int, Result]()
         at_once = self._at_once
         idle = SimpleQueue[Backend | None]()
         for backend in setup.backend, *[None] * (at_once - 1):

@@ -59,7 +59,8 @@ def run_time_loop(
     def later(work: Later) -> None:
         waiting.append((step, work))
 
-    waiting, guarded = deque[tuple[int, Later]](), step
+    waiting = deque[tuple[int, Later]]()
+    guarded = step
     between_guards = min(max(MIN_BETWEEN_GUARDS, pace.ahead / 4), MAX_BETWEEN_GUARDS)  # no use looking sooner
     for stop in sorted({clock.steps, *(own for monitor in monitors for own in monitor.steps if own >= step)}):
         while step < (end := stop if checkpointer.stop_at is None else min(stop, checkpointer.stop_at)):

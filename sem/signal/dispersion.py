@@ -170,7 +170,9 @@ class TraceCorrection:
     ) -> None:
         self._shortest = max(shortest, _SHORTEST_BLOCK)
         self._quiet = self._origin = quiet
-        self._samples, self._derivative, self._band = samples - quiet, derivative, min(band, WIDEST_BAND)
+        self._samples = samples - quiet
+        self._derivative = derivative
+        self._band = min(band, WIDEST_BAND)
         self._ahead = look_ahead(samples)
         self._slowest = math.cos((self._band + BAND_EDGE) / 2)
         self._history = np.empty((0, 0))  # [step, channel], as a ring
@@ -179,7 +181,8 @@ class TraceCorrection:
 
     def push(self, block: Array) -> Array:
         """Take the next steps, [..., n], and return the samples that they complete, [..., m]."""
-        still, moving = block[..., : self._quiet], block[..., self._quiet :]
+        still = block[..., : self._quiet]
+        moving = block[..., self._quiet :]
         self._quiet -= still.shape[-1]
         if not moving.shape[-1]:
             return still
@@ -195,10 +198,12 @@ class TraceCorrection:
             self._history = np.zeros((room, channels), precision_of(steps))
         parts = [still.reshape(self._history.shape[1], still.shape[-1])] if still.shape[-1] else []
         while len(steps) and self._returned < self._samples:
-            (stop, last), place = self._block(self._returned), self._received % len(self._history)
+            stop, last = self._block(self._returned)
+            place = self._received % len(self._history)
             count = min(len(steps), last - self._received, len(self._history) - place)
             self._history[place : place + count].reshape(count, *steps.shape[1:])[...] = steps[:count]
-            steps, self._received = steps[count:], self._received + count
+            steps = steps[count:]
+            self._received = self._received + count
             if self._received == last:
                 parts.append(self._correct(self._returned, stop, last))
                 self._returned = stop
@@ -207,7 +212,8 @@ class TraceCorrection:
 
     def transposed(self, values: Array) -> Array:
         """The transpose of all that was pushed, from [..., sample] to the steps that those need."""
-        origin, start = self._origin, 0
+        origin = self._origin
+        start = 0
         result = np.zeros((*values.shape[:-1], origin + self._samples + self._ahead))
         result[..., :origin] = values[..., :origin]
         while start < self._samples:
@@ -263,8 +269,11 @@ class TraceCorrection:
 
     def _correct(self, start: int, stop: int, last: int) -> Array:
         """[channel, sample] from `start` to `stop`, drawing on the steps before `last`."""
-        first, ring, precision = self._earliest(start), self._history, self._history.dtype
-        count, older = last - first, ring[first % len(ring) :][: last - first]
+        first = self._earliest(start)
+        ring = self._history
+        precision = self._history.dtype
+        count = last - first
+        older = ring[first % len(ring) :][: last - first]
         newer = ring[: count - len(older)]
         size, stepped, gain, window = self._design(first, last)
         window = window.astype(precision)

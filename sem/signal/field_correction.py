@@ -127,7 +127,8 @@ class FieldCorrection:
 
         # The factor cos(w/2) of the integral also makes up for what a centred first difference lacks.
         gains = {stencil: np.cos(frequencies / 2) for stencil in Stencil} | {Stencil.SUM: np.ones(len(frequencies))}
-        weights, spread = [], np.hanning(len(samples) + 2)[1:-1] * 2 / (len(samples) + 1)
+        weights = []
+        spread = np.hanning(len(samples) + 2)[1:-1] * 2 / (len(samples) + 1)
         for stencil in stencils:
             now, following = stencil.value
             spectra = responses * (gains[stencil] * (now + following * np.exp(1j * frequencies)))

@@ -89,9 +89,11 @@ class Resampler:
         if math.isclose(self._ratio, round(self._ratio), rel_tol=1e-14):
             self._ratio = float(round(self._ratio))
         if isinstance(low_pass, LowPass):
-            self._filter, self._is_identity = low_pass, False
+            self._filter = low_pass
+            self._is_identity = False
         else:
-            self._filter, self._is_identity = sampling_filter(step, interval, low_pass), False
+            self._filter = sampling_filter(step, interval, low_pass)
+            self._is_identity = False
             if low_pass is None or low_pass >= 0.5 / max(step, interval):
                 self._filter = LowPass(min(self._filter.passes, band), self._filter.stops)
                 self._is_identity = self._ratio == 1
@@ -141,15 +143,14 @@ class Resampler:
         """The transpose of `push`, from the first outputs to the inputs that those need."""
         if self._is_identity:
             return values
-        result, reach = np.zeros((*values.shape[:-1], self.inputs_needed(values.shape[-1]))), self.reach / self._step
+        result = np.zeros((*values.shape[:-1], self.inputs_needed(values.shape[-1])))
+        reach = self.reach / self._step
         at_once = math.ceil(max(4 * _CHUNK, reach) / self._ratio)
         for first in range(0, values.shape[-1], at_once):
             block = values[..., first : first + at_once]
             centres = (first + np.arange(block.shape[-1])) * self._ratio
-            low, high = (
-                max(0, math.floor(centres[0] - reach)),
-                min(math.ceil(centres[-1] + reach) + 1, result.shape[-1]),
-            )
+            low = max(0, math.floor(centres[0] - reach))
+            high = min(math.ceil(centres[-1] + reach) + 1, result.shape[-1])
             weights = self._filter.response((np.arange(low, high) - centres[:, None]) * self._step)
             spread = block.reshape(-1, len(centres)) @ (weights / self._gains_at(centres)[:, None])
             result[..., low:high] += spread.reshape(*block.shape[:-1], -1)
@@ -157,7 +158,8 @@ class Resampler:
 
     def _gains_at(self, centres: Array) -> Array:
         """Dividing each output by the sum of all its weights gives a constant exactly unit gain."""
-        (fractions, which), reach = np.unique(centres % 1, return_inverse=True), math.ceil(self.reach / self._step)
+        fractions, which = np.unique(centres % 1, return_inverse=True)
+        reach = math.ceil(self.reach / self._step)
         return self._filter.response((np.arange(-reach, reach + 1) - fractions[:, None]) * self._step).sum(axis=1)[
             which
         ]

@@ -17,7 +17,8 @@ def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
 
     Across irregular edges the coordinates clash. They only guide the grouping into patches, so that is harmless.
     """
-    dimension, count = mesh.dimension, len(mesh.cells)
+    dimension = mesh.dimension
+    count = len(mesh.cells)
     corners = np.ascontiguousarray(mesh.corners, np.int32)
     valence = np.bincount(corners.ravel())
     irregular = ((valence & (valence - 1) != 0) | (valence > 2**dimension))[corners].any(axis=1)
@@ -26,7 +27,8 @@ def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
     turned_faces = (rotations(dimension, 3)[:, faces, None] == faces).argmax(axis=2)
 
     seed = np.argmax((topology.neighbours < 0).sum(axis=1) - 2 * dimension * irregular)
-    turns, coordinates = np.full(count, -1, np.int8), np.zeros((count, dimension), np.int32)
+    turns = np.full(count, -1, np.int8)
+    coordinates = np.zeros((count, dimension), np.int32)
     turns[seed] = _upright_turn(mesh, seed, turned_faces)
     queues = np.full((2, count), seed, np.int32)
     face_corners = np.ascontiguousarray(rotations(dimension, 2)[:, face_points(dimension, 2)])
@@ -39,7 +41,8 @@ def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
             rows[chosen] = rows[chosen][:, table[rotation]]
         return rows
 
-    entities, neighbours = turn(topology.entities, rotations(dimension, 3)), turn(topology.neighbours, turned_faces)
+    entities = turn(topology.entities, rotations(dimension, 3))
+    neighbours = turn(topology.neighbours, turned_faces)
     return (
         replace(mesh, cells=turn(mesh.cells, rotations(dimension, mesh.order + 1))),
         replace(topology, entities=entities, neighbours=neighbours),

@@ -57,7 +57,8 @@ def bounding_boxes(points: Array, cells: Array, order: int, rank: int) -> tuple[
     if order == 1:
         return nodes.min(axis=0).T.copy(), nodes.max(axis=0).T.copy()
     series = chebyshev_series(np.moveaxis(nodes - nodes[0], 0, 1), order, rank)
-    middle, reach = nodes[0] + series[:, 0], abs(series[:, 1:]).sum(axis=1)
+    middle = nodes[0] + series[:, 0]
+    reach = abs(series[:, 1:]).sum(axis=1)
     return (middle - reach).T.copy(), (middle + reach).T.copy()
 
 

@@ -63,7 +63,8 @@ def _winding(ring: Array) -> Array:
 
 def _check_sides(mesh: Mesh, topology: Topology) -> None:
     """Cells on opposite sides of a face go round it in opposite directions."""
-    rings, columns = face_rings(mesh.dimension, mesh.order + 1), face_columns(mesh.dimension)
+    rings = face_rings(mesh.dimension, mesh.order + 1)
+    columns = face_columns(mesh.dimension)
     taken = np.zeros(2 * topology.entity_count, bool)
 
     def sides(piece: slice) -> Array:
@@ -96,7 +97,8 @@ def _face_views(dimension: int, size: int) -> Array:
 def _face_nodes(mesh: Mesh, cell: Array, face: Array) -> Array:
     """[face, point], in an order that the numbers of the corners fix, and so the same from either cell."""
     ring = mesh.cells[cell[:, None], face_rings(mesh.dimension, mesh.order + 1)[face]]
-    rows, start = np.arange(len(ring)), ring.argmin(axis=1)
+    rows = np.arange(len(ring))
+    start = ring.argmin(axis=1)
     backwards = ring[rows, start - 1] < ring[rows, (start + 1) % ring.shape[1]]
     return mesh.cells[cell[:, None], _face_views(mesh.dimension, mesh.order + 1)[face, start, backwards.astype(int)]]
 
@@ -109,7 +111,8 @@ def _check_curved_faces(mesh: Mesh, topology: Topology) -> None:
         cell += piece.start
         other = topology.neighbours[cell, face]
         shared = topology.entities[other[:, None], columns] == topology.entities[cell, columns[face]][:, None]
-        ours, theirs = _face_nodes(mesh, cell, face), _face_nodes(mesh, other, shared.argmax(axis=1))
+        ours = _face_nodes(mesh, cell, face)
+        theirs = _face_nodes(mesh, other, shared.argmax(axis=1))
         rows = np.flatnonzero((ours != theirs).any(axis=1))
         ours, theirs = mesh.points[ours[rows]], mesh.points[theirs[rows]]
         gaps = np.linalg.norm(ours - theirs, axis=2)
@@ -180,8 +183,11 @@ def _check_contact(mesh: Mesh, surface: OuterSurface, piece_count: int) -> None:
     if not len(faces):
         return
 
-    face, cell, other = faces[0], surface.cell[faces[0]], others[0]
-    ours, theirs = surface.corners[face], mesh.cells[other, corner_points(mesh.dimension, mesh.order + 1)]
+    face = faces[0]
+    cell = surface.cell[faces[0]]
+    other = others[0]
+    ours = surface.corners[face]
+    theirs = mesh.cells[other, corner_points(mesh.dimension, mesh.order + 1)]
     gaps = np.linalg.norm(mesh.points[ours, None] - mesh.points[theirs], axis=2).min(axis=1)
     unshared = ours[~np.isin(ours, theirs)]
     if len(unshared) and gaps.max() < 3 * _cell_tolerance(mesh, np.array([cell, other])).max():
@@ -204,7 +210,8 @@ def _check_slits(mesh: Mesh, surface: OuterSurface) -> None:
     slots = np.flatnonzero(np.sqrt(dot(sums, sums)) < counts[vertex] - 1.7)
     slots = slots[np.argsort(vertex[slots], kind="stable")]
     partners = counts[vertex[slots]]
-    own, other = slots.repeat(partners), slots[ranges(np.searchsorted(vertex[slots], vertex[slots]), partners)]
+    own = slots.repeat(partners)
+    other = slots[ranges(np.searchsorted(vertex[slots], vertex[slots]), partners)]
     normals = surface.normals[own // width]
     opposed = dot(normals, surface.normals[other // width]) < OPPOSED
     # Faces that look away from each other bound a thin wedge of rock, not a slit.

@@ -27,7 +27,8 @@ class GlobalNumbering:
 
     @cached_property
     def _starts(self) -> Array:
-        sizes, each = np.zeros(self._topology.entity_count, np.int16), entity_sizes(self.dimension, self.degree)
+        sizes = np.zeros(self._topology.entity_count, np.int16)
+        each = entity_sizes(self.dimension, self.degree)
         if self._cells is None or self._columns is None:
             sizes[self._topology.entities] = each
         else:
@@ -40,7 +41,8 @@ class GlobalNumbering:
 
     def of(self, cells: Array) -> Array:
         """[cell, grid point]."""
-        landmarks, starts = entity_views(self.dimension, self.degree)[0], self._starts
+        landmarks = entity_views(self.dimension, self.degree)[0]
+        starts = self._starts
         unused = (landmarks[..., 0] == landmarks[..., 1]) * 2**62
 
         def numbers(piece: slice) -> Array:

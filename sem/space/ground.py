@@ -21,7 +21,8 @@ class GroundSurface:
         used, plan = np.unique(
             mesh.cells[cells[:, None], face_points(mesh.dimension, size)[faces]], return_inverse=True
         )
-        points, plan = mesh.points[used], plan.reshape(len(cells), size ** (mesh.dimension - 1))
+        points = mesh.points[used]
+        plan = plan.reshape(len(cells), size ** (mesh.dimension - 1))
         if mesh.dimension == 2:  # a line becomes a strip, so that one search serves both dimensions
             across = np.repeat(gll_points(mesh.order) * np.ptp(points[:, 0]), len(points))
             plan = np.hstack([plan + row * len(points) for row in range(size)])
@@ -30,7 +31,8 @@ class GroundSurface:
         plan = np.where(areas[:, None] < 0, plan[:, mirror(2, size)], plan)[
             abs(areas) > STEEPEST * np.median(abs(areas))
         ]
-        self._plan, self._heights = Mesh(np.ascontiguousarray(points[:, :2]), plan), points[:, 2]
+        self._plan = Mesh(np.ascontiguousarray(points[:, :2]), plan)
+        self._heights = points[:, 2]
 
     def heights(self, horizontal: Array) -> Array:
         """Of the highest face over each of `horizontal` [point, axis], or NaN where there is none."""

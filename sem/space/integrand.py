@@ -83,7 +83,8 @@ class Integrand:
 
     def column_table(self) -> Array:
         """[column along the last axis, its other reference coordinates and then its quadrature weight]."""
-        across, degree = self.dimension - 1, self.degree
+        across = self.dimension - 1
+        degree = self.degree
         return np.column_stack([grid_points(across, degree), tensor_weights(degree, across)]).astype(self.precision)
 
     def differentiate(self, line: Vector) -> Vector:
@@ -164,7 +165,8 @@ def _tangent(shape: dict[tuple[int, int], Number], direction: int, along: int, p
 
 def _apply_antisymmetric(matrix: Array, line: Vector) -> Vector:
     """`matrix @ line`, where turning the matrix half round negates it. Even and odd parts halve the products."""
-    size, half = len(line), len(line) // 2
+    size = len(line)
+    half = len(line) // 2
     sums = [line[n] + line[-1 - n] for n in range(half)] + list(line[half : size - half])
     differences = [line[n] - line[-1 - n] for n in range(half)]
     on_sums = (matrix + matrix[:, ::-1])[:, : size - half] / 2

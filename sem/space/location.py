@@ -137,11 +137,14 @@ def _may_hold(order: int, nodes: Array, origins: Array, index: Array, targets: A
 
 def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Array, Array]:
     """The reference coordinates of each target, NaN if they were not found, and whether a miss is in doubt."""
-    reference, doubtful = np.full(starts.shape, np.nan), np.ones(len(cell), bool)
+    reference = np.full(starts.shape, np.nan)
+    doubtful = np.ones(len(cell), bool)
 
     def iterate(piece: slice) -> None:
         nodes, origins = local_nodes(mesh, cell[piece])
-        goals, current, active = targets[piece] - origins, starts[piece], np.arange(piece.start, piece.stop)
+        goals = targets[piece] - origins
+        current = starts[piece]
+        active = np.arange(piece.start, piece.stop)
         rounding = ROUNDING * np.maximum(abs(origins), abs(targets[piece]))
         for _ in range(NEWTON_STEPS):
             reached, tangents = evaluate(nodes, mesh.order, current)
@@ -153,7 +156,8 @@ def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Arr
             # Beyond its cell a map may fold, so the iterates stay inside.
             wanted = current + step
             following = np.clip(wanted, -1, 1)
-            moved, length = abs(following - current).max(axis=1), abs(step).max(axis=1)
+            moved = abs(following - current).max(axis=1)
+            length = abs(step).max(axis=1)
             within = (abs(wanted) <= 1 + slack).all(axis=1)
             arrived = within & (moved < TOLERANCE / 10)
             blocked = ~within & (moved < 1e-3 * length)
@@ -175,20 +179,23 @@ def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
     """The reference coordinates of each target, or NaN, by starting afresh in every part of a cell that may hold it."""
     order, dimension = mesh.order, mesh.dimension
     nodes, origins = local_nodes(mesh, cell)
-    reference, settled = np.full(targets.shape, np.nan), np.zeros(len(cell), bool)
-    pair, middle, half = np.arange(len(cell)), np.zeros(targets.shape), np.ones(targets.shape)
+    reference = np.full(targets.shape, np.nan)
+    settled = np.zeros(len(cell), bool)
+    pair = np.arange(len(cell))
+    middle = np.zeros(targets.shape)
+    half = np.ones(targets.shape)
     for _ in range(HALVINGS):
         # Halving the longest axis soon makes the parts of a thin, bent cell straight.
         tangents = evaluate(nodes[pair], order, middle)[1]
         shift = np.eye(dimension)[(dot(tangents, tangents) * half**2).argmax(axis=1)] * half / 2
-        pair, middle, half = (
-            np.tile(pair, 2),
-            np.vstack([middle - shift, middle + shift]),
-            np.tile(half - shift, (2, 1)),
-        )
+        pair = np.tile(pair, 2)
+        middle = np.vstack([middle - shift, middle + shift])
+        half = np.tile(half - shift, (2, 1))
         parts = restrict(nodes[pair], order, middle, half + 2 * TOLERANCE)
         near = _may_hold(order, parts, origins[pair], np.arange(len(pair)), targets[pair])
-        pair, middle, half = pair[near], middle[near], half[near]
+        pair = pair[near]
+        middle = middle[near]
+        half = half[near]
         found, doubtful = _invert(mesh, cell[pair], targets[pair], middle)
         hit = ~np.isnan(found[:, 0])
         reference[pair[hit]] = found[hit]
@@ -196,5 +203,7 @@ def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
         going = ~settled[pair]
         if not going.any():
             break
-        pair, middle, half = pair[going], middle[going], half[going]
+        pair = pair[going]
+        middle = middle[going]
+        half = half[going]
     return reference

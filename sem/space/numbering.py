@@ -59,11 +59,13 @@ def visiting_order(dimension: int) -> Array:
 
 def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Array, degree: int) -> Numbering:
     """`teams` gives each patch's team, and `damped` lists the entities on absorbing faces."""
-    dimension, count = topology.neighbours.shape[1] // 2, len(patches.members)
+    dimension = topology.neighbours.shape[1] // 2
+    count = len(patches.members)
     entities = topology.entities[patches.members]
     views = np.zeros(entities.shape, np.uint8)
     facts = np.full((topology.entity_count, 4), -1, np.int32)
-    seen, sizes = np.empty(topology.entity_count, np.int32), np.empty(topology.entity_count, np.int32)
+    seen = np.empty(topology.entity_count, np.int32)
+    sizes = np.empty(topology.entity_count, np.int32)
     tables = visiting_order(dimension), entity_sizes(dimension, degree), entity_views(dimension, degree)[0]
     used = _survey(entities, *tables, facts, views, seen, sizes)
     seen, sizes = seen[:used], sizes[:used]
@@ -80,7 +82,9 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
         raise InputError(f"this mesh has {bounds[-1]:,} grid points at degree {degree}; the limit is {MAX_NODES:,}")
 
     order = np.argsort(bins, kind="stable")
-    seen, bins, first = seen[order], bins[order], first[order]
+    seen = seen[order]
+    bins = bins[order]
+    first = first[order]
     starts, groups = np.zeros((2, topology.entity_count), np.int32)
     starts[seen] = offsets(sizes[order])[:-1] + offsets(gaps)[bins]
     groups[seen[1:]] = np.cumsum((bins[1:] != bins[:-1]) | (first[1:] != first[:-1]))
@@ -116,7 +120,8 @@ def entity_views(dimension: int, degree: int) -> tuple[Array, Array]:
         orders = [free, free[::-1]] if len(free) == 2 else [free]
         steps = lattice(len(free), degree - 1) + 1
         for view, (axes, flips) in enumerate(product(orders, product((0, 1), repeat=len(free)))):
-            ends, walk = np.tile(spot, (2, 1)), np.tile(spot // 2 * degree, (len(steps), 1))
+            ends = np.tile(spot, (2, 1))
+            walk = np.tile(spot // 2 * degree, (len(steps), 1))
             ends[:, axes] = 2 * np.array(flips)
             ends[1, axes[0]] = 2 - ends[0, axes[0]]
             walk[:, axes] = np.where(flips, degree - steps, steps)
@@ -141,7 +146,8 @@ def _survey(
         for place in range(len(columns)):
             column = columns[place]
             for lane in range(entities.shape[1]):
-                entity, view = entities[patch, lane, column], 0
+                entity = entities[patch, lane, column]
+                view = 0
                 if facts[entity, 0] < 0:
                     facts[entity, 0] = patch
                     facts[entity, 2] = entities[patch, lane, landmarks[column, 0, 0]]

@@ -24,11 +24,14 @@ def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int, c
 
     `lanes` is a power of two.
     """
-    cells, corners = np.flatnonzero(chosen).astype(np.int32), mesh.corners
+    cells = np.flatnonzero(chosen).astype(np.int32)
+    corners = mesh.corners
     if not chosen.all():
         neighbours = np.append(np.where(chosen, np.cumsum(chosen) - 1, -1), -1).astype(np.int32)[neighbours[cells]]
-        corners, coordinates = corners[cells], coordinates[cells] - coordinates[cells].min(axis=0)
-    dimension, doublings = mesh.dimension, lanes.bit_length() - 1
+        corners = corners[cells]
+        coordinates = coordinates[cells] - coordinates[cells].min(axis=0)
+    dimension = mesh.dimension
+    doublings = lanes.bit_length() - 1
     shape = np.array([2 ** len(range(axis, doublings, dimension)) for axis in range(dimension)])
     boxes = _whole_boxes(neighbours, coordinates, shape)
     centres = mesh.points[corners[:, 0]] + mesh.points[corners[:, -1]]
@@ -50,7 +53,8 @@ def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int, c
 
 def curve_order(points: Array) -> Array:
     """The order of points along a Morton curve."""
-    dimension, low = points.shape[1], points.min(axis=0)
+    dimension = points.shape[1]
+    low = points.min(axis=0)
     steps = ((points - low) * ((2**16 - 1) / (np.max(points - low) or 1.0))).astype(np.uint16)
     spread = sum((np.arange(2**16) >> bit & 1) << (dimension * bit) for bit in range(16))
     return np.argsort(np.asarray(spread)[steps] @ 2 ** np.arange(dimension), kind="stable")
@@ -78,7 +82,9 @@ def _whole_boxes(neighbours: Array, coordinates: Array, shape: Array) -> Array:
 @compiled
 def _grow(neighbours: Array, seeds: Array, score: Array, front: Array, members: Array) -> None:
     """Add the free cell that shares most faces with the patch, or else the next seed. `score` is -1 once taken."""
-    lanes, next_seed, size = members.shape[1], 0, 0
+    lanes = members.shape[1]
+    next_seed = 0
+    size = 0
     for taken in range(len(seeds)):
         if taken % lanes == 0:
             for n in range(size):
@@ -86,10 +92,12 @@ def _grow(neighbours: Array, seeds: Array, score: Array, front: Array, members: 
             size = 0
         while score[seeds[next_seed]] < 0:
             next_seed += 1
-        cell, best = seeds[next_seed], 0
+        cell = seeds[next_seed]
+        best = 0
         for n in range(size):
             if score[front[n]] > best:
-                cell, best = front[n], score[front[n]]
+                cell = front[n]
+                best = score[front[n]]
         members[taken // lanes, taken % lanes] = cell
         score[cell] = -1
         for face in range(neighbours.shape[1]):

@@ -25,11 +25,13 @@ class PointTree:
         self.splits: list[tuple[Array, Array, Array]] = []
         for _ in range(depth):
             count, size = self.members.shape
-            nodes, half = np.arange(count), size // 2
+            nodes = np.arange(count)
+            half = size // 2
             axes = np.ptp(coordinates, axis=2).argmax(axis=0)
             order = np.argpartition(coordinates[axes, nodes], half, axis=1) + size * nodes[:, None]
             order = order.reshape(-1, half)
-            coordinates, self.members = coordinates.reshape(dimension, -1).take(order, axis=1), self.members.take(order)
+            coordinates = coordinates.reshape(dimension, -1).take(order, axis=1)
+            self.members = self.members.take(order)
             self.splits.append((axes, coordinates[axes, 2 * nodes].max(axis=1), coordinates[axes, 2 * nodes + 1, 0]))
         self.leaves = coordinates
 
@@ -57,7 +59,8 @@ class PointTree:
 
     def _in_leaves(self, low: Array, high: Array, box: Array, leaf: Array) -> tuple[Array, Array]:
         size = self.members.shape[1]
-        box, slot = np.tile(box, size), (size * leaf + np.arange(size)[:, None]).ravel()
+        box = np.tile(box, size)
+        slot = (size * leaf + np.arange(size)[:, None]).ravel()
         for axis, coordinates in enumerate(self.leaves):
             values = coordinates.take(slot)
             inside = np.flatnonzero((low[axis][box] <= values) & (values <= high[axis][box]))

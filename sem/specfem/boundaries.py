@@ -15,7 +15,8 @@ def translate_boundaries(case: SpecfemCase, model: SpecfemModel) -> dict[str, st
     """Where the mesh's own groups cannot say it, the mesh gains others, and then has to be written."""
     own = own_groups(model.mesh, model.topology)
     conditions = _conditions(case, model, {name: members for name, (members, _) in own.items()})
-    named, said = {"all": "free"}, conditions == "free"
+    named = {"all": "free"}
+    said = conditions == "free"
     for name, (members, inside) in own.items():
         if not inside and len(kinds := np.unique(conditions[members])) == 1 and kinds[0] != "free":
             named[name], said[members] = str(kinds[0]), True
@@ -28,9 +29,11 @@ def translate_boundaries(case: SpecfemCase, model: SpecfemModel) -> dict[str, st
 
 
 def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]) -> Array:
-    parameters, cells = case.parameters, model.topology.boundary[0]
+    parameters = case.parameters
+    cells = model.topology.boundary[0]
     layer_switch = "PML_CONDITIONS" if case.dimension == 3 else "PML_BOUNDARY_CONDITIONS"
-    layer, stacey = parameters.on(layer_switch), parameters.on("STACEY_ABSORBING_CONDITIONS")
+    layer = parameters.on(layer_switch)
+    stacey = parameters.on("STACEY_ABSORBING_CONDITIONS")
     if layer and stacey:
         raise parameters[layer_switch].error(f"{layer_switch} and STACEY_ABSORBING_CONDITIONS are both on")
     absorbing, free = _roles(case, model, layer)

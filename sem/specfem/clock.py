@@ -39,7 +39,8 @@ class Steps:
 
 def read_steps(case: SpecfemCase, model: SpecfemModel) -> Steps:
     parameters = case.parameters
-    length, count = parameters["DT"].positive(), parameters["NSTEP"].whole(0, 2, MAX_STEPS)
+    length = parameters["DT"].positive()
+    count = parameters["NSTEP"].whole(0, 2, MAX_STEPS)
     if length > (longest := MAX_COURANT * _crossing_times(model).min()):
         cause = f"DT is far beyond the {longest / MAX_COURANT:.3g} s in which a P wave crosses between grid points"
         raise parameters["DT"].error(f"{cause}; check it, the speeds and the size of the mesh")
@@ -51,7 +52,8 @@ def read_steps(case: SpecfemCase, model: SpecfemModel) -> Steps:
         case.trap(f"INCREASE_CFL_FOR_LDDRK lengthens DT to {length:g} s, and the record with it.")
     if parameters.on("LTS_MODE"):
         ratio = _coarsest_level(model)
-        length, count = length * ratio, -(-count // ratio)
+        length = length * ratio
+        count = -(-count // ratio)
         case.trap(f"With LTS_MODE, samples are the coarsest step apart: {ratio} DT, or {length:g} s.")
     if per_sample > 1:
         case.trap(f"SPECFEM keeps one sample in {per_sample} with no filter. Here they are filtered against aliasing.")
@@ -61,7 +63,8 @@ def read_steps(case: SpecfemCase, model: SpecfemModel) -> Steps:
 
 def time_section(case: SpecfemCase, steps: Steps, start: float) -> tuple[dict[str, Any], float]:
     """The section without its step, and the interval between samples."""
-    interval, samples = steps.length * steps.per_sample, -(-steps.count // steps.per_sample)
+    interval = steps.length * steps.per_sample
+    samples = -(-steps.count // steps.per_sample)
     case.translated(f"The record is SPECFEM's: {samples:,} samples, {interval:g} s apart, from {start:g} s.")
     return {"start": start, "end": start + (samples - 1) * interval}, interval
 

@@ -105,7 +105,8 @@ def _has_q(material: SpecfemMaterial) -> bool:
 
 def _is_lossy(case: SpecfemCase, material: SpecfemMaterial) -> bool:
     if case.dimension == 3:
-        switch, applies = "ATTENUATION", not material.fluid
+        switch = "ATTENUATION"
+        applies = not material.fluid
     else:
         switch = "ATTENUATION_VISCOACOUSTIC" if material.fluid else "ATTENUATION_VISCOELASTIC"
         applies = not case.antiplane and (_has_q(material) or bool(material.tomography))
@@ -155,7 +156,8 @@ def _moduli_2d(case: SpecfemCase, material: SpecfemMaterial, frequency: float) -
     else:
         case.trap("The listed speeds are those at infinite frequency, so the waves are slower.")
     rigidity = material.density * material.vs**2
-    plane, shear = plane * (material.density * material.vp**2 - rigidity), shear * rigidity
+    plane = plane * (material.density * material.vp**2 - rigidity)
+    shear = shear * rigidity
     bulk = plane + shear * (-1 / 3)
     if rigidity:
         case.translated("SPECFEM2D's Qkappa is that of lambda + mu. Here qkappa is that of lambda + 2 mu / 3.")

@@ -45,7 +45,9 @@ class SpecfemModel:
         top: Callable[[Array], Array] | None = None,
     ) -> None:
         """`folder` holds the mesh, if we can read it as it is. `top` is the last interface of SPECFEM2D's mesher."""
-        self.mesh, self.folder, self.top = geometry.unmirror(mesh, DEGREE)[0], folder, top
+        self.mesh = geometry.unmirror(mesh, DEGREE)[0]
+        self.folder = folder
+        self.top = top
         for name in mesh.regions.keys() - materials.keys() - {PML}:
             raise list(materials.values())[-1].line.error(f"the mesh uses material {name}, which is not listed")
         self.materials = {name: material for name, material in materials.items() if name in mesh.regions}

@@ -36,7 +36,8 @@ def _material(case: SpecfemCase, row: InputLine) -> SpecfemMaterial:
                 )
             return SpecfemMaterial(row, row.positive(2), row.positive(3), row.real(4), row.real(7), row.real(8))
         case 2:
-            density, stiffness = row.positive(2), dict(zip(STIFFNESS, row.reals(3, 13), strict=True))
+            density = row.positive(2)
+            stiffness = dict(zip(STIFFNESS, row.reals(3, 13), strict=True))
             vp, vs = (math.sqrt(value / density) for value in (max(row.positive(3), row.positive(6)), row.positive(8)))
             qkappa, qmu = (value if value > 0 else 9999 for value in row.reals(13, 15))
             return SpecfemMaterial(row, density, vp, vs, qkappa, qmu, stiffness)
@@ -66,7 +67,8 @@ def _built_in(case: SpecfemCase, materials: dict[str, SpecfemMaterial]) -> Specf
     parameters = case.parameters
     lines = InputLines(case.named(parameters["interfacesfile"], case.folder / "DATA", case.folder))
     curves = [_interface(lines, index + 1) for index in range(lines.take("the number of interfaces").whole(least=2))]
-    columns, order = parameters["nx"].whole(least=1), layers.mesh_order(parameters, 2)
+    columns = parameters["nx"].whole(least=1)
+    order = layers.mesh_order(parameters, 2)
     counts = layers.layer_counts(lines, len(curves) - 1, [columns])
     extent = parameters["xmin"].real(), parameters["xmax"].real()
     if extent[0] >= extent[1]:

@@ -140,7 +140,8 @@ def _built_in(case: SpecfemCase, mesher: Parameters) -> SpecfemModel:
         for index in range(lines.take("the number of interfaces").whole(least=1))
     ]
     columns = [mesher[name].whole(least=1) for name in ("NEX_XI", "NEX_ETA")]
-    counts, order = layers.layer_counts(lines, len(interfaces), columns), layers.mesh_order(case.parameters, 3)
+    counts = layers.layer_counts(lines, len(interfaces), columns)
+    order = layers.mesh_order(case.parameters, 3)
     plan = layers.plan_points(extents.tolist(), columns, order)
     heights = [np.full(plan[0].shape, -1000 * abs(mesher["DEPTH_BLOCK_KM"].real()))]
     heights += [_heights(mesher, grid, case.named(name, folder), plan) for grid, name in interfaces]
@@ -158,7 +159,8 @@ def _domain(row: InputLine) -> int:
 
 
 def _heights(mesher: Parameters, grid: InputLine, path: Path, plan: Array) -> Array:
-    columns, rows = grid.holding(7).whole(1, least=1), grid.whole(2, least=1)
+    columns = grid.holding(7).whole(1, least=1)
+    rows = grid.whole(2, least=1)
     values = _first_column(path, columns, grid)
     if len(values) != columns * rows:
         raise grid.error(f"the grid has {columns} x {rows} points, but {path.name} holds {len(values)}")

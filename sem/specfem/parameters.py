@@ -30,7 +30,8 @@ class Parameters:
         table: list[InputLine] = []
         for line in InputLines(path).all:
             if found := _SETTING.fullmatch(line.text):
-                name, setting = found[1], replace(line, text=found[2])
+                name = found[1]
+                setting = replace(line, text=found[2])
                 if setting.text and name not in _LISTS:
                     setting.single(name)
                 self.in_order.append((name, setting))
@@ -64,7 +65,8 @@ class Parameters:
 
     def table(self, name: str, *, spare_rows: bool = False) -> list[InputLine]:
         """The rows below a line that gives their number. With `spare_rows`, any further ones are skipped."""
-        count, rows = self[name].whole(least=1), self._tables[name]
+        count = self[name].whole(least=1)
+        rows = self._tables[name]
         rows = rows[:count] if spare_rows else rows
         if len(rows) != count:
             remedy = "; correct it, or put # before those that are not meant" * (len(rows) > count)

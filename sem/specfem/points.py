@@ -56,7 +56,8 @@ def settle(
 
     `on_surface` marks the points that the case itself asks to put on the surface.
     """
-    mesh, positions = model.mesh, positions.copy()
+    mesh = model.mesh
+    positions = positions.copy()
     location = locate(mesh, positions)
     if len(outside := location.outside):
         nearest = nearest_on_boundary(mesh, model.topology, positions[outside])
@@ -82,7 +83,8 @@ def settle(
         location = locate(mesh, positions)
 
     is_wet = model.fluid[location.cell]
-    hits, wet = np.bincount(location.point), np.bincount(location.point, is_wet)
+    hits = np.bincount(location.point)
+    wet = np.bincount(location.point, is_wet)
     in_layer = np.bincount(location.point, np.isin(location.cell, mesh.regions.get(PML, []))) == hits
     on_interface = (wet > 0) & (wet < hits)
     if on_interface.any():

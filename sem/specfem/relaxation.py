@@ -38,7 +38,8 @@ class Modulus:
         """The history of strain under one of stress that starts from rest, at evenly spaced times."""
         from scipy.signal import lsim  # slow to import, and seldom needed
 
-        shares, rates = self.relaxing[None] / self.unrelaxed, 1 / self.times[:, None]
+        shares = self.relaxing[None] / self.unrelaxed
+        rates = 1 / self.times[:, None]
         # Each mechanism's state relaxes towards the strain, which is the stress plus the states' shares.
         system = rates * (shares - np.eye(len(rates))), rates, shares, np.ones((1, 1))
         return lsim(system, stress, times - times[0])[1] / self.unrelaxed
@@ -50,7 +51,8 @@ def fit_2d(quality: float, frequency: float, count: int) -> Modulus:
     def spread(points: int) -> Array:
         return 2 * np.pi * frequency * (np.geomspace(0.1, 10, points) if points > 1 else np.ones(1))
 
-    poles, angular = spread(count), spread(2 * count - 1)[:, None]
+    poles = spread(count)
+    angular = spread(2 * count - 1)[:, None]
     terms = angular * (poles - angular / quality) / (poles**2 + angular**2)
     weights = np.linalg.lstsq(terms, np.full(len(terms), 1 / quality))[0]
     return Modulus.of(1 + count * weights, 1 / poles)
@@ -69,5 +71,6 @@ def fit_3d(quality: float, periods: tuple[float, float], frequency: float) -> Mo
         return float(np.abs(quality * modulus.imag / modulus.real - 1).sum())
 
     found = minimize(misfit, times * (1 + 2 / quality), method="Nelder-Mead", options={"xatol": 1e-4, "fatol": 1e-4})
-    modulus, middle = Modulus.of(found.x / times, times), 1 / math.sqrt(periods[0] * periods[1])
+    modulus = Modulus.of(found.x / times, times)
+    middle = 1 / math.sqrt(periods[0] * periods[1])
     return modulus * ((1 + 2 * math.log(middle / frequency) / (math.pi * quality)) / modulus.at(middle).real)

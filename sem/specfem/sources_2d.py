@@ -50,7 +50,9 @@ def read_sources_2d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> Spe
 
 
 def _blocks(case: SpecfemCase) -> list[Block]:
-    file, count, fields = Parameters(case.require("SOURCE")), case.parameters["NSOURCES"].whole(least=1), FIELDS.split()
+    file = Parameters(case.require("SOURCE"))
+    count = case.parameters["NSOURCES"].whole(least=1)
+    fields = FIELDS.split()
     fields = fields if "vx" in file else fields[:-2]  # older files know no moving sources
     if len(file.in_order) < count * len(fields):
         cause = f"{count} source{'s need' if count > 1 else ' needs'} {count * len(fields)} lines of NAME = value"
@@ -60,7 +62,8 @@ def _blocks(case: SpecfemCase) -> list[Block]:
     blocks: list[Block] = [{} for _ in range(count)]
     known = FIELDS.lower().split()
     for place, (name, line) in enumerate(file.in_order[: count * len(fields)]):
-        index, field = place // len(fields), fields[place % len(fields)]
+        index = place // len(fields)
+        field = fields[place % len(fields)]
         # Names vary, so they serve only to catch a line out of place.
         if name.lower() != field.lower() and name.lower() in known:
             raise line.error(f"expected {field} of source {index + 1}, found {name}")

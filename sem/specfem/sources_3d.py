@@ -41,7 +41,8 @@ def read_sources_3d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> Spe
         case.trap(f"The smallest time shift, {shifts.min():g} s, is taken off all of them, so it moves nothing.")
     shifts -= shifts.min()
 
-    entries, longest_lead = [], 0.0
+    entries = []
+    longest_lead = 0.0
     for index, (source, shift, in_fluid) in enumerate(zip(found.sources, shifts, points.in_fluid, strict=True)):
         error = partial(complain, index)
         if case.parameters.on("USE_EXTERNAL_SOURCE_FILE"):
@@ -67,7 +68,9 @@ def _built_in(
     case: SpecfemCase, source: PointSource, shift: float, in_fluid: bool, steps: Steps, error: Complaint
 ) -> tuple[dict[str, Any], float]:
     """The time function, and how long before time zero SPECFEM starts for its sake."""
-    parameters, is_force, width = case.parameters, source.force is not None, source.raw["half_duration"]
+    parameters = case.parameters
+    is_force = source.force is not None
+    width = source.raw["half_duration"]
     code = source.raw["function_code"] if is_force else GAUSSIAN if in_fluid else STEP
     if parameters.on("USE_RICKER_TIME_FUNCTION") and code != RICKER:
         case.trap("USE_RICKER_TIME_FUNCTION overrides the source's function, and makes its half duration a frequency.")
@@ -130,7 +133,8 @@ def _strength(case: SpecfemCase, source: PointSource, error: Complaint) -> float
     if tensor is None:
         case.trap("A force in a fluid is a monopole of its factor. Its direction has no effect.")
         return float(source.raw["factor"])
-    diagonal, others = [tensor[key] for key in ("xx", "yy", "zz")], [tensor[key] for key in ("xy", "xz", "yz")]
+    diagonal = [tensor[key] for key in ("xx", "yy", "zz")]
+    others = [tensor[key] for key in ("xy", "xz", "yz")]
     if np.ptp(diagonal) > 1e-6 * abs(diagonal[0]) or max(others) > 0:
         raise error("in a fluid SPECFEM3D takes only an explosion, with Mrr = Mtt = Mpp and the rest zero")
     strength = math.hypot(*diagonal, *others, *others) / math.sqrt(3)

@@ -71,7 +71,8 @@ def _stations_2d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], Spe
                 raise line.error("the burial must be 0, as z is given itself")
             if (first := known.setdefault(f"{line.name(1)}.{line.name()}", line)) is not line:
                 raise line.error(f"this station is already listed on line {first.number}")
-        names, positions = list(known), np.array([line.reals(2, 4) for line in lines])
+        names = list(known)
+        positions = np.array([line.reals(2, 4) for line in lines])
         on_surface = None
     else:
         if case.find("STATIONS"):
@@ -84,7 +85,9 @@ def _stations_2d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], Spe
 def _receiver_sets(case: SpecfemCase, model: SpecfemModel) -> tuple[list[InputLine], Array, Array]:
     """For each receiver: the line of its set, its position, and whether it is asked to be on the surface."""
     parameters = case.parameters
-    lines, parts, on_surface = [], [], []
+    lines = []
+    parts = []
+    on_surface = []
     for index in range(parameters["nreceiversets"].whole(least=1)):
         count = parameters.occurrence("nrec", index).whole(0, 1, limits.RECEIVERS)
         ends = [parameters.occurrence(name, index) for name in ("xdeb", "zdeb", "xfin", "zfin")]

@@ -105,7 +105,8 @@ class InputLines:
 
     def __init__(self, path: Path) -> None:
         texts = (re.split(f"{HASH}|!", text)[0].strip() for text in read_whole(path).split("\n"))
-        self.path, self.all = path, [InputLine(path, number, text) for number, text in enumerate(texts, 1) if text]
+        self.path = path
+        self.all = [InputLine(path, number, text) for number, text in enumerate(texts, 1) if text]
         self._rest = iter(self.all)
 
     def take(self, what: str) -> InputLine:

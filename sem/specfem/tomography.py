@@ -56,7 +56,8 @@ def _find_shear(model: SpecfemModel, cells: Array, path: Path) -> Array | None:
     vs = stored.read((slice(None),) * len(stored.axes))
     if vs.ndim != model.mesh.dimension:
         raise InputError(f"{path}: this is a {vs.ndim}-D model, but the mesh is {model.mesh.dimension}-D")
-    threshold, axes = _NO_SHEAR * vs.max(), [contents.axes[name].values for name in stored.axes]
+    threshold = _NO_SHEAR * vs.max()
+    axes = [contents.axes[name].values for name in stored.axes]
     for first in range(0, len(cells), _CELLS_PER_PIECE):
         places = geometry.positions(model.mesh, cells[first : first + _CELLS_PER_PIECE], DEGREE).reshape(vs.ndim, -1)
         indices = [

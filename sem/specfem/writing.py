@@ -69,6 +69,7 @@ def _notes(conventions: list[str], traps: list[str]) -> list[str]:
 
 def _seen_from(home: Path, path: Path) -> str:
     """Relative if the two are close, so that they can move together."""
-    home, path = home.resolve(), path.parent.resolve() / path.name
+    home = home.resolve()
+    path = path.parent.resolve() / path.name
     close = any(path.is_relative_to(folder) for folder in [home, *home.parents[:2]] if folder != folder.parent)
     return Path(os.path.relpath(path, home) if close else path).as_posix()

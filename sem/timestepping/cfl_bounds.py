@@ -26,13 +26,13 @@ def _line_eigenvalue(degree: int) -> float:
 
 def _corners(body: ExtendedMesh, model: Model, cells: Array) -> tuple[Array, Array]:
     """[cell, corner]: about the squared frequency of the fastest mode there, and the Jacobian."""
-    signs, tangents = 2.0 * lattice(body.mesh.dimension, 2).T - 1, geometry.tangents(body.mesh, cells, 1)
-    normals, speeds = cofactors(tangents), model.extreme_speeds(body.origins[cells])[1, :, None]
+    signs = 2.0 * lattice(body.mesh.dimension, 2).T - 1
+    tangents = geometry.tangents(body.mesh, cells, 1)
+    normals = cofactors(tangents)
+    speeds = model.extreme_speeds(body.origins[cells])[1, :, None]
     inwards = [dot(signs, direction) for direction in zip(*normals, strict=True)]
-    squares, jacobians = (
-        sum(dot(normal, normal) for normal in normals) + dot(inwards, inwards),
-        dot(tangents[0], normals[0]),
-    )
+    squares = sum(dot(normal, normal) for normal in normals) + dot(inwards, inwards)
+    jacobians = dot(tangents[0], normals[0])
     return squares * (speeds / jacobians) ** 2 * (_line_eigenvalue(model.degree) / 2), jacobians
 
 
@@ -50,7 +50,8 @@ def step_bounds(body: ExtendedMesh, model: Model) -> Array:
 
 def global_limit(body: ExtendedMesh, model: Model, bounds: Array) -> float:
     """About the limit of one step for all. Heavier neighbours hold a corner back, but not an element's inside."""
-    corners, near = body.mesh.corners, np.zeros(len(body.mesh.points), bool)
+    corners = body.mesh.corners
+    near = np.zeros(len(body.mesh.points), bool)
     near[corners[np.argpartition(bounds, min(MAX_LOOKED_AT, len(bounds) - 1))[:MAX_LOOKED_AT]]] = True
     cells = np.flatnonzero(near[corners].any(axis=1))
     squares, masses = _corners(body, model, cells)
@@ -64,7 +65,8 @@ def overlapped(body: ExtendedMesh, bounds: Array, fluid: Array) -> Array:
     """A fluid's level moves only the nodes inside it. So cells in or at a fluid take the least bound around."""
     if not fluid.any():
         return bounds
-    corners, least = body.mesh.corners, np.full(len(body.mesh.points), np.inf)
+    corners = body.mesh.corners
+    least = np.full(len(body.mesh.points), np.inf)
     wet = np.zeros(len(least), bool)
     wet[corners[fluid]] = True
     for column in corners.T:

@@ -80,7 +80,8 @@ class StepTooLongError(InputError):
 
 def settle_step(config: Config, problem: Problem, backend: Backend) -> TimeStep:
     """The automatic step, or the given one if it is stable."""
-    given, plan = None if config.time.step == "auto" else config.time.step, problem.plan
+    given = None if config.time.step == "auto" else config.time.step
+    plan = problem.plan
     factors, finest = _measure_levels(problem, backend)
     limit = find_step_limit(problem, backend, given)
     limit = replace(limit, without_levels=min(finest, limit.seconds))
@@ -132,7 +133,8 @@ def _measure_levels(problem: Problem, backend: Backend) -> tuple[list[float], fl
     So the scheme is stable however wrong the plan's bounds may be. Finest levels that prove needless are dropped.
     It returns the factors, and the shortest limit.
     """
-    factors, shortest = list[float](), math.inf
+    factors = list[float]()
+    shortest = math.inf
     for level, planned in reversed(list(enumerate(problem.plan.factors if problem.plan else (), 1))):
         limit = round_down(find_step_limit(problem, backend, level=level).seconds, 5)
         shortest = min(shortest, limit)
@@ -146,8 +148,10 @@ def _measure_levels(problem: Problem, backend: Backend) -> tuple[list[float], fl
 
 def find_step_limit(problem: Problem, backend: Backend, given: float | None = None, level: int = 0) -> StepLimit:
     """The limit, worked out more closely if the `given` step needs that. It leaves the state disturbed."""
-    mesh, size = problem.layer.body.mesh, problem.domain.degree + 1
-    random, fields = np.random.default_rng(0), list(zip(problem.grids[level], backend.levels[level], strict=True))
+    mesh = problem.layer.body.mesh
+    size = problem.domain.degree + 1
+    random = np.random.default_rng(0)
+    fields = list(zip(problem.grids[level], backend.levels[level], strict=True))
     # A first guess, which only weighs a fluid against a solid, and the layer's friction against stiffness.
     some = np.arange(0, len(problem.domain.mesh.cells), -(-len(problem.domain.mesh.cells) // 100))
     eigenvalue = float(problem.domain.model.extreme_speeds(some).max() * size**2 / 3) ** 2
@@ -164,9 +168,11 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
 
     # Kick each vertex and a point inside each cell, named through the mesh so that all devices and ranks start alike.
     backend.rest(level)
-    kicked, largest = [], 0.0
+    kicked = []
+    largest = 0.0
     for field, state in fields:
-        cells, vertex_nodes = np.flatnonzero(field.own), np.full(len(mesh.points), -1)
+        cells = np.flatnonzero(field.own)
+        vertex_nodes = np.full(len(mesh.points), -1)
         vertex_nodes[mesh.corners[cells]] = field.nodes(cells[:, None], corner_points(mesh.dimension, size))
         inside = field.nodes(
             cells,

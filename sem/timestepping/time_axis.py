@@ -154,7 +154,8 @@ class TimeAxis:
         """The steps nearest to the multiples of `interval`, within the span that was asked for."""
         if interval <= self.step:
             return list(range(self.first_step, self.last_step + 1)) or [self.last_step]
-        first, last = self.first_time / interval, (self.start + (self.last_step + 1) * self.step) / interval
+        first = self.first_time / interval
+        last = (self.start + (self.last_step + 1) * self.step) / interval
         multiples = np.arange(math.ceil(first - 1e-6), math.floor(last) + 1) * interval
         steps = np.unique(np.round((multiples - self.start) / self.step).astype(int).clip(max=self.last_step))
         return steps[steps >= 0].tolist() or [self.last_step]
@@ -197,7 +198,8 @@ def make_time_axis(
     first_format: FirstFormat | None = None,
 ) -> TimeAxis:
     """Snapshots, peak motion and energy can add steps at the end. They change nothing else, and so no trace."""
-    interval, low_pass = config.output.interval or step, config.output.low_pass
+    interval = config.output.interval or step
+    low_pass = config.output.low_pass
     fitted = [signal.fit_for(step) for signal in signals]
     for signal in fitted:
         check_filter(config, signal, signal.corner, signal.place(config))
@@ -206,7 +208,8 @@ def make_time_axis(
     first_time = earliest_time(config, fitted)
     if config.time.start == "auto":
         first_time = math.floor(min(first_time, onset) / interval) * interval  # so that time zero is a sample
-    span, reach = config.time.end - first_time, Resampler(step, interval, low_pass).reach
+    span = config.time.end - first_time
+    reach = Resampler(step, interval, low_pass).reach
     if (span + reach) / min(step, interval) > MAX_STEPS:
         place = ("time", "end") if span > reach else ("output", "low_pass" if low_pass else "interval")
         cause = f"{span + reach:.6g} s in steps of {min(step, interval):.3g} s is more than the limit of {MAX_STEPS:,}"
@@ -217,7 +220,8 @@ def make_time_axis(
     horizon = config.time.end + interval + reach
     grid = _Grid.beginning(first_time, step, onset, config.time.end, None)
     band, bands, helps = grid.survey(fitted, horizon)
-    lead_in, output_filter = 0, sampling_filter(step, interval, low_pass)
+    lead_in = 0
+    output_filter = sampling_filter(step, interval, low_pass)
     narrows = output_filter.stops < 0.5 / step and 2 * math.pi * output_filter.passes * step < band
     if narrows and not first_format:
         # The filter has zero phase, so the sources now stir earlier.
@@ -252,10 +256,8 @@ def make_time_axis(
         return peaks
 
     peaks = np.concatenate(in_pieces(fill, len(fitted), SIGNALS_AT_ONCE))
-    (amplitudes, blended), (peaks, sizes) = (
-        np.hsplit(amplitudes[:steps], [len(signals)]),
-        np.split(peaks, [len(signals)]),
-    )
+    amplitudes, blended = np.hsplit(amplitudes[:steps], [len(signals)])
+    peaks, sizes = np.split(peaks, [len(signals)])
     return TimeAxis(
         start=grid.start,
         first_time=first_time,

@@ -62,7 +62,8 @@ def find_cases(names: Iterable[str]) -> list[ValidationCase]:
 
 ROCK = UniformMedium(vp=3000, vs=1650, density=2400)  # λ differs from μ, so that swapping them shows
 WATER = Fluid(vp=1500, density=1020)
-FORCE_2D, FORCE_3D = [6e8, -8e8], [4e11, -5e11, 7e11]
+FORCE_2D = [6e8, -8e8]
+FORCE_3D = [4e11, -5e11, 7e11]
 TENSOR_2D = 1e12 * np.array([[0.9, -0.7], [-0.7, -0.4]])
 TENSOR_3D = 1e15 * np.array([[0.9, 0.5, -0.7], [0.5, -0.6, 0.8], [-0.7, 0.8, 0.3]])
 AROUND_2D = [[2110, 930], [-1270, 1840], [-460, -1530]]
@@ -93,7 +94,8 @@ def lamb_2d() -> Experiment:
 @case(tolerance=0.0005)
 def garvin() -> Experiment:
     """Garvin's problem: a buried line explosion that steps on, recorded at the surface."""
-    receivers, explosion = [[910, 0], [3170, 0], [-2290, 0]], 1e12 * np.eye(2)
+    receivers = [[910, 0], [3170, 0], [-2290, 0]]
+    explosion = 1e12 * np.eye(2)
     return point_source(ROCK, explosion, [37, -563], step(0.1), receivers, element_size=160, half_space=True)
 
 
@@ -101,7 +103,8 @@ def garvin() -> Experiment:
 def modes_2d(degree: int = 4, elements: int = 6) -> Experiment:
     """Two Lamé modes of a free square, on curved cells."""
     modes = [LameMode(ROCK, [0, 0], SIDE, number) for number in (2, 3)]
-    mesh, receivers = deformed_box(2, SIDE, elements, order=2), [[131, 417], [683, 779], [1000, 291]]
+    mesh = deformed_box(2, SIDE, elements, order=2)
+    receivers = [[131, 417], [683, 779], [1000, 291]]
     return standing_modes(modes, mesh, ricker(2.5), receivers, end=3, degree=degree)
 
 
@@ -142,7 +145,8 @@ def far_field_3d() -> Experiment:
 
     Without its correction, time dispersion is the main error here.
     """
-    medium, frequency = UniformMedium(vp=math.sqrt(3) * 2000, vs=2000, density=2400), 2
+    medium = UniformMedium(vp=math.sqrt(3) * 2000, vs=2000, density=2400)
+    frequency = 2
     wavelength = medium.vs / frequency
     element_size = 4 * (wavelength / 2.5) / 5  # 5 points per wavelength at 2.5 times the peak frequency
     position = np.array([37, 83, -61])
@@ -184,7 +188,8 @@ def acoustic_3d() -> Experiment:
 def sea_floor_2d() -> Experiment:
     """A line of monopoles above a sea floor, recorded above it, below it and on both of its sides."""
     floor = [1730, 0]
-    in_fluid, in_solid = [[-1270, 640], floor], [floor, [-860, -730]]
+    in_fluid = [[-1270, 640], floor]
+    in_solid = [floor, [-860, -730]]
     return sea_floor(WATER, ROCK, 1e5, [37, 239], ricker(2), in_fluid=in_fluid, in_solid=in_solid, element_size=140)
 
 
@@ -192,7 +197,8 @@ def sea_floor_2d() -> Experiment:
 def sea_floor_3d() -> Experiment:
     """A monopole above a sea floor, recorded above it, below it and on both of its sides."""
     floor = [610, 430, 0]
-    in_fluid, in_solid = [[530, -170, 370], floor], [floor, [370, 290, -270]]
+    in_fluid = [[530, -170, 370], floor]
+    in_solid = [floor, [370, 290, -270]]
     return sea_floor(WATER, ROCK, 1e8, [37, 83, 239], ricker(2), in_fluid=in_fluid, in_solid=in_solid, element_size=160)
 
 

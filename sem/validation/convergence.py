@@ -33,7 +33,9 @@ def in_step(overrides: Sequence[str]) -> ConvergenceOutcome:
 
 
 def _study(variable: str, values: Sequence[float], run: Callable[[float], TraceComparison]) -> ConvergenceOutcome:
-    misfits, solver, error = [], {}, None
+    misfits = []
+    solver = {}
+    error = None
     for value in values:
         try:
             comparison = run(value)

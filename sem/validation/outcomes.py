@@ -122,7 +122,8 @@ class ValidationReport:
             for outcome in self.outcomes
             if outcome.solver
         )
-        failed, count = [outcome.name for outcome in self.outcomes if not outcome.passed], len(self.outcomes)
+        failed = [outcome.name for outcome in self.outcomes if not outcome.passed]
+        count = len(self.outcomes)
         verdict = f"{len(failed)} of {count} failed: {', '.join(failed)}." if failed else f"{count} of {count} passed."
         return "\n".join([*solvers, verdict])
 

@@ -15,7 +15,8 @@ from sem.validation.outcomes import STEP_ORDER, CaseOutcome, ConvergenceOutcome
 def plot_case(outcome: CaseOutcome, comparison: TraceComparison, folder: Path) -> None:
     """One overlay for each quantity, with a row for each station and a column for each component."""
     for quantity, overlays in comparison.traces.items():
-        stations, components = list(overlays), component_names(quantity, comparison.motion_axes)
+        stations = list(overlays)
+        components = component_names(quantity, comparison.motion_axes)
         # A round factor that makes a difference the size of the tolerance easy to see.
         magnification = 10 ** int(-np.log10(outcome.tolerance) + 1e-9)
         width = 4.4 * max(len(components), 1.5)  # a lone column is too narrow for the legend
@@ -43,7 +44,8 @@ def plot_convergence(outcome: ConvergenceOutcome, folder: Path) -> None:
     if not outcome.misfits:
         return
     figure = Figure(figsize=(5.5, 4), layout="constrained")
-    panel, values = figure.subplots(), np.array(outcome.values[: len(outcome.misfits)])
+    panel = figure.subplots()
+    values = np.array(outcome.values[: len(outcome.misfits)])
     panel.semilogy(values, outcome.misfits, "o-", label="measured")
     panel.set(title=outcome.name, xlabel="polynomial degree", ylabel="worst station misfit")
     if outcome.variable == "step":

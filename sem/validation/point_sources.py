@@ -113,9 +113,11 @@ def antiplane_source(
     source: Keys
     solution: Callable[..., Array]
     if strength.ndim == 0:
-        source, solution = {"force": float(strength)}, analytic.antiplane_force
+        source = {"force": float(strength)}
+        solution = analytic.antiplane_force
     else:
-        source, solution = {"moment_tensor": {"xy": strength[0], "yz": strength[1]}}, analytic.antiplane_moment_tensor
+        source = {"moment_tensor": {"xy": strength[0], "yz": strength[1]}}
+        solution = analytic.antiplane_moment_tensor
     displacement = shot.by_offset(partial(solution, depth=-shot.position[-1]), medium, strength)
     return shot.experiment(material_keys(medium) | {"polarization": "sh"}, source, medium.vs, displacement)
 
@@ -188,12 +190,14 @@ def thomsen_axis(
 
     The constants and the axis are worked out here from their definitions, so that the solver's are checked.
     """
-    c33, c44 = axial.density * axial.vp**2, axial.shear_modulus
+    c33 = axial.density * axial.vp**2
+    c44 = axial.shear_modulus
     c13 = math.sqrt(2 * thomsen["delta"] * c33 * (c33 - c44) + (c33 - c44) ** 2) - c44
     medium = TransverselyIsotropic(c33 + 2 * thomsen["epsilon"] * c33, c13, c33, c44, axial.density)
     tilt, azimuth = math.radians(thomsen["tilt"]), math.radians(thomsen["azimuth"])
     east, north = math.sin(tilt) * math.sin(azimuth), math.sin(tilt) * math.cos(azimuth)
-    axis, material = np.array([east, north, math.cos(tilt)]), asdict(axial) | {"thomsen": thomsen}
+    axis = np.array([east, north, math.cos(tilt)])
+    material = asdict(axial) | {"thomsen": thomsen}
     return _along_axis(medium, material, axis, force, position, pulse, distances, element_size)
 
 

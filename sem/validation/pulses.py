@@ -29,7 +29,8 @@ class Pulse:
         return REACH * self.width
 
     def __call__(self, times: Array, derivative: int = 0) -> Array:
-        x, order = times / self.width, self.order + derivative
+        x = times / self.width
+        order = self.order + derivative
         shape = eval_hermite(order - 1, -x) * np.exp(-(x**2)) / math.sqrt(math.pi) if order else erfc(-x) / 2
         return self.scale * shape / self.width**derivative
 

@@ -19,7 +19,8 @@ def standing_modes(
     modes: Sequence[LameMode], mesh: Mesh, pulse: Pulse, receivers: ArrayLike, *, end: float, degree: int = 4
 ) -> Experiment:
     """A free box under the body force density · shape · pulse, which excites these modes and no others."""
-    medium, stations = modes[0].medium, stations_at(receivers)
+    medium = modes[0].medium
+    stations = stations_at(receivers)
     positions, volumes = quadrature(mesh, degree + 1)
     forces = medium.density * volumes[:, None] * sum(mode.shape(positions) for mode in modes)
     sources = [{"position": position, "force": force} for position, force in zip(positions, forces, strict=True)]

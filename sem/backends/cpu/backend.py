@@ -41,7 +41,8 @@ class CpuDevice:
     def __init__(self, threads: int, exactly: bool) -> None:
         """Unless `exactly`, a small mesh gets fewer threads, since they would mostly wait for each other."""
         self._exactly = exactly
-        self.threads, self.points_per_chunk = threads, 3e7 * threads
+        self.threads = threads
+        self.points_per_chunk = 3e7 * threads
         count = f"{'up to ' * (threads > 1 and not exactly)}{threads} thread{'s' * (threads > 1)}"
         self.description = f"{platform.machine()} CPU, {count}, {8 * vector_bytes()}-bit SIMD"
 
@@ -85,12 +86,14 @@ class CpuBackend:
             self.levels.append([CpuField(own, self.levels[-1][link.parent], link.nodes) for own, link in linked])
         self._dtype = np.dtype(levels[0].operators[0].integrand.precision)
         self._couplings = [loop.pair_up(level.coupling, self._dtype) for level in levels]
-        self._given, self._level_coefficients = list(levels), [StepCoefficients.frozen(0.0)] * len(levels)
+        self._given = list(levels)
+        self._level_coefficients = [StepCoefficients.frozen(0.0)] * len(levels)
         self._tapes: Tapes | None = None
 
     def _program(self, top: int, tapes: Tapes | None) -> Array:
         """The program as the compiled loop reads it."""
-        firsts, rows = offsets(np.array([len(fields) for fields in self.levels])), []
+        firsts = offsets(np.array([len(fields) for fields in self.levels]))
+        rows = []
         for act, level, index, *kept in taped_program(self._given, tapes) if tapes else step_program(self._given, top):
             field = self.levels[level][index]
             if act == Act.SPONGE:

@@ -55,16 +55,20 @@ class ScanArrays(NamedTuple):
 
 class CpuScanner:
     def __init__(self, scan: Scan, operator: Operator, threads: int) -> None:
-        integrand, width = operator.integrand, operator.patches.members.shape[1]
-        self._scan, real = scan, integrand.precision
+        integrand = operator.integrand
+        width = operator.patches.members.shape[1]
+        self._scan = scan
+        real = integrand.precision
         self._text = text = scan_text(integrand, scan)
         if scan.kind:
-            nodes, parameters = operator.numbering.ibool[scan.items].swapaxes(1, 2), scan.parameters.swapaxes(2, 3)
+            nodes = operator.numbering.ibool[scan.items].swapaxes(1, 2)
+            parameters = scan.parameters.swapaxes(2, 3)
         else:
             spare = -len(scan.items) % (NODE_VECTORS * width)
             nodes = np.pad(scan.items, (0, spare), "edge").reshape(-1, NODE_VECTORS, width)
             parameters = np.pad(scan.parameters, ((0, 0), (0, spare))).reshape(len(scan.parameters), *nodes.shape)
-        (groups, points, _), shape = nodes.shape, (integrand.dimension, integrand.degree)
+        groups, points, _ = nodes.shape
+        shape = (integrand.dimension, integrand.degree)
         self._shares = np.linspace(0, groups, min(threads, groups) + 1, dtype=int).tolist()
         self._arrays = ScanArrays(
             np.ascontiguousarray(nodes, np.int32),
@@ -87,7 +91,8 @@ class CpuScanner:
         self._arrays.states[...] *= factor
 
     def add(self, left: Array, right: Array, steps: int, right_step: int, scale: float) -> None:
-        scan, step = self._scan, np.arange(steps)[:, None]
+        scan = self._scan
+        step = np.arange(steps)[:, None]
         frames = [
             tape.ctypes.data + tape.strides[0] * places + tape.strides[1] * own
             for tape, places, own in zip((left, right), (step, right_step - step), scan.pairs.T, strict=True)
@@ -153,9 +158,13 @@ def _emit(
     thread: Value,
     group: Value,
 ) -> None:
-    builder, size, axes = vectors.builder, integrand.size, range(integrand.dimension)
-    points, per_input = integrand.points if scan.kind else NODE_VECTORS, 1 + integrand.dimension
-    per_point, rows = 2 * integrand.components * per_input, text.sums + text.filters
+    builder = vectors.builder
+    size = integrand.size
+    axes = range(integrand.dimension)
+    points = integrand.points if scan.kind else NODE_VECTORS
+    per_input = 1 + integrand.dimension
+    per_point = 2 * integrand.components * per_input
+    rows = text.sums + text.filters
     work = vectors.at(data["work"], vectors.vector, thread, _work_length(integrand))
     first_row = builder.load(vectors.at(data["first_rows"], INT64, group))
     uniform = vectors.at(data["coefficients"], vectors.vector, first_row)
@@ -207,7 +216,8 @@ def _emit(
                 base = vectors.at(work, vectors.vector, point, per_point)
                 values = [vectors.load(base, n + 1 + axis) for n in range(0, per_point, per_input) for axis in axes]
                 pointwise = vectors.at(uniform, vectors.vector, point)
-                table, skipped = scalars("points", point, per_input), integrand.uniform_count(scan.kind)
+                table = scalars("points", point, per_input)
+                skipped = integrand.uniform_count(scan.kind)
                 stored: Any = (
                     partial(vectors.load, uniform),
                     lambda n: vectors.load(pointwise, skipped + n * points),
@@ -215,7 +225,8 @@ def _emit(
                     table(len(axes)),
                 )
             else:
-                values, stored = gather(loop.index, point), None
+                values = gather(loop.index, point)
+                stored = None
             states = own("states", vectors.vector, point, rows)
             terms, filters = scan.evaluate(
                 integrand,

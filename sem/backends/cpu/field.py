@@ -39,21 +39,26 @@ from sem.physics.step_coefficients import StepCoefficients
 from sem.space.numbering import ALIGNMENT, Numbering
 
 NODES_PER_PIECE = 2**18
-_NOTHING, _NOWHERE = csr_array((0, 0)), np.zeros(0, np.int64)
+_NOTHING = csr_array((0, 0))
+_NOWHERE = np.zeros(0, np.int64)
 IDLE = FieldForcing(np.zeros((1, 1, 0)), _NOWHERE, _NOTHING, Probe(_NOTHING, _NOWHERE), NO_PEAKS, 0.0)
 
 
 class CpuField:
     def __init__(self, operator: Operator, parent: "CpuField | None" = None, parent_nodes: Any = None) -> None:
         self._integrand, self._numbering = integrand, numbering = operator.integrand, operator.numbering
-        self._dtype, self._components = np.dtype(integrand.precision), integrand.components
-        self._operator, self._inverse_mass, self._constants = operator, operator.inverse_mass, operator.constants
+        self._dtype = np.dtype(integrand.precision)
+        self._components = integrand.components
+        self._operator = operator
+        self._inverse_mass = operator.inverse_mass
+        self._constants = operator.constants
         count, width = operator.patches.members.shape
         self._function = skeleton.team_function(integrand, width)
         self._team_starts = offsets(np.bincount(operator.teams))
         ibool = np.ascontiguousarray(numbering.ibool.swapaxes(1, 2))
         self._ghost_starts = _add_ghosts(ibool, self._team_starts, numbering)
-        pitch, record = _whole_vectors(int(self._ghost_starts[-1])), record_length(self._components)
+        pitch = _whole_vectors(int(self._ghost_starts[-1]))
+        record = record_length(self._components)
         self._u = aligned_zeros((1 + integrand.memory.states, pitch, record), self._dtype)
         self._q, nodal = (
             aligned_zeros((pitch, record), self._dtype),
@@ -135,7 +140,9 @@ class CpuField:
 
     def state(self) -> dict[str, Array]:
         """Views, as in `State`."""
-        count, components, bound = self._numbering.node_count, self._components, self.prepared
+        count = self._numbering.node_count
+        components = self._components
+        bound = self.prepared
         return {
             "u": self._u[:, :count, :components].swapaxes(0, 1),
             "q": self._q[:count, :components],
@@ -153,7 +160,8 @@ class CpuField:
         return momentum
 
     def force(self, step_coefficients: StepCoefficients, of_velocity: bool = False) -> Array:
-        q, u = self._q.copy(), self._u[0].copy() if of_velocity else None
+        q = self._q.copy()
+        u = self._u[0].copy() if of_velocity else None
         if of_velocity:
             self._u[0] = q * self._arrays.nodal[0, :, None]
             self.update_ghosts()
@@ -165,7 +173,8 @@ class CpuField:
             program,
             np.zeros((1, 0), self._dtype),
         )
-        force, self._q[...] = self._q.copy(), q
+        force = self._q.copy()
+        self._q[...] = q
         if of_velocity:
             self._u[0] = u
         return force
@@ -259,11 +268,14 @@ class CpuField:
         return function.address, np.array([array.ctypes.data for array in self._to_finer], np.int64)
 
     def update_ghosts(self) -> None:
-        ghosts, skin = self._ghost_starts, self._u[:, self._numbering.skin_start : self._numbering.node_count]
+        ghosts = self._ghost_starts
+        skin = self._u[:, self._numbering.skin_start : self._numbering.node_count]
         self._u[:, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=1)
 
     def _bind(self, stepping: FieldForcing) -> Loop:
-        numbering, components, peaks = self._numbering, self._components, stepping.peak_history
+        numbering = self._numbering
+        components = self._components
+        peaks = stepping.peak_history
         history = np.zeros((2, peaks.frames, components, len(peaks.nodes)), self._dtype)
         damping = np.ascontiguousarray(stepping.damping.transpose(2, 0, 1), self._dtype)
         remembered = damping.shape[1] if self._integrand.pml else 1

@@ -12,7 +12,8 @@ from sem.compiling import compiled
 class CpuHaloExchange:
     def __init__(self, halo: Halo, slots: Array, components: int, skin_start: int, ghost_starts: Array) -> None:
         """`slots` are those of u that elements read."""
-        self._slots, (self._sent, received) = slots, (nodes.astype(np.int64) for nodes in halo.nodes)
+        self._slots = slots
+        self._sent, received = (nodes.astype(np.int64) for nodes in halo.nodes)
         self._outgoing, self._incoming = (
             np.zeros((len(nodes), len(slots), components), slots.dtype) for nodes in (self._sent, received)
         )

@@ -88,7 +88,8 @@ class Vectors:
         length = self.record.count
         rows = self._transpose([self.unwrap(value) for value in [*components, *[0.0] * (length - len(components))]])
         for lane in range(self.width):
-            first, address = lane - lane % length, self._node(field, nodes, lane)
+            first = lane - lane % length
+            address = self._node(field, nodes, lane)
             part = self.shuffle(rows[lane % length], rows[lane % length], range(first, first + length))
             total = self.builder.fadd(self.builder.load(address, align=self.item_size), part)
             self.builder.store(total, address, align=self.item_size)
@@ -106,7 +107,8 @@ class Vectors:
     @contextmanager
     def only_if(self, condition: Value, otherwise: Sequence[Number]) -> Iterator[list[Number]]:
         """A branch. What it puts in the list is there afterwards if it was taken, and else the list is as it was."""
-        values, skipped = list(otherwise), self.builder.block
+        values = list(otherwise)
+        skipped = self.builder.block
         with self.builder.if_then(condition):
             yield values
             taken = self.builder.block
@@ -127,7 +129,8 @@ class Vectors:
 
     def _transpose(self, rows: list[Value]) -> list[Value]:
         """Square transposes within each record's worth of lanes, by repeated interleaving."""
-        length, half = len(rows), len(rows) // 2
+        length = len(rows)
+        half = len(rows) // 2
         picks = [
             [n - n % length + start + n % length // 2 + n % 2 * self.width for n in range(self.width)]
             for start in (0, half)

@@ -25,7 +25,9 @@ from sem.physics import pml_filters
 NODES_IN_CACHE = 256
 PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, WAITING, KEEP, SPONGE = range(9)
 """The rows of `Loop.shares`. Each further pass of friction has one more."""
-DASHPOTS, HALO, SOURCES = -1, -2, -3
+DASHPOTS = -1
+HALO = -2
+SOURCES = -3
 PLAIN, MASKED, SUBTRACTED = range(3)
 """The details of `KEEP`."""
 FROM_REST, COUPLED_SOLID = 1, 2
@@ -133,8 +135,11 @@ _stretch = compiled(pml_filters.stretch, forceinline=True)
 def _finish_nodes(
     function: int, addresses: int, skin: Skin, u: Array, q: Array, start: int, stop: int, components: int
 ) -> None:
-    ghost_starts, damping, previous = skin.ghost_starts, skin.damping, skin.previous
-    first_damped, real = len(ghost_starts) - 1 - len(damping), q.dtype.type
+    ghost_starts = skin.ghost_starts
+    damping = skin.damping
+    previous = skin.previous
+    first_damped = len(ghost_starts) - 1 - len(damping)
+    real = q.dtype.type
     end = min(stop, len(ghost_starts) - 1)
     for n in range(start, end):
         node = np.uint64(skin.first + n)
@@ -152,7 +157,8 @@ def _finish_nodes(
                     break
                 pole = real(skin.guard_pole if components > 1 and axis == 0 else skin.shift) + gain
                 for c in range(components):
-                    force, state = q[node, c] - previous[at, 0, c], previous[at, 1 + axis, c]
+                    force = q[node, c] - previous[at, 0, c]
+                    state = previous[at, 1 + axis, c]
                     force, change = _stretch(force, state, -gain, pole, real(skin.half_step))
                     q[node, c], previous[at, 1 + axis, c] = previous[at, 0, c] + force, state + change
         else:
@@ -263,12 +269,15 @@ def _apply_dashpots(dashpots: DashpotArrays, inverse_mass: Array, u: Array, q: A
 def _keep(
     frame: Array, slot: int, mode: int, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int
 ) -> None:
-    source, target = (q if slot < 0 else u[slot])[start:stop].reshape(-1), frame[start:stop].reshape(-1)
+    source = (q if slot < 0 else u[slot])[start:stop].reshape(-1)
+    target = frame[start:stop].reshape(-1)
     if slot >= 0 and mode == PLAIN:
         for n in range(len(target)):
             target[n] = source[n]
         return
-    weights, shift, real = inverse_mass[start:stop], np.uint64(q.shape[1] // 2), q.dtype.type
+    weights = inverse_mass[start:stop]
+    shift = np.uint64(q.shape[1] // 2)
+    real = q.dtype.type
     for n in range(np.uint64(len(target))):
         weight = weights[n >> shift]
         value = source[n] * (real(factor) * weight if slot < 0 else real(weight > 0))
@@ -298,16 +307,31 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
         while order < len(program):
             # Taking a field from the list counts references to all its arrays, so it serves as many rows as it can.
             index = program[order, 1]
-            own, pairs = loops[index], couplings[program[order, 2]]
+            own = loops[index]
+            pairs = couplings[program[order, 2]]
             # Numba lets a named tuple into a parallel loop only if it sees it made.
-            skin, receivers, peaks = Skin(*own.skin), SparseRows(*own.receivers), Peaks(*own.peaks)
-            shares, slots, sources, source_nodes = own.shares, own.slots, own.sources, own.source_nodes
-            inverse_mass, u, q, factor, out = own.inverse_mass, own.u, own.q, own.factor, own.samples[step]
-            dashpots, halo_function, driving = own.dashpots, own.halo_function, amplitudes[step]
+            skin = Skin(*own.skin)
+            receivers = SparseRows(*own.receivers)
+            peaks = Peaks(*own.peaks)
+            shares = own.shares
+            slots = own.slots
+            sources = own.sources
+            source_nodes = own.source_nodes
+            inverse_mass = own.inverse_mass
+            u = own.u
+            q = own.q
+            factor = own.factor
+            out = own.samples[step]
+            dashpots = own.dashpots
+            halo_function = own.halo_function
+            driving = amplitudes[step]
             frames = own.tape[step]
             functions = own.function, own.addresses, own.transfer_function, own.transfer_addresses
             while order < len(program) and program[order, 1] == index:
-                work, detail, slot, frame = program[order, 0], program[order, 3], program[order, 4], program[order, 5]
+                work = program[order, 0]
+                detail = program[order, 3]
+                slot = program[order, 4]
+                frame = program[order, 5]
                 function, addresses = functions[2:] if work == TRANSFER else functions[:2]
                 order += 1
                 mode = change_float_mode(-1, FLUSH)
@@ -329,7 +353,8 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
                 # One parallel loop serves all kinds of work, because each such loop takes seconds to compile.
                 for team in numba.prange(shares.shape[1] - 1):
                     own_mode = change_float_mode(-1, FLUSH)
-                    start, stop = shares[work, team], shares[work, team + 1]
+                    start = shares[work, team]
+                    stop = shares[work, team + 1]
                     if work in (PATCHES, WAITING):  # a team's patches that wait for the halo come last
                         stop = shares[WAITING, team] if work == PATCHES else shares[PATCHES, team + 1]
                         _call_team(function, addresses, np.int64(team), start, stop)
@@ -338,7 +363,8 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
                         _advance_skin(function, addresses, skin, u, q, shares[DAMPED, team], shares[DAMPED, team + 1])
                     elif work == RECORD:
                         sample(receivers, slots, u, q, out, start, stop)
-                        start, stop = shares[PEAKS, team], shares[PEAKS, team + 1]
+                        start = shares[PEAKS, team]
+                        stop = shares[PEAKS, team + 1]
                         _keep_history(peaks, step, inverse_mass, u, q, factor, start, stop)
                     elif work == KEEP:
                         _keep(frames[frame], slot, detail, inverse_mass, u, q, factor, start, stop)

@@ -74,7 +74,9 @@ def _raise_peaks(squares: Array, first: int, motions: Array, scale: float) -> No
     components, times, count = motions.shape
     largest = squares[0, first : first + count], squares[1, first : first + count], squares[2, first : first + count]
     for time in range(times):
-        east, north, up = motions[0, time], motions[components // 2, time], motions[components - 1, time]
+        east = motions[0, time]
+        north = motions[components // 2, time]
+        up = motions[components - 1, time]
         for n in range(count):
             horizontal = (scale * east[n]) ** 2 * (components > 1) + (scale * north[n]) ** 2 * (components > 2)
             vertical = (scale * up[n]) ** 2

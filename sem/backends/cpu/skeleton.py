@@ -70,10 +70,8 @@ def nodes_per_line(integrand: Integrand) -> int:
 
 def upcoming_length(integrand: Integrand, width: int) -> int:
     """Room for the cache lines of a compact patch, in equal shares for each turn."""
-    lines, turns = (
-        3 * integrand.degree**integrand.dimension * width // (2 * nodes_per_line(integrand)),
-        prefetch_turns(integrand),
-    )
+    lines = 3 * integrand.degree**integrand.dimension * width // (2 * nodes_per_line(integrand))
+    turns = prefetch_turns(integrand)
     return -(-lines // turns) * turns
 
 
@@ -141,8 +139,12 @@ class _Emitter:
     """`work` holds the slopes, and later the fluxes. Its last axis holds u at first, and the force in the end."""
 
     def __init__(self, integrand: Integrand, vectors: Vectors, data: dict[str, Value]):
-        self.integrand, self.vectors, self.builder, self.data = integrand, vectors, vectors.builder, data
-        self.size, self.last = integrand.size, integrand.dimension - 1
+        self.integrand = integrand
+        self.vectors = vectors
+        self.builder = vectors.builder
+        self.data = data
+        self.size = integrand.size
+        self.last = integrand.dimension - 1
         self.components, self.inputs = range(integrand.components), range(integrand.inputs)
         self.per_point, self.lines = integrand.inputs * integrand.dimension, self.size**self.last
         self.pitch = self.builder.load(vectors.at(data["pitch"], INT64, 0))
@@ -157,7 +159,10 @@ class _Emitter:
         ].__getitem__
 
     def process(self, team: Value, patch: Value) -> None:
-        integrand, vectors, builder, self.patch = self.integrand, self.vectors, self.builder, patch
+        integrand = self.integrand
+        vectors = self.vectors
+        builder = self.builder
+        self.patch = patch
         self.work = vectors.at(self.data["work"], vectors.vector, team, work_length(integrand))
         self.ibool = vectors.at(self.data["ibool"], INT32, patch, integrand.points * vectors.width)
         self.first_row, self.next_row = (self._integer("first_rows", shift) for shift in (0, 1))
@@ -179,7 +184,8 @@ class _Emitter:
 
     def _lines(self, axis: int) -> Iterator[tuple[Value, Value]]:
         """Loops over the lines along `axis`, giving each one's first point and its place in `work`."""
-        stride, vectors = self.size**axis, self.vectors
+        stride = self.size**axis
+        vectors = self.vectors
         with vectors.loop(self.lines // stride) as slow, vectors.loop(stride) as fast:
             first = self.builder.add(self.builder.mul(slow, INT64(stride * self.size)), fast)
             if axis != self.last:
@@ -214,9 +220,12 @@ class _Emitter:
                 self._write(slopes, base, axis, component, axis)
 
     def _columns(self, kind: CoefficientLayout) -> None:
-        integrand, vectors, last = self.integrand, self.vectors, self.last
+        integrand = self.integrand
+        vectors = self.vectors
+        last = self.last
         uniform = vectors.at(self.data["coefficients"], vectors.vector, self.first_row)
-        heights, weights = gll_points(integrand.degree).tolist(), gll_weights(integrand.degree).tolist()
+        heights = gll_points(integrand.degree).tolist()
+        weights = gll_weights(integrand.degree).tolist()
         for column, base in self._lines(last):
             row = vectors.at(self.data["columns"], vectors.scalar, column, last + 1)
             table = [self.builder.load(vectors.at(row, vectors.scalar, n)) for n in range(last + 1)]
@@ -245,11 +254,15 @@ class _Emitter:
 
     def _through_layer(self, slopes: list[list[Number]], point: Value, flux_of: Callable[[Matrix], Matrix]) -> Matrix:
         """The fluxes, with a PML's filters around `flux_of` for each axis that leads outwards in this patch."""
-        integrand, vectors, builder, points = self.integrand, self.vectors, self.builder, self.integrand.points
+        integrand = self.integrand
+        vectors = self.vectors
+        builder = self.builder
+        points = self.integrand.points
         if not integrand.pml:
             return flux_of(slopes)
         outward = self._integer("outward")
-        block, axes = builder.lshr(outward, INT64(3)), []
+        block = builder.lshr(outward, INT64(3))
+        axes = []
         for axis in range(integrand.dimension):
             bit = builder.and_(builder.lshr(outward, INT64(axis)), INT64(1))
             damping, states = (
@@ -301,7 +314,8 @@ class _Emitter:
 
     def advance(self, start: Value, stop: Value) -> None:
         """A vector holds all components of several nodes."""
-        vectors, length = self.vectors, self.vectors.record.count
+        vectors = self.vectors
+        length = self.vectors.record.count
         at_once = ir.VectorType(vectors.scalar, vectors.width // length)
         with cgutils.for_range_slice(self.builder, start, stop, INT64(at_once.count)) as (node, _):
             rows = [vectors.at(vectors.at(row, vectors.scalar, node), at_once, 0) for row in self.nodal]
@@ -319,8 +333,11 @@ class _Emitter:
 
     def _prefetch(self) -> None:
         """Fetch a little of what comes next. Spread evenly over the arithmetic, memory traffic hides behind it."""
-        integrand, vectors, builder = self.integrand, self.vectors, self.builder
-        turn, turns = builder.load(self.turn), prefetch_turns(integrand)
+        integrand = self.integrand
+        vectors = self.vectors
+        builder = self.builder
+        turn = builder.load(self.turn)
+        turns = prefetch_turns(integrand)
         builder.store(builder.add(turn, INT64(1)), self.turn)
         rows = max(map(integrand.rows, integrand.kinds))
         listed = upcoming_length(integrand, vectors.width) // turns

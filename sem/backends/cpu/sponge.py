@@ -31,14 +31,16 @@ def bundle_lines(passes: Sequence[Sequence[SpongeLines]], inverse_mass: Array, w
     real = inverse_mass.dtype
     lengths, starts, nodes, speeds, matrices = ([np.zeros(0, int)] for _ in range(5))
     for lines in (lines for each in passes for lines in each):
-        (count, length), spare = lines.nodes.shape, -len(lines.nodes) % width
+        count, length = lines.nodes.shape
+        spare = -len(lines.nodes) % width
         padded = np.pad(lines.nodes, ((0, spare), (0, 0)), "edge")
         nodes.append(padded.reshape(-1, width, length).swapaxes(1, 2).ravel())
         speeds.append(np.pad(lines.speeds, (0, spare)))
         lengths.append(np.full((count + spare) // width, length))
         starts.append(np.full_like(lengths[-1], sum(map(len, matrices))))
         matrices.append(lines.padded_matrix.ravel())
-    all_lengths, all_nodes = np.concatenate(lengths), np.concatenate(nodes).astype(np.int32)
+    all_lengths = np.concatenate(lengths)
+    all_nodes = np.concatenate(nodes).astype(np.int32)
     table = np.column_stack([offsets(all_lengths)[:-1], all_lengths, np.concatenate(starts)]).astype(np.int64)
     values = (
         np.sqrt(inverse_mass[all_nodes]),
@@ -52,7 +54,8 @@ def bundle_lines(passes: Sequence[Sequence[SpongeLines]], inverse_mass: Array, w
 def emit_sponge(
     vectors: Vectors, data: dict[str, Value], step_coefficients: StepCoefficients, start: Value, stop: Value
 ) -> None:
-    builder, components = vectors.builder, range(vectors.components)
+    builder = vectors.builder
+    components = range(vectors.components)
     motion = cgutils.alloca_once(builder, vectors.vector, LONGEST_LINE * vectors.components)
     sums = [[cgutils.alloca_once(builder, vectors.vector) for _ in components] for _ in range(ROWS_AT_ONCE)]
     stepping = builder.fcmp_ordered(
@@ -63,10 +66,8 @@ def emit_sponge(
         first, length, matrix = (
             builder.load(vectors.at(vectors.at(data["bundles"], INT64, bundle, 3), INT64, n)) for n in range(3)
         )
-        nodes, roots = (
-            vectors.at(data["line_nodes"], INT32, first, vectors.width),
-            vectors.at(data["roots"], vectors.vector, first),
-        )
+        nodes = vectors.at(data["line_nodes"], INT32, first, vectors.width)
+        roots = vectors.at(data["roots"], vectors.vector, first)
         strength = -step_coefficients.rate * vectors.load(data["speeds"], bundle)
         with cgutils.for_range(builder, length) as level:
             root = vectors.load(roots, level.index)

@@ -89,7 +89,8 @@ def _emit(
         parent = builder.sext(builder.load(vectors.at(data["parent_nodes"], INT32, node)), INT64)
         with builder.if_then(builder.icmp_signed(">=", parent, INT64(0)), likely=True):
             at_parent = parent, parent_skin, data["parent_ghost_starts"]
-            q, inverse_mass = vectors.load(data["parent_q"], parent), scale * scalar("parent_inverse_mass", parent)
+            q = vectors.load(data["parent_q"], parent)
+            inverse_mass = scale * scalar("parent_inverse_mass", parent)
             if act in (Act.RESTRICT, Act.RESTRICT_VELOCITY):
                 vectors.store(0.0, data["q"], node)
                 value = vectors.load(parent_slots[0], parent) if act == Act.RESTRICT else inverse_mass * q

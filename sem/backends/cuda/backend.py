@@ -62,7 +62,9 @@ class CudaDevice:
 
     def copy_bandwidth(self) -> float:
         with phase("measuring its bandwidth"):
-            queue, size, repeats = Queue(), 2**29, 20
+            queue = Queue()
+            size = 2**29
+            repeats = 20
             source, target = queue.zeros((2, size), np.uint8)
             begin = queue.stream.record()
             for _ in range(repeats):
@@ -78,8 +80,10 @@ class CudaDevice:
 
 class CudaBackend:
     def __init__(self, levels: Sequence[Level], assembly: str, limits: Limits, beside: "CudaBackend | None") -> None:
-        self.assembly, self._real = assembly, np.dtype(levels[0].operators[0].integrand.precision).type
-        self._given, self._level_coefficients = list(levels), [StepCoefficients.frozen(0.0)] * len(levels)
+        self.assembly = assembly
+        self._real = np.dtype(levels[0].operators[0].integrand.precision).type
+        self._given = list(levels)
+        self._level_coefficients = [StepCoefficients.frozen(0.0)] * len(levels)
         with phase("loading the mesh"):
             self._queue: Queue = Queue(beside._queue.stream if beside else None)
             queue = self._queue
@@ -147,7 +151,8 @@ class CudaBackend:
             """Plain, and taped."""
 
     def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
-        queue, taped = self._queue, tape_step is not None
+        queue = self._queue
+        taped = tape_step is not None
         with phase("stepping"):
             # Each step ends by adding the next one's sources. The last adds zeros, and leaves that to the next chunk.
             queue.write(self._amplitudes, np.pad(np.ascontiguousarray(amplitudes, self._real), ((0, 1), (0, 0))))

@@ -17,10 +17,14 @@ DOING = "summing the gradient"
 class CudaScanner:
     def __init__(self, scan: Scan, operator: Operator, coefficients: Any, limits: Limits, queue: Queue) -> None:
         """The tapes must be written on this `queue`'s stream."""
-        integrand, lanes = operator.integrand, operator.patches.members.shape[1]
-        self._queue, self._real, text = queue, np.dtype(integrand.precision).type, scan_text(integrand, scan)
+        integrand = operator.integrand
+        lanes = operator.patches.members.shape[1]
+        self._queue = queue
+        self._real = np.dtype(integrand.precision).type
+        text = scan_text(integrand, scan)
         nodes = operator.numbering.ibool[scan.items] if scan.kind else scan.items
-        self._sums, self._threads = text.sums, scan_threads(integrand, scan)
+        self._sums = text.sums
+        self._threads = scan_threads(integrand, scan)
         self._shared = scan_bytes(integrand, scan, limits)
         self._blocks, self._constants = -(-nodes.size // self._threads), by_value(scan.constants.astype(self._real))
         with phase(DOING):

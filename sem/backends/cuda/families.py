@@ -32,12 +32,14 @@ def plan_launches(
     operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: Queue
 ) -> list[KernelLaunch]:
     """One launch for each family, or for each of its colours. Patches that wait for the halo have their own."""
-    integrand, outward = operator.integrand, operator.layer.patches
+    integrand = operator.integrand
+    outward = operator.layer.patches
     colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(outward), int)
     late = int(colours.max()) + 1
     colours = colours + late * (operator.halo.waits if operator.halo else 0)
     moduli = np.array([kind.law.moduli for kind in integrand.kinds])[operator.kinds]
-    families, launches = 2 * moduli + (outward & 7 > 0), []
+    families = 2 * moduli + (outward & 7 > 0)
+    launches = []
     for family in np.unique(families):
         members: Array = np.flatnonzero(families == family)
         members = members[np.argsort(colours[members], kind="stable")]

@@ -31,11 +31,18 @@ NAMES = (
 
 class CudaField:
     def __init__(self, operator: Operator, assembly: str, limits: Limits, queue: Queue) -> None:
-        integrand, numbering, damping = operator.integrand, operator.numbering, operator.layer.damping
-        self._operator, self._integrand, self._constants, self._queue = operator, integrand, operator.constants, queue
-        self._real, components = np.dtype(integrand.precision).type, integrand.components
+        integrand = operator.integrand
+        numbering = operator.numbering
+        damping = operator.layer.damping
+        self._operator = operator
+        self._integrand = integrand
+        self._constants = operator.constants
+        self._queue = queue
+        self._real = np.dtype(integrand.precision).type
+        components = integrand.components
         self._skin = numbering.skin_start, numbering.node_count - numbering.skin_start
-        self.pitch, self._strided_blocks = round_up(numbering.node_count, 64), 8 * limits.multiprocessors
+        self.pitch = round_up(numbering.node_count, 64)
+        self._strided_blocks = 8 * limits.multiprocessors
         self._limits = limits
         tables = build_tables(operator)
         with phase("compiling its kernels"):
@@ -66,7 +73,8 @@ class CudaField:
         copy = partial(self._strided, "copy_halo")
         self.halo = operator.halo and CudaHaloExchange(operator.halo, integrand.inputs, self._real, queue, copy)
         self._finer: tuple[Any, ...] = ()
-        self._aside, self.finer_factor = queue.zeros(0, self._real), 1.0
+        self._aside = queue.zeros(0, self._real)
+        self.finer_factor = 1.0
         self._sources, self.tape = NO_SOURCES, queue.zeros(0, self._real)
         self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
 
@@ -77,14 +85,16 @@ class CudaField:
 
     def transferrer(self, act: Act, step_coefficients: StepCoefficients, q: Any = None) -> Callable[[], None]:
         """What launches an act between this field and the finer one."""
-        count, gains = len(self._finer[0]), self._integrand.gains(self._constants(step_coefficients), self.finer_factor)
+        count = len(self._finer[0])
+        gains = self._integrand.gains(self._constants(step_coefficients), self.finer_factor)
         own = self.u, self.q if q is None else q, self.nodal
         at = structure(*self._finer, *own, count, self._aside.shape[1], self.pitch)
         return partial(self.launch, "transfer", count, at, np.int32(act), by_value(gains))
 
     def remembered(self) -> dict[str, tuple[Any, Callable[[Array], Array]]]:
         """The arrays of a `State`, and how to view a copy of each as that."""
-        count, components = sum(self._skin), self._integrand.components
+        count = sum(self._skin)
+        components = self._integrand.components
 
         def by_node(array: Array) -> Array:
             return np.moveaxis(array.reshape(len(array) // components, components, array.shape[1]), -1, 0)
@@ -124,7 +134,8 @@ class CudaField:
 
     def force(self, step_coefficients: StepCoefficients, of_velocity: bool = False) -> Any:
         with phase("measuring the field"):
-            force, u = self._queue.zeros(self.q.shape, self._real), self.u
+            force = self._queue.zeros(self.q.shape, self._real)
+            u = self.u
             if of_velocity:
                 u = self._queue.zeros(u.shape, self._real)
                 self._strided("divide_by_mass", u, self.q, self.nodal, self.pitch)
@@ -139,19 +150,23 @@ class CudaField:
         return lambda: shares().sum(axis=0)
 
     def prepare(self, stepping: FieldForcing, amplitudes: Any, steps_done: Any) -> None:
-        queue, components, receivers = self._queue, self._integrand.components, stepping.receivers
+        queue = self._queue
+        components = self._integrand.components
+        receivers = stepping.receivers
         self._bound = stepping.bound
         self.drive(stepping.source_nodes, stepping.sources, amplitudes, steps_done)
         read = receivers.matrix.indices[np.repeat(receivers.slots == MOMENTUM, np.diff(receivers.matrix.indptr))]
         self.injects_early = not np.isin(stepping.source_nodes, np.append(read, self._dashpot_nodes)).any()
         """Whether the launch that records a step can also add the next one's sources."""
-        damped, peaks = stepping.damping.shape[2], stepping.peak_history
+        damped = stepping.damping.shape[2]
+        peaks = stepping.peak_history
         remembered = components * (1 + len(stepping.damping) * self._integrand.pml)
         previous = queue.zeros((remembered, damped), self._real)
         self._damping = queue.upload(stepping.damping, self._real), previous, np.int32(damped)
         self._receivers = self.hold(receivers)
         self.samples = queue.zeros((len(amplitudes) - 1, self._receivers.count, components), self._real)
-        self._peak_nodes, self._peak_stride = queue.upload(peaks.nodes, np.int32), peaks.stride
+        self._peak_nodes = queue.upload(peaks.nodes, np.int32)
+        self._peak_stride = peaks.stride
         self._history = queue.zeros((2, peaks.frames, components, len(peaks.nodes)), self._real)
         self._peak_squares = queue.zeros((3, 3, len(peaks.nodes)), np.float64)
 
@@ -163,7 +178,8 @@ class CudaField:
         self, step_coefficients: StepCoefficients, damped: bool = False, counter: Any = 0, state: Any = None
     ) -> Callable[[], None]:
         """What launches one step. The arguments are put together once, which is most of a launch's cost."""
-        fields, skin_total = (*(state or (self.u, self.q)), self.nodal), self._partial.shape[1]
+        fields = (*(state or (self.u, self.q)), self.nodal)
+        skin_total = self._partial.shape[1]
         arrays = structure(*fields, *self._tables, self._partial, self.pitch, skin_total)
         constants = by_value(self._constants(step_coefficients).astype(self._real))
         skin = *fields, self.pitch, *map(np.int32, self._skin), self._partial, skin_total, *self._shares
@@ -196,10 +212,8 @@ class CudaField:
 
     def sponge_launcher(self, step_coefficients: StepCoefficients) -> Callable[[], None]:
         """What launches the friction along lines."""
-        kernel, constants = (
-            self._kernels["apply_sponge"],
-            by_value(self._constants(step_coefficients).astype(self._real)),
-        )
+        kernel = self._kernels["apply_sponge"]
+        constants = by_value(self._constants(step_coefficients).astype(self._real))
         passes = [(blocks, structure(*arrays)) for blocks, arrays in self._sponge]
         fields = self.u, self.q, self.nodal, self.pitch
 
@@ -210,10 +224,8 @@ class CudaField:
         return apply_sponge
 
     def dashpot_launcher(self, step_coefficients: StepCoefficients) -> Callable[[], None]:
-        fields, constants = (
-            (self.u, self.q, self.nodal),
-            by_value(self._constants(step_coefficients).astype(self._real)),
-        )
+        fields = (self.u, self.q, self.nodal)
+        constants = by_value(self._constants(step_coefficients).astype(self._real))
         return partial(
             self.launch, "apply_dashpots", len(self._dashpot_nodes), *fields, self.pitch, *self._dashpots, constants
         )

@@ -13,7 +13,10 @@ from sem.backends.interface import Halo
 class CudaHaloExchange:
     def __init__(self, halo: Halo, rows: int, real: type, queue: Queue, copy: Callable[..., None]) -> None:
         """`copy` launches `copy_halo`."""
-        self._queue, self._copy, self._rows, self._direct = queue, copy, rows, halo.ranks.reads_gpu_memory
+        self._queue = queue
+        self._copy = copy
+        self._rows = rows
+        self._direct = halo.ranks.reads_gpu_memory
         self._nodes = [queue.upload(nodes, np.int32) for nodes in halo.nodes]
         self._messages = [queue.zeros((len(nodes), rows), real) for nodes in self._nodes]
         self._buffers = self._messages if self._direct else [cupyx.empty_pinned(m.shape, real) for m in self._messages]

@@ -70,7 +70,8 @@ class Queue:
     """Work on one stream. The memory comes from a pool of its own, and goes back to the driver with it."""
 
     def __init__(self, stream: Any = None) -> None:
-        self.stream, self.pool = stream or cupy.cuda.Stream(non_blocking=True), cupy.cuda.MemoryPool()
+        self.stream = stream or cupy.cuda.Stream(non_blocking=True)
+        self.pool = cupy.cuda.MemoryPool()
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
         with self.stream, cupy.cuda.using_allocator(self.pool.malloc):

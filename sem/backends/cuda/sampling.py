@@ -13,7 +13,9 @@ class CudaTimeSums:
     def __init__(self, probe: Probe, field: Any, queue: Queue) -> None:
         """`field` is the `CudaField` that the probe reads."""
         self.nodes, self.slots, compact = probe.compacted()
-        self._field, self._queue, self._rows = field, queue, field.hold(compact)
+        self._field = field
+        self._queue = queue
+        self._rows = field.hold(compact)
         with phase("loading the snapshots"):
             self._tables = queue.upload(self.nodes), queue.upload(self.slots), len(self.nodes)
 

@@ -42,7 +42,8 @@ def round_up(value: int, multiple: int) -> int:
 
 def choose_lanes(dimension: int, degree: int, precision: str, inputs: int, limits: Limits) -> int:
     """Elements per patch. Larger patches have less skin, but several must fit a multiprocessor to hide their waits."""
-    size, lanes = degree + 1, 1
+    size = degree + 1
+    lanes = 1
     element_bytes = 3 * inputs * size**dimension * np.dtype(precision).itemsize
     room = min(limits.shared_per_block, limits.shared_per_multiprocessor // 3)
     while 2 * lanes * size ** (dimension - 1) <= MAX_COLUMNS and 2 * lanes * element_bytes <= room:
@@ -212,7 +213,8 @@ def scan_bytes(integrand: Integrand, scan: Scan, limits: Limits) -> int:
 
 
 def scan_source(integrand: Integrand, scan: Scan, lanes: int, limits: Limits) -> str:
-    traced, kind = scan_text(integrand, scan), scan.kind
+    traced = scan_text(integrand, scan)
+    kind = scan.kind
     sizes = {
         "SIZE": integrand.size,
         "POINTS": integrand.points if kind else 1,

@@ -40,13 +40,15 @@ class DeviceSources:
         return structure(*self.arrays, self.count, self.terms, self.longest)
 
 
-NO_ROWS, NO_SOURCES = PaddedRows((0, 0, 0), 0, 0), DeviceSources((0, 0, 0, 0), 0, 0, 0)
+NO_ROWS = PaddedRows((0, 0, 0), 0, 0)
+NO_SOURCES = DeviceSources((0, 0, 0, 0), 0, 0, 0)
 
 
 def upload_rows(queue: Queue, probe: Probe, real: type) -> PaddedRows:
     lengths = np.diff(probe.matrix.indptr)
     used = np.arange(lengths.max(initial=0)) < lengths[:, None]
-    columns, weights = np.zeros(used.shape, np.int32), np.zeros(used.shape, real)
+    columns = np.zeros(used.shape, np.int32)
+    weights = np.zeros(used.shape, real)
     columns[used], weights[used] = probe.matrix.indices, probe.matrix.data
     return PaddedRows(tuple(map(queue.upload, (columns, weights, probe.slots.astype(np.int8)))), *used.shape)
 

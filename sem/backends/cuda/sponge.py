@@ -15,7 +15,8 @@ def bundle_lines(group: Sequence[SpongeLines], precision: str, room: int) -> lis
     """The arrays of `Sponge` in the kernel, for one pass. A block takes up to `room` nodes."""
     bundles, nodes, places, speeds, matrices = (list[Array]() for _ in range(5))
     for lines in group:
-        (count, length), width = lines.nodes.shape, room // lines.nodes.shape[1]
+        count, length = lines.nodes.shape
+        width = room // lines.nodes.shape[1]
         firsts = np.arange(0, count, width)
         starts = sum(map(len, nodes)) + firsts * length, sum(map(len, speeds)) + firsts
         fields = *starts, sum(map(len, matrices)), np.minimum(width, count - firsts), length

@@ -52,7 +52,8 @@ class Tables:
         def pack(piece: slice) -> None:
             nodes = self.local_nodes[piece]
             order = np.argsort(nodes, axis=1, kind="stable")
-            ordered, behind = np.take_along_axis(nodes, order, 1), nodes.max(axis=1, keepdims=True) + 1
+            ordered = np.take_along_axis(nodes, order, 1)
+            behind = nodes.max(axis=1, keepdims=True) + 1
             behind = -(-behind // ALIGNMENT) * ALIGNMENT
             further = np.diff(ordered, axis=1, prepend=-1) == 0
             places = np.where(further, behind + np.cumsum(further, axis=1) - 1, ordered)
@@ -68,8 +69,11 @@ class Tables:
 
 def build_tables(operator: Operator) -> Tables:
     numbering = operator.numbering
-    dimension, degree, count = numbering.dimension, numbering.degree, len(numbering.entities)
-    local_starts, skin_counts = np.empty(numbering.entities.shape, np.int16), np.empty(count, np.int64)
+    dimension = numbering.dimension
+    degree = numbering.degree
+    count = len(numbering.entities)
+    local_starts = np.empty(numbering.entities.shape, np.int16)
+    skin_counts = np.empty(count, np.int64)
     columns = visiting_order(dimension), entity_sizes(dimension, degree)
 
     def localise(piece: slice) -> Array:
@@ -114,7 +118,8 @@ def _avoid_bank_conflicts(nodes: Array, skin_base: int, columns: int) -> Array:
 
     Only skin nodes move, and only within their own run of 32, so that their loads from memory coalesce as before.
     """
-    slots, places = np.arange(len(nodes)), np.arange(nodes.max() + 1)
+    slots = np.arange(len(nodes))
+    places = np.arange(nodes.max() + 1)
     reads = slots // columns * columns + slots % columns // WARP
     touched = np.zeros((len(places), reads.max() + 1))
     touched[nodes, reads] = 1
@@ -146,17 +151,20 @@ def colour_patches(operator: Operator) -> Array:
     vertices = np.ascontiguousarray(entities[:, :, corner_points(operator.numbering.dimension, 3)]).reshape(
         len(entities), -1
     )
-    colours, order = np.full(len(entities), -1), np.argsort(operator.patches.parity, kind="stable")
+    colours = np.full(len(entities), -1)
+    order = np.argsort(operator.patches.parity, kind="stable")
     first = 0
     while len(order):  # a pass hands out 63 colours
         _colour(vertices, order, first, np.zeros(vertices.max() + 1, np.int64), colours)
-        order, first = order[colours[order] < 0], first + 63
+        order = order[colours[order] < 0]
+        first = first + 63
     return colours
 
 
 def skin_shares(tables: Tables, numbering: Numbering) -> tuple[Array, Array]:
     """For segmented reduction: where each skin node's shares start, and their places in `skin_nodes`."""
-    total, nodes = len(tables.skin_nodes), numbering.node_count - numbering.skin_start
+    total = len(tables.skin_nodes)
+    nodes = numbering.node_count - numbering.skin_start
     entries = np.arange(total, dtype=np.uint32), tables.skin_nodes - np.int32(numbering.skin_start), [0, total]
     # Transposing a sparse matrix is a counting sort.
     by_node = csr_array(entries, shape=(1, nodes)).tocsc()
@@ -166,7 +174,9 @@ def skin_shares(tables: Tables, numbering: Numbering) -> tuple[Array, Array]:
 @compiled
 def _colour(vertices: Array, order: Array, first: int, taken: Array, colours: Array) -> None:
     for n in range(len(order)):
-        patch, near, colour = order[n], 0, 0
+        patch = order[n]
+        near = 0
+        colour = 0
         for corner in range(vertices.shape[1]):
             near |= taken[vertices[patch, corner]]
         while near >> colour & 1:
@@ -197,7 +207,8 @@ def _localise(
     A group is contiguous in memory, so the kernel's loads coalesce. `known` is two hash tables of (patch, key, value),
     for entities and for groups. A row of `met` is (first node, size, group's slot, place in the group).
     """
-    used, mask = 0, known.shape[1] - 1
+    used = 0
+    mask = known.shape[1] - 1
     for patch in range(len(entities)):
         count = 0
         for place in range(len(columns)):

@@ -179,11 +179,14 @@ def _nodes(keyword: _Keyword) -> tuple[Array, Array]:
 
 def _elements(keyword: _Keyword) -> tuple[str, Array]:
     """The shape, and a row of number and nodes for each element."""
-    rows, element_type = keyword.rows(int), keyword.option("TYPE").upper()
-    shape, count = "line", _BEAM_NODES.get(element_type[:3], 0)
+    rows = keyword.rows(int)
+    element_type = keyword.option("TYPE").upper()
+    shape = "line"
+    count = _BEAM_NODES.get(element_type[:3], 0)
     for family, shapes in _FAMILIES.items():
         if (match := re.match(f"(?:{family})(2[07]|1[05]|[2-9])", element_type)) and int(match[1]) in shapes:
-            shape, count = shapes[int(match[1])], int(match[1])
+            shape = shapes[int(match[1])]
+            count = int(match[1])
     if not count:
         raise unusable_cells({element_type: len(rows)})
     # An element may run over several lines, but must start one.
@@ -194,7 +197,8 @@ def _elements(keyword: _Keyword) -> tuple[str, Array]:
 
 
 def _defined(lists: list[tuple[_Keyword, Array]], thing: str, option: str) -> _Sets:
-    sets, first = _Sets(NumberStream(np.concatenate([ids for _, ids in lists]), thing)), 0
+    sets = _Sets(NumberStream(np.concatenate([ids for _, ids in lists]), thing))
+    first = 0
     for keyword, ids in lists:
         if option in keyword.options:
             sets.add(keyword.option(option), first + np.arange(len(ids)))
@@ -212,7 +216,8 @@ def _placed(points: Array, instance: _Keyword) -> Array:
     if len(rows) > 1:
         from scipy.spatial.transform import Rotation
 
-        origin, axis = rows.values[3:6], rows.values[6:9] - rows.values[3:6]
+        origin = rows.values[3:6]
+        axis = rows.values[6:9] - rows.values[3:6]
         if not axis.any():
             raise rows.error(1, "the two points of the axis are the same")
         turn = Rotation.from_rotvec(axis / np.linalg.norm(axis) * rows.values[9], degrees=True)
@@ -221,7 +226,8 @@ def _placed(points: Array, instance: _Keyword) -> Array:
 
 
 def _add_surface(contents: MeshContents, keyword: _Keyword, nodes: _Sets, elements: _Sets) -> None:
-    name, surface_type = keyword.option("NAME"), keyword.options.get("TYPE", "ELEMENT").upper()
+    name = keyword.option("NAME")
+    surface_type = keyword.options.get("TYPE", "ELEMENT").upper()
     if surface_type == "NODE":
         contents.node_sets += [(name, nodes.find(fields[0], line)) for line, fields in keyword.fields()]
     if surface_type != "ELEMENT":
@@ -229,7 +235,8 @@ def _add_surface(contents: MeshContents, keyword: _Keyword, nodes: _Sets, elemen
     ends = np.cumsum([len(block.nodes) for block in contents.blocks])
     members, faces = [], []
     for line, fields in keyword.fields():
-        found, label = elements.find(fields[0], line), "".join(fields[1:2]).upper()
+        found = elements.find(fields[0], line)
+        label = "".join(fields[1:2]).upper()
         owners = np.searchsorted(ends, found, "right")
         for owner in set(owners.tolist()):
             shape = contents.blocks[owner].shape

@@ -34,15 +34,18 @@ def _contents(file: Any) -> MeshContents:
         points = _values(file, "coord").T
     else:
         points = np.stack([_values(file, f"coord{axis}") for axis in "xyz"[: _size(file, "num_dim") or 3]], axis=1)
-    contents, nodes = MeshContents(points, [], EXODUS), NumberStream(np.arange(1, len(points) + 1), "node")
+    contents = MeshContents(points, [], EXODUS)
+    nodes = NumberStream(np.arange(1, len(points) + 1), "node")
     count = _size(file, "num_elem")
     ids = _values(file, "elem_num_map") if "elem_num_map" in file.variables else np.arange(1, count + 1)
     blocks = [(name, f"connect{place}") for place, name in _groups(file, "eb", "num_el_blk", "num_el_in_blk")]
     if (found := sum(len(file[variable]) for _, variable in blocks)) != count:
         raise MeshError(f"declares {count} elements, but its blocks hold {found}")
-    first, types = 0, np.empty(count, "U3")
+    first = 0
+    types = np.empty(count, "U3")
     for name, variable in blocks:
-        table, element_type = _values(file, variable), file[variable].elem_type
+        table = _values(file, variable)
+        element_type = file[variable].elem_type
         members = np.arange(first, first + len(table))
         types[members] = key = element_type[:3].upper()
         if key not in _SHAPES:

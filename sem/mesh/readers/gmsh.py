@@ -53,10 +53,13 @@ def read_gmsh(path: Path) -> MeshContents:
         parts = _binary_elements_2(BinaryNumbers(sections["Elements"], size_bytes))
     else:
         rows = sections["Nodes"].rows(float).after_count()
-        points, numbers = rows.table(4)[:, 1:], rows.whole(rows.starts[:-1])
+        points = rows.table(4)[:, 1:]
+        numbers = rows.whole(rows.starts[:-1])
         parts = _text_elements_2(sections["Elements"])
     names = _physical_names(sections["PhysicalNames"]) if "PhysicalNames" in sections else {}
-    nodes, contents, first = NumberStream(numbers, "node"), MeshContents(points, [], GMSH), 0
+    nodes = NumberStream(numbers, "node")
+    contents = MeshContents(points, [], GMSH)
+    first = 0
     for part in parts:
         contents.blocks.append(CellBlock(part.shape, nodes.of_elements(part.nodes, part.ids), part.ids))
         for group, members in part.groups.items():
@@ -136,7 +139,8 @@ def _entities(numbers: TextNumbers | BinaryNumbers, version: float) -> dict[tupl
 
 def _nodes_4(numbers: TextNumbers | BinaryNumbers) -> tuple[Array, Array]:
     block_count, declared, _, _ = numbers.take("size", 4).tolist()
-    ids, points = [np.empty(0, np.int64)], [np.empty((0, 3))]
+    ids = [np.empty(0, np.int64)]
+    points = [np.empty((0, 3))]
     for _ in range(block_count):
         dimension, _, parametric = numbers.take("int", 3).tolist()
         if dimension not in range(4):
@@ -179,8 +183,10 @@ def _text_elements_2(section: GmshSection) -> list[_Elements]:
     rows = section.rows(int).after_count()
     for row in np.flatnonzero(rows.widths < 4)[:1]:
         raise rows.error(row, "expected an element's number, type, tags and nodes")
-    starts, values = rows.starts[:-1], rows.values
-    by_type, tag_counts = members_by_value(values[starts + 1]), np.maximum(values[starts + 2], 0)
+    starts = rows.starts[:-1]
+    values = rows.values
+    by_type = members_by_value(values[starts + 1])
+    tag_counts = np.maximum(values[starts + 2], 0)
     node_counts = np.empty(len(rows), np.int64)
     for number, members in by_type.items():
         node_counts[members] = _element_type(number)[1]
@@ -198,7 +204,8 @@ def _text_elements_2(section: GmshSection) -> list[_Elements]:
 
 
 def _binary_elements_2(numbers: BinaryNumbers) -> list[_Elements]:
-    declared, found = numbers.count_line(), 0
+    declared = numbers.count_line()
+    found = 0
     runs: dict[int, list[tuple[Array, Array, Array]]] = {}
     while len(ahead := numbers.ahead("int")) > 3:
         number, count, tag_count = ahead[:3].tolist()

@@ -30,7 +30,8 @@ class GmshSection:
 
 def split_sections(data: bytes) -> Iterator[GmshSection]:
     # The bytes beyond ASCII are those of no-break spaces.
-    opening, position = re.compile(rb"\$(\w+)[ \t\r\x80-\xff]*\n"), 0
+    opening = re.compile(rb"\$(\w+)[ \t\r\x80-\xff]*\n")
+    position = 0
     while match := opening.search(data, position):
         name = match[1].decode()
         stop = data.find(b"$End" + match[1], match.end())
@@ -46,7 +47,9 @@ class TextNumbers:
     """Hands out a section's numbers in turn. `kind` is "int", "size" or "real"."""
 
     def __init__(self, section: GmshSection, dtype: type[int] | type[float]) -> None:
-        self.name, self.rows, self.position = section.name, section.rows(dtype), 0
+        self.name = section.name
+        self.rows = section.rows(dtype)
+        self.position = 0
 
     def error(self, cause: str) -> MeshError:
         return self.rows.error(self.rows.row_at(self.position), f"${self.name} {cause}")
@@ -54,7 +57,8 @@ class TextNumbers:
     def take(self, kind: str, count: int) -> Array:
         if not 0 <= count <= len(self.rows.values) - self.position:
             raise self.error("holds less than it declares")
-        start, self.position = self.position, self.position + count
+        start = self.position
+        self.position = self.position + count
         if kind != "real" and self.rows.values.dtype.kind == "f":
             return self.rows.whole(np.arange(start, self.position))
         return self.rows.values[start : self.position]
@@ -73,7 +77,8 @@ class BinaryNumbers:
     """The same for a binary section."""
 
     def __init__(self, section: GmshSection, size_bytes: int) -> None:
-        self.section, self.position = section, section.start
+        self.section = section
+        self.position = section.start
         self.types = {"int": "<i4", "size": f"<i{size_bytes}", "real": "<f8", "node": "<i4,(3,)<f8"}
 
     def error(self, cause: str) -> MeshError:

@@ -33,7 +33,8 @@ def mesh_from_ibool(
         given = _array(coordinates, "coordinates", "fiu")
         if given.ndim != 2 or given.shape[1] not in (2, 3):
             raise MeshError(f"coordinates must have shape (nodes, 2) or (nodes, 3), not {given.shape}")
-        points, dimension = np.array(given, np.float64, order="C"), given.shape[1]
+        points = np.array(given, np.float64, order="C")
+        dimension = given.shape[1]
         require_finite(points)
         cells, size = _flattened(_array(ibool, "ibool"), dimension)
         base = _base(cells, len(points))
@@ -45,7 +46,8 @@ def mesh_from_ibool(
         faces = {group: _faces(group, listed, corners, base) for group, listed in (face_groups or {}).items()}
     if _straight(points, cells, size, single=given.dtype.kind == "f" and given.itemsize < 8):
         kept = np.unique(corners)
-        points, cells = points[kept], np.searchsorted(kept, corners).astype(np.int32)
+        points = points[kept]
+        cells = np.searchsorted(kept, corners).astype(np.int32)
         faces = {group: np.searchsorted(kept, nodes).astype(np.int32) for group, nodes in faces.items()}
     return Mesh(points, cells, _filled(members), _filled(faces), name, base + np.arange(len(cells)), size - 1)
 
@@ -130,7 +132,8 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
         if not len(repeated := node_keys[1:][node_keys[1:] == node_keys[:-1]]):
             return
     spots = np.flatnonzero(keys == repeated[0])
-    one, other = spots[0], spots[np.argmax(nodes[spots] != nodes[spots[0]])]
+    one = spots[0]
+    other = spots[np.argmax(nodes[spots] != nodes[spots[0]])]
     raise MeshError(
         f"ibool does not conform: by their corners, {describe(one)} and {describe(int(other))} are the same point, "
         f"but they have nodes {nodes[one] + base} and {nodes[other] + base}"
@@ -147,7 +150,8 @@ def _region(name: str, listed: ArrayLike, cell_count: int, base: int) -> Array:
 
 
 def _faces(name: str, listed: ArrayLike, corners: Array, base: int) -> Array:
-    given, width = _array(listed, f"face group {name}"), corners.shape[1] // 2
+    given = _array(listed, f"face group {name}")
+    width = corners.shape[1] // 2
     if given.size and given.shape[1:] != (width,):
         raise MeshError(f"face group {name} must have shape (faces, {width}), not {given.shape}")
     faces = given.reshape(-1, width).astype(np.int64) - base

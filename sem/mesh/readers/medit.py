@@ -24,7 +24,8 @@ _NUMERIC = re.compile(r"[-+0-9.eE]+")
 def read_medit(path: Path) -> MeshContents:
     import meshio
 
-    text, printed = _checked_text(as_text(read_bytes(path))), io.StringIO()
+    text = _checked_text(as_text(read_bytes(path)))
+    printed = io.StringIO()
     with TemporaryDirectory() as folder, through_library("MEDIT"):
         (plain := Path(folder, "plain.mesh")).write_bytes(text.encode("ascii", "replace"))
         # `meshio.read` would exit on a bad file; the format's own reader raises.
@@ -32,11 +33,9 @@ def read_medit(path: Path) -> MeshContents:
             mesh = meshio.medit.read(str(plain))
     if np.ndim(mesh.points) != 2 or not mesh.cells:
         raise MeshError("has no points or no cells")
-    contents, nodes, count = (
-        MeshContents(mesh.points, [], VTK),
-        NumberStream(np.arange(len(mesh.points)), "point index"),
-        0,
-    )
+    contents = MeshContents(mesh.points, [], VTK)
+    nodes = NumberStream(np.arange(len(mesh.points)), "point index")
+    count = 0
     for block in mesh.cells:
         ids = count + np.arange(1, len(block) + 1)
         contents.blocks.append(CellBlock(block.type, nodes.of_elements(block.data, ids), ids))

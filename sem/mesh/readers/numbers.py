@@ -28,7 +28,8 @@ class NumberStream:
     def places(self, wanted: Array, user: str | Callable[[int], str]) -> Array:
         """Where each of `wanted` stood in the list. `user` names, for a message, the row of `wanted` at fault."""
         wanted = wanted.astype(np.int64, copy=False)
-        ranks, missing = wanted, np.ones(wanted.shape, bool)
+        ranks = wanted
+        missing = np.ones(wanted.shape, bool)
         if len(self.sorted):
             ranks = wanted - self.sorted[0] if self.gapless else np.searchsorted(self.sorted, wanted)
             missing = self.sorted.take(ranks, mode="clip") != wanted

@@ -26,7 +26,9 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
 
     # For each kind of element, the nodes in each block and the elements' numbers through all pieces.
     kinds: dict[tuple[str, int], list[tuple[Array, Array]]] = {}
-    element_sets, node_sets, count = [], [], 0
+    element_sets = []
+    node_sets = []
+    count = 0
     for piece, first_point in zip(pieces, point_starts, strict=False):
         element_sets += [(name, count + members) for name, members in piece.element_sets]
         node_sets += [(name, point_places[first_point + members]) for name, members in piece.node_sets]
@@ -35,7 +37,9 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
             kinds.setdefault((block.shape, block.nodes.shape[1]), []).append(part)
             count += len(block.nodes)
 
-    blocks, element_places, count = [], np.empty(count, np.int64), 0
+    blocks = []
+    element_places = np.empty(count, np.int64)
+    count = 0
     for (shape, _), parts in kinds.items():
         nodes, numbers = map(np.concatenate, zip(*parts, strict=True))
         kept, places = _distinct(np.sort(nodes, axis=1) if nodes.size else numbers[:, None])

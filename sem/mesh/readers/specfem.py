@@ -50,7 +50,8 @@ def read_specfem_files(files: Mapping[str, Path]) -> MeshContents:
         if nodes is not None:
             # A row of 21 numbers is an element of 20 nodes, which SPECFEM does not have.
             table = rows.leading(28 if rows.widths[0] > 20 else 9).table(9, 28)
-            ids, table = table[:, 0].copy(), table[:, 1:]
+            ids = table[:, 0].copy()
+            table = table[:, 1:]
         else:
             table = rows.table(4, 9)
             ids = np.arange(1, len(table) + 1)
@@ -137,7 +138,8 @@ def _surface(
         rows = TextRows(table.ravel(), np.arange(len(table) + 1) * table.shape[1], rows.lines[~lone])
     cells = _places(elements, table[:, 0], rows)
     wanted = np.sort(_places(nodes, table[:, 1:5] if dimension == 3 else table[:, 2:4], rows), axis=1)
-    corners, own = corners_in_lattice_order(block.nodes[cells], dimension), np.arange(len(cells))
+    corners = corners_in_lattice_order(block.nodes[cells], dimension)
+    own = np.arange(len(cells))
     faces = np.full(len(cells), -1)
     for face in range(2 * dimension):
         faces[(np.sort(face_corners(corners, own, np.array([face])), axis=1) == wanted).all(axis=1)] = face

@@ -59,7 +59,8 @@ def unstructured_grid(
     ids = arrays.pop(CELL_IDS, np.arange(1, len(types) + 1))
     shown = np.flatnonzero(arrays.pop(GHOSTS, np.zeros_like(ids)) & HIDDEN_CELL == 0)
     known = NumberStream(np.arange(len(points)), "point index")
-    contents, order = MeshContents(points, [], VTK), [shown[:0]]
+    contents = MeshContents(points, [], VTK)
+    order = [shown[:0]]
     for cell_type, of_type in members_by_value(types[shown]).items():
         for size, of_size in members_by_value(sizes[shown[of_type]]).items():
             cells = shown[of_type[of_size]]

@@ -77,7 +77,8 @@ class _Dataset:
         elif keyword == "BLANKING":
             self.point_flags = vtk_cells.HIDDEN_POINT * (stream.array(stream.count(), stream.word()) == 0)
         elif keyword in ("CELL_DATA", "POINT_DATA"):
-            self.owner, self.tuples = keyword, stream.count()
+            self.owner = keyword
+            self.tuples = stream.count()
         elif keyword == "FIELD":
             self._field()
         elif self.owner:
@@ -151,7 +152,9 @@ class _Dataset:
     def _attribute(self, keyword: str) -> None:
         stream = self.stream
         if keyword == "SCALARS":
-            name, number_type, components = stream.word(), stream.word(), 1
+            name = stream.word()
+            number_type = stream.word()
+            components = 1
             if not stream.skip_word("LOOKUP_TABLE"):
                 components = stream.count()
                 if not stream.skip_word("LOOKUP_TABLE"):

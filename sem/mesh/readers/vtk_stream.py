@@ -60,7 +60,8 @@ class Stream:
 
     def array(self, tuples: int, number_type: str, components: int = 1, finite: bool = True) -> Array:
         """All values in one row, as 64-bit integers or reals."""
-        dtype, count = self._dtype(number_type), tuples * components
+        dtype = self._dtype(number_type)
+        count = tuples * components
         wanted = float if dtype.kind == "f" else int
         if not self.binary:
             line = self._line_number()
@@ -110,14 +111,16 @@ class Stream:
     def _line(self) -> bytes:
         """The rest of the line."""
         end = self.data.find(b"\n", self.position) + 1 or len(self.data)
-        line, self.position = self.data[self.position : end], end
+        line = self.data[self.position : end]
+        self.position = end
         return line.strip()
 
     def _words(self, count: int) -> bytes:
         last = int(np.searchsorted(self._word_ends, self.position, "right")) + count - 1
         if last >= len(self._word_ends):
             raise self.error(f"declares {count} values, but the file ends before them, so it is cut short")
-        start, self.position = self.position, max(self.position, int(self._word_ends[last]))
+        start = self.position
+        self.position = max(self.position, int(self._word_ends[last]))
         return self.data[start : self.position]
 
     def _bytes(self, count: int) -> bytes:

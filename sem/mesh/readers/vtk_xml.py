@@ -49,7 +49,8 @@ def read_vtk_xml(path: Path) -> MeshContents:
 
 class _File:
     def __init__(self, path: Path) -> None:
-        data, self.appended = read_bytes(path), b""
+        data = read_bytes(path)
+        self.appended = b""
         # Appended data may be raw bytes, which are not XML.
         if opening := re.search(rb"(<AppendedData[^<>]*>)\s*_", data):
             if (end := data.rfind(b"</AppendedData>", opening.end())) < 0:
@@ -73,7 +74,8 @@ class _File:
         if kind == "UnstructuredGrid":
             count, cells = _count(piece, "NumberOfCells"), child(piece, "Cells")
             points = self._points(piece, _count(piece, "NumberOfPoints"))
-            types, cell_data = self._indices(cells, "types", count), self._cell_data(piece, count)
+            types = self._indices(cells, "types", count)
+            cell_data = self._cell_data(piece, count)
             is_old = bool(re.match(r"[01]|2(\.0)?$", self.root.get("version", "0")))
             return vtk_cells.unstructured_grid(points, types, *self._cell_list(cells, count), cell_data, is_old)
         if kind == "PolyData":
@@ -126,7 +128,8 @@ class _File:
         }
 
     def _array(self, array: Element, count: int) -> Array:
-        what, number_type = f"its array {array.get('Name', 'Points')[:80]!r}", array.get("type", "")
+        what = f"its array {array.get('Name', 'Points')[:80]!r}"
+        number_type = array.get("type", "")
         if number_type not in (*_NUMBER_TYPES, "Bit"):
             raise MeshError(f"{what} has the type {number_type[:30]!r}, which is no type of number in VTK")
         if array.get("format", "ascii").lower() == "ascii":
@@ -146,10 +149,12 @@ class _File:
         """The array's bytes. A header gives their number, or else the sizes of their compressed blocks."""
         if array.get("format", "").lower() == "appended":
             is_raw = child(self.root, "AppendedData").get("encoding") == "raw"
-            stored, start = self.appended, _count(array, "offset")
+            stored = self.appended
+            start = _count(array, "offset")
         else:
             is_raw = False
-            stored, start = "".join(own_text(array).split()).encode(), 0
+            stored = "".join(own_text(array).split()).encode()
+            start = 0
 
         def read(size: int) -> bytes:
             return stored[start : start + size] if is_raw else _from_base64(stored, start, size)

@@ -73,7 +73,9 @@ def _for_vtu(mesh: Mesh, cells: _Block, faces: dict[str, _Block], shown: Mapping
 
 def _for_gmsh(mesh: Mesh, cells: _Block, faces: dict[str, _Block]) -> dict[str, Any]:
     kind, nodes = cells
-    blocks, groups, names = [cells], [np.zeros(len(nodes), np.int32)], {}
+    blocks = [cells]
+    groups = [np.zeros(len(nodes), np.int32)]
+    names = {}
     for number, (name, members) in enumerate(mesh.regions.items(), 1):
         names[name] = (number, mesh.dimension)
         # An element has one group, so a cell is listed again for each further region that it is in.

@@ -66,7 +66,8 @@ def _uniform_grids(document: Document, parent: Element, depth: int) -> Iterator[
 
 def _grid(document: Document, grid: Element) -> MeshContents:
     topology, geometry = document.only(grid, "Topology"), document.only(grid, "Geometry")
-    kind, cell_data = setting(topology, "TopologyType", "Type"), {}
+    kind = setting(topology, "TopologyType", "Type")
+    cell_data = {}
     for attribute in document.children(grid, "Attribute"):
         is_scalar = setting(attribute, "AttributeType", "Type") in ("", "none", "scalar")
         if is_scalar and setting(attribute, "Center") == "cell":
@@ -173,10 +174,12 @@ def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
 
 def _add_set(document: Document, group: Element, contents: MeshContents) -> None:
     """Sets of faces and edges are left out, since XDMF does not define how a cell's faces are numbered."""
-    kind, name = setting(group, "SetType", "Type"), group.get("Name", "set")
+    kind = setting(group, "SetType", "Type")
+    name = group.get("Name", "set")
     if kind not in ("node", "cell"):
         return
-    members, user = document.indices(document.only(group, "DataItem")).ravel(), f"the set {name[:80]!r}"
+    members = document.indices(document.only(group, "DataItem")).ravel()
+    user = f"the set {name[:80]!r}"
     if kind == "node":
         contents.node_sets.append((name, NumberStream(np.arange(len(contents.points)), "point").places(members, user)))
     else:

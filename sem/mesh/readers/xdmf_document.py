@@ -52,7 +52,8 @@ class Document:
         if kind not in ("", "uniform"):
             raise MeshError(f"has a <DataItem> of type {kind[:30]!r}, which is not supported")
         shape = numbers_in(item.get("Dimensions", ""), True, "the Dimensions of a <DataItem>").tolist()
-        storage, text = setting(item, "Format") or "xml", own_text(item).strip()
+        storage = setting(item, "Format") or "xml"
+        text = own_text(item).strip()
         if storage == "xml":
             is_whole = _NUMBER_KINDS.get(setting(item, "NumberType", "DataType")) in ("i", "u")
             values = numbers_in(text, is_whole, "a <DataItem>")

@@ -137,7 +137,8 @@ def from_file_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
 def from_unit(unit: str | None) -> list[Clue]:
     if not unit:
         return []
-    metres, clue = length_of(unit), from_words("its unit", unit, Weight.STATEMENT)
+    metres = length_of(unit)
+    clue = from_words("its unit", unit, Weight.STATEMENT)
     # The rest of a unit such as "metres below sea level" counts as a name does.
     direction = clue._replace(weight=Weight.NAME, metres=None)
     return [Clue(clue.origin, Weight.STATEMENT, metres, unknown_unit=None if metres else unit), direction]

@@ -29,7 +29,8 @@ class Frame:
     """`crs` is the file's coordinate system, or None if its positions are the mesh's own."""
 
     def __init__(self, area: Area, crs: Any) -> None:
-        self.area, self.in_degrees = area, False
+        self.area = area
+        self.in_degrees = False
         self._transformer: Any = None
         self._metres = 1.0
         self.system = None if crs is None else coordinate_system(crs)
@@ -66,7 +67,8 @@ class Frame:
             self._transformer = pyproj.Transformer.from_crs(self.area.geography.crs, system, always_xy=True)
         except pyproj.exceptions.ProjError:
             raise TerrainError(f"the mesh's positions cannot be converted to {system.name}") from None
-        self.in_degrees, self._metres = system.is_geographic, system.axis_info[0].unit_conversion_factor
+        self.in_degrees = system.is_geographic
+        self._metres = system.axis_info[0].unit_conversion_factor
 
     def from_unit(self, metres: float | None) -> float:
         """The factor from positions in a stated unit, of so many metres, to the coordinate system's own."""

@@ -119,7 +119,8 @@ def _choose(container: Container, name: str | None, dimension: int) -> str:
 
 def _axes(container: Container, name: str) -> list[_Axis]:
     """Those of the variable `name`, the eastward one first."""
-    group, axes = name.rpartition("/")[0], []
+    group = name.rpartition("/")[0]
+    axes = []
     for dimension in _spanned(container.variables[name]):
         coordinate = container.variables.get(f"{group}/{dimension}") or container.variables.get(dimension)
         if coordinate is None:

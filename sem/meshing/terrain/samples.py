@@ -82,11 +82,14 @@ class Scatter:
         from scipy.spatial import KDTree, QhullError
 
         known = ~np.isnan(values)
-        self._holes, self.values, self._filled = places[:, ~known], values[known], False
+        self._holes = places[:, ~known]
+        self.values = values[known]
+        self._filled = False
         self._middle = places.mean(axis=1)
         points = places.T[known] - self._middle
         try:
-            self._linear, self._tree = LinearNDInterpolator(points, self.values), KDTree(points)
+            self._linear = LinearNDInterpolator(points, self.values)
+            self._tree = KDTree(points)
         except (QhullError, ValueError):
             raise TerrainError("its points do not span an area") from None
         # The first use solves a tiny system for each triangle. On a busy machine, threads make that ten times slower.

@@ -50,7 +50,8 @@ class Terrain:
             raise self._error(str(error)) from None
 
     def _settle(self, position: Position) -> Vertical:
-        surface, values = self._surface, self._samples.values
+        surface = self._surface
+        values = self._samples.values
         assert surface.file is not None
         clues = [*self._contents.clues, from_words("its name", surface.file.stem, Weight.HINT)]
         if surface.crs:
@@ -61,7 +62,8 @@ class Terrain:
             raise self._error(str(error)) from None
 
     def _check(self) -> None:
-        dimension, samples = len(self._area.lengths), self._samples
+        dimension = len(self._area.lengths)
+        samples = self._samples
         places = self._area.nodes((64,) * dimension).reshape(dimension, -1)
         covered = samples.covers(places)
         span = self._contents.span

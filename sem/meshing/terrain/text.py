@@ -25,9 +25,11 @@ _GROUPED_DIGITS = re.compile(r"[-+−]?[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]*)?")
 
 
 def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainContents:
-    lines, dimension = read_lines(path), len(area.lengths)
+    lines = read_lines(path)
+    dimension = len(area.lengths)
     first = _first_row(lines)
-    titles, rows = lines[:first], lines[first:]
+    titles = lines[:first]
+    rows = lines[first:]
     if any(text.lower().split()[0] == "ncols" for _, text in titles):  # three columns would pass for x, y and z
         raise TerrainError("it is an Esri ASCII grid; convert it to GeoTIFF, as gdal_translate does")
     separator = _separator(rows[0][1])
@@ -37,7 +39,8 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainConten
     widths = {*map(len, sample), *(len(trimmed(cells)) for cells in sample)}
     header = read_header(titles, widths, dimension, surface, area.geography is not None)
     table = _numbers(path, rows, separator, header).T
-    places, values = table[:-1], with_holes(table[-1])
+    places = table[:-1]
+    values = with_holes(table[-1])
     angles = header.positions[0].key == "longitude"
     frame = Frame(area, surface.crs or (DEGREES if angles else None))
     for positions, column in zip(places, header.positions, strict=True):
@@ -101,7 +104,8 @@ def _cells(row: Line, separator: str) -> list[str]:
 
 def _numbers(path: Path, lines: list[Line], separator: str, header: TerrainHeader) -> Array:
     """[row, (x, any y, value)]. Only a value may be NaN."""
-    count, width = len(header.places), header.width
+    count = len(header.places)
+    width = header.width
     try:  # most files are plain, and this is twenty times as quick
         with warnings.catch_warnings(action="ignore"):
             table = np.loadtxt(

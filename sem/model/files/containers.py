@@ -67,7 +67,8 @@ def open_netcdf(path: Path) -> Container:
             if library_follows(np.dtype(variable.dtype), vars(variable)):
                 return with_holes(variable[index])
             variable.set_auto_maskandscale(False)
-            stored, attributes = np.asarray(variable[index]), vars(variable)
+            stored = np.asarray(variable[index])
+            attributes = vars(variable)
         return unpack(stored, attributes)
 
     def walk(group: Any) -> Iterator[Any]:

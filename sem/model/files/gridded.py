@@ -154,7 +154,8 @@ def _order(
 
 def _axis(role: str, variable: Variable, container: Container) -> tuple[str, GridAxis]:
     """What the attributes make of it, and its values."""
-    values, unit = variable.read(slice(None)), variable.text("units")
+    values = variable.read(slice(None))
+    unit = variable.text("units")
     if values.dtype == np.float32:  # so that 24.4 stays 24.4
         values = values.astype(str)
     positive = variable.text("positive")

@@ -47,7 +47,8 @@ def _lines(path: Path) -> tuple[list[str], list[list[Heading]]]:
     if next(parts, None):
         raise MeshError(f"is larger than the limit of {BLOCK // 10**6} MB for a 1-D model")
     text = plain_spaces(text)
-    lines, headers = without_comments(text).split("\n"), []
+    lines = without_comments(text).split("\n")
+    headers = []
     for index, line in enumerate(text.split("\n")):
         if _STARTS_WITH_NUMBER.match(line):
             break

@@ -84,7 +84,8 @@ def _with_vertical_system(
     name = "z" if "z" in contents.axes else "depth"
     if not vertical or name not in contents.axes:
         return contents
-    axis, metres = contents.axes[name], vertical[0].unit_conversion_factor
+    axis = contents.axes[name]
+    metres = vertical[0].unit_conversion_factor
     if not axis.unit and metres != 1:
         contents = replace(contents, axes=contents.axes | {name: replace(axis, metres_per_unit=metres)})
     directed = name in names and text_of(container.variables[names[name]].attributes.get("positive"))

@@ -272,7 +272,8 @@ def _utm_zones(attributes: dict[str, Any], description: str) -> list[Any]:
     found = found or re.search(rf"utm[\s_]*(?:zone)?[\s_:]*{zone_pattern}", description.lower())
     if not found or not 1 <= abs(int(found[1])) <= 60:
         return []
-    zone, letter = int(found[1]), found[2] or "n"
+    zone = int(found[1])
+    letter = found[2] or "n"
     south = zone < 0 or letter in ("s", "south") or letter < "n"
     if letter == "s" and re.fullmatch(r"[\d.]+", text_of(attributes.get("geospatial_lat_min")) or ""):
         south = False  # S is also the band of latitudes from 32° to 40° north

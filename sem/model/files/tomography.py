@@ -33,8 +33,10 @@ def read_tomography(path: Path) -> ModelContents:
     axes, ranges = _header(header)
     parts = (_samples(text, line, len(axes) + 3) for line, text in chain([start], texts))
     first = next(parts)
-    dimension, shape = len(axes), tuple(len(axis) for axis in reversed(axes.values()))
-    total, width = math.prod(shape), int(first.widths[0]) - dimension
+    dimension = len(axes)
+    shape = tuple(len(axis) for axis in reversed(axes.values()))
+    total = math.prod(shape)
+    width = int(first.widths[0]) - dimension
     if width in STIFFNESS_COLUMNS:
         raise first.error(0, "the rows hold 21 elastic constants, and only isotropic tomography files can be read")
     if width < 3:
@@ -44,7 +46,8 @@ def read_tomography(path: Path) -> ModelContents:
     named = columns_of(headings, dimension, width)
     # SPECFEM3D takes two more columns as Qp and Qs.
     columns = named.places if named else {key: n for n, key in enumerate(COLUMNS[: 5 if width >= 5 else 3])}
-    values, done = np.empty((len(columns), total), np.float32), 0
+    values = np.empty((len(columns), total), np.float32)
+    done = 0
     has_fractions = np.zeros(width, bool)
     declared = f"the header declares {' × '.join(map(str, shape[::-1]))} = {total:,} rows"
     for rows in chain([first], parts):
@@ -79,7 +82,9 @@ def _split_header(text: str) -> tuple[TextRows, list[list[Heading]], tuple[int, 
     """The four header rows, the headings of any lines that name columns, and the samples' first line and text."""
     if re.search(r"#.*coordinate format.*lon\s*/\s*lat\s*/\s*depth", text, re.IGNORECASE):
         raise MeshError("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
-    header, headings, rows = [], [], 0
+    header = []
+    headings = []
+    rows = 0
     for number, found in enumerate(re.finditer(".*\n?", text), 1):
         line = _plain(without_comments(found[0])).strip()
         if not _STARTS_WITH_NUMBER.match(line):
@@ -124,7 +129,8 @@ def _header(rows: TextRows) -> tuple[dict[str, Array], Array]:
     rows.require_widths(np.maximum(rows.widths, needed))
     box, steps, sizes, ranges = (start + np.arange(count) for start, count in zip(rows.starts, needed, strict=False))
     starts, ends = rows.values[box].reshape(2, -1)
-    spacings, counts = rows.values[steps], rows.whole(sizes).tolist()
+    spacings = rows.values[steps]
+    counts = rows.whole(sizes).tolist()
     if min(counts) < 1 or math.prod(counts) * len(COLUMNS) > MAX_VALUES:
         raise rows.error(2, f"the counts must be above zero, and make at most {MAX_VALUES // len(COLUMNS):,} rows")
     names = "xyz" if dimension == 3 else "xz"

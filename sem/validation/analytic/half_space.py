@@ -54,7 +54,8 @@ def half_space_moment_tensor(
 
 
 def _seismogram(medium: UniformMedium, source: Array, offset: Array, spectrum: Spectrum) -> Array:
-    distance, depth = float(np.linalg.norm(offset[:-1])), float(offset[-1])
+    distance = float(np.linalg.norm(offset[:-1]))
+    depth = float(offset[-1])
     if isinstance(medium, Viscoelastic):
         raise ValueError("this method needs an elastic medium; the layered solutions take one with loss")
     if depth < 0:
@@ -85,7 +86,8 @@ def _transfer(
     run = np.arange(2 * height, spectrum.horizon + 2 * height, 2 * height)
     edges = np.concatenate([rise, rise[-1] + run])
     path, path_weights = _gauss_rule(edges)
-    above, below = np.exp(-np.outer(path, laplace)), np.exp(-np.outer(path.conj(), laplace))
+    above = np.exp(-np.outer(path, laplace))
+    below = np.exp(-np.outer(path.conj(), laplace))
 
     total = np.zeros((3, len(laplace)), complex)
     for across, weights in _transverse_rules(medium, ray, height, dimension, spectrum.horizon):
@@ -125,7 +127,8 @@ def _transverse_rules(
 
 def _graded_edges(first: float, widest: float, end: float) -> Array:
     """Edges of panels from 0 to `end`, which double in width from `first` to `widest`."""
-    edges, width = [0.0], first
+    edges = [0.0]
+    width = first
     while edges[-1] < end:
         edges.append(min(edges[-1] + min(width, widest), end))
         width *= 2

@@ -22,7 +22,8 @@ class LayerWaves:
         self._p_modulus, self._shear_modulus = p_modulus, shear_modulus
         self._along = along = 1j * wavenumbers
         p, s = (np.sqrt(wavenumbers**2 + density * laplace**2 / modulus) for modulus in (p_modulus, shear_modulus))
-        zero, even = np.zeros_like(p), wavenumbers**2 + s**2
+        zero = np.zeros_like(p)
+        even = wavenumbers**2 + s**2
         self.decay = np.array([p, s, s])
         self.displacement = np.array([[along, zero, s], [zero, zero + 1, zero], [p, zero, -along]])
         self.traction = shear_modulus * np.array(

@@ -64,7 +64,8 @@ def _seismogram(
     """Pressure, which is zero in the solid, and then displacement: [1 + component, sample]."""
     if not height >= 0:
         raise ValueError(f"the source is {-height:g} m below the floor")
-    laplace, level = spectrum.laplace, height + offset[-1]
+    laplace = spectrum.laplace
+    level = height + offset[-1]
     sound, (p_modulus, shear_modulus) = fluid.wavenumber(laplace), solid.moduli(laplace)
 
     def plane_waves(frequency: int, wavenumbers: Array) -> Array:

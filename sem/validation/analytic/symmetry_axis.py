@@ -38,7 +38,8 @@ def symmetry_axis_force(
     source, offset = source_and_offset(force, offset, rank=0)
     if offset[:-1].any():
         raise ValueError(f"the receiver must be on the axis, but has the offset {offset}")
-    spectrum, distance = Spectrum(time_function, times), abs(offset[-1])
+    spectrum = Spectrum(time_function, times)
+    distance = abs(offset[-1])
 
     def plane_waves(frequency: int, wavenumbers: Array) -> Array:
         inertia = medium.density * spectrum.laplace[frequency] ** 2
