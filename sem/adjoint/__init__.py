@@ -1,1 +1,1 @@
-"""The transpose of the discrete scheme, and the derivatives of a misfit that it gives."""
+"""The discrete adjoint: the transpose of the time-stepping scheme, and the misfit's derivatives that it gives."""

@@ -1,6 +1,7 @@
-"""The derivatives by vp, vs and density at the user's grid points, and the chain rule that leads to them.
+"""Accumulates the misfit's derivatives with respect to vp, vs and density at the GLL points of the user's mesh.
 
-The rules that turn a material into the operator's numbers are pointwise. They are differentiated as they stand, by
+The adjoint run gives derivatives with respect to the operator's coefficients: moduli, masses and damping. The rules
+that turn a material into those coefficients are pointwise, so the chain rule differentiates them as they stand, by
 central differences.
 """
 
@@ -18,17 +19,20 @@ from sem.model.material_point import PROPERTIES, Local
 from sem.model.materials import Model
 
 DIFFERENCE_STEP = 2.0**-18
-"""As a share. The errors of truncation and of rounding are then both near 1e-11."""
+"""The relative step of the central differences. Truncation and rounding errors are then both near 1e-11."""
 
 
 @dataclass(frozen=True, eq=False)
 class Slopes:
-    """Of some numbers at each point of some cells, by the properties at the point that it picks."""
+    """The derivatives of some coefficients with respect to vp, vs and density, at each point of some cells.
+
+    With `picks`, [cell, point], each point takes its material from that GLL point of its cell.
+    """
 
     cells: Array
     picks: Array | None
     entries: dict[tuple[int, int], Array]
-    """By property and number, unless they are zero: [cell, point or 1]."""
+    """The derivatives, [cell, point or 1], keyed by (property, coefficient). Those that are zero are left out."""
 
 
 def differentiate(
@@ -38,24 +42,31 @@ def differentiate(
     picks: Array | None = None,
     then: Callable[[list[Array]], Sequence[Array]] = list,
 ) -> Slopes:
-    """The numbers are what `then` makes of the rule's values. `picks` is as in `Model.gather`."""
+    """Differentiate a pointwise material `rule` with respect to vp, vs and density, by central differences.
+
+    The coefficients are what `then` makes of the rule's values. `picks` is as in `Model.gather`.
+    """
 
     def perturbed(local: Local) -> list[Array]:
         sides = (local.perturbed(key, DIFFERENCE_STEP) for key in PROPERTIES)
         return [value for above, below, span in sides for value in (span, *rule(above), *rule(below))]
 
-    found = model.gather(cells, perturbed, picks=picks)
+    gathered = model.gather(cells, perturbed, picks=picks)
     entries = {}
-    size = len(found) // len(PROPERTIES)
-    for key, start in enumerate(range(0, len(found), size)):
-        span, *both = found[start : start + size]
-        for number, (above, below) in enumerate(zip(then(both[: size // 2]), then(both[size // 2 :]), strict=True)):
+    size = len(gathered) // len(PROPERTIES)
+    for key, start in enumerate(range(0, len(gathered), size)):
+        span, *both_sides = gathered[start : start + size]
+        for number, (above, below) in enumerate(
+            zip(then(both_sides[: size // 2]), then(both_sides[size // 2 :]), strict=True)
+        ):
             if (change := above - below).any():
                 entries[key, number] = change / span
     return Slopes(cells, picks, entries)
 
 
 class Totals:
+    """The misfit's derivatives, summed over the shots. `values` is [(vp, vs, density), cell, GLL point]."""
+
     def __init__(self, model: Model) -> None:
         self._lock = threading.Lock()
         self.values = np.empty((len(PROPERTIES), len(model.owners), (model.degree + 1) ** model.mesh.dimension))
@@ -64,24 +75,30 @@ class Totals:
     def add(
         self, slopes: Slopes, by_numbers: Sequence[Array], factors: Sequence[float] = (), alone: bool = False
     ) -> None:
-        """From the misfit's derivative by each number, [cell, point], times any `factors`.
+        """Apply the chain rule, and add the result to the totals.
 
-        Threads may call this at once. If they are all `alone` at their cells, they need not wait.
+        `by_numbers` holds the misfit's derivative with respect to each coefficient, [cell, point], which is multiplied
+        by that coefficient's entry in `factors`, if given. Threads may call this at once. With `alone`, the caller
+        promises that no other thread adds to the same cells, so no lock is taken.
         """
         points = np.arange(self.values.shape[2]) if slopes.picks is None else slopes.picks
         with nullcontext() if alone else self._lock:
             for (key, number), entry in slopes.entries.items():
                 given = by_numbers[number]
-                spread = (np.broadcast_to(own, given.shape) for own in (points, entry))
+                spread = (np.broadcast_to(array, given.shape) for array in (points, entry))
                 _add(self.values[key], slopes.cells, *spread, given, factors[number] if factors else 1.0)
 
     def add_at_hits(self, sites: Sites, work: Callable[[Array], Array]) -> None:
-        """`work` gives each hit's part of the misfit, from [(vp, vs, density), hit] as they are interpolated there."""
+        """Add the derivatives of a part of the misfit that reads the model at some sites, such as sources.
+
+        A hit is a site in one of the cells that hold it. `work` takes the interpolated properties, [(vp, vs, density),
+        hit], and returns each hit's part of the misfit.
+        """
         speeds = sites.speeds()
         model = sites.field.medium.model
         changes = DIFFERENCE_STEP * np.where(speeds > 0, speeds, 1)
-        each = np.eye(len(speeds))[..., None] * changes
-        by_speeds = np.array([(work(speeds + own) - work(speeds - own)) / 2 for own in each])
+        perturbations = np.eye(len(speeds))[..., None] * changes
+        by_speeds = np.array([(work(speeds + change) - work(speeds - change)) / 2 for change in perturbations])
 
         def add(hits: slice) -> None:
             parts = (by_speeds[:, hits] / changes[:, hits])[..., None] * sites.weights(hits, None)
@@ -93,6 +110,6 @@ class Totals:
 @compiled
 def _add(values: Array, cells: Array, points: Array, slopes: Array, by_number: Array, factor: float) -> None:
     for row in range(len(cells)):
-        own = values[cells[row]]
+        cell_values = values[cells[row]]
         for column in range(by_number.shape[1]):
-            own[np.uint64(points[row, column])] += factor * slopes[row, column] * by_number[row, column]
+            cell_values[np.uint64(points[row, column])] += factor * slopes[row, column] * by_number[row, column]

@@ -15,38 +15,47 @@ from sem.placement.observables import FieldReading
 from sem.runtime.simulation import Simulation
 
 MAX_NOISE = 3e-3
-"""As a share of the gradient."""
+"""The largest rounding noise that is accepted, as a fraction of the gradient."""
 
 
 class AdjointDrive:
+    """The forcing of one shot's adjoint run.
+
+    `amplitudes` holds the source time functions, [adjoint step, history], each scaled to a peak of one unless it is
+    zero. `steppings` holds each field's matrix from those functions to the forces on its nodes.
+    """
+
     def __init__(
         self, simulation: Simulation, by_samples: list[Array], level_coefficients: list[StepCoefficients]
     ) -> None:
-        """`by_samples` is the misfit's derivative by each field's samples, [step, block, site, component]."""
+        """`by_samples` has the misfit's derivative for each field's samples, [step, block, site, component]."""
         problem = simulation.problem
         parts = simulation.reading.parts
         self.series = [
             _on_u(part, values, level_coefficients[0]) for part, values in zip(parts, by_samples, strict=True)
         ]
-        """The same by adjoint step, for blocks that all read u."""
+        """The same derivatives in the order of the adjoint steps, as if every block read the field u itself."""
         histories = [values.reshape(len(values), -1) for values in self.series]
         fluid_levels = sum(grids[0].medium.fluid for grids in problem.grids[1:])
         if problem.fields[0].medium.fluid:
-            # The second difference that makes the step symmetric is undone here. Finer levels feel the first sum.
+            # The coupled step is symmetric once the fluid's equation is multiplied by minus the second difference in
+            # time, so a fluid's sources are summed twice. Finer LTS levels are driven by the first sum.
             first = np.cumsum(histories[0], axis=0)
             histories[0] = -level_coefficients[0].factor * (np.cumsum(first, axis=0) - first)
             _refuse_noisy(simulation, self.series[0], histories[0] / level_coefficients[0].factor)
-            histories += [-level_coefficients[1].factor * first] if fluid_levels else []
+            if fluid_levels:
+                histories.append(-level_coefficients[1].factor * first)
         peaks = [np.abs(values).max(axis=0) for values in histories]
         starts = offsets(np.array(list(map(len, peaks))))
         self.amplitudes = np.empty((len(histories[0]), starts[-1]), simulation.config.solver.precision)
-        for values, own, start in zip(histories, peaks, starts, strict=False):
-            np.divide(values, np.where(own > 0, own, 1), out=self.amplitudes[:, start : start + len(own)])
+        for values, peak, start in zip(histories, peaks, starts, strict=False):
+            np.divide(values, np.where(peak > 0, peak, 1), out=self.amplitudes[:, start : start + len(peak)])
 
         def spread(matrix: coo_array, group: int, components: int) -> coo_array:
-            """From [row, node] to [node * components + component, history]."""
+            """Turn a receiver matrix, [row, node], into a source one, [node * components + component, history]."""
             rows, nodes = (
-                (own[:, None].astype(np.int64) * components + np.arange(components)).ravel() for own in matrix.coords
+                (indices[:, None].astype(np.int64) * components + np.arange(components)).ravel()
+                for indices in matrix.coords
             )
             weights = np.repeat(matrix.data, components) * peaks[group][rows]
             return coo_array((weights, (nodes, starts[group] + rows)), (matrix.shape[1] * components, starts[-1]))
@@ -57,33 +66,36 @@ class AdjointDrive:
             for index, (field, matrix) in enumerate(zip(problem.fields, matrices, strict=True))
         ]
         self.scale = largest_kick(problem, loads, simulation.clock.step)
-        """The true adjoint field is the run's times this. With zero, there is none."""
+        """The true adjoint field is the run's field times this. It is zero if there is no adjoint source."""
         finer = []
         whole = spread(matrices[0], len(peaks) - 1, 1).tocsr() if fluid_levels else csr_array((0, 0))
         for level, grids in zip(problem.levels[1 : 1 + fluid_levels], problem.grids[1:], strict=False):
-            whole = whole[level.links[0].nodes]  # a gap takes any row, and has no mass
+            whole = whole[level.links[0].nodes]  # a padding node reads any row, but has no mass
             finer.append(on_moving_nodes(grids[0], whole.tocoo()))
         for _, forces in loads + finer:
             forces.data /= self.scale or 1.0
         nowhere = np.zeros(0, int)
         self.steppings: list[FieldForcing] = [
             replace(
-                own,
+                stepping,
                 source_nodes=nodes,
                 sources=forces,
-                receivers=Probe(own.receivers.matrix[:0], nowhere),
+                receivers=Probe(stepping.receivers.matrix[:0], nowhere),
                 peak_history=NO_PEAKS,
                 finer_sources=finer,
             )
-            for own, (nodes, forces) in zip(simulation.steppings, loads, strict=True)
+            for stepping, (nodes, forces) in zip(simulation.steppings, loads, strict=True)
         ]
 
 
 def _refuse_noisy(simulation: Simulation, series: Array, summed: Array) -> None:
-    """A lasting residual of a fluid's motion drives a potential that keeps growing, until rounding drowns the waves."""
+    """Refuse adjoint sources in a fluid whose double sum over time would drown the waves in rounding noise.
+
+    A lasting offset in the residual of a fluid's motion drives a potential that keeps growing.
+    """
     config = simulation.config
     motion = [block.axis is not None for block in simulation.reading.parts[0].blocks]
-    sizes = [np.abs(own.reshape(series.shape)[:, motion]).max(initial=0) for own in (series, summed)]
+    sizes = [np.abs(history.reshape(series.shape)[:, motion]).max(initial=0) for history in (series, summed)]
     plain, grown = np.max(simulation.ranks.allgather(sizes), axis=0)
     if np.finfo(config.solver.precision).eps * grown > MAX_NOISE * plain:
         cause = "the residual of the motion in the fluid has a lasting offset, and rounding would spoil the gradient"
@@ -93,7 +105,10 @@ def _refuse_noisy(simulation: Simulation, series: Array, summed: Array) -> None:
 
 
 def _on_u(part: FieldReading, values: Array, step_coefficients: StepCoefficients) -> Array:
-    """A block that reads an increment or a memory of u has its filter moved to the series."""
+    """Reverse the derivatives in time, and make them those of blocks that read the field u itself.
+
+    Where a block reads an increment of u or a memory variable, that filter is applied to its series instead.
+    """
     series = np.pad(values[::-1], ((0, 1), (0, 0), (0, 0), (0, 0)))
     slots = np.array([b.slot for b in part.blocks])
     series[1:, slots == MOMENTUM] -= series[:-1, slots == MOMENTUM]

@@ -1,4 +1,4 @@
-"""From the terms' sums to the derivatives by the model, piece by piece."""
+"""The chain rule from the sums of field products to the derivatives with respect to the model, in batches of cells."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -20,20 +20,24 @@ from sem.model.material_point import Local
 from sem.space import geometry
 
 AHEAD_SHARE = 0.2
-"""Of the host's free memory, for slopes that are found while the device steps."""
+"""The fraction of the host's free memory for coefficient derivatives that are computed while the device steps."""
 
 
 @dataclass(eq=False)
 class _CellBatch:
+    """The two factors of the chain rule for some cells or faces. Each is computed when it is needed."""
+
     find_slopes: Callable[[], Slopes]
     by_numbers: Callable[[], tuple[list[Array], list[float]]]
-    """As `Totals.add` takes them."""
+    """Returns the misfit's derivatives with respect to the coefficients and their factors, for `Totals.add`."""
     group: int
-    """Pieces of one group have no cell in common, unless it is -1."""
+    """Batches of one group have no cell in common, unless the group is -1."""
     slopes: Slopes | None = None
 
 
 class Chain:
+    """Turns derivatives with respect to moduli, masses and damping into those for vp, vs and density."""
+
     def __init__(self, problem: Problem, terms: list[Term]) -> None:
         self._problem = problem
         self._nodal = [Nodal(field) for field in problem.fields]
@@ -50,7 +54,7 @@ class Chain:
         self._worker: threading.Thread | None = None
 
     def work_ahead(self) -> None:
-        """In the background, until `close`."""
+        """Start differentiating the material rules in a background thread, which runs at most until `close`."""
         if not self._worker:
             self._worker = threading.Thread(target=in_pieces, args=(self._work_ahead, len(self._pieces), 1))
             self._worker.start()
@@ -61,7 +65,7 @@ class Chain:
             self._worker.join()
 
     def finish(self, totals: Totals, step: float, sums: dict[Term, Array], scale: float) -> None:
-        """The `sums` are yet to be taken times `scale`."""
+        """Add the derivatives to `totals`. Each term's `sums` are multiplied by `scale`, and `step` is in seconds."""
         self._sums, self._scale = sums, scale
         for term in (term for term in sums if term.means != "moduli"):
             index, nodes = term.index, term.items
@@ -79,7 +83,7 @@ class Chain:
         for group in sorted({piece.group for piece in self._pieces}):
             pieces = [piece for piece in self._pieces if piece.group == group]
             in_pieces(partial(add, pieces), len(pieces), 1)
-        self._pieces = []  # they refer back to this, and would keep their memory until a collection
+        self._pieces = []  # they refer back to self, so only a garbage collection would free their memory
 
     def _work_ahead(self, at: slice) -> None:
         if self._closed or self._room <= 0:
@@ -87,14 +91,17 @@ class Chain:
         (piece,) = self._pieces[at]
         with suppress(Exception):  # it is then tried again in `finish`, where an error reaches the caller
             piece.slopes = self._slopes(piece)
-            self._room -= sum(own.nbytes for own in piece.slopes.entries.values())
+            self._room -= sum(entry.nbytes for entry in piece.slopes.entries.values())
 
     def _slopes(self, piece: _CellBatch) -> Slopes:
-        found = piece.find_slopes()
+        slopes = piece.find_slopes()
         precision = self._problem.fields[0].operator.integrand.precision
-        return replace(found, entries={key: own.astype(precision, copy=False) for key, own in found.entries.items()})
+        return replace(
+            slopes, entries={key: entry.astype(precision, copy=False) for key, entry in slopes.entries.items()}
+        )
 
     def _of_faces(self, nodal: Nodal) -> Iterator[_CellBatch]:
+        """Yield the batches for the damping of a field's Stacey faces."""
         field = nodal.field
         cells, faces = nodal.field.stacey_faces
         body = self._problem.layer.body
@@ -102,13 +109,13 @@ class Chain:
         first = field.node_count - field.stacey.shape[2]
 
         def find_slopes(at: slice) -> Slopes:
-            own = Faces(body, medium, cells[at], faces[at])
+            batch = Faces(body, medium, cells[at], faces[at])
 
             def entries(values: list[Array]) -> list[Array]:
-                return [entry for row in own.damping(medium.as_sample(values, own.general)) for entry in row]
+                return [entry for row in batch.damping(medium.as_sample(values, batch.general)) for entry in row]
 
             return differentiate(
-                medium.model, own.origins, medium.rule(own.general, for_faces=True), own.picks, entries
+                medium.model, batch.origins, medium.rule(batch.general, for_faces=True), batch.picks, entries
             )
 
         def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
@@ -119,7 +126,10 @@ class Chain:
             yield _CellBatch(partial(find_slopes, at), partial(by_numbers, at), -1)
 
     def _of_cells(self, slots: list[Term]) -> Iterator[_CellBatch]:
-        """One family of patches, with a term for each slot. A finer level has no masses of its own."""
+        """Yield the batches for one family of patches, which has one term in `slots` for each slot of the tape.
+
+        They cover the moduli, and on level 0 also the masses. A finer LTS level has no masses of its own.
+        """
         level = slots[0].level
         index = slots[0].index
         patches = slots[0].items
@@ -140,17 +150,19 @@ class Chain:
         def find_slopes(at: slice) -> Slopes:
             cells = members[patches[at]].ravel()
             padding = operator.patches.padding[patches[at]].ravel()
-            found = differentiate(medium.model, body.origins[cells], rule, body.picks(cells, degree))
+            slopes = differentiate(medium.model, body.origins[cells], rule, body.picks(cells, degree))
             volumes = geometry.jacobians(body.mesh, cells, degree) * weights if len(masses) else None
-            for key, entry in found.entries.items():
-                found.entries[key] = entry * volumes if key[1] < len(masses) else entry
-                found.entries[key][padding] = 0
-            return found
+            for key, entry in slopes.entries.items():
+                slopes.entries[key] = entry * volumes if key[1] < len(masses) else entry
+                slopes.entries[key][padding] = 0
+            return slopes
 
         def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
             nodes = operator.numbering.ibool[patches[at]].reshape(-1, len(weights))
             rows = [(row.take(nodes), 1.0) for row in masses]
-            rows += [(row[at].reshape(nodes.shape), self._scale * t.factor) for t in slots for row in self._sums[t]]
+            rows += [
+                (row[at].reshape(nodes.shape), self._scale * term.factor) for term in slots for row in self._sums[term]
+            ]
             return [values for values, _ in rows], [factor for _, factor in rows]
 
         for at in _slices(len(patches), members.shape[1] * len(weights)):

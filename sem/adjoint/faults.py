@@ -1,4 +1,4 @@
-"""The derivatives by the model where a finite fault takes its rigidity from it."""
+"""The misfit's derivatives with respect to the model, where a finite fault takes its rigidity from the model."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,23 +23,25 @@ class FaultListener:
     def __init__(
         self, simulation: Simulation, points: Points, splines: Splines, series: Array, state: DeviceField, frame: int
     ) -> None:
-        """`series` is [step, spline]."""
+        """`series` holds each spline's time function, [step, spline], and `state` is the adjoint run's solid."""
         self._splines = splines
         self._turns = simulation.forcing.turns(points.positions)
         self._metres = simulation.scales.metres
         self.sites = split_by_medium(simulation.problem, points.location, points.in_fluid)[-1]
         self._nodes = np.unique(self.sites.field.nodes(np.unique(self.sites.cell)))
-        self._series, self._read = np.pad(series[::-1], ((1, 0), (0, 0))), state.tape_reader(frame, self._nodes)
+        self._series = np.pad(series[::-1], ((1, 0), (0, 0)))
+        self._read = state.tape_reader(frame, self._nodes)
         self._sums = np.zeros((series.shape[1], len(self._nodes), 3))
 
     def listen(self, steps: slice, frames: tuple[int, int]) -> Later:
+        """Start reading the tape's `frames`, and return the work that adds them to the sums for these adjoint steps."""
         return partial(self._add, steps, self._read(*frames))
 
     def _add(self, steps: slice, pending: Pending) -> None:
         self._sums += np.tensordot(self._series[steps].astype(float), pending(), (0, 0))
 
     def finish(self, scale: float, totals: Totals) -> None:
-        """`scale` is the adjoint run's."""
+        """Add the fault's derivatives to `totals`. The true adjoint field is the run's field times `scale`."""
         sites = self.sites
         splines = self._splines
         terms = self.sites.points[self.sites.site]
@@ -55,7 +57,7 @@ class FaultListener:
 
 
 def fault_listeners(simulation: Simulation, state: DeviceField, tapes: Tapes) -> Iterator[FaultListener]:
-    """`state` is the adjoint run's solid."""
+    """Yield a listener for each fault whose moment depends on the model. `state` is the adjoint run's solid."""
     forcing, clock = simulation.forcing, simulation.clock
     if any(reads_model(fault.rupture) for fault in forcing.sources.faults):
         frame = tapes.frame(0, len(simulation.problem.fields) - 1, 0)

@@ -1,4 +1,4 @@
-"""The derivatives by the masses and the damping at a field's nodes."""
+"""The misfit's derivatives with respect to the masses and the Stacey damping at a field's nodes."""
 
 import numpy as np
 
@@ -12,7 +12,11 @@ NODES_PER_PIECE = 2**19
 
 
 class Nodal:
-    """In the kernels' units."""
+    """One field's derivatives at its nodes, in the kernels' units.
+
+    `masses` is [row, node]: the mass, and in a fluid a further row for each standard linear solid. `damping` is
+    [component, component, node], for the field's last nodes, which include those on Stacey faces.
+    """
 
     def __init__(self, field: Field) -> None:
         self.field = field
@@ -21,7 +25,7 @@ class Nodal:
         self.damping = np.zeros(field.stacey.shape)
 
     def add(self, term: Term, nodes: Array, sums: Array, factor: float) -> None:
-        """Gaps have the node -1."""
+        """Add `factor` times a term's `sums`, [row, node], at these `nodes`. Padding has the node number -1."""
         if term.means == "mass":
             in_pieces(
                 lambda at: _add_at_nodes(self.masses, nodes[at], sums[:, at], factor), len(nodes), NODES_PER_PIECE
@@ -36,10 +40,13 @@ class Nodal:
             self.masses[0, nodes] += inverse_mass[nodes] * (matrices * sums).sum(axis=(0, 1))
 
     def finish(self, step: float) -> None:
-        """Turn them into derivatives by the sums over the elements."""
+        """Convert these to derivatives with respect to the masses and damping as assembled from the elements.
+
+        `step` is the time step in the kernels' units.
+        """
         field, first = self.field, self._first
         if len(self.masses) > 1 and field.stacey.size:
-            # Stacey damping comes before a fluid's creep, and makes that stronger by half its rate.
+            # Stacey damping acts before a fluid's attenuation, and strengthens it by half its own rate per step.
             inverse_mass, *weights = field.operator.nodal[:, first:].astype(float)
             by_gain = dot(weights, self.masses[1:, first:])
             gain = step / 2 * field.stacey[0, 0] * inverse_mass

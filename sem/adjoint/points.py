@@ -1,4 +1,7 @@
-"""What sources and receivers add to the derivatives: their own parameters, and the model where they read it."""
+"""The derivatives that arise at sources and receivers.
+
+They are those with respect to the sources' own parameters, and to the model where a source or a receiver reads it.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,24 +24,25 @@ from sem.runtime.simulation import Simulation
 from sem.space import geometry
 
 SHIFT, DELAY = 1e-5, 1e-3
-"""Of central differences: in a cell's reference coordinates, and in steps."""
+"""The steps of the central differences: for position in reference coordinates, and for delay in time steps."""
 
 
 class _Listener:
-    """Sums series times a tape's frames, at all grid points of the cells that hold some sites."""
+    """Sums the products of some time series with a taped field, at all GLL points of the cells that hold some sites."""
 
     def __init__(self, sites: Sites, state: DeviceField, frame: int, series: Callable[[slice], Array]) -> None:
-        """`series` gives [adjoint step, series, hit, component or 1]."""
+        """`series` takes a slice of adjoint steps, and returns [adjoint step, series, hit, component or 1]."""
         self.sites = sites
         self._series = series
-        every = sites.field.nodes(sites.cell)
-        nodes, places = np.unique(every, return_inverse=True)
+        cell_nodes = sites.field.nodes(sites.cell)
+        nodes, places = np.unique(cell_nodes, return_inverse=True)
         self._read = state.tape_reader(frame, nodes)
-        self._places = places.reshape(every.shape)
-        self._weights = (sites.field.operator.inverse_mass[every] > 0) * sites.shares[:, None]
+        self._places = places.reshape(cell_nodes.shape)
+        self._weights = (sites.field.operator.inverse_mass[cell_nodes] > 0) * sites.shares[:, None]
         self._sums = np.zeros(())
 
     def listen(self, steps: slice, frames: tuple[int, int], order: int) -> Later:
+        """Start reading the tape's `frames`, and return the work that sums them. An `order` of -1 reverses them."""
         return partial(self._add, steps, self._read(*frames), order)
 
     def _add(self, steps: slice, pending: Pending, order: int) -> None:
@@ -47,12 +51,15 @@ class _Listener:
 
     @property
     def sums(self) -> Array:
-        """[series, hit, grid point, component], times each hit's share. Other ranks' nodes are left to those."""
+        """The sums, [series, hit, GLL point, component], times each hit's fraction of its site.
+
+        They are zero at fixed nodes and at those that other ranks own.
+        """
         return self._sums.transpose(3, 0, 2, 1) * self._weights[..., None]
 
 
 class SourceListener(_Listener):
-    """Of the adjoint field, with each source's history and its derivative by the delay."""
+    """Correlates the adjoint field with each source's time function, and with its derivative for the delay."""
 
     def __init__(self, simulation: Simulation, sites: Sites, state: DeviceField, tapes: Tapes, index: int) -> None:
         self._simulation = simulation
@@ -60,8 +67,8 @@ class SourceListener(_Listener):
         clock = simulation.clock
         used, columns = np.unique(forcing.columns[sites.points[sites.site]], return_inverse=True)
         now, later, sooner = (
-            clock.injected([_delayed(forcing.signals[column], share * DELAY * clock.step) for column in used])
-            for share in (0, 1, -1)
+            clock.injected([_delayed(forcing.signals[column], sign * DELAY * clock.step) for column in used])
+            for sign in (0, 1, -1)
         )
         series = np.pad(np.stack([now, (later - sooner) / (2 * DELAY * clock.step)], axis=1), ((0, 1), (0, 0), (0, 0)))
         if fluid := sites.field.medium.fluid:  # the difference that makes its increments an acceleration
@@ -70,7 +77,10 @@ class SourceListener(_Listener):
         super().__init__(sites, state, frame, lambda steps: series[::-1][steps][..., columns, None])
 
     def finish(self, scale: float, found: dict[str, Array], totals: Totals) -> None:
-        """`scale` is the adjoint run's."""
+        """Add the derivatives for the sources' parameters to `found`, and those for the model to `totals`.
+
+        The true adjoint field is the run's field times `scale`.
+        """
         sites = self.sites
         simulation = self._simulation
         forcing = self._simulation.forcing
@@ -81,12 +91,12 @@ class SourceListener(_Listener):
         add = partial(_add_by_source, found, sources)
 
         def work(sums: Array, moved: Array) -> Array:
-            """[hit]: that of the sources' forces on the adjoint field, with the sources moved by so many metres."""
-            own = replace(sites, reference=sites.reference + np.einsum("hda,hd->ha", inverses, moved))
+            """Return the work of the sources on the adjoint field, [hit], with each `moved` by a vector in metres."""
+            shifted = replace(sites, reference=sites.reference + np.einsum("hda,hd->ha", inverses, moved))
             if field.medium.fluid:
-                return forcing.volumes(own, own.speeds()) * _by_volume(own, sums)
-            strengths = turned(forcing.strengths(own)[own.site], forcing.turns(positions + moved))
-            return (strengths * _by_strength(own, sums)).sum(axis=(1, 2))
+                return forcing.volumes(shifted, shifted.speeds()) * _by_volume(shifted, sums)
+            strengths = turned(forcing.strengths(shifted)[shifted.site], forcing.turns(positions + moved))
+            return (strengths * _by_strength(shifted, sums)).sum(axis=(1, 2))
 
         inverses = np.linalg.inv(geometry.tangents_at(field.mesh, sites.cell, sites.reference))
         positions = forcing.positions[sources]
@@ -97,13 +107,16 @@ class SourceListener(_Listener):
         if field.medium.fluid:
             self._add_volumes(_by_volume(sites, plain), add, totals)
             return
-        turns = forcing.turns(positions)
-        by_strength = turned(_by_strength(sites, plain), None if turns is None else turns.swapaxes(1, 2))
+        rotations = forcing.turns(positions)
+        by_strength = turned(_by_strength(sites, plain), None if rotations is None else rotations.swapaxes(1, 2))
         add("force", by_strength[:, 0])
         add("moment_tensor", np.einsum("hdc,ndc->hn", by_strength[:, 1:], _tensor_units(simulation)))
 
     def _add_volumes(self, by_volume: Array, add: Callable[[str, Array], None], totals: Totals) -> None:
-        """A fluid takes the mean of the diagonal, and turns a source into a volume by its own speed and density."""
+        """Add the derivatives of sources in a fluid, from those with respect to their injected volumes.
+
+        A fluid uses the mean of a moment tensor's diagonal. The volume also depends on the local speed and density.
+        """
         sites = self.sites
         forcing = self._simulation.forcing
         units = _tensor_units(self._simulation)
@@ -115,6 +128,7 @@ class SourceListener(_Listener):
 
 
 def blank_sources(simulation: Simulation) -> dict[str, Array]:
+    """Return zeros for the derivatives with respect to each parameter of the point sources, [source, ...]."""
     count = len(simulation.forcing.sources.points)
     config = simulation.config
     shapes = {"position": [config.dimension], "delay": [], "force": [len(config.motion_axes)], "pressure": []}
@@ -122,16 +136,19 @@ def blank_sources(simulation: Simulation) -> dict[str, Array]:
 
 
 def mark_meaningless(simulation: Simulation, found: dict[str, Array]) -> None:
-    """What a source could not be given is not a number."""
+    """Set to NaN the derivatives for parameters that a source cannot have, such as a force in a fluid."""
     forcing = simulation.forcing
     pressure = np.array([bool(source.pressure) for source in forcing.sources.points], bool)
-    found["force"][forcing.points[0].in_fluid] = found["pressure"][~pressure] = found["moment_tensor"][pressure] = (
-        np.nan
-    )
+    found["force"][forcing.points[0].in_fluid] = np.nan
+    found["pressure"][~pressure] = np.nan
+    found["moment_tensor"][pressure] = np.nan
 
 
 class ReceiverListener(_Listener):
-    """Of the forward field, with the adjoint sources of the blocks whose weights hold the model."""
+    """Correlates the forward field with the adjoint sources of those readings whose weights depend on the model.
+
+    They are a solid's pressure, which depends on the moduli, and a fluid's motion, which depends on the density.
+    """
 
     def __init__(self, part: FieldReading, state: DeviceField, frame: int, series: Array) -> None:
         chosen = [n for n, block in enumerate(part.blocks) if block.axis is not None]
@@ -151,7 +168,7 @@ class ReceiverListener(_Listener):
             ]
             weights = sites.weights(every, None)
             totals.add(
-                differentiate(medium.model, sites.cell, medium.mean_stress_rule), [own * weights for own in slopes]
+                differentiate(medium.model, sites.cell, medium.mean_stress_rule), [slope * weights for slope in slopes]
             )
             return
         tangents = geometry.tangents(sites.field.mesh, sites.cell, sites.field.degree)
@@ -160,8 +177,8 @@ class ReceiverListener(_Listener):
             block.unit * sites.weights(every, block.direction) * dot(normals[:, block.axis], sites.slopes(sums[..., 0]))
             for block, sums in pairs
         )
-        lightness = differentiate(medium.model, sites.cell, lambda local: [1 / local.speeds[2]])
-        totals.add(lightness, [by_volume / dot(tangents[0], normals[0])])
+        inverse_density = differentiate(medium.model, sites.cell, lambda local: [1 / local.speeds[2]])
+        totals.add(inverse_density, [by_volume / dot(tangents[0], normals[0])])
 
 
 def _delayed(signal: Signal, delay: float) -> Signal:
@@ -173,17 +190,18 @@ def _add_by_source(found: dict[str, Array], sources: Array, name: str, values: A
 
 
 def _by_strength(sites: Sites, sums: Array) -> Array:
-    """[hit, 1 + dimension, component], as in `Forcing.strengths`."""
+    """Return the derivatives for the sources' strengths, [hit, 1 + dimension, component], as in `Forcing.strengths`."""
     weights = [sites.weights(slice(None), direction) for direction in (None, *range(sites.field.mesh.dimension))]
     return np.stack(weights, axis=1) @ sums
 
 
 def _by_volume(sites: Sites, sums: Array) -> Array:
+    """Return the derivative with respect to the volume that a source in a fluid injects, [hit]."""
     return -(sites.weights(slice(None), None) * sums[..., 0]).sum(axis=1) / sites.field.length
 
 
 def _tensor_units(simulation: Simulation) -> Array:
-    """[key of a moment tensor, direction, component]."""
+    """Return the tensor for a unit of each key of a moment tensor, [key, direction, component]."""
     directions = "xyz" if simulation.config.dimension == 3 else "xz"
     axes = simulation.config.motion_axes
     return np.array(

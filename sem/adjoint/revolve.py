@@ -1,4 +1,8 @@
-"""The forward field backwards in time, in stretches that are kept on tape and made again from copies of the state."""
+"""Replays the forward field in reverse order, for the adjoint run.
+
+One stretch of steps at a time is kept on a tape, which is a buffer on the device. Earlier stretches are computed again
+from copies of the state, which follow the binomial schedule of Griewank and Walther (2000).
+"""
 
 import math
 from collections import deque
@@ -14,14 +18,17 @@ from sem.monitors.monitor import Later
 from sem.monitors.potential_drift import DriftRemover
 
 MAX_WAITING = 6
-"""Pieces of work by which the host may be behind the device."""
+"""The number of deferred tasks by which the host may lag behind the device."""
 
 
 @dataclass(frozen=True)
 class CheckpointSchedule:
+    """How memory is split between the tape and copies of the state."""
+
     steps: int
-    """On the tape. Stretches overlap by one."""
+    """The number of steps on the tape. Successive stretches overlap by one step."""
     copies: int
+    """The most copies of the state that are kept at once."""
 
     def stretches(self, steps: int) -> int:
         return max(1, math.ceil((steps - 1) / (self.steps - 1)))
@@ -30,7 +37,7 @@ class CheckpointSchedule:
         return self.steps * step_bytes + min(self.copies, max(self.stretches(steps) - 2, 0)) * state_bytes
 
     def work(self, steps: int) -> int:
-        """At most this many steps are taken to go through `steps`."""
+        """Return the most forward steps, repeats included, that it takes to replay a run of `steps`."""
         count = self.stretches(steps)
         rounds = _rounds(count, self.copies)
         repeated = rounds * count - math.comb(self.copies + 1 + rounds, self.copies + 2)
@@ -40,21 +47,25 @@ class CheckpointSchedule:
 def plan_room(
     steps: int, step_bytes: int, state_bytes: int, budget: float, price: float = 0.0
 ) -> CheckpointSchedule | None:
-    """The quickest split of a budget. Memory for one step of tape has a `price`, in steps."""
+    """Return the quickest schedule within a `budget` in bytes, or None if not even two steps of tape fit.
+
+    `price` is the cost of the memory for one step of tape, counted in time steps.
+    """
     longest = min(steps, int(budget // step_bytes))
     if longest < 2:
         return None
     lengths = np.unique(np.geomspace(2, longest, 60).round().astype(int)).tolist()
-    rooms = [
+    schedules = [
         CheckpointSchedule(length, min(int((budget - length * step_bytes) // state_bytes), steps)) for length in lengths
     ]
     return min(
-        rooms, key=lambda room: room.work(steps) + price * room.bytes(steps, step_bytes, state_bytes) / step_bytes
+        schedules,
+        key=lambda schedule: schedule.work(steps) + price * schedule.bytes(steps, step_bytes, state_bytes) / step_bytes,
     )
 
 
 def _rounds(stretches: int, copies: int) -> int:
-    """How often a stretch must be repeated at most. Rest is one more state to start from."""
+    """Return the most times that a stretch is repeated. The state at rest is a starting point that needs no copy."""
     if not copies:
         return stretches - 1
     rounds = 0
@@ -64,14 +75,14 @@ def _rounds(stretches: int, copies: int) -> int:
 
 
 def _leap(stretches: int, copies: int) -> int:
-    """How many to pass before the next copy, by Griewank's binomial rule."""
+    """Return how many stretches to pass before the next copy, by the rule of Griewank and Walther (2000)."""
     rounds = _rounds(stretches, copies)
     fewest = math.comb(copies + rounds - 1, copies + 1)
     return min(max(1, fewest, stretches - math.comb(copies + rounds, rounds)), stretches - 1)
 
 
 class Stepper:
-    """Takes a prepared back end through any steps, and keeps the host a little behind it."""
+    """Advances a prepared back end through any range of steps, while the host's work follows a little behind."""
 
     def __init__(
         self,
@@ -81,7 +92,7 @@ class Stepper:
         chunk: int,
         stepped: Callable[[int], None],
     ) -> None:
-        """`stepped` is told of each chunk's steps, once they are done."""
+        """`drive(start, stop)` gives the sources' amplitudes, and `stepped` gets each finished chunk's step count."""
         self.backend = backend
         self._drive = drive
         self._drift_remover = drift_remover
@@ -93,7 +104,10 @@ class Stepper:
     def go(
         self, start: int, stop: int, taped: bool = False, look: Callable[[int, list[Array]], None] | None = None
     ) -> None:
-        """`look` gets the first step of each chunk, and each field's samples."""
+        """Take the steps from `start` to `stop` in chunks, and store them on the tape if `taped`.
+
+        `look` is called with the first step of each chunk, and each field's receiver samples.
+        """
 
         def finish(step: int, samples: list[Callable[[], Array]]) -> None:
             values = [pending() for pending in samples]
@@ -111,6 +125,7 @@ class Stepper:
             step = end
 
     def later(self, work: Later) -> None:
+        """Queue a task for the host, and run the oldest ones if too many are waiting."""
         self._waiting.append(work)
         while len(self._waiting) > MAX_WAITING:
             self._waiting.popleft()()
@@ -123,9 +138,9 @@ class Stepper:
 def backwards(
     stepper: Stepper, steps: int, room: CheckpointSchedule, look: Callable[[int, list[Array]], None]
 ) -> Iterator[tuple[int, int]]:
-    """The first and the last step of each stretch, from the last one back, while it is on the tape.
+    """Yield the first and last step of each stretch while it is on the tape, from the last stretch to the first.
 
-    By the time it gives the first, `look` has seen every step once, in order.
+    Before the first yield, `look` has seen every step once, in order.
     """
     count = room.stretches(steps)
     backend = stepper.backend

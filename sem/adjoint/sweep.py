@@ -1,4 +1,4 @@
-"""Each shot forwards and then backwards, with the sums that they share."""
+"""Runs each shot forwards and then its adjoint, and sums the products of the two fields over all shots."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -28,14 +28,14 @@ from sem.text import byte_size
 from sem.timestepping.cfl_limit import finer_coefficients, tune
 
 Measure = Callable[[dict[str, Array]], tuple[float, dict[str, Array]]]
-"""From each quantity's traces to the misfit, and its derivative by them."""
+"""A function from each quantity's traces to the misfit and its derivative with respect to them."""
 BATCH, LONGEST_BATCH, BATCH_BYTES = 32, 256, 2**26
-"""Adjoint steps that are summed at once. Small meshes take more, since each batch has a fixed cost."""
+"""A batch of adjoint steps is summed at once. Small meshes take longer batches, since each has a fixed cost."""
 MAX_REPEATS = 20
 WIDEST_RANGE = 1e4
-"""How much stronger a shot may be than the one that the sums are scaled for."""
+"""How many times stronger a shot's adjoint field may be than the one that the sums are scaled for."""
 PADDING = 2
-"""A step at rest comes before the forward run, and one more after it."""
+"""The extra steps of a forward run: one at rest before it, and one more after it."""
 
 
 class Forward:
@@ -47,7 +47,7 @@ class Forward:
         clock = simulation.clock
         self.recorder = simulation.recorder()
         self._parts = list[dict[str, Array]]()
-        steppings = [replace(own, peak_history=NO_PEAKS) for own in simulation.steppings]
+        steppings = [replace(stepping, peak_history=NO_PEAKS) for stepping in simulation.steppings]
         backend.rest()
         backend.prepare(
             steppings, StepCoefficients.stepping(clock.step / simulation.problem.length), simulation.pace.chunk
@@ -62,12 +62,14 @@ class Forward:
         return np.pad(values, ((before, stop - start - before - len(values)), (0, 0)))
 
     def look(self, step: int, samples: list[Array]) -> None:
-        real = [own[step == 0 : self._simulation.clock.steps + 1 - step] for own in samples]
+        """Record each field's receiver `samples` of the chunk that begins at `step`, without the padding steps."""
+        skipped = 1 if step == 0 else 0
+        real = [values[skipped : self._simulation.clock.steps + 1 - step] for values in samples]
         if len(real[0]):
             self._parts.append(self.recorder.record(real))
 
     def measure(self, measure: Measure) -> tuple[float, dict[str, Array]]:
-        """Once all steps have been looked at. Only the root rank gets the derivatives."""
+        """Return the misfit and its derivatives, once `look` has seen all steps. Only the root rank gets the latter."""
         simulation = self._simulation
         ranks = self._simulation.ranks
         clock = self._simulation.clock
@@ -76,16 +78,21 @@ class Forward:
             raise RunError(f"the wave field blew up. Try a shorter time.step than {clock.step:.6g} s.")
         parts = self._parts
         self._parts = []
-        traces = {name: np.concatenate([own[name] for own in parts], axis=2)[..., : clock.samples] for name in parts[0]}
+        traces = {
+            name: np.concatenate([part[name] for part in parts], axis=2)[..., : clock.samples] for name in parts[0]
+        }
         misfit, derivatives = measure(traces) if ranks.is_root else (0.0, {})
         return ranks.broadcast(misfit), derivatives
 
 
 class Sweep:
-    """It holds its tapes while it is entered."""
+    """The forward and adjoint runs of the shots on one set-up. As a context manager, it holds the tapes' memory.
+
+    Throughout, `left` is the adjoint run's tape and `right` is the forward run's.
+    """
 
     def __init__(self, first: Simulation, steps: list[int], totals: Totals) -> None:
-        """For the `first` shot and all others on its set-up, which take these `steps`."""
+        """Prepare for the shot `first` and the others on its set-up. `steps` has the number of steps of each shot."""
         setup = first.setup
         self._setup = setup
         self._totals = totals
@@ -99,7 +106,9 @@ class Sweep:
         self._terms = terms = list_terms(problem, self._level_coefficients)
         left, right = (Tapes(slots_kept(problem, terms, side), 0, masked=not side) for side in (0, 1))
         scans = (make_scan(problem, term, self._level_coefficients, (left, right)) for term in terms)
-        self._fields = [[own.levels[t.level][t.index] for own in (self._adjoint, setup.backend)] for t in terms]
+        self._fields = [
+            [backend.levels[term.level][term.index] for backend in (self._adjoint, setup.backend)] for term in terms
+        ]
         self._scanners = [fields[0].scanner(scan) for fields, scan in zip(self._fields, scans, strict=True)]
         self._chain = Chain(problem, terms)
         self._tapes = self._plan(left, right, max(steps, default=0) + PADDING, len(steps))
@@ -118,11 +127,13 @@ class Sweep:
         self._scanners = []
 
     def _plan(self, left: Tapes, right: Tapes, steps: int, shots: int) -> tuple[Tapes, Tapes]:
-        """The adjoint run's tapes, and the forward run's. All ranks take the same steps."""
+        """Size the adjoint run's tapes and the forward run's to fit the memory. All ranks get the same schedule."""
         setup = self._setup
         backend = self._setup.backend
         ranks = self._setup.ranks
-        sizes = [sum(own.frames(*place) * backend.frame_bytes(*place) for place in own.slots) for own in (left, right)]
+        sizes = [
+            sum(tapes.frames(*place) * backend.frame_bytes(*place) for place in tapes.slots) for tapes in (left, right)
+        ]
         adjoint, forward, state = np.max(ranks.allgather([*sizes, backend.state_bytes()]), axis=0).tolist()
         free = min(ranks.allgather(setup.device.free_bytes() / sharing(setup.device, ranks)))
         given = setup.config.gradient.memory
@@ -143,25 +154,25 @@ class Sweep:
         return replace(left, steps=batch), replace(right, steps=room.steps)
 
     def work(self, steps: int) -> int:
-        """At most this many steps are taken for a shot, adjoint ones included."""
+        """Return the most steps that a shot of `steps` costs, with the replayed and the adjoint ones."""
         return self.room.work(steps + PADDING) + steps + 1
 
     def shot(
         self, simulation: Simulation, measure: Measure, stepped: Callable[[int], None]
     ) -> tuple[float, dict[str, Array]]:
-        """Its misfit, and this rank's part of the derivatives by its sources."""
+        """Run one shot, and return its misfit and this rank's part of the derivatives for its sources' parameters."""
         forward = Forward(simulation, stepped)
         steps = simulation.clock.steps
-        found = blank_sources(simulation)
+        source_derivatives = blank_sources(simulation)
         stretches = backwards(forward.stepper, steps + PADDING, self.room, forward.look)
         stretch = next(stretches)
         misfit, derivatives = forward.measure(measure)
         drive = AdjointDrive(simulation, forward.recorder.transposed(derivatives, steps), self._level_coefficients)
         del derivatives
         if drive.scale:
-            self._go_back(simulation, drive, chain([stretch], stretches), found, stepped)
-        mark_meaningless(simulation, found)
-        return misfit, found
+            self._go_back(simulation, drive, chain([stretch], stretches), source_derivatives, stepped)
+        mark_meaningless(simulation, source_derivatives)
+        return misfit, source_derivatives
 
     def _go_back(
         self,
@@ -171,6 +182,7 @@ class Sweep:
         found: dict[str, Array],
         stepped: Callable[[int], None],
     ) -> None:
+        """Run the adjoint field in batches, and correlate each batch with the forward stretch that is on the tape."""
         adjoint = self._adjoint
         left, right = self._tapes
         end = simulation.clock.steps + 1
@@ -191,8 +203,9 @@ class Sweep:
         ]
         faults = list(fault_listeners(simulation, adjoint.fields[-1], left))
         if drive.scale > WIDEST_RANGE * self._reference:
-            for scanner in self._scanners if self._reference else ():
-                scanner.rescale(self._reference / drive.scale)
+            if self._reference:
+                for scanner in self._scanners:
+                    scanner.rescale(self._reference / drive.scale)
             self._reference = drive.scale
         for scanner in self._scanners:
             scanner.forget()
@@ -206,10 +219,11 @@ class Sweep:
                     scanner.add(
                         fields[0].tape, fields[1].tape, count, frame - bool(term.level), drive.scale / self._reference
                     )
-                heard = [own.listen(steps, (0, count), 1) for own in sources]
-                heard += [own.listen(steps, (frame + 1 - count, frame + 1), -1) for own in receivers]
-                for work in heard + [own.listen(steps, (0, count)) for own in faults]:
-                    stepper.later(work)
+                tasks = [listener.listen(steps, (0, count), 1) for listener in sources]
+                tasks += [listener.listen(steps, (frame + 1 - count, frame + 1), -1) for listener in receivers]
+                tasks += [listener.listen(steps, (0, count)) for listener in faults]
+                for task in tasks:
+                    stepper.later(task)
                 if simulation.device.points_ahead:  # any sooner, and its threads would hold up the adjoint's start
                     self._chain.work_ahead()
         stepper.catch_up()
@@ -221,6 +235,6 @@ class Sweep:
             receiver.finish(self._totals)
 
     def finish(self) -> None:
-        """Add what all shots have summed to the totals."""
+        """Apply the chain rule to the sums of all shots, and add the result to the totals."""
         sums = {term: scanner.sums() for term, scanner in zip(self._terms, self._scanners, strict=True)}
         self._chain.finish(self._totals, self._setup.settled.step, sums, self._reference)

@@ -1,11 +1,15 @@
-"""Which products of the adjoint and the forward field give the misfit's derivative by each number of the operator.
+"""The products of the adjoint and forward fields that give the misfit's derivative for each coefficient.
 
-With the fluid's equation times minus its second difference, a step is symmetric. So the adjoint field is a run of the
-same kernels, driven at the receivers backwards in time. The derivative by a solid's force is that run's u, and by a
-fluid's it is minus the run's acceleration. The derivative by any coefficient is the sum, over the steps, of this times
-the force that a unit of the coefficient makes in the forward run.
+A step is symmetric once the fluid's equation is multiplied by minus the second difference in time. So the adjoint field
+is a run of the same kernels, driven at the receivers backwards in time. The misfit's derivative with respect to a force
+is that run's u in a solid, and minus its acceleration in a fluid. The derivative with respect to a coefficient is the
+sum, over the steps, of this times the force that a unit of the coefficient makes in the forward run. In a solid with
+mass M, Stacey damping B and stiffness K,
 
-Forward step n goes with adjoint step N - n. The smoothing after it goes with adjoint step N - n - 1.
+δΦ = −Σ u†(N − n) · (δM ü(n) + δB u̇(n) + δK u(n)).
+
+Forward step n pairs with adjoint step N − n. The LTS sub-stepping after it pairs with adjoint step N − n − 1. See
+"Discrete adjoint" in docs/method.md.
 """
 
 from collections.abc import Iterator
@@ -28,16 +32,18 @@ _SUM = (1,)
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """`factor` times the scan's sums adds to the derivative by what it `means`.
+    """One product of the two fields, on the field `index` of an LTS `level`, at the nodes or patches in `items`.
 
-    The mass is followed by that of each of a fluid's mechanisms. A dashpot's still lacks the dashpot's matrix.
+    Its sums over the steps, times `factor`, add to the derivative with respect to the coefficient that `means` names.
+    For "mass" in a fluid, the first row is followed by one for each standard linear solid. The sums for "dashpot mass"
+    must still be contracted with the dashpot's matrix.
     """
 
     means: Meaning
     level: int
     index: int
     slots: tuple[int, int]
-    """Of the adjoint field, and of the forward one."""
+    """The tape slots that it reads: that of the adjoint field, and that of the forward one."""
     factor: float
     product: NodeProduct | SlopeProduct
     items: Array
@@ -46,14 +52,14 @@ class Term:
 
 
 def list_terms(problem: Problem, level_coefficients: list[StepCoefficients]) -> list[Term]:
-    """`level_coefficients` are those of the levels."""
+    """Return the terms of every field on every LTS level. `level_coefficients` has one entry for each level."""
     places = ((level, index) for level, grids in enumerate(problem.grids) for index in range(len(grids)))
     terms = (term for place in places for term in _GridTerms(problem, *place, level_coefficients))
     return [term for term in terms if len(term.items)]
 
 
 def slots_kept(problem: Problem, terms: list[Term], side: int) -> dict[tuple[int, int], tuple[int, ...]]:
-    """Those of the adjoint run, or on side 1 of the forward one."""
+    """Return the slots to tape for each (level, field): on `side` 0 for the adjoint run, and on 1 for the forward."""
     kept = {(level, index): set[int]() for level, grids in enumerate(problem.grids) for index in range(len(grids))}
     for term in terms:
         kept[term.level, term.index].add(term.slots[side])
@@ -63,35 +69,44 @@ def slots_kept(problem: Problem, terms: list[Term], side: int) -> dict[tuple[int
 def make_scan(
     problem: Problem, term: Term, level_coefficients: list[StepCoefficients], tapes: tuple[Tapes, Tapes]
 ) -> Scan:
-    """A level smooths twice for each call from above: once what it was given, and once the change that this made.
+    """Return the scan that sums a term, with the pairs of passes to multiply within a step and their weights.
 
-    The derivative of that product has no part with both changes. So two passes pair up unless both belong to the second
-    call of some level. Each second call has scaled its field by the ratio of two levels' factors.
+    The sub-stepping operator of a level calls the next finer one twice: on its input, and on the change that it then
+    makes. The derivative of that product has no part with both changes. So an adjoint and a forward pass pair up unless
+    both belong to the second call of some level. Each second call has scaled its field by the ratio of two levels'
+    factors, which the weights undo.
     """
     level = term.level
     operator = problem.levels[term.level].operators[term.index]
-    turns = np.arange(passes(level))
-    both = np.argwhere(turns[:, None] & turns == 0)
-    scales = np.ones(len(turns))
+    pass_numbers = np.arange(passes(level))
+    # Each bit of a pass's number is set if the pass belongs to the second call of one level.
+    paired = np.argwhere((pass_numbers[:, None] & pass_numbers) == 0)
+    scales = np.ones(len(pass_numbers))
     for above in range(1, level):
-        scales[turns >> level - 1 - above & 1 > 0] *= (
-            level_coefficients[above + 1].factor / level_coefficients[above].factor
-        )
+        bit = level - 1 - above
+        in_second_call = ((pass_numbers >> bit) & 1) > 0
+        scales[in_second_call] *= level_coefficients[above + 1].factor / level_coefficients[above].factor
     pairs = [
-        [own.frame(level, term.index, slot, turn) for own, slot, turn in zip(tapes, term.slots, pair, strict=True)]
-        for pair in both.tolist()
+        [
+            tape.frame(level, term.index, slot, number)
+            for tape, slot, number in zip(tapes, term.slots, pair, strict=True)
+        ]
+        for pair in paired.tolist()
     ]
     on_patches = term.means == "moduli"
     kind = operator.integrand.kinds[operator.kinds[term.items[0]]] if on_patches else None
     shape = operator.numbering.ibool[:1].shape[1:] if on_patches else ()
     parameters = term.parameters.reshape(-1, len(term.items), *shape)
     return Scan(
-        term.product, kind, term.items, parameters, term.constants, np.array(pairs), 1 / scales[both].prod(axis=1)
+        term.product, kind, term.items, parameters, term.constants, np.array(pairs), 1 / scales[paired].prod(axis=1)
     )
 
 
 class _GridTerms:
-    """Frames of `MOMENTUM` and `SPONGE` are increments of u, so each brings a division by the level's factor."""
+    """The terms of one field on one LTS level.
+
+    Frames of `MOMENTUM` and `SPONGE` are increments of u, so each brings a division by the level's factor.
+    """
 
     def __init__(self, problem: Problem, level: int, index: int, level_coefficients: list[StepCoefficients]) -> None:
         self._problem = problem
@@ -102,8 +117,8 @@ class _GridTerms:
         self._slot = MOMENTUM if operator.fluid else 0
         self._signs: tuple[int, ...] = _DIFFERENCE if operator.fluid and not level else ()
         self._factor = 1 / self._step_coefficients.factor if operator.fluid else -1.0
-        """With the slot and the signs, this makes minus the derivative by the force."""
-        if level:  # both runs lent their velocity times level 1's factor
+        """With the slot and the signs, this turns adjoint frames into minus the derivative for the force."""
+        if level:  # both runs pass their velocity to the finer levels times level 1's factor
             self._factor *= (
                 self._step_coefficients.factor * level_coefficients[0].factor / level_coefficients[1].factor ** 2
             )
@@ -126,7 +141,7 @@ class _GridTerms:
         return Term(means, self._level, self._index, (self._slot, right), self._factor * factor, product, nodes)
 
     def _on_increments(self, term: Term) -> Term:
-        """Where a solid's increments are plain differences of u, they need no frames of their own."""
+        """Rewrite a term on differences of u where those are the solid's increments, which saves their frames."""
         if self._operator.fluid or self._level or self._is_smoothed:
             return term
         assert isinstance(term.product, NodeProduct)
@@ -135,10 +150,11 @@ class _GridTerms:
 
     @cached_property
     def _is_smoothed(self) -> bool:
+        """Whether LTS sub-stepping acts on this field."""
         return any(link.parent == self._index for level in self._problem.levels[1:2] for link in level.links)
 
     def _stiffness(self) -> Iterator[Term]:
-        """The adjoint run's own memory stands in for the forward one's."""
+        """Yield the terms of the moduli. The adjoint run's memory variables stand in for those of the forward run."""
         operator = self._operator
         layer = self._operator.layer
         families = 2 * operator.kinds + (layer.patches & 7 > 0)
@@ -157,25 +173,29 @@ class _GridTerms:
         numbering = self._operator.numbering
         step_coefficients = self._step_coefficients
         plain = numbering.damped_start if integrand.pml else numbering.node_count
-        shares = self._remembered[: integrand.memory.weights]
+        relaxation_constants = self._remembered[: integrand.memory.weights]
         term = self._term(
             "mass", MOMENTUM, 1 / step_coefficients.factor, np.arange(plain), () if self._level else _DIFFERENCE
         )
-        yield (term := replace(self._on_increments(term), constants=np.array([step_coefficients.half_step, *shares])))
+        yield (
+            term := replace(
+                self._on_increments(term), constants=np.array([step_coefficients.half_step, *relaxation_constants])
+            )
+        )
         if integrand.pml:
             gains = self._problem.fields[self._index].damping(0.0)[:, 0]
             poles = [self._guard_pole] * (integrand.components > 1) + [self._shift] * integrand.dimension
-            constants = np.array([step_coefficients.half_step, *poles, *shares])
+            constants = np.array([step_coefficients.half_step, *poles, *relaxation_constants])
             yield replace(term, items=np.arange(plain, numbering.node_count), parameters=gains, constants=constants)
 
     def _stacey(self) -> Term:
-        own = self._problem.fields[self._index]
-        nodes = own.node_count - own.stacey.shape[2] + np.flatnonzero(own.stacey[0, 0])
+        wave_field = self._problem.fields[self._index]
+        nodes = wave_field.node_count - wave_field.stacey.shape[2] + np.flatnonzero(wave_field.stacey[0, 0])
         factor = self._step_coefficients.half_step / self._step_coefficients.factor
         return self._on_increments(self._term("damping", MOMENTUM, factor, nodes, _SUM, outer=True))
 
     def _dashpots(self) -> Iterator[Term]:
-        """On level 0 they act on the last increment, less what friction has just taken from it."""
+        """Yield the dashpots' terms. On level 0 they act on the last increment, less what the sponge took from it."""
         nodes = self._operator.dashpots.nodes
         rate = self._step_coefficients.rate
         yield self._term("damping", 0, rate, nodes, () if self._level else _DIFFERENCE, outer=True)
@@ -184,9 +204,9 @@ class _GridTerms:
             yield self._term("dashpot mass", SPONGE, rate / 2, nodes, outer=True)
 
     def _sponge(self) -> Iterator[Term]:
-        """It has the root of the mass on each side."""
+        """Yield the sponge's two mass terms: its damping matrix has the square root of the mass on each side."""
         damped_nodes = np.zeros(self._operator.numbering.node_count, bool)
-        for lines in (lines for each in self._operator.sponge for lines in each):
+        for lines in (lines for group in self._operator.sponge for lines in group):
             damped_nodes[lines.nodes] = True
         yield (term := self._term("mass", SPONGE, 0.5 / self._step_coefficients.factor, np.flatnonzero(damped_nodes)))
         yield replace(term, slots=(SPONGE, self._slot))
