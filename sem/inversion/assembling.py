@@ -1,4 +1,4 @@
-"""From the derivatives at the mesh's grid points to the gradient that users get."""
+"""Builds the gradient that users get from the derivatives at the mesh's GLL points."""
 
 from collections.abc import Callable
 from functools import cache
@@ -30,9 +30,9 @@ def assemble_gradient(
     notes: list[str],
     attributes: dict[str, Any],
 ) -> Gradient:
-    """`values` is [(vp, vs, density), cell, grid point], with δmisfit = Σ values · δproperty.
+    """Return the `Gradient` for `values`, [(vp, vs, density), cell, GLL point], with δmisfit = Σ values · δproperty.
 
-    They are kept and not copied, and all that follows from them is worked out when it is first asked for.
+    The values are kept without a copy, and all that follows from them is computed when it is first asked for.
     """
     grids = shared_grids(domain.model, values)
 
@@ -79,6 +79,9 @@ def assemble_gradient(
 
 
 def _each_once(positions: Array) -> Array:
-    """In their order, so that the first source stays first. A dropped receiver may have no position."""
+    """Return the distinct finite positions in their order, so that the first source stays first.
+
+    A dropped receiver may have no position.
+    """
     positions = positions[np.isfinite(positions).all(axis=1)]
     return positions[np.sort(np.unique(positions, axis=0, return_index=True)[1])]

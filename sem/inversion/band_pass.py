@@ -15,11 +15,12 @@ _LONGEST_FADE = 0.1  # of the span
 
 
 class BandPass:
-    """The gain of a Butterworth high-pass and low-pass, each run forwards and backwards.
+    """A filter with the gain of a four-pole Butterworth high-pass and low-pass, each run forwards and backwards.
 
-    A trace is known from `first` to `last`, for each receiver. Towards those times it fades to its local mean, which
-    it keeps for ever. So an offset does not ring, and it does not matter where the record's own samples stop.
-    A trace whose `first` is -inf starts from rest.
+    `band` holds the corners in Hz, and traces are [receiver, component, sample]. Each receiver's trace is known from
+    the time `first` to `last`, in s. Towards those times it fades to its local mean, which it keeps for ever. So an
+    offset does not ring, and it does not matter where the record's own samples stop. A trace whose `first` is -inf
+    starts from rest.
     """
 
     def __init__(self, band: tuple[float, float], time: Array, interval: float, first: Array, last: Array) -> None:
@@ -38,14 +39,14 @@ class BandPass:
         fade = np.maximum(fade, 2 * interval)
         self._kept: Array = np.ones(())
         self._ends: list[tuple[Array, Array]] = []
-        """The weights of each mean, and what a unit of that mean adds to the output."""
+        """For each end: the weights of its local mean, and what a unit of that mean adds to the output."""
         for distance, beyond in (time - first, tail), (last - time, tail[::-1]):
-            share = rising(distance, fade)
-            self._kept = self._kept + share - 1
-            weights = (share * (1 - share)) ** 2
+            fraction = rising(distance, fade)
+            self._kept = self._kept + fraction - 1
+            weights = (fraction * (1 - fraction)) ** 2
             if weights.any():
                 weights /= np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(np.float64).tiny)
-                self._ends.append((weights, self._convolve(1 - share) + beyond))
+                self._ends.append((weights, self._convolve(1 - fraction) + beyond))
 
     def __call__(self, traces: Array) -> Array:
         result = self._convolve(traces * self._kept)
@@ -70,9 +71,9 @@ def _dot(traces: Array, weights: Array) -> Array:
 
 
 def _low_pass(corner: float, count: int) -> Array:
-    """The impulse response at `count` lags, and its sum over all later lags. `corner` is in cycles per sample.
+    """Return a low-pass's impulse response at `count` lags and, for each lag, its sum over all later lags.
 
-    In closed form, even a response that far outlasts the record needs no padding.
+    `corner` is in cycles per sample. In closed form, even a response that far outlasts the record needs no padding.
     """
     if not corner:
         return np.zeros((2, count))

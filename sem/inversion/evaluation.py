@@ -1,4 +1,4 @@
-"""The misfit of a configuration's shots and its gradient, again and again as the model changes."""
+"""Evaluates the misfit of a configuration's shots and its gradient, repeatedly as the model changes."""
 
 import logging
 import time
@@ -31,10 +31,16 @@ Progress = Callable[[float], None]
 
 
 class Objective:
-    """A configuration and its observations, both checked. Under MPI, all ranks make the same calls."""
+    """The misfit as a function of the model and the sources, for a configuration and its observations.
+
+    Both are checked on construction. Under MPI, all ranks must make the same calls.
+    """
 
     def __init__(self, config: Config, observed: Any, mesh: Mesh | None, ranks: Communicator) -> None:
-        self.config, self._observed, self._mesh, self.ranks = config, observed, mesh, ranks
+        self.config = config
+        self._observed = observed
+        self._mesh = mesh
+        self.ranks = ranks
         self._team, self._teams = find_team(config, ranks) if config.shots else (0, 1)
         self._own_ranks = ranks.split(self._team) if config.shots else ranks
         self._notes = list(_unused(config))
@@ -42,8 +48,8 @@ class Objective:
         self.setup: Setup | None = None
         self._prepare({})
 
-    def misfit(self, *, progress: Progress = lambda share: None, **sections: Any) -> float:
-        """Alone, which takes one forward run of each shot. The arguments are those of `gradient`."""
+    def misfit(self, *, progress: Progress = lambda fraction: None, **sections: Any) -> float:
+        """Return the misfit alone, which takes one forward run of each shot. The arguments are those of `gradient`."""
         with self.ranks.collective_errors():
             self._prepare(sections)
             total = 0.0
@@ -55,17 +61,17 @@ class Objective:
                     total += forward.measure(measure)[0]
             return float(self.ranks.allreduce(total * self._own_ranks.is_root))
 
-    def gradient(self, *, progress: Progress = lambda share: None, **sections: Any) -> Gradient:
-        """With other `materials`, `sources`, `shots` or `gradient` in place of the configuration's own.
+    def gradient(self, *, progress: Progress = lambda fraction: None, **sections: Any) -> Gradient:
+        """Return the gradient, with any `materials`, `sources`, `shots` or `gradient` in place of the configured ones.
 
-        Arrays, functions and files are read anew at each call. `progress` is told the share that is done.
+        Arrays, functions and files are read anew at each call. `progress` is called with the fraction that is done.
         """
         with self.ranks.collective_errors():
             self._prepare(sections)
         return self.prepared_gradient(progress)
 
-    def prepared_gradient(self, progress: Progress = lambda share: None) -> Gradient:
-        """Of the model as it was last read."""
+    def prepared_gradient(self, progress: Progress = lambda fraction: None) -> Gradient:
+        """Return the gradient for the model as it was last read."""
         assert self.setup and self._current
         with self.ranks.collective_errors():
             setup = self.setup
@@ -77,16 +83,16 @@ class Objective:
                 ready = time.perf_counter()
                 stepped = _counter(progress, sum(map(sweep.work, self._steps)))
                 for name, simulation, measure in self._only_shot or self._own_shots():
-                    misfit, found = sweep.shot(simulation, measure, stepped) if measure else _silent(simulation)
-                    done[name] = misfit, {key: self._own_ranks.allreduce(values) for key, values in found.items()}
-                    notes += [f"shot {name}: " * bool(name) + note for note in getattr(measure, "notes", ())]
+                    misfit, by_source = sweep.shot(simulation, measure, stepped) if measure else _silent(simulation)
+                    done[name] = misfit, {key: self._own_ranks.allreduce(values) for key, values in by_source.items()}
+                    notes += [(f"shot {name}: " if name else "") + note for note in getattr(measure, "notes", ())]
                 looped = time.perf_counter()
                 sweep.finish()
             values = np.ascontiguousarray(totals.values)
             self.ranks.sum_in_place(values)
             parts = self.ranks.gather(done if self._own_ranks.is_root else {})
-            done = self.ranks.broadcast({name: own for part in parts for name, own in part.items()})
-            notes = list(dict.fromkeys(note for own in self.ranks.allgather(notes) for note in own))
+            done = self.ranks.broadcast({name: outcome for part in parts for name, outcome in part.items()})
+            notes = list(dict.fromkeys(note for rank_notes in self.ranks.allgather(notes) for note in rank_notes))
         if not np.isfinite(in_pieces(lambda at: values[:, at].sum(), values.shape[1], 8192)).all():
             raise RunError(f"the gradient overflows {self.config.solver.precision}; set solver.precision: float64")
         names = self._current.shot_names or [""]
@@ -108,10 +114,11 @@ class Objective:
 
     @property
     def notes(self) -> list[str]:
-        """What is known before any step."""
+        """The notes for the user that are known before any time step."""
         return self._notes + self._own_notes
 
     def _prepare(self, sections: dict[str, Any]) -> None:
+        """Apply the changed `sections`, read the model and the observations, and set up the shots."""
         if strays := [name for name in sections if name not in CHANGEABLE]:
             raise InputError(f"only {', '.join(CHANGEABLE)} can change within an inversion, and not {strays[0]!r}")
         began = time.perf_counter()
@@ -123,9 +130,9 @@ class Objective:
             cause = "observations go by the shots' names, so name them; those that had none were 0001 and so on"
             raise config.error(("shots",), cause)
         self._observations = Observations(config, self._observed)
-        self._shots = [PlacedShot(own) for own in ([config.shot(n) for n in range(len(config.shots))] or [config])]
+        self._shots = [PlacedShot(shot) for shot in ([config.shot(n) for n in range(len(config.shots))] or [config])]
         like = self.setup
-        if like:  # so that the new one has its memory
+        if like:  # free the old set-up's device memory for the new one
             vars(self).pop("first", None)
             vars(like).pop("backend", None)
         setup = Setup(config.all_shots(), self._shots, self._mesh, self._own_ranks, like=like, hold=True)
@@ -147,16 +154,20 @@ class Objective:
         self.first = Simulation(self._shots[0].config, shared=(setup, self._shots[0]))
         self._steps = []
         for name, simulation, measure in self._own_shots():
-            if len(self._shots) <= self._teams:  # more are read again, to save memory
+            if len(self._shots) <= self._teams:  # several shots are read again when needed, to save memory
                 self._only_shot = [(name, simulation, measure)]
-            self._steps += [simulation.clock.steps] * bool(measure)
-            told = [*list_warnings(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
-            self._own_notes += [f"shot {name}: " * bool(name) + note for note in told]
+            if measure:
+                self._steps.append(simulation.clock.steps)
+            shot_notes = [*list_warnings(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
+            self._own_notes += [(f"shot {name}: " if name else "") + note for note in shot_notes]
         self._current = config
         self._setup_seconds = time.perf_counter() - began
 
     def _without_levels_in_pml(self) -> Config:
-        """Smoothing does not commute with a PML's filters, so a step with both is not its own transpose."""
+        """Return the configuration without local time stepping, or else with a sponge layer in place of the PML.
+
+        LTS sub-stepping does not commute with a PML's filters, so a step with both is not its own transpose.
+        """
         config = self.config
         layer = self.config.absorbing_layer
         if config.time.local_stepping == "auto":
@@ -169,7 +180,11 @@ class Objective:
         raise config.error(("absorbing_layer", "type"), cause)
 
     def _own_shots(self) -> Iterator[tuple[str, Simulation, Any]]:
-        """This team's. Each has its measure on the team's root, True on its other ranks, or None if nothing counts."""
+        """Yield the name, simulation and measure of each shot that this team of ranks runs.
+
+        The measure is a `MisfitMeasure` on the team's root and True on its other ranks, or None if the shot has nothing
+        to measure.
+        """
         assert self.setup
         ranks = self._own_ranks
         named = list(zip(self._names, self._shots, strict=True))
@@ -202,11 +217,14 @@ def _layout(name: str, simulation: Simulation, first_sources: dict[str, Array]) 
 
 
 def _silent(simulation: Simulation) -> tuple[float, dict[str, Array]]:
-    mark_meaningless(simulation, found := blank_sources(simulation))
-    return 0.0, found
+    """Return the misfit and the sources' derivatives of a shot that has nothing to measure."""
+    derivatives = blank_sources(simulation)
+    mark_meaningless(simulation, derivatives)
+    return 0.0, derivatives
 
 
 def _unused(config: Config) -> Iterator[str]:
+    """Yield a note for each requested output that a gradient does not write."""
     for key in "snapshots", "peak_motion", "energy_interval":
         if getattr(config.output, key):
             yield f"output.{key} is for `sem run`; a gradient writes none"
@@ -221,6 +239,7 @@ def _sources_on_faces(simulation: Simulation) -> Iterator[str]:
 
 
 def _counter(progress: Progress, total: int) -> Callable[[int], None]:
+    """Return a function that counts steps, and reports them to `progress` as a fraction of `total`."""
     done = 0
 
     def stepped(steps: int) -> None:

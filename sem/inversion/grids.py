@@ -1,4 +1,4 @@
-"""From derivatives at the mesh's grid points to those for the user's model grids and materials."""
+"""Carries the derivatives at the mesh's GLL points back to the user's model grids and materials."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,21 +19,22 @@ from sem.output.grid_gradient import GridGradient
 from sem.space import geometry
 
 Loads = Callable[[list[str], Array], Array]
-"""From some properties and cells to [property, cell, grid point]."""
+"""A function from the names of some properties and some cells to values, [property, cell, GLL point]."""
 
 
 def material_sums(model: Model, values: Array) -> list[dict[str, float]]:
+    """Sum `values`, [property, cell, GLL point], over each material: the derivatives for a uniform change of it."""
     count = len(model.config.materials)
 
     def work(piece: slice) -> Array:
         cells = np.arange(piece.start, piece.stop)
-        own = values[:, piece]
+        derivatives = values[:, piece]
         if model.owners[piece].min() < 0:
             owners = _owners(model, cells, geometry.positions(model.mesh, cells, model.degree))
         else:
             owners = model.owners[piece]
-            own = own.sum(axis=2, dtype=float)
-        return np.array([np.bincount(owners.ravel(), each.ravel(), count) for each in own])
+            derivatives = derivatives.sum(axis=2, dtype=float)
+        return np.array([np.bincount(owners.ravel(), row.ravel(), count) for row in derivatives])
 
     sums = np.sum(in_pieces(work, values.shape[1], geometry.POINTS_PER_PIECE // values.shape[2]), axis=0)
     return [dict(zip(PROPERTIES, row, strict=True)) for row in sums.T.tolist()]
@@ -41,24 +42,27 @@ def material_sums(model: Model, values: Array) -> list[dict[str, float]]:
 
 @dataclass(frozen=True, eq=False)
 class SharedGrid:
-    """The materials that take values from one file or one set of arrays.
+    """A model grid, with the materials that take their values from its one file or one set of arrays.
 
-    Its own arrays are [z, y, x] on rising axes, over the box that holds all their parts.
+    Its own arrays are [z, y, x] on ascending axes, over the box that holds the parts that those materials use.
     """
 
     model: Model
     sources: list[GridSource]
     values: Array
-    """[property, cell, grid point]."""
+    """The derivatives on the mesh, [property, cell, GLL point]."""
 
     def gradient(self) -> GridGradient:
         return self._in_layout(self._derivatives)
 
     def smoothed(self, deviations: tuple[float, float]) -> GridGradient:
-        """Where the grid tells water from rock, each is smoothed by itself."""
+        """Return the gradient smoothed by a Gaussian with these horizontal and vertical standard deviations, in m.
+
+        Where the grid tells water from rock, each is smoothed by itself.
+        """
         groups = [self.sources]
         if any(source.selection.excluded is not None for source in self.sources):
-            groups = [[each for each in self.sources if each.material.fluid == fluid] for fluid in (True, False)]
+            groups = [[source for source in self.sources if source.material.fluid == fluid] for fluid in (True, False)]
         total: dict[str, Array] = {}
         for sources in filter(None, groups):
             for key, values in self._smooth(sources, deviations).items():
@@ -105,16 +109,16 @@ class SharedGrid:
 
     @cached_property
     def _indices(self) -> list[Array]:
-        """Into the file's axes. Each comes once, though longitudes may go round the globe more often."""
+        """The box's indices into each of the file's axes. Each comes once, even if longitudes wrap round the globe."""
         lines = zip(self.sources[0].volume.lines, self._cuts, strict=True)
         met = [line.indices[cut] if line else np.zeros(1, int) for line, cut in lines]
         return [indices[: len(np.unique(indices))] for indices in met]
 
     def _spread(self, source: GridSource, loads: Loads) -> Array:
-        """The transpose of `Model.sample` for one material: [property, z, y, x] over its part."""
+        """Apply the transpose of one material's interpolation from the grid. The result is its [property, z, y, x]."""
         model = self.model
         keys = _keys(source)
-        own = np.flatnonzero((model.owners == source.index) | (model.owners < 0))
+        material_cells = np.flatnonzero((model.owners == source.index) | (model.owners < 0))
 
         def add(cells: Array, sums: Array) -> None:
             places = geometry.positions(model.mesh, cells, model.degree)
@@ -123,17 +127,19 @@ class SharedGrid:
                 taken = np.where(_owners(model, cells, places) == source.index, taken, 0)
             source.spread(places, places.mean(axis=2, keepdims=True), taken, sums)
 
-        return sum_in_pieces(add, own, self.values.shape[2], (len(keys), *source.part.raster.values.shape[1:]))
+        return sum_in_pieces(
+            add, material_cells, self.values.shape[2], (len(keys), *source.part.raster.values.shape[1:])
+        )
 
     def _join(
         self, compute: Callable[[GridSource], Array | Sequence[Array]], sources: list[GridSource]
     ) -> dict[str, Array]:
-        """By property, the sum of what `compute` gives on each material's part."""
+        """Return, for each property, the sum over the whole box of what `compute` gives on each material's part."""
         shape = [cut.stop - cut.start for cut in self._cuts][::-1]
         joined = dict[str, Array]()
         for source in sources:
             pairs = zip(source.part.cuts, self._cuts, strict=True)
-            place = tuple(slice(own.start - box.start, own.stop - box.start) for own, box in pairs)[::-1]
+            place = tuple(slice(cut.start - box.start, cut.stop - box.start) for cut, box in pairs)[::-1]
             for key, values in zip(_keys(source), compute(source), strict=True):
                 joined.setdefault(key, np.zeros(shape))[place] += values
         period = len(self._indices[0])
@@ -143,10 +149,11 @@ class SharedGrid:
         return {key: joined[key][..., :period] for key in PROPERTIES if key in joined}
 
     def _in_layout(self, boxes: dict[str, Array]) -> GridGradient:
+        """Return arrays over the box as a gradient on the axes of the user's file or arrays, in their order."""
         first = self.sources[0]
         volumes = {key: source.volume for source in self.sources for key in _keys(source)}
         dimensions = {key: volumes[key].contents.properties[key].axes for key in boxes}
-        indices = {line.name: each for line, each in zip(first.volume.lines, self._indices, strict=True) if line}
+        indices = {line.name: along for line, along in zip(first.volume.lines, self._indices, strict=True) if line}
         return GridGradient(
             label=first.settings.label,
             materials=[source.index for source in self.sources],
@@ -159,6 +166,7 @@ class SharedGrid:
 
 
 def shared_grids(model: Model, values: Array) -> list[SharedGrid]:
+    """Group the gridded materials by the grid that they read. `values` is [property, cell, GLL point]."""
     grids: list[SharedGrid] = []
     for source in model.sources.values():
         if not isinstance(source, GridSource) or not _keys(source):
@@ -174,7 +182,10 @@ def shared_grids(model: Model, values: Array) -> list[SharedGrid]:
 
 
 def _same_values(first: GridSource, second: GridSource) -> list[bool]:
-    """Whether their axes and each property that both use are the same. It is empty if that cannot be told."""
+    """Return whether two materials read the same grid: once for files, or for each property that both read as arrays.
+
+    The list is empty if that cannot be told.
+    """
     one, other = first.settings, second.settings
     if not (one.arrays and other.arrays):
         return [first.volume.contents is second.volume.contents]
@@ -188,11 +199,11 @@ def _same_values(first: GridSource, second: GridSource) -> list[bool]:
 
 
 def _keys(source: GridSource) -> list[str]:
-    """They come before any Q among its keys."""
+    """Return which of vp, vs and density the material reads from its grid. They precede any Q among its keys."""
     return [key for key in source.keys if key in PROPERTIES]
 
 
 def _owners(model: Model, cells: Array, places: Array) -> Array:
-    """[cell, grid point]."""
+    """Return the index of the material at each point, [cell, GLL point]."""
     owners = model.owners[cells, None]
     return np.where(owners < 0, model.point_owners(cells, places[-1]), owners)

@@ -1,4 +1,4 @@
-"""The misfit of each shot's synthetic traces, and its derivative by their samples."""
+"""The misfit of each shot's synthetic traces, and its derivative with respect to their samples."""
 
 import math
 from collections.abc import Callable
@@ -33,7 +33,7 @@ _KERNELS: dict[str, Callable[[TraceSelection, Windowing, Any], Kernel]] = {
 
 
 class _Term:
-    """Select, filter, cut and compare; then back through the transpose of each."""
+    """One term of the misfit. It selects, filters, windows and compares traces, and then transposes those steps."""
 
     def __init__(self, selection: TraceSelection, reader: Reader | None) -> None:
         self.selection = selection
@@ -58,6 +58,7 @@ class _Term:
         self._kernel = _KERNELS[term.type](selection, self._windowing, observed)
 
     def add(self, record: Array, derivative: Array) -> float:
+        """Return this term's misfit of `record`, [receiver, component, sample], and add to its `derivative`."""
         selection = self.selection
         traces = np.asarray(record if len(selection.rows) == len(record) else record[selection.rows], np.float64)
         peaks = peaks_of(traces)
@@ -77,15 +78,18 @@ class MisfitMeasure:
         self._selections = selections
         self._terms = [_Term(selection, reader) for selection in selections if selection.names]
         self.quantities = list(dict.fromkeys(term.selection.quantity for term in self._terms))
-        """Those that it needs. There are none if no term has a receiver in this shot."""
+        """The quantities that it needs. There are none if no term has a receiver in this shot."""
 
     @property
     def notes(self) -> list[str]:
-        """What the user should know. A call may add to them, such as a travel time that it left out."""
+        """The notes for the user. A call may add to them, such as for a travel time that it left out."""
         return list(dict.fromkeys(note for selection in self._selections for note in selection.notes))
 
     def __call__(self, traces: dict[str, Array]) -> tuple[float, dict[str, Array]]:
-        """The misfit of [receiver or channel, component, sample] in SI units, and its derivative by each sample."""
+        """Return the misfit and its derivative with respect to each sample.
+
+        `traces` holds each quantity as [receiver or channel, component, sample], in SI units.
+        """
         derivatives = {quantity: np.zeros(traces[quantity].shape) for quantity in self.quantities}
         value = 0.0
         for term in self._terms:
@@ -94,7 +98,7 @@ class MisfitMeasure:
 
 
 class Observations:
-    """What all shots of a configuration are compared with. Data are read only by `measure`."""
+    """The observations of all shots of a configuration. The data are read only by `measure`."""
 
     def __init__(self, config: Config, observed: Any) -> None:
         self._config = config
@@ -120,7 +124,7 @@ class Observations:
         config = self._config
         place = ("gradient", "misfits", index)
         term = config.gradient.misfits[index]
-        types = {each.type for each in config.gradient.misfits}
+        types = {misfit.type for misfit in config.gradient.misfits}
         if term.function and term.function.value is None:  # type: ignore[attr-defined]
             cause = f"{term.function!r} is only a name; give the function itself, in a call from Python"
             raise config.error((*place, "function"), cause)

@@ -1,4 +1,4 @@
-"""The misfits of filtered traces. Each gives its value, and its derivative by the samples in its windows."""
+"""The misfits of filtered traces. Each gives its value, and its derivative for the samples in its windows."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,10 @@ from sem.inversion.windowing import Windowing
 from sem.text import listed
 
 Kernel = Callable[[Array, Array], tuple[float, Array]]
-"""It takes the selected and filtered synthetic, and each receiver's peak over all recorded components."""
+"""A function that returns a misfit and its derivative, [window, component, sample].
+
+It takes the selected and filtered synthetic traces, and each receiver's peak over all recorded components.
+"""
 
 _FAINT = 1e-5  # of a peak
 _OTHER_SCALE = 500.0  # so that millimetres taken for metres show
@@ -33,26 +36,32 @@ class Traces:
     names: list[str]
     """The receiver of each window."""
     weights: Array
-    """Those of `windows`, for the function to apply."""
+    """The weight of each window, as `windows` gives it, for the function to apply."""
     components: list[str]
     quantity: str
     shot: str
 
 
 def energies(windows: Array) -> Array:
+    """Return the sum of squares of each window of [window, component, sample]."""
     return np.einsum("wcs,wcs->w", windows, windows)
 
 
 def peaks_of(traces: Array) -> Array:
+    """Return the largest absolute value of each row of [receiver or window, component, sample]."""
     return np.maximum(traces.max(axis=(1, 2)), -traces.min(axis=(1, 2)))
 
 
 def is_faint(windows: Array, peaks: Array, selection: TraceSelection) -> Array:
-    """Where a window holds only rounding: before any wave, or on a component or a receiver that symmetry silences."""
+    """Return which windows hold only rounding noise: before any wave, or where symmetry silences the motion."""
     return peaks_of(windows) <= _FAINT * np.maximum(peaks, np.median(peaks))[selection.owners]
 
 
 def waveform(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
+    """Return the kernel of the L2 misfit ½ Σ weight · ∫ (synthetic − observed)² dt, for the observed `traces`.
+
+    With `normalize`, it is divided by ∫ observed² dt, of each window or of all together.
+    """
     observed = windowing(traces)
     interval = selection.layout.interval
     energy = energies(observed)
@@ -65,8 +74,8 @@ def waveform(selection: TraceSelection, windowing: Windowing, traces: Array) -> 
 
     def kernel(synthetic: Array, peaks: Array) -> tuple[float, Array]:
         residual = windowing(synthetic)
-        if energy.any() and (own := energies(residual).sum()):
-            ratio = math.sqrt(energy.sum() / own)
+        if energy.any() and (synthetic_energy := energies(residual).sum()):
+            ratio = math.sqrt(energy.sum() / synthetic_energy)
             if not 1 / _OTHER_SCALE < ratio < _OTHER_SCALE:
                 selection.note(
                     f"The observed {selection.quantity} is {ratio:.2g} times the synthetic; "
@@ -81,12 +90,15 @@ def waveform(selection: TraceSelection, windowing: Windowing, traces: Array) -> 
 
 
 def adjoint_source(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
+    """Return the kernel of the linear misfit Σ weight · ∫ synthetic · source dt, where `traces` is the source."""
     source = windowing.untapered(traces) * (selection.layout.interval * selection.weights)[:, None, None]
     return lambda synthetic, peaks: (float(np.vdot(windowing(synthetic), source)), source)
 
 
 def function(selection: TraceSelection, windowing: Windowing, traces: Array | None) -> Kernel:
-    term, layout = selection.term, selection.layout
+    """Return a kernel that calls the user's own misfit function, and checks what it returns."""
+    term = selection.term
+    layout = selection.layout
     observed = None if traces is None else windowing(traces)
     time = layout.time.copy()
     names = [selection.names[owner] for owner in selection.owners]

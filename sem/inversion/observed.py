@@ -27,7 +27,7 @@ _SHOT = "{shot}"
 
 
 def by_shot(config: Config, observed: Any) -> dict[str, Any]:
-    """Each shot's Result, Stream, array or Path, without reading any. Without shots, the one name is ""."""
+    """Return each shot's Result, Stream, array or Path, without reading any. Without shots, the one name is ""."""
     names = config.shot_names
     if isinstance(observed, Mapping):
         if not names:
@@ -58,13 +58,14 @@ def by_shot(config: Config, observed: Any) -> dict[str, Any]:
 
 
 def observed_files(config: Config, observed: Any) -> set[Path]:
+    """Return all the files that hold the observations of any shot."""
     sources = () if observed is None else by_shot(config, observed).values()
     paths = (source.path if isinstance(source, Result) else source for source in sources)
     return {file for path in paths if isinstance(path, Path) for file in find_files(path)}
 
 
 def open_reader(source: Any, shot: str) -> Reader:
-    """For one value of `by_shot`."""
+    """Return the reader for one shot's observations, which are a value of `by_shot`."""
     if isinstance(source, Path):
         if _is_hdf5(source):
             return partial(from_result, Result(source))
@@ -73,7 +74,7 @@ def open_reader(source: Any, shot: str) -> Reader:
         return partial(from_result, source)
     if isinstance(source, np.ndarray):
         return partial(from_array, source)
-    label = "the observed stream" + f" of shot {shot}" * bool(shot)
+    label = f"the observed stream of shot {shot}" if shot else "the observed stream"
     return partial(from_seismograms, from_stream(source, label))
 
 
@@ -92,7 +93,7 @@ def _path(given: str | os.PathLike[str]) -> Path:
 
 
 def _checked(source: Any, shot: str) -> Any:
-    whose = f" of shot {shot}" * bool(shot)
+    whose = f" of shot {shot}" if shot else ""
     if isinstance(source, str | os.PathLike):
         if not find_files(path := _path(source)):
             cause = "the folder has no files" if path.is_dir() else "there is no such file"

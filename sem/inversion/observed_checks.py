@@ -1,4 +1,4 @@
-"""Whether the stations of some observations are the run's receivers."""
+"""Checks that the stations of some observations are the run's receivers."""
 
 from collections.abc import Iterable
 
@@ -28,7 +28,11 @@ def note_extras(selection: TraceSelection, label: str, names: Iterable[str]) -> 
 
 
 def check_positions(selection: TraceSelection, label: str, rows: Array, positions: Array, source: Array) -> None:
-    """`rows` count the receivers in use. The `positions` and the `source` are as the observations have them."""
+    """Refuse stations that lie too far from the receivers of their names, and note smaller differences.
+
+    `rows` indexes the receivers in use. `positions`, [row, axis], and `source` are as the observations state them, in
+    m.
+    """
     if selection.on_fibre:
         return
     ours = selection.layout.positions[selection.rows[rows]]
@@ -37,8 +41,8 @@ def check_positions(selection: TraceSelection, label: str, rows: Array, position
     tolerance = selection.layout.config.gradient.position_tolerance or _NEAR * np.linalg.norm(ours - source, axis=1)
 
     def described(chosen: Array) -> str:
-        found = (f"{selection.names[rows[at]]} ({distances[at]:.4g} m away)" for at in np.flatnonzero(chosen))
-        return listed(list(dict.fromkeys(found)))
+        stations = (f"{selection.names[rows[at]]} ({distances[at]:.4g} m away)" for at in np.flatnonzero(chosen))
+        return listed(list(dict.fromkeys(stations)))
 
     if (is_far := distances > tolerance).any():
         raise InputError(

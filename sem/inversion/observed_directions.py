@@ -20,7 +20,7 @@ from sem.output.orientation import horizontal_azimuths
 from sem.text import listed
 
 Direction = tuple[float, float, float]
-"""A unit vector: east, north and up."""
+"""A unit vector, as its east, north and up components."""
 
 _ALIGNED = math.radians(0.1)
 _AGREEING = math.radians(1)  # headers and station files often round to whole degrees
@@ -35,9 +35,9 @@ class Sensors:
 
     def __init__(self, selection: TraceSelection, attached: Sequence[ChannelEpoch]) -> None:
         self.epochs: dict[tuple[str, str], list[ChannelEpoch]] = defaultdict(list)
-        """By network and station."""
+        """The epochs of each (network, station)."""
         self.files: dict[tuple[str, str], str] = {}
-        """What messages call the origin of each station's epochs. The first that lists a station counts."""
+        """The name, for messages, of the inventory that gave each station's epochs. The first to list it counts."""
         if selection.term.already_rotated:
             return
         paths = [receiver.file for receiver in selection.layout.config.receivers if receiver.file]
@@ -56,7 +56,7 @@ class Channels:
         self._sensors = sensors
         self._name = selection.names[row]
         self.entries: dict[str, list[Entry]] = defaultdict(list)
-        """By SEED id. A channel with breaks has several traces."""
+        """The traces of each SEED id. A channel with breaks has several."""
         for entry in entries:
             self.entries[entry.trace.id].append(entry)
         self._axes = {letter: _direction(*angles) for letter, angles in _NOMINAL.items()}
@@ -67,7 +67,7 @@ class Channels:
         """Whether a component so far differs from what the channel codes alone would give."""
 
     def weights(self, component: str) -> dict[str, float]:
-        """The factor on each channel, by SEED id. As few channels as possible are used."""
+        """Return the weight of each channel in a component, by SEED id. As few channels as possible are used."""
         letter = ORIENTATIONS[component]
         target = self._axes[letter]
         named = [code for code in self.entries if code.endswith(letter)]
@@ -76,24 +76,24 @@ class Channels:
         if named and _is_near(self._pointing(named[0]), target, _ALIGNED):
             return {named[0]: 1.0}
 
-        # Radial and transverse are not turned back, since they may have been made for another back azimuth.
+        # Radial and transverse are not rotated back, since they may have been made for another back azimuth.
         directions = {code: self._pointing(code) for code in self.entries if code in named or code[-1] not in "RT"}
         known = {code: direction for code, direction in directions.items() if direction}
         for count in 1, 2, 3:
-            found: dict[str, dict[str, float]] = {}
+            by_sensor: dict[str, dict[str, float]] = {}
             for codes in combinations(known, count):
                 is_one_sensor = len({code[:-1] for code in codes}) == 1
                 if is_one_sensor and (factors := _solve(tuple(known[code] for code in codes), target)):
-                    found.setdefault(codes[0][:-1], dict(zip(codes, factors, strict=True)))
-            if len(found) > 1:
-                raise self._duplicate([" + ".join(weights) for weights in found.values()])
-            for weights in found.values():
+                    by_sensor.setdefault(codes[0][:-1], dict(zip(codes, factors, strict=True)))
+            if len(by_sensor) > 1:
+                raise self._duplicate([" + ".join(weights) for weights in by_sensor.values()])
+            for weights in by_sensor.values():
                 self.is_reoriented |= any(known[code] != self._axes.get(code[-1]) for code in weights)
                 return weights
         raise self._missing(component, known)
 
     def _pointing(self, code: str) -> Direction | None:
-        """Where a channel points: by SAC's header and the station files, or else by its last letter."""
+        """Return where a channel points: by SAC's header and the station files, or else by its last letter."""
         entry = self.entries[code][0]
         nominal = self._axes.get(code[-1])
         if self._selection.term.already_rotated:
@@ -120,7 +120,7 @@ class Channels:
         if (abs(stated[2]) > math.sqrt(0.5)) != code.endswith("Z"):
             raise entry.error(f"{said}, which contradicts its code; correct that. {_REMEDY}")
         siblings = [entries[0] for other, entries in self.entries.items() if other[:-1] == code[:-1]]
-        if any(map(_is_renamed, siblings)) or any(each.trace.id[-1] in "RT" for each in siblings):
+        if any(map(_is_renamed, siblings)) or any(sibling.trace.id[-1] in "RT" for sibling in siblings):
             raise entry.error(
                 f"{said}, but the channels of its sensor were rotated or renamed, so that may no longer hold. {_REMEDY}"
             )
@@ -128,7 +128,7 @@ class Channels:
         is_unrotated = (
             self._selection.term.already_rotated is False
             or origin == _ATTACHED
-            or any(each.trace.id[-1] not in _NOMINAL for each in siblings)
+            or any(sibling.trace.id[-1] not in _NOMINAL for sibling in siblings)
         )
         if not is_unrotated and not _is_near(stated, self._axes[code[-1]], _AGREEING):
             raise entry.error(
@@ -137,7 +137,7 @@ class Channels:
             )
 
     def _listed_direction(self, entry: Entry) -> Direction | None:
-        """By the epoch that covers the run's origin time, or else the trace's own date."""
+        """Return the direction in the station's epoch that covers the run's origin time, or else the trace's date."""
         stats, code = entry.trace.stats, entry.trace.id
         station = self._sensors.epochs.get((stats.network, stats.station), [])
         if not station or not stats.channel:
@@ -155,7 +155,8 @@ class Channels:
 
         exact = [epoch for epoch in sensor if epoch.channel == stats.channel]
         related = exact or [epoch for epoch in station if epoch.channel[1:] == stats.channel[1:]]
-        directions = [found for each in related if (found := _completed(each.channel, each.azimuth, each.dip))]
+        completed = (_completed(epoch.channel, epoch.azimuth, epoch.dip) for epoch in related)
+        directions = [direction for direction in completed if direction]
         if not exact:
             nominal = self._axes.get(code[-1])
             if all(_is_near(nominal, direction, _ALIGNED) for direction in directions):
@@ -192,7 +193,7 @@ class Channels:
 
 
 def refuse_oriented_gauges(entry: Entry, sensors: Sensors) -> None:
-    """Our exports number the components of strain, but the numbered channels of a strainmeter are its gauges."""
+    """Refuse a strainmeter's gauge, whose numbered channel would pass for a component of strain in our exports."""
     stats = entry.trace.stats
     for epoch in sensors.epochs.get((stats.network, stats.station), []):
         if epoch.channel == stats.channel and epoch.azimuth:
@@ -209,11 +210,12 @@ def _file_epochs(path: Path) -> list[ChannelEpoch]:
 
 @lru_cache(maxsize=8)
 def _cached_epochs(path: Path, modified: int, size: int) -> list[ChannelEpoch]:
-    """Every term, shot and iteration asks for these, and ObsPy parses slowly."""
+    """Cache a file's epochs, since every term, shot and iteration asks for them and ObsPy parses slowly."""
     return read_channel_epochs(path)
 
 
 def _direction(azimuth: float, dip: float) -> Direction:
+    """Return the unit vector for an azimuth clockwise from north and a dip down from horizontal, in degrees."""
     azimuth, dip = math.radians(azimuth), math.radians(dip)
     east = math.sin(azimuth) * math.cos(dip)
     north = math.cos(azimuth) * math.cos(dip)
@@ -233,7 +235,7 @@ def _is_near(first: Direction | None, second: Direction, angle: float) -> bool:
 
 
 def _completed(channel: str, azimuth: float | None, dip: float | None) -> Direction | None:
-    """A direction from angles of which one may be missing. The channel's letter supplies that, where it can."""
+    """Return a direction from angles of which one may be missing. The channel's letter supplies that, where it can."""
     if azimuth is None and dip is None:
         return None
     usual_azimuth, usual_dip = _NOMINAL.get(channel[-1:], (None, 0.0 if channel.endswith(("1", "2")) else None))
@@ -244,7 +246,7 @@ def _completed(channel: str, azimuth: float | None, dip: float | None) -> Direct
 
 
 def _header_direction(entry: Entry) -> Direction | None:
-    """SAC's cmpinc counts from up."""
+    """Return the direction that SAC's cmpaz and cmpinc give, if any. The angle cmpinc counts from up."""
     stats = entry.trace.stats
     header = stats.get("sac", {})
     azimuth, incidence = (float(header.get(key, math.nan)) for key in ("cmpaz", "cmpinc"))
@@ -253,14 +255,20 @@ def _header_direction(entry: Entry) -> Direction | None:
 
 
 def _is_renamed(entry: Entry) -> bool:
-    """ObsPy's rotation renames a channel, but leaves its SAC header as it was and records no processing step."""
+    """Return whether a channel's last letter differs from that in its SAC header.
+
+    ObsPy's rotation renames a channel, but leaves its SAC header as it was and records no processing step.
+    """
     stats = entry.trace.stats
     original = stats.get("sac", {}).get("kcmpnm", "").strip()
     return original[-1:] in set("ENZRT123") and original[-1] != stats.channel[-1:]
 
 
 def _radial_or_transverse(entry: Entry, nominal: Direction) -> Direction:
-    """Only a reversal counts, as SAC's `rotate reversed` makes. Other angles are those from before a rotation."""
+    """Return the `nominal` direction of a radial or transverse channel, or its opposite if SAC's header says so.
+
+    Only a reversal counts, as SAC's `rotate reversed` makes. Other angles are those from before a rotation.
+    """
     stated = _header_direction(entry)
     if stated is None or _is_renamed(entry):
         return nominal
@@ -271,7 +279,7 @@ def _radial_or_transverse(entry: Entry, nominal: Direction) -> Direction:
 
 @lru_cache(maxsize=1024)
 def _solve(directions: tuple[Direction, ...], target: Direction) -> list[float] | None:
-    """The factors with which the directions add up to the target, if they do. They need not be perpendicular."""
+    """Return the factors with which the directions add up to the target, or None. They need not be perpendicular."""
     matrix = np.transpose(directions)
     factors = np.linalg.lstsq(matrix, target)[0]
     is_reached = np.linalg.norm(matrix @ factors - target) <= _ALIGNED

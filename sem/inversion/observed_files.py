@@ -21,12 +21,14 @@ _FORMATS: dict[str, dict[str, Any]] = {"SAC": {"round_sampling_interval": False}
 
 
 class Seismograms(NamedTuple):
+    """The ObsPy traces of one shot, with what their files or their stream say about them."""
+
     label: str
     traces: list[Any]
     files: list[str]
-    """What messages call the origin of each trace."""
+    """The name, for messages, of the file or stream that each trace came from."""
     names: dict[str, str]
-    """The receivers' names of numbered stations."""
+    """The receiver's name for each station that an export has numbered."""
     notes: list[str]
     epochs: Sequence[ChannelEpoch] = ()
     """The channels of an inventory that is attached to the stream."""
@@ -35,7 +37,7 @@ class Seismograms(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One trace, with what messages call its origin."""
+    """One ObsPy trace, with the name that messages use for its file or stream."""
 
     trace: Any
     file: str
@@ -45,12 +47,12 @@ class Entry(NamedTuple):
 
 
 def trace_header(stats: Any) -> Any:
-    """The header of a trace from SEG-Y or Seismic Unix, or else None."""
+    """Return the header of a trace from SEG-Y or Seismic Unix, or else None."""
     return (stats.get("segy") or stats.get("su") or {}).get("trace_header")
 
 
 def processing_steps(stats: Any, *methods: str) -> list[str]:
-    """ObsPy's records of calls to these methods of a trace, in order and with their arguments."""
+    """Return ObsPy's records of calls to these methods of a trace, in order and with their arguments."""
     return [step for step in stats.get("processing", ()) if any(f" {method}(" in step for method in methods)]
 
 
@@ -65,12 +67,12 @@ def from_stream(stream: Any, label: str) -> Seismograms:
 
 
 def find_files(path: Path) -> list[Path]:
-    """A file, those in a folder, or those that match a pattern."""
+    """Return the file at `path`, the files in that folder, or those that match it as a pattern."""
     if path.is_file():
         return [path]
     pattern = str(Path(glob.escape(str(path)), "*") if path.is_dir() else path)
-    found = map(Path, sorted(glob.glob(pattern)))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    return [file for file in found if file.is_file() and not file.name.endswith(KEY)]
+    matches = map(Path, sorted(glob.glob(pattern)))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    return [file for file in matches if file.is_file() and not file.name.endswith(KEY)]
 
 
 def read_seismograms(path: Path) -> Seismograms:
@@ -81,7 +83,7 @@ def read_seismograms(path: Path) -> Seismograms:
         traces = _read(file, read.notes)
         read.traces.extend(traces)
         read.files.extend([str(file)] * len(traces))
-    for key in {each for file in files for each in (file.with_name(KEY), file.with_name(f"{file.name}.{KEY}"))}:
+    for key in {key_file for file in files for key_file in (file.with_name(KEY), file.with_name(f"{file.name}.{KEY}"))}:
         if key.is_file():
             read.names.update(read_export_key(key))
     return read
@@ -89,7 +91,7 @@ def read_seismograms(path: Path) -> Seismograms:
 
 @cache
 def _reader(name: str) -> Callable[..., Any]:
-    """The one that `obspy.read` would call. That parses ObsPy's metadata each time, which is slower than a SAC file."""
+    """Return the reader that `obspy.read` would call. That looks it up each time, which is slower than a SAC file."""
     return entry_points(group=f"obspy.plugin.waveform.{name}")["readFormat"].load()
 
 
@@ -105,7 +107,7 @@ def _read(file: Path, notes: list[str]) -> list[Any]:
             traces = list(_reader(name)(io.BytesIO(content), **options))
             if not traces:
                 continue
-            complaints = (str(each.message) for each in caught if issubclass(each.category, UserWarning))
+            complaints = (str(warning.message) for warning in caught if issubclass(warning.category, UserWarning))
             notes += [f"ObsPy says of {file}: {' '.join(text.split())}" for text in complaints][:1]
             return traces
     raise InputError(

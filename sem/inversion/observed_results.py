@@ -13,10 +13,11 @@ from sem.output.orientation import AS_RECORDED
 from sem.output.result import Result
 
 SAME_PLACE = 1e-3
-"""In m."""
+"""The distance within which two sources count as being at the same place, in m."""
 
 
 def from_result(result: Result, selection: TraceSelection) -> Samples:
+    """Check a result of sem against the run, and bring its traces onto the synthetic record's times."""
     layout = selection.layout
     config = selection.layout.config
     label = result.label
@@ -51,7 +52,7 @@ def from_result(result: Result, selection: TraceSelection) -> Samples:
 
 
 def _check_shot(result: Result, layout: Layout) -> None:
-    """Sources may move in an inversion, but not exactly on to those of another shot."""
+    """Refuse a result whose source is that of another shot. Sources may move in an inversion, but not exactly there."""
     gaps = {name: np.abs(place - result.source_positions[0]).max() for name, place in layout.first_sources.items()}
     if gaps.get(layout.shot, 0) > SAME_PLACE > gaps[nearest := min(gaps, key=gaps.__getitem__)]:
         raise InputError(
@@ -60,8 +61,10 @@ def _check_shot(result: Result, layout: Layout) -> None:
 
 
 def from_array(values: Array, selection: TraceSelection) -> Samples:
+    """Take observations from an array, [receiver, component, sample], that is shaped like the synthetic record."""
     layout = selection.layout
-    samples = Samples(selection, "the observed array" + f" of shot {layout.shot}" * bool(layout.shot))
+    label = f"the observed array of shot {layout.shot}" if layout.shot else "the observed array"
+    samples = Samples(selection, label)
     shape = len(selection.all_names), len(selection.recorded), len(layout.time)
     if values.shape != shape and (shape[1] != 1 or values.shape != shape[::2]):
         raise samples.error(

@@ -19,14 +19,18 @@ _VALUES_PER_PIECE = 2**20
 
 
 class Samples:
-    """The observations of one selection. `values` is zero where they do not reach."""
+    """The observations of one selection, on the synthetic record's times.
+
+    `values` is [receiver in use, component in use, sample], and is zero where the observations do not reach.
+    """
 
     def __init__(self, selection: TraceSelection, label: str) -> None:
-        self._selection, self._label = selection, label
+        self._selection = selection
+        self._label = label
         count = len(selection.rows)
         self.values = np.zeros((count, len(selection.components), len(selection.layout.time)))
         self.first, self.last = np.full(count, -math.inf), np.full(count, selection.layout.config.time.end)
-        """The span that counts at each receiver. It begins at -inf if the observations start from rest."""
+        """The span of time that counts at each receiver, in s. It begins at -inf for observations from rest."""
         self._slack = np.zeros(count)
         self._early, self._peaks = np.zeros(count), np.zeros(count)
         self._resampled: set[float] = set()
@@ -35,13 +39,17 @@ class Samples:
         return InputError(f"{self._label}: {cause}")
 
     def add_receivers(self, rows: Array, traces: Array, start: float, interval: float) -> None:
-        """With all components in use."""
+        """Add `traces`, [receiver, component, sample], that have all components in use. The rest is as in `add`."""
         some, columns = np.nonzero(self._selection.needed[rows])
         flat = traces.reshape(-1, traces.shape[-1])
         self.add(rows[some], columns, flat if len(some) == len(flat) else traces[some, columns], start, interval)
 
     def add(self, rows: Array, columns: Array, traces: Array, start: float, interval: float) -> None:
-        """[trace, sample], each for one receiver and component."""
+        """Add `traces`, [trace, sample], which begin at the time `start` and have a sample every `interval` s.
+
+        `rows` and `columns` give each trace's receiver and component. They are resampled if their times differ from the
+        record's.
+        """
         selection = self._selection
         layout = self._selection.layout
         if not (finite := np.isfinite(traces)).all():
@@ -63,25 +71,25 @@ class Samples:
         np.maximum.at(self._early, rows, np.abs(traces[:, :early]).max(axis=1))
         np.maximum.at(self._peaks, rows, np.maximum(traces.max(axis=1), -traces.min(axis=1)))
 
-        own = (layout.time - start) / interval
-        covered = np.flatnonzero((own > SAME_TIME - 1) & (own < traces.shape[1] - SAME_TIME))
+        places = (layout.time - start) / interval
+        covered = np.flatnonzero((places > SAME_TIME - 1) & (places < traces.shape[1] - SAME_TIME))
         if not len(covered) or traces.shape[1] < 2:
             return
         at = slice(covered[0], covered[-1] + 1)
-        offset = round(own[covered[0]])
-        if np.abs(own[at] - offset - np.arange(len(covered))).max() <= SAME_TIME:
+        offset = round(places[covered[0]])
+        if np.abs(places[at] - offset - np.arange(len(covered))).max() <= SAME_TIME:
             self.values[rows, columns, at] = traces[:, offset : offset + len(covered)]
             return
         self._resampled.add(interval)
 
         def work(piece: slice) -> None:
-            moved = _resampled(traces[piece], interval, own[at.start], layout.interval, len(covered))
+            moved = _resampled(traces[piece], interval, places[at.start], layout.interval, len(covered))
             self.values[rows[piece], columns[piece], at] = moved
 
         in_pieces(work, len(traces), max(1, _VALUES_PER_PIECE // max(traces.shape[1], len(covered))))
 
     def finish(self, *, from_rest: bool = False) -> "Samples":
-        """Check that they cover the windows. `from_rest` says that they are known to be zero before their start."""
+        """Check that the observations cover the windows. `from_rest` says that they are zero before their start."""
         selection = self._selection
         layout = self._selection.layout
         slack = self._slack * (1 + SAME_TIME)
@@ -93,7 +101,7 @@ class Samples:
             raise self.error(
                 f"{selection.names[row]} covers {self.first[row]:.6g} to {self.last[row]:.6g} s of the run, but the "
                 f"misfit needs {selection.earliest[row]:.6g} to {selection.latest[row]:.6g} s"
-                + f"; so it is at {listed(others)}" * bool(others)
+                + (f"; so it is at {listed(others)}" if others else "")
                 + ". Check the origin time, or give a `window` that the observations cover."
             )
         if len(early := np.flatnonzero(~resting & (selection.earliest < layout.time[0] - layout.interval))):
@@ -121,7 +129,7 @@ class Samples:
 
 
 def _resampled(traces: Array, step: float, first: float, interval: float, count: int) -> Array:
-    """`count` samples every `interval`, from the place `first` among the traces' own."""
+    """Resample traces from every `step` s to `count` samples every `interval` s, from the fractional index `first`."""
     margin = math.ceil(Resampler(step, interval).reach / step) + 2 * _FADE
     low = math.floor(first) - margin
     high = math.ceil(first + count * interval / step) + margin

@@ -22,6 +22,8 @@ _SEAM = 0.01  # of a sample
 
 
 class _Piece(NamedTuple):
+    """An unbroken run of samples, from the time `start` and every `interval` s."""
+
     start: float
     interval: float
     values: Array
@@ -32,6 +34,7 @@ class _Piece(NamedTuple):
 
 
 def from_seismograms(data: Seismograms, selection: TraceSelection) -> Samples:
+    """Match ObsPy traces to the receivers, and bring them to the synthetic record's components, units and times."""
     for sentence in data.notes:
         selection.note(sentence)
     stations = _by_receiver(data, selection)
@@ -42,7 +45,9 @@ def from_seismograms(data: Seismograms, selection: TraceSelection) -> Samples:
     # Traces on the same times are resampled together.
     groups: dict[tuple[float, float, int], list[tuple[int, int, Array]]] = defaultdict(list)
     for row, name in enumerate(selection.names):
-        needed = {column: each for column, each in enumerate(selection.components) if selection.needed[row, column]}
+        needed = {
+            column: component for column, component in enumerate(selection.components) if selection.needed[row, column]
+        }
         if sensors and is_vector:
             channels = Channels(stations[name], row, selection, sensors)
             pieces = _vector_pieces(channels, needed, row, selection, data)
@@ -67,7 +72,7 @@ def from_seismograms(data: Seismograms, selection: TraceSelection) -> Samples:
 
 
 def _by_receiver(data: Seismograms, selection: TraceSelection) -> dict[str, list[Entry]]:
-    """The traces of the right quantity."""
+    """Return the traces of the misfit's quantity by receiver name, and refuse if a receiver in use has none."""
     by_codes = {split_name(name): name for name in selection.all_names}
     stations: dict[str, list[Entry]] = defaultdict(list)
     others: dict[str, tuple[Entry, str]] = {}
@@ -90,26 +95,26 @@ def _by_receiver(data: Seismograms, selection: TraceSelection) -> dict[str, list
 
 
 def _named_channel(entries: list[Entry], component: str, name: str, sensors: Sensors | None) -> list[Entry]:
-    """The traces of a component of strain, or of a scalar, which has no `sensors` and may have any channel code."""
+    """Return the traces of a component of strain, or of a scalar, which has no `sensors` and may have any code."""
     ending = ORIENTATIONS[component] if sensors else ""
-    found = [entry for entry in entries if entry.trace.stats.channel.endswith(ending)]
-    if not found:
-        held = listed(sorted({each.trace.stats.channel for each in entries}))
+    matching = [entry for entry in entries if entry.trace.stats.channel.endswith(ending)]
+    if not matching:
+        held = listed(sorted({entry.trace.stats.channel for entry in entries}))
         raise entries[0].error(
             f"{name} has no component {component}, whose channel ends in {ending}; it has {held}. "
             "Choose the misfit's `components`."
         )
-    if len(codes := sorted({each.trace.id for each in found})) > 1:
-        raise found[0].error(f"{listed(codes)} are all the same component of {name}; keep only one")
+    if len(codes := sorted({entry.trace.id for entry in matching})) > 1:
+        raise matching[0].error(f"{listed(codes)} are all the same component of {name}; keep only one")
     if sensors:
-        refuse_oriented_gauges(found[0], sensors)
-    return found
+        refuse_oriented_gauges(matching[0], sensors)
+    return matching
 
 
 def _vector_pieces(
     channels: Channels, needed: dict[int, str], row: int, selection: TraceSelection, data: Seismograms
 ) -> dict[int, _Piece]:
-    """The `needed` components by their columns, each as a weighted sum of channels."""
+    """Return the `needed` components by their columns, each as a weighted sum of channels."""
     weights = {column: channels.weights(component) for column, component in needed.items()}
     codes = dict.fromkeys(code for factors in weights.values() for code in factors)
     recorded = {code: _joined(channels.entries[code], row, selection, data) for code in codes}
@@ -125,7 +130,7 @@ def _vector_pieces(
 
 
 def _weighted_sum(pieces: list[_Piece], factors: list[float]) -> _Piece | None:
-    """Over the samples that all the pieces share. It is None if they share fewer than two."""
+    """Sum the pieces over the samples that they all share. Return None if they share fewer than two."""
     if factors == [1]:
         return pieces[0]
     start = max(piece.start for piece in pieces)
@@ -142,13 +147,13 @@ def _weighted_sum(pieces: list[_Piece], factors: list[float]) -> _Piece | None:
 
 
 def _joined(entries: list[Entry], row: int, selection: TraceSelection, data: Seismograms) -> _Piece:
-    """One channel's unbroken run of samples that the receiver's windows lie in. Breaks outside of them do no harm."""
+    """Return one channel's unbroken run of samples around the receiver's windows. Breaks outside them do no harm."""
     entry = entries[0]
     name = entries[0].trace.id
     if data.is_polarity_reversed:
         check_polarity(entry, selection)
     low, high = selection.earliest[row], selection.latest[row]
-    pieces = sorted((_piece(each, selection, data.label) for each in entries), key=lambda piece: piece.start)
+    pieces = sorted((_piece(segment, selection, data.label) for segment in entries), key=lambda piece: piece.start)
     runs = pieces[:1]
     for piece in pieces[1:]:
         last = runs[-1]
@@ -185,18 +190,18 @@ def _piece(entry: Entry, selection: TraceSelection, label: str) -> _Piece:
 
 
 def _check_places(stations: dict[str, list[Entry]], selection: TraceSelection, label: str) -> None:
-    """Only our own exports hold positions in the mesh's coordinates."""
+    """Check the stations' positions where the headers give them in the mesh's coordinates, as only our exports do."""
     dimension = selection.layout.config.dimension
-    found = list[tuple[Any, ...]]()
+    stated = list[tuple[Any, ...]]()
     for row, name in enumerate(selection.names):
         entry = stations[name][0]
         ours, sac = entry.trace.stats.get("sem", {}), entry.trace.stats.get("sac", {})
         if "position" in ours:
             if len(ours["position"]) != dimension:
                 raise entry.error(f"{name} is of a {len(ours['position'])}-D run, and this one is {dimension}-D")
-            found.append((row, ours["position"], ours["source_positions"][0]))
+            stated.append((row, ours["position"], ours["source_positions"][0]))
         elif sac.get("kuser0", "").strip() == selection.units and all(f"user{at}" in sac for at in range(6)):
             points = np.array([sac[f"user{at}"] for at in range(6)], np.float64).reshape(2, 3)
-            found.append((row, *points[:, :: 1 if dimension == 3 else 2]))
-    if found:
-        check_positions(selection, label, *map(np.array, zip(*found, strict=True)))
+            stated.append((row, *points[:, :: 1 if dimension == 3 else 2]))
+    if stated:
+        check_positions(selection, label, *map(np.array, zip(*stated, strict=True)))

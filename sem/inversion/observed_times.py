@@ -17,10 +17,12 @@ _TIME_SCALARS = {0, 1, 10, 100, 1000, 10000}
 
 
 def is_undated(time: Any) -> bool:
+    """Return whether a time is within a day of 1970-01-01, where exports without a date put time zero."""
     return abs(time.timestamp) < _UNDATED
 
 
 def sample_interval(entry: Entry) -> float:
+    """Return a trace's sample interval in s, without the rounding that SAC and ObsPy add."""
     stats = entry.trace.stats
     header = trace_header(entry.trace.stats)
     # ObsPy puts 1 s for an interval that a trace header lacks, whatever the file's own header says.
@@ -32,13 +34,13 @@ def sample_interval(entry: Entry) -> float:
     # SAC holds the interval in float32, and ObsPy by default rounds it to a microsecond.
     stored = float(stats.sac.delta)
     rounded = round(stored, 6)
-    if not any(math.isclose(stats.delta, each, rel_tol=3e-7) for each in (stored, rounded)):
+    if not any(math.isclose(stats.delta, interval, rel_tol=3e-7) for interval in (stored, rounded)):
         return float(stats.delta)  # the trace has been resampled
     return rounded if abs(rounded - stored) <= np.spacing(np.float32(stored)) else stored
 
 
 def start_time(entry: Entry, selection: TraceSelection, label: str) -> float:
-    """The time of the first sample, in seconds from the run's time zero."""
+    """Return the time of the first sample, in seconds from the run's time zero."""
     from obspy import UTCDateTime
 
     stats, date = entry.trace.stats, selection.layout.origin_time
@@ -65,7 +67,7 @@ def start_time(entry: Entry, selection: TraceSelection, label: str) -> float:
 
 
 def _seconds(time: Any, since: Any) -> float:
-    """ObsPy's own difference is rounded to a microsecond."""
+    """Return the seconds from `since` to `time`. ObsPy's own difference is rounded to a microsecond."""
     return (time.ns - since.ns) * 1e-9
 
 
@@ -81,7 +83,7 @@ def _first_sample(entry: Entry) -> Any:
 
 
 def _stated_origin(entry: Entry) -> Any:
-    """The date of time zero, if `to_obspy` or SAC's header gives one."""
+    """Return the date of time zero, if `to_obspy` or SAC's header gives one."""
     stats = entry.trace.stats
     header = stats.get("sac", {})
     if "origin_time" in stats.get("sem", {}):
@@ -146,12 +148,12 @@ def _stands_for(date: Any, origin: Any, delay: float) -> bool:
 
 
 def _field(header: Any, name: str) -> int:
-    """A trace header's value. ObsPy unpacks them on demand, and a header made by hand lacks most."""
+    """Return a trace header's value, or 0. ObsPy unpacks values on demand, and a header made by hand lacks most."""
     return int(getattr(header, name, 0))
 
 
 def _recording_delay(entry: Entry) -> float:
-    """The seconds from the shot to the first sample."""
+    """Return the seconds from the shot to the first sample."""
     stats = entry.trace.stats
     if (header := trace_header(stats)) is None:
         return float(stats.seg2.get("DELAY", 0))
@@ -168,7 +170,7 @@ def _recording_delay(entry: Entry) -> float:
 
 
 def _header_date(stats: Any) -> Any:
-    """The start that ObsPy gave the trace on reading it."""
+    """Return the start time that ObsPy gave the trace on reading it."""
     from obspy import UTCDateTime
 
     if (header := trace_header(stats)) is None:

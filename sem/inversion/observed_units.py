@@ -26,7 +26,7 @@ _MIN_SENSITIVITY = 1e4  # in counts per SI unit; accelerometers, which have the 
 
 
 def to_si(units: str, quantity: str) -> float | None:
-    """The factor, or None if these are no units of that quantity."""
+    """Return the factor from `units` to SI, or None if they are not units of that quantity."""
     for spelling, plain in _SPELLINGS.items():
         units = units.replace(spelling, plain)
     base = QUANTITIES[quantity].units
@@ -34,7 +34,7 @@ def to_si(units: str, quantity: str) -> float | None:
 
 
 def given_scale(selection: TraceSelection) -> float | None:
-    """By the misfit's `units`, if it has that key."""
+    """Return the factor to SI that the misfit's `units` give, or None if it lacks that key."""
     return to_si(selection.term.units, selection.quantity) if selection.term.units else None
 
 
@@ -44,7 +44,7 @@ def _is_converted(stats: Any) -> bool:
 
 
 def _header_units(stats: Any) -> str | None:
-    """As our own exports and SEG-Y state them."""
+    """Return the units that a header states, as our own exports and SEG-Y do, or else None."""
     units = stats.get("sem", {}).get("units") or stats.get("sac", {}).get("kuser0", "").strip()
     if "segy" in stats:
         units = _SEGY_UNITS.get(getattr(trace_header(stats), "trace_value_measurement_unit", 0), units)
@@ -70,7 +70,7 @@ def _converted_motion(stats: Any) -> str | None:
 
 
 def other_quantity(stats: Any, quantity: str) -> str | None:
-    """What the trace holds, if its header shows that to be something else."""
+    """Describe what the trace holds if its header shows that it is not `quantity`, or else return None."""
     instrument = stats.channel[1] if len(stats.channel) == 3 else ""
     if _is_converted(stats):
         if quantity in _MOTIONS and (motion := _converted_motion(stats)) not in (None, quantity):
@@ -86,7 +86,10 @@ def other_quantity(stats: Any, quantity: str) -> str | None:
 
 
 def check_polarity(entry: Entry, selection: TraceSelection) -> None:
-    """For a stream whose SEG-Y header counts upward motion and compression as negative. Users may have undone that."""
+    """Refuse a vertical or pressure trace, in a stream whose SEG-Y header states a reversed polarity.
+
+    Such a header counts upward motion and compression as negative, but the user may already have undone that.
+    """
     if selection.quantity == "pressure" or entry.trace.stats.channel.endswith("Z"):
         raise entry.error(
             f"{entry.trace.id} has reversed polarity: SEG-Y's binary header says that upward motion and compression "
@@ -96,7 +99,7 @@ def check_polarity(entry: Entry, selection: TraceSelection) -> None:
 
 
 def scale_of(entry: Entry, selection: TraceSelection) -> float:
-    """What brings a trace of the right quantity to SI units."""
+    """Return the factor that brings a trace of the right quantity to SI units. Raw counts are refused."""
     trace = entry.trace
     is_adjoint_source = selection.term.type == "adjoint_source"
     is_stated = is_adjoint_source or _stated_units(trace.stats)
@@ -114,7 +117,7 @@ def scale_of(entry: Entry, selection: TraceSelection) -> float:
 
 
 def _holds_counts(data: Any) -> bool:
-    """SAC stores even raw counts as floating-point numbers."""
+    """Return whether the samples look like raw counts, which SAC stores as floating-point numbers too."""
     # One sample settles it for nearly every trace.
     if not len(data) or float(np.asarray(data)[len(data) // 2]) % 1 > 0:
         return False
@@ -123,7 +126,7 @@ def _holds_counts(data: Any) -> bool:
 
 
 def _check_calibration(entry: Entry, selection: TraceSelection, scale: float) -> None:
-    """ObsPy keeps a calibration factor whether or not it has been applied, so we can neither apply nor skip it."""
+    """Refuse a calibration factor that is in doubt. ObsPy keeps one whether or not it has been applied."""
     stats = entry.trace.stats
     if stats.calib in (0, 1) or processing_steps(stats, *_CORRECTIONS):
         return
@@ -154,7 +157,7 @@ def _unit_scale(entry: Entry, selection: TraceSelection) -> float:
     if given:
         return given
     by_sac = stats.get("sac", {}).get("idep") in _SAC_QUANTITIES
-    doubt = "; SAC's idep means nanometres, but many programs write metres under it" * by_sac
+    doubt = "; SAC's idep means nanometres, but many programs write metres under it" if by_sac else ""
     if stats.channel[1:2] == "X" and not by_sac:
         doubt = ", and the code X stands for displacement, velocity and acceleration alike"
     raise entry.error(

@@ -19,20 +19,27 @@ _MIN_SAMPLES = 4
 
 
 def measured(config: Config, index: int) -> tuple[str, list[str]]:
-    """The quantity and the components of a term. `config` has the receivers of all shots, so that these agree."""
+    """Return the quantity and the components that the misfit's term `index` measures.
+
+    `config` has the receivers of all shots, so that all shots agree on these.
+    """
     term = config.gradient.misfits[index]
     place = ("gradient", "misfits", index)
     on_fibres = [receiver.fibre is not None for receiver in config.receivers]
-    recorded = [*config.output.quantities] * (not all(on_fibres)) + [*FIBRE_QUANTITIES] * any(on_fibres)
+    recorded: list[str] = []
+    if not all(on_fibres):
+        recorded += config.output.quantities
+    if any(on_fibres):
+        recorded += FIBRE_QUANTITIES
     if not recorded:
         raise config.error(("receivers",), "a misfit needs at least one receiver")
     quantity = term.quantity or recorded[0]
     if quantity not in recorded:
         remedy = "only a fibre records it" if quantity in FIBRE_QUANTITIES else "receivers record output.quantities"
         raise config.error((*place, "quantity"), f"the run records no {quantity}, only {', '.join(recorded)}; {remedy}")
-    own = component_names(quantity, config.motion_axes)
-    possible = [*own, "r", "t"] if own == list(AS_RECORDED) else own
-    for number, component in enumerate(components := list[str](term.components or own)):
+    available = component_names(quantity, config.motion_axes)
+    possible = [*available, "r", "t"] if available == list(AS_RECORDED) else available
+    for number, component in enumerate(components := list[str](term.components or available)):
         if component not in possible:
             cause = f"{quantity} has no component {component} in this run, only {', '.join(possible)}"
             raise config.error((*place, "components", number), cause)
@@ -44,11 +51,17 @@ def measured(config: Config, index: int) -> tuple[str, list[str]]:
 
 
 class TraceSelection:
-    """Its traces are [receiver in use, component in use, sample]. Each such receiver has one window or more."""
+    """The traces and windows that one term of the misfit uses in one shot.
+
+    Its traces are [receiver in use, component in use, sample]. Each such receiver has one window or more. For a DAS
+    quantity, the fibres' channels take the place of receivers.
+    """
 
     def __init__(self, whole: Config, index: int, quantity: str, components: list[str], layout: Layout) -> None:
         self.term: Misfit = whole.gradient.misfits[index]
-        self.layout, self.quantity, self.components = layout, quantity, components
+        self.layout = layout
+        self.quantity = quantity
+        self.components = components
         self.units = QUANTITIES[quantity].units
         self.notes: list[str] = []
         self.on_fibre = quantity in FIBRE_QUANTITIES
@@ -64,24 +77,25 @@ class TraceSelection:
         table = np.array(self._windows(), np.float64).reshape(-1, 5)
         rows, columns, self.starts, self.ends, weights = table[np.argsort(table[:, 0], kind="stable")].T
         self.rows, self.owners = np.unique(rows.astype(int), return_inverse=True)
-        """The receivers' places in the layout, and each window's place among those."""
+        """`rows` indexes the receivers in use within the layout, and `owners` gives each window's index in `rows`."""
         self.weights = self.term.weight * weights
         self.masks = (columns[:, None] < 0) | (columns[:, None] == np.arange(len(components)))
-        """[window, component]"""
+        """Which components each window uses, [window, component]."""
         self.names = [self.all_names[row] for row in self.rows]
         self.needed = np.zeros((len(self.rows), len(components)), bool)
+        """Which components any window of each receiver uses, [receiver in use, component]."""
         np.logical_or.at(self.needed, self.owners, self.masks)
 
         self.is_open = np.isinf(self.starts)
-        """Where no window was given, so that the whole record counts."""
+        """True for each window that stands for the whole record, because none was given."""
         self.earliest, self.latest = np.full(len(self.rows), math.inf), np.full(len(self.rows), -math.inf)
-        """What the observations of each receiver must cover."""
+        """The span of time, in s, that the observations of each receiver must cover."""
         np.minimum.at(self.earliest, self.owners, np.where(self.is_open, layout.beginning, self.starts))
         np.maximum.at(self.latest, self.owners, self.ends)
         self._bearings = self._checked_bearings() if self.is_rotated and self.names else None
 
     def error(self, cause: str, *keys: str | int) -> InputError:
-        shot = f"in shot {self.layout.shot}, " * bool(self.layout.shot)
+        shot = f"in shot {self.layout.shot}, " if self.layout.shot else ""
         return self.layout.config.error(("gradient", "misfits", self._index, *keys), shot + cause)
 
     def note(self, sentence: str) -> None:
@@ -91,7 +105,7 @@ class TraceSelection:
             self.notes.append(sentence)
 
     def described(self, chosen: Array) -> str:
-        """The windows where `chosen` is true."""
+        """List the windows where `chosen` is true, for a message."""
         return listed([self._label(window) for window in np.flatnonzero(chosen).tolist()])
 
     def _label(self, window: int) -> str:
@@ -101,23 +115,26 @@ class TraceSelection:
         return f"{self.names[self.owners[window]]}{component}{span}"
 
     def take_components(self, traces: Array, rows: Array | slice = slice(None)) -> Array:
-        """Of the receivers in use, or some of them, from the recorded components."""
+        """Return the components in use from the recorded ones, rotated to radial and transverse if need be.
+
+        `traces` holds the receivers in use, or those of them that `rows` picks.
+        """
         if self._bearings is not None:
             traces = rotate(traces, self._bearings[rows])
         return traces if self._columns == list(range(traces.shape[1])) else traces[:, self._columns]
 
     def add_transposed(self, values: Array, record: Array) -> None:
-        """The transpose of taking receivers and components from the whole record."""
+        """Add `values` into the whole `record`, by the transpose of selecting receivers and components."""
         full = values
         if self._columns != list(range(len(self.recorded))):
             full = np.zeros((len(values), *record.shape[1:]))
             full[:, self._columns] = values
-        # The turn to radial and transverse is a reflection, and so its own transpose.
+        # The rotation to radial and transverse is a reflection, and so its own transpose.
         full = full if self._bearings is None else rotate(full, self._bearings)
         record[slice(None) if len(self.rows) == len(record) else self.rows] += full
 
     def _windows(self) -> list[tuple[float, ...]]:
-        """Each one's receiver, component or -1, start, end and weight."""
+        """Return each window's receiver, component (-1 for all), start, end and weight."""
         term, layout = self.term, self.layout
         chosen = self._all_matching(term.receivers, "receivers") if term.receivers else set(self._places.values())
         chosen -= self._all_matching(term.exclude, "exclude")
@@ -155,12 +172,12 @@ class TraceSelection:
         if pattern in self._places:
             return [self._places[pattern]]
         is_pattern = any(character in pattern for character in "*?[")
-        found = [self._places[name] for name in self._places if is_pattern and fnmatch.fnmatchcase(name, pattern)]
-        if not found:
+        rows = [self._places[name] for name in self._places if is_pattern and fnmatch.fnmatchcase(name, pattern)]
+        if not rows:
             if must or not self._receivers_vary:
                 raise self.error(f"{pattern!r} matches no {self.noun}; there are {listed(self.all_names)}", *keys)
             self.note(f"{pattern!r} in `{keys[0]}` matches no {self.noun} of this shot.")
-        return found
+        return rows
 
     def _check_span(self, start: float, end: float, *keys: str | int) -> None:
         layout = self.layout

@@ -10,20 +10,22 @@ from sem.config.schema import Config
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """The times, receivers and sources of one shot's synthetic record."""
+
     config: Config
-    """The shot's own, or the whole if there are no shots."""
+    """The shot's own configuration, or the whole one if there are no shots."""
     shot: str
-    """Its name, or "" without shots."""
+    """The shot's name, or "" without shots."""
     time: Array
-    """Evenly spaced, in s. It ends at or just after `config.time.end`."""
+    """The evenly spaced sample times, in s. They end at or just after `config.time.end`."""
     origin_time: datetime | None
     names: list[str]
     positions: Array
     back_azimuth: Array | None
     channels: list[str]
-    """Those of the fibres."""
+    """The names of the DAS channels."""
     first_sources: Mapping[str, Array] = field(default_factory=dict)
-    """Where that of each shot lies."""
+    """The position of each shot's first source, by the shot's name."""
 
     @property
     def interval(self) -> float:
@@ -33,4 +35,6 @@ class Layout:
     def beginning(self) -> float:
         """An early time that the record covers whatever its step. The first sample moves with the step."""
         start = self.config.time.start
-        return start if start != "auto" else 0.0 if self.config.time.end > 0 else float(self.time[0])
+        if start != "auto":
+            return start
+        return 0.0 if self.config.time.end > 0 else float(self.time[0])

@@ -19,15 +19,15 @@ from sem.output.gradient import point_volumes
 from sem.space import geometry
 
 PITCH, REACH = 0.7, 5
-"""F's lattice has this spacing in standard deviations, and each sample reaches so many of its nodes either way."""
+"""The spacing of F's lattice in standard deviations, and how many of its nodes a sample reaches on either side."""
 TOLERANCE, MAX_SWEEPS = 1e-3, 20
-"""Of the search for D, whose error halves in each sweep."""
+"""The stopping rule of the iteration for D, whose error halves in each sweep."""
 ALWAYS_AFFORDED = 2**21
-"""The lattice for a mesh may have so many nodes, or one for every four of its grid points."""
+"""The lattice for a mesh may have this many nodes, or one for every four GLL points if that is more."""
 
 
 class Blur:
-    """FᵀF on [z, y, x], whose positions are `axes` x, y and z, evenly spaced or not."""
+    """Applies FᵀF to arrays [z, y, x]. `axes` holds the positions along x, y and z, evenly spaced or not."""
 
     def __init__(self, axes: Sequence[Array], deviations: Sequence[float]) -> None:
         down = []
@@ -51,12 +51,14 @@ class Blur:
 
     def __call__(self, values: Array) -> Array:
         for axis, matrix in self._stages:
-            turned = np.moveaxis(values, axis, 0)
-            values = np.moveaxis((matrix @ turned.reshape(len(turned), -1)).reshape(-1, *turned.shape[1:]), 0, axis)
+            axis_first = np.moveaxis(values, axis, 0)
+            values = np.moveaxis(
+                (matrix @ axis_first.reshape(len(axis_first), -1)).reshape(-1, *axis_first.shape[1:]), 0, axis
+            )
         return values
 
     def balance(self, weights: Array, target: Array) -> Array:
-        """The D with which the whole product turns `weights` into `target`. This is Sinkhorn's iteration."""
+        """Return the diagonal D with which D FᵀF D turns `weights` into `target`, by Sinkhorn's iteration."""
         scales = (target > 0).astype(float)
         for _ in range(MAX_SWEEPS):
             ratios = _ratio(target, scales * self(scales * weights), 1.0)
@@ -73,26 +75,28 @@ def smooth_on_grid(
     axes: list[Array],
     deviations: tuple[float, float],
 ) -> dict[str, Array]:
-    """Derivatives [z, y, x] on `axes` x, y and z in m. `weights` are those that a kernel of one would give.
+    """Smooth each property's derivatives, [z, y, x], on a model grid with the `axes` x, y and z, in m.
 
-    On a fine grid they bear the pattern of the mesh's points, so D turns them into a smooth copy of themselves.
+    `weights` are the derivatives that a sensitivity kernel of one would give, and `holes` is nonzero at unusable
+    samples. On a fine grid the weights bear the pattern of the GLL points, so D turns them into a smooth copy of
+    themselves. `deviations` are the horizontal and vertical standard deviations, in m.
     """
     blur = Blur(axes, _by_axis(deviations))
     smoothed = {}
     sizes = reduce(np.multiply.outer, map(_widths, axes[::-1]))
     scales = np.zeros(0)
     last = ""
-    for key, own in values.items():
+    for key, derivatives in values.items():
         if not (last and np.array_equal(weights[key], weights[last]) and np.array_equal(holes[key], holes[last])):
             room = sizes * (_between(weights[key] > 0) & (holes[key] == 0))
             scales = blur.balance(weights[key], room * _ratio(blur(weights[key]), blur(room), 0.0))
             last = key
-        smoothed[key] = scales * blur(scales * own)
+        smoothed[key] = scales * blur(scales * derivatives)
     return smoothed
 
 
 class MeshSmoother:
-    """The grid points are spread onto an even lattice, which is smoothed and then sampled at them."""
+    """Smooths on the mesh: values at the GLL points are spread onto an even lattice, smoothed and sampled back."""
 
     def __init__(self, model: Model, deviations: tuple[float, float]) -> None:
         self._model = model
@@ -116,7 +120,7 @@ class MeshSmoother:
         ]
 
     def __call__(self, values: Array) -> Array:
-        """Of [property, cell, grid point]. Fluids and solids are kept apart, as a fluid has no vs."""
+        """Smooth `values`, [property, cell, GLL point]. Fluids and solids are kept apart, as a fluid has no vs."""
         smoothed = np.empty_like(values)
         for cells in map(np.flatnonzero, (self._model.fluid, ~self._model.fluid)):
             if len(cells):
@@ -137,12 +141,12 @@ class MeshSmoother:
         *sums, weights = sum_in_pieces(add, own, values.shape[2], shape)
         blur = Blur(lines, [self._deviations[axis] for axis in (0, -2, -1)])
         scales = blur.balance(weights, (weights > 0).astype(float))
-        kernels = Raster(axes, np.array([scales * blur(scales * each) for each in sums]))
+        kernels = Raster(axes, np.array([scales * blur(scales * row) for row in sums]))
 
         def fill(piece: slice) -> None:
             cells = own[piece]
-            found = kernels.sample(three(geometry.positions(mesh, cells, degree)))[0]
-            smoothed[:, cells] = found * point_volumes(mesh, cells, degree)
+            sampled = kernels.sample(three(geometry.positions(mesh, cells, degree)))[0]
+            smoothed[:, cells] = sampled * point_volumes(mesh, cells, degree)
 
         in_pieces(fill, len(own), geometry.POINTS_PER_PIECE // values.shape[2])
 
@@ -156,14 +160,14 @@ def _ratio(above: Array, below: Array, otherwise: float) -> Array:
 
 
 def _widths(positions: Array) -> Array:
-    """What each sample stands for. At the ends of an axis, a discontinuity's outer side would have nothing."""
+    """Return the length that each sample stands for. None is zero, not even at a discontinuity on an axis's end."""
     edges = np.concatenate([positions[:1], (positions[1:] + positions[:-1]) / 2, positions[-1:]])
     widths = np.diff(edges)
     return np.where(widths > 0, widths, widths.max() or 1.0)
 
 
 def _between(used: Array) -> Array:
-    """With the samples that lie between used ones, which a grid finer than the mesh has many of."""
+    """Extend the mask to the samples that lie between used ones, of which a grid finer than the mesh has many."""
     for axis in range(used.ndim):
         from_end = np.flip(np.logical_or.accumulate(np.flip(used, axis), axis), axis)
         used = np.logical_or.accumulate(used, axis) & from_end

@@ -12,18 +12,19 @@ MAX_COPIES = 8
 
 
 def sum_in_pieces(add: Callable[[Array, Array], None], cells: Array, points: int, shape: tuple[int, ...]) -> Array:
-    """The array of `shape` to which `add` adds for each few of `cells`, which have so many `points` each.
+    """Return the array of `shape` that `add(cells, sums)` accumulates, when called on a few `cells` at a time.
 
-    Threads have copies of their own. Their number follows from the sizes alone, so any machine gives the same bits.
+    Each cell has this many `points`. Threads add into copies of their own, whose number follows from the sizes alone,
+    so any machine gives the same bits.
     """
     size = POINTS_PER_PIECE // points
     copies = int(np.clip(min(2 * len(cells) * points / math.prod(shape), len(cells) / size), 1, MAX_COPIES))
 
     def work(share: slice) -> Array:
         sums = np.zeros(shape)
-        own = cells[share]
-        for start in range(0, len(own), size):
-            add(own[start : start + size], sums)
+        thread_cells = cells[share]
+        for start in range(0, len(thread_cells), size):
+            add(thread_cells[start : start + size], sums)
         return sums
 
     total, *others = in_pieces(work, len(cells), math.ceil(len(cells) / copies))

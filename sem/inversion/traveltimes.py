@@ -18,22 +18,26 @@ _VALUES_PER_PIECE = 2**18
 
 
 class Lags(NamedTuple):
-    """For each window."""
+    """The cross-correlation measurements. Each array has one entry for each window."""
 
     lag: Array
-    """In samples. It is positive if the synthetic is late."""
+    """The lag in samples, which is positive if the synthetic is late."""
     derivative: Array
-    """Of the lag, by each sample of the synthetic."""
+    """The lag's derivative with respect to each sample of the synthetic, [window, component, sample]."""
     is_peak: Array
+    """Whether the search converged on a maximum within the limits."""
     correlation: Array
+    """The normalised correlation at the lag."""
     is_reversed: Array
+    """Whether the traces would correlate better with opposite signs."""
 
 
 def find_lags(synthetic: Array, observed: Array, limits: Array) -> Lags:
-    """Where the correlation, summed over the components, peaks within `limits` samples of no lag.
+    """Find where the cross-correlation, summed over the components, peaks within `limits` samples of zero lag.
 
-    Between samples it is its Fourier series. Its slope is zero at the peak whatever the synthetic, and differentiating
-    that condition gives the lag's exact derivative.
+    The traces are [window, component, sample]. Between samples the correlation is its Fourier series, whose peak
+    Newton's method finds. The slope is zero at the peak whatever the synthetic, and differentiating that condition
+    gives the lag's exact derivative.
     """
     count = synthetic.shape[-1]
     size = fft.next_fast_len(2 * count, real=True)
@@ -68,6 +72,7 @@ def find_lags(synthetic: Array, observed: Array, limits: Array) -> Lags:
 
 
 def traveltime(selection: TraceSelection, windowing: Windowing, traces: Array) -> Kernel:
+    """Return the kernel of the misfit ½ Σ weight · delay², with each window's delay in s from the observed `traces`."""
     term = selection.term
     interval = selection.layout.interval
     observed = windowing(traces)
@@ -99,23 +104,26 @@ def traveltime(selection: TraceSelection, windowing: Windowing, traces: Array) -
             len(windows),
             max(1, _VALUES_PER_PIECE // windows[0].size),
         )
-        found = Lags(*map(np.concatenate, zip(*pieces, strict=True)))
+        lags = Lags(*map(np.concatenate, zip(*pieces, strict=True)))
         good = heard.copy()
         for failed, cause in (
             (is_faint(windows, peaks, selection), "the synthetic trace is as good as zero"),
-            (~found.is_peak, "the correlation has no peak within the lags that `max_lag` allows"),
-            (found.correlation < term.min_correlation, f"the correlation is below {term.min_correlation:g}"),
+            (~lags.is_peak, "the correlation has no peak within the lags that `max_lag` allows"),
+            (lags.correlation < term.min_correlation, f"the correlation is below {term.min_correlation:g}"),
         ):
             good &= ~reject(good & failed, cause)
-        if (doubtful := good & found.is_reversed).any():
+        if (doubtful := good & lags.is_reversed).any():
             selection.note(f"The traces at {described(doubtful)} match better with opposite signs; check the polarity.")
-        delays = np.where(good, interval * found.lag, 0)
+        delays = np.where(good, interval * lags.lag, 0)
         factors = selection.weights * delays
-        return float(0.5 * factors @ delays), found.derivative * (interval * factors)[:, None, None]
+        return float(0.5 * factors @ delays), lags.derivative * (interval * factors)[:, None, None]
 
     return kernel
 
 
 def _is_cut(traces: Array, tapered: Array, shapes: Array) -> Array:
-    """The taper's part of a window's slope does not move with the wave, and pulls on the lag by its energy."""
+    """Return which windows have a taper that cuts through a wave or an offset.
+
+    The taper's part of a window's slope does not move with the wave, and pulls on the lag by its energy.
+    """
     return energies(traces[..., 1:] * np.diff(shapes)) > _MAX_FROM_TAPER * energies(np.diff(tapered))

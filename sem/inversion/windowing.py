@@ -12,12 +12,15 @@ _RECORD_TAPER = 0.05  # of the run
 
 
 def rising(distance: Array, length: Array) -> Array:
-    """From zero at no distance, smoothly to one at `length`."""
+    """Return a sin² ramp, from zero at a `distance` of zero to one at `length`."""
     return np.sin(0.5 * math.pi * np.clip(distance / length, 0, 1)) ** 2
 
 
 class Windowing:
-    """`first` is when each receiver's observations begin to count, or -inf if they start from rest."""
+    """Cuts tapered windows, [window, component, sample], out of traces, [receiver, component, sample].
+
+    `first` is the time at which each receiver's observations begin to count, or -inf if they start from rest.
+    """
 
     def __init__(self, selection: TraceSelection, first: Array) -> None:
         term = selection.term
@@ -43,7 +46,7 @@ class Windowing:
         inside = np.minimum(layout.time - start, end - layout.time)
         shapes = np.where(taper > 0, rising(inside, np.where(taper > 0, taper, 1)), inside > -1e-6 * layout.interval)
         self.shapes = (shapes if len(shapes) == 1 else shapes[which.ravel()])[:, None]
-        """[window, component, sample], where the first two may have one entry for all."""
+        """The tapers, [window, component, sample]. The first two axes may have one entry for all."""
         if not selection.masks.all():
             self.shapes = self.shapes * selection.masks[..., None]
 
