@@ -1,9 +1,9 @@
-"""Removal of the time-stepping error from seismograms.
+"""The time-dispersion transforms (Koene et al., 2018), which remove the time-stepping error from seismograms.
 
-Leapfrog responds at w radians per step exactly as the continuous equation does at 2·sin(w/2). So if the source's
-spectrum is moved from the one frequency to the other before the run, and the traces' spectra are moved back after it,
-no error from the time step is left. Moving the source makes what happens at time t happen at t·cos(w/2), and moving
-the traces delays it again. Time is counted from the first sample in both.
+The leapfrog scheme responds at w radians per step exactly as the continuous equation does at 2·sin(w/2). So the forward
+transform gives the injected source the spectrum S(2·sin(w/2)), where S is the true one. After the run, the inverse
+transform takes the traces' spectrum U(w) to U(2·arcsin(w/2)). The first moves what happens at the time t to t·cos(w/2),
+and the second delays it again. Time is counted from the first sample in both.
 """
 
 import math
@@ -23,7 +23,7 @@ from sem.signal.traces import map_traces, precision_of
 # grows without bound, which would wrap them around to the start.
 WIDEST_BAND = 2 * math.pi / 5
 BAND_EDGE = WIDEST_BAND / 2
-# How many steps that edge rings for, and over how many the end of a stretch of trace is faded out.
+# The number of steps that the band's edge rings for, and the number over which the end of a block is faded out.
 RINGING = 40
 _END_FADE = 16
 _FAINT = 0.002
@@ -39,7 +39,7 @@ def _kaiser_integral(shape: float) -> Chebyshev:
 
 
 def _fade(position: Array, shape: float) -> Array:
-    """1 up to position 0 and 0 from position 1: the integral of a Kaiser window, the step of least bandwidth."""
+    """Return a smooth step, from 1 up to position 0 to 0 from position 1. It is the integral of a Kaiser window."""
     rise = _kaiser_integral(shape)
     result = (position <= 0).astype(np.float64)
     between = (position > 0) & (position < 1)
@@ -48,7 +48,10 @@ def _fade(position: Array, shape: float) -> Array:
 
 
 def trace_gain(frequencies: Array, band: float, edge: float = BAND_EDGE) -> Array:
-    """One up to `band`, and zero from `edge` above it. It rings for `RINGING * BAND_EDGE / edge` steps."""
+    """Return the gain of the inverse transform: one up to `band`, and zero from `band + edge`.
+
+    All frequencies are in radians per step. The filter rings for `RINGING * BAND_EDGE / edge` steps.
+    """
     return _fade((frequencies - band) / edge, BAND_EDGE * RINGING / 2)
 
 
@@ -57,23 +60,23 @@ def _source_fade_length(count: int) -> int:
 
 
 def _settling(count: int) -> Array:
-    """Weights that take a source of `count` samples smoothly to zero at its last one."""
+    """Return weights that take a source of `count` samples smoothly to zero at its last one."""
     return _fade((np.arange(count) - count + 1) / min(_source_fade_length(count), count / 2) + 1, 20)
 
 
 def source_margin(steps: int) -> int:
-    """How many samples `warp_source` needs beyond the first `steps` for those to be right.
+    """Return how many samples `warp_source` needs beyond the first `steps` for those to be right.
 
-    The share that grows with the run covers a source that is still active, with periods down to ten steps.
+    The part that grows with the run covers a source that is still active, with periods down to ten steps.
     """
     return steps // 10 + 2 * _source_fade_length(steps)
 
 
 def warp_source(samples: Array) -> Array:
-    """The series to inject in place of the true source series `samples`, [..., step].
+    """Apply the forward transform: return the series to inject in place of the true source `samples`, [..., step].
 
-    The source is zero before its first sample and goes on smoothly after its last. As its future is not known there,
-    the change fades out within the last `source_margin` samples.
+    The source is taken as zero before its first sample, and as going on smoothly after its last. Since its future is
+    not known there, the transform's effect fades out within the last `source_margin` samples.
     """
     count = samples.shape[-1]
     precision = precision_of(samples)
@@ -101,23 +104,26 @@ def warp_source(samples: Array) -> Array:
 
 
 def _rate_spectrum(samples: Array) -> tuple[Array, Array]:
-    """Frequencies in radians per step, and the amplitudes of the series' differences at them."""
+    """Return frequencies in radians per step, and the amplitude spectrum of the series' first differences."""
     rates = np.diff(samples.astype(np.float64))
     size = fft.next_fast_len(max(rates.shape[-1], 256), real=True)
     return 2 * math.pi * fft.rfftfreq(size), np.abs(fft.rfft(rates * _settling(rates.shape[-1]), size))
 
 
 def source_band(source_samples: Array) -> float:
-    """The frequency, in radians per step, above which no series [..., sample] has a millionth of its amplitude."""
+    """Return the frequency, in radians per step, above which the sources [..., sample] are negligible.
+
+    Above it, the spectrum of each series' rate of change is below a millionth of its peak.
+    """
     frequencies, amplitudes = _rate_spectrum(np.insert(source_samples, 0, 0, axis=-1))
     present = (amplitudes > 1e-6 * amplitudes.max(axis=-1, keepdims=True)).reshape(-1, len(frequencies)).any(axis=0)
     return float(frequencies[present].max(initial=0.0) + frequencies[1])
 
 
 def motion_bands(source_samples: Array) -> Array:
-    """For displacement, velocity and acceleration far from the sources: their highest frequency that counts.
+    """Return the highest frequency that matters to the far-field displacement, velocity and acceleration.
 
-    Above it, in radians per step, none of the series [..., sample] gives more than a faint share of that motion.
+    Above it, in radians per step, none of the sources [..., sample] gives more than a small fraction of that motion.
     """
     frequencies, amplitudes = _rate_spectrum(np.insert(source_samples, 0, 0, axis=-1))
     motions = (
@@ -141,29 +147,30 @@ def correction_helps(source_samples: Array) -> bool:
     kept = trace_gain(frequencies, WIDEST_BAND)
     # The phase error of a wave that has travelled for a hundred steps, which is a few wavelengths.
     error = np.minimum(1, 100 * (frequencies - 2 * np.sin(frequencies / 2)))
-    whole, lost, gained = (np.linalg.norm(amplitudes * share, axis=-1) for share in (1, 1 - kept, kept * error))
+    whole, lost, gained = (np.linalg.norm(amplitudes * weight, axis=-1) for weight in (1, 1 - kept, kept * error))
     return bool(np.all(lost <= np.maximum(gained, 0.01 * whole)))
 
 
 def look_ahead(samples: int) -> int:
-    """How many steps past a sample its correction needs.
+    """Return how many steps past a sample its correction needs, in a record of this many `samples`.
 
-    The correction only ever delays, but for the band's ringing and a precursor that decays like an Airy function.
+    The correction only ever delays, apart from the band's ringing and a precursor that decays like an Airy function.
     """
     return math.ceil(math.hypot(5 * math.cbrt(samples), RINGING + _END_FADE / 2))
 
 
 class TraceCorrection:
-    """Turns the response to a warped source into that of the continuous equation to the true source, as it arrives.
+    """The inverse time-dispersion transform, applied to traces in blocks as they arrive.
 
-    It gives `samples` samples from `samples + look_ahead(samples)` steps. `derivative` is 0 for displacement, and 1 or
-    2 for its centred first or second difference. Above the source's `band` there is only rounding noise, and leaving
-    that out shortens the past that each sample draws on. The first `quiet` steps come before the warped source.
-    Samples come in blocks. A long `shortest` block is less work, but they come later.
+    It turns the response to a warped source into that of the continuous equation to the true source, and gives
+    `samples` samples from `samples + look_ahead(samples)` steps. `derivative` is 0 for displacement, and 1 or 2 for its
+    centred first or second difference. Above the source's `band`, in radians per step, there is only rounding noise,
+    and leaving that out shortens the past that each sample draws on. The first `quiet` steps come before the warped
+    source, and pass unchanged. A larger `shortest` block is less work, but returns its samples later.
     """
 
     STATE = "quiet", "history", "received", "returned", "dense", "shortest"
-    """What a checkpoint keeps. The names are part of its format."""
+    """The attributes that a checkpoint keeps. The names are part of its format."""
 
     def __init__(
         self, samples: int, derivative: int, band: float = WIDEST_BAND, quiet: int = 0, shortest: int = 0
@@ -175,7 +182,7 @@ class TraceCorrection:
         self._band = min(band, WIDEST_BAND)
         self._ahead = look_ahead(samples)
         self._slowest = math.cos((self._band + BAND_EDGE) / 2)
-        self._history = np.empty((0, 0))  # [step, channel], as a ring
+        self._history = np.empty((0, 0))  # a ring buffer, [step, channel]
         self._received = self._returned = 0
         self._dense = False
 
@@ -211,7 +218,7 @@ class TraceCorrection:
         return done.reshape(*block.shape[:-1], done.shape[1])
 
     def transposed(self, values: Array) -> Array:
-        """The transpose of all that was pushed, from [..., sample] to the steps that those need."""
+        """Apply the whole correction's transpose, from [..., sample] to the [..., step] that those samples need."""
         origin = self._origin
         start = 0
         result = np.zeros((*values.shape[:-1], origin + self._samples + self._ahead))
@@ -228,18 +235,18 @@ class TraceCorrection:
     def _transposed_block(self, first: int, last: int) -> Callable[[int, Array], Array]:
         size, stepped, gain, window = self._design(first, last)
         transform = NonuniformTransform(last - first, stepped, gain, np.dtype(float))
-        shares = np.where(np.arange(len(stepped)) * 2 % size, 2, 1) / size  # most bins stand for their mirror too
+        bin_weights = np.where(np.arange(len(stepped)) * 2 % size, 2, 1) / size  # most bins also stand for their mirror
 
         def back(skipped: int, rows: Array) -> Array:
             spectra = fft.rfft(np.pad(rows, ((0, 0), (skipped, 0))), size)[:, : len(stepped)]
-            return transform.transposed((spectra * shares).T) * window
+            return transform.transposed((spectra * bin_weights).T) * window
 
         return back
 
     def _block(self, start: int) -> tuple[int, int]:
-        """Where the block from the sample `start` ends, and the steps that it needs.
+        """Return the end of the block that begins at the sample `start`, and the end of the steps that it needs.
 
-        Blocks of transforms grow with the delay, which keeps the work in proportion to the record.
+        Blocks that use Fourier transforms grow with the delay, which keeps the work in proportion to the record.
         """
         to_round_number = _SHORTEST_BLOCK - (self._origin + start) % _SHORTEST_BLOCK  # which files store best
         length = to_round_number if self._dense else max(self._shortest, start // 8)
@@ -248,11 +255,14 @@ class TraceCorrection:
         return stop, min(stop + 2 * self._ahead, self._samples + self._ahead)
 
     def _earliest(self, sample: int) -> int:
-        """The first step that is delayed as far as `sample`."""
+        """Return the first step that the transform may delay as far as `sample`."""
         return max(0, math.floor((sample - 2 * self._ahead) * self._slowest))
 
     def _design(self, first: int, last: int) -> tuple[int, Array, Array, Array]:
-        """For these steps: the transform's length, its frequencies as they were stepped, their gains, and a window."""
+        """Design the transform of the steps from `first` to `last`.
+
+        Return its length, its frequencies as they were stepped, their complex gains, and a taper for those steps.
+        """
         # The transform is long enough for the most delayed part of the last step not to wrap around.
         size = fft.next_fast_len(math.ceil(last / self._slowest) - first + 3 * self._ahead, real=True)
         true = np.arange(0, 2 * math.sin((self._band + BAND_EDGE) / 2), 2 * math.pi / size)
@@ -268,7 +278,7 @@ class TraceCorrection:
         return size, stepped, gain, window
 
     def _correct(self, start: int, stop: int, last: int) -> Array:
-        """[channel, sample] from `start` to `stop`, drawing on the steps before `last`."""
+        """Return the corrected samples from `start` to `stop`, [channel, sample], from the steps before `last`."""
         first = self._earliest(start)
         ring = self._history
         precision = self._history.dtype

@@ -1,6 +1,6 @@
-"""Removal of the time-stepping error from the wave field at chosen times, for snapshots and peak motion.
+"""Removal of the time-stepping error from the wave field at chosen times, for snapshots and PGD, PGV and PGA.
 
-It is the transform of `sem.signal.dispersion`, written as a weighted sum over nearby steps. With U(w) the spectrum of
+It is the inverse transform of `sem.signal.dispersion`, as a weighted sum over nearby steps. With U(w) the spectrum of
 the stepped field, in radians per step, the continuous equation's field at the time t is
 
     u(t) = 1/2π ∫ U(w) · exp(2i·sin(w/2)·t) · cos(w/2) dw
@@ -21,13 +21,13 @@ from sem.arrays import Array
 from sem.signal.dispersion import BAND_EDGE, RINGING, WIDEST_BAND, trace_gain
 
 NARROWEST_EDGE = 0.027
-"""In radians per step. A narrower one would cost more steps, and leave little less noise."""
+"""The narrowest edge of the band, in radians per step. A narrower one costs steps for little less noise."""
 LONGEST_STRIDE = 16
-"""Fewer samples would average out less of the rounding."""
+"""The most steps between samples. Fewer samples would average out less of the rounding noise."""
 HISTORY_VALUES = 2**23
 """Unresolved frequencies are corrected too, while a map's points times their delay in steps is below this."""
 SHORTEST_DELAY, LONGEST_DELAY = 256, 1024
-"""In steps. Those frequencies may always have the first delay, and never more than the second."""
+"""Bounds in steps on the delay that `HISTORY_VALUES` allows for unresolved frequencies."""
 
 
 class Stencil(Enum):
@@ -35,9 +35,9 @@ class Stencil(Enum):
 
     VALUE = 1, 0
     SUM = 1, 1
-    """Of two increments, which is twice the velocity."""
+    """The sum of two increments, which is twice the velocity in units of the step."""
     DIFFERENCE = -1, 1
-    """Of two increments, which is the acceleration."""
+    """The difference of two increments, which is the acceleration in units of the step."""
 
 
 class Sampling(Protocol):
@@ -47,14 +47,14 @@ class Sampling(Protocol):
     def stride(self) -> int: ...
 
     def window(self, step: int) -> range:
-        """The steps whose samples the quantities at `step` need. The field is at rest at those before 0."""
+        """Return the steps whose samples the quantities at `step` need. The field is at rest before step 0."""
 
     def weights(self, steps: Array, samples: Array, stencils: Sequence[Stencil]) -> Array:
-        """[stencil, step, sample], for the `samples` in the windows of all the `steps`."""
+        """Return the weights, [stencil, step, sample], of the `samples` in the windows of all the `steps`."""
 
 
 class AsStepped:
-    """The field with the time step's error left in."""
+    """The `Sampling` that gives the field as it was stepped, with the time-stepping error left in."""
 
     stride = 1
 
@@ -68,7 +68,7 @@ class AsStepped:
 
 @dataclass(frozen=True)
 class FieldCorrection:
-    """The field of the continuous equation, from that of a run with warped sources."""
+    """The `Sampling` that gives the field of the continuous equation, from that of a run with warped sources."""
 
     origin: int
     """The step from which the warp of the sources counts time."""
@@ -78,13 +78,16 @@ class FieldCorrection:
     """Frequencies above this keep their amplitude, but are delayed no further, which bounds the window."""
 
     edge: float
-    """The width over which the gain falls to zero above the band."""
+    """The width over which the gain falls to zero above the band, in radians per step."""
 
     @classmethod
     def design(
         cls, origin: int, steps: int, highest: float, resolved: float, points: float, edge: float = BAND_EDGE
     ) -> "FieldCorrection":
-        """For so many `steps`, on a mesh that resolves up to `resolved` and has maps of about so many `points`."""
+        """Design the correction for a run of `steps`, whose maps have about this many `points`.
+
+        The mesh resolves frequencies up to `resolved`, in radians per step.
+        """
         delay = np.clip(HISTORY_VALUES / points, SHORTEST_DELAY, LONGEST_DELAY)
         affordable = math.sqrt(8 * delay / max(steps - origin, 1))
         present = highest if highest <= WIDEST_BAND else WIDEST_BAND + BAND_EDGE
@@ -92,22 +95,25 @@ class FieldCorrection:
 
     @property
     def band(self) -> float:
-        """What passes with a gain of one, as in the traces."""
+        """The highest frequency that passes with a gain of one, as in the traces, in radians per step."""
         return min(self.highest, WIDEST_BAND)
 
     @property
     def stride(self) -> int:
-        """The longest at which no frequency of the sources has an alias among those that the correction passes."""
+        """The most steps between samples at which no frequency of the sources has an alias in the passed band."""
         free_of_aliases = max(1, math.floor(2 * math.pi / (self.highest + self.band + self.edge)))
         return min(free_of_aliases, LONGEST_STRIDE)
 
     def error(self, step: int) -> float:
-        """About the relative error of the stepped field, taken at half the sources' highest frequency."""
+        """Estimate the relative error of the uncorrected field, n·w³/24 + w²/8, at n steps after the origin.
+
+        The frequency w is half the `band`.
+        """
         frequency = self.band / 2
         return frequency**3 * (step - self.origin) / 24 + frequency**2 / 8
 
     def delay(self, step: int) -> int:
-        """The most steps by which the stepped field runs ahead of the true one."""
+        """Return the most steps by which the stepped field runs ahead of the true one at `step`."""
         latest = min(self.exact_band + self.edge / 2, self.band + self.edge)
         return math.ceil(max(step - self.origin, 0) * (1 - math.cos(latest / 2)))
 
@@ -138,7 +144,7 @@ class FieldCorrection:
         return np.array(weights)
 
     def _phase_errors(self, frequencies: Array) -> Array:
-        """Per step: w − 2·sin(w/2) within the exact band. Its slope, the delay, then levels off smoothly."""
+        """Return the phase error per step: w − 2·sin(w/2) in the exact band. Above it, the slope smoothly flattens."""
         fine = np.linspace(self.exact_band, self.band + self.edge, 2049)
         held = self.exact_band + _integral(trace_gain(fine, self.exact_band, self.edge), fine)
         beyond = np.interp(frequencies, fine, _integral(1 - np.cos(held / 2), fine))
@@ -147,13 +153,13 @@ class FieldCorrection:
 
 
 def kernel_reach(time: int, edge: float) -> int:
-    """How many steps after its own a corrected sample needs, `time` steps after the origin."""
+    """Return how many later steps a corrected sample needs, `time` steps after the origin."""
     # Beside the ringing of the band's edge, the kernel has a precursor that decays like an Airy function.
     return math.floor(math.hypot(2.5 * math.cbrt(max(time, 0)), RINGING * BAND_EDGE / edge))
 
 
 def edge_against_rounding(band: float) -> float:
-    """The edge for second differences, which in slow waves are full of rounding noise.
+    """Return the width of the band's edge for second differences, which in slow waves are full of rounding noise.
 
     The waves' own second difference falls as the square of their band, so the edge does too. At 0.05 radians per step
     it is as wide as the band, like that of the traces' filter against rounding.
@@ -162,5 +168,5 @@ def edge_against_rounding(band: float) -> float:
 
 
 def _integral(values: Array, points: Array) -> Array:
-    """From the first point to each, by the trapezoidal rule."""
+    """Integrate from the first point to each point, by the trapezoidal rule."""
     return np.append(0, np.cumsum((values[1:] + values[:-1]) / 2 * np.diff(points)))

@@ -1,4 +1,4 @@
-"""How far seismograms are from reference ones."""
+"""Measures of the difference between seismograms and reference ones."""
 
 import math
 
@@ -14,7 +14,7 @@ _VALUES_AT_ONCE = 2**15
 
 
 def _scaled(a: Array, b: Array) -> tuple[Array, Array]:
-    """Both in float64, divided by the reference's peak so that their squares stay in range."""
+    """Return both in float64, divided by the peak of the reference `b` so that their squares stay in range."""
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     if a.shape != b.shape:
         raise ValueError(f"cannot compare traces of shape {a.shape} with a reference of shape {b.shape}")
@@ -23,14 +23,14 @@ def _scaled(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _relative(difference: float, reference: float) -> float:
-    """Against a reference that is all zero, any difference is infinite."""
+    """Return the ratio of the two. Against a reference of zero, any difference is infinite."""
     if reference == 0:
         return 0.0 if difference == 0 else math.inf
     return float(difference / reference)
 
 
 def misfit(a: Array, b: Array) -> float:
-    """‖a − b‖ / ‖b‖ over all axes."""
+    """Return the relative L2 misfit ‖a − b‖ / ‖b‖, over all axes."""
     a, b = _scaled(a, b)
     return _relative(float(np.linalg.norm(a - b)), float(np.linalg.norm(b)))
 
@@ -82,7 +82,7 @@ def time_frequency_misfits(a: Array, b: Array, interval: float) -> tuple[float, 
         wavelet = np.exp(-(detuning**2) / 2) * np.sqrt(low / frequency)
         trial, reference = fft.ifft(spectra[:, None] * wavelet, short)[..., : math.ceil(count * short / size)]
         envelope = np.abs(reference)
-        turn = np.angle(trial * reference.conj() + 0.0) / math.pi  # adding zero clears −0, whose angle is π
-        sums += np.square([np.abs(trial) - envelope, envelope * turn, envelope]).sum(axis=(1, -1))
+        phase = np.angle(trial * reference.conj() + 0.0) / math.pi  # + 0.0 clears −0, whose angle is π
+        sums += np.square([np.abs(trial) - envelope, envelope * phase, envelope]).sum(axis=(1, -1))
     envelope_error, phase_error, strongest = np.sqrt(sums.reshape(3, -1).max(axis=1))
     return _relative(envelope_error, strongest), _relative(phase_error, strongest)

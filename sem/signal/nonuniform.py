@@ -10,7 +10,7 @@ from sem.arrays import Array
 
 
 class NonuniformTransform:
-    """Σ x[n]·exp(−i·w·n) for `count` samples, times a factor, at each frequency w in [0, 2π) radians per sample.
+    """Computes Σ x[n]·exp(−i·w·n) over `count` samples, times a factor, at each w in [0, 2π) radians per sample.
 
     The series is divided by a Kaiser window and transformed at twice its length. Interpolating that spectrum with the
     window's own transform, which is only a few bins wide, then multiplies the window back in.
@@ -45,7 +45,7 @@ class NonuniformTransform:
         self._mirrored = np.flatnonzero(self._bins != bins)
 
     def __call__(self, rows: Array) -> Array:
-        """From [trace, sample] to [frequency, trace]."""
+        """Transform `rows`, [trace, sample], into spectra, [frequency, trace]."""
         centre = self._centre
         padded = np.zeros((len(rows), self._size), rows.dtype)
         np.multiply(rows[:, centre:], self._inverse_window[centre:], out=padded[:, : rows.shape[1] - centre])
@@ -57,7 +57,10 @@ class NonuniformTransform:
         return result
 
     def transposed(self, spectra: Array) -> Array:
-        """From [frequency, trace] to [trace, sample]: the derivative of Σ Re(conj(spectra) · transform)."""
+        """Apply the transpose, from [frequency, trace] to [trace, sample].
+
+        The result is the derivative of Σ Re(conj(spectra) · transform) with respect to the samples.
+        """
         near = self._interpolation.T @ (spectra * self._factors.conj()[:, None])
         near[self._mirrored] = near[self._mirrored].conj()
         half = np.zeros((self._size // 2 + 1, near.shape[1]), near.dtype)

@@ -24,28 +24,32 @@ _WEIGHT_SCALE = 2.0**20
 
 @dataclass(frozen=True)
 class LowPass:
-    """A windowed sinc that passes everything below one frequency and nothing above another."""
+    """A windowed sinc filter that passes everything below the frequency `passes` and nothing above `stops`."""
 
     passes: float
     stops: float
 
     @classmethod
     def below(cls, frequency: float) -> "LowPass":
+        """Return the filter whose gain falls from one at half of `frequency` to zero at it."""
         if not frequency > 0:
             raise ValueError(f"a low-pass frequency must be positive, not {frequency}")
         return cls(_LOW_PASS_BAND * frequency, frequency)
 
     @property
     def reach(self) -> float:
+        """How far the filter looks ahead and back: in seconds, if its frequencies are in Hz."""
         return _REACH_TIMES_TRANSITION / (self.stops - self.passes)
 
     def response(self, lags: Array) -> Array:
-        """The impulse response, up to a factor. The window is as good as Kaiser's and far cheaper to evaluate."""
+        """Return the impulse response, up to a factor. The window is as good as Kaiser's and far cheaper."""
         inside = np.maximum(1 - (lags / self.reach) ** 2, 0)
         return np.sinc((self.passes + self.stops) * lags) * (np.cosh(_WINDOW_SHAPE * np.sqrt(inside)) - 1)
 
     def apply(self, samples: Array, step: float) -> Array:
-        """Filter whole series. They are zero before their start, and keep their last value after their end."""
+        """Filter whole series, [..., sample]. They are zero before their start, and keep their last value after their
+        end.
+        """
         count = samples.shape[-1]
         reach = math.ceil(self.reach / step)
         weights = self.response(np.arange(-reach, reach + 1) * step)
@@ -60,7 +64,7 @@ class LowPass:
 
 
 def sampling_filter(step: float, interval: float, low_pass: float | None) -> LowPass:
-    """The anti-aliasing filter between two sample intervals, narrowed to a `low_pass` frequency if there is one."""
+    """Return the anti-aliasing filter between two sample intervals in s, narrowed to `low_pass` Hz if that is given."""
     nyquist = 0.5 / max(step, interval)
     asked = LowPass(math.inf, math.inf) if low_pass is None else LowPass.below(low_pass)
     return LowPass(min(asked.passes, PASS_BAND * nyquist), min(asked.stops, nyquist))
@@ -77,7 +81,7 @@ class Resampler:
     """
 
     STATE = "received", "returned", "chunk", "sums", "first", "gains"
-    """What a checkpoint keeps. The names are part of its format."""
+    """The attributes that a checkpoint keeps. The names are part of its format."""
 
     def __init__(
         self, step: float, interval: float, low_pass: float | LowPass | None = None, band: float = math.inf
@@ -104,12 +108,12 @@ class Resampler:
         self._chunk = np.empty((0, 0))  # [input, channel]
         self._sums = np.empty((0, 0))  # [output, channel]: what whole chunks gave to outputs that need more
         self._first = 0  # the output that those sums begin with
-        self._gains = np.empty(0)  # of the outputs from there on
+        self._gains = np.empty(0)  # the sum of the weights of each output from there on
         self._weights = np.empty((0, _CHUNK))
         self._weights_lag = math.nan
 
     def inputs_needed(self, outputs: int) -> int:
-        """The fewest input samples that complete this many outputs."""
+        """Return the fewest input samples that complete this many outputs."""
         return math.floor((outputs - 1) * self._ratio + self.reach / self._step) + 1 if outputs > 0 else 0
 
     def push(self, block: Array) -> Array:
@@ -140,7 +144,7 @@ class Resampler:
         return np.moveaxis(result.reshape(len(result), *channels), 0, -1)
 
     def transposed(self, values: Array) -> Array:
-        """The transpose of `push`, from the first outputs to the inputs that those need."""
+        """Apply the transpose of `push`, from the first outputs, [..., m], to the inputs that those need, [..., n]."""
         if self._is_identity:
             return values
         result = np.zeros((*values.shape[:-1], self.inputs_needed(values.shape[-1])))
@@ -157,12 +161,11 @@ class Resampler:
         return result
 
     def _gains_at(self, centres: Array) -> Array:
-        """Dividing each output by the sum of all its weights gives a constant exactly unit gain."""
+        """Return the sum of the weights of each output. Dividing by it gives a constant signal exactly unit gain."""
         fractions, which = np.unique(centres % 1, return_inverse=True)
         reach = math.ceil(self.reach / self._step)
-        return self._filter.response((np.arange(-reach, reach + 1) - fractions[:, None]) * self._step).sum(axis=1)[
-            which
-        ]
+        lags = (np.arange(-reach, reach + 1) - fractions[:, None]) * self._step
+        return self._filter.response(lags).sum(axis=1)[which]
 
     def _outputs_from(self, inputs: int) -> int:
         # Counting up from just below the answer agrees with inputs_needed however the division rounds.
@@ -172,7 +175,7 @@ class Resampler:
         return outputs
 
     def _complete_outputs(self) -> Array:
-        """The outputs that the latest inputs complete. The rest of a part-filled chunk has no weight in those."""
+        """Return the outputs that the latest inputs complete. A chunk's unfilled rest has no weight in those."""
         complete = self._outputs_from(self._received)
         is_full = self._received % _CHUNK == 0
         if complete == self._returned and not is_full:
@@ -187,7 +190,7 @@ class Resampler:
         return result
 
     def _chunk_weights(self, start: int) -> Array:
-        """[output, input] for the chunk that begins at input `start` and all unfinished outputs that it reaches."""
+        """Return the weights, [output, input], of the chunk from input `start` in the unfinished outputs it reaches."""
         lag = self._first * self._ratio - start
         if lag == self._weights_lag and self._ratio.is_integer():
             return self._weights
@@ -202,7 +205,7 @@ class Resampler:
 
 
 def low_pass_reach(frequency: float) -> float:
-    """How many seconds the low-pass filter for this frequency looks ahead and back."""
+    """Return how many seconds the low-pass filter for this frequency, in Hz, looks ahead and back."""
     return LowPass.below(frequency).reach
 
 
@@ -216,7 +219,7 @@ class Trimming:
     """Leaves out the first samples of a stream."""
 
     STATE = ("remaining",)
-    """What a checkpoint keeps. The names are part of its format."""
+    """The attributes that a checkpoint keeps. The names are part of its format."""
 
     def __init__(self, count: int) -> None:
         self._count = self._remaining = count

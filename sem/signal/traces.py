@@ -12,7 +12,7 @@ _SAMPLES_PER_PIECE = 100_000
 
 
 def precision_of(samples: Array) -> np.dtype[Any]:
-    """The type to compute in: float32 stays float32, and all else becomes float64."""
+    """Return the type to compute in: float32 stays float32, and all else becomes float64."""
     return np.dtype(np.float32 if samples.dtype == np.float32 else np.float64)
 
 
