@@ -1,1 +1,1 @@
-"""One run over many processes."""
+"""The communication between the MPI processes (ranks) that share one run."""

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Channel(Protocol):
-    """Messages to and from some neighbours, always in the same buffers."""
+    """A repeated exchange of messages with neighbouring ranks, which always uses the same buffers."""
 
     def start(self) -> None: ...
 
@@ -19,36 +19,49 @@ class Channel(Protocol):
 
 
 class Communicator:
-    """Every rank must make the same calls, in the same order. This class is the case of one."""
+    """The ranks that share a run, and their collective operations.
 
-    rank, size = 0, 1
+    Every rank must make the same calls, in the same order. This base class serves a single process, and
+    `MpiCommunicator` serves several.
+    """
+
+    rank = 0
+    size = 1
     local_rank = 0
-    """This process's number among those of its machine that see the same GPUs. It picks one of them."""
+    """This process's number among those of its machine that see the same GPUs. It selects the GPU to use."""
     local_size = 1
-    """The processes on its machine."""
+    """The number of processes on this machine."""
     ranks_per_core_set = 1
-    """And those on its cores."""
+    """The number of processes that may run on this one's cores, itself included."""
     ranks_on_gpu: int | None = None
-    """The processes that pick the same GPU as this one, or None if they could not be asked."""
+    """The number of processes that select this one's GPU, itself included, or None if that is not known."""
     reads_gpu_memory = False
+    """Whether the MPI library is CUDA-aware, so that it takes buffers in GPU memory."""
 
     @property
     def is_root(self) -> bool:
         return self.rank == 0
 
     def allgather(self, value: T) -> list[T]:
-        """Every rank's value. This is for small values: `gather`, `broadcast` and `allreduce` take any size."""
+        """Return every rank's value, on every rank.
+
+        This is for small values; `gather`, `broadcast` and `allreduce` take any size.
+        """
         return [value]
 
     def gather(self, value: T) -> list[T]:
-        """Empty on the others."""
+        """Return every rank's value on the root rank, and an empty list on the others."""
         return [value]
 
     def broadcast(self, value: T) -> T:
+        """Return the root rank's value, on every rank."""
         return value
 
     def allreduce(self, value: Any) -> Any:
-        """The sum of numbers, or of arrays of one shape. It is taken in the ranks' order, so it repeats bit for bit."""
+        """Return the sum over all ranks of a number, or of arrays of one shape.
+
+        The sum is taken in the order of the ranks, so it repeats bit for bit.
+        """
         first, *others = self.allgather(value)
         return sum(others, first)
 
@@ -56,16 +69,18 @@ class Communicator:
         """Replace a C-contiguous array of any size by its `allreduce`. All ranks give the same shape and type."""
 
     def split(self, group: int) -> "Communicator":
+        """Return a communicator for the ranks that pass the same `group`."""
         return self
 
     def connect(self, sends: Mapping[int, Any], receives: Mapping[int, Any]) -> Channel:
+        """Return a channel that sends and receives these buffers, whose keys are the neighbours' ranks."""
         raise RuntimeError("a lone process has no neighbours")
 
     @contextmanager
     def collective_errors(self) -> Iterator[None]:
-        """An error on any rank in here ends them all, and so does Ctrl-C."""
-        is_pythons_own = signal.getsignal(signal.SIGINT) is signal.default_int_handler  # a caller's handler stays
-        with interruptible((signal.SIGINT,)) if is_pythons_own else nullcontext():
+        """Make an error on any rank inside this block end all ranks. Ctrl-C ends them too."""
+        has_default_handler = signal.getsignal(signal.SIGINT) is signal.default_int_handler  # a caller's handler stays
+        with interruptible((signal.SIGINT,)) if has_default_handler else nullcontext():
             yield
 
 
@@ -73,7 +88,7 @@ ALONE = Communicator()
 
 
 def share_gpus(visible: list[list[bytes]], rank: int) -> tuple[int, int | None]:
-    """A rank's `local_rank` and `ranks_on_gpu`, from the identities of the GPUs that each rank of its machine sees.
+    """Return a rank's `local_rank` and `ranks_on_gpu`, from the UUIDs of the GPUs that each rank of its machine sees.
 
     A GPU's number does not identify it: where a launcher binds one to each rank, they all call theirs 0.
     """

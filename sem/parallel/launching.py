@@ -9,27 +9,27 @@ from sem.errors import InputError
 from sem.parallel.communicator import ALONE, Communicator
 
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
-"""Where MPI's launchers put the number of ranks."""
+"""The environment variables in which MPI launchers put the number of ranks."""
 _RANKS = ("PALS_RANKID", "ALPS_APP_PE", "PMIX_RANK", "PMI_RANK", "PMI_ID")
-"""Where launchers that give no such number put a process's rank. `PMI_ID` is that of `mpiexec -pmi-port`."""
+"""The variables in which launchers that give no size put a process's rank. `mpiexec -pmi-port` sets `PMI_ID`."""
 _LOCAL_SIZES = ("PALS_LOCAL_SIZE", "PMI_LOCAL_SIZE", "MPI_LOCALNRANKS")
-"""Where they put the number of ranks on one machine."""
+"""The variables in which those launchers put the number of ranks on one machine."""
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
-"""From here on, Slurm's steps are batch scripts and interactive shells."""
+"""Slurm's job steps with this number or a higher one are batch scripts and interactive shells."""
 
 
 class Launcher(NamedTuple):
     """What a launcher says of the processes that it started."""
 
     variable: str
-    """The environment variable that shows it."""
+    """The environment variable that revealed the launcher."""
     size: int
-    """There are at least this many."""
+    """The number of processes. Unless `is_exact`, it is only a lower bound."""
     is_exact: bool
 
 
 def find_launch(environment: Mapping[str, str] = os.environ) -> Launcher | None:
-    """Return None if this process was started alone."""
+    """Read from the environment what the MPI launcher started, or return None if this process was started alone."""
 
     def numbers(*names: str) -> dict[str, int]:
         return {name: int(environment[name]) for name in names if environment.get(name, "").isdecimal()}
@@ -49,20 +49,20 @@ def find_launch(environment: Mapping[str, str] = os.environ) -> Launcher | None:
 
 
 def _is_slurm_shell(environment: Mapping[str, str]) -> bool:
-    """Whether this is the one process that a user types into, under `salloc` or `srun --pty`."""
+    """Return whether this is the one process that a user types into, under `salloc` or `srun --pty`."""
     step = environment.get("SLURM_STEP_ID", "")
     is_special = step.isdecimal() and int(step) >= _FIRST_SPECIAL_STEP
     return is_special or ("SLURM_PTY_PORT" in environment and environment.get("SLURM_PROCID") == "0")
 
 
 def launched_size(environment: Mapping[str, str] = os.environ) -> int:
-    """How many ranks a launcher says it started, and at least 2 if it only says that it did."""
+    """Return the number of ranks that a launcher started: 1 without a launcher, and at least 2 with one."""
     launch = find_launch(environment)
     return max(2, launch.size) if launch else 1
 
 
 def find_ranks(communicator: Any = None) -> Communicator:
-    """Those of an mpi4py communicator. By default all that the launcher started, if there was one."""
+    """Return the `Communicator` for an mpi4py communicator, or by default for all ranks that the launcher started."""
     if communicator is None:
         return _world()
     if isinstance(communicator, Communicator):
@@ -74,6 +74,7 @@ def find_ranks(communicator: Any = None) -> Communicator:
 
 @cache
 def _world() -> Communicator:
+    """Return the communicator of all launched ranks. Refuse to go on if they cannot reach each other through MPI."""
     launch = find_launch()
     if launch is None:
         return ALONE

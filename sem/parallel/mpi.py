@@ -1,4 +1,4 @@
-"""Ranks through mpi4py."""
+"""The communicator for several ranks, built on mpi4py."""
 
 import ctypes
 import os
@@ -22,11 +22,11 @@ from sem.stopping import Stopped, handling
 
 T = TypeVar("T")
 GRACE = 3.0
-"""Seconds that a rank with an error waits to hear whether all have one."""
+"""The time in s that a rank with an error waits to hear whether all the others have one too."""
 MAX_GATHERED_VALUES = 1024
 """Larger arrays are summed in buffers, so that no rank holds a copy from each of the others."""
 VALUES_AT_ONCE = 2**22
-"""In one message of a sum. MPI counts them in 32 bits."""
+"""The number of values that `sum_in_place` sums in one block. MPI counts a message's values in 32 bits."""
 _make_way = getattr(os, "sched_yield", lambda: None)
 _KEPT = MPI.Comm.Create_keyval()
 _SEATS = {
@@ -35,11 +35,14 @@ _SEATS = {
     "PALS_LOCAL_RANKID": "PALS_LOCAL_SIZE",
     "SLURM_LOCALID": "",
 }
-"""Where launchers put a process's number on its machine, and the count there."""
+"""Each launcher's environment variable for the local rank, with its variable for the number of ranks on the machine."""
 
 
 def ranks_of(communicator: Any) -> Communicator:
-    """It stays with the communicator, as a library has only so many to hand out."""
+    """Wrap an mpi4py communicator, and find out how its ranks share machines, cores and GPUs.
+
+    The wrapper is cached on the communicator, since an MPI library can make only a limited number of communicators.
+    """
     if (ranks := communicator.Get_attr(_KEPT)) is None:
         machine = communicator.Split_type(MPI.COMM_TYPE_SHARED)
         local_size = machine.size
@@ -54,9 +57,8 @@ def ranks_of(communicator: Any) -> Communicator:
             ranks_on_gpu = None
             local_size = int(os.environ.get(_SEATS[name], max(local_size, local_rank + 1)))
             ranks_per_core_set = local_size if len(own_cores()) == os.cpu_count() else ranks_per_core_set
-        communicator.Set_attr(
-            _KEPT, ranks := _seated(communicator, local_rank, local_size, ranks_per_core_set, ranks_on_gpu)
-        )
+        ranks = _seated(communicator, local_rank, local_size, ranks_per_core_set, ranks_on_gpu)
+        communicator.Set_attr(_KEPT, ranks)
     return ranks
 
 
@@ -68,21 +70,32 @@ def _seated(
     ranks_on_gpu: int | None,
     team: bool = False,
 ) -> Communicator:
+    """Wrap an mpi4py communicator, and record this process's place on its machine."""
     ranks = MpiCommunicator(communicator, team) if communicator.size > 1 else Communicator()
-    ranks.local_rank, ranks.local_size, ranks.ranks_per_core_set = local_rank, local_size, ranks_per_core_set
+    ranks.local_rank = local_rank
+    ranks.local_size = local_size
+    ranks.ranks_per_core_set = ranks_per_core_set
     ranks.ranks_on_gpu = ranks_on_gpu
     return ranks
 
 
 class MpiCommunicator(Communicator):
+    """Two or more ranks that communicate through MPI."""
+
     def __init__(self, communicator: Any, team: bool) -> None:
-        """A `team` leaves errors to the ranks that it was split from."""
-        self._own, self._errors = communicator.Dup(), communicator.Dup()
+        """Duplicate `communicator`, once for data and once for the news of errors.
+
+        A `team` is the result of `split`. It leaves errors to the communicator that it was split from.
+        """
+        self._own = communicator.Dup()
+        self._errors = communicator.Dup()
         self._objects = pkl5.Intracomm(self._own)
         self._guarded = team
-        self.rank, self.size, self.reads_gpu_memory = self._own.rank, self._own.size, _reads_gpu_memory()
-        for own in self._own, self._errors:
-            weakref.finalize(self, own.free).atexit = False
+        self.rank = self._own.rank
+        self.size = self._own.size
+        self.reads_gpu_memory = _reads_gpu_memory()
+        for duplicate in self._own, self._errors:
+            weakref.finalize(self, duplicate.free).atexit = False
 
     def allgather(self, value: T) -> list[T]:
         self._meet()
@@ -104,7 +117,7 @@ class MpiCommunicator(Communicator):
         return summed
 
     def sum_in_place(self, values: Array) -> None:
-        """Each rank sums one part of a block, and hands that to the others.
+        """Sum `values` over all ranks. Each rank sums one part of a block, and sends that part to the others.
 
         `Allreduce` does the same, but in an order of the library's choice, which changes the rounding.
         """
@@ -131,11 +144,16 @@ class MpiCommunicator(Communicator):
         return _Channel(requests + [self._own.Send_init(buffer, rank) for rank, buffer in sends.items()])
 
     def _meet(self) -> None:
+        """Wait at a barrier for all ranks, while yielding the core to other processes."""
         _await([self._own.Ibarrier()])
 
     @contextmanager
     def collective_errors(self) -> Iterator[None]:
-        """If all ranks fail, each raises the lowest one's error. Else the lowest that failed says why, and aborts."""
+        """Make an error on any rank inside this block end all ranks.
+
+        If all ranks fail, each raises its own error. Otherwise the lowest rank that failed prints its error and aborts
+        the job.
+        """
         if self._guarded:
             yield
             return
@@ -154,11 +172,12 @@ class MpiCommunicator(Communicator):
             self._guarded = False
 
     def _hear_of_errors(self) -> set[int]:
-        told = [self._errors.isend(None, rank) for rank in range(self.size) if rank != self.rank]
+        """Tell the other ranks that this one failed, and return all that are known to have failed within `GRACE`."""
+        sends = [self._errors.isend(None, rank) for rank in range(self.size) if rank != self.rank]
         failed = {self.rank}
         status = MPI.Status()
         deadline = time.monotonic() + GRACE
-        while (len(failed) < self.size or not MPI.Request.Testall(told)) and time.monotonic() < deadline:
+        while (len(failed) < self.size or not MPI.Request.Testall(sends)) and time.monotonic() < deadline:
             if self._errors.iprobe(status=status):
                 self._errors.recv(source=status.source)
                 failed.add(status.source)
@@ -167,6 +186,7 @@ class MpiCommunicator(Communicator):
         return failed
 
     def _abort(self, error: BaseException, speak: bool) -> NoReturn:
+        """End the whole MPI job. A rank that does not `speak` first waits for another to print the error and end it."""
         message, code = explain(error) or ("".join(traceback.format_exception(error)), 1)
         if not speak:
             time.sleep(3 * GRACE)  # the one that speaks will end this rank before then
@@ -178,6 +198,8 @@ class MpiCommunicator(Communicator):
 
 
 class _Channel:
+    """A `Channel` made of MPI's persistent requests."""
+
     def __init__(self, requests: list[Any]) -> None:
         self._requests = requests
 
@@ -190,12 +212,12 @@ class _Channel:
 
 
 def _await(requests: list[Any]) -> None:
-    """MPI's own wait would spin, and starve a rank that shares the core."""
+    """Poll until the requests are complete. MPI's own wait would spin, and starve a rank that shares the core."""
     while not MPI.Request.Testall(requests):
         _make_way()
 
 
 def _reads_gpu_memory() -> bool:
-    """Open MPI and MPICH both answer to this name."""
+    """Return whether the MPI library is CUDA-aware. Open MPI and MPICH both have this query function."""
     query = getattr(ctypes.CDLL(MPI.__file__), "MPIX_Query_cuda_support", None)
     return bool(query and query() == 1)
