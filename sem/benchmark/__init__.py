@@ -1,1 +1,1 @@
-"""The speed cases, and how they are timed."""
+"""The cases of `sem bench`, and the code that times them."""

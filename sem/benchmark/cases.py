@@ -16,11 +16,12 @@ SIDE = 1000.0
 
 
 def box(shape: Shape) -> Mesh:
+    """Build a box with `shape` elements of 1 km along its axes, and its top at z = 0."""
     return box_mesh([(0, SIDE * count) for count in shape[:-1]] + [(-SIDE * shape[-1], 0)], shape)
 
 
 def hills(shape: Shape) -> Mesh:
-    """The top is lifted and the nodes are spaced evenly below it, so every element is deformed."""
+    """Build the box with sinusoidal topography. The vertices below are evenly spaced, so every element is deformed."""
     mesh = box(shape)
     lift = 400 * np.sin(2 * np.pi * mesh.points[:, 0] / 20e3)
     if len(shape) == 3:
@@ -30,24 +31,24 @@ def hills(shape: Shape) -> Mesh:
 
 
 def framed(shape: Shape) -> Mesh:
-    """The hills, with the outer three elements marked on every side but the top."""
+    """Build the hills, with the outer three elements on every side but the top in the region `pml`."""
     places = np.indices(shape[::-1]).reshape(len(shape), -1)[::-1].T
     outer = (places < 3).any(axis=1) | (places >= np.array(shape) - 3)[:, :-1].any(axis=1)
     return replace(hills(shape), regions={"pml": np.flatnonzero(outer), "inside": np.flatnonzero(~outer)})
 
 
 def shuffled(shape: Shape) -> Mesh:
-    """The hills, with points and cells in random order and each cell turned at random."""
+    """Build the hills, with points and cells in random order and each cell rotated at random."""
     mesh = hills(shape)
     random = np.random.default_rng(0)
-    turns = random.choice(rotations(len(shape), 2), len(mesh.cells))
+    corner_orders = random.choice(rotations(len(shape), 2), len(mesh.cells))
     order = random.permutation(len(mesh.points))
-    cells = np.argsort(order)[np.take_along_axis(mesh.cells, turns, axis=1)]
+    cells = np.argsort(order)[np.take_along_axis(mesh.cells, corner_orders, axis=1)]
     return replace(mesh, points=mesh.points[order], cells=random.permutation(cells))
 
 
 def skewed(shape: Shape) -> Mesh:
-    """The hills, with inner points moved along every axis, so that no cheaper geometry applies."""
+    """Build the hills, with the inner vertices moved along every axis, so that no cheaper geometry applies."""
     mesh = hills(shape)
     places = box(shape).points
     inside = ((places > places.min(axis=0)) & (places < places.max(axis=0))).all(axis=1)
@@ -56,7 +57,7 @@ def skewed(shape: Shape) -> Mesh:
 
 
 def unstructured(shape: Shape) -> Mesh:
-    """A Delaunay mesh of scattered points, split into about as many cells as `shape` holds."""
+    """Build a Delaunay mesh of scattered points, and split it into about as many cells as `shape` holds."""
     from scipy.spatial import Delaunay
 
     coarse = np.maximum(np.round(np.array(shape) / (3 if len(shape) == 3 else 2.5)), 2).astype(int)
@@ -69,15 +70,17 @@ def unstructured(shape: Shape) -> Mesh:
 
 @dataclass(frozen=True)
 class BenchmarkCase:
+    """One benchmark: how its mesh is built, its element counts on a GPU, and how it differs from the plain run."""
+
     build: Callable[[Shape], Mesh]
     shape: Shape
     varying: bool
     """Whether the moduli differ from point to point."""
     summary: str
     material: dict[str, Any] = field(default_factory=dict)
-    """Changes to the rock."""
+    """The keys that are added to the default material, or replace its own."""
     changes: dict[str, Any] = field(default_factory=dict)
-    """And to the rest of the configuration."""
+    """The top-level sections that are added to the configuration, or replace its own."""
     rupture: bool = False
     """Whether a finite fault replaces the point source."""
     shots: int = 0
@@ -85,7 +88,10 @@ class BenchmarkCase:
 
     @property
     def cpu_shape(self) -> Shape:
-        """Large cases shrink to what a few cores step in seconds, which is still far more than fits their cache."""
+        """The element counts on a CPU.
+
+        Large cases shrink to what a few cores step in seconds, which is still far more than fits their cache.
+        """
         smaller: dict[Shape, Shape] = {(64, 64, 40): (32, 32, 20), (1000, 500): (400, 200)}
         return smaller.get(self.shape, self.shape)
 
@@ -120,7 +126,7 @@ CASES = {
 
 
 def case_config(case: BenchmarkCase, shape: Shape) -> dict[str, Any]:
-    """All but the mesh and the time."""
+    """Return a case's configuration, except for the mesh and the time."""
     dimension = len(shape)
     middle = np.array(shape[:-1]) * SIDE / 2
     count = 16 if dimension == 3 else 22
@@ -128,9 +134,10 @@ def case_config(case: BenchmarkCase, shape: Shape) -> dict[str, Any]:
     slope = [0.0] * (dimension - 1) + [-10 / (SIDE * shape[-1])]
     material = {"vp": 6000.0, "vs": 3464.0, "density": 2700.0} | case.material
     fluid = not material["vs"]
-    # In a fluid, only the density reaches the elements' moduli.
-    for name in (("density",) if fluid else ("vp", "vs")) * case.varying:
-        material[name] = {"value": material[name], "gradient": slope}
+    if case.varying:
+        # In a fluid, only the density reaches the elements' moduli.
+        for name in ("density",) if fluid else ("vp", "vs"):
+            material[name] = {"value": material[name], "gradient": slope}
     tensor = {"xx": 1e17, "zz": -1e17, "xz": 3e17}
     if fluid:
         tensor = dict.fromkeys(("xx", "yy", "zz"), 1e17)

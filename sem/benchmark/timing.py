@@ -25,6 +25,8 @@ GRADIENT_STEPS = 1000
 
 @dataclass(frozen=True)
 class Timing:
+    """The measured speed and memory of one case under one assembly strategy."""
+
     case: str
     device: str
     assembly: str
@@ -33,13 +35,14 @@ class Timing:
     elements: int
     steps: int
     nanoseconds: float
-    """Per element and step, for the whole time loop."""
+    """The time of the whole time loop, per element and step."""
     bandwidth_share: float
-    """The unavoidable traffic (the state read and written once, the operator read once) over a plain copy's."""
+    """The fraction of `copy_bandwidth` that it takes to read and write the state and read the operator once a step."""
     copy_bandwidth: float
+    """The memory bandwidth of a plain copy on the device, in bytes per second."""
     bytes_per_element: float
     setup_seconds: float
-    """From the mesh file to the first step, with kernels already compiled."""
+    """The time from the mesh file to the first step, with kernels already compiled."""
 
 
 def bench(
@@ -53,7 +56,7 @@ def bench(
     steps: int | None = None,
     threads: int | None = None,
 ) -> Iterator[Timing]:
-    """Each case under each of `assemblies`, by default all that the device has.
+    """Time each case under each of `assemblies`, which by default are all the strategies that the device has.
 
     On a CPU, 3-D cases are by default halved along each axis, and 2-D ones cut to two fifths.
     """
@@ -98,48 +101,54 @@ def _time_case(
         chunk = first.device.points_per_chunk / first.problem.node_count
         bandwidth = first.device.copy_bandwidth()
         del first
-        count = steps or GRADIENT_STEPS * case.gradient or min(max(20 * chunk / (case.shots or 1), 200), 50_000)
+        default_count = GRADIENT_STEPS if case.gradient else min(max(20 * chunk / (case.shots or 1), 200), 50_000)
+        count = steps or default_count
         end = START + max(2.0 if case.rupture else 0.1, step * count)
         if case.shots:
             config = configured(
                 assembly, end, sources=[], shots=_shots(case_config(case, shape)["sources"][0], case.shots)
             )
-            simulation, facts = _run_shots(config)
+            simulation, attributes = _run_shots(config)
         elif case.gradient:
-            simulation, facts = _run_gradient(configured(assembly, end), configured(assembly, START + 0.2))
+            simulation, attributes = _run_gradient(configured(assembly, end), configured(assembly, START + 0.2))
         else:
-            facts = (simulation := Simulation(configured(assembly, end))).run(overwrite=True).attributes
+            simulation = Simulation(configured(assembly, end))
+            attributes = simulation.run(overwrite=True).attributes
         operator = simulation.problem.fields[0].operator
         integrand = operator.integrand
-        blocks = operator.layer.damping
-        moving = 2 * integrand.components * (2 + integrand.memory.states)
-        traffic = operator.inverse_mass.nbytes * moving + operator.nodal.nbytes + operator.coefficients.nbytes
-        traffic += blocks.nbytes * (1 + 2 * integrand.pml_states)
-        seconds = facts["loop_seconds"] / facts["steps"]
+        pml_damping = operator.layer.damping
+        values_per_node = 2 * integrand.components * (2 + integrand.memory.states)
+        traffic = operator.inverse_mass.nbytes * values_per_node + operator.nodal.nbytes + operator.coefficients.nbytes
+        traffic += pml_damping.nbytes * (1 + 2 * integrand.pml_states)
+        seconds = attributes["loop_seconds"] / attributes["steps"]
         yield Timing(
             name,
             simulation.device.description,
             simulation.backend.assembly,
             operator.integrand.precision,
             degree,
-            int(facts["elements"]),
-            int(facts["steps"]),
-            float(1e9 * seconds / facts["elements"]),
+            int(attributes["elements"]),
+            int(attributes["steps"]),
+            float(1e9 * seconds / attributes["elements"]),
             float(traffic / seconds / bandwidth),
             bandwidth,
-            float((simulation.backend.memory_bytes() + facts.get("tape_bytes", 0)) / facts["elements"]),
-            float(facts["setup_seconds"]),
+            float((simulation.backend.memory_bytes() + attributes.get("tape_bytes", 0)) / attributes["elements"]),
+            float(attributes["setup_seconds"]),
         )
         del simulation
 
 
 def _shots(source: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    """Return `count` shots, whose copies of `source` lie in a row along x."""
     middle, *rest = source["position"]
     return [{"sources": [source | {"position": [middle * (0.5 + index / count), *rest]}]} for index in range(count)]
 
 
 def _run_shots(config: Config) -> tuple[Simulation, dict[str, Any]]:
-    """The loop's time is the mean over the shots of all but the shared set-up, their own set-up and files included."""
+    """Run all shots, and return the first one's simulation and attributes.
+
+    `loop_seconds` is the mean time of a shot. It includes the shot's own set-up and files, but not the shared set-up.
+    """
     began = time.perf_counter()
     survey = Survey(config, None, ALONE, overwrite=True, resume=False)
     first, *_ = survey.run().values()
@@ -151,7 +160,11 @@ def _run_shots(config: Config) -> tuple[Simulation, dict[str, Any]]:
 
 
 def _run_gradient(config: Config, brief: Config) -> tuple[Simulation, dict[str, Any]]:
-    """The loop's time is all but the set-up: both runs, the misfit, the sums, and their way to the user's model."""
+    """Compute a gradient, and return its simulation and attributes. The `brief` run only compiles the kernels.
+
+    `loop_seconds` is all but the set-up: the forward and adjoint runs, the misfit, the sums of their products, and the
+    chain rule to the user's model.
+    """
     from sem.inversion.evaluation import Objective
 
     def energy(traces: Any) -> tuple[float, Any]:
@@ -159,6 +172,6 @@ def _run_gradient(config: Config, brief: Config) -> tuple[Simulation, dict[str, 
 
     misfit = {"gradient": {"misfits": [{"function": energy}]}}
     Objective(change_config(brief, misfit), None, None, ALONE).prepared_gradient()  # compiles
-    inversion = Objective(change_config(config, misfit), None, None, ALONE)
-    facts = inversion.prepared_gradient().attributes
-    return inversion.first, facts | {"loop_seconds": facts["seconds"] - facts["setup_seconds"]}
+    objective = Objective(change_config(config, misfit), None, None, ALONE)
+    attributes = objective.prepared_gradient().attributes
+    return objective.first, attributes | {"loop_seconds": attributes["seconds"] - attributes["setup_seconds"]}
