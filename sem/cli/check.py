@@ -23,12 +23,12 @@ def command(
     from sem.cli.progress import run_with_progress
 
     report = check(config, overrides=overrides or ())
-    goes_on = accuracy and not report.refusal
-    if not (goes_on and as_json):
+    estimates_accuracy = accuracy and not report.refusal
+    if not (estimates_accuracy and as_json):
         show(report, as_json)
     if report.refusal:
         raise InputError(report.refusal)
-    if goes_on:
+    if estimates_accuracy:
         comparison = estimate_error(
             config,
             overrides=overrides or (),

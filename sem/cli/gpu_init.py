@@ -1,4 +1,4 @@
-"""Read a configuration, and let a GPU wake while the solver is imported."""
+"""Read a configuration, and initialise the GPU in the background while the solver is imported."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from sem.parallel.launching import launched_size
 
 
 def load_and_wake(path: Path, overrides: list[str] | None) -> Config:
+    """Load a configuration. If a single process may run it on a GPU, start that GPU's context too."""
     config = load_config(path, overrides or ())
     if config.solver.device != "cpu" and launched_size() == 1:
         wake_gpu()

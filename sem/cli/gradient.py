@@ -42,22 +42,22 @@ def command(
 
     if (ranks := find_ranks()).is_root:
         check_gradient_output(output, checked, observed, overwrite)
-    inversion = Objective(checked, observed, None, ranks)
+    objective = Objective(checked, observed, None, ranks)
     if ranks.is_root:
-        check_gradient_room(output, inversion.first.domain.model)
-    overview = describe(inversion.first)
-    told = inversion.notes
+        check_gradient_room(output, objective.first.domain.model)
+    overview = describe(objective.first)
+    setup_notes = objective.notes
     if not quiet:
         say(overview)
-    for note in told:
+    for note in setup_notes:
         say(f"note: {note}", aside=True)
     with showing_share("gradient", quiet or not ranks.is_root) as progress:
-        found = inversion.prepared_gradient(progress)
-    for note in (note for note in found.notes if note not in told):
+        gradient = objective.prepared_gradient(progress)
+    for note in (note for note in gradient.notes if note not in setup_notes):
         say(f"note: {note}", aside=True)
     if ranks.is_root:
-        found.save(output, overwrite)
+        gradient.save(output, overwrite)
     if not quiet:
-        shots = counted(len(found.misfits), "shot")
-        seconds = duration(found.attributes["seconds"])
-        say(f"Wrote {output}: a misfit of {found.misfit:.6g} from {shots}, in {seconds}.")
+        shots = counted(len(gradient.misfits), "shot")
+        seconds = duration(gradient.attributes["seconds"])
+        say(f"Wrote {output}: a misfit of {gradient.misfit:.6g} from {shots}, in {seconds}.")

@@ -34,7 +34,7 @@ COMMANDS: tuple[str, ...] = (
 
 
 class _Program(TyperGroup):
-    """Turns whatever ends a command early into one message and an exit code."""
+    """The group of commands. It converts an expected error or a signal into one message and an exit code."""
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -69,12 +69,12 @@ def _options(
 ) -> None:
     """Spectral-element seismic waves on GPUs and CPUs."""
     ranks = find_ranks()
-    shared = context.invoked_subcommand in ("run", "check", "gradient")
+    uses_all_ranks = context.invoked_subcommand in ("run", "check", "gradient")
     if not ranks.is_root:
         mute()
-        if not shared:
+        if not uses_all_ranks:
             raise typer.Exit
-    if shared:
+    if uses_all_ranks:
         context.obj.enter_context(ranks.collective_errors())
 
 
@@ -84,6 +84,7 @@ app.command("import")(import_module("sem.cli.import_case").command)  # no module
 
 
 def main() -> None:
+    """Run the `sem` program. Under MPI, only the root rank prints help and usage errors."""
     gc.set_threshold(100_000)  # imports make many objects and no garbage, and collecting slows them by a sixth
     atexit.register(gc.freeze)  # or the interpreter would sweep them all once more as it ends
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")  # or NetCDF cannot read from a file system without locks

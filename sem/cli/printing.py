@@ -14,14 +14,14 @@ _failures: list[OSError] = []
 
 
 def mute() -> None:
-    """On all ranks but the root."""
+    """Silence `say` in this process. Every rank but the root calls this."""
     _muted.append(True)
 
 
 def say(text: object, *, aside: bool = False, regardless: bool = False) -> None:
-    """Print, to the standard error if `aside`.
+    """Print to the standard output, or to the standard error if `aside`. With `regardless`, a muted rank prints too.
 
-    Neither a reader that has gone, as `head` does, nor a log on a full disk must end a run.
+    A failed write does not raise, since neither a closed pipe (as after `head`) nor a full disk may end a run.
     """
     if _muted and not regardless:
         return
@@ -36,18 +36,19 @@ def say(text: object, *, aside: bool = False, regardless: bool = False) -> None:
 
 
 def check_printed() -> None:
-    """Once its work is done, a command fails if its report was cut short."""
+    """Raise if the standard output was cut short. This is called only once a command's work is done."""
     if _failures:
         cause = _failures.pop().strerror
         raise RunError(f"the command has done its work, but its standard output could not be written: {cause}")
 
 
 def show(report: Any, as_json: bool) -> None:
-    """Print a report: a dataclass whose `str` is the text for people."""
+    """Print a report as JSON, or as its `str`, which is the text for people."""
     say(json.dumps(_plain(report), indent=2) if as_json else report)
 
 
 def _plain(value: Any) -> Any:
+    """Convert dataclasses and tuples to the dicts and lists of JSON."""
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, dict):

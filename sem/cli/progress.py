@@ -1,4 +1,4 @@
-"""Step a simulation while showing how far it is, on the standard error."""
+"""Run simulations while showing their progress on the standard error."""
 
 import sys
 import time
@@ -15,18 +15,20 @@ if TYPE_CHECKING:
     from sem.runtime.survey import Survey
 
 Advance = Callable[[float], None]
+"""A function that is called with the amount of work done so far."""
 Standing = Callable[[float, float], str]
+"""A function that writes the status text, from the work done and the seconds that have passed."""
 
 FIRST_LINE_SECONDS = 5.0
 MAX_SECONDS_BETWEEN_LINES = 600.0
 
 
 def run_with_progress(simulation: "Simulation", label: str, *, quiet: bool = False) -> "Result":
-    first = simulation.earlier.checkpoint.step if simulation.earlier and simulation.earlier.checkpoint else 0
+    first_step = simulation.earlier.checkpoint.step if simulation.earlier and simulation.earlier.checkpoint else 0
 
     def standing(done: float, seconds: float) -> str:
         steps = simulation.clock.steps
-        left = duration(seconds * (steps - done) / (done - first))
+        left = duration(seconds * (steps - done) / (done - first_step))
         return f"{done / steps:4.0%}  step {done:,} of {steps:,}, {left} left"
 
     with _showing(label, simulation.clock.steps, standing, quiet or not simulation.ranks.is_root) as advance:
@@ -34,16 +36,20 @@ def run_with_progress(simulation: "Simulation", label: str, *, quiet: bool = Fal
 
 
 def showing_share(label: str, silent: bool) -> AbstractContextManager[Advance]:
+    """Show the progress of work that reports the fraction done, from 0 to 1."""
     return _showing(label, 1, lambda done, seconds: f"{done:4.0%}, {duration(seconds * (1 / done - 1))} left", silent)
 
 
 def _showing(label: str, steps: int, standing: Standing, silent: bool) -> AbstractContextManager[Advance]:
-    return (
-        nullcontext(lambda done: None) if silent else (_bar if sys.stderr.isatty() else _lines)(label, steps, standing)
-    )
+    """Choose the display: nothing if `silent`, a bar on a terminal, and otherwise lines for a log."""
+    if silent:
+        return nullcontext(lambda done: None)
+    display = _bar if sys.stderr.isatty() else _lines
+    return display(label, steps, standing)
 
 
 def show_setup(simulation: "Simulation", quiet: bool) -> None:
+    """Print the summary of the set-up unless `quiet`, and its warnings in any case."""
     from sem.diagnostics.overview import describe
 
     overview = describe(simulation)
@@ -54,7 +60,10 @@ def show_setup(simulation: "Simulation", quiet: bool) -> None:
 
 
 def run_survey(survey: "Survey", quiet: bool) -> None:
-    """Each team's first rank says when a shot is done. The set-up is shown once, and the sources of every shot."""
+    """Run a survey's shots, and print the set-up once and the sources of every shot.
+
+    The first rank of each group that shares a shot says when that shot is done.
+    """
     from sem.diagnostics.overview import describe
     from sem.diagnostics.source_sizes import sizes_text, source_sizes
     from sem.diagnostics.warnings import list_warnings
@@ -80,10 +89,8 @@ def run_survey(survey: "Survey", quiet: bool) -> None:
     if not quiet:
         kept = len(survey.names) - len(survey.left)
         times = f"in {duration(time.perf_counter() - start)}, after {duration(survey.setup.seconds)} of shared set-up"
-        say(
-            f"Ran {counted(len(survey.left), 'shot')} {times}."
-            + f" Kept {counted(kept, 'finished shot')}." * bool(kept)
-        )
+        kept_note = f" Kept {counted(kept, 'finished shot')}." if kept else ""
+        say(f"Ran {counted(len(survey.left), 'shot')} {times}." + kept_note)
 
 
 @contextmanager
@@ -100,7 +107,7 @@ def _bar(label: str, steps: int, standing: Standing) -> Iterator[Advance]:
 
 @contextmanager
 def _lines(label: str, steps: int, standing: Standing) -> Iterator[Advance]:
-    """Ever further apart, so that a log gets an estimate early and stays short."""
+    """Print progress lines at growing intervals, so that a log gets an estimate early and stays short."""
     began = time.monotonic()
     due = FIRST_LINE_SECONDS
 
