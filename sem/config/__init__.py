@@ -1,1 +1,1 @@
-"""From YAML to a checked, immutable description of a run."""
+"""The reading of YAML into a checked, immutable description of a run."""

@@ -53,7 +53,10 @@ class Step(Section):
 
 
 def check_samples(times: Sequence[float], values: Sequence[float]) -> None:
-    """Refuse a table that cannot drive a source. A fault's place is the column, then the row if there is one."""
+    """Refuse a table that cannot be a source time function.
+
+    The error's place is the column's name, followed by the row if the mistake is in one row.
+    """
     if len(times) < 2:
         raise InvalidValueError(f"a table needs at least 2 samples, but has {len(times)}", "times")
     if len(values) != len(times):
@@ -106,6 +109,7 @@ TIME_FUNCTIONS: dict[str, type[Section]] = {"ricker": Ricker, "gaussian": Gaussi
 
 
 def _time_function(given: Any) -> Any:
+    """Check a source time function against the section that its `type` selects."""
     if isinstance(given, Section):
         return given
     if not isinstance(given, Mapping):
@@ -146,7 +150,7 @@ class MomentTensor(Section):
 
 
 def _force(given: Any) -> Any:
-    """That of SH waves is one number."""
+    """Wrap a single number, which is how the force of SH waves is given, in a tuple."""
     return (given,) if isinstance(given, str | float | int) and NUMBER.fullmatch(str(given).strip()) else given
 
 
@@ -213,7 +217,8 @@ class Source(Sited):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._require_one("position", "latitude", "file")
-        self._require_one("force", "moment_tensor", "double_couple", "pressure", *["file"] * bool(self.file))
+        file_key = ["file"] if self.file else []
+        self._require_one("force", "moment_tensor", "double_couple", "pressure", *file_key)
         if not self.file and not self.time_function:
             raise InvalidValueError("the key 'time_function' is missing")
         if self.file and self.depth is not None:
@@ -224,7 +229,8 @@ class Source(Sited):
             raise InvalidValueError("it is zero, so the source would do nothing", "pressure")
         if self.force is not None and not any(self.force):
             raise InvalidValueError("every component is zero, so the source would do nothing", "force")
-        if self.side == ("fluid" if self.force else "solid" if self.pressure else None) and self.side:
+        wrong_side = "fluid" if self.force else "solid" if self.pressure else None
+        if self.side and self.side == wrong_side:
             raise InvalidValueError(
                 f"a {'force' if self.force else 'pressure source'} has no meaning in a {self.side}", "side"
             )

@@ -35,6 +35,7 @@ class Sections(Protocol):
 
 
 def check_polarization(config: Sections) -> None:
+    """Refuse the sources, materials, receivers and outputs that do not fit the run's P-SV or SH waves."""
     antiplane = config.polarization == "sh"
     if config.dimension == 3:
         if antiplane:
@@ -78,12 +79,14 @@ def check_polarization(config: Sections) -> None:
 
 
 def _is_explosion(config: Sections, index: int, key: str) -> bool:
+    """Return whether `key` is the yy of a moment tensor with xx = yy = zz, in a P-SV run."""
     tensor = config.sources[index].moment_tensor
     return config.polarization != "sh" and key == "yy" and tensor is not None and tensor.xx == tensor.yy == tensor.zz
 
 
 def check_materials(config: Sections) -> None:
-    times = len(config.attenuation.relaxation_times or ()) if config.attenuation else 0
+    """Refuse materials that lack a key which the polarization needs, or whose Q does not fit `attenuation`."""
+    relaxation_count = len(config.attenuation.relaxation_times or ()) if config.attenuation else 0
     for index, material in enumerate(config.materials):
         qualities = material.qualities
         if config.polarization != "sh" and not material.model:  # a model is checked once it has been read
@@ -97,6 +100,6 @@ def check_materials(config: Sections) -> None:
             if not config.attenuation:
                 cause = "Q needs the frequency at which the speeds hold; add attenuation: {reference_frequency: ...}"
                 raise InvalidValueError(cause, "materials", index, key)
-            if isinstance(value, Strengths) and len(value.strengths) != times:
-                cause = f"has {len(value.strengths)} entries, but attenuation.relaxation_times has {times}"
+            if isinstance(value, Strengths) and len(value.strengths) != relaxation_count:
+                cause = f"has {len(value.strengths)} entries, but attenuation.relaxation_times has {relaxation_count}"
                 raise InvalidValueError(cause, "materials", index, key, "strengths")

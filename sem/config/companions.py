@@ -17,24 +17,34 @@ _LONE_WORD = re.compile(r"^[ \t]*([^\s:]+)(?:[ \t]+(?:[#%!]|//).*)?[ \t]*$", re.
 
 
 def companions(place: Place, path: Path) -> dict[Place, Path]:
-    """Those of the file at `place`: its gzipped stand-in, or the time functions that a file of sources names."""
+    """Return the further files that a run reads because of the file `path` at `place`, by their places.
+
+    These are the gzipped copy that stands in for a missing file, or the source time functions that a file of sources
+    names.
+    """
     with suppress(OSError):
         if not path.exists():
             return {place: packed} if (packed := Path(f"{path}.gz")).is_file() else {}
-        if place[-3:-2] == ("sources",) and path.is_file() and (facts := path.stat()).st_size <= limits.TABLE_BYTES:
-            found = {name: function_file(path, name) for name in _names(path, facts.st_size, facts.st_mtime_ns)}
-            return {(*place, name): file for name, file in found.items() if file}
+        if place[-3:-2] == ("sources",) and path.is_file() and (status := path.stat()).st_size <= limits.TABLE_BYTES:
+            files = {name: function_file(path, name) for name in _names(path, status.st_size, status.st_mtime_ns)}
+            return {(*place, name): file for name, file in files.items() if file}
     return {}
 
 
 def function_file(solution: Path, name: str) -> Path | None:
-    """SPECFEM runs in the folder above DATA, and takes the name from there."""
+    """Find the source time function's file that a CMTSOLUTION or FORCESOLUTION names, or return None.
+
+    SPECFEM runs in the folder above DATA, so the name is tried there first, and then beside the `solution` file.
+    """
     return next(filter(os.path.isfile, (solution.absolute().parent.parent / name, solution.parent / name)), None)
 
 
 @lru_cache(4096)
 def _names(path: Path, *version: int) -> frozenset[str]:
-    """All that may name a file in a CMTSOLUTION or FORCESOLUTION. It holds even for one that cannot be run."""
+    """Return every word that may name a file in a CMTSOLUTION or FORCESOLUTION, even in one that cannot be run.
+
+    `version` is the file's size and modification time, which serve only as the cache's key.
+    """
     with path.open("rb") as file:
         opening = file.read(_OPENING_BYTES)
     encoding = "utf-16" if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"

@@ -1,4 +1,4 @@
-"""From YAML text to dicts, lists and strings, with the line of each.
+"""The parsing of YAML text into dicts, lists and strings, with the line number of each.
 
 This works on the parser's events. That keeps scalars as they were typed, and lets the limits act before anything
 large is built.
@@ -22,12 +22,16 @@ Complaint = Callable[[int, Place, str], InputError]
 
 
 def parse_document(text: str, complain: Complaint) -> tuple[Any, dict[Place, int]]:
-    """The content of one YAML document (None if it is empty) and its lines. `complain` takes line, place and cause."""
+    """Return the content of one YAML document (None if it is empty), and the line number of each place in it.
+
+    `complain` makes the error to raise, from a line number, a place and a cause.
+    """
     builder = _Builder(_events(text, complain), complain)
     return builder.document(), builder.lines
 
 
 def _events(text: str, complain: Complaint) -> Iterator[Any]:
+    """Yield the YAML parser's events, and convert its errors into messages for the user."""
     # Text that is pasted from a web page has no-break spaces, which YAML would take for letters.
     plain = plain_spaces(text)
     line = 0
@@ -69,7 +73,7 @@ class _Builder:
         self.complain = complain
         self.lines: dict[Place, int] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
-        self.count = 0  # of values, as if aliases were written out
+        self.count = 0  # the number of values so far, as if aliases were written out
 
     def document(self) -> Any:
         content = None
@@ -85,6 +89,7 @@ class _Builder:
         return self.complain(event.start_mark.line + 1, place, cause)
 
     def _value(self, event: Any, place: Place) -> Any:
+        """Build the value that starts at `event`, which may be an alias, and enforce the limits on depth and size."""
         if len(place) > limits.NESTING:
             raise self._error(event, place[:2], f"nested deeper than the limit of {limits.NESTING} levels")
         before = self.count
@@ -103,6 +108,7 @@ class _Builder:
         return value
 
     def _written_value(self, event: Any, place: Place) -> Any:
+        """Build a scalar, a list or a mapping that is written out, and is not an alias."""
         if event.ctag is not None and event.tag.removeprefix("tag:yaml.org,2002:") not in ("str", "int", "float"):
             raise self._error(event, place, f"the YAML tag {event.tag} is not supported")
         if isinstance(event, events.ScalarEvent):

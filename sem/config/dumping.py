@@ -1,4 +1,4 @@
-"""A configuration as YAML text. Written directly, since the library takes seconds for thousands of receivers."""
+"""Write a configuration as YAML text. The YAML library is not used, as it takes seconds for thousands of receivers."""
 
 import re
 from collections.abc import Iterator
@@ -11,12 +11,16 @@ from sem.config.values import TRUTH
 
 
 def dump_config(config: Config) -> str:
-    """YAML with the defaults filled in, which loads back to an equal configuration."""
-    unused = {"sources" if config.shots else "shots", *["gradient"] * (config.gradient == Inversion())}
-    return "\n".join(block_lines(config.model_dump(exclude_none=True, exclude=unused, warnings=False), "")) + "\n"
+    """Return YAML text with the defaults filled in, which loads back to an equal configuration."""
+    unused = {"sources" if config.shots else "shots"}
+    if config.gradient == Inversion():
+        unused.add("gradient")
+    entries = config.model_dump(exclude_none=True, exclude=unused, warnings=False)
+    return "\n".join(block_lines(entries, "")) + "\n"
 
 
 def block_lines(entries: dict[str, Any], indent: str) -> Iterator[str]:
+    """Yield the YAML lines of a mapping. Top-level sections and lists of sections are blocks; the rest is inline."""
     for key, value in entries.items():
         if isinstance(value, dict) and value and not indent:
             yield f"{key}:"
@@ -29,7 +33,7 @@ def block_lines(entries: dict[str, Any], indent: str) -> Iterator[str]:
 
 
 def inline(value: Any) -> str:
-    """A value as YAML on one line."""
+    """Write a value as YAML on one line."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):

@@ -45,6 +45,7 @@ def _not_negative(given: Any) -> float:
 
 
 def _pair(given: Any) -> Any:
+    """Expand a single smoothing length to (horizontal, vertical)."""
     if not isinstance(given, list | tuple):
         return (_not_negative(given),) * 2
     if len(given) != 2:

@@ -1,4 +1,4 @@
-"""Bounds on input, far above what a real run needs, so that a slip of the keyboard fails at once."""
+"""Bounds on input, far above what a real run needs, so that a typing mistake fails at once."""
 
 FILE_BYTES = 32_000_000
 NESTING = 20

@@ -1,4 +1,4 @@
-"""From a YAML file or a mapping to a checked configuration with absolute paths."""
+"""Load a YAML file or a mapping as a checked configuration with absolute paths."""
 
 import dataclasses
 import os
@@ -52,7 +52,7 @@ def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequ
 
 
 def change_config(config: Config, sections: Mapping[str, Any]) -> Config:
-    """With whole sections replaced. The others stay the very objects that they were."""
+    """Return a checked copy with whole `sections` replaced. The other sections stay the same objects."""
     changed = load_config({**vars(config), **sections})
     return changed.model_copy(update={name: value for name, value in vars(config).items() if name not in sections})
 
@@ -68,7 +68,7 @@ def _read(path: Path) -> tuple[Any, Places]:
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
-    """A Python caller's sections, tuples and arrays as the dicts and lists that a file gives."""
+    """Convert a Python caller's sections, tuples and arrays to the dicts and lists that a file would give."""
     if depth > limits.NESTING:
         raise InputError(f"the configuration is nested deeper than the limit of {limits.NESTING} levels")
     if value is None or isinstance(value, str):
@@ -84,6 +84,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
 
 
 def _first_error(error: ValidationError) -> tuple[Place, str]:
+    """Return the place and the cause of the one validation error that the user is shown."""
     # A key that is missing in one place is often misspelt or misplaced in another, which is the better thing to say.
     first = min(error.errors(include_url=False), key=lambda entry: entry["type"] == "missing")
     place = tuple(key for key in first["loc"] if key != "[key]")
@@ -109,6 +110,11 @@ def _absolute(path: Path, folder: Path | None) -> Path:
 
 
 def _with_absolute_paths(config: Config, default_output: Path | None) -> Config:
+    """Make every path absolute, and fill in the default output file.
+
+    A path in the YAML file is relative to that file's folder. Any other is relative to the working directory.
+    """
+
     def anchored(value: Any, place: Place) -> Any:
         if isinstance(value, Path):
             return _absolute(value, None if config._places.is_overridden(place) else config._places.folder)

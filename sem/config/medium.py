@@ -1,4 +1,4 @@
-"""The keys of what fills the mesh."""
+"""The keys of materials and their attenuation."""
 
 import math
 from collections.abc import Mapping
@@ -45,10 +45,12 @@ class LinearProfile(Section):
 
 
 def _property(given: Any) -> float | LinearProfile:
+    """Read a material property, which is a positive number or a linear profile."""
     return LinearProfile.model_validate(given) if isinstance(given, Mapping | LinearProfile) else positive(given)
 
 
 def _shear_speed(given: Any) -> float | LinearProfile:
+    """Read vs, which unlike the other properties may be zero, for a fluid."""
     return 0.0 if not isinstance(given, Mapping | LinearProfile) and real(given) == 0 else _property(given)
 
 
@@ -67,6 +69,7 @@ class Strengths(Section):
 
 
 def _quality(given: Any) -> float | LinearProfile | Strengths:
+    """Read a quality factor Q, or the anelastic coefficients that stand in for it."""
     if isinstance(given, Strengths) or (isinstance(given, Mapping) and "strengths" in given):
         return Strengths.model_validate(given)
     value = _property(given)
@@ -122,6 +125,7 @@ class Material(Section):
 
     @property
     def qualities(self) -> dict[str, float | LinearProfile | Strengths]:
+        """The quality factors that are given, by their keys."""
         return {key: value for key in QUALITIES if (value := getattr(self, key)) is not None}
 
     @model_validator(mode="after")
@@ -135,11 +139,11 @@ class Material(Section):
         elif self.vs is None and not self.model:
             raise InvalidValueError("the key 'vs' is missing; a fluid has vs: 0")
         if isinstance(self.vp, float) and isinstance(self.vs, float) and not self.thomsen:
-            least = self.vs * math.sqrt(4 / 3)
-            if self.vp <= least:
+            lowest_vp = self.vs * math.sqrt(4 / 3)
+            if self.vp <= lowest_vp:
                 raise InvalidValueError(
                     f"vp² must exceed 4 vs²/3, or the bulk modulus is not positive: with vs = {self.vs:g}, "
-                    f"vp must be above {least:g}, but is {self.vp:g}",
+                    f"vp must be above {lowest_vp:g}, but is {self.vp:g}",
                     "vp",
                 )
         return self

@@ -46,7 +46,7 @@ class Extent(Section):
 
     @property
     def degrees(self) -> tuple[tuple[float, float], tuple[float, float]] | None:
-        """The longitudes, rising even across 180°, and the latitudes."""
+        """The ranges of longitude and latitude, or None if the extent is in m. Longitudes rise even across 180°."""
         if self.longitude is None or self.latitude is None:
             return None
         west, east = self.longitude
@@ -110,11 +110,12 @@ class Surface(Section):
 
 
 def _spelt_out(value: Any) -> Any:
+    """Expand a bare number or file name to the keys of a `Surface`."""
     if isinstance(value, Mapping | Surface):
         return value
-    # "-17 km" is a faulty number, but "30m.tif" is a file.
-    named = isinstance(value, str) and (not NUMBER.match(value) or re.search(r"\.[A-Za-z]{2}\w*$", value))
-    return {"file": value} if named or isinstance(value, os.PathLike) else {"height": real(value)}
+    # "-17 km" is a mistyped number, but "30m.tif" is a file.
+    is_file_name = isinstance(value, str) and (not NUMBER.match(value) or re.search(r"\.[A-Za-z]{2}\w*$", value))
+    return {"file": value} if is_file_name or isinstance(value, os.PathLike) else {"height": real(value)}
 
 
 AnySurface = Annotated[Surface, BeforeValidator(_spelt_out)]

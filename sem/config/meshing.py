@@ -50,7 +50,7 @@ class MeshConfig(Section):
 
     @property
     def dimension(self) -> int | None:
-        """As far as these keys tell."""
+        """The number of dimensions of the box or the extent, or None if there is neither."""
         shape = self.box or self.extent
         return shape.dimension if shape else None
 

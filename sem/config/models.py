@@ -29,9 +29,10 @@ class InMemory(str):
 
     @classmethod
     def of(cls, name: str, value: Any) -> "InMemory":
-        held = cls(name)
-        held.value = value
-        return held
+        """Return a name that carries the object `value`."""
+        named = cls(name)
+        named.value = value
+        return named
 
 
 class Unstated(str):
@@ -43,6 +44,7 @@ def _keep_unstated(given: Any, check: Callable[[Any], Any]) -> Any:
 
 
 def _function(given: Any) -> InMemory:
+    """Read a Python function, or the name that a stored configuration holds in its place."""
     if callable(given):
         return InMemory.of(getattr(given, "__qualname__", type(given).__name__), given)
     if not isinstance(given, str):
@@ -51,6 +53,7 @@ def _function(given: Any) -> InMemory:
 
 
 def _array(given: Any) -> Path | InMemory:
+    """Read an array, the name that a stored configuration holds in its place, or the path of a file."""
     if hasattr(given, "shape"):
         return InMemory.of(f"<array of {' by '.join(map(str, given.shape))}>", given)
     if isinstance(given, str) and re.fullmatch("<array of .*>", given):
@@ -59,6 +62,7 @@ def _array(given: Any) -> Path | InMemory:
 
 
 def _ends(given: Any) -> tuple[float, float]:
+    """Read the coordinates of an axis's first and last sample, which may rise or fall."""
     if not isinstance(given, list | tuple) or len(given) != 2:
         raise InvalidValueError(f"expected [first, last], found {shown(given)}")
     first, last = map(real, given)
@@ -72,6 +76,7 @@ def _one_or_more(given: Any) -> Any:
 
 
 def _plain_spelling(given: Any) -> Any:
+    """Accept kg/m³ and kg/m^3 for kg/m3, and likewise for g/cm3."""
     return given.replace("³", "3").replace("^", "") if isinstance(given, str) else given
 
 
@@ -147,17 +152,27 @@ class VelocityModel(Section):
 
     @property
     def label(self) -> str:
-        """What messages call it."""
+        """The name of this model in messages."""
         files = [str(given) for _, given in self.arrays or () if isinstance(given, Path)]
         return f"the function {self.function}" if self.function else str(self.file or ", ".join(files) or "the arrays")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._require_one("file", "arrays", "function")
-        idle = ["format", "variables", "ignore"] if self.arrays else []
+        unused_keys = ["format", "variables", "ignore"] if self.arrays else []
         if self.function:
-            idle = ["format", "variables", "ignore", "crs", "axes", "extent", "interpolation", "fill", "depth_from"]
-        for key in idle:
+            unused_keys = [
+                "format",
+                "variables",
+                "ignore",
+                "crs",
+                "axes",
+                "extent",
+                "interpolation",
+                "fill",
+                "depth_from",
+            ]
+        for key in unused_keys:
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise InvalidValueError(f"it has no meaning beside {'a function' if self.function else 'arrays'}", key)
         if self.function and self.units and self.units.length:
@@ -168,12 +183,13 @@ class VelocityModel(Section):
             raise InvalidValueError(
                 "arrays need axes and extent, such as axes: [z, x], extent: {x: [0, 9200], z: [0, -3000]}"
             )
-        if self.extent and (strays := [name for name in self.extent if name not in (self.axes or ())]):
-            raise InvalidValueError("`axes` must list it, to say which index runs along it", "extent", strays[0])
+        if self.extent and (unlisted_axes := [name for name in self.extent if name not in (self.axes or ())]):
+            raise InvalidValueError("`axes` must list it, to say which index runs along it", "extent", unlisted_axes[0])
         return self
 
 
 def _spelt_out(given: Any) -> Any:
+    """Expand a bare file name or function to the keys of a `VelocityModel`."""
     if isinstance(given, str | os.PathLike):
         return {"file": given}
     return {"function": given} if callable(given) and not isinstance(given, Mapping) else given

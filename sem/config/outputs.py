@@ -1,4 +1,4 @@
-"""What a run writes."""
+"""The keys of what a run writes."""
 
 import re
 from collections.abc import Mapping
@@ -26,6 +26,7 @@ SnapshotType = Literal["volume", "surface", "slice"]
 
 
 def check_file_names(key: str, names: list[str]) -> None:
+    """Refuse names in the list `key` that cannot be part of a file name, or that differ only in letter case."""
     first: dict[str, int] = {}
     for index, name in enumerate(names):
         if not re.fullmatch(r"\w[\w.-]{0,63}", name):
@@ -62,7 +63,7 @@ class Snapshots(Section):
 
     @property
     def derivative(self) -> int:
-        """The highest derivative in time among its quantities. A fluid's pressure is the second of its potential."""
+        """The highest time derivative among the quantities. A fluid's pressure is the second one of its potential."""
         return max({"displacement": 0, "velocity": 1}.get(name, 2) for name in self.quantities)
 
     @model_validator(mode="before")
@@ -110,6 +111,7 @@ class Output(Section):
 
     @property
     def maps_second_differences(self) -> bool:
+        """Whether the snapshots or the maps of PGD, PGV and PGA need the field's second time derivative."""
         return self.peak_motion or any(series.derivative == 2 for series in self.snapshots)
 
     @model_validator(mode="after")

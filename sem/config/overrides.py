@@ -11,7 +11,7 @@ from sem.errors import InputError
 
 
 def apply_override(content: Any, override: str) -> tuple[Any, Place]:
-    """A changed copy of `content`, and the outermost place that the override replaced or made."""
+    """Return a changed copy of `content`, and the outermost place that the override replaced or made."""
     path, equals, text = override.partition("=")
     keys = re.sub(r"\[([0-9]+)\]", r".\1", path.strip()).split(".")
     if not equals or not all(keys) or len(keys) > limits.NESTING:

@@ -87,18 +87,16 @@ class Receiver(Sited):
 
     @property
     def count(self) -> int:
-        """How many receivers this entry stands for, as far as the keys tell."""
+        """The number of receivers in this entry. A file or a fibre counts as one, since the keys do not tell."""
         return self.line.count if self.line else math.prod(self.grid.counts) if self.grid else 1
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._require_one("position", "line", "grid", "latitude", "fibre", "file")
         if (self.name is None) != bool(self.file):
-            raise (
-                InvalidValueError("the file names its stations", "name")
-                if self.file
-                else InvalidValueError("the key 'name' is missing")
-            )
+            if self.file:
+                raise InvalidValueError("the file names its stations", "name")
+            raise InvalidValueError("the key 'name' is missing")
         if self.fibre and self.outside == "drop":
             raise InvalidValueError("a fibre cannot lose parts of itself; shorten its path", "outside")
         return self

@@ -192,12 +192,12 @@ class Config(Section):
 
     @property
     def dimension(self) -> int:
-        """2 or 3: the number of entries in every vector."""
+        """The number of space dimensions, which is 2 or 3."""
         return self._dimension()[0]
 
     @property
     def motion_axes(self) -> str:
-        """The components of displacement."""
+        """The components of the displacement: "xyz" in 3-D, "xz" for P-SV waves and "y" for SH waves."""
         return "xyz" if self.dimension == 3 else "y" if self.polarization == "sh" else "xz"
 
     @property
@@ -218,7 +218,7 @@ class Config(Section):
         return list(map(self.shot_name, range(len(self.shots))))
 
     def shot(self, index: int) -> "Config":
-        """One of the `shots`, as a run of its own. Its errors still name the places in this one."""
+        """Return one of the `shots` as a run of its own. Its errors still name the places in this configuration."""
         shot = self.shots[index]
         file = self.output.file
         file = file and file.parent / f"{file.name.removesuffix('.h5')}.{self.shot_name(index)}.h5"
@@ -227,17 +227,20 @@ class Config(Section):
         return self._without_shots(moved, output=output, **{key: getattr(shot, key) for (key,) in moved})
 
     def all_shots(self) -> "Config":
-        """With the sources and receivers of all shots in one run, for what they share. Without shots, it is this."""
+        """Return one run with the sources and receivers of all shots, for the set-up that they share.
+
+        A configuration without shots is returned as it is.
+        """
         if not self.shots:
             return self
         moved = dict[Place, Place]()
         entries = {"sources": [], "receivers": list(self.receivers)}
         for index, shot in enumerate(self.shots):
-            for key, own in entries.items():
+            for key, combined in entries.items():
                 for number, entry in enumerate(getattr(shot, key)):
-                    moved[key, len(own)] = "shots", index, key, number
-                    own.append(entry)
-        return self._without_shots(moved, **{key: tuple(own) for key, own in entries.items()})
+                    moved[key, len(combined)] = "shots", index, key, number
+                    combined.append(entry)
+        return self._without_shots(moved, **{key: tuple(combined) for key, combined in entries.items()})
 
     def _without_shots(self, moved: Mapping[Any, Place], **sections: Any) -> "Config":
         config = self.model_copy(update={"shots": (), **sections})
@@ -245,26 +248,26 @@ class Config(Section):
         return config
 
     def input_files(self) -> set[Path]:
-        """This file, and all that a run of it reads."""
+        """Return the YAML file, and all the files that a run of it reads."""
         return {*self.named_files().values(), *filter(None, [self.file])}
 
     def named_files(self) -> dict[Place, Path]:
-        """By their places. A file that one of them names stands under that one's place."""
-        found = dict[Place, Path]()
+        """Return the input files by their places. A file that another file names is listed under that one's place."""
+        files = dict[Place, Path]()
         waiting: list[tuple[Place, Any]] = [((key,), value) for key, value in self if key != "output"]
         while waiting:
             place, value = waiting.pop()
             if isinstance(value, Path):
-                found |= {place: value} | companions(place, value)
+                files |= {place: value} | companions(place, value)
             elif isinstance(value, Section | dict):
                 entries = value if isinstance(value, dict) else vars(value)
                 waiting += (((*place, key), entry) for key, entry in entries.items() if entry is not None)
             elif isinstance(value, tuple) and value and isinstance(value[0], Section):
                 waiting += (((*place, index), entry) for index, entry in enumerate(value))
-        return found
+        return files
 
     def error(self, place: Place, cause: str) -> InputError:
-        """An error that names the file, the line and the key at `place`, such as ("sources", 0, "position")."""
+        """Return an error that names the file, the line and the key at `place`, such as ("sources", 0, "position")."""
         return self._places.error(place, cause)
 
     @model_validator(mode="after")
@@ -273,11 +276,9 @@ class Config(Section):
             raise InvalidValueError("give sources either here or in shots, and not both", "sources")
         if not (self.sources or self.shots):
             given = self.model_fields_set & {"sources", "shots"}
-            raise (
-                InvalidValueError("needs at least one entry", max(given))
-                if given
-                else InvalidValueError("the key 'sources' is missing")
-            )
+            if given:
+                raise InvalidValueError("needs at least one entry", max(given))
+            raise InvalidValueError("the key 'sources' is missing")
         check_file_names("shots", self.shot_names)
         for run in map(self.shot, range(len(self.shots))) if self.shots else [self]:
             try:
@@ -288,6 +289,10 @@ class Config(Section):
         return self
 
     def _check_dimension(self, told: tuple[int, Place]) -> None:
+        """Refuse what does not fit the dimension and the polarization, and check the materials.
+
+        `told` is the dimension and the place of the key that sets it.
+        """
         dimension, origin = told
         if dimension not in (2, 3):
             raise InvalidValueError("expected [x, y, z], or [x, z] in 2-D; beside a depth, [x, y] or [x]", *origin)
@@ -295,7 +300,9 @@ class Config(Section):
             if vector is not None and len(vector) != count:
                 axes = ", ".join(("xz" if dimension == 2 else "xyz")[:count])
                 cause = f"has {len(vector)} entries, but {spell(origin)} is {dimension}-D, so write [{axes}]"
-                raise InvalidValueError(cause + " beside a depth" * (count < dimension), *place)
+                if count < dimension:
+                    cause += " beside a depth"
+                raise InvalidValueError(cause, *place)
         if dimension == 2:
             cause = f"{spell(origin)} is 2-D, which has the axes x and z and no y"
             if self.geography:
@@ -319,7 +326,7 @@ class Config(Section):
                 )
 
     def _dimension(self) -> tuple[int, Place]:
-        """And the key that tells it."""
+        """Return the number of dimensions, and the place of the key that sets it."""
         if self.mesh.dimension:
             return self.mesh.dimension, ("mesh", "box" if self.mesh.box else "extent")
         lists: list[tuple[Place, Any]] = [(("sources",), self.sources)]
@@ -331,7 +338,7 @@ class Config(Section):
         return (2, ("polarization",)) if self.polarization == "sh" else (3, ("sources", 0))
 
     def _vectors(self, dimension: int) -> Iterator[tuple[Place, tuple[float, ...] | None, int]]:
-        """Each with the number of entries that it should have."""
+        """Yield each vector's place, its value (or None), and the number of entries that it should have."""
         for index, source in enumerate(self.sources):
             yield ("sources", index, "position"), source.position, source.entries(dimension)
             if self.polarization != "sh":

@@ -45,6 +45,7 @@ class Section(BaseModel):
 
     @classmethod
     def _unknown(cls, key: str) -> str:
+        """Return the message for an unknown key, with the valid key that was probably meant."""
         if NUMBER.fullmatch(key):
             return "unknown key; a comma starts a new key, so write numbers with a decimal point and no commas"
         synonym = SYNONYMS.get(key.lower())
@@ -53,7 +54,8 @@ class Section(BaseModel):
         return f"unknown key; the nearest valid key is '{best}' (valid here: {', '.join(cls.model_fields)}){hint}"
 
     def _require_one(self, *keys: str) -> None:
+        """Refuse this section unless exactly one of `keys` is given."""
         given = [key for key in keys if getattr(self, key) is not None]
         if len(given) != 1:
-            found = " and ".join(given) or "none"
-            raise InvalidValueError(f"needs exactly one of {', '.join(keys)}; found {found}", *given[1:2])
+            given_text = " and ".join(given) or "none"
+            raise InvalidValueError(f"needs exactly one of {', '.join(keys)}; found {given_text}", *given[1:2])

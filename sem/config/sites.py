@@ -33,7 +33,7 @@ class Sited(Section):
     )
 
     def entries(self, dimension: int) -> int:
-        """In each of its positions."""
+        """Return the number of coordinates in each position, which is one fewer if a `depth` is given."""
         return dimension - (self.depth is not None)
 
     @model_validator(mode="after")

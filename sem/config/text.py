@@ -6,7 +6,7 @@ from sem.errors import InputError
 
 
 def read_text(path: Path, most_bytes: int) -> str:
-    """The file's text, with every kind of line end as a line feed."""
+    """Return the text of a UTF-8 file of up to `most_bytes`, with every kind of line end as a line feed."""
     try:
         with path.open("rb") as stream:
             content = stream.read(most_bytes + 1)

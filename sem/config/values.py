@@ -33,7 +33,7 @@ class InvalidValueError(ValueError):
 
 
 def shown(value: Any) -> str:
-    """A value as a message names it."""
+    """Describe a value briefly, for an error message."""
     if value is None:
         return "nothing"
     if isinstance(value, Mapping):
@@ -45,11 +45,12 @@ def shown(value: Any) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
+    """Return the choice whose spelling is closest to `word`."""
     return max(choices, key=lambda choice: difflib.SequenceMatcher(None, word[:60].lower(), choice).ratio())
 
 
 def parse_number(text: str) -> float | None:
-    """The number that `text` spells, Fortran's 1.d10 included, or None."""
+    """Return the number that `text` spells, or None. Fortran's 1.d10 is a number too."""
     if not NUMBER.fullmatch(text):
         return None
     try:
@@ -59,6 +60,7 @@ def parse_number(text: str) -> float | None:
 
 
 def real(value: Any) -> float:
+    """Read a finite number, from text or from a Python number."""
     number = None
     if isinstance(value, str):
         number = parse_number(value.strip())
@@ -73,6 +75,7 @@ def real(value: Any) -> float:
 
 
 def positive(value: Any) -> float:
+    """Read a finite number above zero."""
     number = real(value)
     if number <= 0:
         raise InvalidValueError(f"must be above zero, but is {number:g}")
@@ -80,6 +83,8 @@ def positive(value: Any) -> float:
 
 
 def whole(low: int, high: int = limits.COUNT) -> BeforeValidator:
+    """Return a validator for whole numbers from `low` to `high`, both included."""
+
     def check(value: Any) -> int:
         number = real(value)
         if not number.is_integer() or not low <= number <= high:
@@ -90,7 +95,7 @@ def whole(low: int, high: int = limits.COUNT) -> BeforeValidator:
 
 
 def choose(value: Any, choices: Iterable[str]) -> str:
-    """`value` as one of `choices`, in any letter case."""
+    """Return the one of `choices` that `value` spells, in any letter case."""
     word = str(value).strip().lower() if isinstance(value, str | bool) else ""
     if word not in choices:
         raise InvalidValueError(f"expected one of {', '.join(choices)}; found {shown(value)}")
@@ -98,6 +103,7 @@ def choose(value: Any, choices: Iterable[str]) -> str:
 
 
 def words(literal: Any) -> BeforeValidator:
+    """Return a validator for the words of a `Literal` type, in any letter case."""
     return BeforeValidator(lambda value: choose(value, get_args(literal)))
 
 
@@ -129,6 +135,7 @@ def _path(value: Any) -> Path:
 
 
 def _date(value: Any) -> str:
+    """Read a date, and return it as ISO 8601 text in UTC. A date with no time zone is taken as UTC."""
     try:
         date = (
             value
@@ -143,6 +150,8 @@ def _date(value: Any) -> str:
 
 
 def _list_of(lengths: tuple[int, ...], expected: str) -> BeforeValidator:
+    """Return a validator for a list with one of these `lengths`. `expected` describes the list in messages."""
+
     def check(value: Any) -> Any:
         if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or len(value) not in lengths:
             raise InvalidValueError(f"expected {expected}, with commas between the numbers; found {shown(value)}")
