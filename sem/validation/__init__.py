@@ -1,1 +1,1 @@
-"""Analytic solutions, and the cases that hold the solver against them."""
+"""Analytic solutions, and the cases that compare the solver with them."""

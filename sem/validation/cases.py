@@ -1,7 +1,7 @@
-"""The cases. Each is one function, named as users type it and described by its docstring.
+"""The validation cases. Each is one function, named as users type it and described by its docstring.
 
-Sources and receivers lie off the grid, and no component of a source is zero, so that any wrong sign shows.
-Only on a symmetry axis does the solution dictate their direction.
+Sources and receivers lie off the GLL points, and no component of a source is zero, so that any wrong sign shows. Only
+on a symmetry axis does the solution dictate their direction.
 """
 
 import math
@@ -28,7 +28,7 @@ from sem.validation.pulses import gaussian, ricker, step
 from sem.validation.standing_modes import standing_modes
 
 Builder = Callable[..., Experiment]
-"""It needs no arguments, but may take some for a study that varies the case."""
+"""A function that builds a case's experiment. It needs no arguments, but may take some for a convergence study."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ CASES: dict[str, ValidationCase] = {}
 
 
 def case(tolerance: float) -> Callable[[Builder], Builder]:
+    """Return a decorator that registers a function as a case, which passes if no misfit exceeds `tolerance`."""
+
     def register(build: Builder) -> Builder:
         name = build.__name__.replace("_", "-")
         CASES[name] = ValidationCase(name, (build.__doc__ or "").partition("\n")[0], tolerance, build)
@@ -52,12 +54,13 @@ def case(tolerance: float) -> Callable[[Builder], Builder]:
 
 
 def find_cases(names: Iterable[str]) -> list[ValidationCase]:
-    found = []
+    """Return the cases with these names, each once. An unknown name is refused."""
+    cases = []
     for name in dict.fromkeys(names):
         if name not in CASES:
             raise InputError(f"unknown case {name!r}; the nearest is {nearest(name, CASES)!r} (of {', '.join(CASES)})")
-        found.append(CASES[name])
-    return found
+        cases.append(CASES[name])
+    return cases
 
 
 ROCK = UniformMedium(vp=3000, vs=1650, density=2400)  # λ differs from μ, so that swapping them shows
@@ -159,7 +162,7 @@ def far_field_3d() -> Experiment:
 @case(tolerance=0.007)
 def viscoelastic_2d() -> Experiment:
     """A line moment tensor in a full space with Qκ 60 and Qμ 25."""
-    # A reference far from the pulse's band, so that wrong dispersion shows.
+    # The reference frequency is far from the pulse's band, so that wrong dispersion shows.
     medium = Viscoelastic(**asdict(ROCK), qkappa=60, qmu=25, reference_frequency=30)
     return point_source(medium, TENSOR_2D, [37, -61], ricker(2), AROUND_2D, element_size=130, absorbing=True)
 

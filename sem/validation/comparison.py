@@ -1,4 +1,4 @@
-"""Run one experiment, and set its traces beside the exact ones."""
+"""Run one experiment, and compare its traces with the exact ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from sem.validation.experiments import Experiment
 
 
 class Overlay(NamedTuple):
-    """Both are [component, sample]."""
+    """The computed and the exact traces of one quantity at one station. Both are [component, sample]."""
 
     computed: Array
     exact: Array
@@ -23,17 +23,19 @@ class Overlay(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TraceComparison:
+    """The traces of one run beside the exact ones, with their misfits."""
+
     solver: dict[str, str]
     motion_axes: str
     time: Array
     traces: dict[str, dict[str, Overlay]]
-    """For each quantity, and each station where it has an exact solution."""
+    """The traces by quantity and then by station, for the stations where there is an exact solution."""
     misfits: dict[str, dict[str, float]]
-    """For each quantity and station."""
+    """The misfits by quantity and then by station."""
 
 
 def compare(experiment: Experiment, overrides: Sequence[str]) -> TraceComparison:
-    """Whatever keeps the solver from giving finite traces is a `RunError`."""
+    """Run an experiment and measure its misfits. Whatever keeps the solver from finite traces raises `RunError`."""
     try:
         config = api.configure(experiment.config, overrides)
         result = api.run(config, mesh=experiment.mesh, communicator=ALONE)
@@ -45,7 +47,7 @@ def compare(experiment: Experiment, overrides: Sequence[str]) -> TraceComparison
         recorded = result.traces(quantity)
         if not np.isfinite(recorded).all():
             raise RunError(f"the {quantity} is not finite")
-        # The stations that were asked for, so that a receiver in the wrong place or medium shows.
+        # The exact traces are for the requested stations, so that a receiver in the wrong place or medium shows.
         traces[quantity] = {
             name: Overlay(computed, exact)
             for name, station, computed in zip(result.names, experiment.stations, recorded, strict=True)

@@ -1,4 +1,4 @@
-"""How fast the error falls with the degree and with the time step.
+"""Studies of how fast the error falls with the polynomial degree and with the time step.
 
 Both studies use standing modes on curved cells: a point source's field is not smooth, so its error falls erratically.
 """
@@ -20,19 +20,23 @@ SETTINGS = ("solver.precision=float64", "time.start=-0.9", "solver.allow_unresol
 
 
 def in_degree(overrides: Sequence[str]) -> ConvergenceOutcome:
-    """With the time step's error corrected, which leaves that of the mesh."""
+    """Measure the misfit at each degree. Time dispersion is corrected, which leaves the error of the mesh."""
     settings = [*overrides, *SETTINGS, "time.dispersion_correction=true"]
     return _study("degree", DEGREES, lambda degree: compare(modes_2d(int(degree), ELEMENTS), settings))
 
 
 def in_step(overrides: Sequence[str]) -> ConvergenceOutcome:
-    """Uncorrected and at the highest degree, which leaves the error of the time step."""
+    """Measure the misfit at each time step.
+
+    The runs use the highest degree and no dispersion correction, which leaves the error of the time step.
+    """
     experiment = modes_2d(DEGREES[-1], ELEMENTS)
     settings = [*overrides, *SETTINGS, "time.dispersion_correction=false"]
     return _study("step", STEPS, lambda step: compare(experiment, [*settings, f"time.step={step}"]))
 
 
 def _study(variable: str, values: Sequence[float], run: Callable[[float], TraceComparison]) -> ConvergenceOutcome:
+    """Call `run` for each of the `values`, and record the worst station's misfit. A failed run ends the study."""
     misfits = []
     solver = {}
     error = None

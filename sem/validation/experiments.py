@@ -18,32 +18,36 @@ from sem.validation.analytic.spectrum import TimeFunction
 from sem.validation.pulses import Pulse
 
 Keys = dict[str, Any]
-"""A part of a config."""
+"""A part of a configuration, as keys with values."""
 
 
 class Station(NamedTuple):
+    """A receiver's position in m, and whether it records in the solid or in the fluid."""
+
     position: Array
     side: Side
 
 
 Solution = Callable[[Station, TimeFunction, Array], Array]
-"""[component, sample] from a station, the sources' time function and the times."""
+"""A function that gives exact traces [component, sample] from a station, the source time function and the times."""
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
+    """A configuration and a mesh for the solver, with the exact solutions at its stations."""
+
     config: Keys
     mesh: Mesh
     pulse: Pulse
     stations: list[Station]
     displacement: Solution
     pressure: Solution | None = None
-    """It holds in a fluid only."""
+    """The exact pressure, which holds only at the stations in a fluid."""
     static_offset: bool = False
     """Whether the last sample is also judged alone, as a passing wave would outweigh an error in it."""
 
     def exact(self, quantity: str, station: Station, times: Array) -> Array | None:
-        """[component, sample] of a motion or the pressure, or None for the pressure in a solid."""
+        """Return the exact traces [component, sample] of a motion or the pressure, or None for a solid's pressure."""
         drive = partial(self.pulse, derivative=QUANTITIES[quantity].derivative)
         if quantity != "pressure":
             return self.displacement(station, drive, times)
@@ -61,7 +65,7 @@ def configure(
     end: float,
     quantities: Sequence[str] = ("displacement",),
 ) -> Keys:
-    """What acts and what is recorded."""
+    """Return the keys for the sources, the receivers, the end time and the recorded quantities."""
     return {
         "sources": [source | {"time_function": pulse.config} for source in sources],
         "receivers": [{"name": f"R{number}"} | station._asdict() for number, station in enumerate(stations, 1)],
@@ -71,7 +75,7 @@ def configure(
 
 
 def material_keys(*media: UniformMedium | Fluid) -> Keys:
-    """`materials`, and `attenuation` if one of the media has a Q."""
+    """Return the key `materials` for these media, and `attenuation` too if one of them has a Q."""
     keys: Keys = {"materials": []}
     for medium in media:
         material = {"vs": 0} | {name: value for name, value in asdict(medium).items() if value < math.inf}

@@ -12,11 +12,11 @@ from sem.mesh.lattice import lattice
 from sem.mesh.mesh import Mesh
 
 DEFORMATION = 0.08
-"""The furthest that a point moves along each axis, in sides of the box."""
+"""The furthest that `deformed_box` moves a point along each axis, as a fraction of the box's side."""
 
 
 def box_around(points: Array, margin: float, size: float, *, half_space: bool) -> Mesh:
-    """Cubes of edge `size` that reach at least `margin` beyond the points.
+    """Build a box of cubes with the edge `size` that reaches at least `margin` beyond the points. Both are in m.
 
     No cube straddles z = 0, where a half-space ends and a sea floor lies.
     """
@@ -28,39 +28,45 @@ def box_around(points: Array, margin: float, size: float, *, half_space: bool) -
 
 
 def within_earshot(source: Array, receivers: Array, path: float, size: float, *, half_space: bool) -> Mesh:
-    """Cubes of edge `size` that cover every route, up to `path` metres long, from the source to a receiver.
+    """Build a mesh of cubes that covers every route, up to `path` metres long, from the source to a receiver.
 
-    No echo from the edge of such a mesh arrives in time, and it has half the cells of the box around it.
+    No spurious reflection from the edge of such a mesh arrives in time, and it has half the cells of the box around it.
+    The cubes have the edge `size`, in m.
     """
     middles = (source + receivers) / 2
     box = box_around(middles, path / 2, size, half_space=half_space)
-    onward = np.linalg.norm(box.points[:, None] - receivers, axis=-1).min(axis=1)
-    heard = np.linalg.norm(box.points - source, axis=-1) + onward < path
-    cells = box.cells[heard[box.cells].any(axis=1)]
+    to_receiver = np.linalg.norm(box.points[:, None] - receivers, axis=-1).min(axis=1)
+    reached = np.linalg.norm(box.points - source, axis=-1) + to_receiver < path
+    cells = box.cells[reached[box.cells].any(axis=1)]
     used, renumbered = np.unique(cells, return_inverse=True)
     return Mesh(box.points[used], renumbered.reshape(cells.shape), name="the validation mesh")
 
 
 def deformed_box(dimension: int, side: float, elements: int, order: int) -> Mesh:
-    """A square or cube from the origin, with flat walls and no two cells alike. Order 2 curves the cells."""
+    """Build a square or cube from the origin, with flat walls and no two cells alike. Order 2 curves the cells."""
     size = order * elements + 1
     strides = size ** np.arange(dimension)
     cells = (order * lattice(dimension, elements) @ strides)[:, None] + lattice(dimension, order + 1) @ strides
-    even = lattice(dimension, size) / (size - 1)
+    undeformed = lattice(dimension, size) / (size - 1)
     # The first factor keeps the points of a wall within that wall.
-    phase = 4 * np.roll(even, 1, axis=1) + np.roll(even, 2, axis=1) + np.arange(dimension)
-    return Mesh(side * (even + DEFORMATION * np.sin(math.pi * even) * np.cos(phase)), cells, name="the deformed box")
+    phase = 4 * np.roll(undeformed, 1, axis=1) + np.roll(undeformed, 2, axis=1) + np.arange(dimension)
+    return Mesh(
+        side * (undeformed + DEFORMATION * np.sin(math.pi * undeformed) * np.cos(phase)), cells, name="the deformed box"
+    )
 
 
 def quadrature(mesh: Mesh, count: int) -> tuple[Array, Array]:
-    """Positions [point, axis] and volumes of `count` Gauss points along each axis of cells of order 1 or 2."""
-    where, weights = legendre.leggauss(count)
+    """Return the positions [point, axis] and volumes [point] of a Gauss rule over the mesh.
+
+    The rule has `count` points along each axis of every cell. The cells are of order 1 or 2.
+    """
+    abscissae, weights = legendre.leggauss(count)
     lagrange = np.linalg.inv(polynomial.polyvander(np.linspace(-1, 1, mesh.order + 1), mesh.order))
-    values, slopes = (polynomial.polyval(where, terms).T for terms in (lagrange, polynomial.polyder(lagrange)))
+    values, derivatives = (polynomial.polyval(abscissae, terms).T for terms in (lagrange, polynomial.polyder(lagrange)))
     axes = range(mesh.dimension)
 
     def mapped(slope_axis: int | None) -> Array:
-        basis = reduce(np.kron, [slopes if axis == slope_axis else values for axis in reversed(axes)])
+        basis = reduce(np.kron, [derivatives if axis == slope_axis else values for axis in reversed(axes)])
         return basis @ mesh.points[mesh.cells]
 
     jacobians = np.linalg.det(np.stack([mapped(axis) for axis in axes], axis=-1))

@@ -1,13 +1,14 @@
-"""What a validation found, as objects, as lines of text and as plain data."""
+"""The results of a validation, as objects, as lines of text and as plain data."""
 
 import math
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any
 
-STEP_ORDER, STEP_ORDER_TOLERANCE = 2, 0.05
+STEP_ORDER = 2
+STEP_ORDER_TOLERANCE = 0.05
 MIN_GAIN_PER_DEGREE = 5
-"""To keep this up from degree 7 to 8, an algebraic rate would need an order of 12."""
+"""Each degree must divide the misfit by this. From degree 7 to 8, an algebraic rate would need an order of 12."""
 
 
 def _verdict(passed: bool) -> str:
@@ -16,15 +17,17 @@ def _verdict(passed: bool) -> str:
 
 @dataclass(frozen=True)
 class CaseOutcome:
+    """The misfits of one validation case, and whether they are within its tolerance."""
+
     name: str
     tolerance: float
     seconds: float
     solver: dict[str, str] = field(default_factory=dict)
     """The device, its name, the assembly and the precision that really ran."""
     misfits: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For each quantity and station."""
+    """The misfits by quantity and then by station."""
     error: str | None = None
-    """Why there are no misfits."""
+    """The reason that the run failed, in which case there are no misfits."""
 
     @property
     def worst(self) -> tuple[float, str, str]:
@@ -60,16 +63,16 @@ class ConvergenceOutcome:
 
     name: str
     variable: str
-    """`degree` or `step`."""
+    """What the study varies, which is `degree` or `step`."""
     values: list[float]
     misfits: list[float]
-    """One for each of `values`, unless an `error` ended the study."""
+    """There is one misfit for each of `values`, unless an `error` ended the study."""
     solver: dict[str, str]
     error: str | None = None
 
     @property
     def rates(self) -> list[float]:
-        """Between successive runs: the factor gained by one degree, or the order in the step."""
+        """The rates between successive runs: the factor that one degree gains, or the order in the time step."""
         gains = [before / after for before, after in pairwise(self.misfits)]
         if self.variable == "degree":
             return gains
@@ -87,14 +90,16 @@ class ConvergenceOutcome:
         return asdict(self) | {"rates": self.rates, "passed": self.passed}
 
     def __str__(self) -> str:
-        heading, rate, demand = (
-            ("degree", "gain", f"each degree must divide the misfit by {MIN_GAIN_PER_DEGREE} or more")
-            if self.variable == "degree"
-            else ("step (s)", "order", f"the order must be within {STEP_ORDER_TOLERANCE} of {STEP_ORDER}")
-        )
+        if self.variable == "degree":
+            heading, rate = "degree", "gain"
+            demand = f"each degree must divide the misfit by {MIN_GAIN_PER_DEGREE} or more"
+        else:
+            heading, rate = "step (s)", "order"
+            demand = f"the order must be within {STEP_ORDER_TOLERANCE} of {STEP_ORDER}"
         rows = zip(self.values, self.misfits, ["", *(f"{value:.3f}" for value in self.rates)], strict=False)
         lines = [f"{_verdict(self.passed)}  {self.name}: {self.error or demand}"]
-        lines += [f"{heading:>14}{'misfit':>11}{rate:>9}"] if self.misfits else []
+        if self.misfits:
+            lines.append(f"{heading:>14}{'misfit':>11}{rate:>9}")
         return "\n".join(lines + [f"{value:14g}{misfit:11.2e}{gain:>9}".rstrip() for value, misfit, gain in rows])
 
 
@@ -103,6 +108,8 @@ Outcome = CaseOutcome | ConvergenceOutcome
 
 @dataclass(frozen=True)
 class ValidationReport:
+    """The outcomes of all the cases and convergence studies that were run."""
+
     cases: list[CaseOutcome]
     convergence: list[ConvergenceOutcome]
 
@@ -116,7 +123,7 @@ class ValidationReport:
 
     @property
     def summary(self) -> str:
-        """What ran, and the verdict."""
+        """The closing lines of the report, which say how the solver ran and how many outcomes passed."""
         solvers = dict.fromkeys(
             "Ran on {device} ({device_name}) with {assembly} assembly in {precision}.".format_map(outcome.solver)
             for outcome in self.outcomes

@@ -13,23 +13,23 @@ from sem.validation.outcomes import STEP_ORDER, CaseOutcome, ConvergenceOutcome
 
 
 def plot_case(outcome: CaseOutcome, comparison: TraceComparison, folder: Path) -> None:
-    """One overlay for each quantity, with a row for each station and a column for each component."""
+    """Save one figure of overlaid traces for each quantity, with stations in rows and components in columns."""
     for quantity, overlays in comparison.traces.items():
         stations = list(overlays)
         components = component_names(quantity, comparison.motion_axes)
-        # A round factor that makes a difference the size of the tolerance easy to see.
+        # This power of ten makes a difference the size of the tolerance easy to see.
         magnification = 10 ** int(-np.log10(outcome.tolerance) + 1e-9)
         width = 4.4 * max(len(components), 1.5)  # a lone column is too narrow for the legend
         figure = Figure(figsize=(width, 1.2 + 2.1 * len(stations)), layout="constrained")
         panels = figure.subplots(len(stations), len(components), sharex=True, sharey="row", squeeze=False)
         for (row, column), panel in np.ndenumerate(panels):
             station = stations[row]
-            ours, theirs = (traces[column] for traces in overlays[station])
+            computed, exact = (traces[column] for traces in overlays[station])
             if outcome.passed:
-                difference = magnification * (ours - theirs)
+                difference = magnification * (computed - exact)
                 panel.plot(comparison.time, difference, "C0", linewidth=0.7, label=f"difference × {magnification}")
-            panel.plot(comparison.time, theirs, "black", linewidth=1.8, label="exact")
-            panel.plot(comparison.time, ours, "C1--", linewidth=1.3, label="computed")
+            panel.plot(comparison.time, exact, "black", linewidth=1.8, label="exact")
+            panel.plot(comparison.time, computed, "C1--", linewidth=1.3, label="computed")
             title = f"{station}, {components[column]}"
             panel.set_title(f"{title} (station misfit {comparison.misfits[quantity][station]:.3%})", fontsize="medium")
             panel.ticklabel_format(axis="y", scilimits=(-2, 3))

@@ -25,7 +25,7 @@ LAG = 0.7
 
 @dataclass(frozen=True, eq=False)
 class _Shot:
-    """What all of these experiments have, whatever the medium and the kind of source."""
+    """The source position, pulse and stations, which every experiment here has whatever its medium and source."""
 
     position: Array
     pulse: Pulse
@@ -39,13 +39,17 @@ class _Shot:
         return np.array([station.position for station in self.stations])
 
     def by_offset(self, solution: Callable[..., Array], *arguments: object) -> Solution:
-        """From an analytic solution, and those of its arguments that come before the offset."""
+        """Make a `Solution` from an analytic function, and those of its `arguments` that come before the offset."""
         return lambda station, drive, times: solution(*arguments, station.position - self.position, drive, times)
 
     def experiment(
         self, model: Keys, source: Keys, slowest: float, displacement: Solution, pressure: Solution | None = None
     ) -> Experiment:
-        """In a box that ends just beyond the source and the receivers, so that the absorbing layer is tested too."""
+        """Build the experiment in a box that ends just beyond the source and the receivers.
+
+        The box is small so that the absorbing layer is tested too. The run lasts until a wave of the speed `slowest`,
+        in m/s, has passed the farthest receiver.
+        """
         end = float(np.linalg.norm(self.receivers - self.position, axis=1).max()) / slowest + self.pulse.reach
         config = model | configure(
             [source | {"position": self.position}], self.pulse, self.stations, end, self.quantities
@@ -72,9 +76,9 @@ def point_source(
     static_offset: bool = False,
     absorbing: bool = False,
 ) -> Experiment:
-    """A force (a vector) or a moment tensor (a matrix) in an isotropic solid.
+    """Build an experiment with a force (a vector) or a moment tensor (a matrix) in an isotropic solid.
 
-    Unless the boundaries are `absorbing`, the mesh reaches so far that its edge is not heard.
+    Unless the boundaries are `absorbing`, the mesh reaches so far that no reflection from its edge is recorded.
     """
     strength = np.asarray(strength, float)
     shot = _Shot(np.asarray(position, float), pulse, stations_at(receivers), element_size, half_space, quantities)
@@ -107,7 +111,7 @@ def antiplane_source(
     *,
     element_size: float,
 ) -> Experiment:
-    """SH waves below a free surface, from a force (a number) or a moment tensor (the pair xy, yz)."""
+    """Build an SH experiment below a free surface, with a force (a number) or a moment tensor (the pair xy, yz)."""
     strength = np.asarray(strength, float)
     shot = _Shot(np.asarray(position, float), pulse, stations_at(receivers), element_size, half_space=True)
     source: Keys
@@ -125,7 +129,7 @@ def antiplane_source(
 def monopole(
     fluid: Fluid, amplitude: float, position: ArrayLike, pulse: Pulse, receivers: ArrayLike, *, element_size: float
 ) -> Experiment:
-    """A pressure source in an unbounded fluid."""
+    """Build an experiment with a pressure source in an unbounded fluid."""
     shot = _Shot(
         np.asarray(position, float), pulse, stations_at(receivers, "fluid"), element_size, quantities=IN_FLUIDS
     )
@@ -145,7 +149,10 @@ def sea_floor(
     in_solid: ArrayLike,
     element_size: float,
 ) -> Experiment:
-    """A pressure source in a fluid that lies on a solid at z = 0. A receiver on the floor may be in both lists."""
+    """Build an experiment with a pressure source in a fluid that lies on a solid at z = 0.
+
+    `in_fluid` and `in_solid` are the receivers' positions. One on the sea floor may be in both lists.
+    """
     stations = stations_at(in_fluid, "fluid") + stations_at(in_solid, "solid")
     shot = _Shot(np.asarray(position, float), pulse, stations, element_size, quantities=IN_FLUIDS)
     problem = fluid, solid, amplitude, shot.position[-1]
@@ -170,7 +177,7 @@ def vertical_axis(
     *,
     element_size: float,
 ) -> Experiment:
-    """A line force along a vertical symmetry axis, in a solid that the solver is given as `stiffness`."""
+    """Build an experiment with a line force along a vertical symmetry axis. The solver is given a `stiffness`."""
     stiffness = {"c11": medium.c11, "c13": medium.c13, "c33": medium.c33, "c55": medium.c44}
     material = {"stiffness": stiffness, "density": medium.density}
     return _along_axis(medium, material, np.array([0.0, 1.0]), force, position, pulse, distances, element_size)
@@ -186,7 +193,7 @@ def thomsen_axis(
     *,
     element_size: float,
 ) -> Experiment:
-    """A point force along a tilted symmetry axis, in a solid that the solver is given as `thomsen`.
+    """Build an experiment with a point force along a tilted symmetry axis. The solver is given `thomsen`.
 
     The constants and the axis are worked out here from their definitions, so that the solver's are checked.
     """
@@ -211,10 +218,12 @@ def _along_axis(
     distances: Sequence[float],
     element_size: float,
 ) -> Experiment:
+    """Build an experiment whose force and receivers lie along the unit vector `axis`, the axis of symmetry."""
     origin = np.asarray(position, float)
     shot = _Shot(origin, pulse, stations_at(origin + np.outer(distances, axis)), element_size)
 
     def turned(offset: Array, drive: TimeFunction, times: Array) -> Array:
+        """Solve for a vertical axis, and rotate the motion onto `axis`."""
         upright = np.eye(len(axis))[-1] * (offset @ axis)
         return np.outer(axis, analytic.symmetry_axis_force(medium, force, upright, drive, times)[-1])
 

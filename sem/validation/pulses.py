@@ -10,22 +10,22 @@ from scipy.special import erfc, eval_hermite
 from sem.arrays import Array
 
 REACH = 3.7
-"""The widths from its centre at which a pulse is too faint to matter to a misfit."""
+"""This many widths from its centre, a pulse is too faint to matter to a misfit."""
 
 
 @dataclass(frozen=True)
 class Pulse:
-    """`scale` times a derivative of the step erfc(−x) / 2, with x = t / `width`."""
+    """A source time function: `scale` times the `order`-th derivative in x of erfc(−x) / 2, with x = t / `width`."""
 
     config: dict[str, Any]
-    """How the solver is asked for the same function."""
+    """The `time_function` keys that give the solver the same function."""
     width: float
     order: int
     scale: float
 
     @property
     def reach(self) -> float:
-        """In seconds."""
+        """The time from the pulse's centre to where it is negligible, in s."""
         return REACH * self.width
 
     def __call__(self, times: Array, derivative: int = 0) -> Array:

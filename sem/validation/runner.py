@@ -1,4 +1,4 @@
-"""Hold the solver against the analytic cases."""
+"""Run the validation cases and the convergence studies."""
 
 import tempfile
 import time
@@ -34,7 +34,7 @@ def validate(
     names = [cases] if isinstance(cases, str) else list(cases)
     chosen = find_cases(names if names or convergence else CASES)
     solver = {"device": device, "assembly": assembly, "precision": precision}
-    # Settings that do not even load are the caller's fault, not the solver's.
+    # Settings that do not even load are the caller's mistake, not the solver's.
     first = chosen[0].build() if chosen else modes_2d()
     choose_device(load_config(first.config | {"solver": solver}, overrides))
     settings = [*(f"solver.{key}={value}" for key, value in solver.items()), *overrides]
@@ -69,6 +69,7 @@ def _run_case(case: ValidationCase, settings: Sequence[str], folder: Path | None
 
 
 def _writable(folder: Path) -> Path:
+    """Make the folder for plots if it is missing, and refuse one that cannot be written to."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

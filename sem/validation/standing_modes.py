@@ -18,7 +18,10 @@ from sem.validation.pulses import Pulse
 def standing_modes(
     modes: Sequence[LameMode], mesh: Mesh, pulse: Pulse, receivers: ArrayLike, *, end: float, degree: int = 4
 ) -> Experiment:
-    """A free box under the body force density · shape · pulse, which excites these modes and no others."""
+    """Build an experiment on a free box, whose body force excites these modes and no others.
+
+    The body force is density · shape · pulse. It is applied as point forces at the points of a Gauss rule.
+    """
     medium = modes[0].medium
     stations = stations_at(receivers)
     positions, volumes = quadrature(mesh, degree + 1)
@@ -26,8 +29,10 @@ def standing_modes(
     sources = [{"position": position, "force": force} for position, force in zip(positions, forces, strict=True)]
 
     def displacement(station: Station, drive: TimeFunction, times: Array) -> Array:
-        shares = [np.outer(mode.shape(station.position), _duhamel(mode.frequency, drive, times)) for mode in modes]
-        return np.sum(shares, axis=0)
+        modal_motions = [
+            np.outer(mode.shape(station.position), _duhamel(mode.frequency, drive, times)) for mode in modes
+        ]
+        return np.sum(modal_motions, axis=0)
 
     config = configure(sources, pulse, stations, end) | material_keys(medium)
     config |= {"mesh": {"degree": degree}, "boundaries": {"all": "free"}}
@@ -35,10 +40,10 @@ def standing_modes(
 
 
 def _duhamel(frequency: float, drive: TimeFunction, times: Array) -> Array:
-    """The solution of q″ + ω² q = drive that is at rest at the first time."""
+    """Solve q″ + ω² q = drive by Duhamel's integral, from rest at the first time. ω is 2π `frequency`."""
     angular = 2 * math.pi * frequency
-    where, weights = np.polynomial.legendre.leggauss(8)
-    halves = np.diff(times)[:, None] / 2
-    between = times[:-1, None] + halves * (1 + where)
-    pieces = (halves * weights * drive(between) * np.exp(-1j * angular * between)).sum(axis=1)
+    abscissae, weights = np.polynomial.legendre.leggauss(8)
+    half_steps = np.diff(times)[:, None] / 2
+    gauss_times = times[:-1, None] + half_steps * (1 + abscissae)
+    pieces = (half_steps * weights * drive(gauss_times) * np.exp(-1j * angular * gauss_times)).sum(axis=1)
     return (np.exp(1j * angular * times) * np.cumsum([0, *pieces])).imag / angular

@@ -17,19 +17,19 @@ from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 def acoustic_pressure(
     fluid: Fluid, amplitude: float, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
-    """Pressure [1, sample] at `offset` from a monopole of the `amplitude` A, in 2-D or 3-D."""
+    """Return the pressure [1, sample] at `offset` from a monopole of the `amplitude` A, in 2-D or 3-D."""
     return _seismogram(fluid, amplitude, offset, Spectrum(time_function, times))[:1]
 
 
 def acoustic_displacement(
     fluid: Fluid, amplitude: float, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
-    """Displacement [component, sample] at `offset` from a monopole of the `amplitude` A, in 2-D or 3-D."""
+    """Return the displacement [component, sample] at `offset` from a monopole of the `amplitude` A, in 2-D or 3-D."""
     return _seismogram(fluid, amplitude, offset, Spectrum(time_function, times))[1:]
 
 
 def direct_wave(fluid: Fluid, offset: Array, laplace: Array) -> Array:
-    """Pressure and then displacement, [1 + component, frequency], for A = 1."""
+    """Return the transfer functions [1 + component, frequency] of the pressure and then the displacement, for A = 1."""
     wave = 4 * np.pi * scalar_wave(fluid.wavenumber(laplace), offset)
     return np.vstack([wave[0], -np.outer(offset, wave[1] / (fluid.density * laplace**2))])
 

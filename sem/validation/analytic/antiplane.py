@@ -21,7 +21,7 @@ def antiplane_force(
     times: ArrayLike,
     depth: float | None = None,
 ) -> Array:
-    """Displacement [1, sample] at `offset` from a line force along y."""
+    """Return the displacement [1, sample] at `offset` from a line force along y."""
     return _seismogram(medium, force, (0, 0), offset, depth, Spectrum(time_function, times))
 
 
@@ -33,7 +33,7 @@ def antiplane_moment_tensor(
     times: ArrayLike,
     depth: float | None = None,
 ) -> Array:
-    """Displacement [1, sample] at `offset` from a moment tensor with the two components `moment` = (xy, yz)."""
+    """Return the displacement [1, sample] at `offset` from a moment tensor with the components `moment` = (xy, yz)."""
     return _seismogram(medium, 0, moment, offset, depth, Spectrum(time_function, times))
 
 

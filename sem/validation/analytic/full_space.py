@@ -20,7 +20,7 @@ from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 def full_space_force(
     medium: UniformMedium, force: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
-    """Displacement [component, sample] at `offset` from a force, in 2-D or 3-D."""
+    """Return the displacement [component, sample] at `offset` from a force, in 2-D or 3-D."""
     force, offset = source_and_offset(force, offset, rank=1)
     spectrum = Spectrum(time_function, times)
     shear, coupling = _potentials(medium, offset, spectrum.laplace)
@@ -32,7 +32,7 @@ def full_space_force(
 def full_space_moment_tensor(
     medium: UniformMedium, moment_tensor: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
-    """Displacement [component, sample] at `offset` from a moment tensor, in 2-D or 3-D."""
+    """Return the displacement [component, sample] at `offset` from a moment tensor, in 2-D or 3-D."""
     moment, offset = source_and_offset(moment_tensor, offset, rank=2)
     spectrum = Spectrum(time_function, times)
     shear, coupling = _potentials(medium, offset, spectrum.laplace)
@@ -44,7 +44,7 @@ def full_space_moment_tensor(
 
 
 def _potentials(medium: UniformMedium, offset: Array, laplace: Array) -> tuple[Array, Array]:
-    """gₛ / μ and (gₚ − gₛ) / (ρ s²) as [n, frequency], with (1/r d/dr)ⁿ applied for n from 0 to 3."""
+    """Return gₛ / μ and (gₚ − gₛ) / (ρ s²) as [n, frequency], with (1/r d/dr)ⁿ applied for n from 0 to 3."""
     p_modulus, shear_modulus = medium.moduli(laplace)
     compression = scalar_wave(laplace * np.sqrt(medium.density / p_modulus), offset)
     shear = scalar_wave(laplace * np.sqrt(medium.density / shear_modulus), offset)
@@ -52,7 +52,10 @@ def _potentials(medium: UniformMedium, offset: Array, laplace: Array) -> tuple[A
 
 
 def scalar_wave(wavenumber: Array, offset: Array) -> Array:
-    """g for s / c = `wavenumber` as [n, frequency], with (1/r d/dr)ⁿ applied for n from 0 to 3."""
+    """Return the scalar Green's function g and its radial derivatives, for s / c = `wavenumber`.
+
+    The result is [n, frequency], with (1/r d/dr)ⁿ applied for n from 0 to 3.
+    """
     distance = np.linalg.norm(offset)
     derivative = np.arange(4)[:, None]
     order = len(offset) / 2 - 1 + derivative

@@ -34,7 +34,7 @@ LONGEST_RECORD = 300
 def half_space_force(
     medium: UniformMedium, force: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
-    """Lamb's problem: surface displacement [component, sample] from a force, in 2-D or 3-D.
+    """Solve Lamb's problem: return the surface displacement [component, sample] from a force, in 2-D or 3-D.
 
     The receiver is on the surface, so the last component of `offset` is the source's depth. It may be zero.
     """
@@ -45,7 +45,7 @@ def half_space_force(
 def half_space_moment_tensor(
     medium: UniformMedium, moment_tensor: ArrayLike, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
-    """Surface displacement [component, sample] from a moment tensor, in 2-D or 3-D.
+    """Return the surface displacement [component, sample] from a moment tensor, in 2-D or 3-D.
 
     `offset` is as in `half_space_force`. Garvin's problem is a multiple of the 2 × 2 identity.
     """
@@ -77,11 +77,14 @@ def _seismogram(medium: UniformMedium, source: Array, offset: Array, spectrum: S
 def _transfer(
     medium: UniformMedium, source: Array, distance: float, depth: float, dimension: int, spectrum: Spectrum
 ) -> Array:
-    """Radial, transverse and vertical displacement [component, frequency] for a source given in those axes."""
+    """Return the transfer function [component, frequency] of the radial, transverse and vertical displacement.
+
+    The `source` is given in those same axes.
+    """
     laplace = spectrum.laplace
     ray = np.hypot(distance, depth)
     height = HEIGHT / np.abs(laplace[-1])
-    clearance = 0.03 * ray * medium.vs / medium.vp**2  # at least, between the path's start and a wave front
+    clearance = 0.03 * ray * medium.vs / medium.vp**2  # the least time from the path's start to a wave front
     rise = 1j * _graded_edges(clearance, height, height)
     run = np.arange(2 * height, spectrum.horizon + 2 * height, 2 * height)
     edges = np.concatenate([rise, rise[-1] + run])
@@ -116,7 +119,7 @@ def _transfer(
 def _transverse_rules(
     medium: UniformMedium, ray: float, height: float, dimension: int, horizon: float
 ) -> Iterator[tuple[Array, Array]]:
-    """Columns of values of q ≥ 0 and their weights, a few at a time to stay in cache."""
+    """Yield columns of values of q ≥ 0 with their quadrature weights, a few at a time to stay in cache."""
     if dimension == 2:
         yield np.zeros((1, 1)), np.ones((1, 1))
         return
@@ -126,7 +129,7 @@ def _transverse_rules(
 
 
 def _graded_edges(first: float, widest: float, end: float) -> Array:
-    """Edges of panels from 0 to `end`, which double in width from `first` to `widest`."""
+    """Return the edges of panels from 0 to `end`, which double in width from `first` to `widest`."""
     edges = [0.0]
     width = first
     while edges[-1] < end:
@@ -136,6 +139,7 @@ def _graded_edges(first: float, widest: float, end: float) -> Array:
 
 
 def _gauss_rule(edges: Array) -> tuple[Array, Array]:
+    """Return the points and weights of a Gauss-Legendre rule on each of the panels between `edges`."""
     points, weights = np.polynomial.legendre.leggauss(GAUSS_POINTS)
     half_widths = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + half_widths * (1 + points)).ravel(), (half_widths * weights).ravel()

@@ -7,7 +7,10 @@ from sem.arrays import Array
 
 
 def source_and_offset(source: ArrayLike, offset: ArrayLike, rank: int) -> tuple[Array, Array]:
-    """A monopole (rank 0), a force (rank 1) or a moment tensor (rank 2), and the vector from it to the receiver."""
+    """Check a source and the vector from it to the receiver, and return both as arrays.
+
+    The source is a monopole (rank 0), a force (rank 1) or a moment tensor (rank 2).
+    """
     source, offset = np.asarray(source, float), np.asarray(offset, float)
     if offset.shape not in ((2,), (3,)):
         raise ValueError(f"the offset needs 2 or 3 components, but has the shape {offset.shape}")

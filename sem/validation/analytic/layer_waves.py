@@ -19,7 +19,8 @@ class LayerWaves:
     def __init__(
         self, density: float, p_modulus: complex, shear_modulus: complex, laplace: complex, wavenumbers: Array
     ) -> None:
-        self._p_modulus, self._shear_modulus = p_modulus, shear_modulus
+        self._p_modulus = p_modulus
+        self._shear_modulus = shear_modulus
         self._along = along = 1j * wavenumbers
         p, s = (np.sqrt(wavenumbers**2 + density * laplace**2 / modulus) for modulus in (p_modulus, shear_modulus))
         zero = np.zeros_like(p)
@@ -31,12 +32,12 @@ class LayerWaves:
         )
 
     def rising(self) -> tuple[Array, Array]:
-        """Displacement and traction of the waves that go up, which are the mirror images of these."""
+        """Return the displacement and traction of the waves that go up, which are the mirror images of these."""
         mirror = np.array([1, 1, -1])[:, None, None]
         return mirror * self.displacement, -mirror * self.traction
 
     def gradient(self, displacement: Array, traction: Array) -> Array:
-        """[derivative's axis, axis, ...] of any motion in the layer, by Hooke's law."""
+        """Return the gradient [derivative's axis, axis, ...] of any displacement in the layer, by Hooke's law."""
         along = self._along * displacement
         lame = self._p_modulus - 2 * self._shear_modulus
         upward = [
@@ -48,12 +49,14 @@ class LayerWaves:
 
 
 def product(left: Array, right: Array) -> Array:
+    """Multiply two matrices [3, 3, wavenumber] whose middle (SH) row and column do not couple to the others."""
     result = left[:, :1] * right[0] + left[:, 2:] * right[2]
     result[1, 1] = left[1, 1] * right[1, 1]
     return result
 
 
 def inverse(matrix: Array) -> Array:
+    """Invert a matrix [3, 3, wavenumber] whose middle (SH) row and column do not couple to the others."""
     (first, upper), (lower, last) = matrix[::2, ::2]
     result = np.zeros_like(matrix)
     result[::2, ::2] = np.array([[last, -upper], [-lower, first]]) * (1 / (first * last - upper * lower))

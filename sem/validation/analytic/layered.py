@@ -20,7 +20,7 @@ from sem.validation.analytic.medium import UniformMedium
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
 from sem.validation.analytic.wavenumbers import Wavenumbers
 
-SLOWEST_RAYLEIGH = 0.68  # of the S speed, over all Poisson ratios
+SLOWEST_RAYLEIGH = 0.68  # the lowest Rayleigh speed over all Poisson ratios, as a fraction of the S speed
 
 
 def layered_force(
@@ -31,7 +31,7 @@ def layered_force(
     time_function: TimeFunction,
     times: ArrayLike,
 ) -> Array:
-    """Surface displacement [component, sample] from a force, in 2-D or 3-D."""
+    """Return the surface displacement [component, sample] from a force, in 2-D or 3-D."""
     force, offset = source_and_offset(force, offset, rank=1)
     return _seismogram(media, thicknesses, force, offset, Spectrum(time_function, times))
 
@@ -44,7 +44,7 @@ def layered_moment_tensor(
     time_function: TimeFunction,
     times: ArrayLike,
 ) -> Array:
-    """Surface displacement [component, sample] from a moment tensor, in 2-D or 3-D."""
+    """Return the surface displacement [component, sample] from a moment tensor, in 2-D or 3-D."""
     moment, offset = source_and_offset(moment_tensor, offset, rank=2)
     return _seismogram(media, thicknesses, moment, offset, Spectrum(time_function, times))
 
@@ -76,13 +76,16 @@ def _seismogram(
     slowness = np.sqrt(max(medium.density for medium in media) / np.abs(moduli[:, 1]).min(axis=0)) / SLOWEST_RAYLEIGH
     reach = max(medium.vp for medium in media) * spectrum.horizon
     rule = Wavenumbers(-offset[:-1], float(np.linalg.norm(offset)), reach, np.abs(laplace) * slowness)
-    turned = rule.axes @ source if source.ndim == 1 else rule.axes @ source.T @ rule.axes.transpose(0, 2, 1)
-    shares = rule.integrate(plane_waves).reshape(len(laplace), -1, 3, len(turned))
-    return spectrum.seismogram(np.einsum("ds,fsld,dlc->cf", turned.reshape(len(turned), -1), shares, rule.axes))
+    rotated = rule.axes @ source if source.ndim == 1 else rule.axes @ source.T @ rule.axes.transpose(0, 2, 1)
+    integrals = rule.integrate(plane_waves).reshape(len(laplace), -1, 3, len(rotated))
+    return spectrum.seismogram(np.einsum("ds,fsld,dlc->cf", rotated.reshape(len(rotated), -1), integrals, rule.axes))
 
 
 def _loaded(layers: list[LayerWaves], heights: Array, level: int) -> tuple[Array, Array]:
-    """Displacement and traction [axis, load's axis, wavenumber] on top of `layers[level]`, from unit surface loads."""
+    """Return the displacement and traction on top of `layers[level]`, from unit loads on the surface.
+
+    Both are [axis, load's axis, wavenumber].
+    """
     impedance = product(layers[-1].traction, inverse(layers[-1].displacement))
     impedances = [impedance]
     transmissions: list[Array] = []

@@ -1,7 +1,7 @@
-"""Homogeneous, isotropic solids and fluids, with or without loss.
+"""Homogeneous, isotropic solids and fluids, with or without attenuation.
 
-Loss follows Kjartansson: a modulus is proportional to s^(2γ) with tan(πγ) = 1 / Q, so that Q = Re M / Im M at
-every frequency. The speeds are then phase speeds at `reference_frequency`, in hertz.
+Attenuation follows Kjartansson (1979): a modulus M is proportional to s^(2γ) with tan(πγ) = 1 / Q, so that
+Q = Re M / Im M at every frequency. The speeds are then phase speeds at `reference_frequency`, in hertz.
 """
 
 from dataclasses import KW_ONLY, dataclass
@@ -14,6 +14,8 @@ from sem.arrays import Array
 
 @dataclass(frozen=True)
 class UniformMedium:
+    """An elastic solid, with its speeds in m/s and its density in kg/m³."""
+
     vp: float
     vs: float
     density: float
@@ -27,12 +29,12 @@ class UniformMedium:
         return self.density * self.vs**2
 
     def moduli(self, laplace: Array) -> tuple[Array, Array]:
-        """The P modulus λ + 2μ and the shear modulus μ, at values of the Laplace variable."""
+        """Return the P modulus λ + 2μ and the shear modulus μ, in Pa, at values of the Laplace variable."""
         return np.full_like(laplace, self.density * self.vp**2), np.full_like(laplace, self.shear_modulus)
 
     @property
     def rayleigh_speed(self) -> float:
-        """The root of Rayleigh's equation."""
+        """The speed of Rayleigh waves in m/s, which is the root of Rayleigh's equation."""
 
         def residual(squared: float) -> float:
             return (2 - squared) ** 2 - 4 * np.sqrt((1 - squared) * (1 - squared * (self.vs / self.vp) ** 2))
@@ -80,6 +82,8 @@ class Viscoelastic(UniformMedium):
 
 @dataclass(frozen=True)
 class Fluid:
+    """A fluid with its sound speed in m/s, its density in kg/m³, and optionally a constant Q."""
+
     vp: float
     density: float
     _: KW_ONLY
@@ -92,7 +96,7 @@ class Fluid:
         _check_loss(self, self.qkappa)
 
     def wavenumber(self, laplace: Array) -> Array:
-        """s / c, the rate at which a plane wave decays with distance."""
+        """Return s / c in 1/m, the rate at which a plane wave decays with distance in the Laplace domain."""
         return laplace * np.sqrt(self.density / _modulus(self, self.vp, self.qkappa, laplace))
 
 
@@ -104,6 +108,7 @@ def _check_loss(medium: Viscoelastic | Fluid, *qualities: float) -> None:
 
 
 def _modulus(medium: Viscoelastic | Fluid, speed: float, quality: float, laplace: Array) -> Array:
+    """Return the constant-Q modulus whose phase speed at the reference frequency is `speed`."""
     if quality == np.inf:
         return np.full_like(laplace, medium.density * speed**2)
     loss_angle = np.arctan(1 / quality)

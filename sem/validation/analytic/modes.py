@@ -36,11 +36,11 @@ class LameMode:
 
     @property
     def frequency(self) -> float:
-        """In hertz."""
+        """The mode's natural frequency, in Hz."""
         return float(self.number * self.medium.vs / (np.sqrt(2) * self.side))
 
     def shape(self, positions: ArrayLike) -> Array:
-        """Displacement [..., component] with a peak of 1, at positions [..., axis]."""
+        """Return the mode's displacement [..., component], with a peak of 1, at positions [..., axis]."""
         phase = (np.asarray(positions, float) - self.corner) * (self.number * np.pi / self.side)
         first, second = self.axes
         result = np.zeros_like(phase)

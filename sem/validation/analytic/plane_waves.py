@@ -1,4 +1,4 @@
-"""How far the free surface moves for each plane wave that a buried source sends up.
+"""The motion of the free surface for each plane wave that a buried source sends up.
 
 By reciprocity this is the work that the source does on the wave which a plane load on the surface sends down.
 """
@@ -26,6 +26,7 @@ class PlaneWaves:
         self._rayleigh = self._traction**2 + 4 * self._squared * self._upward_p * self._upward_s
 
     def from_p(self, source: Array) -> Array:
+        """Return the surface's amplitudes for the P wave that `source` sends up."""
         radial, transverse, vertical = self._force(source, self._upward_p)
         strength = self._radial * radial + self._transverse * transverse + self._upward_p * vertical
         strength = strength / self._rayleigh
@@ -33,7 +34,7 @@ class PlaneWaves:
         return _average(horizontal * self._radial, horizontal * self._transverse, self._traction * strength)
 
     def from_s(self, source: Array) -> Array:
-        """SV and SH together, since each alone is singular at vertical incidence."""
+        """Return the amplitudes for SV and SH together, since each alone is singular at vertical incidence."""
         radial, transverse, vertical = self._force(source, self._upward_s)
         along = (self._radial * radial + self._transverse * transverse) / self._rayleigh
         vertical = vertical / self._rayleigh

@@ -11,14 +11,14 @@ from sem.arrays import Array
 
 TimeFunction = Callable[[Array], Array]
 
-# Lengths of time, in records.
+# The margin on each side of the record, and the Fourier transform's period, in lengths of the record.
 MARGIN = 0.25
 PERIOD = 4
 
 DAMPING = 12  # what wraps around one period comes back weakened by exp(-DAMPING)
-NEGLIGIBLE = 1e-9  # of the peak of the source rate's spectrum
-AT_REST = 1e-3  # of the source's peak
-MIN_SAMPLES = 8192  # of the source within the record, so that coarse output cannot alias it
+NEGLIGIBLE = 1e-9  # frequencies above the last that reaches this fraction of the source rate's peak are dropped
+AT_REST = 1e-3  # the source counts as at rest below this fraction of its peak
+MIN_SAMPLES = 8192  # the source gets this many samples within the record, so that coarse output cannot alias it
 MAX_FREQUENCIES = 4096
 
 
@@ -62,7 +62,7 @@ class Spectrum:
         self._growth = np.exp(damping * elapsed[self._samples])
 
     def seismogram(self, transfer: Array) -> Array:
-        """The response [component, sample] of a transfer function [component, frequency] given at `laplace`."""
+        """Return the response [component, sample] of a transfer function [component, frequency] given at `laplace`."""
         return fft.irfft(transfer * self._transform, self._length)[:, self._samples] * self._growth
 
 
@@ -70,7 +70,7 @@ def _evenly_spaced(times: ArrayLike) -> Array:
     times = np.asarray(times, float)
     if times.ndim != 1 or len(times) < 2:
         raise ValueError("the times must be a sequence of at least two")
-    even, step = np.linspace(times[0], times[-1], len(times), retstep=True)
-    if not np.abs(times - even).max() < 1e-3 * step:
+    uniform, step = np.linspace(times[0], times[-1], len(times), retstep=True)
+    if not np.abs(times - uniform).max() < 1e-3 * step:
         raise ValueError("the times must increase in even steps")
     return times

@@ -34,7 +34,7 @@ class TransverselyIsotropic:
 def symmetry_axis_force(
     medium: TransverselyIsotropic, force: float, offset: ArrayLike, time_function: TimeFunction, times: ArrayLike
 ) -> Array:
-    """Displacement [component, sample] from a `force` along z, at the `offset` (0, z) or (0, 0, z)."""
+    """Return the displacement [component, sample] from a `force` along z, at the `offset` (0, z) or (0, 0, z)."""
     source, offset = source_and_offset(force, offset, rank=0)
     if offset[:-1].any():
         raise ValueError(f"the receiver must be on the axis, but has the offset {offset}")
@@ -56,7 +56,7 @@ def symmetry_axis_force(
 
 
 def _squared_decays(medium: TransverselyIsotropic, inertia: complex, wavenumbers: Array) -> Array:
-    """ν² [wave, wavenumber], where `inertia` is ρ s²."""
+    """Return the two roots ν² [wave, wavenumber] of Christoffel's determinant, where `inertia` is ρ s²."""
     horizontal = (inertia + medium.c11 * wavenumbers**2) / medium.c44
     vertical = (inertia + medium.c44 * wavenumbers**2) / medium.c33
     mean = (horizontal + vertical - ((medium.c13 + medium.c44) * wavenumbers) ** 2 / (medium.c33 * medium.c44)) / 2
@@ -64,7 +64,7 @@ def _squared_decays(medium: TransverselyIsotropic, inertia: complex, wavenumbers
 
 
 def _phase_speeds(medium: TransverselyIsotropic) -> Array:
-    """Of both waves, at every degree from the axis."""
+    """Return the phase speeds [angle, wave] of both waves in m/s, at every degree from 0 to 90 off the axis."""
     angles = np.radians(np.arange(91))
     x, z = np.sin(angles), np.cos(angles)
     coupling = (medium.c13 + medium.c44) * x * z

@@ -11,12 +11,12 @@ from scipy.special import erfc, expit, jv
 
 from sem.arrays import Array
 
-SPACING = 2  # of the source's copies, in the distance that the fastest wave covers before the horizon
-BEND = 2  # the steps over which the rule turns from geometric to even
+SPACING = 2  # the spacing of the source's copies, in distances that the fastest wave covers before the horizon
+BEND = 2  # the number of steps over which the spacing changes from geometric to even
 GEOMETRIC_STEPS = 40
-TAPER_WIDTH = 8  # in units of 1 / ray
-TAPER_REACH = 4  # to either side of its middle, in widths
-HIGHEST_ORDER = 3  # in azimuth: two from a moment tensor and one from the receiver's component
+TAPER_WIDTH = 8  # the width of the taper that ends the integral, in units of 1 / ray
+TAPER_REACH = 4  # how far the taper extends to either side of its middle, in widths
+HIGHEST_ORDER = 3  # the highest order in azimuth: two from a moment tensor and one from the receiver's component
 MAX_WAVENUMBERS = 100_000
 
 
@@ -56,11 +56,14 @@ class Wavenumbers:
         self.axes: Array = axes if len(horizontal) == 2 else axes[:, :, ::2]
 
     def integrate(self, plane_waves: Callable[[int, Array], Array]) -> Array:
-        """Each direction's share [frequency, ..., direction] of `plane_waves(frequency, |k|)` [..., wavenumber]."""
-        shares = []
+        """Integrate `plane_waves(frequency, |k|)` [..., wavenumber] along each direction of k.
+
+        The result [frequency, ..., direction] holds each direction's contribution to the whole integral.
+        """
+        integrals = []
         for frequency, middle in enumerate(self._middles):
             points = self._points[self._points < middle + TAPER_REACH * self._width]
             # A smooth end makes the integral converge even if source and receiver are at the same height.
             taper = erfc((points - middle) / self._width) / 2
-            shares.append(plane_waves(frequency, points) @ (self._weights[:, : len(points)] * taper).T)
-        return np.array(shares)
+            integrals.append(plane_waves(frequency, points) @ (self._weights[:, : len(points)] * taper).T)
+        return np.array(integrals)
