@@ -1,4 +1,4 @@
-"""The Python calls behind the commands."""
+"""The Python functions behind the commands of the `sem` program."""
 
 import logging
 import zlib
@@ -33,6 +33,7 @@ _log = logging.getLogger("sem")
 
 
 def configure(config: ConfigLike, overrides: Sequence[str] = (), output: str | Path | None = None) -> Config:
+    """Load and check a configuration, and replace its `output.file` with `output` if that is given."""
     loaded = load_config(config, overrides)
     if output is None:
         return loaded
@@ -41,13 +42,16 @@ def configure(config: ConfigLike, overrides: Sequence[str] = (), output: str | P
 
 @contextmanager
 def _on_all_ranks(config: Callable[[], Config], communicator: Any) -> Iterator[tuple[Config, Communicator]]:
+    """Load the configuration on every rank, check that they agree, and let an error on one rank end them all."""
     with (ranks := find_ranks(communicator)).collective_errors():
         checked = config()
-        if ranks.size > 1 and len(set(ranks.allgather(zlib.crc32(dump_config(checked).encode())))) > 1:
-            raise InputError(
-                "the ranks share one run, but were given different configurations; "
-                "for a run of its own on each, pass communicator=MPI.COMM_SELF"
-            )
+        if ranks.size > 1:
+            checksums = ranks.allgather(zlib.crc32(dump_config(checked).encode()))
+            if len(set(checksums)) > 1:
+                raise InputError(
+                    "the ranks share one run, but were given different configurations; "
+                    "for a run of its own on each, pass communicator=MPI.COMM_SELF"
+                )
         yield checked, ranks
 
 
@@ -61,7 +65,10 @@ def prepare(
     resume: bool = False,
     communicator: Any = None,
 ) -> Simulation:
-    """All of `run` that comes before the first step. An output file that is taken is refused before any long work."""
+    """Do everything that `run` does before the first time step, and return the simulation.
+
+    The arguments are those of `run`. An output file that may not be replaced is refused before any long work.
+    """
     with _on_all_ranks(partial(configure, config, overrides, output), communicator) as (checked, ranks):
         earlier = None if checked.shots else look_for_earlier(checked, ranks, overwrite, resume)
         return Simulation(checked, mesh, ranks=ranks, earlier=earlier, overwrite=overwrite)
@@ -83,7 +90,7 @@ def run(
     `mesh` stands in for the configuration's file or box, `output` for its `output.file`, and `overrides` are changes
     such as "solver.device=cpu". An existing result is replaced only with `overwrite`; with `resume`, the run goes on
     from its checkpoint. Under an MPI launcher all ranks share the run, or else those of an mpi4py `communicator`.
-    `progress` is told how many steps are done.
+    `progress` is called with the number of steps done.
     The logger "sem" gets the set-up summary as information, and any warnings.
     """
     choices: dict[str, Any] = {"overwrite": overwrite, "resume": resume, "communicator": communicator}
@@ -103,6 +110,7 @@ def prepare_shots(
     resume: bool = False,
     communicator: Any = None,
 ) -> Survey:
+    """Do the set-up that a configuration's `shots` share, and return the survey that can run them."""
     with _on_all_ranks(partial(configure, config, overrides, output), communicator) as (checked, ranks):
         if not checked.shots:
             raise checked.error((), "it has no shots; use sem.run")
@@ -110,9 +118,9 @@ def prepare_shots(
 
 
 def run_shots(config: ConfigLike, **choices: Any) -> dict[str, Result]:
-    """Run each of a configuration's `shots`, and give the results by name.
+    """Run each of a configuration's `shots`, and return the results by the shots' names.
 
-    It takes the keywords of `run` but `progress`. With `resume`, finished shots are kept.
+    It takes all the keywords of `run` except `progress`. With `resume`, finished shots are kept.
     """
     return prepare_shots(config, **choices).run(lambda name, simulation: _tell(simulation, name))
 
@@ -125,14 +133,17 @@ def prepare_inversion(
     overrides: Sequence[str] = (),
     communicator: Any = None,
 ) -> "Objective":
-    """Check a configuration against its observations, for any number of misfits and gradients of changed models."""
+    """Check a configuration against its observations, and return the objective function of an inversion.
+
+    The objective can then compute misfits and gradients for any number of changed models.
+    """
     from sem.inversion.evaluation import Objective  # slow to import, and no run needs it
 
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
-        inversion = Objective(checked, observed, mesh, ranks)
-        for note in inversion.notes if ranks.is_root else ():
+        objective = Objective(checked, observed, mesh, ranks)
+        for note in objective.notes if ranks.is_root else ():
             _log.warning("%s", note)
-        return inversion
+        return objective
 
 
 def gradient(
@@ -144,22 +155,24 @@ def gradient(
     overrides: Sequence[str] = (),
     overwrite: bool = False,
     communicator: Any = None,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Callable[[float], None] = lambda fraction: None,
 ) -> "Gradient":
-    """The misfit of the configuration's `gradient` section, and its derivatives by the model and the sources.
+    """Compute the misfit of the `gradient` section, and its derivatives with respect to the model and the sources.
 
-    `observed` is a result, an ObsPy stream, an array or a file; with shots, one for each. `output` is a file to write.
+    `observed` is a result, an ObsPy stream, an array or a file; with shots, there is one for each shot. `output` is a
+    file to write. `progress` is called with the fraction of the work that is done.
     """
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
         if output is not None and ranks.is_root:
             check_gradient_output(output, checked, observed, overwrite)
-        found = prepare_inversion(checked, observed, mesh=mesh, communicator=ranks).prepared_gradient(progress)
+        result = prepare_inversion(checked, observed, mesh=mesh, communicator=ranks).prepared_gradient(progress)
         if output is not None and ranks.is_root:
-            found.save(output, overwrite)
-        return found
+            result.save(output, overwrite)
+        return result
 
 
 def check_gradient_output(output: str | Path, config: Config, observed: Any, overwrite: bool) -> None:
+    """Refuse a path that the gradient may not be written to, such as that of an input file."""
     from sem.inversion.observed import observed_files
     from sem.output.gradient_file import check_gradient_path
 
@@ -167,11 +180,12 @@ def check_gradient_output(output: str | Path, config: Config, observed: Any, ove
 
 
 def _tell(simulation: Simulation, shot: str = "") -> None:
+    """Log the summary of the set-up and its warnings, on the root rank only."""
     overview = describe(simulation)
-    prefix = f"shot {shot}: " * bool(shot)
+    prefix = f"shot {shot}: " if shot else ""
     if simulation.ranks.is_root:
         _log.info("%s%s", prefix, overview)
-        mirrored = [f"{overview.mesh}: {overview.mirrored_note}"] * bool(overview.mirrored)
+        mirrored = [f"{overview.mesh}: {overview.mirrored_note}"] if overview.mirrored else []
         for warning in mirrored + overview.warnings:
             _log.warning("%s%s", prefix, warning)
 
@@ -179,9 +193,10 @@ def _tell(simulation: Simulation, shot: str = "") -> None:
 def check(
     config: ConfigLike, *, mesh: Mesh | None = None, overrides: Sequence[str] = (), communicator: Any = None
 ) -> Report:
-    """Do everything short of stepping, and report on it. A source that a run would refuse gives a `refusal`.
+    """Set up a run without stepping it, and return a report on it.
 
-    Of many shots, all are checked and the first is reported.
+    A source that a run would refuse does not raise, but sets the report's `refusal`. If there are several shots, all
+    are checked and the first is reported.
     """
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
         if not checked.shots:

@@ -1,4 +1,4 @@
-"""The array type of annotations, and work on large arrays in cache-sized pieces."""
+"""The array type for annotations, and helpers that work on large arrays in cache-sized pieces."""
 
 import os
 import sys
@@ -20,7 +20,7 @@ _limiting = threading.Lock()
 
 
 def own_cores() -> set[int]:
-    """The cores that this process may use, which on a cluster are fewer than the machine has."""
+    """Return the numbers of the cores that this process may use. On a cluster, these may not be all the machine's."""
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
@@ -40,7 +40,10 @@ def in_pieces(work: Callable[[slice], T], count: int, size: int) -> list[T]:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """The limit is the whole process's, so of overlapping callers only the first sets and lifts it."""
+    """Limit BLAS to one thread inside this block.
+
+    The limit applies to the whole process, so if callers overlap, only the first sets and lifts it.
+    """
     if not _limiting.acquire(blocking=False):
         yield
         return
@@ -53,25 +56,30 @@ def single_threaded_blas() -> Iterator[None]:
 
 @lru_cache(1)
 def _libraries(modules: int) -> ThreadpoolController:
-    """They are sought again once there are more `modules`, since SciPy brings a BLAS of its own."""
+    """Find the loaded libraries that have thread pools.
+
+    The number of imported `modules` is the cache's key. So the search is repeated after an import, since SciPy brings a
+    BLAS of its own.
+    """
     return ThreadpoolController()
 
 
 def offsets(counts: Array) -> Array:
-    """Where each of consecutive runs starts, and last where they all end."""
+    """Return the start of each of consecutive runs with the lengths `counts`, followed by the end of the last."""
     result = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=result[1:])
     return result
 
 
 def ranges(starts: Array, counts: Array) -> Array:
-    """range(start, start + count) for every pair, joined."""
+    """Concatenate range(start, start + count) for every pair of `starts` and `counts`."""
     ends = offsets(counts)
     return np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+    """Return an array of zeros that starts on a cache line, so that no vector load straddles two lines."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
+    padding = -raw.ctypes.data % CACHE_LINE
+    return raw[padding:][:size].view(dtype).reshape(shape)

@@ -1,4 +1,4 @@
-"""A disk cache for Numba's machine code that can only save time.
+"""A disk cache for Numba's machine code, whose failures cost only the time to compile.
 
 Numba's own cache raises if its folder is read-only or full, and runs whatever a damaged file holds. Here a file that
 cannot be read, fails its checksum or cannot be written only means that the function is compiled.
@@ -35,7 +35,7 @@ def cache_folder() -> Path | None:
 
 
 def cached_njit(function: Callable[..., Any], name: str, options: dict[str, Any]) -> Any:
-    """Like `numba.njit`. `name` must change with anything that changes the function's code."""
+    """Apply `numba.njit` with this cache. `name` must change with anything that changes the function's code."""
     dispatcher = numba.njit(**options)(function)
     with suppress(Exception):
         _attach_cache(dispatcher, name)
@@ -43,7 +43,7 @@ def cached_njit(function: Callable[..., Any], name: str, options: dict[str, Any]
 
 
 def cached_cfunc(function: Callable[..., Any], name: str, signature: Any, options: dict[str, Any]) -> Any:
-    """Like `numba.cfunc`, which would compile the function before it could be given a cache."""
+    """Do what `numba.cfunc` does, but attach this cache before the function is compiled."""
     with suppress(Exception):
         from numba.core.ccallback import CFunc
 
@@ -51,11 +51,11 @@ def cached_cfunc(function: Callable[..., Any], name: str, signature: Any, option
         _attach_cache(callback, name)
         callback.compile()
         return callback
-    return numba.cfunc(signature, **options)(function)  # this raises again if the function itself is at fault
+    return numba.cfunc(signature, **options)(function)  # this raises again if the error is in the function itself
 
 
 def _attach_cache(owner: Any, name: str) -> None:
-    """Numba gives every function a cache that does nothing. This fills in two methods of a copy of it."""
+    """Replace the do-nothing cache that Numba gives every function with a copy that loads and saves our files."""
     if folder := cache_folder():
         files = _CodeFiles(folder, name)
         cache = copy.copy(owner._cache)
@@ -65,7 +65,7 @@ def _attach_cache(owner: Any, name: str) -> None:
 
 
 def _or_none(action: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a call return None if it fails, as it also does if Numba passes other arguments than it used to."""
+    """Wrap `action` so that it returns None if it fails, even if that is because Numba changed its arguments."""
 
     def attempt(*arguments: Any, **keywords: Any) -> Any:
         with suppress(Exception):
@@ -76,7 +76,10 @@ def _or_none(action: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _CodeFiles:
-    """One file for each signature of a function, so that processes which compile at once share no index."""
+    """The cached machine code of one function.
+
+    Each signature has its own file, so processes that compile at the same time share no index.
+    """
 
     def __init__(self, folder: Path, name: str) -> None:
         self._folder = folder

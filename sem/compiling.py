@@ -1,4 +1,4 @@
-"""Where the CUDA skeletons lie, and a Numba cache that cannot return stale code."""
+"""The location of the CUDA kernel sources, and Numba compilation with a cache that cannot return stale code."""
 
 import hashlib
 import sys
@@ -19,13 +19,13 @@ KERNELS = PACKAGE / "kernels" if (PACKAGE / "kernels").is_dir() else PACKAGE.par
 
 @cache
 def processor_features() -> str:
-    """The instruction sets that Numba compiles for, as LLVM lists them."""
+    """Return the instruction sets that Numba compiles for, as LLVM lists them."""
     override = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
     return llvmlite.binding.get_host_cpu_features().flatten() if override is None else override
 
 
 def compiled(function: Callable[..., Any], *, variant: str = "", signature: Any = None, **options: Any) -> Any:
-    """`numba.njit`, or `numba.cfunc` if there is a `signature`, with a disk cache.
+    """Apply `numba.njit`, or `numba.cfunc` if there is a `signature`, with a disk cache.
 
     The cache notices changes to the function's own file only. So `variant` must spell out all that the code takes from
     other files. Its hash goes into the function's name, which keeps the variants' files and symbols apart.

@@ -1,4 +1,4 @@
-"""Ask NVIDIA's driver directly, which needs no CuPy and imports nothing slow."""
+"""Direct calls to NVIDIA's driver, which need no CuPy and import nothing slow."""
 
 import ctypes
 import sys
@@ -7,14 +7,14 @@ from typing import Any
 
 
 def _driver() -> Any:
-    """The initialised library, or None if it sees no GPU."""
+    """Return the initialised driver library, or None if it is missing or sees no GPU."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return None
     count = ctypes.c_int(0)
-    found = driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
-    return driver if found else None
+    has_gpu = driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+    return driver if has_gpu else None
 
 
 def sees_gpu() -> bool:
@@ -22,7 +22,7 @@ def sees_gpu() -> bool:
 
 
 def gpu_identities() -> list[bytes]:
-    """The UUID of each GPU that this process sees, in the order of their numbers. Each MIG instance has its own."""
+    """Return the UUID of each GPU that this process sees, in device order. Each MIG instance has its own."""
     driver = _driver()
     count = ctypes.c_int(0)
     if driver is None or not hasattr(driver, "cuDeviceGetUuid_v2"):  # a driver without it is too old for CuPy
@@ -30,7 +30,8 @@ def gpu_identities() -> list[bytes]:
     driver.cuDeviceGetCount(ctypes.byref(count))
     identities = []
     for index in range(count.value):
-        device, uuid = ctypes.c_int(0), ctypes.create_string_buffer(16)
+        device = ctypes.c_int(0)
+        uuid = ctypes.create_string_buffer(16)
         if driver.cuDeviceGet(ctypes.byref(device), index) or driver.cuDeviceGetUuid_v2(uuid, device):
             return []
         identities.append(uuid.raw)

@@ -2,23 +2,23 @@
 
 
 class SemError(Exception):
-    """Base of every error that this package raises on purpose."""
+    """The base class of every error that this package raises on purpose."""
 
     exit_code = 1
 
 
 class InputError(SemError):
-    """Bad input. The message names the file, the place and the cause."""
+    """The input is not valid. The message names the file, the place and the cause."""
 
     exit_code = 2
 
 
 class RunError(SemError):
-    """A run that started and could not finish."""
+    """A run started and could not finish."""
 
 
 def explain(error: BaseException) -> tuple[str, int] | None:
-    """The message and the exit code for an error that is no bug."""
+    """Return the message and the exit code for an expected error, or None for one that shows a bug."""
     if isinstance(error, SemError):
         return f"error: {error}", error.exit_code
     if isinstance(error, MemoryError):

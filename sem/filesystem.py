@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENODEV, 524}
-"""How file systems say that they lack a call. Linux's network file systems also use 524, which has no name."""
+"""The error numbers of a call that a file system lacks. Linux's network file systems use 524, which has no name."""
 MAX_TRIAL_BYTES = 2**24
 
 
@@ -33,9 +33,10 @@ def allocate(descriptor: int, size: int) -> bool:
 
 
 def grants_space(folder: Path, size: int) -> bool:
-    """Ask for the space and give it back, since a quota does not show in a disk's free space.
+    """Return whether `folder` can take `size` more bytes.
 
-    Where space cannot be asked for, only its first megabytes are tried, by writing them.
+    The space is allocated and given back, since a quota does not show in a disk's free space. Where the file system
+    cannot allocate, only the first megabytes are tried, by writing them.
     """
     try:
         with tempfile.TemporaryFile(dir=folder) as trial:
@@ -67,7 +68,10 @@ def sync(*paths: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a name to write to. That file takes the place of `path` only once it is whole, and a link stays a link."""
+    """Yield a temporary path to write to, whose file replaces `path` only once it is complete.
+
+    If `path` is a symbolic link, its target is replaced and the link stays.
+    """
     real = real_path(path)
     if real.is_symlink():
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))

@@ -1,4 +1,4 @@
-"""Between degrees on WGS 84 and the mesh's x and y."""
+"""Conversion between longitude and latitude on WGS 84 and the mesh's x and y."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ MAX_DISTORTION = 0.01
 
 
 class Geography:
+    """A map projection, which ties the mesh's x and y in m to longitudes and latitudes in degrees."""
+
     def __init__(self, crs: Any) -> None:
         import pyproj  # slow to import, and most runs have no use for it
 
@@ -21,59 +23,68 @@ class Geography:
 
     @classmethod
     def about(cls, latitude: float, longitude: float) -> "Geography":
+        """Return the transverse Mercator projection whose origin is at this point."""
         return cls({"proj": "tmerc", "lat_0": latitude, "lon_0": longitude, "k": 1, "datum": "WGS84", "units": "m"})
 
     def to_metres(self, longitude: ArrayLike, latitude: ArrayLike) -> Array:
-        """[(x, y), ...]. What the projection cannot reach is infinite."""
+        """Project degrees to positions [(x, y), ...] in m. A point that the projection cannot reach is infinite."""
         return np.array(self._degrees.transform(np.asarray(longitude, float), np.asarray(latitude, float)))
 
     def to_degrees(self, x: ArrayLike, y: ArrayLike) -> Array:
-        """[(longitude, latitude), ...]."""
+        """Convert positions in m to [(longitude, latitude), ...] in degrees."""
         return np.array(self._degrees.transform(np.asarray(x, float), np.asarray(y, float), direction="INVERSE"))
 
     def turns(self, positions: Array) -> Array:
-        """[point, 3, 3], whose columns are true east, north and up in the mesh's axes."""
+        """Return the rotation matrices [point, 3, 3] at `positions` [point, axis].
+
+        The columns of each matrix are true east, north and up, in the mesh's axes.
+        """
         longitude, latitude = self.to_degrees(positions[:, 0], positions[:, 1])
-        angles = np.arctan2(*(self.to_metres(longitude, latitude + 1e-5) - self.to_metres(longitude, latitude - 1e-5)))
+        northward = self.to_metres(longitude, latitude + 1e-5) - self.to_metres(longitude, latitude - 1e-5)
+        angles = np.arctan2(*northward)
         cosine = np.cos(angles)
         sine = np.sin(angles)
         zero = np.zeros(len(angles))
         return np.moveaxis(np.array([[cosine, sine, zero], [-sine, cosine, zero], [zero, zero, zero + 1]]), 2, 0)
 
     def stretches(self, points: Array) -> Array:
-        """[point, 2]: the most and the least metres of the map for a metre on the ground. A mirror negates them."""
+        """Return the projection's largest and smallest scale factor [point, 2] at `points` [point, axis].
+
+        A scale factor is the length on the map of one metre on the ground. Both are negative if the map is a mirror
+        image. They are the singular values of the projection's Jacobian, from steps of 100 m east and north.
+        """
         longitude, latitude = self.to_degrees(points[:, 0], points[:, 1])
         ends = (
-            self._globe.fwd(longitude, latitude, np.full(len(points), way), np.full(len(points), 100.0))
-            for way in (90.0, 0.0)
+            self._globe.fwd(longitude, latitude, np.full(len(points), azimuth), np.full(len(points), 100.0))
+            for azimuth in (90.0, 0.0)
         )
-        steps = (
-            np.array([(self.to_metres(*end[:2]) - self.to_metres(longitude, latitude)).T for end in ends]).swapaxes(
-                0, 1
-            )
-            / 100
-        )
-        steps = np.where(np.isfinite(steps), steps, 0)
-        return np.linalg.svd(steps, compute_uv=False) * np.sign(np.linalg.det(steps))[:, None]
+        offsets = [(self.to_metres(*end[:2]) - self.to_metres(longitude, latitude)).T for end in ends]
+        jacobians = np.array(offsets).swapaxes(0, 1) / 100
+        jacobians = np.where(np.isfinite(jacobians), jacobians, 0)
+        return np.linalg.svd(jacobians, compute_uv=False) * np.sign(np.linalg.det(jacobians))[:, None]
 
     def distances(self, start: Array, ends: Array) -> Array:
-        """In m along the ellipsoid, from `start` [(x, y)] to `ends` [point, (x, y)]."""
+        """Return the distances in m along the ellipsoid, from `start` [(x, y)] to `ends` [point, (x, y)]."""
         here = self.to_degrees(*np.broadcast_to(start, ends.shape).T)
         there = self.to_degrees(*ends.T)
         return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[2])
 
     def bearing(self, start: Array, end: Array) -> Array:
-        """At `start` [(x, y), point], the direction of `end`: degrees clockwise from true north."""
+        """Return the azimuth of `end` as seen from `start` [(x, y), point], in degrees clockwise from true north."""
         here = self.to_degrees(*start)
         there = self.to_degrees(*np.broadcast_to(end, start.shape))
         return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[0]) % 360
 
 
 def find_geography(config: Config) -> Geography | None:
-    """The configuration's projection, or one about the middle of a mesh's extent in degrees."""
+    """Return the configuration's map projection, or None if it has none.
+
+    Without a `geography` section, a mesh whose extent is in degrees gets a projection about its middle.
+    """
     given = config.geography
     if given is None:
-        return Geography.about(*middle) if (middle := config.mesh.middle_in_degrees) else None
+        middle = config.mesh.middle_in_degrees
+        return Geography.about(*middle) if middle else None
     if given.crs is None:
         return Geography.about(given.latitude or 0.0, given.longitude or 0.0)
     import pyproj
@@ -91,7 +102,8 @@ def find_geography(config: Config) -> Geography | None:
 def check_distortion(config: Config, geography: Geography, points: Array) -> None:
     """Refuse a map on which the distances between the mesh's `points` are not those on the ground."""
     low, high = points[:, :2].min(axis=0), points[:, :2].max(axis=0)
-    stretches = geography.stretches(low + (high - low) * np.indices((3, 3)).reshape(2, -1).T / 2)
+    samples = low + (high - low) * np.indices((3, 3)).reshape(2, -1).T / 2  # 3 × 3 points over the bounding box
+    stretches = geography.stretches(samples)
     worst = stretches.flat[np.abs(stretches - 1).argmax()]
     place = ("geography",) if config.geography else ("mesh",)
     if worst < 0:

@@ -1,18 +1,20 @@
-"""Threads that take turns at Python, and give way only to wait.
+"""A lock that lets one thread at a time run Python code, and that a thread releases only for a wait or long work.
 
-Left to the interpreter's lock, they would swap at each of the thousands of library calls that let go of it, which costs
-more than the calls.
+With only the interpreter's lock, threads would switch at each of the thousands of library calls that release it, which
+costs more than the calls themselves.
 """
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_turn, _mine = threading.Lock(), threading.local()
+_turn = threading.Lock()
+_mine = threading.local()
 
 
 @contextmanager
 def taking_turns() -> Iterator[None]:
+    """Hold the host lock inside this block."""
     with _turn:
         _mine.held = True
         try:
@@ -23,7 +25,10 @@ def taking_turns() -> Iterator[None]:
 
 @contextmanager
 def giving_way() -> Iterator[None]:
-    """Around a wait, or long work in compiled code. It does nothing in a thread that takes no turns."""
+    """Release the host lock around a wait, or around long work in compiled code.
+
+    It does nothing in a thread that does not hold the lock.
+    """
     if not getattr(_mine, "held", False):
         yield
         return

@@ -7,7 +7,7 @@ import psutil
 
 
 def free_memory() -> int:
-    """What the machine has, or less if a scheduler or a container has set a limit."""
+    """Return the machine's available memory in bytes, or less if a scheduler or a container has set a limit."""
     free = psutil.virtual_memory().available
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
@@ -19,7 +19,10 @@ def free_memory() -> int:
 
 
 def _room(folder: Path) -> list[int]:
-    """In version 2 and version 1 of Linux's control groups. The cache of files would make way, so it is not counted."""
+    """Return the bytes left under the limit of one Linux control group, as a list that is empty if none is found.
+
+    Versions 2 and 1 of control groups are tried. The file cache is not counted as used, since it can be evicted.
+    """
     for limit, used in ("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"):
         with suppress(OSError, ValueError, KeyError):
             counts = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM."""
+"""The handling of Ctrl-C and SIGTERM, so that a run stops cleanly."""
 
 import _thread
 import signal
@@ -17,6 +17,8 @@ _unanswered: list[int] = []
 
 
 class Stopped(KeyboardInterrupt):
+    """A signal stopped the program. As in a shell, the exit code is 128 plus the signal's number."""
+
     def __init__(self, number: int = signal.SIGINT) -> None:
         super().__init__("interrupted" if number == signal.SIGINT else f"stopped by {signal.Signals(number).name}")
         self.exit_code = 128 + number
@@ -37,7 +39,7 @@ def handling(handler: Callable[[int], None], numbers: tuple[int, ...] = SIGNALS)
         return
     if _unanswered:
         stop(_unanswered[0])
-    before = {
+    earlier_handlers = {
         number: signal.signal(number, lambda received, frame: handler(received))
         for number in numbers
         if signal.getsignal(number) not in (signal.SIG_IGN, None)
@@ -45,7 +47,7 @@ def handling(handler: Callable[[int], None], numbers: tuple[int, ...] = SIGNALS)
     try:
         yield
     finally:
-        for number, earlier in before.items():
+        for number, earlier in earlier_handlers.items():
             signal.signal(number, earlier)
 
 
@@ -115,13 +117,16 @@ class _Repeater:
 
 
 def _inside_llvm() -> bool:
-    """LLVM calls back into Python for machine code, and would go on without it if that call raised."""
+    """Return whether this thread is inside a call to LLVM, where no exception may be raised.
+
+    LLVM calls back into Python for machine code, and would go on without it if that call raised.
+    """
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
     return any(name.startswith("llvmlite.binding") for name in modules)
 
 
 def _is_cleaning_up() -> bool:
-    """Whether an `except` or `finally` clause is at work on the way out from an interruption."""
+    """Return whether an `except` or `finally` clause is running because of an interruption."""
     error = sys.exception()
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
@@ -129,14 +134,18 @@ def _is_cleaning_up() -> bool:
 
 
 class Stopping:
-    """A wish to stop, which runs act on between steps, so that it never lands in the middle of a write."""
+    """A request to stop. A run acts on it between time steps, so that it never interrupts a write."""
 
     def __init__(self) -> None:
         self.cause: KeyboardInterrupt | None = None
 
     @contextmanager
     def on_signals(self, patient: bool) -> Iterator[None]:
-        """Unless `patient`, a second signal acts at once. A launcher may pass one on more than once."""
+        """Record a signal inside this block as the `cause` to stop.
+
+        A second signal raises at once, unless `patient`. That is for MPI launchers, which may pass on one signal more
+        than once.
+        """
 
         def note(number: int) -> None:
             if self.cause and not patient:

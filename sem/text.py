@@ -9,30 +9,35 @@ OTHER_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 
 
 def plain_spaces(text: str) -> str:
-    """The same text, of the same length, with a plain space for each of `OTHER_SPACES`."""
+    """Replace each of `OTHER_SPACES` with a plain space. The text keeps its length."""
     return text if text.isascii() else OTHER_SPACES.sub(" ", text)
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Write a count with its noun, such as "1 shot" or "1,200 shots"."""
+    ending = "s" if count != 1 else ""
+    return f"{count:,} {noun}{ending}"
 
 
 def listed(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
+    """Join the first few names with commas, and say how many more there are."""
     more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
     return ", ".join(names[:MAX_NAMES]) + more
 
 
 def span(low: float, high: float, *, digits: int = 4) -> str:
+    """Write a range as "low to high", or as one number if both ends agree to `digits` significant digits."""
     first, last = (f"{float(f'{value:.{digits}g}'):.9g}" for value in (low, high))
     return first if first == last else f"{first} to {last}"
 
 
 def percent(share: float) -> str:
+    """Write a fraction as a percentage."""
     return f"{100 * share:.3g}%" if abs(share) < 9.99 else f"{100 * share:.0f}%"
 
 
 def byte_size(count: float) -> str:
+    """Write a number of bytes in decimal units, such as "1.5 GB"."""
     for unit in "B", "kB", "MB", "GB":
         if count < 999.5:
             return f"{count:.3g} {unit}"
@@ -41,6 +46,7 @@ def byte_size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Write a time in seconds, in minutes and seconds, or in hours and minutes."""
     if seconds < 59.5:
         return f"{seconds:.2g} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -48,13 +54,13 @@ def duration(seconds: float) -> str:
 
 
 def labelled(rows: Iterable[tuple[str, str]]) -> str:
-    """Each label with its text beside it. Further lines of a text go below its first."""
+    """Write each label with its text beside it. Further lines of a text are indented to match its first."""
     indent = 12
     return "\n".join(label.ljust(indent) + text.replace("\n", "\n" + " " * indent) for label, text in rows)
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Columns, of which the first `left` are aligned to the left and the others to the right."""
+    """Write rows in aligned columns. The first `left` columns are aligned to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(
