@@ -10,29 +10,37 @@ from sem.arrays import Array
 
 @cache
 def gll_points(degree: int) -> Array:
+    """Return the N + 1 GLL points of degree N in rising order. They are the roots of (1 - ξ²) L_N'(ξ).
+
+    L_N is the Legendre polynomial.
+    """
     inner = np.sort(legendre.Legendre.basis(degree).deriv().roots().real)
     points = np.concatenate([[-1.0], inner, [1.0]])
-    return (points - points[::-1]) / 2  # exactly symmetric, so that turning an element changes nothing
+    return (points - points[::-1]) / 2  # exactly symmetric, so that rotating an element changes nothing
 
 
 @cache
 def gll_weights(degree: int) -> Array:
+    """Return the quadrature weights W_i = 2 / (N (N + 1) L_N(ξ_i)²) of the GLL points of degree N."""
     weights = 2 / (degree * (degree + 1) * legendre.Legendre.basis(degree)(gll_points(degree)) ** 2)
     return (weights + weights[::-1]) / 2
 
 
 def lagrange(degree: int, where: Array) -> Array:
-    """[..., polynomial]: the basis at `where`. At a GLL point, the other polynomials are exactly zero."""
+    """Return the values [..., polynomial] of the Lagrange polynomials at the reference coordinates `where`.
+
+    At a GLL point, all polynomials but that point's are exactly zero.
+    """
     points = gll_points(degree)
     values = np.ones((degree + 1, *np.shape(where)))
-    for own, other in zip(*np.nonzero(~np.eye(degree + 1, dtype=bool)), strict=True):
-        values[own] *= (where - points[other]) / (points[own] - points[other])
+    for polynomial, other in zip(*np.nonzero(~np.eye(degree + 1, dtype=bool)), strict=True):
+        values[polynomial] *= (where - points[other]) / (points[polynomial] - points[other])
     return np.moveaxis(values, 0, -1)
 
 
 @cache
 def derivative_matrix(degree: int) -> Array:
-    """[point, polynomial]: the slope of each polynomial at each GLL point."""
+    """Return D [point, polynomial], where D_il = ℓ_l'(ξ_i) is the derivative of polynomial l at GLL point i."""
     gaps = gll_points(degree)[:, None] - gll_points(degree) + np.eye(degree + 1)
     products = gaps.prod(axis=1)
     matrix = products[:, None] / products / gaps
@@ -42,7 +50,10 @@ def derivative_matrix(degree: int) -> Array:
 
 
 def tensor_basis(degree: int, where: Array, slope_axis: int | None = None) -> Array:
-    """[point, polynomial]: an element's basis, or its slope along one axis, at reference points [point, axis]."""
+    """Return an element's basis functions [point, polynomial] at the reference points `where` [point, axis].
+
+    With a `slope_axis`, return their derivatives along that reference axis instead.
+    """
     factors = [lagrange(degree, coordinate) for coordinate in where.T]
     if slope_axis is not None:
         factors[slope_axis] = factors[slope_axis] @ derivative_matrix(degree)
@@ -53,4 +64,5 @@ def tensor_basis(degree: int, where: Array, slope_axis: int | None = None) -> Ar
 
 
 def tensor_weights(degree: int, dimension: int) -> Array:
+    """Return the quadrature weight of each of an element's GLL points, which is the product of its axes' weights."""
     return reduce(np.kron, [gll_weights(degree)] * dimension)

@@ -9,7 +9,10 @@ from sem.mesh.mesh import Mesh
 
 
 def box_mesh(extents: Sequence[Sequence[float]], elements: Sequence[int]) -> Mesh:
-    """`extents` holds (low, high) along x, y and z, or along x and z; `elements` the count along each."""
+    """Build a box from its `extents`, (low, high) in metres along each axis, and its number of `elements` along each.
+
+    The axes are x, y and z, or x and z in 2-D.
+    """
     lines = [np.linspace(low, high, count + 1) for (low, high), count in zip(extents, elements, strict=True)]
     grids = np.meshgrid(*lines[::-1], indexing="ij")[::-1]
     index = np.arange(grids[0].size, dtype=np.int32).reshape(grids[0].shape)

@@ -13,30 +13,34 @@ from sem.arrays import Array
 
 @cache
 def lattice(dimension: int, size: int) -> Array:
-    """[point, axis]: the integer coordinates of every point."""
+    """Return the integer coordinates [point, axis] of every point of the lattice."""
     return np.indices((size,) * dimension).reshape(dimension, -1)[::-1].T.copy()
 
 
 def flatten(coordinates: Array, size: int) -> Array:
-    """The inverse of `lattice`."""
+    """Return the index of each point with the integer `coordinates` [..., axis]. This is the inverse of `lattice`."""
     return coordinates @ size ** np.arange(coordinates.shape[-1])
 
 
 @cache
 def corner_points(dimension: int, size: int) -> Array:
+    """Return the indices of the lattice's corners, with the first axis fastest."""
     return flatten(lattice(dimension, 2) * (size - 1), size)
 
 
 @cache
 def face_points(dimension: int, size: int) -> Array:
-    """[face, point on the face], each face being a lattice over the remaining axes."""
+    """Return the indices [face, point] of each face's points, which form a lattice over the remaining axes."""
     points = lattice(dimension, size)
     return np.array([np.flatnonzero(points[:, axis] == end) for axis in range(dimension) for end in (0, size - 1)])
 
 
 @cache
 def rotations(dimension: int, size: int) -> Array:
-    """[rotation, point]: `cell[rotations[r]]` is the same cell with its axes turned. The first is the identity."""
+    """Return the permutations [rotation, point] that rotate a cell's reference axes. The first is the identity.
+
+    `cell[permutation]` is the same cell with the same handedness. There are 4 rotations in 2-D and 24 in 3-D.
+    """
     points = lattice(dimension, size)
     return np.array(
         [
@@ -49,5 +53,5 @@ def rotations(dimension: int, size: int) -> Array:
 
 
 def mirror(dimension: int, size: int) -> Array:
-    """`cell[mirror]` is the same cell with the opposite handedness."""
+    """Return the permutation of a cell's points that reverses its first axis, and so its handedness."""
     return np.arange(size**dimension).reshape(-1, size)[:, ::-1].ravel()

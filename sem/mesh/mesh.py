@@ -10,26 +10,26 @@ from sem.mesh.lattice import corner_points
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Hexahedra or quadrilaterals, in any order and of either handedness.
+    """A mesh of hexahedra or quadrilaterals, which may come in any order and be of either handedness.
 
-    A cell lists its points in lattice order (`sem.mesh.lattice`). They lie at the Gauss-Lobatto points of the
-    cell's `order`: the corners alone for a straight cell, and the middles too for a quadratic one.
+    A cell lists its points in lattice order (`sem.mesh.lattice`). They lie at the GLL points of the cell's `order`: the
+    corners alone for a straight cell, and the middles too for a quadratic one.
     """
 
     points: Array
-    """[point, axis], float64: (x, y, z), or (x, z) in 2-D."""
+    """The coordinates [point, axis] in metres, as float64. The axes are (x, y, z), or (x, z) in 2-D."""
     cells: Array
-    """[cell, (order + 1) ** dimension], indices into `points`."""
+    """The points of each cell, as indices [cell, (order + 1) ** dimension] into `points`."""
     regions: dict[str, Array] = field(default_factory=dict)
     """The cells of each volume group."""
     face_groups: dict[str, Array] = field(default_factory=dict)
-    """[face, corner] for each face group: indices into `points`, in any order within a face."""
+    """The faces of each face group, as indices [face, corner] into `points`, in any order within a face."""
     name: str = "mesh"
     """What messages call this mesh: its file, if it has one."""
     cell_ids: Array | None = None
     """The file's own numbers for the cells, where it has any."""
     degree: int | None = None
-    """The degree of the ibool that the mesh was made from, if it was."""
+    """The polynomial degree of the ibool that the mesh was made from, or None if it was not made from one."""
 
     @property
     def dimension(self) -> int:
@@ -37,18 +37,20 @@ class Mesh:
 
     @property
     def order(self) -> int:
+        """The polynomial degree of the cells' shape, which is 1 for straight cells. The wavefield's may differ."""
         return round(self.cells.shape[1] ** (1 / self.dimension)) - 1
 
     @property
     def corners(self) -> Array:
-        """[cell, 2 ** dimension], indices into `points`."""
+        """The corners of each cell, as indices [cell, 2 ** dimension] into `points`."""
         return self.cells if self.order == 1 else self.cells[:, corner_points(self.dimension, self.order + 1)]
 
     def cell_id(self, cell: int) -> int:
-        """The number that users know a cell by: the file's, or else its place counted from 1."""
+        """Return the number that users know a cell by: the file's, or else its place counted from 1."""
         return int(cell) + 1 if self.cell_ids is None else int(self.cell_ids[cell])
 
     def describe_cell(self, cell: int) -> str:
+        """Return the words by which a message names a cell: its number and the position of its middle."""
         return f"element {self.cell_id(cell)} at {format_position(self.points[self.cells[cell]].mean(axis=0))}"
 
 

@@ -1,7 +1,11 @@
 """Names for the parts of a mesh's boundary: top, sides, bottom and cavities, and the mesh's own groups.
 
-The slope of a single face cannot tell a cliff from a side. So the boundary is cut into smooth pieces, and each piece
-is named by the way it looks and by the pieces that it touches.
+The slope of a single face cannot tell a cliff from a side. So the boundary is cut into smooth pieces, and each piece is
+named by the direction that it faces and by the pieces that it touches.
+
+A *joint* is a pair of adjacent boundary faces. A *patch* is here a part of the boundary between the edges at which one
+cell has both faces, like one side of a box. The *pieces* are the patches cut further, at creases and where walls end. A
+face's *rise* is the vertical component of its outward unit normal.
 """
 
 from dataclasses import dataclass
@@ -13,19 +17,20 @@ from sem.mesh.mesh import Mesh
 from sem.mesh.surface import OuterSurface, build_surface, connected_parts, dot
 from sem.mesh.topology import Topology
 
-# Bounds on the vertical part of a unit normal.
+# These are bounds on the vertical component of a unit normal.
 STEEP = 0.75  # takes in the sides of a quarter of a sphere, which lean by 45 degrees
 UPRIGHT = 0.03
 PLUMB = 0.003
-# Bounds on the cosine of the angle between two normals.
+# These are bounds on the cosine of the angle between two normals.
 CREASE = np.cos(np.radians(31))
 CORNER = np.cos(np.radians(61))
 
 
 def boundary_groups(mesh: Mesh, topology: Topology) -> dict[str, Array]:
-    """For each automatic name, indices into `topology.boundary`.
+    """Return the faces of each automatically named group, as indices into `topology.boundary`.
 
-    `top`, `sides`, `bottom` and `cavities` (if there are any) partition `all`; `xmin` and its like partition `sides`.
+    `top`, `sides`, `bottom` and `cavities` (if there are any) partition `all`. `xmin`, `xmax` and, in 3-D, `ymin` and
+    `ymax` partition `sides`.
     """
     surface = build_surface(mesh, topology)
     shell, volumes = surface.shells()
@@ -50,7 +55,7 @@ def boundary_groups(mesh: Mesh, topology: Topology) -> dict[str, Array]:
 
 
 def own_groups(mesh: Mesh, topology: Topology) -> dict[str, tuple[Array, int]]:
-    """For each of the mesh's face groups: indices into `topology.boundary`, and how many faces lie elsewhere."""
+    """Return each of the mesh's face groups as indices into `topology.boundary`, with how many faces lie elsewhere."""
     if not mesh.face_groups:
         return {}
     known = _face_keys(build_surface(mesh, topology).corners)
@@ -60,51 +65,59 @@ def own_groups(mesh: Mesh, topology: Topology) -> dict[str, tuple[Array, int]]:
     for name, faces in mesh.face_groups.items():
         wanted = np.unique(_face_keys(np.reshape(faces, (-1, 2 ** (mesh.dimension - 1)))))
         places = np.searchsorted(known, wanted) % len(known)
-        found = known[places] == wanted
-        groups[name] = np.sort(order[places[found]]), int((~found).sum())
+        on_boundary = known[places] == wanted
+        groups[name] = np.sort(order[places[on_boundary]]), int((~on_boundary).sum())
     return groups
 
 
 def _face_keys(corners: Array) -> Array:
-    """One sortable value for each face, whatever the order of its corners."""
+    """Return one sortable value for each face, which does not depend on the order of its corners."""
     rows = np.ascontiguousarray(np.sort(corners, axis=1), np.int32)
     return rows.view(f"S{4 * rows.shape[1]}").ravel()
 
 
 @dataclass(frozen=True, eq=False)
 class _Pieces:
-    """The parts of a surface that cuts leave joined. Methods take and return one value for each face."""
+    """The parts of a surface that stay connected when some of its joints are cut.
+
+    The methods take and return arrays with one value for each face.
+    """
 
     surface: OuterSurface
     cut: Array
-    """[joint]: whether it is cut."""
+    """Whether each joint is cut."""
     labels: Array
+    """The piece that each face belongs to."""
     borders: Array
-    """[2, border]: the faces either side of each cut, listed both ways round."""
+    """The faces [2, border] on either side of each cut, listed both ways round."""
 
     @classmethod
     def between(cls, surface: OuterSurface, joints: Array, cut: Array) -> "_Pieces":
+        """Return the pieces that are left when the `joints` [2, joint] in the mask `cut` are cut."""
         borders = joints[:, cut]
         labels = connected_parts(len(surface.cell), *joints[:, ~cut])
         return cls(surface, cut, labels, np.hstack([borders, borders[::-1]]))
 
     def total(self, values: Array) -> Array:
+        """Return the sum of `values` over each face's piece."""
         return np.bincount(self.labels, values)[self.labels]
 
     def mean(self, values: Array) -> Array:
+        """Return the mean of `values` over each face's piece, weighted by area."""
         return self.total(values * self.surface.areas) / self.total(self.surface.areas)
 
     def holding(self, faces: Array) -> Array:
-        """The pieces that hold any of `faces`, given as a mask or as indices."""
+        """Return a mask of the pieces that hold any of `faces`, which is a mask or an array of indices."""
         marked = np.zeros(len(self.labels), bool)
         marked[self.labels[faces]] = True
         return marked[self.labels]
 
     def touching(self, mask: Array) -> Array:
+        """Return a mask of the pieces that border, across a cut, on a face in `mask`."""
         return self.holding(self.borders[0, mask[self.borders[1]]])
 
     def joined_to_lowest(self, mask: Array) -> Array:
-        """Those of the pieces in `mask` that a path within it joins to its lowest face."""
+        """Return the part of `mask` that is connected to its lowest face by a path within it."""
         linked = self.labels[self.borders[:, mask[self.borders].all(axis=0)]]
         parts = connected_parts(self.labels.max() + 1, *linked)[self.labels]
         heights = np.where(mask, self.surface.centres[:, -1], np.inf)
@@ -112,16 +125,19 @@ class _Pieces:
 
 
 def _steep_sheets(topology: Topology, patches: _Pieces, joints: Array) -> Array:
-    """The patches that cover a regular layer of cells and are steep all over. Each is one piece, even if crumpled."""
-    own, other = patches.surface.cell[joints]
+    """Return a mask of the *sheets*: the patches that cover a regular layer of cells and are steep all over.
+
+    Each sheet stays one piece, even if it is crumpled.
+    """
+    cell, adjacent_cell = patches.surface.cell[joints]
     regular = patches.cut.copy()
     for across in topology.neighbours.T:
-        regular |= across[own] == other
+        regular |= across[cell] == adjacent_cell
     return ~patches.holding(joints[0, ~regular]) & ~patches.holding(abs(patches.surface.normals[:, -1]) > STEEP)
 
 
 def _cuts(patches: _Pieces, joints: Array, sheets: Array) -> Array:
-    """Which joints may part top from side, or side from bottom."""
+    """Return a mask of the joints that may separate the top from a side, or a side from the bottom."""
     surface, cut = patches.surface, patches.cut
     rise = surface.normals[:, -1]
     cosines = dot(*surface.normals.take(joints, axis=0))
@@ -138,6 +154,7 @@ def _cuts(patches: _Pieces, joints: Array, sheets: Array) -> Array:
 
 
 def _bottom_and_sides(patches: _Pieces, pieces: _Pieces, sheets: Array, outer: Array) -> tuple[Array, Array]:
+    """Return masks of the faces on the bottom and on the sides. `outer` marks the faces that bound no cavity."""
     rise = pieces.surface.normals[:, -1]
     mean_rise = pieces.mean(rise)
     up = mean_rise > UPRIGHT
@@ -152,18 +169,18 @@ def _bottom_and_sides(patches: _Pieces, pieces: _Pieces, sheets: Array, outer: A
 
     # Where the underside meets an upward piece with no wall between, one of the two is a slanted side: the steep one,
     # or the larger as seen from the side if both are steep.
-    own, other = pieces.borders
+    face, adjacent = pieces.borders
     profile = steep * pieces.total(pieces.surface.areas * np.linalg.norm(pieces.surface.normals[:, :-1], axis=1))
     profile[framed] = np.inf
-    rim = (underside[own] & up[other]) | (up[own] & underside[other])
-    slanted = framed | pieces.holding(own[rim & (profile[own] > 0.999 * profile[other])])
+    rim = (underside[face] & up[adjacent]) | (up[face] & underside[adjacent])
+    slanted = framed | pieces.holding(face[rim & (profile[face] > 0.999 * profile[adjacent])])
 
     bottom = pieces.joined_to_lowest(underside & ~slanted)
     return bottom, (slanted | upright) & ~bottom & pieces.touching(bottom)
 
 
 def _by_slope(surface: OuterSurface, joints: Array, cut: Array, outer: Array) -> tuple[Array, Array]:
-    """The bottom and sides of a rounded body, such as a ball, a bowl or a dome."""
+    """Return masks of the bottom and the sides of a rounded body, such as a ball, a bowl or a dome."""
     rise = surface.normals[:, -1]
     slope = np.digitize(rise, [-STEEP, STEEP])
     pieces = _Pieces.between(surface, joints, cut | np.not_equal(*slope[joints]))
@@ -173,13 +190,13 @@ def _by_slope(surface: OuterSurface, joints: Array, cut: Array, outer: Array) ->
 
 
 def _bearings(surface: OuterSurface, pieces: _Pieces) -> Array:
-    """2 * axis + side for the horizontal axis that each face looks along. A nearly plane piece is kept whole."""
-    own = surface.normals[:, :-1]
-    mean = np.stack([pieces.mean(component) for component in own.T], axis=1)
-    plane = np.linalg.norm(mean, axis=1) > 0.95 * pieces.mean(np.linalg.norm(own, axis=1))
-    normals = np.where(plane[:, None], mean, own)
+    """Return 2 * axis + side for the horizontal direction that each face looks in. A nearly plane piece stays whole."""
+    horizontal = surface.normals[:, :-1]
+    mean = np.stack([pieces.mean(component) for component in horizontal.T], axis=1)
+    plane = np.linalg.norm(mean, axis=1) > 0.95 * pieces.mean(np.linalg.norm(horizontal, axis=1))
+    normals = np.where(plane[:, None], mean, horizontal)
     if normals.shape[1] == 2:
-        # A slight turn gives each side of a box at exactly 45 degrees a name of its own, whatever the rounding.
+        # A slight rotation gives each side of a box at exactly 45 degrees a name of its own, whatever the rounding.
         normals = normals + 1e-3 * normals[:, ::-1] * [1, -1]
     axis = abs(normals).argmax(axis=1)
     return 2 * axis + (normals[np.arange(len(axis)), axis] > 0)

@@ -13,23 +13,30 @@ from sem.mesh.topology import Topology, entity_ranks
 
 @dataclass(frozen=True, eq=False)
 class OuterSurface:
-    """The faces in the order of `Topology.boundary`, measured by their corners alone."""
+    """The boundary faces in the order of `Topology.boundary`, measured by their corners alone."""
 
     cell: Array
+    """The cell that each face belongs to."""
     face: Array
+    """Which of its cell's faces each one is, as 2 * axis + side."""
     corners: Array
-    """[face, corner]: indices into the mesh's points, counterclockwise as seen from outside."""
+    """The corners [face, corner], as indices into the mesh's points, counterclockwise as seen from outside."""
     centres: Array
+    """The mean [face, axis] of each face's corners."""
     normals: Array
-    """[face, axis]: the mean outward normal, of length one."""
+    """The mean outward unit normal [face, axis]."""
     areas: Array
+    """The area of each face, or in 2-D its length."""
     joints: Array
-    """[2, joint]: faces that share an edge, or in 2-D a vertex."""
+    """The pairs of faces [2, joint] that share an edge, or in 2-D a vertex."""
     pinched: bool
     """Whether more than two faces meet at some joint."""
 
     def shells(self) -> tuple[Array, Array]:
-        """The closed surface that each face is part of, and the volume inside each: negative for a cavity."""
+        """Return the closed surface that each face is part of, and the volume inside each, negative for a cavity.
+
+        By the divergence theorem, the volume is the integral of x · n over the surface, divided by the dimension.
+        """
         shell = connected_parts(len(self.cell), *self.joints)
         member = np.empty(shell.max() + 1, np.int64)
         member[shell] = np.arange(len(shell))
@@ -56,23 +63,27 @@ def build_surface(mesh: Mesh, topology: Topology) -> OuterSurface:
 
 
 def vector_areas(ring: Array) -> Array:
-    """[face, axis] from corners [corner, face, axis]. The diagonals span it, however warped the face is."""
+    """Return each face's area times its normal [face, axis], from the positions of its corners [corner, face, axis].
+
+    In 3-D this is half the cross product of the diagonals, however warped the face is.
+    """
     return perpendicular(ring[1] - ring[0]) if len(ring) == 2 else np.cross(ring[2] - ring[0], ring[3] - ring[1]) / 2
 
 
 @cache
 def face_rings(dimension: int, size: int) -> Array:
-    """[face, corner]: the lattice points at the corners of each face, counterclockwise as seen from outside."""
+    """Return the lattice points [face, corner] at the corners of each face, counterclockwise as seen from outside."""
     rings = face_points(dimension, size)[:, [0, -1] if dimension == 2 else [0, size - 1, -1, -size]]
     return np.array([ring if (face // 2 + face) % 2 else ring[::-1] for face, ring in enumerate(rings)])
 
 
 def dot(first: Array, second: Array) -> Array:
+    """Return the scalar product along the last axis."""
     return np.einsum("...i,...i->...", first, second)
 
 
 def perpendicular(vectors: Array) -> Array:
-    """Plane vectors turned clockwise by a right angle."""
+    """Return 2-D vectors [..., axis] rotated clockwise by a right angle."""
     return vectors[..., ::-1] * [1, -1]
 
 

@@ -13,14 +13,16 @@ from sem.mesh.mesh import Mesh
 
 @dataclass(frozen=True, eq=False)
 class Topology:
+    """The numbers of a mesh's *entities* (vertices, edges, faces and cell interiors), and each cell's neighbours."""
+
     entities: Array
-    """[cell, 3 ** dimension]: the vertex, edge, face or interior at each point of a lattice of size 3.
+    """The entities [cell, 3 ** dimension] of each cell, one for each point of a lattice of size 3.
 
     A vertex has the number of its mesh point; the other entities follow.
     """
     entity_count: int
     neighbours: Array
-    """[cell, face]: the cell across each face, or -1."""
+    """The cell across each face, as an array [cell, face] that has -1 on the boundary."""
 
     @property
     def boundary(self) -> tuple[Array, ...]:
@@ -29,22 +31,23 @@ class Topology:
 
 
 def entity_ranks(dimension: int) -> Array:
-    """For each column of `Topology.entities`: 0 for a vertex, 1 for an edge, and so on."""
+    """Return the dimension of the entity in each column of `Topology.entities`: 0 for a vertex, 1 for an edge, etc."""
     return (lattice(dimension, 3) == 1).sum(axis=1)
 
 
 def face_columns(dimension: int) -> Array:
-    """The column of `Topology.entities` that holds each face."""
+    """Return the column of `Topology.entities` that holds each face."""
     points = face_points(dimension, 3)
     return points[:, points.shape[1] // 2]
 
 
 def build_topology(mesh: Mesh) -> Topology:
+    """Number the mesh's entities and find each cell's neighbours. Refuse a face that more than two cells share."""
     dimension = mesh.dimension
     corners = np.ascontiguousarray(mesh.corners, np.int32)
-    spots = lattice(dimension, 3)[:, None]
+    places = lattice(dimension, 3)[:, None]
     ranks = entity_ranks(dimension)
-    touches = ((spots == 1) | (spots == 2 * lattice(dimension, 2))).all(axis=2)
+    touches = ((places == 1) | (places == 2 * lattice(dimension, 2))).all(axis=2)
     entities = np.empty((len(corners), 3**dimension), np.int32)
     entities[:, flatten(2 * lattice(dimension, 2), 3)] = corners
     count = len(mesh.points)
@@ -59,14 +62,16 @@ def build_topology(mesh: Mesh) -> Topology:
 
 
 def _neighbours(mesh: Mesh, faces: Array) -> Array:
+    """Return the cell across each face, or -1, from the faces' entity numbers [cell, face]."""
     flat = (faces - faces.min()).ravel()
     users = np.bincount(flat)[flat].reshape(faces.shape)
     if users.max() > 2:
         cells = np.flatnonzero((faces == faces.ravel()[users.argmax()]).any(axis=1))
         listed = ", ".join(mesh.describe_cell(cell) for cell in cells[:3])
         raise InputError(f"{mesh.name}: {len(cells)} elements share one face, so some overlap or repeat: {listed}")
-    own = np.repeat(np.arange(len(faces)), faces.shape[1])
-    other = np.bincount(flat, own)[flat].astype(np.int64) - own
+    owner = np.repeat(np.arange(len(faces)), faces.shape[1])
+    # Subtracting a cell from the sum of the two cells at a face leaves its neighbour.
+    other = np.bincount(flat, owner)[flat].astype(np.int64) - owner
     return np.where(users == 2, other.reshape(faces.shape), -1).astype(np.int32)
 
 
@@ -74,9 +79,10 @@ def _neighbours(mesh: Mesh, faces: Array) -> Array:
 def _match(
     corners: Array, spans: Array, columns: Array, first: int, entities: Array, latest: Array, known: Array
 ) -> int:
-    """Number the distinct corner sets from `first` on.
+    """Number the distinct edges or faces from `first` on, by their sets of corners, and return the next free number.
 
-    A row of `known` holds a set in rising order, and then the previous row with the same lowest corner.
+    A row of `known` holds a set in rising order, and then the previous row with the same lowest corner. `latest` holds
+    the last such row for each mesh point.
     """
     width = spans.shape[1]
     count = 0

@@ -1,4 +1,7 @@
-"""Abaqus input files of one part. meshio is not used here: it drops surfaces, and takes garbage for an empty mesh."""
+"""Read Abaqus input files that have one part.
+
+meshio is not used here: it drops surfaces, and takes garbage for an empty mesh.
+"""
 
 import re
 from collections.abc import Iterator
@@ -39,16 +42,19 @@ _UNSUPPORTED = {"INCLUDE", "NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY"}
 
 @dataclass(frozen=True)
 class _Keyword:
+    """One `*KEYWORD` of the file, with its options, its line number and its data lines."""
+
     name: str
     options: dict[str, str]
     line: int
     data: str
-    """From the end of the keyword's line to the next keyword."""
+    """The text from the end of the keyword's line to the next keyword."""
 
     def error(self, cause: str) -> MeshError:
         return MeshError(f"line {self.line}: *{self.name} {cause}")
 
     def option(self, name: str) -> str:
+        """Return the value of an option that the keyword must have."""
         if not self.options.get(name):
             raise self.error(f"needs {name}=")
         return self.options[name]
@@ -57,13 +63,14 @@ class _Keyword:
         return parse_rows(self.data, dtype, self.line)
 
     def fields(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield the line number and the comma-separated fields of each data line that has any."""
         for line, text in enumerate(self.data.split("\n"), self.line):
             if fields := [field for part in text.split(",") if (field := _unquoted(part))]:
                 yield line, fields
 
 
 class _Sets:
-    """Node or element sets. Abaqus ignores the letter case of names."""
+    """The named sets of nodes, or those of elements. Abaqus ignores the letter case of names."""
 
     def __init__(self, numbers: NumberStream) -> None:
         self.numbers = numbers
@@ -74,7 +81,7 @@ class _Sets:
         self.sets[name.upper()] = name, np.concatenate([earlier, members])
 
     def find(self, field: str, line: int) -> Array:
-        """The members of a set, or one member by its number. Either may follow an instance's name and a dot."""
+        """Return the members of a set, or one member by its number. Either may follow an instance's name and a dot."""
         for key in (field.upper(), field.upper().partition(".")[2]):
             if key in self.sets:
                 return self.sets[key][1]
@@ -83,6 +90,7 @@ class _Sets:
         raise MeshError(f"line {line}: there is no {self.numbers.thing} set named {field[:80]!r}")
 
     def listed(self, keyword: _Keyword) -> Array:
+        """Return the members that an *NSET or *ELSET lists: by number, by the names of other sets, or as ranges."""
         parts = [np.empty(0, np.int64)]
         if re.search(r"[^0-9,\s]", keyword.data):
             parts += [self.find(field, line) for line, fields in keyword.fields() for field in fields]
@@ -107,8 +115,8 @@ def read_abaqus(path: Path) -> MeshContents:
     _require_plain(keywords)
     node_lists = [(keyword, *_nodes(keyword)) for keyword in keywords if keyword.name == "NODE"]
     element_lists = [(keyword, *_elements(keyword)) for keyword in keywords if keyword.name == "ELEMENT"]
-    for name, found in (("NODE", node_lists), ("ELEMENT", element_lists)):
-        if not found:
+    for name, lists in (("NODE", node_lists), ("ELEMENT", element_lists)):
+        if not lists:
             raise MeshError(f"has no *{name} keyword, so it is cut short or not an Abaqus mesh")
     nodes = _defined([(keyword, ids) for keyword, ids, _ in node_lists], "node", "NSET")
     elements = _defined([(keyword, table[:, 0]) for keyword, _, table in element_lists], "element", "ELSET")
@@ -154,6 +162,7 @@ def _keywords(text: str) -> Iterator[_Keyword]:
 
 
 def _require_plain(keywords: list[_Keyword]) -> None:
+    """Refuse a file that is cut short, has several parts, or defines its mesh in a way that is not supported."""
     names = [keyword.name for keyword in keywords]
     for keyword in keywords:
         if not keyword.name[:1].isalpha():
@@ -172,13 +181,14 @@ def _require_plain(keywords: list[_Keyword]) -> None:
 
 
 def _nodes(keyword: _Keyword) -> tuple[Array, Array]:
+    """Return the numbers and the coordinates [node, 3] of the nodes under a *NODE keyword."""
     rows = keyword.rows(float)
     table = rows.table(3, 4)
     return rows.whole(rows.starts[:-1]), np.pad(table[:, 1:], ((0, 0), (0, 4 - table.shape[1])))
 
 
 def _elements(keyword: _Keyword) -> tuple[str, Array]:
-    """The shape, and a row of number and nodes for each element."""
+    """Return the elements' shape, and a table whose rows hold an element's number and then its nodes' numbers."""
     rows = keyword.rows(int)
     element_type = keyword.option("TYPE").upper()
     shape = "line"
@@ -197,6 +207,7 @@ def _elements(keyword: _Keyword) -> tuple[str, Array]:
 
 
 def _defined(lists: list[tuple[_Keyword, Array]], thing: str, option: str) -> _Sets:
+    """Return the sets that the NSET= or ELSET= options of the *NODE or *ELEMENT keywords define."""
     sets = _Sets(NumberStream(np.concatenate([ids for _, ids in lists]), thing))
     first = 0
     for keyword, ids in lists:
@@ -207,7 +218,7 @@ def _defined(lists: list[tuple[_Keyword, Array]], thing: str, option: str) -> _S
 
 
 def _placed(points: Array, instance: _Keyword) -> Array:
-    """An instance may shift its part, and then turn it about the line through two points."""
+    """Return the points as an *INSTANCE places them: shifted, and then rotated about the line through two points."""
     rows = instance.rows(float)
     if rows.widths.tolist() not in ([], [3], [3, 7]):
         raise instance.error("takes a line of 3 numbers to shift it, and then a line of 7 to turn it")
@@ -220,12 +231,13 @@ def _placed(points: Array, instance: _Keyword) -> Array:
         axis = rows.values[6:9] - rows.values[3:6]
         if not axis.any():
             raise rows.error(1, "the two points of the axis are the same")
-        turn = Rotation.from_rotvec(axis / np.linalg.norm(axis) * rows.values[9], degrees=True)
-        points = origin + turn.apply(points - origin)
+        rotation = Rotation.from_rotvec(axis / np.linalg.norm(axis) * rows.values[9], degrees=True)
+        points = origin + rotation.apply(points - origin)
     return points
 
 
 def _add_surface(contents: MeshContents, keyword: _Keyword, nodes: _Sets, elements: _Sets) -> None:
+    """Add a *SURFACE to `contents`, as a side set or as node sets."""
     name = keyword.option("NAME")
     surface_type = keyword.options.get("TYPE", "ELEMENT").upper()
     if surface_type == "NODE":
@@ -235,14 +247,14 @@ def _add_surface(contents: MeshContents, keyword: _Keyword, nodes: _Sets, elemen
     ends = np.cumsum([len(block.nodes) for block in contents.blocks])
     members, faces = [], []
     for line, fields in keyword.fields():
-        found = elements.find(fields[0], line)
+        listed = elements.find(fields[0], line)
         label = "".join(fields[1:2]).upper()
-        owners = np.searchsorted(ends, found, "right")
+        owners = np.searchsorted(ends, listed, "right")
         for owner in set(owners.tolist()):
             shape = contents.blocks[owner].shape
             if shape in _SIDES and label not in _SIDES[shape]:
                 raise MeshError(f"line {line}: expected a face of a {shape}, such as S1, found {label[:30]!r}")
-            members.append(found[owners == owner])
+            members.append(listed[owners == owner])
             faces.append(np.full(len(members[-1]), _SIDES[shape][label] if shape in _SIDES else NO_SIDE))
     if members:
         contents.side_sets.append((name, np.concatenate(members), np.concatenate(faces)))

@@ -11,6 +11,7 @@ DIMENSIONS |= {"wedge": 3, "pyramid": 3, "polyhedron": 3}
 SHAPES = {1: "line", 2: "quad", 3: "hexahedron"}
 """The one usable shape of each dimension."""
 NODE_COUNTS = {1: (2, 3), 2: (4, 8, 9), 3: (8, 20, 27)}
+"""The numbers of nodes that a usable element of each dimension may have."""
 
 # Every program numbers the corners like this. Each further node lies midway between the two corners named,
 # so a face diagonal stands for the face's centre.
@@ -27,7 +28,7 @@ QUAD_SIDES = [2, 1, 3, 0]
 
 
 def lattice_places(dimension: int, node_count: int, node_order: str = VTK) -> Array:
-    """The place in the cell's lattice of each node that a file lists."""
+    """Return the index in the cell's lattice of each node, in the order in which a file lists them."""
     corners = _CORNERS[: 2**dimension, :dimension]
     if node_count == len(corners):
         return flatten(corners, 2)
@@ -37,11 +38,15 @@ def lattice_places(dimension: int, node_count: int, node_order: str = VTK) -> Ar
 
 
 def corners_in_lattice_order(nodes: Array, dimension: int) -> Array:
+    """Return the corners [cell, corner] in lattice order, from `nodes` [cell, node] in a file's order."""
     return nodes[:, np.argsort(lattice_places(dimension, 2**dimension))]
 
 
 def to_lattice(points: Array, nodes: Array, node_order: str) -> tuple[Array, Array]:
-    """Points and cells in lattice order. Cells of 8 and 20 nodes gain the centres that they lack."""
+    """Return the points, and the cells in lattice order.
+
+    Quadrilaterals of 8 nodes and hexahedra of 20 gain the centres that they lack, as new points.
+    """
     dimension = points.shape[1]
     places = lattice_places(dimension, nodes.shape[1], node_order)
     if len(places) in (2**dimension, 3**dimension):
@@ -58,6 +63,7 @@ def to_lattice(points: Array, nodes: Array, node_order: str) -> tuple[Array, Arr
 
 
 def _serendipity_centres(points: Array, cells: Array, dimension: int) -> Array:
+    """Return the centre [cell, axis] of each serendipity cell or face, from its corner and mid-edge nodes."""
     ranks = (lattice(dimension, 3) == 1).sum(axis=1)
     corners, edges = (sum(points[column] for column in cells.T[ranks == rank]) for rank in (0, 1))
     return np.asarray(edges / 2 ** (dimension - 1) - corners / 4)

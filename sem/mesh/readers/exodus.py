@@ -1,4 +1,4 @@
-"""Exodus II, as Cubit writes it. meshio is not used here, because it drops side sets and block numbers."""
+"""Read Exodus II, as Cubit writes it. meshio is not used here, because it drops side sets and block numbers."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,8 +39,8 @@ def _contents(file: Any) -> MeshContents:
     count = _size(file, "num_elem")
     ids = _values(file, "elem_num_map") if "elem_num_map" in file.variables else np.arange(1, count + 1)
     blocks = [(name, f"connect{place}") for place, name in _groups(file, "eb", "num_el_blk", "num_el_in_blk")]
-    if (found := sum(len(file[variable]) for _, variable in blocks)) != count:
-        raise MeshError(f"declares {count} elements, but its blocks hold {found}")
+    if (held := sum(len(file[variable]) for _, variable in blocks)) != count:
+        raise MeshError(f"declares {count} elements, but its blocks hold {held}")
     first = 0
     types = np.empty(count, "U3")
     for name, variable in blocks:
@@ -66,6 +66,7 @@ def _contents(file: Any) -> MeshContents:
 
 
 def _size(file: Any, dimension: str) -> int:
+    """Return the length of a netCDF dimension, or 0 if the file lacks it."""
     return len(file.dimensions.get(dimension, ()))
 
 
@@ -79,7 +80,7 @@ def _values(file: Any, variable: str) -> Array:
 
 
 def _groups(file: Any, prefix: str, count: str, size: str) -> Iterator[tuple[int, str]]:
-    """The place, counted from 1, and the name of each block or set that has members."""
+    """Yield the place, counted from 1, and the name of each block or set that has members."""
     if not _size(file, count):
         return
     names = _values(file, f"{prefix}_names") if f"{prefix}_names" in file.variables else None
@@ -90,6 +91,7 @@ def _groups(file: Any, prefix: str, count: str, size: str) -> Iterator[tuple[int
 
 
 def _faces(name: str, types: Array, sides: Array) -> Array:
+    """Convert a side set's Exodus side numbers to lattice faces. `types` holds the type of each side's element."""
     faces = np.full(len(sides), NO_SIDE)
     for key, known in _SIDES.items():
         numbers = NumberStream(np.arange(1, len(known) + 1), "side")

@@ -1,4 +1,4 @@
-"""Opening mesh files, and turning what is wrong with them into one message."""
+"""Open mesh files, and report what is wrong with one in a single message."""
 
 import gzip
 import io
@@ -15,11 +15,12 @@ HASH = r"#(?!N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)"
 
 
 class MeshError(Exception):
-    """The place and cause of a fault. `naming` adds the file."""
+    """An error in a mesh file. Its message gives the place and the cause, and `naming` adds the file."""
 
 
 @contextmanager
 def naming(file: Path | str) -> Iterator[None]:
+    """Convert a `MeshError` in the block to an `InputError` whose message starts with the file's name."""
     try:
         yield
     except MeshError as mistake:
@@ -28,7 +29,7 @@ def naming(file: Path | str) -> Iterator[None]:
 
 @contextmanager
 def through_library(format_name: str) -> Iterator[None]:
-    """Other libraries' parsers meet a damaged file with any kind of exception."""
+    """Convert exceptions in the block to a `MeshError`, since other libraries raise any kind on a damaged file."""
     try:
         yield
     except (MeshError, InputError, ImportError):
@@ -45,6 +46,7 @@ def is_packed(path: Path) -> bool:
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return a file's bytes, unpacked if its name ends in .gz. Refuse an empty file."""
     try:
         data = gzip.decompress(path.read_bytes()) if is_packed(path) else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -57,5 +59,5 @@ def read_bytes(path: Path) -> bytes:
 
 
 def as_text(data: bytes) -> str:
-    """With every kind of line end as a line feed, and every kind of space as a plain one."""
+    """Decode UTF-8 text, with every kind of line end as a line feed and every kind of space as a plain one."""
     return plain_spaces(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read())

@@ -1,4 +1,4 @@
-"""Choosing a reader by the file's name."""
+"""Choose a reader by the file's name."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -33,10 +33,10 @@ def read_mesh(path: Path | str) -> Mesh:
     path = Path(path)
     with naming(path):
         try:
-            found = _reader(path)(path)
+            contents = _reader(path)(path)
         except OSError as error:
             raise MeshError(f"cannot be read: {error.strerror}") from None
-        return found if isinstance(found, Mesh) else to_mesh(found, str(path))
+        return contents if isinstance(contents, Mesh) else to_mesh(contents, str(path))
 
 
 def _reader(path: Path) -> Callable[[Path], MeshContents | Mesh]:

@@ -1,7 +1,7 @@
-"""Gmsh formats 2.2, 4.1 and 4.2, as text or binary.
+"""Read the Gmsh formats 2.2, 4.1 and 4.2, as text or binary.
 
-meshio is not used here: it drops element numbers, an entity's second unnamed group and one of two groups that
-share a name, and it reads a node number of 0 as the last node.
+meshio is not used here: it drops element numbers, an entity's second unnamed group and one of two groups that share a
+name, and it reads a node number of 0 as the last node.
 """
 
 import re
@@ -32,11 +32,13 @@ _TYPES = {number: (shape, count) for shape, types in _NODES_BY_TYPE.items() for 
 
 @dataclass(frozen=True, eq=False)
 class _Elements:
+    """Elements of one type, with the file's numbers for them and for their nodes [element, node]."""
+
     shape: str
     ids: Array
     nodes: Array
     groups: dict[int, Array]
-    """The rows in each physical group."""
+    """The rows of `nodes` that belong to each physical group, by the group's number."""
 
 
 def read_gmsh(path: Path) -> MeshContents:
@@ -85,11 +87,11 @@ def _sections(data: bytes) -> dict[str, GmshSection]:
 
 
 def _format(section: GmshSection) -> tuple[float, int]:
-    """The version, and the bytes in a binary size, or 0 for text."""
+    """Return the format's version, and the number of bytes in a binary size, which is 0 for a text file."""
     match = re.match(r"\s*(2(?:\.\d)?|4\.[12])\s+([01])\s+([48])[ \t\r]*\n", section.text)
     if not match:
-        found = section.text.strip().partition("\n")[0][:30].strip()
-        raise MeshError(f"$MeshFormat is {found!r}; save the mesh from Gmsh in format 4.2, 4.1 or 2.2")
+        first_line = section.text.strip().partition("\n")[0][:30].strip()
+        raise MeshError(f"$MeshFormat is {first_line!r}; save the mesh from Gmsh in format 4.2, 4.1 or 2.2")
     binary = match[2] == "1"
     if binary and not section.text.startswith("\x01\0\0\0", match.end()):
         raise MeshError("is binary but not little-endian; save it from Gmsh as text")
@@ -101,6 +103,7 @@ def _numbers(section: GmshSection, size_bytes: int, dtype: type[int] | type[floa
 
 
 def _physical_names(section: GmshSection) -> dict[tuple[int, int], str]:
+    """Return the name of each physical group, by its dimension and number."""
     lines = [(line, text.strip()) for line, text in enumerate(section.text.split("\n"), section.first_line)]
     lines = [(line, text) for line, text in lines if text]
     if not lines or lines[0][1] != str(len(lines) - 1):
@@ -114,13 +117,14 @@ def _physical_names(section: GmshSection) -> dict[tuple[int, int], str]:
 
 
 def _element_type(number: int) -> tuple[str, int]:
+    """Return the shape and the number of nodes of a Gmsh element type."""
     if number not in _TYPES:
         raise MeshError(f"has elements of Gmsh type {number}; only hexahedra and quadrilaterals of order 1 or 2 work")
     return _TYPES[number]
 
 
 def _entities(numbers: TextNumbers | BinaryNumbers, version: float) -> dict[tuple[int, int], list[int]]:
-    """The physical groups of each entity."""
+    """Return the physical groups of each geometrical entity, by its dimension and number."""
     groups = {}
     for dimension, count in enumerate(numbers.take("size", 4).tolist()):
         for _ in range(count):
@@ -131,13 +135,14 @@ def _entities(numbers: TextNumbers | BinaryNumbers, version: float) -> dict[tupl
             if dimension:
                 numbers.take("int", numbers.take("size", 1).item())
             if dimension and version >= 4.2:
-                # The dimension and number of each entity that is embedded in this one.
+                # Skip the dimension and the number of each entity that is embedded in this one.
                 numbers.take("int", 2 * numbers.take("size", 1).item())
     numbers.finish()
     return groups
 
 
 def _nodes_4(numbers: TextNumbers | BinaryNumbers) -> tuple[Array, Array]:
+    """Return the nodes' numbers and their coordinates [node, 3], from a $Nodes section of format 4."""
     block_count, declared, _, _ = numbers.take("size", 4).tolist()
     ids = [np.empty(0, np.int64)]
     points = [np.empty((0, 3))]
@@ -168,12 +173,14 @@ def _elements_4(numbers: TextNumbers | BinaryNumbers, entities: dict[tuple[int, 
 
 
 def _finish(numbers: TextNumbers | BinaryNumbers, declared: int, found: int) -> None:
+    """Refuse a section that has numbers left over, or another count of entries than it declares."""
     numbers.finish()
     if declared != found:
         raise numbers.error(f"declares {declared} entries, but holds {found}")
 
 
 def _binary_nodes_2(numbers: BinaryNumbers) -> tuple[Array, Array]:
+    """Return the nodes' numbers and their coordinates [node, 3], from a binary $Nodes section of format 2.2."""
     nodes = numbers.take("node", numbers.count_line())
     numbers.finish()
     return nodes["f0"], nodes["f1"]
@@ -205,7 +212,7 @@ def _text_elements_2(section: GmshSection) -> list[_Elements]:
 
 def _binary_elements_2(numbers: BinaryNumbers) -> list[_Elements]:
     declared = numbers.count_line()
-    found = 0
+    element_count = 0
     runs: dict[int, list[tuple[Array, Array, Array]]] = {}
     while len(ahead := numbers.ahead("int")) > 3:
         number, count, tag_count = ahead[:3].tolist()
@@ -215,23 +222,23 @@ def _binary_elements_2(numbers: BinaryNumbers) -> list[_Elements]:
         stride = 3 + count * width
         # Gmsh gives every element its own header, so take all that repeat this header in one step.
         repeats = 1
-        if room := min(len(ahead) // stride, 4096):
-            headers = ahead[: room * stride].reshape(room, stride)[:, :3]
+        if max_repeats := min(len(ahead) // stride, 4096):
+            headers = ahead[: max_repeats * stride].reshape(max_repeats, stride)[:, :3]
             repeats = int(np.append((headers == ahead[:3]).all(axis=1), False).argmin())
         table = numbers.table("int", repeats, stride)[:, 3:].reshape(-1, width)
         runs.setdefault(number, []).append((table[:, 0], table[:, 1] * (tag_count > 0), table[:, 1 + tag_count :]))
-        found += len(table)
-    _finish(numbers, declared, found)
+        element_count += len(table)
+    _finish(numbers, declared, element_count)
     return [_merge_repeats(number, *map(np.concatenate, zip(*run, strict=True))) for number, run in runs.items()]
 
 
 def _merge_repeats(number: int, ids: Array, groups: Array, nodes: Array) -> _Elements:
-    """Format 2.2 lists an element once for each physical group that it is in."""
-    own = first = np.arange(len(ids))
+    """Keep each element once, since format 2.2 lists it again for each physical group that it is in."""
+    row_indices = first = np.arange(len(ids))
     if (groups != groups[:1]).any():
         first = first_equal_rows(nodes)
-        first = np.where(groups == groups[first], own, first)
-    kept = first == own
+        first = np.where(groups == groups[first], row_indices, first)
+    kept = first == row_indices
     places = (np.cumsum(kept) - 1)[first]
     members = {group: places[rows] for group, rows in members_by_value(np.abs(groups)).items() if group}
     return _Elements(_TYPES[number][0], ids[kept], nodes[kept], members)

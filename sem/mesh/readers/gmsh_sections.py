@@ -44,7 +44,7 @@ def split_sections(data: bytes) -> Iterator[GmshSection]:
 
 
 class TextNumbers:
-    """Hands out a section's numbers in turn. `kind` is "int", "size" or "real"."""
+    """A reader that hands out the numbers of a text section in order. A `kind` is "int", "size" or "real"."""
 
     def __init__(self, section: GmshSection, dtype: type[int] | type[float]) -> None:
         self.name = section.name
@@ -55,6 +55,7 @@ class TextNumbers:
         return self.rows.error(self.rows.row_at(self.position), f"${self.name} {cause}")
 
     def take(self, kind: str, count: int) -> Array:
+        """Return the next `count` numbers, and move past them."""
         if not 0 <= count <= len(self.rows.values) - self.position:
             raise self.error("holds less than it declares")
         start = self.position
@@ -64,17 +65,19 @@ class TextNumbers:
         return self.rows.values[start : self.position]
 
     def table(self, kind: str, count: int, width: int) -> Array:
+        """Return the next `count` lines as an array [line, `width`], and move past them."""
         first = self.rows.row_at(self.position)
         self.rows.require_widths(width, first, first + max(count, 0))
         return self.take(kind, count * width).reshape(count, width)
 
     def finish(self) -> None:
+        """Refuse a section that has numbers left over."""
         if self.position < len(self.rows.values):
             raise self.error("holds more than it declares")
 
 
 class BinaryNumbers:
-    """The same for a binary section."""
+    """A reader like `TextNumbers` for a binary section. Its `kind` may also be "node": a number and a position."""
 
     def __init__(self, section: GmshSection, size_bytes: int) -> None:
         self.section = section
@@ -85,7 +88,7 @@ class BinaryNumbers:
         return MeshError(f"byte {self.position}: ${self.section.name} {cause}")
 
     def ahead(self, kind: str) -> Array:
-        """All that is left, without moving on."""
+        """Return the rest of the section as numbers of one kind, without moving on."""
         dtype = np.dtype(self.types[kind])
         return np.frombuffer(
             self.section.data, dtype, (self.section.stop - self.position) // dtype.itemsize, self.position
@@ -102,7 +105,7 @@ class BinaryNumbers:
         return self.take(kind, count * width).reshape(count, width)
 
     def count_line(self) -> int:
-        """Format 2.2 gives its counts as text even in a binary file."""
+        """Read a count on a line of its own, which format 2.2 gives as text even in a binary file."""
         match = re.compile(rb"\s*(\d{1,18})\r?\n").match(self.section.data, self.position)
         if not match:
             raise self.error("does not start with a count")
@@ -110,5 +113,6 @@ class BinaryNumbers:
         return int(match[1])
 
     def finish(self) -> None:
+        """Refuse a section that has data left over."""
         if self.section.data[self.position : self.section.stop].strip():
             raise self.error("holds more than it declares")

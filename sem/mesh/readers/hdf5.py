@@ -1,4 +1,4 @@
-"""A ready ibool with its coordinates and groups, in HDF5."""
+"""Read a ready ibool with its coordinates and groups from an HDF5 file."""
 
 import io
 from pathlib import Path
@@ -22,6 +22,7 @@ def read_hdf5(path: Path) -> Mesh:
 
 
 def _datasets(file: Any, group: str) -> dict[str, Array]:
+    """Return the arrays in an HDF5 group by name, or none if the file lacks the group."""
     import h5py
 
     members = file.get(group, {})

@@ -1,4 +1,4 @@
-"""A mesh from a ready ibool: the global node at each GLL point of each element."""
+"""Make a mesh from a ready ibool, which gives the global node at each GLL point of each element."""
 
 from collections.abc import Mapping
 
@@ -57,6 +57,7 @@ def _filled(groups: dict[str, Array]) -> dict[str, Array]:
 
 
 def _array(values: ArrayLike, what: str, kinds: str = "iu") -> Array:
+    """Return `values` as an array, and refuse it unless its NumPy kind of number is among `kinds`."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -67,6 +68,7 @@ def _array(values: ArrayLike, what: str, kinds: str = "iu") -> Array:
 
 
 def _flattened(ibool: Array, dimension: int) -> tuple[Array, int]:
+    """Return the ibool as [element, GLL point], and the number of GLL points along an edge."""
     for size in _SIZES:
         if ibool.shape[1:] in ((size,) * dimension, (size**dimension,)) and len(ibool):
             return ibool.reshape(len(ibool), -1), size
@@ -77,7 +79,7 @@ def _flattened(ibool: Array, dimension: int) -> tuple[Array, int]:
 
 
 def _base(cells: Array, node_count: int) -> int:
-    """0 or 1. Every node must be used, so there is never a doubt."""
+    """Return whether the ibool counts from 0 or from 1. Every node must be used, so there is never a doubt."""
     low, high = int(cells.min()), int(cells.max())
     base = int(low > 0)
     if low < 0 or high >= node_count + base:
@@ -99,10 +101,10 @@ def _require_distinct_nodes(cells: Array, base: int) -> None:
 
 
 def _require_conforming(cells: Array, corners: Array, size: int, node_count: int, base: int) -> None:
-    """Two elements must list the same node exactly where their shared corners put the same point.
+    """Refuse the ibool unless two elements list the same node exactly where their shared corners put the same point.
 
-    Each corner node gets a random 64-bit key, which is interpolated over the lattice in exact integer arithmetic.
-    A point on an edge or face then has the same key from every element around it, however they are turned.
+    Each corner node gets a random 64-bit key, which is interpolated over the lattice in exact integer arithmetic. A
+    point on an edge or face then has the same key from every element around it, however they are rotated.
     """
     dimension = corners.shape[1].bit_length() - 1
     steps = lattice(dimension, size)
@@ -116,9 +118,8 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
     nodes = cells.ravel()
     # Unrelated keys can be equal by chance, but not in two draws.
     for seed in (0, 1):
-        keys = (
-            np.random.default_rng(seed).integers(2**64, size=node_count, dtype=np.uint64)[corners] @ weights
-        ).ravel()
+        corner_keys = np.random.default_rng(seed).integers(2**64, size=node_count, dtype=np.uint64)[corners]
+        keys = (corner_keys @ weights).ravel()
         node_keys = np.empty(node_count, np.uint64)
         node_keys[nodes] = keys
         if len(wrong := np.flatnonzero(node_keys[nodes] != keys)):
@@ -131,9 +132,9 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
         node_keys.sort()
         if not len(repeated := node_keys[1:][node_keys[1:] == node_keys[:-1]]):
             return
-    spots = np.flatnonzero(keys == repeated[0])
-    one = spots[0]
-    other = spots[np.argmax(nodes[spots] != nodes[spots[0]])]
+    entries = np.flatnonzero(keys == repeated[0])
+    one = entries[0]
+    other = entries[np.argmax(nodes[entries] != nodes[entries[0]])]
     raise MeshError(
         f"ibool does not conform: by their corners, {describe(one)} and {describe(int(other))} are the same point, "
         f"but they have nodes {nodes[one] + base} and {nodes[other] + base}"
@@ -141,6 +142,7 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
 
 
 def _region(name: str, listed: ArrayLike, cell_count: int, base: int) -> Array:
+    """Return a region's cells, counted from 0, from a list of element numbers or from a mask."""
     members = _array(listed, f"region {name}", "iub").ravel()
     if members.dtype != bool:
         return np.unique(NumberStream(base + np.arange(cell_count), "element").places(members, f"region {name}"))
@@ -150,6 +152,7 @@ def _region(name: str, listed: ArrayLike, cell_count: int, base: int) -> Array:
 
 
 def _faces(name: str, listed: ArrayLike, corners: Array, base: int) -> Array:
+    """Return a face group's distinct faces [face, corner], with nodes counted from 0. Each must be a cell's face."""
     given = _array(listed, f"face group {name}")
     width = corners.shape[1] // 2
     if given.size and given.shape[1:] != (width,):
@@ -161,7 +164,10 @@ def _faces(name: str, listed: ArrayLike, corners: Array, base: int) -> Array:
 
 
 def _straight(points: Array, cells: Array, size: int, single: bool) -> bool:
-    """Whether the corners alone give every node, to the round-off of coordinates as large as these."""
+    """Return whether the corners alone give every node, to the round-off of coordinates as large as these.
+
+    `single` says that the coordinates were given in single precision.
+    """
     dimension = points.shape[1]
     blend = tensor_basis(1, gll_points(size - 1)[lattice(dimension, size)])
     precision = 2 * np.finfo(np.float32).eps if single else 32 * np.finfo(np.float64).eps

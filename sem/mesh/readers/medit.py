@@ -1,4 +1,4 @@
-"""Medit's text files, which meshio reads."""
+"""Read Medit's text files through meshio."""
 
 import io
 import re
@@ -45,7 +45,7 @@ def read_medit(path: Path) -> MeshContents:
 
 
 def _checked_text(text: str) -> str:
-    """Refuses the damage that meshio would read as something else."""
+    """Return the text laid out as meshio needs it, and refuse damage that meshio would read as something else."""
     for end in _UNFINISHED_END.finditer(text):
         words = text[max(end.start() - 80, 0) : end.end()].rpartition("\n")[2].split()
         if _UNFINISHED.fullmatch(words[-1]) and all(map(_NUMERIC.fullmatch, words)):

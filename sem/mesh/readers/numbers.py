@@ -9,12 +9,15 @@ from sem.mesh.readers.files import MeshError
 
 
 def are_whole(values: Array) -> bool:
-    """Whether all are whole numbers, even if they are stored as reals."""
+    """Return whether all values are whole numbers, even if they are stored as reals."""
     return values.dtype.kind != "f" or bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
 
 
 class NumberStream:
-    """Finds things by their numbers, which may come in any order and have gaps."""
+    """A look-up from a file's numbers for its nodes or elements to their places in its list.
+
+    The numbers may come in any order and have gaps, but may not repeat. `thing` is what messages call one item.
+    """
 
     def __init__(self, numbers: Array, thing: str) -> None:
         self.thing = thing
@@ -26,7 +29,10 @@ class NumberStream:
         self.gapless = bool((steps == 1).all())
 
     def places(self, wanted: Array, user: str | Callable[[int], str]) -> Array:
-        """Where each of `wanted` stood in the list. `user` names, for a message, the row of `wanted` at fault."""
+        """Return the index in the list of each number in `wanted`, and refuse a number that is not there.
+
+        For that message, `user` names what refers to the number. It is a text, or a function of the row of `wanted`.
+        """
         wanted = wanted.astype(np.int64, copy=False)
         ranks = wanted
         missing = np.ones(wanted.shape, bool)
@@ -34,24 +40,25 @@ class NumberStream:
             ranks = wanted - self.sorted[0] if self.gapless else np.searchsorted(self.sorted, wanted)
             missing = self.sorted.take(ranks, mode="clip") != wanted
         if missing.any():
-            spot = tuple(np.argwhere(missing)[0])
-            who = user if isinstance(user, str) else user(spot[0])
-            raise MeshError(f"{who} refers to {self.thing} {wanted[spot]}, which does not exist")
+            index = tuple(np.argwhere(missing)[0])
+            referrer = user if isinstance(user, str) else user(index[0])
+            raise MeshError(f"{referrer} refers to {self.thing} {wanted[index]}, which does not exist")
         return self.order[ranks]
 
     def of_elements(self, nodes: Array, element_ids: Array) -> Array:
+        """Return the indices of the node numbers `nodes` [element, node]. A message names the element by its id."""
         return self.places(nodes, lambda row: f"element {element_ids[row]}")
 
 
 def members_by_value(values: Array) -> dict[int, Array]:
-    """The places at which each value occurs."""
+    """Return the indices at which each value occurs."""
     order = np.argsort(values, kind="stable")
     distinct, starts = np.unique(values[order], return_index=True)
     return dict(zip(map(int, distinct), np.split(order, starts[1:]), strict=False))
 
 
 def first_equal_rows(rows: Array) -> Array:
-    """For each row, the first row that equals it."""
+    """Return, for each row, the index of the first row that equals it."""
     order = np.lexsort(rows.T)
     ordered = rows[order]
     new = np.ones(len(rows), bool)

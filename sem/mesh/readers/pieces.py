@@ -1,4 +1,4 @@
-"""One mesh from the pieces in which parallel programs save it."""
+"""Join the pieces in which parallel programs save a mesh."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from sem.mesh.readers.numbers import first_equal_rows
 
 
 def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
-    """Points at exactly the same place become one, and so do elements with the same nodes.
+    """Join the pieces, merging points at exactly the same place, and elements with the same nodes.
 
     Neighbouring pieces repeat each other's outer elements, and FEniCS lists elements again to give them tags.
     """
@@ -24,7 +24,7 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
     kept_points, point_places = _distinct(points)
     point_starts = offsets(np.array([len(piece.points) for piece in pieces]))
 
-    # For each kind of element, the nodes in each block and the elements' numbers through all pieces.
+    # For each kind of element, gather each block's nodes and its elements' numbers, counted through all pieces.
     kinds: dict[tuple[str, int], list[tuple[Array, Array]]] = {}
     element_sets = []
     node_sets = []
@@ -51,7 +51,7 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
 
 
 def _distinct(rows: Array) -> tuple[Array, Array]:
-    """Which rows are the first of their value, and each row's place among those."""
+    """Return a mask of the rows that are the first with their value, and the index among those of each row's value."""
     first = first_equal_rows(rows)
     kept = first == np.arange(len(rows))
     return kept, (np.cumsum(kept) - 1)[first]

@@ -1,4 +1,4 @@
-"""The external mesh folders of SPECFEM3D and SPECFEM2D."""
+"""Read the external mesh folders of SPECFEM3D and SPECFEM2D."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ _SURFACES = {
     | {"free_or_absorbing_surface_file_zmax": "top", "free_surface_file": "top"},
     2: {"absorbing_surface_file": "absorbing", "free_surface_file": "free_surface"},
 }
-# Words after a row's numbers. A damaged number is none, nor is a unit other than metres.
+# This matches a remark after a row's numbers. A damaged number is no remark, nor is a unit other than metres.
 _REMARK = re.compile(
     r"""(?<=[0-9.,])[ \t]+(?!\W?(?:nan|inf|infinity|km|ft|feet)\b)(?:m\b.*|(?:[^\W\d]|[(\[<=:%/"']|--?[ >]).+)""",
     re.IGNORECASE,
@@ -35,7 +35,7 @@ def read_specfem(folder: Path) -> MeshContents:
 
 
 def read_specfem_files(files: Mapping[str, Path]) -> MeshContents:
-    """`files` has the usual names as keys, which are also those of SPECFEM2D's Par_file."""
+    """Read a mesh from its separate files. The keys of `files` are their usual names, as in SPECFEM2D's Par_file."""
     with naming(path := files["nodes_coords_file"]):
         rows = read_rows(path, float).after_count()
         table = rows.leading(4).table(4, 2)
@@ -73,6 +73,7 @@ def read_specfem_files(files: Mapping[str, Path]) -> MeshContents:
 
 
 def _find(folder: Path, name: str) -> Path | None:
+    """Return the file of this name in the folder, in any letter case and gzipped or not, or None."""
     return min((path for path in folder.iterdir() if path.name.lower() in (name, f"{name}.gz")), default=None)
 
 
@@ -86,7 +87,7 @@ def _required(folder: Path, name: str) -> Path:
 
 
 def read_rows(path: Path, dtype: type[int] | type[float]) -> TextRows:
-    """Without comments, and without the words that may follow a row's numbers or the last row."""
+    """Read a file's rows of numbers, without comments or the words that may follow a row's numbers or the last row."""
     text = as_text(read_bytes(path))
     if "#" in text or "!" in text:
         text = re.sub(f"(?:{HASH}|!).*", "", text)
@@ -105,6 +106,7 @@ def _places(numbers: NumberStream, wanted: Array, rows: TextRows) -> Array:
 
 
 def _materials(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
+    """Return each element's material number, in the order of the mesh file."""
     table = rows.leading(2).table(2) if dimension == 3 else rows.table(1)
     if len(table) != len(elements.order):
         raise MeshError(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
@@ -117,11 +119,14 @@ def _materials(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
 
 
 def _layer(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
-    """The PML's cells. The flags, which say along which axes each damps, are only checked: its place says that too."""
+    """Return the PML's cells.
+
+    The flags say along which axes each cell damps. They are only checked, since the cell's position says that too.
+    """
     numbers, flags = rows.leading(2).table(2).T
-    most = 2**dimension - 1
-    for row in np.flatnonzero((flags < 1) | (flags > most))[:1]:
-        raise rows.error(row, f"expected a PML flag from 1 to {most}, found {flags[row]}")
+    max_flag = 2**dimension - 1
+    for row in np.flatnonzero((flags < 1) | (flags > max_flag))[:1]:
+        raise rows.error(row, f"expected a PML flag from 1 to {max_flag}, found {flags[row]}")
     NumberStream(numbers, "element")  # refuses one that is listed twice
     return _places(elements, numbers, rows)
 
@@ -129,7 +134,7 @@ def _layer(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
 def _surface(
     rows: TextRows, name: str, block: CellBlock, nodes: NumberStream, elements: NumberStream
 ) -> list[tuple[str, Array, Array]]:
-    """Side sets, found by matching each row's corners to a face of its element."""
+    """Return a surface file's side sets, found by matching each row's corners to a face of its element."""
     dimension = block.dimension
     table = rows.leading(5).table(5, 10) if dimension == 3 else rows.leading(5).table(4, 5)
     if dimension == 2 and (lone := table[:, 1] == 1).any():
@@ -139,10 +144,10 @@ def _surface(
     cells = _places(elements, table[:, 0], rows)
     wanted = np.sort(_places(nodes, table[:, 1:5] if dimension == 3 else table[:, 2:4], rows), axis=1)
     corners = corners_in_lattice_order(block.nodes[cells], dimension)
-    own = np.arange(len(cells))
+    row_indices = np.arange(len(cells))
     faces = np.full(len(cells), -1)
     for face in range(2 * dimension):
-        faces[(np.sort(face_corners(corners, own, np.array([face])), axis=1) == wanted).all(axis=1)] = face
+        faces[(np.sort(face_corners(corners, row_indices, np.array([face])), axis=1) == wanted).all(axis=1)] = face
     for row in np.flatnonzero(faces < 0)[:1]:
         raise rows.error(row, f"these nodes are not the corners of a face of element {table[row, 0]}")
     if name != "absorbing" or table.shape[1] == 4:

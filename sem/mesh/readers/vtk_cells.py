@@ -15,7 +15,7 @@ GROUP_PREFIX = "group:"
 """Cell data named with this prefix is non-zero on the members of one group."""
 CELL_IDS = "GlobalElementId"
 GHOSTS = "vtkGhostType"
-"""The array of flags by which VTK hides cells and points, or marks them as copies from another piece."""
+"""The name of the array of flags by which VTK hides cells and points, or marks them as copies from another piece."""
 HIDDEN_POINT, HIDDEN_CELL = 2, 32
 MAX_STRUCTURED_POINTS = 2**28
 
@@ -24,7 +24,7 @@ _MAX_GROUPS = 1000  # an array with more values than this is a numbering or a pr
 
 VERTEX, LINE, POLYGON, TRIANGLE_STRIP, QUAD, HEXAHEDRON = 2, 4, 7, 6, 9, 12
 _PIXEL, _VOXEL, _LAGRANGE_HEXAHEDRON = 8, 11, 72
-# For each shape, VTK's types with the node counts at which they are that shape. No counts stand for any.
+# For each shape, these are VTK's types with the node counts at which they are that shape. An empty tuple allows any.
 _TYPES: dict[str, dict[int, tuple[int, ...]]] = {
     "vertex": {0: (), 1: (), VERTEX: ()},
     "line": {3: (2,), LINE: (), 21: (3,), 35: (4,), 68: ()},
@@ -46,9 +46,10 @@ def unstructured_grid(
     cell_data: Mapping[str, Array],
     old_lagrange_order: bool = False,
 ) -> MeshContents:
-    """Cell i has the points `connectivity[ends[i - 1] : ends[i]]`.
+    """Return the contents of an unstructured grid, in which cell i has `connectivity[ends[i - 1] : ends[i]]`.
 
-    Before version 9, VTK listed the last two upright edges of a Lagrange hexahedron the other way round.
+    Hidden cells are left out. `old_lagrange_order` is for files from before VTK 9, which listed the last two vertical
+    edges of a Lagrange hexahedron the other way round.
     """
     if len(types) != len(ends):
         raise MeshError(f"lists {len(ends)} cells, but {len(types)} cell types")
@@ -81,7 +82,7 @@ def unstructured_grid(
 def structured_grid(
     points: Array, counts: Sequence[int], cell_data: Mapping[str, Array], point_flags: Array | None = None
 ) -> MeshContents:
-    """`counts` are the numbers of points along x, y and z, of which x varies fastest."""
+    """Return the contents of a structured grid with `counts` points along x, y and z, of which x varies fastest."""
     if min(counts) < 1 or math.prod(counts) != len(points):
         raise MeshError(f"has {len(points)} points, but its dimensions are {' by '.join(map(str, counts))}")
     numbers = np.arange(len(points)).reshape([count for count in reversed(counts) if count > 1])
@@ -100,7 +101,7 @@ def structured_grid(
 def polygonal_data(
     points: Array, parts: Mapping[int, tuple[Array, Array]], cell_data: Mapping[str, Array]
 ) -> MeshContents:
-    """`parts` has the ends and the connectivity of each type of cell that is present."""
+    """Return the contents of polygonal data. `parts` has the ends and the connectivity of each type of cell present."""
     # This is the order in which cell data counts the cells.
     present = [cell_type for cell_type in (VERTEX, LINE, POLYGON, TRIANGLE_STRIP) if cell_type in parts]
     if not present:
@@ -112,13 +113,17 @@ def polygonal_data(
 
 
 def rectilinear_points(axes: Sequence[Array]) -> Array:
-    """[point, axis] of a grid with these coordinates along x, y and z."""
+    """Return the points [point, axis] of a grid with these coordinates along x, y and z, of which x varies fastest."""
     _require_moderate(list(map(len, axes)))
     return np.stack([values.ravel() for values in np.meshgrid(*axes[::-1], indexing="ij")[::-1]], axis=1)
 
 
 def image_points(extent: Sequence[int], origin: Array, spacing: Array, direction: Array | None = None) -> Array:
-    """[point, axis] of an evenly spaced grid. `extent` has the first and the last index along each axis in turn."""
+    """Return the points [point, axis] of an evenly spaced grid.
+
+    `extent` has the first and the last index along x, then along y and z. The columns of the 3 by 3 matrix `direction`
+    are the grid's axes.
+    """
     _require_moderate(point_counts(extent))
     if not (np.abs([origin, spacing]) < FARTHEST).all():
         raise MeshError("its origin or its spacing is not finite")
@@ -128,11 +133,16 @@ def image_points(extent: Sequence[int], origin: Array, spacing: Array, direction
 
 
 def point_counts(extent: Sequence[int]) -> list[int]:
+    """Return the number of points along each axis, from the first and the last index along each."""
     return [last - first + 1 for first, last in zip(extent[::2], extent[1::2], strict=True)]
 
 
 def groups_of(cell_data: Mapping[str, Array], cell_count: int) -> list[tuple[str, Array]]:
-    """The named sets of cells that arrays of whole numbers stand for."""
+    """Return the named sets of cells that arrays of whole numbers stand for.
+
+    An array named `group:NAME` gives the one set `NAME`. Another gives a set `ARRAY:VALUE` for each of its values,
+    unless it is a material property or has too many values.
+    """
     groups = []
     for name, values in _whole_number_arrays(cell_data, cell_count).items():
         if name.startswith(GROUP_PREFIX):
@@ -150,6 +160,7 @@ def _shape(cell_type: int, size: int, cell_count: int) -> str:
 
 
 def _whole_number_arrays(cell_data: Mapping[str, Array], cell_count: int) -> dict[str, Array]:
+    """Return the arrays that hold only whole numbers, as integers. Refuse any array of the wrong length."""
     arrays = {}
     for name, values in cell_data.items():
         if len(values) != cell_count:
@@ -160,7 +171,7 @@ def _whole_number_arrays(cell_data: Mapping[str, Array], cell_count: int) -> dic
 
 
 def _require_moderate(counts: Sequence[int]) -> None:
-    """A few numbers in a header can ask for any amount of memory."""
+    """Refuse an empty or huge grid, since a few numbers in a header can ask for any amount of memory."""
     if min(counts) < 1 or math.prod(counts) > MAX_STRUCTURED_POINTS:
         sizes = " by ".join(map(str, counts))
         raise MeshError(f"declares a grid of {sizes} points; it may have from 1 to {MAX_STRUCTURED_POINTS:,}")

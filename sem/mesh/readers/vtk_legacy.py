@@ -1,4 +1,4 @@
-"""VTK's legacy files, as text or binary. meshio is not used here, because it fails on much that VTK writes."""
+"""Read VTK's legacy files, as text or binary. meshio is not used here, because it fails on much that VTK writes."""
 
 import codecs
 import re
@@ -49,7 +49,7 @@ def read_legacy_vtk(path: Path) -> MeshContents:
 
 
 class _Dataset:
-    """Gathers the sections of a file, which may come in any order."""
+    """The sections of a file that have been read so far. They may come in any order."""
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
@@ -87,6 +87,7 @@ class _Dataset:
             raise self._unexpected(keyword)
 
     def contents(self, kind: str, version: int) -> MeshContents:
+        """Put the sections together as a DATASET of this `kind`. `version` is the file format's major version."""
         if kind == "POLYDATA":
             parts = {number: self.cells[name] for name, number in _POLYGONAL.items() if name in self.cells}
             return vtk_cells.polygonal_data(self._required("POINTS"), parts, self.cell_data)
@@ -121,7 +122,7 @@ class _Dataset:
         return self.stream.error(f"expected a keyword of VTK, found {word[:30]!r}; is the count above right?")
 
     def _cell_list(self, keyword: str) -> tuple[Array, Array]:
-        """Where each cell ends in the connectivity, and the connectivity."""
+        """Read a list of cells. Return where each cell ends in the connectivity, and the connectivity."""
         stream = self.stream
         count, size = stream.count(), stream.count()
         if stream.skip_word("OFFSETS"):
@@ -142,6 +143,7 @@ class _Dataset:
         return np.cumsum(values[heads]), np.delete(values, heads)
 
     def _field(self) -> None:
+        """Read a FIELD section, which is a list of named arrays."""
         stream = self.stream
         stream.word()
         for _ in range(stream.count()):
@@ -150,6 +152,7 @@ class _Dataset:
                 self._data_array(name, tuples, stream.word(), components)
 
     def _attribute(self, keyword: str) -> None:
+        """Read one attribute of CELL_DATA or POINT_DATA, such as SCALARS or VECTORS."""
         stream = self.stream
         if keyword == "SCALARS":
             name = stream.word()
@@ -179,6 +182,7 @@ class _Dataset:
             raise self._unexpected(keyword)
 
     def _data_array(self, name: str, tuples: int, number_type: str, components: int) -> None:
+        """Keep an array if it has one number for each cell or holds the points' ghost flags, and skip any other."""
         single = components == 1 and self.stream.is_numeric(number_type)
         if single and self.owner == "CELL_DATA":
             self.cell_data[unquote(name)] = self.stream.array(tuples, number_type, finite=False)

@@ -18,6 +18,8 @@ _TEXT_TYPES = ("string", "utf8_string", "variant")
 
 
 class Stream:
+    """A position in the bytes of a legacy VTK file, which moves on as words and arrays are read."""
+
     def __init__(self, data: bytes, position: int, binary: bool) -> None:
         self.data, self.position, self.binary = data, position, binary
         if not binary:
@@ -28,14 +30,14 @@ class Stream:
         return MeshError(f"byte {self.position}: {cause}" if self.binary else f"line {self._line_number()}: {cause}")
 
     def word(self) -> str:
-        """The next word, which is empty at the end of the file."""
+        """Read the next word, which is empty at the end of the file."""
         match = _WORD.match(self.data, self.position)
         assert match
         self.position = match.end()
         return match[1].decode(errors="replace")
 
     def skip_word(self, keyword: str) -> bool:
-        """Move past the next word only if it is this keyword."""
+        """Move past the next word only if it is this keyword, and return whether it was."""
         start = self.position
         if self.word().upper() == keyword:
             return True
@@ -43,12 +45,13 @@ class Stream:
         return False
 
     def count(self) -> int:
+        """Read the next word as a whole number that is not negative."""
         if not re.fullmatch("[0-9]{1,18}", word := self.word()):
             raise self.error(f"expected a count, found {word[:30]!r}" if word else "the file is cut short")
         return int(word)
 
     def setting(self, count: int, whole: bool) -> Array:
-        """Numbers that follow a keyword, which are text even in a binary file."""
+        """Read the `count` numbers that follow a keyword, which are text even in a binary file."""
         words = " ".join(self.word() for _ in range(count))
         values = parse_rows(words, int if whole else float, self._line_number()).values
         if len(values) != count:
@@ -59,7 +62,10 @@ class Stream:
         return number_type.lower() not in _TEXT_TYPES
 
     def array(self, tuples: int, number_type: str, components: int = 1, finite: bool = True) -> Array:
-        """All values in one row, as 64-bit integers or reals."""
+        """Read `tuples * components` values into a flat array of integers or reals.
+
+        Reals in a text file must be finite, unless `finite` is false.
+        """
         dtype = self._dtype(number_type)
         count = tuples * components
         wanted = float if dtype.kind == "f" else int
@@ -78,12 +84,13 @@ class Stream:
         return values
 
     def indices(self, count: int, number_type: str) -> Array:
+        """Read an array that must be of an integer type."""
         if self._dtype(number_type).kind == "f":
             raise self.error(f"cells must be listed as integers, not as {number_type}")
         return self.array(count, number_type)
 
     def colours(self, tuples: int, components: int) -> Array:
-        """Values from 0 to 255, which text gives as fractions of 255."""
+        """Read colour values from 0 to 255, which a text file gives as fractions of 255."""
         if self.binary:
             return self.array(tuples, "unsigned_char", components)
         return np.rint(255 * self.array(tuples, "float", components).clip(0, 1))
@@ -109,7 +116,7 @@ class Stream:
         return self.data.count(b"\n", 0, self.position) + 1
 
     def _line(self) -> bytes:
-        """The rest of the line."""
+        """Read the rest of the line."""
         end = self.data.find(b"\n", self.position) + 1 or len(self.data)
         line = self.data[self.position : end]
         self.position = end
@@ -124,7 +131,7 @@ class Stream:
         return self.data[start : self.position]
 
     def _bytes(self, count: int) -> bytes:
-        """Binary values start on the line after their heading."""
+        """Read `count` bytes of binary values, which start on the line after their heading."""
         self._line()
         if self.position + count > len(self.data):
             raise self.error(f"declares {count} bytes, but the file ends before them, so it is cut short")
@@ -143,7 +150,10 @@ class Stream:
         self.position = min(self.position + size + length, len(self.data))
 
     def _skip_metadata(self, components: int) -> None:
-        """It may follow any array, and ends at a blank line. The name of a component may be blank too."""
+        """Skip the METADATA block that may follow any array.
+
+        It ends at a blank line, but the name of a component may be blank too.
+        """
         if self.skip_word("METADATA"):
             self._line()
             while line := self._line():

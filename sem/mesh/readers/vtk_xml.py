@@ -1,4 +1,4 @@
-"""VTK's XML files. meshio is not used here: it reads only unstructured grids, and fails on arrays of text."""
+"""Read VTK's XML files. meshio is not used here: it reads only unstructured grids, and fails on arrays of text."""
 
 import base64
 import lzma
@@ -48,6 +48,8 @@ def read_vtk_xml(path: Path) -> MeshContents:
 
 
 class _File:
+    """One parsed file. It holds pieces of a mesh, or it is an index, such as a .pvtu, that names their files."""
+
     def __init__(self, path: Path) -> None:
         data = read_bytes(path)
         self.appended = b""
@@ -110,6 +112,7 @@ class _File:
         return self._array(array, count * components).reshape(-1, components).astype(np.float64)
 
     def _cell_list(self, cells: Element, count: int) -> tuple[Array, Array]:
+        """Return where each cell ends in the connectivity, and the connectivity."""
         ends = self._indices(cells, "offsets", count)
         return ends, self._indices(cells, "connectivity", int(ends[-1]) if count else 0)
 
@@ -120,7 +123,7 @@ class _File:
         return values.astype(np.int64)
 
     def _cell_data(self, piece: Element, count: int) -> dict[str, Array]:
-        """The arrays that have one number for each cell."""
+        """Return the arrays that have one number for each cell, by name."""
         return {
             array.get("Name", ""): self._array(array, count)
             for array in piece.findall("CellData/*")
@@ -128,6 +131,7 @@ class _File:
         }
 
     def _array(self, array: Element, count: int) -> Array:
+        """Return the values of a <DataArray> as a flat array, which must have `count` of them."""
         what = f"its array {array.get('Name', 'Points')[:80]!r}"
         number_type = array.get("type", "")
         if number_type not in (*_NUMBER_TYPES, "Bit"):
@@ -146,7 +150,7 @@ class _File:
         return values
 
     def _binary(self, array: Element) -> bytes:
-        """The array's bytes. A header gives their number, or else the sizes of their compressed blocks."""
+        """Return the array's bytes. A header gives their number, or else the sizes of their compressed blocks."""
         if array.get("format", "").lower() == "appended":
             is_raw = child(self.root, "AppendedData").get("encoding") == "raw"
             stored = self.appended
@@ -176,7 +180,10 @@ def _count(element: Element, name: str, default: str = "") -> int:
 
 
 def _from_base64(text: bytes, start: int, size: int) -> bytes:
-    """The first `size` bytes from `start` on. Writers may encode a header and its data apart, each with its padding."""
+    """Decode `size` bytes from the base64 text that begins at `start`.
+
+    Writers may encode a header and its data separately, each with its own padding.
+    """
     data = b""
     while len(data) < size and start < len(text):
         end = start + 4 * math.ceil((size - len(data)) / 3)

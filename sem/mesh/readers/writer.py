@@ -1,4 +1,4 @@
-"""Writing a mesh with its groups, in a form that `read_mesh` gives back."""
+"""Write a mesh with its groups, in a form that `read_mesh` gives back."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -44,7 +44,7 @@ def write_mesh(mesh: Mesh, path: Path | str, values: Mapping[str, Array] | None 
 
 
 def _block(cells: Array, dimension: int) -> _Block:
-    """meshio's name for the cells, and their nodes in its order."""
+    """Return meshio's name for the cells, and their nodes in its order."""
     count = cells.shape[1]
     return SHAPES[dimension] + (str(count) if count > 2**dimension else ""), cells[:, lattice_places(dimension, count)]
 
@@ -58,9 +58,10 @@ def _face_block(mesh: Mesh, name: str) -> _Block:
 
 
 def _for_vtu(mesh: Mesh, cells: _Block, faces: dict[str, _Block], shown: Mapping[str, Array]) -> dict[str, Any]:
+    """Return the arguments of `meshio.Mesh` for a .vtu file, in which each group is an array of zeros and ones."""
     blocks = [cells, *faces.values()]
     starts = offsets(np.array([len(nodes) for _, nodes in blocks]))
-    data = {name: np.pad(each, (0, starts[-1] - starts[1]), constant_values=np.nan) for name, each in shown.items()}
+    data = {name: np.pad(values, (0, starts[-1] - starts[1]), constant_values=np.nan) for name, values in shown.items()}
     for name, members in [*mesh.regions.items(), *zip(faces, map(np.arange, starts[1:], starts[2:]), strict=True)]:
         # meshio does not escape the names that it puts into XML.
         key = GROUP_PREFIX + name.replace("&", "&amp;").replace("<", "&lt;").replace('"', "&quot;")
@@ -72,6 +73,7 @@ def _for_vtu(mesh: Mesh, cells: _Block, faces: dict[str, _Block], shown: Mapping
 
 
 def _for_gmsh(mesh: Mesh, cells: _Block, faces: dict[str, _Block]) -> dict[str, Any]:
+    """Return the arguments of `meshio.Mesh` for a .msh file, in which each group is a physical group."""
     kind, nodes = cells
     blocks = [cells]
     groups = [np.zeros(len(nodes), np.int32)]
@@ -85,7 +87,8 @@ def _for_gmsh(mesh: Mesh, cells: _Block, faces: dict[str, _Block]) -> dict[str, 
             blocks.append((kind, nodes[members[taken]]))
             groups.append(np.full(taken.sum(), number))
     for number, (name, block) in enumerate(faces.items(), len(names) + 1):
-        # meshio keeps names in one table. A trailing space, which reading strips, parts a face group from a region.
+        # meshio keeps all names in one table. A trailing space, which reading strips, tells a face group from a region
+        # of the same name.
         names[f"{name} " if name in names else name] = (number, mesh.dimension - 1)
         blocks.append(block)
         groups.append(np.full(len(block[1]), number))

@@ -1,4 +1,4 @@
-"""XDMF 2 and 3. meshio is not used here: it reads only files of one unstructured grid."""
+"""Read XDMF 2 and 3. meshio is not used here: it reads only files of one unstructured grid."""
 
 import math
 import re
@@ -17,7 +17,8 @@ from sem.mesh.readers.pieces import join_pieces
 from sem.mesh.readers.xdmf_document import Document, setting
 from sem.mesh.readers.xml_files import attribute_numbers, numbers_in
 
-# The names of each topology, its code in a mixed one, its type in VTK and its nodes. With 0, the file counts them.
+# Each row has a topology's names, its code in a mixed topology, its type in VTK and its number of nodes. Where that
+# number is 0, the file gives it.
 _TOPOLOGIES = [
     ("polyvertex", 1, vtk_cells.VERTEX, 0),
     ("polyline", 2, vtk_cells.LINE, 0),
@@ -50,7 +51,7 @@ def read_xdmf(path: Path) -> MeshContents:
 
 
 def _uniform_grids(document: Document, parent: Element, depth: int) -> Iterator[Element]:
-    """Of a series in time, only the first step."""
+    """Yield the uniform grids under `parent`, through any collections. Of a time series, take only the first step."""
     if depth > 20:
         raise MeshError("its grids refer to each other in a circle")
     grids = document.children(parent, "Grid")
@@ -89,7 +90,7 @@ def _grid(document: Document, grid: Element) -> MeshContents:
 
 
 def _single(cell_data: dict[str, Array], cell_count: int) -> dict[str, Array]:
-    """Writers call arrays of several values for each cell scalars too."""
+    """Return the arrays flattened, without those of several values for each cell, which writers call scalars too."""
     return {
         name: values.ravel()
         for name, values in cell_data.items()
@@ -98,7 +99,7 @@ def _single(cell_data: dict[str, Array], cell_count: int) -> dict[str, Array]:
 
 
 def _points(document: Document, geometry: Element, counts: list[int]) -> Array:
-    """`counts` are the numbers of points along the axes of a structured grid."""
+    """Return the points [point, axis] of a <Geometry>. `counts` has a structured grid's points along each axis."""
     kind = setting(geometry, "GeometryType", "Type") or "xyz"
     arrays = [document.values(item).astype(np.float64).ravel() for item in document.children(geometry, "DataItem")]
     sizes = list(map(len, arrays))
@@ -124,7 +125,7 @@ def _points(document: Document, geometry: Element, counts: list[int]) -> Array:
 
 
 def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Array, Array]:
-    """The type of each cell in VTK, where it ends in the connectivity, and the connectivity."""
+    """Return each cell's type in VTK, where each cell ends in the connectivity, and the connectivity."""
     if topology.get("Order"):
         raise MeshError("its topology has an Order of its own for the nodes, which is not supported")
     declared = numbers_in(topology.get("NumberOfElements") or topology.get("Dimensions", ""), True, "<Topology>")
@@ -149,7 +150,10 @@ def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Arr
 
 
 def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
-    """The types, the sizes and the connectivity, where each cell is its code followed by its nodes."""
+    """Return the cells' VTK types, their numbers of nodes and the connectivity of a mixed topology.
+
+    In `values`, each cell is its code, then its number of nodes if the code leaves that open, and then its nodes.
+    """
     numbers = values.data
     cells: list[tuple[int, int, int]] = []
     position = 0
@@ -173,7 +177,10 @@ def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
 
 
 def _add_set(document: Document, group: Element, contents: MeshContents) -> None:
-    """Sets of faces and edges are left out, since XDMF does not define how a cell's faces are numbered."""
+    """Add a <Set> of nodes or cells to `contents`.
+
+    Sets of faces and edges are left out, since XDMF does not define how a cell's faces are numbered.
+    """
     kind = setting(group, "SetType", "Type")
     name = group.get("Name", "set")
     if kind not in ("node", "cell"):

@@ -18,11 +18,16 @@ _MAX_REFERENCES = 20
 
 
 def setting(element: Element, *names: str) -> str:
-    """The first of these attributes that the element has, in lower case. XDMF 2 and 3 name many differently."""
+    """Return the first of these attributes that the element has, in lower case, or an empty string.
+
+    XDMF 2 and 3 have different names for many attributes.
+    """
     return next((element.attrib[name].strip().lower() for name in names if name in element.attrib), "")
 
 
 class Document:
+    """A parsed XDMF file, whose data may lie in other files beside it."""
+
     def __init__(self, path: Path) -> None:
         self.folder = path.parent
         self.root = parse_xml(read_bytes(path), "Xdmf", "XDMF")
@@ -30,23 +35,25 @@ class Document:
         self._top.append(self.root)
 
     def children(self, parent: Element, tag: str) -> list[Element]:
-        found = []
+        """Return the children of `parent` with this tag, following includes and references."""
+        elements = []
         for element in parent:
             if element.tag.endswith("XInclude}include"):
                 if element.get("href"):
                     raise MeshError("includes another XML file, which is not supported; name that file itself")
-                found += self._select(re.sub(r"^xpointer\((.*)\)$", r"\1", element.get("xpointer", "").strip()))
+                elements += self._select(re.sub(r"^xpointer\((.*)\)$", r"\1", element.get("xpointer", "").strip()))
             else:
-                found.append(element)
-        return [self._referred(element) for element in found if element.tag == tag]
+                elements.append(element)
+        return [self._referred(element) for element in elements if element.tag == tag]
 
     def only(self, parent: Element, tag: str) -> Element:
-        if not (found := self.children(parent, tag)):
+        """Return the first child of `parent` with this tag, and refuse a parent that has none."""
+        if not (elements := self.children(parent, tag)):
             raise MeshError(f"its <{parent.tag}> has no <{tag}>")
-        return found[0]
+        return elements[0]
 
     def values(self, item: Element) -> Array:
-        """The numbers of a <DataItem>, in the shape that it declares."""
+        """Return the numbers of a <DataItem>, in the shape that it declares."""
         if (kind := setting(item, "ItemType", "Type")) == "hyperslab":
             return self._hyperslab(item)
         if kind not in ("", "uniform"):
@@ -68,12 +75,14 @@ class Document:
         return values.reshape(shape or values.shape or 1) if values.size else values.ravel()
 
     def indices(self, item: Element) -> Array:
+        """Return the numbers of a <DataItem> as integers, and refuse any that is not whole."""
         values = self.values(item)
         if not are_whole(values):
             raise MeshError("a <DataItem> of node or cell numbers holds a number that is not whole")
         return np.ascontiguousarray(values, np.int64)
 
     def _referred(self, element: Element) -> Element:
+        """Return the element at the end of a chain of references, which is `element` itself if it refers to none."""
         for _ in range(_MAX_REFERENCES):
             if (reference := element.get("Reference")) is None:
                 return element
@@ -81,20 +90,26 @@ class Document:
         raise MeshError("its references run in a circle")
 
     def _select(self, path: str) -> list[Element]:
-        """The elements at an XPath. ElementTree lacks the choice among tags with which time series share a mesh."""
+        """Return the elements at an XPath.
+
+        Time series share a mesh through a choice among tags, which ElementTree lacks, so that is applied here.
+        """
         choice = re.search(r"\[\s*self::[^\]]*\]$", path)
         try:
-            found = self._top.findall("." + (path[: choice.start()] if choice else path))
+            elements = self._top.findall("." + (path[: choice.start()] if choice else path))
         except (SyntaxError, KeyError, TypeError):
-            found = []
+            elements = []
         if choice:
-            found = [element for element in found if element.tag in re.findall(r"self::(\w+)", choice[0])]
-        if not found:
+            elements = [element for element in elements if element.tag in re.findall(r"self::(\w+)", choice[0])]
+        if not elements:
             raise MeshError(f"refers to {path[:120]!r}, which it lacks; or this kind of path is not supported")
-        return found
+        return elements
 
     def _hyperslab(self, item: Element) -> Array:
-        """Its first item has the start, the stride and the count along each axis of the second."""
+        """Return the values of a HyperSlab.
+
+        Its first item has the start, the stride and the count along each axis of its second.
+        """
         parts = self.children(item, "DataItem")
         if len(parts) != 2 or any(len(part) for part in parts):
             raise MeshError("has a HyperSlab that is not two plain items, which is not supported")
@@ -104,6 +119,7 @@ class Document:
             return np.atleast_1d(values[np.ix_(*axes)].squeeze())
 
     def _beside(self, name: str) -> Path:
+        """Return the path of a data file, which is named relative to the XDMF file and must exist."""
         path = self.folder / name.strip()
         if not path.is_file():
             raise MeshError(f"its data are in {str(path)!r}, which does not exist; keep the two files together")
@@ -115,10 +131,10 @@ class Document:
         name, _, dataset = text.rpartition(":")
         path = self._beside(name)
         with through_library("XDMF with HDF5"), h5py.File(path) as file:
-            found = file.get(dataset.strip())
-            if not isinstance(found, h5py.Dataset) or found.dtype.kind not in "biuf":
+            stored = file.get(dataset.strip())
+            if not isinstance(stored, h5py.Dataset) or stored.dtype.kind not in "biuf":
                 raise MeshError(f"{path} has no dataset of numbers called {dataset[:80]!r}")
-            return np.asarray(found[()])
+            return np.asarray(stored[()])
 
     def _from_binary(self, item: Element, name: str, count: int) -> Array:
         if setting(item, "Compression") not in ("", "raw"):

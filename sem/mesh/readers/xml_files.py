@@ -1,4 +1,4 @@
-"""Parsing the XML of a mesh file, and the numbers in it."""
+"""Parse the XML of a mesh file, and the numbers in it."""
 
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -10,6 +10,7 @@ from sem.text import plain_spaces
 
 
 def parse_xml(data: bytes, root_tag: str, format_name: str) -> Element:
+    """Return the root element, and refuse a file that is not XML or whose root has another tag."""
     try:
         root = ElementTree.fromstring(plain_spaces(data.decode("utf-8-sig", "replace")).strip())
     except (ElementTree.ParseError, ValueError) as error:
@@ -20,18 +21,19 @@ def parse_xml(data: bytes, root_tag: str, format_name: str) -> Element:
 
 
 def child(parent: Element, tag: str) -> Element:
-    if (found := parent.find(tag)) is None:
+    """Return the first child with this tag, and refuse a parent that has none."""
+    if (element := parent.find(tag)) is None:
         raise MeshError(f"its <{parent.tag}> has no <{tag[:60]}>")
-    return found
+    return element
 
 
 def own_text(element: Element) -> str:
-    """The text around the element's children."""
+    """Return the element's text before, between and after its children, without theirs."""
     return " ".join(filter(None, [element.text, *(inner.tail for inner in element)]))
 
 
 def numbers_in(text: str, whole: bool, what: str) -> Array:
-    """`what` names the numbers for a message. Real ones need not be finite."""
+    """Return the numbers in a text, which `what` names for a message. Real ones need not be finite."""
     try:
         return parse_rows(text, int).values if whole else parse_data(text)
     except MeshError as error:
@@ -39,6 +41,7 @@ def numbers_in(text: str, whole: bool, what: str) -> Array:
 
 
 def attribute_numbers(element: Element, name: str, count: int, whole: bool = True, default: str = "") -> Array:
+    """Return the numbers in an attribute of the element, which must hold exactly `count` of them."""
     what = f"the {name} of <{element.tag}>"
     values = numbers_in(element.get(name, default), whole, what)
     if len(values) != count:
