@@ -1,4 +1,4 @@
-"""Turn cells to match their neighbours, which recovers a mesh's lattice wherever it has one."""
+"""Rotate the cells' reference axes to match their neighbours', which recovers a mesh's lattice where it has one."""
 
 from dataclasses import replace
 
@@ -13,36 +13,39 @@ from sem.space.geometry import tangents_at
 
 
 def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
-    """The same mesh with its cells turned, and lattice coordinates [cell, axis] for them.
+    """Return the mesh and its topology with the cells rotated, and the cells' lattice coordinates [cell, axis].
 
-    Across irregular edges the coordinates clash. They only guide the grouping into patches, so that is harmless.
+    Only the order of each cell's points changes; nothing moves. Around irregular edges the lattice coordinates clash.
+    They only guide the grouping into patches, so that is harmless.
     """
     dimension = mesh.dimension
     count = len(mesh.cells)
     corners = np.ascontiguousarray(mesh.corners, np.int32)
     valence = np.bincount(corners.ravel())
+    # In a lattice, the number of cells at a vertex is a power of two, and at most 2 ** dimension.
     irregular = ((valence & (valence - 1) != 0) | (valence > 2**dimension))[corners].any(axis=1)
     faces = face_columns(dimension)
-    # [rotation, face]: which of its old faces a turned cell shows there.
-    turned_faces = (rotations(dimension, 3)[:, faces, None] == faces).argmax(axis=2)
+    # This table [rotation, face] says which of its old faces a rotated cell has in each place.
+    rotated_faces = (rotations(dimension, 3)[:, faces, None] == faces).argmax(axis=2)
 
+    # Start from a regular cell with the most boundary faces, such as one in the corner of a box.
     seed = np.argmax((topology.neighbours < 0).sum(axis=1) - 2 * dimension * irregular)
-    turns = np.full(count, -1, np.int8)
+    cell_rotations = np.full(count, -1, np.int8)
     coordinates = np.zeros((count, dimension), np.int32)
-    turns[seed] = _upright_turn(mesh, seed, turned_faces)
+    cell_rotations[seed] = _upright_turn(mesh, seed, rotated_faces)
     queues = np.full((2, count), seed, np.int32)
     face_corners = np.ascontiguousarray(rotations(dimension, 2)[:, face_points(dimension, 2)])
-    _flood(corners, topology.neighbours, irregular, turned_faces, face_corners, queues, turns, coordinates)
+    _flood(corners, topology.neighbours, irregular, rotated_faces, face_corners, queues, cell_rotations, coordinates)
 
     def turn(rows: Array, table: Array) -> Array:
         rows = rows.copy()
-        for rotation in np.flatnonzero(np.bincount(turns)[1:]) + 1:
-            chosen = np.flatnonzero(turns == rotation)
+        for rotation in np.flatnonzero(np.bincount(cell_rotations)[1:]) + 1:
+            chosen = np.flatnonzero(cell_rotations == rotation)
             rows[chosen] = rows[chosen][:, table[rotation]]
         return rows
 
     entities = turn(topology.entities, rotations(dimension, 3))
-    neighbours = turn(topology.neighbours, turned_faces)
+    neighbours = turn(topology.neighbours, rotated_faces)
     return (
         replace(mesh, cells=turn(mesh.cells, rotations(dimension, mesh.order + 1))),
         replace(topology, entities=entities, neighbours=neighbours),
@@ -51,7 +54,10 @@ def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
 
 
 def _upright_turn(mesh: Mesh, cell: np.intp, turned_faces: Array) -> np.intp:
-    """The turn that best lines a cell up with the coordinate axes, so that regular geometry shows its zeros."""
+    """Return the rotation that best lines a cell up with the coordinate axes.
+
+    In a regular mesh, most coefficients of the cells' maps are then zero, and drop out of the kernels.
+    """
     axes = tangents_at(mesh, np.array([cell]), np.zeros((1, mesh.dimension)))[0]
     axes /= np.linalg.norm(axes, axis=1, keepdims=True)
     outward = np.stack([-axes, axes], axis=1).reshape(-1, mesh.dimension)
@@ -69,7 +75,10 @@ def _flood(
     turns: Array,
     coordinates: Array,
 ) -> None:
-    """Breadth first from `queues[0, 0]`. Irregular cells wait, so each regular region is entered only once."""
+    """Fill in each cell's rotation (`turns`) and lattice coordinates, breadth first from the cell `queues[0, 0]`.
+
+    Irregular cells wait in a second queue, so that each regular region is entered only once.
+    """
     regular_head, regular_tail, irregular_head, irregular_tail = 0, 1, 0, 0
     while regular_head < regular_tail or irregular_head < irregular_tail:
         if regular_head < regular_tail:
@@ -86,12 +95,12 @@ def _flood(
             first = corners[cell, face_corners[turns[cell], face, 0]]
             second = corners[cell, face_corners[turns[cell], face, 1]]
             turns[other] = 0
-            for turn in range(len(face_corners)):
+            for rotation in range(len(face_corners)):
                 if (
-                    corners[other, face_corners[turn, face ^ 1, 0]] == first
-                    and corners[other, face_corners[turn, face ^ 1, 1]] == second
+                    corners[other, face_corners[rotation, face ^ 1, 0]] == first
+                    and corners[other, face_corners[rotation, face ^ 1, 1]] == second
                 ):
-                    turns[other] = turn
+                    turns[other] = rotation
                     break
             for axis in range(coordinates.shape[1]):
                 coordinates[other, axis] = coordinates[cell, axis]

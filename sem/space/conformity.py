@@ -13,9 +13,10 @@ from sem.mesh.topology import Topology, face_columns
 from sem.space.cell_maps import cells_at_once, cofactors, evaluate, local_nodes
 from sem.space.location import locate
 
-# A gap counts as rounding if it is below both of these shares, of a cell's length and of its thickness.
+# A gap counts as rounding if it is below both of these fractions, of a cell's length and of its thickness.
 GAP_BY_LENGTH = 2e-3
 GAP_BY_THICKNESS = 0.1
+# These are bounds on the cosine between two directions: nearly opposite, nearly perpendicular, and sharply bent.
 OPPOSED = -np.cos(np.radians(15))
 GRAZING = np.sin(np.radians(15))
 RIDGE = np.cos(np.radians(45))
@@ -42,6 +43,7 @@ def check_conforming(mesh: Mesh, topology: Topology) -> None:
 
 
 def _gap_tolerance(tangents: Array) -> Array:
+    """Return the widest gap beside each cell that counts as rounding, from `tangents` [cell, reference axis, axis]."""
     normals = cofactors(tangents)
     # The thickness of a sheared cell is less than any of its edges.
     thickness = 2 * abs(dot(normals[:, 0], tangents[:, 0])) / np.sqrt(dot(normals, normals).max(axis=1))
@@ -50,19 +52,23 @@ def _gap_tolerance(tangents: Array) -> Array:
 
 
 def _cell_tolerance(mesh: Mesh, cell: Array) -> Array:
+    """Return the gap tolerance at the middle of each of the given cells."""
     middles = np.zeros((len(cell), mesh.dimension))
     return _gap_tolerance(evaluate(local_nodes(mesh, cell)[0], mesh.order, middles)[1])
 
 
 def _winding(ring: Array) -> Array:
-    """For rings [corner, ...] of point numbers: a truth value that only reversing the ring changes."""
+    """Return a truth value for each ring of point numbers [corner, ...], which flips if the ring is reversed.
+
+    It does not depend on the corner at which a ring of four starts.
+    """
     if len(ring) == 2:
         return ring[0] < ring[1]
     return (ring[0] < ring[2]) ^ (ring[1] < ring[3]) ^ (np.minimum(ring[0], ring[2]) < np.minimum(ring[1], ring[3]))
 
 
 def _check_sides(mesh: Mesh, topology: Topology) -> None:
-    """Cells on opposite sides of a face go round it in opposite directions."""
+    """Refuse two cells on the same side of a face. Cells on opposite sides go round it in opposite directions."""
     rings = face_rings(mesh.dimension, mesh.order + 1)
     columns = face_columns(mesh.dimension)
     taken = np.zeros(2 * topology.entity_count, bool)
@@ -85,7 +91,10 @@ def _check_sides(mesh: Mesh, topology: Topology) -> None:
 
 @cache
 def _face_views(dimension: int, size: int) -> Array:
-    """[face, corner, direction, point]: a face's points, starting at a corner of its ring and heading along it."""
+    """Return the lattice points of each face [face, corner, direction, point] in every order of walking over it.
+
+    A walk starts at one corner of the face's ring, and heads forwards or backwards along the ring.
+    """
     points = lattice(dimension, size)
     rings = points[face_rings(dimension, size)] // (size - 1)
     start = rings[:, :, None]
@@ -95,7 +104,10 @@ def _face_views(dimension: int, size: int) -> Array:
 
 
 def _face_nodes(mesh: Mesh, cell: Array, face: Array) -> Array:
-    """[face, point], in an order that the numbers of the corners fix, and so the same from either cell."""
+    """Return the mesh points [face, point] of the given faces, in an order that is the same from either cell.
+
+    The order starts at the corner with the lowest number, and heads for the lower of its two neighbours.
+    """
     ring = mesh.cells[cell[:, None], face_rings(mesh.dimension, mesh.order + 1)[face]]
     rows = np.arange(len(ring))
     start = ring.argmin(axis=1)
@@ -104,6 +116,7 @@ def _face_nodes(mesh: Mesh, cell: Array, face: Array) -> Array:
 
 
 def _check_curved_faces(mesh: Mesh, topology: Topology) -> None:
+    """Refuse neighbours that share the corners of a face, but put its other nodes in different places."""
     columns = face_columns(mesh.dimension)
 
     def check(piece: slice) -> None:
@@ -129,7 +142,7 @@ def _check_curved_faces(mesh: Mesh, topology: Topology) -> None:
 
 
 def _pieces(topology: Topology, surface: OuterSurface) -> tuple[Array, int]:
-    """The number of cells in each piece that faces hold together, and a cell of the smallest."""
+    """Return the number of cells in each piece that shared faces hold together, and one cell of the smallest piece."""
     count = len(topology.neighbours)
     # Every piece has an outer shell, so the boundary alone clears nearly every sound mesh.
     if not surface.pinched and (surface.shells()[1] > 0).sum() == 1:
@@ -143,43 +156,46 @@ def _pieces(topology: Topology, surface: OuterSurface) -> tuple[Array, int]:
 
 
 def _probe_spots(mesh: Mesh, surface: OuterSurface) -> tuple[Array, Array]:
-    """Boundary faces and reference points on them: every middle, and beside ridges, where blocks may barely touch."""
-    own, other = np.hstack([surface.joints, surface.joints[::-1]])
-    bent = dot(surface.normals.take(own, axis=0), surface.normals.take(other, axis=0)) < RIDGE
-    own, other = own[bent], other[bent]
-    convex = dot(surface.centres[other] - surface.centres[own], surface.normals[own]) < 0
-    own, other = own[convex], other[convex]
+    """Choose where to test the boundary: at the middle of every face, and beside ridges, where blocks may barely touch.
+
+    Return indices [probe] into the surface's faces, and the reference coordinates [probe, axis] in their cells.
+    """
+    face, adjacent = np.hstack([surface.joints, surface.joints[::-1]])
+    bent = dot(surface.normals.take(face, axis=0), surface.normals.take(adjacent, axis=0)) < RIDGE
+    face, adjacent = face[bent], adjacent[bent]
+    convex = dot(surface.centres[adjacent] - surface.centres[face], surface.normals[face]) < 0
+    face, adjacent = face[convex], adjacent[convex]
     rings = 2.0 * lattice(mesh.dimension, 2)[face_rings(mesh.dimension, 2)] - 1
     middles = rings.mean(axis=1)[surface.face]
-    shared = (surface.corners[own, :, None] == surface.corners[other, None]).any(axis=2)
-    ridges = np.einsum("fc,fca->fa", shared / shared.sum(axis=1, keepdims=True), rings[surface.face[own]])
-    beside = ridges + 0.04 * (middles[own] - ridges)
-    return np.concatenate([np.arange(len(middles)), own]), np.vstack([middles, beside])
+    shared = (surface.corners[face, :, None] == surface.corners[adjacent, None]).any(axis=2)
+    ridges = np.einsum("fc,fca->fa", shared / shared.sum(axis=1, keepdims=True), rings[surface.face[face]])
+    beside = ridges + 0.04 * (middles[face] - ridges)
+    return np.concatenate([np.arange(len(middles)), face]), np.vstack([middles, beside])
 
 
 def _probes(mesh: Mesh, cell: Array, face: Array, reference: Array) -> Array:
-    """The positions one tolerance outside the given points of faces."""
+    """Return the positions [probe, axis] that lie one gap tolerance outside the given points of faces."""
 
     def place(piece: slice) -> Array:
         nodes, origins = local_nodes(mesh, cell[piece])
-        spots, tangents = evaluate(nodes, mesh.order, reference[piece])
+        on_face, tangents = evaluate(nodes, mesh.order, reference[piece])
         axis, side = np.divmod(face[piece], 2)
         # Along the normal, a step from a sheared cell could land in its neighbour.
         across = tangents[np.arange(len(axis)), axis]
         steps = (2 * side - 1) * _gap_tolerance(tangents) / np.sqrt(dot(across, across))
-        return origins + spots + steps[:, None] * across
+        return origins + on_face + steps[:, None] * across
 
     return np.vstack(in_pieces(place, len(cell), cells_at_once(mesh)))
 
 
 def _check_contact(mesh: Mesh, surface: OuterSurface, piece_count: int) -> None:
-    """Just beyond a true boundary face there is no cell."""
+    """Refuse a mesh that has a cell just beyond one of its boundary faces, which is then no true boundary."""
     probed, reference = _probe_spots(mesh, surface)
     probes = _probes(mesh, surface.cell[probed], surface.face[probed], reference)
-    skin = surface.cell[np.diff(surface.cell, prepend=-1) > 0]
-    found = locate(Mesh(mesh.points, mesh.cells[skin]), probes)
-    foreign = skin[found.cell] != surface.cell[probed[found.point]]
-    faces, others = probed[found.point[foreign]], skin[found.cell[foreign]]
+    boundary_cells = surface.cell[np.diff(surface.cell, prepend=-1) > 0]
+    hits = locate(Mesh(mesh.points, mesh.cells[boundary_cells]), probes)
+    foreign = boundary_cells[hits.cell] != surface.cell[probed[hits.point]]
+    faces, others = probed[hits.point[foreign]], boundary_cells[hits.cell[foreign]]
     if not len(faces):
         return
 
@@ -191,17 +207,21 @@ def _check_contact(mesh: Mesh, surface: OuterSurface, piece_count: int) -> None:
     gaps = np.linalg.norm(mesh.points[ours, None] - mesh.points[theirs], axis=2).min(axis=1)
     unshared = ours[~np.isin(ours, theirs)]
     if len(unshared) and gaps.max() < 3 * _cell_tolerance(mesh, np.array([cell, other])).max():
-        harm = f"the mesh in {piece_count} pieces" if piece_count > 1 else "a crack inside the mesh"
+        consequence = f"the mesh in {piece_count} pieces" if piece_count > 1 else "a crack inside the mesh"
         raise InputError(
             f"{mesh.name}: {mesh.describe_cell(cell)} and {mesh.describe_cell(other)} have coincident but distinct "
-            f"nodes at {format_position(mesh.points[unshared[0]])}. Such nodes leave {harm}, and "
+            f"nodes at {format_position(mesh.points[unshared[0]])}. Such nodes leave {consequence}, and "
             f"{len(np.unique(faces))} faces would act as free surfaces. {MERGE}."
         )
-    raise InputError(_mismatch(mesh, cell, other, probes[found.point[foreign][0]]))
+    raise InputError(_mismatch(mesh, cell, other, probes[hits.point[foreign][0]]))
 
 
 def _check_slits(mesh: Mesh, surface: OuterSurface) -> None:
-    """Hanging nodes on a curved interface stand off the coarse face, but finer faces close on it at every corner."""
+    """Refuse thin slits between boundary faces that look at each other.
+
+    Hanging nodes on a curved interface stand off the coarse face, so a probe just beyond it may find no cell. But the
+    finer faces still close on the coarse one at each of its corners.
+    """
     width = surface.corners.shape[1]
     vertex = surface.corners.ravel()
     counts = np.bincount(vertex)
@@ -210,14 +230,14 @@ def _check_slits(mesh: Mesh, surface: OuterSurface) -> None:
     slots = np.flatnonzero(np.sqrt(dot(sums, sums)) < counts[vertex] - 1.7)
     slots = slots[np.argsort(vertex[slots], kind="stable")]
     partners = counts[vertex[slots]]
-    own = slots.repeat(partners)
-    other = slots[ranges(np.searchsorted(vertex[slots], vertex[slots]), partners)]
-    normals = surface.normals[own // width]
-    opposed = dot(normals, surface.normals[other // width]) < OPPOSED
+    slot = slots.repeat(partners)
+    partner_slot = slots[ranges(np.searchsorted(vertex[slots], vertex[slots]), partners)]
+    normals = surface.normals[slot // width]
+    opposed = dot(normals, surface.normals[partner_slot // width]) < OPPOSED
     # Faces that look away from each other bound a thin wedge of rock, not a slit.
-    opposed &= dot(normals, surface.centres[other // width] - surface.centres[own // width]) > 0
+    opposed &= dot(normals, surface.centres[partner_slot // width] - surface.centres[slot // width]) > 0
     facing = np.full(surface.corners.shape, -1)
-    facing.put(own[opposed], other[opposed] // width)
+    facing.put(slot[opposed], partner_slot[opposed] // width)
     for face in np.flatnonzero((facing >= 0).all(axis=1)):
         cell, other = surface.cell[[face, facing[face, 0]]]
         # The ragged rim of a stack of thin cells folds back on itself too, but there the cells graze their faces.
@@ -227,6 +247,7 @@ def _check_slits(mesh: Mesh, surface: OuterSurface) -> None:
 
 
 def _mismatch(mesh: Mesh, cell: int, other: int, position: Array) -> str:
+    """Return the message for two cells that touch or overlap without sharing a face."""
     return (
         f"{mesh.name}: {mesh.describe_cell(cell)} lies against or overlaps {mesh.describe_cell(other)} near "
         f"{format_position(position)}, but their faces do not match (hanging nodes, or blocks meshed apart) "

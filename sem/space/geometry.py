@@ -1,4 +1,8 @@
-"""The map from the reference cell to each cell, in float64 and relative to the cell, so offsets cost no digits."""
+"""The map x(ξ) from the reference cell to each cell, and the measures that follow from it.
+
+It is computed in float64 and relative to each cell, so that a distant origin costs no digits. A "direction" is a
+component of x, and a "reference axis" one of ξ. Lengths are in the unit of the mesh's points.
+"""
 
 from dataclasses import replace
 from functools import cache, reduce
@@ -18,33 +22,38 @@ POINTS_PER_PIECE = 2**17
 
 @cache
 def grid_points(dimension: int, degree: int) -> Array:
-    """[point, axis]: the reference coordinates of an element's grid points."""
+    """Return the reference coordinates [point, axis] of an element's GLL points."""
     return gll_points(degree)[lattice(dimension, degree + 1)]
 
 
 @cache
 def _interpolation(dimension: int, order: int, degree: int, slope_axis: int | None = None) -> Array:
+    """Return the matrix [node, GLL point] that interpolates from the GLL points of `order` to those of `degree`.
+
+    With a `slope_axis`, it gives the derivative along that reference axis instead.
+    """
     return tensor_basis(order, grid_points(dimension, degree), slope_axis).T.copy()
 
 
 def _apply(values: Array, matrix: Array) -> Array:
-    """`values @ matrix` as one large product, which is far quicker than a stack of them."""
+    """Return `values @ matrix`, computed as one large product, which is far quicker than a stack of small ones."""
     return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:-1], matrix.shape[1])
 
 
 def _relative(mesh: Mesh, cells: Cells) -> tuple[Array, Array]:
-    """[direction, cell, point] from each cell's first point, and that point."""
+    """Return the cells' points [direction, cell, point] relative to each cell's first point, and that first point."""
     points = mesh.points.take(mesh.cells[cells], axis=0).transpose(2, 0, 1)
     return np.subtract(points, points[..., :1], order="C"), points[..., :1]
 
 
 def _corners(mesh: Mesh, cells: Cells) -> Array:
+    """Return the cells' corners [direction, cell, corner] relative to each cell's first point."""
     relative = _relative(mesh, cells)[0]
     return relative if mesh.order == 1 else relative[..., corner_points(mesh.dimension, mesh.order + 1)]
 
 
 def positions(mesh: Mesh, cells: Cells, degree: int) -> Array:
-    """[direction, cell, grid point]."""
+    """Return the positions [direction, cell, GLL point] of the cells' GLL points."""
     relative, origin = _relative(mesh, cells)
     result = _apply(relative, _interpolation(mesh.dimension, mesh.order, degree))
     result += origin
@@ -52,7 +61,7 @@ def positions(mesh: Mesh, cells: Cells, degree: int) -> Array:
 
 
 def tangents(mesh: Mesh, cells: Cells, degree: int) -> list[Array]:
-    """[reference axis][direction, cell, grid point]."""
+    """Return ∂x/∂ξ at the GLL points, as one array [direction, cell, GLL point] for each reference axis."""
     relative = _relative(mesh, cells)[0]
     return [
         _apply(relative, _interpolation(mesh.dimension, mesh.order, degree, axis)) for axis in range(mesh.dimension)
@@ -60,14 +69,14 @@ def tangents(mesh: Mesh, cells: Cells, degree: int) -> list[Array]:
 
 
 def tangents_at(mesh: Mesh, cells: Array, reference: Array) -> Array:
-    """[cell, reference axis, direction] at one reference point in each cell."""
+    """Return ∂x/∂ξ [cell, reference axis, direction] at one point of each cell, given by `reference` [cell, axis]."""
     relative = _relative(mesh, cells)[0]
-    slopes = np.array([tensor_basis(mesh.order, reference, axis) for axis in range(mesh.dimension)])
-    return np.einsum("dcp,acp->cad", relative, slopes)
+    derivatives = np.array([tensor_basis(mesh.order, reference, axis) for axis in range(mesh.dimension)])
+    return np.einsum("dcp,acp->cad", relative, derivatives)
 
 
 def jacobians(mesh: Mesh, cells: Cells, degree: int) -> Array:
-    """[cell, grid point]."""
+    """Return the Jacobian J = det(∂x/∂ξ) as an array [cell, GLL point]."""
     exact = mesh.dimension * mesh.order - 1  # the determinant is a polynomial of this degree
     if exact >= degree:
         return determinant(tangents(mesh, cells, degree))
@@ -75,31 +84,37 @@ def jacobians(mesh: Mesh, cells: Cells, degree: int) -> Array:
 
 
 def edge_lengths(mesh: Mesh, cells: Cells) -> Array:
-    """[cell, edge], from corner to corner."""
+    """Return the length [cell, edge] of each edge, measured straight from corner to corner."""
     corners = _corners(mesh, cells)
     ends = face_points(mesh.dimension, 2)
     return np.sqrt(((corners[..., ends[1::2].ravel()] - corners[..., ends[::2].ravel()]) ** 2).sum(axis=0))
 
 
 def thicknesses(mesh: Mesh, cells: Array, faces: Array) -> Array:
-    """How far the middle of each cell's face lies from that of the opposite one."""
+    """Return the distance from the middle of one face of each cell to the middle of the opposite face."""
     return 2 * np.linalg.norm(monomials(mesh, cells)[:, np.arange(len(cells)), 2 ** (faces // 2)], axis=0)
 
 
 def monomials(mesh: Mesh, cells: Cells) -> Array:
-    """[direction, cell, term]: the multilinear map through the corners. Bit `axis` of a term is that axis's power."""
+    """Return the coefficients [direction, cell, term] of the multilinear map through each cell's corners.
+
+    Bit `axis` of a term's index is the power of that reference coordinate, so in 2-D the terms are 1, ξ, η and ξη.
+    """
     return _corners(mesh, cells) @ reduce(np.kron, [np.array([[0.5, -0.5], [0.5, 0.5]])] * mesh.dimension)
 
 
 def bulges(mesh: Mesh, cells: Cells) -> Array:
-    """How far each cell departs from the multilinear map through its corners."""
+    """Return how far, in any one direction, each cell's nodes depart from the multilinear map through its corners."""
     straight = _corners(mesh, cells) @ _interpolation(mesh.dimension, 1, mesh.order)
     return np.abs(_relative(mesh, cells)[0] - straight).max(axis=(0, 2))
 
 
 def unmirror(mesh: Mesh, degree: int) -> tuple[Mesh, int]:
-    """Renumber left-handed cells and count them. Refuse cells that are of both hands, or of none."""
-    # Corners settle nearly every straight cell, and the mass matrix looks at all grid points later.
+    """Return the mesh with its left-handed cells renumbered to be right-handed, and how many there were.
+
+    Refuse a cell whose Jacobian vanishes or changes sign.
+    """
+    # The corners settle nearly every straight cell, and the mass matrix looks at all GLL points later.
     degree = 1 if mesh.order == 1 else degree
 
     def handedness(piece: slice) -> Array:
@@ -109,17 +124,18 @@ def unmirror(mesh: Mesh, degree: int) -> tuple[Mesh, int]:
         return (low > flat).astype(np.int8) - (high < -flat)
 
     size = min(4096, POINTS_PER_PIECE // (degree + 1) ** mesh.dimension)
-    hands = np.concatenate(in_pieces(handedness, len(mesh.cells), size))
-    if not hands.all():
-        raise tangled(mesh, np.flatnonzero(hands == 0))
-    mirrored = hands < 0
+    signs = np.concatenate(in_pieces(handedness, len(mesh.cells), size))
+    if not signs.all():
+        raise tangled(mesh, np.flatnonzero(signs == 0))
+    mirrored = signs < 0
     if mirrored.any():
-        turned = mesh.cells[:, mirror(mesh.dimension, mesh.order + 1)]
-        mesh = replace(mesh, cells=np.where(mirrored[:, None], turned, mesh.cells))
+        renumbered = mesh.cells[:, mirror(mesh.dimension, mesh.order + 1)]
+        mesh = replace(mesh, cells=np.where(mirrored[:, None], renumbered, mesh.cells))
     return mesh, int(mirrored.sum())
 
 
 def tangled(mesh: Mesh, cells: Array) -> InputError:
+    """Return the error for cells whose Jacobian vanishes or changes sign."""
     others = f", as are {len(cells) - 1} more" if len(cells) > 1 else ""
     return InputError(
         f"{mesh.name}: {mesh.describe_cell(cells[0])} is tangled or flat{others}: its Jacobian vanishes or changes "

@@ -1,4 +1,4 @@
-"""Numbers for the grid points that are the same on every device and rank, and that need no table of them all."""
+"""Numbers for the GLL points that are the same on every device and rank, and that need no table of them all."""
 
 from functools import cache, cached_property
 
@@ -12,27 +12,32 @@ from sem.space.numbering import entity_sizes, entity_views, spread
 
 @cache
 def point_columns(dimension: int, degree: int) -> Array:
-    """The column of `Topology.entities` that holds each of a cell's grid points."""
-    spots = lattice(dimension, degree + 1)
-    return flatten((spots > 0).astype(int) + (spots == degree), 3)
+    """Return, for each GLL point of a cell, the column of `Topology.entities` for the entity that it lies on."""
+    indices = lattice(dimension, degree + 1)
+    return flatten((indices > 0).astype(int) + (indices == degree), 3)
 
 
 class GlobalNumbering:
-    """Each entity has a run of numbers. It starts at the entity's lowest vertex and heads for the next lowest."""
+    """A numbering of the nodes that depends on the mesh's topology alone.
+
+    Each entity (vertex, edge, face or interior) has a run of consecutive numbers. On an edge or a face, the run starts
+    at the vertex with the lowest number, and heads for the lowest vertex next to that one.
+    """
 
     def __init__(self, topology: Topology, degree: int, cells: Array | None = None, columns: Array | None = None):
-        """By default of all entities; else only of the `columns` [cell, n] of some `cells`."""
+        """Number all entities, or only those of the `cells` in their `columns` [cell, n] of `Topology.entities`."""
         self._topology, self.degree, self._cells, self._columns = topology, degree, cells, columns
         self.dimension = topology.neighbours.shape[1] // 2
 
     @cached_property
     def _starts(self) -> Array:
+        """The first number of each entity's run, followed by the count of all nodes."""
         sizes = np.zeros(self._topology.entity_count, np.int16)
-        each = entity_sizes(self.dimension, self.degree)
+        column_sizes = entity_sizes(self.dimension, self.degree)
         if self._cells is None or self._columns is None:
-            sizes[self._topology.entities] = each
+            sizes[self._topology.entities] = column_sizes
         else:
-            sizes[self._topology.entities[self._cells[:, None], self._columns]] = each[self._columns]
+            sizes[self._topology.entities[self._cells[:, None], self._columns]] = column_sizes[self._columns]
         return offsets(sizes)
 
     @property
@@ -40,9 +45,10 @@ class GlobalNumbering:
         return int(self._starts[-1])
 
     def of(self, cells: Array) -> Array:
-        """[cell, grid point]."""
+        """Return the global numbers [cell, GLL point] of the given cells' nodes."""
         landmarks = entity_views(self.dimension, self.degree)[0]
         starts = self._starts
+        # Views that an entity does not have must lose the search for the lowest pair of vertices.
         unused = (landmarks[..., 0] == landmarks[..., 1]) * 2**62
 
         def numbers(piece: slice) -> Array:
@@ -51,5 +57,5 @@ class GlobalNumbering:
             views = (ends[..., 0] << 31 | ends[..., 1] | unused).argmin(axis=2) * (unused[:, 0] == 0)
             return spread(starts[entities][None], views.astype(np.uint8)[None], self.dimension, self.degree)[0]
 
-        none = np.zeros((0, (self.degree + 1) ** self.dimension), np.int64)
-        return np.concatenate([none, *in_pieces(numbers, len(cells), 1024)])
+        empty = np.zeros((0, (self.degree + 1) ** self.dimension), np.int64)
+        return np.concatenate([empty, *in_pieces(numbers, len(cells), 1024)])

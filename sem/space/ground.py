@@ -10,11 +10,11 @@ from sem.space import geometry
 from sem.space.location import locate
 
 STEEPEST = 1e-6
-"""A face that covers less than this share of the usual area, seen from above, is a wall."""
+"""A face is a wall if, seen from above, it covers less than this fraction of the faces' median area."""
 
 
 class GroundSurface:
-    """Some faces of a mesh, seen from above."""
+    """Some faces of a mesh, projected onto the horizontal plane so that the face over a position can be found."""
 
     def __init__(self, mesh: Mesh, cells: Array, faces: Array) -> None:
         size = mesh.order + 1
@@ -28,18 +28,16 @@ class GroundSurface:
             plan = np.hstack([plan + row * len(points) for row in range(size)])
             points = np.insert(np.tile(points, (size, 1)), 1, across, axis=1)
         areas = geometry.jacobians(Mesh(points[:, :2], plan), slice(None), 1).mean(axis=1)
-        plan = np.where(areas[:, None] < 0, plan[:, mirror(2, size)], plan)[
-            abs(areas) > STEEPEST * np.median(abs(areas))
-        ]
+        plan = np.where(areas[:, None] < 0, plan[:, mirror(2, size)], plan)
+        plan = plan[abs(areas) > STEEPEST * np.median(abs(areas))]
         self._plan = Mesh(np.ascontiguousarray(points[:, :2]), plan)
         self._heights = points[:, 2]
 
     def heights(self, horizontal: Array) -> Array:
-        """Of the highest face over each of `horizontal` [point, axis], or NaN where there is none."""
-        found = locate(self._plan, np.pad(horizontal, ((0, 0), (0, 2 - horizontal.shape[1]))))
-        hits = (tensor_basis(self._plan.order, found.reference) * self._heights[self._plan.cells[found.cell]]).sum(
-            axis=1
-        )
+        """Return the height of the highest face over each position in `horizontal` [point, axis], or NaN if none is."""
+        hits = locate(self._plan, np.pad(horizontal, ((0, 0), (0, 2 - horizontal.shape[1]))))
+        basis = tensor_basis(self._plan.order, hits.reference)
+        hit_heights = (basis * self._heights[self._plan.cells[hits.cell]]).sum(axis=1)
         heights = np.full(len(horizontal), np.nan)
-        np.fmax.at(heights, found.point, hits)
+        np.fmax.at(heights, hits.point, hit_heights)
         return heights

@@ -16,23 +16,29 @@ from sem.physics.tensors import Matrix, Number, Vector, chunks, dot
 from sem.space.geometry import grid_points
 
 Reader = Callable[[int], Number]
+"""A function that returns the stored number with a given index. Each back end supplies its own."""
 _FIRST_OF_MEMORY = len(StepCoefficients._fields) + 2
 
 
 class CoefficientLayout(NamedTuple):
-    """What a patch stores at every grid point, rather than once for each element, and its law."""
+    """The constitutive law of a patch, and what the patch stores at every GLL point instead of once per element."""
 
     curved: bool
+    """Whether the geometry is stored at every GLL point."""
     varying: bool
+    """Whether the moduli are stored at every GLL point."""
     law: Law
 
 
 @dataclass(frozen=True)
 class Integrand:
-    """A patch's coefficients are [uniform value, lane] and then [pointwise value, grid point, lane].
+    """The arithmetic of one field's elements, from the derivatives of the field to the update of a node.
 
-    In each part, geometry comes before moduli.
-    The field's constants are a `StepCoefficients`, the PML's shift and guard pole, and the memory's.
+    A patch's coefficients are laid out as [uniform value, lane] and then [pointwise value, GLL point, lane], where a
+    lane holds one element. In each of the two parts, the geometry comes before the moduli.
+
+    The field's constants are, in order: its `StepCoefficients`, the PML's frequency shift, the pole of the PML's
+    stabilising filter, and the constants of the attenuation's memory variables.
     """
 
     dimension: int
@@ -40,68 +46,87 @@ class Integrand:
     precision: str
     components: int
     terms: tuple[tuple[int, int], ...]
-    """(direction, term) of each monomial that some straight element needs. The others fold away in tracing."""
+    """The (direction, term) of each coefficient of `geometry.monomials` that some straight element needs.
+
+    The others are zero, and drop out in tracing.
+    """
     kinds: tuple[CoefficientLayout, ...]
+    """The layouts that the field's patches have."""
     memory: Memory = LOSSLESS
     pml: bool = False
 
     @property
     def size(self) -> int:
-        """Grid points along an edge."""
+        """The number of GLL points along an edge."""
         return self.degree + 1
 
     @property
     def points(self) -> int:
+        """The number of GLL points in an element."""
         return self.size**self.dimension
 
     @property
     def inputs(self) -> int:
-        """The components that elements read: those of u, and of the first part of the memory."""
+        """The number of components that elements read: those of u, and those of the first part of the memory."""
         return self.components * (1 + self.memory.rank)
 
     @property
     def constants(self) -> int:
+        """The number of the field's constants."""
         return _FIRST_OF_MEMORY + self.memory.constant_count
 
     @property
     def pml_states(self) -> int:
-        """For each grid point and outward axis."""
+        """The number of the PML's memory variables for each GLL point and outward axis."""
         return self.pml * (self.inputs + self.components * (self.dimension - 1))
 
     def moduli(self, kind: CoefficientLayout) -> int:
+        """Return the number of moduli at one point: the law's, for u and for each memory field that elements read."""
         return kind.law.moduli * (1 + self.memory.rank)
 
     def uniform_count(self, kind: CoefficientLayout) -> int:
+        """Return the number of coefficients that are stored once for an element."""
         return len(self.terms) * (not kind.curved) + self.moduli(kind) * (not kind.varying)
 
     def pointwise_count(self, kind: CoefficientLayout) -> int:
+        """Return the number of coefficients that are stored at each GLL point."""
         return self.dimension**2 * kind.curved + self.moduli(kind) * kind.varying
 
     def rows(self, kind: CoefficientLayout) -> int:
-        """Coefficients per element."""
+        """Return the number of all coefficients of one element."""
         return self.uniform_count(kind) + self.pointwise_count(kind) * self.points
 
     def column_table(self) -> Array:
-        """[column along the last axis, its other reference coordinates and then its quadrature weight]."""
+        """Return a row for each column of GLL points along an element's last reference axis.
+
+        The row holds the column's other reference coordinates, and then the product of their quadrature weights.
+        """
         across = self.dimension - 1
         degree = self.degree
         return np.column_stack([grid_points(across, degree), tensor_weights(degree, across)]).astype(self.precision)
 
     def differentiate(self, line: Vector) -> Vector:
+        """Return the derivative D u along one line of GLL points, where D is the derivative matrix."""
         return _apply_antisymmetric(derivative_matrix(self.degree), line)
 
     def contract(self, line: Vector) -> Vector:
-        """Forces from fluxes along one line."""
+        """Return the forces -Dᵀ F from the fluxes F along one line of GLL points, where D is the derivative matrix."""
         return _apply_antisymmetric(-derivative_matrix(self.degree).T, line)
 
     def flux(
         self, kind: CoefficientLayout, slopes: Matrix, uniform: Reader, pointwise: Reader, place: Vector, weight: Number
     ) -> Matrix:
+        """Return the weighted flux F = W J σ · ∇ξ [component][reference axis] at one GLL point.
+
+        `slopes` is the reference gradient ∂u/∂ξ [component][reference axis]. `place` holds the point's reference
+        coordinates, and `weight` is its quadrature weight W.
+        """
         read, count = (pointwise, self.pointwise_count(kind)) if kind.varying else (uniform, self.uniform_count(kind))
         tangents = self.tangents(kind, uniform, pointwise, place)
         return weak_form.flux(kind.law, slopes, tangents, _read(read, count, count - self.moduli(kind)), weight)
 
     def tangents(self, kind: CoefficientLayout, uniform: Reader, pointwise: Reader, place: Vector) -> Matrix:
+        """Return ∂x/∂ξ [reference axis][direction] at the GLL point with the reference coordinates `place`."""
         axes = range(self.dimension)
         if kind.curved:
             return chunks(_read(pointwise, self.dimension**2), self.dimension)
@@ -111,7 +136,10 @@ class Integrand:
     def before_flux(
         self, slopes: Vector, damping: Number, state: Reader, constant: Reader
     ) -> tuple[Vector, dict[int, Number]]:
-        """In a PML: the new slopes along an outward axis, and the states to store."""
+        """Divide the derivatives along an outward axis of a PML by that axis's stretching factor.
+
+        Return the new derivatives, and the memory variables to store, by index.
+        """
         slopes, states = pml_filters.divide(
             slopes, _read(state, self.inputs), damping, *shift_and_coefficients(constant)
         )
@@ -120,27 +148,42 @@ class Integrand:
     def after_flux(
         self, across: Vector, damping: Number, state: Reader, constant: Reader
     ) -> tuple[Vector, dict[int, Number]]:
-        """The same for the fluxes along the other axes."""
+        """Multiply the fluxes along the other axes by the stretching factor of an outward axis of a PML.
+
+        Return the new fluxes, and the memory variables to store, by index.
+        """
         old = _read(state, self.pml_states, self.inputs)
         across, states = pml_filters.multiply(across, old, damping, *shift_and_coefficients(constant))
         return across, dict(enumerate(states, self.inputs))
 
     def across(self, axis: int) -> list[tuple[int, int]]:
-        """The component and axis of each flux that `after_flux` takes."""
-        return [(c, other) for c in range(self.components) for other in range(self.dimension) if other != axis]
+        """Return the component and the reference axis of each flux that `after_flux` takes for this outward axis."""
+        return [
+            (component, other)
+            for component in range(self.components)
+            for other in range(self.dimension)
+            if other != axis
+        ]
 
     def advance(
         self, u: Number, q: Number, inverse_mass: Number, state: Reader, weight: Reader, constant: Reader
     ) -> tuple[Number, Number, Vector]:
-        """One component of a node whose q holds all forces: its new u, q and memory."""
+        """Step one component of a node, and return its new u, q and memory variables.
+
+        q is the momentum over the time step, p / Δt, to which all of this step's forces have been added. So without
+        attenuation, the new u is u + Δt² M⁻¹ q.
+        """
         memory = self.memory
-        own = _read(state, memory.states), _read(weight, memory.weights)
-        return memory.advance(u, q, constant(0) * inverse_mass, *own, _read(constant, self.constants, _FIRST_OF_MEMORY))
+        states = _read(state, memory.states)
+        weights = _read(weight, memory.weights)
+        scale = constant(0) * inverse_mass
+        return memory.advance(u, q, scale, states, weights, _read(constant, self.constants, _FIRST_OF_MEMORY))
 
     def gains(self, constants: Array, scale: float) -> Array:
-        """`scale`, and then what u and each state of the memory gain in a step per `scale * inverse_mass * q`."""
+        """Return `scale`, then what u and each memory variable gain in a step per `scale * inverse_mass * q`."""
         moved, still = (
-            self.advance(0, 1 / scale, m, lambda _: 0, lambda _: 0, constants.tolist().__getitem__) for m in (1, 0)
+            self.advance(0, 1 / scale, inverse_mass, lambda _: 0, lambda _: 0, constants.tolist().__getitem__)
+            for inverse_mass in (1, 0)
         )
         return np.array([scale, moved[0], *np.subtract(moved[2], still[2])], self.precision)
 
@@ -150,12 +193,16 @@ def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:
 
 
 def shift_and_coefficients(constant: Reader) -> tuple[Number, StepCoefficients]:
+    """Return the PML's frequency shift and the step coefficients, read from the field's constants."""
     *step_coefficients, shift, _ = _read(constant, _FIRST_OF_MEMORY)
     return shift, StepCoefficients(*step_coefficients)
 
 
 def _tangent(shape: dict[tuple[int, int], Number], direction: int, along: int, place: Vector) -> Number:
-    """Horner's rule with the last axis outermost, so that the points of a column share the rest."""
+    """Return the derivative of a multilinear map's `direction` along the reference axis `along`, at `place`.
+
+    This is Horner's rule with the last axis outermost, so that the GLL points of a column share the inner sums.
+    """
     values = [shape.get((direction, term), 0.0) for term in range(2 ** len(place))]
     for axis, coordinate in enumerate(place):
         pairs = zip(values[::2], values[1::2], strict=True)
@@ -164,7 +211,10 @@ def _tangent(shape: dict[tuple[int, int], Number], direction: int, along: int, p
 
 
 def _apply_antisymmetric(matrix: Array, line: Vector) -> Vector:
-    """`matrix @ line`, where turning the matrix half round negates it. Even and odd parts halve the products."""
+    """Return `matrix @ line` for a matrix that changes sign when both its rows and its columns are reversed.
+
+    Splitting the line into its even and odd parts halves the number of products.
+    """
     size = len(line)
     half = len(line) // 2
     sums = [line[n] + line[-1 - n] for n in range(half)] + list(line[half : size - half])

@@ -1,7 +1,8 @@
-"""The cells that hold given positions, and where in each.
+"""Find the cells that hold given positions, and the reference coordinates of each position in them.
 
-Bounds that are sure to hold a cell pick the candidates, and Newton's method decides. Where it neither arrives nor
-stops just short at a face, the cell is halved again and again until it does, or until the bounds rule every part out.
+Bounds that are sure to enclose a cell pick the candidates, and Newton's method inverts each candidate's map. If it
+neither converges nor stops at a face just short of the position, the cell is halved again and again until it does, or
+until the bounds rule out every part.
 """
 
 from dataclasses import dataclass
@@ -25,23 +26,24 @@ from sem.space.cell_maps import (
 from sem.space.point_tree import PointTree
 
 TOLERANCE = 1e-6
-"""In reference coordinates, so that it follows the size of a cell along each of its axes."""
+"""How far outside a cell a position may lie. It is in reference coordinates, so it scales with each cell's axes."""
 ROUNDING = 4 * np.finfo(np.float64).eps
 JUST_OUTSIDE = 0.05
+"""If Newton's method stops at a face with a step shorter than this, in reference coordinates, the miss is certain."""
 NEWTON_STEPS = 16
 HALVINGS = 48
 
 
 @dataclass(frozen=True, eq=False)
 class Location:
-    """One hit for every cell that holds a position, so several on a shared face, edge or corner."""
+    """The result of `locate`. Each cell that holds a position is one hit, so a shared face or corner gives several."""
 
     point: Array
-    """[hit]: the index of the position, rising."""
+    """The index of each hit's position, in rising order."""
     cell: Array
-    """[hit], rising within one position."""
+    """The cell of each hit, in rising order within one position."""
     reference: Array
-    """[hit, axis]: in [-1, 1] along the cell's lattice axes, and exactly ±1 on its faces."""
+    """The reference coordinates [hit, axis], which lie in [-1, 1] and are exactly ±1 on the cell's faces."""
     outside: Array
     """The indices of the positions that no cell holds."""
 
@@ -69,7 +71,7 @@ def locate(mesh: Mesh, positions: Array) -> Location:
 
 
 def nearest_on_boundary(mesh: Mesh, topology: Topology, positions: Array) -> Array:
-    """The point of the mesh's boundary that is closest to each of `positions` [..., axis]."""
+    """Return the point of the mesh's boundary that is closest to each of `positions` [..., axis]."""
     cell, face = topology.boundary
     faces = mesh.cells[cell[:, None], face_points(mesh.dimension, mesh.order + 1)[face]]
     low, high = bounding_boxes(mesh.points, faces, mesh.order, mesh.dimension - 1)
@@ -86,14 +88,15 @@ def nearest_on_boundary(mesh: Mesh, topology: Topology, positions: Array) -> Arr
 
 
 def _nearest_to_origin(nodes: Array, order: int) -> Array:
-    """On faces [face, node, axis]."""
+    """Return the point that is closest to the origin on the faces with these `nodes` [face, node, axis]."""
     rank = nodes.shape[2] - 1
-    # Branch and bound. The distance is the same all over some surfaces, so only the most promising parts are kept.
+    # This is branch and bound. On some surfaces the distance is the same everywhere, so only the most promising parts
+    # are kept.
     best = nodes[0, 0]
     children = lattice(rank, 2) - 0.5
     for _ in range(30):
-        spots = nodes.reshape(-1, rank + 1)
-        best = min(best, spots[dot(spots, spots).argmin()], key=lambda spot: spot @ spot)
+        points = nodes.reshape(-1, rank + 1)
+        best = min(best, points[dot(points, points).argmin()], key=lambda point: point @ point)
         series = chebyshev_series(nodes, order, rank)
         distances = np.maximum(np.linalg.norm(series[:, 0], axis=1), np.finfo(np.float64).tiny)
         bounds = distances - abs(dot(series[:, 1:], series[:, :1])).sum(axis=1) / distances
@@ -104,7 +107,7 @@ def _nearest_to_origin(nodes: Array, order: int) -> Array:
 
 
 def _candidates(mesh: Mesh, positions: Array) -> tuple[Array, Array]:
-    """Pairs (point, cell) that include every hit."""
+    """Return pairs of a position's index and a cell, as two arrays. Every hit is among these pairs."""
     finite = np.flatnonzero(np.isfinite(positions).all(axis=1))
     if not len(finite):
         return finite, finite
@@ -113,19 +116,22 @@ def _candidates(mesh: Mesh, positions: Array) -> tuple[Array, Array]:
     def find(piece: slice) -> Array:
         low, high = bounding_boxes(mesh.points, mesh.cells[piece], mesh.order, mesh.dimension)
         margin = 4 * TOLERANCE * (high - low) + 4 * ROUNDING * np.maximum(-low, high).max(axis=0)
-        found = [np.empty((2, 0), np.int64)]
+        pairs = [np.empty((2, 0), np.int64)]
         for box, point in tree.in_boxes(low - margin, high + margin):
             cell, index = np.unique(box + piece.start, return_inverse=True)
             near = _may_hold(mesh.order, *local_nodes(mesh, cell), index, positions.take(finite[point], axis=0))
-            found.append(np.stack([finite[point[near]], cell[index[near]]]))
-        return np.hstack(found)
+            pairs.append(np.stack([finite[point[near]], cell[index[near]]]))
+        return np.hstack(pairs)
 
     point, cell = np.hstack(in_pieces(find, len(mesh.cells), cells_at_once(mesh)))
     return point, cell
 
 
 def _may_hold(order: int, nodes: Array, origins: Array, index: Array, targets: Array) -> Array:
-    """Whether each target is within bounds along the axes of cell `index`, which hug a thin or skewed cell too."""
+    """Return whether each target lies within the bounds of its cell, which `index` picks from `nodes` and `origins`.
+
+    The bounds follow the cell's own axes, so they fit a thin or skewed cell closely too.
+    """
     dimension = nodes.shape[2]
     series = chebyshev_series(nodes, order, dimension)
     normals = cofactors(series[:, (order + 1) ** np.arange(dimension)])
@@ -136,7 +142,10 @@ def _may_hold(order: int, nodes: Array, origins: Array, index: Array, targets: A
 
 
 def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Array, Array]:
-    """The reference coordinates of each target, NaN if they were not found, and whether a miss is in doubt."""
+    """Solve x(ξ) = target in each cell by Newton's method, beginning at the reference coordinates `starts`.
+
+    Return ξ [target, axis], which is NaN where none was found, and whether each such miss is in doubt.
+    """
     reference = np.full(starts.shape, np.nan)
     doubtful = np.ones(len(cell), bool)
 
@@ -169,14 +178,16 @@ def _invert(mesh: Mesh, cell: Array, targets: Array, starts: Array) -> tuple[Arr
                 break
             current = following
             if not going.all():
-                nodes, goals, rounding, current, active = (a[going] for a in (nodes, goals, rounding, current, active))
+                nodes, goals, rounding, current, active = (
+                    array[going] for array in (nodes, goals, rounding, current, active)
+                )
 
     in_pieces(iterate, len(cell), cells_at_once(mesh))
     return reference, doubtful
 
 
 def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
-    """The reference coordinates of each target, or NaN, by starting afresh in every part of a cell that may hold it."""
+    """Return each target's reference coordinates, or NaN, by inverting from every part of its cell that may hold it."""
     order, dimension = mesh.order, mesh.dimension
     nodes, origins = local_nodes(mesh, cell)
     reference = np.full(targets.shape, np.nan)
@@ -196,9 +207,9 @@ def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
         pair = pair[near]
         middle = middle[near]
         half = half[near]
-        found, doubtful = _invert(mesh, cell[pair], targets[pair], middle)
-        hit = ~np.isnan(found[:, 0])
-        reference[pair[hit]] = found[hit]
+        solution, doubtful = _invert(mesh, cell[pair], targets[pair], middle)
+        hit = ~np.isnan(solution[:, 0])
+        reference[pair[hit]] = solution[hit]
         settled[pair[~doubtful]] = True
         going = ~settled[pair]
         if not going.any():

@@ -1,8 +1,11 @@
-"""The ibool, built from topology: each vertex, edge, face and interior owns a run of nodes.
+"""Number the nodes of one device (SPECFEM's `ibool`) from the mesh's topology.
 
-A *team* is the run of patches that one worker steps through in order: a single patch on a GPU, a thread's share on a
-CPU. A node that only one team touches is *inner*, and is advanced as soon as its last patch is done. The others are
-*skin*, and wait for every team. Nodes come in this order: inner ones by their last patch, skin, damped skin.
+Each entity, which is a vertex, an edge, a face or an interior, owns a run of consecutive nodes.
+
+A *team* is the run of patches that one worker steps through in order: a single patch on a GPU, or one thread's range on
+a CPU. A node that only one team touches is *inner*, and is advanced as soon as its last patch is done. The others are
+*shared* nodes (`skin` in names), which wait for every team. So do the *damped* nodes, on absorbing faces. The inner
+nodes come first, in the order of their last patches, then the shared nodes, and then the damped ones.
 """
 
 from dataclasses import dataclass
@@ -25,40 +28,53 @@ MAX_NODES = 2**31 - 2**26
 
 @dataclass(frozen=True, eq=False)
 class Numbering:
+    """The node of every GLL point in every patch, and the ranges of inner, shared and damped nodes."""
+
     dimension: int
     degree: int
     entities: Array
-    """[patch, lane, column]: as in `Topology`."""
+    """The entities [patch, lane, column] of each cell, with the columns of `Topology.entities`."""
     views: Array
-    """[patch, lane, column]: how the cell sees the entity, compared with the first cell that touches it."""
+    """The orientation [patch, lane, column] of each entity in its cell, as an index into `entity_views`.
+
+    The first cell that touches an entity has the view 0, which fixes the order of its nodes.
+    """
     starts: Array
     """The first node of each entity."""
     groups: Array
-    """A number for each skin entity, equal for those that lie between the same patches."""
+    """A number for each shared entity, which is equal for those that have the same first and last patch."""
     inner_starts: Array
-    """The first inner node that each patch finishes, and last the first skin node."""
+    """The first inner node that each patch finishes, followed by the first shared node."""
     inner_counts: Array
+    """The number of inner nodes that each patch finishes."""
     damped_start: int
+    """The first damped node."""
     node_count: int
+    """The number of nodes, with the gaps that `ALIGNMENT` leaves."""
     ibool: Array
-    """[patch, lane, grid point]."""
+    """The node of each GLL point, as an array [patch, lane, GLL point]."""
 
     @property
     def skin_start(self) -> int:
+        """The first shared node."""
         return int(self.inner_starts[-1])
 
 
 def entity_sizes(dimension: int, degree: int) -> Array:
+    """Return the number of nodes that the entity in each column of `Topology.entities` owns."""
     return (degree - 1) ** entity_ranks(dimension)
 
 
 def visiting_order(dimension: int) -> Array:
-    """Interiors first and vertices last, which puts nodes that equally many elements share side by side."""
+    """Return the columns of `Topology.entities` with the interior first and the vertices last.
+
+    This order puts nodes that equally many elements share side by side.
+    """
     return np.argsort(-entity_ranks(dimension), kind="stable")
 
 
 def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Array, degree: int) -> Numbering:
-    """`teams` gives each patch's team, and `damped` lists the entities on absorbing faces."""
+    """Number the nodes. `teams` gives each patch's team, and `damped` lists the entities on absorbing faces."""
     dimension = topology.neighbours.shape[1] // 2
     count = len(patches.members)
     entities = topology.entities[patches.members]
@@ -73,6 +89,7 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
     is_damped = np.zeros(topology.entity_count, bool)
     is_damped[damped] = True
     first, last = facts[seen, 0], facts[seen, 1]
+    # There is one bin for each last patch: first for the inner entities, then the shared ones, then the damped ones.
     bins = last + np.int32(count) * np.where(is_damped[seen], np.int32(2), teams[first] != teams[last])
     totals = np.bincount(bins, sizes, 3 * count).astype(np.int64)
     gaps = np.zeros_like(totals)
@@ -96,7 +113,7 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
 
 
 def spread(starts: Array, views: Array, dimension: int, degree: int) -> Array:
-    """[patch, lane, grid point], from the first node and the view of each entity, both [patch, lane, column]."""
+    """Return the nodes [patch, lane, GLL point], from each entity's first node and view, both [patch, lane, column]."""
     nodes = np.empty((*starts.shape[:2], (degree + 1) ** dimension), starts.dtype)
     tables = entity_sizes(dimension, degree), entity_views(dimension, degree)[1]
     in_pieces(lambda piece: _spread(starts[piece], views[piece], *tables, nodes[piece]), len(starts), 1024)
@@ -105,23 +122,24 @@ def spread(starts: Array, views: Array, dimension: int, degree: int) -> Array:
 
 @cache
 def entity_views(dimension: int, degree: int) -> tuple[Array, Array]:
-    """The ways to walk over each entity: [column, view, two columns], and [column, view, grid points in order].
+    """Return two tables of the *views* of each entity, which are the ways to walk over its GLL points.
 
-    The two columns are the vertex where the walk starts and the one that it first heads for.
+    The first table [column, view, 2] has the walk's *landmarks*: the columns of the vertex where it starts, and of the
+    vertex that it first heads for. The second [column, view, step] has the cell's GLL points in the order of the walk.
     """
-    spots = lattice(dimension, 3)
-    landmarks = np.zeros((len(spots), 8, 2), np.int64)
-    points = np.zeros((len(spots), 8, (degree - 1) ** dimension), np.int64)
-    for column, spot in enumerate(spots):
-        free = list(np.flatnonzero(spot == 1))
+    places = lattice(dimension, 3)
+    landmarks = np.zeros((len(places), 8, 2), np.int64)
+    points = np.zeros((len(places), 8, (degree - 1) ** dimension), np.int64)
+    for column, place in enumerate(places):
+        free = list(np.flatnonzero(place == 1))
         if not free:
-            landmarks[column], points[column] = column, flatten(spot // 2 * degree, degree + 1)
+            landmarks[column], points[column] = column, flatten(place // 2 * degree, degree + 1)
             continue
         orders = [free, free[::-1]] if len(free) == 2 else [free]
         steps = lattice(len(free), degree - 1) + 1
         for view, (axes, flips) in enumerate(product(orders, product((0, 1), repeat=len(free)))):
-            ends = np.tile(spot, (2, 1))
-            walk = np.tile(spot // 2 * degree, (len(steps), 1))
+            ends = np.tile(place, (2, 1))
+            walk = np.tile(place // 2 * degree, (len(steps), 1))
             ends[:, axes] = 2 * np.array(flips)
             ends[1, axes[0]] = 2 - ends[0, axes[0]]
             walk[:, axes] = np.where(flips, degree - steps, steps)
@@ -140,7 +158,10 @@ def _survey(
     seen: Array,
     sizes: Array,
 ) -> int:
-    """List the entities as they are met. `facts` gets each one's first and last patch, and its two landmarks."""
+    """List the entities and their sizes in `seen` and `sizes` as they are met, fill `views`, and return the count.
+
+    Each entity's row of `facts` gets its first patch, its last patch and its two landmarks.
+    """
     used = 0
     for patch in range(entities.shape[0]):
         for place in range(len(columns)):

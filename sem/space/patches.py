@@ -11,18 +11,21 @@ from sem.mesh.mesh import Mesh
 
 @dataclass(frozen=True, eq=False)
 class Patches:
+    """Groups of equally many cells. A *lane* is the place of one cell in its patch."""
+
     members: Array
-    """[patch, lane]: cells. Patches follow a space-filling curve."""
+    """The cells [patch, lane]. The patches are ordered along a space-filling curve."""
     padding: Array
-    """[patch, lane]: true where a lane only repeats a cell to fill its patch."""
+    """A mask [patch, lane] that is true where a lane only repeats a cell to fill its patch."""
     parity: Array
-    """A chequerboard class of each patch, or 2 ** dimension where it is off the lattice. It guides colouring."""
+    """The chequerboard class of each patch, or 2 ** dimension if it is off the lattice. It guides the colouring."""
 
 
 def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int, chosen: Array) -> Patches:
-    """Whole boxes of the lattice where there are any, and what grows best from the rest of the `chosen` cells.
+    """Group the cells in the mask `chosen` into patches of `lanes` cells, which is a power of two.
 
-    `lanes` is a power of two.
+    Whole boxes of the lattice become patches where there are any, and the remaining cells are grown into patches.
+    `coordinates` [cell, axis] are the lattice coordinates that `align` gives.
     """
     cells = np.flatnonzero(chosen).astype(np.int32)
     corners = mesh.corners
@@ -52,7 +55,7 @@ def group_cells(mesh: Mesh, neighbours: Array, coordinates: Array, lanes: int, c
 
 
 def curve_order(points: Array) -> Array:
-    """The order of points along a Morton curve."""
+    """Return the indices that sort `points` [point, axis] along a Morton curve."""
     dimension = points.shape[1]
     low = points.min(axis=0)
     steps = ((points - low) * ((2**16 - 1) / (np.max(points - low) or 1.0))).astype(np.uint16)
@@ -61,7 +64,10 @@ def curve_order(points: Array) -> Array:
 
 
 def _whole_boxes(neighbours: Array, coordinates: Array, shape: Array) -> Array:
-    """[box, lane], first axis fastest: the blocks of `shape` cells that are all there and joined as a lattice is."""
+    """Return the cells [box, lane] of each block of `shape` cells that is complete and joined as a lattice is.
+
+    The first axis varies fastest within a box. Boxes that share a cell are left out.
+    """
     dimension = len(shape)
     boxes: Array = np.flatnonzero((coordinates % shape == 0).all(axis=1)).astype(np.int32)
     for axis, length in enumerate(shape):
@@ -81,7 +87,10 @@ def _whole_boxes(neighbours: Array, coordinates: Array, shape: Array) -> Array:
 
 @compiled
 def _grow(neighbours: Array, seeds: Array, score: Array, front: Array, members: Array) -> None:
-    """Add the free cell that shares most faces with the patch, or else the next seed. `score` is -1 once taken."""
+    """Fill `members` cell by cell, with the free cell that shares most faces with the patch, or else the next seed.
+
+    `score` counts those faces, and is -1 once a cell is taken. `front` lists the cells next to the present patch.
+    """
     lanes = members.shape[1]
     next_seed = 0
     size = 0

@@ -14,8 +14,10 @@ PAIRS_AT_ONCE = 2**16
 
 
 class PointTree:
+    """A balanced k-d tree, in which each node splits its points at the median of their widest axis."""
+
     def __init__(self, points: Array) -> None:
-        """`points` is [point, axis], finite and not empty."""
+        """Build the tree of `points` [point, axis]. There must be at least one, and all must be finite."""
         self.count, dimension = points.shape
         depth = ((self.count - 1) // LEAF_SIZE).bit_length()
         # Repeating a few points makes all nodes of a level equally large, so that a level is one array.
@@ -36,7 +38,10 @@ class PointTree:
         self.leaves = coordinates
 
     def in_boxes(self, low: Array, high: Array) -> Iterator[tuple[Array, Array]]:
-        """Every pair (box, point) with the point in the box, in batches. `low` and `high` are [axis, box]."""
+        """Yield, in batches, the indices (box, point) of every point that lies in a box.
+
+        `low` and `high` are the boxes' corners [axis, box].
+        """
         box = np.flatnonzero(((low <= self.high) & (high >= self.low)).all(axis=0))
         waiting = [(0, box, np.zeros_like(box))]
         while waiting:
@@ -58,6 +63,7 @@ class PointTree:
                     yield box, point
 
     def _in_leaves(self, low: Array, high: Array, box: Array, leaf: Array) -> tuple[Array, Array]:
+        """Test each box against the points of its leaf, and return the indices (box, point) of those inside."""
         size = self.members.shape[1]
         box = np.tile(box, size)
         slot = (size * leaf + np.arange(size)[:, None]).ravel()
