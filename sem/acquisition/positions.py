@@ -18,18 +18,20 @@ HEIGHT, BELOW_SURFACE, BELOW_GROUND = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Spots:
+    """The positions of sources or receivers as they were given, before they are placed in the mesh."""
+
     given: Array
-    """[spot, horizontal axis]: x and y, or the longitude and the latitude."""
+    """The horizontal coordinates [spot, horizontal axis]: x and y in m, or the longitude and the latitude."""
     degrees: Array
     vertical: Array
     kinds: Array
-    """What `vertical` is."""
+    """What `vertical` measures at each spot: HEIGHT, BELOW_SURFACE or BELOW_GROUND."""
     entries: Array
     """Each spot's index among the configuration's sources or receivers."""
 
     @classmethod
     def of(cls, entry: Sited, index: int, positions: Array | None = None) -> Self:
-        """The entry's own position, or these positions [spot, axis] with its depth."""
+        """Return the entry's own position, or else `positions` [spot, axis] at the entry's depth, if it has one."""
         rows = np.array([entry.position or (entry.longitude, entry.latitude)]) if positions is None else positions
         vertical = entry.z if entry.depth is None else entry.depth
         if vertical is None:
@@ -38,25 +40,29 @@ class Spots:
 
     @classmethod
     def read(cls, config: Config, place: Place, entry: Sited, where: Where, geography: Geography | None) -> Self:
-        """Those of the file at `place`. The entry's own depth serves a file that has none."""
+        """Return the positions read from the file at `place`. The entry's depth serves a file that gives none."""
         columns = [where.east] if where.north is None else [where.east, where.north]
         if entry.depth is not None and where.vertical_given:
             raise config.error((*place[:2], "depth"), "the file gives its own depths or z; leave one of the two out")
         vertical = entry.depth if entry.depth is not None else where.z if where.depth is None else where.depth
         assert vertical is not None
         if len(columns) != config.dimension - 1:
-            remedy = "; 2-D takes a table with the columns x, and z or depth" * (config.dimension == 2)
+            remedy = "; 2-D takes a table with the columns x, and z or depth" if config.dimension == 2 else ""
             raise config.error(
                 place, f"its positions are {len(columns) + 1}-D, but the run is {config.dimension}-D{remedy}"
             )
         degrees = where.degrees
-        small = np.abs(columns).max(axis=1, initial=0) <= [360, 90][: len(columns)]
+        could_be_degrees = np.abs(columns).max(axis=1, initial=0) <= [360, 90][: len(columns)]
         if degrees is not None and entry.coordinates not in (None, "degrees" if degrees else "metres"):
             raise config.error(place, f"its columns are not in {entry.coordinates}")
-        if degrees is None and not entry.coordinates and small.all() != bool(geography):
-            found = "look like degrees, but there is no geography; add one" if small.all() else "cannot be degrees"
+        if degrees is None and not entry.coordinates and could_be_degrees.all() != bool(geography):
+            problem = (
+                "look like degrees, but there is no geography; add one"
+                if could_be_degrees.all()
+                else "cannot be degrees"
+            )
             raise config.error(
-                place, f"its latitudes and longitudes {found}. If they are y and x, add coordinates: metres"
+                place, f"its latitudes and longitudes {problem}. If they are y and x, add coordinates: metres"
             )
         if degrees is None:
             degrees = entry.coordinates == "degrees" if entry.coordinates else bool(geography)
@@ -65,6 +71,7 @@ class Spots:
 
     @classmethod
     def alike(cls, given: Array, degrees: bool, vertical: Array | float, kind: int, index: int) -> Self:
+        """Return spots that belong to one entry, and share their units and their kind of vertical coordinate."""
         count = len(given)
         return cls(
             given, np.full(count, degrees), vertical * np.ones(count), np.full(count, kind), np.full(count, index)
@@ -83,13 +90,14 @@ class Spots:
         return self.kinds != HEIGHT
 
     def horizontal(self, geography: Geography | None) -> Array:
-        """[spot, axis], in metres."""
+        """Return the horizontal coordinates [spot, axis] in m, projecting those that were given in degrees."""
         metres = self.given.astype(float)
         if geography and self.degrees.any():
             metres[self.degrees] = geography.to_metres(*self.given[self.degrees].T).T
         return metres
 
     def check_geography(self, config: Config, key: str, geography: Geography | None) -> None:
+        """Refuse positions in degrees if the run has no map projection."""
         if not geography and self.degrees.any():
             cause = "it is in degrees, so the run needs geography: {latitude: ..., longitude: ...} or {crs: ...}"
             raise config.error((key, int(self.entries[self.degrees.argmax()])), cause)

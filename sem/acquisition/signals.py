@@ -17,18 +17,22 @@ MAX_SAMPLES = 2**22
 
 @dataclass(frozen=True)
 class Signal:
+    """A source time function, with the corner frequency in Hz of its low-pass filter, if it has one."""
+
     function: TimeFunction
     corner: float | None
     source: int
-    """The first of the configuration's sources that sends it."""
+    """The index of the first of the configuration's sources that sends this signal."""
     is_pressure: bool = False
-    """Whether it is the second derivative of what is injected."""
+    """Whether it drives a pressure source, and so is the second time derivative of what is injected."""
 
     def place(self, config: Config) -> Place:
+        """Return the configuration key that an error about this signal should name."""
         return "sources", self.source, "file" if config.sources[self.source].file else "time_function"
 
     @property
     def reach(self) -> float:
+        """The time in s by which the low-pass filter extends the signal at each end."""
         return low_pass_reach(self.corner) if self.corner else 0.0
 
     @property
@@ -36,37 +40,50 @@ class Signal:
         return self.function.start - self.reach
 
     def fit_for(self, step: float) -> "Signal":
-        """With an anti-aliasing filter if it is too sharp for the step. Periods of five steps still pass untouched."""
+        """Return the signal, with an anti-aliasing filter if it is too sharp for the time step.
+
+        Periods of five steps and more still pass untouched.
+        """
         if self.function.resolution >= step:
             return self
         return replace(self, corner=min(self.corner or math.inf, 0.4 / step))
 
     def sample(self, start: float, step: float, count: int) -> Array:
+        """Return `count` samples of the filtered signal, `step` seconds apart from the time `start`."""
         samples = self.function(start + step * np.arange(count))
         if self.corner:
-            # Filter where the function is well sampled, so that nothing folds into the band that passes.
+            # Filter where the function is well sampled, so that nothing aliases into the passband.
             first = math.floor((self.start - start) / step)
             last = min(math.ceil((self.function.end + self.reach - start) / step), count + math.ceil(self.reach / step))
             if max(first, 0) < min(last, count):
-                finer = min(math.ceil(step / self.function.resolution), max(1, 2 * MAX_SAMPLES // (last - first)))
-                times = start + step * (first + np.arange((last - first) * finer) / finer)
-                filtered = low_pass(self.function(times), step / finer, self.corner)[::finer]
+                oversampling = min(
+                    math.ceil(step / self.function.resolution), max(1, 2 * MAX_SAMPLES // (last - first))
+                )
+                times = start + step * (first + np.arange((last - first) * oversampling) / oversampling)
+                filtered = low_pass(self.function(times), step / oversampling, self.corner)[::oversampling]
                 samples[max(first, 0) : last] = filtered[max(-first, 0) : count - first]
         return samples
 
     def whole(self, extra_reach: float = 0.0) -> tuple[float, float, Array]:
-        """The start, the interval and the samples of all that happens."""
+        """Return the start time, the sampling interval and the samples of the whole signal.
+
+        `extra_reach` adds that many seconds at each end.
+        """
         start = self.start - extra_reach
         end = self.function.end + self.reach + extra_reach
         step = max(self.function.resolution, (end - start) / MAX_SAMPLES)
         return start, step, self.sample(start, step, math.ceil((end - start) / step) + 2)
 
     def ends_on_offset(self) -> bool:
+        """Return whether the signal ends at more than 0.1% of its peak, as a step does."""
         samples = self.whole()[2]
         return bool(abs(samples[-1]) > 1e-3 * np.abs(samples).max())
 
     def energy_shares(self, trace_corner: float | None) -> tuple[Array, Array]:
-        """Frequencies, and the share of the energy above each. A signal that ends on an offset counts by its rate."""
+        """Return frequencies in Hz, and the fraction of the signal's energy above each.
+
+        A signal that ends on an offset is measured by its time derivative.
+        """
         _, step, samples = self.whole(low_pass_reach(trace_corner) if trace_corner else 0.0)
         if trace_corner:
             samples = low_pass(samples, step, trace_corner)
@@ -79,10 +96,12 @@ class Signal:
 
 
 def list_signals(config: Config, sources: Sources) -> tuple[list[Signal], Array]:
-    """The point sources' signals, and each source's index among them."""
-    first: dict[object, int] = {}
+    """Return the distinct signals of the point sources, and each source's index among them."""
+    first_source_of: dict[object, int] = {}
     keys = ((point.time_function, point.low_pass, bool(point.pressure)) for point in sources.points)
-    owners, columns = np.unique([first.setdefault(key, index) for index, key in enumerate(keys)], return_inverse=True)
+    owners, columns = np.unique(
+        [first_source_of.setdefault(key, index) for index, key in enumerate(keys)], return_inverse=True
+    )
     signals = []
     for index in owners.tolist():
         point = sources.points[index]

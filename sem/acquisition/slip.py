@@ -1,7 +1,7 @@
-"""A rupture's slip histories as coefficients of one set of splines in time.
+"""Slip histories of a rupture, as coefficients of one set of cubic B-splines in time.
 
-Slip rates are straight between their samples. Projecting them on cubic splines is exact but for what lies far above
-the rupture's own band, and lets every subfault share the same few signals.
+Slip rates are linear between their samples. Projecting them on the splines loses only what lies far above the rupture's
+own band, and lets every subfault share the same few signals.
 """
 
 import math
@@ -19,25 +19,33 @@ from sem.formats.records import Rupture
 from sem.signal.resampling import low_pass, low_pass_reach
 
 KNOTS_PER_PERIOD = 5
-"""At the highest frequency."""
+"""The number of spline knots in one period of the highest frequency."""
 MARGIN = 16
-"""Knots, over which the projection rings out."""
+"""The number of knots added at each end, over which the projection's ringing dies out."""
 SAMPLED = 2000
+"""The largest number of subfaults from which the mean spectrum is estimated."""
 _OVERLAPS = np.array([2416, 2 * 1191, 2 * 120, 2]) / 5040
 
 
 def typical_signal(rupture: Rupture, corner: float | None, entry: int) -> Signal:
-    """One that begins with the rupture and has its subfaults' mean power spectrum. It stands for them in all checks."""
+    """Return a signal that begins with the rupture and has the mean power spectrum of its subfaults.
+
+    It stands for all the subfaults in every check.
+    """
     counts = np.diff(rupture.offsets)
     interval = float(np.median(rupture.intervals)) / 4
     times = interval * np.arange(-4, math.ceil((counts * rupture.intervals).max() / interval) + 4)
     size = fft.next_fast_len(2 * len(times))
-    some = range(0, len(counts), -(-len(counts) // SAMPLED))
+    sampled_subfaults = range(0, len(counts), -(-len(counts) // SAMPLED))
     power = np.full(size // 2 + 1, 1e-300)
-    for term in some:
-        rates = np.pad(rupture.rates[rupture.offsets[term] : rupture.offsets[term + 1]], 1) * rupture.areas[term]
+    for subfault in sampled_subfaults:
+        rates = (
+            np.pad(rupture.rates[rupture.offsets[subfault] : rupture.offsets[subfault + 1]], 1)
+            * rupture.areas[subfault]
+        )
         power += (
-            np.abs(fft.rfft(np.interp(times / rupture.intervals[term] + 1, np.arange(len(rates)), rates), size)) ** 2
+            np.abs(fft.rfft(np.interp(times / rupture.intervals[subfault] + 1, np.arange(len(rates)), rates), size))
+            ** 2
         )
     moment = np.cumsum(fft.fftshift(fft.irfft(np.sqrt(power / power[0]), size)))
     start = float((rupture.starts - rupture.intervals).min())
@@ -50,6 +58,8 @@ def typical_signal(rupture: Rupture, corner: float | None, entry: int) -> Signal
 
 @dataclass(frozen=True, eq=False)
 class Splines:
+    """The `count` cubic B-splines of a rupture, centred `spacing` seconds apart from the time `first`."""
+
     rupture: Rupture
     corner: float | None
     first: float
@@ -58,8 +68,9 @@ class Splines:
 
     @classmethod
     def fit(cls, rupture: Rupture, typical: Signal, step: float) -> Self:
-        frequencies, shares = typical.energy_shares(None)
-        highest = typical.corner or np.interp(1e-7, shares[::-1], frequencies[::-1])
+        """Choose splines that span the rupture and resolve its band, with knots at least one time step apart."""
+        frequencies, fractions = typical.energy_shares(None)
+        highest = typical.corner or np.interp(1e-7, fractions[::-1], frequencies[::-1])
         spacing = max(1 / (KNOTS_PER_PERIOD * highest), step)
         reach = MARGIN * spacing + (low_pass_reach(typical.corner) if typical.corner else 0)
         first = typical.function.start - reach
@@ -69,7 +80,7 @@ class Splines:
         )
 
     def signals(self, entry: int) -> list[Signal]:
-        """Each spline's integral, which rises from 0 to 1."""
+        """Return the time integral of each spline as a signal, which rises from 0 to 1."""
         spacing = self.spacing
 
         def shape(times: Array) -> Array:
@@ -83,26 +94,31 @@ class Splines:
         ]
 
     def coefficients(self, terms: Array) -> Array:
-        """[term, spline], in metres of slip."""
+        """Return the slip in m that each spline carries for the subfaults `terms`, as [subfault, spline]."""
         rupture = self.rupture
-        found = np.zeros((len(terms), self.count))
+        integrals = np.zeros((len(terms), self.count))
         parts = math.ceil(4 * rupture.intervals.max() / self.spacing)
         times = (rupture.starts[terms] - self.first) / self.spacing, rupture.intervals[terms] / self.spacing
-        _deposit(rupture.rates, rupture.offsets[terms], rupture.offsets[terms + 1], *times, parts, found)
-        turns = fft.rfftfreq(self.count)
-        gain = self.spacing / (np.cos(2 * np.pi * np.outer(turns, np.arange(4))) @ _OVERLAPS)
-        gain *= np.sinc(turns * np.median(rupture.intervals) / (parts * self.spacing)) ** 2  # from impulses to slopes
+        _deposit(rupture.rates, rupture.offsets[terms], rupture.offsets[terms + 1], *times, parts, integrals)
+        cycles_per_knot = fft.rfftfreq(self.count)
+        gain = self.spacing / (np.cos(2 * np.pi * np.outer(cycles_per_knot, np.arange(4))) @ _OVERLAPS)
+        gain *= (
+            np.sinc(cycles_per_knot * np.median(rupture.intervals) / (parts * self.spacing)) ** 2
+        )  # from impulses to slopes
         if self.corner:
             impulse = np.eye(1, self.count, self.count // 2)[0]
             gain *= np.abs(fft.rfft(low_pass(impulse, self.spacing, self.corner)))
-        return fft.irfft(fft.rfft(found) * gain, self.count)
+        return fft.irfft(fft.rfft(integrals) * gain, self.count)
 
 
 @compiled
 def _deposit(
     rates: Array, firsts: Array, ends: Array, starts: Array, intervals: Array, parts: int, found: Array
 ) -> None:
-    """Each rate's integral against each spline, by `parts` impulses for each interval. Times are in knots."""
+    """Add the integral of each slip rate against each spline to `found` [subfault, spline].
+
+    Each sampling interval is replaced by `parts` impulses. Times are counted in knots.
+    """
     for term in range(len(starts)):
         for sample in range(firsts[term] - 1, ends[term]):
             before = rates[sample] if sample >= firsts[term] else 0.0

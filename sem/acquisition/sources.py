@@ -17,6 +17,8 @@ from sem.geography import Geography
 
 @dataclass(frozen=True, eq=False)
 class FiniteFault:
+    """A rupture read from a file, with its index among the configuration's sources and its subfaults' positions."""
+
     entry: int
     rupture: Rupture
     spots: Spots
@@ -25,14 +27,15 @@ class FiniteFault:
 @dataclass(frozen=True, eq=False)
 class Sources:
     points: list[Source]
-    """Each has a time function, and a force, a moment tensor or a pressure."""
+    """The point sources. Each has a time function, and a force, a moment tensor or a pressure."""
     labels: list[str]
-    """Where in its file each point stands, if it has one."""
+    """The file and the place in it that each point source comes from, or an empty string."""
     spots: Spots
     faults: list[FiniteFault]
     origin: datetime | None
 
     def error(self, config: Config, index: int, key: str, cause: str) -> InputError:
+        """Return an error about the point source `index` that names its file, or else its `key` if that was given."""
         entry = int(self.spots.entries[index])
         label = self.labels[index]
         key = "file" if label else key if getattr(config.sources[entry], key) is not None else ""
@@ -40,8 +43,11 @@ class Sources:
 
 
 def list_sources(config: Config, geography: Geography | None = None) -> Sources:
+    """Return all point sources and finite faults. Dated sources are delayed relative to one origin time."""
     files = {index: _read(config, index) for index, source in enumerate(config.sources) if source.file}
-    dates = [found.origin_time for found in files.values() if isinstance(found, SourceList) and found.origin_time]
+    dates = [
+        contents.origin_time for contents in files.values() if isinstance(contents, SourceList) and contents.origin_time
+    ]
     origin = datetime.fromisoformat(config.time.origin) if config.time.origin else min(dates, default=None)
     points = list[Source]()
     labels = list[str]()
@@ -53,21 +59,21 @@ def list_sources(config: Config, geography: Geography | None = None) -> Sources:
             labels.append("")
             parts.append(Spots.of(source, index))
             continue
-        found = files[index]
+        contents = files[index]
         place = ("sources", index, "file")
-        spots = Spots.read(config, place, source, found.where, geography)
+        spots = Spots.read(config, place, source, contents.where, geography)
         spots.check_geography(config, "sources", geography)
-        if isinstance(found, Rupture):
+        if isinstance(contents, Rupture):
             if source.time_function or source.side == "fluid":
                 cause = "a rupture has its own slip rates, and lies in the solid; to smooth it, give a low_pass"
                 raise config.error(("sources", index, "time_function" if source.time_function else "side"), cause)
-            faults.append(FiniteFault(index, found, spots))
+            faults.append(FiniteFault(index, contents, spots))
             continue
         if source.trust:
             raise config.error(("sources", index, "trust"), "it goes only with an SRF file, which this is not")
-        shift = (found.origin_time - origin).total_seconds() if found.origin_time and origin else 0.0
-        for row, point in enumerate(found.sources):
-            labels.append(f"{source.file}, {found.where.label(row)}")
+        shift = (contents.origin_time - origin).total_seconds() if contents.origin_time and origin else 0.0
+        for row, point in enumerate(contents.sources):
+            labels.append(f"{source.file}, {contents.where.label(row)}")
             try:
                 points.append(_from_file(config, source, point, shift))
             except (ValidationError, InvalidValueError) as error:
@@ -91,16 +97,20 @@ def _read(config: Config, index: int) -> SourceList | Rupture:
 
 
 def _with_tensor(source: Source) -> Source:
-    if not (slip := source.double_couple):
+    """Return the source with its double couple, if it has one, converted to a moment tensor."""
+    if not (couple := source.double_couple):
         return source
     from sem.formats import double_couple, moment_of
 
-    tensor = double_couple(slip.strike, slip.dip, slip.rake) * (slip.moment or moment_of(slip.magnitude or 0.0))
+    tensor = double_couple(couple.strike, couple.dip, couple.rake) * (
+        couple.moment or moment_of(couple.magnitude or 0.0)
+    )
     parts = {a + b: tensor[i, j] for i, a in enumerate("xyz") for j, b in enumerate("xyz") if i <= j}
     return source.model_copy(update={"moment_tensor": MomentTensor(**parts)})
 
 
 def _from_file(config: Config, entry: Source, point: PointSource, shift: float) -> Source:
+    """Return a file's point source, validated like a configured one and delayed by `shift` more seconds."""
     function = entry.time_function.model_dump(exclude_none=True) if entry.time_function else point.time_function
     if function is None:
         raise InvalidValueError("the file gives this source no duration; add a time_function beside the file")

@@ -14,7 +14,7 @@ from sem.geography import Geography
 
 @dataclass(frozen=True, eq=False)
 class Stations:
-    """All but the fibres."""
+    """The point receivers of a run: all receivers but the DAS cables."""
 
     names: list[str]
     sides: list[str | None]
@@ -22,6 +22,7 @@ class Stations:
 
 
 def list_receivers(config: Config, geography: Geography | None = None) -> Stations:
+    """Return the point receivers in the configuration's order, and refuse a name that is used twice."""
     entry_of: dict[str, int] = {}
     parts = []
     sides = list[str | None]()
@@ -33,12 +34,12 @@ def list_receivers(config: Config, geography: Geography | None = None) -> Statio
             from sem.formats import read_stations
 
             try:
-                found = read_stations(receiver.file)
+                stations = read_stations(receiver.file)
             except InputError as error:
                 raise config.error(place, str(error)) from None
-            names = found.names
-            parts.append(Spots.read(config, place, receiver, found.where, geography))
-            sides += [receiver.side or side for side in found.sides]
+            names = stations.names
+            parts.append(Spots.read(config, place, receiver, stations.where, geography))
+            sides += [receiver.side or side for side in stations.sides]
         else:
             single = not (receiver.line or receiver.grid)
             names = [str(receiver.name)] if single else numbered(str(receiver.name), receiver.count)
@@ -56,10 +57,12 @@ def list_receivers(config: Config, geography: Geography | None = None) -> Statio
 
 
 def numbered(name: str, count: int) -> list[str]:
+    """Return `count` names made of `name` and a number, from 0001 upwards."""
     return [f"{name}{number:04d}" for number in range(1, count + 1)]
 
 
 def _spread(receiver: Receiver) -> Array | None:
+    """Return the positions [receiver, axis] of a line or a grid, or None for a single receiver."""
     if line := receiver.line:
         return np.linspace(line.start, line.end, line.count)
     if grid := receiver.grid:

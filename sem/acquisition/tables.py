@@ -39,7 +39,10 @@ Row = tuple[int, str, list[str]]  # line number, text, cells
 
 
 def read_table(path: Path, column: int | None = None) -> tuple[list[float], list[float]]:
-    """Checked times and values. `column` is that of the values, counted from 1. Titles may stand above the samples."""
+    """Return the checked times and values of a table, which may have titles above its samples.
+
+    `column` is the column of the values, counted from 1.
+    """
     with opened(path) as stream:
         times, values = _parse(path, stream.read(), column)
     return list(times), list(values)
@@ -79,7 +82,10 @@ def _bad_row(path: Path, row: Row, hint: str) -> InputError:
 
 
 def _places(path: Path, header: Row | None, rows: list[Row], column: int | None) -> tuple[int, int]:
-    """The places of the time and the value in a row. Other columns are passed over only if none could be the value."""
+    """Return the column indices of the time and the value.
+
+    Other columns are ignored only if none of them could be the value.
+    """
     line, _, headings = header or (rows[0][0], "", [])
     width = _columns_of_numbers(path, rows)
     if width > 2 and len(headings) < width - 1 and not any(_POINT_OR_OTHER_SEPARATOR.search(row[1]) for row in rows):
@@ -113,7 +119,10 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
 
 
 def _columns_of_numbers(path: Path, rows: list[Row]) -> int:
-    """How many columns of numbers all rows start with. A row with one too many would shift its values."""
+    """Return how many columns of numbers all rows start with.
+
+    A row with one number too many is refused, because its values would be shifted.
+    """
     if all(len(cells) <= 2 for _, _, cells in rows):
         return 2
     counts = [leading_numbers(cells, decimal_commas=True) for _, _, cells in rows]
@@ -128,7 +137,10 @@ def _columns_of_numbers(path: Path, rows: list[Row]) -> int:
 
 
 def _could_be_the_value(heading: str, numbers: list[float], rival: str) -> bool:
-    """Of a later column. `rival` is the heading of the one that follows the time, which is usually read."""
+    """Return whether a later column could hold the values.
+
+    `rival` is the heading of the column after the time, which is the one usually read.
+    """
     words = heading_words(heading)
     varies = len(set(numbers)) > 1
     if not words:
@@ -143,7 +155,7 @@ def _names_a_value(heading: str) -> bool:
 
 
 def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:
-    """The last title or comment above the samples, which may be a header, and the samples."""
+    """Return the last title or comment above the samples, which may be a header, and the rows of samples."""
     rows: list[Row] = []
     title = None
     separator = " "
@@ -165,6 +177,7 @@ def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:
 
 
 def _separator(text: str) -> str:
+    """Return the separator that a row uses: a semicolon, a comma or a blank."""
     bare = re.sub(r'"[^"]*"', "0", text)
     if _STARTS_AS_NUMBER.match(bare):
         bare = _WORD.split(bare, maxsplit=1)[0]  # a remark may hold any punctuation
@@ -176,14 +189,14 @@ def _separator(text: str) -> str:
 
 
 def _cells(text: str, separator: str) -> list[str]:
-    """Without the empty cells with which spreadsheets pad a row, but with those between its values."""
+    """Split a row, dropping the empty cells with which spreadsheets pad it but keeping those between its values."""
     cells = split_cells(text, separator)
     filled = [place for place, cell in enumerate(cells) if cell]
     return cells[filled[0] : filled[-1] + 1] if filled else []
 
 
 def _is_title(text: str, cells: list[str]) -> bool:
-    """Whether a row is words, and not a damaged first sample."""
+    """Return whether a row is a title, and not a damaged first sample."""
     words = len(_WORD.findall(text))
     if _STARTS_AS_NUMBER.match(cells[0]):
         return words > 1 and not any(map(_STARTS_AS_NUMBER.match, cells[1:2]))

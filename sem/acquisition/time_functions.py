@@ -13,9 +13,9 @@ from sem.config.schema import Config, Gaussian, Ricker, Step, Table, TimeFunctio
 from sem.errors import InputError
 
 AT_REST = 1e-7
-"""The share of its peak below which a function counts as still."""
+"""The fraction of its peak below which a function counts as being at rest."""
 MAX_OVERSHOOT = 0.15
-"""The share of a table's peak by which its spline may leave the range of two neighbouring rows."""
+"""The fraction of a table's peak by which its spline may leave the range of two neighbouring rows."""
 
 # Where each shape has fallen to AT_REST, in its own unit of time.
 _RICKER_REACH = 4.45
@@ -41,7 +41,10 @@ class TimeFunction:
 
 
 def time_function(config: Config, index: int, given: TimeFunctionConfig | None = None) -> TimeFunction:
-    """That of `config.sources[index]` or one `given` in its file, with its delay and without its low-pass."""
+    """Return the time function of `config.sources[index]`, or the one `given` in that source's file.
+
+    It includes the delay, but not the low-pass filter.
+    """
     given = given or config.sources[index].time_function
     assert given
     match given:
@@ -77,18 +80,20 @@ def _step(x: Array) -> Array:
 
 
 def _centred(shape: Callable[[Array], Array], unit: float, reach: float, delay: float) -> TimeFunction:
+    """Return shape((t - delay) / unit), which is taken to be constant beyond `reach` units from its centre."""
     # At a quarter of the unit, each of the spectra is below 1e-15 of its peak at the Nyquist frequency.
     return TimeFunction(lambda times: shape(times / unit), delay, delay - reach * unit, delay + reach * unit, unit / 4)
 
 
 def _spline(sample_times: Sequence[float], sample_values: Sequence[float], delay: float) -> TimeFunction:
+    """Return the cubic spline through a table. It is zero before the first row, and holds the last row's value."""
     from scipy.interpolate import CubicSpline
 
     times, values = np.array(sample_times), np.array(sample_values)
     peak = np.abs(values).max()
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise"):
-            # A level end would join the held value more smoothly, but would spoil a table that stops on a slope.
+            # A zero end slope would join the held value more smoothly, but spoil a table that stops on a slope.
             spline = CubicSpline(times, values / peak, bc_type="not-a-knot")
             middles = spline((times[:-1] + times[1:]) / 2)
     except (ValueError, FloatingPointError, np.linalg.LinAlgError):
@@ -106,7 +111,7 @@ def _spline(sample_times: Sequence[float], sample_values: Sequence[float], delay
         return np.where(at < times[0], 0.0, peak * spline(np.clip(at, times[0], times[-1])))
 
     def moving(level: float) -> Array:
-        """The intervals in which the spline leaves `level`. It rings between samples next to a corner."""
+        """Return the intervals in which the spline leaves `level`, if only by ringing next to a corner."""
         away = np.abs(values / peak - level) > AT_REST
         return np.flatnonzero(away[:-1] | away[1:] | (np.abs(middles - level) > AT_REST))
 
