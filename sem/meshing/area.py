@@ -1,4 +1,4 @@
-"""The mesh seen from above."""
+"""The horizontal extent of the mesh."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from sem.mesh.mesh import format_position
 @dataclass(frozen=True, eq=False)
 class Area:
     bounds: Array
-    """[horizontal axis, (low, high)], in m."""
+    """The limits of the mesh in m, as [horizontal axis, (low, high)]."""
     geography: Geography | None
 
     @property
@@ -21,14 +21,16 @@ class Area:
         return self.bounds[:, 1] - self.bounds[:, 0]
 
     def nodes(self, counts: tuple[int, ...]) -> Array:
-        """[horizontal axis, along x, along y]: the corners of that many cells along each axis. 2-D has no y."""
+        """Return the corners [horizontal axis, along x, along y] of a lattice of `counts` cells. 2-D has no y."""
         lines = [np.linspace(low, high, count + 1) for (low, high), count in zip(self.bounds, counts, strict=True)]
         return np.array(np.meshgrid(*lines, indexing="ij"))
 
     def holds(self, places: Array) -> Array:
+        """Return whether each of `places` [horizontal axis, point] lies inside the area or on its edge."""
         return np.asarray(((self.bounds[:, :1] <= places) & (places <= self.bounds[:, 1:])).all(axis=0))
 
     def describe(self, place: Array) -> str:
+        """Return a horizontal position as text for a message, also in degrees if the run has a projection."""
         if len(place) == 1:
             return f"x = {place[0]:.9g}"
         text = f"(x, y) = {format_position(place.round(3))}"
@@ -39,6 +41,7 @@ class Area:
 
 
 def find_area(config: Config, geography: Geography | None) -> Area:
+    """Return the area of `mesh.extent`. An extent in degrees gives the rectangle that encloses its projection."""
     extent = config.mesh.extent
     assert extent is not None
     if extent.degrees is None:

@@ -11,19 +11,19 @@ from sem.meshing.planning import Counts, Slab
 from sem.meshing.templates import INNER
 
 MIN_ROOM = 0.4
-"""Terrain may squeeze the upper elements of a transition to this share of their height."""
+"""Terrain may squeeze the upper elements of a transition to this fraction of their height."""
 
 
 def assemble(slabs: list[Slab], nodes: Array, surfaces: Array, regions: list[str | None]) -> tuple[Mesh, list[Slab]]:
-    """The mesh, slab after slab, and the transitions that are too rough to use.
+    """Build the mesh slab by slab, and return it with the transitions that are too rough to use.
 
-    `nodes` [horizontal axis, ...] is the top's lattice, and `surfaces` [surface, ...] the heights on it.
+    `nodes` [horizontal axis, ...] is the lattice at the top, and `surfaces` [surface, ...] holds the heights on it.
     """
     points: list[Array] = []
     total = 0
 
     def add(sheet: Array) -> Array:
-        """Number the points [axis, ...], with x fastest."""
+        """Add the points [axis, ...] to the mesh, and return their numbers, which run fastest along x."""
         nonlocal total
         points.append(sheet.T.reshape(-1, len(sheet)))
         total += len(points[-1])
@@ -57,7 +57,7 @@ def assemble(slabs: list[Slab], nodes: Array, surfaces: Array, regions: list[str
             numbers = np.array([above, inner, below.repeat(factor, axis).take(np.arange(above.shape[axis]), axis)])
             cells.append(_extruded(numbers.swapaxes(1, axis + 1)[lines, places], axis))
         upper, above = lower, below
-    starts = offsets(np.array([len(each) for each in cells]))
+    starts = offsets(np.array([len(slab_cells) for slab_cells in cells]))
     members: dict[str, list[Array]] = {}
     for slab, start, end in zip(slabs, starts, starts[1:], strict=False):
         if name := regions[slab.row.band]:
@@ -67,13 +67,17 @@ def assemble(slabs: list[Slab], nodes: Array, surfaces: Array, regions: list[str
 
 
 def top_faces(mesh: Mesh, first: Slab) -> tuple[Array, Array]:
-    """The cells at the top, and the face of each. The top's points are numbered first."""
+    """Return the cells at the top of the mesh, and the index of each one's top face.
+
+    This relies on the top's points being numbered first.
+    """
     upper = mesh.corners[: first.elements, 2 ** (mesh.dimension - 1) :]
     cells = np.flatnonzero(upper.max(axis=1) < math.prod(count + 1 for count in first.counts))
     return cells, np.full(len(cells), 2 * mesh.dimension - 1)
 
 
 def _regular_cells(above: Array, below: Array) -> Array:
+    """Return the corners [cell, corner] of the cells between two equal lattices of point numbers."""
     corners = [
         sheet[tuple(slice(1, None) if side else slice(-1) for side in corner)].T.ravel()
         for sheet in (below, above)
@@ -83,7 +87,10 @@ def _regular_cells(above: Array, below: Array) -> Array:
 
 
 def _extruded(quadrilaterals: Array, axis: int) -> Array:
-    """Cells from [quadrilateral, corner] along `axis`, which in 3-D have a third index along the other axis."""
+    """Return cells from a template's [quadrilateral, corner] along `axis`.
+
+    In 3-D, a third index runs along the other horizontal axis, and the quadrilaterals are extruded along it.
+    """
     if quadrilaterals.ndim == 2:
         return quadrilaterals
     sides = quadrilaterals[..., :-1], quadrilaterals[..., 1:]
@@ -92,7 +99,7 @@ def _extruded(quadrilaterals: Array, axis: int) -> Array:
 
 
 def _refined(values: Array, axis: int, factor: int) -> Array:
-    """Interpolated linearly to `factor` times as many cells along `axis`."""
+    """Interpolate nodal values linearly to `factor` times as many cells along `axis`."""
     values = values.swapaxes(axis, -1)
     between = values[..., :-1, None] + np.diff(values)[..., None] * (np.arange(factor) / factor)
     return np.concatenate([between.reshape(*values.shape[:-1], -1), values[..., -1:]], axis=-1).swapaxes(axis, -1)

@@ -13,7 +13,10 @@ from sem.space import geometry
 
 
 def curve(mesh: Mesh, stack: Stack, degree: int, reach: float) -> Mesh:
-    """Bends fade within `reach` of their surface, so most elements stay straight, and cheap."""
+    """Return the mesh with quadratic elements that follow the surfaces.
+
+    The bending fades within `reach` metres of its surface, so most elements stay straight and cheap.
+    """
     topology = build_topology(mesh)
     weights = tensor_basis(1, geometry.grid_points(mesh.dimension, 2))
     owners = np.empty(topology.entity_count, np.int64)
@@ -27,15 +30,17 @@ def curve(mesh: Mesh, stack: Stack, degree: int, reach: float) -> Mesh:
         piece = slice(start, start + geometry.POINTS_PER_PIECE)
         cells, nodes = np.divmod(owners[piece], len(weights))
         corners = mesh.cells[cells]
-        shares = weights[nodes]
-        points[piece] = np.einsum("nc,nca->na", shares, mesh.points[corners])
-        bends = stack.heights(points[piece].T[:-1]) - (at_corners[:, corners] * shares).sum(axis=2)
-        points[piece, -1] += (bends * (nearness[:, corners] * shares).sum(axis=2)).sum(axis=0)
+        corner_weights = weights[nodes]
+        points[piece] = np.einsum("nc,nca->na", corner_weights, mesh.points[corners])
+        bends = stack.heights(points[piece].T[:-1]) - (at_corners[:, corners] * corner_weights).sum(axis=2)
+        points[piece, -1] += (bends * (nearness[:, corners] * corner_weights).sum(axis=2)).sum(axis=0)
     curved = replace(mesh, points=points, cells=topology.entities)
-    least = np.concatenate(
+    min_jacobians = np.concatenate(
         in_pieces(lambda piece: geometry.jacobians(curved, piece, degree).min(axis=1), len(mesh.cells), 1024)
     )
-    if least.min() <= 0:
-        cause = f"the surfaces bend so sharply that {curved.describe_cell(int(least.argmin()))} would be tangled"
+    if min_jacobians.min() <= 0:
+        cause = (
+            f"the surfaces bend so sharply that {curved.describe_cell(int(min_jacobians.argmin()))} would be tangled"
+        )
         raise stack.config.error(("mesh", "curved"), f"{cause}; leave this key out, or raise the frequency")
     return curved

@@ -23,6 +23,7 @@ def make_mesh(config: str | Path | Mapping[str, Any] | Config, *, overrides: Seq
 
 
 def described_mesh(config: Config, earth: Earth) -> Mesh:
+    """Read the mesh from its file, generate it from an extent, or build it as a box, as the configuration asks."""
     asked = config.mesh
     if asked.file:
         mesh = read_mesh(asked.file)

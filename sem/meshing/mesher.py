@@ -1,4 +1,4 @@
-"""Survey the materials, plan, build, and check by the solver's own measure until the mesh passes."""
+"""The mesher's loop: sample the materials, then plan, build and check until the mesh resolves the waves."""
 
 import math
 from contextlib import suppress
@@ -27,10 +27,11 @@ MAX_ROWS = 20_000
 MAX_ATTEMPTS = 30
 PASSING = 1 + 1e-10
 PROBES = {2: 4000, 3: 100}
-"""The most cells along each axis of the survey, by dimension."""
+"""The largest number of cells along each axis of the lattice on which the materials are sampled, by dimension."""
 
 
 def generate_mesh(config: Config, earth: Earth) -> Mesh:
+    """Return a mesh of `mesh.extent` that follows the surfaces and resolves waves up to `mesh.frequency`."""
     return _Mesher(config, earth).mesh()
 
 
@@ -46,7 +47,7 @@ class _Mesher:
         if earth.geography is None:
             require_one_system(config, [*self.stack.levels.systems(), *earth.systems()], self.area.bounds.mean(axis=1))
         points = asked.points_per_wavelength or points_per_wavelength(self.degree)
-        # A hair short, so that rounding cannot put an exact fit below the frequency.
+        # Slightly short, so that rounding cannot put an exact fit below the frequency.
         self.edge_per_speed = self.degree / (points * asked.frequency) * (1 - 1e-9)
 
     def mesh(self) -> Mesh:
@@ -74,18 +75,21 @@ class _Mesher:
         raise self.config.error(("mesh", "frequency"), cause)
 
     def _survey(self) -> list[SizeProfile]:
-        """A glance finds the elements' size, so that the survey can probe about where their nodes will be."""
+        """Return each band's size limits.
+
+        A coarse pass estimates the element size, so that the second pass can sample about where the nodes will be.
+        """
         counts = (16,) * len(self.area.lengths)
-        glance = survey(self.earth, self.stack, counts, self.edge_per_speed, 128)
-        size = min(profile.widths.min() for profile in glance)
+        coarse_profiles = survey(self.earth, self.stack, counts, self.edge_per_speed, 128)
+        size = min(profile.widths.min() for profile in coarse_profiles)
         counts = tuple(np.ceil(self.area.lengths / size).clip(16, PROBES[self.config.dimension]).astype(int).tolist())
         self.stack.cut(self.area.nodes(counts), *self.earth.discontinuities(), size)
         return survey(self.earth, self.stack, counts, self.edge_per_speed, 260 * 100**2 // math.prod(counts))
 
     def _excess(self, mesh: Mesh, top: tuple[Array, Array]) -> Array:
-        """[cell, axis]: its longest edge along each of its axes, over the longest that resolves it."""
+        """Return each cell's longest edge along each axis, over the longest that resolves it, as [cell, axis]."""
         if self.earth.sources:
-            # A model is slow to sample at every grid point, and most shortfalls show at the corners already.
+            # A model is slow to sample at every GLL point, and most shortfalls show at the corners already.
             with suppress(InputError):  # the full sampling refuses what is really wrong
                 if (excess := self._excess_in(build_model(self.earth, mesh, mesh.order, top))).max() > PASSING:
                     return excess
@@ -102,6 +106,7 @@ class _Mesher:
         return np.concatenate(in_pieces(measure, len(mesh.cells), 4096))
 
     def _tighten(self, profiles: list[SizeProfile], slabs: list[Slab], excess: Array, margin: float) -> None:
+        """Tighten the profiles in place wherever a slab's elements turned out too wide or too tall."""
         starts = offsets(np.array([slab.elements for slab in slabs]))[:-1]
         for slab, (*across, down) in zip(slabs, np.maximum.reduceat(excess, starts), strict=True):
             band, start, end = slab.row
@@ -116,7 +121,7 @@ class _Mesher:
                 np.maximum(rates, down * margin / (end - start), out=rates)
 
     def _refuse_estimate(self, profiles: list[SizeProfile]) -> None:
-        """Even laying out the rows would take long if the count is absurd."""
+        """Refuse an absurd number of elements from an estimate, because even laying out the rows would take long."""
         rows = np.concatenate([profile.rates * np.diff(profile.levels) for profile in profiles])
         widths = np.concatenate([profile.widths for profile in profiles], axis=1)
         needed = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]

@@ -14,15 +14,18 @@ from sem.meshing.templates import LOWNESS, TEMPLATES, Template, inner_share
 Counts = tuple[int, ...]
 FACTORS = (1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 27, 32, 36, 48, 64)
 ODD_COST = 1.02
-"""A GPU takes cells in blocks of two along each axis, so an even count is worth a few more of them."""
+"""The cost factor of an odd number of cells along an axis, since a GPU takes cells in blocks of two."""
 TRANSITION_COST = 1.2
-"""A transition's elements are of general shape, and make ragged patches."""
+"""The cost factor of a transition, whose elements have a general shape and make ragged patches."""
 MAX_EXCESS = 1.35
-"""No lattice is tried that is finer than it need be by more than this."""
+"""No lattice is tried that is finer than necessary by more than this factor."""
 
 
 class Slab(NamedTuple):
-    """A row, with the cells along each horizontal axis at its top."""
+    """A row of elements, with the number of cells along each horizontal axis at its top.
+
+    With a `template`, it is a transition that coarsens the lattice along `axis`.
+    """
 
     row: Row
     counts: Counts
@@ -46,20 +49,23 @@ class Slab(NamedTuple):
 
     @property
     def coarse_levels(self) -> tuple[float, float]:
-        """The part of the row that holds its widest elements."""
+        """The levels between which the row has its widest elements."""
         _, start, end = self.row
         return end - self.inner_share * (end - start) if self.template else start, end
 
 
 class _Path(NamedTuple):
+    """A choice of slabs from the top down to one row, as a linked list with its total work for each step."""
+
     work: float
     pace: float
-    """In proportion to the number of time steps."""
+    """A rate that is proportional to the number of time steps that the CFL limit requires."""
     slab: Slab | None = None
     before: "_Path | None" = None
 
 
 def plan(profiles: list[SizeProfile], rows: list[Row], lengths: Array) -> list[Slab]:
+    """Return the slabs, from the top down, for which the work per step times the number of steps is least."""
     planner = _Planner(profiles, rows, lengths)
     path: _Path | None = min(map(planner.best_path, planner.lattices()), key=lambda path: path.work * path.pace)
     slabs = []
@@ -87,25 +93,28 @@ class _Planner:
         self._known_moves: dict[tuple[int, Counts], list[tuple[Slab, Counts, float, float]]] = {}
 
     def lattices(self) -> list[Counts]:
-        """Counts at the top that divide well, and those that divide into just what a deeper band needs."""
+        """Return the cell counts to try at the top: those that divide well, or into just what a deeper band needs."""
         least = self.needs[0]
         tops = [index for index, row in enumerate(self.rows) if row.start == 0]
         deeper = [self.needs[index] for index in (*tops, len(self.rows) - 1)]
-        found = {tuple(least)}
+        candidates = {tuple(least)}
         for factor in FACTORS:
             if factor > 2 * max(high / low for high, low in zip(least, deeper[-1], strict=True)):
                 break
             rounded = tuple(-(-count // factor) * factor for count in least)
-            found |= {rounded, (*least[:1], *rounded[1:]), (*rounded[:1], *least[1:])}
-            found |= {tuple(map(max, rounded, (count * factor for count in need))) for need in deeper}
+            candidates |= {rounded, (*least[:1], *rounded[1:]), (*rounded[:1], *least[1:])}
+            candidates |= {tuple(map(max, rounded, (count * factor for count in need))) for need in deeper}
         return sorted(
             counts
-            for counts in found
+            for counts in candidates
             if all(count <= MAX_EXCESS * need for count, need in zip(counts, least, strict=True))
         )
 
     def best_path(self, top: Counts) -> _Path:
-        """Row by row, keep for each lattice the paths that no other beats in both work and pace."""
+        """Return the cheapest path from the lattice `top` to the bottom.
+
+        Row by row, it keeps for each lattice the paths that no other beats in both work and pace.
+        """
         paths = {top: [_Path(0.0, 0.0)]}
         for index in range(len(self.rows)):
             reached: dict[Counts, list[_Path]] = {}
@@ -119,10 +128,13 @@ class _Planner:
                     reached.setdefault(below, []).extend(
                         _Path(path.work + work, max(path.pace, pace), slab, path) for path in before
                     )
-            paths = {counts: _unbeaten(found) for counts, found in reached.items()}
-        return min((path for found in paths.values() for path in found), key=lambda path: path.work * path.pace)
+            paths = {counts: _unbeaten(candidates) for counts, candidates in reached.items()}
+        return min(
+            (path for candidates in paths.values() for path in candidates), key=lambda path: path.work * path.pace
+        )
 
     def _slabs(self, index: int, counts: Counts) -> Iterator[Slab]:
+        """Yield the slabs that could fill a row: the regular one, and each transition that still resolves the waves."""
         row = self.rows[index]
         yield Slab(row, counts)
         profile = self.profiles[row.band]
@@ -131,13 +143,13 @@ class _Planner:
                 coarse, rest = divmod(count, template.factor)
                 if rest or coarse < self.needs[index + 1][axis]:
                     continue
-                share = inner_share(length / count, profile.thinnest * (row.end - row.start))
-                slab = Slab(row, counts, template, axis, share)
+                fraction = inner_share(length / count, profile.thinnest * (row.end - row.start))
+                slab = Slab(row, counts, template, axis, fraction)
                 if length / coarse <= profile.widths[axis, profile.between(*slab.coarse_levels)].min():
                     yield slab
 
     def _pace(self, index: int, slab: Slab) -> float:
-        """How fast waves cross the elements. The shortest way counts most, but not alone."""
+        """Estimate how fast waves cross a slab's elements. The shortest crossing counts most, but not alone."""
         paces = [self.largest[index] * count / length for count, length in zip(slab.counts, self.lengths, strict=True)]
         vertical = self.vertical_paces[index] * (LOWNESS if slab.template else 1)
         return float(sum(pace**4 for pace in (*paces, vertical)) ** 0.25)
@@ -148,6 +160,7 @@ def _work(slab: Slab) -> float:
 
 
 def _unbeaten(paths: list[_Path]) -> list[_Path]:
+    """Return the Pareto front of the paths in work and pace. Paces within 1% count as equal."""
     kept: list[_Path] = []
     for path in sorted(paths, key=lambda path: path[:2]):
         if not kept or path.pace < 0.99 * kept[-1].pace:

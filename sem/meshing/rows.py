@@ -13,7 +13,7 @@ class Row(NamedTuple):
     band: int
     start: float
     end: float
-    """The levels of its top and bottom in the band."""
+    """The levels of the row's top and bottom, as fractions of the band's thickness."""
 
 
 def lay_rows(profiles: list[SizeProfile]) -> list[Row]:
@@ -25,7 +25,10 @@ def lay_rows(profiles: list[SizeProfile]) -> list[Row]:
 
 
 def _levels(profile: SizeProfile) -> Array:
-    """Rows as tall as allowed would end in a sliver, so all shrink alike until the last one is whole."""
+    """Return the levels that divide a band into rows.
+
+    Rows as tall as allowed would end in a sliver, so all shrink alike until the last one is whole.
+    """
     best = _march(profile, 1.0)
     low = max(0.0, 1 - 3 / (len(best) - 1))
     high = 1.0
@@ -40,7 +43,7 @@ def _levels(profile: SizeProfile) -> Array:
 
 
 def _march(profile: SizeProfile, scale: float) -> Array:
-    """The levels of rows that have `scale` times their greatest height. The last one overshoots the band."""
+    """Return the levels of rows that have `scale` times their greatest height. The last row overshoots the band."""
     ends = np.append(profile.levels[1:-1], np.inf)
     levels = [0.0]
     while levels[-1] < 1 - 1e-12:

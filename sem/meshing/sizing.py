@@ -1,6 +1,6 @@
-"""How large elements may be, down each band.
+"""How large elements may be at each depth in each band.
 
-A row of elements spans the whole mesh, so at each level the most demanding place counts. A level is a share of the
+A row of elements spans the whole mesh, so at each level the most demanding place counts. A level is a fraction of the
 band's thickness: 0 at its top and 1 at its bottom.
 """
 
@@ -13,33 +13,36 @@ from sem.meshing.stack import Stack
 from sem.model.material_field import Earth
 
 INSIDE = 1e-6
-"""Probes keep this share of a band away from its surfaces, which belong to the next material too."""
+"""Samples stay this fraction of a band away from its surfaces, which belong to the next material too."""
 MARGIN = 1e-4
-"""So they may miss the slowest speed by a little."""
+"""Sizes are reduced by this fraction, because the samples may just miss the slowest speed."""
 
 
 @dataclass(frozen=True, eq=False)
 class SizeProfile:
-    """One band's limits, in each interval between `levels`. The mesher tightens them where a mesh falls short."""
+    """The size limits of one band, in each interval between `levels`.
+
+    The mesher tightens them where a mesh falls short.
+    """
 
     levels: Array
     widths: Array
-    """[horizontal axis, interval]: the widest element, seen from above."""
+    """The largest horizontal width of an element in m, as [horizontal axis, interval]."""
     rates: Array
-    """The rows that the whole band would need, if it were like this interval throughout."""
+    """The number of rows that the whole band would need, if it were like this interval throughout."""
     least_rates: Array
-    """The same at the least demanding place, where rows are thinnest for their waves."""
+    """The same number at the least demanding place, where rows are thinnest relative to the wavelength."""
     largest: Array
-    """The longest edge that any place allows. It stands for the highest speed."""
+    """The longest edge in m that any place allows. It stands for the highest speed."""
     rough: Array
     """Whether the surfaces are too rough here for a transition."""
     thinnest: float
-    """The band's least thickness."""
+    """The band's least thickness, in m."""
     slowest: tuple[float, Array]
-    """The lowest speed, and its place."""
+    """The lowest wave speed in m/s, and its position."""
 
     def between(self, start: float, end: float) -> slice:
-        """The intervals that reach into these levels."""
+        """Return the intervals that overlap the levels from `start` to `end`."""
         first = min(int(np.searchsorted(self.levels, start, "right")) - 1, len(self.rates) - 1)
         return slice(first, max(first + 1, int(np.searchsorted(self.levels, end))))
 
@@ -47,7 +50,10 @@ class SizeProfile:
 def survey(
     earth: Earth, stack: Stack, counts: tuple[int, ...], edge_per_speed: float, samples: int
 ) -> list[SizeProfile]:
-    """Probe the materials at about `samples` levels in all, under a lattice of `counts` cells."""
+    """Return each band's size limits, from the materials at about `samples` levels under `counts` cells.
+
+    `edge_per_speed`, in s, is the longest edge that resolves a wave, divided by that wave's speed.
+    """
     nodes = stack.area.nodes(counts)
     surfaces = stack.heights(nodes)
     spacings = stack.area.lengths / counts
@@ -84,7 +90,10 @@ def _higher_end(values: Array) -> Array:
 
 
 def _widths(sizes: Array, heights: Array, spacings: Array) -> list[float]:
-    """A slope lengthens an edge. It is taken over about one element, which spans the finer wrinkles."""
+    """Return the largest element width along each horizontal axis, allowing for the slope that lengthens an edge.
+
+    The slope is taken over about one element, which spans the finer wrinkles.
+    """
     result = []
     for axis, spacing in enumerate(spacings):
         size, height = sizes.swapaxes(0, axis), heights.swapaxes(0, axis)

@@ -25,7 +25,7 @@ class Cut(NamedTuple):
 
 @dataclass(eq=False)
 class Stack:
-    """Cuts divide the layers into bands. Each band is filled with whole rows of elements."""
+    """The layers of the mesh, divided into bands by cuts. Each band is filled with whole rows of elements."""
 
     config: Config
     area: Area
@@ -36,12 +36,15 @@ class Stack:
 
     @property
     def regions(self) -> list[str | None]:
-        """Each band's."""
+        """The name of the layer that each band belongs to."""
         layers = sorted([*range(len(self.levels.regions)), *(cut.layer for cut in self.cuts)])
         return [self.levels.regions[layer] for layer in layers]
 
     def heights(self, places: Array) -> Array:
-        """[surface, ...] at `places` [horizontal axis, ...]. Band b lies between the surfaces b and b + 1."""
+        """Return the heights [surface, ...] in m at `places` [horizontal axis, ...].
+
+        Band b lies between the surfaces b and b + 1.
+        """
         surfaces = self.levels.heights(places)
         result = [surfaces[0]]
         for layer, bottom in enumerate(surfaces[1:]):
@@ -49,7 +52,7 @@ class Stack:
         return np.array(result)
 
     def cut(self, places: Array, heights: list[float], depths: list[float], size: float) -> None:
-        """Follow those jumps that leave no slivers at `places`, beside elements of about `size`."""
+        """Cut the layers at those jumps that leave no slivers at `places`, beside elements of about `size` metres."""
 
         def clear(gap: Array) -> bool:
             return bool(gap.min() > max(min(gap.max() / 5, size / 4), size * 1e-4))
@@ -60,7 +63,7 @@ class Stack:
         self.cuts = []
         for layer, (above, below) in enumerate(pairwise(surfaces)):
             for jump in jumps:
-                own = jump.heights(surfaces[0])
-                if clear(above - own) and clear(own - below):
+                jump_heights = jump.heights(surfaces[0])
+                if clear(above - jump_heights) and clear(jump_heights - below):
                     self.cuts.append(jump._replace(layer=layer))
-                    above = own
+                    above = jump_heights

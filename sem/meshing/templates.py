@@ -16,19 +16,21 @@ from sem.arrays import Array
 
 TOP, INNER, BOTTOM = range(3)
 LOWNESS = 2.7
-"""A transition has the stable step of a plain row that is this many times as low."""
+"""A transition has the CFL limit of a regular row that is this many times thinner."""
 
 
 @dataclass(frozen=True)
 class Template:
+    """A pattern of quadrilaterals that joins `factor` cells above to one below."""
+
     factor: int
     quadrilaterals: tuple[tuple[tuple[int, int], ...], ...]
-    """Each one's lower and then upper corners, from left to right, as (line, place among the cells above)."""
+    """The lower and then upper corners of each, from left to right, as (line, place among the cells above)."""
     mirrored: bool
     """Whether every other copy is a mirror image."""
 
     def tile(self, count: int) -> tuple[Array, Array]:
-        """The lines and places [quadrilateral, corner] under `count` cells."""
+        """Repeat the template under `count` cells, and return the lines and places [quadrilateral, corner]."""
         lines, places = np.array(self.quadrilaterals).transpose(2, 0, 1)
         copies = np.arange(count // self.factor)[:, None, None]
         flipped = self.mirrored & (copies % 2 == 1)
@@ -47,8 +49,8 @@ TEMPLATES = (DOUBLING, TRIPLING)
 
 
 def inner_share(width: float, height: float) -> float:
-    """How far up a row the inner line lies, under cells of this width.
+    """Return the height of the inner line as a fraction of the row's `height`, under cells of this `width`.
 
-    For both templates, this gives the largest stable step to within 3%, in rows from 1 to 7 widths high.
+    For both templates, this gives the largest CFL limit to within 3%, in rows from 1 to 7 widths high.
     """
     return min(0.45, 0.85 * width / height)

@@ -20,7 +20,7 @@ _LENGTHS = {
     **dict.fromkeys(["masl", "mamsl", "mbsl", "mbgl", "mbsf"], 1.0),
 }
 OTHER_UNITS = re.compile(r"fathom|yard|\byd\b|mile|gal\b|/|\b(m?s|m?sec|(milli)?seconds?|twtt?)\b", re.IGNORECASE)
-"""No value of the key `units` is right for these. Seismic horizons often come in two-way time."""
+"""Units for which no value of the key `units` is right. Seismic horizons often come in two-way time."""
 _DOWN = re.compile(r"depth|\b(dep|below|tvdss|m?bgl|mbsf|m?bsl)\b")
 _UP = re.compile(r"\b(elevations?|elev|heights?|altitudes?|topography|topo|above|asl|masl|mamsl)\b")
 _ABOVE = re.compile(r"(above|relative to) (the )?(ground|sea ?floor|sea ?bed)")
@@ -49,22 +49,23 @@ class Clue(NamedTuple):
     """What one part of a file says. Whatever it leaves open is None."""
 
     origin: str
-    """The part, as a message names it."""
+    """The part of the file that the clue comes from, as a message names it."""
     weight: Weight
     metres: float | None = None
     downwards: bool | None = None
     datum: Literal["zero", "ground", "either"] | None = None
-    """What depths count from. A thickness counts from the ground, or from the top of a buried layer."""
+    """The level that depths are measured from. A thickness counts from the ground, or from a buried layer's top."""
     unknown_unit: str | None = None
 
 
 def words_of(text: str) -> list[str]:
+    """Split a name or a description into lower-case words, also where it is written in camel case."""
     text = re.sub(r"\b([ab])\.s\.l\b", r"\1sl", text, flags=re.IGNORECASE)
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", text).lower())
 
 
 def length_of(unit: str) -> float | None:
-    """The metres in a unit such as `km`, `US survey foot` or `metres below sea level`."""
+    """Return the metres in a unit such as `km`, `US survey foot` or `metres below sea level`, or else None."""
     words = words_of(unit)
     bare = [word for word in words if word not in ("us", "u", "s", "survey", "international", "intl")]
     if not bare or (metres := _LENGTHS.get(bare[0])) is None:
@@ -76,7 +77,7 @@ def length_of(unit: str) -> float | None:
 
 
 def from_words(origin: str, text: str, weight: Weight) -> Clue:
-    """The clue in a name or a description, such as `depth_ft` or `Sediment thickness (km)`."""
+    """Return the clue in a name or a description, such as `depth_ft` or `Sediment thickness (km)`."""
     words = words_of(text)
     phrase = " ".join(words)
     units = [*re.findall(r"[(\[]([^)\]]*)", text), *re.findall(r"\bin (\w+)", phrase)]
@@ -106,7 +107,7 @@ def from_words(origin: str, text: str, weight: Weight) -> Clue:
 
 
 def from_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
-    """The clues in the CF attributes of a NetCDF variable, which GDAL also copies to a GeoTIFF band."""
+    """Return the clues in the CF attributes of a NetCDF variable, which GDAL also copies to a GeoTIFF band."""
     texts = {key.lower(): str(value).strip() for key, value in attributes.items()}
     names = "standard_name", "long_name", "netcdf_varname"
     clues = [from_words(f"its {key}", texts[key], Weight.NAME) for key in names if texts.get(key)]
@@ -121,7 +122,7 @@ def from_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
 
 
 def from_file_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
-    """The hints in the attributes of a whole file, which may be about another of its variables."""
+    """Return the hints in the attributes of a whole file, which may be about another of its variables."""
     clues = []
     for key, value in attributes.items():
         name, text = key.lower().removeprefix("nc_global#"), str(value).strip()
@@ -135,6 +136,7 @@ def from_file_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
 
 
 def from_unit(unit: str | None) -> list[Clue]:
+    """Return the clues in a stated unit: its length, and any direction that it names."""
     if not unit:
         return []
     metres = length_of(unit)
@@ -145,7 +147,7 @@ def from_unit(unit: str | None) -> list[Clue]:
 
 
 def from_system(system: Any) -> list[Clue]:
-    """The clue in a `pyproj.CRS`, or in None."""
+    """Return the clues in a `pyproj.CRS`, which may be None."""
     if system is None:
         return []
     origin = f"the coordinate system {system.name!r}"
@@ -156,6 +158,6 @@ def from_system(system: Any) -> list[Clue]:
 
 
 def feet_hint(origin: str, horizontal_unit: str) -> list[Clue]:
-    """Maps whose positions are in feet come with heights in feet or in metres."""
+    """Return a hint if the positions are in feet, since the heights of such maps may be in feet or in metres."""
     metres = length_of(horizontal_unit)
     return [Clue(origin, Weight.HINT, metres)] if metres in (LENGTHS["ft"], US_SURVEY_FOOT) else []

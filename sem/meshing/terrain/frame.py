@@ -1,4 +1,4 @@
-"""Between the mesh's x and y and a terrain file's positions."""
+"""Conversion between the mesh's x and y and a terrain file's positions."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ class TerrainError(Exception):
 
 
 def coordinate_system(crs: Any) -> Any:
-    """The `pyproj.CRS` for a name, a code or a definition."""
+    """Return the `pyproj.CRS` for a name, a code or a definition."""
     import pyproj  # slow to import, and most runs have no use for it
 
     try:
@@ -26,7 +26,10 @@ def coordinate_system(crs: Any) -> Any:
 
 
 class Frame:
-    """`crs` is the file's coordinate system, or None if its positions are the mesh's own."""
+    """The conversion between the mesh's horizontal coordinates and a file's.
+
+    `crs` is the file's coordinate system, or None if its positions are the mesh's own.
+    """
 
     def __init__(self, area: Area, crs: Any) -> None:
         self.area = area
@@ -34,7 +37,7 @@ class Frame:
         self._transformer: Any = None
         self._metres = 1.0
         self.system = None if crs is None else coordinate_system(crs)
-        """The `pyproj.CRS`, with any vertical part."""
+        """The file's `pyproj.CRS`, including any vertical part, or None."""
         if self.system is not None:
             self._connect(self.system.to_2d())
         lattice = area.nodes((64,) * len(area.lengths)).reshape(len(area.lengths), -1)
@@ -45,7 +48,7 @@ class Frame:
         if not np.isfinite(places).all():
             raise TerrainError("the mesh lies beyond the reach of its coordinate system")
         self.bounds = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
-        """[axis, (low, high)]: the mesh among the file's positions."""
+        """The limits of the mesh in the file's coordinates, as [axis, (low, high)]."""
 
     def _connect(self, system: Any) -> None:
         import pyproj
@@ -71,7 +74,7 @@ class Frame:
         self._metres = system.axis_info[0].unit_conversion_factor
 
     def from_unit(self, metres: float | None) -> float:
-        """The factor from positions in a stated unit, of so many metres, to the coordinate system's own."""
+        """Return the factor from positions in a unit of so many `metres` to the coordinate system's own unit."""
         # Files call the US survey foot a foot too.
         if metres is None or self.in_degrees or math.isclose(metres, self._metres, rel_tol=1e-5):
             return 1.0
@@ -89,11 +92,11 @@ class Frame:
         return np.array(self._transformer.transform(*places, direction="INVERSE"))
 
     def unwrapped(self, eastings: Array) -> Array:
-        """Longitudes within 180° of the mesh's middle, so that no seam runs through it."""
+        """Shift longitudes to within 180° of the mesh's middle, so that no seam runs through the mesh."""
         return eastings - 360 * np.floor((eastings - self._middle + 180) / 360) if self.in_degrees else eastings
 
     def window(self, axis: int, coordinates: Array) -> tuple[Array, Array]:
-        """The indices and the rising values of those of a grid's `coordinates` that lie around the mesh."""
+        """Return the indices and the ascending values of those of a grid's `coordinates` that lie around the mesh."""
         if len(coordinates) < 2 or not np.isfinite(coordinates).all():
             raise TerrainError("each of its axes needs at least two positions, all finite")
         values, indices = np.unique(self.unwrapped(coordinates) if axis == 0 else coordinates, return_index=True)
@@ -110,15 +113,15 @@ class Frame:
 
 
 def choose_frame(area: Area, asked: str | None, stated: Any) -> Frame:
-    """The frame of the key `crs`, or else of the `pyproj.CRS` that the file states. The two must agree."""
+    """Return the frame of the key `crs`, or else of the `pyproj.CRS` that the file states. The two must agree."""
     frame = Frame(area, asked or stated)
     if asked and stated is not None and (stated.is_projected or stated.is_geographic):
         try:
-            own = Frame(area, stated)
+            stated_frame = Frame(area, stated)
         except TerrainError:
             return frame  # the key is the only one that can be used
         # Datums of one projection differ by a few metres, and the key may well name the more exact one.
-        if (abs(own.bounds - frame.bounds) > 0.01 * np.diff(frame.bounds)).any():
+        if (abs(stated_frame.bounds - frame.bounds) > 0.01 * np.diff(frame.bounds)).any():
             cause = f"it states the coordinate system {stated.name!r}, but the key says crs: {asked}"
             raise TerrainError(f"{cause}. Leave it out, or correct the file; the mesh's own goes under geography")
     return frame

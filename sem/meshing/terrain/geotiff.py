@@ -22,6 +22,7 @@ from sem.meshing.terrain.samples import GriddedSamples, TerrainContents, with_ho
 
 
 def read_geotiff(path: Path, surface: Surface, area: Area) -> TerrainContents:
+    """Read the part of a GeoTIFF band that lies around the mesh."""
     import rasterio  # slow to import
 
     if len(area.lengths) == 1:
@@ -45,13 +46,15 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> TerrainContents:
             x = transform.c + transform.a * (np.arange(file.width) + 0.5)
             y = transform.f + transform.e * (np.arange(file.height) + 0.5)
             (columns, eastings), (rows, northings) = frame.window(0, x), frame.window(1, y)
-            window = rasterio.windows.Window.from_slices(*((each.min(), each.max() + 1) for each in (rows, columns)))
+            window = rasterio.windows.Window.from_slices(
+                *((indices.min(), indices.max() + 1) for indices in (rows, columns))
+            )
             block = file.read(band, window=window, masked=True)
             for alpha in alphas:  # GDAL masks by these only in files of unsigned integers
                 block[file.read(alpha, window=window) == 0] = np.ma.masked
             values = block[np.ix_(rows - rows.min(), columns - columns.min())].astype(float).filled(np.nan)
             scale, offset = file.scales[band - 1], file.offsets[band - 1]
-            # Packed values that have a mark of their own may use every other number.
+            # Packed values that declare their own no-data value may use every other number.
             values = with_holes(values.T * scale + offset, *((scale, offset) if file.nodata is None else ()))
             grid = GriddedSamples(frame, [eastings, northings], values, pixels=True)
             span = np.array([(x.min(), x.max()), (y.min(), y.max())])
@@ -61,7 +64,7 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> TerrainContents:
 
 
 def _choose_band(file: Any, name: str | None) -> tuple[int, list[int]]:
-    """The number of the band that holds the surface, and those of the bands that mark its holes."""
+    """Return the number of the band that holds the surface, and those of the alpha bands that mark its holes."""
     alphas = [band for band, kind in zip(file.indexes, file.colorinterp, strict=True) if kind.name == "alpha"]
     names = {file.descriptions[band - 1] or f"band{band}": band for band in file.indexes if band not in alphas}
     if name in names:

@@ -24,31 +24,32 @@ _QUALIFIER = re.compile(
 
 class TerrainHeader(NamedTuple):
     places: list[int]
-    """Where x, any y, and the value are in a row."""
+    """The column indices of x, of y if there is one, and of the value."""
     width: int
     """The number of cells in a row."""
     positions: list[Column]
-    """The columns of x and any y."""
+    """The columns of x, and of y if there is one."""
     heading: str = ""
-    """That of the values."""
+    """The heading of the column of values."""
     lines: tuple[int, ...] = ()
-    """The numbers of its line and of any row of units. There are none if the file has no header."""
+    """The line numbers of the header and of any row of units. There are none if the file has no header."""
 
 
 def trimmed(cells: list[str]) -> list[str]:
-    """Without the empty ones at the end."""
+    """Return the cells without the empty ones at the end."""
     return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
 
 
 def is_header(text: str) -> bool:
-    """Whether a line names at least a position and another column that terrain has."""
+    """Return whether a line names at least two columns that a terrain file may have."""
     return any(sum(_column(heading) is not None for heading in headings) >= 2 for headings in _splits(text))
 
 
 def read_header(lines: list[Line], widths: set[int], dimension: int, surface: Surface, on_earth: bool) -> TerrainHeader:
-    """For rows whose number of cells is among `widths`. A mesh that is `on_earth` prefers degrees to x and y.
+    """Find the header of rows whose number of cells is among `widths`.
 
-    It refuses a header that it understands only in part, since the rest may hold a sign, an order or a unit.
+    A mesh that is `on_earth` prefers degrees to x and y. A header that is understood only in part is refused, since the
+    rest may hold a sign, an order or a unit.
     """
     lines = lines[-MAX_TITLES:]
     degrees = surface.crs.lower() in ("degrees", "epsg:4326") if surface.crs else on_earth
@@ -71,7 +72,10 @@ def read_header(lines: list[Line], widths: set[int], dimension: int, surface: Su
 
 
 def _column(heading: str) -> Column | None:
-    """Every column of values has the key z here. What they mean is for the clues to say."""
+    """Return the column that a heading names.
+
+    Every column of values gets the key z, and the clues say later what its values mean.
+    """
     column = column_of(heading, _NAMES)
     if column and column.key in ("x", "y", "longitude", "latitude"):
         return column
@@ -81,9 +85,9 @@ def _column(heading: str) -> Column | None:
 
 
 def _splits(text: str) -> list[list[str]]:
-    """By every separator, since a header need not have that of the rows.
+    """Split a line by every separator, since a header need not have the separator of the rows.
 
-    Each comes with and without its empty cells, which may be padding or the unnamed index that pandas writes.
+    Each split comes with and without its empty cells, which may be padding or the unnamed index that pandas writes.
     """
     splits = []
     for headings in split_headings(text).values():
@@ -92,7 +96,7 @@ def _splits(text: str) -> list[list[str]]:
 
 
 def _choose(headings: list[str], dimension: int, surface: Surface, degrees: bool) -> list[int] | None:
-    """The places of x, any y and the value, or None if the headings do not settle them."""
+    """Return the column indices of x, any y and the value, or None if the headings do not settle them."""
     keys = [column.key if (column := _column(heading)) else None for heading in headings]
     choices = [["x"]] if dimension == 1 else [["x", "y"], ["longitude", "latitude"]]
     choices = [choice for choice in choices if all(keys.count(key) == 1 for key in choice)]
@@ -110,12 +114,12 @@ def _choose(headings: list[str], dimension: int, surface: Surface, degrees: bool
 
 
 def _with_units(headings: list[str], places: list[int], below: list[Line]) -> tuple[list[str], list[int]]:
-    """Units may have a row of their own, whose number is returned too."""
+    """Return the headings joined with any rows of units below them, and the line numbers of those rows."""
     unit_lines = []
     for line, text in below:
         rows = [units for units in _splits(text) if len(units) == len(headings)]
         joined = [[f"{heading} {unit}" for heading, unit in zip(headings, units, strict=True)] for units in rows]
-        if understood := [each for each in joined if all(_column(each[place]) for place in places)]:
+        if understood := [candidate for candidate in joined if all(_column(candidate[place]) for place in places)]:
             headings = understood[0]
             unit_lines.append(line)
         elif not is_comment(text) and any(map(str.isalnum, text)):
@@ -125,6 +129,7 @@ def _with_units(headings: list[str], places: list[int], below: list[Line]) -> tu
 
 
 def _refuse_if_header(line: Line, widths: set[int], dimension: int, surface: Surface) -> None:
+    """Refuse a line that looks like a header but could not be understood, and say why."""
     number, text = line
     # Such a line is split where that gives the right count, or else the most names.
     fits, known, headings = max(

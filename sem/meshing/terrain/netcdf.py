@@ -30,12 +30,13 @@ _ROLE_PATTERNS = {
 class _Axis(NamedTuple):
     name: str
     role: str
-    """One of x, y, longitude and latitude, or empty if nothing tells."""
+    """One of x, y, longitude and latitude, or an empty string if the file does not tell."""
     unit: str
     values: Array
 
 
 def read_netcdf(path: Path, surface: Surface, area: Area) -> TerrainContents:
+    """Read the part of a NetCDF variable that lies around the mesh."""
     try:
         container = open_netcdf(path)
         return _read(container, _choose(container, surface.variable, len(area.lengths)), surface, area)
@@ -53,38 +54,38 @@ def _read(container: Container, name: str, surface: Surface, area: Area) -> Terr
     positions = [_positions(axis, frame) for axis in axes]
     if frame.system is None and len(axes) == 2:
         _require_mesh_positions(container, name, axes, positions, area)
-    windows = [frame.window(index, each) for index, each in enumerate(positions)]
+    windows = [frame.window(index, coordinates) for index, coordinates in enumerate(positions)]
     values = _values(variable, {axis.name: indices for axis, (indices, _) in zip(axes, windows, strict=True)})
     pixels = "1" in (text_of(container.attributes.get("node_offset")), variable.text("node_offset"))  # GMT's mark
     return TerrainContents(
         GriddedSamples(frame, [near for _, near in windows], values, pixels),
-        np.array([(each.min(), each.max()) for each in positions]),
+        np.array([(coordinates.min(), coordinates.max()) for coordinates in positions]),
         clues.from_system(stated) + _clues(container, name, axes),
         frame.system,
     )
 
 
 def _values(variable: Variable, picks: dict[str, Array]) -> Array:
-    """[along x, along y] at the indices that `picks` gives for each axis, with NaN in the holes."""
+    """Return the values [along x, along y] at the indices that `picks` gives for each axis, with NaN in holes."""
     index = [slice(picks[name].min(), picks[name].max() + 1) if name in picks else 0 for name in _dimensions(variable)]
     block = variable.read(tuple(index))
     block = block if list(picks) == _spanned(variable) else block.T
     values = block[np.ix_(*(indices - indices.min() for indices in picks.values()))].astype(float)
-    # Packed values that have a mark of their own may use every other number.
+    # Packed values that declare their own no-data value may use every other number.
     if variable.attributes.keys() & {"_FillValue", "missing_value"}:
         return with_holes(values)
     return with_holes(values, float(variable.text("scale_factor") or 1), float(variable.text("add_offset") or 0))
 
 
 def _clues(container: Container, name: str, axes: list[_Axis]) -> list[Clue]:
-    found = [
+    all_clues = [
         *clues.from_attributes(container.variables[name].attributes),
         *clues.from_file_attributes(container.attributes),
         clues.from_words("its variable", name, Weight.NAME),
     ]
     for axis in axes:
-        found += clues.feet_hint(f"the unit of {axis.name!r}", axis.unit)
-    return found
+        all_clues += clues.feet_hint(f"the unit of {axis.name!r}", axis.unit)
+    return all_clues
 
 
 def _dimensions(variable: Variable) -> tuple[str, ...]:
@@ -92,12 +93,12 @@ def _dimensions(variable: Variable) -> tuple[str, ...]:
 
 
 def _spanned(variable: Variable) -> list[str]:
-    """Its dimensions, without those of length one."""
+    """Return the variable's dimensions, without those of length one."""
     return [name for name, size in zip(_dimensions(variable), variable.shape, strict=True) if size != 1]
 
 
 def _choose(container: Container, name: str | None, dimension: int) -> str:
-    """The name of the variable that holds the surface."""
+    """Return the name of the variable that holds the surface."""
     variables = container.variables
     coordinates = {
         other
@@ -118,7 +119,7 @@ def _choose(container: Container, name: str | None, dimension: int) -> str:
 
 
 def _axes(container: Container, name: str) -> list[_Axis]:
-    """Those of the variable `name`, the eastward one first."""
+    """Return the axes of the variable `name`, the eastward one first."""
     group = name.rpartition("/")[0]
     axes = []
     for dimension in _spanned(container.variables[name]):
@@ -156,7 +157,7 @@ def _positions(axis: _Axis, frame: Frame) -> Array:
 
 
 def _stated_crs(container: Container, name: str, axes: list[_Axis], surface: Surface, in_degrees: bool) -> Any:
-    """The variable's `pyproj.CRS`. It is None if the file states none, or leaves a doubt that the key `crs` settles."""
+    """Return the variable's `pyproj.CRS`, or None if the file states none or leaves a doubt that `crs` settles."""
     metres_per_unit = clues.length_of(axes[0].unit) or 1.0
     try:
         systems = projection.stated_systems(container, name, [axis.name for axis in axes], metres_per_unit, in_degrees)
@@ -168,7 +169,10 @@ def _stated_crs(container: Container, name: str, axes: list[_Axis], surface: Sur
 
 
 def _describes(system: Any, axis: _Axis) -> bool:
-    """Files also name the datum of a projected grid, or the projection that a grid in degrees was made from."""
+    """Return whether a stated coordinate system is that of the grid's positions.
+
+    Files also name the datum of a projected grid, or the projection that a grid in degrees was made from.
+    """
     if system is None or len(system.axis_info) == 1:
         return False
     return bool(abs(axis.values).max() <= 720) if system.is_geographic else not axis.unit.startswith("deg")
@@ -177,7 +181,7 @@ def _describes(system: Any, axis: _Axis) -> bool:
 def _require_mesh_positions(
     container: Container, name: str, axes: list[_Axis], positions: list[Array], area: Area
 ) -> None:
-    """Without a coordinate system, x and y are the mesh's own. Refuse a file that speaks against that."""
+    """Refuse a file with no coordinate system if it shows that its x and y are not the mesh's own."""
     if area.geography is None:
         return
     remedy = "Give its coordinate system with crs"

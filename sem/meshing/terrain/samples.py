@@ -10,17 +10,20 @@ from sem.meshing.terrain.clues import Clue
 from sem.meshing.terrain.frame import Frame, TerrainError
 
 ROUNDING = 0.01
-"""A grid covers this share of a cell beyond its last point, since files round their positions."""
+"""A grid covers this fraction of a cell beyond its last point, since files round their positions."""
 NO_DATA = (-9999, -32767, -32768, -99999)
-"""What programs write in holes, often without declaring it."""
+"""The no-data values that programs write in holes, often without declaring them."""
 NO_DATA_UNPACKED = (9999, 32767, 65535, 99999, 999999, -999999)
-"""These are marks too, but packed values often reach the highest number of their type."""
+"""No-data values that count only after unpacking, since packed values often reach their type's highest number."""
 HIGHEST = 1e7
-"""No height on Earth comes near this many metres, but other marks for holes do."""
+"""No height on Earth comes near this many metres, but other no-data values do."""
 
 
 def with_holes(values: Array, scale: float = 1, offset: float = 0) -> Array:
-    """NaN in place of undeclared marks. `scale` and `offset` have unpacked the values, and perhaps marks with them."""
+    """Return the values with NaN in place of undeclared no-data values.
+
+    `scale` and `offset` were used to unpack the values, and may have changed the no-data values too.
+    """
     marked = np.isin(values, NO_DATA + NO_DATA_UNPACKED) | (abs(values) > HIGHEST)
     if scale and (scale, offset) != (1, 0):
         marked |= np.isin(np.round((np.where(marked, 0, values) - offset) / scale, 1), NO_DATA)
@@ -28,7 +31,10 @@ def with_holes(values: Array, scale: float = 1, offset: float = 0) -> Array:
 
 
 class GriddedSamples:
-    """`values` [along x, along y] on rising `axes`, NaN in holes. A pixel reaches half a cell beyond its middle."""
+    """A grid of `values` [along x, along y] on ascending `axes`, with NaN in holes.
+
+    A grid of `pixels` reaches half a cell beyond its outermost positions.
+    """
 
     def __init__(self, frame: Frame, axes: list[Array], values: Array, pixels: bool = False) -> None:
         self._frame, self._axes, self.values = frame, axes, values
@@ -40,15 +46,16 @@ class GriddedSamples:
         )
 
     def holes(self) -> Array:
-        """[axis, hole], in the mesh's x and y."""
-        found = np.nonzero(np.isnan(self.values))
-        return self._frame.to_mesh(np.array([axis[index] for axis, index in zip(self._axes, found, strict=True)]))
+        """Return the positions of the holes in the mesh's x and y, as [axis, hole]."""
+        indices = np.nonzero(np.isnan(self.values))
+        return self._frame.to_mesh(np.array([axis[index] for axis, index in zip(self._axes, indices, strict=True)]))
 
     def covers(self, places: Array) -> Array:
-        own = self._frame.to_file(places)
-        return np.asarray(((self._bounds[:, :1] <= own) & (own <= self._bounds[:, 1:])).all(axis=0))
+        file_places = self._frame.to_file(places)
+        return np.asarray(((self._bounds[:, :1] <= file_places) & (file_places <= self._bounds[:, 1:])).all(axis=0))
 
     def fill(self) -> None:
+        """Give each hole the nearest known value."""
         from scipy.ndimage import distance_transform_edt
 
         if (holes := np.isnan(self.values)).any():
@@ -58,16 +65,19 @@ class GriddedSamples:
             self.values = self.values[tuple(distance_transform_edt(holes, steps, False, True))]
 
     def at(self, places: Array) -> Array:
-        """Linear along each axis, and level beyond the edge. NaN beside a hole."""
-        lows, shares = [], []
-        for axis, own in zip(self._axes, self._frame.to_file(places), strict=True):
-            index = np.interp(own, axis, np.arange(len(axis)))
+        """Interpolate linearly along each axis at `places` [horizontal axis, point] of the mesh.
+
+        The result is constant beyond the grid's edge, and NaN beside a hole.
+        """
+        lows, fractions = [], []
+        for axis, coordinates in zip(self._axes, self._frame.to_file(places), strict=True):
+            index = np.interp(coordinates, axis, np.arange(len(axis)))
             lows.append(np.minimum(index.astype(int), len(axis) - 2))
-            shares.append(index - lows[-1])
+            fractions.append(index - lows[-1])
         result = np.zeros(places.shape[1])
         for corner in np.ndindex((2,) * len(lows)):
             weights = np.prod(
-                [share if side else 1 - share for share, side in zip(shares, corner, strict=True)], axis=0
+                [fraction if side else 1 - fraction for fraction, side in zip(fractions, corner, strict=True)], axis=0
             )
             values = self.values[tuple(low + side for low, side in zip(lows, corner, strict=True))]
             result += np.where(np.isnan(values) & (weights < 1e-9), 0, weights * values)
@@ -75,7 +85,7 @@ class GriddedSamples:
 
 
 class Scatter:
-    """`values` at `places` [(x, y), point] of the mesh, joined by triangles."""
+    """Scattered `values` at `places` [(x, y), point] of the mesh, interpolated linearly over triangles."""
 
     def __init__(self, places: Array, values: Array) -> None:
         from scipy.interpolate import LinearNDInterpolator
@@ -103,6 +113,7 @@ class Scatter:
         return ~np.isnan(self._inside(places))
 
     def fill(self) -> None:
+        """Make `at` take the nearest known value outside the triangles."""
         self._filled = True
 
     def at(self, places: Array) -> Array:
@@ -119,7 +130,7 @@ class Scatter:
 class TerrainContents:
     samples: GriddedSamples | Scatter
     span: Array
-    """[axis, (low, high)] of the whole file, in its own positions."""
+    """The limits of the whole file in its own coordinates, as [axis, (low, high)]."""
     clues: list[Clue]
     """What the file says of its values."""
     system: Any

@@ -21,7 +21,10 @@ _REMEDY = "To take the nearest value there, write the surface as {file: ..., fil
 
 
 class Terrain:
-    """Refuses a file that leaves any of the mesh without a height, unless it is to be filled."""
+    """A surface read from a file.
+
+    A file that leaves any of the mesh without a height is refused, unless it is to be filled.
+    """
 
     def __init__(self, config: Config, place: Place, surface: Surface, area: Area, position: Position) -> None:
         self._config, self._place, self._surface, self._area = config, place, surface, area
@@ -33,7 +36,7 @@ class Terrain:
         self.vertical = self._settle(position)
 
     def heights(self, places: Array) -> Array:
-        """At `places` [horizontal axis, point], above the datum that `vertical` names."""
+        """Return the heights in m at `places` [horizontal axis, point], above the datum that `vertical` names."""
         values = self._samples.at(places)
         self._refuse_holes(places[:, np.isnan(values)])
         return self.vertical.scale * values

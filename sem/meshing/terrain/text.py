@@ -25,6 +25,7 @@ _GROUPED_DIGITS = re.compile(r"[-+−]?[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]*)?")
 
 
 def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainContents:
+    """Read a text file of terrain, as a grid if its points form one and otherwise as scattered points."""
     lines = read_lines(path)
     dimension = len(area.lengths)
     first = _first_row(lines)
@@ -61,7 +62,7 @@ def _clues(header: TerrainHeader, titles: list[Line]) -> list[Clue]:
 
 
 def _first_row(lines: list[Line]) -> int:
-    """The index of the first row of numbers. Below a header it may begin with a name."""
+    """Return the index of the first row of numbers. Below a header, such a row may begin with a name."""
     after_header = False
     starts = (index for index, (_, text) in enumerate(lines) if _STARTS_AS_NUMBER.match(text.lstrip()))
     for index, (_, text) in enumerate(lines[: MAX_TITLES + 1]):
@@ -78,7 +79,7 @@ def _first_row(lines: list[Line]) -> int:
 
 
 def _separator(row: str) -> str:
-    """A space stands for any run of blanks."""
+    """Return the separator that a row uses. A space stands for any run of blanks."""
     sample = without_comment(row)
     for separator in ";|":
         if separator in sample:
@@ -103,7 +104,7 @@ def _cells(row: Line, separator: str) -> list[str]:
 
 
 def _numbers(path: Path, lines: list[Line], separator: str, header: TerrainHeader) -> Array:
-    """[row, (x, any y, value)]. Only a value may be NaN."""
+    """Return the table [row, (x, any y, value)], in which only a value may be NaN."""
     count = len(header.places)
     width = header.width
     try:  # most files are plain, and this is twenty times as quick
@@ -142,7 +143,7 @@ def _numbers(path: Path, lines: list[Line], separator: str, header: TerrainHeade
 
 
 def _samples(frame: Frame, places: Array, values: Array) -> GriddedSamples | Scatter:
-    axes, indices = zip(*(np.unique(each, return_inverse=True) for each in places), strict=True)
+    axes, indices = zip(*(np.unique(coordinates, return_inverse=True) for coordinates in places), strict=True)
     shape = tuple(map(len, axes))
     keys = np.asarray(np.ravel_multi_index(indices, shape))
     order = np.argsort(keys, kind="stable")
@@ -157,5 +158,5 @@ def _samples(frame: Frame, places: Array, values: Array) -> GriddedSamples | Sca
         return Scatter(places[:, reached], values[reached])
     grid = np.full(shape, np.nan)
     grid[indices] = values
-    picks, near = zip(*(frame.window(axis, each) for axis, each in enumerate(axes)), strict=True)
+    picks, near = zip(*(frame.window(axis, coordinates) for axis, coordinates in enumerate(axes)), strict=True)
     return GriddedSamples(frame, list(near), grid[np.ix_(*picks)])

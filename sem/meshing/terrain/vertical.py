@@ -12,7 +12,7 @@ from sem.meshing.terrain.clues import OTHER_UNITS, Clue, Weight
 from sem.meshing.terrain.frame import TerrainError
 
 SAME_UNIT = 1e-5
-"""Units that differ by less than this share agree, as the US survey foot and the foot do."""
+"""Units that differ by less than this fraction agree, as the US survey foot and the foot do."""
 DEPTH_KEYS = (
     "depth_from: layer_top for the layer's thickness, depth_from: surface for depths below the mesh's top, or "
     "depth_from: zero for depths below z = 0"
@@ -23,12 +23,14 @@ class Position(NamedTuple):
     """Where a surface lies among the others."""
 
     layer: int
-    """0 for the top, 1 for the bottom of the first layer, and so on."""
+    """The surface's index: 0 for the top, 1 for the bottom of the first layer, and so on."""
     ground_is_zero: bool
-    """Whether the mesh's top is level at z = 0, with no water over this surface's layer."""
+    """Whether the mesh's top is horizontal at z = 0, with no water over this surface's layer."""
 
 
 class Vertical(NamedTuple):
+    """How a terrain file's values are converted to heights."""
+
     scale: float
     """A value times this is the height above the datum, in m."""
     datum: Datum
@@ -37,7 +39,10 @@ class Vertical(NamedTuple):
 
 
 def settle_vertical(clues: list[Clue], surface: Surface, values: Array, position: Position) -> Vertical:
-    """`values` are the file's finite ones around the mesh."""
+    """Decide the unit, direction and datum of a file's values, and refuse the file if they are in doubt.
+
+    `values` are its finite values around the mesh.
+    """
     metres = _metres(clues, surface)
     downwards = _downwards(clues, surface, values)
     if downwards:
@@ -51,12 +56,13 @@ def settle_vertical(clues: list[Clue], surface: Surface, values: Array, position
 
 
 def _weightiest(clues: list[Clue]) -> list[Clue]:
-    """Those that outweigh the others. Hints never count."""
+    """Return the clues that outweigh the others. Hints never count."""
     weight = max((clue.weight for clue in clues), default=Weight.HINT)
     return [clue for clue in clues if clue.weight == weight > Weight.HINT]
 
 
 def _metres(clues: list[Clue], surface: Surface) -> float:
+    """Return the unit of the values in metres, and refuse clues that contradict each other or the key `units`."""
     for clue in clues:
         if clue.unknown_unit and OTHER_UNITS.search(clue.unknown_unit):
             raise TerrainError(f"its unit, {clue.unknown_unit!r}, is not known; convert the values to metres")
@@ -82,7 +88,7 @@ def _metres(clues: list[Clue], surface: Surface) -> float:
 
 
 def _downwards(clues: list[Clue], surface: Surface, values: Array) -> bool | None:
-    """None if nothing says."""
+    """Return whether the values count downwards, or None if neither a key nor a clue says."""
     asked = True if surface.depth_from else surface.depths
     directed = [clue for clue in clues if clue.downwards is not None]
     # A thickness is no height, whatever the attributes or the coordinate system that came with the grid say.
@@ -111,7 +117,7 @@ def _downwards(clues: list[Clue], surface: Surface, values: Array) -> bool | Non
 
 
 def _datum(clues: list[Clue], surface: Surface, position: Position) -> Datum:
-    """What depths count from, where no key says."""
+    """Return the level that depths are measured from, where no key says."""
     from_ground = _weightiest([clue for clue in clues if clue.datum == "ground"])
     if position.layer == 0:
         if from_ground:
@@ -133,7 +139,7 @@ def _datum(clues: list[Clue], surface: Surface, position: Position) -> Datum:
 
 
 def _refuse_doubtful_heights(clues: list[Clue], values: Array, position: Position) -> None:
-    """For values of which no key, attribute or name says what they are."""
+    """Refuse values that look like depths or thicknesses, when no key, attribute or name says what they are."""
     remedy = f"If they are heights, give depths: false. Else give {DEPTH_KEYS if position.layer else 'depths: true'}"
     hints = [clue.origin for clue in clues if clue.downwards]
     if hints and (values > 0).sum() > (values < 0).sum():
