@@ -45,14 +45,19 @@ POSITIONS = ("latitude", "longitude", "x", "y", "z", "depth", "elevation")
 
 
 class Column(NamedTuple):
+    """A recognised column, with the factor `scale` that converts its values to SI units or degrees."""
+
     key: str
     unit: str
-    """Empty if the header states none."""
+    """The unit in the heading, or an empty string if it states none."""
     scale: float
 
 
 def column_of(heading: str, more_names: Mapping[str, str] | None = None) -> Column | None:
-    """The column that a heading such as `Depth (km)` or `depth_km` stands for. `more_names` lead to keys too."""
+    """Return the column that a heading such as `Depth (km)` or `depth_km` stands for, or None.
+
+    `more_names` maps further headings to keys.
+    """
     if len(heading) > 60:
         return None
     words = heading_words(heading)
@@ -67,12 +72,13 @@ def column_of(heading: str, more_names: Mapping[str, str] | None = None) -> Colu
 
 
 def heading_words(heading: str) -> list[str]:
-    """In lower case, and split also where a capital follows two small letters, as in depthError."""
+    """Split a heading into lower-case words, also where a capital follows two small letters, as in depthError."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", heading[:200])
     return re.findall(r"[^\W_]+", spaced.lower().replace("°", " deg "))
 
 
 def names_of(key: str) -> list[str]:
+    """Return every name by which a heading may call the column `key`."""
     return [key, *_COLUMNS[key][0].split()]
 
 

@@ -17,11 +17,12 @@ LENGTHS = {
 
 
 def in_metres(unit: str) -> float | None:
+    """Return the number of metres in a unit of length, or None if the unit is not known."""
     return LENGTHS.get(unit.strip().lower())
 
 
 def meaning(role: str, unit: str | None, positive: str | None) -> str:
-    """What CF's attributes make of something whose name says `role`."""
+    """Return the role of an axis whose name says `role`, once its CF attributes are taken into account."""
     if role in ("z", "depth"):
         return {"down": "depth", "up": "z"}.get((positive or "").lower(), role)
     if unit and unit.lower().startswith("deg"):

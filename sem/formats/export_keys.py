@@ -10,7 +10,7 @@ _CODE, _NAME = "exported as", "name"
 
 
 def read_export_key(path: Path) -> dict[str, str]:
-    """The receivers' names by their codes."""
+    """Return the receivers' names by the codes under which they were exported."""
     rows = []
     for line, text in read_lines(path):
         try:

@@ -1,4 +1,4 @@
-"""Which columns of a CSV file may be passed over. One that could change the result may not."""
+"""Which columns of a CSV file may be ignored. A column that could change the result may not."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from sem.formats.columns import heading_words, names_of
 from sem.formats.mechanisms import CARTESIAN, SPHERICAL
 
 NOTES = ("comment", "comments", "note", "notes", "remark", "remarks")
-"""A heading that starts with one of these words is always passed over."""
+"""A column whose heading starts with one of these words is always ignored."""
 UNCERTAINTIES = ("error", "err", "errors", "uncertainty", "unc", "std", "sd", "quality", "residual")
 
 _POSITION = "height hgt tiefe profondeur profundidad profondita unit units"
@@ -34,7 +34,10 @@ _ALTERNATIVES = [["depth", "z"], ["side"], ["network"]]
 def why_not_skipped(
     heading: str, cells: Collection[str], present: Collection[str], allowed: Collection[str]
 ) -> str | None:
-    """Of a column that is not read. `present` has the keys of those that are, and `allowed` of all that could be."""
+    """Return why an unread column must not be ignored, or None if it may be.
+
+    `present` has the keys of the columns that are read, and `allowed` those of all that could be.
+    """
     words = heading_words(heading)
     if not words or words[0] in NOTES or (len(words) > 1 and words[-1] in UNCERTAINTIES):
         return None
@@ -56,7 +59,10 @@ def why_not_skipped(
 
 
 def _may_give_time(words: list[str], cells: Collection[str], present: Collection[str]) -> bool:
-    """A column `time` makes the parts of a date redundant, and only a column `delay` does so for a delay."""
+    """Return whether an unread column may say when a source acts.
+
+    A column `time` makes the parts of a date redundant, but only a column `delay` does so for a delay.
+    """
     names = {*words, "".join(words)}
     if "time" not in present:
         if names & set(_CALENDAR.split()):
@@ -70,6 +76,7 @@ def _may_give_time(words: list[str], cells: Collection[str], present: Collection
 
 
 def _missed(present: Collection[str], allowed: Collection[str]) -> list[str]:
+    """Return the keys of the absent columns that an unknown heading might have been meant for."""
     keys = ["name"] if "side" in allowed else ["delay", "time", "date"]
     keys += [key for group in _ALTERNATIVES if not set(group) & set(present) for key in group]
     keys += [key for group in _COMPONENTS if set(group) & set(present) for key in group]
@@ -79,6 +86,7 @@ def _missed(present: Collection[str], allowed: Collection[str]) -> list[str]:
 
 
 def _resembles(words: list[str], name: str) -> bool:
+    """Return whether a heading's words contain `name`, or could be a misspelling of it."""
     whole = "".join(words)
     if name in words or (len(name) > 3 and whole.startswith(name)):
         return True

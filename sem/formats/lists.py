@@ -16,7 +16,7 @@ from sem.errors import InputError
 from sem.formats.records import PointSource, SourceList, StationList, Where
 
 SIGMA_PER_HALF_DURATION = 1 / (1.628 * math.sqrt(2))
-"""The Gaussian that is most like a triangle of that half duration."""
+"""The standard deviation of the Gaussian that is most like a triangle, divided by the triangle's half duration."""
 
 
 class StationCodes(NamedTuple):
@@ -26,11 +26,12 @@ class StationCodes(NamedTuple):
 
 
 def step_of(half_duration: float) -> dict[str, Any] | None:
-    """The moment's history for a catalogue's half duration."""
+    """Return the keys of the smooth step in moment for a catalogue's half duration in s, or None if that is zero."""
     return {"type": "step", "sigma": half_duration * SIGMA_PER_HALF_DURATION} if half_duration > 0 else None
 
 
 def check_degrees(path: Path, where: Where) -> None:
+    """Refuse latitudes beyond ±90° and longitudes beyond ±360°, if the positions are known to be in degrees."""
     if not where.degrees or where.north is None:
         return
     for name, values, bound in (("latitude", where.north, 90), ("longitude", where.east, 360)):
@@ -44,6 +45,7 @@ def check_degrees(path: Path, where: Where) -> None:
 def station_list(
     path: Path, codes: Sequence[StationCodes], where: Where, sides: list[str | None] | None = None
 ) -> StationList:
+    """Check the stations and name them, with a location code only where one station has several sensors."""
     if not 0 < len(codes) <= limits.RECEIVERS:
         raise InputError(f"{path}: expected from 1 to {limits.RECEIVERS:,} stations, found {len(codes):,}")
     check_degrees(path, where)
@@ -64,7 +66,7 @@ def station_list(
 
 
 def source_list(path: Path, sources: list[PointSource], where: Where, dates: Sequence[datetime | None]) -> SourceList:
-    """Each source's delay comes in counted from its own date, and goes out counted from the earliest."""
+    """Check the sources, and convert each delay from the source's own date to the earliest date."""
     if not sources:
         raise InputError(f"{path}: found no sources")
     check_degrees(path, where)

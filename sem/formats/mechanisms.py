@@ -10,32 +10,35 @@ from sem.arrays import Array
 from sem.config.values import InvalidValueError
 
 SPHERICAL = ("rr", "tt", "pp", "rt", "rp", "tp")
-"""A catalogue's components, in its order: r is up, t south and p east."""
+"""A catalogue's moment tensor components, in its order: r is up, t south and p east."""
 CARTESIAN = ("xx", "yy", "zz", "xy", "xz", "yz")
 
 
 def moment_of(magnitude: float) -> float:
-    """The scalar moment in N·m of a moment magnitude."""
+    """Return the scalar moment in N·m of a moment magnitude: M0 = 10^(1.5 Mw + 9.1)."""
     return 10 ** (1.5 * magnitude + 9.1)
 
 
 def magnitude_of(moment: float) -> float:
-    """The moment magnitude of a scalar moment in N·m."""
+    """Return the moment magnitude of a scalar moment in N·m: Mw = (log10 M0 - 9.1) / 1.5."""
     return (math.log10(moment) - 9.1) / 1.5
 
 
 def scalar_moment(tensor: Mapping[str, float]) -> float:
-    """The root of half the sum of the squares of all nine components, from the six that `CARTESIAN` names."""
+    """Return the scalar moment, sqrt(M_ij M_ij / 2), from the six components that `CARTESIAN` names."""
     return math.hypot(*(tensor[key] / math.sqrt(2) if key[0] == key[1] else tensor[key] for key in CARTESIAN))
 
 
 def fault_normal(strike: ArrayLike, dip: ArrayLike) -> Array:
-    """[..., 3]: the unit normal that points into the hanging wall. Angles are in degrees."""
+    """Return the fault's unit normal [..., 3], which points into the hanging wall. Angles are in degrees."""
     return np.cross(*_fault_axes(strike, dip))
 
 
 def double_couple(strike: ArrayLike, dip: ArrayLike, rake: ArrayLike) -> Array:
-    """[..., 3, 3]: the tensor of unit moment. Angles are in degrees, as Aki and Richards define them."""
+    """Return the moment tensor [..., 3, 3] of unit moment, s nᵀ + n sᵀ for the slip direction s and the normal n.
+
+    Angles are in degrees, as Aki and Richards define them.
+    """
     along, up_dip = _fault_axes(strike, dip)
     angle = np.radians(rake)[..., None]
     slip = np.cos(angle) * along + np.sin(angle) * up_dip
@@ -44,13 +47,14 @@ def double_couple(strike: ArrayLike, dip: ArrayLike, rake: ArrayLike) -> Array:
 
 
 def plausible_moment(magnitude: float) -> float:
+    """Return the scalar moment in N·m of a moment magnitude, and refuse a magnitude outside -12 to 11."""
     if not -12 <= magnitude <= 11:
         raise InvalidValueError(f"expected a magnitude from -12 to 11, found {magnitude:g}")
     return moment_of(magnitude)
 
 
 def fault_tensor(strike: float, dip: float, rake: float, moment: float) -> dict[str, float]:
-    """The components of a double couple from a file. The checks catch columns that are mixed up."""
+    """Return the components of a double couple from a file. The checks catch columns that are mixed up."""
     if not 0 <= dip <= 90:
         raise InvalidValueError(f"expected a dip from 0 to 90°, found {dip:g}")
     if max(abs(strike), abs(rake)) > 360:
@@ -62,12 +66,13 @@ def fault_tensor(strike: float, dip: float, rake: float, moment: float) -> dict[
 
 
 def from_spherical(moments: Mapping[str, float]) -> dict[str, float]:
+    """Convert a moment tensor from (up, south, east) to (east, north, up)."""
     rr, tt, pp, rt, rp, tp = (moments[key] for key in SPHERICAL)
     return {"xx": pp, "yy": tt, "zz": rr, "xy": 0.0 - tp, "xz": rp, "yz": 0.0 - rt}
 
 
 def _fault_axes(strike: ArrayLike, dip: ArrayLike) -> tuple[Array, Array]:
-    """Unit vectors in the fault: along the strike, and up the dip."""
+    """Return the unit vectors [..., 3] in the fault plane: along the strike, and up the dip."""
     strike, dip = np.broadcast_arrays(np.radians(strike), np.radians(dip))
     along = np.stack([np.sin(strike), np.cos(strike), np.zeros_like(strike)], axis=-1)
     up_dip = np.stack([-np.cos(dip) * np.cos(strike), np.cos(dip) * np.sin(strike), np.sin(dip)], axis=-1)

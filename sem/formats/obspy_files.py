@@ -46,6 +46,7 @@ def read_channel_inventory(path: Path) -> Any:
 
 
 def read_quakeml(path: Path) -> SourceList:
+    """Read each event of a QuakeML file as a moment tensor source."""
     sources = []
     places = []
     labels = []
@@ -66,6 +67,7 @@ def read_quakeml(path: Path) -> SourceList:
 
 
 def _parse(path: Path, title: str, reader: str, also_numeric: frozenset[str] = frozenset(), **options: str) -> Any:
+    """Parse a file with the ObsPy function named `reader`, and refuse it if ObsPy leaves out any part."""
     try:
         import obspy
     except ImportError as error:
@@ -88,7 +90,10 @@ def _parse(path: Path, title: str, reader: str, also_numeric: frozenset[str] = f
 
 
 def _check_numbers(path: Path, title: str, numeric: set[str]) -> None:
-    """Also names the line of a fault in the XML itself, which ObsPy's messages can lack."""
+    """Refuse a value of the `numeric` elements that is not a finite number.
+
+    This also names the line of an error in the XML itself, which ObsPy's messages can lack.
+    """
     parser = expat.ParserCreate()
     names = [""]
     parts = list[str]()
@@ -116,7 +121,7 @@ def _check_numbers(path: Path, title: str, numeric: set[str]) -> None:
 
 
 def _origin(event: Any, mechanism: Any) -> Any:
-    """A moment tensor holds at its centroid, and the preferred origin is often the hypocentre."""
+    """Return the moment tensor's centroid if there is one, since the preferred origin is often the hypocentre."""
     derived = mechanism.moment_tensor and mechanism.moment_tensor.derived_origin_id
     centroids = [origin for origin in event.origins if derived and origin.resource_id == derived]
     return _preferred(centroids or event.origins, event.preferred_origin_id, "origin")
@@ -158,7 +163,7 @@ def _source(event: Any, mechanism: Any) -> PointSource:
 
 
 def _moment(event: Any) -> float:
-    """From a moment magnitude if there is one, since the other scales only approximate it."""
-    choices = [each for each in event.magnitudes if (each.magnitude_type or "").lower().startswith("mw")]
+    """Return the scalar moment in N·m, from Mw if the event has one, since the other scales only approximate it."""
+    choices = [candidate for candidate in event.magnitudes if (candidate.magnitude_type or "").lower().startswith("mw")]
     magnitude = _preferred(choices or event.magnitudes, event.preferred_magnitude_id, "magnitude")
     return plausible_moment(*_required(magnitude, "magnitude", "mag"))

@@ -19,9 +19,9 @@ class ChannelEpoch(NamedTuple):
     location: str
     channel: str
     azimuth: float | None
-    """In degrees clockwise from true north."""
+    """The azimuth in degrees, clockwise from true north."""
     dip: float | None
-    """In degrees down from the horizontal, so -90 is up."""
+    """The dip in degrees down from the horizontal, so -90 is up."""
     start: datetime | None
     end: datetime | None
 
@@ -58,7 +58,7 @@ def inventory_epochs(inventory: Any) -> list[ChannelEpoch]:
 
 
 def plain_location(code: str) -> str:
-    """An empty location code is also spelt as two dashes or as blanks."""
+    """Return a location code without the two dashes or the blanks that also spell an empty one."""
     return code.replace("--", "").strip()
 
 

@@ -20,7 +20,7 @@ _OPENING_CHARACTERS = 200_000
 
 
 def read_stations(path: Path) -> StationList:
-    """Stations from STATIONS, CSV, FDSN text or StationXML."""
+    """Read stations from STATIONS, CSV, FDSN text or StationXML."""
     path = Path(path)
     if is_xml(opening_lines(path)):
         return read_station_xml(path)
@@ -34,7 +34,7 @@ def read_stations(path: Path) -> StationList:
 
 
 def read_sources(path: Path, trust: Trust | None = None) -> SourceList | Rupture:
-    """Sources from CMTSOLUTION, FORCESOLUTION, CSV, QuakeML or SRF. `trust` is for SRF."""
+    """Read sources from CMTSOLUTION, FORCESOLUTION, CSV, QuakeML or SRF. `trust` applies only to SRF."""
     path = Path(path)
     opening = opening_lines(path)
     if is_xml(opening):
@@ -54,7 +54,7 @@ def read_sources(path: Path, trust: Trust | None = None) -> SourceList | Rupture
 
 
 def read_path(path: Path) -> Where:
-    """The points of a fibre, in order, from CSV."""
+    """Read the points of a DAS cable, in order, from a CSV file."""
     path = Path(path)
     lines = read_lines(path)
     if (header := find_header(lines)) is None:
@@ -63,7 +63,7 @@ def read_path(path: Path) -> Where:
 
 
 def opening_lines(path: Path) -> list[Line]:
-    """Enough to tell the format by. The size limit depends on it."""
+    """Return enough lines to tell the format by. No size limit applies yet, because it depends on the format."""
     with opened(path, math.inf) as stream:
         text = stream.read(_OPENING_CHARACTERS)
     if "\0" in text:
@@ -76,7 +76,10 @@ def is_xml(opening: list[Line]) -> bool:
 
 
 def _only_explains_stations(header: TableHeader) -> bool:
-    """Such a comment says "latitude" above metres too, so it must not be taken at its word."""
+    """Return whether a header is only a comment that explains the columns of SPECFEM's STATIONS.
+
+    Such a comment says "latitude" above metres too, so it must not be taken at its word.
+    """
     keys = [column.key for column in header.columns if column and column.scale == 1]
     orders = [["name", "network", *across, "elevation", "depth"] for across in (("latitude", "longitude"), ("y", "x"))]
     return header.commented and keys in orders and header.separator in " \t"

@@ -10,25 +10,25 @@ from sem.arrays import Array
 
 @dataclass(frozen=True)
 class Where:
-    """The positions of n things, as a file gives them. Exactly one of `depth` and `z` is set."""
+    """The positions of n sources or receivers, as a file gives them. Exactly one of `depth` and `z` is set."""
 
     east: Array
-    """Longitude or x."""
+    """The longitudes, or x in m."""
     north: Array | None
-    """Latitude or y. None in a 2-D table."""
+    """The latitudes, or y in m. It is None in a 2-D table."""
     degrees: bool | None
-    """None where the format does not say: SPECFEM's files hold either degrees or metres."""
+    """Whether the positions are in degrees. It is None for SPECFEM's files, which hold either degrees or metres."""
     depth: Array | None
-    """Metres below the local surface."""
+    """The depths in m below the local surface."""
     z: Array | None
-    """Metres, up."""
+    """The heights in m, positive upwards."""
     labels: Sequence[int | str] | Array = ()
-    """For each thing, its line number or a name."""
+    """The line number or the name of each entry."""
     vertical_given: bool = True
-    """False if the depths are zero for want of any in the file. A format that must write one counts all zeros so."""
+    """Whether the file gives depths or heights. In a format that must state a depth, all zeros count as none."""
 
     def label(self, index: int) -> str:
-        """Where in the file a thing stands, for messages."""
+        """Return where in the file an entry stands, for messages."""
         if not len(self.labels):
             return f"entry {index + 1}"
         label = self.labels[index]
@@ -38,7 +38,7 @@ class Where:
 @dataclass(frozen=True)
 class StationList:
     names: list[str]
-    """NET.STA, or NET.STA.LOC where that is needed to tell them apart."""
+    """The names, as NET.STA, or as NET.STA.LOC where that is needed to tell them apart."""
     where: Where
     sides: list[str | None]
 
@@ -48,14 +48,14 @@ class PointSource:
     """One source of a list. Exactly one of `moment_tensor`, `force` and `pressure` is set."""
 
     moment_tensor: dict[str, float] | None
-    """Keys xx, yy, zz, xy, xz and yz, in N·m."""
+    """The components xx, yy, zz, xy, xz and yz, in N·m."""
     force: tuple[float, ...] | None
-    """In N."""
+    """The force's components, in N."""
     pressure: float | None
     delay: float
-    """Seconds after the list's `origin_time`."""
+    """The delay in s after the list's `origin_time`."""
     time_function: dict[str, Any] | None
-    """Config keys without the delay. None if the file gives no function."""
+    """The configuration keys of the time function, without the delay, or None if the file gives no function."""
     raw: dict[str, Any]
     """The file's own fields, for an importer."""
 
@@ -65,7 +65,7 @@ class SourceList:
     sources: list[PointSource]
     where: Where
     origin_time: datetime | None
-    """UTC, of the earliest event. None if the file has no date, or a dummy."""
+    """The time of the earliest event in UTC, or None if the file has no date or only a dummy."""
 
 
 @dataclass(frozen=True)
@@ -74,18 +74,19 @@ class Rupture:
 
     where: Where
     tensors: Array
-    """[n, 3, 3]: the unit double couple, or n nᵀ of the fault's normal where `opening` is set."""
+    """The tensors [n, 3, 3]: the unit double couple, or the normal's outer product with itself where `opening` is set.
+    """
     areas: Array
-    """In m²."""
+    """The area of each term's subfault, in m²."""
     rigidity: Array
-    """In Pa. NaN where the file gives none."""
+    """The shear modulus at each term in Pa, or NaN where the file gives none."""
     starts: Array
     """The time of each term's first slip rate, in seconds."""
     intervals: Array
-    """Seconds between slip rates."""
+    """The sampling interval of each term's slip rates, in s."""
     offsets: Array
-    """[n + 1]: term i has `rates[offsets[i] : offsets[i + 1]]`."""
+    """The n + 1 bounds of the terms in `rates`: term i has `rates[offsets[i] : offsets[i + 1]]`."""
     rates: Array
     """All slip rates, one term after the other, in m/s."""
     opening: Array
-    """[n] of bool: which terms are tensile."""
+    """Whether each term is tensile."""

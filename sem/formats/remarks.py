@@ -25,12 +25,12 @@ _ARITHMETIC = re.compile(r"[x×*^/]\s*\d|e[-+]\d+\b|10\^", re.IGNORECASE)
 
 
 def leading_numbers(words: Sequence[str], decimal_commas: bool = False) -> int:
-    """How many of the words are numbers, before the first that is not."""
+    """Return how many of the words are numbers, before the first that is not."""
     return len(list(takewhile(lambda word: not math.isnan(number_in(word, decimal_commas)), words)))
 
 
 def split_remark(text: str, count: int) -> tuple[list[str], list[str]]:
-    """The first `count` words, and the rest. A comma or a comment mark may follow the last value directly."""
+    """Return the first `count` words, and the rest. A comma or a comment mark may follow the last value directly."""
     words = text.split()
     if len(words) >= count and (joined := re.fullmatch(r"(.*[0-9.])(?:[,;]|([!#].*))", words[count - 1])):
         words[count - 1 : count] = filter(None, joined.groups())
@@ -51,6 +51,9 @@ def check_remark(path: Path, line: int, remark: Sequence[str], what: str, unit: 
 
 
 def check_digit_groups(path: Path, line: int, text: str) -> None:
-    """For a line with more numbers than are read. `read_lines` keeps only the no-break spaces that may group digits."""
+    """Refuse a no-break space in a line that has more numbers than are read.
+
+    `read_lines` keeps only those no-break spaces that may group digits.
+    """
     if OTHER_SPACES.search(text):
         raise refusal(path, line, "a no-break space here could part thousands or columns; remove it, or use a space")

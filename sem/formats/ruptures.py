@@ -17,10 +17,10 @@ from sem.formats.text import Line
 from sem.text import percent
 
 SLIP_TOLERANCE = 0.05
-"""The share of the whole fault's slip by which the integrals of the rates may differ from the stated slips."""
+"""The fraction of the whole fault's slip by which the integrals of the rates may differ from the stated slips."""
 
 _SLIP_ROUNDING = 0.005  # cm: slips are often written with two decimals
-_SMALLEST_NET_SHARE = 0.01  # rates that cancel to less than this share of their sum cannot be scaled to a slip
+_SMALLEST_NET_SHARE = 0.01  # rates that cancel to less than this fraction of their sum cannot be scaled to a slip
 
 
 def is_rupture(lines: list[Line]) -> bool:
@@ -28,7 +28,10 @@ def is_rupture(lines: list[Line]) -> bool:
 
 
 def read_rupture(path: Path, trust: Trust | None = None) -> Rupture:
-    """Each subfault has both a slip and slip rates. They must agree, unless `trust` names the one that counts."""
+    """Read an SRF file, and convert it to SI units.
+
+    Each subfault has both a slip and slip rates, which must agree unless `trust` names the one that counts.
+    """
     records = read_records(path)
     _check_subfaults(records)
     subfault, component, rates = _slip_rates(records, trust)
@@ -37,7 +40,7 @@ def read_rupture(path: Path, trust: Trust | None = None) -> Rupture:
     check_degrees(path, where)
     check_areas(records)
 
-    # The components are along the rake, 90° further on in the fault, and along its normal.
+    # The slip components are along the rake, at 90° to it in the fault plane, and along the normal.
     tensors = double_couple(strike, dip, records.rakes[subfault] + 90 * component)
     opening = component == 2
     normals = fault_normal(strike[opening], dip[opening])
@@ -77,7 +80,7 @@ def _check_subfaults(records: Records) -> None:
 
 
 def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Array]:
-    """The subfault and the component of each term that slips, and all their rates in cm/s."""
+    """Return the subfault and the component of each term that slips, and all their slip rates in cm/s."""
     listed = np.nonzero(records.counts)
     counts = records.counts[listed]
     intervals = records.intervals[listed[0]]
@@ -85,10 +88,10 @@ def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Ar
     bounds = offsets(counts)
 
     def integrals(values: Array) -> Array:
-        """[subfault, component]."""
-        found = np.zeros(records.slips.shape)
-        found[listed] = np.add.reduceat(values, bounds[:-1]) * intervals
-        return found
+        """Return the time integrals [subfault, component] of values that are laid out as the slip rates are."""
+        totals = np.zeros(records.slips.shape)
+        totals[listed] = np.add.reduceat(values, bounds[:-1]) * intervals
+        return totals
 
     # We integrate by rectangles. For a writer that used trapezoids, the first and the last rate count half.
     slips = integrals(rates)
@@ -119,13 +122,13 @@ def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Ar
 
 
 def _misses(records: Records, slips: Array) -> Array:
-    """[subfault, component]: the volume of slip by which each differs from what the file states."""
+    """Return each slip's difference from the stated one, times its area, in cm³ as [subfault, component]."""
     return np.maximum(np.abs(slips - records.slips) - _SLIP_ROUNDING, 0) * records.areas[:, None]
 
 
 def _misfit(records: Records, slips: Array) -> float:
-    """All differences from the stated slips, as a share of the whole fault's slip."""
-    whole = max(records.areas @ np.abs(each).sum(axis=1) for each in (slips, records.slips))
+    """Return the sum of all differences from the stated slips, as a fraction of the whole fault's slip."""
+    whole = max(records.areas @ np.abs(estimate).sum(axis=1) for estimate in (slips, records.slips))
     return float(_misses(records, slips).sum() / whole) if whole else 0.0
 
 

@@ -12,17 +12,20 @@ from sem.formats.lists import StationCodes, station_list
 from sem.formats.records import StationList, Where
 
 SAME_PLACE = 1.0
-"""Metres within which epochs and channels count as one sensor."""
+"""The distance in m within which epochs and channels count as one sensor."""
 
 Place = tuple[float, float, float]  # longitude, latitude and depth
 
 
 def merge_sensors(path: Path, entries: Iterable[tuple[StationCodes, Place]], remedy: str) -> StationList:
-    """`remedy` says how to keep one epoch."""
+    """Merge the epochs and channels at one place into one station, and refuse a sensor that has moved.
+
+    `remedy` tells the user how to keep only one epoch.
+    """
     stations: dict[tuple[str, str], dict[str, list[Place]]] = {}
     for codes, place in entries:
         stations.setdefault(codes[:2], {}).setdefault(codes.location, []).append(place)
-    found: dict[StationCodes, Place] = {}
+    merged: dict[StationCodes, Place] = {}
     for code, sensors in stations.items():
         everywhere = [place for places in sensors.values() for place in places]
         for location, places in ({"": everywhere} if _spread(everywhere) <= SAME_PLACE else sensors).items():
@@ -31,15 +34,15 @@ def merge_sensors(path: Path, entries: Iterable[tuple[StationCodes, Place]], rem
                     f"{path}, station {'.'.join(code)}: its epochs or channels with location code {location!r} are "
                     f"{spread:,.1f} m apart; keep one epoch, {remedy}"
                 )
-            found[StationCodes(*code, location)] = places[0]
-    east, north, depth = np.reshape(list(found.values()), (-1, 3)).T.copy()
-    labels = [f"station {'.'.join(filter(None, code))}" for code in found]
+            merged[StationCodes(*code, location)] = places[0]
+    east, north, depth = np.reshape(list(merged.values()), (-1, 3)).T.copy()
+    labels = [f"station {'.'.join(filter(None, code))}" for code in merged]
     where = Where(east, north, True, depth, None, labels, vertical_given=bool(depth.any()))
-    return station_list(path, list(found), where)
+    return station_list(path, list(merged), where)
 
 
 def _spread(places: list[Place]) -> float:
-    """Metres from the first place to the farthest."""
+    """Return the distance in m from the first place to the farthest."""
     if len(set(places)) == 1:  # as nearly always, and NumPy is slow for so few
         return 0.0
     east, north, depth = (np.array(places) - places[0]).T

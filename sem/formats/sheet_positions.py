@@ -1,4 +1,4 @@
-"""Positions from a CSV file: of stations, of sources and along a fibre."""
+"""Positions from a CSV file: of stations, of sources and along a DAS cable."""
 
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from sem.formats.text import Line, number_in
 
 
 def positions(sheet: CsvTable) -> Where:
-    """With neither z nor depth, things are on the surface."""
+    """Return the positions in a table. With no column for z or depth, they are on the surface."""
     across = [key for key in ("x", "y", "longitude", "latitude") if key in sheet.columns]
     if across not in (["x", "y"], ["x"], ["longitude", "latitude"]):
-        found = ", ".join(across) or "none of them"
-        raise sheet.error(f"expected the columns latitude and longitude, or x and y, or x alone in 2-D; found {found}")
+        present = ", ".join(across) or "none of them"
+        raise sheet.error(
+            f"expected the columns latitude and longitude, or x and y, or x alone in 2-D; found {present}"
+        )
     if "z" in sheet.columns and "depth" in sheet.columns:
         raise sheet.error("there are columns for both z and depth; keep one")
 

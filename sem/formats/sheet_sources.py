@@ -53,10 +53,11 @@ def read_source_sheet(path: Path, lines: list[Line], header: TableHeader) -> Sou
 
 
 def _check_columns(sheet: CsvTable, where: Where) -> None:
+    """Refuse a table of sources that lacks a needed column, or leaves a unit in doubt."""
     columns = sheet.columns
     if "z" not in columns and "depth" not in columns:
         raise sheet.error("sources need a column depth or z; an elevation is not used")
-    # Catalogues use km and dyne·cm, and a slip in either would pass every later check.
+    # Catalogues use km and dyne·cm, and a mistake in either would pass every later check.
     earthquakes = any(any(sheet.cells.get(key, ())) for key in ("magnitude", "moment", *_KINDS["spherical"]))
     unstated = (where.degrees or earthquakes) and "depth" in columns and not columns["depth"].unit
     if unstated and where.depth is not None and 0 < where.depth.max() < _DEEPEST_EARTHQUAKE_KM:
@@ -71,6 +72,7 @@ def _check_columns(sheet: CsvTable, where: Where) -> None:
 
 
 def _source(sheet: CsvTable, row: int, delay: float, flat: bool) -> PointSource:
+    """Return the source in one row. `flat` says that the table is 2-D."""
     sizes = [key for key in ("magnitude", "moment") if sheet.text(key, row)]
     scale = sheet.text("magnitude_type", row)
     if scale and "magnitude" in sizes and not scale.lower().startswith("mw"):
@@ -107,11 +109,11 @@ def _source(sheet: CsvTable, row: int, delay: float, flat: bool) -> PointSource:
 
 
 def _check_sizes(moment: float, stated: dict[str, float]) -> None:
-    """Catalogues give a magnitude or a scalar moment beside the tensor. They must describe the same earthquake."""
+    """Refuse a stated magnitude or scalar moment that contradicts the tensor's `moment`, in N·m."""
     magnitude = magnitude_of(moment)
     for key, value in stated.items():
-        own = value if key == "magnitude" else magnitude_of(value) if value > 0 else -math.inf
-        if abs(own - magnitude) > _MAGNITUDE_TOLERANCE:
+        stated_magnitude = value if key == "magnitude" else magnitude_of(value) if value > 0 else -math.inf
+        if abs(stated_magnitude - magnitude) > _MAGNITUDE_TOLERANCE:
             raise InvalidValueError(
                 f"the {key}, {value:.4g}, contradicts the other columns, which give a moment of {moment:.4g} N·m and "
                 f"Mw {magnitude:.2f}; check the units. The {key} sets the size only with strike, dip and rake alone"
@@ -128,7 +130,7 @@ def _force(given: dict[str, float], flat: bool) -> tuple[float, ...]:
 
 
 def _timing(sheet: CsvTable, row: int) -> tuple[datetime | None, float]:
-    """The row's date, and the seconds after it."""
+    """Return the row's date, if it has one, and the delay in s after it."""
     stamps, delays = [], []
     for key in ("date", "time", "delay"):
         if key not in sheet.columns:

@@ -24,7 +24,7 @@ _LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
 
 class TableHeader(NamedTuple):
     row: int
-    """Its index among the lines."""
+    """The header's index among the lines."""
     separator: str
     headings: list[str]
     columns: list[Column | None]
@@ -33,6 +33,8 @@ class TableHeader(NamedTuple):
 
 @dataclass(frozen=True)
 class CsvTable:
+    """The cells of a CSV file by column key, with the line number of each row."""
+
     path: Path
     header_line: int
     columns: dict[str, Column]
@@ -41,22 +43,22 @@ class CsvTable:
     decimal_commas: bool
 
     def text(self, key: str, row: int) -> str:
-        """Empty if there is no such column."""
+        """Return a cell's text, or an empty string if there is no such column."""
         return self.cells[key][row] if key in self.cells else ""
 
     def number(self, key: str, row: int) -> float:
-        """In SI units, or degrees."""
+        """Return a cell's number, in SI units or degrees."""
         return (
             finite(self.path, self.lines[row], self.cells[key][row], key, self.decimal_commas) * self.columns[key].scale
         )
 
     def error(self, cause: str, row: int | None = None) -> InputError:
-        """Of a row, or else of the header."""
+        """Return an error that names the line of a row, or else that of the header."""
         return refusal(self.path, self.header_line if row is None else self.lines[row], cause)
 
 
 def split_headings(text: str) -> dict[str, list[str]]:
-    """For each separator, the cells of a line that may be a header, or a header in a comment."""
+    """Return, for each separator, the cells of a line that may be a header or a header in a comment."""
     text = _without_late_comment(text[:2000].lstrip().lstrip("#%!/ ") if is_comment(text) else text[:2000])
     # With blanks between columns, a unit in brackets belongs to the word before it.
     joined = re.sub(r"\s+(?=[(\[])", "", text)
@@ -64,7 +66,10 @@ def split_headings(text: str) -> dict[str, list[str]]:
 
 
 def find_header(lines: list[Line]) -> TableHeader | None:
-    """The early row that names the most columns. It may be a comment, as NumPy writes it, if no plain row does."""
+    """Return the early row that names the most columns, or None.
+
+    It may be a comment, as NumPy writes it, if no plain row does.
+    """
     best = None
     most = (False, 0)
     for row, (_, text) in enumerate(lines[:MAX_TITLES]):
@@ -85,6 +90,7 @@ def find_header(lines: list[Line]) -> TableHeader | None:
 
 
 def read_sheet(path: Path, lines: list[Line], header: TableHeader, allowed: Sequence[str]) -> CsvTable:
+    """Return the table below a header, with those of its columns whose keys are `allowed`."""
     header_line = lines[header.row][0]
     rows = _rows(path, lines[header.row + 1 :], header.separator)
     places = _places(path, header_line, header, rows, allowed)
@@ -109,7 +115,7 @@ def _has_numbers(cells: list[str]) -> bool:
 
 
 def _heads_next_row(following: list[Line], separator: str, headings: list[str], known: list[str]) -> bool:
-    """Whether a comment with unknown words is a header, and neither a sentence nor a key to the columns of STATIONS."""
+    """Return whether a comment with unknown words is a header, not a sentence or a key to the columns of STATIONS."""
     if known[:2] == ["name", "network"] and separator in " \t":
         return False
     if not following or is_comment(following[0][1]) or not {"x", "longitude"} & set(known):
@@ -121,14 +127,14 @@ def _heads_next_row(following: list[Line], separator: str, headings: list[str], 
 def _places(
     path: Path, line: int, header: TableHeader, rows: list[tuple[int, list[str]]], allowed: Sequence[str]
 ) -> dict[str, int]:
-    """The place in a row of each column that is read."""
+    """Return the index of each column that is read, and refuse an unread one that could change the result."""
     places: dict[str, int] = {}
     unread = []
     for place, (heading, column) in enumerate(zip(header.headings, header.columns, strict=True)):
         if column is None or column.key not in (*allowed, "comment"):
             unread.append((place, heading))
         elif column.key == "name" and "name" in places and heading != header.headings[places["name"]]:
-            places["name"] = min(places["name"], place, key=lambda each: _name_rank(header.headings[each]))
+            places["name"] = min(places["name"], place, key=lambda index: _name_rank(header.headings[index]))
         elif column.key in places:
             raise refusal(path, line, f"{shown(heading)} is a second column for the {column.key}; keep one")
         elif column.key != "comment":
@@ -165,7 +171,7 @@ def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list
 
 
 def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: TableHeader) -> None:
-    """Every value must have a heading, or one cell too many or too few would shift the rest unseen."""
+    """Refuse a row that does not fit the header, since one cell too many or too few would shift the rest unseen."""
     named = {place for place, heading in enumerate(header.headings) if heading}
     width = max(named) + 1
     # Data frames save their row numbers in a first column with no name.
@@ -173,9 +179,9 @@ def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: TableHe
         named.add(0)
     for line, cells in rows:
         if len(cells) < width or any(cell and place not in named for place, cell in enumerate(cells)):
-            hint = "; with decimal commas, put semicolons between the columns" * (
-                header.separator == "," and len(cells) > width
-            )
+            hint = ""
+            if header.separator == "," and len(cells) > width:
+                hint = "; with decimal commas, put semicolons between the columns"
             raise refusal(path, line, f"its {len(cells)} cells do not fit the {width} columns of the header{hint}")
 
 

@@ -19,7 +19,10 @@ _SMOOTHED_END = 2.31
 
 
 def force_function(code: float, width: float) -> dict[str, Any] | None:
-    """`width` is the file's `hdurorf0`, whose meaning depends on the code."""
+    """Return the configuration keys of the time function with this code, or None if its width is zero.
+
+    `width` is the file's `hdurorf0`, whose meaning depends on the code.
+    """
     if code not in (0, 1, 2, 4, 5, 6):
         cause = "code 3, a sine that never ends, is not supported" if code == 3 else f"there is no code {code:g}"
         raise InvalidValueError(f"source time function: {cause}; use 0, 1, 2, 4, 5 or 6", "function_code")
@@ -38,6 +41,7 @@ def force_function(code: float, width: float) -> dict[str, Any] | None:
 
 
 def _brune(corner: float, smoothed: bool) -> dict[str, Any]:
+    """Return a table of Brune's pulse, ω² t exp(-ω t) for the angular frequency ω = `corner`, smoothed if asked."""
     x = np.linspace(0, _BRUNE_END, 20 * _BRUNE_END + 1)
     b = _SMOOTHED_END
     values = x * np.exp(-x)
@@ -48,7 +52,11 @@ def _brune(corner: float, smoothed: bool) -> dict[str, Any]:
 
 
 def external_function(solution: Path, name: str) -> tuple[dict[str, Any] | None, list[float] | None]:
-    """The function if the file has times too, and its values if it is there and is text."""
+    """Read the file of a time function that a CMTSOLUTION or FORCESOLUTION names.
+
+    Return the function's keys if the file has times too, and its values. Both are None if the file is missing or
+    binary.
+    """
     path = function_file(solution, name)
     if path is None or path.suffix == ".bin":
         return None, None

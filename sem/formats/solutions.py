@@ -63,7 +63,9 @@ def read_solution(path: Path, lines: list[Line]) -> SourceList:
             sources.append(_source(path, block.fields, is_force))
         except InvalidValueError as error:
             raise refusal(path, block.lines[str(error.place[0])], str(error)) from None
-    east, north, depth = (np.array([each.fields[key] for each in blocks]) for key in ("longitude", "latitude", "depth"))
+    east, north, depth = (
+        np.array([block.fields[key] for block in blocks]) for key in ("longitude", "latitude", "depth")
+    )
     where = Where(east, north, None, 1000 * depth, None, [block.lines["header"] for block in blocks])
     return source_list(path, sources, where, [None if is_force else _date(path, block) for block in blocks])
 
@@ -74,11 +76,14 @@ def _has_label(text: str, labels: dict[str, str]) -> bool:
 
 
 def _is_force(rows: list[Line]) -> bool:
-    own = {key: label for key, label in _FORCE.items() if key not in _CMT}
-    return rows[0][1].upper().startswith("FORCE") or any(_has_label(text, own) for _, text in rows[1 : len(_FORCE)])
+    force_labels = {key: label for key, label in _FORCE.items() if key not in _CMT}
+    return rows[0][1].upper().startswith("FORCE") or any(
+        _has_label(text, force_labels) for _, text in rows[1 : len(_FORCE)]
+    )
 
 
 def _blocks(path: Path, rows: list[Line], labels: dict[str, str]) -> Iterator[_Block]:
+    """Yield the fields of each source, which must come in the order of `labels`."""
     remaining = rows[::-1]
     while remaining:
         start, header = remaining.pop()
@@ -134,6 +139,7 @@ def _source(path: Path, fields: dict[str, Any], is_force: bool) -> PointSource:
 
 
 def _date(path: Path, block: _Block) -> datetime | None:
+    """Return the date in a CMTSOLUTION's header, or None if it is a dummy."""
     header = block.fields["header"]
     if match := _DATE.match(" ".join(header.split())):
         year, month, day, hour, minute = map(int, match.groups()[:5])

@@ -6,11 +6,11 @@ from sem.arrays import Array
 from sem.formats.srf_records import Records, SrfPlane
 
 WHOLE_FAULT_FACTOR = 1.5
-"""By how much the sum of the areas may differ from that of the planes. A rough fault is larger than its plane."""
+"""The factor by which the summed areas may differ from the planes' area. A rough fault is larger than its plane."""
 SUBFAULT_FACTOR = 10
-"""By how much a typical area may differ from a plane's cell, or from the square of an even spacing."""
+"""The factor by which a typical area may differ from a plane's cell, or from the square of an even spacing."""
 SCATTERED_FACTOR = 1000
-"""The same for points that are few or unevenly spaced, whose spacing says little."""
+"""The same factor for points that are few or unevenly spaced, whose spacing says little."""
 
 _CM2_PER_KM2 = 1e10
 _EARTH_RADIUS_KM = 6371
@@ -19,6 +19,7 @@ _REMEDY = "areas must be in cm², of which a km² has 1e10"
 
 
 def check_areas(records: Records) -> None:
+    """Refuse areas that do not fit the file's planes or, without usable planes, the spacing of its points."""
     if records.planes and all(min(plane.along, plane.down, plane.length, plane.width) > 0 for plane in records.planes):
         _check_against_planes(records)
     else:
@@ -34,8 +35,8 @@ def _check_against_planes(records: Records) -> None:
         # The points are a part of the planes, or cover them once for each time window.
         _check_cells(records, planes[0], areas.mean(), sizes.sum() / sum(counts))
         return
-    for plane, size, own in zip(planes, sizes, np.split(areas, np.cumsum(counts[:-1], dtype=int)), strict=True):
-        _check_cells(records, plane, own.mean(), size / len(own))
+    for plane, size, plane_areas in zip(planes, sizes, np.split(areas, np.cumsum(counts[:-1], dtype=int)), strict=True):
+        _check_cells(records, plane, plane_areas.mean(), size / len(plane_areas))
     # Some writers measure a plane between the centres of its outer subfaults.
     largest = sizes @ [_edge_factor(plane.along) * _edge_factor(plane.down) for plane in planes]
     if not sizes.sum() / WHOLE_FAULT_FACTOR < areas.sum() < largest * WHOLE_FAULT_FACTOR:
@@ -78,7 +79,10 @@ def _check_against_spacing(records: Records) -> None:
 
 
 def _distances_to_neighbours(positions: Array) -> Array:
-    """In km, from some of the distinct points to the nearest other one. Empty if there is only one."""
+    """Return the distances in km from a sample of the distinct points to their nearest neighbours.
+
+    There are none if there is only one point.
+    """
     from scipy.spatial import KDTree
 
     longitude, latitude, depth = np.unique(positions, axis=0).T
@@ -87,5 +91,5 @@ def _distances_to_neighbours(positions: Array) -> Array:
     longitude, latitude = np.radians([longitude, latitude])
     up = np.column_stack([np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)])
     points = up * (_EARTH_RADIUS_KM - depth)[:, None]
-    some = np.random.default_rng(0).permutation(len(points))[:_SAMPLED_POINTS]
-    return np.asarray(KDTree(points, balanced_tree=False).query(points[some], k=2)[0][:, 1])
+    sampled = np.random.default_rng(0).permutation(len(points))[:_SAMPLED_POINTS]
+    return np.asarray(KDTree(points, balanced_tree=False).query(points[sampled], k=2)[0][:, 1])

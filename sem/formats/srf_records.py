@@ -14,7 +14,7 @@ from sem.text import plain_spaces
 MAX_BYTES = 2_000_000_000
 
 _CHUNK = 2**18
-# The two keywords ride among the numbers as values that no number may have.
+# The two keywords are stored among the numbers, as values that no number may have.
 _POINTS = math.inf
 _PLANE = -math.inf
 _KEYWORDS = {"POINTS": _POINTS, "PLANE": _PLANE}
@@ -32,16 +32,18 @@ class SrfNumbers:
     line_starts: Array
 
     def line(self, at: int | Array) -> Array:
+        """Return the number, from 1, of the line that holds the value with the index `at`."""
         return np.searchsorted(self.line_starts, at, side="right")
 
     def on_line(self, at: int) -> int:
-        """How many numbers its line has from there on."""
+        """Return how many numbers there are from the index `at` to the end of its line."""
         return int(self.line_starts[self.line(at)]) - at if at < len(self.values) else 0
 
     def error(self, at: int, cause: str) -> InputError:
         return refusal(self.path, int(self.line(min(at, len(self.values) - 1))), cause)
 
     def count(self, at: int, what: str) -> int:
+        """Return the number at the index `at`, which must be whole and not negative."""
         if at >= len(self.values):
             raise self.error(at, f"the file is cut short before {what}")
         value = float(self.values[at])
@@ -53,30 +55,32 @@ class SrfNumbers:
 @dataclass(frozen=True)
 class SrfPlane:
     start: int
-    """Its place among the numbers."""
+    """The index of the plane's first number among all numbers."""
     along: int
     down: int
     """The numbers of subfaults along the strike and down the dip."""
     length: float
     width: float
-    """In km."""
+    """The plane's length and width, in km."""
 
 
 @dataclass(frozen=True)
 class Records:
+    """The subfaults of an SRF file, in its own units: degrees, km, cm and s."""
+
     numbers: SrfNumbers
     planes: list[SrfPlane]
     starts: Array
-    """The place of each subfault among the numbers."""
+    """The index of each subfault's first number among all numbers."""
     points: Array
-    """For each: longitude, latitude, depth, strike, dip, area, start, interval, and perhaps vs and density."""
+    """For each subfault: longitude, latitude, depth, strike, dip, area, start, interval, and perhaps vs and density."""
     rakes: Array
     slips: Array
-    """[subfault, component]."""
+    """The stated slips in cm, as [subfault, component]."""
     counts: Array
-    """[subfault, component]: how many slip rates there are."""
+    """The number of slip rates, as [subfault, component]."""
     first_rates: Array
-    """[subfault, component]: the place of the first slip rate among the numbers."""
+    """The index of the first slip rate among all numbers, as [subfault, component]."""
 
     @property
     def areas(self) -> Array:
@@ -121,7 +125,7 @@ def _read_numbers(path: Path) -> SrfNumbers:
 
 
 def _plain_numbers(text: str) -> Array | None:
-    """The fast way, for text that holds nothing else."""
+    """Parse text that holds only numbers, which is fast. Return None if it holds anything else."""
     try:
         values = np.array(text.replace("D", "e").replace("d", "e").split(), np.float64)
     except ValueError:
@@ -140,7 +144,7 @@ def _spelled_numbers(path: Path, first: int, lines: list[str]) -> Array:
 
 
 def _planes(numbers: SrfNumbers) -> tuple[list[SrfPlane], int]:
-    """The planes, and the place among the numbers at which they end."""
+    """Return the planes, and the index among the numbers at which they end."""
     if len(numbers.values) < 2 or numbers.values[1] != _PLANE:
         return [], 1
     planes = []
@@ -155,7 +159,10 @@ def _planes(numbers: SrfNumbers) -> tuple[list[SrfPlane], int]:
 
 
 def _first_line_width(numbers: SrfNumbers, at: int) -> int:
-    """Files of either version come with and without vs and density, so the first subfault decides if it can."""
+    """Return how many numbers a subfault's first line has.
+
+    Files of either version come with and without vs and density, so the first subfault decides if it can.
+    """
     for width in _FIRST_LINE_WIDTHS.values():
         if numbers.on_line(at) in (width, width + _SECOND_LINE_WIDTH):
             return width
@@ -177,8 +184,8 @@ def _subfault_starts(numbers: SrfNumbers, at: int, width: int, planes: list[SrfP
         points = numbers.count(at + 1, "the number of points")
         end = int(keywords[np.searchsorted(keywords, at, side="right")])
         at += 2
-        if (found := numbers.on_line(at)) in _FIRST_LINE_WIDTHS.values() and found != width:
-            raise numbers.error(at, f"the subfaults above start with {width} numbers, but this one with {found}")
+        if (on_line := numbers.on_line(at)) in _FIRST_LINE_WIDTHS.values() and on_line != width:
+            raise numbers.error(at, f"the subfaults above start with {width} numbers, but this one with {on_line}")
         for point in range(points):
             starts.append(at)
             at += width + _SECOND_LINE_WIDTH
@@ -196,7 +203,7 @@ def _subfault_starts(numbers: SrfNumbers, at: int, width: int, planes: list[SrfP
 
 
 def _is_lone_first_line(numbers: SrfNumbers, at: int, width: int, starts: list[int]) -> bool:
-    """Whether the file ends with a position that has no slip, as one does that was shortened by hand.
+    """Return whether the file ends with a position that has no slip, as one that was shortened by hand does.
 
     Its area and interval, which are those of the subfault above, tell it from a line of slip rates.
     """

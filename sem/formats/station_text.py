@@ -10,7 +10,10 @@ from sem.formats.text import Line, finite, is_comment, refusal
 
 
 def find_fdsn_header(lines: list[Line]) -> int | None:
-    """Its index among the lines. The epochs tell it from a CSV file with | between its columns."""
+    """Return the index of an FDSN header among the lines, or None.
+
+    Its column of start times tells it from a CSV file with | between its columns.
+    """
     for row, (_, text) in enumerate(lines[:MAX_TITLES]):
         if {"network", "starttime"} <= set(_headings(text)):
             return row
@@ -18,7 +21,7 @@ def find_fdsn_header(lines: list[Line]) -> int | None:
 
 
 def read_station_text(path: Path, lines: list[Line]) -> StationList:
-    """`lines` start with the header."""
+    """Read stations from FDSN text, whose `lines` start with the header."""
     headings = _headings(lines[0][1])
     for key in ("station", "latitude", "longitude"):
         if key not in headings:

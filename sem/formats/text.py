@@ -30,12 +30,13 @@ THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[,.][0-9]{3}")
 
 
 def refusal(path: Path, line: int, cause: str) -> InputError:
+    """Return an error that names a file and a line."""
     return InputError(f"{path}, line {line}: {cause}")
 
 
 @contextmanager
 def opened(path: Path, most_bytes: float = limits.TABLE_BYTES) -> Iterator[TextIO]:
-    """A stream of the file's text. Bytes that are not text become U+FFFD, which does no harm in a comment."""
+    """Yield a stream of the file's text. Bytes that are not text become U+FFFD, which does no harm in a comment."""
     try:
         if path.stat().st_size > most_bytes:
             raise InputError(f"{path}: the file is larger than the limit of {most_bytes // 10**6:,} MB")
@@ -55,7 +56,10 @@ def read_lines(path: Path) -> list[Line]:
 
 
 def lines_of(texts: Iterable[str]) -> list[Line]:
-    """The lines that are not blank, comments included. No-break spaces become plain, unless they may group digits."""
+    """Return the numbered lines that are not blank, comments included.
+
+    No-break spaces become plain spaces, unless they may group digits.
+    """
     return [(line, _spaced(text.rstrip("\n"))) for line, text in enumerate(texts, 1) if text.strip()]
 
 
@@ -76,13 +80,16 @@ def without_comments(lines: Iterable[Line]) -> list[Line]:
 
 
 def split_cells(text: str, separator: str) -> list[str]:
-    """A row's cells, empty ones included. A space stands for any run of blanks. Raises csv.Error."""
+    """Return a row's cells, empty ones included.
+
+    A space as `separator` stands for any run of blanks. This may raise `csv.Error`.
+    """
     text = text if separator == "\t" else " ".join(text.split())
     return [field.strip() for field in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
 
 
 def has_decimal_commas(path: Path, cells: Sequence[Line]) -> bool:
-    """Whether cells that should hold numbers mark decimals with a comma."""
+    """Return whether cells that should hold numbers mark decimals with a comma, and refuse them if that is unclear."""
     marked = [(line, cell) for line, cell in cells if "," in cell]
     if not marked:
         return False
@@ -98,7 +105,7 @@ def has_decimal_commas(path: Path, cells: Sequence[Line]) -> bool:
 
 
 def number_in(cell: str, decimal_commas: bool = False) -> float:
-    """NaN if the cell is not a number."""
+    """Return the number in a cell, or NaN if the cell is not a number."""
     cell = cell.replace(",", ".") if decimal_commas else cell
     if (number := parse_number(cell)) is None:
         number = parse_number(_BARE_EXPONENT.sub(r"\1e\2", cell))
@@ -106,6 +113,7 @@ def number_in(cell: str, decimal_commas: bool = False) -> float:
 
 
 def finite(path: Path, line: int, cell: str, what: str, decimal_commas: bool = False) -> float:
+    """Return the finite number in a cell, or refuse the line. `what` names the quantity in the message."""
     number = number_in(cell, decimal_commas)
     if not abs(number) < LARGEST:
         hint = "; use a decimal point and no thousands separators" if "," in cell and not decimal_commas else ""
