@@ -1,4 +1,4 @@
-"""Turning a SPECFEM3D or SPECFEM2D case folder into a configuration. SPECFEM's quirks stay in this package."""
+"""Converting a SPECFEM3D or SPECFEM2D case folder to a configuration. SPECFEM's quirks stay in this package."""
 
 from sem.specfem.importing import import_specfem
 from sem.specfem.writing import Imported

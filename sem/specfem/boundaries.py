@@ -1,4 +1,4 @@
-"""The condition that SPECFEM applies on each outer face, and names that give it."""
+"""The boundary condition that SPECFEM applies on each outer face, and the face groups that express it."""
 
 import numpy as np
 
@@ -12,16 +12,20 @@ from sem.specfem.model_2d import EDGE_SWITCHES
 
 
 def translate_boundaries(case: SpecfemCase, model: SpecfemModel) -> dict[str, str]:
-    """Where the mesh's own groups cannot say it, the mesh gains others, and then has to be written."""
-    own = own_groups(model.mesh, model.topology)
-    conditions = _conditions(case, model, {name: members for name, (members, _) in own.items()})
+    """Return the `boundaries` section.
+
+    Where the mesh's own face groups cannot express the conditions, the mesh gains new groups, and then has to be
+    written.
+    """
+    outer_groups = own_groups(model.mesh, model.topology)
+    conditions = _conditions(case, model, {name: members for name, (members, _) in outer_groups.items()})
     named = {"all": "free"}
-    said = conditions == "free"
-    for name, (members, inside) in own.items():
+    is_covered = conditions == "free"
+    for name, (members, inside) in outer_groups.items():
         if not inside and len(kinds := np.unique(conditions[members])) == 1 and kinds[0] != "free":
-            named[name], said[members] = str(kinds[0]), True
+            named[name], is_covered[members] = str(kinds[0]), True
     cells, faces = model.topology.boundary
-    for condition in np.unique(conditions[~said]).tolist():
+    for condition in np.unique(conditions[~is_covered]).tolist():
         chosen = conditions == condition
         model.mesh.face_groups[f"{condition}_faces"] = face_corners(model.mesh.corners, cells[chosen], faces[chosen])
         named[f"{condition}_faces"], model.folder = condition, None
@@ -29,6 +33,7 @@ def translate_boundaries(case: SpecfemCase, model: SpecfemModel) -> dict[str, st
 
 
 def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]) -> Array:
+    """Return the name of the condition on each of the mesh's boundary faces."""
     parameters = case.parameters
     cells = model.topology.boundary[0]
     layer_switch = "PML_CONDITIONS" if case.dimension == 3 else "PML_BOUNDARY_CONDITIONS"
@@ -71,13 +76,17 @@ def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]
 
 
 def _roles(case: SpecfemCase, model: SpecfemModel, layer: bool) -> tuple[list[str], list[str]]:
-    """The groups that absorb if a switch is on, and those on which a fluid has no pressure unless they do."""
+    """Return the groups that absorb if a switch is on, and those where a fluid otherwise has zero pressure."""
     parameters = case.parameters
     if case.dimension == 3:
         open_top = parameters.on(f"{'PML' if layer else 'STACEY'}_INSTEAD_OF_FREE_SURFACE")
         free_bottom = parameters.on("BOTTOM_FREE_SURFACE")
-        absorbing = [*SIDES[3][:4], *["bottom"] * (not free_bottom), *["top"] * open_top]
-        return absorbing, ["top", *["bottom"] * free_bottom]
+        absorbing = [*SIDES[3][:4]]
+        if not free_bottom:
+            absorbing.append("bottom")
+        if open_top:
+            absorbing.append("top")
+        return absorbing, ["top", "bottom"] if free_bottom else ["top"]
     if model.top:
         return [side for side, name in EDGE_SWITCHES.items() if parameters.on(name)], list(SIDES[2])
     return ["absorbing", *SIDES[2]], ["free_surface"]

@@ -9,11 +9,13 @@ from sem.specfem.parameters import Parameters
 from sem.specfem.text import InputLine, find_file
 
 DEGREE = 4
-"""A constant of SPECFEM's build."""
+"""The polynomial degree of the elements, which is fixed when SPECFEM is compiled."""
 
 
 @dataclass(eq=False)
 class SpecfemCase:
+    """A SPECFEM case folder with its Par_file, and the notes that the import collects for the user."""
+
     folder: Path
     parameters: Parameters
     dimension: int
@@ -22,7 +24,7 @@ class SpecfemCase:
     moved: list[str] = field(default_factory=list)
     """The sources and stations that SPECFEM would move onto the mesh, each with its distance."""
     dropped: list[str] = field(default_factory=list)
-    """The stations that it would leave out, likewise."""
+    """The stations that SPECFEM would leave out, each with its distance."""
 
     @classmethod
     def open(cls, folder: Path) -> "SpecfemCase":
@@ -41,13 +43,16 @@ class SpecfemCase:
 
     @property
     def antiplane(self) -> bool:
+        """Whether this is a 2-D case of SH waves."""
         return "P_SV" in self.parameters and not self.parameters.on("P_SV")
 
     def translated(self, note: str) -> None:
+        """Note, once, a convention of SPECFEM's that the import has translated."""
         if note not in self.conventions:
             self.conventions.append(note)
 
     def trap(self, note: str) -> None:
+        """Note, once, a behaviour of SPECFEM's or a difference from it that may surprise the user."""
         if note not in self.traps:
             self.traps.append(note)
 
@@ -60,12 +65,12 @@ class SpecfemCase:
         raise InputError(f"{self.folder}: found no {name} in it or under DATA")
 
     def named(self, line: InputLine, *folders: Path, name: str | None = None) -> Path:
-        """The file that a line names. A folder that was flattened keeps it under its last name alone."""
+        """Return the file that a line names. It is also looked for under its base name, for a flattened folder."""
         spellings = [name] if name else [line.text, *line.words[:1]]  # a name may hold blanks, or a remark may follow
         places = folders or (self.folder, self.folder / "DATA")
         names = [spelling.strip("\"'") for spelling in spellings]
-        for each in names:
-            if path := find_file(each, *places) or self.find(Path(each).name):
+        for candidate in names:
+            if path := find_file(candidate, *places) or self.find(Path(candidate).name):
                 return path
         raise line.error(f"found no file {names[0]!r} in {places[0]}")
 

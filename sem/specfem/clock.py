@@ -16,22 +16,22 @@ from sem.timestepping.cfl_limit import find_step_limit
 from sem.timestepping.time_axis import MAX_STEPS
 
 SAFE_COURANT = 0.35
-"""Below this a step is taken as stable, which spares setting the run up. Cubes allow about 0.5."""
+"""Below this Courant number a step is taken as stable, which spares setting the run up. Cubes allow about 0.5."""
 MAX_COURANT = 1e3
-"""A step beyond this is a wrong number, and not merely unstable."""
+"""A step beyond this Courant number is a wrong number, and not merely unstable."""
 CLOSEST = 0.998
-"""The most of our stability limit that a step takes. It leaves room for devices to differ by rounding."""
+"""The largest fraction of our CFL limit that a step takes. It leaves room for devices to differ by rounding."""
 
 
 @dataclass(frozen=True)
 class Steps:
-    """Those that SPECFEM takes."""
+    """SPECFEM's time steps: their length in s, their number, and how many there are for each output sample."""
 
     length: float
     count: int
     per_sample: int
     plain: bool
-    """Whether it steps as we do: second order, with one step for the whole mesh."""
+    """Whether SPECFEM steps as we do: to second order, with one step for the whole mesh."""
 
     def times(self, start: float) -> Array:
         return start + self.length * np.arange(self.count)
@@ -62,7 +62,7 @@ def read_steps(case: SpecfemCase, model: SpecfemModel) -> Steps:
 
 
 def time_section(case: SpecfemCase, steps: Steps, start: float) -> tuple[dict[str, Any], float]:
-    """The section without its step, and the interval between samples."""
+    """Return the `time` section without its step, and the interval between samples in s."""
     interval = steps.length * steps.per_sample
     samples = -(-steps.count // steps.per_sample)
     case.translated(f"The record is SPECFEM's: {samples:,} samples, {interval:g} s apart, from {start:g} s.")
@@ -70,7 +70,7 @@ def time_section(case: SpecfemCase, steps: Steps, start: float) -> tuple[dict[st
 
 
 def choose_stepping(case: SpecfemCase, model: SpecfemModel, steps: Steps, content: dict[str, Any]) -> dict[str, Any]:
-    """The keys that repeat SPECFEM's error in time. `content` is the rest of the configuration."""
+    """Return the `time` keys that reproduce SPECFEM's time dispersion. `content` is the rest of the configuration."""
     if not steps.plain:
         case.translated("SPECFEM's time scheme is not ours, so the step is automatic, and its dispersion is removed.")
         return {}
@@ -89,13 +89,13 @@ def choose_stepping(case: SpecfemCase, model: SpecfemModel, steps: Steps, conten
 
 
 def _crossing_times(model: SpecfemModel) -> Array:
-    """[cell]: how long a P wave takes between the closest grid points on an edge."""
+    """Return, for each cell, the time in s that a P wave takes between the closest GLL points on an edge."""
     return model.edges.min(axis=1) * (1 + gll_points(DEGREE)[1]) / 2 / model.by_cell(lambda material: material.vp)
 
 
 def _coarsest_level(model: SpecfemModel) -> int:
-    """The largest power of two by which some element can step longer than the smallest, with a margin of 5%."""
-    own = _crossing_times(model) / 2
-    unit = 10.0 ** -np.trunc(2 - np.log10(own)) / 2  # SPECFEM cuts them to two digits and a half
-    own = np.floor(own / unit) * unit
-    return 2 ** max(0, math.floor(math.log2(0.95 * own.max() / own.min())))
+    """Return the largest power of two by which an element's step can exceed the smallest, with a margin of 5%."""
+    steps = _crossing_times(model) / 2
+    unit = 10.0 ** -np.trunc(2 - np.log10(steps)) / 2  # SPECFEM cuts them to two digits and a half
+    steps = np.floor(steps / unit) * unit
+    return 2 ** max(0, math.floor(math.log2(0.95 * steps.max() / steps.min())))

@@ -16,10 +16,11 @@ from sem.specfem.parameters import Parameters
 from sem.specfem.text import InputLine, InputLines
 
 SIDES = {2: ("xmin", "xmax", "bottom", "top"), 3: ("xmin", "xmax", "ymin", "ymax", "bottom", "top")}
-"""In the order of a cell's faces."""
+"""The names of the mesh's sides by dimension, in the order of a cell's faces."""
 
 
 def mesh_order(parameters: Parameters, dimension: int) -> int:
+    """Return the elements' geometric order from NGNOD: 1 for linear ones, and 2 for quadratic ones."""
     line = parameters["NGNOD"]
     if line.whole() not in (2**dimension, 3**dimension):
         raise line.error(f"NGNOD must be {2**dimension} or {3**dimension}")
@@ -27,6 +28,7 @@ def mesh_order(parameters: Parameters, dimension: int) -> int:
 
 
 def layer_counts(lines: InputLines, layers: int, columns: Sequence[int]) -> list[int]:
+    """Read the number of elements in each layer, with which an interfaces file ends."""
     counts = [lines.take(f"the number of elements in layer {layer + 1}").whole(least=1) for layer in range(layers)]
     lines.finish(f"the number of elements in layer {layers}")
     if (total := math.prod(columns) * sum(counts)) > MAX_ELEMENTS:
@@ -35,13 +37,16 @@ def layer_counts(lines: InputLines, layers: int, columns: Sequence[int]) -> list
 
 
 def plan_points(extents: Sequence[Sequence[float]], columns: Sequence[int], order: int) -> Array:
-    """[axis, (y,) x]: the nodes as seen from above."""
+    """Return the horizontal positions of the nodes in m, as [axis, (y,) x]."""
     axes = [np.linspace(low, high, order * count + 1) for (low, high), count in zip(extents, columns, strict=True)]
     return np.array(np.meshgrid(*axes))
 
 
 def layered_mesh(plan: Array, interfaces: list[Array], counts: list[int], order: int, file: InputLines) -> Mesh:
-    """`interfaces` holds the heights over `plan`, from the bottom up. Cells are numbered with x fastest."""
+    """Return the mesh between `interfaces`, which holds the heights over `plan` from the bottom up.
+
+    Cells are numbered with x fastest.
+    """
     levels = [interfaces[0][None]]
     for layer, (lower, upper, count) in enumerate(zip(interfaces, interfaces[1:], counts, strict=False), 1):
         if (upper <= lower).any():
@@ -64,7 +69,10 @@ def layered_mesh(plan: Array, interfaces: list[Array], counts: list[int], order:
 
 
 def material_regions(rows: list[InputLine], shape: Sequence[int]) -> dict[str, Array]:
-    """The cells of each material. `shape` counts the elements along x, (y) and z. Later rows cover earlier ones."""
+    """Return the cells of each material.
+
+    `shape` counts the elements along x, (y) and z. Later rows override earlier ones.
+    """
     owners = np.zeros(shape[::-1], np.int32)
     for row in rows:
         row.holding(2 * len(shape) + 1)

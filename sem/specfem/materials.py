@@ -11,12 +11,15 @@ from sem.specfem.model import SpecfemMaterial, SpecfemModel
 from sem.specfem.relaxation import Modulus, fit_2d, fit_3d
 
 Moduli = tuple[Modulus, Modulus]
-"""The bulk modulus of three dimensions, and the shear modulus."""
+"""The 3-D bulk modulus, and the shear modulus."""
 LOSSLESS = 9999
 
 
 def translate_materials(case: SpecfemCase, model: SpecfemModel, source_frequency: float | None) -> dict[str, Any]:
-    """`source_frequency` is what SPECFEM2D takes from its first source as the reference for attenuation."""
+    """Return the `materials` section, and `attenuation` if any material is lossy.
+
+    `source_frequency` is what SPECFEM2D takes from its first source as the reference for attenuation.
+    """
     entries: dict[str, dict[str, Any]] = {
         name: {"region": name} | _elastic(case, material) for name, material in model.materials.items()
     }
@@ -72,9 +75,10 @@ def _elastic(case: SpecfemCase, material: SpecfemMaterial) -> dict[str, Any]:
 
 
 def _stiffness(case: SpecfemCase, constants: dict[str, float]) -> dict[str, float]:
-    """SPECFEM2D takes the stress out of the plane from c12, c23 and c25, for the pressure, and never uses c22.
+    """Return SPECFEM2D's constants as a stiffness, with a c22 that makes it positive definite where needed.
 
-    In plane strain c22 has no effect, but a stiffness must be positive definite, so one that makes it so is supplied.
+    SPECFEM2D takes the stress out of the plane from c12, c23 and c25, for the pressure. It never uses c22, which has no
+    effect in plane strain.
     """
     given = {key: value for key, value in constants.items() if value}
     coupling = np.array([constants[key] for key in ("c12", "c23", "c25")])
@@ -104,6 +108,7 @@ def _has_q(material: SpecfemMaterial) -> bool:
 
 
 def _is_lossy(case: SpecfemCase, material: SpecfemMaterial) -> bool:
+    """Return whether SPECFEM attenuates in this material, and refuse attenuation that cannot be imported."""
     if case.dimension == 3:
         switch = "ATTENUATION"
         applies = not material.fluid
@@ -123,7 +128,7 @@ def _is_lossy(case: SpecfemCase, material: SpecfemMaterial) -> bool:
 
 
 def _band_3d(case: SpecfemCase, model: SpecfemModel) -> tuple[float, float]:
-    """The shortest and the longest period."""
+    """Return the shortest and the longest period, in s, of the band over which SPECFEM3D fits Q."""
     parameters = case.parameters
     if any(max(material.qkappa, material.qmu) > 9000 and not material.fluid for material in model.materials.values()):
         case.trap("A Q above 9000, such as 9999, counts as 9000.")
@@ -146,6 +151,7 @@ def _moduli_3d(material: SpecfemMaterial, periods: tuple[float, float], frequenc
 
 
 def _moduli_2d(case: SpecfemCase, material: SpecfemMaterial, frequency: float) -> Moduli:
+    """Return the moduli of SPECFEM2D, whose Qkappa is that of λ + μ, as the 3-D bulk and shear moduli."""
     qualities = material.qkappa, LOSSLESS if material.fluid else material.qmu
     if min(qualities) <= 0:
         raise material.line.error("Q must be above zero; 9999 means no loss")
@@ -172,7 +178,7 @@ def _moduli_2d(case: SpecfemCase, material: SpecfemMaterial, frequency: float) -
 def lossy_fluid_modulus(
     case: SpecfemCase, material: SpecfemMaterial, source_frequency: float | None
 ) -> tuple[Modulus, float] | None:
-    """If the material is a lossy fluid: its bulk modulus, and the density times the square of its imported vp."""
+    """Return a lossy fluid's complex bulk modulus and its density times its imported vp², or else None."""
     if not (material.fluid and _is_lossy(case, material)):
         return None
     frequency = _reference_frequency(case, source_frequency)
@@ -185,6 +191,7 @@ def _reference_frequency(case: SpecfemCase, source_frequency: float | None) -> f
 
 
 def _strengths(material: SpecfemMaterial, modulus: Modulus) -> dict[str, list[float]]:
+    """Return the `strengths` key: the anelastic coefficient of each standard linear solid."""
     strengths = modulus.relaxing / modulus.unrelaxed
     # A search that stops early leaves a nearly lossless modulus with strengths a little either side of zero.
     if strengths.min() < -1e-4:

@@ -44,7 +44,10 @@ class SpecfemModel:
         folder: Path | None = None,
         top: Callable[[Array], Array] | None = None,
     ) -> None:
-        """`folder` holds the mesh, if we can read it as it is. `top` is the last interface of SPECFEM2D's mesher."""
+        """Hold a mesh and those materials that it uses.
+
+        `folder` contains the mesh, if we can read it as it is. `top` is the last interface of SPECFEM2D's mesher.
+        """
         self.mesh = geometry.unmirror(mesh, DEGREE)[0]
         self.folder = folder
         self.top = top
@@ -58,7 +61,7 @@ class SpecfemModel:
 
     @cached_property
     def edges(self) -> Array:
-        """[cell, edge]: their lengths."""
+        """The lengths of the edges in m, as [cell, edge]."""
         return geometry.edge_lengths(self.mesh, slice(None))
 
     @cached_property
@@ -66,6 +69,7 @@ class SpecfemModel:
         return self.by_cell(lambda material: material.fluid) > 0
 
     def by_cell(self, value: Callable[[SpecfemMaterial], float]) -> Array:
+        """Return, for each cell, the `value` of its material."""
         values = np.empty(len(self.mesh.cells))
         for name, material in self.materials.items():
             values[self.mesh.regions[name]] = value(material)
@@ -75,6 +79,7 @@ class SpecfemModel:
         return next(material for name, material in self.materials.items() if cell in self.mesh.regions[name])
 
     def top_at(self, x: Array, asking: InputLine) -> Array:
+        """Return the heights of the top interface at `x`. If there is none, the error names the line `asking`."""
         if self.top is None:
             raise asking.error("only the built-in mesher can put a point on the surface; switch this off and give z")
         return self.top(x)

@@ -51,9 +51,13 @@ def _material(case: SpecfemCase, row: InputLine) -> SpecfemMaterial:
 def _external(case: SpecfemCase, materials: dict[str, SpecfemMaterial]) -> SpecfemModel:
     parameters = case.parameters
     keys = ["nodes_coords_file", "mesh_file", "materials_file"]
-    keys += ["free_surface_file"] * any(material.fluid for material in materials.values())
-    keys += ["absorbing_cpml_file"] * (layer := parameters.on("PML_BOUNDARY_CONDITIONS"))
-    keys += ["absorbing_surface_file"] * (layer or parameters.on("STACEY_ABSORBING_CONDITIONS"))
+    if any(material.fluid for material in materials.values()):
+        keys.append("free_surface_file")
+    has_pml = parameters.on("PML_BOUNDARY_CONDITIONS")
+    if has_pml:
+        keys.append("absorbing_cpml_file")
+    if has_pml or parameters.on("STACEY_ABSORBING_CONDITIONS"):
+        keys.append("absorbing_surface_file")
     files = {key: case.named(parameters[key]) for key in keys}
     with naming(files["mesh_file"]):
         mesh = to_mesh(read_specfem_files(files), str(files["mesh_file"]))
@@ -87,6 +91,7 @@ def _built_in(case: SpecfemCase, materials: dict[str, SpecfemMaterial]) -> Specf
 
 
 def _interface(lines: InputLines, number: int) -> CubicSpline:
+    """Read one interface, as a cubic spline whose end slopes are those of its first and last segments."""
     rows = [lines.take(f"the end of interface {number}") for _ in range(lines.take(f"interface {number}").whole(0, 2))]
     x, z = np.array([row.reals(0, 2) for row in pairs(rows)]).T
     for place in np.flatnonzero(np.diff(x) <= 1e-12 * np.ptp(x))[:1]:

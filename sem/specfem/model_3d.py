@@ -44,7 +44,7 @@ def read_model_3d(case: SpecfemCase) -> SpecfemModel:
 
 
 def _require_same_model(case: SpecfemCase, external: SpecfemModel, mesher: Path) -> None:
-    """Only its run script says which of two meshes a case uses, so they must agree."""
+    """Refuse a case whose external and built-in meshes differ, since only its run script says which it uses."""
     try:
         built = _built_in(replace(case, conventions=[], traps=[]), Parameters(mesher))
     except InputError:
@@ -58,7 +58,7 @@ def _require_same_model(case: SpecfemCase, external: SpecfemModel, mesher: Path)
 
 
 def _are_alike(first: SpecfemModel, second: SpecfemModel) -> bool:
-    """Whether the elements have the same centres and elastic materials."""
+    """Return whether the elements of two models have the same centres and elastic materials."""
     centres = [model.mesh.points[model.mesh.corners].mean(axis=1) for model in (first, second)]
     if len(centres[0]) != len(centres[1]):
         return False
@@ -70,13 +70,14 @@ def _are_alike(first: SpecfemModel, second: SpecfemModel) -> bool:
 
 
 def _mesh_folder(case: SpecfemCase) -> Path | None:
+    """Return the folder that holds the case's external mesh, or None if there is none."""
     places = [case.folder, *sorted(case.folder.glob("*/")), *sorted(case.folder.glob("DATA/*/"))]
-    found = [place for place in places if find_file("mesh_file", place)]
-    chosen = [place for name in USUAL_FOLDERS for place in found if place.name == name][:1] or found
+    candidates = [place for place in places if find_file("mesh_file", place)]
+    chosen = [place for name in USUAL_FOLDERS for place in candidates if place.name == name][:1] or candidates
     if len(chosen) > 1:
         names = " and ".join(place.name for place in chosen)
         raise InputError(f"{case.folder}: {names} each hold a mesh; rename or link the one that is meant as MESH")
-    if len(found) > 1:
+    if len(candidates) > 1:
         case.trap(f"Several folders hold a mesh. The one in {chosen[0].name} is taken.")
     return chosen[0] if chosen else None
 
@@ -93,7 +94,10 @@ def _external(case: SpecfemCase, folder: Path) -> SpecfemModel:
 
 
 def _material(case: SpecfemCase, row: InputLine, first: int, domain: int) -> SpecfemMaterial:
-    """`first` is the place of the material's number. The two meshers put the domain at opposite ends of the row."""
+    """Read a row of the materials' table, in which the material's number has the index `first`.
+
+    The two meshers put the domain at opposite ends of the row.
+    """
     if domain == 3:
         raise row.error(f"material {row.word(first)} is poroelastic, and poroelasticity cannot be imported")
     if domain not in (1, 2):
@@ -159,6 +163,7 @@ def _domain(row: InputLine) -> int:
 
 
 def _heights(mesher: Parameters, grid: InputLine, path: Path, plan: Array) -> Array:
+    """Return an interface's heights over `plan`, interpolated bilinearly from the `grid` in the file `path`."""
     columns = grid.holding(7).whole(1, least=1)
     rows = grid.whole(2, least=1)
     values = _first_column(path, columns, grid)
@@ -172,7 +177,7 @@ def _heights(mesher: Parameters, grid: InputLine, path: Path, plan: Array) -> Ar
 
 
 def _first_column(path: Path, columns: int, grid: InputLine) -> Array:
-    """The heights of an interface, one on each line."""
+    """Return the heights of an interface, of which the file has one on each line."""
     with suppress(MeshError):  # the plain file, which may be huge
         require_finite(values := read_rows(path, float).table(1))
         return values
@@ -185,6 +190,7 @@ def _first_column(path: Path, columns: int, grid: InputLine) -> Array:
 
 
 def _mark_layer(case: SpecfemCase, mesher: Parameters, mesh: Mesh, metres_per_unit: Array) -> None:
+    """Put the cells within the PML's thickness of the sides and the bottom, and of the top if asked, in its region."""
     marked = np.zeros(len(mesh.cells), bool)
     for axis, scale in enumerate([*metres_per_unit, metres_per_unit[0]]):
         reach = 1.005 * scale * mesher[f"THICKNESS_OF_{'XYZ'[axis]}_PML"].real()

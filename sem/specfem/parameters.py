@@ -14,11 +14,13 @@ _LISTS = ("seismotype", "title")
 
 
 def lost_equals(line: InputLine) -> InputError:
-    """A switch that lost its = would count as off."""
+    """Return the error for a line that has lost its =, whose switch would otherwise count as off."""
     return line.error(f"expected NAME = value, found {shown(line.text)}; put # before a comment")
 
 
 class Parameters:
+    """The settings of one file by name, with the rows of numbers that follow each."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.values: dict[str, list[InputLine]] = {}
@@ -29,9 +31,9 @@ class Parameters:
         """The lines of words that set nothing, which SPECFEM skips."""
         table: list[InputLine] = []
         for line in InputLines(path).all:
-            if found := _SETTING.fullmatch(line.text):
-                name = found[1]
-                setting = replace(line, text=found[2])
+            if match := _SETTING.fullmatch(line.text):
+                name = match[1]
+                setting = replace(line, text=match[2])
                 if setting.text and name not in _LISTS:
                     setting.single(name)
                 self.in_order.append((name, setting))
@@ -51,27 +53,29 @@ class Parameters:
         return self.occurrence(name, 0)
 
     def occurrence(self, name: str, index: int) -> InputLine:
-        found = self.values.get(name, [])
-        if index >= len(found):
-            raise InputError(f"{self.path}: {name} is missing" + f" from block {index + 1}" * (index > 0))
-        return found[index]
+        lines = self.values.get(name, [])
+        if index >= len(lines):
+            block = f" from block {index + 1}" if index > 0 else ""
+            raise InputError(f"{self.path}: {name} is missing{block}")
+        return lines[index]
 
     def on(self, name: str) -> bool:
-        """Older files lack the newer switches, which are then off."""
+        """Return whether a switch is on. Older files lack the newer switches, which are then off."""
         return name in self and self[name].flag()
 
     def real(self, name: str, default: float) -> float:
         return self[name].real() if name in self else default
 
     def table(self, name: str, *, spare_rows: bool = False) -> list[InputLine]:
-        """The rows below a line that gives their number. With `spare_rows`, any further ones are skipped."""
+        """Return the rows below a line that gives their number. With `spare_rows`, any further ones are skipped."""
         count = self[name].whole(least=1)
         rows = self._tables[name]
         rows = rows[:count] if spare_rows else rows
         if len(rows) != count:
-            remedy = "; correct it, or put # before those that are not meant" * (len(rows) > count)
+            remedy = "; correct it, or put # before those that are not meant" if len(rows) > count else ""
             raise self[name].error(f"{name} is {count}, but {len(rows)} rows follow{remedy}")
         return rows
 
     def refusal(self, name: str, what: str) -> InputError:
+        """Return the error for a setting that asks for `what`, which cannot be imported."""
         return self[name].error(f"{name} = {self[name].text} asks for {what}, which cannot be imported")

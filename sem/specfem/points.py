@@ -17,26 +17,28 @@ _PRINTED_DIGITS = 0.01  # m
 _SHARE_OF_ELEMENT = 1e-3
 
 Complaint = Callable[[int, str], InputError]
-"""From the index of a point and a cause to an error that names its file and line."""
+"""A function that makes an error, naming the file and the line, from a point's index and a cause."""
 
 
 @dataclass(frozen=True, eq=False)
 class SpecfemPoints:
+    """The positions [point, axis] of sources or stations in m, and where each lies in the mesh."""
+
     positions: Array
     cells: Array
-    """One that holds each point. On a fluid-solid interface it is a solid one."""
+    """A cell that holds each point. On a fluid-solid interface it is a solid one."""
     in_fluid: Array
     on_interface: Array
     between_elements: Array
     in_layer: Array
 
     def keys(self, index: int) -> dict[str, object]:
-        """Those of a source or a receiver that place it."""
+        """Return the configuration keys that place one source or receiver."""
         return {"position": self.positions[index].tolist()} | ({"side": "solid"} if self.on_interface[index] else {})
 
 
 def rounding(model: SpecfemModel) -> Array:
-    """[axis]: how far a point may lie outside the mesh through rounding alone.
+    """Return how far in m a point may lie outside the mesh along each axis, through rounding alone.
 
     SPECFEM holds the mesh in single precision, and its input files have few digits.
     """
@@ -101,7 +103,10 @@ def source_names(count: int) -> list[str]:
 def settle_sources(
     case: SpecfemCase, model: SpecfemModel, positions: Array, complain: Complaint, on_surface: Array | None = None
 ) -> SpecfemPoints:
-    """Like `settle`. A source's medium decides what kind of source it is, so that must be clear."""
+    """Find sources in the mesh as `settle` does, but refuse one on a fluid-solid interface.
+
+    A source's medium decides what kind of source it is, so that must be clear.
+    """
     names = source_names(len(positions))
     points = settle(case, model, positions, names, complain, on_surface)
     for index in np.flatnonzero(points.on_interface)[:1].tolist():

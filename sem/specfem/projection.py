@@ -15,7 +15,7 @@ def utm_zone(parameters: Parameters) -> Geography:
 
 
 def in_metres(parameters: Parameters, longitude: Array, latitude: Array) -> Array:
-    """[(x, y), point], from the fields that SPECFEM calls longitude and latitude whatever they hold."""
+    """Return [(x, y), point] in m, from the fields that SPECFEM calls longitude and latitude whatever they hold."""
     if parameters["SUPPRESS_UTM_PROJECTION"].flag():
         return np.array([longitude, latitude], float)
     projected = utm_zone(parameters).to_metres(longitude, latitude)

@@ -12,6 +12,8 @@ from sem.specfem.case import SpecfemSeries
 
 
 class SpecfemPulse(NamedTuple):
+    """The configuration keys of a time function, and the factor that goes into the source's size."""
+
     keys: dict[str, Any]
     factor: float = 1.0
 
@@ -19,7 +21,7 @@ class SpecfemPulse(NamedTuple):
         return self.keys | ({"delay": delay} if delay else {})
 
     def at(self, times: Array) -> Array:
-        """Its values without the factor. Those of a table are known only at its own times."""
+        """Return the values without the factor. A table ignores `times`, and returns the values at its own times."""
         if isinstance(series := self.keys.get("file"), SpecfemSeries):
             return series.values
         shapes: dict[str, type[Ricker | Gaussian | Step]] = {"ricker": Ricker, "gaussian": Gaussian, "step": Step}
@@ -32,12 +34,12 @@ def ricker(frequency: float, factor: float = 1.0) -> SpecfemPulse:
 
 
 def gaussian(width: float, factor: float = 1.0) -> SpecfemPulse:
-    """exp(−t²/τ²) / τ√π, with τ the `width`."""
+    """Return the pulse exp(−t²/τ²) / (τ√π), with τ the `width` in s."""
     return SpecfemPulse({"type": "gaussian", "sigma": width / math.sqrt(2)}, factor)
 
 
 def step(width: float, factor: float = 1.0) -> SpecfemPulse:
-    """The integral of `gaussian`."""
+    """Return the smooth step that is the time integral of `gaussian`."""
     return SpecfemPulse(gaussian(width).keys | {"type": "step"}, factor)
 
 
@@ -46,20 +48,23 @@ def table(times: Array, values: Array) -> SpecfemPulse:
 
 
 def burst(times: Array, frequency: float, cycles: float) -> Array:
-    """A sine under a Hann window."""
+    """Return that many cycles of a sine under a Hann window, from time zero."""
     phase = 2 * np.pi * np.clip(frequency * times, 0, cycles)
     return np.sin(phase) * (1 - np.cos(phase / cycles)) / 2
 
 
 def burst_integrated_twice(times: Array, frequency: float) -> Array:
-    """Of four cycles."""
+    """Return the second time integral of a `burst` of four cycles."""
     phase = 2 * np.pi * np.clip(frequency * times, 0, 4)
     waves = sum(np.sin(rate * phase) / (2 * rate**2) for rate in (3 / 4, 5 / 4)) - np.sin(phase)
     return (waves - phase / 15) / (2 * (2 * np.pi * frequency) ** 2)
 
 
 def ormsby(times: Array, frequency: float) -> Array:
-    """With corners at 5, 10, 60 and 80 Hz, and tapered between one and two periods from its middle."""
+    """Return the Ormsby wavelet with corners at 5, 10, 60 and 80 Hz.
+
+    It is tapered between one and two periods of `frequency` from its middle.
+    """
 
     def ramp(low: float, high: float) -> Array:
         return np.pi * ((high * np.sinc(high * times)) ** 2 - (low * np.sinc(low * times)) ** 2) / (high - low)

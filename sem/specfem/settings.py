@@ -80,6 +80,7 @@ KNOWN = {*REFUSED_SWITCHES, *ONLY_VALUES, *f"{OTHER_OUTPUT} {REPEATING} {TRANSLA
 
 
 def screen_settings(case: SpecfemCase) -> None:
+    """Refuse the settings that cannot be imported, and note those that are repeated or not carried over."""
     parameters = case.parameters
     for name, what in REFUSED_SWITCHES.items():
         if parameters.on(name):
@@ -101,7 +102,7 @@ def screen_settings(case: SpecfemCase) -> None:
 
 
 def _refuse_unknown(parameters: Parameters) -> None:
-    """A name that we do not know may be misspelt, or of another version. It is harmless only if it is off or zero."""
+    """Refuse an unknown name unless it is off or zero, since it may be misspelt or belong to another version."""
     by_lower_case = {name.lower(): name for name in KNOWN}
     for line in parameters.remarks:
         if re.split(r"\W", line.text)[0] in KNOWN - set(WITHOUT_EFFECT.split()) - parameters.values.keys():

@@ -12,12 +12,13 @@ class SpecfemSources:
     entries: list[dict[str, Any]]
     points: SpecfemPoints
     start: float
-    """The time of SPECFEM's first step."""
+    """The time of SPECFEM's first step, in s."""
     frequency: float | None = None
-    """The one that replaces the reference frequency of attenuation."""
+    """The frequency in Hz that replaces the reference frequency of attenuation, if any does."""
 
 
 def monopole(case: SpecfemCase, strength: float) -> dict[str, Any]:
+    """Return the keys of a source in a fluid: an isotropic moment tensor of this strength."""
     case.translated("A source in a fluid is an isotropic moment tensor, so pressure follows its second derivative.")
     return {"moment_tensor": dict.fromkeys(("xx", "yy", "zz"), strength)}
 

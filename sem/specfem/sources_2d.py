@@ -50,6 +50,7 @@ def read_sources_2d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> Spe
 
 
 def _blocks(case: SpecfemCase) -> list[Block]:
+    """Return the lines of each source in the SOURCE file, by field name."""
     file = Parameters(case.require("SOURCE"))
     count = case.parameters["NSOURCES"].whole(least=1)
     fields = FIELDS.split()
@@ -83,7 +84,7 @@ def _frequency(case: SpecfemCase, block: Block, kind: int, steps: Steps) -> floa
 
 
 def _timing(case: SpecfemCase, kinds: Array, frequencies: Array, shifts: Array) -> tuple[float, Array]:
-    """The first step's time, and each source's delay."""
+    """Return the time of the first step and each source's delay, in s."""
     leads = np.where(kinds == 10, 0, np.where(np.isin(kinds, (5, 11)), 2, 1.2) / frequencies + shifts)
     given = case.parameters.real("USER_T0", 0)
     if given:
@@ -98,7 +99,7 @@ def _timing(case: SpecfemCase, kinds: Array, frequencies: Array, shifts: Array) 
 
 
 def _pulse(case: SpecfemCase, block: Block, kind: int, frequency: float, times: Array) -> pulses.SpecfemPulse:
-    """`times` are those of the steps, less the source's delay."""
+    """Return SPECFEM2D's time function of this `kind`. `times` are those of the steps, less the source's delay."""
     if case.parameters.on("USE_TRICK_FOR_BETTER_PRESSURE") and kind not in (1, 2, 3, 7, 9):
         raise case.parameters.refusal("USE_TRICK_FOR_BETTER_PRESSURE", f"the second derivative of time function {kind}")
     width = 1 / (math.pi * frequency)
@@ -135,7 +136,10 @@ def _in_lossy_fluid(
     pulse: pulses.SpecfemPulse,
     times: Array,
 ) -> pulses.SpecfemPulse:
-    """SPECFEM2D injects the source over the fluid's complex modulus, and we over a real one, so the pulse creeps."""
+    """Return the pulse, filtered by the fluid's creep if the fluid is lossy.
+
+    SPECFEM2D divides the source by the fluid's complex modulus, whereas we divide it by a real one.
+    """
     if (moduli := lossy_fluid_modulus(case, material, reference_frequency)) is None:
         return pulse
     modulus, real_modulus = moduli
@@ -144,6 +148,7 @@ def _in_lossy_fluid(
 
 
 def _size(case: SpecfemCase, block: Block, size: float, points: SpecfemPoints, index: int) -> dict[str, Any]:
+    """Return the `force` or `moment_tensor` key of the source `index`, scaled by `size`."""
     case.translated("The factor and the sign of SPECFEM2D's time function (its Ricker is negative) are in the source.")
     if block["source_type"].whole(0, 1, 2) == 2:
         if points.in_fluid[index] or case.antiplane:

@@ -20,33 +20,33 @@ from sem.specfem.sources import SpecfemSources, moment_tensor, monopole
 from sem.specfem.surface import absolute_positions
 
 GAUSSIAN, RICKER, STEP, NARROW_GAUSSIAN = 0, 1, 2, 4
-"""FORCESOLUTION's codes. Those above are Brune's pulses."""
+"""FORCESOLUTION's codes for time functions. Higher codes are Brune's pulses."""
 TRICK = "USE_TRICK_FOR_BETTER_PRESSURE"
 Complaint = Callable[[str], InputError]
 
 
 def read_sources_3d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> SpecfemSources:
     name = "FORCESOLUTION" if case.parameters.on("USE_FORCE_POINT_SOURCE") else "CMTSOLUTION"
-    found = read_sources(path := case.require(name))
-    if not isinstance(found, SourceList) or found.sources[0].raw.get("format") != name:
+    listed = read_sources(path := case.require(name))
+    if not isinstance(listed, SourceList) or listed.sources[0].raw.get("format") != name:
         raise InputError(f"{path}: this is not in the format of a {name}")
 
     def complain(index: int, cause: str) -> InputError:
-        return InputError(f"{path}, {found.where.label(index)}: {cause}")
+        return InputError(f"{path}, {listed.where.label(index)}: {cause}")
 
-    positions, on_surface = absolute_positions(case, model, found.where, source_names(len(found.sources)), 1000)
+    positions, on_surface = absolute_positions(case, model, listed.where, source_names(len(listed.sources)), 1000)
     points = settle_sources(case, model, positions, complain, on_surface)
-    shifts = np.array([source.raw["time_shift"] for source in found.sources])
+    shifts = np.array([source.raw["time_shift"] for source in listed.sources])
     if shifts.min():
         case.trap(f"The smallest time shift, {shifts.min():g} s, is taken off all of them, so it moves nothing.")
     shifts -= shifts.min()
 
     entries = []
     longest_lead = 0.0
-    for index, (source, shift, in_fluid) in enumerate(zip(found.sources, shifts, points.in_fluid, strict=True)):
+    for index, (source, shift, in_fluid) in enumerate(zip(listed.sources, shifts, points.in_fluid, strict=True)):
         error = partial(complain, index)
         if case.parameters.on("USE_EXTERNAL_SOURCE_FILE"):
-            function = _external(case, source, found.sources[0], shift, steps, error)
+            function = _external(case, source, listed.sources[0], shift, steps, error)
         else:
             function, lead = _built_in(case, source, shift, in_fluid, steps, error)
             longest_lead = max(longest_lead, lead)
@@ -67,7 +67,7 @@ def read_sources_3d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> Spe
 def _built_in(
     case: SpecfemCase, source: PointSource, shift: float, in_fluid: bool, steps: Steps, error: Complaint
 ) -> tuple[dict[str, Any], float]:
-    """The time function, and how long before time zero SPECFEM starts for its sake."""
+    """Return the time function's keys, and how many seconds before time zero SPECFEM starts for its sake."""
     parameters = case.parameters
     is_force = source.force is not None
     width = source.raw["half_duration"]
@@ -84,9 +84,8 @@ def _built_in(
     if width < 5 * steps.length and (code in (GAUSSIAN, STEP, NARROW_GAUSSIAN) or not is_force):
         width = 5 * steps.length
         case.trap(f"A half duration under 5 DT is raised to that, {width:g}, so the source depends on DT.")
-    if any(map(parameters.on, ("MOVIE_SURFACE", "MOVIE_VOLUME", "CREATE_SHAKEMAP"))) and parameters.real(
-        "HDUR_MOVIE", 0
-    ):
+    makes_movie = any(map(parameters.on, ("MOVIE_SURFACE", "MOVIE_VOLUME", "CREATE_SHAKEMAP")))
+    if makes_movie and parameters.real("HDUR_MOVIE", 0):
         width = math.hypot(width, parameters["HDUR_MOVIE"].real())
         case.trap("A movie or shake map is on, so HDUR_MOVIE is added in squares to each half duration.")
     if (function := force_function(code, width)) is None:
@@ -98,7 +97,13 @@ def _built_in(
     )
     if code == RICKER:
         return pulse.delayed(shift), 1.2 * (1 / width - shift)
-    return pulse.delayed(shift), (3 if in_fluid and code == GAUSSIAN else 1.5 if is_force else 2) * (width - shift)
+    if in_fluid and code == GAUSSIAN:
+        lead_in_widths = 3.0
+    elif is_force:
+        lead_in_widths = 1.5
+    else:
+        lead_in_widths = 2.0
+    return pulse.delayed(shift), lead_in_widths * (width - shift)
 
 
 def _external(
@@ -111,7 +116,8 @@ def _external(
     case.translated("An external time function is a table with one row for each step, from time zero.")
     if shift and not reused:
         case.trap("A time shift does not move an external time function.")
-    return pulses.table(steps.times(0), values).delayed(round(shift / steps.length) * steps.length * reused)
+    delay = round(shift / steps.length) * steps.length if reused else 0.0
+    return pulses.table(steps.times(0), values).delayed(delay)
 
 
 def _series(source: PointSource, steps: Steps, error: Complaint) -> Array:
@@ -128,7 +134,7 @@ def _series(source: PointSource, steps: Steps, error: Complaint) -> Array:
 
 
 def _strength(case: SpecfemCase, source: PointSource, error: Complaint) -> float:
-    """Of a source in a fluid."""
+    """Return the isotropic moment that SPECFEM3D makes of a force or a moment tensor in a fluid."""
     tensor = source.moment_tensor
     if tensor is None:
         case.trap("A force in a fluid is a monopole of its factor. Its direction has no effect.")

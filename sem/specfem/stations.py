@@ -83,7 +83,7 @@ def _stations_2d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], Spe
 
 
 def _receiver_sets(case: SpecfemCase, model: SpecfemModel) -> tuple[list[InputLine], Array, Array]:
-    """For each receiver: the line of its set, its position, and whether it is asked to be on the surface."""
+    """Return, for each receiver, the line of its set, its position, and whether it is to be on the surface."""
     parameters = case.parameters
     lines = []
     parts = []

@@ -18,9 +18,9 @@ from sem.specfem.projection import in_metres
 def absolute_positions(
     case: SpecfemCase, model: SpecfemModel, where: Where, names: list[str], depth_unit: float
 ) -> tuple[Array, Array]:
-    """The positions [point, axis], and which of them the case asks to put on the top of the mesh.
+    """Return the positions [point, axis] in m, and which of them the case asks to put on the top of the mesh.
 
-    `depth_unit` is that of the file's depths, in metres.
+    `depth_unit` is the unit of the file's depths, in metres.
     """
     parameters = case.parameters
     assert where.north is not None and where.depth is not None
@@ -54,9 +54,10 @@ def absolute_positions(
 
 
 def rough_heights(grids: Array, plan: Array) -> Array:
-    """From the faces' grid points [axis, face, row, column], over `plan` [point, axis].
+    """Return SPECFEM3D's approximate height of the surface over `plan` [point, axis].
 
-    It is the mean height of four grid points around, weighted by the inverse of their distance.
+    `grids` holds the GLL points of the top faces, as [axis, face, row, column]. The height is the mean over four
+    surrounding GLL points, weighted by the inverse of their horizontal distance.
     """
     inner = grids[:2, :, 1:-1, 1:-1]
     tree = KDTree(inner.reshape(2, -1).T)

@@ -1,4 +1,4 @@
-"""SPECFEM's small text files, as lines that know where they stand.
+"""SPECFEM's small text files, as lines that know their file and line number.
 
 Values are taken as Fortran's list-directed input takes them, so whatever follows the last one is a remark.
 """
@@ -24,13 +24,15 @@ _SLASH = re.compile(r"(?<=[0-9.])/(?![0-9.]).*")
 
 @dataclass(frozen=True)
 class InputLine:
+    """One line of an input file. Its methods read the value with the index `place`, or raise an error at the line."""
+
     path: Path
     number: int
     text: str
 
     @cached_property
     def words(self) -> list[str]:
-        """The values, with 3*0 as three zeros. One that is left out between two commas is empty."""
+        """The line's values, with 3*0 as three zeros. A value that is left out between two commas is empty."""
         words = []
         for word in _SEPARATOR.split(self.text.rstrip(",; ")) if self.text else ():
             repeat = _REPEAT.fullmatch(word)
@@ -39,7 +41,7 @@ class InputLine:
 
     @property
     def numbers(self) -> int:
-        """How many values at the start of the line are numbers."""
+        """The number of values at the start of the line that are numbers."""
         return next((place for place, word in enumerate(self.words) if math.isnan(_number(word))), len(self.words))
 
     def error(self, cause: str) -> InputError:
@@ -47,15 +49,19 @@ class InputLine:
 
     def word(self, place: int = 0) -> str:
         if place >= len(self.words):
-            raise self.error(f"expected at least {place + 1} value{'s' * (place > 0)}, found {len(self.words)}")
+            plural = "s" if place > 0 else ""
+            raise self.error(f"expected at least {place + 1} value{plural}, found {len(self.words)}")
         return self.words[place]
 
     def name(self, place: int = 0) -> str:
-        """A value that is text, which may be quoted."""
+        """Return a value that is text, without any quotes."""
         return self.word(place).strip("\"'")
 
     def holding(self, count: int, what: str = "a value") -> "InputLine":
-        """A row of that many values. More may follow, unless they are the halves of numbers with decimal commas."""
+        """Return this line, after checking that it has at least `count` values.
+
+        More may follow, unless they are the halves of numbers with decimal commas.
+        """
         self.word(count - 1)
         if self.has_number_at(count):
             for word in filter(_DECIMAL_COMMA.fullmatch, re.split(r"[\s;]+", self.text)[:count]):
@@ -66,7 +72,7 @@ class InputLine:
         return place < len(self.words) and not math.isnan(_number(self.words[place]))
 
     def single(self, what: str) -> "InputLine":
-        """A line of one value. Fortran would end 4 000 at the blank, which is never meant."""
+        """Return this line, checked as one value. Fortran would end 4 000 at the blank, which is never meant."""
         if grouped := _GROUPED_DIGITS.match(self.text):
             raise self.error(f"{what} is {grouped[0]}; use no thousands separators")
         return self.holding(1, what)
@@ -93,7 +99,7 @@ class InputLine:
         return int(value)
 
     def flag(self, place: int = 0) -> bool:
-        """Fortran looks only at the first letter, after any dot."""
+        """Return a logical value. As in Fortran, only the first letter after any dot counts."""
         value = truth(self.word(place).removeprefix(".")[:1])
         if value is None:
             raise self.error(f"expected .true. or .false., found {shown(self.word(place))}")
@@ -115,13 +121,16 @@ class InputLines:
         raise InputError(f"{self.path}: the file ends before {what}")
 
     def finish(self, what: str) -> None:
-        """Remarks may follow, but a further number means that a count is too low."""
+        """Refuse a further line of numbers, which means that a count is too low. Remarks may follow."""
         if line := next((line for line in self._rest if line.numbers), None):
             raise line.error(f"expected no number after {what}; correct a count above, or put # before this line")
 
 
 def pairs(rows: list[InputLine]) -> list[InputLine]:
-    """Rows of two numbers. Further columns are skipped, but a lone longer row may have its first number twice."""
+    """Return rows that were checked to start with two numbers.
+
+    Further columns are ignored, but a row that is longer than others and repeats its first number is refused.
+    """
     fewest = min(row.holding(2).numbers for row in rows)
     for row in rows:
         if row.numbers > max(fewest, 2) and row.word(0) == row.word(1):
@@ -130,16 +139,16 @@ def pairs(rows: list[InputLine]) -> list[InputLine]:
 
 
 def by_number(rows: list[InputLine], place: int = 0, least: int = -(10**9)) -> dict[str, InputLine]:
-    """Rows of materials, by the number that each has at `place`."""
-    found: dict[str, InputLine] = {}
+    """Return rows of materials by the number that each has at `place`, and refuse a number that is used twice."""
+    numbered: dict[str, InputLine] = {}
     for row in rows:
-        if (first := found.setdefault(number := str(row.whole(place, least)), row)) is not row:
+        if (first := numbered.setdefault(number := str(row.whole(place, least)), row)) is not row:
             raise row.error(f"material {number} is already listed on line {first.number}")
-    return found
+    return numbered
 
 
 def _number(word: str) -> float:
-    """NaN if the word is no number."""
+    """Return the number in a word, or NaN if it is no number."""
     return number_in(_SLASH.sub("", word))
 
 
@@ -153,7 +162,7 @@ def read_whole(path: Path) -> str:
 
 
 def find_file(name: str, *folders: Path) -> Path | None:
-    """The first folder's file of this name, gzipped or not."""
+    """Return the file of this name, gzipped or not, from the first folder that has one, or else None."""
     paths = (folder / f"{name}{ending}" for folder in folders for ending in ("", ".gz"))
     try:
         return next((path for path in paths if path.is_file()), None)

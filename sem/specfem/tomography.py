@@ -22,7 +22,10 @@ _CELLS_PER_PIECE = 4096
 
 
 def tomography_material(case: SpecfemCase, line: InputLine, path: Path, fluid: bool) -> SpecfemMaterial:
-    """`fluid` is what the material's row says. SPECFEM goes by the file's vs where the two differ."""
+    """Return the material that a tomography file fills.
+
+    `fluid` is what the material's row says. SPECFEM goes by the file's vs where the two differ.
+    """
     ranges = _ranges(path)
     lowest_vs, highest_vs = ranges.reals(2, 4)
     case.translated("A tomography file is a model with fill: nearest, as SPECFEM takes edge values outside the grid.")
@@ -36,7 +39,7 @@ def tomography_material(case: SpecfemCase, line: InputLine, path: Path, fluid: b
 
 
 def check_fluids(model: SpecfemModel) -> None:
-    """A file may hold both water and rock, but a fluid's elements must lie where its vs is zero."""
+    """Refuse a fluid whose elements lie where its tomography file, which may hold rock too, has a nonzero vs."""
     for name, material in model.materials.items():
         if material.tomography and material.fluid and _ranges(material.tomography).real(3):
             place = _find_shear(model, model.mesh.regions[name], material.tomography)
@@ -49,7 +52,7 @@ def check_fluids(model: SpecfemModel) -> None:
 
 
 def _find_shear(model: SpecfemModel, cells: Array, path: Path) -> Array | None:
-    """A grid point of these cells at which the file's vs is not zero, if there is one."""
+    """Return a GLL point of these cells at which the file's vs is not zero, or None if there is none."""
     with naming(path):
         contents = read_tomography(path)
     stored = contents.properties["vs"]
@@ -70,7 +73,7 @@ def _find_shear(model: SpecfemModel, cells: Array, path: Path) -> Array | None:
 
 
 def _ranges(path: Path) -> InputLine:
-    """The header's fourth line. The rest of the file, which may be huge, is left unread."""
+    """Return the header's fourth line, with the properties' ranges. The rest, which may be huge, is left unread."""
     count = 0
     try:
         with (gzip.open if is_packed(path) else open)(path, "rt", encoding="utf-8-sig", errors="replace") as stream:

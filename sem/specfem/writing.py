@@ -14,9 +14,11 @@ from sem.specfem.case import SpecfemCase, SpecfemSeries
 
 @dataclass(frozen=True)
 class Imported:
+    """The result of an import: the configuration's path, the files written, and the notes for the user."""
+
     config: Path
     files: list[Path]
-    """All that were written, the configuration included."""
+    """All the files that were written, the configuration included."""
     conventions: list[str]
     traps: list[str]
 
@@ -25,14 +27,14 @@ class Imported:
 
 
 class _Short(float):
-    """Written without the last digits, which are only rounding."""
+    """A number that is written without its last digits, which are only rounding."""
 
     def __str__(self) -> str:
         return np.format_float_scientific(self, 11, trim="-", exp_digits=1) if abs(self) >= 1e9 else f"{self:.12g}"
 
 
 def write_tables(sources: list[dict[str, Any]], folder: Path, stem: str) -> None:
-    """Put each `SpecfemSeries` into a file, and the file in its place."""
+    """Write each `SpecfemSeries` to a file, and replace it in its source by that file's path."""
     for number, source in enumerate(sources, 1):
         if isinstance(series := source["time_function"].get("file"), SpecfemSeries):
             source["time_function"]["file"] = path = folder / f"{stem}_source_{number}.txt"
@@ -40,7 +42,7 @@ def write_tables(sources: list[dict[str, Any]], folder: Path, stem: str) -> None
 
 
 def config_text(case: SpecfemCase, content: dict[str, Any], stage: Path, home: Path) -> str:
-    """For a file in the folder `home`, which those in `stage` will move to."""
+    """Return the text of a configuration in the folder `home`, to which the files in `stage` will move."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, dict):
@@ -61,14 +63,15 @@ def config_text(case: SpecfemCase, content: dict[str, Any], stage: Path, home: P
 def _notes(conventions: list[str], traps: list[str]) -> list[str]:
     lines = []
     for heading, notes in ("Conventions translated:", conventions), ("Traps met:", traps):
-        lines += [heading] * bool(notes)
+        if notes:
+            lines.append(heading)
         for note in notes:
             lines += textwrap.wrap(note, 116, initial_indent="  - ", subsequent_indent="    ")
     return lines
 
 
 def _seen_from(home: Path, path: Path) -> str:
-    """Relative if the two are close, so that they can move together."""
+    """Return a path as seen from `home`: relative if the two are close, so that they can move together."""
     home = home.resolve()
     path = path.parent.resolve() / path.name
     close = any(path.is_relative_to(folder) for folder in [home, *home.parents[:2]] if folder != folder.parent)
