@@ -1,1 +1,1 @@
-"""Pointwise laws as plain arithmetic. They know no mesh and no device."""
+"""Constitutive laws and filters at one point, written as plain arithmetic. They know no mesh and no device."""

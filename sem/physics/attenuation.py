@@ -1,8 +1,10 @@
-"""How a node moves on, and what it remembers of its past for attenuation.
+"""The time step of a node's displacement, and of its memory variables for attenuation.
 
-All mechanisms are low-pass filters 1 / (1 + iωτ), stepped by the trapezoidal rule, which keeps them passive. Each law
-acts on one component: `advance(u, q, scale, memory, weights, constants)` gives the new u, q and memory, where
-`scale` times q is the step of u, `weights` are the node's own numbers, and `constants` those of the whole field.
+Each standard linear solid is a low-pass filter 1 / (1 + iωτ), stepped by the trapezoidal rule, which keeps it passive.
+
+Each law acts on one component. `advance(u, q, scale, memory, weights, constants)` returns the new u, q and memory. Here
+u is the displacement or the fluid's potential, q is the momentum divided by the time step, and `scale` times q is the
+change of u in one step. The `weights` belong to the node, and the `constants` to the whole field.
 """
 
 from dataclasses import dataclass
@@ -18,24 +20,31 @@ Advanced = tuple[Number, Number, Vector]
 
 
 def _shares(times: Array, step_coefficients: StepCoefficients) -> Array:
+    """Return Δt / (2τ + Δt) for each relaxation time τ, or zeros if this pass leaves the memory as it is."""
     return step_coefficients.keep * step_coefficients.half_step / (times + step_coefficients.half_step)
 
 
 def low_pass(values: Vector, states: Vector, shares: Vector) -> tuple[Vector, Vector]:
-    """The outputs of some filters, and their new states."""
+    """Step low-pass filters once, and return their outputs and their new states.
+
+    `shares` holds Δt / (2τ + Δt) for each filter.
+    """
     triples = list(zip(values, states, shares, strict=True))
     return (
-        [state + share * (value - state) for value, state, share in triples],
-        [state + (share + share) * (value - state) for value, state, share in triples],
+        [state + fraction * (value - state) for value, state, fraction in triples],
+        [state + (fraction + fraction) * (value - state) for value, state, fraction in triples],
     )
 
 
 @dataclass(frozen=True)
 class Relaxation:
-    """A solid. Its stress is that of u, less that of filtered copies of u with moduli of their own.
+    """The memory variables of a viscoelastic solid.
 
-    The memory is the mechanisms' copies in an orthonormal basis, whose first `rank` members are all that the elements
-    need. With no mechanisms the node is lossless.
+    Each standard linear solid has a filtered copy z of the displacement, with τ dz/dt + z = u. The stress is that of u,
+    minus those of the copies, which have their own moduli. The copies are stored in an orthonormal basis, and the
+    elements need only its first `rank` members.
+
+    `mechanisms` is the number of standard linear solids. With none, the node is lossless.
     """
 
     mechanisms: int = 0
@@ -44,6 +53,7 @@ class Relaxation:
 
     @property
     def states(self) -> int:
+        """The number of memory variables for each component of a node."""
         return self.mechanisms
 
     @property
@@ -51,23 +61,30 @@ class Relaxation:
         return self.mechanisms * (self.mechanisms + 1)
 
     def constants(self, times: Array, basis: Array, step_coefficients: StepCoefficients) -> list[float]:
+        """Return the constants that `advance` takes, for the relaxation `times` and the `basis` [state, filter].
+
+        First comes half the memory that a static unit displacement leaves. Then come the rows of the diagonal matrix
+        2Δt / (2τ + Δt), rotated into the basis.
+        """
         return [*basis.sum(axis=1) / 2, *(basis * 2 * _shares(times, step_coefficients) @ basis.T).ravel()]
 
     def advance(self, u: Number, q: Number, scale: Number, memory: Vector, _: Vector, constants: Vector) -> Advanced:
-        new = u + scale * q
+        new_u = u + scale * q
         if not self.mechanisms:
-            return new, q, []
+            return new_u, q, []
         at_rest, *matrix = chunks(constants, self.mechanisms)
-        drive = u + new
-        lags = [share * drive - old for share, old in zip(at_rest, memory, strict=True)]
-        return new, q, [old + dot(row, lags) for row, old in zip(matrix, memory, strict=True)]
+        drive = u + new_u
+        lags = [fraction * drive - old for fraction, old in zip(at_rest, memory, strict=True)]
+        return new_u, q, [old + dot(row, lags) for row, old in zip(matrix, memory, strict=True)]
 
 
 @dataclass(frozen=True)
 class ViscoacousticMemory:
-    """A fluid. Its compliance is in the mass, so forces change q plus a weighted sum of filtered copies of q.
+    """The memory variables of a fluid with attenuation.
 
-    The memory is the filters' states, and last that sum.
+    A fluid's compliance is in the mass matrix, so the forces change the sum q + Σ y z. Here each z is a low-pass
+    filtered copy of q, and the anelastic coefficients y are the node's `weights`. `mechanisms` is the number of
+    standard linear solids. The memory holds the filters' states, followed by Σ y z.
     """
 
     mechanisms: int
@@ -75,10 +92,12 @@ class ViscoacousticMemory:
 
     @property
     def states(self) -> int:
+        """The number of memory variables at a node."""
         return self.mechanisms + 1
 
     @property
     def weights(self) -> int:
+        """The number of anelastic coefficients at a node."""
         return self.mechanisms
 
     @property
@@ -86,16 +105,17 @@ class ViscoacousticMemory:
         return self.mechanisms + 1
 
     def constants(self, times: Array, basis: Array, step_coefficients: StepCoefficients) -> list[float]:
+        """Return Δt / (2τ + Δt) for each relaxation time, followed by `StepCoefficients.keep`."""
         return np.append(_shares(times, step_coefficients), step_coefficients.keep).tolist()
 
     def advance(
         self, u: Number, q: Number, scale: Number, memory: Vector, weights: Vector, constants: Vector
     ) -> Advanced:
-        (*states, carried), (*shares, keep) = memory, constants
-        filtered = low_pass([q] * len(states), states, shares)[0]
-        change = keep * (carried - dot(weights, filtered)) / (1 + dot(weights, shares))
+        (*states, carried), (*fractions, keep) = memory, constants
+        filtered = low_pass([q] * len(states), states, fractions)[0]
+        change = keep * (carried - dot(weights, filtered)) / (1 + dot(weights, fractions))
         q = q + change
-        states = list(low_pass([q] * len(states), states, shares)[1])
+        states = list(low_pass([q] * len(states), states, fractions)[1])
         return u + scale * q, q, [*states, carried - change]
 
 

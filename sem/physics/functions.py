@@ -40,15 +40,15 @@ class Traced(ABC):
 
     @abstractmethod
     def emit(self, operator: str, left: Number, right: Number) -> "Traced":
-        """The result of `+`, `-`, `*` or `/`. One side may be a float."""
+        """Emit `+`, `-`, `*` or `/`, and return the result. One side may be a float."""
 
     @abstractmethod
     def call(self, function: str) -> "Traced":
-        """The `sqrt`, `exp` or `log` of this number."""
+        """Emit the `sqrt`, `exp` or `log` of this number, and return the result."""
 
     @abstractmethod
     def select(self, condition: Condition, if_true: Number, if_false: Number) -> "Traced":
-        """One of two numbers, by a condition in which this number takes part."""
+        """Emit the choice between two numbers, by a condition in which this number takes part."""
 
     def __add__(self, other: Number) -> Number:
         return self if _is(other, 0) else self.emit("+", self, other)
@@ -104,12 +104,12 @@ def exp(value: Number) -> Number:
 
 
 def log(value: Number) -> Number:
-    """The natural logarithm."""
+    """Return the natural logarithm."""
     return value.call("log") if isinstance(value, Traced) else np.log(value)
 
 
 def where(condition: Any, if_true: Number, if_false: Number) -> Number:
-    """`if_true` where a comparison such as `a < b` holds, and `if_false` elsewhere."""
+    """Return `if_true` where a comparison such as `a < b` holds, and `if_false` elsewhere."""
     if isinstance(condition, Condition):
         return condition.left.select(condition, if_true, if_false)
     if np.ndim(condition) == 0:  # tracing has folded both sides to constants

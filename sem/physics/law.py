@@ -1,4 +1,4 @@
-"""What a constitutive law offers."""
+"""The interface of a constitutive law."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,8 +7,14 @@ from sem.physics.tensors import Matrix, Number, Vector
 
 
 class Law(NamedTuple):
+    """A linear constitutive law at one point."""
+
     moduli: int
+    """The number of moduli that the law takes."""
     stress: Callable[[Matrix, Vector], Matrix]
-    """From `gradient[component][direction]` and the moduli, linear in each."""
+    """Gives the stress from `gradient[component][direction]` and the moduli. It is linear in each of the two."""
     impedance: Callable[[Vector, Number, Vector], Matrix]
-    """From the moduli, the density and a unit normal: traction per velocity of the plane waves that leave along it."""
+    """Gives the impedance matrix from the moduli, the density and a unit normal.
+
+    That is the traction per unit velocity of the plane waves that leave along the normal.
+    """

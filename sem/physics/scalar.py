@@ -9,10 +9,12 @@ from sem.physics.tensors import Matrix, Number, Vector
 
 
 def stress(gradient: Matrix, moduli: Vector) -> Matrix:
-    return [[moduli[0] * slope for slope in gradient[0]]]
+    """Return the modulus times the gradient: the shear stress of SH waves, or the displacement of a fluid."""
+    return [[moduli[0] * derivative for derivative in gradient[0]]]
 
 
 def impedance(moduli: Vector, density: Number, normal: Vector) -> Matrix:
+    """Return the impedance √(density × modulus) as a 1 × 1 matrix. The term in `normal` only gives it its shape."""
     return [[(density * moduli[0]) ** 0.5 + 0 * normal[0]]]
 
 

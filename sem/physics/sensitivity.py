@@ -1,7 +1,7 @@
-"""Products of an adjoint field, on the left, with a forward one. Over all steps, they sum to sensitivities.
+"""Products of an adjoint field (`left`) with a forward field (`right`), whose sums over all steps are sensitivities.
 
-Whatever filters the forward field in time acts on the adjoint one instead, whose time runs the other way. So the
-forward run keeps no memory of its own.
+A filter in time on the forward field is applied to the adjoint field instead, whose time runs the other way. So the
+products need none of the forward run's memory variables.
 """
 
 from collections.abc import Callable
@@ -15,19 +15,23 @@ from sem.physics.tensors import Matrix, Number, Vector, chunks, dot, total
 
 
 class Past:
-    """Hands out the states of filters, in the order of their use."""
+    """The states of a product's filters, handed out in the order of their use.
+
+    `read(n)` gives the old state number n, and `new` collects the new states in the same order.
+    """
 
     def __init__(self, read: Callable[[int], Number]) -> None:
         self._read = read
         self.new = list[Number]()
 
     def through(self, law: Callable[..., tuple[Vector, Vector]], values: Vector, *arguments: Number) -> Vector:
+        """Pass the `values` through the filter `law` and return its outputs. Each value takes the next unused state."""
         values, states = law(values, [self._read(len(self.new) + n) for n in range(len(values))], *arguments)
         self.new.extend(states)
         return values
 
     def with_last(self, values: Vector, signs: tuple[int, ...]) -> Vector:
-        """Plus or minus their own last values, once for each sign."""
+        """Add each value's predecessor in time (sign 1), or subtract it (sign -1), once for each of the `signs`."""
         for sign in signs:
             values = self.through(_with_last, values, sign)
         return values
@@ -43,15 +47,21 @@ def _step_coefficients(half_step: Number) -> StepCoefficients:
 
 @dataclass(frozen=True)
 class NodeProduct:
-    """The parameters are the gains of a PML's filters.
+    """The product of the two fields at a node, for the terms that have no derivative in space.
 
-    The constants are the half step, those filters' poles, and the shares of a fluid's mechanisms.
+    The point's parameters are the `gains` of a PML's filters. The `constants` are half the time step, those filters'
+    poles, and Δt / (2τ + Δt) for each standard linear solid of a fluid.
     """
 
     signs: tuple[int, ...] = ()
+    """The sums and differences in time that are taken of the adjoint field, as in `Past.with_last`."""
     right_signs: tuple[int, ...] = ()
+    """Those that are taken of the forward field."""
     outer: bool = False
-    """Whether it gives all pairs of components. Otherwise it gives their dot product, and then each mechanism's."""
+    """Whether the result holds the products of all pairs of components.
+
+    Otherwise it holds the fields' dot product, and then that product through each standard linear solid's filter.
+    """
 
     def __call__(self, left: Vector, right: Vector, past: Past, gains: Vector, constants: Vector) -> Vector:
         left, right = past.with_last(left, self.signs), past.with_last(right, self.right_signs)
@@ -59,18 +69,20 @@ class NodeProduct:
             return [a * b for a in left for b in right]
         for gain, pole in zip(gains, constants[1:], strict=False):
             left = past.through(pml_filters.multiply, left, gain, pole, _step_coefficients(constants[0]))
-        shares = constants[1 + len(gains) :]
-        return [dot(left, right), *(dot(past.through(low_pass, left, [share]), right) for share in shares)]
+        fractions = constants[1 + len(gains) :]
+        return [dot(left, right), *(dot(past.through(low_pass, left, [fraction]), right) for fraction in fractions)]
 
 
 @dataclass(frozen=True)
 class SlopeProduct:
-    """The work of each of a law's moduli. In a PML, the parameters are the damping along each reference axis.
+    """The product of the two fields' gradients at a GLL point: the virtual work per unit of each of a law's moduli.
 
-    The constants are the half step and the PML's shift.
+    In a PML, the point's parameters are the `damping` along each reference axis. The `constants` are half the time step
+    and the PML's frequency shift.
     """
 
     signs: tuple[int, ...] = ()
+    """The sums and differences in time that are taken of the adjoint field, as in `Past.with_last`."""
 
     def __call__(
         self,
@@ -83,7 +95,7 @@ class SlopeProduct:
         damping: Vector,
         constants: Vector,
     ) -> Vector:
-        """`left` and `right` are slopes, by component and then by reference axis."""
+        """`left` and `right` are reference gradients, flattened by component and then by reference axis."""
         dimension = len(tangents)
         left = list(past.with_last(left, self.signs))
 
@@ -101,7 +113,7 @@ class SlopeProduct:
         parts = [
             work(
                 past.through(pml_filters.divide, left, rate, *settings),
-                [slope * (n % dimension == axis) for n, slope in enumerate(right)],
+                [derivative * (n % dimension == axis) for n, derivative in enumerate(right)],
             )
             for axis, rate in enumerate(damping)
         ]

@@ -1,4 +1,4 @@
-"""How a pass of the kernels treats time."""
+"""The coefficients that set how one pass of the kernels treats time."""
 
 from typing import NamedTuple
 
@@ -6,27 +6,31 @@ from sem.physics.tensors import Number
 
 
 class StepCoefficients(NamedTuple):
-    """Times are in the kernels' unit."""
+    """The multiples of the time step Δt that the kernels use. Times are in the kernels' scaled unit."""
 
     factor: Number
-    """The squared step. With zero, forces are found and nothing moves."""
+    """This is Δt². With zero, the forces are computed and nothing moves."""
     half_step: Number
-    """Of the filters that remember the past. With zero they act as at the highest frequency."""
+    """This is Δt / 2, for the filters in time. With zero, they act as they do at the highest frequency."""
     rate: Number
-    """Turns a change over one step into a velocity."""
+    """This is 1 / Δt, which converts a change over one step into a velocity."""
     keep: Number
-    """One where the pass is remembered, and else zero."""
+    """This is one if the pass updates the memory variables, and zero if it leaves them as they are."""
 
     @classmethod
     def stepping(cls, step: float) -> "StepCoefficients":
+        """Return the coefficients of an ordinary time step."""
         return cls(step**2, step / 2, 1 / step, 1.0)
 
     @classmethod
     def trial(cls, factor: float, step: float) -> "StepCoefficients":
-        """From a blank memory, the forces on a motion that turns round at every `step`. Those limit the step."""
+        """Return the coefficients for the search for the CFL limit, with `factor` as the squared trial step.
+
+        With the memory variables at zero, they give the forces on a motion that changes sign at every `step`.
+        """
         return cls(factor, 0.0, 2 / step, 0.0)
 
     @classmethod
     def frozen(cls, step: float) -> "StepCoefficients":
-        """The forces that store energy."""
+        """Return coefficients that move and damp nothing, and give only the forces that store energy."""
         return cls(0.0, step / 2, 0.0, 0.0)

@@ -11,6 +11,7 @@ Matrix = Sequence[Vector] | Array
 
 
 def total(terms: Vector) -> Number:
+    """Return the sum of one or more terms. Unlike `sum`, it does not start by adding a zero."""
     return sum(terms[1:], terms[0])
 
 
@@ -19,6 +20,7 @@ def dot(first: Vector, second: Vector) -> Number:
 
 
 def chunks(values: Vector, size: int) -> list[Vector]:
+    """Split the values into consecutive groups of `size`."""
     return [values[start : start + size] for start in range(0, len(values), size)]
 
 
@@ -31,7 +33,7 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 
 def cofactors(rows: Matrix) -> Matrix:
-    """The determinant times the transposed inverse."""
+    """Return the matrix of cofactors, which is the determinant times the transposed inverse."""
     if len(rows) == 1:
         return [[rows[0][0] ** 0]]
     if len(rows) == 2:
