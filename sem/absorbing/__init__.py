@@ -1,1 +1,1 @@
-"""The absorbing layer: where it goes, which kind it is, and its cells."""
+"""The absorbing layer: where it goes, whether it is a sponge or a PML, and its cells."""

@@ -1,4 +1,4 @@
-"""Choose the kind of layer and its thickness, and build it."""
+"""Choose the kind of absorbing layer and its thickness, and build it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,20 +24,26 @@ from sem.model.materials import Model, unknown_name
 from sem.space import geometry
 
 MARKED = "pml"
-# Within these limits, no random solid was seen to make the guarded PML grow.
+"""A region of this name, in any letter case, is tried as a ready-made PML."""
+# Within these limits, the PML with its stabilising filter was stable in every random solid that was tried.
 MAX_CONTRAST, MAX_SPEED_RATIO, HIGHEST_GUARDED = 1.01, 2.2, 5
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    """The absorbing layer of a run, and the mesh that includes it."""
+
     body: ExtendedMesh
     design: Pml | SpongeLayer | None
+    """It is None if there is no layer."""
     marked: bool = False
+    """Whether the layer is a region of the user's mesh, and not added to it."""
     reason: str = ""
-    """Why it is not a PML."""
+    """It tells the user why the layer is not a PML."""
     needs: Sequence[Needs] = ()
+    """These are the speeds and paths that each side was designed for."""
     recorded_needs: Sequence[Needs] = ()
-    """A PML's needs for the paths to the recorded points alone."""
+    """These are a PML's `needs` for the paths to the recorded points alone."""
 
     @property
     def is_grazed(self) -> bool:
@@ -46,7 +52,7 @@ class Layer:
 
     @property
     def unreached(self) -> int:
-        """Absorbing faces with no layer behind them."""
+        """The number of absorbing faces that have no layer behind them."""
         return len(self.body.boundaries.under("absorbing")[0])
 
     @property
@@ -54,7 +60,7 @@ class Layer:
         return self.design if isinstance(self.design, Pml) else None
 
     def resembles(self, other: "Layer", share: float) -> bool:
-        """Whether it is of the same kind, and was designed for speeds and paths within a `share` of the other's."""
+        """Whether both layers are of one kind, and their speeds and paths agree within the fraction `share`."""
         if type(self.design) is not type(other.design) or self.marked != other.marked:
             return False
         ours, theirs = (
@@ -67,10 +73,12 @@ class Layer:
 def add_layer(
     body: ExtendedMesh, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool = True
 ) -> Layer:
-    """`points` are the positions of the sources and of the receivers.
+    """Design the absorbing layer and add it to the mesh. Absorbing faces that it cannot cover are refused.
+
+    `points` holds the positions [point, axis] of the sources and of the receivers, in metres.
 
     The layer is designed for waves to any point of the mesh, so that no output depends on what else is recorded.
-    Checkpoints of format 1 hold a layer that was not designed for `everywhere`, but for the recorded points alone.
+    Checkpoints of format 1 hold a layer that was designed for the recorded points alone; `everywhere=False` gives that.
     """
     layer = _choose_layer(body, model, band, points, everywhere)
     if layer.unreached:
@@ -84,6 +92,7 @@ def add_layer(
 
 
 def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool) -> Layer:
+    """Build a PML where it is stable and is either asked for or the better choice, and a sponge layer otherwise."""
     sources, receivers = points
     config = model.config
     mesh = body.mesh
@@ -120,15 +129,17 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
     recorded_needs = []
     box = _box_corners(mesh.points)
     recorded = np.concatenate([receivers, _mapped_corners(model.config.output, box)])
-    for side, own in zip(sides, cells, strict=True):
-        speeds = model.speed_limits(own)
-        sizes = geometry.thicknesses(mesh, own, boundaries.faces[side.faces])
-        corners = mesh.points[mesh.corners[own]]
-        skew = model.gather(own, Local.skew, model.sampling_degree(own))[0].max() if model.anisotropic[own].any() else 0
-        facts = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))
+    for side, side_cells in zip(sides, cells, strict=True):
+        speeds = model.speed_limits(side_cells)
+        sizes = geometry.thicknesses(mesh, side_cells, boundaries.faces[side.faces])
+        corners = mesh.points[mesh.corners[side_cells]]
+        skew = 0
+        if model.anisotropic[side_cells].any():
+            skew = model.gather(side_cells, Local.skew, model.sampling_degree(side_cells))[0].max()
+        properties = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))
         targets = np.concatenate([box, corners.reshape(-1, mesh.dimension)]) if everywhere else recorded
-        needs.append(Needs(*facts, *glancing_paths(side, corners, sources, targets)))
-        recorded_needs.append(Needs(*facts, *glancing_paths(side, corners, sources, recorded)))
+        needs.append(Needs(*properties, *glancing_paths(side, corners, sources, targets)))
+        recorded_needs.append(Needs(*properties, *glancing_paths(side, corners, sources, recorded)))
     if adopted and not reason:
         sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
         pml = Pml(band, needs, sheets, model.degree)
@@ -150,34 +161,38 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
             raise config.error(("absorbing_layer", "type"), f"a PML would echo here, {reason}; leave the type out")
     if name and not adopted:
         reason += f"; the region {name} is not even sheets, so it stays ordinary"
-    graded = SpongeLayer.design(band, needs, model.degree, asked.elements)
-    return Layer(extrude(body, sides, graded.sizes, graded.ending), graded, reason=reason, needs=needs)
+    sponge = SpongeLayer.design(band, needs, model.degree, asked.elements)
+    return Layer(extrude(body, sides, sponge.sizes, sponge.ending), sponge, reason=reason, needs=needs)
 
 
 def _box_corners(points: Array) -> Array:
-    """Those of the box around the points, the upper ones last."""
+    """Return the corners [corner, axis] of the points' bounding box, the upper ones last."""
     return points.min(axis=0) + lattice(points.shape[1], 2) * np.ptp(points, axis=0)
 
 
 def _mapped_corners(output: Output, corners: Array) -> Array:
-    """Those of the mesh's `corners` that snapshots and peak motion show."""
+    """Return those `corners` of the mesh's bounding box that the snapshots and the maps of PGD, PGV and PGA show."""
     if any(series.type != "surface" for series in output.snapshots):
         return corners
     return corners[len(corners) // 2 :] if output.snapshots or output.peak_motion else corners[:0]
 
 
 def _is_channel(boundaries: Boundaries) -> bool:
-    """Whether a side or the bottom reflects."""
+    """Whether a side or the bottom of the mesh is not absorbing, so that waves can be guided along it."""
     return bool(((boundaries.conditions != CONDITIONS.index("absorbing")) & np.isin(boundaries.parts, (1, 2))).any())
 
 
 def _is_scalar(model: Model, cells: Array) -> bool:
-    """Waves of one component never run backwards, on the grid or off it."""
+    """Whether the waves in these cells have one component. Those never run backwards, even where unresolved."""
     return bool(model.fluid[cells].all()) or model.config.polarization == "sh"
 
 
 def _against_matching(body: ExtendedMesh, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
-    """A PML feeds any wave whose energy runs against its phase. This says where there may be one, or is empty."""
+    """Return the reason why a PML could be unstable here, or an empty string if there is none.
+
+    A PML amplifies any wave whose group velocity runs against its phase velocity across the layer (Bécache, Fauqueux
+    and Joly, 2003).
+    """
     boundaries = body.boundaries
     cosines = [abs(first.heading @ second.heading) for first, second in combinations(sides, 2)]
     if unreached or not all(side.square for side in sides) or any(FLAT < cosine < 1 - FLAT for cosine in cosines):

@@ -1,7 +1,7 @@
-"""Grow the layer's cells out of the absorbing faces.
+"""Extrude the layer's cells from the absorbing faces.
 
-Sides grow one after another. The flank of a new layer takes the condition of the faces that it continues, so the next
-side grows out of it too, and that fills the edges and corners.
+The sides are extruded one after another. The flank of a new layer takes the condition of the faces that it continues.
+So the next side is extruded from that flank too, which fills the edges and corners.
 """
 
 from dataclasses import replace
@@ -19,11 +19,15 @@ from sem.mesh.topology import build_topology
 from sem.model.boundaries import CONDITIONS, Boundaries
 
 CELL, FACE, CONDITION, SIDE = range(4)
-"""The columns of a table of outer faces."""
+"""These are the columns of a table of outer faces."""
 
 
 def extrude(body: ExtendedMesh, sides: list[Side], sizes: list[Array], outermost: str) -> ExtendedMesh:
-    """`sizes` holds the thicknesses of each side's cells, from the inside. `outermost` is the far condition."""
+    """Return the mesh with a layer behind each of the `sides`.
+
+    `sizes` holds the thicknesses of each side's cells in metres, from the inside outwards. `outermost` is the boundary
+    condition at the far end of the layer.
+    """
     boundaries = body.boundaries
     outer = np.column_stack(
         [boundaries.cells, boundaries.faces, boundaries.conditions, np.full(len(boundaries.cells), -1)]
@@ -53,13 +57,17 @@ def extrude(body: ExtendedMesh, sides: list[Side], sizes: list[Array], outermost
 
 
 def _points(body: ExtendedMesh, faces: Array, table: Array) -> Array:
-    """The mesh's points that `table[face]` picks from the cell of each outer face."""
+    """Return the indices of the mesh's points that `table[face]` picks from the cell of each outer face."""
     return body.mesh.cells[faces[:, CELL].reshape(-1, *[1] * (table.ndim - 1)), table[faces[:, FACE]]]
 
 
 @cache
 def _edges(dimension: int, size: int) -> tuple[Array, Array]:
-    """[face, edge]: the cell's other face at each edge, and [face, edge, end]: the lattice points at its ends."""
+    """Return two tables of the edges of the faces of a cell with `size` points along each axis.
+
+    The first, [face, edge], holds the cell's other face at each edge. The second, [face, edge, end], holds the lattice
+    points at the edge's ends.
+    """
     points = face_points(dimension, size)
     others = np.array(
         [[other for other in range(len(points)) if other // 2 != face // 2] for face in range(len(points))]
@@ -69,7 +77,11 @@ def _edges(dimension: int, size: int) -> tuple[Array, Array]:
 
 
 def _rim(body: ExtendedMesh, outer: Array, rows: Array) -> tuple[Array, Array, Array]:
-    """Where the faces `rows` end: which of them, its cell's other face there, and the outer face beyond."""
+    """Find the edges at which the set of outer faces `rows` ends.
+
+    For each such edge, return the index into `rows` of its face, the same cell's other face at that edge, and the row
+    of `outer` that lies beyond the edge.
+    """
     others, ends = _edges(body.mesh.dimension, body.mesh.order + 1)
     corners = _points(body, outer, ends).astype(np.int64)
     keys = corners.min(axis=2) * len(body.mesh.points) + corners.max(axis=2)
@@ -83,6 +95,7 @@ def _rim(body: ExtendedMesh, outer: Array, rows: Array) -> tuple[Array, Array, A
 
 
 def _grow(body: ExtendedMesh, faces: Array, index: int, side: Side, sizes: Array) -> ExtendedMesh:
+    """Return the mesh with cells of the thicknesses `sizes` extruded from the `faces` of the side number `index`."""
     mesh = body.mesh
     size = body.mesh.order + 1
     cells = faces[:, CELL]
@@ -90,19 +103,20 @@ def _grow(body: ExtendedMesh, faces: Array, index: int, side: Side, sizes: Array
     high = faces[:, FACE] % 2
     base, columns = np.unique(_points(body, faces, face_points(mesh.dimension, size)), return_inverse=True)
     edges = np.cumsum([0, *sizes])
-    levels = (edges[:-1, None] + sizes[:, None] * (1 + gll_points(mesh.order)[1:]) / 2).ravel()
-    points = mesh.points[base] + levels[:, None, None] * side.outward(mesh.points[base])
-    numbers = np.vstack([base, len(mesh.points) + np.arange(points[..., 0].size).reshape(len(levels), -1)])
+    point_depths = (edges[:-1, None] + sizes[:, None] * (1 + gll_points(mesh.order)[1:]) / 2).ravel()
+    points = mesh.points[base] + point_depths[:, None, None] * side.outward(mesh.points[base])
+    numbers = np.vstack([base, len(mesh.points) + np.arange(points[..., 0].size).reshape(len(point_depths), -1)])
 
-    spots = lattice(mesh.dimension, size)
-    across = np.array([flatten(np.delete(spots, axis, axis=1), size) for axis in range(mesh.dimension)])[axes]
-    along = np.where(high[:, None], spots.T[axes], mesh.order - spots.T[axes])
+    cell_lattice = lattice(mesh.dimension, size)
+    across = np.array([flatten(np.delete(cell_lattice, axis, axis=1), size) for axis in range(mesh.dimension)])[axes]
+    along = np.where(high[:, None], cell_lattice.T[axes], mesh.order - cell_lattice.T[axes])
     layers = np.arange(len(sizes))[:, None]
-    grown = numbers[
+    new_cells = numbers[
         along + mesh.order * layers[..., None], np.take_along_axis(columns.reshape(len(faces), -1), across, 1)
     ]
 
     def extended(values: Array, on_axis: Array | int | None = None) -> Array:
+        """Append the values of the new cells: those of their origins, but with `on_axis` along the outward axis."""
         new = np.repeat(values[cells][None], len(sizes), axis=0)
         if on_axis is not None:
             new[:, np.arange(len(cells)), axes] = on_axis
@@ -113,7 +127,7 @@ def _grow(body: ExtendedMesh, faces: Array, index: int, side: Side, sizes: Array
         mesh=replace(
             mesh,
             points=np.concatenate([mesh.points, points.reshape(-1, mesh.dimension)]),
-            cells=np.concatenate([mesh.cells, grown.reshape(-1, len(spots)).astype(mesh.cells.dtype)]),
+            cells=np.concatenate([mesh.cells, new_cells.reshape(-1, len(cell_lattice)).astype(mesh.cells.dtype)]),
         ),
         coordinates=extended(body.coordinates, body.coordinates[cells, axes] + (2 * high - 1) * (layers + 1)),
         origins=extended(body.origins),

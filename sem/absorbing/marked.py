@@ -1,4 +1,4 @@
-"""A layer that the mesh has already."""
+"""A PML that is already part of the user's mesh, as a marked region."""
 
 from dataclasses import replace
 
@@ -12,11 +12,18 @@ from sem.model.boundaries import CONDITIONS
 from sem.space import geometry
 
 MAX_UNEVEN = 0.06
-"""Lets sheets follow gentle topography. The stretch of a rougher one would not match."""
+"""A cell's thickness may differ by this fraction from its sheet's median.
+
+That lets the sheets follow gentle topography. With rougher sheets, the PML's stretch would not match.
+"""
 
 
 def adopt(body: ExtendedMesh, sides: list[Side], region: Array) -> ExtendedMesh | None:
-    """The body with `region` as its PML. None unless that is even sheets behind every side, and no more."""
+    """Return the mesh with the cells of `region` as its PML.
+
+    The result is None unless the region consists of sheets of cells of uniform thickness, two or more behind every
+    side, and of nothing else.
+    """
     marked = np.zeros(len(body.mesh.cells) + 1, bool)  # the last stands for outside
     marked[region] = True
     owners = body.sides.copy()

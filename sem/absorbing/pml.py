@@ -1,4 +1,4 @@
-"""The thickness of a PML, and its damping at the grid points."""
+"""The thickness of a perfectly matched layer (PML), and its damping at the GLL points."""
 
 import math
 from dataclasses import dataclass
@@ -20,35 +20,48 @@ from sem.space.patches import Patches
 MIN_ELEMENTS = 4
 MAX_ELEMENTS = LAYER_ELEMENTS
 LOSS_PER_INTERVAL = 1.15
-"""In nepers, there and back at normal incidence, for each step from one grid point to the next. More would echo."""
-MIN_LOSS = 7.5
-"""For the most glancing path from a source to a receiver."""
-GUARD_SHARE, GUARD_POLE = 0.3, 4.0
-"""In a solid, some of the grid's own waves run backwards, and would grow at up to a twentieth of the damping.
+"""Each interval between GLL points adds this loss, in nepers, there and back at normal incidence.
 
-So the mass is stretched once more, by this share of the damping, and only above this many slowest speeds per grid
-interval. That is three times the highest frequency that the grid resolves.
+A stronger damping would itself cause spurious reflections.
+"""
+MIN_LOSS = 7.5
+"""The most grazing path from a source to a receiver is to lose at least this many nepers."""
+GUARD_SHARE, GUARD_POLE = 0.3, 4.0
+"""These are the gain and the pole of the stabilising filter.
+
+In a solid, some waves that the mesh does not resolve run backwards, and would grow at up to a twentieth of the damping.
+So the mass is stretched once more, by the fraction `GUARD_SHARE` of the damping. That acts only above an angular
+frequency of `GUARD_POLE` times the slowest speed over the mean spacing of the GLL points, which is about three times
+the highest that the mesh resolves.
 """
 MAX_GLANCING = 2.5
-"""The guard echoes along paths that run more than this many times farther along a side than towards it and back."""
+"""A path grazes a side if it runs more than this many times farther along it than towards it and back.
+
+The stabilising filter causes spurious reflections on such paths.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Pml:
+    """The design of a PML (Bérenger, 1994). `needs` and `sizes` have one entry for each side."""
+
     name: ClassVar = "PML"
     ending: ClassVar = "held"
+    """This is the boundary condition at the far end of the layer."""
     band: Band
     needs: list[Needs]
     sizes: list[Array]
+    """These are the thicknesses of each side's cells, in metres, from the inside outwards."""
     degree: int
 
     @classmethod
     def design(cls, band: Band, needs: list[Needs], degree: int, elements: int | None) -> Self:
+        """Give each side enough cells for `MIN_LOSS`, up to `MAX_ELEMENTS`, unless `elements` sets their number."""
+
         def sizes(side: Needs) -> Array:
-            size = min(max(each.size for each in needs), side.resolving_size(band, degree))
-            counts = np.arange(
-                2 * math.ceil(2 * MIN_ELEMENTS / degree) if degree < 4 else MIN_ELEMENTS, MAX_ELEMENTS + 1, 2
-            )
+            size = min(max(other.size for other in needs), side.resolving_size(band, degree))
+            fewest = 2 * math.ceil(2 * MIN_ELEMENTS / degree) if degree < 4 else MIN_ELEMENTS
+            counts = np.arange(fewest, MAX_ELEMENTS + 1, 2)
             towards = side.towards + 2 * size * counts[:, None]
             losses = LOSS_PER_INTERVAL * degree * counts * (towards / np.hypot(towards, side.along)).min(axis=1)
             return np.full(elements or np.take(counts, np.searchsorted(losses, MIN_LOSS), mode="clip"), size)
@@ -57,6 +70,7 @@ class Pml:
 
     @property
     def glancing(self) -> bool:
+        """Whether any path grazes its side, as `MAX_GLANCING` defines that."""
         pairs = zip(self.needs, self.sizes, strict=True)
         return any(
             (side.along > MAX_GLANCING * (side.towards + sizes[:MIN_ELEMENTS].sum())).any() for side, sizes in pairs
@@ -64,12 +78,12 @@ class Pml:
 
     @property
     def shift(self) -> float:
-        """Per second. Slower motion than this meets a long but lossless layer, so static fields settle."""
+        """The frequency shift α, in rad/s. Slower motion meets a long but lossless layer, so static fields settle."""
         return 2 * math.pi * self.band.low
 
     @property
     def guard_pole(self) -> float:
-        """Per second: about the lowest frequency of the grid's own waves that run backwards."""
+        """The stabilising filter's pole, in rad/s. It is about the lowest frequency of the mesh's backward waves."""
         return (
             GUARD_POLE
             * self.degree
@@ -77,16 +91,24 @@ class Pml:
         )
 
     def damping(self, body: ExtendedMesh, cells: Array, axes: Array) -> Array:
-        """[cell, grid point], per second, along one axis of each cell. It rises as the square of the depth."""
+        """Return the damping d along the reference axis `axes[cell]` of each cell, as [cell, GLL point], in 1/s.
+
+        At the depth x into a layer of n cells of degree N and the thickness L, it is
+        d = `LOSS_PER_INTERVAL` N n (3c / 2L) (x / L)², where c is the fastest wave speed.
+        """
         sides = body.sides[cells, axes, None]
-        shares = (1 + gll_points(self.degree)) / 2
+        fractions = (1 + gll_points(self.degree)) / 2
         thickness, counts = np.array([(sizes.sum(), len(sizes)) for sizes in self.sizes]).T
         peaks = 1.5 * LOSS_PER_INTERVAL * self.degree * counts * [side.fastest for side in self.needs] / thickness
-        rates = peaks[sides] * (body.depths[cells, axes] @ [1 - shares, shares] / thickness[sides]) ** 2
+        rates = peaks[sides] * (body.depths[cells, axes] @ [1 - fractions, fractions] / thickness[sides]) ** 2
         return np.take_along_axis(rates, lattice(body.mesh.dimension, self.degree + 1).T[axes], 1)
 
 
 def layer_blocks(body: ExtendedMesh, pml: Pml | None, patches: Patches, length: float, precision: str) -> LayerBlocks:
+    """Lay out the PML's damping for the kernels, in one block for each outward reference axis of each patch.
+
+    The damping is multiplied by `length`, which converts it to the kernels' unit of time.
+    """
     members = patches.members
     dimension = body.mesh.dimension
     if not pml:

@@ -1,4 +1,4 @@
-"""The absorbing faces, grouped into smooth sides, and the way out from each."""
+"""The absorbing faces, grouped into smooth sides, and the outward direction of each side."""
 
 from dataclasses import dataclass
 
@@ -10,29 +10,37 @@ from sem.mesh.surface import OuterSurface, connected_parts, dot
 from sem.model.boundaries import CONDITIONS, Boundaries
 
 CORNER = np.cos(np.radians(50))
-"""A blunter corner of the walls would fill with skewed cells, so the layer fans out around it instead."""
+"""Walls whose normals have a cosine above this are one side, whose layer fans out around their corner.
+
+As two sides, they would fill so blunt a corner with skewed cells.
+"""
 MIN_OUTWARD = 0.2
-"""The cosine between a face's normal and a direction that can still grow a layer from it."""
+"""This is the least cosine between a face's normal and a direction in which a layer can be extruded from it."""
 MAX_SIDES = 24
 FLAT = 1e-4
+"""This is the tolerance on unit vectors within which they count as parallel or at right angles."""
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
+    """A connected set of absorbing faces from which one layer is extruded."""
+
     faces: Array
-    """Indices into the outer faces."""
+    """These are indices into the outer faces."""
     heading: Array
-    """Out of a point x, the layer grows along `heading + spread * x`."""
+    """From a point x, the layer is extruded along `heading + spread * x`."""
     spread: Array
+    """This is zero for a parallel extrusion. Otherwise the layer fans out along the axes where it is not zero."""
     square: bool
-    """Whether it is a plane that the layer leaves at right angles."""
+    """Whether the side is a plane that the layer leaves at right angles."""
 
     def outward(self, points: Array) -> Array:
+        """Return the direction of extrusion at `points` [point, axis]. Its mean length over the side is one."""
         return self.heading + self.spread * points
 
 
 def find_sides(surface: OuterSurface, boundaries: Boundaries) -> list[Side]:
-    """Faces that no layer can grow from, such as those of a cavity, are left out."""
+    """Group the absorbing faces into sides. Those that cannot be extruded, as in a cavity, are left out."""
     absorbing = boundaries.conditions == CONDITIONS.index("absorbing")
     joints = surface.joints[:, absorbing[surface.joints].all(axis=0)]
     cosines = dot(*surface.normals[joints])
@@ -52,23 +60,25 @@ def find_sides(surface: OuterSurface, boundaries: Boundaries) -> list[Side]:
 
 
 def _side(surface: OuterSurface, faces: Array, walls: Array) -> Side | None:
+    """Return these faces as a side, with the first direction of extrusion that leaves them all, or None."""
     normals = surface.normals[faces]
     centres = surface.centres[faces]
     areas = surface.areas[faces]
     mean = areas @ normals / areas.sum()
     middle = np.average(surface.centres, axis=0, weights=surface.areas)
-    whole = np.ones(len(mean))
-    level = np.append(whole[1:], 0)
-    upright = np.append(0 * whole[1:], 1)
-    # Layers of rock and the ground go on level behind a wall, and straight down below the bottom.
-    choices = [(mean * level, 0 * whole) if walls[faces].all() else (mean * upright, 0 * whole), (mean, 0 * whole)]
+    all_axes = np.ones(len(mean))
+    horizontal = np.append(all_axes[1:], 0)
+    vertical = np.append(0 * all_axes[1:], 1)
+    # Strata and the ground continue horizontally behind a wall, and straight down below the bottom.
+    preferred = mean * horizontal if walls[faces].all() else mean * vertical
+    choices = [(preferred, 0 * all_axes), (mean, 0 * all_axes)]
     lid = np.append(middle[:-1], centres[:, -1].max())
-    choices += [(-middle * level, level), (-lid, whole), (-middle, whole)]
-    for least, tried in (0.5, choices[:1]), (0.7, choices), (MIN_OUTWARD, choices):
+    choices += [(-middle * horizontal, horizontal), (-lid, all_axes), (-middle, all_axes)]
+    for least_cosine, tried in (0.5, choices[:1]), (0.7, choices), (MIN_OUTWARD, choices):
         for heading, spread in tried:
             directions = heading + spread * centres
             lengths = np.linalg.norm(directions, axis=1)
-            if (dot(directions, normals) > least * lengths + 1e-9).all():
+            if (dot(directions, normals) > least_cosine * lengths + 1e-9).all():
                 square = not spread.any() and np.abs(directions / lengths[:, None] - normals).max() < FLAT
                 return Side(faces, heading / lengths.mean(), spread / lengths.mean(), bool(square))
     return None
