@@ -1,1 +1,1 @@
-"""Material values at the grid points."""
+"""The material values at the GLL points, and the velocity models that they come from."""

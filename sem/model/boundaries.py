@@ -1,4 +1,4 @@
-"""Which condition holds on each outer face."""
+"""The boundary condition on each outer face of the mesh."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from sem.model.materials import unknown_name
 
 ASKED = ("free", "rigid", "stacey", "absorbing")
 CONDITIONS = (*ASKED, "held")
-"""The last is not the user's: it ends a PML, and keeps either kind of field at zero."""
+"""The user cannot ask for `held`. It ends a PML, and keeps a solid's displacement or a fluid's potential at zero."""
 PARTS = ("top", "sides", "bottom", "cavities")
 DEFAULTS = {"all": "free", "sides": "absorbing", "bottom": "absorbing"}
 BREADTH = {"all": 3, "top": 2, "sides": 2, "bottom": 2, "cavities": 2}  # a narrower name overrides a broader one
@@ -21,35 +21,42 @@ BREADTH = {"all": 3, "top": 2, "sides": 2, "bottom": 2, "cavities": 2}  # a narr
 
 @dataclass(frozen=True, eq=False)
 class Boundaries:
+    """The outer faces of a mesh, each as a cell and a face of that cell, with their conditions."""
+
     cells: Array
     faces: Array
     conditions: Array
-    """Each outer face's index into `CONDITIONS`."""
+    """This is each outer face's index into `CONDITIONS`."""
     parts: Array
-    """Each outer face's index into `PARTS`, by its position."""
+    """This is each outer face's index into `PARTS`, which follows from its position."""
     groups: dict[str, Array]
-    """The outer faces of every name that a configuration can use."""
+    """These are the indices of the outer faces for every name that a configuration can use."""
 
     def under(self, *conditions: str) -> tuple[Array, Array]:
+        """Return the cells and the faces that have any of these conditions."""
         chosen = np.isin(self.conditions, [CONDITIONS.index(condition) for condition in conditions])
         return self.cells[chosen], self.faces[chosen]
 
 
 def assign_boundaries(config: Config, mesh: Mesh, topology: Topology) -> Boundaries:
+    """Give each outer face its default condition, and then apply the configured ones from broad names to narrow.
+
+    Two equally broad names that give one face different conditions are refused.
+    """
     cells, faces = topology.boundary
-    automatic, own = boundary_groups(mesh, topology), own_groups(mesh, topology)
-    groups = automatic | {name: members for name, (members, _) in own.items()}
+    automatic, mesh_groups = boundary_groups(mesh, topology), own_groups(mesh, topology)
+    groups = automatic | {name: members for name, (members, _) in mesh_groups.items()}
     for name in config.boundaries:
         if name not in groups:
             raise config.error(("boundaries", name), unknown_name("face group", name, list(groups), mesh))
-        if name in own and own[name][1]:
-            cause = f"{own[name][1]} of its faces lie inside {mesh.name}, where no boundary condition can hold"
+        if name in mesh_groups and mesh_groups[name][1]:
+            cause = f"{mesh_groups[name][1]} of its faces lie inside {mesh.name}, where no boundary condition can hold"
             raise config.error(("boundaries", name), cause)
         if not len(groups[name]):
             raise config.error(("boundaries", name), f"{mesh.name} has no such faces")
 
     def breadth(name: str) -> int:
-        return BREADTH.get(name, int(name not in own))
+        return BREADTH.get(name, int(name not in mesh_groups))
 
     conditions = np.zeros(len(cells), np.int8)
     for name, condition in DEFAULTS.items():

@@ -1,4 +1,4 @@
-"""Whether a grid's axes fit the mesh, and what to advise where they do not."""
+"""Check whether the axes of a model's grid fit the mesh, and advise the user where they do not."""
 
 from collections.abc import Sequence
 
@@ -11,22 +11,22 @@ from sem.model.volume import DEEPEST, AxisSamples, Volume
 
 FILL = "or take the nearest value with model: {..., fill: nearest}"
 FARTHEST_KM = {"x": 20_040, "y": 20_040, "z": DEEPEST / 1000, "depth": DEEPEST / 1000}
-"""Half way round the Earth, and down to its centre."""
+"""No coordinate in km can be larger than these: half way round the Earth, and down to its centre."""
 EARTH_RADIUS_KM = 6371
 TINY_SHARE = 0.03
-"""Axes that cover less of the mesh than this in metres are nearer to its size in km, on a logarithmic scale."""
+"""Axes that cover less than this fraction of the mesh in metres are nearer to its size in km, on a log scale."""
 CONVINCING_SHARES = {1: 0.5, 2: 0.35, 3: 0.25}
-"""So many axes that cover this share of the mesh on average are in metres. The more that agree, the less it takes."""
+"""So many axes are taken as metres if they cover this fraction of the mesh on average. More axes need less."""
 CONVINCING_IN_DEGREES = 0.9
-"""It takes more beside longitude and latitude, where depths are usually in km."""
+"""This higher fraction is needed beside longitude and latitude, where depths are usually in km."""
 SMALL_SHARE = 0.1
-"""An axis that covers less may have another unit than the rest."""
+"""An axis that covers less than this fraction may have another unit than the rest."""
 
 
 def doubt_about_unit(volume: Volume, low: Array, high: Array, fill: bool) -> str | None:
-    """Why the axes of no stated unit cannot be taken as metres, for a mesh from `low` to `high` along them.
+    """Return why the axes with no stated unit cannot be taken as metres, or None if they can.
 
-    They are judged together, since they share one unit.
+    The mesh runs from `low` to `high` along the model's axes. The axes are judged together, since they have one unit.
     """
     open_axes = []
     others_in_metres = False
@@ -44,29 +44,29 @@ def doubt_about_unit(volume: Volume, low: Array, high: Array, fill: bool) -> str
     as_metres, as_kilometres = (
         np.array([_share(scale * line.positions, start, end) for line, start, end in open_axes]) for scale in (1, 1000)
     )
-    share = as_metres.prod() ** (1 / len(open_axes))
+    covered = as_metres.prod() ** (1 / len(open_axes))
     fits_better = as_kilometres.prod() > 1.01 * as_metres.prod()
     line, start, end = open_axes[int(as_metres.argmin())]
-    found = f"it has {line}, and the mesh spans {end - start:.6g} m"
+    evidence = f"it has {line}, and the mesh spans {end - start:.6g} m"
     if others_in_metres:
         remedy = f"If it is in km, state that in the file or convert {line.name} alone; else add units: {{length: m}}"
     else:
         remedy = "Add units: {length: km}, or m if so meant"
     whole_earth = len(open_axes) == 1 and abs(line.positions[0] + EARTH_RADIUS_KM) < 1
-    minute = all(200 * np.ptp(each.positions) < last - first for each, first, last in open_axes)
-    if whole_earth or minute or (fits_better and share < TINY_SHARE):
-        return f"{found}; that looks like km, and no unit is stated. {remedy}"
+    minute = all(200 * np.ptp(axis.positions) < last - first for axis, first, last in open_axes)
+    if whole_earth or minute or (fits_better and covered < TINY_SHARE):
+        return f"{evidence}; that looks like km, and no unit is stated. {remedy}"
     # Without `fill` the gap itself is refused. With it, a wrong guess would go unnoticed.
     if not fill or not fits_better or volume.contents.metres_by_format:
         return None
     convincing = CONVINCING_IN_DEGREES if volume.in_degrees else CONVINCING_SHARES[len(open_axes)]
-    if as_metres.min() < SMALL_SHARE or (share < convincing and not others_in_metres):
-        return f"{found}, so `fill` would supply much of it, and either m or km could be meant. {remedy}"
+    if as_metres.min() < SMALL_SHARE or (covered < convincing and not others_in_metres):
+        return f"{evidence}, so `fill` would supply much of it, and either m or km could be meant. {remedy}"
     return None
 
 
 def missed_axis(lines: Sequence[AxisSamples | None], low: Array, high: Array) -> str | None:
-    """Describes an axis that lies wholly beside a mesh from `low` to `high`, if there is one."""
+    """Describe an axis that lies wholly outside a mesh from `low` to `high`, or return None if there is none."""
     for direction, (line, start, end) in enumerate(zip(lines, low, high, strict=True)):
         if line is None or not np.ptp(line.positions) or _share(line.positions, start, end) > 1e-9:
             continue
@@ -82,7 +82,10 @@ def missed_axis(lines: Sequence[AxisSamples | None], low: Array, high: Array) ->
 
 
 def describe_gap(lines: Sequence[AxisSamples | None], where: str, point: list[float]) -> str:
-    """For a `point` along the axes that lies outside them, and is `where` in the mesh."""
+    """Return the message for a `point` that lies outside the model.
+
+    `point` is in the model's coordinates, and `where` names the same place in the mesh.
+    """
 
     def excess(direction: int) -> float:
         line = lines[direction]
@@ -102,5 +105,5 @@ def describe_gap(lines: Sequence[AxisSamples | None], where: str, point: list[fl
 
 
 def _share(positions: Array, low: float, high: float) -> float:
-    """How much of the span from `low` to `high` a rising axis covers."""
+    """Return the fraction of the span from `low` to `high` that a rising axis covers."""
     return float(max(min(positions[-1], high) - max(positions[0], low), 0) / max(high - low, 1e-12))

@@ -1,4 +1,4 @@
-"""A model that is a Python function."""
+"""A velocity model that is given as a Python function."""
 
 from collections.abc import Mapping
 
@@ -12,26 +12,28 @@ from sem.model.phases import REACH_ACROSS_INTERFACE
 from sem.model.providers import TURN, ModelProvider, position
 
 PULL = 2e-5
-"""Points are drawn this share of the way towards their element's middle, so that a jump on a face stays sharp."""
+"""Points are moved this fraction of the way to their element's middle, so that a jump on a face stays sharp."""
 
 
 class FunctionSource(ModelProvider):
+    """Takes a material's values from the user's function of the coordinates."""
+
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
-        found, shear = self._call(places + PULL * (middles - places))
+        properties, shear = self._call(places + PULL * (middles - places))
         if shear is not None:
-            self._keep_to_own_phase(found, shear, places, middles)
-        for key, values in found.items():
+            self._keep_to_own_phase(properties, shear, places, middles)
+        for key, values in properties.items():
             if not (finite := np.isfinite(values)).all():
                 at = int(finite.argmin())
                 raise self.error(f"it gives {key} {values.flat[at]} at {position(places, at)}; return a finite number")
-        self.refuse_rock_as_water(found, places)
-        return found
+        self.refuse_rock_as_water(properties, places)
+        return properties
 
     def probe(self, places: Array, top: Array) -> dict[str, Array]:
         return self._call(places.copy())[0]
 
     def _keep_to_own_phase(self, found: dict[str, Array], shear: Array, places: Array, middles: Array) -> None:
-        """Points just across the function's sea floor take the values a little further inside their element."""
+        """Give points just across the function's sea floor the values from further inside their element, in place."""
         if "vs" in self.keys:
             wrong = shear == 0
         elif self.material.fluid and self.meets_other_phase:
@@ -39,19 +41,22 @@ class FunctionSource(ModelProvider):
             wrong = (shear > 0) & (shear == 0).any(axis=1, keepdims=True)
         else:
             return
-        for share in REACH_ACROSS_INTERFACE / np.array([64, 16, 4, 1]) if self.meets_other_phase else ():
+        for fraction in REACH_ACROSS_INTERFACE / np.array([64, 16, 4, 1]) if self.meets_other_phase else ():
             if not wrong.any():
                 return
-            drawn = (places + share * (middles - places))[:, wrong]
+            drawn = (places + fraction * (middles - places))[:, wrong]
             values, shear_there = self._call(drawn)
-            for key, own in found.items():
-                own[wrong] = values[key]
+            for key, property_values in found.items():
+                property_values[wrong] = values[key]
             wrong[wrong] = (shear_there == 0) != self.material.fluid
         if wrong.any():
             raise self.wrong_phase(position(places, int(wrong.argmax())))
 
     def _call(self, places: Array) -> tuple[dict[str, Array], Array | None]:
-        """The values that the material takes, and the function's own vs, which tells a fluid from a solid."""
+        """Call the function. Return the values that the material takes, in SI units, and the function's own vs.
+
+        That vs tells a fluid from a solid. It is None if the function gives none.
+        """
         arguments = "x, z" if len(places) == 2 else "x, y, z"
         try:
             with TURN:
@@ -63,7 +68,7 @@ class FunctionSource(ModelProvider):
         for key in returned:
             if key not in Arrays.model_fields:
                 raise self.error(f"it returns {shown(key)}, which is none of {', '.join(Arrays.model_fields)}")
-        found = {}
+        properties = {}
         keys = self.choose(returned)
         with TURN:
             self.keys = self.keys or keys
@@ -75,7 +80,7 @@ class FunctionSource(ModelProvider):
                 values = np.broadcast_to(np.asarray(returned[key], float), places[0].size)
             except (TypeError, ValueError):
                 raise self.error(f"its {key} must be one number, or an array with the shape of x") from None
-            found[key] = values.reshape(places.shape[1:]) * (factor or 1.0)
+            properties[key] = values.reshape(places.shape[1:]) * (factor or 1.0)
             if key in keys:
-                self.check(key, found[key], places, factor is not None)
-        return {key: found[key] for key in keys}, found.get("vs")
+                self.check(key, properties[key], places, factor is not None)
+        return {key: properties[key] for key in keys}, properties.get("vs")

@@ -1,4 +1,4 @@
-"""A model on a grid, from a file or from arrays."""
+"""A velocity model on a grid, from a file or from arrays."""
 
 from collections.abc import Callable
 
@@ -24,10 +24,12 @@ from sem.model.raster import PULL, Raster, three
 from sem.model.volume import Volume
 
 LEVEL_GROUND = 0.01
-"""A top that is nowhere further than this from z = 0 is level there, in metres."""
+"""A top of the mesh that is nowhere further than this from z = 0, in metres, counts as lying at z = 0."""
 
 
 class GridSource(ModelProvider):
+    """Takes a material's values from a grid, of which it reads only the part that the mesh needs."""
+
     def __init__(
         self, config: Config, index: int, geography: Geography | None, opened: dict[str, ModelContents]
     ) -> None:
@@ -54,11 +56,12 @@ class GridSource(ModelProvider):
         self._part: Part | None = None
         self._selection: ModelSelection | None = None
         self._impossible: dict[int, tuple[Raster, float]] = {}
-        """By quantity, the samples that no medium can have, and the value of one."""
+        """For each quantity that has values which no medium can have, this marks those samples and gives one value."""
         self._uncovered: set[str] = set()
-        """The keys for which no grid point has yet been seen that needs no filling."""
+        """These are the keys for which every GLL point so far lay outside the grid or in a hole."""
 
     def _refuse_unused(self, contents: ModelContents) -> None:
+        """Refuse a file with further variables that may describe the medium, unless the user has ignored them."""
         thomsen = self.material.thomsen or Thomsen()
         default = Thomsen()
         replaced = {key for key, value in thomsen if value != getattr(default, key)}
@@ -82,7 +85,7 @@ class GridSource(ModelProvider):
 
     @property
     def _level(self) -> Level | None:
-        """What the file says that its depths count from."""
+        """The datum that the file says its depths count from, if any."""
         vertical = self.volume.lines[2]
         assert vertical
         # An axis that reaches above its zero counts from sea level, whatever it is called.
@@ -90,10 +93,14 @@ class GridSource(ModelProvider):
 
     @property
     def _datum_in_doubt(self) -> bool:
-        """Many published models have "depth below earth surface" from a template, and count from sea level."""
+        """Whether the file counts depths from the ground or the sea floor, and `depth_from` is not stated.
+
+        Many published models have "depth below earth surface" from a template, and count from sea level.
+        """
         return isinstance(self.settings.depth_from, Unstated) and self._level in ("ground", "sea floor")
 
     def _require_datum(self, ground: Raster | None) -> None:
+        """Refuse a datum that is not supported, or one that is in doubt where the choice matters."""
         overruled = self.settings.depth_from == "zero" and not self._datum_in_doubt
         if self._level == "sea floor" and self.meets_other_phase and not overruled:
             raise self.error(
@@ -135,18 +142,20 @@ class GridSource(ModelProvider):
 
     @property
     def _territory(self) -> str:
+        """The part of the mesh that this material fills, in words for a message."""
         if self.material.region:
             return f"region {self.material.region!r}"
         return "the mesh between this material's heights" if self.material.z else "the mesh"
 
     @property
     def part(self) -> Part:
+        """The part of the grid that has been read."""
         assert self._part
         return self._part
 
     @property
     def selection(self) -> ModelSelection:
-        """The samples that the mesh takes."""
+        """The samples of that part which the material may take."""
         assert self._selection
         return self._selection
 
@@ -154,46 +163,53 @@ class GridSource(ModelProvider):
         selection = self.selection
         points = self._in_grid(places)
         centres = self._in_grid(middles)
-        found, outside = self._interpolate(selection, points, centres)
+        interpolated, outside = self._interpolate(selection, points, centres)
         if outside >= 0 and not self.settings.fill:
-            point = [each.flat[outside] for each in points]
+            point = [coordinate.flat[outside] for coordinate in points]
             raise self.error(coverage.describe_gap(self.volume.lines, position(places, outside), point))
         if self._uncovered:
-            self._note_coverage(found, points, centres, outside < 0)
-        stranded = self._own_phase.stranded(selection, found, places, points, centres, self._reach)
-        values = self._filled(selection, found, places, points, True if self.settings.fill else stranded)
+            self._note_coverage(interpolated, points, centres, outside < 0)
+        stranded = self._own_phase.stranded(selection, interpolated, places, points, centres, self._reach)
+        values = self._filled(selection, interpolated, places, points, True if self.settings.fill else stranded)
         self._refuse_impossible(places, points, centres)
         self.refuse_rock_as_water(values, places)
         return values
 
     def spread(self, places: Array, middles: Array, loads: Array, sums: Array) -> None:
-        """The transpose of `sample` for the first few keys: `loads` [key, row, column] onto `sums` [key, z, y, x]."""
+        """Apply the transpose of `sample` for the first few keys, as a gradient needs it.
+
+        The `loads` [key, row, column] are added to `sums` [key, z, y, x].
+        """
         points = self._in_grid(places)
-        found, _ = self._interpolate(self.selection, points, self._in_grid(middles), loads, sums)
-        for quantity, values in enumerate(found):
+        interpolated, _ = self._interpolate(self.selection, points, self._in_grid(middles), loads, sums)
+        for quantity, values in enumerate(interpolated):
             if np.isnan(values.max()) and (holes := np.isnan(values) & (loads[quantity] != 0)).any():
                 rim = self.selection.rim(quantity)
-                rim.spread([each[holes] for each in points], loads[quantity][holes], sums[quantity])
+                rim.spread([coordinate[holes] for coordinate in points], loads[quantity][holes], sums[quantity])
 
     def probe(self, places: Array, top: Array) -> dict[str, Array]:
         x, y, z = three(places)
         points = [x, y, np.minimum(z - top, 0) if self._under_surface else z]
-        part = self._cover(np.array([each.min() for each in points]), np.array([each.max() for each in points]))
+        part = self._cover(
+            np.array([coordinate.min() for coordinate in points]), np.array([coordinate.max() for coordinate in points])
+        )
         points = part.on_axes(points)
         selection = self._own_phase.select(part, lambda: points)
         return self._filled(selection, self._interpolate(selection, points, points)[0], places, points, True)
 
     def _in_grid(self, places: Array) -> list[Array]:
+        """Convert places in the mesh to coordinates along the model's three axes."""
         return self.part.on_axes(self._lowered(three(places)))
 
     def _lowered(self, points: list[Array]) -> list[Array]:
+        """Count the points' heights from the top of the mesh, if the model's depths do."""
         if self._ground is None:
             return points
         heights = self._ground.sample(points)[0][0]
         return [*points[:2], np.minimum(np.subtract(points[2], heights, out=heights), 0, out=heights)]
 
     def _box_on_axes(self, low: Array, high: Array) -> tuple[Raster | None, Array, Array]:
-        """The `Part.plan` for a box, and the ends of that box along the model's axes."""
+        """Return the `Part.plan` for a box in the mesh, and the ends of that box along the model's axes."""
         geography = self._geography
         projection = self.volume.contents.projection
         east = self.volume.lines[0]
@@ -208,6 +224,7 @@ class GridSource(ModelProvider):
         return plan, np.append(start, low[2]), np.append(end, high[2])
 
     def _cover(self, low: Array, high: Array) -> Part:
+        """Return a part of the grid that covers the box from `low` to `high`, and read a larger one if need be."""
         with TURN, self.naming():
             if part := self._part:
                 read = np.array([line is not None for line in self.volume.lines])
@@ -244,9 +261,11 @@ class GridSource(ModelProvider):
 
     @property
     def _reach(self) -> float:
+        """The fraction of the way to its element's middle at which a point chooses its side of a discontinuity."""
         return REACH_UNDER_SURFACE if self._ground else PULL
 
     def _note_coverage(self, found: Array, points: list[Array], centres: list[Array], all_inside: bool) -> None:
+        """Remove from `_uncovered` each key that has a value at one of these points inside the grid."""
         inside = np.ones(found.shape[1:], bool)
         for axis, along, centre in zip(self.part.raster.axes, points, centres, strict=True):
             if not all_inside and axis is not None and axis[0] < axis[-1]:
@@ -259,13 +278,14 @@ class GridSource(ModelProvider):
     def _filled(
         self, selection: ModelSelection, found: Array, places: Array, points: list[Array], may_fill: Array | bool
     ) -> dict[str, Array]:
+        """Fill holes with the nearest value where `may_fill` allows, refuse all others, and check the units."""
         for quantity, (key, values) in enumerate(zip(self.keys, found, strict=True)):
             if np.isnan(values.max()):
                 holes = np.isnan(values)
                 for hole in np.flatnonzero(holes & np.logical_not(may_fill))[:1]:
                     where = f"{key} has a hole (NaN or a fill value) at {position(places, hole)}"
                     raise self.error(f"{where}. Fill it in the model, {coverage.FILL}")
-                values[holes] = selection.rim(quantity).nearest([each[holes] for each in points])
+                values[holes] = selection.rim(quantity).nearest([coordinate[holes] for coordinate in points])
                 if np.isnan(values.max()):
                     where = position(places, int(holes.argmax()))
                     if selection.excluded is not None:
@@ -284,8 +304,8 @@ class GridSource(ModelProvider):
         return dict(zip(self.keys, found, strict=True))
 
     def _find_impossible(self, selection: ModelSelection) -> dict[int, tuple[Raster, float]]:
-        """They are mostly marks for missing values that the file does not declare, such as -999."""
-        found = {}
+        """Find the samples that no medium can have. Most are undeclared marks for missing values, such as -999."""
+        by_quantity = {}
         for quantity, (key, values) in enumerate(zip(self.keys, selection.part.raster.values, strict=True)):
             limit = np.inf if key in QUALITIES else MAX_IN_SI
             if values.min() > 0 and not selection.part.highest[quantity] > limit:
@@ -294,11 +314,11 @@ class GridSource(ModelProvider):
             if selection.excluded is not None:
                 impossible &= ~selection.excluded
             if impossible.any():
-                found[quantity] = selection.part.indicator(impossible), float(values[impossible][0])
-        return found
+                by_quantity[quantity] = selection.part.indicator(impossible), float(values[impossible][0])
+        return by_quantity
 
     def _refuse_impossible(self, places: Array, points: list[Array], centres: list[Array]) -> None:
-        """Blended with its neighbours, such a sample could give a value that looks sound."""
+        """Refuse a point that an impossible sample contributes to, since the blend could look plausible."""
         nearest = self.settings.interpolation == "nearest"
         for quantity, (indicator, example) in self._impossible.items():
             weights = indicator.sample(points, centres, nearest=nearest, reach=self._reach)[0]

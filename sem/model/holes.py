@@ -1,4 +1,4 @@
-"""The nearest value to a point in a hole of a grid."""
+"""Fill the holes of a model's grid with the nearest value."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,9 @@ from sem.model.raster import Raster
 
 
 class Rim:
-    """One quantity's samples that border on a hole. `scales` turn the axes into metres.
+    """The samples of one quantity that border on a hole, with a search for the nearest of them.
 
-    Samples that are `excluded` [z, y, x] count as holes.
+    `scales` convert the axes to metres. Samples that are `excluded` [z, y, x] count as holes.
     """
 
     def __init__(self, raster: Raster, quantity: int, scales: Sequence[float], excluded: Array | None = None) -> None:
@@ -29,12 +29,13 @@ class Rim:
         self._indices = indices
 
     def nearest(self, places: Sequence[Array]) -> Array:
+        """Return the value of the nearest sample to each of the `places` [axis][point], or NaN if there is none."""
         return np.asarray(self._values[self._find(places)])
 
     def spread(self, places: Sequence[Array], loads: Array, sums: Array) -> None:
-        """The transpose of `nearest`, added to `sums` [z, y, x]."""
-        found = self._find(places)
-        np.add.at(sums, tuple(along[found] for along in self._indices), loads)
+        """Apply the transpose of `nearest` to the `loads` [point], and add the result to `sums` [z, y, x]."""
+        nearest = self._find(places)
+        np.add.at(sums, tuple(along[nearest] for along in self._indices), loads)
 
     def _find(self, places: Sequence[Array]) -> Array:
         points = np.column_stack([places[n].clip(axis[0], axis[-1]) * scale for n, axis, scale in self._axes])

@@ -1,6 +1,6 @@
-"""A model's coordinates, and the height of the mesh's top, as rasters over x and y.
+"""A model's horizontal coordinates, and the height of the mesh's top, as rasters over the mesh's x and y.
 
-Both are too slow to work out at every point.
+Both are too slow to compute at every GLL point, so they are tabulated and interpolated.
 """
 
 import math
@@ -21,7 +21,7 @@ from sem.space.ground import GroundSurface
 
 PROJECTION_ERROR = 0.1
 LARGEST_PROJECTION_ERROR = 1.0
-"""Both in metres. The second holds where the finest raster cannot reach the first."""
+"""Both limit the error of interpolation, in metres. The second holds if the finest raster cannot reach the first."""
 MAX_PROJECTED = 2049
 MAX_HEIGHTS = 1_000_000
 
@@ -29,9 +29,10 @@ MAX_HEIGHTS = 1_000_000
 def degrees_raster(
     geography: Geography, low: Array, high: Array, about: float, projection: Callable[[Array], Array] = np.asarray
 ) -> Raster:
-    """Longitude and latitude over a box. The longitudes have no seam, and lie as near to `about` as they can.
+    """Tabulate longitude and latitude over the box from `low` to `high`.
 
-    They are on WGS 84, unless a `projection` takes them from there to another datum or pole.
+    The longitudes have no jump of 360°, and lie as near to `about` as they can. The degrees are on WGS 84, unless a
+    `projection` takes them from there to another datum or pole.
     """
     middle = projection(geography.to_degrees(*(low[:2] + high[:2]) / 2))[0]
 
@@ -46,14 +47,17 @@ def degrees_raster(
 
 
 def projected_raster(geography: Geography, low: Array, high: Array, projection: Callable[[Array], Array]) -> Raster:
-    """A model's own x and y over a box of the mesh's. `projection` gives them in metres from degrees."""
+    """Tabulate a model's own x and y over a box in the mesh. `projection` gives them in metres from degrees."""
     if raster := _tabulate(lambda x, y: (projection(geography.to_degrees(x, y)), np.ones(2)), low, high):
         return raster
     raise MeshError("it covers none of the mesh, which lies beyond the reach of its projection; check `geography`")
 
 
 def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array, high: Array) -> Raster | None:
-    """`convert` gives two coordinates at x and y, and the metres in a unit of each. None if they are not smooth."""
+    """Refine a raster of two coordinates until it interpolates them well enough, or return None if it never does.
+
+    `convert` gives the two coordinates at x and y, and the metres in one unit of each.
+    """
     count = 9
     while count <= MAX_PROJECTED:
         x, y = np.linspace(low[:2] - 1, high[:2] + 1, count).T
@@ -62,8 +66,8 @@ def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array
         if not np.isfinite(values).all():
             break
         # Linear interpolation is off by an eighth of the second difference, along each axis.
-        bends = sum(np.abs(np.diff(values, 2, axis)).max(axis=(1, 2)) for axis in (1, 2)) / 8
-        error = np.hypot(*bends * scales)
+        axis_errors = sum(np.abs(np.diff(values, 2, axis)).max(axis=(1, 2)) for axis in (1, 2)) / 8
+        error = np.hypot(*axis_errors * scales)
         if error <= PROJECTION_ERROR or (count == MAX_PROJECTED and error < LARGEST_PROJECTION_ERROR):
             return Raster([x, y, None], values[:, None])
         count = 2 * count - 1
@@ -71,26 +75,27 @@ def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array
 
 
 def ground_raster(mesh: Mesh, degree: int, cells: Array, faces: Array) -> Raster:
-    """The height of these faces. Where they form a lattice, as most tops do, it is exact at their grid points."""
+    """Tabulate the height of these faces. If they form a lattice, as most do, it is exact at their GLL points."""
     rank = mesh.dimension - 1
     for fineness in (degree, mesh.order) if mesh.order > 1 else (1,):
         on_faces = face_points(mesh.dimension, fineness + 1)[faces]
         plan = np.take_along_axis(geometry.positions(mesh, cells, fineness)[:-1], on_faces[None], 2)
-        axes = [_distinct(each) for each in plan]
+        axes = [_distinct(coordinate) for coordinate in plan]
         if math.prod(map(len, axes)) <= min(MAX_HEIGHTS, 2 * plan[0].size):
             break
     else:
         spans = np.array([np.ptp(axis) for axis in axes])
         spacing = (spans.prod() / min(MAX_HEIGHTS, 16**rank * len(cells))) ** (1 / rank)
         axes = [np.linspace(axis[0], axis[-1], math.ceil(np.ptp(axis) / spacing) + 1) for axis in axes]
-    grid = [each.ravel() for each in np.meshgrid(*axes)]
+    grid = [coordinate.ravel() for coordinate in np.meshgrid(*axes)]
     heights = GroundSurface(mesh, cells, faces).heights(np.column_stack(grid))
     raster = Raster([*axes, None, None][:3], heights.reshape(1, 1, -1, len(axes[0])))
     if (beyond := np.isnan(heights)).any():
-        heights[beyond] = Rim(raster, 0, (1, 1, 1)).nearest([each[beyond] for each in grid])
+        heights[beyond] = Rim(raster, 0, (1, 1, 1)).nearest([coordinate[beyond] for coordinate in grid])
     return raster
 
 
 def _distinct(values: Array) -> Array:
+    """Return the values in rising order, without those that differ only by rounding."""
     ordered = np.unique(values)
     return np.asarray(ordered[np.diff(ordered, prepend=-np.inf) > 1e-9 * np.ptp(ordered)])

@@ -1,4 +1,4 @@
-"""The materials before there is a mesh."""
+"""The materials as functions of position, before there is a mesh."""
 
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from sem.model.systems import Stated
 
 
 def _check_units(config: Config) -> None:
-    """Of the values beside a model, or in place of one."""
+    """Refuse speeds and densities in the configuration itself that are too small to be in SI units."""
     speed, density = "m/s, not km/s", "kg/m³, not g/cm³"
     for index, material in enumerate(config.materials):
         for key, unit in ("vp", speed), ("vs", speed), ("density", density):
@@ -29,13 +29,15 @@ def _check_units(config: Config) -> None:
 
 
 class Earth:
+    """All the materials of a configuration, with their velocity models."""
+
     def __init__(self, config: Config, geography: Geography | None) -> None:
         _check_units(config)
         self.config, self.geography = config, geography
 
     @cached_property
     def sources(self) -> dict[int, ModelProvider]:
-        """By the index of each material that has a model."""
+        """The provider of each material that has a velocity model, by the material's index."""
         opened: dict[str, ModelContents] = {}
         return {
             index: FunctionSource(self.config, index)
@@ -46,7 +48,7 @@ class Earth:
         }
 
     def systems(self) -> list[Stated]:
-        """The coordinate systems that the models state."""
+        """Return the coordinate systems that the models state."""
         return [
             Stated(("materials", index, "model"), source.settings.label, source.volume.contents.projection.crs)
             for index, source in self.sources.items()
@@ -54,33 +56,37 @@ class Earth:
         ]
 
     def slowest(self, region: str | None, places: Array, top: Array) -> Array:
-        """The slowest wave speed at `places` [axis, point] in a region, under a surface at the heights `top` [point].
+        """Return the slowest wave speed, in m/s, at `places` [axis, point] in a region.
 
-        It is infinite where no material holds. A model's gaps are left for the sampling of the mesh to refuse.
+        `top` [point] is the height of the surface above each place. The speed is infinite where no material applies. A
+        model's gaps are not refused here, but when the mesh is sampled.
         """
         speeds = np.full(places.shape[1], np.inf)
         for index, material in enumerate(self.config.materials):
             low, high = material.z or (-np.inf, np.inf)
-            own = np.flatnonzero((low <= places[-1]) & (places[-1] <= high) & (material.region in (None, region)))
-            if len(own):
-                speeds[own] = np.minimum(speeds[own], self._slowest(index, places[:, own, None], top[own, None]))
+            inside = np.flatnonzero((low <= places[-1]) & (places[-1] <= high) & (material.region in (None, region)))
+            if len(inside):
+                speeds[inside] = np.minimum(
+                    speeds[inside], self._slowest(index, places[:, inside, None], top[inside, None])
+                )
         return speeds
 
     def _slowest(self, index: int, places: Array, top: Array) -> Array:
-        found = self.sources[index].probe(places, top) if index in self.sources else {}
-        # The mesh may never reach a function's gaps or the water above a solid, so they get a speed that asks nothing.
-        sound = np.ones(len(top), bool)
-        for key in found.keys() & {"vp", "vs", "density"}:
-            sound &= np.isfinite(found[key][:, 0]) & (found[key][:, 0] > 0)
-        sound |= not sound.any()
-        local = Local(self.config, index, places[:, sound], {key: values[sound] for key, values in found.items()})
+        probed = self.sources[index].probe(places, top) if index in self.sources else {}
+        # The mesh may never reach a function's gaps or the water above a solid, so they get the highest of the other
+        # points' speeds, which refines nothing.
+        valid = np.ones(len(top), bool)
+        for key in probed.keys() & {"vp", "vs", "density"}:
+            valid &= np.isfinite(probed[key][:, 0]) & (probed[key][:, 0] > 0)
+        valid |= not valid.any()
+        local = Local(self.config, index, places[:, valid], {key: values[valid] for key, values in probed.items()})
         slowest = local.extreme_speeds()[0][:, 0]
         speeds = np.full(len(top), slowest.max())
-        speeds[sound] = slowest
+        speeds[valid] = slowest
         return speeds
 
     def discontinuities(self) -> tuple[list[float], list[float]]:
-        """Where values jump: at these heights, and at these depths below the surface."""
+        """Return the heights, and the depths below the surface, at which the values jump, in metres."""
         heights = {height for material in self.config.materials for height in material.z or ()}
         depths = set()
         for source in self.sources.values():

@@ -1,4 +1,4 @@
-"""One material at some places."""
+"""The speeds, stiffness and Q of one material at a set of points."""
 
 from collections.abc import Mapping
 from functools import cached_property, reduce
@@ -16,9 +16,11 @@ PROPERTIES = ("vp", "vs", "density")
 
 
 class Local:
-    """`places` is [direction, row, column], or None for a constant material. Values broadcast against [row, column].
+    """The material number `index` of a configuration, evaluated at some points.
 
-    `found` is what the material's model gives there. Asking for a value that no material can have is refused.
+    `places` is [direction, row, column], in metres, or None for a constant material. `found` holds what the material's
+    velocity model gives there. All values are in SI units, and broadcast against [row, column]. Asking for a value that
+    no material can have is refused.
     """
 
     def __init__(self, config: Config, index: int, places: Array | None, found: Mapping[str, Array]) -> None:
@@ -28,26 +30,29 @@ class Local:
         self._places = places
         self._found = found
         self.shape = len(config.motion_axes), config.dimension
+        """This is the shape of the displacement gradient: the numbers of components and of directions."""
 
     def has(self, key: str) -> bool:
+        """Whether the material or its velocity model gives this property."""
         return key in self._found or getattr(self.material, key) is not None
 
     def perturbed(self, key: str, share: float) -> tuple["Local", "Local", Array]:
-        """With vp, vs or density higher by a share, and lower, and the change between those. Neither is checked.
+        """Return the material with vp, vs or density raised and lowered by the fraction `share`, and the difference.
 
-        What the material lacks changes nothing.
+        These serve for a central difference, and their values are not checked. A property that the material lacks
+        changes nothing.
         """
         if not self.has(key) or (key == "vs" and self.material.fluid):
             return self, self, np.ones((1, 1))
         given = {name: value for name, value in zip(PROPERTIES, self.speeds, strict=True) if self.has(name)}
         change = share * given[key]
         both = ({**self._found, **given, key: value} for value in (given[key] + change, given[key] - change))
-        above, below = (_Unchecked(self.config, self.index, self._places, found) for found in both)
+        above, below = (_Unchecked(self.config, self.index, self._places, properties) for properties in both)
         return above, below, change + change
 
     @cached_property
     def speeds(self) -> list[Array]:
-        """vp, vs and density. A stiffness gives its vertical speeds, and SH waves may lack a vp."""
+        """The values of vp, vs and density. A given stiffness yields its vertical speeds; SH waves may lack a vp."""
         material = self.material
         vp, vs, density = map(self._value, PROPERTIES)
         if material.stiffness:
@@ -63,18 +68,24 @@ class Local:
 
     @cached_property
     def tensor(self) -> dict[tuple[int, int], Array]:
-        """Voigt's matrix of a solid, at the reference frequency."""
+        """Voigt's matrix of a solid at the reference frequency, in Pa, by row and column."""
         material, (vp, vs, density) = self.material, self.speeds
         if material.stiffness:
             return {at: np.full((1, 1), value) for at, value in np.ndenumerate(stiffness.given(material.stiffness))}
-        constants, sound = stiffness.transverse(material.thomsen, vp if self.has("vp") else None, vs, density)
+        constants, positive_definite = stiffness.transverse(
+            material.thomsen, vp if self.has("vp") else None, vs, density
+        )
         self.require(
-            sound, "with vp {} and vs {}, these give a stiffness that is not positive definite", vp, vs, key="thomsen"
+            positive_definite,
+            "with vp {} and vs {}, these give a stiffness that is not positive definite",
+            vp,
+            vs,
+            key="thomsen",
         )
         return stiffness.turned(material.thomsen, constants)
 
     def loss(self, key: str) -> Array | Strengths:
-        """1/Q, or the given strengths."""
+        """Return 1/Q for the quality factor `key`, zero if that is absent, or its given anelastic coefficients."""
         given = getattr(self.material, key)
         if not self.has(key) or isinstance(given, Strengths):
             return given or np.zeros((1, 1))
@@ -83,14 +94,14 @@ class Local:
         return 1 / quality
 
     def extreme_losses(self) -> list[Array]:
-        """The lowest and the highest 1/Q of any kind, or an empty range without a Q."""
+        """Return the lowest and the highest 1/Q of any kind at each point. Without a Q, these are inf and -inf."""
         losses = [loss for key in filter(self.has, QUALITIES) if not isinstance(loss := self.loss(key), Strengths)]
         if not losses:
             return [np.full((1, 1), np.inf), np.full((1, 1), -np.inf)]
         return [reduce(np.minimum, losses), reduce(np.maximum, losses)]
 
     def extreme_speeds(self) -> list[Array]:
-        """The slowest and the fastest wave, in any direction."""
+        """Return the slowest and the fastest phase speed at each point, of any wave in any direction."""
         vp, vs, _ = self.speeds
         if not self.material.anisotropic:
             return [vp if self.material.fluid else vs, vs if self.shape[0] == 1 else vp]
@@ -100,31 +111,35 @@ class Local:
         return [vs * np.sqrt(np.interp(self._ratio, ratios, bound)) for bound in bounds]
 
     def skew(self) -> list[Array]:
-        """The sine of the widest angle between a wave's energy flow and its normal."""
+        """Return the sine of the widest angle between a wave's group velocity and its wave vector."""
         if not self.material.anisotropic:
             return [np.zeros((1, 1))]
-        least = 1.0
+        least_squared_cosine = 1.0
         for _, moduli, squares, motions in self._plane_waves:
             gradient = [[motion * normal[:, None] for normal in self._normals] for motion in motions.swapaxes(0, 1)]
             flows = np.einsum("cdnw,ncw->dnw", np.array(anisotropic.stress(gradient, moduli)), motions)
-            least = min(least, (squares**2 / (flows**2).sum(axis=0)).min())
-        return [np.full((1, 1), np.sqrt(1 - least))]
+            least_squared_cosine = min(least_squared_cosine, (squares**2 / (flows**2).sum(axis=0)).min())
+        return [np.full((1, 1), np.sqrt(1 - least_squared_cosine))]
 
     @cached_property
     def _normals(self) -> Array:
+        """A fixed random set of unit wave vectors, as [direction, normal]."""
         normals = np.random.default_rng(0).normal(size=(self.shape[1], 500))
         return normals / np.linalg.norm(normals, axis=0)
 
     @cached_property
     def _ratio(self) -> Array:
-        """(vp / vs)², on which alone the pattern of speeds over the directions depends."""
+        """The ratio (vp / vs)², on which alone the pattern of speeds over the directions depends."""
         vp, vs, density = self.speeds
         return np.broadcast_to((vp / vs) ** 2, np.broadcast_shapes(vp.shape, vs.shape, density.shape))
 
     @cached_property
     def _plane_waves(self) -> list[tuple[float, list[float], Array, Array]]:
-        """At the lowest `_ratio` and the highest: that, the moduli over density times vs², the squared speeds over vs²
-        [normal, wave], and the motions [normal, component, wave]."""
+        """The plane waves along `_normals`, at the points with the lowest and the highest `_ratio`.
+
+        Each entry holds that ratio, the moduli over ρ vs², the squared phase speeds over vs² [normal, wave], and the
+        polarisations [normal, component, wave].
+        """
         ratio, (_, vs, density) = self._ratio, self.speeds
         tensor = [self.tensor[at] for at in anisotropic.entries(*self.shape)]
         waves = []
@@ -151,6 +166,7 @@ class Local:
         raise self.config.error(("materials", self.index, *filter(None, [key])), " ".join([*where, cause]))
 
     def _value(self, key: str) -> Array:
+        """Return a property from the velocity model, or else from its constant or linear profile, or else zero."""
         if key in self._found:
             return self._found[key]
         given = getattr(self.material, key) or 0.0
@@ -165,6 +181,8 @@ class Local:
 
 
 class _Unchecked(Local):
+    """A material whose values are never refused, since a perturbation may take them just past a limit."""
+
     @cached_property
     def speeds(self) -> list[Array]:
         return super().speeds if self.material.stiffness else list(map(self._value, PROPERTIES))

@@ -1,4 +1,4 @@
-"""Which material holds where, and its values at the grid points."""
+"""Which material applies where in the mesh, and its values at the GLL points."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,26 +20,34 @@ from sem.model.stiffness import check_anisotropy
 from sem.model.systems import require_one_system
 from sem.space import geometry
 
-# A height counts as on an element's face within this share of the element's own height.
+# A height counts as on an element's face within this fraction of the element's own height.
 FACE_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """The materials on a mesh. All values are in SI units."""
+
     config: Config
     mesh: Mesh
     degree: int
     owners: Array
-    """Each cell's material, or -1 where a boundary between heights cuts through it."""
+    """This is the index of each cell's material, or -1 where a boundary between height ranges cuts through the cell."""
     varying: Array
     """Whether values change inside each cell."""
     members: dict[str, Array]
-    """For each region that a material names, its cells in rising order."""
+    """For each region that a material names, these are its cells in rising order."""
     fluid: Array
+    """Whether each cell is a fluid."""
     anisotropic: Array
+    """Whether each cell holds an anisotropic material."""
     sources: dict[int, ModelProvider]
+    """This is the provider of each material that has a velocity model, by the material's index."""
     survey: Array | None = None
-    """[(vp, vs, density, any wave's speed, 1/Q), (lowest, highest), cell], kept since models are slow to sample."""
+    """These are the extreme values in each cell, which are kept because velocity models are slow to sample.
+
+    The axes are [(vp, vs, density, any wave's speed, 1/Q), (lowest, highest), cell].
+    """
 
     def gather(
         self,
@@ -48,9 +56,10 @@ class Model:
         degree: int | None = None,
         picks: Array | None = None,
     ) -> list[Array]:
-        """What `compute` gives for each material, as [cell, grid point], or [cell, 1] where it is constant in all.
+        """Evaluate `compute` on the materials of these cells.
 
-        With `picks` [cell, grid point], each point takes the values of that one.
+        Each result is [cell, GLL point], or may be [cell, 1] if it is constant within every cell. With `picks`
+        [cell, GLL point], each point takes the values of the picked point of its cell.
         """
         owners = self.owners[cells, None]
         places = None
@@ -71,11 +80,13 @@ class Model:
         if middles is not None:
             middles = middles.repeat(owners.shape[1], axis=1)
         for index in present:
-            own = np.flatnonzero(owners.ravel() == index)
-            values = compute(self._local(index, *(None if each is None else each[:, own] for each in (rows, middles))))
+            selected = np.flatnonzero(owners.ravel() == index)
+            values = compute(
+                self._local(index, *(None if array is None else array[:, selected] for array in (rows, middles)))
+            )
             results = results or [np.empty((owners.size, 1 if rows is None else rows.shape[2])) for _ in values]
             for result, value in zip(results, values, strict=True):
-                result[own] = value
+                result[selected] = value
         return [result.reshape(len(cells), -1) for result in results]
 
     def _local(self, index: int, places: Array | None, middles: Array | None) -> Local:
@@ -85,35 +96,35 @@ class Model:
         return Local(self.config, index, places, self.sources[index].sample(places, middles))
 
     def sample(self, cells: Array, degree: int | None = None) -> list[Array]:
-        """vp, vs and density."""
+        """Return vp, vs and density, each shaped as in `gather`."""
         return self.gather(cells, lambda local: local.speeds, degree)
 
     def sampling_degree(self, cells: Array) -> int:
-        """A degree whose grid holds these cells' extreme values. A gradient has them at the corners."""
+        """Return a degree whose GLL points hold these cells' extremes. A linear profile has them at the corners."""
         linear = self.mesh.order == 1 and not np.isin(self.owners[cells], [-1, *self.sources]).any()
         return 1 if linear else self.degree
 
     def ranges(self, cells: Array) -> Array:
-        """[(vp, vs, density), (lowest, highest), cell]."""
+        """Return the extreme values in each cell, as [(vp, vs, density), (lowest, highest), cell]."""
         if self.survey is not None:
             return self.survey[:3, :, cells]
         return np.array([(v.min(axis=1), v.max(axis=1)) for v in self.sample(cells, self.sampling_degree(cells))])
 
     def extreme_speeds(self, cells: Array) -> Array:
-        """[(slowest, fastest), cell], of any wave in any direction."""
+        """Return the extreme speeds of any wave in any direction, as [(slowest, fastest), cell]."""
         return self._bounds(cells, Local.extreme_speeds) if self.survey is None else self.survey[3][:, cells]
 
     def extreme_losses(self, cells: Array) -> Array:
-        """[(lowest, highest), cell] of 1/Q. They are infinite where there is no Q."""
+        """Return the extremes of 1/Q, as [(lowest, highest), cell]. They are infinite where there is no Q."""
         return self._bounds(cells, Local.extreme_losses) if self.survey is None else self.survey[4][:, cells]
 
     def _bounds(self, cells: Array, compute: Callable[[Local], list[Array]]) -> Array:
-        """The least of the first result and the greatest of the second, and so on in turn, in each cell."""
-        found = self.gather(cells, compute, self.sampling_degree(cells))
-        return np.array([(np.max if n % 2 else np.min)(values, axis=1) for n, values in enumerate(found)])
+        """Return [result, cell]: the minimum of the first result of `compute`, the maximum of the second, and so on."""
+        results = self.gather(cells, compute, self.sampling_degree(cells))
+        return np.array([(np.max if n % 2 else np.min)(values, axis=1) for n, values in enumerate(results)])
 
     def surveyed(self) -> "Model":
-        """With every grid point sampled once, which also refuses all that is wrong with the values."""
+        """Return the model with its `survey`. This samples every GLL point once, and so refuses any invalid value."""
 
         def pairs(local: Local) -> list[Array]:
             twice = [values for values in local.speeds for _ in range(2)]
@@ -127,11 +138,11 @@ class Model:
         return replace(self, survey=survey.reshape(5, 2, -1))
 
     def speed_limits(self, cells: Array) -> Array:
-        """`extreme_speeds` of any number of cells."""
+        """Return `extreme_speeds`, computed in pieces so that any number of cells fits in memory."""
         return np.concatenate(in_pieces(lambda piece: self.extreme_speeds(cells[piece]), len(cells), 4096), axis=1)
 
     def point_owners(self, cells: Array, heights: Array) -> Array:
-        """The material at each of `heights` [cell, point]."""
+        """Return the index of the material at each of the `heights` [cell, point], or -1 where there is none."""
         # Drawn towards the middle, a point on a face takes its own element's side.
         low, high = heights.min(axis=1, keepdims=True), heights.max(axis=1, keepdims=True)
         margin = 2 * FACE_TOLERANCE * (high - low)
@@ -148,9 +159,9 @@ class Model:
 
 
 def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, Array] | None = None) -> Model:
-    """Give every element its material. None and two are both refused.
+    """Give every element its material. A place with no material, or with two, is refused.
 
-    `top_faces` are cells and a face of each. A caller who has them saves the search.
+    `top_faces` holds the cells at the top of the mesh and a face of each. A caller who has them saves the search.
     """
     config = earth.config
     count = len(mesh.cells)
@@ -160,13 +171,13 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
     members = {}
     # Lists of cells and not masks, or a material for every few cells would cost the square of their number.
     claims = list[Array]()
-    every = np.arange(count, dtype=np.int32)
+    all_cells = np.arange(count, dtype=np.int32)
     for index, material in enumerate(config.materials):
         if material.region is not None and material.region not in members:
-            members[material.region] = np.sort(every[_region_cells(config, mesh, index)])
+            members[material.region] = np.sort(all_cells[_region_cells(config, mesh, index)])
         bottom, top = material.z or (-np.inf, np.inf)
-        own = every if material.region is None else members[material.region]
-        if not len(claim := own[(low[own] < top) & (high[own] > bottom)]):
+        candidates = all_cells if material.region is None else members[material.region]
+        if not len(claim := candidates[(low[candidates] < top) & (high[candidates] > bottom)]):
             raise config.error(("materials", index), f"it applies to no element of {mesh.name}")
         for other, earlier in enumerate(claims if touched[claim].any() else []):
             if _heights_overlap(material, config.materials[other]) and len(both := claim[_among(claim, earlier)]):
@@ -182,7 +193,9 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
         cause = f"{mesh.describe_cell(cell)}{where} has no material; {count - touched.sum():,} in all have none"
         raise config.error(("materials",), cause)
     _check_heights(config, mesh, claims, owners, low, high)
-    graded = [bool(m.model) or any(isinstance(value, LinearProfile) for _, value in m) for m in config.materials]
+    material_varies = [
+        bool(m.model) or any(isinstance(value, LinearProfile) for _, value in m) for m in config.materials
+    ]
     fluid, anisotropic = np.zeros((2, count), bool)
     for index, (material, claim) in enumerate(zip(config.materials, claims, strict=True)):
         check_anisotropy(config, index)
@@ -195,7 +208,7 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
                 "mesh the interface, and name the regions or give its exact height"
             )
             raise config.error(("materials", index), cause)
-    varying = np.array([*graded, True])[owners]
+    varying = np.array([*material_varies, True])[owners]
     model = Model(config, mesh, degree, owners, varying, members, fluid, anisotropic, earth.sources)
     unseen = set(range(len(claims))) - set(np.unique(owners).tolist())
     cut = np.flatnonzero(owners < 0)
@@ -216,7 +229,7 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
 def _prepare_sources(
     earth: Earth, mesh: Mesh, degree: int, claims: list[Array], top_faces: tuple[Array, Array] | None
 ) -> None:
-    """`claims` are the cells of each material."""
+    """Prepare each velocity model for sampling. `claims` holds the cells of each material."""
     if earth.geography is None and len(systems := earth.systems()) > 1:
         require_one_system(earth.config, systems, mesh.points[:, :-1].mean(axis=0))
     ground = None
@@ -230,7 +243,7 @@ def _prepare_sources(
 
 
 def _inner_points(mesh: Mesh, cells: Array, share: float) -> Array:
-    """[axis, cell, point]: each cell's middle, and its corners drawn a `share` of the way there."""
+    """Return [axis, cell, point]: each cell's middle, and its corners moved the fraction `share` of the way to it."""
     corners = mesh.points.T[:, mesh.corners[cells]]
     middles = corners.mean(axis=2, keepdims=True)
     return np.concatenate([middles, corners + share * (middles - corners)], axis=2)
@@ -244,7 +257,7 @@ def _find_top(mesh: Mesh) -> tuple[Array, Array]:
 
 
 def _box(mesh: Mesh, cells: Array) -> tuple[Array, Array]:
-    """The lowest and highest coordinates that these cells can reach."""
+    """Return the lowest and the highest coordinates that these cells can reach, allowing for curved faces."""
     used = np.zeros(len(mesh.points), bool)
     used[mesh.cells[cells]] = True
     points = mesh.points[used]
@@ -255,7 +268,7 @@ def _box(mesh: Mesh, cells: Array) -> tuple[Array, Array]:
 
 
 def _check_heights(config: Config, mesh: Mesh, claims: list[Array], owners: Array, low: Array, high: Array) -> None:
-    """Refuse a gap between layers inside an element, even where no grid point falls in it."""
+    """Refuse a gap between layers inside an element, even where no GLL point falls in it."""
     cut = np.flatnonzero(owners < 0)
     covered = low[cut]
     above = np.full(len(cut), np.inf)
@@ -270,6 +283,7 @@ def _check_heights(config: Config, mesh: Mesh, claims: list[Array], owners: Arra
 
 
 def unknown_name(kind: str, name: str, known: list[str], mesh: Mesh) -> str:
+    """Return the message for a region or a face group that the mesh lacks, with the names that it has."""
     hint = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, 1))
     listed = ", ".join(known[:30]) + (", …" if len(known) > 30 else "")
     return f"{mesh.name} has no {kind} {name!r}.{hint} It has: {listed or 'none'}"
@@ -283,11 +297,13 @@ def _region_cells(config: Config, mesh: Mesh, index: int) -> Array:
 
 
 def _among(cells: Array, rising: Array) -> Array:
-    """As `np.isin`, but at a cost that follows `cells` alone. `rising` is not empty."""
+    """Return `np.isin(cells, rising)`, at a cost that follows `cells` alone. `rising` is sorted and not empty."""
     return rising.take(np.searchsorted(rising, cells.astype(rising.dtype)), mode="clip") == cells
 
 
 def _height_ranges(mesh: Mesh, degree: int) -> tuple[Array, Array]:
+    """Return each cell's lowest and highest z, moved inwards by `FACE_TOLERANCE`."""
+
     def extremes(piece: slice) -> Array:
         heights = geometry.positions(mesh, piece, 1 if mesh.order == 1 else degree)[-1]
         return np.stack([heights.min(axis=1), heights.max(axis=1)])

@@ -1,8 +1,9 @@
-"""Relaxation mechanisms that hold Q constant across a band.
+"""Standard linear solids that hold Q constant across a band (Emmerich and Korn, 1987).
 
-A modulus is M∞ (1 − Σ strength / (1 + iωτ)), and a fluid's compliance is J∞ (1 + Σ strength / (1 + iωτ)). The times τ
-are the same everywhere. The strengths blend a few shapes, each fitted at one Q, so none is ever negative. Every shape
-costs the elements of a solid one more gradient.
+A modulus is M∞ (1 − Σ y / (1 + iωτ)), and a fluid's compliance is J∞ (1 + Σ y / (1 + iωτ)). The relaxation times τ are
+the same everywhere. The anelastic coefficients y, called strengths here, are blends of a few sets, called shapes. Each
+shape is fitted at one Q with y ≥ 0, so no blend is ever negative. Every shape costs the elements of a solid one more
+gradient.
 """
 
 import math
@@ -19,33 +20,40 @@ MAX_SHAPES = 16
 
 @dataclass(frozen=True, eq=False)
 class Mechanisms:
+    """A set of standard linear solids, fitted over a `band` in Hz and a range of Q."""
+
     band: tuple[float, float]
     sign: int
-    """-1 for a modulus, and 1 for a compliance."""
+    """This is -1 for a modulus, and 1 for a compliance."""
     times: Array
+    """These are the relaxation times τ, in seconds."""
     losses: Array
-    """The evenly spaced values of 1/Q at which the shapes were fitted."""
+    """These are the evenly spaced values of 1/Q at which the shapes were fitted."""
     shapes: Array
-    """[shape, mechanism]: strengths per unit of `_amplitude`."""
+    """These are the anelastic coefficients per unit of `_amplitude`, as [shape, standard linear solid]."""
     error: float = 0.0
-    """The largest relative error of Q, across the band and the range of Q."""
+    """This is the largest relative error of Q, across the band and the range of Q."""
 
     def strengths(self, loss: Array | float) -> Array:
-        """[mechanism, ...] for values of 1/Q."""
+        """Return the anelastic coefficients [standard linear solid, ...] for values of 1/Q."""
         blend = np.array([np.interp(loss, self.losses, row) for row in np.eye(len(self.losses))])
         return np.tensordot(self.shapes.T, blend * self._amplitude(loss), 1)
 
     def response(self, strengths: Array, frequency: Array | float) -> Array:
-        """[frequency..., ...]: the modulus or compliance over its instantaneous value."""
+        """Return the complex modulus or compliance over its unrelaxed value, at frequencies in Hz.
+
+        The result has the axes of `frequency`, followed by those of `strengths` after its first.
+        """
         return 1 + self.sign * np.tensordot(_filters(self.times, frequency), strengths, 1)
 
     def _amplitude(self, loss: Array | float) -> Array | float:
-        """The strengths grow less than in proportion to 1/Q, as they change the real part too."""
-        level = _filters(self.times, math.sqrt(math.prod(self.band))) @ self.shapes.mean(axis=0)
-        return loss / (1 + self.sign * loss * level.real / level.imag)
+        """Return the size of the coefficients for 1/Q. It is not proportional, as they change the real part too."""
+        mid_band = _filters(self.times, math.sqrt(math.prod(self.band))) @ self.shapes.mean(axis=0)
+        return loss / (1 + self.sign * loss * mid_band.real / mid_band.imag)
 
 
 def _filters(times: Array, frequency: Array | float) -> Array:
+    """Return 1 / (1 + iωτ) for frequencies in Hz, as [..., relaxation time]."""
     return 1 / (1 + 2j * np.pi * np.multiply.outer(frequency, times))
 
 
@@ -53,7 +61,10 @@ def _filters(times: Array, frequency: Array | float) -> Array:
 def fit_mechanisms(
     band: tuple[float, float], sign: int, losses: tuple[float, float], tolerance: float, times: tuple[float, ...] | None
 ) -> Mechanisms:
-    """The cheapest set within the tolerance for this range of 1/Q, or else the best. Given `times` are kept."""
+    """Return the cheapest set that meets the tolerance over this range of 1/Q. Given relaxation `times` are kept.
+
+    If none meets it, return the cheapest whose error is within half the tolerance of the best.
+    """
     if times:
         sets = [np.array(times)]
     else:
@@ -67,17 +78,20 @@ def fit_mechanisms(
             tried.append(_with_shapes(band, sign, candidate, losses, shapes))
             if tried[-1].error <= tolerance:
                 return tried[-1]
-    best = min(each.error for each in tried)
-    return next(each for each in tried if each.error <= best + tolerance / 2)
+    best = min(fit.error for fit in tried)
+    return next(fit for fit in tried if fit.error <= best + tolerance / 2)
 
 
 def _frequencies(band: tuple[float, float], count: int = 80) -> Array:
-    """Chebyshev's points, on which least squares come close to the least largest error."""
+    """Return Chebyshev points in log frequency, on which least squares come close to the minimax fit."""
     return band[0] * (band[1] / band[0]) ** ((1 - np.cos(np.linspace(0, np.pi, count))) / 2)
 
 
 def _fit(band: tuple[float, float], sign: int, times: Array, loss: float) -> tuple[Array, float]:
-    """The strengths for one Q, and their error."""
+    """Return the anelastic coefficients for one 1/Q, and their largest relative error of Q.
+
+    They solve Σ y (Q ωτ − sign) / (1 + ω²τ²) = 1 across the band, by weighted least squares with y ≥ 0.
+    """
     from scipy.optimize import nnls
 
     filters = _filters(times, _frequencies(band))
@@ -93,6 +107,10 @@ def _fit(band: tuple[float, float], sign: int, times: Array, loss: float) -> tup
 
 @cache
 def _best_times(band: tuple[float, float], sign: int, losses: tuple[float, float], count: int) -> tuple[Array, float]:
+    """Return the `count` relaxation times that best fit both ends of the range of 1/Q, and their error.
+
+    The logarithms of the times follow a cubic in their index, whose three coefficients are optimised.
+    """
     from scipy.optimize import minimize
 
     places = np.linspace(-1, 1, count) * (count > 1)
@@ -106,13 +124,14 @@ def _best_times(band: tuple[float, float], sign: int, losses: tuple[float, float
 
     start = np.array([half_width, 0.0, 0.0])
     options = {"initial_simplex": start + 0.3 * np.eye(4, 3), "xatol": 0.02, "fatol": 1.0}
-    found = minimize(error, start, method="Nelder-Mead", options=options)
-    return spread(found.x), float(found.fun)
+    optimum = minimize(error, start, method="Nelder-Mead", options=options)
+    return spread(optimum.x), float(optimum.fun)
 
 
 def _with_shapes(
     band: tuple[float, float], sign: int, times: Array, losses: tuple[float, float], count: int
 ) -> Mechanisms:
+    """Fit `count` shapes across the range of 1/Q, and measure the error of their blends."""
     knots = np.linspace(*losses, count) if count > 1 else np.array([np.mean(losses)])
     fitted = np.array([_fit(band, sign, times, loss)[0] for loss in knots])
     result = Mechanisms(band, sign, times, knots, fitted / knots[:, None])

@@ -1,4 +1,4 @@
-"""Keeps a material to the samples of a grid that have its own phase, so that water is never blended with rock."""
+"""Keep a material to those samples of a grid that have its own phase, so that water is never blended with rock."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,11 +16,16 @@ from sem.model.volume import Volume
 
 
 class OwnPhase:
+    """Chooses the samples of a grid, among rock, water and air, that one material may take."""
+
     def __init__(self, source: ModelProvider, volume: Volume) -> None:
         self._source, self._volume = source, volume
 
     def read_phases(self, raster: Raster, cuts: list[slice]) -> Array | None:
-        """The phases of a part. Samples with neither vp nor vs, as above the ground, become holes of `raster`."""
+        """Return the `Phase` of each sample [z, y, x] of a part, or None if all count as rock.
+
+        Samples whose vp and vs are both zero, as above the ground, become holes of `raster`.
+        """
 
         @cache
         def read(key: str) -> Array | None:
@@ -38,23 +43,23 @@ class OwnPhase:
         return phases
 
     def select(self, part: Part, inner_points: Callable[[], list[Array]]) -> ModelSelection:
-        """The samples of the material's own phase. `inner_points` gives points well inside the material."""
+        """Select the samples of the material's own phase. `inner_points` gives points well inside the material."""
         if part.phases is None:
             return ModelSelection(part)
         if "vs" in self._source.keys:
-            own = {Phase.ROCK}
+            allowed = {Phase.ROCK}
         else:
             # A `vs` beside the model may turn one phase into another on purpose, as in an acoustic run through rock.
             points = inner_points()
             counts = part.count_phases(points)
-            own = {phase for phase, count in counts.items() if count}
+            allowed = {phase for phase, count in counts.items() if count}
             if not self._source.material.fluid:
-                own.add(Phase.ROCK)
+                allowed.add(Phase.ROCK)
             elif self._must_agree and (counts.keys() != {Phase.ROCK} or 2 * counts[Phase.ROCK] < points[0].size):
-                own.discard(Phase.ROCK)
-            if self._source.material.fluid and Phase.AIR not in own:
-                own.add(Phase.WATER)
-        excluded = ~np.isin(part.phases, [Phase.UNKNOWN, *own])
+                allowed.discard(Phase.ROCK)
+            if self._source.material.fluid and Phase.AIR not in allowed:
+                allowed.add(Phase.WATER)
+        excluded = ~np.isin(part.phases, [Phase.UNKNOWN, *allowed])
         if excluded.all() and not self._must_agree:
             return ModelSelection(part)
         return ModelSelection(part, excluded if excluded.any() else None)
@@ -68,6 +73,7 @@ class OwnPhase:
 
     @property
     def reach(self) -> float:
+        """The fraction of the way to its element's middle within which a point must find its own phase."""
         return REACH_ACROSS_INTERFACE if self._source.meets_other_phase else REACH_UNDER_SURFACE
 
     def stranded(
@@ -79,17 +85,19 @@ class OwnPhase:
         centres: list[Array],
         jump_reach: float,
     ) -> Array | bool:
-        """[row, column]: the points with no value because their samples are of another phase.
+        """Mark the points [row, column] that have no value because their samples are of another phase.
 
-        They take the nearest sample of their own, unless they lie so far from it that the mesh contradicts the model.
-        `found` is what `Raster.sample` gave at the `points` along the axes, with `jump_reach` as its reach.
+        They are to take the nearest sample of their own phase. If they lie so far from it that the mesh contradicts the
+        model, they are refused. `found` is what `Raster.sample` gave at the `points` along the axes, with `jump_reach`
+        as its reach.
         """
         if selection.excluded is None or not (gaps := np.isnan(found).any(axis=0)).any():
             return False
-        at = [each[gaps][:, None] for each in points]
-        middles = [np.broadcast_to(each, gaps.shape)[gaps][:, None] for each in centres]
+        at = [coordinate[gaps][:, None] for coordinate in points]
+        middles = [np.broadcast_to(coordinate, gaps.shape)[gaps][:, None] for coordinate in centres]
 
         def own_weight(share: float, nearest: bool = False) -> Array:
+            """Return the weight of the material's own phase, at the fraction `share` of the way to the middle."""
             drawn = [point + share * (middle - point) for point, middle in zip(at, middles, strict=True)]
             return selection.included.sample(drawn, middles, nearest=nearest, reach=jump_reach)[0].ravel()
 

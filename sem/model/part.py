@@ -15,22 +15,25 @@ from sem.model.raster import Raster
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """It is enough for a box in the mesh's x and y, and the height that the model counts."""
+    """The samples of a grid that cover the box from `low` to `high`.
+
+    The box is in the mesh's x and y, and in the height as the model counts it.
+    """
 
     low: Array
     high: Array
     plan: Raster | None
-    """The model's horizontal coordinates over the mesh's x and y, unless they are the same."""
+    """This gives the model's horizontal coordinates over the mesh's x and y. It is None if they are the same."""
     in_degrees: bool
     cuts: list[slice]
-    """Of the volume's lines."""
+    """These are the slices of `Volume.lines` that were read."""
     raster: Raster
     phases: Array | None
-    """The `Phase` of each sample [z, y, x], unless all are rock."""
+    """This is the `Phase` of each sample [z, y, x], or None if all are rock."""
 
     @property
     def scales(self) -> list[float]:
-        """What turns each axis into metres."""
+        """The metres in one unit of each axis."""
         if not (self.in_degrees and self.plan):
             return [1.0, 1.0, 1.0]
         narrowing = np.cos(np.radians(self.plan.values[1].mean()))
@@ -42,14 +45,15 @@ class Part:
         return np.asarray(np.fmax.reduce(self.raster.values, axis=(1, 2, 3)))
 
     def on_axes(self, points: list[Array]) -> list[Array]:
+        """Convert the mesh's x and y to the model's horizontal coordinates. The height stays as it is."""
         return [*self.plan.sample(points)[0], points[2]] if self.plan else points
 
     def indicator(self, marked: Array) -> Raster:
-        """Sampling it gives the weight that the `marked` samples [z, y, x] have at a point."""
+        """Return a raster whose value at a point is the interpolation weight of the `marked` samples [z, y, x]."""
         return Raster(self.raster.axes, marked[None].astype(np.float32))
 
     def count_phases(self, points: list[Array]) -> dict[Phase, int]:
-        """How many of the `points` have samples of one phase all around them, for each phase that the part has."""
+        """For each phase in the part, count the `points` that have only samples of that phase around them."""
         assert self.phases is not None
         present = [phase for phase in Phase if phase != Phase.UNKNOWN and (self.phases == phase).any()]
         return {phase: int((self.indicator(self.phases == phase).sample(points)[0] > 0.999).sum()) for phase in present}
@@ -61,20 +65,22 @@ class ModelSelection:
 
     part: Part
     excluded: Array | None = None
-    """[z, y, x]: the samples of another phase, if there are any."""
+    """This marks the samples [z, y, x] of another phase. It is None if there are none."""
     _rims: dict[int, Rim] = field(default_factory=dict)
 
     @cached_property
     def included(self) -> Raster:
+        """A raster that gives the interpolation weight of the samples that are not excluded."""
         assert self.excluded is not None
         return self.part.indicator(~self.excluded)
 
     def unusable(self, count: int) -> Array:
-        """[quantity, z, y, x] for the first `count` quantities: the holes and the excluded samples."""
+        """Mark the holes and the excluded samples of the first `count` quantities, as [quantity, z, y, x]."""
         holes = np.isnan(self.part.raster.values[:count])
         return holes if self.excluded is None else holes | self.excluded
 
     def rim(self, quantity: int) -> Rim:
+        """Return the samples that border on a quantity's holes. They are found on first use."""
         with TURN:
             if quantity not in self._rims:
                 self._rims[quantity] = Rim(self.part.raster, quantity, self.part.scales, self.excluded)

@@ -1,4 +1,4 @@
-"""Which of a model's samples are rock, water or air, so that a material takes only those of its own phase."""
+"""Tell which of a model's samples are rock, water or air, so that a material takes only those of its own phase."""
 
 from collections.abc import Callable
 from enum import IntEnum
@@ -18,10 +18,12 @@ TOKEN_SHEAR_SPEED = 1.0
 """Models for programs that have no fluids give water a vs up to this, in m/s."""
 
 REACH_ACROSS_INTERFACE = 0.5
-"""A mesh follows a sea floor only at its nodes. So a point may lie in the wrong phase, if this share of the way to its
-element's middle leads out of it. That is about the spacing of the grid points."""
+"""A point may lie in the wrong phase, if this fraction of the way to its element's middle leads out of it.
+
+A mesh follows a sea floor only at its nodes, and this is about the spacing of the GLL points.
+"""
 REACH_UNDER_SURFACE = 0.1
-"""The same for a face that follows the top of the mesh, or a discontinuity parallel to it."""
+"""This is the same fraction for a face that follows the top of the mesh, or a discontinuity parallel to it."""
 
 
 class Phase(IntEnum):
@@ -32,10 +34,11 @@ class Phase(IntEnum):
 
 
 def find_phases(read: Callable[[str], Array | None], has_sea: bool) -> Array | None:
-    """The `Phase` of each sample [z, y, x], or None if all are rock.
+    """Return the `Phase` of each sample [z, y, x], or None if all are rock.
 
     `read` gives a property's samples in SI units, or None if the model lacks it. A fluid has vs = 0. Where vs is
-    missing, water is known by its vp and its density. If the run `has_sea`, those two together tell it whatever vs is.
+    missing, water is known by its vp and its density. If the run `has_sea`, those two together mark water whatever vs
+    is.
     """
     vs = read("vs")
     if vs is not None and vs.min() > TOKEN_SHEAR_SPEED:

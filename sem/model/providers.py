@@ -1,4 +1,4 @@
-"""What a material takes from its model, and the checks that files and functions share."""
+"""What a material takes from its velocity model, and the checks that grids and functions have in common."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -18,12 +18,13 @@ from sem.model.phases import FASTEST_WATER, WATER_NAMES
 from sem.model.raster import Raster
 
 MAX_IN_SI = 50_000.0
-# The libraries that read files, and a user's functions, cannot be trusted with threads.
+"""No speed in m/s or density in kg/m³ may be higher than this."""
+# The libraries that read files, and a user's functions, may not be thread-safe, so this lock guards them.
 TURN = threading.RLock()
 
 
 class ModelProvider(ABC):
-    """The model of one material."""
+    """The velocity model of one material, which is a grid or a function."""
 
     def __init__(self, config: Config, index: int) -> None:
         self.config = config
@@ -32,7 +33,7 @@ class ModelProvider(ABC):
         assert self.material.model
         self.settings = self.material.model
         self.keys: list[str] = []
-        """What it gives the material. A function's are known once it has been called."""
+        """These are the properties that it gives the material. A function's are known once it has been called."""
         self.meets_other_phase = any(other.fluid != self.material.fluid for other in config.materials)
         """Whether the run has both a fluid and a solid."""
         arrays = [given for _, given in self.settings.arrays or () if given]
@@ -44,10 +45,12 @@ class ModelProvider(ABC):
                 )
 
     def error(self, cause: str) -> InputError:
+        """Return an input error that names this model and its place in the configuration."""
         return self.config.error(("materials", self.index, "model"), f"{self.settings.label}: {cause}")
 
     @contextmanager
     def naming(self) -> Iterator[None]:
+        """Convert a reader's `MeshError` to an input error that names this model."""
         try:
             yield
         except MeshError as mistake:
@@ -59,16 +62,17 @@ class ModelProvider(ABC):
         return self.settings.depth_from == "surface"
 
     def prepare(self, low: Array, high: Array, ground: Raster | None, inner: Callable[[float], Array]) -> None:  # noqa: B027
-        """Get ready to `sample` within a box, under the mesh's top.
+        """Get ready to `sample` within the box from `low` to `high`. `ground` is the height of the mesh's top.
 
-        `inner` gives points [axis, cell, point] that lie a share of the way from the cells' corners to their middles.
+        `inner` gives points [axis, cell, point] that lie a given fraction of the way from the cells' corners to their
+        middles.
         """
 
     def require_used(self) -> None:  # noqa: B027
-        """After every grid point was sampled, refuse a model that covers none of them."""
+        """After every GLL point has been sampled, refuse a model that covers none of them."""
 
     def wrong_phase(self, where: str, alternative: str = "") -> InputError:
-        """For a place at which the model has rock in a fluid, or a fluid in a solid."""
+        """Return the error for a place where the model has rock in a fluid material, or a fluid in a solid one."""
         if self.material.fluid:
             cause = f"it has no water at {where}, but this material is a fluid"
         else:
@@ -87,7 +91,7 @@ class ModelProvider(ABC):
         return self.error(f"{cause}. {remedy}{alternative}")
 
     def refuse_rock_as_water(self, found: dict[str, Array], places: Array) -> None:
-        """`vs: 0` makes a fluid of anything, but a sea needs a model that has one."""
+        """Refuse the speeds of rock in a material that is meant as water. `vs: 0` alone would make a fluid of them."""
         if "vp" in found and self._is_water and (vp := found["vp"]).max() > FASTEST_WATER:
             raise self.error(
                 f"it has rock with vp {vp.max():.6g} at {position(places, int(vp.argmax()))}, but this material is "
@@ -102,26 +106,32 @@ class ModelProvider(ABC):
 
     @abstractmethod
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
-        """[row, column] in SI units at `places` [axis, row, column], in elements about `middles` [axis, row, 1]."""
+        """Return each property [row, column], in SI units, at the `places` [axis, row, column].
+
+        The points of a row lie in one element, whose middle is in `middles` [axis, row, 1].
+        """
 
     @abstractmethod
     def probe(self, places: Array, top: Array) -> dict[str, Array]:
-        """Like `sample` before there is a mesh, under the heights `top`. It fills all gaps that it can."""
+        """Sample before there is a mesh, under a surface at the heights `top`. All gaps that can be filled are."""
 
     def jumps(self) -> list[float]:
-        """The heights of its discontinuities, counted from z = 0 or from the surface as its depths are."""
+        """Return the heights of the model's discontinuities, from z = 0 or from the surface as its depths count."""
         return []
 
     def choose(self, offered: Collection[str], hint: str = "") -> list[str]:
-        """Those of the model's properties that the material uses."""
+        """Return those of the `offered` properties that the material uses, and refuse a set that does not suit it.
+
+        `hint` ends the message for a missing property, whose name replaces KEY in it.
+        """
         material = self.material
         antiplane = self.config.polarization == "sh"
         needed = ["density"] if material.stiffness else ["vs", "density"] if antiplane else ["vp", "vs", "density"]
         for key in needed:
             if key not in offered and getattr(material, key) is None:
                 raise self.error(f"it has no {key}; give `{key}` beside `model`{hint.replace('KEY', key)}")
-        felt = ("qkappa", "qp") if material.fluid else ("qmu", "qs") if antiplane else QUALITIES
-        losses = [key for key in felt if key in offered and not self.settings.ignore_q]
+        relevant_q = ("qkappa", "qp") if material.fluid else ("qmu", "qs") if antiplane else QUALITIES
+        losses = [key for key in relevant_q if key in offered and not self.settings.ignore_q]
         if losses and not self.config.attenuation:
             raise self.error(
                 f"it has Q ({', '.join(losses)}), which needs the frequency at which the speeds hold. Add "
@@ -168,4 +178,5 @@ class ModelProvider(ABC):
 
 
 def position(places: Array, flat_index: int) -> str:
+    """Format one of the `places` [axis, ...] for a message."""
     return format_position(places.reshape(len(places), -1)[:, flat_index].round(6))

@@ -8,13 +8,17 @@ from sem.arrays import Array
 from sem.compiling import compiled
 
 PULL = 1e-3
-"""A point is judged to lie where it would if drawn this share of the way towards its element's middle."""
+"""A point is judged to lie where it would if moved this fraction of the way towards its element's middle."""
 SLIGHT = 1e-4
-"""A hole with less weight than this in a value is passed over."""
+"""A hole whose interpolation weight is below this is ignored."""
 
 
 class Raster:
-    """`values` is [quantity, z, y, x], and `axes` are x, y and z, rising. Values are constant along an axis of None."""
+    """Samples on a rectilinear grid, which are interpolated linearly along each axis.
+
+    `values` is [quantity, z, y, x], and `axes` holds the rising x, y and z. The values are constant along an axis that
+    is None.
+    """
 
     def __init__(self, axes: Sequence[Array | None], values: Array) -> None:
         self.axes, self.values = axes, values
@@ -46,19 +50,21 @@ class Raster:
         loads: Array | None = None,
         sums: Array | None = None,
     ) -> tuple[Array, int]:
-        """[quantity, row, column] at the x, y and z of `places`, and the flat index of a point outside, or -1.
+        """Interpolate at the x, y and z of `places`, which are each [row, column].
 
-        Outside, values are those of the edge. A point takes the side of a discontinuity on which its row's middle
-        lies, if that is within the share `reach` of the way there.
+        Return the values [quantity, row, column], and the flat index of a point outside the grid, or -1 if there is
+        none. Outside, the values are those of the edge. A point takes the side of a discontinuity on which its row's
+        middle lies, if the discontinuity is within the fraction `reach` of the way there.
 
-        Samples that are `excluded` [z, y, x] have no weight, and the others around a point share it. With no others,
-        the value is NaN.
+        Samples that are `excluded` [z, y, x] have no weight, and the weights of the others around a point are scaled to
+        add up to one. With no others, the value is NaN.
 
-        The transpose comes with it: `loads` [quantity, row, column] are added to `sums` [quantity, z, y, x] with the
-        weights that each value took from the samples. A point that comes out as NaN adds nothing.
+        The transpose can be applied in the same pass: `loads` [quantity, row, column] are added to `sums`
+        [quantity, z, y, x] with the weights that each value took from the samples. A point that comes out as NaN adds
+        nothing.
         """
-        points = tuple(np.require(each, float, ["C", "W"]) for each in places)
-        centres = np.array([each[:, 0] for each in middles or points], float)
+        points = tuple(np.require(coordinate, float, ["C", "W"]) for coordinate in places)
+        centres = np.array([coordinate[:, 0] for coordinate in middles or points], float)
         result = np.empty((len(self.values if loads is None else loads), *points[0].shape))
         tables = self._counts, self._nodes, self._inverse_widths, self._stretches, self._guesses
         values = self.values[: len(result)].reshape(len(result), -1)
@@ -70,7 +76,7 @@ class Raster:
 
 
 def three(vectors: Array) -> list[Array]:
-    """x, y and z. In 2-D nothing looks at y, so x stands in for it."""
+    """Return x, y and z from two or three coordinates. In 2-D nothing looks at y, so x stands in for it."""
     return [vectors[0], vectors[-2], vectors[-1]]
 
 
@@ -91,7 +97,7 @@ def _interpolate(
     loads: Array | None,
     sums: Array | None,
 ) -> int:
-    # Indices are unsigned, which spares the test for negative ones.
+    # This is the loop of `Raster.sample`. Its indices are unsigned, which spares the test for negative ones.
     rows, columns = places[0].shape
     starts = np.zeros(columns, np.uint64)
     weights = np.zeros((3, columns))
@@ -105,7 +111,7 @@ def _interpolate(
     east = steps[0]
     north = steps[1]
     up = steps[2]
-    shares = np.zeros(8)
+    corner_weights = np.zeros(8)
     indices = np.zeros(8, np.uint64)
     beside_excluded = np.zeros(columns, np.bool_)
     for row in range(rows):
@@ -171,22 +177,27 @@ def _interpolate(
                 if np.isnan(value) or (excluded is not None and beside_excluded[column]):
                     value, total = 0.0, 0.0
                     for corner in range(8):
-                        share = 1.0
+                        corner_weight = 1.0
                         index = start
                         for axis in range(3):
                             upper = corner >> axis & 1
-                            share *= weights[axis, column] if upper else 1 - weights[axis, column]
+                            corner_weight *= weights[axis, column] if upper else 1 - weights[axis, column]
                             index += steps[axis] * np.uint64(upper)
                         if excluded is not None and excluded[index]:
-                            share = 0.0
-                        shares[corner], indices[corner] = share if share > SLIGHT else 0.0, index
-                        if share > SLIGHT:
-                            value = value + share * grid[index]
-                            total = total + share
+                            corner_weight = 0.0
+                        corner_weights[corner], indices[corner] = (
+                            corner_weight if corner_weight > SLIGHT else 0.0,
+                            index,
+                        )
+                        if corner_weight > SLIGHT:
+                            value = value + corner_weight * grid[index]
+                            total = total + corner_weight
                     value = value / total if total else np.nan
                     if loads is not None and sums is not None and not np.isnan(value):
                         for corner in range(8):
-                            sums[quantity, indices[corner]] += loads[quantity, row, column] * shares[corner] / total
+                            sums[quantity, indices[corner]] += (
+                                loads[quantity, row, column] * corner_weights[corner] / total
+                            )
                 elif loads is not None and sums is not None:
                     load = loads[quantity, row, column]
                     for at_level, part in (start, load - z * load), (start + up, z * load):

@@ -1,4 +1,4 @@
-"""Voigt's matrix, from 21 constants or from Thomsen's parameters."""
+"""Voigt's stiffness matrix, from 21 constants or from Thomsen's parameters."""
 
 from functools import cache
 
@@ -22,11 +22,16 @@ _PATTERNS: list[dict[tuple[int, int], int]] = [
 
 
 def given(stiffness: Stiffness) -> Array:
+    """Return the symmetric 6 × 6 matrix of the configured constants, in Pa."""
     return np.array([[getattr(stiffness, f"c{min(i, j)}{max(i, j)}") for j in range(1, 7)] for i in range(1, 7)])
 
 
 def transverse(thomsen: Thomsen | None, vp: Array | None, vs: Array, density: Array) -> tuple[list[Array], Array]:
-    """c11, c13, c33, c44 and c66 about the symmetry axis, and where they are positive definite."""
+    """Return c11, c13, c33, c44 and c66 of a transversely isotropic solid, and where they are positive definite.
+
+    The constants are in Pa, and refer to the symmetry axis, along which the speeds are vp and vs. Thomsen's definitions
+    are inverted exactly. Without a vp, as for SH waves, only c44 and c66 are set.
+    """
     thomsen = thomsen or Thomsen()
     c44 = density * vs**2
     c66 = c44 * (1 + 2 * thomsen.gamma)
@@ -40,6 +45,7 @@ def transverse(thomsen: Thomsen | None, vp: Array | None, vs: Array, density: Ar
 
 
 def turned(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, int], Array]:
+    """Return Voigt's matrix by row and column, with the `constants` of `transverse` rotated to the tilted axis."""
     patterns = _turned_patterns(thomsen or Thomsen())
     stack = np.array(np.broadcast_arrays(*constants))
     rows, columns = np.triu_indices(6)
@@ -53,22 +59,23 @@ def turned(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, i
 
 @cache
 def _turned_patterns(thomsen: Thomsen) -> Array:
+    """Return the rotated Voigt matrix per unit of each of the five constants, as [constant, row, column]."""
     tilt, azimuth = np.radians([thomsen.tilt, thomsen.azimuth])
     lean = np.array([np.sin(azimuth), np.cos(azimuth), 0])
     up = np.array([0, 0, 1])
     first, axis = np.cos(tilt) * lean - np.sin(tilt) * up, np.sin(tilt) * lean + np.cos(tilt) * up
-    turn = np.column_stack([first, np.cross(axis, first), axis])
+    rotation = np.column_stack([first, np.cross(axis, first), axis])
     matrices = np.zeros((len(_PATTERNS), 6, 6))
     for matrix, pattern in zip(matrices, _PATTERNS, strict=True):
         for (i, j), value in pattern.items():
             matrix[i, j] = matrix[j, i] = value
-    tensors = np.einsum("ia,jb,kc,ld,nabcd->nijkl", *[turn] * 4, matrices[:, VOIGT[:, :, None, None], VOIGT])
+    tensors = np.einsum("ia,jb,kc,ld,nabcd->nijkl", *[rotation] * 4, matrices[:, VOIGT[:, :, None, None], VOIGT])
     matrices = tensors[:, *_PAIRS.T[..., None], *_PAIRS.T]
     return np.where(np.abs(matrices) > NEGLIGIBLE, matrices, 0)
 
 
 def check_anisotropy(config: Config, index: int) -> None:
-    """Refuse what is wrong with a material wherever it lies."""
+    """Refuse a given stiffness that is not positive definite, and any anisotropy that couples P-SV and SH in 2-D."""
     material = config.materials[index]
     place = "materials", index, "stiffness" if material.stiffness else "thomsen"
     region = f"in region {material.region!r} " if material.region else ""

@@ -1,4 +1,4 @@
-"""A mesh without a geography takes the x and y of its files as they are. So those files must agree."""
+"""Check that the files of a run without a geography agree on their coordinate system, since nothing converts them."""
 
 from typing import Any, NamedTuple
 
@@ -9,29 +9,29 @@ from sem.config.places import Place
 from sem.config.schema import Config
 
 LARGEST_SHIFT = 10.0
-"""In metres. Modern datums differ by less."""
+"""Two systems count as one if they differ by no more than this, in metres. Modern datums differ by less."""
 
 
 class Stated(NamedTuple):
     """The coordinate system of one file."""
 
     place: Place
-    """In the configuration."""
+    """This is where the configuration names the file."""
     label: str
     system: Any
-    """A `pyproj.CRS`, or None."""
+    """This is a `pyproj.CRS`, or None if the file states none."""
 
 
 def require_one_system(config: Config, stated: list[Stated], middle: Array) -> None:
     """Refuse projections that put the mesh's horizontal `middle` at different places on Earth."""
-    projected = [each for each in stated if each.system is not None and each.system.is_projected]
+    projected = [file for file in stated if file.system is not None and file.system.is_projected]
     if len(projected) < 2 or len(middle) != 2:
         return
     import pyproj  # slow to import
 
     first = projected[0]
     for other in projected[1:]:
-        unit, other_unit = (each.system.axis_info[0].unit_conversion_factor for each in (first, other))
+        unit, other_unit = (file.system.axis_info[0].unit_conversion_factor for file in (first, other))
         transformer = pyproj.Transformer.from_crs(first.system.to_2d(), other.system.to_2d(), always_xy=True)
         shift = other_unit * np.array(transformer.transform(*middle / unit)) - middle
         if not np.hypot(*shift) <= LARGEST_SHIFT:

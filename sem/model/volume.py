@@ -16,18 +16,19 @@ from sem.model.raster import Raster
 DIRECTIONS = {"x": 0, "longitude": 0, "y": 1, "latitude": 1, "z": 2, "depth": 2}
 LAYOUTS = {2: [[], ["x"]], 3: [[], ["x", "y"], ["latitude", "longitude"]]}
 DEEPEST = 6.4e6
+"""No depth or height can exceed this, in metres. It is about the Earth's radius."""
 SLAB = 2**24
 """So many values are read at a time."""
 
 
 @dataclass(frozen=True, eq=False)
 class AxisSamples:
-    """An axis, rising. Depths have become heights."""
+    """One axis of a grid, in rising order and in metres or degrees. Depths have become heights."""
 
     name: str
     positions: Array
     indices: Array
-    """Into the file's axis."""
+    """This is the index of each position in the file's axis."""
     unit_stated: bool
 
     def __str__(self) -> str:
@@ -36,10 +37,12 @@ class AxisSamples:
 
 
 class Volume:
+    """A model's grid with its units resolved. `lines` holds its east, north and vertical axis, or None if absent."""
+
     def __init__(self, contents: ModelContents, given: Units | None, dimension: int) -> None:
         self.contents, self._given = contents, given
-        level = sorted(name for name in contents.axes if DIRECTIONS[name] < 2)
-        if level not in LAYOUTS[dimension] or len(contents.axes) != len(level) + 1:
+        horizontal = sorted(name for name in contents.axes if DIRECTIONS[name] < 2)
+        if horizontal not in LAYOUTS[dimension] or len(contents.axes) != len(horizontal) + 1:
             needs = "x, or none" if dimension == 2 else "x and y, or longitude and latitude, or none"
             raise MeshError(
                 f"its axes are {', '.join(contents.axes) or 'none'}, but a {dimension}-D run needs z or depth, and "
@@ -47,30 +50,34 @@ class Volume:
             )
         lines = {DIRECTIONS[name]: _line(name, axis, given) for name, axis in contents.axes.items()}
         self.lines = [lines.get(direction) for direction in range(3)]
-        self.in_degrees = "longitude" in level
+        self.in_degrees = "longitude" in horizontal
 
     def jumps(self) -> Array:
-        """The heights that are repeated."""
+        """Return the heights of the discontinuities, which are those that the vertical axis lists twice."""
         assert self.lines[2]
         heights = self.lines[2].positions
         return np.asarray(heights[1:][np.diff(heights) == 0])
 
     def factor(self, key: str) -> float | None:
+        """Return the factor that converts a property to SI units, or None if its unit is nowhere given."""
         return units.factor(key, self.contents.properties[key].unit, self._given)
 
     def length_factor(self, name: str) -> float | None:
+        """Return the same factor for an axis."""
         return units.axis_factor(name, self.contents.axes[name], self._given)
 
     def shape(self, key: str) -> tuple[int, ...]:
+        """Return a property's shape in the file."""
         return self.contents.properties[key].shape
 
     def cuts(self, low: Array, high: Array) -> list[slice]:
-        """Of each line, all that lies in a box along the three axes, with a margin."""
+        """Return the slice of each axis that covers the box from `low` to `high`, with a margin of two samples."""
         return [_cut(line, *ends) for line, *ends in zip(self.lines, low, high, strict=True)]
 
     def part(self, keys: list[str], cuts: list[slice]) -> Raster:
+        """Read the properties `keys` within the `cuts`, in SI units and single precision. Infinities become holes."""
         indices = [line.indices[cut] if line else np.zeros(1, int) for line, cut in zip(self.lines, cuts, strict=True)]
-        shape = len(keys), *(len(each) for each in reversed(indices))
+        shape = len(keys), *(len(along_axis) for along_axis in reversed(indices))
         if math.prod(shape) > MAX_VALUES:
             raise MeshError(f"the mesh needs {math.prod(shape):,} of its values, and the limit is {MAX_VALUES:,}")
         values = np.empty(shape, np.float32)
@@ -79,25 +86,28 @@ class Volume:
             factor = self.factor(key) or 1.0
             directions = [DIRECTIONS[name] for name in stored.axes]
             view = in_file_order(target, stored.axes)  # so that the file is read in slabs along its slowest axis
-            most = [max(1, SLAB // view[0].size), *view.shape[1:]]
-            for runs in product(*(index_runs(indices[n], size) for n, size in zip(directions, most, strict=True))):
+            longest_runs = [max(1, SLAB // view[0].size), *view.shape[1:]]
+            for runs in product(
+                *(index_runs(indices[n], size) for n, size in zip(directions, longest_runs, strict=True))
+            ):
                 places, parts, steps = zip(*runs, strict=True)
                 with np.errstate(over="ignore"):
                     np.multiply(stored.read(parts)[steps], factor, out=view[places], casting="unsafe")
-            if (endless := np.isinf(target)).any():
-                target[endless] = np.nan
+            if (infinite := np.isinf(target)).any():
+                target[infinite] = np.nan
         axes = [line.positions[cut] if line else None for line, cut in zip(self.lines, cuts, strict=True)]
         return Raster(axes, values)
 
 
 def in_file_order(values: Array, axes: tuple[str, ...]) -> Array:
-    """A view of [z, y, x] that has these axes."""
+    """Return a view of `values` [z, y, x] that has these `axes`, in their order."""
     directions = [DIRECTIONS[name] for name in axes]
     absent = sorted({0, 1, 2} - set(directions))
     return values.T.transpose(*absent, *directions)[(0,) * len(absent)]
 
 
 def _line(name: str, axis: GridAxis, given: Units | None) -> AxisSamples:
+    """Check a file's axis, convert it to metres unless it is in degrees, and put it in rising order."""
     factor = units.axis_factor(name, axis, given)
     positions = axis.values
     if not len(positions) or not np.isfinite(positions).all():
@@ -136,12 +146,16 @@ def _cut(line: AxisSamples | None, low: float, high: float) -> slice:
 
 
 def index_runs(indices: Array, longest: int) -> list[tuple[slice, slice, slice]]:
-    """For each run of neighbours among `indices`: its place there, its part of the file, and the way to turn that."""
+    """Split `indices` into runs of consecutive numbers, each at most `longest` long.
+
+    For each run, return three slices: its place in `indices`, its part of the file's axis, and one that reverses that
+    part if the run falls.
+    """
     breaks = {*range(0, len(indices), longest), *np.flatnonzero(np.abs(np.diff(indices)) != 1) + 1, len(indices)}
     runs = []
     for start, stop in pairwise(sorted(breaks)):
         first = int(indices[start])
         last = int(indices[stop - 1])
-        turn = slice(None, None, 1 if last >= first else -1)
-        runs.append((slice(start, stop), slice(min(first, last), max(first, last) + 1), turn))
+        direction = slice(None, None, 1 if last >= first else -1)
+        runs.append((slice(start, stop), slice(min(first, last), max(first, last) + 1), direction))
     return runs

@@ -15,17 +15,19 @@ from sem.model.files.packing import library_follows, unpack, with_holes
 
 
 def text_of(value: Any) -> str | None:
-    """An attribute's first entry as text, or None if it is empty."""
+    """Return an attribute's first entry as text, or None if it is empty."""
     value = next(iter(np.ravel("" if value is None else value)), "")
     return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip() or None
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
+    """One named array of a file, with its attributes."""
+
     shape: tuple[int, ...]
     dtype: np.dtype
     load: Callable[[Any], Array]
-    """Takes an index."""
+    """It loads the values at a NumPy index."""
     dimensions: tuple[str, ...] | None = None
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
@@ -37,7 +39,7 @@ class Variable:
         return text_of(self.attributes.get(attribute))
 
     def read(self, index: Any) -> Array:
-        """Unpacked as the CF conventions say, with NaN for what is missing."""
+        """Read the values at `index`, unpacked as the CF conventions say, and with NaN for those that are missing."""
         if not self.numeric:
             raise MeshError(f"expected real numbers, but found values of type {self.dtype}")
         with through_library("a numeric"):
@@ -46,12 +48,15 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Container:
+    """The variables of a file, by their paths within it."""
+
     variables: dict[str, Variable]
     attributes: dict[str, Any] = field(default_factory=dict)
-    """Those of the whole file and of its groups, with their names in lower case."""
+    """These are the attributes of the whole file and of its groups, with their names in lower case."""
 
 
 def in_memory(values: Any) -> Variable:
+    """Wrap an array as a variable. Masked values become NaN."""
     values = with_holes(values)
     return Variable(values.shape, values.dtype, values.__getitem__)
 
@@ -85,7 +90,7 @@ def open_netcdf(path: Path) -> Container:
                     variable.shape, np.dtype(variable.dtype), partial(load, name), variable.dimensions, vars(variable)
                 )
         # The library reads the lost end of a classic file as zeros.
-        stored = sum(each.size * np.dtype(each.dtype).itemsize for each in file.variables.values())
+        stored = sum(array.size * np.dtype(array.dtype).itemsize for array in file.variables.values())
         if file.data_model.startswith("NETCDF3") and path.stat().st_size < stored:
             raise MeshError(f"is cut short: its variables take {stored:,} bytes, and it has {path.stat().st_size:,}")
     return container
@@ -116,6 +121,7 @@ def open_hdf5(path: Path) -> Container:
 
 
 def open_numpy(path: Path) -> Container:
+    """Load the named arrays of an `.npz` file."""
     with through_library("NumPy's"):
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
@@ -125,6 +131,7 @@ def open_numpy(path: Path) -> Container:
 
 
 def numpy_variable(path: Path) -> Variable:
+    """Open the single array of an `.npy` file."""
     with through_library("NumPy's"):
         loaded = np.load(path, mmap_mode="r")
     if not isinstance(loaded, np.ndarray):

@@ -1,4 +1,4 @@
-"""The level that a file's own words say its depths count from."""
+"""The vertical datum that a file's own words say its depths count from."""
 
 import re
 from typing import Literal
@@ -16,7 +16,7 @@ _PATTERNS: dict[Level, re.Pattern[str]] = {
 
 
 def stated_level(text: str) -> Level | None:
-    """For a name or a description such as `depth below Earth's surface`. The first level that it names counts."""
+    """Return the first datum that a name or a description such as `depth below Earth's surface` names, or None."""
     phrase = " ".join(re.findall(r"[^\W_]+", text.lower()))
-    found = [(match.start(), level) for level, pattern in _PATTERNS.items() if (match := pattern.search(phrase))]
-    return min(found)[1] if found else None
+    mentions = [(match.start(), level) for level, pattern in _PATTERNS.items() if (match := pattern.search(phrase))]
+    return min(mentions)[1] if mentions else None

@@ -1,4 +1,4 @@
-"""Which of a model file's other variables may be passed over, and which could change the waves."""
+"""Tell which of a model file's other variables may be ignored, and which could change the waves."""
 
 import re
 from collections.abc import Collection
@@ -13,7 +13,7 @@ _UNCERTAINTY = (
 )
 _HARMLESS_WORD = re.compile(rf"{_UNCERTAINTY}|\w*mask|flags?|valid|qc|bounds|bnds|edges")
 _LABEL = re.compile("ids?|idx|index|number|labels?|tags?|regions?|layer|zone|material|facies|lithology")
-"""Only as a name's last word, since `layer_epsilon` is no label."""
+"""This is matched only against a name's last word, since `layer_epsilon` is no label."""
 _COORDINATE_WORD = re.compile(
     r"x+|y+|z+|i|j|lons?|long|longitudes?|lats?|latitudes?|eastings?|northings?|utm[xyen]?|depths?|elev|elevation"
     r"|height|altitude|r|radius|distance|offset|time|topo|topography|bathymetry|coords?|coordinates?|grid|km|m|d"
@@ -28,11 +28,12 @@ _RATIO_NAME = re.compile(r"vp(over|to)?vs(ratio)?|poissons?(ratio)?")
 
 
 def plain_name(name: str) -> str:
-    """A name without its group, its letter case and its separators, so that `Q_p` is `qp`."""
+    """Return a name without its group, its letter case and its separators, so that `Q_p` is `qp`."""
     return re.sub(r"[\W_]", "", name.rpartition("/")[2].lower())
 
 
 def words_of(name: str) -> list[str]:
+    """Split a name, without its group, into words in lower case, so that `vsStd` and `vs_std` give the same."""
     return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", name.rpartition("/")[2]).lower())
 
 
@@ -53,10 +54,10 @@ def is_harmless(name: str, properties: Collection[str] = ()) -> bool:
 
 
 def unused_variables(variables: dict[str, Variable], names: dict[str, str], shape: tuple[int, ...]) -> list[str]:
-    """Those that may describe the medium, although `names` gives them no role. `shape` is that of a property.
+    """Return the variables that may describe the medium, although `names` gives them no role.
 
-    A variable that fills the grid counts unless it is known to be harmless. A smaller one, such as a constant or a
-    map, counts only if its name is that of an elastic or anelastic property.
+    `shape` is that of a property. A variable that fills the grid counts unless it is known to be harmless. A smaller
+    one, such as a constant or a map, counts only if its name is that of an elastic or anelastic property.
     """
     sizes = [size for size in shape if size > 1]
     auxiliary = {
@@ -71,12 +72,12 @@ def unused_variables(variables: dict[str, Variable], names: dict[str, str], shap
             continue
         if not variable.numeric or is_harmless(name, names):
             continue
-        own_sizes = [size for size in variable.shape if size > 1]
-        fills_grid = len(own_sizes) >= len(sizes) and (len(sizes) > 1 or set(sizes) <= set(own_sizes))
+        variable_sizes = [size for size in variable.shape if size > 1]
+        fills_grid = len(variable_sizes) >= len(sizes) and (len(sizes) > 1 or set(sizes) <= set(variable_sizes))
         description = f"{variable.text('standard_name')} {variable.text('long_name')}".lower()
         is_auxiliary = (
             name in auxiliary or "flag_meanings" in variable.attributes or _HARMLESS_DESCRIPTION.search(description)
         )
-        if _PHYSICAL_NAME.fullmatch(plain_name(name)) or (fills_grid and own_sizes and not is_auxiliary):
+        if _PHYSICAL_NAME.fullmatch(plain_name(name)) or (fills_grid and variable_sizes and not is_auxiliary):
             unused.append(name)
     return unused

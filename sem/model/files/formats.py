@@ -1,4 +1,4 @@
-"""From a model's keys to the reader of its format."""
+"""Choose the reader for a velocity model from its configuration."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +29,10 @@ SUFFIXES = {
 
 
 def read_contents(settings: VelocityModel, on_earth: bool = False) -> ModelContents:
-    """Raises a fault that lacks the model's name. `on_earth` says whether the run has a geography."""
+    """Read a model from its file or its arrays. `on_earth` says whether the run has a geography.
+
+    Bad input raises a `MeshError`, to which the caller adds the model's name.
+    """
     if settings.arrays:
         arrays = {key: _array(given) for key, given in settings.arrays if given}
         return interpret(containers.Container(arrays), settings, on_earth)
@@ -54,7 +57,7 @@ def read_contents(settings: VelocityModel, on_earth: bool = False) -> ModelConte
 
 
 def _without(contents: ModelContents, ignored: tuple[str, ...]) -> ModelContents:
-    """A text file's contents, less the columns that the key `ignore` lists."""
+    """Return a text file's contents without the columns that the key `ignore` lists."""
     columns = [*contents.properties, *contents.unused]
     for name in ignored:
         if name not in columns:
@@ -67,7 +70,7 @@ def _without(contents: ModelContents, ignored: tuple[str, ...]) -> ModelContents
 
 
 def _existing(path: Path) -> Path:
-    """The file, or else its packed copy."""
+    """Return the path of the file, or else of its gzipped copy, and refuse one that cannot be read."""
     try:
         packed = Path(f"{path}.gz")
         path = packed if not path.exists() and packed.is_file() else path

@@ -1,4 +1,4 @@
-"""Which of a file's named variables are the properties, and which their axes."""
+"""Work out which of a file's named variables are the properties, and which are their axes."""
 
 import re
 from functools import partial
@@ -27,7 +27,7 @@ _NOT_Q_ITSELF = re.compile(r"/\s*q|q\w*\s*(\^|\*\*)?\s*\(?-1|inverse|reciprocal|
 
 
 def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> ModelContents:
-    """`on_earth` says whether the run has a geography."""
+    """Return the model that a container's variables describe. `on_earth` says whether the run has a geography."""
     ignored = [name.lstrip("/") for name in settings.ignore or ()]
     for name in ignored:
         if name not in container.variables:
@@ -89,6 +89,7 @@ def _is_passed_over(name: str, settings: VelocityModel) -> bool:
 
 
 def _require_q_itself(name: str, variable: Variable) -> None:
+    """Refuse a variable whose attributes say that it holds 1/Q, a logarithm or a perturbation instead of Q."""
     for attribute in "units", "long_name":
         if _NOT_Q_ITSELF.search((variable.text(attribute) or "").lower()):
             raise MeshError(
@@ -102,6 +103,7 @@ def _listed(variables: dict[str, Variable]) -> str:
 
 
 def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict[str, str]:
+    """Return the variable's name for each role, such as `vp` or `depth`, from `variables` or by its usual spellings."""
     names: dict[str, str] = {role: name.lstrip("/") for role, name in (settings.variables or {}).items()}
     for role, name in names.items():
         if name not in variables:
@@ -111,19 +113,21 @@ def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict
     free = [name for name in variables if name not in names.values()]
     for role in get_args(VariableName):
         spellings = role, *SYNONYMS.get(role, ())
-        found = [name for name in free if plain_name(name) in spellings and variables[name].shape]
-        found = [name for name in found if role not in AXES or len(variables[name].shape) == 1]
-        if role not in names and found:
-            if len(found) > 1:
-                raise MeshError(f"{' and '.join(found)} could each be {role}; choose with variables: {{{role}: ...}}")
-            names[role] = found[0]
+        candidates = [name for name in free if plain_name(name) in spellings and variables[name].shape]
+        candidates = [name for name in candidates if role not in AXES or len(variables[name].shape) == 1]
+        if role not in names and candidates:
+            if len(candidates) > 1:
+                raise MeshError(
+                    f"{' and '.join(candidates)} could each be {role}; choose with variables: {{{role}: ...}}"
+                )
+            names[role] = candidates[0]
     return names
 
 
 def _order(
     name: str, variables: dict[str, Variable], coordinates: dict[str, str], settings: VelocityModel
 ) -> list[str | None]:
-    """The axis of each index. One that has a single sample, such as a time, needs none."""
+    """Return the role of the axis along each index of a variable. An index with a single sample may have None."""
     variable = variables[name]
     if settings.axes:
         if len(settings.axes) != len(variable.shape):
@@ -131,7 +135,7 @@ def _order(
         return list(settings.axes)
     order: list[str | None] = []
     for index, count in enumerate(variable.shape):
-        fitting = [role for role, own in coordinates.items() if variables[own].shape == (count,)]
+        fitting = [role for role, axis_name in coordinates.items() if variables[axis_name].shape == (count,)]
         label = variable.dimensions[index] if variable.dimensions else None
         if label:
             fitting = [
@@ -153,7 +157,7 @@ def _order(
 
 
 def _axis(role: str, variable: Variable, container: Container) -> tuple[str, GridAxis]:
-    """What the attributes make of it, and its values."""
+    """Return the meaning that an axis has by its attributes, such as `depth` for a z that points down, and the axis."""
     values = variable.read(slice(None))
     unit = variable.text("units")
     if values.dtype == np.float32:  # so that 24.4 stays 24.4
@@ -165,12 +169,12 @@ def _axis(role: str, variable: Variable, container: Container) -> tuple[str, Gri
             positive = "down"
         elif not described.startswith(("height", "elevation", "altitude")):
             positive = text_of(container.attributes.get("geospatial_vertical_positive"))
-    level = None
+    datum = None
     if role in ("z", "depth"):
         unit = unit or text_of(container.attributes.get("geospatial_vertical_units"))
         descriptions = (variable.text(name) for name in ("long_name", "standard_name", "description", "comment"))
-        level = stated_level(" ".join(filter(None, [*descriptions, unit])))
-    return meaning(role, unit, positive), GridAxis(values.astype(float), unit, level=level)
+        datum = stated_level(" ".join(filter(None, [*descriptions, unit])))
+    return meaning(role, unit, positive), GridAxis(values.astype(float), unit, level=datum)
 
 
 def _read(variable: Variable, order: list[str | None], part: tuple[slice, ...]) -> Array:

@@ -26,9 +26,11 @@ _HEADING = re.compile(
 
 
 class Heading(NamedTuple):
+    """The heading of one column."""
+
     name: str
     remark: str
-    """What follows the name, in brackets or as a bare unit."""
+    """This is what follows the name, in brackets or as a bare unit."""
 
     @property
     def unit(self) -> str | None:
@@ -47,15 +49,19 @@ class Columns(NamedTuple):
     """What a header says of the columns."""
 
     positions: list[Heading]
+    """These are the headings of the coordinates, which come first."""
     places: dict[str, int]
-    """Where each property is among the columns after the position."""
+    """This is the index of each property among the columns after the coordinates."""
     units: dict[str, str | None]
     unused: tuple[str, ...]
-    """The names of other columns that may describe the medium."""
+    """These are the names of other columns that may describe the medium."""
 
 
 def headings_in(line: str, first_names: str) -> list[Heading] | None:
-    """None unless the line starts with a name that matches `first_names`, and names two of vp, vs and density."""
+    """Return the headings in a line, or None if it is no header.
+
+    A header starts with a name that matches the pattern `first_names`, and names at least two of vp, vs and density.
+    """
     line = re.sub(r"^.*:|^\s*//", " ", line[:1000])
     # Elsewhere a slash parts a group from a name, and 1/Qs would pass for Qs.
     headings = [
@@ -68,7 +74,7 @@ def headings_in(line: str, first_names: str) -> list[Heading] | None:
 
 
 def columns_of(headers: list[list[Heading]], dimension: int, width: int) -> Columns | None:
-    """From the last header that has a name for each of `dimension` positions and `width` further columns."""
+    """Return the columns by the last header that names `dimension` coordinates and `width` further columns, or None."""
     for headings in reversed(headers):
         # Names after the last number may be those of columns of words.
         beyond = headings[dimension + width :]
@@ -103,7 +109,7 @@ def _named(positions: list[Heading], headings: list[Heading]) -> Columns:
 
 
 def _require_usual_order(headings: list[Heading], width: int) -> None:
-    """A line without a name for each of the `width` columns is passed over, unless it shows another order."""
+    """Refuse a header that lacks a name for each of the `width` columns, if it shows an unusual order of properties."""
     keys = [heading.key for heading in headings if heading.key]
     if len(keys) > 2 and keys != [*ELASTIC, "qp", "qs"][: len(keys)]:
         raise MeshError(

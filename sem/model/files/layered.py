@@ -15,6 +15,7 @@ from sem.text import plain_spaces
 
 UNITS = {"vp": "km/s", "vs": "km/s", "density": "g/cm3", "qp": None, "qs": None}
 TITLES = 2
+"""A `.tvel` file starts with up to this many title lines."""
 _DEPTH = r"dep(?!.*top)|[dhz]$"
 _FIRST_COLUMN = r"dep|top|thick|thk|rad|[dhzr]$"
 _STARTS_WITH_NUMBER = re.compile(r'[\s,;"]*[-+]?[.,]?\d')
@@ -41,7 +42,7 @@ def read_tvel(path: Path) -> ModelContents:
 
 
 def _lines(path: Path) -> tuple[list[str], list[list[Heading]]]:
-    """The lines without comments and headers, and the headers."""
+    """Return the file's lines, with comments and headers blanked, and the headers."""
     parts = blocks(path)
     _, text = next(parts, (1, ""))
     if next(parts, None):
@@ -59,7 +60,7 @@ def _lines(path: Path) -> tuple[list[str], list[list[Heading]]]:
 
 
 def _with_decimal_points(lines: list[str]) -> list[str]:
-    """The rows with blanks or commas between their numbers, whichever way a spreadsheet saved them."""
+    """Return the rows with decimal points, and blanks or commas between the numbers, however they were saved."""
     lines = [re.sub(r'"\s*,\s*"', " ", line).replace('"', " ").replace(";", " ") for line in lines]
     marked = [number for number, line in enumerate(lines, 1) if _has_decimal_comma(line)]
     if not marked:
@@ -71,12 +72,13 @@ def _with_decimal_points(lines: list[str]) -> list[str]:
 
 
 def _has_decimal_comma(line: str) -> bool:
-    """Commas mark decimals where blanks alone part the columns."""
+    """Whether a row's commas mark decimals, as they do where blanks alone separate the columns."""
     words = line.split()
     return len(words) > 3 and bool(_DECIMAL_COMMA.search(line)) and all(word.strip(",") == word for word in words)
 
 
 def _contents(lines: list[str], headers: list[list[Heading]], widths: tuple[int, ...]) -> ModelContents:
+    """Parse the rows of a 1-D model. Without a header, their number of columns must be one of the `widths`."""
     rows = rows_of("\n".join(_with_decimal_points([_REMARK.sub("", line) for line in lines])))
     if len(rows) < 2:
         raise MeshError("expected two or more rows of depth, vp, vs and density")

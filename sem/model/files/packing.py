@@ -16,7 +16,7 @@ SCALING = ("scale_factor", "add_offset")
 
 
 def with_holes(values: Any) -> Array:
-    """A masked array's values, with NaN where it is masked."""
+    """Return the values as a plain array, with NaN where they are masked."""
     if not np.ma.is_masked(values):
         return np.asarray(values)
     return np.asarray(np.ma.filled(values.astype(np.promote_types(values.dtype, np.float32)), np.nan))
@@ -34,7 +34,10 @@ def library_follows(dtype: np.dtype, attributes: Mapping[str, Any]) -> bool:
 
 
 def unpack(stored: Array, attributes: Mapping[str, Any]) -> Array:
-    """Values that the library cannot read from their own file, which it is therefore given in one held in memory."""
+    """Mask and scale `stored` values that netCDF4 cannot unpack from their own file.
+
+    They are handed to the library in a file that is held in memory.
+    """
     if attributes.keys().isdisjoint([*MISSING_MARKS, *LIMITS, *SCALING, "_Unsigned"]):
         return stored
     import netCDF4  # slow to import
@@ -49,7 +52,7 @@ def unpack(stored: Array, attributes: Mapping[str, Any]) -> Array:
 
 
 def _numbers_in(attribute: Any) -> list[float]:
-    """Some files hold their numbers as text, such as "0, 9". Words such as "N/A" mark no value."""
+    """Return the numbers in an attribute. Some files hold them as text, such as "0, 9"; words like "N/A" give none."""
     values = np.ravel(attribute)
     if values.dtype.kind in "fiu":
         return [float(value) for value in values]
@@ -58,6 +61,8 @@ def _numbers_in(attribute: Any) -> list[float]:
 
 
 def _in_stored_type(dtype: np.dtype, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes with missing values and valid range in the stored type, so that netCDF4 uses them."""
+
     def numbers(*names: str) -> Array:
         return np.array([number for name in names for number in _numbers_in(attributes.get(name, []))])
 

@@ -1,4 +1,4 @@
-"""Where a gridded file's axes lie on Earth."""
+"""Work out where a gridded file's axes lie on Earth."""
 
 from dataclasses import replace
 
@@ -15,9 +15,10 @@ from sem.model.files.contents import ModelContents
 def place(
     contents: ModelContents, container: Container, names: dict[str, str], settings: VelocityModel, on_earth: bool
 ) -> ModelContents:
-    """With the projection that the file or the key `crs` states. `names` are the file's own for each role.
+    """Return the contents with the projection that the file or the key `crs` states.
 
-    `on_earth` says whether the run has a geography. Without one, x and y are the mesh's own wherever they lie.
+    `names` holds the file's variable for each role. `on_earth` says whether the run has a geography. Without one, x and
+    y are the mesh's own wherever they lie.
     """
     in_degrees = {"longitude", "latitude"} <= contents.axes.keys()
     if not in_degrees and not {"x", "y"} <= contents.axes.keys():
@@ -36,7 +37,7 @@ def place(
         unit = 1.0 if in_degrees else in_metres(contents.axes["x"].unit or "m") or 1.0
         stated = [projection.stated_systems(container, name, axis_names, unit, in_degrees) for name in variables]
         systems = max(stated, key=len)
-        if any(own and own[0] != systems[0] for own in stated):
+        if any(candidates and candidates[0] != systems[0] for candidates in stated):
             raise MeshError(f"{', '.join(variables)} state different coordinate systems; {projection.REMEDY}")
     if systems:
         contents = _with_vertical_system(contents, systems[0], container, names)
@@ -65,7 +66,7 @@ def place(
 
 
 def _with_unit_of(contents: ModelContents, metres: float) -> ModelContents:
-    """Axes that state no unit, or the same one, have that of their system. This tells the two kinds of foot apart."""
+    """Give x and y their system's unit if they state none, or if both are feet, of which there are two kinds."""
     axes = dict(contents.axes)
     for name in "xy":
         unit = (axes[name].unit or "").lower()
@@ -79,7 +80,7 @@ def _with_unit_of(contents: ModelContents, metres: float) -> ModelContents:
 def _with_vertical_system(
     contents: ModelContents, crs: object, container: Container, names: dict[str, str]
 ) -> ModelContents:
-    """A compound system may count depths, or feet, where the axis itself does not say."""
+    """Apply a compound system's vertical direction and unit, where the vertical axis does not state its own."""
     vertical = [axis for axis in crs.axis_info if axis.direction in ("up", "down")]  # type: ignore[attr-defined]
     name = "z" if "z" in contents.axes else "depth"
     if not vertical or name not in contents.axes:
@@ -95,6 +96,7 @@ def _with_vertical_system(
 def _ties(
     contents: ModelContents, container: Container, names: dict[str, str], settings: VelocityModel
 ) -> projection.TiePoints | None:
+    """Return tie points from the longitudes and latitudes that the file gives beside x and y, or None."""
     x, y = (
         contents.axes[name].values * (units.axis_factor(name, contents.axes[name], settings.units) or 1)
         for name in "xy"
@@ -103,7 +105,7 @@ def _ties(
     longitude, latitude = (projection.find_degrees(container, role, x, y) for role in ("longitude", "latitude"))
     if "longitude" in names and "latitude" in names:  # each is a list, along x and along y
         lists = [container.variables[names[role]].read(slice(None)) for role in ("longitude", "latitude")]
-        if [len(each) for each in lists] == [len(x), len(y)]:
+        if [len(degrees) for degrees in lists] == [len(x), len(y)]:
             longitudes, latitudes = np.meshgrid(*lists, copy=False)
             return projection.tie_points(in_memory(longitudes), in_memory(latitudes), x, y, False)
     if not longitude or not latitude or longitude.shape != latitude.shape:

@@ -27,14 +27,14 @@ DEFINITIONS = (
     "proj4string",
 )
 DESCRIPTIONS = ("grid_ref", "geodetic_datum", "projection", "projection_type", "coordinate_system")
-"""Attributes in free text, which may name an EPSG code or a UTM zone."""
+"""These attributes hold free text, which may name an EPSG code or a UTM zone."""
 REMEDY = "give its coordinate system with model: {..., crs: EPSG:...}, or crs: mesh if its x and y are the mesh's own"
 MAX_TIE_POINTS = 40
-"""Along each axis."""
+"""At most this many tie points are taken along each axis."""
 LARGEST_FALSE_ORIGIN = 7e7
-"""In metres. Gauss-Krüger eastings that start with the zone's number come closest."""
+"""No false origin is larger than this, in metres. Gauss-Krüger eastings with the zone's number come closest."""
 ROUNDING_OF_DEGREES = 300.0
-"""How far stored longitudes and latitudes may be off, in metres, by their few digits and their unstated datum."""
+"""Stored longitudes and latitudes may be off by this many metres, through their few digits and unstated datum."""
 HIGHEST_DEGREE = 5
 
 
@@ -43,34 +43,35 @@ class TiePoints:
     """Some of the grid's columns, for which the file gives longitude and latitude beside x and y."""
 
     degrees: Array
-    """[(longitude, latitude), point]."""
+    """These are the points' degrees, as [(longitude, latitude), point]."""
     metres: Array
-    """[(x, y), point]."""
+    """These are the points' coordinates in metres, as [(x, y), point]."""
 
 
 class Projection:
-    """From degrees on WGS 84 to a model's horizontal axes, by a pyproj coordinate system."""
+    """Converts degrees on WGS 84 to a model's horizontal axes, by a pyproj coordinate system."""
 
     def __init__(self, crs: Any) -> None:
         import pyproj  # slow to import
 
         self.crs = crs.sub_crs_list[0] if crs.is_compound else crs
         self.unit = float(self.crs.axis_info[0].unit_conversion_factor)
-        """The system's own unit, in metres or degrees."""
+        """This is the system's own unit, in metres or degrees."""
         if self.crs.is_geographic:
             self.unit = float(np.degrees(self.unit))
         self._transformer = pyproj.Transformer.from_crs("EPSG:4326", self.crs, always_xy=True)
 
     def __call__(self, degrees: Array) -> Array:
-        """[(x, y), ...] in metres, or the system's own longitude and latitude."""
+        """Convert [(longitude, latitude), ...] to [(x, y), ...] in metres, or to the system's own degrees."""
         return np.array(self._transformer.transform(*degrees)) * self.unit
 
     def misfit(self, ties: TiePoints) -> float:
+        """Return the largest distance, in metres, between the tie points' projected degrees and their x and y."""
         return float(np.hypot(*(self(ties.degrees) - ties.metres)).max())
 
 
 class FittedProjection:
-    """The same for a file that names no system: a polynomial through its own longitudes and latitudes."""
+    """A projection for a file that names no system: a polynomial fitted to its own longitudes and latitudes."""
 
     crs = None
 
@@ -85,7 +86,9 @@ class FittedProjection:
         estimates = self._estimate(ties.degrees)
         remainders = ties.metres.T - estimates
         fits = []
-        for degree in range(max(1, min(HIGHEST_DEGREE, *(len(np.unique(each)) - 2 for each in ties.metres))) + 1):
+        for degree in range(
+            max(1, min(HIGHEST_DEGREE, *(len(np.unique(coordinate)) - 2 for coordinate in ties.metres))) + 1
+        ):
             terms = self._terms(estimates, degree)
             coefficients = np.linalg.lstsq(terms, remainders)[0]
             fits.append((np.abs(terms @ coefficients - remainders).max(), degree, coefficients))
@@ -95,11 +98,11 @@ class FittedProjection:
 
     def __call__(self, degrees: Array) -> Array:
         estimates = self._estimate(degrees.reshape(2, -1))
-        return np.asarray(estimates + self._terms(estimates, self._degree) @ self._coefficients).T.reshape(
-            degrees.shape
-        )
+        corrections = self._terms(estimates, self._degree) @ self._coefficients
+        return np.asarray(estimates + corrections).T.reshape(degrees.shape)
 
     def _estimate(self, degrees: Array) -> Array:
+        """Return a first estimate [point, (x, y)], by an affine map of a stereographic projection."""
         return np.asarray(np.column_stack(self._plane(*degrees)) @ self._linear[:2] + self._linear[2])
 
     def _terms(self, estimates: Array, degree: int) -> Array:
@@ -109,7 +112,7 @@ class FittedProjection:
 
 
 def given_system(text: str) -> Any:
-    """The coordinate system of the key `crs`."""
+    """Return the coordinate system that the key `crs` gives."""
     crs = _parse(text)
     if crs is None:
         raise MeshError(f"its crs, {text!r}, is not a known coordinate system; give one such as EPSG:32611")
@@ -119,7 +122,10 @@ def given_system(text: str) -> Any:
 def stated_systems(
     container: Container, name: str, axis_names: list[str], metres_per_unit: float, in_degrees: bool
 ) -> list[Any]:
-    """The systems that the variable `name` may be in, the likeliest first. A UTM zone may be in either hemisphere."""
+    """Return the systems that the variable `name` may be in, the likeliest first.
+
+    There can be two, since a UTM zone may be in either hemisphere.
+    """
     mapping = _grid_mapping(container, name, axis_names)
     if mapping and mapping.attributes.keys() & CF_DEFINITIONS:
         return [_from_cf(mapping, metres_per_unit)]
@@ -135,7 +141,7 @@ def stated_systems(
 
 
 def claims_projection(container: Container, name: str) -> str | None:
-    """The attribute by which the file says that it is projected, whether or not that is understood."""
+    """Return the attribute by which the file says that it is projected, whether or not that is understood."""
     attributes = _attributes(container, name)
     for key in "grid_mapping", "utm_zone", "grid_ref", "projection", *DEFINITIONS:
         text = text_of(attributes.get(key))
@@ -145,7 +151,7 @@ def claims_projection(container: Container, name: str) -> str | None:
 
 
 def choose_projection(systems: list[Any], ties: TiePoints | None) -> Projection | FittedProjection:
-    """The system that agrees with the file's own longitudes and latitudes, or with no system a fit to those."""
+    """Return the system that agrees best with the file's own longitudes and latitudes, or without one a fit to them."""
     import pyproj
 
     if not systems:
@@ -170,7 +176,7 @@ def choose_projection(systems: list[Any], ties: TiePoints | None) -> Projection 
 
 
 def find_degrees(container: Container, role: str, x: Array, y: Array) -> Variable | None:
-    """The variable that gives the `role`, longitude or latitude, for each x and y."""
+    """Return the variable that gives the `role`, longitude or latitude, for each x and y, or None."""
     for name, variable in container.variables.items():
         named = variable.text("standard_name") == role or {role, *AXIS_NAMES[role]} & set(words_of(name))
         if named and sorted(variable.shape) == sorted([len(x), len(y)]):
@@ -179,7 +185,10 @@ def find_degrees(container: Container, role: str, x: Array, y: Array) -> Variabl
 
 
 def tie_points(longitude: Variable, latitude: Variable, x: Array, y: Array, x_first: bool) -> TiePoints | None:
-    """From variables that lie on x and y, which are in metres. None if too few of their values are there."""
+    """Take tie points from variables that lie on x and y, which are in metres. Return None if too few have values.
+
+    `x_first` says whether the variables' axes are [x, y] instead of [y, x].
+    """
     strides = [-(-size // MAX_TIE_POINTS) for size in longitude.shape]
     index = tuple(slice(None, None, stride) for stride in strides)
     degrees = np.array([longitude.read(index), latitude.read(index)], float)
@@ -198,7 +207,10 @@ def _items(variable: Variable | None) -> list[tuple[str, Any]]:
 
 
 def _attributes(container: Container, name: str) -> dict[str, Any]:
-    """The file's and the variable's. A file without attributes, such as `.npz`, may hold them as single values."""
+    """Return the attributes of the file and of the variable `name` together.
+
+    A format without attributes, such as `.npz`, may hold them as variables with a single value.
+    """
     attributes = dict(container.attributes)
     for key, variable in container.variables.items():
         key = key.rpartition("/")[2].lower()
@@ -209,32 +221,38 @@ def _attributes(container: Container, name: str) -> dict[str, Any]:
 
 
 def _grid_mapping(container: Container, name: str, axis_names: list[str]) -> Variable | None:
-    """The variable that describes the system. Tools often drop the attribute that points to it."""
+    """Return the variable that describes the coordinate system. Tools often drop the attribute that points to it."""
     wanted = container.variables[name].text("grid_mapping") or text_of(container.attributes.get("grid_mapping"))
     if wanted is None:
-        found = {key: each for key, each in container.variables.items() if each.attributes.keys() & CF_DEFINITIONS}
-        if name in found or len(found) == 1:
-            return found.get(name) or next(iter(found.values()))
-        if found:
-            raise MeshError(f"{name} has no grid_mapping to choose among {', '.join(found)}; {REMEDY}")
+        mappings = {
+            key: variable
+            for key, variable in container.variables.items()
+            if variable.attributes.keys() & CF_DEFINITIONS
+        }
+        if name in mappings or len(mappings) == 1:
+            return mappings.get(name) or next(iter(mappings.values()))
+        if mappings:
+            raise MeshError(f"{name} has no grid_mapping to choose among {', '.join(mappings)}; {REMEDY}")
         return container.variables.get("crs")
     # The long form lists each mapping with its coordinates, as in "utm: x y wgs84: lat lon".
     for mapping, coordinates in re.findall(r"(\S+):((?:\s+[^\s:]+(?!\S))+)", wanted):
-        if set(coordinates.split()) & {each.rpartition("/")[2] for each in axis_names}:
+        if set(coordinates.split()) & {axis_name.rpartition("/")[2] for axis_name in axis_names}:
             wanted = mapping
     group = name.rpartition("/")[0]
     return container.variables.get(f"{group}/{wanted}") or container.variables.get(wanted.lstrip("./"))
 
 
 def _from_cf(mapping: Variable, metres_per_unit: float) -> Any:
+    """Return the coordinate system of a CF grid mapping, for axes with `metres_per_unit`."""
     import pyproj
 
     parameters: dict[str, Any] = {}
     for key, value in mapping.attributes.items():
         values = np.ravel(value).tolist()
-        parameters[key] = (
-            text_of(value) if np.asarray(value).dtype.kind in "SUO" else values if values[1:] else values[0]
-        )
+        if np.asarray(value).dtype.kind in "SUO":
+            parameters[key] = text_of(value)
+        else:
+            parameters[key] = values if values[1:] else values[0]
     try:
         # CF counts the false origin in the unit of the axes, though many files in km give it in metres.
         origin = {key: float(parameters[key]) for key in ("false_easting", "false_northing") if key in parameters}
@@ -249,7 +267,10 @@ def _from_cf(mapping: Variable, metres_per_unit: float) -> Any:
 
 
 def _parse(text: str) -> Any:
-    """None if it defines no system. Loose words are not tried, since PROJ would take any system of a similar name."""
+    """Return the coordinate system that the text defines, or None.
+
+    Loose words are not tried, since PROJ would take any system of a similar name.
+    """
     import pyproj
 
     if code := re.fullmatch(r"(?:EPSG\W*)?(\d+)(?:\.0)?", text, re.IGNORECASE):
@@ -265,23 +286,26 @@ def _named_systems(text: str) -> Iterator[Any]:
 
 
 def _utm_zones(attributes: dict[str, Any], description: str) -> list[Any]:
+    """Return the UTM zone that the file names, in its likelier hemisphere and then the other, or an empty list."""
     import pyproj
 
     zone_pattern = r"(-?\d{1,2})(?:\.0)?(?!\d)\s*(north|south|[c-x]\b)?"
-    found = re.search(zone_pattern, (text_of(attributes.get("utm_zone")) or "").lower())
-    found = found or re.search(rf"utm[\s_]*(?:zone)?[\s_:]*{zone_pattern}", description.lower())
-    if not found or not 1 <= abs(int(found[1])) <= 60:
+    match = re.search(zone_pattern, (text_of(attributes.get("utm_zone")) or "").lower())
+    match = match or re.search(rf"utm[\s_]*(?:zone)?[\s_:]*{zone_pattern}", description.lower())
+    if not match or not 1 <= abs(int(match[1])) <= 60:
         return []
-    zone = int(found[1])
-    letter = found[2] or "n"
+    zone = int(match[1])
+    letter = match[2] or "n"
     south = zone < 0 or letter in ("s", "south") or letter < "n"
     if letter == "s" and re.fullmatch(r"[\d.]+", text_of(attributes.get("geospatial_lat_min")) or ""):
         south = False  # S is also the band of latitudes from 32° to 40° north
-    elif not found[2] and (text_of(attributes.get("geospatial_lat_max")) or "").startswith("-"):
+    elif not match[2] and (text_of(attributes.get("geospatial_lat_max")) or "").startswith("-"):
         south = True
     ellipsoid = text_of(attributes.get("ellipsoid", attributes.get("reference_ellipsoid"))) or "WGS84"
     for key, entry in pyproj.list.get_ellps_map().items():
-        spellings = {plain_name(str(each)) for each in (key, entry["description"])}
+        spellings = {plain_name(str(spelling)) for spelling in (key, entry["description"])}
         if spellings & {plain_name(ellipsoid), plain_name(ellipsoid.partition("(")[0])}:
-            return [pyproj.CRS(proj="utm", zone=abs(zone), south=each, ellps=key) for each in (south, not south)]
+            return [
+                pyproj.CRS(proj="utm", zone=abs(zone), south=is_south, ellps=key) for is_south in (south, not south)
+            ]
     raise MeshError(f"its ellipsoid, {ellipsoid!r}, is not known; {REMEDY}")

@@ -1,4 +1,4 @@
-"""A text file of any size, in blocks of whole lines."""
+"""Read a text file of any size, in blocks of whole lines."""
 
 import gzip
 import re
@@ -16,7 +16,7 @@ _LARGEST = float(np.finfo(np.float32).max)  # models are held in single precisio
 
 
 def blocks(path: Path) -> Iterator[tuple[int, str]]:
-    """The number of each block's first line, and its text."""
+    """Yield the number of each block's first line, and its text."""
     line = 1
     with (
         through_library("gzip" if is_packed(path) else "text"),
@@ -30,11 +30,12 @@ def blocks(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def without_comments(text: str) -> str:
-    """Of a whole block. It holds no names, so unlike in a list of stations a mark needs no blank before it."""
+    """Remove a block's comments. Unlike a station list, a model has no names, so a mark needs no blank before it."""
     return _COMMENT.sub("", text) if any(mark in text for mark in "#!%/") else text
 
 
 def rows_of(text: str, first_line: int = 1) -> TextRows:
+    """Parse rows of numbers, and refuse any number that is too large for single precision."""
     rows = parse_rows(text, float, first_line)
     for place in np.flatnonzero(np.abs(rows.values) > _LARGEST)[:1]:
         raise rows.error(rows.row_at(place), f"the number {rows.values[place]:g} is too large for any quantity")

@@ -19,7 +19,7 @@ from sem.text import plain_spaces
 
 COLUMNS = ("vp", "vs", "density", "qp", "qs")
 STIFFNESS_COLUMNS = (22, 24)
-# What printing few digits may do: to a position as a share of the spacing, and to a value as a share of itself.
+# Printing few digits may change a position by this fraction of the spacing, and a value by this fraction of itself.
 POSITION_ROUNDING = 0.05
 VALUE_ROUNDING = 1e-5
 HEADER_ROWS = 4
@@ -79,20 +79,20 @@ def read_tomography(path: Path) -> ModelContents:
 
 
 def _split_header(text: str) -> tuple[TextRows, list[list[Heading]], tuple[int, str]]:
-    """The four header rows, the headings of any lines that name columns, and the samples' first line and text."""
+    """Return the four header rows, any lines of column headings, and the samples' first line and text."""
     if re.search(r"#.*coordinate format.*lon\s*/\s*lat\s*/\s*depth", text, re.IGNORECASE):
         raise MeshError("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
     header = []
     headings = []
     rows = 0
-    for number, found in enumerate(re.finditer(".*\n?", text), 1):
-        line = _plain(without_comments(found[0])).strip()
+    for number, match in enumerate(re.finditer(".*\n?", text), 1):
+        line = _plain(without_comments(match[0])).strip()
         if not _STARTS_WITH_NUMBER.match(line):
-            if names := headings_in(found[0], "x"):
+            if names := headings_in(match[0], "x"):
                 headings.append(names)
             header.append("")
         elif rows == HEADER_ROWS:
-            return rows_of("\n".join(header)), headings, (number, text[found.start() :])
+            return rows_of("\n".join(header)), headings, (number, text[match.start() :])
         else:
             header.append(_without_words(line, 2))
             rows += 1
@@ -100,6 +100,7 @@ def _split_header(text: str) -> tuple[TextRows, list[list[Heading]], tuple[int, 
 
 
 def _samples(text: str, line: int, needed: int) -> TextRows:
+    """Parse a block of samples that starts at `line`. Words may follow the first `needed` numbers of a row."""
     text = _plain(without_comments(text))
     try:
         return rows_of(text, line)
@@ -108,19 +109,19 @@ def _samples(text: str, line: int, needed: int) -> TextRows:
 
 
 def _plain(text: str) -> str:
-    """With blanks for a spreadsheet's semicolons. Beside those, a comma is a decimal one."""
+    """Replace a spreadsheet's quotes and semicolons by blanks. Beside semicolons, a comma is a decimal mark."""
     text = plain_spaces(text).replace('"', " ")
     return text.replace(",", ".").replace(";", " ") if ";" in text and _SEMICOLONS.search(text) else text
 
 
 def _without_words(text: str, needed: int) -> str:
-    """Fortran stops reading a line once it has its numbers, so any words may follow the first `needed` of them."""
+    """Remove any words after a line's first `needed` numbers, since Fortran stops reading once it has those."""
     numbers = rf"^([ \t,]*(?:[-+.\d][-+.\deEdD]*[ \t,]+){{{needed},}}+)"
     return re.sub(rf"{numbers}(?!nan\b|inf\b|infinity\b|na\b|#)[^-+.\d\s].*", r"\1", text, flags=re.M | re.I)
 
 
 def _header(rows: TextRows) -> tuple[dict[str, Array], Array]:
-    """The axes, and [(vp, vs, density), (lowest, highest)]."""
+    """Return the axes, and the ranges of the values as [(vp, vs, density), (lowest, highest)]."""
     if rows.widths[0] < 4:
         raise rows.error(0, f"expected x0 y0 z0 x1 y1 z1, or x0 z0 x1 z1 in 2-D; found {rows.widths[0]} numbers")
     dimension = 3 if rows.widths[0] >= 6 and rows.widths[1:3].max() >= 3 else 2
@@ -148,6 +149,7 @@ def _header(rows: TextRows) -> tuple[dict[str, Array], Array]:
 
 
 def _check_positions(rows: TextRows, positions: Array, axes: list[Array], done: int) -> None:
+    """Refuse a row that is not where the header puts it. `done` is the number of rows in earlier blocks."""
     indices = np.unravel_index(np.arange(done, done + len(positions)), [len(axis) for axis in axes], order="F")
     expected = np.column_stack([axis[index] for axis, index in zip(axes, indices, strict=True)])
     spacings = np.array([abs(axis[1] - axis[0]) if len(axis) > 1 else np.inf for axis in axes])
@@ -160,6 +162,7 @@ def _check_positions(rows: TextRows, positions: Array, axes: list[Array], done: 
 
 
 def _check_ranges(rows: TextRows, table: Array, columns: dict[str, int], ranges: Array) -> None:
+    """Refuse a value outside the range that the header declares."""
     keys = [key for key in ELASTIC if key in columns]
     values = table[:, [columns[key] for key in keys]]
     ranges = ranges[[ELASTIC.index(key) for key in keys]]

@@ -24,7 +24,10 @@ _RESPELLINGS = [
 
 
 def factor(name: str, stated: str | None, units: Units | None) -> float | None:
-    """For the property or axis `name`, whose unit the file has `stated`. None if its unit is nowhere given."""
+    """Return the factor that converts the property or axis `name` to SI units, or None if its unit is nowhere given.
+
+    The configured `units` override the unit that the file has `stated`.
+    """
     if name not in KINDS:
         return 1.0
     kind = KINDS[name]
@@ -43,14 +46,14 @@ def factor(name: str, stated: str | None, units: Units | None) -> float | None:
 
 
 def axis_factor(name: str, axis: GridAxis, units: Units | None) -> float | None:
-    """As `factor`, for an axis whose unit may come from the file's coordinate system."""
+    """Return the `factor` of an axis, whose unit may also come from the file's coordinate system."""
     if axis.metres_per_unit and not (units and units.length):
         return axis.metres_per_unit
     return factor(name, axis.unit, units)
 
 
 def offer(name: str) -> str:
-    """The remedy for numbers that are too small for SI units."""
+    """Return the advice for numbers that are too small to be in SI units."""
     small, large = FACTORS[KINDS[name]]
     remedy = f"Add units: {{{KINDS[name]}: {large}}}, or {small} if so meant"
     return f"that looks like {large}, but would be read as {small}. {remedy}"
