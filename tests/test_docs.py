@@ -138,3 +138,19 @@ def test_yaml_keys_are_known(page):
 def test_unknown_keys_are_found_at_any_depth():
     assert unknown_keys({"sources": [{"time_function": {"f0": 1}}], "tim": {}}, sem.Config) == ["f0", "tim"]
     assert unknown_in_override("materials.0.vp.valu=1") == ["valu"]
+
+
+def test_the_readme_and_the_site_group_every_page_alike():
+    navigation = YAML(typ="safe").load(ROOT / "mkdocs.yml")["nav"]
+    in_site = {
+        group: [page if isinstance(page, str) else next(iter(page.values())) for page in pages]
+        for entry in navigation
+        for group, pages in entry.items()
+        if isinstance(pages, list)
+    }
+    in_readme, group = {}, ""
+    for title, cell in re.findall(r"^\|([^|]*)\| (\[[^|]*)\|", prose(ROOT / "README.md"), re.MULTILINE):
+        group = title.strip() or group
+        in_readme.setdefault(group, []).extend(re.findall(r"docs/(\w+\.md)", cell))
+    assert in_site == in_readme
+    assert sorted(page for pages in in_site.values() for page in pages) == [page.name for page in PAGES[2:]]
