@@ -1,1 +1,1 @@
-"""Results on disk, and what reads them."""
+"""This package writes, reads, summarises and compares the files of results, gradients and checkpoints."""

@@ -1,9 +1,9 @@
-"""A checkpoint's files, in a folder beside the result.
+"""Write and read a checkpoint's files, which lie in a folder beside the result.
 
-Each rank writes a piece. Then the manifest, which names the step, replaces the last one in a single rename. So whenever
-a run ends, the manifest that is there has all its pieces.
+Each rank writes its state to one file, called a piece. Then the manifest, which names the step, replaces the last one
+in a single rename. So whenever a run ends, the manifest that is there has all its pieces.
 
-They are NumPy archives, which carry checksums and fail cleanly on a full disk.
+The files are NumPy archives, which carry checksums and fail cleanly on a full disk.
 """
 
 import zipfile
@@ -23,21 +23,26 @@ from sem.version import __version__
 
 VALUES_AT_ONCE = 2**22
 Items = dict[str, tuple[Array, Array]]
-"""By name: a key for each item, negative for one that is to be left out, and the items' values."""
+"""Each named part of the state is a pair of arrays: a key for each item, and the items' values.
+
+A key identifies its item on any rank. An item with a negative key is left out on reading.
+"""
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """The index of one checkpoint, which names its run, its time step and its number of pieces."""
+
     run: str
-    """A random name, which the run's other files bear too."""
+    """The run is identified by a random name, which its other files bear too."""
     step: int
     pieces: int
     arrays: dict[str, Array]
-    """All that belongs to no rank."""
+    """These arrays hold the part of the state that belongs to no single rank."""
 
     @property
     def format_version(self) -> int:
-        """Of one that was read."""
+        """Return the version of the format. Only a manifest that was read from a file has one."""
         return int(self.arrays["format_version"])
 
 
@@ -51,12 +56,13 @@ def mark(file: h5py.File, run: str) -> None:
 
 
 def advance_mark(file: h5py.File, step: int) -> None:
-    """Once the file holds all output up to this step."""
+    """Record in an output file that it holds all output up to this step."""
     file.attrs.modify("checkpoint_step", step)
     file.flush()
 
 
 def read_mark(path: Path) -> tuple[str, int]:
+    """Return the run and the checkpoint step that a file is marked with, or ("", 0) if they cannot be read."""
     with suppress(OSError, KeyError), h5py.File(path, locking=False) as file:
         return file.attrs["run"], file.attrs["checkpoint_step"]
     return "", 0
@@ -71,7 +77,7 @@ def _write(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
 
 
 def write_piece(result: Path, run: str, step: int, rank: int, items: Items) -> None:
-    """In slabs, so that reading it needs little memory."""
+    """Write one rank's state. It is stored in slabs, so that reading it needs little memory."""
 
     def slabs() -> Iterator[tuple[str, Array]]:
         for name, (keys, values) in items.items():
@@ -87,7 +93,7 @@ def write_piece(result: Path, run: str, step: int, rank: int, items: Items) -> N
 
 
 def write_manifest(result: Path, manifest: Manifest) -> None:
-    """Every rank's piece must be written by now."""
+    """Complete a checkpoint, and delete the pieces of earlier steps. Every rank's piece must be written by now."""
     folder = checkpoint_folder(result)
     facts = {
         "format_version": CHECKPOINT_VERSION,
@@ -96,7 +102,9 @@ def write_manifest(result: Path, manifest: Manifest) -> None:
         "step": manifest.step,
         "pieces": manifest.pieces,
     }
-    _write(draft := folder / f"{MANIFEST}.part", ({k: np.array(v) for k, v in facts.items()} | manifest.arrays).items())
+    draft = folder / f"{MANIFEST}.part"
+    arrays = {name: np.array(value) for name, value in facts.items()} | manifest.arrays
+    _write(draft, arrays.items())
     sync(folder, folder.parent)
     draft.replace(folder / MANIFEST)
     sync(folder)
@@ -106,6 +114,7 @@ def write_manifest(result: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(result: Path) -> Manifest | None:
+    """Return the manifest of a result's checkpoint, or None if it has none. Check that every piece opens."""
     if not (path := checkpoint_folder(result) / MANIFEST).exists():
         return None
     with _opened(path) as archive:
@@ -119,19 +128,21 @@ def read_manifest(result: Path) -> Manifest | None:
 
 
 def read_pieces(result: Path, manifest: Manifest, items: Items) -> None:
-    """Fill in the values, from whichever pieces hold their keys."""
+    """Fill in the values of `items` in place, from whichever pieces hold their keys."""
     for name, (keys, values) in items.items():
         if not values.size:
             continue
         order = np.argsort(keys, axis=None, kind="stable")
-        ordered = keys.ravel()[order]
+        sorted_keys = keys.ravel()[order]
         for rank in range(manifest.pieces):
             with _opened(_piece(result, manifest.run, manifest.step, rank)) as archive:
                 for slab in {entry.rpartition("/")[0] for entry in archive if entry.startswith(f"{name}/")}:
-                    stored = archive[f"{slab}/keys"]
-                    places = np.searchsorted(ordered, stored).clip(max=len(ordered) - 1)
-                    if (found := (ordered[places] == stored) & (stored >= 0)).any():
-                        values[np.unravel_index(order[places[found]], keys.shape)] = archive[f"{slab}/values"][found]
+                    stored_keys = archive[f"{slab}/keys"]
+                    places = np.searchsorted(sorted_keys, stored_keys).clip(max=len(sorted_keys) - 1)
+                    if (matched := (sorted_keys[places] == stored_keys) & (stored_keys >= 0)).any():
+                        values[np.unravel_index(order[places[matched]], keys.shape)] = archive[f"{slab}/values"][
+                            matched
+                        ]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""How far the traces of one result are from those of another."""
+"""Measure the misfits between the traces of two results."""
 
 import math
 from dataclasses import dataclass
@@ -15,26 +15,32 @@ from sem.signal.resampling import Resampler
 from sem.text import listed, percent, table
 
 SAME_TIME = 1e-5
-"""The share of an interval within which two samples count as simultaneous."""
+"""Two samples count as simultaneous if they lie within this fraction of the sample interval."""
 VALUES_PER_BLOCK = 2**22
 RECEIVERS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
 class ReceiverMisfit:
-    """Misfits are fractions. Against a reference that is all zero they are infinite, or zero if both are."""
+    """The misfits of one receiver's traces a against its reference traces b, as fractions.
+
+    `misfit` is ‖a − b‖ / ‖b‖ over all components. `envelope` and `phase` are the time-frequency misfits. Against a
+    reference that is all zero the misfits are infinite, or zero if both are all zero.
+    """
 
     name: str
     misfit: float
     envelope: float
     phase: float
     distance: float
-    """Between its positions in the two results, in m."""
+    """This is the distance between the receiver's positions in the two results, in m."""
     reference_is_zero: bool
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The misfits of a result against a reference, from `start` to `end` at samples `interval` apart, all in s."""
+
     result: str
     reference: str
     quantity: str
@@ -48,6 +54,7 @@ class Comparison:
 
     @property
     def worst(self) -> ReceiverMisfit:
+        """Return the receiver with the largest misfit. A misfit that is NaN counts as the largest."""
         return max(self.receivers, key=lambda entry: (math.isnan(entry.misfit), entry.misfit))
 
     def __str__(self) -> str:
@@ -72,9 +79,10 @@ class Comparison:
 def compare(
     a: str | Path | Result, b: str | Path | Result, quantity: str | None = None, components: str | None = None
 ) -> Comparison:
-    """The misfits of `a` against the reference `b` at each receiver that both name, over the span that both cover.
+    """Return the misfits of `a` against the reference `b` at each receiver that both name.
 
-    `quantity` is by default the first that both hold. `components` "rtz" compares radial, transverse and up.
+    The traces are compared over the span of time that both cover. `quantity` is by default the first that both hold.
+    `components` "rtz" compares the radial, transverse and vertical components.
     """
     a, b = as_result(a), as_result(b)
     if a.dimension != b.dimension:
@@ -93,19 +101,19 @@ def compare(
     times, interval = _common_times(a, b)
 
     rows_a, rows_b = a.indices(names), b.indices(names)
-    first, second = a.positions[rows_a], b.positions[rows_b]
-    distances = np.linalg.norm(first - second, axis=1)
-    distances[distances <= 1e-12 * np.abs(second).max()] = 0  # rounding along a line of receivers
+    positions_a, positions_b = a.positions[rows_a], b.positions[rows_b]
+    distances = np.linalg.norm(positions_a - positions_b, axis=1)
+    distances[distances <= 1e-12 * np.abs(positions_b).max()] = 0  # rounding along a line of receivers
     entries: list[ReceiverMisfit] = []
-    size = max(1, VALUES_PER_BLOCK // (width * max(len(a.time), len(b.time))))
-    for start in range(0, len(names), size):
-        block = names[start : start + size]
+    block_size = max(1, VALUES_PER_BLOCK // (width * max(len(a.time), len(b.time))))
+    for start in range(0, len(names), block_size):
+        block = names[start : start + block_size]
         traces, references = (_sampled(result, quantity, block, times, interval) for result in (a, b))
-        entries += _measure(block, traces, references, distances[start : start + size], interval)
+        entries += _measure(block, traces, references, distances[start : start + block_size], interval)
 
     only_a = [name for name in a.names if name not in in_b]
     only_b = [name for name in b.names if name not in in_a]
-    # The two sides of an interface slip past each other, so one position can have two right answers.
+    # Fluid and solid slide past each other at an interface, so one position can have two right answers.
     across = [a.names[one] for one, other in zip(rows_a, rows_b, strict=True) if a.media[one] != b.media[other]]
     notes = _time_notes(a, b, times, interval)
     if (a.crs is None) != (b.crs is None) and a.components(quantity)[0] in ("x", "xx"):
@@ -120,13 +128,15 @@ def compare(
         (f"All zero in {b.label}, so without a scale", [entry.name for entry in entries if entry.reference_is_zero]),
         ("With values that are not numbers", [entry.name for entry in entries if math.isnan(entry.envelope)]),
     ]
-    notes += [f"{finding}: {listed(found)}." for finding, found in findings if found]
+    notes += [f"{finding}: {listed(affected)}." for finding, affected in findings if affected]
     return Comparison(
         a.label, b.label, quantity, float(times[0]), float(times[-1]), interval, entries, only_a, only_b, notes
     )
 
 
 def _measure(names: list[str], a: Array, b: Array, distances: Array, interval: float) -> list[ReceiverMisfit]:
+    """Return each receiver's misfits. The traces `a` and the reference `b` are [receiver, component, sample]."""
+
     def one(row: int) -> ReceiverMisfit:
         misfits = misfit(a[row], b[row]), *time_frequency_misfits(a[row], b[row], interval)
         return ReceiverMisfit(names[row], *misfits, float(distances[row]), not b[row].any())
@@ -144,7 +154,7 @@ def _shared_quantity(a: Result, b: Result) -> str:
 
 
 def _common_times(a: Result, b: Result) -> tuple[Array, float]:
-    """The coarser result's samples within the span of both, and their interval."""
+    """Return the coarser result's sample times within the span of both results, and their interval, in s."""
     for result in a, b:
         if len(result.time) < 2:
             raise InputError(f"{result.unfinished or f'{result.label} holds one sample.'} That is too few to compare.")
@@ -158,18 +168,23 @@ def _common_times(a: Result, b: Result) -> tuple[Array, float]:
 
 
 def _own_samples(result: Result, times: Array) -> slice | None:
-    """Where `times` are among the result's samples, if they are a run of them."""
+    """Return the slice of the result's samples that lie at `times`, or None if no consecutive samples do."""
     first = int(np.abs(result.time - times[0]).argmin())
-    at = slice(first, first + len(times))
-    own = result.time[at]
-    return at if len(own) == len(times) and np.abs(own - times).max() <= SAME_TIME * result.interval else None
+    window = slice(first, first + len(times))
+    sample_times = result.time[window]
+    return (
+        window
+        if len(sample_times) == len(times) and np.abs(sample_times - times).max() <= SAME_TIME * result.interval
+        else None
+    )
 
 
 def _sampled(result: Result, quantity: str, names: list[str], times: Array, interval: float) -> Array:
+    """Return the named receivers' traces at `times`, as [receiver, component, sample], resampled if need be."""
     traces = result.traces(quantity, names)
     step = result.interval
-    if at := _own_samples(result, times):
-        return traces[..., at]
+    if window := _own_samples(result, times):
+        return traces[..., window]
     # A resampler's two grids start together, so first shift the samples, by a spline, onto one that starts at a
     # target time. Mirroring about both ends gives the filter something smooth to reach into.
     resampler = Resampler(step, interval)

@@ -1,10 +1,10 @@
-"""Origin times, between text and UTC."""
+"""Convert origin times between ISO 8601 text and dates in UTC."""
 
 from datetime import UTC, datetime
 
 
 def parse_date(text: str) -> datetime:
-    """ISO 8601, in UTC unless it has an offset."""
+    """Convert ISO 8601 text to a date in UTC. Text without an offset is taken to be in UTC already."""
     date = datetime.fromisoformat(text)
     return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
 

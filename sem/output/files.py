@@ -27,7 +27,7 @@ SPARE_BYTES = 2**14
 
 
 def output_paths(config: Config) -> list[Path]:
-    """The result, and then each series of snapshots."""
+    """Return the path of the result, followed by that of each series of snapshots. A run in memory has none."""
     path = config.output.file
     if path is None and config.output.snapshots:
         raise config.error(("output", "snapshots"), "they are written beside the result, so give output.file")
@@ -44,7 +44,7 @@ def keep_inputs(target: Path, inputs: Iterable[Path]) -> None:
 
 
 def follow_links(path: Path) -> Path:
-    """Where output to `path` goes. That need not exist yet, but a link must lead into a folder that does."""
+    """Return where output to `path` goes. That need not exist yet, but a link must lead into a folder that does."""
     real = real_path(path)
     if any(map(os.path.islink, (real, *real.parents))):
         raise InputError(f"{path}: its symbolic links form a loop; remove the link, or choose another name")
@@ -54,6 +54,7 @@ def follow_links(path: Path) -> Path:
 
 
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a path that is among `inputs`, or at which no plain file can be written."""
     keep_inputs(path, inputs)
     real = follow_links(path)
     try:
@@ -68,7 +69,7 @@ def check_writable(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def _check_checkpoint_folder(folder: Path) -> None:
-    """A run would otherwise fail at its first checkpoint, minutes after it began."""
+    """Refuse a folder that cannot be written, since the run would otherwise fail only at its first checkpoint."""
     real = follow_links(folder)
     exists = os.path.lexists(real)
     if (exists and not real.is_dir()) or not os.access(real if exists else real.parent, os.W_OK):
@@ -79,7 +80,7 @@ def _check_checkpoint_folder(folder: Path) -> None:
 
 
 def check_room(target: Path, noun: str, needed_bytes: int, near: Path) -> None:
-    """`near` exists, on the disk that `target` will be on."""
+    """Refuse an output that the disk or the quota cannot hold. `near` is an existing path on the target's disk."""
     if needed_bytes > (free := shutil.disk_usage(near).free):
         raise InputError(
             f"{target}: the {noun} needs {byte_size(needed_bytes)}, and the disk has {byte_size(free)} free"
@@ -89,9 +90,10 @@ def check_room(target: Path, noun: str, needed_bytes: int, near: Path) -> None:
 
 
 def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
-    """Refuse to replace anything but a failed run with no checkpoint, unless asked; and never an input.
+    """Refuse output paths that are taken, and a run whose result would be empty.
 
-    A result that would be empty is refused too.
+    Without `overwrite`, only a failed run with no checkpoint may be replaced. An input is never replaced. `claimed`
+    says that the caller already holds the result's lock.
     """
     paths = output_paths(config)
     if paths and config.records_nothing and "receivers" not in config.model_fields_set:
@@ -117,7 +119,7 @@ def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
 
 
 def remove_checkpoint(result: Path, *others: Path) -> None:
-    """Once the run's files are safe on disk. Nothing goes that is not a checkpoint's."""
+    """Sync the run's files to disk, and then delete its checkpoint. Other files in that folder are left alone."""
     folder = checkpoint_folder(result)
     if os.path.isdir(folder):  # noqa: PTH112 (pathlib raises on a name that is too long)
         sync(*(path for path in (result, *others) if path.exists()))
@@ -128,7 +130,7 @@ def remove_checkpoint(result: Path, *others: Path) -> None:
 
 
 def earlier_run(path: Path) -> tuple[str | None, list[Path]]:
-    """The status and the files of the run that `path` holds, if it holds one."""
+    """Return the status and the files of the run that `path` holds, or (None, []) if it holds none."""
     with suppress(OSError, ValueError), h5py.File(path, locking=False) as file:
         if str(file.attrs.get("program")) == PROGRAM:
             return file.attrs.get("status"), [
@@ -140,7 +142,7 @@ def earlier_run(path: Path) -> tuple[str | None, list[Path]]:
 
 @contextmanager
 def claim(path: Path | None) -> Iterator[None]:
-    """Be the only run that writes a result and the files beside it. The lock ends with the process."""
+    """Lock a result, so that no other run writes it or the files beside it. The lock ends with the process."""
     if path is None or sys.platform == "win32":  # where an open file cannot be removed anyway
         yield
         return
@@ -154,7 +156,7 @@ def claim(path: Path | None) -> Iterator[None]:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                time.sleep(0.02)  # the other may only be looking
+                time.sleep(0.02)  # the other process may only be checking that the result is free
                 continue
             except OSError:  # some cluster file systems have no locks
                 pass
@@ -168,13 +170,16 @@ def claim(path: Path | None) -> Iterator[None]:
 
 
 def draft_of(path: Path) -> Path:
-    """Short, as the result's own name may be as long as names can be."""
+    """Return the hidden path at which a file is laid out before it gets its own name.
+
+    The draft's name is kept short, since the file's own name may already be as long as the system allows.
+    """
     real = real_path(path)
     return real.with_name(f".{real.name[:40]}.{zlib.crc32(os.fsencode(real.name)):08x}.part")
 
 
 def laid_out_early() -> h5py.h5p.PropDCID:
-    """For a dataset that has its place in the file from the start, so that writing to it changes only values."""
+    """Return HDF5 properties that allocate a dataset at its creation, so that writing to it changes only values."""
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     return properties
@@ -190,7 +195,7 @@ def reserve(file: h5py.File) -> None:
 
 
 def finish(file: h5py.File) -> None:
-    """Close it, and give back what was spare."""
+    """Close a file, and release the spare disk space that `reserve` took."""
     with file:
         file.flush()
         if file.driver == "sec2" and hasattr(os, "posix_fallocate"):
@@ -198,7 +203,7 @@ def finish(file: h5py.File) -> None:
 
 
 def reopen(path: Path) -> h5py.File:
-    """With its space reserved."""
+    """Open an existing file for writing, and reserve its space on the disk."""
     file = h5py.File(real_path(path), "r+", locking=False)
     try:
         file.flush()  # which cuts off what was spare
@@ -210,12 +215,13 @@ def reopen(path: Path) -> h5py.File:
 
 
 def create(path: Path) -> h5py.File:
-    """A new file, unlocked so that others can read it while the run goes on."""
+    """Create an HDF5 file. It is not locked, so that others can read it while the run goes on."""
     return h5py.File(real_path(path), "x", locking=False)
 
 
 @contextmanager
 def writing(path: Path | None) -> Iterator[None]:
+    """Convert a failed write within the block to a `RunError` that names `path` and the cause."""
     try:
         yield
     except (OSError, RuntimeError, ValueError) as error:  # h5py raises each of these for a failed write

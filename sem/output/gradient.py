@@ -1,4 +1,4 @@
-"""A misfit and its derivatives, as they were computed or read from a file."""
+"""Hold a misfit and its derivatives, whether they were just computed or read from a file."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from sem.text import counted
 
 
 class Fields(NamedTuple):
-    """What smoothing changes. Each is worked out on first use, since an optimiser needs only one."""
+    """The parts of a gradient that smoothing changes. Each is computed on first use, as an optimiser needs only one."""
 
     mesh: Callable[[], dict[str, Array]]
     grids: Callable[[], dict[int, GridGradient]]
@@ -26,28 +26,31 @@ class Fields(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gradient:
+    """The misfit of one or more shots, and its derivatives with respect to the model and the sources."""
+
     misfits: dict[str, float]
-    """By the name of each shot, which is "" without shots."""
+    """Each shot's misfit is listed by the shot's name, which is "" in a configuration without shots."""
     sources: dict[str, dict[str, Array]]
-    """By shot, with one row for each point source."""
+    """Each shot has named arrays for its sources, with one row for each point source."""
     notes: list[str]
     attributes: dict[str, Any]
     smoothing: tuple[float, float] | None
-    """The Gaussian's horizontal and vertical standard deviation, in m."""
+    """These are the horizontal and vertical standard deviations of the smoothing Gaussian, in m."""
     elements: Mesh
-    """Its cells are in the order of `mesh`, and turned as they are there."""
+    """This mesh has its cells in the order of the arrays in `mesh`, and with the same orientation of their axes."""
     degree: int
     inputs: frozenset[Path]
-    """The files that it was computed from, which are never replaced."""
+    """The gradient was computed from these files, which saving it never replaces."""
     _fields: Fields
     _unsmoothed: Fields
     _materials: Callable[[], list[dict[str, float]]]
     _markers: Callable[[], tuple[Array, Array]]
     path: Path | None = None
-    """The file that it was read from."""
+    """This is the file that the gradient was read from, if any."""
 
     @property
     def misfit(self) -> float:
+        """Return the sum of the shots' misfits."""
         return float(sum(self.misfits.values()))
 
     @property
@@ -56,22 +59,22 @@ class Gradient:
 
     @property
     def mesh(self) -> dict[str, Array]:
-        """[cell, grid point]: the derivatives with respect to vp, vs and density there."""
+        """Return the misfit's derivatives with respect to vp, vs and density, each as [cell, GLL point]."""
         return dict(self._fields.mesh())
 
     @cached_property
     def kernel(self) -> dict[str, Array]:
-        """`mesh` per volume."""
+        """Return the sensitivity kernels, which are the derivatives in `mesh` divided by `volumes`."""
         return {key: values / self.volumes for key, values in self.mesh.items()}
 
     @cached_property
     def positions(self) -> Array:
-        """[cell, grid point, axis]."""
+        """Return the positions of the GLL points as [cell, GLL point, axis], in m."""
         return np.moveaxis(geometry.positions(self.elements, slice(None), self.degree), 0, -1)
 
     @cached_property
     def volumes(self) -> Array:
-        """[cell, grid point]: what each point stands for, in m³, or m² in 2-D."""
+        """Return the volume that each GLL point stands for, as [cell, GLL point], in m³ (m² in 2-D)."""
 
         def work(piece: slice) -> None:
             volumes[piece] = point_volumes(self.elements, piece, self.degree)
@@ -81,21 +84,25 @@ class Gradient:
         return volumes
 
     def kernel_in(self, key: str, cells: Array) -> Array:
-        """Some rows of `kernel`, without the memory for all."""
+        """Return the rows of `kernel[key]` for some cells, without the memory that all rows would take."""
         return self.mesh[key][cells] / point_volumes(self.elements, cells, self.degree)
 
     @property
     def grids(self) -> dict[int, GridGradient]:
-        """By the index of each material whose model is a file or arrays. Those that share them share the sum."""
+        """Return the gradient on the model's own grid, by the index of each material that has a file or arrays.
+
+        Materials that use the same file or arrays share one gradient, which is the sum over all of them.
+        """
         return dict(self._fields.grids())
 
     @property
     def distinct_grids(self) -> list[GridGradient]:
+        """Return the gradients in `grids`, with each shared one listed once."""
         return list(dict.fromkeys(self.grids.values()))
 
     @property
     def grid(self) -> GridGradient:
-        """The only one of `grids`."""
+        """Return the only gradient in `grids`, or raise an `InputError` if there is not exactly one."""
         grids = self.distinct_grids
         if not grids:
             raise InputError("no material takes vp, vs or density from a file or arrays; use `mesh` or `materials`")
@@ -106,12 +113,12 @@ class Gradient:
 
     @property
     def materials(self) -> list[dict[str, float]]:
-        """For each, the derivatives for the same change of vp, vs or density all through it; never smoothed."""
+        """Return each material's derivatives for a uniform change of its vp, vs or density. They are never smoothed."""
         return self._materials()
 
     @property
     def source_positions(self) -> Array:
-        """[point, axis], of all shots, with each place once."""
+        """Return the distinct positions of all shots' sources as [point, axis], in m."""
         return self._markers()[0]
 
     @property
@@ -120,7 +127,7 @@ class Gradient:
 
     @cached_property
     def unsmoothed(self) -> "Gradient":
-        """With the exact derivatives in `mesh`, `kernel` and `grids`."""
+        """Return this gradient with the exact derivatives in `mesh`, `kernel` and `grids`."""
         return replace(self, smoothing=None, _fields=self._unsmoothed)
 
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
@@ -139,5 +146,5 @@ class Gradient:
 
 
 def point_volumes(mesh: Mesh, cells: geometry.Cells, degree: int) -> Array:
-    """[cell, grid point]: the weights of the quadrature."""
+    """Return the GLL quadrature weights times the Jacobian, as [cell, GLL point], in m³ (m² in 2-D)."""
     return geometry.jacobians(mesh, cells, degree) * tensor_weights(degree, mesh.dimension)

@@ -1,4 +1,7 @@
-"""A gradient's HDF5 file. It holds all that pictures and exports need, since its model may have come from Python."""
+"""Write and read a gradient's HDF5 file.
+
+The file holds all that plots and exports need, since a model that was given in Python cannot be read again.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -36,7 +39,7 @@ def check_gradient_path(path: str | Path, inputs: Iterable[Path], overwrite: boo
 
 
 def check_gradient_room(path: str | Path, model: Model) -> None:
-    """Before the long work, refuse a disk that cannot hold even the values at the grid points."""
+    """Refuse, before the long computation, a disk that cannot hold even the values at the GLL points."""
     target = Path(expanded(path))
     points = len(model.mesh.cells) * (model.degree + 1) ** model.mesh.dimension
     with files.writing(target):
@@ -48,10 +51,10 @@ def write_gradient(gradient: Gradient, path: str | Path, overwrite: bool) -> Pat
     real = real_path(target)  # a link stays a link
     versions = {"/": gradient} | ({"unsmoothed": gradient.unsmoothed} if gradient.smoothing else {})
     arrays = [*gradient.mesh.values(), *(part for grid in gradient.distinct_grids for part in grid.parts.values())]
-    arrays = [*arrays * len(versions), gradient.elements.points, gradient.elements.cells]
+    arrays = [*(arrays * len(versions)), gradient.elements.points, gradient.elements.cells]
     with files.writing(target), staged(real.parent, [], None, overwrite) as stage:
-        files.check_room(target, "gradient", sum(each.nbytes for each in arrays) + SPARE_BYTES, stage)
-        # Through a file of Python's, since HDF5 cannot recover when a write of its own fails.
+        files.check_room(target, "gradient", sum(array.nbytes for array in arrays) + SPARE_BYTES, stage)
+        # Python opens the file, since HDF5 cannot recover when a write of its own fails.
         with (stage / real.name).open("x+b") as stream, h5py.File(stream, "w") as file:
             _write_facts(file, gradient)
             for name, version in versions.items():
@@ -102,12 +105,12 @@ def _write_fields(root: h5py.Group, gradient: Gradient) -> None:
             # Chunks that are never written take no room, and read as zero.
             dataset = group.create_dataset(key, shape, float, chunks=part.shape != shape or None)
             dataset.attrs.update(axes=names, shape=grid.shapes[key])
-            for places, stored, turns in _blocks([grid.indices[name] for name in names]):
-                dataset[stored] = part[places][turns]
+            for places, stored, directions in _blocks([grid.indices[name] for name in names]):
+                dataset[stored] = part[places][directions]
 
 
 def read_gradient(path: str | Path) -> Gradient:
-    """All of it at once, since an inversion may replace the file at its next iteration."""
+    """Read a whole gradient into memory, since an inversion may replace the file at its next iteration."""
     with reading(Path(path).absolute(), str(path)) as file:
         attributes = {name: plain(value) for name, value in file.attrs.items()}
         check_version(str(path), attributes, GRADIENT_VERSION)
@@ -147,17 +150,21 @@ def _read_grid(group: h5py.Group) -> GridGradient:
         dataset = group[key]
         dimensions[key], shapes[key] = tuple(dataset.attrs["axes"]), tuple(dataset.attrs["shape"].tolist())
         along = [indices[name] for name in dimensions[key]]
-        parts[key] = np.empty([len(each) for each in along])
-        for places, stored, turns in _blocks(along):
-            parts[key][places] = dataset[stored][turns]
+        parts[key] = np.empty([len(axis_indices) for axis_indices in along])
+        for places, stored, directions in _blocks(along):
+            parts[key][places] = dataset[stored][directions]
     label = group.attrs["model"]
     materials = group.attrs["materials"].tolist()
     return GridGradient(label, materials, _read_all(group["axes"]), dimensions, shapes, indices, parts)
 
 
 def _blocks(indices: list[Array]) -> Iterator[Iterator[tuple[slice, ...]]]:
-    """For each block that is in one piece in the file: its place in the part, in the file, and the way to turn it."""
-    return (zip(*runs, strict=True) for runs in product(*(index_runs(each, len(each)) for each in indices)))
+    """Split a grid's part into blocks whose `indices` are consecutive along every axis.
+
+    Each block has three tuples of slices: its place in the part, its place in the file, and the slices that reverse the
+    axes along which the indices fall.
+    """
+    return (zip(*runs, strict=True) for runs in product(*(index_runs(along, len(along)) for along in indices)))
 
 
 def _numbered(group: h5py.Group) -> list[h5py.Group]:
@@ -173,5 +180,5 @@ def _read(dataset: h5py.Dataset) -> Any:
 
 
 def _texts(texts: Iterable[str]) -> Array:
-    """A file's name may hold bytes that are not UTF-8, which HDF5 would refuse."""
+    """Return strings that HDF5 accepts. A file's name may hold bytes that are not UTF-8, so those are escaped."""
     return np.array([text.encode(errors="backslashreplace").decode() for text in texts], h5py.string_dtype())

@@ -1,4 +1,4 @@
-"""What a gradient holds, in brief."""
+"""Summarise what a gradient holds."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from sem.text import byte_size, counted, duration, labelled, listed
 
 @dataclass(frozen=True)
 class KernelPeak:
-    """The value of the largest size."""
+    """A kernel's value of the largest magnitude, with its sign, and the position of that GLL point in m."""
 
     value: float
     position: list[float]
@@ -33,7 +33,7 @@ class GradientSummary:
     grids: list[str]
     materials: list[dict[str, float]]
     sources: dict[str, list[str]]
-    """By shot, the names of its arrays."""
+    """Each shot has a list of the names of its arrays of source derivatives."""
     notes: list[str]
 
     def __str__(self) -> str:
@@ -52,9 +52,12 @@ class GradientSummary:
             f"[{index}] " + ", ".join(f"{key} {value:.4g}" for key, value in material.items())
             for index, material in enumerate(self.materials)
         ]
+        misfit_text = f"{self.misfit:.6g}"
+        if shots:
+            misfit_text += f"\n{counted(len(shots), 'shot')}: {listed(shots)}"
         rows = [
             ("gradient", f"{self.path}, {byte_size(self.bytes)}" if self.bytes else "in memory"),
-            ("misfit", f"{self.misfit:.6g}" + f"\n{counted(len(shots), 'shot')}: {listed(shots)}" * bool(shots)),
+            ("misfit", misfit_text),
             ("mesh", f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D"),
             (
                 "solver",

@@ -1,4 +1,4 @@
-"""A gradient on the grid of a model's file or arrays."""
+"""Hold a gradient on the grid of a model's file or arrays."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -14,23 +14,24 @@ from sem.text import byte_size
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GridGradient(Mapping[str, Array]):
-    """By property, the misfit's derivative with respect to each number of the user's array, in that array's layout.
+    """A mapping from each property to the misfit's derivatives by the values of the user's array, in its layout.
 
     Only the part around the mesh is held, as the rest is zero and may be far larger.
     """
 
     label: str
-    """What messages call the model."""
+    """Messages call the model by this label."""
     materials: list[int]
-    """The indices of those that take values from it."""
+    """These are the indices of the materials that take values from this grid."""
     axes: dict[str, Array]
-    """The positions along each axis, as the model gives them."""
+    """Each named axis has the positions of its samples, as the model gives them."""
     dimensions: dict[str, tuple[str, ...]]
-    """The order of each property's axes."""
+    """Each property has the names of its axes, in the order of its array."""
     shapes: dict[str, tuple[int, ...]]
     indices: dict[str, Array]
-    """Where along each axis the `parts` lie."""
+    """Each named axis has the indices of the samples that `parts` covers."""
     parts: dict[str, Array]
+    """Each property has its derivatives on the part of the grid around the mesh."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # a mapping would compare its arrays
 

@@ -1,4 +1,4 @@
-"""What the writer and the readers of results agree on."""
+"""Define the names, units and format versions that the writer and the readers of results share."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,7 +7,7 @@ FORMAT_VERSION = 1
 CHECKPOINT_VERSION = 2
 GRADIENT_VERSION = 1
 GRADIENT = "gradient"
-"""The root attribute `content` of a gradient's file. A result has none."""
+"""A gradient's file has this value in its root attribute `content`. A result has no such attribute."""
 MANIFEST = "manifest.npz"
 PROGRAM = "sem-seismic"
 MOTIONS = ("displacement", "velocity", "acceleration")
@@ -18,7 +18,7 @@ PEAK_MEASURES = ("horizontal", "vertical", "whole")
 class Description(NamedTuple):
     units: str
     derivative: int
-    """How often the displacement was differentiated in time."""
+    """The quantity is differentiated this many times with respect to time, compared with the displacement."""
 
 
 QUANTITIES = {
@@ -33,25 +33,25 @@ QUANTITIES = {
 }
 
 
-# By the axes of the motion. Strain has tensor components, not engineering ones. Rotation is half the curl.
+# The keys are the axes of the motion. Strain has tensor components, not engineering ones. Rotation is half the curl.
 _STRAINS = {"xyz": ("xx", "yy", "zz", "yz", "xz", "xy"), "xz": ("xx", "zz", "xz"), "y": ("yz", "xy")}
 _ROTATIONS = {"xyz": "xyz", "xz": "y", "y": "xz"}
 
 
 def axis_names(dimension: int) -> str:
-    """Those of positions."""
+    """Return the names of the axes of a position, one letter each."""
     return "xyz" if dimension == 3 else "xz"
 
 
 def component_names(quantity: str, axes: str) -> list[str]:
-    """`axes` are those of the motion: "xyz", "xz", or "y" for SH waves."""
+    """Return the names of a quantity's components. `axes` are those of the motion: "xyz", "xz", or "y" for SH waves."""
     if quantity in FIBRE_QUANTITIES:
         return ["axial"]
     return list({"pressure": "p", "strain": _STRAINS[axes], "rotation": _ROTATIONS[axes]}.get(quantity, axes))
 
 
 def is_scalar(quantity: str) -> bool:
-    """Such a quantity is stored without a component axis."""
+    """Return whether a quantity is a scalar, which is stored without a component axis."""
     return quantity == "pressure" or quantity in FIBRE_QUANTITIES
 
 

@@ -1,4 +1,4 @@
-"""Open a file of either kind."""
+"""Open a file that holds either a result or a gradient."""
 
 from pathlib import Path
 

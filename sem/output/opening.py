@@ -1,4 +1,4 @@
-"""Open one of our HDF5 files, or say why that cannot be done."""
+"""Open an HDF5 file that sem wrote, or say why that cannot be done."""
 
 import io
 import os
@@ -18,6 +18,7 @@ _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 @contextmanager
 def reading(source: Path | io.BytesIO, label: str) -> Iterator[h5py.File]:
+    """Open a file without locking it. A failure to read it becomes an `InputError` that names `label` and the cause."""
     try:
         with h5py.File(source, locking=False) as file:
             yield file
@@ -26,11 +27,12 @@ def reading(source: Path | io.BytesIO, label: str) -> Iterator[h5py.File]:
 
 
 def expanded(path: str | Path) -> str:
+    """Return the path with a leading ~ replaced by the home folder."""
     return os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises on a name such as ~backup)
 
 
 def is_gradient(path: str | Path) -> bool:
-    """A file that cannot be read is none."""
+    """Return whether a file holds a gradient. The answer is False for a file that cannot be read."""
     try:
         with h5py.File(expanded(path), locking=False) as file:
             return str(file.attrs.get("program")) == PROGRAM and str(file.attrs.get("content")) == GRADIENT
@@ -39,6 +41,7 @@ def is_gradient(path: str | Path) -> bool:
 
 
 def check_version(label: str, attributes: dict[str, Any], newest: int) -> None:
+    """Refuse a file whose format version is above `newest`."""
     if attributes["format_version"] > newest:
         raise InputError(
             f"{label}: its format, {attributes['format_version']}, is newer than this version of sem "
@@ -47,6 +50,7 @@ def check_version(label: str, attributes: dict[str, Any], newest: int) -> None:
 
 
 def plain(value: Any) -> Any:
+    """Convert a NumPy array or scalar to Python's own lists and numbers, and return any other value as it is."""
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 

@@ -14,7 +14,7 @@ from sem.output import files
 from sem.text import byte_size
 
 OVERHEAD_BYTES = 2**16
-"""For the tables and attributes of each HDF5 file."""
+"""Each HDF5 file is allowed this much space for its tables and attributes."""
 
 
 def check_space(configs: list[Config], needed_bytes: int) -> None:
@@ -45,7 +45,7 @@ def check_space(configs: list[Config], needed_bytes: int) -> None:
 
 
 def prepare(config: Config, overwrite: bool, needed_bytes: int) -> None:
-    """Check that a run may write its files, and can. The result must be claimed."""
+    """Check that a run may write its files and that they fit. The caller must hold the lock of `files.claim`."""
     files.check_free(config, overwrite, claimed=True)
     discard_drafts(config)  # a killed run may have left some
     check_space([config], needed_bytes)
@@ -77,5 +77,6 @@ def remove_run(config: Config) -> None:
 
 
 def _old_files(paths: list[Path]) -> list[Path]:
+    """Return the existing files that a run replaces: those at `paths`, and the old result's snapshots."""
     named = paths + files.earlier_run(paths[0])[1]
     return list(dict.fromkeys(real_path(path) for path in named if os.path.isfile(path)))  # noqa: PTH113 (bad names)

@@ -37,7 +37,7 @@ _UNFINISHED = {
 
 
 class Energy(NamedTuple):
-    """In J, or J/m in 2-D."""
+    """The kinetic and potential energy in the mesh, in J (J/m in 2-D), at each `time` in s."""
 
     time: Array
     kinetic: Array
@@ -45,12 +45,17 @@ class Energy(NamedTuple):
 
 
 class PeakMotion(NamedTuple):
+    """The peak ground displacement, velocity and acceleration (PGD, PGV and PGA) on the top surface."""
+
     position: Array
-    """[point, axis], on the top surface."""
+    """The positions of the surface's GLL points are [point, axis], in m."""
     cells: Array
-    """[cell, corner]: indices into `position`, in lattice order."""
+    """The cells that join the points are [cell, corner], as indices into `position` in lattice order."""
     values: dict[str, Array]
-    """[(horizontal, vertical, whole), point] of the displacement, the velocity and the acceleration."""
+    """Displacement, velocity and acceleration each have their peaks as [measure, point], in SI units.
+
+    The measures are the magnitudes of the horizontal part, the vertical part and the whole vector.
+    """
 
 
 class Result:
@@ -59,7 +64,7 @@ class Result:
     def __init__(self, source: str | Path | io.BytesIO) -> None:
         self.path = None if isinstance(source, io.BytesIO) else Path(source).absolute()
         self.label = "the result in memory" if self.path is None else str(source)
-        """What messages call it."""
+        """Messages call the result by this label."""
         self._source = source if isinstance(source, io.BytesIO) else Path(source).absolute()
         with self._open() as file:
             self.attributes: dict[str, Any] = {name: plain(value) for name, value in file.attrs.items()}
@@ -69,7 +74,7 @@ class Result:
             # Files from before there were fluids and SH waves say nothing of either.
             self.polarization: str = self.attributes.get("polarization", "p-sv")
             self.crs: str | None = self.attributes.get("crs")
-            """The projection, as WKT. With one, the traces' x and y are true east and north."""
+            """This is the map projection as WKT, if any. With one, the traces' x and y are true east and north."""
             origin = self.attributes.get("origin_time")
             self.origin_time: datetime | None = parse_date(origin) if origin else None
             self._read_sources(file["sources"])
@@ -85,7 +90,7 @@ class Result:
             self._rotated = False
             self._read_receivers(group)
             self.fibre: Result | None = None
-            """The same run with the channels of its fibres as the receivers."""
+            """This is a view of the same run whose receivers are the DAS channels, or None if it has no fibre."""
             if "fibre" in file:
                 self.fibre = copy.copy(self)
                 self.fibre._read_receivers(file["fibre"])
@@ -93,7 +98,7 @@ class Result:
     def _read_sources(self, group: h5py.Group) -> None:
         self.source_positions: Array = group["position"][()]
         self.source_centre: Array = group["centre"][()] if "centre" in group else self.source_positions[0]
-        """What distances and azimuths are measured from: the first source, or the centre of a fault."""
+        """Distances and azimuths are measured from this point: the first source, or the centre of a finite fault."""
         self.has_centre = bool((self.source_centre != self.source_positions[0]).any())
         self.source_media = _media(group)
         self.source_longitude = _optional(group, "longitude")
@@ -102,7 +107,7 @@ class Result:
     def _read_receivers(self, group: h5py.Group) -> None:
         self._group: str = group.name
         self.noun = "channel" if "gauge_length" in group else "receiver"
-        """What messages call one of `names`."""
+        """Messages use this noun for one entry of `names`."""
         self.names: list[str] = list(group["name"].asstr()[()])
         self.positions: Array = group["position"][()]
         self.media = _media(group)
@@ -123,7 +128,7 @@ class Result:
 
     @property
     def unfinished(self) -> str | None:
-        """A sentence that says how the run is unfinished, or None if it is complete."""
+        """Return a sentence that says how the run is unfinished, or None if it is complete."""
         if self.status == "complete":
             return None
         cause = f" ({self.attributes['error']})" if self.status == "failed" and self.attributes.get("error") else ""
@@ -134,7 +139,7 @@ class Result:
 
     @cached_property
     def config(self) -> "Config":
-        """The run's configuration. Its text is `attributes["config"]`, should this version no longer accept it."""
+        """Return the run's configuration. If this version refuses it, its text is still in `attributes["config"]`."""
         from sem.config.document import parse_document
         from sem.config.loading import load_config
 
@@ -146,12 +151,12 @@ class Result:
 
     @property
     def all_quantities(self) -> list[str]:
-        """Those of the receivers, and then those of the fibre."""
+        """Return the quantities of the receivers, followed by those of the DAS channels."""
         return self.quantities + (self.fibre.quantities if self.fibre else [])
 
     @property
     def fibres(self) -> dict[str, slice]:
-        """Where each fibre's channels are in `fibre.names`."""
+        """Return the slice of `fibre.names` that holds each fibre's channels, by the fibre's name."""
         names = self.fibre.names if self.fibre else self.names if self.noun == "channel" else []
         # Channel 10001 ends like a first one, but follows 10000.
         starts = [
@@ -163,18 +168,22 @@ class Result:
         return {names[start].removesuffix(_FIRST_CHANNEL): slice(start, stop) for start, stop in spans}
 
     def view(self, quantity: str | None = None, components: str | None = None) -> "Result":
-        """The receivers or the fibre, whichever holds `quantity`. With `components` "rtz", its traces are rotated."""
+        """Return a view of the receivers or of the DAS channels, whichever hold `quantity`.
+
+        With `components` "rtz", the view's traces are rotated to radial, transverse and up.
+        """
         on_fibre = quantity in FIBRE_QUANTITIES or (quantity is None and not self.names)
         holder = self.fibre if on_fibre and self.fibre else self
         if components not in (None, AS_RECORDED, ROTATED):
             raise InputError(f"components must be {AS_RECORDED} or {ROTATED}; found {components!r}")
         if components is None or (components == ROTATED) == holder._rotated:
             return holder
-        turned = copy.copy(holder)
-        turned._rotated = components == ROTATED
-        return turned
+        reoriented = copy.copy(holder)
+        reoriented._rotated = components == ROTATED
+        return reoriented
 
     def components(self, quantity: str) -> list[str]:
+        """Return the names of a quantity's components, in the order in which `traces` gives them."""
         holder = self.view(quantity)
         recorded = list(holder._components[holder._recorded(quantity)])
         if not holder._rotated:
@@ -189,7 +198,7 @@ class Result:
         return QUANTITIES[self.view(quantity)._recorded(quantity)].units
 
     def indices(self, receivers: Receivers | None = None) -> Array:
-        """The places in `names` of some receivers, given by name or by index."""
+        """Return the indices into `names` of receivers that are given by name or by index, by default of all."""
         count = len(self.names)
         if receivers is None or isinstance(receivers, slice):
             return np.arange(count)[receivers or slice(None)]
@@ -199,9 +208,10 @@ class Result:
     def traces(
         self, quantity: str | None = None, receivers: Receivers | None = None, components: str | None = None
     ) -> Array:
-        """[receiver, component, sample], of all receivers or of those given by name or index, in that order.
+        """Return traces as [receiver, component, sample], in SI units.
 
-        `quantity` is by default the first recorded. `components` "rtz" gives radial, transverse and up.
+        `receivers` selects and orders them by name or index, and is by default all. `quantity` is by default the first
+        recorded. `components` "rtz" gives radial, transverse and up.
         """
         holder = self.view(quantity, components)
         quantity = quantity or holder.quantities[0]
@@ -211,7 +221,7 @@ class Result:
         return rotate(holder._read(quantity, receivers), bearings)
 
     def bearings(self, receivers: Receivers | None = None) -> Array:
-        """The back azimuths of receivers that are to be rotated."""
+        """Return the receivers' back azimuths in degrees. Refuse a receiver that has none, as it cannot be rotated."""
         if self.back_azimuth is None:
             raise InputError(f"{self.label} holds no back azimuths, which radial and transverse need; run it again")
         rows = self.indices(receivers)
@@ -256,13 +266,13 @@ class Result:
 
     @property
     def time_levels(self) -> Array:
-        """The level of each of the mesh's elements. One of level k took 2 ** k passes in each step."""
+        """Return each element's level in local time stepping. Level k is evaluated 2 ** k times in each coarse step."""
         with self._open() as file:
             return file["time_levels"][()] if "time_levels" in file else np.zeros(self.attributes["elements"], np.int8)
 
     @property
     def energy(self) -> Energy | None:
-        """The energy in the mesh against time, if it was recorded."""
+        """Return the energy in the mesh against time, or None if it was not recorded."""
         with self._open() as file:
             if "energy" not in file:
                 return None
@@ -272,7 +282,7 @@ class Result:
 
     @property
     def peak_motion(self) -> PeakMotion | None:
-        """The peak ground motion, if it was asked for and the run reached its end."""
+        """Return PGD, PGV and PGA, or None unless they were asked for and the run reached its end."""
         with self._open() as file:
             if "peak_motion" not in file:
                 return None
@@ -284,16 +294,17 @@ class Result:
 
     @property
     def snapshots(self) -> dict[str, Path]:
-        """The VTKHDF file of each series, which lies beside the result."""
+        """Return the path of each series of snapshots, by its name. These VTKHDF files lie beside the result."""
         return {name: snapshot_path(self.path, name) for name in self.attributes["snapshots"]} if self.path else {}
 
     def to_obspy(self, quantity: str | None = None, components: str | None = None) -> Any:
-        """The traces as an ObsPy `Stream`."""
+        """Return the traces as an ObsPy `Stream`."""
         from sem.exports import to_obspy
 
         return to_obspy(self, quantity, components=components)
 
     def _recorded(self, quantity: str) -> str:
+        """Return `quantity`, or raise an `InputError` if this view does not hold it."""
         if quantity not in self.quantities:
             held = ", ".join(self.all_quantities)
             if self.noun == "channel":
@@ -335,6 +346,7 @@ class Result:
 
 
 def as_result(source: str | Path | Result | Gradient) -> Result:
+    """Return a result as it is, or open the one at a path. Refuse a gradient."""
     if isinstance(source, Result):
         return source
     if isinstance(source, Gradient):

@@ -1,4 +1,4 @@
-"""A series of snapshots as one VTKHDF file, which ParaView opens directly."""
+"""Write a series of snapshots as one VTKHDF file, which ParaView opens directly."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,17 +10,17 @@ from sem.output import files
 from sem.output.checkpoint import mark
 from sem.output.layout import QUANTITIES, axis_names
 
-# By the number of corners: VTK's cell type, and its order of the corners of a lattice.
+# Each number of corners has VTK's cell type, and the corners' lattice indices in VTK's order.
 VTK_CELLS = {2: (3, [0, 1]), 4: (9, [0, 1, 3, 2]), 8: (12, [0, 1, 3, 2, 4, 5, 7, 6])}
 
 
 def columns(axes: str) -> list[int]:
-    """Where some axes lie in VTK's vectors, which always have three."""
+    """Return the columns of the named axes in VTK's vectors, which always have three components."""
     return ["xyz".index(axis) for axis in axes]
 
 
 def in_space(vectors: Array, axes: str) -> Array:
-    """[point, (x, y, z)], with zeros along the axes that `vectors` lacks."""
+    """Return `vectors`, whose columns lie along `axes`, as [point, (x, y, z)] with zeros along the other axes."""
     if axes == "xyz":
         return vectors
     whole = np.zeros((len(vectors), 3), vectors.dtype)
@@ -30,7 +30,7 @@ def in_space(vectors: Array, axes: str) -> Array:
 
 class SnapshotWriter:
     def __init__(self, path: Path, axes: str, written: int) -> None:
-        """Go on in a file that is laid out. `axes` are those of the motion."""
+        """Open a file that `lay_out` made, to continue after `written` snapshots. `axes` are those of the motion."""
         self.file = files.reopen(path)
         self._axes = axes
         self._written = written
@@ -44,8 +44,9 @@ class SnapshotWriter:
     def lay_out(
         path: Path, points: Array, cells: Array, times: Array, quantities: Sequence[str], precision: str, run: str = ""
     ) -> None:
-        """A 2-D model lies in the plane y = 0."""
-        mark(file := files.create(path), run)
+        """Create a series' file, with its mesh and space for every snapshot. A 2-D model lies in the plane y = 0."""
+        file = files.create(path)
+        mark(file, run)
         root = file.create_group("VTKHDF")
         root.attrs.update(Version=[2, 0], Type=np.bytes_("UnstructuredGrid"))
         cell_type, order = VTK_CELLS[cells.shape[1]]
@@ -57,7 +58,9 @@ class SnapshotWriter:
 
         # Every step points at the one mesh.
         steps = root.create_group("Steps")
-        steps.attrs["NSteps"], steps["Values"], steps["NumberOfParts"] = 0, times, np.ones(len(times), np.int64)
+        steps.attrs["NSteps"] = 0
+        steps["Values"] = times
+        steps["NumberOfParts"] = np.ones(len(times), np.int64)
         for name in "PartOffsets", "PointOffsets", "CellOffsets", "ConnectivityIdOffsets":
             steps[name] = np.zeros(len(times), np.int64)
         for name in quantities:
@@ -68,7 +71,7 @@ class SnapshotWriter:
         file.close()
 
     def append(self, fields: dict[str, Array]) -> None:
-        """[point, component] of each quantity, at the next time."""
+        """Write the next snapshot. `fields` holds each quantity as [point, component]."""
         for name, values in fields.items():
             stored = values[:, 0] if name == "pressure" else in_space(values, self._axes)
             self._fields[name][self._written * self._count : (self._written + 1) * self._count] = stored

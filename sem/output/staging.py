@@ -14,6 +14,7 @@ from sem.output.result import Result
 
 
 def check_replaceable(paths: Iterable[Path], result: Path | None, overwrite: bool) -> None:
+    """Refuse to replace the result, its inputs or anything but a plain file; and any file without `overwrite`."""
     taken = [path for path in paths if os.path.lexists(follow_links(path))]
     inputs = _inputs(result) if result and taken else set()
     for path in taken:
@@ -27,7 +28,7 @@ def check_replaceable(paths: Iterable[Path], result: Path | None, overwrite: boo
 
 
 def _inputs(result: Path) -> set[Path]:
-    """Those of its run. A configuration that this version cannot read names none."""
+    """Return the input files of a result's run, or none if this version cannot read its configuration."""
     with suppress(InputError, KeyError):
         return Result(result).config.input_files()
     return set()
@@ -35,12 +36,12 @@ def _inputs(result: Path) -> set[Path]:
 
 @contextmanager
 def staged(folder: Path, written: list[Path], result: Path | None, overwrite: bool) -> Iterator[Path]:
-    """An empty folder, whose files then move to `folder` and are listed in `written`."""
+    """Yield an empty temporary folder. On success, move its files to `folder` and append their paths to `written`."""
     real_folder = follow_links(folder)
     exists = os.path.lexists(real_folder)
     if exists and not real_folder.is_dir():
         raise InputError(f"{folder} is not a folder; choose another target with -o")
-    # On the target's own file system, so that moving is only renaming.
+    # The temporary folder lies on the target's own file system, so that moving is only renaming.
     nearest = real_folder if exists else real_folder.parent
     try:
         temporary = tempfile.TemporaryDirectory(prefix=".sem-export-", dir=nearest)

@@ -1,4 +1,4 @@
-"""What a result holds, in brief."""
+"""Summarise what a result holds."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ VALUES_PER_BLOCK = 2**24
 
 @dataclass(frozen=True)
 class Peak:
-    """The largest size of any component of a quantity's traces."""
+    """The largest absolute value in any component of a quantity's traces, with its receiver and its time in s."""
 
     value: float
     units: str
@@ -36,14 +36,14 @@ class Peak:
 class SeriesSummary:
     path: str
     snapshots: int | None
-    """How many are written; None if the file is missing or cannot be read."""
+    """This many snapshots are written. It is None if the file is missing or cannot be read."""
 
 
 @dataclass(frozen=True)
 class FibreSummary:
     channels: int
     distances: list[float]
-    """Of the first and the last channel along it, in m."""
+    """These are the distances of the first and the last DAS channel along the fibre, in m."""
     gauge_length: float
 
     def __str__(self) -> str:
@@ -68,7 +68,7 @@ class Summary:
     dropped_receivers: list[str]
     fibres: dict[str, FibreSummary]
     media: dict[str, list[str]] | None
-    """The medium of each of the "sources" and the "receivers"; None for a model without a fluid."""
+    """The keys "sources" and "receivers" list the medium of each point. It is None for a model without a fluid."""
     samples: int
     planned_samples: int
     interval: float
@@ -76,23 +76,24 @@ class Summary:
     dispersion_corrected: bool
     quantities: dict[str, Peak | None]
     energy: dict[str, float] | None
-    """The number of samples, and the largest and the last total."""
+    """This holds the number of samples, and the largest and the last total energy in J (J/m in 2-D)."""
     peak_motion: dict[str, float] | None
-    """The largest of each quantity anywhere on the surface."""
+    """This holds the largest PGD, PGV and PGA of the whole vector anywhere on the surface, in SI units."""
     snapshots: dict[str, SeriesSummary]
 
     def __str__(self) -> str:
-        facts, dropped = self.attributes, self.dropped_receivers
+        facts = self.attributes
+        dropped = self.dropped_receivers
         times = f", from {self.span[0]:.6g} to {self.span[1]:.6g} s" if self.span else ""
         spent = f"{duration(facts['setup_seconds'])} of set-up"
         if self.status == "complete":
             spent += f", {duration(facts['loop_seconds'])} of steps"
         ranks = facts.get("ranks", 1)
-        levels = f" on {self.levels} levels" * (self.levels > 1)
+        on_ranks = f", {ranks} ranks" if ranks > 1 else ""
+        levels = f" on {self.levels} levels" if self.levels > 1 else ""
         waves = " for SH waves" if facts.get("polarization") == "sh" else ""
-        layer = (
-            f"\n{counted(count, 'element')} in the absorbing layer" if (count := facts.get("layer_elements")) else ""
-        )
+        layer_elements = facts.get("layer_elements")
+        layer = f"\n{counted(layer_elements, 'element')} in the absorbing layer" if layer_elements else ""
         sources = f"{len(self.sources):,}"
         receivers = f"{len(self.receivers):,}: {listed(list(self.receivers))}" if self.receivers else "none"
         if self.media:
@@ -106,7 +107,7 @@ class Summary:
                 f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D"
                 f"{waves}, resolving {facts['resolved_frequency']:.3g} Hz{layer}",
             ),
-            ("device", f"{facts['device']} ({facts['device_name']})" + f", {ranks} ranks" * (ranks > 1)),
+            ("device", f"{facts['device']} ({facts['device_name']}){on_ranks}"),
             ("solver", f"sem {facts['version']}, {facts['precision']}, {facts['assembly']} assembly"),
             ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s{levels}; {spent}"),
             ("origin time", self.origin_time or ""),
@@ -172,6 +173,7 @@ def inspect(result: str | Path | Result | Gradient) -> Summary | GradientSummary
 
 
 def closing_line(result: Result) -> str:
+    """Return the line that reports a finished run's files and how long it took."""
     facts = result.attributes
     nanoseconds = 1e9 * facts["loop_seconds"] / (facts["elements"] * facts["steps"])
     files = ", ".join([str(result.path), *(path.name for path in result.snapshots.values())])
@@ -201,12 +203,12 @@ def _has_fluid(result: Result) -> bool:
 
 
 def _by_medium(names: list[str], media: list[str]) -> str:
-    """A further line for each medium."""
+    """Return the further lines of text that say which of the named points lie in each medium."""
     groups: dict[str, list[str]] = {}
     for name, medium in zip(names, media, strict=True):
         groups.setdefault(medium, []).append(name)
     if len(groups) == 1:
-        return f"\n{'all ' * (len(names) > 1)}in the {media[0]}"
+        return f"\nall in the {media[0]}" if len(names) > 1 else f"\nin the {media[0]}"
     return "".join(f"\n{len(group):,} in the {medium}: {listed(group)}" for medium, group in sorted(groups.items()))
 
 
@@ -215,13 +217,13 @@ def _peak(result: Result, quantity: str) -> Peak | None:
         return None
     peaks = []
     components = result.components(quantity)
-    size = max(1, VALUES_PER_BLOCK // (len(components) * len(result.time)))
-    for start in range(0, len(result.names), size):
-        sizes = np.abs(result.traces(quantity, slice(start, start + size)))
-        receiver, component, sample = at = np.unravel_index(sizes.argmax(), sizes.shape)
+    block_size = max(1, VALUES_PER_BLOCK // (len(components) * len(result.time)))
+    for start in range(0, len(result.names), block_size):
+        amplitudes = np.abs(result.traces(quantity, slice(start, start + block_size)))
+        receiver, component, sample = at = np.unravel_index(amplitudes.argmax(), amplitudes.shape)
         name = result.names[start + receiver]
         time = float(result.time[sample])
-        peaks.append(Peak(float(sizes[at]), result.units(quantity), name, components[component], time))
+        peaks.append(Peak(float(amplitudes[at]), result.units(quantity), name, components[component], time))
     return max(peaks, key=lambda peak: peak.value, default=None)
 
 

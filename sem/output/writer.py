@@ -1,4 +1,4 @@
-"""The HDF5 result, filled while the run goes on.
+"""Write the HDF5 result while the run goes on.
 
 All space is laid out before the first step. After that only values change, so a reader never meets a half-made
 structure, and a killed run leaves a file that opens.
@@ -36,6 +36,11 @@ ENERGIES = "kinetic", "potential"
 
 
 class ResultWriter:
+    """The writer of one result, which buffers the traces and stores them on a background thread.
+
+    A new run calls `create`, lays out its datasets and calls `begin`. Then it appends samples until `close`.
+    """
+
     def __init__(self, config: Config, target: Path | io.BytesIO, file: h5py.File) -> None:
         self._config = config
         self._precision = config.solver.precision
@@ -51,7 +56,7 @@ class ResultWriter:
 
     @classmethod
     def create(cls, config: Config) -> Self:
-        """A file has another name until `begin`, so that none is ever seen half laid out."""
+        """Start a new result. Its file has a draft's name until `begin`, so that it is never seen half laid out."""
         if path := config.output.file:
             writer = cls(config, path, files.create(files.draft_of(path)))
             writer._is_draft = True
@@ -60,7 +65,7 @@ class ResultWriter:
 
     @classmethod
     def reopen(cls, config: Config, received: int, facts: dict[str, Any]) -> Self:
-        """To go on after this many samples."""
+        """Open the result of a resumed run, to continue after `received` samples."""
         assert config.output.file
         writer = cls(config, config.output.file, file := files.reopen(config.output.file))
         writer._adopt(file)
@@ -82,6 +87,7 @@ class ResultWriter:
         *,
         source_positions: Array,
     ) -> None:
+        """Write the run's attributes and the positions of sources and receivers, and allocate the traces."""
         config = self._config
         file = self.file
         self._samples = len(times)
@@ -102,7 +108,7 @@ class ResultWriter:
     def lay_out_fibre(
         self, names: Sequence[str], positions: Array, distances: Array, gauge_lengths: Array, media: Sequence[str]
     ) -> None:
-        """The channels of all fibres, one fibre after the other. It follows `lay_out`."""
+        """Allocate the traces of all DAS channels, one fibre after the other. Call `lay_out` first."""
         group = self._lay_out_traces("fibre", names, positions, FIBRE_QUANTITIES)
         group.attrs.update(self._receivers.attrs)
         for name in "time", "samples_written":
@@ -115,12 +121,15 @@ class ResultWriter:
         self.file["time_levels"] = levels
 
     def put_geography(self, group: str, longitude: Array, latitude: Array) -> None:
-        """`group` is "receivers", "sources" or "fibre"."""
+        """Store the longitudes and latitudes, in degrees, of the `group` "receivers", "sources" or "fibre"."""
         self._store_measure(f"{group}/longitude", longitude, "degrees")
         self._store_measure(f"{group}/latitude", latitude, "degrees")
 
     def put_bearings(self, back_azimuth: Array, centre: Array | None = None) -> None:
-        """Clockwise from the traces' y towards `centre`, by default the first source; NaN directly above it."""
+        """Store the receivers' back azimuths, in degrees clockwise from the traces' y axis.
+
+        They point towards `centre`, which is by default the first source, and are NaN directly above or below it.
+        """
         if centre is not None:
             self._store_measure("sources/centre", centre, "m")
         self._store_measure("receivers/back_azimuth", back_azimuth, "degrees")
@@ -131,6 +140,7 @@ class ResultWriter:
             self._reserve(f"energy/{name}", times.shape, units, "float64")
 
     def reserve_peaks(self, positions: Array, cells: Array) -> None:
+        """Store the surface's points and cells, and allocate the datasets of PGD, PGV and PGA."""
         self._store_measure("peak_motion/position", positions, "m")
         self.file["peak_motion/cells"] = cells
         for name in MOTIONS:
@@ -141,10 +151,11 @@ class ResultWriter:
         self.file[dataset][at] = values
 
     def append_energy(self, index: int, energies: Array) -> None:
-        """A sample of `ENERGIES`. It waits for the traces, since a write takes longer than a small step."""
+        """Buffer one sample of `ENERGIES`. It is written with the traces, as a write takes longer than a small step."""
         self._energies[index] = energies
 
     def begin(self) -> None:
+        """Mark the result as running, and put the run's drafts in the place of any older run's files."""
         self.file.attrs["status"] = "running"
         self.flush()
         files.reserve(self.file)
@@ -167,7 +178,7 @@ class ResultWriter:
         self.file.flush()
 
     def append(self, traces: dict[str, Array]) -> None:
-        """The next samples of each quantity, [receiver, component, sample]. Any past the record's end are dropped."""
+        """Buffer each quantity's next samples, [receiver, component, sample]. Any past the record's end are dropped."""
         for name, block in traces.items():
             if block.size:
                 self._waiting[name].append(block)
@@ -178,10 +189,12 @@ class ResultWriter:
             self._write()
 
     def write_all(self) -> None:
+        """Write everything that is buffered, and wait until that is done."""
         self._write()
         self._storing.result()
 
     def close(self, status: str, **facts: Any) -> None:
+        """Write what is buffered, store the final `status` and `facts`, and close the file. A draft is discarded."""
         if self._is_draft:  # it never began
             with self.file:
                 replacing.discard_drafts(self._config)
@@ -211,7 +224,7 @@ class ResultWriter:
         self._last_write = time.monotonic()
 
     def _blank_traces(self) -> None:
-        """NaN for the samples that an unfinished run will never write."""
+        """Fill with NaN the samples that an unfinished run will never write."""
         for dataset in self._traces.values():
             blank = np.full((*dataset.shape[:-1], SAMPLES_PER_CHUNK), np.nan, dataset.dtype)
             for start in range(self._written, self._samples, SAMPLES_PER_CHUNK):
@@ -250,7 +263,10 @@ class ResultWriter:
         return group
 
     def _reserve(self, name: str, shape: tuple, units: str, precision: str = "", chunks: Any = None) -> h5py.Dataset:
-        """Values that are never written read as NaN. Not so traces, which have chunks: it would double their cost."""
+        """Allocate a dataset whose unwritten values read as NaN.
+
+        Traces, which have `chunks`, are not filled, since that would double the cost of writing them.
+        """
         filling = {"fill_time": "never"} if chunks else {"fillvalue": np.nan}
         dataset = self.file.create_dataset(
             name, shape, precision or self._precision, chunks=chunks, dcpl=files.laid_out_early(), **filling
