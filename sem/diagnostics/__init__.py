@@ -1,1 +1,1 @@
-"""What is reported about a run: its summary, its warnings, its mesh's quality and its error."""
+"""This package reports on a run: its overview, its warnings, its mesh's quality and its estimated error."""

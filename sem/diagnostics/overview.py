@@ -1,4 +1,4 @@
-"""What a prepared simulation is about to do. It costs next to nothing beside the set-up."""
+"""Describe what a prepared simulation is about to do. This costs next to nothing beside the set-up."""
 
 from dataclasses import astuple, dataclass
 from typing import Self
@@ -18,8 +18,10 @@ from sem.timestepping.cfl_limit import SAFETY
 
 @dataclass(frozen=True)
 class Element:
+    """An element as messages name it: by its number, and by the mean position of its nodes in m."""
+
     id: int
-    """The mesh file's number, or else the place in the mesh counted from 1."""
+    """This is the element's number in the mesh file, or else its place in the mesh counted from 1."""
     position: list[float]
 
     @classmethod
@@ -32,12 +34,14 @@ class Element:
 
 @dataclass(frozen=True)
 class LayerNote:
+    """A description of the absorbing layer, which is a sponge layer or a PML."""
+
     kind: str
     marked: bool
-    """Whether it is part of the user's mesh."""
+    """This is true if the layer is marked in the user's mesh, and false if it is added outside."""
     elements: int
     thickness: list[int]
-    """The fewest and the most elements on a side."""
+    """These are the smallest and the largest thickness of the layer on any side, in elements."""
     reason: str
 
     @classmethod
@@ -50,20 +54,23 @@ class LayerNote:
         )
 
     def __str__(self) -> str:
-        kind = self.kind + f" ({self.reason})" * bool(self.reason)
+        kind = f"{self.kind} ({self.reason})" if self.reason else self.kind
         where = "marked in the mesh" if self.marked else "added outside the mesh"
         return f"{kind}: {counted(self.elements, 'element')} {where}, {span(*self.thickness)} thick"
 
 
 @dataclass(frozen=True)
 class LevelsNote:
+    """A description of the levels of local time stepping."""
+
     elements: list[int]
-    """On each level, the layer's too. Level k takes 2 ** k passes in a step."""
+    """Each level has this many elements, including the layer's. Level k is evaluated 2 ** k times in a coarse step."""
     global_step: float
-    """About what one step for all would be."""
+    """This is about the time step, in s, that the run would take without local time stepping."""
     gain: float
+    """Local time stepping is expected to make the steps this many times as fast."""
     error: float
-    """An estimate of the misfit that they add, on the safe side."""
+    """This is a cautious estimate of the misfit that local time stepping adds, as a fraction."""
 
     @classmethod
     def of(cls, simulation: Simulation) -> Self | None:
@@ -84,29 +91,33 @@ class LevelsNote:
 
 @dataclass(frozen=True)
 class Overview:
+    """The facts that are reported about a prepared run. Times are in s, and frequencies in Hz."""
+
     mesh: str
     dimension: int
     degree: int
     elements: int
     grid_points: int
+    """This is the number of distinct GLL points, summed over the solid and fluid fields."""
     mirrored: int
     faces: dict[str, int]
-    """Under each boundary condition."""
+    """Each boundary condition applies to this many faces."""
     layer: LayerNote | None
     fluid_elements: int
     attenuation: dict[str, Fit]
-    """For each lossy medium."""
+    """Each attenuating medium has a description of how its standard linear solids fit Q."""
     device: str
     device_name: str
     device_reason: str
     ranks: int
     resumed_step: int
-    """Zero for a run from rest."""
+    """The run resumes from the checkpoint at this step, which is zero for a run from rest."""
     precision: str
     assembly: str
     assembly_asked: str
     time_step: float
     step_limit: float
+    """This is the CFL limit."""
     limiting_element: Element
     limited_by_layer: bool
     levels: LevelsNote | None
@@ -116,7 +127,7 @@ class Overview:
     resolved_frequency: float
     coarsest_element: Element
     unresolved_share: float
-    """The largest share of any source's energy above the resolved frequency."""
+    """This is the largest fraction of any source's energy that lies above the resolved frequency."""
     sources: int
     source_sizes: list[SourceSize]
     receivers: int
@@ -126,10 +137,11 @@ class Overview:
     other_output: list[str]
     dispersion_corrected: bool
     band: list[float] | None
-    """Where the output's filter begins to take the sources' frequencies out, and from where it passes none, in Hz."""
+    """The output's filter has a gain of one up to the first of these frequencies, and of zero above the second."""
     warnings: list[str]
 
     def rows(self) -> dict[str, str]:
+        """Return the text of each row by its label. Rows with nothing to say are left out."""
         mesh = f"{self.mesh}: {counted(self.elements, 'element')} of degree {self.degree} in {self.dimension}-D"
         traces = (
             f"{', '.join(self.quantities)} at {counted(self.receivers, 'receiver')}, "
@@ -137,23 +149,24 @@ class Overview:
         )
         dispersion = "corrected" if self.dispersion_corrected else "not corrected"
         band = f"gain one up to {self.band[0]:.3g} Hz, and nothing above {self.band[1]:.3g} Hz" if self.band else ""
-        share = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
-        mesh += f", {self.fluid_elements:,} of them fluid" * bool(self.fluid_elements)
+        unresolved = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
+        if self.fluid_elements:
+            mesh += f", {self.fluid_elements:,} of them fluid"
+        behind = "the layer behind " if self.limited_by_layer else ""
         rows = {
             "mesh": f"{mesh}, {self.grid_points:,} grid points" + (f"\n{self.mirrored_note}" if self.mirrored else ""),
             "boundaries": ", ".join(counted(count, f"{name} face") for name, count in self.faces.items() if count),
             "layer": str(self.layer or ""),
             "attenuation": "\n".join(f"{medium}: {fit}" for medium, fit in self.attenuation.items()),
             "sources": sizes_text(self.source_sizes),
-            "device": self.device_note + f", on each of {self.ranks} ranks" * (self.ranks > 1),
-            "resumed": f"from the checkpoint at step {self.resumed_step:,}" * bool(self.resumed_step),
+            "device": self.device_note + (f", on each of {self.ranks} ranks" if self.ranks > 1 else ""),
+            "resumed": f"from the checkpoint at step {self.resumed_step:,}" if self.resumed_step else "",
             "solver": f"{self.precision}, {self.assembly_note}",
             "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
-            f"the stability limit is {self.step_limit:.4g} s, "
-            f"set by {'the layer behind ' * self.limited_by_layer}{self.limiting_element}",
+            f"the stability limit is {self.step_limit:.4g} s, set by {behind}{self.limiting_element}",
             "levels": str(self.levels or ""),
             "resolution": f"up to {self.resolved_frequency:.3g} Hz, set by {self.coarsest_element}\n"
-            f"{share} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",
+            f"{unresolved} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",
             "output": "\n".join(
                 filter(None, [traces if self.receivers else "no receivers", ", ".join(self.other_output)])
             ),
@@ -181,13 +194,17 @@ class Overview:
 
 
 def describe(simulation: Simulation) -> Overview:
+    """Return the overview of a prepared simulation. All ranks must call this together."""
     config = simulation.config
     domain = simulation.domain
     clock = simulation.clock
     resolution = simulation.resolution
     output = config.output
     other_output = [f"{series.name} snapshots" for series in output.snapshots]
-    other_output += ["peak motion"] * output.peak_motion + ["energy"] * bool(output.energy_interval)
+    if output.peak_motion:
+        other_output.append("peak motion")
+    if output.energy_interval:
+        other_output.append("energy")
     if fibres := simulation.receivers.fibres:
         other_output.append(counted(len(fibres.names), "fibre channel"))
     return Overview(

@@ -1,4 +1,4 @@
-"""How well shaped the elements are."""
+"""Measure how well shaped the elements of a mesh are."""
 
 from dataclasses import dataclass
 
@@ -13,18 +13,25 @@ from sem.space import geometry
 
 @dataclass(frozen=True)
 class QualityMeasure:
+    """The worst and the median value of one measure over all elements."""
+
     worst: float
     median: float
     element: Element
-    """The worst one."""
+    """This element has the worst value."""
 
 
 @dataclass(frozen=True)
 class Quality:
+    """The measures of a mesh's quality. The lengths of edges are in m."""
+
     scaled_jacobian: QualityMeasure
-    """The Jacobian over the lengths of its columns, at an element's worst point: 1 for right angles, 0 if flat."""
+    """This is the Jacobian determinant divided by the lengths of the matrix's columns, at an element's worst point.
+
+    It is 1 for right angles, and 0 for a flat element.
+    """
     aspect_ratio: QualityMeasure
-    """An element's longest edge over its shortest."""
+    """This is the length of an element's longest edge divided by that of its shortest."""
     shortest_edge: QualityMeasure
     longest_edge: QualityMeasure
 

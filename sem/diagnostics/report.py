@@ -1,4 +1,4 @@
-"""All that can be said about a run short of stepping it."""
+"""Build the report of `sem check`, which holds all that can be said about a run without stepping it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ from sem.text import MAX_NAMES, byte_size, duration, labelled, span, table
 
 @dataclass(frozen=True)
 class MaterialRange:
-    """The lowest and highest values in the elements of one material or region."""
+    """The lowest and highest values in the elements of one material or region, in m/s and kg/m³."""
 
     name: str
     elements: int
@@ -35,27 +35,29 @@ class MaterialRange:
     vs: list[float]
     density: list[float]
     q: list[float] | None
-    """Over all kinds of Q that are given."""
+    """This range covers all kinds of Q that are given. It is None without attenuation."""
 
 
 @dataclass(frozen=True)
 class Report:
+    """A run's overview, with its mesh's quality, its materials, its cost and anything that would stop it."""
+
     setup: Overview
     quality: Quality
     materials: list[MaterialRange]
     face_groups: dict[str, dict[str, int]]
-    """For each name that `boundaries` can use, its faces under each condition."""
+    """Each name that `boundaries` can use has its number of faces under each boundary condition."""
     sources: list[list[float]]
     receivers: dict[str, list[float]]
     cost: Cost
     output_obstacle: str | None
-    """Why the output file cannot be written as things stand."""
+    """This says why the output file cannot be written as things stand, and is None if it can."""
     refusal: str | None
-    """Why a run would refuse the sources or the receivers."""
+    """This says why a run would refuse the sources or the receivers, and is None if it would not."""
     shots: int
-    """The rest is about the first."""
+    """This is the number of shots. Warnings and refusals cover all of them, but the overview describes the first."""
     shot_source_sizes: list[list[SourceSize]]
-    """Of each shot, where there are several."""
+    """Each shot has a list of its sources' sizes. With only one shot, this is empty."""
 
     def __str__(self) -> str:
         cost = self.cost
@@ -92,26 +94,28 @@ class Report:
 
 
 def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ()) -> Report:
+    """Report on `simulation`, and add the warnings, refusals and source sizes of the `other_shots`."""
     domain = simulation.domain
     output_obstacle = None
     refusal = None
     shots = 0
     warnings = list[str]()
     later_sizes = []
-    for shots, each in enumerate(chain([simulation], other_shots), 1):
+    for shots, shot in enumerate(chain([simulation], other_shots), 1):
         if shots > 1:
-            later_sizes.append(source_sizes(each))
+            later_sizes.append(source_sizes(shot))
         try:
-            if each.ranks.is_root:
-                check_free(each.config, overwrite=False)
+            if shot.ranks.is_root:
+                check_free(shot.config, overwrite=False)
         except InputError as error:
             output_obstacle = output_obstacle or f"note for sem run: {error}"
         try:
-            refuse_unresolved(each.config, domain, each.resolution)
+            refuse_unresolved(shot.config, domain, shot.resolution)
         except InputError as error:
             refusal = refusal or str(error)
-        refusal = refusal or (str(each.refusal) if each.refusal else None)
-        warnings += [f"shots[{shots - 1}]: {text}" for text in list_warnings(each)] if shots > 1 else []
+        refusal = refusal or (str(shot.refusal) if shot.refusal else None)
+        if shots > 1:
+            warnings += [f"shots[{shots - 1}]: {text}" for text in list_warnings(shot)]
     overview = describe(simulation)
     return Report(
         replace(overview, warnings=overview.warnings + warnings),
@@ -157,7 +161,9 @@ def _material_ranges(domain: Domain) -> list[MaterialRange]:
 def _materials_text(materials: list[MaterialRange]) -> str:
     rows = [("", "elements", "vp, m/s", "vs, m/s", "density, kg/m^3", "Q")]
     for entry in materials:
-        vp, vs, density, q = (span(*each) if each else "" for each in (entry.vp, entry.vs, entry.density, entry.q))
+        vp, vs, density, q = (
+            span(*limits) if limits else "" for limits in (entry.vp, entry.vs, entry.density, entry.q)
+        )
         rows.append((entry.name, f"{entry.elements:,}", vp, vs, density, q))
     return table(rows if any(entry.q for entry in materials) else [row[:-1] for row in rows])
 

@@ -1,4 +1,4 @@
-"""How large each source is and how long it lasts, so that a wrong unit shows before the run."""
+"""Report how large each source is and how long it lasts, so that a wrong unit shows before the run."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from sem.runtime.simulation import Simulation
 from sem.text import MAX_NAMES, counted, span
 
 DURATION_SHARES = 0.01, 0.99
-"""A source lasts from the first to the second of these shares of all the change in its time function.
+"""A source lasts from the first to the second of these fractions of the total variation of its time function.
 
 For a catalogue's source, that is twice its half duration.
 """
@@ -31,21 +31,23 @@ _TERMS_AT_ONCE = 4096
 
 @dataclass(frozen=True)
 class SourceSize:
+    """The size of one point source or finite fault, and its duration in s."""
+
     entry: int
-    """Its index under `sources` in the configuration."""
+    """This is the source's index under `sources` in the configuration."""
     label: str
-    """Where it stands in its file, if it has one."""
+    """This says where the source stands in its file, if it comes from one."""
     quantity: Literal["moment", "force", "pressure"]
     size: float
-    """The largest scalar moment, force or pressure that it reaches, before any low-pass."""
+    """This is the largest scalar moment, force or pressure that the source reaches, before any low-pass filter."""
     unit: str
     magnitude: float | None
-    """Mw, which only a moment in 3-D has."""
+    """This is the moment magnitude Mw, which only a moment in 3-D has."""
     duration: float
     time_function_peak: float = 1.0
-    """The size is this times the one that is stated."""
+    """The time function reaches this absolute value, so `size` is this times the size that the user stated."""
     subfaults: int = 0
-    """How many of them slip, if it is a finite fault."""
+    """This many subfaults slip, if the source is a finite fault."""
 
     def __str__(self) -> str:
         text = f"{self.quantity} {self.size:.3g} {self.unit}"
@@ -58,19 +60,20 @@ class SourceSize:
 
 
 def source_sizes(simulation: Simulation) -> list[SourceSize]:
-    """In the order of the configuration. All ranks must call this together."""
+    """Return the size of each source, in the order of the configuration. All ranks must call this together."""
     forcing = simulation.forcing
     dimension = simulation.config.dimension
     sources = forcing.sources
     shapes = {column: _peak_and_duration(forcing.signals[column]) for column in set(forcing.columns.tolist())}
     points = zip(sources.points, sources.spots.entries.tolist(), sources.labels, forcing.columns.tolist(), strict=True)
     sizes = [_point_size(point, entry, label, *shapes[column], dimension) for point, entry, label, column in points]
-    sizes += [_fault_size(simulation, *each) for each in zip(sources.faults, forcing.points[1:], strict=True)]
+    faults = zip(sources.faults, forcing.points[1:], strict=True)
+    sizes += [_fault_size(simulation, fault, fault_points) for fault, fault_points in faults]
     return sorted(sizes, key=lambda size: size.entry)
 
 
 def sizes_text(sizes: Sequence[SourceSize]) -> str:
-    """A line for each of a few sources. Many are summed for each entry of the configuration, or else all together."""
+    """Return a line for each source if there are few. Many are summed by configuration entry, or else all together."""
     if len(sizes) <= MAX_NAMES:
         return "\n".join([f"{_name(size)}: {size}" for size in sizes] + _totals(sizes))
     entries: dict[int, list[SourceSize]] = {}
@@ -78,7 +81,7 @@ def sizes_text(sizes: Sequence[SourceSize]) -> str:
         entries.setdefault(size.entry, []).append(size)
     lines = []
     if 1 < len(entries) <= MAX_NAMES:
-        lines = [f"sources[{entry}]: {summed_text(own)}" for entry, own in entries.items()] + _totals(sizes)
+        lines = [f"sources[{entry}]: {summed_text(group)}" for entry, group in entries.items()] + _totals(sizes)
     return "\n".join([*(lines or [summed_text(sizes)]), "sem check --json lists each"])
 
 
@@ -87,18 +90,18 @@ def _name(size: SourceSize) -> str:
 
 
 def summed_text(sizes: Sequence[SourceSize]) -> str:
-    """The total and the extremes of each quantity."""
+    """Return text that gives the total and the range of the sources' moments, forces and pressures."""
     if len(sizes) == 1:
         return str(sizes[0])
     lines = []
     for quantity in _UNITS:
-        if own := [size for size in sizes if size.quantity == quantity]:
-            values, durations = [size.size for size in own], [size.duration for size in own]
-            each = f"each {min(values):.3g} to {max(values):.3g} {own[0].unit}"
-            if magnitudes := [size.magnitude for size in own if size.magnitude is not None]:
-                each += f", Mw {min(magnitudes):.2f} to {max(magnitudes):.2f}"
-            lines.append(f"{counted(len(own), 'source')} with {_total(own)}")
-            lines.append(f"{each}, duration {span(min(durations), max(durations), digits=3)} s")
+        if group := [size for size in sizes if size.quantity == quantity]:
+            values, durations = [size.size for size in group], [size.duration for size in group]
+            extremes = f"each {min(values):.3g} to {max(values):.3g} {group[0].unit}"
+            if magnitudes := [size.magnitude for size in group if size.magnitude is not None]:
+                extremes += f", Mw {min(magnitudes):.2f} to {max(magnitudes):.2f}"
+            lines.append(f"{counted(len(group), 'source')} with {_total(group)}")
+            lines.append(f"{extremes}, duration {span(min(durations), max(durations), digits=3)} s")
     return "\n".join(lines)
 
 
@@ -130,7 +133,10 @@ def _point_size(source: Source, entry: int, label: str, peak: float, duration: f
 
 
 def _peak_and_duration(signal: Signal) -> tuple[float, float]:
-    """Of the time function without its low-pass, which removes periods but no moment."""
+    """Return the absolute peak of a source time function, and its duration in s.
+
+    Both are taken before the low-pass filter, which removes short periods but no moment.
+    """
     function = signal.function
     half = math.ceil(np.clip((function.end - function.start) / function.resolution / 2, 200, 2**20))
     times = np.linspace(function.start, function.end, 2 * half + 1)  # the middle is a pulse's peak
@@ -139,9 +145,9 @@ def _peak_and_duration(signal: Signal) -> tuple[float, float]:
 
 
 def _duration(times: Array, changes: Array) -> float:
-    """`changes` are those between one time and the next."""
-    done = np.append(0, np.cumsum(changes))
-    first, last = np.interp(np.multiply(DURATION_SHARES, done[-1]), done, times)
+    """Return the time between the `DURATION_SHARES` of the sum of `changes`, which lie between consecutive `times`."""
+    cumulative = np.append(0, np.cumsum(changes))
+    first, last = np.interp(np.multiply(DURATION_SHARES, cumulative[-1]), cumulative, times)
     return float(last - first)
 
 
@@ -160,7 +166,7 @@ def _fault_size(simulation: Simulation, fault: FiniteFault, points: Points) -> S
 
 
 def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: Points) -> Array:
-    """Of each term, with the rigidity that the run uses."""
+    """Return each term's scalar moment per metre of slip, in N, with the rigidity that the run uses."""
     if not reads_model(rupture):
         return rupture.rigidity * rupture.areas
     sites = split_by_medium(simulation.problem, points.location, points.in_fluid)[-1]
@@ -171,34 +177,37 @@ def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: P
 
     # A cell at the edge of a partition is held by several ranks, and must count once.
     held = sites.field.own[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
-    shares = sites.shares / simulation.ranks.allreduce(held.astype(np.int64))[held]
+    weights = sites.shares / simulation.ranks.allreduce(held.astype(np.int64))[held]
     terms = sites.points[sites.site]
-    found = np.zeros(len(rupture.areas))
+    per_slip = np.zeros(len(rupture.areas))
     if len(terms):
         tensors = moments_per_slip(rupture, terms, None, sites.at_hits(speeds))
-        np.add.at(found, terms, shares * np.linalg.norm(tensors, axis=(1, 2)) / math.sqrt(2))
-    return np.asarray(simulation.ranks.allreduce(found))
+        np.add.at(per_slip, terms, weights * np.linalg.norm(tensors, axis=(1, 2)) / math.sqrt(2))
+    return np.asarray(simulation.ranks.allreduce(per_slip))
 
 
 def _rupture_duration(rupture: Rupture, per_slip: Array) -> float:
-    """From the moment rate of the whole fault, in which each slip rate holds for one interval around its time."""
+    """Return a rupture's duration in s, from the moment rate of the whole fault.
+
+    Each sample of a slip rate holds for one interval around its time.
+    """
     counts = np.diff(rupture.offsets)
     starts = rupture.starts - rupture.intervals / 2
     times = np.linspace(starts.min(), (starts + counts * rupture.intervals).max(), _TIME_BINS + 1)
 
     def jumps(terms: slice) -> Array:
-        """The changes in the moment rate that fall on each time."""
+        """Return the changes in the moment rate that these terms cause at each time."""
         term = np.repeat(np.arange(terms.start, terms.stop), counts[terms])
         samples = ranges(rupture.offsets[terms], counts[terms])
         rates = np.abs(rupture.rates[samples]) * per_slip[term]
         intervals = rupture.intervals[term]
         begins = starts[term] + (samples - rupture.offsets[term]) * intervals
-        found = np.zeros(len(times) + 1)
+        changes = np.zeros(len(times) + 1)
         for sign, at in ((1, begins), (-1, begins + intervals)):
-            bins, late = np.divmod(np.clip((at - times[0]) / (times[1] - times[0]), 0, _TIME_BINS), 1)
-            found += sign * np.bincount(bins.astype(np.int64), rates * (1 - late), len(found))
-            found += sign * np.bincount(bins.astype(np.int64) + 1, rates * late, len(found))
-        return found
+            bins, fraction = np.divmod(np.clip((at - times[0]) / (times[1] - times[0]), 0, _TIME_BINS), 1)
+            changes += sign * np.bincount(bins.astype(np.int64), rates * (1 - fraction), len(changes))
+            changes += sign * np.bincount(bins.astype(np.int64) + 1, rates * fraction, len(changes))
+        return changes
 
     moment_rate = np.cumsum(np.sum(in_pieces(jumps, len(counts), _TERMS_AT_ONCE), axis=0))
     return _duration(times, np.maximum(moment_rate[:_TIME_BINS], 0))

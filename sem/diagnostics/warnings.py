@@ -1,4 +1,4 @@
-"""Input that may be a slip, though the result is right for it as it is given."""
+"""Warn of input that may be a mistake, though the result is right for it as it is given."""
 
 from collections.abc import Iterator
 
@@ -41,10 +41,10 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
         yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
     if layer.is_grazed and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
         yield "waves graze the PML on their way to a receiver, and may echo; absorbing_layer.type: graded avoids that"
-    first = min(signal.function.end for signal in simulation.signals)
-    if config.time.origin and first < -max(60, config.time.end):
+    earliest_end = min(signal.function.end for signal in simulation.signals)
+    if config.time.origin and earliest_end < -max(60, config.time.end):
         start = f"{clock.first_time:.0f} s"
-        yield f"a source ends {-first:.0f} s before time.origin, so the run starts at {start}; is that UTC?"
+        yield f"a source ends {-earliest_end:.0f} s before time.origin, so the run starts at {start}; is that UTC?"
     if config.records_nothing:
         yield "this run records nothing; add receivers, or snapshots, peak motion or energy under output"
 
@@ -52,8 +52,10 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
 def _of_model(simulation: Simulation) -> Iterator[str]:
     config = simulation.config
     if config.attenuation and (band := config.attenuation.band):
-        shares = [np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals]
-        if (outside := max(1 - above_low + above_high for above_low, above_high in shares)) > 0.2:
+        fractions_above = [
+            np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals
+        ]
+        if (outside := max(1 - above_low + above_high for above_low, above_high in fractions_above)) > 0.2:
             yield f"{outside:.0%} of a source's energy lies outside attenuation.band, where Q is not what was asked"
 
 
@@ -65,9 +67,12 @@ def _of_sources(simulation: Simulation) -> Iterator[str]:
 
 
 def _of_receivers(simulation: Simulation) -> Iterator[str]:
-    config, receivers = simulation.config, simulation.receivers
+    config = simulation.config
+    receivers = simulation.receivers
     if dropped := receivers.dropped:
-        listed = ", ".join(dropped[:8]) + ", …" * (len(dropped) > 8)
+        listed = ", ".join(dropped[:8])
+        if len(dropped) > 8:
+            listed += ", …"
         yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {listed}"
     if not simulation.refusal and len(afloat := unconfirmed_afloat(config, receivers, simulation.problem)):
         others = f" and {len(afloat) - 1:,} more lie" if len(afloat) > 1 else " lies"
