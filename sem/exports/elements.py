@@ -1,4 +1,4 @@
-"""Values at the grid points as a VTKHDF file, which ParaView opens directly."""
+"""Write values at the GLL points as a VTKHDF file, which ParaView opens directly."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,16 +19,19 @@ from sem.space import geometry
 
 
 class PointData(NamedTuple):
+    """The named arrays that are to be written at the GLL points."""
+
     noun: str
-    """What messages call it."""
+    """Messages call the data by this noun."""
     units: dict[str, str]
-    """By the name of each array."""
+    """Each array's units are listed by its name."""
     number_type: type
     values: Callable[[Array], list[Array]]
-    """From some cells to [cell, grid point] of each array."""
+    """This function takes the indices of some cells, and returns each array as [cell, GLL point]."""
 
 
 def paraview_target(output: str | Path, noun: str) -> Path:
+    """Return the path of the output, and refuse one that does not end in .vtkhdf."""
     target = Path(expanded(output))
     if target.suffix.lower() != ".vtkhdf":
         raise InputError(f"{target}: a {noun} is written as VTKHDF, so give a name that ends in .vtkhdf")
@@ -36,7 +39,11 @@ def paraview_target(output: str | Path, noun: str) -> Path:
 
 
 def write_elements(stage: Path, target: Path, mesh: Mesh, degree: int, data: PointData) -> None:
-    """Into the folder `stage`. No element shares its points, so interfaces stay sharp."""
+    """Write the file into the folder `stage`, under the name of `target`.
+
+    Each element is split into linear cells between its GLL points. No element shares its points, so interfaces stay
+    sharp.
+    """
     with files.create(stage / target.name) as file:
         _write(file.create_group("VTKHDF"), target, mesh, degree, data)
 
@@ -58,15 +65,15 @@ def _write(root: h5py.Group, target: Path, mesh: Mesh, degree: int, data: PointD
         root.create_dataset("Offsets", count * parts + 1, index_type),
         *(root.create_dataset(f"PointData/{name}", count * points, data.number_type) for name in data.units),
     ]
-    files.check_room(target, data.noun, sum(each.nbytes for each in datasets), Path(root.file.filename))
+    files.check_room(target, data.noun, sum(dataset.nbytes for dataset in datasets), Path(root.file.filename))
     for name, units in data.units.items():
         root[f"PointData/{name}"].attrs["units"] = units
     size = geometry.POINTS_PER_PIECE // points
     for start in range(0, count, size):
         cells = np.arange(start, min(start + size, count))
-        places = geometry.positions(mesh, cells, degree).reshape(mesh.dimension, -1).T
+        positions = geometry.positions(mesh, cells, degree).reshape(mesh.dimension, -1).T
         pieces = [
-            (start * points, in_space(places, axis_names(mesh.dimension))),
+            (start * points, in_space(positions, axis_names(mesh.dimension))),
             (start * parts, np.full(len(cells) * parts, cell_type)),
             (
                 start * parts * corners,

@@ -1,4 +1,4 @@
-"""The export of a result: which format, which time axis, and which files."""
+"""Export a result: choose the format and the time axis, and put the files in place."""
 
 import os
 from collections.abc import Callable
@@ -21,12 +21,16 @@ KEY = "receivers.csv"
 
 @dataclass(frozen=True)
 class Format:
+    """A trace format's writer, its file suffixes and what it can hold."""
+
     write: Callable[[Record, Path], None]
     suffixes: tuple[str, ...]
     is_folder: bool = False
     has_dates: bool = True
     has_names: bool = True
     earlier_start: Callable[[float], float] = lambda start: start
+    """This function returns the latest start time, in s, that the format can hold and that is not after the given one.
+    """
 
 
 FORMATS = {
@@ -64,13 +68,15 @@ def export(
     if isinstance(result, Gradient):
         from sem.exports.kernels import export_kernels  # it needs the solver's modules, which traces do not
 
-        if number_stations or any(each is not None for each in (format, quantity, components, interval, origin_time)):
+        if number_stations or any(
+            option is not None for option in (format, quantity, components, interval, origin_time)
+        ):
             raise InputError("a gradient holds no traces, so it takes only --output, a .vtkhdf file, and --overwrite")
         return [export_kernels(result, target, overwrite)]
     chosen = _choose_format(format, target)
     if origin_time is not None and not chosen.has_dates:
         raise InputError(f"{target}: this format holds seconds from time zero and no dates; leave out --origin-time")
-    notes: list[str] = []  # they describe the files, so a refused export tells none
+    notes: list[str] = []  # they describe the files, so they are held back until the export has succeeded
     record = read_record(result, quantity, components, origin_time, notes.append)
     if interval is not None:
         record = _resampled(record, float(interval), chosen)

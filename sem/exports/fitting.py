@@ -1,4 +1,4 @@
-"""What becomes of numbers in a format's fields: a harmless rounding is told, and any other is refused."""
+"""Check that numbers fit a format's fields. A harmless rounding is reported, and any other is refused."""
 
 from collections.abc import Iterator
 
@@ -7,17 +7,18 @@ import numpy as np
 from sem.arrays import Array
 from sem.exports.record import Record
 
-_HARMLESS = 1e-3  # of a sample interval, or of the extent of sources and receivers
-_EXACT = 1e-9  # of the same: no more than the arithmetic that made the number left in it
+_HARMLESS = 1e-3  # as a fraction of a sample interval, or of the extent of the sources and receivers
+_EXACT = 1e-9  # a smaller fraction than this is only the round-off of the arithmetic that made the number
 _SINGLE = np.finfo(np.float32)
 
 
 def start_error(record: Record, stored: float) -> float:
-    """In samples."""
+    """Return how far the `stored` start time, in s, lies from the true one, in samples."""
     return abs(stored - record.axis.start) / record.axis.interval
 
 
 def check_start(record: Record, stored: float, title: str, remedy: str) -> None:
+    """Report or refuse the rounding of the start time to `stored`, in s. `title` is the format's name."""
     start = f"the start time, {record.axis.start:.12g} s"
     if (error := start_error(record, stored)) > _HARMLESS:
         raise record.error(f"{title} cannot hold {start}; the nearest is {stored:.12g} s. {remedy}")
@@ -26,7 +27,7 @@ def check_start(record: Record, stored: float, title: str, remedy: str) -> None:
 
 
 def header_positions(record: Record) -> Array:
-    """(x, y, z) of the source and then of each receiver. In 2-D, y is 0."""
+    """Return [point, (x, y, z)] in m, for the source and then for each receiver. In 2-D, y is 0."""
     result = record.result
     count = len(record.result.source_positions)
     if count > 1:
@@ -37,6 +38,7 @@ def header_positions(record: Record) -> Array:
 
 
 def check_positions(record: Record, positions: Array, stored: Array, title: str) -> None:
+    """Report or refuse the rounding of `positions`, as `header_positions` gives them, to `stored`."""
     errors = np.abs(stored - positions)
     row, axis = np.unravel_index(errors.argmax(), errors.shape)
     extent = np.ptp(positions, axis=0).max() or np.abs(positions).max()
@@ -51,7 +53,7 @@ def check_positions(record: Record, positions: Array, stored: Array, title: str)
 
 
 def single_precision(record: Record, title: str) -> Iterator[Array]:
-    """The traces of each receiver, as float32."""
+    """Yield each receiver's [component, sample] as float32, and refuse a record beyond that type's range."""
     remedy = "Scale the source, or export to miniSEED or CSV, which keep float64."
     peak = 0.0
     for name, traces in zip(record.result.names, record.receivers(), strict=True):

@@ -1,4 +1,4 @@
-"""A gradient's kernels, for ParaView."""
+"""Export a gradient's sensitivity kernels for ParaView."""
 
 from pathlib import Path
 

@@ -22,7 +22,7 @@ from sem.text import counted, labelled, table
 
 
 def save_mesh(source: Path, target: Path, overrides: Sequence[str], overwrite: bool) -> str:
-    """Returns the counts and the quality, as text."""
+    """Write the mesh of a configuration or a mesh file to `target`, and return its counts and quality as text."""
     config = load_config(source, overrides) if source.suffix.lower() in (".yaml", ".yml", ".json") else None
     if overrides and config is None:
         raise InputError(f"{source}: --set changes a configuration, and this is not a .yaml file")
@@ -37,7 +37,7 @@ def save_mesh(source: Path, target: Path, overrides: Sequence[str], overwrite: b
 
 
 def _check_target(target: Path, inputs: set[Path], overwrite: bool) -> None:
-    """Before any long work."""
+    """Refuse a target that cannot or may not be written, before any long work."""
     if target.suffix.lower() not in (".vtu", ".msh"):
         raise InputError(f"{target}: a mesh can be written as .vtu or .msh")
     try:
@@ -51,8 +51,11 @@ def _check_target(target: Path, inputs: set[Path], overwrite: bool) -> None:
 
 
 def _cell_values(model: Model) -> dict[str, Array]:
+    """Return each cell's mean vp, vs and density over its GLL points of degree 2."""
+
     def means(piece: slice) -> Array:
-        return np.array([each.mean(axis=1) for each in model.sample(np.arange(piece.start, piece.stop), 2)], np.float32)
+        properties = model.sample(np.arange(piece.start, piece.stop), 2)
+        return np.array([values.mean(axis=1) for values in properties], np.float32)
 
     return dict(zip(PROPERTIES, np.concatenate(in_pieces(means, len(model.mesh.cells), 4096), axis=1), strict=True))
 

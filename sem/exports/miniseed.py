@@ -1,4 +1,4 @@
-"""miniSEED 2: one file, in the result's own precision."""
+"""Write traces as one miniSEED 2 file, in the result's own precision."""
 
 import io
 from itertools import chain, islice

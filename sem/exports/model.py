@@ -1,4 +1,4 @@
-"""The model at the grid points, for ParaView."""
+"""Export the model at the GLL points for ParaView."""
 
 from collections.abc import Mapping
 from pathlib import Path

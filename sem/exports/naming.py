@@ -1,4 +1,4 @@
-"""Receiver names as SEED codes, file names and spreadsheet text."""
+"""Convert receiver names to SEED codes, file names and spreadsheet text."""
 
 import re
 import unicodedata
@@ -22,47 +22,51 @@ class SeedCodes(NamedTuple):
 
 
 def split_name(name: str) -> SeedCodes:
-    """NET.STA and NET.STA.LOC give their parts. Any other name is a bare station."""
+    """Split a name of the form NET.STA or NET.STA.LOC into its codes. Any other name is a bare station code."""
     parts = name.split(".")
     return SeedCodes(*parts) if len(parts) in (2, 3) and parts[1] else SeedCodes("", name)
 
 
 def numbered_names(count: int) -> list[str]:
-    """SY is the network code that is set aside for synthetic seismograms."""
+    """Return numbered station names in the network SY, whose code is set aside for synthetic seismograms."""
     return [f"SY.{number:05d}" for number in range(1, count + 1)]
 
 
 def band_code(interval: float) -> str:
-    """The first letter of a channel, as SPECFEM3D chooses it."""
+    """Return the first letter of a channel code for a sample interval in s, as SPECFEM3D chooses it."""
     bands = {"M": 0.1, "B": 0.0125, "H": 0.004, "C": 0.001, "F": 0}
     return "L" if interval >= 1 else next(code for code, shortest in bands.items() if interval > shortest)
 
 
 def channels(record: Record, interval: float | None = None) -> list[str]:
+    """Return each component's SEED channel code. The band is that of `interval`, by default the record's own."""
     prefix = band_code(interval or record.axis.interval) + INSTRUMENTS.get(record.quantity, "X")
     return [prefix + ORIENTATIONS[component] for component in record.components]
 
 
 def checked_codes(record: Record, title: str, longest: tuple[int, int, int]) -> list[SeedCodes]:
-    """The codes of each receiver, for a format with fields of these lengths."""
+    """Return each receiver's codes, and refuse any that the format `title` cannot hold or tell apart.
+
+    `longest` gives the lengths of the format's fields for the network, the station and the location.
+    """
     codes = [split_name(name) for name in record.names]
     for name, parts in zip(record.names, codes, strict=True):
         for field, code, limit in zip(SeedCodes._fields, parts, longest, strict=True):
             if "." in code:
-                fault = "it is not of the form STA, NET.STA or NET.STA.LOC"
+                cause = "it is not of the form STA, NET.STA or NET.STA.LOC"
             elif not re.fullmatch(r"[!-~]*", code):
-                fault = f"its {field} code {code!r} has a space or a character that is not ASCII"
+                cause = f"its {field} code {code!r} has a space or a character that is not ASCII"
             elif len(code) > limit:
-                fault = f"its {field} code {code!r} has {len(code)} characters, and there is room for {limit}"
+                cause = f"its {field} code {code!r} has {len(code)} characters, and there is room for {limit}"
             else:
                 continue
-            raise record.error(f"{title} cannot hold the name {name!r}: {fault}. {_REMEDY}")
+            raise record.error(f"{title} cannot hold the name {name!r}: {cause}. {_REMEDY}")
     _check_distinct(record, codes, f"have the same codes in {title}")
     return codes
 
 
 def check_file_names(record: Record) -> None:
-    """Each name must be one plain part of a path, on any system."""
+    """Refuse receiver names that would not make distinct, plain file names on every system."""
     for name in record.names:
         if not re.fullmatch(r"\w[\w.+-]*", name) or len(name.encode()) > _LONGEST_FILE_STEM:
             raise record.error(
@@ -74,7 +78,7 @@ def check_file_names(record: Record) -> None:
 
 
 def spreadsheet_text(name: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula. Dropping it gives the name back."""
+    """Put an apostrophe before a name that a spreadsheet would run as a formula. Dropping it gives the name back."""
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@", "'")) else name
 
 

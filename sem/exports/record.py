@@ -1,4 +1,4 @@
-"""One quantity of a result, with the names and the time axis that it is exported with."""
+"""Prepare one quantity of a result for export, with its receivers' names and its time axis."""
 
 import math
 import warnings
@@ -31,6 +31,8 @@ OriginTime = str | datetime | None
 
 
 class TimeSampling(NamedTuple):
+    """A uniform time axis, whose `start` and `interval` are in s."""
+
     start: float
     interval: float
     samples: int
@@ -42,16 +44,20 @@ class TimeSampling(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Record:
+    """One quantity of a result, with the names and the time axis that it is exported with."""
+
     result: Result
     quantity: str
     names: list[str]
     axis: TimeSampling
     known_origin: datetime | None
-    """The date and time of the run's time zero, from the user or else from the result."""
+    """This is the date and time of the run's time zero, from the user or else from the result."""
     tell: Tell
+    """This function is given each note that the user should read about the export."""
 
     @property
     def origin(self) -> datetime:
+        """Return the date of time zero, which is the start of 1970 if none is known."""
         return self.known_origin or EPOCH
 
     @property
@@ -76,14 +82,14 @@ class Record:
 
     @property
     def measures(self) -> dict[str, Array]:
-        """What the result knows of each receiver besides its position."""
+        """Return those of the arrays named in `MEASURE_UNITS` that the result holds, with a value for each receiver."""
         return {name: values for name in MEASURE_UNITS if (values := getattr(self.result, name)) is not None}
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.result.label}: {cause}")
 
     def receivers(self) -> Iterator[Array]:
-        """[component, sample] of each receiver. They are read in blocks, so that a result need not fit in memory."""
+        """Yield each receiver's [component, sample]. They are read in blocks, so a result need not fit in memory."""
         recorded = _recorded_axis(self.result)
         size = max(1, _VALUES_PER_BLOCK // (len(self.components) * max(recorded.samples, self.axis.samples)))
         for first in range(0, len(self.names), size):
@@ -103,6 +109,7 @@ def warn(note: str) -> None:
 def read_record(
     result: Result, quantity: str | None, components: str | None, origin_time: OriginTime, tell: Tell
 ) -> Record:
+    """Select a quantity for export on its recorded time axis, and refuse a result that has no traces."""
     result = result.view(quantity, components)
     quantity = quantity or result.quantities[0]
     if result.components(quantity) == list(ROTATED):  # this also refuses a quantity that was not recorded
@@ -118,7 +125,10 @@ def read_record(
 
 
 def resampled_axis(record: Record, interval: float, earlier_start: Callable[[float], float]) -> TimeSampling:
-    """Samples that cover the record's start and do not pass its end. Time zero is one, if the format allows."""
+    """Return a time axis with the new `interval` that covers the record's start and does not pass its end.
+
+    The samples lie at whole multiples of the interval, if the format can hold such a start.
+    """
     start = record.axis.start
     end = float(record.result.time[-1])
     if not 0 < interval <= end - start:

@@ -12,11 +12,14 @@ from sem.signal.traces import map_traces
 _PREDICTION_ORDER = 12
 _SHORTEST_FIT = 64  # samples
 _FADE = 32  # samples
-_NOISE = 1e-6  # of the signal
+_NOISE = 1e-6  # as a fraction of the signal's amplitude
 
 
 def regrid(traces: Array, step: float, offset: float, interval: float, samples: int) -> Array:
-    """Samples every `interval` from `offset` seconds after the first, with anti-aliasing, along the last axis."""
+    """Resample `traces`, whose samples are `step` seconds apart along the last axis, with anti-aliasing.
+
+    The result has `samples` samples, `interval` seconds apart, and begins `offset` seconds after the old first sample.
+    """
     resampler = Resampler(step, interval)
     reach = math.ceil(resampler.reach / step)
     rows = traces.reshape(-1, traces.shape[-1])
@@ -36,7 +39,7 @@ def _predict(known: Array, count: int) -> Array:
     forward, backward = past, past
     weights = np.zeros((order + 1, len(known)))
     weights[0] = 1
-    # Keeps the fit from growing ill-conditioned once a smooth signal is explained.
+    # This floor keeps the fit from growing ill-conditioned once a smooth signal is explained.
     noise = _NOISE**2 * np.einsum("sr,sr->r", past, past) + np.finfo(np.float64).tiny
     for stage in range(1, order + 1):
         forward = forward[1:]
@@ -52,7 +55,7 @@ def _predict(known: Array, count: int) -> Array:
 
 
 def _delay(rows: Array, samples: float) -> Array:
-    """Rows that are at rest at both ends, later by a number of samples that need not be whole."""
+    """Delay rows that are at rest at both ends by a number of samples that need not be whole, using a phase shift."""
     length = rows.shape[1] + math.ceil(abs(samples))
     size = fft.next_fast_len(length, real=True)
     shift = np.exp(-2j * np.pi * samples * fft.rfftfreq(size)).astype(np.result_type(rows, np.complex64))

@@ -1,4 +1,4 @@
-"""SAC: a folder with one file for each trace."""
+"""Write traces in the SAC format, as a folder with one file for each trace."""
 
 import io
 import math
@@ -51,6 +51,7 @@ def write(record: Record, folder: Path) -> None:
 
 
 def _timing(record: Record) -> dict[str, Any]:
+    """Return the header fields of the reference time and the time axis."""
     origin, (start, interval, samples) = record.origin, record.axis
     milliseconds, microseconds = divmod(origin.microsecond, 1000)
     zero = microseconds * 1e-6  # the reference time holds whole milliseconds
@@ -78,7 +79,10 @@ def _timing(record: Record) -> dict[str, Any]:
 
 
 def _places(result: Result, positions: Array) -> dict[str, Array]:
-    """Each field for each receiver. SAC has none for x, y and z, so those go in its free ones."""
+    """Return the header fields of the geometry, each with a value for each receiver.
+
+    SAC has no fields for x, y and z, so the receiver's go in user0 to user2, and the source's in user3 to user5.
+    """
     source = positions[0]
     receivers = positions[1:]
     fields = dict(zip(("user0", "user1", "user2"), receivers.T, strict=True))
@@ -87,7 +91,7 @@ def _places(result: Result, positions: Array) -> dict[str, Array]:
         from pyproj import Geod
 
         event = Geography(result.crs).to_degrees(*source[:2])
-        ends = [np.array(each) for each in np.broadcast_arrays(*event, result.longitude, result.latitude)]
+        ends = [np.array(degrees) for degrees in np.broadcast_arrays(*event, result.longitude, result.latitude)]
         azimuth, back_azimuth, distance = Geod(ellps="WGS84").inv(ends[0], ends[1], ends[2], ends[3])
         fields.update(zip(("evlo", "evla", "stlo", "stla"), ends, strict=True))
         fields.update(stel=receivers[:, 2], evdp=-source[2] / 1000, gcarc=np.degrees(distance / _EARTH_RADIUS))
@@ -103,5 +107,8 @@ def _places(result: Result, positions: Array) -> dict[str, Array]:
 
 
 def _direction(component: str, back_azimuth: Array) -> dict[str, float]:
+    """Return a component's azimuth and its angle from the upward vertical, in degrees, if it has a direction."""
     azimuths: dict[str, Array | float] = {"x": 90, "y": 0, "z": 0, **horizontal_azimuths(back_azimuth)}
-    return {"cmpaz": float(azimuths[component]), "cmpinc": 90 * (component != "z")} if component in azimuths else {}
+    if component not in azimuths:
+        return {}
+    return {"cmpaz": float(azimuths[component]), "cmpinc": 0 if component == "z" else 90}

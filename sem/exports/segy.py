@@ -1,4 +1,4 @@
-"""SEG-Y revision 1, with IEEE floats.
+"""Write traces as one file of SEG-Y revision 1, with IEEE floats.
 
 This uses ObsPy's SEG-Y classes and not its stream writer, which cuts intervals such as 249 microseconds short by one.
 """
@@ -26,7 +26,7 @@ _SENSORS = {"p": 11, "z": 12, "y": 13, "x": 14, "t": 16, "r": 17}  # y is cross-
 
 
 def earlier_start(start: float) -> float:
-    """The latest start that the header holds, up to this one."""
+    """Return the latest start time, in s, that the trace header can hold and that is not after `start`."""
     _, scale = _scaled(np.array(start * 1000), _SHORT)
     return math.floor(start * 1000 * scale + 1e-6) / (1000 * scale)
 
@@ -67,7 +67,7 @@ def write(record: Record, path: Path) -> None:
 
 
 def opening_lines(record: Record, first: Any) -> Any:
-    """The file's headers with its first trace, from which ObsPy takes the interval and the sample count."""
+    """Return the file's headers with its first trace, from which ObsPy takes the interval and the sample count."""
     from obspy.io.segy.segy import SEGYBinaryFileHeader, SEGYFile
 
     lines = [
@@ -97,6 +97,7 @@ def opening_lines(record: Record, first: Any) -> Any:
 
 
 def _frame(record: Record) -> list[str]:
+    """Return the lines of the textual header that explain the axes of positions and motions."""
     lines = ["Positions in m. Positions and motions: x is east, y north and z up"]
     if record.result.crs:
         name = projection_name(record.result.crs).encode("ascii", "ignore").decode()
@@ -107,6 +108,7 @@ def _frame(record: Record) -> list[str]:
 
 
 def _microseconds(record: Record) -> int:
+    """Return the sample interval in microseconds, and refuse an interval or a length that SEG-Y cannot hold."""
     _, interval, samples = record.axis
     microseconds = round(interval * 1e6)
     shortest = math.ceil(interval * 1e6 * samples / (_SHORT - 2))
@@ -123,7 +125,7 @@ def _microseconds(record: Record) -> int:
 
 
 def _timing(record: Record) -> dict[str, int]:
-    """The date is that of time zero, and the delay leads from it to the first sample."""
+    """Return the trace header's time fields. The date is that of time zero, and the delay leads to the first sample."""
     origin = record.origin
     start = record.axis.start
     # An earthquake's own time is seldom a whole second, so only a chosen one is refused for its fraction.
@@ -159,31 +161,35 @@ def _timing(record: Record) -> dict[str, int]:
 
 
 def _places(record: Record) -> list[dict[str, int]]:
+    """Return the trace header's fields of source and receiver positions, for each receiver."""
     positions = header_positions(record)
-    level, level_scale = _scaled(positions[:, :2], _LONG)
+    horizontal, horizontal_scale = _scaled(positions[:, :2], _LONG)
     height, height_scale = _scaled(positions[:, 2], _LONG)
-    check_positions(record, positions, np.column_stack([level / level_scale, height / height_scale]), TITLE)
+    check_positions(record, positions, np.column_stack([horizontal / horizontal_scale, height / height_scale]), TITLE)
     east, north = (positions[1:, :2] - positions[0, :2]).T
     offsets = np.rint(east if record.result.dimension == 2 else np.hypot(east, north)).clip(-_LONG, _LONG)
     return [
         {
             "coordinate_units": 1,
-            "scalar_to_be_applied_to_all_coordinates": _scalar(level_scale),
+            "scalar_to_be_applied_to_all_coordinates": _scalar(horizontal_scale),
             "scalar_to_be_applied_to_all_elevations_and_depths": _scalar(height_scale),
-            "source_coordinate_x": int(level[0, 0]),
-            "source_coordinate_y": int(level[0, 1]),
+            "source_coordinate_x": int(horizontal[0, 0]),
+            "source_coordinate_y": int(horizontal[0, 1]),
             "surface_elevation_at_source": int(height[0]),
             "group_coordinate_x": int(x),
             "group_coordinate_y": int(y),
             "receiver_group_elevation": int(z),
             "distance_from_center_of_the_source_point_to_the_center_of_the_receiver_group": int(offset),
         }
-        for (x, y), z, offset in zip(level[1:], height[1:], offsets, strict=True)
+        for (x, y), z, offset in zip(horizontal[1:], height[1:], offsets, strict=True)
     ]
 
 
 def _scaled(values: Array, limit: int) -> tuple[Array, float]:
-    """Whole numbers up to `limit`, and the scale that made them: the plainest exact one, or else the finest."""
+    """Return `values` times a power of ten, rounded to whole numbers of at most `limit`, and that scale.
+
+    The scale is the smallest one from 1 up that loses nothing, or else the largest that fits.
+    """
     scales = [*_SCALES[::-1], *(1 / scale for scale in _SCALES[1:])]
     fitting = [scale for scale in scales if np.abs(values).max() * scale <= limit] or scales[-1:]
     exact = [
@@ -196,5 +202,5 @@ def _scaled(values: Array, limit: int) -> tuple[Array, float]:
 
 
 def _scalar(scale: float) -> int:
-    """Readers multiply by a positive scalar and divide by a negative one."""
+    """Return SEG-Y's scalar that undoes `scale`. Readers multiply by a positive scalar and divide by a negative one."""
     return -round(scale) if scale > 1 else round(1 / scale)

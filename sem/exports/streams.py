@@ -1,4 +1,4 @@
-"""Traces as ObsPy's own objects."""
+"""Convert traces to ObsPy's own objects."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +10,7 @@ from sem.output.result import Result
 
 
 def require_obspy(purpose: str, instead: str = "The csv and specfem formats work without it.") -> Any:
+    """Return the ObsPy module, or raise an `InputError` that says how to install it."""
     try:
         import obspy
     except ImportError as error:
@@ -19,7 +20,7 @@ def require_obspy(purpose: str, instead: str = "The csv and specfem formats work
 
 
 def obspy_traces(record: Record, start: float) -> Iterator[list[Any]]:
-    """The traces of each receiver."""
+    """Yield a list of ObsPy traces for each receiver. They begin `start` seconds after the origin time."""
     from obspy import Trace, UTCDateTime
 
     timing = {"delta": record.axis.interval, "starttime": UTCDateTime(record.origin) + start}
@@ -32,7 +33,7 @@ def obspy_traces(record: Record, start: float) -> Iterator[list[Any]]:
 def to_obspy(
     result: Result, quantity: str | None = None, origin_time: OriginTime = None, components: str | None = None
 ) -> Any:
-    """A `Stream` of each receiver's components in turn. `stats.sem` holds what SEED codes cannot."""
+    """Return a `Stream` of each receiver's components in turn. `stats.sem` holds what SEED codes cannot."""
     obspy = require_obspy("to_obspy")
     record = read_record(result, quantity, components, origin_time, warn)
     result = record.result
@@ -40,7 +41,7 @@ def to_obspy(
     shared["source_positions"] = result.source_positions
     measures = record.measures
     names = record.components
-    everything = []
+    all_traces = []
     for index, traces in enumerate(obspy_traces(record, record.axis.start)):
         receiver = {"name": result.names[index], "position": result.positions[index].copy(), **shared}
         receiver.update({name: float(values[index]) for name, values in measures.items()})
@@ -48,5 +49,5 @@ def to_obspy(
             trace.stats.sem = {"component": component, **receiver}
             if "back_azimuth" in measures:
                 trace.stats.back_azimuth = receiver["back_azimuth"]  # where `Stream.rotate` looks
-        everything += traces
-    return obspy.Stream(everything)
+        all_traces += traces
+    return obspy.Stream(all_traces)

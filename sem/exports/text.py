@@ -1,4 +1,4 @@
-"""The text formats, with enough digits to give every sample back exactly."""
+"""Write traces as CSV or as SPECFEM's text files, with enough digits to give every sample back exactly."""
 
 import csv
 from pathlib import Path
@@ -16,6 +16,7 @@ _SPECFEM_SUFFIXES |= {"axial_strain": "sems", "axial_strain_rate": "semr"}  # th
 
 
 def write_csv(record: Record, path: Path) -> None:
+    """Write one table, with a column of times and a column for each component of each receiver."""
     # A heading starts with the component, so no name can make a formula of it.
     components, units = record.components, record.units
     headings = [f"{component} at {name} ({units})" for name in record.names for component in components]
@@ -29,6 +30,7 @@ def write_csv(record: Record, path: Path) -> None:
 
 
 def write_specfem(record: Record, folder: Path) -> None:
+    """Write a file of two columns, time and value, for each component of each receiver."""
     if record.quantity not in _SPECFEM_SUFFIXES:
         held = ", ".join(_SPECFEM_SUFFIXES)
         raise record.error(f"SPECFEM's traces hold {held}, not {record.quantity}; export it to CSV")
@@ -43,7 +45,7 @@ def write_specfem(record: Record, folder: Path) -> None:
 
 
 def write_key(record: Record, path: Path) -> None:
-    """Which receiver each number stands for, and where it is."""
+    """Write a CSV table that says which receiver each number stands for, and where that receiver is."""
     result = record.result
     axes = [f"{axis} (m)" for axis in axis_names(result.dimension)]
     measures = record.measures
