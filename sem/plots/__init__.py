@@ -1,1 +1,1 @@
-"""Pictures of results and models, as Matplotlib figures that need no display."""
+"""This package draws results, models and kernels as Matplotlib figures that need no display."""

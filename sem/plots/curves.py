@@ -1,4 +1,4 @@
-"""Pictures of lines: seismograms, spectra and energy."""
+"""Plot seismograms, amplitude spectra and energy as curves."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -26,7 +26,7 @@ def seismograms(
     component: str | None = None,
     components: str | None = None,
 ) -> Figure:
-    """A row for each receiver, whose components share one scale."""
+    """Plot a row of seismograms for each receiver. The components in a row share one scale."""
     result, quantity = select_view(result, quantity, components, receivers)
     chosen = select_receivers(result, receivers)
     chosen = chosen[style.spread(len(chosen), ROWS_UNASKED if receivers is None else MAX_ROWS)]
@@ -49,23 +49,24 @@ def seismograms(
         style.label_time(bottom.xaxis, result.time)
     grid[0, 0].set_xlim(result.time[0], result.time[-1])
     figure.supylabel(style.spoken(quantity).capitalize(), fontsize=11)
-    share = style.share(len(chosen), len(result.names), result.noun)
-    style.set_title(figure, result, f"{style.spoken(quantity)} at {share}")
+    count_text = style.share(len(chosen), len(result.names), result.noun)
+    style.set_title(figure, result, f"{style.spoken(quantity)} at {count_text}")
     return figure
 
 
 def amplitude_spectra(traces: Array, interval: float, lasting: bool) -> tuple[Array, Array]:
-    """Frequencies above zero, and the size of the Fourier transform, after a taper at the end.
+    """Return the frequencies above zero in Hz, and the amplitude spectra along the last axis of `traces`.
 
-    `lasting` traces go on at their last value. Transforming their differences keeps that offset from leaking.
+    The end of each trace is tapered first. `lasting` traces are taken to keep their last value. To keep that static
+    offset from leaking, their differences are transformed, and the spectrum is divided by 2 sin(π f interval).
     """
     values = np.diff(traces.astype(np.float64)) if lasting else traces.astype(np.float64)
     tapered = max(1, int(TAPERED_SHARE * values.shape[-1]))
     values[..., -tapered:] *= np.cos(np.linspace(0, np.pi / 2, tapered)) ** 2
     length = next_fast_len(4 * traces.shape[-1], real=True)
     frequencies = rfftfreq(length, interval)[1:]
-    sizes = interval * np.abs(rfft(values, length)[..., 1:])
-    return frequencies, sizes / (2 * np.sin(np.pi * frequencies * interval)) if lasting else sizes
+    amplitudes = interval * np.abs(rfft(values, length)[..., 1:])
+    return frequencies, amplitudes / (2 * np.sin(np.pi * frequencies * interval)) if lasting else amplitudes
 
 
 def spectra(
@@ -76,21 +77,24 @@ def spectra(
     component: str | None = None,
     components: str | None = None,
 ) -> Figure:
+    """Plot the receivers' amplitude spectra, with a panel for each component and a line at the resolved frequency."""
     result, quantity = select_view(result, quantity, components, receivers)
     chosen = select_receivers(result, receivers)
     chosen = chosen[style.spread(len(chosen), MAX_SPECTRA)]
     shown = select_components(result, quantity, component)
     traces = result.traces(quantity, chosen)[:, list(shown.values())]
-    frequencies, sizes = amplitude_spectra(traces, result.interval, lasting=QUANTITIES[quantity].derivative == 0)
+    frequencies, all_amplitudes = amplitude_spectra(
+        traces, result.interval, lasting=QUANTITIES[quantity].derivative == 0
+    )
     resolved = result.attributes["resolved_frequency"]
     highest = min(frequencies[-1], 3 * resolved)
     lowest = min(1 / np.ptp(result.time), highest / 10)
-    peak = style.largest(sizes) or 1.0
+    peak = style.largest(all_amplitudes) or 1.0
     columns = min(3, len(shown))
     rows = len(shown) // columns
     figure = style.new_figure(1.5 + 3 * rows)
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
-    for axes, name, amplitudes in zip(grid.flat, shown, sizes.swapaxes(0, 1), strict=True):
+    for axes, name, amplitudes in zip(grid.flat, shown, all_amplitudes.swapaxes(0, 1), strict=True):
         axes.set(xscale="log", yscale="log", xlim=(lowest, highest), ylim=(peak / 10**SPECTRUM_DECADES, 2 * peak))
         lines = axes.plot(frequencies, amplitudes.T, linewidth=1)
         limit = axes.axvline(resolved, color="0.3", linestyle="--", linewidth=1)
@@ -109,12 +113,13 @@ def spectra(
     legend.set_frame_on(False)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)
-    share = style.share(len(chosen), len(result.names), result.noun)
-    style.set_title(figure, result, f"{style.spoken(quantity)} spectra at {share}")
+    count_text = style.share(len(chosen), len(result.names), result.noun)
+    style.set_title(figure, result, f"{style.spoken(quantity)} spectra at {count_text}")
     return figure
 
 
 def energy(result: Result) -> Figure:
+    """Plot the kinetic, potential and total energy in the mesh against time."""
     series = result.energy
     if series is None:
         raise InputError(f"{result.label} holds no energy; output.energy_interval records it")

@@ -1,4 +1,4 @@
-"""Pictures of the wave field: snapshots, animations and peak motion."""
+"""Plot the wave field as snapshots, animations and maps of PGD, PGV or PGA."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from sem.plots.series import SnapshotSeries
 MAX_FRAMES = 200
 FRAMES_FOR_SCALE = 24
 DARK = 0.15
-"""The share of the colour scale below which differences hardly show."""
+"""Differences hardly show below this fraction of the colour scale."""
 
 
 class PlottedSurface:
@@ -38,7 +38,7 @@ class PlottedSurface:
             along = points[:, plane.axes[0]]
             ends = np.take_along_axis(cells, np.argsort(along[cells], axis=1), axis=1)
             ends = ends[np.argsort(along[ends[:, 0]])]
-            # One line through the points in order, lifted (-1) where no cell joins them.
+            # One line runs through the points in order. The index -1 breaks it where no cell joins them.
             joined = np.append(ends[1:, 0] == ends[:-1, 1], False)
             steps = np.column_stack([ends, np.full(len(ends), -1)])
             self._path = steps[np.column_stack([np.ones_like(joined), ~joined, ~joined])][:-1]
@@ -47,11 +47,17 @@ class PlottedSurface:
             self.raster = rasterize(flat, cells)
 
     def sample(self, values: Array) -> Array:
+        """Convert values at the points to the image's pixels, or to the points along the curve."""
         return self.raster.image(values) if self.raster else np.where(self._path < 0, np.nan, values[self._path])
 
     def draw(
         self, samples: Array, name: str, units: str, signed: bool, limit: float, peak: float, root_scale: bool = False
     ) -> Figure:
+        """Draw what `sample` returned on a new figure.
+
+        The scale runs up to `limit`, from minus that if `signed` and else from zero. `peak` is the largest absolute
+        value, which may lie beyond the scale.
+        """
         result = self._result
         plane = self._plane
         limit = limit or 1.0
@@ -88,7 +94,7 @@ class PlottedSurface:
             self._axes.lines[0].set_ydata(samples)
 
     def limit(self, samples: Array) -> float:
-        """A curve has room for its peak, which in an image would wash out the rest."""
+        """Return the end of the scale. A curve has room for its peak, which in an image would wash out the rest."""
         return style.robust_limit(samples) if self.raster else style.largest(samples)
 
 
@@ -111,8 +117,9 @@ def snapshot(
     cut: str | None = None,
     limit: float | None = None,
 ) -> Figure:
-    shots = SnapshotSeries(result, series)
-    return _film(result, shots, np.array([shots.nearest(time)]), quantity, component, cut, limit).figure
+    """Plot the snapshot that is nearest to `time` in s, or else the middle one of the series."""
+    snapshots = SnapshotSeries(result, series)
+    return _film(result, snapshots, np.array([snapshots.nearest(time)]), quantity, component, cut, limit).figure
 
 
 def animation(
@@ -124,14 +131,16 @@ def animation(
     cut: str | None = None,
     limit: float | None = None,
 ) -> Film:
-    shots = SnapshotSeries(result, series)
-    frames = np.arange(0, len(shots.times), -(-len(shots.times) // MAX_FRAMES))
-    return _film(result, shots, frames, quantity, component, cut, limit)
+    """Return a film of a series of snapshots, thinned evenly to at most `MAX_FRAMES` frames."""
+    snapshots = SnapshotSeries(result, series)
+    frames = np.arange(0, len(snapshots.times), -(-len(snapshots.times) // MAX_FRAMES))
+    return _film(result, snapshots, frames, quantity, component, cut, limit)
 
 
 def peak(
     result: Result, *, quantity: str | None = None, component: str | None = None, limit: float | None = None
 ) -> Figure:
+    """Plot PGD, PGV or PGA on the top surface. The default is the horizontal PGV."""
     motion = result.peak_motion
     if motion is None:
         if result.config.output.peak_motion:
@@ -140,13 +149,13 @@ def peak(
     holder = f"the peak motion of {result.label}"
     quantity = style.choose("quantity", quantity, MOTIONS, holder, "velocity")
     component = style.choose("component", component, PEAK_MEASURES, holder)
-    sheet = PlottedSurface(result, motion.position, motion.cells, MapPlane(result.dimension, result.dimension - 1))
-    samples = sheet.sample(motion.values[quantity][PEAK_MEASURES.index(component)])
-    limit = limit or sheet.limit(samples)
+    surface = PlottedSurface(result, motion.position, motion.cells, MapPlane(result.dimension, result.dimension - 1))
+    samples = surface.sample(motion.values[quantity][PEAK_MEASURES.index(component)])
+    limit = limit or surface.limit(samples)
     steep = bool(np.nanmedian(samples) < DARK * limit)  # as shaking is, away from a fault
     units = QUANTITIES[quantity].units
-    figure = sheet.draw(samples, f"Peak {quantity}", units, False, limit, style.largest(samples), root_scale=steep)
-    style.set_title(figure, result, f"peak ground {quantity}, {component}{sheet.remark}")
+    figure = surface.draw(samples, f"Peak {quantity}", units, False, limit, style.largest(samples), root_scale=steep)
+    style.set_title(figure, result, f"peak ground {quantity}, {component}{surface.remark}")
     return figure
 
 
@@ -159,44 +168,47 @@ def _film(
     cut: str | None,
     limit: float | None,
 ) -> Film:
+    """Return a film of the snapshots with the indices `frames`, all on one scale. It shows its middle frame."""
     quantity = style.choose("quantity", quantity, shots.settings.quantities, shots.label)
     names = shots.components(quantity)
     choices = [*names, "magnitude"] if quantity in MOTIONS else names
     component = style.choose("component", component, choices, f"the {quantity} in {shots.label}", "z")
-    sheet, where = _sheet(result, shots, cut)
+    surface, where = _sheet(result, shots, cut)
 
     def sample(index: int) -> Array:
         vectors = shots.read(quantity, index).astype(np.float64)
         if component == "magnitude":
-            return sheet.sample(np.linalg.norm(vectors, axis=1))
-        return sheet.sample(vectors[:, names.index(component)])
+            return surface.sample(np.linalg.norm(vectors, axis=1))
+        return surface.sample(vectors[:, names.index(component)])
 
     limits, peaks = [], []
-    for index in frames[style.spread(len(frames), FRAMES_FOR_SCALE if sheet.raster else MAX_FRAMES)]:
+    for index in frames[style.spread(len(frames), FRAMES_FOR_SCALE if surface.raster else MAX_FRAMES)]:
         samples = sample(index)
-        limits.append(sheet.limit(samples))
+        limits.append(surface.limit(samples))
         peaks.append(style.largest(samples))
     # The first frames, with all the energy at the source, would leave the later ones blank.
-    lively = [size for size in limits if size >= 1e-3 * max(limits)]
-    limit = limit or float(np.percentile(lively, 60 if sheet.raster else 100))
+    active_limits = [size for size in limits if size >= 1e-3 * max(limits)]
+    limit = limit or float(np.percentile(active_limits, 60 if surface.raster else 100))
     name = style.field_name(quantity, component).capitalize()
-    figure = sheet.draw(samples, name, QUANTITIES[quantity].units, component != "magnitude", limit, max(peaks))
-    thinned = f" ({style.share(len(frames), len(shots.times), 'snapshot')})" * (1 < len(frames) < len(shots.times))
+    figure = surface.draw(samples, name, QUANTITIES[quantity].units, component != "magnitude", limit, max(peaks))
+    thinned = ""
+    if 1 < len(frames) < len(shots.times):
+        thinned = f" ({style.share(len(frames), len(shots.times), 'snapshot')})"
     factor, unit = style.prefixed("s", 10 * style.largest(shots.times))
     decimals = max(0, 1 - int(np.floor(np.log10(shots.settings.interval / factor))))
 
     def show(frame: int) -> None:
         if len(frames) > 1:
-            sheet.redraw(sample(frames[frame]))
+            surface.redraw(sample(frames[frame]))
         time = f"{shots.times[frames[frame]] / factor:.{decimals}f} {unit}".replace("-", "−")
-        style.set_title(figure, result, f"{name.lower()}{where} at {time}{sheet.remark}{thinned}")
+        style.set_title(figure, result, f"{name.lower()}{where} at {time}{surface.remark}{thinned}")
 
     show(len(frames) // 2)
     return Film(figure, len(frames), show)
 
 
 def _sheet(result: Result, shots: SnapshotSeries, cut: str | None) -> tuple[PlottedSurface, str]:
-    """With the words that say where it lies."""
+    """Return the surface on which a series is shown, and the words for the title that say where it lies."""
     dimension = result.dimension
     settings = shots.settings
     level = None

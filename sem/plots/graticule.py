@@ -1,4 +1,4 @@
-"""Lines of longitude and latitude on a map."""
+"""Draw lines of longitude and latitude on a map."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +11,7 @@ SAMPLES = 41
 
 
 def draw_graticule(axes: Axes, crs: str) -> None:
-    """Degrees go along the top and the right, across from the metres."""
+    """Draw the lines, and label their degrees along the top and the right, opposite the axes in metres."""
     x, y = np.linspace(*axes.get_xlim(), SAMPLES), np.linspace(*axes.get_ylim(), SAMPLES)
     longitude, latitude = Geography(crs).to_degrees(*np.meshgrid(x, y))
     if not np.isfinite(longitude).all():

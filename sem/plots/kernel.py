@@ -1,4 +1,4 @@
-"""A gradient's kernel, with the sources and receivers."""
+"""Plot a gradient's sensitivity kernel, with the sources and receivers."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,14 +14,18 @@ from sem.space.geometry import grid_points
 from sem.text import counted
 
 NEAR_MARKERS, NEAR_EDGE = 1.5, 0.5
-"""Values so near a source or receiver, or the edge, do not count for the scale. In elements, widened by smoothing."""
+"""Values within these distances of a source or receiver, and of the edge, do not count for the colour scale.
+
+The unit is the mean width of an element plus the smoothing length.
+"""
 MIN_COUNTED = 0.1
-"""The share of the picture that must be left, or else all of it counts."""
+"""More than this fraction of the picture must be left to set the scale, or else all of it counts."""
 
 
 def kernel(
     gradient: Gradient, *, quantity: str | None = None, cut: str | None = None, limit: float | None = None
 ) -> Figure:
+    """Plot the kernel of vp, vs or density. The default is vs, or vp if the kernel of vs is zero."""
     first = next((key for key in ("vs", "vp") if gradient.mesh[key].any()), None)
     key = style.choose("quantity", quantity, gradient.mesh, "a gradient", first)
     check_cut(cut, gradient.dimension, "gradient")
@@ -39,14 +43,15 @@ def kernel(
     maps.add_colour_bar(figure, image, figure.axes, name, "1", peak)
     text = f"{key} kernel of {counted(len(gradient.misfits), 'shot')}, misfit {gradient.misfit:.4g}"
     if gradient.smoothing:
-        text += ", smoothed over " + " by ".join(style.written(each, "m") for each in gradient.smoothing)
-    text += ", zero here" * (not peak)
+        text += ", smoothed over " + " by ".join(style.written(length, "m") for length in gradient.smoothing)
+    if not peak:
+        text += ", zero here"
     style.set_title(figure, None, f"{gradient.path.name}: {text}" if gradient.path else text)
     return figure
 
 
 def _clear_of_spikes(panel: Panel, markers: Array, smoothing: float) -> Array:
-    """The picture's values away from `markers`, and from the edge, which takes up what lies in an absorbing layer."""
+    """Return the panel's values away from `markers` and from the edge, which collects an absorbing layer's part."""
     left, right, bottom, top = panel.raster.extent
     covered = panel.raster.covered
     plane = panel.plane

@@ -1,4 +1,4 @@
-"""`sem.plot`: from a result, a gradient or a configuration to the picture asked for."""
+"""Provide `sem.plot`, which draws the chosen kind of picture of a result, a gradient or a configuration."""
 
 import inspect
 import math
@@ -68,6 +68,7 @@ def plot(
 
 
 def choose_kind(source: Source, kind: str | None) -> str:
+    """Return the kind of plot that was asked for, once checked, or else the default for this source."""
     gradient = is_gradient(source) if isinstance(source, str | Path) else isinstance(source, Gradient)
     default = "kernel" if gradient else "model" if _is_config(source) else "seismograms"
     kind = choose("kind", kind, KINDS, "sem plot", default)
@@ -106,5 +107,7 @@ def _check_options(kind: str, options: dict[str, Any], dpi: float | None) -> Non
     for name, (low, high) in RANGES.items():
         value = (options | {"dpi": dpi}).get(name)
         if value is not None and not (isinstance(value, Real) and low < float(value) < high):
-            bounds = f" above {low}" * math.isfinite(low) + f" and below {high}" * math.isfinite(high)
+            bounds = f" above {low}" if math.isfinite(low) else ""
+            if math.isfinite(high):
+                bounds += f" and below {high}"
             raise InputError(f"{name} must be a finite number{bounds}; found {value!r}")

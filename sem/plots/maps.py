@@ -1,4 +1,4 @@
-"""The parts of a picture of space: the plane that it shows, its colours, and the sources and receivers on it."""
+"""Draw the parts of a map or a cross-section: its frame, its colours, and the sources and receivers on it."""
 
 import math
 from collections.abc import Sequence
@@ -22,12 +22,15 @@ MAX_TRIANGLES, MAX_STARS = 150, 40
 # A longer and thinner picture than this is stretched, and says so.
 MAX_ELONGATION = 12
 NEAR = 0.02
-"""How far from a cut a marker may lie, as a share of the picture's size."""
+"""A marker is drawn if it lies within this fraction of the picture's size from the cut."""
 
 
 @dataclass(frozen=True)
 class MapPlane:
-    """What is looked at: everything in 2-D, or else a view along `normal`, of a cut if it has a `level`."""
+    """The plane that a picture shows: a whole 2-D model, or else a view along the axis `normal`.
+
+    If the view is of a cut, `level` is the cut's coordinate along that axis, in m.
+    """
 
     dimension: int
     normal: int | None = None
@@ -41,13 +44,17 @@ class MapPlane:
         return f"{axis_names(self.dimension)[self.normal or 0]} = {style.written(self.level or 0, 'm')}"
 
     def is_near(self, positions: Array, size: float) -> Array:
+        """Return which `positions` lie near the cut, in a picture `size` metres across. Without a cut, all do."""
         if self.level is None:
             return np.ones(len(positions), bool)
         return np.abs(positions[:, self.normal] - self.level) <= NEAR * size
 
 
 def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[MapPlane, float]:
-    """A cut such as "y=3000", or else the one through the source, and a level just off it for finding cells."""
+    """Return the plane of a cut such as "y=3000", by default the one of constant y through the source.
+
+    The second value is a coordinate just off that plane, for finding the cells that are cut.
+    """
     name, _, number = ("y", "", source[1]) if cut is None else str(cut).partition("=")
     try:
         normal = ["x", "y", "z"].index(name.strip())
@@ -62,17 +69,18 @@ def choose_cut(cut: str | None, points: Array, source: Array) -> tuple[MapPlane,
 
 
 def cut_coordinates(points: Array, plane: MapPlane, level: float) -> Array:
+    """Return [point, 3]: the two coordinates within the plane, and the signed distance from the cut at `level`."""
     return np.column_stack([points[:, plane.axes], points[:, plane.normal] - level])
 
 
 def height_ratio(raster: Image) -> float:
-    """The height of a panel over its width."""
+    """Return the height of a panel divided by its width."""
     left, right, bottom, top = raster.extent
     return float(np.clip((top - bottom) / (right - left), 1 / MAX_ELONGATION, MAX_ELONGATION))
 
 
 def map_figure(ratio: float, panels: int = 1) -> Figure:
-    """A figure that fits panels, one above the other, whose height is `ratio` times their width."""
+    """Return a figure for a column of panels, whose total height is `ratio` times their width."""
     width = min(style.WIDTH - 2, (4 + 2 * panels) / ratio)
     return style.new_figure(width * ratio + 0.6 + 0.8 * panels, max(width + 2, 7))
 
@@ -85,6 +93,7 @@ def paint(
 
 
 def frame(axes: Axes, raster: Image, plane: MapPlane) -> None:
+    """Set a panel's limits, aspect ratio and axis labels, and note any vertical exaggeration."""
     left, right, bottom, top = raster.extent
     stretch = height_ratio(raster) * (right - left) / (top - bottom)
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect=stretch, facecolor="white")
@@ -97,7 +106,7 @@ def frame(axes: Axes, raster: Image, plane: MapPlane) -> None:
 
 
 def add_colour_bar(figure: Figure, image: AxesImage, panels: list[Axes], name: str, units: str, peak: float) -> None:
-    """Pointed ends say that some values, which reach `peak` in size, lie beyond the scale."""
+    """Add a colour bar. Its ends are pointed if `peak`, the largest absolute value, lies beyond the scale."""
     low, high = image.get_clim()
     extend: Literal["neither", "both", "max"] = "neither" if peak <= high else "both" if low < 0 else "max"
     bar = figure.colorbar(image, ax=panels, extend=extend, pad=0.02, aspect=4 * figure.get_figheight())
@@ -105,7 +114,7 @@ def add_colour_bar(figure: Figure, image: AxesImage, panels: list[Axes], name: s
 
 
 def draw_relief(axes: Axes, raster: Image, heights: Array, colour: str = "0.45") -> str:
-    """Contours of the ground on a map, and the words that explain them."""
+    """Draw contours of the topography on a map, and return the words that explain them. Flat ground has neither."""
     left, right = raster.extent[:2]
     if np.ptp(heights) < 1e-4 * (right - left):
         return ""
@@ -115,7 +124,7 @@ def draw_relief(axes: Axes, raster: Image, heights: Array, colour: str = "0.45")
 
 
 def draw_fibres(axes: Axes, plane: MapPlane, fibres: list[Array]) -> None:
-    """Each from the positions of its channels. It comes before `draw_markers`, which makes the legend."""
+    """Draw each DAS fibre through its channels' positions. Call this before `draw_markers`, which makes the legend."""
     size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
     path = np.vstack([np.vstack([fibre, np.full(plane.dimension, np.nan)]) for fibre in fibres])
     path[~plane.is_near(path, size)] = np.nan
@@ -124,7 +133,11 @@ def draw_fibres(axes: Axes, plane: MapPlane, fibres: list[Array]) -> None:
 
 
 def draw_markers(axes: Axes, plane: MapPlane, sources: Array, receivers: Array, crowds: bool) -> None:
-    """With a legend that counts those left out: far from a cut, or, without `crowds`, so many as to hide the field."""
+    """Draw the sources and receivers, with a legend that counts those left out.
+
+    Points far from a cut are left out. Unless `crowds` is set, so are receivers that are numerous enough to hide the
+    field. A large number of sources is drawn as an outline.
+    """
     size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
     for noun, positions, marker, area, colour in (
         ("receiver", receivers, "v", 32.0, "white"),

@@ -1,4 +1,4 @@
-"""The mesh and its materials, with the sources and receivers."""
+"""Plot the mesh and its materials, with the sources and receivers."""
 
 from functools import partial
 
@@ -22,17 +22,20 @@ from sem.plots.maps import MapPlane
 from sem.plots.panels import Sampler, check_cut, draw_panels, flat_panel, section_panel
 from sem.runtime.setup import Setup
 
-# Without its darkest part, on which the edges of elements would not show.
+# The darkest part of the colour map is left out, since the edges of elements would not show on it.
 COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0.25, 1, 192)))
 LEVEL = "level"
 Shown = str | Array
-"""A quantity of the model, or a value for each cell."""
+"""A plot shows either a quantity of the model, given by its name, or an array with a value for each cell."""
 
 
 def model(
     source: Result | Config, *, quantity: str | None = None, cut: str | None = None, mesh: Mesh | None = None
 ) -> Figure:
-    """`mesh` stands in for the configuration's own, as in `sem.run`."""
+    """Plot a property of the model, or the elements' levels in local time stepping.
+
+    `mesh` stands in for the configuration's own, as in `sem.run`.
+    """
     result, config = (source, source.config) if isinstance(source, Result) else (None, source)
     quantity = style.choose("quantity", quantity, [*UNITS, LEVEL], "a model", "vs")
     check_cut(cut, config.dimension, "model")
@@ -74,7 +77,8 @@ def model(
         figure.axes[-1].set_ylabel(quantity.capitalize())
         figure.axes[-1].yaxis.set_major_formatter("{x:g}")
     text = f"{quantity} on {style.share(count, count, 'element')} of degree {domain.degree}"
-    text += ", too many to outline" * any(panel.edges is None for panel in panels)
+    if any(panel.edges is None for panel in panels):
+        text += ", too many to outline"
     style.set_title(figure, result, f"{config.file.name}: {text}" if config.file and not result else text)
     return figure
 

@@ -1,4 +1,4 @@
-"""A crowd of sources, such as a fault's, drawn as the outline of the ground that it covers."""
+"""Draw many sources, such as those of a finite fault, as the outline of the area that they cover."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,13 +10,16 @@ from sem.arrays import Array
 from sem.plots import style
 
 PIXELS = 600
-"""Across the whole picture."""
+"""The outline is traced on an image with this many pixels across the whole picture."""
 MARGIN = 2
-"""Pixels between the points and their outline, so that a vertical fault seen from above is still a band."""
+"""The outline lies this many pixels from the points, so that a vertical fault seen from above is still a band."""
 
 
 def draw_outline(axes: Axes, positions: Array, shown_axes: list[int], size: float, colour: str, label: str) -> None:
-    """Gaps as wide as the points' own spacing are closed, so a fault's bends and separate segments still show."""
+    """Draw the outline of `positions`, in a picture that is `size` metres across.
+
+    Only gaps about as wide as the points' own spacing are closed, so a fault's bends and separate segments still show.
+    """
     pixel = size / PIXELS
     points = positions[:, shown_axes]
     reach = float(np.clip(_spacing(positions) / pixel, 2 * MARGIN, PIXELS / 10))
@@ -34,14 +37,14 @@ def draw_outline(axes: Axes, positions: Array, shown_axes: list[int], size: floa
 
 
 def draw_line(axes: Axes, points: Array, colour: str, label: str) -> None:
-    """Edged with black, to show on any colours."""
+    """Draw a line with a black edge, so that it shows on any colours."""
     edge = [withStroke(linewidth=2.6, foreground="black")]
     axes.plot(*points.T, color=colour, linewidth=1.3, path_effects=edge, label=label, scalex=False, scaley=False)
     axes.lines[-1].set(clip_on=False, in_layout=False, zorder=4)  # the ground is the edge of a vertical picture
 
 
 def _spacing(positions: Array) -> float:
-    """To the fourth neighbour, which spans the longer side of oblong subfaults."""
+    """Return the median distance to the fourth nearest neighbour, which spans the longer side of oblong subfaults."""
     distinct = np.unique(positions, axis=0)
     distances, _ = KDTree(distinct).query(distinct[style.spread(len(distinct), 500)], [min(5, len(distinct))])
     return float(np.median(distances))

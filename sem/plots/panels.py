@@ -1,4 +1,4 @@
-"""Values at the elements' grid points, drawn on a surface or a cut."""
+"""Draw values at the elements' GLL points on a surface or a cut."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,14 +26,16 @@ MAX_OUTLINED = 40_000
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
+    """A field on a mesh, which is sampled at a lower degree where there would be too many points to draw."""
+
     mesh: Mesh
     degree: int
     values: Callable[[Array, int], Array]
-    """From cells and a degree, at most this one, to [cell, grid point]."""
+    """This function takes some cells and a degree of at most `degree`, and returns the values as [cell, GLL point]."""
     outlined: bool = True
 
     def __call__(self, cells: Array) -> tuple[int, Array, Array]:
-        """A degree, and on its grid the positions [cell, point, axis] and values [cell, point].
+        """Return a degree, and the positions [cell, point, axis] and values [cell, point] at its GLL points.
 
         No cell shares its points, so that interfaces stay sharp.
         """
@@ -46,13 +48,15 @@ class Sampler:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """One view of a field, whose `values` are an image [row, column]."""
+
     title: str
     plane: MapPlane
     raster: Image
     values: Array
     cell_count: int
     edges: Array | None
-    """[line, point, axis]."""
+    """The elements' edges are [line, point, axis] in the plane, or None if they are not drawn."""
     heights: Array | None = None
 
 
@@ -62,7 +66,7 @@ def check_cut(cut: str | None, dimension: int, noun: str) -> None:
 
 
 def section_panel(sampler: Sampler, cut: str | None, source: Array) -> Panel:
-    """All of a 2-D mesh, or a cut through a 3-D one."""
+    """Return a panel of a whole 2-D mesh, or of a cut through a 3-D one."""
     mesh = sampler.mesh
     if mesh.dimension == 2:
         return flat_panel(sampler, "", MapPlane(2), np.arange(len(mesh.cells)))
@@ -70,21 +74,22 @@ def section_panel(sampler: Sampler, cut: str | None, source: Array) -> Panel:
 
 
 def flat_panel(sampler: Sampler, title: str, plane: MapPlane, cells: Array, faces: Array | None = None) -> Panel:
-    degree, places, values = sampler(cells)
+    """Return a panel of 2-D cells, or of one face of each 3-D cell, projected onto `plane`."""
+    degree, positions, values = sampler(cells)
     if faces is not None:
         at = np.arange(len(cells))[:, None], face_points(3, degree + 1)[faces]
-        places, values = places[at], values[at]
-    flat = places[..., plane.axes]
+        positions, values = positions[at], values[at]
+    flat = positions[..., plane.axes]
     raster = rasterize(flat.reshape(-1, 2), small_cells(len(cells), 2, degree))
     edges = flat[:, face_points(2, degree + 1)].reshape(-1, degree + 1, 2) if sampler.outlines(cells) else None
-    heights = None if faces is None else places[..., 2].ravel()
+    heights = None if faces is None else positions[..., 2].ravel()
     return Panel(title, plane, raster, raster.image(values.ravel()), len(cells), edges, heights)
 
 
 def draw_panels(
     panels: list[Panel], low: float, high: float, colours: str | Colormap, sources: Array, receivers: Array
 ) -> tuple[Figure, AxesImage]:
-    """One above the other, on one scale."""
+    """Draw the panels one above the other, on one colour scale from `low` to `high`."""
     ratios = [maps.height_ratio(panel.raster) for panel in panels]
     figure = maps.map_figure(sum(ratios), len(panels))
     column = figure.subplots(len(panels), squeeze=False, height_ratios=ratios)[:, 0]
@@ -109,15 +114,15 @@ def _cut_panel(sampler: Sampler, plane: MapPlane, level: float) -> Panel:
     cells = np.flatnonzero(np.concatenate(in_pieces(crossed, len(mesh.cells), 2**14)))
     if not len(cells):
         raise InputError(f"the cut {plane} meets no element of {mesh.name}")
-    degree, places, values = sampler(cells)
-    points = maps.cut_coordinates(places.reshape(-1, 3), plane, level)
+    degree, positions, values = sampler(cells)
+    points = maps.cut_coordinates(positions.reshape(-1, 3), plane, level)
     raster = rasterize(points, small_cells(len(cells), 3, degree))
     edges = _cut_faces(points, len(cells), degree) if sampler.outlines(cells) else None
     return Panel(f"Cut at {plane}", plane, raster, raster.image(values.ravel()), len(cells), edges)
 
 
 def _cut_faces(points: Array, count: int, degree: int) -> Array:
-    """The segments in which the elements' faces meet the plane."""
+    """Return the segments in which the elements' faces meet the plane, as [segment, end, axis]."""
     around = face_points(3, degree + 1)[:, small_cells(1, 2, degree)[:, [0, 1, 3, 2]]].reshape(-1, 4)
     rings = (around + (degree + 1) ** 3 * np.arange(count)[:, None, None]).reshape(-1, 4)
     above = (points[:, 2] > 0)[rings]

@@ -1,4 +1,4 @@
-"""From values at the corners of cells to an image, as one sparse matrix that serves every frame.
+"""Interpolate from the corners of cells to an image, with one sparse matrix that serves every frame.
 
 Matplotlib shades cells one by one, anew for each frame, and cannot cut through hexahedra.
 """
@@ -22,27 +22,32 @@ OVERLAP = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Image:
+    """A grid of pixels, with the interpolation from the cells' corners onto it."""
+
     extent: tuple[float, float, float, float]
-    """Left, right, bottom and top."""
+    """These are the coordinates of the left, right, bottom and top edges, in m."""
     covered: Array
-    """[row, column], from the bottom left."""
+    """This mask [row, column] marks the pixels that lie in a cell. It starts at the bottom left."""
     matrix: csr_array
-    """[covered pixel, point]."""
+    """The interpolation weights are [covered pixel, point]."""
 
     def image(self, values: Array) -> Array:
-        """[row, column], and NaN outside the cells."""
+        """Interpolate values at the points to an image [row, column], which is NaN outside the cells."""
         image = np.full(self.covered.shape, np.nan)
         image[self.covered] = self.matrix @ values
         return image
 
 
 def crossing(heights: Array) -> Array:
-    """Whether each row of heights above a plane has some on both sides of it."""
+    """Return whether each row of heights above a plane has some on both sides of it."""
     return (heights.min(axis=1) <= 0) & (heights.max(axis=1) > 0)
 
 
 def rasterize(points: Array, cells: Array) -> Image:
-    """Quadrilaterals in a plane, or hexahedra cut where the third coordinate is zero. Corners are in lattice order."""
+    """Return the pixels of quadrilaterals in a plane, or of hexahedra cut where the third coordinate is zero.
+
+    `points` is [point, axis], and `cells` is [cell, corner] with the corners in lattice order.
+    """
     rank = points.shape[1]
     if rank == 3:
         cells = cells[crossing(points[:, 2][cells])]
@@ -70,15 +75,15 @@ def rasterize(points: Array, cells: Array) -> Image:
         cell = np.repeat(np.arange(len(areas)), areas)
         row, column = np.divmod(ranges(np.zeros_like(areas), areas), spans[0, piece][cell])
         column, row = column + first[0, piece][cell], row + first[1, piece][cell]
-        found = []
+        simplex_hits = []
         for simplex in simplices:
             vertices = cells[piece][:, simplex]
             weights = _weights(places.take(vertices.T, axis=1), cell, column, row)
             depth = weights.min(axis=0)
             hit = np.flatnonzero(depth > -OVERLAP)
             reference = weights.T[hit] @ lattice(rank, 2)[simplex]
-            found.append((row[hit] * counts[0] + column[hit], depth[hit], piece.start + cell[hit], reference))
-        return tuple(np.concatenate(part) for part in zip(*found, strict=True))
+            simplex_hits.append((row[hit] * counts[0] + column[hit], depth[hit], piece.start + cell[hit], reference))
+        return tuple(np.concatenate(part) for part in zip(*simplex_hits, strict=True))
 
     pieces = in_pieces(cover, len(cells), max(1, int(CANDIDATES_PER_PIECE / spans.prod(axis=0).mean())))
     pixel, depth, cell, reference = (np.concatenate(part) for part in zip(*pieces, strict=True))
@@ -96,11 +101,11 @@ def rasterize(points: Array, cells: Array) -> Image:
 
 
 def _weights(vertices: Array, cell: Array, column: Array, row: Array) -> Array:
-    """[vertex, pixel]: barycentric coordinates in the simplices `vertices` [axis, vertex, cell]."""
+    """Return the pixels' barycentric coordinates [vertex, pixel] in the simplices `vertices` [axis, vertex, cell]."""
     origin = vertices[:, 0]
     edges = list((vertices[:, 1:] - origin[:, None]).swapaxes(0, 1))
     volume = determinant(edges)
-    slopes = np.array(cofactors(edges)) / np.where(volume == 0, np.nan, volume)
-    constant = -(slopes * origin).sum(axis=1)
-    others = constant.take(cell, 1) + slopes[:, 0].take(cell, 1) * column + slopes[:, 1].take(cell, 1) * row
+    gradients = np.array(cofactors(edges)) / np.where(volume == 0, np.nan, volume)
+    constant = -(gradients * origin).sum(axis=1)
+    others = constant.take(cell, 1) + gradients[:, 0].take(cell, 1) * column + gradients[:, 1].take(cell, 1) * row
     return np.concatenate([1 - others.sum(axis=0, keepdims=True), others])

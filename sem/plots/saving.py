@@ -1,4 +1,4 @@
-"""Write pictures. One may replace another that we drew, or if asked any of its type, and nothing else."""
+"""Save pictures. A file is replaced only if sem drew it, or on request if it is a picture of the same type."""
 
 import io
 from collections.abc import Iterator
@@ -18,12 +18,13 @@ from sem.plots.fields import Film
 STILLS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SIGNATURES = {".png": b"\x89PNG", ".pdf": b"%PDF", ".jpg": b"\xff\xd8", ".jpeg": b"\xff\xd8", ".gif": b"GIF8"}
 MARK = f"Drawn by {PROGRAM}"
-"""In each picture's metadata."""
+"""This text goes into each picture's metadata, so that sem can recognise its own pictures."""
 MILLISECONDS_PER_FRAME = 80
 FILM_DOTS_PER_INCH = 90
 
 
 def check_target(path: Path, animated: bool, overwrite: bool) -> None:
+    """Refuse a path with the wrong suffix, without a folder, or with a file that may not be replaced."""
     suffix = path.suffix.lower()
     allowed = (".gif",) if animated else STILLS
     if suffix not in allowed:
@@ -49,7 +50,7 @@ def _holds_picture(path: Path, suffix: str) -> bool:
 
 
 def save(picture: Figure | Film, path: Path, dpi: float | None) -> None:
-    """Drawn in memory first, so that a failure leaves the old picture."""
+    """Write a picture or a film. It is drawn in memory first, so that a failure leaves the old file as it was."""
     content = io.BytesIO()
     if isinstance(picture, Film):
         frames = _frames(picture, dpi or FILM_DOTS_PER_INCH)
@@ -71,7 +72,7 @@ def _frames(film: Film, dpi: float) -> Iterator[Image.Image]:
         figure.canvas.draw()
         return Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")  # type: ignore[attr-defined]
 
-    # One layout and one palette for all frames, or the picture would jitter and flicker.
+    # All frames share one layout and one palette, or the picture would jitter and flicker.
     figure.draw_without_rendering()
     palette = render().quantize(256, Image.Quantize.MAXCOVERAGE)
     figure.set_layout_engine("none")

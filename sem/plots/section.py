@@ -1,4 +1,4 @@
-"""Record sections: wiggles for a few receivers, and an image for many."""
+"""Plot record sections, as wiggles for a few receivers and as an image for many."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,6 +28,7 @@ def section(
     true_amplitude: bool = False,
     limit: float | None = None,
 ) -> Figure:
+    """Plot one component's traces side by side, each scaled to its peak unless `true_amplitude` or `limit` is set."""
     result, quantity = select_view(result, quantity, components, receivers)
     fibres = result.fibres if result.noun == "channel" else {}
     # Several fibres would lie over each other on an axis of distance along them.
@@ -38,7 +39,9 @@ def section(
     name = style.field_name(quantity, component)
     label, places = _abscissa(result, chosen, along, touched)
     order = np.argsort(places, kind="stable")
-    chosen, places, as_image = chosen[order], places[order], len(chosen) > MAX_WIGGLES
+    chosen = chosen[order]
+    places = places[order]
+    as_image = len(chosen) > MAX_WIGGLES
     spacing = _spacing(places)
     extent = places[0] - spacing / 2, places[-1] + spacing / 2
     if as_image:
@@ -88,7 +91,11 @@ def section(
 
 
 def _abscissa(result: Result, chosen: Array, along: str | None, fibres: list[str]) -> tuple[str, Array]:
-    """Unasked, the first measure that tells the receivers apart. `fibres` are those that the chosen lie on."""
+    """Return the label of the horizontal axis, and each chosen receiver's coordinate on it.
+
+    Without `along`, the axis is the first measure that tells the receivers apart. `fibres` names the fibres on which
+    the chosen DAS channels lie.
+    """
     positions = result.positions[chosen]
     offsets = (positions - result.source_centre)[:, :-1]
     distances = np.linalg.norm(offsets, axis=1)
@@ -113,6 +120,7 @@ def _abscissa(result: Result, chosen: Array, along: str | None, fibres: list[str
 
 
 def _spacing(places: Array) -> float:
+    """Return the typical gap between the sorted coordinates of the traces, which sets the width of each."""
     span, gaps = np.ptp(places), np.diff(places)
     if not span:
         return max(1.0, 0.01 * abs(places[0]))
@@ -120,7 +128,10 @@ def _spacing(places: Array) -> float:
 
 
 def _own_scales(records: Array, component: int) -> Array:
-    """Each trace's peak, but not so small that rounding on a nodal plane, or ahead of the waves, looks like signal."""
+    """Return the scale of each trace, as [receiver, 1].
+
+    It is the trace's peak, but not so small that round-off on a nodal plane, or ahead of the waves, looks like signal.
+    """
     peaks = np.abs(np.nan_to_num(records, posinf=0, neginf=0)).max(axis=2)
     floors = np.maximum(1e-4 * peaks.max(axis=1), 1e-7 * peaks.max() or 1.0)
     return np.maximum(peaks[:, component], floors)[:, None]

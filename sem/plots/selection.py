@@ -1,4 +1,4 @@
-"""Which traces a picture shows."""
+"""Select the traces that a picture shows."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -16,7 +16,7 @@ Receivers = str | int | Sequence[str | int] | None
 def select_view(
     result: Result, quantity: str | None, components: str | None, receivers: Receivers
 ) -> tuple[Result, str]:
-    """The receivers or the fibre, rotated if asked, and the quantity to draw."""
+    """Return the view of the receivers or of the DAS channels, rotated if asked, and the quantity to draw."""
     first = str(receivers[0] if isinstance(receivers, list | tuple) and receivers else receivers)
     if not quantity and result.fibre and first not in result.names and first in (*result.fibres, *result.fibre.names):
         quantity = result.fibre.quantities[0]
@@ -25,7 +25,10 @@ def select_view(
 
 
 def select_receivers(result: Result, receivers: Receivers) -> Array:
-    """The indices of names, fibres, patterns such as "L*" and indices, in the order given and each once."""
+    """Return the indices of the selected receivers, in the order given and each once.
+
+    An entry of `receivers` is a name, an index, a fibre's name or a pattern such as "L*".
+    """
     if not result.names:
         raise InputError(f"{result.label} has no receivers, so no traces to plot")
     if len(result.time) < 2:
@@ -53,7 +56,7 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
 
 
 def select_components(result: Result, quantity: str, component: str | None) -> dict[str, int]:
-    """The place of one component, or of all."""
+    """Return the index of the chosen component by its name, or those of all components if none is chosen."""
     names = result.components(quantity)
     chosen = names if component is None else [choose("component", component, names, f"the {quantity}")]
     return {name: names.index(name) for name in chosen}

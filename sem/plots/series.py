@@ -32,7 +32,7 @@ class SnapshotSeries:
             raise InputError(f"{self.label} holds no snapshot yet")
 
     def nearest(self, time: float | None) -> int:
-        """The snapshot closest to `time`, or else the middle one."""
+        """Return the index of the snapshot closest to `time` in s, or of the middle one if no time is given."""
         if time is None:
             return len(self.times) // 2
         slack = max(self.settings.interval, np.diff(self.times).max(initial=0))
@@ -47,7 +47,7 @@ class SnapshotSeries:
         return component_names(quantity, self._axes)
 
     def read(self, quantity: str, index: int) -> Array:
-        """[point, component]."""
+        """Return one snapshot of a quantity as [point, component]."""
         count = len(self.points)
         with self._open() as root:
             values = root["PointData"][quantity][index * count : (index + 1) * count]
@@ -59,5 +59,5 @@ class SnapshotSeries:
             with h5py.File(self._path, locking=False) as file:
                 yield file["VTKHDF"]
         except (OSError, KeyError, RuntimeError):
-            fault = "is damaged or truncated" if self._path.exists() else "is missing; keep it beside the result"
-            raise InputError(f"{self._path}, which holds {self.label}, {fault}") from None
+            cause = "is damaged or truncated" if self._path.exists() else "is missing; keep it beside the result"
+            raise InputError(f"{self._path}, which holds {self.label}, {cause}") from None

@@ -1,4 +1,4 @@
-"""What all pictures share: titles, units and colour limits. Figures hold SI values; only tick labels are scaled."""
+"""Provide the titles, units and colour limits of all pictures. Figures hold SI values; only tick labels are scaled."""
 
 import math
 import textwrap
@@ -41,7 +41,10 @@ def set_title(figure: Figure, result: Result | None, text: str) -> None:
 
 
 def prefixed(units: str, size: float) -> tuple[float, str]:
-    """The factor and the name of the unit in which `size` reads between 1 and 1000."""
+    """Return the factor and the name of the multiple of `units` in which `size` reads between 1 and 1000.
+
+    `LARGEST_POWER` limits the prefix of some units.
+    """
     power = 3 * math.floor(math.log10(size) / 3) if 0 < size < math.inf else 0
     power = min(power, LARGEST_POWER.get(units, power))
     name = units.replace("^2", "²").replace("^3", "³")
@@ -52,15 +55,17 @@ def prefixed(units: str, size: float) -> tuple[float, str]:
 
 
 def spoken(quantity: str) -> str:
+    """Return a quantity's name with spaces in place of underscores."""
     return quantity.replace("_", " ")
 
 
 def field_name(quantity: str, component: str) -> str:
-    """A scalar's one component goes without saying."""
+    """Return the name of a quantity with its component. A scalar's one component is left out."""
     return spoken(quantity) if is_scalar(quantity) else f"{quantity} {component}"
 
 
 def label_axis(axis: Axis, name: str, units: str, size: float) -> None:
+    """Label an axis, and show its ticks in the multiple of `units` that suits values of about `size`."""
     factor, unit = prefixed(units, size)
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value / factor, 9) + 0:.10g}".replace("-", "−")))
     axis.set_label_text(f"{name} ({unit})".strip(" "), parse_math=False)
@@ -71,24 +76,28 @@ def label_time(axis: Axis, times: Array) -> None:
 
 
 def written(value: float, units: str) -> str:
+    """Return a value in SI units as text with a suitable prefix, such as "3 km"."""
     factor, unit = prefixed(units, 10 * abs(value) if units == "s" else abs(value))
     return f"{value / factor:.{4 if units == 's' else 7}g} {unit}".replace("-", "−")
 
 
 def largest(values: Array) -> float:
-    """The largest finite size. A run that blew up leaves others."""
+    """Return the largest finite absolute value. A run that blew up leaves values that are not finite."""
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 def robust_limit(values: Array) -> float:
-    """A size that only the few points around a source exceed. Where no wave has come yet does not count."""
+    """Return an absolute value that only the few points around a source exceed.
+
+    It is the 99.5th percentile over the points that the waves have reached.
+    """
     sizes = np.abs(values[np.isfinite(values)])
     moving = sizes[sizes > 1e-4 * sizes.max(initial=0)]
     return float(np.percentile(moving, 99.5)) if len(moving) else 0.0
 
 
 def choose(what: str, asked: str | None, known: Collection[str], holder: str, default: str | None = None) -> str:
-    """`asked` if it is known, and without it `default` or else the first."""
+    """Return `asked`, and refuse it if it is not `known`. If nothing is asked, return `default` or else the first."""
     if asked is None:
         return default if default and default in known else next(iter(known))
     if asked not in known:
@@ -97,9 +106,12 @@ def choose(what: str, asked: str | None, known: Collection[str], holder: str, de
 
 
 def spread(count: int, most: int) -> Array:
-    """At most `most` indices, evenly from the first to the last."""
+    """Return at most `most` indices below `count`, spread evenly from the first to the last."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def share(shown: int, count: int, noun: str) -> str:
-    return (f"{shown:,} of " if shown < count else "") + f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return a count as text, such as "8 of 20 receivers", or "20 receivers" if all are shown."""
+    plural = "" if count == 1 else "s"
+    total = f"{count:,} {noun}{plural}"
+    return f"{shown:,} of {total}" if shown < count else total
