@@ -1,1 +1,1 @@
-"""The discrete problem: each field's grid, operator, boundary terms and share of the ranks."""
+"""The problem discretised in space: each field's grid, operator and boundary terms, and its partition among ranks."""

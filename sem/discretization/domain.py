@@ -22,25 +22,29 @@ from sem.space.conformity import check_conforming
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """Nothing here depends on the device."""
+    """The mesh with its topology, model and boundary conditions. Nothing here depends on the device."""
 
     mesh: Mesh
     degree: int
     topology: Topology
     coordinates: Array
-    """Lattice coordinates of the cells; see `sem.space.alignment`."""
+    """The lattice coordinates of the cells; see `sem.space.alignment`."""
     mirrored: int
+    """The number of cells that were stored in mirrored order and had to be flipped."""
     model: Model
     boundaries: Boundaries
     geography: Geography | None
 
     @property
     def body(self) -> ExtendedMesh:
-        """As yet without a layer."""
+        """Return the mesh as an `ExtendedMesh` that has no absorbing layer yet."""
         return bare_body(self.mesh, self.topology, self.coordinates, self.boundaries)
 
     def ground(self) -> tuple[Array, Array]:
-        """The cells and faces of the solid's top, with the floor of open water. With no solid, the fluid's top."""
+        """Return the cells and faces of the solid's top, including the floor of open water.
+
+        A model without a solid gives the top of the fluid.
+        """
         top = self.boundaries.groups["top"]
         fluid = self.model.fluid
         cells, faces = self.boundaries.cells[top], self.boundaries.faces[top]
@@ -52,7 +56,7 @@ class Domain:
         return np.concatenate([cells[~wet], floor[0]]), np.concatenate([faces[~wet], floor[1]])
 
     def fluid_bodies(self) -> Array:
-        """A label for each cell, equal for those of the fluid that share nodes."""
+        """Return a label for each cell. Fluid cells that are connected through shared nodes have the same label."""
         cells = np.flatnonzero(self.model.fluid)
         count = len(self.mesh.cells)
         corners = self.mesh.corners[cells]
@@ -62,9 +66,10 @@ class Domain:
 
 
 def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None = None, hold: bool = False) -> Domain:
-    """It keeps what it can of a domain `like` it, which was built from the same `mesh`.
+    """Build or load the mesh, and assign its boundary conditions and materials.
 
-    The mesher follows a new model, unless it is to `hold` its mesh.
+    Whatever is unchanged is reused from `like`, a domain that was built from the same `mesh` argument. The built-in
+    mesher makes a new mesh for a new model, unless `hold` is set.
     """
 
     def same(*sections: str) -> bool:
@@ -88,7 +93,7 @@ def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None =
 
 
 def at_degree(domain: Domain, config: Config, degree: int) -> Domain:
-    """The same elements, with the model sampled for another degree. The mesher would size them anew."""
+    """Return the same elements with the model sampled for another degree, without letting the mesher resize them."""
     model = _model_on(Earth(config, domain.geography), domain.mesh, degree, domain.boundaries)
     return replace(domain, degree=degree, model=model)
 
@@ -99,6 +104,7 @@ def _model_on(earth: Earth, mesh: Mesh, degree: int, boundaries: Boundaries) -> 
 
 
 def _build_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> tuple[Mesh, int, Topology, Array, int]:
+    """Return the checked and aligned mesh, and the `degree`, `topology`, `coordinates` and `mirrored` of `Domain`."""
     mesh = _load_mesh(config, earth, mesh)
     if earth.geography:
         check_distortion(config, earth.geography, mesh.points)

@@ -1,4 +1,4 @@
-"""One whole medium made discrete in space, with what damps it."""
+"""The whole fluid or the whole solid, discretised in space, with its boundary conditions."""
 
 from dataclasses import replace
 
@@ -16,52 +16,73 @@ from sem.model.medium import Medium
 
 
 class Field(FieldGrid):
+    """The grid of all of one medium's cells on this rank, with its Dirichlet nodes and absorbing terms."""
+
     def __init__(self, setting: GridContext, medium: Medium, max_sponge_rate: float, held: "Field | None") -> None:
-        """`max_sponge_rate` is per second. It takes the sponge of a `held` field instead of finding its own."""
+        """Build the field. `max_sponge_rate` caps the sponge's damping rate, in 1/s.
+
+        If a `held` field is given, its sponge is reused.
+        """
         layer = setting.layer
         body = setting.layer.body
         length = setting.length
-        own = (medium.model.fluid[body.origins] == medium.fluid) & setting.share.local
+        in_field = (medium.model.fluid[body.origins] == medium.fluid) & setting.share.local
         dimension = body.mesh.dimension
 
         def faces_under(*conditions: str) -> tuple[Array, Array]:
             cells, faces = body.boundaries.under(*conditions)
-            return cells[own[cells]], faces[own[cells]]
+            return cells[in_field[cells]], faces[in_field[cells]]
 
         cells, faces = faces_under("stacey", "absorbing")
-        stretched = np.flatnonzero(body.in_layer & own)
+        stretched = np.flatnonzero(body.in_layer & in_field)
         pml = layer.pml if len(stretched) else None
         damped = body.topology.entities[stretched if pml else (cells[:, None], face_points(dimension, 3)[faces])]
-        super().__init__(setting, medium, own, damped)
+        super().__init__(setting, medium, in_field, damped)
 
         inverse_mass = self.operator.inverse_mass
-        first = self.operator.numbering.damped_start
+        first_damped = self.operator.numbering.damped_start
         inverse_mass[self.face_nodes(*faces_under("held", "free" if medium.fluid else "rigid"))] = 0
         self.stacey = np.zeros((medium.components, medium.components, 0))
-        """[row, column, node], for the last nodes: force per velocity, in the kernels' units."""
+        """Stacey's damping matrices [row, column, node], as force per velocity in the kernels' units.
+
+        They belong to the damped nodes, which are numbered last.
+        """
         self.stacey_faces = (cells[:0], faces[:0]) if pml else (cells, faces)
         self.added_mass: tuple[Array | slice, Array] = np.zeros(0, int), np.zeros(0)
-        """Nodes that a PML or the time levels make heavier or lighter, and the factors."""
+        """The nodes whose mass is changed by a PML or by local time stepping, and the factors on their mass."""
         if pml:
-            self._rates = self._stretch_rates(body, pml, stretched, self.node_count - first)
+            self._rates = self._stretch_rates(body, pml, stretched, self.node_count - first_damped)
             return
         if isinstance(layer.design, SpongeLayer):
-            lines = self.nodes, inverse_mass > 0, length, max_sponge_rate
-            sponge = held.operator.sponge if held else sponge_lines(body, layer.design, medium.model, own, *lines)
+            if held:
+                sponge = held.operator.sponge
+            else:
+                moving = inverse_mass > 0
+                sponge = sponge_lines(
+                    body, layer.design, medium.model, in_field, self.nodes, moving, length, max_sponge_rate
+                )
             self.operator = replace(self.operator, sponge=sponge)
-        nodes = self.face_nodes(cells, faces).ravel() - first
+        nodes = self.face_nodes(cells, faces).ravel() - first_damped
         parts = face_damping(body, medium, cells, faces).reshape(medium.components**2, -1)
-        sums = np.array([np.bincount(nodes, part, self.node_count - first) for part in parts])
+        sums = np.array([np.bincount(nodes, part, self.node_count - first_damped) for part in parts])
         self.stacey = sums.reshape(medium.components, medium.components, -1) / length ** (dimension - 1)
 
     def damping(self, step: float) -> Array:
-        """As in `FieldForcing`."""
+        """Return the damped nodes' coefficients for a time step of `step` seconds, as `FieldForcing` takes them.
+
+        These are the damping rates of a PML, or else the matrices of `implicit_damping`.
+        """
         if self.operator.integrand.pml:
             return self._rates
         inverse_mass = self.operator.inverse_mass[self.operator.numbering.damped_start :]
         return implicit_damping(self.stacey * inverse_mass, step / self.length)
 
     def _stretch_rates(self, body: ExtendedMesh, pml: Pml, cells: Array, count: int) -> Array:
+        """Return the PML's damping rates [filter, 1, node] at the last `count` nodes, in the kernels' units.
+
+        Each node's rates are in falling order. A field with several components has the rate of the stabilising filter
+        before them, and its mass is corrected here for that filter.
+        """
         dimension = self.mesh.dimension
         rates = np.zeros((dimension, 1, count), self.operator.integrand.precision)
 
@@ -75,10 +96,10 @@ class Field(FieldGrid):
         in_pieces(fill, len(cells), 512)
         if self.medium.components == 1:
             return rates
-        guard = GUARD_SHARE * rates[0]
-        # The guard would add mass to slow waves, so that much is taken away.
+        stabilising = GUARD_SHARE * rates[0]
+        # The stabilising filter would add mass at low frequencies, so that much is taken away.
         damped = slice(self.node_count - count, None)
-        lighter = 1 + guard[0] / (pml.guard_pole * self.length)
+        lighter = 1 + stabilising[0] / (pml.guard_pole * self.length)
         self.operator.inverse_mass[damped] *= lighter
         self.added_mass = damped, 1 / lighter
-        return np.array([guard, *rates])
+        return np.array([stabilising, *rates])

@@ -1,4 +1,4 @@
-"""Some cells of one medium, made discrete in space: their patches, nodes and operator."""
+"""A set of cells of one medium, discretised in space: their patches, nodes and operator."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -28,14 +28,21 @@ class GridContext:
     device: Device
     precision: str
     length: float
+    """The kernels' unit of length in metres; see `Problem.length`."""
     shapes: Shapes
+    """Which cells are curved, and which terms of the trilinear map the mesh needs."""
     share: Partition
     identities: GlobalNumbering
 
 
 class FieldGrid:
+    """The patches, nodes and operator of a whole field, or of its cells on one finer level of local time stepping."""
+
     def __init__(self, setting: GridContext, medium: Medium, own: Array, damped: Array) -> None:
-        """`own` says whether each cell of the body is in it, and `damped` lists entities."""
+        """Build the grid of those cells of the extended mesh where the mask `own` is true.
+
+        `damped` lists the entities (vertices, edges, faces and interiors) whose nodes are damped, and so numbered last.
+        """
         body, device = (setting.layer.body, setting.device)
         degree = medium.model.degree
         mesh, topology = body.mesh, body.topology
@@ -47,11 +54,11 @@ class FieldGrid:
         lanes = device.lanes(mesh.dimension, degree, setting.precision, medium.components * (1 + medium.memory.rank))
         patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, own)
         teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
-        waits = np.asarray(setting.share.shared[patches.members].any(axis=1))
-        if waits.any():
-            order = np.lexsort((waits, teams))
+        waits_for_halo = np.asarray(setting.share.shared[patches.members].any(axis=1))
+        if waits_for_halo.any():
+            order = np.lexsort((waits_for_halo, teams))
             patches = Patches(patches.members[order], patches.padding[order], patches.parity[order])
-            waits = waits[order]
+            waits_for_halo = waits_for_halo[order]
         with ThreadPoolExecutor(1) as pool:
             numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
             self.operator = build_operator(
@@ -65,43 +72,49 @@ class FieldGrid:
         self.ranks = setting.share.ranks
         self._identities = setting.identities
         shared = np.flatnonzero(setting.share.shared & own)
-        halo, self._foreign = find_halo(setting.share, topology, setting.identities, shared, self.nodes(shared), waits)
+        halo, self._foreign = find_halo(
+            setting.share, topology, setting.identities, shared, self.nodes(shared), waits_for_halo
+        )
         self.operator = replace(self.operator, halo=halo)
         self.operator.inverse_mass[self._foreign] = 0
 
     @cached_property
     def owned(self) -> Array:
-        """Whether each node is this rank's."""
+        """A mask of the nodes that this rank owns."""
         owned = np.ones(self.node_count, bool)
         owned[self._foreign] = False
         return owned
 
     @cached_property
     def identities(self) -> Array:
-        """Each node's number among those of all ranks, or -1 if it is not this rank's."""
+        """Each node's global number, or -1 if this rank does not own it."""
         cells = np.flatnonzero(self.own)
-        found = np.full(self.node_count, -1, np.int64)
+        numbers = np.full(self.node_count, -1, np.int64)
 
         def fill(piece: slice) -> None:
-            found[self.nodes(cells[piece])] = self._identities.of(cells[piece])
+            numbers[self.nodes(cells[piece])] = self._identities.of(cells[piece])
 
         in_pieces(fill, len(cells), 1024)
-        found[self._foreign] = -1
-        return found
+        numbers[self._foreign] = -1
+        return numbers
 
     @property
     def node_count(self) -> int:
         return self.operator.numbering.node_count
 
     def nodes(self, cells: Array, points: Array | None = None) -> Array:
-        """The ibool of some cells, at all grid points or at `points`, which broadcasts against them."""
+        """Return the node numbers (SPECFEM's `ibool`) of some cells, as [cell, GLL point].
+
+        If `points` is given, it selects GLL points and is broadcast against `cells`.
+        """
         return self._ibool[self._slots[cells]] if points is None else self._ibool[self._slots[cells], points]
 
     def face_nodes(self, cells: Array, faces: Array) -> Array:
+        """Return the node numbers [face, GLL point] on one face of each cell."""
         return self.nodes(cells[:, None], face_points(self.mesh.dimension, self.degree + 1)[faces])
 
     def selection(self, nodes: Array) -> csr_array:
-        """[point, node]: the field at some of its nodes, or zero at those of other ranks."""
+        """Return the matrix [point, node] that picks out the field at `nodes`. It gives zero at other ranks' nodes."""
         return csr_array(
             (self.owned[nodes].astype(float), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count)
         )

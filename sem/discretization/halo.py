@@ -12,24 +12,26 @@ from sem.space.global_numbering import GlobalNumbering, point_columns
 def find_halo(
     share: Partition, topology: Topology, identities: GlobalNumbering, cells: Array, nodes: Array, waits: Array
 ) -> tuple[Halo | None, Array]:
-    """From a grid's `cells` that are shared, and their `nodes`. Also gives all nodes of other ranks.
+    """Return a grid's halo, or None if it exchanges nothing, and all its nodes that other ranks own.
 
-    Both sides list what they have in common by its identity, so they agree without a word.
+    `cells` are the grid's cells that hold nodes of other ranks, and `nodes` are their nodes [cell, GLL point]. `waits`
+    marks the patches that need the halo. Sender and receiver both sort their common nodes by global number, so they
+    agree on the order without communicating.
     """
     if share.ranks.size == 1:
         return None, np.zeros(0, np.int32)
     owners = share.owners[topology.entities[cells]][:, point_columns(identities.dimension, identities.degree)]
     mine = owners == share.ranks.rank
-    names = identities.of(cells)
+    global_numbers = identities.of(cells)
 
     def listed(chosen: Array) -> Array:
-        return nodes[chosen][np.unique(names[chosen], return_index=True)[1]]
+        return nodes[chosen][np.unique(global_numbers[chosen], return_index=True)[1]]
 
     theirs = {
         int(rank): (owners == rank) & mine.any(axis=1, keepdims=True)
         for rank in np.unique(owners[mine.any(axis=1)])
         if rank != share.ranks.rank
     }
-    sends = {rank: listed(mine & own.any(axis=1, keepdims=True)) for rank, own in theirs.items()}
-    receives = {rank: listed(own) for rank, own in theirs.items()}
+    sends = {rank: listed(mine & their_nodes.any(axis=1, keepdims=True)) for rank, their_nodes in theirs.items()}
+    receives = {rank: listed(their_nodes) for rank, their_nodes in theirs.items()}
     return Halo(share.ranks, sends, receives, waits) if sends else None, np.unique(nodes[~mine])

@@ -20,68 +20,74 @@ HITS_AT_ONCE = 1024
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """Those of some points that lie in one field. A point that several cells hold takes their mean.
+    """Those points of a set that lie in one field, with the matrices [site, node] that interpolate there.
 
-    Each matrix is [site, node]. A `direction` asks for the derivative per metre along it. It holds this rank's nodes
-    only, so the ranks' results add up.
+    A *site* is one such point, and a *hit* is a site together with a cell that holds it. A site with several hits takes
+    their mean. A `direction` asks for the derivative along that axis, per metre. The matrices use only this rank's
+    nodes, so the ranks' results add up.
     """
 
     field: Field
     points: Array
-    """Which of all the points these are."""
+    """The index of each site in the whole set of points."""
     site: Array
-    """[hit], rising."""
+    """The site of each hit, in ascending order."""
     cell: Array
+    """The cell of each hit."""
     reference: Array
+    """The reference coordinates [hit, axis] within that cell."""
     shares: Array
-    """Each hit's share of its site."""
+    """Each hit's weight in the mean of its site."""
     nodes: Array | None = None
-    """The sites' nodes, where each is one."""
+    """The node at each site, if all sites are nodes."""
 
     def values(self, direction: int | None = None, factors: Array | None = None) -> csr_array:
-        """The field itself. Each hit may have a factor."""
+        """Return the matrix that interpolates the field, with each hit scaled by its entry of `factors` if given."""
         if self.nodes is not None and direction is None and factors is None:
             return self.field.selection(self.nodes)
         scale = np.ones(len(self.cell)) if factors is None else factors
         return self._assemble(lambda hits: (self.weights(hits, direction) * scale[hits, None])[None])[0]
 
     def fluid_motion(self, direction: int | None = None) -> list[csr_array]:
-        """For each axis, the displacement ∇χ/ρ from the potential χ."""
+        """Return, for each axis, the matrix that gives the displacement ∇χ/ρ from the potential χ."""
         mesh, degree = self.field.mesh, self.field.degree
 
         def weights(hits: slice) -> Array:
             tangents = geometry.tangents(mesh, self.cell[hits], degree)
             density = self.field.medium.model.sample(self.cell[hits])[2]
-            normals = np.array(cofactors(tangents))
-            normals *= self.weights(hits, direction) / (density * dot(tangents[0], normals[0]))
+            cofactor_rows = np.array(cofactors(tangents))
+            cofactor_rows *= self.weights(hits, direction) / (density * dot(tangents[0], cofactor_rows[0]))
             parts = [
-                _along(normal, derivative_matrix(degree), axis, mesh.dimension) for axis, normal in enumerate(normals)
+                _along(row, derivative_matrix(degree), axis, mesh.dimension) for axis, row in enumerate(cofactor_rows)
             ]
             return np.sum(parts, axis=0)
 
         return self._assemble(weights, mesh.dimension)
 
     def slopes(self, values: Array) -> list[Array]:
-        """Along each reference axis, of values [hit, grid point]."""
+        """Return the derivatives of `values` [hit, GLL point] along each reference axis."""
         dimension = self.field.mesh.dimension
         matrix = derivative_matrix(self.field.degree).T
         return [_along(values, matrix, axis, dimension) for axis in range(dimension)]
 
     def speeds(self) -> Array:
-        """[(vp, vs, density), hit]."""
+        """Return vp and vs in m/s and the density in kg/m³, as [quantity, hit]."""
         return self.at_hits(lambda cells: np.array(np.broadcast_arrays(*self.field.medium.model.sample(cells))))
 
     def at_hits(self, values: Callable[[Array], Array]) -> Array:
-        """[..., hit], from a function of cells that gives [..., cell, grid point or 1]."""
+        """Interpolate a quantity to the hits, as [..., hit].
+
+        `values` takes cells and gives [..., cell, GLL point]. The last axis has length 1 if the quantity is uniform.
+        """
 
         def interpolate(hits: slice) -> Array:
-            found = values(self.cell[hits])
-            return found[..., 0] if found.shape[-1] == 1 else (found * self.weights(hits, None)).sum(axis=-1)
+            in_cells = values(self.cell[hits])
+            return in_cells[..., 0] if in_cells.shape[-1] == 1 else (in_cells * self.weights(hits, None)).sum(axis=-1)
 
         return np.concatenate(in_pieces(interpolate, len(self.cell), HITS_AT_ONCE), axis=-1)
 
     def weights(self, hits: slice | Array, direction: int | None) -> Array:
-        """[hit, grid point]."""
+        """Return the basis functions [hit, GLL point] at some hits, or their derivatives along `direction`."""
         mesh = self.field.mesh
         degree = self.field.degree
         reference = self.reference[hits]
@@ -91,7 +97,7 @@ class Sites:
         return np.sum([inverse[:, [axis]] * tensor_basis(degree, reference, axis) for axis in range(mesh.dimension)], 0)
 
     def _assemble(self, weights: Callable[[slice], Array], count: int = 1) -> list[csr_array]:
-        """`weights` gives [matrix, hit, grid point]."""
+        """Assemble `count` matrices [site, node]. `weights` takes hits and gives [matrix, hit, GLL point]."""
 
         def rows(hits: slice) -> list[csr_array]:
             nodes = self.field.nodes(self.cell[hits])
@@ -116,20 +122,20 @@ class Sites:
 
 
 def _along(values: Array, matrix: Array, axis: int, dimension: int) -> Array:
-    """Each line of [..., grid point] along a reference axis, times the matrix."""
+    """Multiply each line of `values` [..., GLL point] along a reference axis by `matrix`, from the right."""
     lattice = values.reshape(-1, *[len(matrix)] * dimension)
     return np.moveaxis(np.tensordot(lattice, matrix, (-1 - axis, 0)), -1, -1 - axis).reshape(values.shape)
 
 
 def split_by_medium(problem: Problem, location: Location, in_fluid: Array) -> list[Sites]:
-    """For each field, the points that are to be read in it."""
+    """Return the sites of each field. `in_fluid` says for each point whether it is read in the fluid."""
     hit_fluid = problem.domain.model.fluid[location.cell]
-    result = []
+    sites = []
     for field in problem.fields:
         hits = (hit_fluid == field.medium.fluid) & (in_fluid[location.point] == field.medium.fluid)
         counts = np.bincount(location.point[hits])
         hits &= field.own[location.cell]
         points, site = np.unique(location.point[hits], return_inverse=True)
-        shares = 1 / counts[location.point[hits]]
-        result.append(Sites(field, points, site, location.cell[hits], location.reference[hits], shares))
-    return result
+        fractions = 1 / counts[location.point[hits]]
+        sites.append(Sites(field, points, site, location.cell[hits], location.reference[hits], fractions))
+    return sites

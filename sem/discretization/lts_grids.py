@@ -1,8 +1,9 @@
-"""The grids of the finer time levels, and what they change at absorbing faces.
+"""The grids of the finer levels of local time stepping (LTS), and what they change at Stacey faces.
 
-Each level adds a little mass to the motions that are too fast for the one above. That mass is a symmetric matrix, so
-energy is conserved, and whatever removed energy before still does. A solid's is in proportion to the stiffness of the
-level's elements. A fluid's strain lives on nodes, so its level is the nodes that only the level's elements touch.
+Each level adds a little mass to the motions that are too fast for the next coarser one. That mass is a symmetric
+matrix, so energy is conserved, and whatever removed energy before still does. In a solid it is proportional to the
+stiffness of the level's elements. A fluid's strain lives on nodes, so there a level consists of the nodes that only its
+own elements touch. See "Local time stepping" in docs/method.md.
 """
 
 from collections.abc import Sequence
@@ -18,29 +19,36 @@ from sem.discretization.grid import FieldGrid, GridContext
 from sem.discretization.lts_plan import LtsPlan
 
 FLUID_BOOST, SOLID_BOOST = 1.5, 0.65
-"""How much more than their factors the levels act on a Stacey node that is far too fast for the step.
+"""The constants in the added mass of a Stacey node; see `_LevelHierarchy.absorb`.
 
-These were fitted to the echoes of thin elements at the boundary.
+They allow for the levels' stronger effect on a node that is far too fast for the coarse step, and were fitted to the
+spurious reflections from thin elements at the boundary.
 """
 
 
 def build_finer_levels(
     setting: GridContext, fields: list[Field], coupling: Coupling | None, plan: LtsPlan, held: Sequence[Field | None]
 ) -> tuple[list[list[FieldGrid]], list[Level]]:
-    """From level 1 on. The `fields` are changed where the levels meet their Stacey faces."""
+    """Return the grids and the back end's `Level` of each LTS level from 1 on.
+
+    The `fields` are changed in place where the levels meet their Stacey faces.
+    """
     setting = replace(setting, layer=Layer(setting.layer.body, None))
-    nests = [_LevelHierarchy(setting, field, plan.levels) for field in fields]
+    hierarchies = [_LevelHierarchy(setting, field, plan.levels) for field in fields]
     if coupling:
-        nests[0].follow(nests[1], coupling)
-    for nest, own in zip(nests, held, strict=True):
-        nest.absorb(plan, own)
+        hierarchies[0].follow(hierarchies[1], coupling)
+    for hierarchy, held_field in zip(hierarchies, held, strict=True):
+        hierarchy.absorb(plan, held_field)
     grids = []
     levels = []
-    above = nests
+    above = hierarchies
     for level in range(1, len(plan.factors) + 1):
-        present = [nest for nest in above if level <= len(nest.grids)]
-        grids.append([nest.finish(level) for nest in present])
-        links = [Link(above.index(nest), nest.numbers(level - 1, nest.origins[level - 1])) for nest in present]
+        present = [hierarchy for hierarchy in above if level <= len(hierarchy.grids)]
+        grids.append([hierarchy.finish(level) for hierarchy in present])
+        links = [
+            Link(above.index(hierarchy), hierarchy.numbers(level - 1, hierarchy.origins[level - 1]))
+            for hierarchy in present
+        ]
         coupled = _restrict(coupling, present[0], present[1], level) if coupling and len(present) == 2 else None
         levels.append(Level([grid.operator for grid in grids[-1]], coupled, links))
         above = present
@@ -48,13 +56,14 @@ def build_finer_levels(
 
 
 def _restrict(coupling: Coupling, fluid: "_LevelHierarchy", solid: "_LevelHierarchy", level: int) -> Coupling:
+    """Return the part of the fluid-solid coupling that acts on a level, in that level's node numbers."""
     kept = fluid.levels[coupling.fluid_nodes] >= level
     nodes = fluid.numbers(level, coupling.fluid_nodes[kept]), solid.numbers(level, coupling.solid_nodes[kept])
     return Coupling(*nodes, coupling.normals[:, kept])
 
 
 class _LevelHierarchy:
-    """One field's grids. Nodes have the field's numbers, unless it says otherwise."""
+    """The grids of one field's finer levels. Node numbers are the whole field's, unless stated otherwise."""
 
     def __init__(self, setting: GridContext, field: Field, cell_levels: Array) -> None:
         medium = replace(field.medium, instant=True)
@@ -62,6 +71,7 @@ class _LevelHierarchy:
         self.field = field
         self.grids = list[FieldGrid]()
         self.origins = list[Array]()
+        """For each level from 1 on, the field's number for each node of its grid."""
         self.levels = np.zeros(field.node_count, np.int8)
         """The finest level that moves each node."""
         for level in range(1, deepest + 1):
@@ -74,13 +84,13 @@ class _LevelHierarchy:
             self.levels[rim] = np.minimum(self.levels[rim], level)
 
     def follow(self, solid: "_LevelHierarchy", coupling: Coupling) -> None:
-        """A fluid's node can move on a level only if the solid beside it is there too."""
+        """Limit each fluid node on the interface to the level of the solid node beside it."""
         self.levels[coupling.fluid_nodes] = np.minimum(
             self.levels[coupling.fluid_nodes], solid.levels[coupling.solid_nodes]
         )
 
     def numbers(self, level: int, nodes: Array) -> Array:
-        """A level's own numbers for some nodes. -1 stays."""
+        """Convert the field's node numbers to those of a level. An entry of -1 stays -1."""
         if not level:
             return nodes
         table = np.full(self.field.node_count + 1, -1, np.int32)
@@ -89,10 +99,18 @@ class _LevelHierarchy:
         return table[nodes]
 
     def absorb(self, plan: LtsPlan, held: Field | None) -> None:
-        """Stacey damping that is centred in time would need the smoothed velocity before there is one.
+        """Adapt the Stacey nodes on finer levels to sub-stepping.
 
-        So a solid's acts half a step late, and a fluid's on the velocity before smoothing. Either would echo at first
-        order in the step, which some more mass on the boundary cancels. A `held` field says how much.
+        Damping that is centred in time would need the sub-stepped velocity before it exists. So a solid's damping acts
+        half a step late, and a fluid's acts on the velocity before sub-stepping. Either would reflect at first order in
+        Δt. To cancel that, the node's mass is multiplied by 1 + e, where
+
+        e = b max(0, 1/2 - 2 r (1 + SOLID_BOOST b / (1 + b))) in a solid, and
+
+        e (1 + e) = r b² (1 + FLUID_BOOST e / (1 + e)) in a fluid.
+
+        Here r is the sum of the plan's factors down to the node's level, over Δt², and b is Δt times the node's mean
+        damping over its mass. If a `held` field is given, its added mass is reused.
         """
         field = self.field
         nodal = self.field.operator.nodal
@@ -101,14 +119,14 @@ class _LevelHierarchy:
         nodes = first + places
         matrices = field.stacey[..., places]
         step = plan.step / field.length
-        share = np.cumsum(plan.factors)[self.levels[nodes] - 1] / plan.step**2
-        drag = np.trace(matrices) / len(matrices) * step * nodal[0, nodes]
+        factor_sum = np.cumsum(plan.factors)[self.levels[nodes] - 1] / plan.step**2
+        damping = np.trace(matrices) / len(matrices) * step * nodal[0, nodes]
         if field.medium.fluid:
             extra = np.zeros(len(nodes))
             for _ in range(8):
-                extra = np.sqrt(0.25 + share * (1 + FLUID_BOOST * extra / (1 + extra)) * drag**2) - 0.5
+                extra = np.sqrt(0.25 + factor_sum * (1 + FLUID_BOOST * extra / (1 + extra)) * damping**2) - 0.5
         else:
-            extra = (0.5 - 2 * share * (1 + SOLID_BOOST * drag / (1 + drag))).clip(min=0) * drag
+            extra = (0.5 - 2 * factor_sum * (1 + SOLID_BOOST * damping / (1 + damping))).clip(min=0) * damping
             field.stacey[..., places] = 0
             field.operator = replace(field.operator, dashpots=Dashpots(nodes, matrices))
         if len(nodes):
@@ -116,6 +134,7 @@ class _LevelHierarchy:
             nodal[:, nodes] /= field.added_mass[1]
 
     def finish(self, level: int) -> FieldGrid:
+        """Give a level's grid the field's inverse mass and dashpots at the nodes that it moves, and return it."""
         grid = self.grids[level - 1]
         origins = self.origins[level - 1]
         whole = self.field.operator
@@ -127,7 +146,7 @@ class _LevelHierarchy:
 
 
 def _origins(grid: FieldGrid, field: Field) -> Array:
-    """The field's number for each of the grid's nodes, or -1 in a gap."""
+    """Return the field's number for each of the grid's nodes, or -1 for a gap in the grid's numbering."""
     cells = np.flatnonzero(grid.own)
     origins = np.full(grid.node_count, -1, np.int32)
 
@@ -139,7 +158,7 @@ def _origins(grid: FieldGrid, field: Field) -> Array:
 
 
 def _neighbours(grid: FieldGrid, field: Field) -> Array:
-    """The field's cells that touch the grid from outside."""
+    """Return the field's cells that touch the grid from outside."""
     touched = np.zeros(len(grid.mesh.points), bool)
     touched[grid.mesh.corners[grid.own]] = True
     return np.flatnonzero(touched[grid.mesh.corners].any(axis=1) & field.own & ~grid.own)

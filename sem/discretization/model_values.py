@@ -17,7 +17,10 @@ UNITS = {"vp": "m/s", "vs": "m/s", "density": "kg/m^3"} | dict.fromkeys(QUALITIE
 
 
 def rebuild_domain(source: Result | Config, mesh: Mesh | None) -> Domain:
-    """A result holds only its configuration, so the files that it names are read again."""
+    """Build the domain of a configuration or a result.
+
+    A result holds only its configuration, so the files that it names are read again.
+    """
     if isinstance(source, Config):
         return build_domain(source, mesh)
     if mesh is None and not source.config.mesh.given:
@@ -32,14 +35,14 @@ def rebuild_domain(source: Result | Config, mesh: Mesh | None) -> Domain:
 
 
 def quantities(model: Model) -> list[str]:
-    """vp, vs and density, and each Q that some material has."""
+    """Return the names of the model's quantities: vp, vs, density, and each Q that some material has."""
     keys = {key for source in model.sources.values() for key in source.keys}
     keys |= {key for m in model.config.materials for key, q in m.qualities.items() if not isinstance(q, Strengths)}
     return [*PROPERTIES, *(key for key in QUALITIES if key in keys)]
 
 
 def values_of(model: Model, names: list[str], cells: Array, degree: int) -> list[Array]:
-    """[cell, grid point] of each quantity. A Q is NaN in a material without it."""
+    """Return each named quantity as [cell, GLL point]. A Q is NaN in a material without it."""
 
     def value(local: Local, name: str) -> Array:
         if name in PROPERTIES:
@@ -47,11 +50,14 @@ def values_of(model: Model, names: list[str], cells: Array, degree: int) -> list
         loss = local.loss(name)
         return 1 / loss if local.has(name) and not isinstance(loss, Strengths) else np.full((1, 1), np.nan)
 
-    found = model.gather(cells, lambda local: [value(local, name) for name in names], degree)
-    return [np.broadcast_to(each, (len(cells), (degree + 1) ** model.mesh.dimension)) for each in found]
+    gathered = model.gather(cells, lambda local: [value(local, name) for name in names], degree)
+    return [np.broadcast_to(values, (len(cells), (degree + 1) ** model.mesh.dimension)) for values in gathered]
 
 
 def small_cells(count: int, rank: int, degree: int) -> Array:
-    """The cells between the grid points of `count` lattices, numbered one after the other."""
+    """Return the corners [small cell, corner] of the cells between neighbouring GLL points.
+
+    There are `count` elements or faces of `rank` dimensions, whose points are numbered one after the other.
+    """
     corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
     return (corners + (degree + 1) ** rank * np.arange(count)[:, None, None]).reshape(-1, 2**rank)

@@ -25,7 +25,7 @@ from sem.space.numbering import Numbering
 from sem.space.patches import Patches
 
 Shapes = tuple[Array, tuple[tuple[int, int], ...]]
-"""Which cells are curved, and which monomials the mesh needs."""
+"""A mask of the curved cells, and the (direction, monomial) terms of the trilinear map that the mesh needs."""
 
 
 def build_operator(
@@ -38,19 +38,24 @@ def build_operator(
     length: float,
     precision: str,
 ) -> Operator:
-    """The numbering is awaited only for the mass, so it can be worked out meanwhile."""
+    """Compute the stiffness coefficients and the diagonal mass matrix of one medium's patches.
+
+    Only the assembly of the mass waits for `numbered`, so another thread can number the nodes meanwhile.
+    """
     body = layer.body
     model = medium.model
     members = patches.members
     memory = medium.memory
     mesh, degree = body.mesh, model.degree
     curved, terms = shapes
-    flags = curved[members], model.varying[body.origins[members]], model.anisotropic[body.origins[members]]
+    origins = body.origins[members]
+    flags = curved[members], model.varying[origins], model.anisotropic[origins]
+    # Each patch gets a code of three bits: 4 if any of its cells is curved, 2 if varying and 1 if anisotropic.
     codes, kinds = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
-    present = tuple(CoefficientLayout(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
+    layouts = tuple(CoefficientLayout(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
     pml = layer.pml if body.in_layer[members].any() else None
-    integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, present, memory, bool(pml))
-    first_rows = offsets(np.array([integrand.rows(kind) for kind in present])[kinds])
+    integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, layouts, memory, bool(pml))
+    first_rows = offsets(np.array([integrand.rows(kind) for kind in layouts])[kinds])
     coefficients = aligned_zeros((first_rows[-1], members.shape[1]), precision)
     masses = np.empty((1 + memory.weights, *members.shape, integrand.points), precision)
     weights = tensor_weights(degree, mesh.dimension) / length**mesh.dimension
@@ -60,19 +65,19 @@ def build_operator(
             chosen = piece.start + np.flatnonzero(kinds[piece] == index)
             cells = members[chosen].ravel()
             padding = patches.padding[chosen].reshape(-1, 1)
-            inertia, creep, moduli = medium.sample(
+            inertia, relaxing_masses, moduli = medium.sample(
                 body.origins[cells], bool(codes[index] & 1), body.picks(cells, degree)
             )
             volumes = geometry.jacobians(mesh, cells, degree)
             if volumes.min() <= 0:
                 raise _tangled(model.mesh, body, cells[volumes.min(axis=1) <= 0].min())
             volumes *= weights
-            if padding.any():  # so it has neither mass nor stiffness
+            if padding.any():  # A cell that only fills up a patch has neither mass nor stiffness.
                 volumes = volumes * ~padding
                 moduli = [modulus * ~padding for modulus in moduli]
-            for row, density in zip(masses, (inertia, *creep), strict=True):
+            for row, density in zip(masses, (inertia, *relaxing_masses), strict=True):
                 row[chosen] = (volumes * density).reshape(len(chosen), *row.shape[1:])
-            block = _pack(integrand, present[index], mesh, cells, moduli, length, len(chosen))
+            block = _pack(integrand, layouts[index], mesh, cells, moduli, length, len(chosen))
             rows = first_rows[chosen[0]], first_rows[chosen[-1] + 1]
             if rows[1] - rows[0] == len(chosen) * block.shape[1]:
                 coefficients[slice(*rows)] = block.reshape(-1, block.shape[2])
@@ -91,16 +96,17 @@ def build_operator(
     def constants(step_coefficients: StepCoefficients) -> Array:
         losses = None if medium.instant else medium.losses
         poles = np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length
-        remembered = (
+        memory_constants = (
             memory.constants(losses.mechanisms.times / length, losses.basis, step_coefficients) if losses else []
         )
-        return np.array([*step_coefficients, *poles, *remembered])
+        return np.array([*step_coefficients, *poles, *memory_constants])
 
     stiffness = integrand, kinds, first_rows, coefficients
     return Operator(medium.fluid, patches, teams, numbering, *stiffness, nodal, blocks, constants)
 
 
 def _tangled(mesh: Mesh, body: ExtendedMesh, cell: int) -> InputError:
+    """Return the error for a cell of the mesh or of its absorbing layer whose Jacobian is not positive."""
     if cell < len(mesh.cells):
         return geometry.tangled(mesh, np.array([cell]))
     where = mesh.describe_cell(body.origins[cell])
@@ -114,7 +120,7 @@ def _assemble(nodes: Array, parts: Array, totals: Array) -> None:
 
 
 def survey_shapes(mesh: Mesh, precision: str) -> Shapes:
-    """What only rounding made is left out."""
+    """Find the curved cells and the terms of the trilinear map that are needed, ignoring what is only rounding."""
     rounding = 4 * np.finfo(float).eps * np.abs(mesh.points).max()
 
     def survey(piece: slice) -> tuple[Array, Array]:
@@ -138,7 +144,7 @@ def _pack(
     length: float,
     patches: int,
 ) -> Array:
-    """[patch, row, lane] for patches of one kind."""
+    """Return the coefficients [patch, row, lane] of patches that have the same layout. A lane holds one element."""
     uniform: list[Array] = []
     pointwise: list[Array] = []
     if kind.curved:

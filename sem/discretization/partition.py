@@ -1,8 +1,8 @@
-"""Which rank steps which nodes.
+"""The partition of the cells and nodes among MPI ranks.
 
-METIS deals out the user's cells, and a layer's cells follow those that they grew from. A node belongs to one of the
-ranks that have a cell at it. That rank also steps the other cells around the node, so all that acts on the node is at
-hand, and ranks exchange nothing but the values of u that those cells read.
+METIS partitions the user's cells, and the cells of an absorbing layer follow those that they were extruded from. A node
+is owned by one of the ranks that have a cell at it. That rank also computes the other cells around the node, so it has
+everything that acts on the node, and ranks exchange only the values of u that those cells read.
 """
 
 import math
@@ -19,23 +19,25 @@ from sem.parallel.communicator import Communicator
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """One rank's."""
+    """The partition as one rank sees it."""
 
     ranks: Communicator
     owners: Array
-    """The rank of each entity. Empty for a lone rank."""
+    """The rank that owns each entity (vertex, edge, face or interior). It is empty if there is only one rank."""
     local: Array
-    """Whether this rank steps each cell of the body."""
+    """A mask of the cells of the extended mesh that this rank computes."""
     shared: Array
-    """Whether each has nodes of other ranks."""
+    """A mask of the local cells that hold nodes of other ranks."""
 
 
 def share_out(
     ranks: Communicator, body: ExtendedMesh, neighbours: Array, weights: Callable[[], Array], wanted: list[Array]
 ) -> Partition:
-    """`neighbours` are those of the user's cells, and `weights` gives the work in each of the body's.
+    """Partition the extended mesh among the ranks.
 
-    Each rank also gets one of each group of `wanted` cells, if only to idle on, so that all have the same fields.
+    `neighbours` [cell, face] are those of the user's cells, and `weights` gives the work in each cell of `body`. Each
+    rank gets at least one cell of each group in `wanted`, even if it owns no node there, so that all ranks have the
+    same fields.
     """
     count = len(body.mesh.cells)
     entities = body.topology.entities
@@ -55,9 +57,11 @@ def share_out(
 
 
 def _choose_owners(body: ExtendedMesh, parts: Array, size: int) -> Array:
-    """The lowest rank at each entity, or on the dark squares of a chequerboard the highest, which evens out the work.
+    """Return the owner of each entity, given the rank `parts` of each of the user's cells.
 
-    It depends only on the user's cells that those at the entity grew from, so a line through the layer has one owner.
+    It is the lowest rank at the entity, or the highest on the dark squares of a chequerboard, which evens out the work.
+    It depends only on the user's cells that the entity's cells were extruded from, so a line of nodes through the
+    absorbing layer has one owner.
     """
     mesh = body.mesh
     corners = mesh.points[mesh.corners[: len(parts), 0]]
@@ -80,5 +84,7 @@ def _metis_partition(neighbours: Array, weights: Array, parts: int) -> Array:
     graph = pymetis.CSRAdjacency(
         offsets((neighbours >= 0).sum(axis=1)).astype(index), neighbours[neighbours >= 0].astype(index)
     )
-    whole = np.ceil(weights * min(100 / weights.min(), 1e9 / weights.sum())).astype(index)
-    return np.asarray(pymetis.part_graph(parts, graph, vweights=whole, options=pymetis.Options(seed=0))[1], np.int32)
+    integer_weights = np.ceil(weights * min(100 / weights.min(), 1e9 / weights.sum())).astype(index)
+    return np.asarray(
+        pymetis.part_graph(parts, graph, vweights=integer_weights, options=pymetis.Options(seed=0))[1], np.int32
+    )

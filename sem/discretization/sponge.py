@@ -1,4 +1,4 @@
-"""The lines of nodes that lead out through a graded layer."""
+"""The lines of nodes that lead outwards through a sponge layer, along which its damping acts."""
 
 from collections.abc import Callable
 
@@ -22,15 +22,19 @@ def sponge_lines(
     length: float,
     most_rate: float,
 ) -> list[list[SpongeLines]]:
-    """Those in the `own` cells, in passes within which no two share a node. `most_rate` is per second."""
+    """Return the sponge's lines in the cells of the mask `own`, grouped into passes.
+
+    No two lines of one pass share a node. `nodes_of` gives the nodes at cells and GLL points, and a line is left out
+    unless all its nodes are in the mask `moving`. `most_rate` caps the damping rate, in 1/s.
+    """
     size = graded.degree + 1
     passes = list[tuple[Array, list[SpongeLines]]]()
     for side, sizes in enumerate(graded.sizes):
         crossed = (body.sides == side).any(axis=1)
-        free = next((entry for entry in passes if not (entry[0] & crossed).any()), None)
-        if free is None:
-            passes.append(free := (np.zeros_like(crossed), []))
-        free[0][crossed] = True
+        free_pass = next((entry for entry in passes if not (entry[0] & crossed).any()), None)
+        if free_pass is None:
+            passes.append(free_pass := (np.zeros_like(crossed), []))
+        free_pass[0][crossed] = True
         cells, axes = np.nonzero((body.sides == side) & (body.depths.min(axis=2) == 0) & own[:, None])
         if not len(cells):
             continue
@@ -38,21 +42,21 @@ def sponge_lines(
         inner = face_points(body.mesh.dimension, size)[faces ^ 1]
         starts, first, line = np.unique(nodes_of(cells[:, None], inner).ravel(), return_index=True, return_inverse=True)
         speeds = np.zeros(len(starts))
-        np.maximum.at(
-            speeds, line, np.repeat(np.sqrt(model.speed_limits(body.origins[cells]).prod(axis=0)), inner.shape[1])
-        )
+        # The speed is the geometric mean of the slowest and the fastest one at the foot of the line.
+        mean_speeds = np.sqrt(model.speed_limits(body.origins[cells]).prod(axis=0))
+        np.maximum.at(speeds, line, np.repeat(mean_speeds, inner.shape[1]))
 
         row = first // inner.shape[1]
-        # In a corner, the sides' friction adds up.
+        # In a corner, the damping of the sides adds up.
         speeds = np.minimum(speeds, most_rate / graded.fastest_rate(side) / (body.sides[cells[row]] >= 0).sum(axis=1))
         points = inner.ravel()[first, None] + (body.ends[cells, axes] * size**axes)[row, None] * np.arange(1, size)
-        levels = []
+        nodes_by_depth = []
         for _ in sizes:
-            levels.append(nodes_of(cells[row, None], points))
+            nodes_by_depth.append(nodes_of(cells[row, None], points))
             cells = body.topology.neighbours[cells, faces]
-        nodes = np.concatenate(levels, axis=1)
+        nodes = np.concatenate(nodes_by_depth, axis=1)
         kept = moving[nodes].all(axis=1)
 
         if kept.any():
-            free[1].append(SpongeLines(nodes[kept], speeds[kept], graded.sponge(side) * length))
+            free_pass[1].append(SpongeLines(nodes[kept], speeds[kept], graded.sponge(side) * length))
     return [lines for _, lines in passes if lines]

@@ -1,4 +1,4 @@
-"""What acts on faces: first-order absorption, and the coupling of a fluid to a solid."""
+"""Integrals over faces: Stacey's absorbing condition, and the areas that also couple a fluid to a solid."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ NODES_AT_ONCE = 2**14
 
 
 def face_areas(mesh: Mesh, cells: Array, faces: Array, degree: int) -> Array:
-    """[axis, face, point on it]: the outward normal times the point's share of the area."""
+    """Return the outward normal times each GLL point's quadrature weight on the surface, as [axis, face, point]."""
     rows = np.arange(len(cells))
     at = rows[:, None], face_points(mesh.dimension, degree + 1)[faces]
     normals = np.array(cofactors([tangent[:, *at] for tangent in geometry.tangents(mesh, cells, degree)]))
@@ -24,7 +24,7 @@ def face_areas(mesh: Mesh, cells: Array, faces: Array, degree: int) -> Array:
 
 
 class Faces:
-    """Some faces under the Stacey condition."""
+    """A set of faces under Stacey's condition."""
 
     def __init__(self, body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> None:
         degree = medium.model.degree
@@ -37,27 +37,32 @@ class Faces:
         self._law = medium.law(self.general)
 
     def damping(self, sample: Sample) -> Array:
-        """[row, column, face, point on it]: force per velocity, in SI units."""
+        """Return the damping matrices [row, column, face, GLL point], as force per velocity in SI units."""
         area = np.sqrt((self._normal**2).sum(axis=0))
         return np.array(self._law.impedance(sample.moduli, sample.inertia, list(self._normal / area))) * area
 
 
 def face_damping(body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> Array:
+    """Return `Faces.damping` for one face of each cell, computed in pieces to save memory."""
     dimension = body.mesh.dimension
     size = medium.model.degree + 1
 
     def damping(piece: slice) -> Array:
-        own = Faces(body, medium, cells[piece], faces[piece])
-        return own.damping(medium.sample(own.origins, own.general, own.picks, for_faces=True))
+        some_faces = Faces(body, medium, cells[piece], faces[piece])
+        return some_faces.damping(
+            medium.sample(some_faces.origins, some_faces.general, some_faces.picks, for_faces=True)
+        )
 
-    none = np.zeros((medium.components, medium.components, 0, size ** (dimension - 1)))
-    return np.concatenate([none, *in_pieces(damping, len(cells), geometry.POINTS_PER_PIECE // size**dimension)], axis=2)
+    empty = np.zeros((medium.components, medium.components, 0, size ** (dimension - 1)))
+    return np.concatenate(
+        [empty, *in_pieces(damping, len(cells), geometry.POINTS_PER_PIECE // size**dimension)], axis=2
+    )
 
 
 def implicit_damping(rates: Array, step: float) -> Array:
-    """(I + step/2 · rates)⁻¹ at each node, for symmetric `rates` [row, column, node] of damping over mass.
+    """Return (I + step/2 · rates)⁻¹ at each node. `rates` [row, column, node] is symmetric: damping over mass.
 
-    Centred in time, the damping only ever removes energy and leaves the stable step as it was.
+    Damping that is centred in time like this can only remove energy, and leaves the CFL limit as it was.
     """
     inverses = np.empty(rates.shape)
 
