@@ -1,4 +1,4 @@
-"""The longest step that each element could take alone."""
+"""Estimates of the CFL limit of each element alone, from which the levels of local time stepping are planned."""
 
 from functools import cache
 
@@ -13,19 +13,23 @@ from sem.physics.tensors import cofactors, dot
 from sem.space import geometry
 
 USUAL_EXCESS, HELD_EXCESS = 1.1, 1.7
-"""An element's limit over its bound, among its like and between much heavier ones."""
+"""An element's CFL limit over its `step_bounds`: among similar elements, and between much heavier ones."""
 MAX_LOOKED_AT = 2000
+"""The number of elements with the lowest bounds that `global_limit` examines."""
 
 
 @cache
 def _line_eigenvalue(degree: int) -> float:
-    """The largest of one element of length 2, in one dimension."""
+    """Return Λ₁, the largest eigenvalue of M⁻¹K for the 1-D reference element with unit wave speed."""
     roots = np.sqrt(gll_weights(degree))
     return float(np.linalg.norm(roots[:, None] * derivative_matrix(degree) / roots, 2) ** 2)
 
 
 def _corners(body: ExtendedMesh, model: Model, cells: Array) -> tuple[Array, Array]:
-    """[cell, corner]: about the squared frequency of the fastest mode there, and the Jacobian."""
+    """Return the estimated squared angular frequency of the fastest mode, and the Jacobian, each as [cell, corner].
+
+    At the corner ξʳ = ±1, the estimate is Λ = Λ₁ c² (Σ ‖∇ξʳ‖² + ‖Σ ξʳ ∇ξʳ‖²) / 2, with c the cell's fastest speed.
+    """
     signs = 2.0 * lattice(body.mesh.dimension, 2).T - 1
     tangents = geometry.tangents(body.mesh, cells, 1)
     normals = cofactors(tangents)
@@ -37,9 +41,10 @@ def _corners(body: ExtendedMesh, model: Model, cells: Array) -> tuple[Array, Arr
 
 
 def step_bounds(body: ExtendedMesh, model: Model) -> Array:
-    """[cell], in seconds. An element's fastest mode sits in a corner, so this looks at those.
+    """Return an estimate of each cell's own CFL limit in seconds: 2/√Λ at its worst corner.
 
-    For nine random elements in ten, it is 2 to 14% under the limit from their own largest eigenvalue.
+    An element's fastest mode sits in a corner. For nine random elements in ten, the estimate is 2 to 14% under the
+    limit from the element's true largest eigenvalue.
     """
 
     def bounds(piece: slice) -> Array:
@@ -49,7 +54,12 @@ def step_bounds(body: ExtendedMesh, model: Model) -> Array:
 
 
 def global_limit(body: ExtendedMesh, model: Model, bounds: Array) -> float:
-    """About the limit of one step for all. Heavier neighbours hold a corner back, but not an element's inside."""
+    """Estimate the CFL limit without local time stepping, in seconds, from the cells' `bounds`.
+
+    Heavier neighbours slow down a corner's mode, so Λ is averaged over the cells at each vertex, weighted by their
+    Jacobians. They cannot slow down an element's interior, so the result is at most `HELD_EXCESS` times the least
+    bound.
+    """
     corners = body.mesh.corners
     near = np.zeros(len(body.mesh.points), bool)
     near[corners[np.argpartition(bounds, min(MAX_LOOKED_AT, len(bounds) - 1))[:MAX_LOOKED_AT]]] = True
@@ -62,7 +72,10 @@ def global_limit(body: ExtendedMesh, model: Model, bounds: Array) -> float:
 
 
 def overlapped(body: ExtendedMesh, bounds: Array, fluid: Array) -> Array:
-    """A fluid's level moves only the nodes inside it. So cells in or at a fluid take the least bound around."""
+    """Return the bounds, with each cell in or beside a fluid taking the least one among its neighbours and itself.
+
+    A fluid's LTS level moves only the nodes that no coarser cell touches, so it must reach one cell further.
+    """
     if not fluid.any():
         return bounds
     corners = body.mesh.corners

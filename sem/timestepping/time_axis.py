@@ -1,4 +1,4 @@
-"""The step, the span of the run, the record's time axis, and the source series to inject."""
+"""The time axes of the run and of its record, and the source time functions as they are injected."""
 
 import math
 from dataclasses import dataclass
@@ -24,71 +24,81 @@ from sem.signal.resampling import PASS_BAND, LowPass, Resampler, Trimming, sampl
 
 MAX_STEPS = 100_000_000
 MAX_MISSED = 0.01
-"""The share of its peak that a source may have reached before a given start."""
+"""The fraction of its peak that a source may have reached before a given start time."""
 SIGNALS_AT_ONCE = 64
 NARROWEST_BAND = 0.04
-"""In radians per step. A narrower filter would cost more steps, and leave little less noise."""
+"""The lowest corner of the filter against rounding noise, in radians per step.
+
+A narrower filter would cost more steps, and remove little more noise.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Many histories as sums of a few signals."""
+    """Many time histories, such as those of a finite fault, written as weighted sums of a few signals."""
 
     signals: list[Signal]
     weights: list[Array]
-    """[signal, history], for consecutive groups of each."""
+    """One matrix [signal, history] for each group. The groups take consecutive signals and give consecutive histories.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class FirstFormat:
-    """A run that release 0.1.0 began, and left in a checkpoint of format 1.
+    """The state of a run that release 0.1.0 began, and left in a checkpoint of format 1.
 
-    It goes on as it began: the output's filter acts on the traces alone, and only they can be corrected.
+    The run continues as it began: the output filter acts on the traces alone, and only they can be corrected for time
+    dispersion.
     """
 
     corrected: bool
     step: int
-    """That of its last checkpoint in that format. All output before this step was complete."""
+    """The step of its last checkpoint in that format. All output before this step was complete."""
 
 
 @dataclass(frozen=True, eq=False)
 class TimeAxis:
+    """The steps of a run, the samples of its record, and the sources' values at each step. Times are in seconds."""
+
     start: float
     """The time of step 0."""
     first_time: float
-    """That of the record's first sample. It is later than `start` where filtered sources need a lead-in."""
+    """The time of the record's first sample. It is later than `start` if filtered sources need a lead-in."""
     step: float
     interval: float
-    """Between the record's samples."""
+    """The time between the record's samples."""
     samples: int
     last_step: int
     """The last step within the span that was asked for."""
     steps: int
-    """All steps, with those that filters need to get the record's end right."""
+    """The number of steps, including those that the filters need beyond the record's end."""
     corrected: bool
-    """Whether the sources are warped, so that time dispersion can be removed from the output."""
+    """Whether the sources get the forward time-dispersion transform, so that the output can get the inverse one."""
     quiet: int
-    """The steps before any source stirs. The correction counts time from there, so it changes the sources least."""
+    """The number of steps before any source begins.
+
+    The dispersion correction counts time from there, so that it changes the sources least.
+    """
     band: float
     """The sources' highest frequency, in radians per step."""
     motion_bands: Array
-    """The highest frequency that counts in displacement, in velocity and in acceleration."""
+    """The highest frequency that matters in displacement, in velocity and in acceleration, in radians per step."""
     acceleration_edge: float
     """The `FieldCorrection.edge` of maps of acceleration or pressure."""
     source_filter: LowPass | None
-    """The band of all output. The equations are linear, so filtering the sources filters everything alike."""
+    """The low-pass filter on the sources. The equations are linear, so it filters all output alike."""
     trace_filter: float | LowPass | None
-    """What the traces' `Resampler` is given."""
+    """The low-pass filter, or its corner in Hz, that the traces' `Resampler` is given."""
     first_format: FirstFormat | None
     amplitudes: Array
-    """[step, signal], each signal over its entry of `peaks`."""
+    """The injected source time functions [step, signal], each divided by its entry of `peaks`."""
     peaks: Array
     blend: Blend | None
     blended: Array
-    """[step, signal of the blend]."""
+    """The injected signals of the blend, as [step, signal]. They are not divided by their peaks."""
 
     def drive(self, start: int, stop: int) -> Array:
-        """[step, history]: the signals, and then those of the blend."""
+        """Return the loads' time histories [step, history] in a range of steps: `amplitudes`, then the blend's sums."""
         if not self.blend:
             return self.amplitudes[start:stop]
         blends = (group[start:stop] @ weights for group, weights in zip(self.groups, self.blend.weights, strict=True))
@@ -96,26 +106,27 @@ class TimeAxis:
 
     @cached_property
     def signals(self) -> Array:
-        """[step, signal]: the `amplitudes`, and then the signals that the blend is made of."""
+        """The `amplitudes` followed by the signals that the blend is made of, as [step, signal]."""
         return np.hstack([self.amplitudes, self.blended])
 
     def by_signal(self, values: Array) -> Array:
-        """The transpose of the blend, from [..., history] as in `drive` to [..., signal] as in `signals`."""
+        """Apply the transpose of the blend, from [..., history] as in `drive` to [..., signal] as in `signals`."""
         blends = self.blend.weights if self.blend else []
-        own, *groups = np.split(values, np.cumsum([len(self.peaks), *(each.shape[1] for each in blends)])[:-1], axis=-1)
-        return np.concatenate([own, *(group @ each.T for group, each in zip(groups, blends, strict=True))], axis=-1)
+        counts = [len(self.peaks), *(weights.shape[1] for weights in blends)]
+        plain, *groups = np.split(values, np.cumsum(counts)[:-1], axis=-1)
+        unblended = [group @ weights.T for group, weights in zip(groups, blends, strict=True)]
+        return np.concatenate([plain, *unblended], axis=-1)
 
     @property
     def groups(self) -> list[Array]:
-        """`blended`, for each group of the blend."""
-        return (
-            np.hsplit(self.blended, np.cumsum([len(own) for own in self.blend.weights[:-1]], dtype=int))
-            if self.blend
-            else []
-        )
+        """The columns of `blended`, split into the groups of the blend."""
+        if not self.blend:
+            return []
+        counts = [len(weights) for weights in self.blend.weights[:-1]]
+        return np.hsplit(self.blended, np.cumsum(counts, dtype=int))
 
     def injected(self, signals: list[Signal]) -> Array:
-        """[step, signal]: what would drive a run for any signals, in float64 and not over their peaks."""
+        """Return any signals as they would be injected: [step, signal], in float64 and not divided by their peaks."""
         fitted = [signal.fit_for(self.step) for signal in signals]
         grid = _Grid(self.start, self.step, self.quiet, self.source_filter)
         values = grid.injected(fitted, self.steps, self.corrected)
@@ -123,6 +134,7 @@ class TimeAxis:
 
     @property
     def times(self) -> Array:
+        """The times of the record's samples."""
         return self.first_time + self.interval * np.arange(self.samples)
 
     @property
@@ -131,7 +143,10 @@ class TimeAxis:
         return math.ceil((self.first_time - self.start) / self.step - 1e-6)
 
     def filters(self, derivative: int, block: int = 0) -> list[TraceCorrection | Resampler | Trimming]:
-        """What turns a quantity at every step into the record, in order. `block` steps may be taken at once."""
+        """Return the stages, in order, that convert a quantity at every step into the record.
+
+        The quantity is this `derivative` in time of the field, and `block` steps may be taken at once.
+        """
         resampler = _resampler(self.step, self.interval, self.trace_filter, self.band)
         lead_in = round((self.first_time - self.start) / self.interval)
         stages: list[TraceCorrection | Resampler | Trimming] = [resampler]
@@ -143,7 +158,10 @@ class TimeAxis:
         return stages
 
     def field_sampling(self, derivative: int, resolved: float, map_points: float) -> FieldCorrection | AsStepped:
-        """How maps get the field that the traces show, up to this derivative in time. The mesh resolves so many Hz."""
+        """Return how maps sample the field in time so that they agree with the traces.
+
+        The maps need time derivatives up to the order `derivative`. The mesh resolves frequencies up to `resolved` Hz.
+        """
         if not self.corrected or self.first_format:
             return AsStepped()
         frequencies = float(self.motion_bands[derivative]), 2 * math.pi * resolved * self.step
@@ -151,7 +169,7 @@ class TimeAxis:
         return FieldCorrection.design(self.quiet, self.steps, *frequencies, map_points, edge)
 
     def every(self, interval: float) -> list[int]:
-        """The steps nearest to the multiples of `interval`, within the span that was asked for."""
+        """Return the steps nearest to the multiples of `interval` seconds, within the span that was asked for."""
         if interval <= self.step:
             return list(range(self.first_step, self.last_step + 1)) or [self.last_step]
         first = self.first_time / interval
@@ -162,21 +180,22 @@ class TimeAxis:
 
 
 def round_down(step: float, finer: int = 1) -> float:
-    """By up to 2%, or that over `finer`, so that devices whose estimates differ by rounding agree."""
+    """Round a step down by up to 2% / `finer`, so that devices whose estimates differ by rounding agree."""
     decade = 10.0 ** math.floor(math.log10(step))
     unit = decade * (0.02 if step < 2 * decade else 0.05 if step < 5 * decade else 0.1) / finer
     return float(f"{math.floor(step / unit) * unit:.4g}")
 
 
 def earliest_time(config: Config, signals: list[Signal]) -> float:
-    """The given start, checked, or else one at which every source is still at rest."""
+    """Return the given start time after checking it, or else a time at which every source is still at rest."""
     start, end = config.time.start, config.time.end
     for signal in signals:
         place = signal.place(config)
         if signal.start >= end:
             cause = f"it begins at {signal.start:.6g} s, after the run's end at {end:.6g} s"
-            shared = ". All events of a run share one clock, so run those of other dates apart" * (place[2] == "file")
-            raise config.error(place, cause + shared)
+            if place[2] == "file":
+                cause += ". All events of a run share one clock, so run those of other dates apart"
+            raise config.error(place, cause)
         if start != "auto" and start > signal.start:
             first, step, samples = signal.whole()
             earlier = np.append(samples[: math.floor((start - first) / step) + 1], signal.sample(start, step, 1))
@@ -197,13 +216,16 @@ def make_time_axis(
     blend: Blend | None = None,
     first_format: FirstFormat | None = None,
 ) -> TimeAxis:
-    """Snapshots, peak motion and energy can add steps at the end. They change nothing else, and so no trace."""
+    """Lay out the steps and the record for a time step in seconds, and compute the source series to inject.
+
+    Snapshots, PGD/PGV/PGA and energy can add steps at the end. They change nothing else, and so no trace.
+    """
     interval = config.output.interval or step
     low_pass = config.output.low_pass
     fitted = [signal.fit_for(step) for signal in signals]
     for signal in fitted:
         check_filter(config, signal, signal.corner, signal.place(config))
-    # The warp gives a sharp source a precursor.
+    # The forward time-dispersion transform gives a sharp source a precursor.
     onset = min(signal.start - step * look_ahead(1) * (signal.function.resolution < step) for signal in fitted)
     first_time = earliest_time(config, fitted)
     if config.time.start == "auto":
@@ -224,7 +246,7 @@ def make_time_axis(
     output_filter = sampling_filter(step, interval, low_pass)
     narrows = output_filter.stops < 0.5 / step and 2 * math.pi * output_filter.passes * step < band
     if narrows and not first_format:
-        # The filter has zero phase, so the sources now stir earlier.
+        # The filter has zero phase, so the sources now begin earlier.
         onset = max(onset, first_time) - output_filter.reach
         lead_in = max(0, math.ceil((first_time - onset) / interval))
         grid = _Grid.beginning(first_time - lead_in * interval, step, onset, config.time.end, output_filter)
@@ -242,7 +264,8 @@ def make_time_axis(
         steps += look_ahead(steps)
     bands = np.minimum(bands, band)
     edge = edge_against_rounding(bands[2])
-    # The sources are worked out for the steps that such maps need, asked for or not, so that they round alike.
+    # The sources are always computed for as many steps as maps of acceleration or pressure would need, so that their
+    # rounding does not depend on whether those are asked for.
     longest = max(steps, last_step + kernel_reach(last_step, edge)) if corrected and not first_format else steps
     if config.output.maps_second_differences:
         steps = longest
@@ -292,19 +315,19 @@ class _Grid:
 
     @classmethod
     def beginning(cls, start: float, step: float, onset: float, end: float, source_filter: LowPass | None) -> "_Grid":
-        """For sources that stir at `onset`."""
+        """Return the grid for sources that begin at the time `onset`."""
         quiet = min(math.floor((onset - start) / step), math.floor((end - start) / step + 1e-6))
         return cls(start, step, max(0, quiet), source_filter)
 
     def series(self, signals: list[Signal], steps: int) -> Array:
-        """[signal, step after the quiet ones], with the margin that the warp needs."""
+        """Return the filtered signals [signal, step after the quiet ones], with the margin that `warp_source` needs."""
         count = steps - self.quiet + source_margin(steps)
         beyond = math.ceil(self.source_filter.reach / self.step) if self.source_filter else 0
         values = np.array([s.sample(self.start + self.quiet * self.step, self.step, count + beyond) for s in signals])
         return self.source_filter.apply(values, self.step)[:, :count] if self.source_filter else values
 
     def survey(self, signals: list[Signal], until: float) -> tuple[float, Array, bool]:
-        """The `band` and `motion_bands` of the signals, and whether the correction helps them all."""
+        """Return the signals' `band` and `motion_bands`, and whether the dispersion correction helps them all."""
 
         def survey(some: slice) -> tuple[float, Array, bool]:
             true = self.series(signals[some], math.ceil((until - self.start) / self.step) + 1)
@@ -314,17 +337,22 @@ class _Grid:
         return max(highest), np.max(bands, axis=0), all(helps)
 
     def injected(self, signals: list[Signal], steps: int, corrected: bool) -> Array:
-        """[signal, step after the quiet ones]."""
-        true = self.series(signals, steps)
-        values = (warp_source(true) if corrected else true)[:, : steps - self.quiet]
+        """Return the values to inject, as [signal, step after the quiet ones]."""
+        series = self.series(signals, steps)
+        values = (warp_source(series) if corrected else series)[:, : steps - self.quiet]
         # Two sums undo the second difference that makes a potential into a pressure.
-        twice = [signal.is_pressure for signal in signals]
-        values[twice] = self.step**2 * np.cumsum(np.cumsum(values[twice], axis=1) - values[twice], axis=1)
+        is_pressure = [signal.is_pressure for signal in signals]
+        values[is_pressure] = self.step**2 * np.cumsum(
+            np.cumsum(values[is_pressure], axis=1) - values[is_pressure], axis=1
+        )
         return values
 
 
 def _for_filtered_sources(config: Config, highest: float, step: float, interval: float) -> float | LowPass | None:
-    """The traces hold nothing above `highest` Hz, so their own filter passes all of that and need not be sharp."""
+    """Return the traces' filter where the sources are already filtered.
+
+    The traces hold nothing above `highest` Hz, so their own filter passes all of that and need not be sharp.
+    """
     if corner := _against_rounding(config, 2 * math.pi * highest * step, step):
         return LowPass(highest, corner)
     if interval == step:
@@ -334,7 +362,10 @@ def _for_filtered_sources(config: Config, highest: float, step: float, interval:
 
 
 def _against_rounding(config: Config, band: float, step: float) -> float | None:
-    """Second differences of slow waves are full of float32's noise. A low-pass far above the sources takes it out."""
+    """Return the corner in Hz of a low-pass filter against rounding noise, or None if none is needed.
+
+    In float32, the second differences of slow waves are noisy. A filter far above the sources' band removes the noise.
+    """
     noisy = config.solver.precision == "float32" and {"acceleration", "pressure"} & set(config.output.quantities)
     corner = max(2 * band, NARROWEST_BAND)
     return corner / (2 * math.pi * step) if noisy and config.receivers and corner < 4 * NARROWEST_BAND else None
