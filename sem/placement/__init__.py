@@ -1,1 +1,1 @@
-"""Sources and receivers on the grid: where they lie, their forces, what they record, and their refusals."""
+"""Sources and receivers in the mesh: where they lie, their forces, what they record, and the checks on them."""

@@ -18,56 +18,64 @@ from sem.placement.resolution import MAX_UNRESOLVED
 
 EARTH_RADIUS = 6371e3
 MAX_SHIFT = {500e3: 1 / 3, 1500e3: 0.03}
-"""By distance in m, the share of the shortest period by which the curvature may shift a body wave.
+"""The largest shift of a body wave by the curvature, as a fraction of the shortest period, at two distances in m.
 
 Regional work is allowed more. Its shifts are a fraction of a percent of the travel time, less than any model of the
 crust is known to, and such models are mostly fitted in flat layers themselves.
 """
 MAX_MAP_SHIFT = 0.1
-"""The same share for the projection alone at any distance, and for deep paths."""
+"""The same limit for the projection alone at any distance, and for deep paths."""
 DEEP_PATH = 0.01
-"""A path whose shift is over this share of its travel time runs below the crust, and gets no regional allowance."""
+"""A path whose shift is over this fraction of its travel time runs below the crust, and gets no regional allowance."""
 RAYLEIGH_CYCLES_PER_RADIAN = 0.28
-"""What a Rayleigh wave on a uniform sphere gains on that of a half-space, to 0.03 at angular orders above 40."""
+"""The cycles that a Rayleigh wave on a uniform sphere gains on that of a half-space, per radian of distance.
+
+This holds to 0.03 at angular orders above 40.
+"""
 MAX_RAYLEIGH_SHIFT = 0.1
 LAYERS, DISTANCES, CELLS_PER_LAYER, MAP_POINTS, BISECTIONS = 48, 12, 50, 2000, 24
 
 
 class SpeedProfile(NamedTuple):
+    """A model whose speeds depend on depth alone."""
+
     depths: Array
-    """Of the layers' tops, and of the last one's bottom, in m below z = 0."""
+    """The depths of the layers' tops and of the last one's bottom, in m below z = 0."""
     speeds: Array
-    """[(slowest, fastest) wave, layer]."""
+    """The speeds of the slowest and of the fastest wave in m/s, as [wave, layer]."""
 
 
 class _RayPath(NamedTuple):
+    """One first arrival from a source at a receiver."""
+
     distance: float
-    """On the ground, in m."""
+    """The distance on the ground, in m."""
     shift: float
     """The arrival's time on the map less that on the sphere, in s."""
     map_shift: float
-    """The part of that which the projection causes."""
+    """The part of that shift which the projection causes."""
     slowest: bool
-    """Whether it is of the slowest wave, which is S in a solid."""
+    """Whether it is an arrival of the slowest wave, which is S in a solid."""
     travel_time: float
 
     @property
     def limit(self) -> float:
-        """The most that it may shift, in periods."""
+        """The largest shift that is allowed, in periods."""
         is_deep = abs(self.shift - self.map_shift) > DEEP_PATH * self.travel_time
         return min(most_shift(self.distance), MAX_MAP_SHIFT) if is_deep else most_shift(self.distance)
 
 
 def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float, ends: Array, radius: float) -> Array:
-    """The times from a `source` at one depth to points at the depths `ends` and at `distances` along the surface.
+    """Return the first-arrival times from a source at the depth `source` to points at `distances` along the surface.
 
-    `depths` bound layers of constant `speeds`. An infinite `radius` makes them flat. By Fermat's principle, the
-    quickest path down to a given depth takes the greatest p x + τ(p) of all ray parameters p that get there.
+    The points lie at the depths `ends`, and `depths` bound layers of constant `speeds`. An infinite `radius` makes the
+    layers flat. By Fermat's principle, the quickest path down to a given depth takes the greatest p x + τ(p) of all ray
+    parameters p that get there.
     """
     shallow = np.minimum(source, ends)[:, None, None]
     deep = np.maximum(source, ends)[:, None, None]
     turning = np.maximum(depths[:-1, None], deep)  # [point, path, 1]
-    # [point, path, layer]: how far the path sinks and rises in each layer.
+    # This is the vertical distance that each path covers in each layer, down and up: [point, path, layer].
     crossed = sum(
         (np.minimum(depths[1:], turning) - np.maximum(depths[:-1], start)).clip(0) for start in (shallow, deep)
     )
@@ -86,15 +94,18 @@ def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float
 
 
 def most_shift(distance: float) -> float:
-    """In periods. Between the two distances of `MAX_SHIFT` it falls as a power of the distance."""
-    distances, shares = np.log(list(MAX_SHIFT.items())).T
-    return float(np.exp(np.interp(np.log(max(distance, 1)), distances, shares)))
+    """Return the allowed shift in periods. Between the distances of `MAX_SHIFT` it falls as a power of distance."""
+    distances, limits = np.log(list(MAX_SHIFT.items())).T
+    return float(np.exp(np.interp(np.log(max(distance, 1)), distances, limits)))
 
 
 def refuse_curvature(
     config: Config, domain: Domain, sources: Array, receivers: Array, signals: list[Signal], resolved: float
 ) -> None:
-    """`sources` and `receivers` are [point, axis], and `resolved` is the highest frequency that the mesh carries."""
+    """Raise an error if the Earth's curvature or the map projection would shift an arrival too far.
+
+    `sources` and `receivers` are [point, axis], and `resolved` is the mesh's highest resolved frequency in Hz.
+    """
     if not domain.geography:
         return
     duration = config.time.end - min(signal.function.start for signal in signals)
@@ -102,7 +113,9 @@ def refuse_curvature(
     if not paths:
         return
     spectra = (signal.energy_shares(config.output.low_pass) for signal in signals)
-    period = 1 / min(resolved, max(np.interp(MAX_UNRESOLVED, shares[::-1], band[::-1]) for band, shares in spectra))
+    period = 1 / min(
+        resolved, max(np.interp(MAX_UNRESOLVED, fractions[::-1], band[::-1]) for band, fractions in spectra)
+    )
     place = ("geography",) if config.geography else ("mesh", "extent")
 
     worst = max(paths, key=lambda path: abs(path.shift) / path.limit)
@@ -119,7 +132,8 @@ def refuse_curvature(
     cycles = 0 if domain.model.fluid.all() else _rayleigh_shift(furthest)
     remedy = "Keep receivers and maps nearer to the sources, or use a solver with a spherical Earth"
     if abs(worst.shift) > worst.limit * period:
-        remedy += "" if cycles > MAX_RAYLEIGH_SHIFT else ", or keep only longer periods with low_pass"
+        if not cycles > MAX_RAYLEIGH_SHIFT:
+            remedy += ", or keep only longer periods with low_pass"
         raise config.error(
             place,
             f"the model is flat, and over {worst.distance / 1e3:,.0f} km the Earth's curvature would shift an arrival "
@@ -135,13 +149,17 @@ def refuse_curvature(
 
 
 def _rayleigh_shift(distance: float) -> float:
+    """Return the cycles by which the curvature shifts a Rayleigh wave over `distance` metres."""
     return RAYLEIGH_CYCLES_PER_RADIAN * distance / EARTH_RADIUS
 
 
 def _paths(
     config: Config, domain: Domain, sources: Array, receivers: Array, duration: float, resolved: float
 ) -> Iterator[_RayPath]:
-    """Some arrivals within the run's `duration`, with the longest and the deepest. Most runs plainly need none."""
+    """Yield a sample of the arrivals within the run's `duration`, including the longest and the deepest paths.
+
+    A source is skipped if a simple bound shows that its shifts are small, as in most runs.
+    """
     geography = domain.geography
     points = domain.mesh.points
     assert geography
@@ -174,8 +192,8 @@ def _paths(
             worst = [near[np.argmax(values[near] * on_ground[near])] for values in (ends, abs(distortions))]
             picks = np.unique([*spread, *worst])
             flat = first_arrivals(profile.depths, speeds, on_map[picks], depth, ends[picks], np.inf)
-            true = first_arrivals(profile.depths, speeds, on_ground[picks], depth, ends[picks], EARTH_RADIUS)
-            for pick, on_flat, on_sphere in zip(picks, flat, true, strict=True):
+            spherical = first_arrivals(profile.depths, speeds, on_ground[picks], depth, ends[picks], EARTH_RADIUS)
+            for pick, on_flat, on_sphere in zip(picks, flat, spherical, strict=True):
                 if min(on_flat, on_sphere) <= duration:
                     yield _RayPath(
                         on_ground[pick], on_flat - on_sphere, on_flat * distortions[pick], wave == 0, on_sphere
@@ -183,7 +201,7 @@ def _paths(
 
 
 def _map_points(points: Array) -> Array:
-    """Places all over the mesh, its corners among them, at the height of its top."""
+    """Return points all over the mesh, including its corners, at the height of its top."""
     diagonals = points[:, :2] @ [[1, 1], [1, -1]]
     corners = np.append(diagonals.argmin(axis=0), diagonals.argmax(axis=0))
     chosen = points[np.append(corners, np.random.default_rng(0).integers(len(points), size=MAP_POINTS))]
@@ -192,7 +210,7 @@ def _map_points(points: Array) -> Array:
 
 
 def _profile(domain: Domain) -> SpeedProfile:
-    """The median speeds at each depth. The layers are thinnest at the top, where speeds change most."""
+    """Return the median speeds at each depth. The layers are thinnest at the top, where speeds change most."""
     mesh = domain.mesh
     corners = -mesh.points[:, 2][mesh.corners]
     tops, bottoms = corners.min(axis=1), corners.max(axis=1)

@@ -17,14 +17,14 @@ from sem.placement.forcing import Forcing
 from sem.placement.shot import PlacedShot
 
 BALANCED = 1e-3
-"""Forces cancel if their sum and their torque are below this share of the largest force."""
+"""Forces cancel if their sum and their torque are below this fraction of the largest force."""
 LONGEST_PUSH = 0.5
-"""A force that ends may push one way for this share of the time that the slowest wave takes to cross the mesh."""
+"""A force that ends may push one way for this fraction of the time that the slowest wave takes to cross the mesh."""
 TIMES = 1000
 
 
 class NetForce:
-    """The sum of all point forces and of their torques, which would move or turn a body that nothing holds."""
+    """The sum of all point forces and of their torques, which would move or rotate a body that nothing holds."""
 
     def __init__(self, forcing: Forcing, domain: Domain) -> None:
         points = forcing.sources.points
@@ -34,25 +34,27 @@ class NetForce:
             pushing = pushing[:0]
         self.positions = forcing.positions[pushing]
         self._terms: list[tuple[Signal, Array]] = []
-        """Each signal, with the force and the torque over the mesh's size that it multiplies."""
+        """Each signal, with the net force and torque that it multiplies. The torque is divided by the mesh's size."""
         for column in np.unique(forcing.columns[pushing]):
             members = pushing[forcing.columns[pushing] == column]
             forces = np.array([points[index].force for index in members])
             arms = (forcing.positions[members] - self.positions.mean(axis=0)) / np.ptp(domain.mesh.points, axis=0).max()
-            moments = arms.T @ forces if forces.shape == arms.shape else np.zeros((1, 1))  # SH waves turn nothing
+            # The forces of SH waves point out of the plane, and exert no torque within it.
+            moments = arms.T @ forces if forces.shape == arms.shape else np.zeros((1, 1))
             self._terms.append((forcing.signals[column], np.append(forces.sum(axis=0), moments - moments.T)))
         self._largest = np.abs(np.array([points[index].force for index in pushing])).max(initial=0)
 
     def lasting(self) -> Signal | None:
-        """One of the signals that stay on, unless their forces cancel."""
+        """Return one of the signals that stay on, or None if there are none or their forces cancel."""
         terms = [(signal, resultant) for signal, resultant in self._terms if signal.ends_on_offset()]
         finals = np.array([resultant * signal.whole()[2][-1] for signal, resultant in terms])
         if terms and np.abs(finals.sum(axis=0)).max() > BALANCED * np.abs(finals).max() > 0:
-            return terms[0][0] if max(np.abs(each).max() for _, each in terms) > 1e-9 * self._largest else None
+            strongest = max(np.abs(resultant).max() for _, resultant in terms)
+            return terms[0][0] if strongest > 1e-9 * self._largest else None
         return None
 
     def longest_push(self, until: float) -> tuple[float, Signal | None]:
-        """The largest impulse so far over the largest force, in s, and the signal of that force."""
+        """Return the largest impulse up to the time `until` over the largest force, in s, and that force's signal."""
         if not self._terms:
             return 0.0, None
         times = np.linspace(min(until, *(signal.start for signal, _ in self._terms)), until, TIMES)
@@ -68,10 +70,11 @@ class NetForce:
 
 
 def find_drift(shot: PlacedShot, domain: Domain, layer: Layer) -> InputError | None:
+    """Return the error to raise if the shot's forces would make the mesh drift, or else None."""
     config, mesh = shot.config, domain.mesh
     cells, faces = domain.boundaries.under("stacey")
     detour = 0.0
-    # A graded layer ends in Stacey faces too. Left to itself, it is so thick that no wave returns from them.
+    # A sponge layer ends in Stacey faces too. By default it is so thick that no wave returns from them.
     if config.absorbing_layer.elements and not len(cells) and isinstance(layer.design, SpongeLayer):
         cells, faces = domain.boundaries.under("absorbing")
         detour = 2 * min(sizes.sum() for sizes in layer.design.sizes)

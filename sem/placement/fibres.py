@@ -1,7 +1,7 @@
-"""Fibre-optic channels: the mean strain along a cable, from the displacement at knots on it.
+"""Distributed acoustic sensing (DAS): the mean strain along a fibre, from the displacement at knots on it.
 
-Along a straight piece, the integral of the axial strain is the difference of its ends' motion along it. So a gauge
-needs no quadrature, and none of the field's slopes.
+Along a straight piece, the integral of the axial strain is the difference between its ends' displacements along it. So
+a gauge needs neither quadrature nor the field's gradient.
 """
 
 from dataclasses import dataclass
@@ -22,24 +22,29 @@ from sem.mesh.mesh import format_position
 from sem.placement.placer import ON_THE_FLOOR, Placer, media_at, refuse_idle_datum
 
 PIECES_PER_GAUGE = 4
-"""For a cable that follows the surface."""
+"""The least number of straight pieces in one gauge length, for a cable that follows a surface."""
 
 
 @dataclass(frozen=True, eq=False)
 class Fibres:
+    """The DAS channels of one or more fibres, and the knots at which the field is read for them."""
+
     names: list[str]
     positions: Array
+    """The middle of each channel's gauge, as [channel, axis]."""
     distances: Array
+    """Each channel's distance along its fibre, in m."""
     gauge_lengths: Array
     media: list[Medium]
     knots: Spots
     knot_names: list[str]
     knot_media: list[Medium]
     matrix: csr_array
-    """[channel, knot * dimension + component]."""
+    """The matrix [channel, knot * dimension + component] from the knots' displacement to the mean axial strain."""
 
 
 def lay_fibres(config: Config, placer: Placer) -> Fibres | None:
+    """Return the channels and knots of all fibres, or None if there is no fibre."""
     parts = [_lay(config, index, placer) for index, receiver in enumerate(config.receivers) if receiver.fibre]
     if not parts:
         return None
@@ -64,6 +69,7 @@ def lay_fibres(config: Config, placer: Placer) -> Fibres | None:
 
 
 def _corners(config: Config, index: int, placer: Placer) -> Spots:
+    """Return the corners of the path of `config.receivers[index]`, from the configuration or from its file."""
     receiver = config.receivers[index]
     geography = placer.domain.geography
     assert receiver.fibre
@@ -82,6 +88,7 @@ def _corners(config: Config, index: int, placer: Placer) -> Spots:
 
 
 def _lay(config: Config, index: int, placer: Placer) -> Fibres:
+    """Check that the corners of one fibre lie in the mesh, and lay out its channels."""
     corners = _corners(config, index, placer)
     refuse_idle_datum(config, "receivers", corners)
     if len(outside := placer.locate(placer.positions(corners)).outside):
@@ -91,24 +98,24 @@ def _lay(config: Config, index: int, placer: Placer) -> Fibres:
 
 
 class _Course(NamedTuple):
-    """Where a cable runs."""
+    """The route of a cable, with its knots and channels."""
 
     knots: Array
-    """[knot, axis]: its bends, and the ends of its gauges."""
+    """The positions [knot, axis] of the cable's bends and of the ends of its gauges."""
     marks: Array
-    """The knots' distances along it."""
+    """The knots' distances along the cable, in m."""
     channels: Array
-    """[channel, axis]: the middles of its gauges."""
+    """The positions [channel, axis] of the middles of the gauges."""
     middles: Array
-    """Their distances along it."""
+    """The channels' distances along the cable, in m."""
     gauges: csr_array
-    """[channel, piece between two knots]: one over the gauge length, for the pieces that a gauge spans."""
+    """A matrix [channel, piece between two knots] that holds 1 / gauge length for the pieces that a gauge spans."""
     moved: float
-    """The furthest that any of its points was moved up or down from the given path."""
+    """The furthest that any point was moved up or down from the given path, in m."""
 
     @property
     def points(self) -> Array:
-        """The knots, and after them the channels."""
+        """The positions of the knots, followed by those of the channels."""
         return np.vstack([self.knots, self.channels])
 
 
@@ -151,26 +158,29 @@ class _Cable:
         return self._config.error(("receivers", self._index, "fibre"), cause)
 
     def _given(self, shares: Array) -> Array:
-        """The positions at fractional corner numbers."""
+        """Return the positions on the given path at the fractional corner numbers `shares`."""
         points = np.column_stack([np.interp(shares, np.arange(len(self._path)), column) for column in self._path.T])
         return self._placer.positions(
             Spots.alike(points[:, :-1], False, points[:, -1], int(self._corners.kinds[0]), self._index)
         )
 
     def _course(self, keep_in: Medium | None = None) -> _Course:
-        """To `keep_in` a medium, it follows the meshed sea floor wherever the given path is on the other side."""
+        """Divide the path into straight pieces and gauges.
+
+        If `keep_in` names a medium, the cable follows the meshed sea floor wherever the path is on its other side.
+        """
         gauge = self._gauge
         spacing = self._spacing
         floor = self._placer.sea_floor
         moves = [0.0]
 
         def positions(shares: Array) -> Array:
-            found = self._given(shares)
+            points = self._given(shares)
             if keep_in and floor:
-                heights = (np.fmin if keep_in == "solid" else np.fmax)(found[:, -1], floor.meshed(found[:, :-1]))
-                moves.append(float(np.nanmax(abs(heights - found[:, -1]), initial=0)))
-                found[:, -1] = heights
-            return found
+                heights = (np.fmin if keep_in == "solid" else np.fmax)(points[:, -1], floor.meshed(points[:, :-1]))
+                moves.append(float(np.nanmax(abs(heights - points[:, -1]), initial=0)))
+                points[:, -1] = heights
+            return points
 
         runs = np.linalg.norm(np.diff(self._path, axis=0), axis=1)
         straight = self._corners.kinds[0] == HEIGHT and not keep_in
@@ -195,11 +205,18 @@ class _Cable:
         return _Course(knots, marks[first], channels, middles, gauges, max(moves))
 
     def _in_one_medium(self, course: _Course) -> tuple[_Course, Medium]:
+        """Choose the cable's medium, and return a course that stays in it. Raise an error if there is none."""
         fluid = self._placer.domain.model.fluid
         side = self._receiver.side
         if fluid.all() or not fluid.any():
             return course, side or ("fluid" if fluid.any() else "solid")
-        media: list[Medium] = [side] if side else ["fluid"] if self._clears_floor(course) else ["solid", "fluid"]
+        media: list[Medium]
+        if side:
+            media = [side]
+        elif self._clears_floor(course):
+            media = ["fluid"]
+        else:
+            media = ["solid", "fluid"]
         for medium in media:
             if kept := self._kept_in(course, medium):
                 if medium == "fluid" and not side:
@@ -208,7 +225,7 @@ class _Cable:
         raise self._crossing(course, media[0])
 
     def _clears_floor(self, course: _Course) -> bool:
-        """Whether all of it lies above the sea floor as that was given, whatever the meshed one does."""
+        """Return whether the whole course lies above the sea floor as it was given, wherever the meshed one lies."""
         floor = self._placer.sea_floor
         points = course.points
         if not floor or self._corners.kinds[0] == BELOW_GROUND or np.isnan(floor.meshed(points[:, :-1])).any():
@@ -216,7 +233,10 @@ class _Cable:
         return bool((points[:, -1] > floor.given(points[:, :-1]) + floor.rounding).all())
 
     def _kept_in(self, course: _Course, medium: Medium) -> _Course | None:
-        """None if that would move it further than the meshed sea floor is from the given one."""
+        """Return the course, moved onto the meshed sea floor where it strays from `medium`.
+
+        The result is None if that would move it further than the meshed floor is from the given one.
+        """
         strays = course.points[self._strays(course, medium)]
         floor = self._placer.sea_floor
         if not len(strays):
@@ -230,7 +250,7 @@ class _Cable:
         return kept if kept.moved <= allowed and not len(self._strays(kept, medium)) else None
 
     def _strays(self, course: _Course, medium: Medium) -> Array:
-        """The indices of those of its points that lie in the other medium alone."""
+        """Return the indices of the course's points that lie only in the other medium."""
         points = course.points
         in_fluid, in_solid = media_at(self._placer.locate(points), self._placer.domain.model.fluid, len(points))
         return np.flatnonzero(in_fluid & ~in_solid if medium == "solid" else in_solid & ~in_fluid)
@@ -248,6 +268,7 @@ class _Cable:
             raise self._error(f"{cause}. {ON_THE_FLOOR}. If the water is meant, add side: fluid")
 
     def _crossing(self, course: _Course, medium: Medium) -> InputError:
+        """Return the error for a cable that leaves `medium`, naming the place where it strays furthest."""
         strays = self._strays(course, medium)
         floor = self._placer.sea_floor
         points = course.points[strays]

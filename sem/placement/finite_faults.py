@@ -1,4 +1,7 @@
-"""A finite fault as nodal forces. The subfaults in one element share the few histories that span all of theirs."""
+"""A finite fault as nodal forces.
+
+The subfaults in one element share a few time histories, which a singular value decomposition of theirs gives.
+"""
 
 from itertools import pairwise
 
@@ -11,14 +14,15 @@ from sem.discretization.interpolation import Sites
 from sem.formats.records import Rupture
 
 TOLERANCE = 5e-4
-"""The weakest history that an element keeps, beside its strongest."""
+"""An element keeps the histories whose singular values are above this fraction of its largest."""
 HITS_AT_ONCE = 2048
 
 
 def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[coo_array, Array]:
-    """[node * 3 + component, history] in the kernels' units, and [spline, history]. No history goes far beyond ±1.
+    """Return a fault's nodal forces, and the spline coefficients of the histories that they multiply.
 
-    `turns` [term, 3, 3] take the tensors to the mesh's axes.
+    The forces are [node * 3 + component, history] in the kernels' units, and the coefficients are [spline, history]. No
+    history goes far beyond ±1. The rotation matrices `turns` [term, 3, 3] take the tensors to the mesh's axes.
     """
     field = sites.field
     order = np.argsort(sites.cell, kind="stable")
@@ -30,22 +34,22 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
     groups = np.unique(np.append(np.searchsorted(bounds, np.arange(0, len(order), HITS_AT_ONCE)), len(bounds) - 1))
 
     def compress(piece: slice) -> list[tuple[Array, Array, Array]]:
+        """Return the rows, loads and histories of each cell in some groups of cells."""
         edges = bounds[groups[piece.start] : groups[piece.stop] + 1]
         hits = order[edges[0] : edges[-1]]
-        found = []
+        by_cell = []
         sizes = np.linalg.norm(tensors[hits], axis=(1, 2))[:, None]
         histories = splines.coefficients(terms[hits]) * sizes * sites.shares[hits, None]
-        slopes = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=2)
-        loads = (slopes @ (tensors[hits] / sizes[..., None])).reshape(len(hits), -1)
+        gradients = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=2)
+        loads = (gradients @ (tensors[hits] / sizes[..., None])).reshape(len(hits), -1)
         for start, stop in pairwise(edges - edges[0]):
             left, values, right = np.linalg.svd(histories[start:stop], full_matrices=False)
             kept = values > TOLERANCE * values[0]
             peaks = np.abs(np.cumsum(right[kept], axis=1)).max(axis=1)
             rows = (3 * field.nodes(sites.cell[hits[start]]).astype(np.int64)[:, None] + np.arange(3)).ravel()
-            found.append(
-                (rows, (left[:, kept] * values[kept] * peaks).T @ loads[start:stop], right[kept] / peaks[:, None])
-            )
-        return found
+            cell_loads = (left[:, kept] * values[kept] * peaks).T @ loads[start:stop]
+            by_cell.append((rows, cell_loads, right[kept] / peaks[:, None]))
+        return by_cell
 
     rows, loads, histories = zip(
         *(cell for part in in_pieces(compress, len(groups) - 1, 1) for cell in part), strict=True
@@ -58,11 +62,16 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
 
 
 def reads_model(rupture: Rupture) -> bool:
+    """Return whether the fault's moments depend on the model, because a rigidity is missing or a subfault opens."""
     return bool(np.isnan(rupture.rigidity).any() or rupture.opening.any())
 
 
 def moments_per_slip(rupture: Rupture, terms: Array, turns: Array | None, speeds: Array | None) -> Array:
-    """[term, 3, 3]. The rigidity is the file's, which keeps its moment, or else that of the model's `speeds`."""
+    """Return the moment tensors [term, 3, 3] per metre of slip. A term is one slip component of one subfault.
+
+    The rigidity is the file's, which keeps the file's moment. Where the file has none, it is ρ vs² from `speeds`, which
+    holds the model's vp, vs and density at each term.
+    """
     rigidity, tensors = rupture.rigidity[terms], rupture.tensors[terms]
     if speeds is not None:
         vp, vs, density = speeds

@@ -1,4 +1,4 @@
-"""Sources as one sparse matrix for each field, from histories to nodal forces."""
+"""The sources as one sparse matrix for each field, which takes their time histories to nodal forces."""
 
 import numpy as np
 from scipy import sparse
@@ -19,14 +19,19 @@ from sem.placement.points import place_fault, place_sources
 from sem.timestepping.time_axis import Blend
 
 ISOTROPIC = 1e-6
+"""A moment tensor counts as isotropic if it departs from that by no more than this fraction of its largest entry."""
 POTENTIAL = 1e3
 """About how much larger a fluid's potential is than its displacement, in the kernels' units: its density."""
 Loads = list[tuple[Array, csr_array]]
-"""For each field, the nodes that sources act on, and [node among those * components + component, history]."""
+"""For each field, the nodes that sources act on, and the matrix [node among those * components + component, history].
+"""
 
 
 class Forcing:
-    """Made in three stages, so that each check comes as early as it can."""
+    """The sources of one shot, from their signals to their nodal forces.
+
+    It is built in three stages (the constructor, `place` and `loads`), so that each check comes as early as it can.
+    """
 
     def __init__(self, config: Config, sources: Sources) -> None:
         self._config, self.sources = config, sources
@@ -35,8 +40,9 @@ class Forcing:
         self.signals += self._typical
 
     def place(self, placer: Placer) -> None:
+        """Locate the sources in the mesh, and refuse any that have no meaning in their medium."""
         self._geography, self.points = placer.domain.geography, [place_sources(self._config, self.sources, placer)]
-        """The point sources, and then each fault."""
+        """The point sources, followed by the subfaults of each finite fault."""
         self.points += [place_fault(self._config, fault, placer) for fault in self.sources.faults]
         self.positions = np.concatenate([points.positions for points in self.points])
         for index, fluid in enumerate(self.points[0].in_fluid):
@@ -44,50 +50,56 @@ class Forcing:
                 raise self.sources.error(self._config, index, *obstacle)
 
     def loads(self, problem: Problem, step: float) -> tuple[Loads, Blend | None]:
-        """In the kernels' units. The histories are the signals, and then those that the blend makes."""
+        """Return the nodal forces in the kernels' units, and the `Blend` of the finite faults if there are any.
+
+        The histories are the signals, followed by those that the blend makes.
+        """
         points, *faults = self.points
         blends = []
         basis = list[Signal]()
         moving = np.zeros(len(points.positions), bool)
         parts = [
-            [self._point_forces(own, moving)] for own in split_by_medium(problem, points.location, points.in_fluid)
+            [self._point_forces(sites, moving)] for sites in split_by_medium(problem, points.location, points.in_fluid)
         ]
         if len(held := np.flatnonzero(problem.ranks.allreduce(moving) == 0)):
             where = "the free surface of a fluid" if points.in_fluid[held[0]] else "a rigid boundary"
             raise self.sources.error(self._config, held[0], "position", f"it lies on {where}, where it moves nothing")
-        for fault, splines, own in zip(self.sources.faults, self.splines(step), faults, strict=True):
-            sites = split_by_medium(problem, own.location, own.in_fluid)[-1]
-            forces, blend = fault_forces(splines, sites, self.turns(own.positions))
+        for fault, splines, subfaults in zip(self.sources.faults, self.splines(step), faults, strict=True):
+            sites = split_by_medium(problem, subfaults.location, subfaults.in_fluid)[-1]
+            forces, blend = fault_forces(splines, sites, self.turns(subfaults.positions))
             for blocks in parts:
                 blocks.append(forces if blocks is parts[-1] else coo_array((blocks[0].shape[0], forces.shape[1])))
             blends.append(blend.astype(self._config.solver.precision, order="C"))
             basis += splines.signals(fault.entry)
-        wholes = (sparse.hstack(own, format="coo") for own in parts)
+        wholes = (sparse.hstack(blocks, format="coo") for blocks in parts)
         loads = list(map(on_moving_nodes, problem.fields, wholes))
         return loads, Blend(basis, blends) if basis else None
 
     def splines(self, step: float) -> list[Splines]:
-        """Of each fault."""
+        """Return the splines that fit the slip histories of each finite fault, for a time step in seconds."""
         return [
-            Splines.fit(fault.rupture, own, step) for fault, own in zip(self.sources.faults, self._typical, strict=True)
+            Splines.fit(fault.rupture, typical, step)
+            for fault, typical in zip(self.sources.faults, self._typical, strict=True)
         ]
 
     def turns(self, positions: Array) -> Array | None:
+        """Return the rotations [point, 3, 3] from true east and north to the mesh's axes, if it has a geography."""
         return self._geography.turns(positions) if self._geography else None
 
     def strengths(self, sites: Sites) -> Array:
-        """[site, 1 + dimension, component]: the force, and then the moment tensor's row for each direction."""
+        """Return each source's force and then the rows of its moment tensor, as [site, 1 + dimension, component]."""
         return np.array([_strengths(self._config, self.sources.points[index]) for index in sites.points])
 
     def volumes(self, sites: Sites, speeds: Array) -> Array:
-        """What sources in a fluid add at each hit, per unit of their history."""
+        """Return the volume that a source in a fluid injects at each hit, per unit of its history."""
         pressures = np.array([self.sources.points[index].pressure or 0 for index in sites.points])
         return added_volume(self.strengths(sites)[sites.site, 1, 0], pressures[sites.site], speeds)
 
     def _point_forces(self, sites: Sites, moving: Array) -> coo_array:
-        """[node * components + component, signal]. It marks the sources that are `moving` anything.
+        """Return the point sources' loads [node * components + component, signal] on one field.
 
-        A force F loads each node with F φ, a moment tensor M with M · ∇φ, and a volume V of fluid with −V φ.
+        A force F loads each node with F φ, a moment tensor M with M · ∇φ, and a volume V of fluid with −V φ. The
+        sources that load any node that can move are marked in `moving`.
         """
         config = self._config
         field = sites.field
@@ -113,17 +125,20 @@ class Forcing:
 
 
 def largest_kick(problem: Problem, loads: Loads, step: float) -> float:
-    """About the most that displacement can gain in a step, from histories of up to one."""
+    """Estimate the most that the displacement can gain in one step, from histories no larger than one."""
     largest = 0.0
     for field, (nodes, forces) in zip(problem.fields, loads, strict=True):
         kicks = abs(forces).sum(axis=1).reshape(-1, field.medium.components).max(axis=1)
-        own = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (step / problem.length) ** 2
-        largest = max(largest, float(own) / (POTENTIAL if field.medium.fluid else 1))
+        field_kick = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (step / problem.length) ** 2
+        largest = max(largest, float(field_kick) / (POTENTIAL if field.medium.fluid else 1))
     return max(problem.ranks.allgather(largest))
 
 
 def on_moving_nodes(grid: FieldGrid, whole: coo_array) -> tuple[Array, csr_array]:
-    """One field's entry of `Loads`, from [node * components + component, history]."""
+    """Return one field's entry of `Loads`: the part of `whole` that acts on nodes that can move.
+
+    `whole` is [node * components + component, history].
+    """
     components = grid.medium.components
     used = (whole.data != 0) & (grid.operator.inverse_mass[whole.row // components] > 0)
     nodes, places = np.unique(whole.row[used] // components, return_inverse=True)
@@ -132,12 +147,16 @@ def on_moving_nodes(grid: FieldGrid, whole: coo_array) -> tuple[Array, csr_array
 
 
 def added_volume(moment: Number, pressure: Number, speeds: Array) -> Array:
+    """Return the injected volume V = m₀/κ + 4πA/ρ of an isotropic moment m₀ and a pressure source of amplitude A.
+
+    The history of a pressure source is integrated twice in time, which `TimeAxis` does.
+    """
     vp, _, density = speeds
     return (moment / vp**2 + 4 * np.pi * pressure) / density
 
 
 def turned(strengths: Array, turns: Array | None) -> Array:
-    """From true east and north to the mesh's axes."""
+    """Rotate forces and moment tensors, as in `Forcing.strengths`, from true east and north to the mesh's axes."""
     if turns is None:
         return strengths
     strengths = strengths @ turns.swapaxes(1, 2)
@@ -146,7 +165,7 @@ def turned(strengths: Array, turns: Array | None) -> Array:
 
 
 def _obstacle(config: Config, source: Source, fluid: bool) -> tuple[str, str] | None:
-    """The key and the cause, if a source has no meaning in its medium."""
+    """Return the key and the cause for an error if a source has no meaning in its medium, or else None."""
     if source.pressure and not fluid:
         return "pressure", "it lies in a solid, where a pressure source has no meaning; use an isotropic moment_tensor"
     if fluid and source.force:
@@ -160,6 +179,7 @@ def _obstacle(config: Config, source: Source, fluid: bool) -> tuple[str, str] | 
 
 
 def _strengths(config: Config, source: Source) -> Array:
+    """Return a source's force and then the rows of its moment tensor, as [1 + dimension, component]."""
     axes, tensor = config.motion_axes, source.moment_tensor
     directions = "xyz" if config.dimension == 3 else "xz"
     rows = [[getattr(tensor, min(a, b) + max(a, b)) if tensor else 0.0 for b in axes] for a in directions]

@@ -1,4 +1,4 @@
-"""From the kernels' scaled state to physical quantities at points, in either medium."""
+"""The conversion of the kernels' scaled state into physical quantities at points, in either medium."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,17 +18,19 @@ from sem.signal.field_correction import Stencil
 
 CURL = {"x": "zy", "y": "xz", "z": "yx"}
 Formula = Callable[[Array, Array], Array]
-"""[step, site, component] from the samples [step, block, site, component] before and after that step."""
+"""A function from the samples [step, block, site, component] before and after each step to [step, site, component]."""
 
 
 @dataclass(frozen=True)
 class Scales:
-    """What the numbers in the kernels mean."""
+    """The scales that convert the numbers in the kernels to SI units."""
 
     metres: float
-    """Per unit of u."""
+    """The metres in one unit of u."""
     step: float
+    """The time step, in seconds."""
     length: float
+    """The kernels' unit of length in metres, and of time in seconds."""
 
     @property
     def factor(self) -> float:
@@ -36,69 +38,81 @@ class Scales:
         return (self.step / self.length) ** 2
 
     def of(self, quantity: str) -> float:
-        """The physical size of one unit of what a `Reading` gives."""
+        """Return the size in SI units of one unit of a quantity, as a `Reading` gives it."""
         units = {"displacement": 1, "velocity": 2 * self.step, "acceleration": self.step**2}
         units |= {"pressure": self.step**2 / self.length, "strain": 2 * self.length, "rotation": 2 * self.length}
         return self.metres / units[quantity]
 
 
 def scaled(values: Array, scale: float) -> Array:
-    """In place, and right even if the scale alone is outside the range of the values' precision."""
+    """Multiply `values` by `scale` in place, even if the scale alone is outside the range of their precision."""
     return np.multiply(values, scale if 1e-30 < scale < 1e30 else np.float64(scale), out=values)
 
 
 class ProbeBlock(NamedTuple):
-    """One row for each site."""
+    """A block of a probe's matrix, with one row for each site."""
 
     matrix: csr_array
-    """Under `MOMENTUM`, it reads u's last increment."""
+    """The matrix [site, node]. If the slot is `MOMENTUM`, it reads the last increment of u."""
     slot: int
     axis: int | None = None
-    """Of a fluid's motion, or the component that a solid's pressure takes. Only these blocks depend on the model."""
+    """The axis of a fluid's motion, or the component that a solid's pressure takes.
+
+    Only the blocks that have an axis depend on the model.
+    """
     direction: int | None = None
+    """The axis along which the block differentiates, if it does."""
     unit: float = 1.0
-    """Their factor."""
+    """The factor for the kernels' units that the matrix includes."""
 
 
 class Reading:
-    """Quantities at the same points in all fields."""
+    """The reading of some quantities at a set of points, whichever field and rank each point lies in."""
 
     def __init__(self, sites: Sequence[Sites], count: int, quantities: Sequence[str], scales: Scales) -> None:
-        self.parts = [FieldReading(own, quantities, scales) for own in sites]
+        self.parts = [FieldReading(field_sites, quantities, scales) for field_sites in sites]
         self._count = count
         self.ranks = sites[0].field.ranks
-        self._points = self.ranks.gather([own.points for own in sites])
+        self._points = self.ranks.gather([field_sites.points for field_sites in sites])
         self.probes = [part.probe for part in self.parts]
 
     def quantity(self, name: str, before: Sequence[Array], after: Sequence[Array]) -> Array | None:
-        """[step, point, component] at the start of each step, on the root rank.
+        """Return a quantity [step, point, component] at the start of each step on the root rank, and None elsewhere.
 
-        It is from each field's samples [step, row, component].
+        `before` and `after` hold each field's samples [step, row, component] before and after the steps.
         """
-        found = [part.quantity(name, *samples) for part, *samples in zip(self.parts, before, after, strict=True)]
-        return gather_points(self._points, self.ranks.gather(found), self._count)
+        values = [part.quantity(name, *samples) for part, *samples in zip(self.parts, before, after, strict=True)]
+        return gather_points(self._points, self.ranks.gather(values), self._count)
 
     def from_stencils(self, name: str, sums: Sequence[Array]) -> Array | None:
-        """The same, from each field's samples to which its `stencil` has been applied already."""
+        """Return the same as `quantity`, from each field's samples that its `stencil` has already combined."""
         is_value = [part.stencil(name) is Stencil.VALUE for part in self.parts]
-        before = [own if value else np.zeros_like(own) for own, value in zip(sums, is_value, strict=True)]
+        before = [
+            field_sums if value else np.zeros_like(field_sums) for field_sums, value in zip(sums, is_value, strict=True)
+        ]
         return self.quantity(name, before, sums)
 
 
 def gather_points(points: list[list[Array]], values: list[list[Array]], count: int) -> Array | None:
-    """[any, point, any]: the sum of each rank's and field's `values` at its `points`. None where none were given."""
-    parts = [pair for own in zip(points, values, strict=True) for pair in zip(*own, strict=True)]
+    """Add up the `values` of each rank and field at their `points`, into an array whose axis 1 has all `count` points.
+
+    The result is None if there are no values, as on ranks other than the root.
+    """
+    parts = [pair for of_rank in zip(points, values, strict=True) for pair in zip(*of_rank, strict=True)]
     if len(parts) < 2:
         return parts[0][1] if parts else None
     first = parts[0][1]
     result = np.zeros((len(first), count, first.shape[2]), first.dtype)
-    for own, part in parts:
-        result[:, own] += part
+    for indices, part in parts:
+        result[:, indices] += part
     return result
 
 
 class FieldReading:
-    """The probe is made of blocks, each with a row for every site."""
+    """The probe of one field, and the formulas that make quantities of its samples.
+
+    The probe is a stack of blocks, each with a row for every site.
+    """
 
     def __init__(self, sites: Sites, quantities: Sequence[str], scales: Scales) -> None:
         self.sites = sites
@@ -113,11 +127,12 @@ class FieldReading:
         self.probe = Probe(sparse.vstack(list(map(self._on_slot, self.blocks)), format="csr"), slots)
 
     def quantity(self, name: str, before: Array, after: Array) -> Array:
+        """Return a quantity [step, site, component] from the samples [step, row, component] around each step."""
         shape = len(before), len(self.blocks), len(self.sites.points), before.shape[-1]
         return self._formulas[name](before.reshape(shape), after.reshape(shape))
 
     def stencil(self, name: str) -> Stencil:
-        """How the formula of a quantity combines the samples before and after a step."""
+        """Return how the formula of a quantity combines the samples before and after a step."""
         if name == "velocity":
             return Stencil.SUM
         if name == "acceleration" or (name == "pressure" and self._medium.fluid):
@@ -125,7 +140,10 @@ class FieldReading:
         return Stencil.VALUE
 
     def transposed(self, name: str, values: Array) -> Array:
-        """From [step, site, component] to the samples after each step, [step, block, site, component]."""
+        """Apply the transpose of `quantity` to `values` [step, site, component].
+
+        The result belongs to the samples after each step, and is [step, block, site, component].
+        """
         shape = len(self.blocks), self._medium.components
         units = np.eye(math.prod(shape)).reshape(-1, shape[0], 1, shape[1])
         before, after = (
@@ -140,7 +158,10 @@ class FieldReading:
         return len(self.blocks) - 1
 
     def _on_slot(self, block: ProbeBlock) -> csr_array:
-        """Increments come from q, since differences of u would lose float32's digits."""
+        """Return a block's matrix as it acts on its slot.
+
+        Increments of u come from the momentum, since differences of u would lose digits in float32.
+        """
         matrix = block.matrix
         if block.slot != MOMENTUM:
             return matrix
@@ -148,7 +169,10 @@ class FieldReading:
         return csr_array((weights, matrix.indices, matrix.indptr), shape=matrix.shape)
 
     def _motion(self, slot: int, direction: int | None = None) -> Callable[[Array], Array]:
-        """What picks the displacement or its increment from samples, or its derivative along a direction."""
+        """Return a function that picks the displacement, or its increment, out of the samples.
+
+        With a `direction`, it picks the derivative along that axis. Any blocks that it needs are added.
+        """
         if (direction, slot) not in self._known:
             unit = self._scales.length ** (self._medium.fluid + (direction is not None))
             matrices = self.sites.fluid_motion(direction) if self._medium.fluid else [self.sites.values(direction)]
@@ -161,6 +185,7 @@ class FieldReading:
         return lambda samples: samples[:, at, :, 0].swapaxes(1, 2) if isinstance(at, slice) else samples[:, at]
 
     def _formula(self, name: str) -> Formula:
+        """Return the formula of a quantity, and add the blocks that it reads."""
         if name == "pressure":
             return self._fluid_pressure() if self._medium.fluid else self._solid_pressure()
         if name == "displacement":
@@ -170,23 +195,29 @@ class FieldReading:
             increment = self._motion(MOMENTUM)
             combine = np.add if name == "velocity" else np.subtract
             return lambda before, after: combine(increment(after), increment(before))
-        slopes = {name: self._motion(0, direction) for direction, name in enumerate(self._directions)}
+        derivatives = {name: self._motion(0, direction) for direction, name in enumerate(self._directions)}
         pairs = [tuple(pair if name == "strain" else CURL[pair]) for pair in component_names(name, self._axes)]
 
         def slope(samples: Array, moving: str, along: str) -> Array | int:
             return (
-                slopes[along](samples)[..., self._axes.index(moving)] if along in slopes and moving in self._axes else 0
+                derivatives[along](samples)[..., self._axes.index(moving)]
+                if along in derivatives and moving in self._axes
+                else 0
             )
 
         combine = np.add if name == "strain" else np.subtract
         return lambda before, after: np.stack([combine(slope(before, a, b), slope(before, b, a)) for a, b in pairs], -1)
 
     def _fluid_pressure(self) -> Formula:
+        """Return the formula for a fluid's pressure, which is minus the second time derivative of the potential."""
         block = self._add(ProbeBlock(self.sites.values(), MOMENTUM))
         return lambda before, after: before[:, block] - after[:, block]
 
     def _solid_pressure(self) -> Formula:
-        """Minus the mean normal stress. Block n of each slot weighs component n."""
+        """Return the formula for a solid's pressure, which is minus the mean normal stress.
+
+        Block n of each slot holds the weights of component n.
+        """
         dimension, first = len(self._directions), len(self.blocks)
         shape = 1 + self._medium.memory.rank, dimension, dimension, 0
         moduli = self.sites.at_hits(self._medium.mean_stress) if len(self.sites.points) else np.zeros(shape)

@@ -37,27 +37,35 @@ def _negated(spots: Spots, signs: list[int]) -> Spots:
 
 @dataclass(frozen=True, eq=False)
 class Placer:
+    """Converts positions as the user gave them (`Spots`) to the mesh's coordinates, and locates them."""
+
     domain: Domain
 
     def positions(self, spots: Spots) -> Array:
-        """[spot, axis]. A depth keeps the horizontal position; where no surface lies above it, z is NaN."""
+        """Return the coordinates [spot, axis] in m.
+
+        A depth is measured straight down from the surface. Where no surface lies above a spot, its z is NaN.
+        """
         positions = np.column_stack([spots.horizontal(self.domain.geography), spots.vertical])
         positions[~np.isfinite(positions).all(axis=1)] = np.nan
         for kind in BELOW_SURFACE, BELOW_GROUND:
-            if len(own := np.flatnonzero((spots.kinds == kind) & np.isfinite(positions[:, 0]))):
+            if len(chosen := np.flatnonzero((spots.kinds == kind) & np.isfinite(positions[:, 0]))):
                 surface = self._surface if kind == BELOW_SURFACE else self._ground
-                positions[own, -1] = surface.heights(positions[own, :-1]) - spots.vertical[own] if surface else np.nan
+                positions[chosen, -1] = (
+                    surface.heights(positions[chosen, :-1]) - spots.vertical[chosen] if surface else np.nan
+                )
         return positions
 
     def locate(self, positions: Array) -> Location:
+        """Find the cells that hold each position. A position with a NaN counts as outside."""
         known = np.isfinite(positions).all(axis=1)
-        found = locate(self.domain.mesh, positions[known])
+        location = locate(self.domain.mesh, positions[known])
         indices = np.flatnonzero(known)
-        outside = np.union1d(indices[found.outside], np.flatnonzero(~known))
-        return replace(found, point=indices[found.point], outside=outside)
+        outside = np.union1d(indices[location.outside], np.flatnonzero(~known))
+        return replace(location, point=indices[location.point], outside=outside)
 
     def why_outside(self, spots: Spots, names: Sequence[str]) -> str:
-        """For spots that all lie outside."""
+        """Return the message for spots that all lie outside the mesh, with advice if the cause can be guessed."""
         mesh = self.domain.mesh
         position = self.positions(spots[np.arange(1)])[0]
         given = "latitude {1:g}, longitude {0:g}, that is ".format(*spots.given[0]) if spots.degrees[0] else ""
@@ -79,17 +87,17 @@ class Placer:
         if len(names) > 1:
             listed = ", ".join(names[1 : 1 + MAX_LISTED]) + (", …" if len(names) > 1 + MAX_LISTED else "")
             cause += f"; {len(names) - 1:,} more lie outside: {listed}"
-        some = spots[np.arange(0, len(names), -(-len(names) // 100))]
-        advice = [self._advice_on_height(spots[np.arange(1)]), self._likely_mistake(some, len(names) > 1)]
+        sampled = spots[np.arange(0, len(names), -(-len(names) // 100))]
+        advice = [self._advice_on_height(spots[np.arange(1)]), self._likely_mistake(sampled, len(names) > 1)]
         return ". ".join([cause, *filter(None, advice)])
 
     def heights_above_top(self, spots: Spots) -> Array:
-        """Negative below the mesh's top, and NaN beside the mesh."""
+        """Return each spot's height above the mesh's top in m: negative below it, and NaN beside the mesh."""
         on_top = replace(spots, vertical=np.zeros(len(spots.kinds)), kinds=np.full(len(spots.kinds), BELOW_SURFACE))
         return self.positions(spots)[:, -1] - self.positions(on_top)[:, -1]
 
     def _advice_on_height(self, spot: Spots) -> str | None:
-        """For a spot that lies straight above or below the mesh."""
+        """Return advice for a spot that lies straight above or below the mesh, and None for any other."""
         height = self.heights_above_top(spot)[0]
         if height > 0:
             floor = ", and depth_from: ground for the sea floor" if self.domain.model.fluid.any() else ""
@@ -100,7 +108,7 @@ class Placer:
         return f"It is {-height:.6g} m below the surface, and the mesh ends above that" if height < 0 else None
 
     def _likely_mistake(self, spots: Spots, several: bool) -> str | None:
-        """A change that would bring nearly all these spots into the mesh, and that their places make likely."""
+        """Suggest a plausible correction that would bring nearly all these spots into the mesh, if there is one."""
         heights = self.heights_above_top(spots)
         few = len(spots.kinds) // 10
         mistakes = _HORIZONTAL_MISTAKES if np.isnan(heights).sum() > few else {}
@@ -114,7 +122,11 @@ class Placer:
         return None
 
     def mistaken_degrees(self, spots: Spots) -> int | None:
-        """The entry of the first spot that is given in metres, if all such are a longitude and latitude on the mesh."""
+        """Detect longitudes and latitudes that were given as x and y.
+
+        If all spots in metres would lie in the mesh when read as degrees, return the first one's entry in the
+        configuration. Otherwise return None.
+        """
         plain = spots[~spots.degrees]
         if not self.domain.geography or not len(plain.entries) or (np.abs(plain.given) > 360).any():
             return None
@@ -161,7 +173,7 @@ def refuse_idle_datum(config: Config, key: str, spots: Spots) -> None:
 
 
 def media_at(location: Location, fluid_cells: Array, count: int) -> tuple[Array, Array]:
-    """Whether each of `count` positions touches a fluid, and whether it touches a solid."""
+    """Return two masks of the `count` positions: those that touch a fluid, and those that touch a solid."""
     wet = fluid_cells[location.cell]
     return np.bincount(location.point[wet], minlength=count) > 0, np.bincount(location.point[~wet], minlength=count) > 0
 
@@ -169,11 +181,11 @@ def media_at(location: Location, fluid_cells: Array, count: int) -> tuple[Array,
 def choose_media(
     location: Location, fluid_cells: Array, sides: Sequence[str | None], complain: Callable[[int, str], InputError]
 ) -> Array:
-    """Whether each position is in the fluid. On an interface it takes its side, or else the solid."""
+    """Return whether each position counts as in the fluid. On an interface it takes its side, or else the solid."""
     asked = np.array([side or "" for side in sides], str)
     in_fluid, in_solid = media_at(location, fluid_cells, len(sides))
     for index in np.flatnonzero(((asked == "fluid") & ~in_fluid) | ((asked == "solid") & ~in_solid))[:1]:
-        found = "fluid" if in_fluid[index] else "solid"
-        cause = f"has the side {asked[index]}, but lies in a {found} and not on an interface"
+        actual = "fluid" if in_fluid[index] else "solid"
+        cause = f"has the side {asked[index]}, but lies in a {actual} and not on an interface"
         raise complain(int(index), f"{cause}. {ON_THE_FLOOR}" if fluid_cells.any() else cause)
     return in_fluid & ((asked == "fluid") | ~in_solid)

@@ -1,4 +1,4 @@
-"""The sources and receivers of a run, found in the mesh and each given its medium."""
+"""The sources and receivers of a run, located in the mesh and each assigned to a medium."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,23 +18,29 @@ from sem.placement.placer import ON_THE_FLOOR, Placer, choose_media, media_at, r
 from sem.space.location import Location
 
 SHALLOWEST_QUAKE, SMALLEST_QUAKE = 100.0, 1e13
-"""In m and N·m. No earthquake as large as magnitude 2.6 is centred nearer the surface."""
+"""The least plausible depth in m, for a moment above this many N·m.
+
+No earthquake as large as magnitude 2.6 is centred nearer the surface.
+"""
 MIN_SUBFAULTS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """Points that have been located in the mesh, with their positions [point, axis] and their media."""
+
     positions: Array
     location: Location
     in_fluid: Array
     complain: Callable[[int, str], InputError]
+    """A function that makes the error for a point from its index and a cause."""
 
     @property
     def media(self) -> list[str]:
         return np.where(self.in_fluid, "fluid", "solid").tolist()
 
     def keep_out_of(self, layer: Layer) -> None:
-        """A layer that the mesh itself marks would silently damp them."""
+        """Refuse points inside an absorbing layer that the mesh itself marks, which would silently damp them."""
         clear = np.zeros(len(self.positions), bool)
         clear[self.location.point[~layer.body.in_layer[self.location.cell]]] = True
         if not clear.all():
@@ -43,11 +49,14 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Receivers:
+    """The receivers and DAS fibres of one shot."""
+
     names: list[str]
     points: Points
-    """Those of the names, and then the fibres' knots."""
+    """The named receivers, followed by the fibres' knots."""
     fibres: Fibres | None
     dropped: list[str]
+    """The names of the receivers that lie outside the mesh and were left out."""
     spots: Spots
     """The points as they were given."""
 
@@ -57,6 +66,8 @@ class Receivers:
 
 
 def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
+    """Locate the point sources and choose their media. Raise an error for any that is misplaced."""
+
     def complain(index: int, cause: str) -> InputError:
         return sources.error(config, index, "position", f"the source {cause}")
 
@@ -73,10 +84,12 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
     wanted = [source.side or ("fluid" if source.pressure else None) for source in sources.points]
     positions, location, settled = _settle_at_sea_floor(placer, sources.spots, positions, location, wanted)
     wet = np.bincount(location.point, fluid[location.cell]) > 0
-    sides = [s.side or ("fluid" if s.pressure and own else None) for s, own in zip(sources.points, wet, strict=True)]
-    in_fluid = choose_media(
-        location, fluid, [own or other for own, other in zip(sides, settled, strict=True)], complain
-    )
+    sides = [
+        source.side or ("fluid" if source.pressure and touches_fluid else None)
+        for source, touches_fluid in zip(sources.points, wet, strict=True)
+    ]
+    media = [side or settled_side for side, settled_side in zip(sides, settled, strict=True)]
+    in_fluid = choose_media(location, fluid, media, complain)
     _refuse_kilometres(config, sources, in_fluid)
     return Points(positions, location, in_fluid, complain)
 
@@ -84,9 +97,10 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
 def _settle_at_sea_floor(
     placer: Placer, spots: Spots, positions: Array, location: Location, sides: Sequence[str | None]
 ) -> tuple[Array, Location, list[str | None]]:
-    """Put on the meshed sea floor those points that it alone has cut off from their medium.
+    """Move points onto the meshed sea floor if only its mismatch with the given floor puts them in the wrong medium.
 
-    That is their side, or else the medium on their side of the given floor. It is returned for each one that is moved.
+    A point's medium is its entry of `sides`, or else the one on its side of the given floor. The result is the new
+    positions and location, and the medium of each point that was moved (None for the others).
     """
     settled: list[str | None] = [None] * len(positions)
     chosen = np.flatnonzero(spots.kinds != BELOW_GROUND)
@@ -137,9 +151,10 @@ def _refuse_just_afloat(
 
 
 def _refuse_kilometres(config: Config, sources: Sources, in_fluid: Array) -> None:
+    """Refuse a large earthquake so shallow that its depth was probably given in kilometres."""
     spots = sources.spots
     moments = np.array(
-        [max((abs(value) for _, value in each.moment_tensor or ()), default=0) for each in sources.points]
+        [max((abs(value) for _, value in source.moment_tensor or ()), default=0) for source in sources.points]
     )
     quakes = spots.by_depth & ~in_fluid & (moments > SMALLEST_QUAKE) & (config.dimension == 3)
     shallow = quakes & (spots.vertical < SHALLOWEST_QUAKE)
@@ -155,12 +170,14 @@ def _refuse_kilometres(config: Config, sources: Sources, in_fluid: Array) -> Non
 
 
 def _refuse_degrees(config: Config, key: str, spots: Spots, placer: Placer) -> None:
+    """Refuse positions in metres that are evidently longitudes and latitudes."""
     if (entry := placer.mistaken_degrees(spots)) is not None:
         cause = "its x and y are in metres, but read as degrees they fit the mesh; call them latitude and longitude"
         raise config.error((key, entry), cause)
 
 
 def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
+    """Locate the subfaults of a finite fault, which must all lie in a solid."""
     place = ("sources", fault.entry, "file")
     label = fault.rupture.where.label
 
@@ -181,6 +198,7 @@ def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
 
 
 def place_receivers(config: Config, stations: Stations, placer: Placer) -> Receivers:
+    """Locate the receivers and the fibres' knots, and choose their media. Those outside are refused or dropped."""
     names = stations.names
     sides = stations.sides
     fibres = lay_fibres(config, placer)
@@ -215,17 +233,20 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
         return config.error(("receivers", int(spots.entries[index])), f"{names[index]} {cause}")
 
     positions, location, settled = _settle_at_sea_floor(placer, spots, positions, location, sides)
-    media = [own or other for own, other in zip(sides, settled, strict=True)]
+    media = [side or settled_side for side, settled_side in zip(sides, settled, strict=True)]
     points = Points(positions, location, choose_media(location, placer.domain.model.fluid, media, complain), complain)
     _refuse_just_afloat(config, placer, points, spots, sides)
     return Receivers(names[: len(stations.names) - len(dropped)], points, fibres, dropped, spots)
 
 
 def planned_positions(config: Config, domain: Domain) -> tuple[Array, Array]:
-    """Those of the sources and of the receivers, inside the mesh or not. Shots may share places and names."""
+    """Return the positions of the sources and of the receivers of all shots, whether inside the mesh or not.
+
+    A receiver position that several shots use is listed once.
+    """
     if config.shots:
-        each = [planned_positions(config.shot(index), domain) for index in range(len(config.shots))]
-        of_sources, of_receivers = map(np.concatenate, zip(*each, strict=True))
+        by_shot = [planned_positions(config.shot(index), domain) for index in range(len(config.shots))]
+        of_sources, of_receivers = map(np.concatenate, zip(*by_shot, strict=True))
         return of_sources, np.unique(of_receivers, axis=0)
     placer = Placer(domain)
     sources = list_sources(config, domain.geography)

@@ -1,4 +1,4 @@
-"""Receivers that would record nothing, or next to nothing, of what they were put there for."""
+"""Checks for receivers that would record nothing, or next to nothing, of what they were put there for."""
 
 import numpy as np
 
@@ -13,13 +13,14 @@ from sem.placement.shot import PlacedShot
 from sem.signal.resampling import PASS_BAND
 
 MAX_FILTERED = 0.5
-"""The share of a source's energy that `output.interval` may take out of the traces unasked."""
+"""The largest fraction of a source's energy that `output.interval` may filter out of the traces unasked."""
 AFLOAT = "on the free surface of a fluid, where pressure and level motion are zero"
 
 
 def check_receivers(shot: PlacedShot, problem: Problem) -> InputError | None:
+    """Return the error to raise for a receiver on a fluid's free surface or for too long an interval, or else None."""
     config, receivers = shot.config, shot.receivers
-    # One that is put there by its height, to record motion, does record the surface's rise and fall.
+    # A receiver that is put there by its height, to record motion, does record the surface's rise and fall.
     for index in unconfirmed_afloat(config, receivers, problem).tolist():
         spots = receivers.spots[np.array([index])]
         on_fibre = index >= len(receivers.names)
@@ -40,7 +41,10 @@ def check_receivers(shot: PlacedShot, problem: Problem) -> InputError | None:
 
 
 def unconfirmed_afloat(config: Config, receivers: Receivers, problem: Problem) -> Array:
-    """The receivers and fibres' knots whose nodes are all held at zero, in a fluid."""
+    """Return the indices of the receivers and knots on a fluid's free surface that lack `allow_afloat`.
+
+    These are the points in a fluid whose nodes are all held at zero.
+    """
     points = receivers.points
     if not points.in_fluid.any():
         return np.zeros(0, int)
@@ -52,11 +56,11 @@ def unconfirmed_afloat(config: Config, receivers: Receivers, problem: Problem) -
     # A cable in a well may well begin at the surface, so a fibre counts only where it runs along it.
     knots = np.arange(len(afloat)) >= len(receivers.names)
     afloat &= ~knots | np.append(afloat[1:] & (entries[1:] == entries[:-1]), False)
-    return np.flatnonzero(afloat & ~np.array([bool(each.allow_afloat) for each in config.receivers])[entries])
+    return np.flatnonzero(afloat & ~np.array([bool(receiver.allow_afloat) for receiver in config.receivers])[entries])
 
 
 def lost_to_interval(config: Config, signals: list[Signal]) -> tuple[float, float]:
-    """The highest frequency that the traces keep, and the largest share of a source's energy above it."""
+    """Return the traces' highest frequency in Hz, and the largest fraction of a source's energy above it."""
     if not (config.output.interval and config.receivers):
         return np.inf, 0.0
     kept = PASS_BAND / (2 * config.output.interval)

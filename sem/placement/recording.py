@@ -1,4 +1,4 @@
-"""From what a back end samples after each step to the traces of receivers and fibres."""
+"""The conversion of a back end's samples after each step into the traces of receivers and DAS channels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,15 +16,20 @@ ALONG_FIBRES = {"axial_strain": "displacement", "axial_strain_rate": "velocity"}
 
 
 def quantities_recorded(quantities: Sequence[str], receivers: Receivers) -> list[str]:
+    """Return the quantities in the record: those asked for, and the DAS quantities if there are fibres."""
     return [*quantities, *(ALONG_FIBRES if receivers.fibres else ())]
 
 
 def quantities_read(recorded: Sequence[str]) -> list[str]:
+    """Return the quantities that must be read from the field to make the `recorded` ones."""
     return list(dict.fromkeys(ALONG_FIBRES.get(name, name) for name in recorded))
 
 
 class Recorder:
-    """`turns` [receiver, 3, 3] hold true east, north and up as their columns."""
+    """Rotates, filters and scales the samples of each chunk of steps into traces.
+
+    The rotation matrices `turns` [receiver, 3, 3] hold true east, north and up as their columns.
+    """
 
     def __init__(
         self,
@@ -40,10 +45,13 @@ class Recorder:
         self._count = len(receivers.names)
         self._fibres = receivers.fibres
         self._sources = {name: ALONG_FIBRES.get(name, name) for name in quantities}
-        self._filters = {name: clock.filters(QUANTITIES[own].derivative, block) for name, own in self._sources.items()}
+        self._filters = {
+            name: clock.filters(QUANTITIES[source].derivative, block) for name, source in self._sources.items()
+        }
         self._previous: list[Array] = []
 
     def state(self) -> dict[str, Array]:
+        """Return the filters' state, for a checkpoint."""
         return {
             f"filters/{name}/{index}/{key}": np.array(getattr(stage, f"_{key}"))
             for name, stages in self._filters.items()
@@ -52,8 +60,8 @@ class Recorder:
         }
 
     def resume(self, samples: Sequence[Array], state: dict[str, Array]) -> None:
-        """`samples` are each field's last ones, [row, component]."""
-        self._previous = [own[None] for own in samples]
+        """Continue from a checkpoint's `state`. `samples` are each field's last ones, as [row, component]."""
+        self._previous = [field_samples[None] for field_samples in samples]
         for name, stages in self._filters.items() if self._reading.ranks.is_root else ():
             for index, stage in enumerate(stages):
                 for key in stage.STATE:
@@ -61,17 +69,17 @@ class Recorder:
                     setattr(stage, f"_{key}", value.copy() if value.ndim else value.item())
 
     def record(self, after: Sequence[Array]) -> dict[str, Array]:
-        """From each field's next [step, row, component] to what that completes of each quantity's record.
+        """Take each field's next samples [step, row, component], and return the part of the record that they complete.
 
-        Only the root rank gets any.
+        Each quantity is [receiver or channel, component, sample] in SI units. Only the root rank gets any.
         """
         previous = self._previous or [np.zeros_like(samples[:1]) for samples in after]
         before = [np.concatenate([last, samples[:-1]]) for last, samples in zip(previous, after, strict=True)]
         self._previous = [samples[-1:].copy() for samples in after]
         traces = {}
-        found = {name: self._reading.quantity(name, before, after) for name in sorted({*self._sources.values()})}
-        for name, own in self._sources.items():
-            if (read := found[own]) is None:
+        readings = {name: self._reading.quantity(name, before, after) for name in sorted({*self._sources.values()})}
+        for name, source in self._sources.items():
+            if (read := readings[source]) is None:
                 continue
             if self._fibres and name in ALONG_FIBRES:
                 knots = read[:, self._count :].reshape(len(read), -1)
@@ -80,13 +88,14 @@ class Recorder:
                 values = np.moveaxis(self._turned(name, read[:, : self._count]), 0, -1)
             for stage in self._filters[name]:
                 values = stage.push(values)
-            traces[name] = scaled(values, self._scales.of(own))  # last: small physical values would be slow to filter
+            # Scaling comes last, since small physical values would be slow to filter.
+            traces[name] = scaled(values, self._scales.of(source))
         return traces
 
     def transposed(self, records: dict[str, Array], steps: int) -> list[Array]:
-        """The transpose of a whole run's `record`, to each field's [step, block, site, component].
+        """Apply the transpose of a whole run's `record`, and return each field's [step, block, site, component].
 
-        The root rank has the `records`.
+        Only the root rank has the `records`.
         """
         ranks, parts = self._reading.ranks, self._reading.parts
         totals: list[Any] = [0] * len(parts)
@@ -97,7 +106,7 @@ class Recorder:
         return totals
 
     def _unfiltered(self, name: str, values: Array, steps: int) -> Array:
-        """[step, point, component]."""
+        """Apply the transposed scaling, filters, and rotation or gauges, giving [step, point, component]."""
         values = values * self._scales.of(self._sources[name])
         for stage in reversed(self._filters[name]):
             values = stage.transposed(values)
@@ -106,18 +115,20 @@ class Recorder:
             spread = (self._fibres.matrix.T @ values[:, 0]).T.reshape(values.shape[-1], knots, -1)
             return np.pad(spread, ((0, steps - len(spread)), (self._count, 0), (0, 0)))
         units = np.eye(values.shape[1])[:, None].repeat(self._count, axis=1)
-        turned = (self._turned(name, units).swapaxes(0, 1) @ values).transpose(2, 0, 1)
-        return np.pad(turned, ((0, steps - len(turned)), (0, knots), (0, 0)))
+        rotated = (self._turned(name, units).swapaxes(0, 1) @ values).transpose(2, 0, 1)
+        return np.pad(rotated, ((0, steps - len(rotated)), (0, knots), (0, 0)))
 
     def _turned(self, name: str, values: Array) -> Array:
-        """[step, receiver, component], from the mesh's axes to true east and north."""
+        """Rotate `values` [step, receiver, component] from the mesh's axes to true east and north."""
         if self._turns is None or name == "pressure":
             return values
-        turns = self._turns.astype(values.dtype)
+        rotations = self._turns.astype(values.dtype)
         if name == "strain":
-            return (turns.swapaxes(1, 2) @ values[..., VOIGT] @ turns)[..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]]
-        turned = values.copy()
+            return (rotations.swapaxes(1, 2) @ values[..., VOIGT] @ rotations)[
+                ..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]
+            ]
+        rotated = values.copy()
         east, north = (values[..., 0], values[..., 1])
         for axis in 0, 1:
-            turned[..., axis] = east * turns[:, 0, axis] + north * turns[:, 1, axis]
-        return turned
+            rotated[..., axis] = east * rotations[:, 0, axis] + north * rotations[:, 1, axis]
+        return rotated

@@ -1,4 +1,4 @@
-"""The highest frequency that the mesh carries, and how much of the sources lies above it."""
+"""The highest frequency that the mesh resolves, and how much of the sources' energy lies above it."""
 
 from dataclasses import dataclass
 
@@ -12,23 +12,29 @@ from sem.meshing.wavelength import points_per_wavelength
 from sem.space import geometry
 
 MAX_UNRESOLVED = 0.05
-"""The share of a source's energy above the resolved frequency at which a run is refused."""
+"""A run is refused if more than this fraction of a source's energy lies above the resolved frequency."""
 
 
 @dataclass(frozen=True)
 class Resolution:
+    """The mesh's highest resolved `frequency` in Hz, compared with the spectrum of the least resolved `source`."""
+
     frequency: float
     cell: int
     """The element that sets the frequency."""
     share: float
-    """The largest share of any source's energy that lies above it, after the low-pass filters."""
+    """The largest fraction of any source's energy that lies above the frequency, after the low-pass filters."""
     source: int
     needed: float
     """The frequency below which that source has all but a thousandth of its energy."""
 
 
 def resolved_frequency(domain: Domain) -> tuple[float, int]:
-    """And the cell that sets it."""
+    """Return the highest frequency in Hz that the mesh resolves, and the cell that sets it.
+
+    A cell resolves c N / (P h), with its slowest speed c, its longest edge h, the degree N, and the P points per
+    wavelength that this degree needs.
+    """
 
     def frequencies(piece: slice) -> Array:
         edges = geometry.edge_lengths(domain.mesh, piece).max(axis=1)
@@ -40,10 +46,13 @@ def resolved_frequency(domain: Domain) -> tuple[float, int]:
 
 
 def assess_resolution(config: Config, highest: tuple[float, int], signals: list[Signal]) -> Resolution:
+    """Compare the sources' spectra with `highest`, which is the result of `resolved_frequency`."""
     worst = []
     for signal in signals:
-        band, shares = signal.energy_shares(config.output.low_pass)
-        worst.append((float(np.interp(highest[0], band, shares)), signal.source, float(band[np.argmax(shares < 1e-3)])))
+        band, fractions = signal.energy_shares(config.output.low_pass)
+        worst.append(
+            (float(np.interp(highest[0], band, fractions)), signal.source, float(band[np.argmax(fractions < 1e-3)]))
+        )
     return Resolution(highest[0], highest[1], *max(worst))
 
 

@@ -16,19 +16,22 @@ from sem.meshing.levels import Levels
 from sem.space.ground import GroundSurface
 
 ROUNDING = 2e-4
-"""Heights that differ by less than this share of a floor element's width count as equal, since files round them."""
+"""Heights that differ by less than this fraction of a floor element's width count as equal, since files round them."""
 CLOSE = 0.01
-"""A point less than this share of a floor element's width above the floor may be meant to stand on it."""
+"""A point less than this fraction of a floor element's width above the floor may be meant to stand on it."""
 MIN_UPWARD = 0.1
 """A face whose unit normal has a smaller z is a wall or a ceiling."""
 MAX_NODES_COMPARED = 1000
 
 
 class SeaFloor:
-    """Heights are NaN where there is no floor. `horizontal` is always [point, horizontal axis]."""
+    """The heights in m of the meshed and of the given sea floor.
+
+    Heights are NaN where there is no floor. `horizontal` is always [point, horizontal axis].
+    """
 
     def __init__(self, domain: Domain, cells: Array, faces: Array, corners: Array) -> None:
-        """`corners` is [face, corner, axis]."""
+        """The floor consists of one face of each cell, whose `corners` are [face, corner, axis]."""
         self._domain, self._corners = domain, corners
         self._surface = GroundSurface(domain.mesh, cells, faces)
         self._width = float(np.median(np.ptp(corners[..., :-1], axis=1).max(axis=1)))
@@ -38,14 +41,14 @@ class SeaFloor:
         return self._surface.heights(horizontal)
 
     def given(self, horizontal: Array) -> Array:
-        """A floor that is none of the mesher's surfaces is given just as it is meshed."""
+        """Return the heights of the given floor, or of the meshed one if it is none of the mesher's surfaces."""
         if self._given_surface is None:
             return self.meshed(horizontal)
         levels, index, bounds = self._given_surface
         return levels.given_heights(np.clip(horizontal.T, bounds[:, :1], bounds[:, 1:]))[index]
 
     def mismatch(self, horizontal: Array) -> Array:
-        """The most that the two floors differ within half an element of each point, with the rounding."""
+        """Return the most that the two floors differ within half an element of each point, plus the rounding."""
         worst = np.zeros(len(horizontal))
         if self._given_surface is not None:
             steps = np.indices((3,) * horizontal.shape[1]).reshape(horizontal.shape[1], -1).T - 1
@@ -54,13 +57,13 @@ class SeaFloor:
         return worst + self.rounding
 
     def is_near(self, positions: Array) -> Array:
-        """Whether the floors may matter to these points. It spares the others the reading of the given one."""
+        """Return whether each point is near the meshed floor. For the others, the given floor need not be read."""
         asked = self._domain.model.config.mesh
         reach = self._width + sum(layer.least_thickness or 0 for layer in asked.layers or ())
         return np.asarray(abs(positions[:, -1] - self.meshed(positions[:, :-1])) <= reach)
 
     def is_just_above(self, positions: Array) -> Array:
-        """For points that are in the water or on the floor."""
+        """Return whether each point, which is in the water or on the floor, may be meant to stand on the floor."""
         close = self.is_near(positions)
         if close.any():
             horizontal = positions[close, :-1]
@@ -69,7 +72,7 @@ class SeaFloor:
         return close
 
     def _sag(self, horizontal: Array) -> Array:
-        """How far the real floor may be from that of a mesh file, judging by how much the meshed one bends."""
+        """Estimate how far the real floor may be from that of a mesh file, from how much the meshed one bends."""
         sag = np.zeros(len(horizontal))
         if self._given_surface is None:
             for step in self._width * np.eye(horizontal.shape[1]):
@@ -91,7 +94,7 @@ class SeaFloor:
 
 
 def find_sea_floor(domain: Domain) -> SeaFloor | None:
-    """The faces of solid elements that have a fluid on top of them, if there are any."""
+    """Return the faces of solid elements that have a fluid on top of them, or None if there are none."""
     mesh = domain.mesh
     fluid = domain.model.fluid
     if fluid.all() or not fluid.any():

@@ -1,4 +1,4 @@
-"""One set of sources and receivers, before there is a grid."""
+"""One shot's sources and receivers, located in the mesh before its nodes are numbered."""
 
 from sem.acquisition.sources import list_sources
 from sem.acquisition.stations import list_receivers
@@ -13,7 +13,10 @@ from sem.timestepping.time_axis import earliest_time
 
 
 class PlacedShot:
-    """Made in two stages, so that what needs no mesh is refused first."""
+    """The sources and receivers of one shot.
+
+    The constructor reads them and `place` locates them, so that errors that need no mesh are reported first.
+    """
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -23,7 +26,10 @@ class PlacedShot:
         earliest_time(config, self.forcing.signals)  # for its checks
 
     def place(self, placer: Placer, highest: tuple[float, int], strict: bool) -> None:
-        """`highest` is the frequency that the mesh resolves, and the cell that sets it."""
+        """Locate and check the sources and receivers. If `strict`, also refuse sources that the mesh does not resolve.
+
+        `highest` is the frequency in Hz that the mesh resolves, and the cell that sets it.
+        """
         self.forcing.place(placer)
         self.receivers = place_receivers(self.config, self._stations, placer)
         ends = self.forcing.positions, self.receivers.points.positions
