@@ -1,1 +1,1 @@
-"""Work that looks at the field during a run: snapshots, peak motion, energy and a fluid's drift."""
+"""Monitors, which look at the field during a run: snapshots, PGD/PGV/PGA, energy and a fluid's drift."""

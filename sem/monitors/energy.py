@@ -18,17 +18,22 @@ from sem.signal.field_correction import AsStepped, FieldCorrection
 from sem.timestepping.time_axis import TimeAxis
 
 Term = tuple[Pending, list[list[float]]]
-"""Two products of the field, and how they add to twice the kinetic and twice the potential energy."""
+"""Two pending products of the field, and the weights [energy, product] with which they enter the energies.
+
+The energies are twice the kinetic and twice the potential one, in the kernels' units.
+"""
 
 
 class SchemeEnergy:
-    """The energy that the lossless scheme conserves exactly. It belongs half a step before the step that gives it.
+    """The energy that the lossless leapfrog scheme conserves exactly.
 
-    A fluid's potential energy lies in its pressure, so it needs the momenta of the steps on both sides.
+    In a solid it is E = ½ p·M⁻¹p + ½ uⁿ·K uⁿ⁺¹, with p the momentum between the two steps. So it belongs half a step
+    before the step that gives it. A fluid's potential energy lies in its pressure, which needs the momenta of the steps
+    on both sides.
     """
 
     def __init__(self, problem: Problem, backend: Backend, scales: Scales, steps: list[int], first: int) -> None:
-        """For those of the `steps` that a run can measure if it goes on from the step `first`."""
+        """Prepare for those of the `steps` that a run can measure if it continues from the step `first`."""
         self._factor = scales.factor
         self._step_coefficients = StepCoefficients.frozen(scales.step / scales.length)
         named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
@@ -41,7 +46,7 @@ class SchemeEnergy:
         self._terms: dict[int, list[Term]] = {}
 
     def look(self, step: int) -> list[Term]:
-        """Gives the terms of the step `reach` before this one, or none if that step is not wanted."""
+        """Queue this step's products, and return the terms of the step `reach` before it, if that one is wanted."""
         solid = self._solid
         fluid = self._fluid
         factor = self._factor
@@ -52,12 +57,8 @@ class SchemeEnergy:
                 terms.append((solid.products(solid.momentum() if self._smoothed else None), [[0, factor], [0, 0]]))
                 terms.append((solid.products(second=solid.force(self._step_coefficients)), [[0, 0], [-1, factor]]))
             if fluid:
-                terms.append(
-                    (
-                        fluid.products(fluid.momentum(), fluid.force(self._step_coefficients, True)),
-                        [[0, -factor], [0, 0]],
-                    )
-                )
+                product = fluid.products(fluid.momentum(), fluid.force(self._step_coefficients, True))
+                terms.append((product, [[0, -factor], [0, 0]]))
         if fluid:
             self._momenta = [*(self._momenta or [fluid.momentum()])[-2:], fluid.momentum()]
             if done in self._wanted:
@@ -68,11 +69,11 @@ class SchemeEnergy:
 
 
 class EnergyMonitor(Monitor):
-    """Records the energy of the field that the traces show.
+    """Records the energy of the dispersion-corrected field, which is the field that the traces show.
 
     The energy is the sources' work less what attenuation and the boundaries have taken. The scheme has the right amount
-    of both, but the dispersion correction's warp makes them come too early. `SourceWork` corrects the work, in each
-    episode (a stretch of steps in which sources act). The loss is read at a `sooner` step, by the waves' group advance.
+    of both, but the forward time-dispersion transform makes them come too early. `SourceWork` corrects the work in each
+    episode (a stretch of steps in which sources act). The loss is read at an earlier step; see `_group_advances`.
     """
 
     def __init__(
@@ -86,15 +87,15 @@ class EnergyMonitor(Monitor):
         interval: float,
         first: int,
     ) -> None:
-        """The run goes on from the step `first`. The root rank sets `writer` before that."""
+        """Prepare for a run that continues from the step `first`. The root rank must set `writer` before it does."""
         self._ranks = problem.ranks
         self._recorded = clock.every(interval)
         self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
         self.writer: ResultWriter | None = None
         self._sooner = self._recorded
-        """For each recorded step, the one by which the scheme has lost what the true field has."""
+        """For each recorded step, the earlier step by which the scheme has lost as much as the true field."""
         self._episodes: dict[int, range] = {}
-        """By the last step that each needs."""
+        """The episodes, keyed by the last step that each needs."""
         self._work: SourceWork | None = None
         self._sampled: set[int] = set()
         if isinstance(sampling, FieldCorrection):
@@ -142,23 +143,26 @@ class EnergyMonitor(Monitor):
             self._work.motions = table("energy/sources")
 
     def _within(self, steps: range) -> range:
-        """The indices of the recorded steps among these."""
+        """Return the indices of the recorded steps that lie within `steps`."""
         return range(bisect_left(self._recorded, steps.start), bisect_left(self._recorded, steps.stop))
 
     def _with_true_loss(self, index: int) -> Array:
-        """Waves that are yet to be absorbed hold as much kinetic energy as potential."""
+        """Return the kinetic and potential energy at a recorded step, with the loss read at its earlier step.
+
+        The difference is split evenly, since travelling waves hold as much kinetic energy as potential.
+        """
         now, sooner = self._stepped[self._recorded[index]], self._stepped[self._sooner[index]]
         return now + (sooner.sum() - now.sum()) / 2
 
     def _correct(self, episode: range) -> None:
+        """Write the energies of the recorded steps in an episode, with the sources' work corrected."""
         assert self._work
         changes, stepped_work = self._work.evaluate(episode)
         for index in self._within(episode):
             now, sooner = (max(steps[index] - episode.start, 0) for steps in (self._recorded, self._sooner))
             # Between the two steps, the energy changed by the sources' work as well as by the loss.
-            self._put(
-                index, self._with_true_loss(index) + (stepped_work[now] - stepped_work[sooner]) / 2 + changes[now]
-            )
+            work_between = stepped_work[now] - stepped_work[sooner]
+            self._put(index, self._with_true_loss(index) + work_between / 2 + changes[now])
 
     def _put(self, index: int, energies: Array) -> None:
         if self.writer:
@@ -171,11 +175,11 @@ def _loses_energy(problem: Problem) -> bool:
 
 
 def _group_advances(problem: Problem, clock: TimeAxis) -> Array:
-    """For each step, by how many steps the stepped waves have run ahead of the true ones.
+    """Return, for each step, by how many steps the stepped waves have run ahead of the true ones.
 
-    Waves of frequency w gain 1 − cos(w/2) in each step. This takes the mean over a source's radiated energy, which is
-    its power spectrum times w to the dimension less one for a force, and w² more for other sources. Of the sources that
-    have begun, the one of the highest frequencies counts, as its waves are lost the most suddenly.
+    Waves of θ radians per step gain 1 − cos(θ/2) in each step. This is averaged over a source's radiated energy, which
+    in d dimensions is its power spectrum times θ^(d−1) for a force, and times θ^(d+1) for other sources. Of the sources
+    that have begun, the one with the highest frequencies counts, as its waves are lost the most suddenly.
     """
     config = problem.domain.model.config
     length = fft.next_fast_len(len(clock.amplitudes), real=True)

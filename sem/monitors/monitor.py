@@ -1,7 +1,4 @@
-"""Output that looks at the field now and then, such as snapshots, energy and peak motion.
-
-At one of its steps, a watcher queues work on the device, and returns what the host is to do with the results later.
-"""
+"""The interface of work that looks at the field now and then, such as snapshots, energy and PGD/PGV/PGA."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
@@ -10,24 +7,28 @@ from sem.arrays import Array
 from sem.output.checkpoint import Items
 
 Later = Callable[[], None]
+"""Work that the host is to do later, once the device has got that far."""
 
 
 class Monitor(ABC):
+    """Something that the time loop calls at each of its `steps`, and whose state a checkpoint keeps."""
+
     steps: Collection[int]
 
     @abstractmethod
-    def look(self, step: int) -> Later: ...
+    def look(self, step: int) -> Later:
+        """Queue this step's work on the device, and return what the host is to do with the results later."""
 
     def save(self) -> Items:
-        """This rank's part of what a checkpoint must keep of unfinished output. The field itself is not included."""
+        """Return this rank's part of the unfinished output, for a checkpoint. The field itself is not included."""
         return {}
 
-    def resume(self, fill: Callable[[Items], None]) -> None:  # noqa: B027 (most watchers have nothing to take)
-        """Take back what `save` gave, by letting `fill` write into blank items."""
+    def resume(self, fill: Callable[[Items], None]) -> None:  # noqa: B027 (most monitors have nothing to restore)
+        """Restore what `save` gave, by letting `fill` write into blank items."""
 
     def remember(self) -> dict[str, Array]:
-        """What the host holds of unfinished output. It is asked after the look at the checkpoint's step."""
+        """Return what the host holds of unfinished output. This is called after `look` at the checkpoint's step."""
         return {}
 
     def recall(self, arrays: dict[str, Array]) -> None:  # noqa: B027
-        """Take back what `remember` gave."""
+        """Restore what `remember` gave."""

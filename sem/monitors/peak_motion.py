@@ -1,4 +1,4 @@
-"""The map of peak ground displacement, velocity and acceleration, from the motion that the traces show."""
+"""Maps of peak ground displacement, velocity and acceleration (PGD, PGV, PGA), from the motion that the traces show."""
 
 import math
 
@@ -17,11 +17,14 @@ from sem.timestepping.time_axis import TimeAxis
 SAMPLES_BETWEEN_LOOKS = 16
 MIN_STEPS_BETWEEN_LOOKS = 48
 WIDEST_PHASE_GAP = 0.2
-"""In radians of the highest frequency, between the times that are searched. A peak is missed by 0.5% at most."""
+"""The largest gap between the times that are searched, in radians at the highest frequency.
+
+A peak is then missed by 0.5% at most.
+"""
 
 
 class PeakSchedule:
-    """When the ground's history is sampled, and which steps each look at it searches for peaks."""
+    """The steps at which the ground's motion is sampled, and the batches of steps that are searched for peaks."""
 
     def __init__(self, clock: TimeAxis, sampling: Sampling) -> None:
         self.sampling = sampling
@@ -33,24 +36,25 @@ class PeakSchedule:
         self._batch = max(SAMPLES_BETWEEN_LOOKS * sampling.stride, MIN_STEPS_BETWEEN_LOOKS)
 
     def batches(self) -> dict[int, range]:
-        """By the step at which their last sample is there: the steps to search then."""
+        """Return the batches of steps to search, each keyed by the step at which its last sample is available."""
         # Counting back from the end includes the last step, where a growing offset peaks.
         ends = range(self._last, self._first - 1, -self._batch) or [self._last]
         batches = (range(end, max(end - self._batch, self._first - 1), -self._spacing)[::-1] for end in ends)
         return {self.sampling.window(end)[-1]: steps for end, steps in zip(ends, batches, strict=True)}
 
     def samples(self, steps: range) -> Array:
-        """The steps whose samples a batch needs."""
+        """Return the steps whose samples a batch needs."""
         ends = self.sampling.window(steps[0]), self.sampling.window(steps[-1])
         return np.arange(min(window[0] for window in ends), ends[1][-1] + 1, self.sampling.stride)
 
     def history(self, nodes: Array) -> PeakHistory:
+        """Return the description of a ring buffer at `nodes` that is long enough for any batch."""
         frames = max((len(self.samples(steps)) for steps in self.batches().values() if steps), default=1)
         return PeakHistory(nodes, self.sampling.stride, frames)
 
 
 class PeakMonitor(Monitor):
-    """It watches the ground, which is in the last field."""
+    """Keeps the peak motion of the ground, which belongs to the last field: the solid."""
 
     def __init__(
         self,
@@ -81,7 +85,7 @@ class PeakMonitor(Monitor):
         return lambda: self._write(peaks)
 
     def _weights(self, steps: range) -> Array:
-        """[time derivative, step, frame of the history]."""
+        """Return the weights [time derivative, step, frame of the ring buffer] that give the motion at `steps`."""
         sampling = self._schedule.sampling
         samples = self._schedule.samples(steps)
         weights = np.zeros((len(MOTIONS), len(steps), self._frames))
@@ -96,5 +100,5 @@ class PeakMonitor(Monitor):
         values = sites.field.ranks.gather([(peaks * sites.field.owned[sites.nodes]).swapaxes(1, 2)])
         whole = gather_points(points, values, self._view.count)
         if self.writer and whole is not None:
-            for name, own in zip(MOTIONS, whole, strict=True):
-                self.writer.put(f"peak_motion/{name}", own.T[self._measures])
+            for name, motion_peaks in zip(MOTIONS, whole, strict=True):
+                self.writer.put(f"peak_motion/{name}", motion_peaks.T[self._measures])

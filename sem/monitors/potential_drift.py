@@ -15,11 +15,12 @@ from sem.monitors.monitor import Later, Monitor
 from sem.timestepping.time_axis import TimeAxis
 
 MAX_NOISE = 1e-3
-"""As a share of the pressure."""
+"""The largest rounding noise that is accepted, as a fraction of the pressure."""
 STEPS_PER_DRIFT_REMOVAL = 128
 
 
 def refuse_noisy(config: Config, domain: Domain, clock: TimeAxis, signals: list[Signal]) -> None:
+    """Refuse a float32 run in which a source makes the potential grow until rounding shows in the pressure."""
     rounding = float(np.finfo(np.float32).eps)
     remedy = "set solver.precision: float64"
     if config.solver.precision == "float64" or not domain.model.fluid.any():
@@ -38,7 +39,10 @@ def refuse_noisy(config: Config, domain: Domain, clock: TimeAxis, signals: list[
 
 
 class DriftRemover(Monitor):
-    """In a sealed fluid the potential can drift as a whole. That changes nothing, so it is taken out now and then."""
+    """Subtracts a constant from the potential of each sealed body of fluid at regular intervals.
+
+    There the potential can drift as a whole, which changes no output but costs digits.
+    """
 
     def __init__(self, problem: Problem, backend: Backend, clock: TimeAxis) -> None:
         cells, bodies = _sealed_cells(problem.domain) if problem.fields[0].medium.fluid else ((), np.zeros(0))
@@ -55,9 +59,10 @@ class DriftRemover(Monitor):
         matrix = field.selection(anchors)
         matrix.data *= field.own[cells[first]]
         self._anchors = self._state.hold(Probe(matrix, np.zeros(len(anchors))))
-        own = field.own[cells]
-        nodes, first = np.unique(every := field.nodes(cells[own]), return_index=True)
-        self._shift = self._state.shifter(nodes, bodies[own][first // every.shape[1]])
+        is_local = field.own[cells]
+        cell_nodes = field.nodes(cells[is_local])
+        nodes, first = np.unique(cell_nodes, return_index=True)
+        self._shift = self._state.shifter(nodes, bodies[is_local][first // cell_nodes.shape[1]])
 
     def look(self, step: int) -> Later:
         self._shift(self._ranks.allreduce(self._state.observe(self._anchors)()[:, 0]))
@@ -65,7 +70,7 @@ class DriftRemover(Monitor):
 
 
 def _sealed_cells(domain: Domain) -> tuple[Array, Array]:
-    """The cells of the bodies of fluid that only solids and rigid faces bound, and each one's body."""
+    """Return the cells of those bodies of fluid that only solids and rigid faces bound, and the body of each cell."""
     fluid = domain.model.fluid
     bodies = domain.fluid_bodies()
     sealed = fluid & ~np.isin(bodies, bodies[domain.boundaries.under("free", "stacey", "absorbing")[0]])

@@ -1,4 +1,4 @@
-"""The parts of the field that snapshots and maps show: straight cells between points, and how to read those."""
+"""The points and straight-sided cells on which snapshots and maps show the field, and how it is read there."""
 
 from dataclasses import dataclass
 
@@ -22,28 +22,35 @@ MAX_SLICE_POINTS = 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Only the root rank has the points and cells."""
+    """The `count` points [point, axis] of a snapshot or map, and the cells between them.
+
+    Only the root rank is sure to have the points and cells.
+    """
 
     count: int
     points: Array
     cells: Array
-    """[cell, corner], in lattice order."""
+    """The points of each cell, as [cell, corner] in lattice order."""
     sites: list[Sites]
-    """For each field."""
+    """The sites at which each field is read."""
 
 
 def snapshot_view(config: Config, index: int, problem: Problem) -> View:
+    """Return the view of `config.output.snapshots[index]`: a slice, the ground's surface or the whole volume."""
     kind = config.output.snapshots[index].type
     mesh = problem.domain.mesh
     if kind == "slice":
         return _slice_view(config, index, problem)
     if kind == "surface":
         return surface_view(config, problem)
-    every = np.arange((problem.domain.degree + 1) ** mesh.dimension)
-    return _grid_view(problem, np.arange(len(mesh.cells)), np.broadcast_to(every, (len(mesh.cells), len(every))))
+    all_points = np.arange((problem.domain.degree + 1) ** mesh.dimension)
+    return _grid_view(
+        problem, np.arange(len(mesh.cells)), np.broadcast_to(all_points, (len(mesh.cells), len(all_points)))
+    )
 
 
 def surface_view(config: Config, problem: Problem) -> View:
+    """Return the view of the GLL points on the ground; see `Domain.ground`."""
     domain = problem.domain
     cells, faces = domain.ground()
     if not len(cells):
@@ -52,7 +59,10 @@ def surface_view(config: Config, problem: Problem) -> View:
 
 
 def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
-    """The grid `points` [cell, point], each row a lattice, with no interpolation. An interface shows both its sides."""
+    """Return the view of the GLL `points` [cell, point] of some cells, which needs no interpolation.
+
+    Each row of `points` is a whole cell or one face. A fluid-solid interface is shown on both its sides.
+    """
     domain = problem.domain
     count = 0
     mesh = problem.domain.mesh
@@ -87,21 +97,23 @@ def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
 
 
 def _positions(field: Field, cells: Array, points: Array, numbers: Array, count: int) -> Array:
-    found = np.empty((count, field.mesh.dimension))
+    """Return the coordinates [number, axis] of the GLL `points` of some cells, placed by their `numbers`."""
+    positions = np.empty((count, field.mesh.dimension))
     size = 1024
     for piece in (slice(start, start + size) for start in range(0, len(cells), size)):
         places = geometry.positions(field.mesh, cells[piece], field.degree)
-        found[numbers[piece]] = np.moveaxis(np.take_along_axis(places, points[None, piece], axis=2), 0, -1)
-    return found
+        positions[numbers[piece]] = np.moveaxis(np.take_along_axis(places, points[None, piece], axis=2), 0, -1)
+    return positions
 
 
 def _grid_sites(field: Field, cells: Array, points: Array, numbers: Array) -> Sites:
+    """Return the sites that are one GLL point of each cell, and have these `numbers` in the view."""
     hits = np.arange(len(cells)), cells, geometry.grid_points(field.mesh.dimension, field.degree)[points]
     return Sites(field, numbers, *hits, np.ones(len(cells)), field.nodes(cells, points))
 
 
 def _slice_view(config: Config, index: int, problem: Problem) -> View:
-    """An even grid on the plane, less the cells that reach outside the mesh."""
+    """Return the view of a regular grid on a plane, without the cells that reach outside the mesh."""
     series = config.output.snapshots[index]
     mesh = problem.domain.mesh
     place = ("output", "snapshots", index)
@@ -140,18 +152,21 @@ def _slice_view(config: Config, index: int, problem: Problem) -> View:
 
 
 def _fit_columns(mesh: Mesh, columns: Array) -> Array:
-    """Bring points [height, column, axis] above the ground down onto it, and those below the bottom up. Gives which."""
+    """Move the points [height, column, axis] above the mesh down onto its top, and those below it up onto its bottom.
+
+    They are changed in place, and the result is a mask of those that moved.
+    """
 
     def inside(points: Array) -> Array:
-        found = np.ones(points.shape[:-1], bool)
-        found.flat[locate(mesh, points).outside] = False
-        return found
+        is_inside = np.ones(points.shape[:-1], bool)
+        is_inside.flat[locate(mesh, points).outside] = False
+        return is_inside
 
-    held = inside(columns)
-    moved = np.zeros_like(held)
+    in_mesh = inside(columns)
+    moved = np.zeros_like(in_mesh)
     for upwards in slice(None), slice(None, None, -1):
         points = columns[upwards]
-        first = held[upwards].argmax(axis=0)
+        first = in_mesh[upwards].argmax(axis=0)
         short = np.flatnonzero(first)
         good = points[first[short], short]
         bad = points[first[short] - 1, short]

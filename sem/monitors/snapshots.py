@@ -21,26 +21,29 @@ from sem.signal.field_correction import AsStepped, FieldCorrection, Sampling
 from sem.timestepping.time_axis import TimeAxis
 
 NEGLIGIBLE_ERROR = 0.0025
-"""Below this `FieldCorrection.error`, a snapshot takes the field as it was stepped."""
+"""Below this `FieldCorrection.error`, a snapshot takes the field as it was stepped, with no dispersion correction."""
 MAX_SLOTS = 64
-"""More than any field has, so that a node's identity and a slot make one key."""
+"""More slots than any field has, so that a node's global number and a slot can be combined into one key."""
 
 
 def _sampling_at(step: int, sampling: FieldCorrection | AsStepped) -> Sampling:
-    """A correction that changes next to nothing is left out, unless its narrow edge filters out rounding."""
+    """Return how the snapshot at `step` samples the field.
+
+    A dispersion correction that changes next to nothing is left out, unless its narrow band filters out rounding noise.
+    """
     if isinstance(sampling, FieldCorrection) and sampling.edge == BAND_EDGE and sampling.error(step) < NEGLIGIBLE_ERROR:
         return AsStepped()
     return sampling
 
 
 def most_open_frames(steps: list[int], sampling: FieldCorrection | AsStepped) -> int:
-    """How many snapshots at these steps are under way at once. Their windows are longest at the end."""
+    """Return the most snapshots at these steps that are under way at once. Their windows are longest at the end."""
     window = _sampling_at(steps[-1], sampling).window(steps[-1])
     return len(steps) - bisect_left(steps, steps[-1] - (window[-1] - window[0]))
 
 
 def sampled_nodes(view: View) -> int:
-    """About how many of this rank's nodes a view reads. One that interpolates reads whole elements."""
+    """Estimate how many of this rank's nodes a view reads. A view that interpolates reads whole elements."""
     return sum(
         len(np.unique(sites.cell)) * (sites.field.degree + 1) ** sites.field.mesh.dimension
         if sites.nodes is None
@@ -56,11 +59,13 @@ class _OpenFrame:
     step: int
     window: range
     weights: Array
-    """[sum, sample of the window]."""
+    """The weight of each sample in each sum, as [sum, sample of the window]."""
     totals: list[DeviceArray]
 
 
 class SnapshotMonitor(Monitor):
+    """Accumulates one series of snapshots on the device, and writes each when its last sample has been added."""
+
     def __init__(
         self,
         backend: Backend,
@@ -71,7 +76,7 @@ class SnapshotMonitor(Monitor):
         sampling: FieldCorrection | AsStepped,
         first: int,
     ) -> None:
-        """The run goes on from the step `first`. The root rank sets `writer` before that."""
+        """Prepare for a run that continues from the step `first`. The root rank must set `writer` before it does."""
         self._name = series.name
         self._scales = scales
         self._sampling = sampling
@@ -90,7 +95,7 @@ class SnapshotMonitor(Monitor):
         }
         unfinished = [(step, window) for step, window in windows.items() if window[-1] >= first]
         self.written = len(self.frames) - len(unfinished)
-        """How many snapshots are complete at the step `first`."""
+        """The number of snapshots that are complete at the step `first`."""
         self.steps = {step for _, window in unfinished for step in window if step >= first}
         self._unopened = deque(sorted(unfinished, key=lambda frame: frame[1][0]))
         self._open: list[_OpenFrame] = []
@@ -131,11 +136,11 @@ class SnapshotMonitor(Monitor):
             frame.totals[:] = [sums.begin(next(restored)) for sums in self._sums]
 
     def _open_frames(self, until: int) -> None:
+        """Begin the sums of the snapshots whose windows start at the step `until` or earlier."""
         while self._unopened and self._unopened[0][1][0] <= until:
             step, window = self._unopened.popleft()
-            weights = _sampling_at(step, self._sampling).weights(np.array([step]), np.array(window), self._stencils)[
-                :, 0
-            ]
+            sampling = _sampling_at(step, self._sampling)
+            weights = sampling.weights(np.array([step]), np.array(window), self._stencils)[:, 0]
             self._open.append(_OpenFrame(step, window, weights, [sums.begin() for sums in self._sums]))
 
     def _write(self, observed: Sequence[Pending]) -> None:
@@ -144,4 +149,6 @@ class SnapshotMonitor(Monitor):
         for name, reading in self._readings.items():
             values[name] = reading.from_stencils(name, [next(pending)()[None] for _ in reading.parts])
         if self.writer:
-            self.writer.append({name: scaled(np.array(own)[0], self._scales.of(name)) for name, own in values.items()})
+            self.writer.append(
+                {name: scaled(np.array(value)[0], self._scales.of(name)) for name, value in values.items()}
+            )

@@ -1,9 +1,10 @@
-"""What the dispersion correction changes in the energy while sources act.
+"""The change that the dispersion correction makes to the energy while sources act.
 
-A warped source puts exactly the true energy into the field, but does so too early. So the field is sampled at the
-sources, and their work is found twice: as it was stepped, and from the corrected force and motion. The difference
-belongs to the total energy. The virial theorem divides it: a force f that acts on the displacement u holds ½ f·u more
-in the stiffness than in the mass. In a fluid the same holds for the rates of the source and of the potential.
+After the forward time-dispersion transform, a source puts exactly the true energy into the field, but too early. So the
+field is sampled at the sources, and their work is computed twice: as it was stepped, and from the corrected force and
+motion. The difference is added to the total energy. The virial theorem divides it: a force f that acts on the
+displacement u holds ½ f·u more energy in the stiffness than in the mass. In a fluid the same holds for the rates of the
+source and of the potential.
 """
 
 import numpy as np
@@ -18,16 +19,16 @@ from sem.signal.field_correction import AsStepped, FieldCorrection, Sampling, St
 from sem.timestepping.time_axis import TimeAxis
 
 ACTIVE = 1e-3
-"""A source acts while it changes by more than this share of its fastest change."""
+"""A source acts while it changes by more than this fraction of its fastest change."""
 MAX_ERROR = 0.02
 """Below this `FieldCorrection.error`, which overstates it, the energy is left as it was stepped."""
 STEPS_AT_ONCE = 256
 
 
 def find_episodes(clock: TimeAxis, correction: FieldCorrection, advances: Array) -> list[range]:
-    """The stretches of steps in which the warp of the sources shows in the energy.
+    """Return the episodes: the stretches of steps in which the transform of the sources shows in the energy.
 
-    It also does where the loss is read sooner, by so many `advances` at each step, since work is done in between.
+    An episode also counts if the loss is read earlier, by `advances` steps at each step, since work is done in between.
     """
     changes = np.abs(np.diff(clock.signals[: clock.last_step + 1], axis=0, prepend=0))
     active = np.flatnonzero((changes > ACTIVE * changes.max(axis=0)).any(axis=1))
@@ -43,6 +44,8 @@ def find_episodes(clock: TimeAxis, correction: FieldCorrection, advances: Array)
 
 
 class SourceWork:
+    """Samples the field at the sources, and computes their work with and without the dispersion correction."""
+
     def __init__(
         self,
         problem: Problem,
@@ -64,9 +67,13 @@ class SourceWork:
             probe = Probe(sparse.vstack([values, increments], format="csr"), np.repeat([0, MOMENTUM], len(nodes)))
             self._probes.append((state, state.hold(probe)))
         self.motions: dict[int, Array] = {}
-        """By step, [field, (u, its last increment), signal]: the field weighed by the forces of each signal."""
+        """For each sampled step, the field's products with the nodal forces of each signal.
+
+        The axes are [field, (u, its last increment), signal].
+        """
 
     def sampled_steps(self, episode: range) -> range:
+        """Return the steps whose samples the correction of an episode needs."""
         first = min(self._correction.window(step)[0] for step in (episode[0], episode[-1]))
         return range(max(first, 0), self._correction.window(episode[-1])[-1] + 1)
 
@@ -83,9 +90,9 @@ class SourceWork:
         return keep
 
     def evaluate(self, episode: range) -> tuple[Array, Array]:
-        """The changes to the energy [step, (kinetic, potential)], and the stepped sources' work so far [step].
+        """Return the changes to the energy [step, (kinetic, potential)], and the stepped sources' work so far [step].
 
-        Both are twice the energy in the kernels' units, half a step before each step.
+        Both are twice the energy in the kernels' units, half a step before each step of the episode.
         """
         sampled = self.sampled_steps(episode)
         signals = self._clock.signals
@@ -95,17 +102,17 @@ class SourceWork:
         series = np.concatenate([series, motions], axis=1)
 
         batches = [episode[start : start + STEPS_AT_ONCE] for start in range(0, len(episode), STEPS_AT_ONCE)]
-        true, stepped = (
+        corrected, stepped = (
             np.concatenate([self._terms(sampling, steps, sampled, series) for steps in batches], axis=1)
             for sampling in (self._correction, AsStepped())
         )
-        power, virial = np.pad(true - stepped, ((0, 0), (1, 0)))
+        power, virial = np.pad(corrected - stepped, ((0, 0), (1, 0)))
         work = np.cumsum(power)[:-1]
         excess = (virial[:-1] + virial[1:]) / 2
         return np.stack([work - excess, work + excess], axis=1) / 2, np.cumsum(stepped[0]) - stepped[0]
 
     def _terms(self, sampling: Sampling, steps: range, sampled: range, series: Array) -> Array:
-        """[(the sources' power, the potential energy's excess over the kinetic), step], each doubled.
+        """Return twice the sources' power and twice the excess of potential over kinetic energy, as [term, step].
 
         `series` is [sampled step, the force and then each field, (value, increment), signal].
         """
@@ -114,8 +121,8 @@ class SourceWork:
         weights = sampling.weights(np.array(steps), samples, [Stencil.VALUE, Stencil.SUM, Stencil.DIFFERENCE])
         values, increments = np.moveaxis(series[samples - sampled.start], 2, 0)
         value, rate, second = (
-            np.moveaxis(np.tensordot(own, source, 1), 1, 0)
-            for own, source in zip(weights, (values, increments / 2, increments), strict=True)
+            np.moveaxis(np.tensordot(stencil_weights, source, 1), 1, 0)
+            for stencil_weights, source in zip(weights, (values, increments / 2, increments), strict=True)
         )
         power, excess = np.zeros((2, len(steps), series.shape[-1]))
         for index, field in enumerate(self._problem.fields, 1):
