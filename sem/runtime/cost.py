@@ -18,14 +18,14 @@ CHUNK_SECONDS = 0.1
 @dataclass(frozen=True)
 class Cost:
     device_bytes: int
-    """The fields, the operator, and the sums for snapshots and peak motion."""
+    """The bytes of the fields, the operator, and the sums for snapshots and PGD/PGV/PGA."""
     host_bytes: int
-    """All that the process holds after the set-up."""
+    """The bytes that the process holds after the set-up."""
     result_bytes: int
     snapshot_bytes: int
     setup_seconds: float
     loop_seconds: float
-    """From a few timed steps, without sources, absorbing boundaries or output."""
+    """An estimate from a few timed steps, without sources, absorbing boundaries or output."""
 
 
 def estimate_cost(simulation: PreparedShot) -> Cost:
@@ -40,7 +40,10 @@ def estimate_cost(simulation: PreparedShot) -> Cost:
 
 
 def disk_bytes(simulation: PreparedShot) -> int:
-    """With two checkpoints if the run looks long enough to take any: a new one is written before the last goes."""
+    """Estimate the disk space of the result, the snapshots and any checkpoints.
+
+    A run that looks long enough to take checkpoints needs room for two: a new one is written before the last goes.
+    """
     config = simulation.config
     size = result_bytes(simulation) + snapshot_bytes(simulation)
     seconds = simulation.clock.steps * simulation.busiest_nodes / simulation.device.points_per_chunk * CHUNK_SECONDS
@@ -81,6 +84,7 @@ def snapshot_bytes(simulation: PreparedShot) -> int:
 
 
 def _seconds_per_step(simulation: PreparedShot) -> float:
+    """Time a few steps without sources. This overwrites the fields on the back end."""
     backend = simulation.backend
     step_coefficients = StepCoefficients.stepping(simulation.clock.step / simulation.problem.length)
 

@@ -1,8 +1,8 @@
-"""How much error local time stepping adds to that of one step for all.
+"""An estimate of the error that local time stepping (LTS) adds, compared with one global step.
 
-The dispersion correction removes the coarse step's error, everywhere. A finer level has less of its own, so there
-the correction goes too far: the moduli act as if smaller by ω² times the level's factors, and waves lag for as long as
-they stay. Output that is not corrected has the coarse step's error over the whole run.
+The dispersion correction removes the coarse step's error everywhere. A finer level has less error of its own, so there
+the correction goes too far: the moduli act as if smaller by the fraction ω² times the sum of the levels' factors, and
+waves lag for as long as they stay. Output that is not corrected has the coarse step's error over the whole run.
 """
 
 from collections.abc import Sequence
@@ -19,10 +19,12 @@ from sem.space import geometry
 
 MAX_ERROR = 0.005
 STACEY_ECHO = 0.08
-"""What Stacey faces on finer levels echo more, per radian in a step, if they cover a wavelength."""
+"""The extra spurious reflection from Stacey faces on finer levels, per radian in a step, if they cover a wavelength."""
 
 
 class LevelError:
+    """Estimates the error of a choice of LTS levels, for the sources of all shots."""
+
     def __init__(self, domain: Domain, shots: Sequence[PlacedShot], global_step: float) -> None:
         config = domain.model.config
         mesh = domain.mesh
@@ -37,13 +39,17 @@ class LevelError:
         fluid, neighbours = domain.model.fluid, domain.topology.neighbours
         free = domain.boundaries.under("free")[0]
         self._guides = [free[~fluid[free]], np.nonzero((neighbours >= 0) & (fluid[neighbours] != fluid[:, None]))[0]]
-        """The cells along which surface waves run, and those of a sea floor."""
+        """The cells that guide waves: those at a solid's free surface, and those at a fluid-solid interface."""
 
         highest = max(max(shot.resolution.frequency, shot.resolution.needed) for shot in shots)
         self._powers = np.max([_mean_powers(s, config.output.low_pass, highest) for s in signals], axis=0)
 
     def error(self, finer: Array, step: float, factor: float, corrected: bool) -> float:
-        """`finer` says which of the user's cells are on levels from 1 on, and `factor` is the sum of theirs."""
+        """Return the added misfit as a fraction, for a coarse `step` in seconds.
+
+        `finer` marks the user's cells on levels from 1 on, and `factor` is the sum of those levels' factors in s².
+        `corrected` says whether time dispersion is removed from the output.
+        """
         frequency, square, cube = self._powers
         error = factor * (square + cube * self._stay(finer) / 2)
         faces = finer[self._domain.boundaries.under("stacey")[0]].sum()
@@ -51,7 +57,11 @@ class LevelError:
         return error if corrected else max(error, cube * self._duration * (step**2 - self._global_step**2) / 24)
 
     def _stay(self, finer: Array) -> float:
-        """How long a wave may spend in these cells: across their largest island, and by chance all the time."""
+        """Estimate how many seconds a wave may spend in the `finer` cells.
+
+        That is the longest time in one connected island of them, plus the fraction of the run that it spends in them by
+        chance.
+        """
         if not len(cells := np.flatnonzero(finer)):
             return 0.0
         mesh = self._domain.mesh
@@ -70,17 +80,17 @@ class LevelError:
         around = self._speeds[np.where(neighbours >= 0, neighbours, cells[:, None])].max(axis=1)
         # A slow island holds a wave for more crossings, the faster its surroundings are.
         crossings = (np.maximum.reduceat(around[order], starts) / slowest).clip(min=1) ** 2
-        shares = [
+        fractions = [
             self._modes[cells].sum() / self._modes.sum(),
-            *(finer[own].mean() for own in self._guides if len(own)),
+            *(finer[guide].mean() for guide in self._guides if len(guide)),
         ]
-        return min(self._duration, (crossings * widths / slowest).max() + self._duration * max(shares))
+        return min(self._duration, (crossings * widths / slowest).max() + self._duration * max(fractions))
 
 
 def _mean_powers(signal: Signal, low_pass: float | None, highest: float) -> Array:
-    """The root mean squares of ω, ω² and ω³ in a far trace of acceleration, up to the `highest` frequency.
+    """Return the root mean squares of ω, ω² and ω³ in a far-field trace of acceleration, up to `highest` Hz.
 
-    Acceleration errs the most. It counts whatever is recorded, so that the step does not depend on the output.
+    Acceleration has the largest error. It is used whatever is recorded, so that the step does not depend on the output.
     """
     frequencies, above = signal.energy_shares(low_pass)
     middles = np.pi * (frequencies[1:] + frequencies[:-1])

@@ -1,4 +1,4 @@
-"""Choose local time stepping's coarse step, and the level of each element."""
+"""The choice of the coarse step of local time stepping (LTS), and of the level of each element."""
 
 import math
 from bisect import bisect_right
@@ -20,46 +20,55 @@ from sem.timestepping.cfl_limit import SAFETY
 from sem.timestepping.time_axis import make_time_axis, round_down
 
 RATIO = 2 * math.sqrt(DEEPEST_CUT)
-"""Of the longest steps of two levels."""
+"""The ratio of the CFL limits of two consecutive levels."""
 SHARE, GIVEN_SHARES = 0.92, (0.88, 0.7)
-"""The step's share of the limit that the levels are laid out for. Their borders and the layer's friction cost some.
+"""The step as a fraction of the CFL limit that the levels are laid out for: if it is automatic, and if it is given.
 
-A given step cannot yield, so it has a second try.
+The levels' borders and the sponge's damping lower the true limit. A given step cannot be shortened, so it gets a second
+attempt with a wider margin.
 """
 WORTHWHILE = 1.2
-"""The gain for which `auto` tries."""
+"""The least predicted speed-up for which `local_stepping: auto` tries LTS."""
 PASS_COST, FIRST_PASS_COST, LOSSY_COST = 1.6, 2.1, 2.0
-"""Beside a lossless element in a plain step: one on a finer level with its moves to and fro, on level 1, and with Q."""
+"""The cost of one element, relative to a lossless one in a plain step.
+
+The three are for a pass on a level beyond 1 and on level 1, with the transfers between levels, and for attenuation.
+"""
 
 
 def plan_levels(
     domain: Domain, layer: Layer, shots: Sequence[PlacedShot], device: Device, attempt: int = 0
 ) -> LtsPlan | None:
-    """None where one step is to serve all."""
+    """Return the plan with the greatest gain within `MAX_ERROR`, or None if one global step is to be used.
+
+    If the step is given, the error is not limited, and `attempt` selects the margin from `GIVEN_SHARES`.
+    """
     config = domain.model.config
     asked = config.time.local_stepping
     given = None if config.time.step == "auto" else config.time.step
     if asked is False or (given and asked == "auto"):
         return None
-    ladder = _LevelCostModel(domain, layer, device)
-    # Asked for by name, the levels count element updates only, so that they are the same on every device.
-    gain, least = (ladder.gain, WORTHWHILE) if asked == "auto" else (ladder.ideal_gain, 0.0)
-    tops = [given / GIVEN_SHARES[attempt]] if given else ladder.tops(least)
-    if not (tops := [top for top in tops if len(ladder.limits(top))]) or max(map(gain, tops)) < least:
+    cost_model = _LevelCostModel(domain, layer, device)
+    # If LTS is asked for explicitly, only element updates are counted, so that the levels are the same on every device.
+    gain, least_gain = (cost_model.gain, WORTHWHILE) if asked == "auto" else (cost_model.ideal_gain, 0.0)
+    tops = [given / GIVEN_SHARES[attempt]] if given else cost_model.tops(least_gain)
+    if not (tops := [top for top in tops if len(cost_model.limits(top))]) or max(map(gain, tops)) < least_gain:
         return None
-    estimate = LevelError(domain, shots, ladder.global_step)
+    estimate = LevelError(domain, shots, cost_model.global_step)
 
     def best(corrected: bool) -> LtsPlan | None:
         def error(top: float) -> float:
-            finer = ladder.bounds[: len(domain.mesh.cells)] < top
-            factor = ladder.factors(top).sum()
+            finer = cost_model.bounds[: len(domain.mesh.cells)] < top
+            factor = cost_model.factors(top).sum()
             return estimate.error(finer, given or SHARE * top, factor, corrected)
 
         top = max(tops if given else tops[: bisect_right(tops, MAX_ERROR, key=error)], key=gain, default=None)
-        if top is None or gain(top) < least:
+        if top is None or gain(top) < least_gain:
             return None
-        levels = np.searchsorted(-ladder.limits(top), -ladder.bounds).astype(np.int8)
-        return LtsPlan(levels, given or round_down(SHARE * top), ladder.factors(top), ladder.costs(top), error(top))
+        levels = np.searchsorted(-cost_model.limits(top), -cost_model.bounds).astype(np.int8)
+        return LtsPlan(
+            levels, given or round_down(SHARE * top), cost_model.factors(top), cost_model.costs(top), error(top)
+        )
 
     plan = best(corrected=True)
     if plan and not all(make_time_axis(shot.config, shot.forcing.signals, plan.step).corrected for shot in shots):
@@ -68,7 +77,7 @@ def plan_levels(
 
 
 class _LevelCostModel:
-    """The levels under each `top`, which is the limit of level 0."""
+    """The levels, costs and gain that follow from a choice of `top`, the CFL limit of level 0 in seconds."""
 
     def __init__(self, domain: Domain, layer: Layer, device: Device) -> None:
         self._domain = domain
@@ -79,10 +88,12 @@ class _LevelCostModel:
 
     @cached_property
     def bounds(self) -> Array:
+        """The estimate of each cell's CFL limit that decides its level, in seconds."""
         return overlapped(self._body, self._alone, self._domain.model.fluid[self._body.origins])
 
     @cached_property
     def global_step(self) -> float:
+        """An estimate of the automatic step without LTS, in seconds."""
         return SAFETY * global_limit(self._body, self._domain.model, self._alone)
 
     @cached_property
@@ -95,31 +106,37 @@ class _LevelCostModel:
         return len(self._alone) * (LOSSY_COST if lossy else 1) + self._waiting
 
     def tops(self, least_gain: float) -> list[float]:
-        """Those worth a look. Some of the user's elements stay on level 0."""
+        """Return the candidates for `top` that could gain enough, and leave some of the user's elements on level 0."""
         tops = self.shortest * RATIO ** (np.arange(1, 12 * (TIME_LEVELS - 1) + 1) / 12)
         longest = self._alone[: len(self._domain.mesh.cells)].max()
         return tops[(tops <= longest) & (SHARE * tops > least_gain * USUAL_EXCESS * self.shortest)].tolist()
 
     def limits(self, top: float) -> Array:
-        """Those of the levels that have finer ones."""
-        every = top / RATIO ** np.arange(TIME_LEVELS - 1)
-        return every[every > self.shortest * (1 + 1e-9)]
+        """Return the CFL limits of the levels that have finer ones, in seconds."""
+        limits = top / RATIO ** np.arange(TIME_LEVELS - 1)
+        return limits[limits > self.shortest * (1 + 1e-9)]
 
     def factors(self, top: float) -> Array:
-        """With these, smoothing brings each level's fastest motion down to the limit of the one above."""
+        """Return the sub-stepping coefficients a_k = T_(k-1)² / 16 in s², where the T_k are the `limits`.
+
+        With these, sub-stepping slows each level's fastest motion to the CFL limit of the level above.
+        """
         return self.limits(top) ** 2 / 16
 
     def costs(self, top: float) -> Array:
+        """Return the cost of each finer level in one coarse step, relative to that of a plain step."""
         passes, elements = self._passes(top)
         return passes * (np.where(passes > 1, PASS_COST, FIRST_PASS_COST) * elements + self._waiting) / self._plain_cost
 
     def gain(self, top: float) -> float:
+        """Return the predicted speed-up over one global step on this device."""
         return SHARE * top / self.global_step / (1 + self.costs(top).sum())
 
     def ideal_gain(self, top: float) -> float:
+        """Return the speed-up if only element updates are counted."""
         return SHARE * top / self.global_step / (1 + np.dot(*self._passes(top)) / len(self._alone))
 
     def _passes(self, top: float) -> tuple[Array, Array]:
-        """For each finer level's grid: how often it is stepped, and its elements."""
+        """Return, for each finer level's grid, its number of passes in a coarse step and its number of elements."""
         elements = np.searchsorted(self._ordered, self.limits(top))
         return 2 ** np.arange(len(elements)), elements

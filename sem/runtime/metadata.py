@@ -9,16 +9,18 @@ from sem.runtime.prepared_shot import PreparedShot
 from sem.runtime.restart import describe_inputs
 
 OVERHEAD = 1e-3
-"""Metres. Closer than this to the epicentre, a receiver has no bearing."""
+"""A receiver closer to the epicentre than this many metres has no back azimuth."""
 
 
 def lay_out(simulation: PreparedShot, writer: ResultWriter) -> None:
+    """Write the run's attributes, its time axis, and the positions of its sources and receivers into a new result."""
     clock = simulation.clock
     receivers = simulation.receivers
     forcing = simulation.forcing
     geography = simulation.domain.geography
     fibres = receivers.fibres
-    media = receivers.points.media[: len(receivers.names)], [name for own in forcing.points for name in own.media]
+    source_media = [name for points in forcing.points for name in points.media]
+    media = receivers.points.media[: len(receivers.names)], source_media
     given = receivers.names, receivers.positions, clock.times, clock.corrected
     writer.lay_out(_facts(simulation), *given, *media, source_positions=forcing.positions)
     if plan := simulation.problem.plan:
@@ -35,7 +37,10 @@ def lay_out(simulation: PreparedShot, writer: ResultWriter) -> None:
 
 
 def back_azimuths(simulation: PreparedShot) -> tuple[Array, Array]:
-    """Of a 3-D run's receivers, and the centre that they point to."""
+    """Return the back azimuths of a 3-D run's receivers in degrees, and the position that they point to.
+
+    That is the first source, or the mean position of its subfaults if it is a finite fault.
+    """
     forcing = simulation.forcing
     positions = simulation.positions
     geography = simulation.domain.geography
@@ -49,7 +54,7 @@ def back_azimuths(simulation: PreparedShot) -> tuple[Array, Array]:
 
 
 def running_facts(simulation: PreparedShot) -> dict[str, object]:
-    """Those that may change when a run is resumed."""
+    """Return those attributes of the result that may change when a run is resumed."""
     return {
         "device": simulation.device.kind,
         "device_name": simulation.device.description,

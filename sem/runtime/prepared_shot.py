@@ -28,7 +28,7 @@ MAX_SAMPLES_PER_CHUNK = 2**24
 
 
 class PreparedShot:
-    """All that the first step needs. It refuses bad input on the way."""
+    """Everything that one shot needs for its first step. Building it refuses bad input."""
 
     def __init__(
         self,
@@ -40,9 +40,9 @@ class PreparedShot:
         strict: bool,
         crowded: bool,
     ) -> None:
-        """It reads the `recorded` quantities, and goes on from an `earlier` run if there is one.
+        """Prepare to record the `recorded` quantities, and to continue from an `earlier` run if there is one.
 
-        If it is `crowded` by other shots on the same device, it hands its output to the host less often.
+        `crowded` says that other shots run on the same device. Output is then handed to the host less often.
         """
         self.setup = setup
         self.backend = setup.backend
@@ -76,7 +76,7 @@ class PreparedShot:
         )
         refuse_noisy(config, self.domain, self.clock, self.signals)
         self.refusal = check_receivers(shot, problem) or find_drift(shot, self.domain, self.layer)
-        """Why a run would not start. Only a simulation that is not `strict` is made in spite of it."""
+        """The error that would keep a run from starting, if any. It is raised at once if `strict` is set."""
         if self.refusal and strict:
             raise self.refusal
         self.scales = self._scale(loads)
@@ -85,9 +85,8 @@ class PreparedShot:
         quantities = quantities_read(self.recorded)
         sites = split_by_medium(problem, points.location, points.in_fluid)
         self.reading = Reading(sites, len(points.positions), quantities, self.scales)
-        samples = max(
-            1, self.ranks.allreduce(sum(len(probe.slots) for probe in self.reading.probes)) * config.dimension
-        )
+        probe_rows = self.ranks.allreduce(sum(len(probe.slots) for probe in self.reading.probes))
+        samples = max(1, probe_rows * config.dimension)
         self.busiest_nodes = nodes = max(self.ranks.allgather(problem.node_count))
         chunk = min(
             LONGEST_CHUNK * (8 if crowded else 1),
@@ -96,9 +95,8 @@ class PreparedShot:
         )
         ahead = min(self.device.points_ahead / nodes, 4 * MAX_SAMPLES_PER_CHUNK / samples)
         ahead = min(ahead, 1.5 * chunk) if crowded else ahead  # a full queue would block the others too
-        self.pace = self.ranks.broadcast(
-            ChunkSizes(max(1, int(chunk)), ahead, crowded * MAX_SAMPLES_PER_CHUNK // samples)
-        )
+        block = MAX_SAMPLES_PER_CHUNK // samples if crowded else 0
+        self.pace = self.ranks.broadcast(ChunkSizes(max(1, int(chunk)), ahead, block))
 
         tracked = [NO_PEAKS] * len(loads)
         self.peak_schedule = PeakSchedule(self.clock, self.field_sampling(2))
@@ -110,10 +108,10 @@ class PreparedShot:
             for field, load, probe, peaks in zip(problem.fields, loads, self.reading.probes, tracked, strict=True)
         ]
         self.map_bytes = self._map_bytes()
-        """What snapshots and peak motion hold on the device at most."""
+        """The most bytes that snapshots and PGD/PGV/PGA hold on the device."""
 
     def _map_bytes(self) -> int:
-        """It refuses snapshots whose unfinished sums would not fit."""
+        """Return the value of `map_bytes`, and refuse snapshots whose unfinished sums would not fit on the device."""
         config = self.config
         history = self.steppings[-1].peak_history
         point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
@@ -145,11 +143,13 @@ class PreparedShot:
         return Scales(metres, clock.step, length)
 
     def field_sampling(self, derivative: int) -> FieldCorrection | AsStepped:
-        """How snapshots, maps and energy get the field that the traces show, up to this derivative in time."""
+        """Return how snapshots, maps and energy sample the field, for time derivatives up to this order."""
         dimension = self.config.dimension
         points_across = len(self.domain.mesh.cells) ** (1 / dimension) * self.domain.degree
         return self.clock.field_sampling(derivative, self.resolution.frequency, points_across ** (dimension - 1))
 
     def recorder(self) -> Recorder:
-        turns = self.domain.geography.turns(self.positions) if self.domain.geography else None
-        return Recorder(self.reading, self.recorded, self.scales, self.clock, self.receivers, turns, self.pace.block)
+        rotations = self.domain.geography.turns(self.positions) if self.domain.geography else None
+        return Recorder(
+            self.reading, self.recorded, self.scales, self.clock, self.receivers, rotations, self.pace.block
+        )

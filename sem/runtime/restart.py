@@ -1,4 +1,4 @@
-"""A run that is to be resumed, and the proof that it is the same run."""
+"""The state of a run that is to be resumed, and the checks that it is the same run."""
 
 import hashlib
 import json
@@ -41,16 +41,18 @@ FREE_TO_CHANGE = {
     ("gradient",),
 }
 CONFIRMATIONS = "allow_shallow", "allow_afloat"
-"""Keys that change no result, wherever they stand."""
+"""These keys change no result, wherever they stand in the configuration."""
 CLOSE = 1e-11
-"""Machines round differently, so numbers that stand for a mesh or a model are compared this closely."""
+"""The relative tolerance on the checksums of a mesh or a model, which different machines round differently."""
 VALUES_AT_ONCE = 2**20
 Numbers = dict[str, float | str]
-"""Sums, and digests that are named as in `mesh_digest`."""
+"""The checksums of a domain by name. The names of SHA-256 digests end in `_digest`."""
 
 
 @dataclass(frozen=True)
 class RestartState:
+    """What was found in the files of an earlier run: whether it is complete, its checksums and its checkpoint."""
+
     path: Path
     complete: bool
     numbers: Numbers
@@ -58,18 +60,20 @@ class RestartState:
     first_format: FirstFormat | None
 
     def check_domain(self, numbers: Numbers) -> None:
+        """Refuse to resume if the mesh, the model or the boundaries differ from the stored checksums."""
         for name, value in numbers.items():
             old = self.numbers.get(name, value)
             if not (old == value if isinstance(value, str) else math.isclose(value, float(old), rel_tol=CLOSE)):
                 raise refusal(self.path, f"the {name.removesuffix('_digest')} has changed")
 
     def settled(self, numbers: Array) -> TimeStep:
+        """Return the stored time step, after checking the `numbers` from `layer_numbers` against the checkpoint's."""
         assert self.checkpoint
         self.check_close("layer", numbers, "the absorbing layer or the band of Q has changed, as other shots have")
         return TimeStep.from_arrays(self.checkpoint.arrays)
 
     def is_close(self, name: str, numbers: Array) -> bool:
-        """Whether the checkpoint holds these numbers under that name."""
+        """Return whether the checkpoint holds these numbers under that name, to within rounding."""
         assert self.checkpoint
         stored = self.checkpoint.arrays[name]
         return stored.shape == numbers.shape and np.allclose(numbers, stored, rtol=1e3 * CLOSE, atol=0)
@@ -86,7 +90,10 @@ def refusal(path: Path, cause: str) -> InputError:
 
 
 def find_earlier(config: Config) -> RestartState | None:
-    """None if nothing was written yet. A run of another configuration or other files is refused."""
+    """Return the state of the run in `output.file`, or None if nothing was written yet.
+
+    A run with another configuration or other input files is refused.
+    """
     if not (path := config.output.file):
         raise config.error(("output",), "a run is resumed from its files, so give output.file")
     files.check_free(config, overwrite=True)
@@ -110,16 +117,15 @@ def find_earlier(config: Config) -> RestartState | None:
         for file in files.output_paths(config):
             run, step = read_mark(file)
             if run != manifest.run:
-                raise refusal(
-                    path, f"{file.name} {'is of another run than the checkpoint' if run else 'is missing or damaged'}"
-                )
+                problem = "is of another run than the checkpoint" if run else "is missing or damaged"
+                raise refusal(path, f"{file.name} {problem}")
             if step < manifest.step:
                 raise refusal(path, f"{file.name} is older than the checkpoint")
     return RestartState(path, complete, inputs["numbers"], manifest, _first_format(result, manifest))
 
 
 def _first_format(result: Result, manifest: Manifest | None) -> FirstFormat | None:
-    """Later checkpoints of a run that began in format 1 say so."""
+    """Return the `FirstFormat` of a run that began with checkpoints of format 1, which its later ones record too."""
     if manifest and manifest.format_version == 1:
         return FirstFormat(result.dispersion_corrected, manifest.step)
     if manifest and "first_format_step" in manifest.arrays:
@@ -128,6 +134,7 @@ def _first_format(result: Result, manifest: Manifest | None) -> FirstFormat | No
 
 
 def _differences(old: Any, new: Any, place: Place) -> Iterator[str]:
+    """Describe each difference between two configurations that could change the result. Files may have moved."""
     if old == new or place in FREE_TO_CHANGE or (place and place[-1] in CONFIRMATIONS):
         return
     if isinstance(old, dict) and isinstance(new, dict):
@@ -144,24 +151,29 @@ def _differences(old: Any, new: Any, place: Place) -> Iterator[str]:
 
 
 def _file_digests(config: Config) -> dict[str, tuple[Path, str]]:
-    """By their places in the configuration, so that a run's folder can move."""
+    """Return each input file with its digest, keyed by its place in the configuration so that a folder can move."""
     named = ((spell(place), path) for place, path in config.named_files().items() if path.is_file())
     return {place: (path, _digest(path, path.stat().st_size, path.stat().st_mtime_ns)) for place, path in named}
 
 
 @cache
 def _digest(path: Path, *version: int) -> str:
+    """Return a file's SHA-256 digest. The `version` only keys the cache."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def describe_inputs(config: Config, numbers: Numbers) -> str:
+    """Return the JSON text of the input files' digests and the domain's checksums, which a result stores."""
     digests = {place: digest for place, (_, digest) in _file_digests(config).items()}
     return json.dumps({"files": digests, "numbers": numbers})
 
 
 def domain_numbers(domain: Domain) -> Numbers:
-    """Sums for all that is built, and digests for what was given and has no file's digest to stand for it."""
+    """Return the checksums of the mesh, the model and the boundaries.
+
+    Inputs that have no file's digest to stand for them also get a digest of their values.
+    """
     mesh = domain.mesh
     survey = () if domain.model.survey is None else domain.model.survey
     shapes = _blend(mesh.points - mesh.points.min(axis=0)) + _blend(mesh.points.min(axis=0))
@@ -181,7 +193,7 @@ def domain_numbers(domain: Domain) -> Numbers:
 
 
 def _from_python(model: Model) -> Iterator[Any]:
-    """The arrays as they were given, and the values that functions give at every grid point."""
+    """Yield the model's arrays as they were given, and the values that its functions give at every GLL point."""
     functions = [index for index, source in model.sources.items() if source.settings.function]
     for source in model.sources.values():
         yield from (given.value for _, given in source.settings.arrays or () if isinstance(given, InMemory))
@@ -193,7 +205,7 @@ def _from_python(model: Model) -> Iterator[Any]:
 
 
 def _digest_of(arrays: Iterable[Any]) -> str:
-    """Of the values alone, whatever their type and layout. An array may be too large to copy at once."""
+    """Return a digest of the values alone, whatever their type and layout. Large arrays are copied in pieces."""
     digest = hashlib.sha256()
     for array in arrays:
         rows = max(1, VALUES_AT_ONCE // max(1, math.prod(np.shape(array)[1:])))
@@ -203,11 +215,11 @@ def _digest_of(arrays: Iterable[Any]) -> str:
 
 
 def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
-    """For all that the sources and receivers decide about the operator."""
+    """Return checksums of what the sources and receivers decide in the operator: the layer and the band of Q."""
     body = layer.body
     numbers = [len(layer.body.origins), _blend(layer.body.depths[len(media[0].model.fluid) :])]
     if layer.pml:
-        cells, axes = (each[:: len(each) // 1000 + 1] for each in np.nonzero(body.sides >= 0))
+        cells, axes = (indices[:: len(indices) // 1000 + 1] for indices in np.nonzero(body.sides >= 0))
         numbers += [layer.pml.shift, layer.pml.guard_pole, _blend(layer.pml.damping(body, cells, axes))]
     for mechanisms in (medium.losses.mechanisms for medium in media if medium.losses):
         numbers += [*mechanisms.times, *mechanisms.band]
@@ -215,7 +227,7 @@ def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
 
 
 def _blend(values: Array) -> float:
-    """A sum that changes with any value, and with their order."""
+    """Return a weighted sum that changes with any value, and with their order."""
     flat = np.ravel(values)
     size = 4099
     weights = 2 + np.cos(np.arange(size) ** 2.0)

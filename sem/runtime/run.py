@@ -1,4 +1,4 @@
-"""Step a prepared simulation into its files. Only the root rank has those."""
+"""Step a prepared shot and write its output. Only the root rank opens the result and snapshot files."""
 
 import io
 import secrets
@@ -32,6 +32,8 @@ from sem.stopping import Stopped, Stopping
 
 
 class Run:
+    """One run of a prepared shot, from rest or from a checkpoint, with its files and monitors."""
+
     def __init__(self, simulation: PreparedShot, earlier: RestartState | None, stopping: Stopping) -> None:
         self._began = time.perf_counter()
         self._simulation = simulation
@@ -55,6 +57,7 @@ class Run:
             earlier.check_close("sources", self._sources, "the sources' time functions have changed")
 
     def go(self, overwrite: bool, progress: Callable[[int], None]) -> Result:
+        """Run to the end and return the result. If the run is stopped, close its files and raise the cause."""
         simulation = self._simulation
         path = self._config.output.file
         ranks = self._ranks
@@ -89,11 +92,12 @@ class Run:
             return Result(target)
         if path:
             cause = self._stopping.cause = self._stopping.cause or cause
-            go_on = " Run it with --resume to go on." * (checkpointer.saved is not None)
+            go_on = " Run it with --resume to go on." if checkpointer.saved is not None else ""
             cause.__notes__ = [f"{Result(path).unfinished}{go_on}"]
         raise cause
 
     def _march(self, checkpointer: Checkpointer, monitors: list[Monitor], progress: Callable[[int], None]) -> bool:
+        """Open the files and run the time loop. Return whether it reached the end."""
         simulation = self._simulation
         clock = self._clock
         backend = self._simulation.backend
@@ -124,6 +128,7 @@ class Run:
             self._seconds["loop_seconds"] = time.perf_counter() - self._zero
 
     def _open(self) -> None:
+        """Create or reopen the result and snapshot files, and hand them to the monitors."""
         simulation = self._simulation
         config = self._config
         clock = self._clock
@@ -154,6 +159,7 @@ class Run:
         return files.output_paths(self._config)
 
     def remember(self) -> dict[str, Array]:
+        """Return the host's part of a checkpoint: the time step, the filters' state, counters and checksums."""
         assert self._writer
         setup = self._simulation.setup
         seconds = time.perf_counter() - self._zero
@@ -168,6 +174,7 @@ class Run:
         )
 
     def flush(self, step: int) -> list[Path]:
+        """Write all pending output, mark the files as having reached `step`, and return their paths."""
         assert self._writer
         self._writer.write_all()
         for file in self._writer.file, *(series.file for series in self._series):
@@ -184,7 +191,7 @@ class Run:
             files.remove_checkpoint(*self._paths)
 
     def _make_monitors(self) -> list[Monitor]:
-        """They get their files once those are open."""
+        """Create the monitors. `_open` gives them their files later."""
         simulation = self._simulation
         output = self._config.output
         clock = self._clock

@@ -1,4 +1,4 @@
-"""What the shots of a run share: the mesh, its layer, the operator and the step."""
+"""The set-up that all shots of a run share: the mesh, its absorbing layer, the operator and the time step."""
 
 import time
 from collections.abc import Sequence
@@ -30,13 +30,13 @@ from sem.runtime.restart import RestartState, domain_numbers, layer_numbers
 from sem.timestepping.cfl_limit import SAFETY, StepTooLongError, TimeStep, settle_step, still_stable, tune
 
 MIN_GAIN = 1.05
-"""Under `auto`, time levels that prove to gain less than this are given up, and the operator is built again."""
+"""Under `auto`, LTS levels whose measured limits give less speed-up than this are given up and the operator rebuilt."""
 MAX_BAND_DRIFT, MAX_LAYER_DRIFT = 0.1, 0.25
-"""How far, as a share, the band and what the layer needs may move from those that are held."""
+"""The fractions by which the frequency band and the required absorbing layer may differ from those that are held."""
 
 
 class Setup:
-    """It refuses bad input on the way, the quickest checks first."""
+    """The domain, absorbing layer, operator and time step. Bad input is refused, the quickest checks first."""
 
     def __init__(
         self,
@@ -51,11 +51,14 @@ class Setup:
         hold: bool = False,
         domain: Domain | None = None,
     ) -> None:
-        """`config` has the sources of all `shots`. It goes on with the step of any `earlier` run that has a checkpoint,
-        and takes over what it can from `like`. A ready `domain` stands in for the configuration's.
+        """Build the set-up for `config`, which has the sources of all `shots`.
 
-        To `hold` is to keep even what a new model or sources would change, while it serves: the mesh, the band, the
-        layer, the levels and the step. Then the traces are smooth functions of the model.
+        If an `earlier` run has a checkpoint, its time step is kept. Whatever is unchanged is reused from the set-up
+        `like`. A given `domain` replaces the configuration's.
+
+        With `hold`, even what a new model or new sources would change is kept from `like` while it is adequate: the
+        mesh, the frequency band, the absorbing layer, the LTS levels and the step. Then the traces are smooth functions
+        of the model.
         """
         began = time.perf_counter()
         self.config = config
@@ -100,13 +103,15 @@ class Setup:
         self.layer_numbers = layer_numbers(layer, self._media)
 
     def _adopt(self, settled: TimeStep, held: Problem | None = None) -> None:
+        """Build the operator for a time step and LTS levels that were chosen earlier."""
         self._first_plan: LtsPlan | None = settled.plan
         self._build(settled.plan, held)
         self.settled: TimeStep = settled
         tune(self.problem, self.backend, settled)
 
     def _hold(self, like: "Setup") -> bool:
-        own = (self._band, self.layer)
+        """Try to keep the band, layer, levels and step of `like`, and return whether they are adequate."""
+        new_design = (self._band, self.layer)
         model = self.domain.model
         other = like.domain.model
         pairs = (model.fluid, other.fluid), (model.anisotropic, other.anisotropic)
@@ -122,24 +127,24 @@ class Setup:
             if still_stable(self.problem, self.backend, like.settled):
                 return True
             del self.problem, self.backend
-        self._design(*own)
+        self._design(*new_design)
         return False
 
     @property
     def gain(self) -> float:
-        """How much faster the time levels should make the steps."""
+        """The expected speed-up from local time stepping."""
         plan = self.problem.plan
         settled = self.settled
         return settled.step / (SAFETY * settled.limit.without_levels) / plan.work if plan else 1.0
 
     def another_backend(self) -> Backend:
-        """For a shot that runs at the same time as others."""
+        """Return another back end with the same operator, for a shot that runs at the same time as others."""
         backend = self.problem.load(self.config.solver.assembly)
         tune(self.problem, backend, self.settled)
         return backend
 
     def _settle(self, shots: Sequence[PlacedShot], like: "Setup | None") -> None:
-        """Plan the time levels from bounds, and again if the limit that is then measured belies those."""
+        """Plan the LTS levels from estimates, and plan again if the measured CFL limit contradicts those."""
         planned = partial(plan_levels, self.domain, self.layer, shots, self.device)
         self._first_plan = plan = self.ranks.broadcast(planned() if self.ranks.is_root else None)
         if like and self._serves(like):
@@ -160,7 +165,7 @@ class Setup:
         self._measure(plan)
 
     def _serves(self, like: "Setup") -> bool:
-        """Whether its operator and step are those that this would build."""
+        """Return whether the operator and the step of `like` are those that this set-up would build."""
         sections = "attenuation", "absorbing_layer", "solver"
         ours, theirs = self._first_plan, like._first_plan
         return (
@@ -176,13 +181,14 @@ class Setup:
         self.settled = settle_step(self.config, self.problem, self.backend)
 
     def _build(self, plan: LtsPlan | None, held: Problem | None = None) -> None:
+        """Partition the mesh, check that the run fits in memory, and build the operator on the device."""
         body, model = self.layer.body, self.domain.model
         levels = plan.levels if plan else np.zeros(len(body.origins), np.int8)
         fluid = model.fluid[body.origins]
         groups = (fluid == medium.fluid for medium in self._media)
-        finest = [np.flatnonzero(own & (levels == levels[own].max())) for own in groups]
+        finest = [np.flatnonzero(in_medium & (levels == levels[in_medium].max())) for in_medium in groups]
         weights = partial(work_weights, self.layer, self._media, levels)
-        share = share_out(self.ranks, body, self.domain.topology.neighbours, weights, finest)
-        refuse_too_large(self.config, self.device, self.layer, self._media, levels, share, self._free)
-        self.problem = Problem(self.domain, self.layer, self._media, self.device, share, plan, held)
+        partition = share_out(self.ranks, body, self.domain.topology.neighbours, weights, finest)
+        refuse_too_large(self.config, self.device, self.layer, self._media, levels, partition, self._free)
+        self.problem = Problem(self.domain, self.layer, self._media, self.device, partition, plan, held)
         self.backend = self.problem.load(self.config.solver.assembly)

@@ -20,9 +20,9 @@ from sem.stopping import Stopping
 
 
 class Simulation(PreparedShot):
-    """Does all that comes before the first step, and refuses bad input on the way.
+    """One shot, checked and prepared up to its first step. Bad input is refused on the way.
 
-    `mesh` stands in for the configuration's own. Unless `strict`, a source that is not resolved is only reported.
+    `mesh` replaces the configuration's own. Unless `strict`, a source that the mesh does not resolve is only reported.
     """
 
     def __init__(
@@ -39,10 +39,11 @@ class Simulation(PreparedShot):
         crowded: bool = False,
         recorded: Sequence[str] = (),
     ) -> None:
-        """It borrows from a set-up `like` its own, or is one shot on a `shared` one.
+        """Prepare the shot, reusing what is unchanged in the set-up `like`.
 
-        If it is `crowded` by other shots, it troubles the host less often. With `recorded`, it reads only those
-        quantities.
+        With `shared`, it is one already placed shot on an existing set-up. `crowded` says that other shots run on the
+        same device, so that output is handed to the host less often. If `recorded` is given, only those quantities are
+        recorded.
         """
         began = time.perf_counter()
         self._strict, self._overwrite = strict, overwrite
@@ -58,7 +59,7 @@ class Simulation(PreparedShot):
         self.setup_seconds = time.perf_counter() - began
 
     def changed(self, **sections: Any) -> "Simulation":
-        """With other `sources`, `materials` or any other sections of the configuration.
+        """Return a simulation with other `sources`, `materials` or any other sections of the configuration.
 
         It gives what a new simulation would, but keeps what it can of the mesh, the model, the operator and the step.
         The two may share the device's memory, so run one at a time.
@@ -75,20 +76,20 @@ class Simulation(PreparedShot):
         progress: Callable[[int], None] = lambda steps: None,
         stopping: Stopping | None = None,
     ) -> Result:
-        """Step from rest, or from the checkpoint that it was prepared with.
+        """Step from rest, or from the checkpoint that the simulation was prepared with, and return the result.
 
         `progress` is told how many of `clock.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
-        then raise KeyboardInterrupt. A caller that passes `stopping` takes the signals itself.
+        then raise KeyboardInterrupt. A caller that passes `stopping` handles the signals itself.
         """
         earlier, self.earlier = (self.earlier, None)
-        own = stopping or Stopping()
+        stopper = stopping or Stopping()
         if earlier and earlier.complete and self.config.output.file:
             return Result(self.config.output.file)
         self.device.enter()
-        signals = nullcontext() if stopping else own.on_signals(patient=self.ranks.size > 1)
+        signals = nullcontext() if stopping else stopper.on_signals(patient=self.ranks.size > 1)
         with self.ranks.collective_errors(), signals:
-            result = Run(self, earlier, own).go(overwrite or self._overwrite or bool(earlier), progress)
-            if not stopping and (cause := next(filter(None, self.ranks.allgather(own.cause)), None)):
+            result = Run(self, earlier, stopper).go(overwrite or self._overwrite or bool(earlier), progress)
+            if not stopping and (cause := next(filter(None, self.ranks.allgather(stopper.cause)), None)):
                 cause.__notes__ = [f"{result.label} is complete all the same."]
                 raise cause
         return result

@@ -21,13 +21,13 @@ from sem.runtime.simulation import Simulation
 from sem.stopping import Stopped, Stopping
 
 MAX_KEPT = 256
-"""Small shots that stay prepared after their check. The others are prepared again."""
+"""The most small shots that stay prepared after their check. The others are prepared again."""
 BYTES_PER_POINT = 400
-"""For the name, the place and the configuration's text of a source or a receiver in a result."""
+"""The bytes in a result for the name, the position and the configuration's text of one source or receiver."""
 
 
 class Survey:
-    """The layer, the band of Q and the step serve all shots, whichever ranks take them."""
+    """The shots of one configuration. They share the absorbing layer, the band of Q and the time step on all ranks."""
 
     def __init__(
         self, config: Config, mesh: Mesh | None, ranks: Communicator, *, overwrite: bool, resume: bool
@@ -41,7 +41,7 @@ class Survey:
         configs = list(map(config.shot, range(len(config.shots))))
         if ranks.size > 1 and not config.output.file:
             raise config.error(("output",), "ranks hand their shots over in files, so give output.file")
-        self._earlier = [look_for_earlier(own, ranks, overwrite, resume) for own in configs]
+        self._earlier = [look_for_earlier(shot_config, ranks, overwrite, resume) for shot_config in configs]
         self._shots = list(map(PlacedShot, configs))
         team, teams = find_team(config, ranks)
         self.left = [index for index, run in enumerate(self._earlier) if not (run and run.complete)]
@@ -63,6 +63,7 @@ class Survey:
         self._disk_bytes = ranks.allreduce(self._disk_bytes + self._at_once * checkpoint_bytes)
 
     def simulation(self, index: int) -> Simulation:
+        """Return the prepared simulation of one shot."""
         shot, earlier = self._shots[index], self._earlier[index]
         kept = self._ready.pop(index, None)
         return kept or Simulation(shot.config, earlier=earlier, shared=(self.setup, shot), crowded=self._at_once > 1)
@@ -85,7 +86,10 @@ class Survey:
         began: Callable[[str, Simulation], None] = lambda name, simulation: None,
         ended: Callable[[str, Result], None] = lambda name, result: None,
     ) -> dict[str, Result]:
-        """`began` and `ended` are called on the ranks that take each shot."""
+        """Run the shots that are left, and return the results of all shots by name.
+
+        `began` and `ended` are called on the ranks that take each shot.
+        """
         setup = self.setup
         stopping = Stopping()
         results = dict[int, Result]()
@@ -123,7 +127,7 @@ class Survey:
             else:
                 for index in self._own:
                     run_one(index)
-            done = {index for own in self._ranks.allgather(list(results)) for index in own}
+            done = {index for finished in self._ranks.allgather(list(results)) for index in finished}
             if missing := len(self.left) - len(done):
                 cause = next(filter(None, self._ranks.allgather(stopping.cause)), Stopped())
                 cause.__notes__ = [f"{missing:,} of {len(self.names):,} shots are left. Run it with --resume to go on."]
@@ -133,7 +137,7 @@ class Survey:
 
 
 def _padding_bytes(simulation: Simulation) -> int:
-    """A bound on what a result takes beyond its values: unfilled chunks of traces, and the tables that describe it."""
+    """Return a bound on the bytes that a result takes beyond its values: unfilled HDF5 chunks, and its tables."""
     fibres = simulation.receivers.fibres
     counts = len(simulation.names), len(fibres.names) if fibres else 0
     growth = max(map(_chunk_growth, counts)) * _chunk_growth(simulation.clock.samples)
@@ -142,30 +146,32 @@ def _padding_bytes(simulation: Simulation) -> int:
 
 
 def _chunk_growth(length: int) -> float:
-    """By what factor an axis grows when its last chunk is filled up. Chunks are equally long on both axes."""
+    """Return the factor by which an axis grows when its last chunk is filled up. Both axes have equal chunks."""
     return 1 + -length % SAMPLES_PER_CHUNK / length if length > SAMPLES_PER_CHUNK else 1.0
 
 
 def find_team(config: Config, ranks: Communicator) -> tuple[int, int]:
-    """This rank's, and how many share out the shots."""
-    if ranks.size % (each := config.solver.ranks_per_shot or 1):
-        raise config.error(("solver", "ranks_per_shot"), f"{ranks.size} ranks cannot be split into teams of {each}")
-    teams = ranks.size // each if config.solver.ranks_per_shot else min(ranks.size, len(config.shots))
+    """Return this rank's team and the number of teams. A team is a group of ranks that run a shot together."""
+    if ranks.size % (team_size := config.solver.ranks_per_shot or 1):
+        raise config.error(
+            ("solver", "ranks_per_shot"), f"{ranks.size} ranks cannot be split into teams of {team_size}"
+        )
+    teams = ranks.size // team_size if config.solver.ranks_per_shot else min(ranks.size, len(config.shots))
     return ranks.rank * teams // ranks.size, teams
 
 
 def look_for_earlier(config: Config, ranks: Communicator, overwrite: bool, resume: bool) -> RestartState | None:
     """Before any long work, refuse an output file that is taken, or else find the run that is to be resumed."""
-    found: RestartState | InputError | None = None
+    outcome: RestartState | InputError | None = None
     try:
         if resume and overwrite:
             raise InputError("resume goes on with an earlier run, and overwrite replaces it; ask for only one")
         if ranks.is_root and resume:
-            found = find_earlier(config)
+            outcome = find_earlier(config)
         elif ranks.is_root:
             files.check_free(config, overwrite)
     except InputError as error:
-        found = error
-    if isinstance(found := ranks.broadcast(found), InputError):
-        raise found
-    return found
+        outcome = error
+    if isinstance(outcome := ranks.broadcast(outcome), InputError):
+        raise outcome
+    return outcome

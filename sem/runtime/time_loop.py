@@ -19,9 +19,10 @@ MAX_WAITING = 64
 
 @dataclass(frozen=True)
 class ChunkSizes:
-    """The same on all ranks."""
+    """How many steps are handled at a time. The sizes are the same on all ranks."""
 
     chunk: int
+    """The most steps that the device is given at once."""
     ahead: float
     """The device may run this many steps in front of the host, so that it stays busy through a burst of output."""
     block: int = 0
@@ -38,12 +39,14 @@ def run_time_loop(
     monitors: Sequence[Monitor],
     checkpointer: Checkpointer,
 ) -> bool:
-    """From `step` on, until the end or until the `checkpointer` stops it. Says whether it reached the end.
+    """Step from `step` until the end or until the `checkpointer` stops the run, and return whether it reached the end.
 
     `record` gets each field's samples in order, and the number of steps that are done.
     """
 
     def guard() -> Later:
+        """Queue the check for a blown-up field, and return the work that raises an error if it has blown up."""
+
         def judge(blown_up: Pending, step: int) -> None:
             if any(ranks.allgather(blown_up().any())):
                 raise RunError(
@@ -62,7 +65,8 @@ def run_time_loop(
     waiting = deque[tuple[int, Later]]()
     guarded = step
     between_guards = min(max(MIN_BETWEEN_GUARDS, pace.ahead / 4), MAX_BETWEEN_GUARDS)  # no use looking sooner
-    for stop in sorted({clock.steps, *(own for monitor in monitors for own in monitor.steps if own >= step)}):
+    monitored_steps = (due for monitor in monitors for due in monitor.steps if due >= step)
+    for stop in sorted({clock.steps, *monitored_steps}):
         while step < (end := stop if checkpointer.stop_at is None else min(stop, checkpointer.stop_at)):
             count = min(pace.chunk, end - step)
             samples = backend.advance(clock.drive(step, step + count), steps_done=step)
