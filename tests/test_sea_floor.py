@@ -120,6 +120,12 @@ def test_nothing_is_moved_on_a_mesh_that_has_no_given_floor(tmp_path):
             PlacedShot(config).place(Placer(build_domain(config, mesh)), (3, 0), strict=False)
 
 
+def test_a_hydrophone_a_few_centimetres_above_the_floor_stays_in_the_water(tmp_path):
+    station = {"name": "A", "position": [1000, -999.97]}
+    shot = placed(marine(tmp_path, [station], heights=lambda x: 0 * x - 1000, output={"quantities": ["pressure"]}))
+    assert (shot.receivers.points.media, shot.receivers.positions.tolist()) == (["fluid"], [[1000, -999.97]])
+
+
 def test_a_station_just_above_the_floor_must_say_that_it_is_in_the_water(tmp_path):
     station, flat = {"name": "A", "position": [1000, -999.5]}, {"heights": lambda x: 0 * x - 1000}
     with pytest.raises(sem.InputError, match=r"A lies in the water, 0.5 m above the meshed sea floor.*side: fluid"):

@@ -23,6 +23,8 @@ SHALLOWEST_QUAKE, SMALLEST_QUAKE = 100.0, 1e13
 No earthquake as large as magnitude 2.6 is centred nearer the surface.
 """
 MIN_SUBFAULTS = 10
+ON_THE_FLOOR_WITHIN = 0.005
+"""A point more than this many metres above the given sea floor is in the water, however large the elements are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +115,9 @@ def _settle_at_sea_floor(
     heights = positions[chosen, -1]
     meshed = floor.meshed(horizontal)
     asked = np.array([sides[index] or "" for index in chosen.tolist()])
-    fluid = np.where(asked == "", heights > floor.given(horizontal) + floor.rounding, asked == "fluid")
+    fluid = np.where(
+        asked == "", heights > floor.given(horizontal) + min(floor.rounding, ON_THE_FLOOR_WITHIN), asked == "fluid"
+    )
     in_solid = media_at(location, placer.domain.model.fluid, len(positions))[1][chosen]
     # A point that happens to lie on the meshed floor needs its side too.
     astray = np.where(fluid, in_solid, ~in_solid) & (abs(heights - meshed) <= floor.mismatch(horizontal))

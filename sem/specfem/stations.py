@@ -20,7 +20,12 @@ QUANTITIES = ("displacement", "velocity", "acceleration", "pressure")
 def translate_stations(case: SpecfemCase, model: SpecfemModel) -> tuple[list[dict[str, Any]], SpecfemPoints]:
     names, points = (_stations_3d if case.dimension == 3 else _stations_2d)(case, model)
     case.translated("Receivers are named NETWORK.STATION.")
-    return [{"name": name} | points.keys(index) for index, name in enumerate(names)], points
+    receivers = [{"name": name} | points.keys(index) for index, name in enumerate(names)]
+    if not model.fluid.all():
+        # SPECFEM records the water's motion however close a station is to the sea floor. Here that must be said.
+        for index in np.flatnonzero(points.in_fluid):
+            receivers[index]["side"] = "fluid"
+    return receivers, points
 
 
 def recorded_quantities(case: SpecfemCase) -> list[str]:
