@@ -93,7 +93,7 @@ def test_no_receivers(tmp_path):
         ("time.ende=2", "nearest valid key is 'end'"),
         ("[/bold]", "[/bold]: expected KEY=VALUE"),
         ("sources.0.position=[0, 50]", "50 m outside"),
-        ("time.step=1", "stability limit"),
+        ("time.step=1", "CFL limit"),
         ("sources.0.time_function.frequency=20", "Use a finer mesh"),
     ],
 )

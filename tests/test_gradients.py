@@ -258,7 +258,7 @@ def test_an_inversion_keeps_its_scheme_only_while_that_serves():
     assert inversion.gradient(materials=[ROCK | {"vp": 2800}]).attributes["time_step"] == step
     faster = inversion.gradient(materials=[ROCK | {"vp": 3500}])
     assert faster.attributes["time_step"] < 0.95 * step
-    assert any("chosen anew" in note for note in faster.notes)
+    assert any("were recomputed" in note for note in faster.notes)
     assert gaps(faster, sem.gradient(settings | {"materials": [ROCK | {"vp": 3500}]}, mesh=mesh)) < 1e-12
     with pytest.raises(sem.InputError, match="must exceed"):
         inversion.gradient(materials=[ROCK | {"vp": 1800}])
@@ -337,4 +337,4 @@ def test_time_levels_stay_out_of_a_pml():
     inversion = sem.prepare_inversion(settings | {"absorbing_layer": {"elements": 2}}, mesh=mesh)
     assert inversion.setup.layer.design.name == "graded"
     assert inversion.setup.problem.plan
-    assert any("is graded" in note for note in inversion.notes)
+    assert any("is a sponge" in note for note in inversion.notes)

@@ -147,7 +147,7 @@ def test_built_in_plane_runs_on_the_same_clock(imported):
 
 def test_step_over_the_limit_is_shortened_and_the_clock_kept(imported):
     config, traps = imported(PLANE, first="DT = 0.005")
-    assert 0.002 < config.time.step < config.output.interval == 0.005 and "stability limit" in traps
+    assert 0.002 < config.time.step < config.output.interval == 0.005 and "CFL limit" in traps
     assert len(sem.run(config, overrides=["solver.device=cpu"]).time) == 200
 
 

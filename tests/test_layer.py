@@ -194,11 +194,15 @@ def test_a_marked_layer_that_could_grow_gets_a_graded_one_behind_it():
 @pytest.mark.parametrize(
     ("changes", "mesh", "message"),
     [
-        ({"materials": [ZINC], "absorbing_layer": {"type": "pml"}}, None, "could grow here, because it is anisotropic"),
+        (
+            {"materials": [ZINC], "absorbing_layer": {"type": "pml"}},
+            None,
+            "could be unstable here, because it is anisotropic",
+        ),
         ({"boundaries": {"bottom": "free"}, "absorbing_layer": {"type": "pml"}}, None, "reflecting walls"),
         ({"boundaries": {"all": "free"}, "absorbing_layer": {"elements": 5}}, None, "no boundary is absorbing"),
         ({"absorbing_layer": {"region": "sponge"}}, None, "has no region 'sponge'"),
-        ({"absorbing_layer": {"region": "PML"}}, 1, "even sheets"),
+        ({"absorbing_layer": {"region": "PML"}}, 1, "layers of uniform thickness"),
         ({"receivers": [{"name": "A", "position": [-50, 0]}]}, 4, "A lies inside the absorbing layer"),
     ],
 )
@@ -225,13 +229,13 @@ def test_a_steep_bowl_gets_a_whole_layer_and_a_concave_corner_is_refused():
     bowl = shapes.moved(cube(2, 10), lambda p: p + [0, 1] * (1 - p[:, 1:] / 1000) * 1.4e-3 * (p[:, :1] - 500) ** 2)
     assert sem.Simulation(sem.load_config(config(2, {}, boundaries={})), bowl).layer.unreached == 0
     bent = shapes.without(cube(3, 4), lambda centres: (centres[:, :2] > 750).all(axis=1))
-    with pytest.raises(sem.InputError, match="no absorbing layer can grow behind element"):
+    with pytest.raises(sem.InputError, match="no absorbing layer can be extruded behind element"):
         sem.check(config(3, {}, boundaries={}), mesh=bent)
     assert sem.run(config(3, {}, boundaries={"sides": "stacey"}), mesh=bent).status == "complete"
 
 
 def test_faces_that_can_have_no_layer_are_refused():
     mesh = shapes.without(cube(2, 10), lambda centres: (np.abs(centres - [200, 300]) < 100).all(axis=1))
-    with pytest.raises(sem.InputError, match="no absorbing layer can grow behind element"):
+    with pytest.raises(sem.InputError, match="no absorbing layer can be extruded behind element"):
         sem.check(config(2, {}, boundaries={"cavities": "absorbing"}), mesh=mesh)
     assert sem.run(config(2, {}, boundaries={}, receivers=[]), mesh=star(2)).status == "complete"

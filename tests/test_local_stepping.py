@@ -292,12 +292,12 @@ def test_a_surface_wave_that_crosses_many_slivers_stays_accurate():
 def test_a_given_step_needs_the_switch_and_is_doubted_if_long():
     settings, mesh = survey("rock", ONE_THREAD, (300, 400, 350), 14), pinched(2, 40)
     settings["time"]["step"] = 0.0008
-    with pytest.raises(sem.InputError, match=r"above the stability limit.*local_stepping"):
+    with pytest.raises(sem.InputError, match=r"above the CFL limit.*local_stepping"):
         prepare(settings, mesh)
     report = sem.check(settings, mesh=mesh, overrides=["time.local_stepping=true"])
     assert report.setup.time_step == 0.0008
     assert any("local stepping at this time.step may add" in text for text in report.setup.warnings)
-    with pytest.raises(sem.InputError, match="above the stability limit"):
+    with pytest.raises(sem.InputError, match="above the CFL limit"):
         prepare(settings, mesh, local_stepping=True, step=0.1)
 
 

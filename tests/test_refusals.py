@@ -34,7 +34,7 @@ def source(**changes):
         ({"materials": [ROCK, ROCK | {"z": [2e3, 3e3]}]}, r"materials\[1\]: it applies to no element"),
         (
             {"materials": [ROCK | {"z": [0, 300]}, ROCK | {"z": [300, 310]}, ROCK | {"z": [310, 1e3]}]},
-            r"materials\[1\]: it holds at no grid point",
+            r"materials\[1\]: it holds at no GLL point",
         ),
         ({"materials": [ROCK | {"vs": {"value": 1700, "gradient": [0, -2]}}]}, r"at \(0, 1000\) it gives .* vs -300"),
         ({"boundaries": {"wset": "free"}}, "no face group 'wset'. Did you mean 'west'"),

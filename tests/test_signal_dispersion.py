@@ -19,7 +19,7 @@ from sem.signal.field_correction import FieldCorrection, Stencil
 from sem.signal.resampling import Resampler
 
 STEP = 0.004
-# From a mode that only drifts during the record up to 0.995 of the stability limit.
+# From a mode that only drifts during the record up to 0.995 of the CFL limit.
 NATURAL = np.array([1e-4, 0.003, 0.02, 0.05, 0.1, 0.17, 0.25, 0.4, 0.8, 1.5, 1.99])[:, None] / STEP
 
 

@@ -74,7 +74,7 @@ def test_a_given_step_is_refused_just_above_the_limit_and_kept_just_below(name):
 
     limit = true_limit(prepare("auto").problem)
     assert prepare(0.995 * limit).clock.step == 0.995 * limit
-    with pytest.raises(sem.InputError, match=r"time.step: .* above the stability limit .* element \d+ at"):
+    with pytest.raises(sem.InputError, match=r"time.step: .* above the CFL limit .* element \d+ at"):
         prepare(1.0001 * limit)
 
 

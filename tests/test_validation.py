@@ -201,7 +201,7 @@ def test_plots_name_their_components(monkeypatch, tmp_path, name, titles):
 def test_a_refused_case_fails_and_the_others_still_run():
     refused, other = validate(["modes-2d", "garvin"], "time.step=0.006").cases
     assert not refused.passed
-    assert "stability limit" in str(refused)
+    assert "CFL limit" in str(refused)
     assert other.passed
 
 
@@ -237,7 +237,7 @@ def test_json_of_a_case_that_could_not_run(program):
     code, out, _ = program("garvin", "--device", "cpu", "--json", "--set", "time.step=1")
     (outcome,) = json.loads(out)["cases"]
     assert (code, outcome["passed"], outcome["misfit"]) == (1, False, None)
-    assert "stability limit" in outcome["error"]
+    assert "CFL limit" in outcome["error"]
 
 
 def test_list(program):

@@ -84,8 +84,9 @@ def add_layer(
     if layer.unreached:
         cells = layer.body.origins[layer.body.boundaries.under("absorbing")[0]]
         cause = (
-            f"no absorbing layer can grow behind {body.mesh.describe_cell(int(cells.min()))}, as in a cavity or a "
-            "concave corner. Mesh a convex outline, or make the faces there stacey, which echoes by several percent"
+            f"no absorbing layer can be extruded behind {body.mesh.describe_cell(int(cells.min()))}, "
+            "as in a cavity or a concave corner. Mesh a convex outline, or make the faces there stacey, "
+            "which reflects by several percent"
         )
         raise model.config.error(("boundaries",), cause)
     return layer
@@ -118,12 +119,12 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
     name = asked.region or next((name for name in mesh.regions if name.lower() == MARKED and not asked.elements), None)
     adopted = adopt(body, sides, mesh.regions[name]) if name else None
     if asked.region and not adopted:
-        cause = "its cells must be even sheets, two or more thick, behind all absorbing faces and nowhere else"
+        cause = "its cells must be two or more layers of uniform thickness, behind all absorbing faces and nowhere else"
         raise config.error(("absorbing_layer", "region"), cause)
     touched = np.flatnonzero(adopted.in_layer) if adopted else np.unique(np.concatenate(cells))
     reason = "as asked" if asked.type == "graded" else _against_matching(body, model, sides, touched, unreached)
     if reason and asked.type == "pml":
-        raise config.error(("absorbing_layer", "type"), f"a PML could grow here, {reason}; leave the type out")
+        raise config.error(("absorbing_layer", "type"), f"a PML could be unstable here, {reason}; leave the type out")
 
     needs = []
     recorded_needs = []
@@ -158,9 +159,9 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
             return layer
         reason = "because the outline has a concave corner"
         if asked.type == "pml":
-            raise config.error(("absorbing_layer", "type"), f"a PML would echo here, {reason}; leave the type out")
+            raise config.error(("absorbing_layer", "type"), f"a PML would reflect here, {reason}; leave the type out")
     if name and not adopted:
-        reason += f"; the region {name} is not even sheets, so it stays ordinary"
+        reason += f"; the region {name} is not layers of uniform thickness, so it stays ordinary"
     sponge = SpongeLayer.design(band, needs, model.degree, asked.elements)
     return Layer(extrude(body, sides, sponge.sizes, sponge.ending), sponge, reason=reason, needs=needs)
 

@@ -26,7 +26,7 @@ def command(
         bool, typer.Option("--number-stations", help="Name the receivers SY.00001 and so on, and write a key.")
     ] = False,
     model: Annotated[
-        bool, typer.Option("--model", help="Write the model's values at the grid points, as .vtkhdf for ParaView.")
+        bool, typer.Option("--model", help="Write the model's values at the GLL points, as .vtkhdf for ParaView.")
     ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")] = False,
 ) -> None:

@@ -112,7 +112,8 @@ class Material(Section):
     thomsen: Thomsen | None = Field(None, description="Makes it VTI or TTI. `vp` and `vs` then hold along the axis.")
     stiffness: Stiffness | None = Field(None, description="Any anisotropy, in place of `vp` and `vs`.")
     stacey_speeds: StaceySpeeds | None = Field(
-        None, description="To repeat another program's echoes. By default each face takes the speeds along its normal."
+        None,
+        description="To repeat another program's reflections. By default each face takes the speeds along its normal.",
     )
 
     @property
@@ -175,7 +176,8 @@ class Attenuation(Section):
 
     reference_frequency: Positive = Field(description="Where the given speeds and stiffnesses hold, in Hz.")
     tolerance: Positive = Field(
-        0.01, description="The largest relative error of Q within the band. It sets the number of mechanisms."
+        0.01,
+        description="The largest relative error of Q within the band. It sets the number of standard linear solids.",
     )
     band: Interval | None = Field(
         None, description="Where Q is held constant, in Hz. By default it follows from the sources and the record."

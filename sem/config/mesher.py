@@ -67,7 +67,7 @@ class Extent(Section):
 class Surface(Section):
     """Exactly one of `height`, `thickness` and `file`. A bare number is a height, and a bare name is a file."""
 
-    height: Real | None = Field(None, description="The z of a level surface, in m.")
+    height: Real | None = Field(None, description="The z of a horizontal surface, in m.")
     thickness: Positive | None = Field(None, description="The surface lies this far below the one above it, in m.")
     file: File | None = Field(None, description="Heights in GeoTIFF, NetCDF, or text with columns x y z (x z in 2-D).")
     variable: Name | None = Field(

@@ -37,7 +37,7 @@ class MeshConfig(Section):
     bottom: AnySurface | None = Field(None, description="The bottom of a single layer, in place of `layers`.")
     points_per_wavelength: Positive | None = Field(
         None,
-        description="The grid points that the mesher gives the shortest wavelength. "
+        description="The GLL points that the mesher gives the shortest wavelength. "
         "By default what the degree needs: 5 at degree 4.",
     )
     curved: Flag | None = Field(
@@ -115,7 +115,7 @@ class AbsorbingLayer(Section):
     type: Annotated[LayerType, words(LayerType)] = Field(
         "auto",
         description="`auto` takes a PML for fluids, SH waves and marked layers where that is stable, and else the "
-        "graded layer, which always is. `pml` is refused where it could grow.",
+        "sponge layer (`graded`), which always is. `pml` is refused where it could be unstable.",
     )
     elements: Annotated[int, whole(2, limits.LAYER_ELEMENTS)] | None = Field(
         None, description="The added layer's thickness, in elements. By default what the sources and the record need."

@@ -107,7 +107,7 @@ class Units(Section):
 
 
 class VelocityModel(Section):
-    """Values that are sampled at every grid point. It takes one of `file`, `arrays` and `function`.
+    """Values that are sampled at every GLL point. It takes one of `file`, `arrays` and `function`.
 
     A file name or a Python function alone stands for these keys. [Velocity models](models.md) has the formats.
     """

@@ -82,7 +82,8 @@ class Receiver(Sited):
         "refuse", description="`drop` leaves out those that lie outside the mesh, and lists them in the result."
     )
     allow_afloat: Flag | None = Field(
-        None, description="Confirms a place on the free surface of a fluid, where pressure and level motion are zero."
+        None,
+        description="Confirms a place on the free surface of a fluid, where pressure and horizontal motion are zero.",
     )
 
     @property

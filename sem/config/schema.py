@@ -100,7 +100,7 @@ class Time(Section):
         "so it is often negative.",
     )
     step: PositiveOrAuto = Field(
-        "auto", description="The time step, in s. `auto` is just under the stability limit; one above it is refused."
+        "auto", description="The time step, in s. `auto` is just under the CFL limit; one above it is refused."
     )
     origin: Date | None = Field(
         None, description="The date of time zero, in UTC unless it says otherwise. By default the source files' first."
@@ -159,7 +159,7 @@ class Config(Section):
     """The description of one run."""
 
     geography: GeographyConfig | None = Field(
-        None, description="Lets positions be latitudes and longitudes, and turns sources and traces to true north."
+        None, description="Lets positions be latitudes and longitudes, and rotates sources and traces to true north."
     )
     mesh: MeshConfig = Field(MeshConfig(), description="The mesh and its polynomial degree.")
     materials: Annotated[tuple[Material, ...], FILLED] = Field(

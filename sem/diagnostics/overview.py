@@ -154,7 +154,7 @@ class Overview:
             mesh += f", {self.fluid_elements:,} of them fluid"
         behind = "the layer behind " if self.limited_by_layer else ""
         rows = {
-            "mesh": f"{mesh}, {self.grid_points:,} grid points" + (f"\n{self.mirrored_note}" if self.mirrored else ""),
+            "mesh": f"{mesh}, {self.grid_points:,} GLL points" + (f"\n{self.mirrored_note}" if self.mirrored else ""),
             "boundaries": ", ".join(counted(count, f"{name} face") for name, count in self.faces.items() if count),
             "layer": str(self.layer or ""),
             "attenuation": "\n".join(f"{medium}: {fit}" for medium, fit in self.attenuation.items()),
@@ -163,7 +163,7 @@ class Overview:
             "resumed": f"from the checkpoint at step {self.resumed_step:,}" if self.resumed_step else "",
             "solver": f"{self.precision}, {self.assembly_note}",
             "time": f"{self.start:.6g} to {self.end:.6g} s in {counted(self.steps, 'step')} of {self.time_step:g} s\n"
-            f"the stability limit is {self.step_limit:.4g} s, set by {behind}{self.limiting_element}",
+            f"the CFL limit is {self.step_limit:.4g} s, set by {behind}{self.limiting_element}",
             "levels": str(self.levels or ""),
             "resolution": f"up to {self.resolved_frequency:.3g} Hz, set by {self.coarsest_element}\n"
             f"{unresolved} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",

@@ -110,7 +110,7 @@ def _tangled(mesh: Mesh, body: ExtendedMesh, cell: int) -> InputError:
     if cell < len(mesh.cells):
         return geometry.tangled(mesh, np.array([cell]))
     where = mesh.describe_cell(body.origins[cell])
-    return InputError(f"{mesh.name}: no absorbing layer can grow behind {where}; make the faces there stacey")
+    return InputError(f"{mesh.name}: no absorbing layer can be extruded behind {where}; make the faces there stacey")
 
 
 @compiled

@@ -147,7 +147,7 @@ class Objective:
         self._own_notes = list[str]()
         if like and not setup.held:
             self._own_notes.append(
-                "the step, the absorbing layer and the band of Q were chosen anew, as the old no longer serve"
+                "the step, the absorbing layer and the band of Q were recomputed, since the model changed too much"
             )
             if self.ranks.is_root:
                 logging.getLogger("sem").warning("%s", self._own_notes[0])
@@ -174,7 +174,7 @@ class Objective:
             self._notes.append("one step serves all elements, since a gradient cannot take time levels into a PML")
             return config.model_copy(update={"time": config.time.model_copy(update={"local_stepping": False})})
         if layer.type == "auto":
-            self._notes.append("the absorbing layer is graded, since a gradient cannot take time levels into a PML")
+            self._notes.append("the absorbing layer is a sponge, since a gradient cannot take time levels into a PML")
             return config.model_copy(update={"absorbing_layer": layer.model_copy(update={"type": "graded"})})
         cause = "a gradient cannot take time levels into a PML; leave this out, or time.local_stepping"
         raise config.error(("absorbing_layer", "type"), cause)

@@ -136,7 +136,7 @@ class GridSource(ModelProvider):
     def require_used(self) -> None:
         if self._uncovered:
             raise self.error(
-                f"it covers none of {self._territory}: every grid point lies outside it, or in a hole of its "
+                f"it covers none of {self._territory}: every GLL point lies outside it, or in a hole of its "
                 f"{', '.join(sorted(self._uncovered))}. Check the mesh's place, or give this material other values"
             )
 

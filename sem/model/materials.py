@@ -216,7 +216,7 @@ def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, A
         cells = cut[start : start + 1024]
         unseen -= set(np.unique(model.point_owners(cells, geometry.positions(mesh, cells, degree)[-1])).tolist())
     if unseen:
-        cause = f"it holds at no grid point of {mesh.name}: the layer is too thin for the mesh"
+        cause = f"it holds at no GLL point of {mesh.name}: the layer is too thin for the mesh"
         raise config.error(("materials", min(unseen)), cause)
     _prepare_sources(earth, mesh, degree, claims, top_faces)
     if earth.sources:

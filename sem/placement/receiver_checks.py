@@ -14,7 +14,7 @@ from sem.signal.resampling import PASS_BAND
 
 MAX_FILTERED = 0.5
 """The largest fraction of a source's energy that `output.interval` may filter out of the traces unasked."""
-AFLOAT = "on the free surface of a fluid, where pressure and level motion are zero"
+AFLOAT = "on the free surface of a fluid, where pressure and horizontal motion are zero"
 
 
 def check_receivers(shot: PlacedShot, problem: Problem) -> InputError | None:

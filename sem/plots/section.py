@@ -70,7 +70,7 @@ def section(
         if true_amplitude:
             add_colour_bar(figure, image, [axes], name.capitalize(), units, style.largest(traces))
         else:
-            figure.colorbar(image, label="Share of the trace's peak", aspect=30, pad=0.02)
+            figure.colorbar(image, label="Fraction of the trace's peak", aspect=30, pad=0.02)
     else:
         _draw_wiggles(axes, result.time, places, spacing * np.clip(traces / limit, -2, 2))
         axes.set_xlim(extent[0] - spacing, extent[1] + spacing)

@@ -96,7 +96,7 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
     gaps[:count] = -totals[:count] % ALIGNMENT
     bounds = offsets(totals + gaps)
     if bounds[-1] > MAX_NODES:
-        raise InputError(f"this mesh has {bounds[-1]:,} grid points at degree {degree}; the limit is {MAX_NODES:,}")
+        raise InputError(f"this mesh has {bounds[-1]:,} GLL points at degree {degree}; the limit is {MAX_NODES:,}")
 
     order = np.argsort(bins, kind="stable")
     seen = seen[order]

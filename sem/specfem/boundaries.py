@@ -70,7 +70,7 @@ def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]
     if (model.by_cell(lambda material: bool(material.stiffness))[cells] * (conditions == "stacey")).any():
         case.trap(
             "SPECFEM2D's Stacey edges use an anisotropic solid's vertical speeds whichever way they face. The "
-            "key stacey_speeds repeats that; without it they echo less."
+            "key stacey_speeds repeats that; without it they reflect less."
         )
     return conditions
 

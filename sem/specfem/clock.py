@@ -42,7 +42,7 @@ def read_steps(case: SpecfemCase, model: SpecfemModel) -> Steps:
     length = parameters["DT"].positive()
     count = parameters["NSTEP"].whole(0, 2, MAX_STEPS)
     if length > (longest := MAX_COURANT * _crossing_times(model).min()):
-        cause = f"DT is far beyond the {longest / MAX_COURANT:.3g} s in which a P wave crosses between grid points"
+        cause = f"DT is far beyond the {longest / MAX_COURANT:.3g} s in which a P wave crosses between GLL points"
         raise parameters["DT"].error(f"{cause}; check it, the speeds and the size of the mesh")
     name = "NTSTEP_BETWEEN_OUTPUT_SAMPLE"
     per_sample = parameters[name].whole(0, 1, count - 1) if name in parameters else 1
@@ -83,7 +83,7 @@ def choose_stepping(case: SpecfemCase, model: SpecfemModel, steps: Steps, conten
         if step > limit:
             unit = 10.0 ** (math.floor(math.log10(limit)) - 3)
             step = math.floor(limit / unit) * unit
-            case.trap(f"DT is at or over our stability limit, so the step is {step:g} s. The samples keep their times.")
+            case.trap(f"DT is at or over our CFL limit, so the step is {step:g} s. The samples keep their times.")
     case.translated("The step's dispersion is left in the seismograms, as in SPECFEM's.")
     return {"step": step, "dispersion_correction": False}
 

@@ -52,7 +52,9 @@ def translate_materials(case: SpecfemCase, model: SpecfemModel, source_frequency
             entries[name]["vs"] = shear.phase_speed(material.density, frequency)
             entries[name] |= {"qkappa": _strengths(material, bulk), "qmu": _strengths(material, shear)}
     if case.parameters.on("STACEY_ABSORBING_CONDITIONS"):
-        case.trap("In a lossy medium, Stacey faces echo a little differently here: by about 1% of a trace at Q = 30.")
+        case.trap(
+            "In a lossy medium, Stacey faces reflect a little differently here: by about 1% of a trace at Q = 30."
+        )
     case.translated(f"Q is SPECFEM's own standard linear solids, and vp and vs their phase speeds at {frequency:g} Hz.")
     return {"materials": list(entries.values()), "attenuation": attenuation}
 

@@ -20,15 +20,15 @@ REFUSED_SWITCHES = {
     "ADD_PERIODIC_CONDITIONS": "periodic edges",
     "ACOUSTIC_FORCING": "a forced edge",
     "initialfield": "an initial plane wave",
-    "force_normal_to_surface": "a force turned to the surface",
-    "rec_normal_to_surface": "components turned to the surface",
+    "force_normal_to_surface": "a force rotated to the surface",
+    "rec_normal_to_surface": "components rotated to the surface",
 } | {f"add_Bielak_conditions_{side}": "Bielak's edges" for side in ("bottom", "right", "top", "left")}
 
 ONLY_VALUES = {
     "SIMULATION_TYPE": (1, "an adjoint run"),
     "NOISE_TOMOGRAPHY": (0, "a noise simulation"),
     "NUMBER_OF_SIMULTANEOUS_RUNS": (1, "several runs at once"),
-    "anglerec": (0, "turned components"),
+    "anglerec": (0, "rotated components"),
 }
 
 OTHER_OUTPUT = """

@@ -58,7 +58,7 @@ def read_sources_3d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> Spe
             size = {"force": list(source.force or ())}
         entries.append(points.keys(index) | size | {"time_function": function})
     if name == "CMTSOLUTION":
-        case.translated("Moments are turned from dyne cm and (r, t, p) into N m and (x, y, z).")
+        case.translated("Moments are converted from dyne cm and (r, t, p) into N m and (x, y, z).")
     else:
         case.translated("A force is its factor times its direction, made of unit length.")
     return SpecfemSources(entries, points, 0.0 - longest_lead)

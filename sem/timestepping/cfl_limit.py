@@ -103,7 +103,7 @@ def settle_step(config: Config, problem: Problem, backend: Backend) -> TimeStep:
             remedy = "Give a shorter one, or leave it out."
         else:
             remedy = f"The automatic step is {limit.automatic} s, or longer where local_stepping gains."
-        cause = f"{given:.6g} s is above the stability limit of {CLOSEST * limit.seconds:.4g} s, which {where} sets."
+        cause = f"{given:.6g} s is above the CFL limit of {CLOSEST * limit.seconds:.4g} s, which {where} sets."
         raise StepTooLongError(str(config.error(("time", "step"), f"{cause} {remedy}")))
     return TimeStep(given or min(limit.automatic, plan.step if plan else math.inf), limit, plan, factors)
 
