@@ -1,1 +1,1 @@
-"""The devices, behind one small interface. They know no equation."""
+"""The devices that step a discrete problem, behind one interface. They trace the laws, and hold none themselves."""

@@ -40,7 +40,7 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
     if (plan := simulation.problem.plan) and plan.error > MAX_ERROR:
         yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
     if layer.is_grazed and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
-        yield "waves graze the PML on their way to a receiver, and may reflect; absorbing_layer.type: graded avoids that"
+        yield "waves graze the PML on their way to a receiver, and may reflect; absorbing_layer.type: graded avoids it"
     earliest_end = min(signal.function.end for signal in simulation.signals)
     if config.time.origin and earliest_end < -max(60, config.time.end):
         start = f"{clock.first_time:.0f} s"

@@ -35,7 +35,7 @@ class Host(Protocol):
 
 
 class Checkpointer:
-    """A checkpoint holds the state before the watchers look at its step.
+    """A checkpoint holds the state before the monitors look at its step.
 
     Some of their output needs one more step. So a checkpoint only counts once that is done and written.
     """
@@ -152,11 +152,12 @@ class Checkpointer:
             self._jobs.pop(0).result()
 
     def _items(self, state: State) -> Items:
+        """Pair the state with its keys. An array that has none is an error, so that nothing is left out unseen."""
         names = [field.medium.name for field in self._problem.fields]
         return {
             f"{names[index]}/{name}": (self._keys[index, name], values)
             for (index, name), values in state.items()
-            if (index, name) in self._keys
+            if values.size
         }
 
     @cached_property

@@ -2,18 +2,20 @@
 
 import platform
 import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numba
 import numpy as np
 
-from sem.arrays import Array, offsets
+from sem.arrays import Array, in_pieces, offsets
+from sem.backends.base import BaseBackend
 from sem.backends.cpu import loop
 from sem.backends.cpu.field import IDLE, CpuField
 from sem.backends.cpu.threads import run
-from sem.backends.interface import FieldForcing, Level, Pending, State
+from sem.backends.interface import FieldForcing, Level, Pending
 from sem.backends.program import Act, step_program, taped_program
 from sem.backends.tapes import Tapes
 from sem.compiling import processor_features
@@ -21,6 +23,7 @@ from sem.machine import free_memory
 from sem.physics.step_coefficients import StepCoefficients
 
 MIN_POINTS_PER_THREAD = 50_000
+VALUES_CLEARED_AT_ONCE = 2**22
 
 
 def vector_bytes() -> int:
@@ -74,11 +77,12 @@ class CpuDevice:
         return CpuBackend(levels)
 
 
-class CpuBackend:
+class CpuBackend(BaseBackend):
     assembly = "segmented"
     """Threads sum privately and then reduce. Atomics and colours would only be slower here."""
 
     def __init__(self, levels: Sequence[Level]) -> None:
+        super().__init__(levels)
         self.fields = [CpuField(operator) for operator in levels[0].operators]
         self.levels = [self.fields]
         for level in levels[1:]:
@@ -86,8 +90,6 @@ class CpuBackend:
             self.levels.append([CpuField(own, self.levels[-1][link.parent], link.nodes) for own, link in linked])
         self._dtype = np.dtype(levels[0].operators[0].integrand.precision)
         self._couplings = [loop.pair_up(level.coupling, self._dtype) for level in levels]
-        self._given = list(levels)
-        self._level_coefficients = [StepCoefficients.frozen(0.0)] * len(levels)
         self._tapes: Tapes | None = None
 
     def _program(self, top: int, tapes: Tapes | None) -> Array:
@@ -118,25 +120,15 @@ class CpuBackend:
     def memory_bytes(self) -> int:
         return sum(field.memory_bytes() for fields in self.levels for field in fields)
 
-    def rest(self, level: int = 0) -> None:
-        for fields, pairs in zip(self.levels[level:], self._couplings[level:], strict=True):
-            pairs.previous.fill(0)
-            for field in fields:
-                field.rest()
-
     def restart(self, scale: float, level: int = 0) -> None:
         self._couplings[level].previous.fill(0)
         for field in self.levels[level]:
             field.restart(scale)
             field.forget_aside()
 
-    def tune(self, level: int, step_coefficients: StepCoefficients) -> None:
-        self._level_coefficients[level] = step_coefficients
-        for field in self.levels[level - 1]:
-            field.finer_factor = float(step_coefficients.factor)
-
     def drop_finest(self) -> None:
-        del self.levels[-1], self._given[-1], self._level_coefficients[-1], self._couplings[-1]
+        super().drop_finest()
+        del self._couplings[-1]
 
     def free_steps(self, count: int, step_coefficients: StepCoefficients, level: int = 0) -> None:
         self._run(level, step_coefficients, False, np.zeros((count, 0)))
@@ -187,30 +179,27 @@ class CpuBackend:
     def frame_bytes(self, level: int, field: int) -> int:
         return self.levels[level][field].frame_bytes
 
-    def _moving_state(self) -> list[Array]:
-        return [self._couplings[0].previous, *(array for field in self.fields for array in field.moving_state())]
+    def _interface_momenta(self, level: int) -> Array:
+        return self._couplings[level].previous
 
-    def state_bytes(self) -> int:
-        return sum(array.nbytes for array in self._moving_state())
+    def _clear(self, array: Array) -> None:
+        """Clear it in threads, since the first touch of fresh memory is slow."""
+        values = array.reshape(-1)
+        in_pieces(lambda piece: values[piece].fill(0), len(values), VALUES_CLEARED_AT_ONCE)
 
-    def copy_state(self) -> list[Array]:
-        return [array.copy() for array in self._moving_state()]
+    def _copy(self, array: Array) -> Array:
+        return array.copy()
 
-    def restore(self, state: list[Array] | None) -> None:
-        for index, array in enumerate(self._moving_state()):
-            array[...] = state[index] if state else 0
+    _to_host = _copy
 
-    def save(self) -> State:
-        return {key: values.copy(order="K") for key, values in self._state().items()}
+    def _assign(self, target: Array, source: Array) -> None:
+        target[...] = source
 
-    def resume(self, fill: Callable[[State], None]) -> None:
-        fill(self._state())
+    @contextmanager
+    def _editing(self, arrays: list[Array]) -> Iterator[list[Array]]:
+        yield arrays
         for field in self.fields:
             field.update_ghosts()
-
-    def _state(self) -> State:
-        state = {(n, name): view for n, field in enumerate(self.fields) for name, view in field.state().items()}
-        return state | {(0, "interface"): self._couplings[0].previous}
 
     def blown_up(self) -> Pending:
         return np.array([field.blown_up() for field in self.fields]).view

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
+from sem.backends.base import StateArray
 from sem.backends.cpu import skeleton
 from sem.backends.cpu.correlation import CpuScanner
 from sem.backends.cpu.halo import CpuHaloExchange
@@ -102,16 +103,12 @@ class CpuField:
         self.finer_factor = 1.0
         self._to_parent = parent._adopt(self, parent_nodes) if parent else (0, np.zeros(0, np.int64))
         self.free = self.prepared = self._bind(IDLE)
+        self._peak_squares = np.zeros((3, 3, 0))
         self.allocate_tape(0, 0)
 
     def memory_bytes(self) -> int:
         linked = (self._to_finer.parent_nodes, self._to_finer.aside) if self._to_finer else ()
         return sum(array.nbytes for array in self._arrays + self._bundles + linked)
-
-    def rest(self) -> None:
-        for array in self._u, self._q, self._arrays.states:
-            _clear(array.reshape(-1))
-        self.forget_aside()
 
     def forget_aside(self) -> None:
         if self._to_finer:
@@ -138,19 +135,21 @@ class CpuField:
             return [(PATCHES, detail), (SKIN, 0)]
         return [(HALO, 0), (PATCHES, detail), (HALO, 1), (WAITING, 0), (SKIN, 0)]
 
-    def state(self) -> dict[str, Array]:
-        """Views, as in `State`."""
+    def state(self) -> dict[str, StateArray]:
         count = self._numbering.node_count
         components = self._components
-        bound = self.prepared
-        return {
-            "u": self._u[:, :count, :components].swapaxes(0, 1),
-            "q": self._q[:count, :components],
-            "damped": bound.skin.previous[:, : None if self._integrand.pml else 1],
-            "layer": np.moveaxis(self._arrays.states, -1, 1),
-            "peaks": np.moveaxis(self._peak_squares, -1, 0),
-            "history": bound.peaks.history.transpose(3, 1, 0, 2),
-        } | ({"aside": self._to_finer.aside[:, :components]} if self._to_finer else {})
+        remembered = None if self._integrand.pml else 1  # without a PML, the rest is scratch
+        arrays = {
+            "u": StateArray(self._u, lambda array: array[:, :count, :components].swapaxes(0, 1)),
+            "q": StateArray(self._q, lambda array: array[:count, :components]),
+            "damped": StateArray(self.prepared.skin.previous, lambda array: array[:, :remembered]),
+            "layer": StateArray(self._arrays.states, lambda array: np.moveaxis(array, -1, 1)),
+            "peaks": StateArray(self._peak_squares, lambda array: np.moveaxis(array, -1, 0)),
+            "history": StateArray(self.prepared.peaks.history, lambda array: array.transpose(3, 1, 0, 2)),
+        }
+        if self._to_finer:
+            arrays["aside"] = StateArray(self._to_finer.aside, lambda array: array[:, :components])
+        return arrays
 
     def momentum(self) -> Array:
         momentum = self._q.copy()
@@ -228,10 +227,6 @@ class CpuField:
 
     def scanner(self, scan: Scan) -> CpuScanner:
         return CpuScanner(scan, self._operator, len(self._team_starts) - 1)
-
-    def moving_state(self) -> list[Array]:
-        aside = [self._to_finer.aside] if self._to_finer else []
-        return [self._u, self._q, self._arrays.states, self.prepared.skin.previous, *aside]
 
     def loop(
         self,
@@ -327,11 +322,6 @@ class CpuField:
             np.zeros(0),
             np.zeros(0),
         )
-
-
-def _clear(values: Array) -> None:
-    """In threads, since the first touch of fresh memory is slow."""
-    in_pieces(lambda piece: values[piece].fill(0), len(values), 16 * NODES_PER_PIECE)
 
 
 def _whole_vectors(nodes: Any) -> Any:

@@ -1,6 +1,7 @@
 """An NVIDIA GPU as a device. Steps are replayed from CUDA graphs, and no kernel waits for another block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -8,10 +9,11 @@ import cupy
 import numpy as np
 
 from sem.arrays import Array
+from sem.backends.base import BaseBackend
 from sem.backends.cuda.field import CudaField
 from sem.backends.cuda.runtime import Queue, phase, structure
 from sem.backends.cuda.source import Limits, choose_lanes
-from sem.backends.interface import Coupling, FieldForcing, Level, Pending, State
+from sem.backends.interface import Coupling, FieldForcing, Level, Pending
 from sem.backends.program import Act, Order, step_program, taped_program
 from sem.backends.tapes import Tapes
 from sem.physics.step_coefficients import StepCoefficients
@@ -78,12 +80,11 @@ class CudaDevice:
         return CudaBackend(levels, "atomics" if assembly == "auto" else assembly, self.limits, beside)
 
 
-class CudaBackend:
+class CudaBackend(BaseBackend):
     def __init__(self, levels: Sequence[Level], assembly: str, limits: Limits, beside: "CudaBackend | None") -> None:
+        super().__init__(levels)
         self.assembly = assembly
         self._real = np.dtype(levels[0].operators[0].integrand.precision).type
-        self._given = list(levels)
-        self._level_coefficients = [StepCoefficients.frozen(0.0)] * len(levels)
         with phase("loading the mesh"):
             self._queue: Queue = Queue(beside._queue.stream if beside else None)
             queue = self._queue
@@ -108,10 +109,9 @@ class CudaBackend:
         return self._queue.pool.total_bytes()
 
     def rest(self, level: int = 0) -> None:
+        super().rest(level)
         with phase("setting the field"):
-            states = (array for fields in self.levels[level:] for field in fields for array in field.state())
-            for array in self._flag, *(arrays[-1] for arrays in self._interfaces.values()), *states:
-                self._queue.clear(array)
+            self._queue.clear(self._flag)
 
     def restart(self, scale: float, level: int = 0) -> None:
         with phase("finding the time step"):
@@ -119,14 +119,6 @@ class CudaBackend:
                 self._queue.clear(self._interfaces[level][-1])
             for field in self.levels[level]:
                 field.restart(scale)
-
-    def tune(self, level: int, step_coefficients: StepCoefficients) -> None:
-        self._level_coefficients[level] = step_coefficients
-        for field in self.levels[level - 1]:
-            field.finer_factor = float(step_coefficients.factor)
-
-    def drop_finest(self) -> None:
-        del self.levels[-1], self._given[-1], self._level_coefficients[-1]
 
     def free_steps(self, count: int, step_coefficients: StepCoefficients, level: int = 0) -> None:
         with phase("finding the time step"):
@@ -184,40 +176,30 @@ class CudaBackend:
     def frame_bytes(self, level: int, field: int) -> int:
         return self.levels[level][field].q.nbytes
 
-    def _moving_state(self) -> list[Any]:
-        coupled = [self._interfaces[0][-1]] if 0 in self._interfaces else []
-        return coupled + [array for field in self.fields for array in field.moving_state()]
+    def _doing(self, work: str) -> AbstractContextManager[None]:
+        return phase(work)
 
-    def state_bytes(self) -> int:
-        return sum(array.nbytes for array in self._moving_state())
+    def _interface_momenta(self, level: int) -> Any:
+        return self._interfaces[level][-1]
 
-    def copy_state(self) -> list[Any]:
-        with phase("copying the field"):
-            return list(map(self._spare.copy, self._moving_state()))
+    def _clear(self, array: Any) -> None:
+        self._queue.clear(array)
 
-    def restore(self, state: list[Any] | None) -> None:
-        with phase("setting the field"):
-            for index, array in enumerate(self._moving_state()):
-                if state:
-                    self._queue.assign(array, state[index])
-                else:
-                    self._queue.clear(array)
+    def _copy(self, array: Any) -> Any:
+        return self._spare.copy(array)
 
-    def save(self) -> State:
-        with phase("copying the field"):
-            return {key: view(self._queue.fetch(array)) for key, (array, view) in self._remembered().items()}
+    def _assign(self, target: Any, source: Any) -> None:
+        self._queue.assign(target, source)
 
-    def resume(self, fill: Callable[[State], None]) -> None:
-        remembered = self._remembered()
-        blanks = {key: np.zeros(array.shape, array.dtype) for key, (array, _) in remembered.items()}
-        fill({key: view(blanks[key]) for key, (_, view) in remembered.items()})
-        with phase("setting the field"):
-            for key, (array, _) in remembered.items():
-                self._queue.write(array, blanks[key])
+    def _to_host(self, array: Any) -> Array:
+        return self._queue.fetch(array)
 
-    def _remembered(self) -> dict[tuple[int, str], tuple[Any, Callable[[Array], Array]]]:
-        found = {(n, name): pair for n, field in enumerate(self.fields) for name, pair in field.remembered().items()}
-        return found | ({(0, "interface"): (self._interfaces[0][-1], np.asarray)} if 0 in self._interfaces else {})
+    @contextmanager
+    def _editing(self, arrays: list[Any]) -> Iterator[list[Array]]:
+        blanks = [np.zeros(array.shape, array.dtype) for array in arrays]
+        yield blanks
+        for array, values in zip(arrays, blanks, strict=True):
+            self._queue.write(array, values)
 
     def blown_up(self) -> Pending:
         with phase("stepping"):

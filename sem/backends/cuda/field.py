@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array
+from sem.backends.base import StateArray
 from sem.backends.cuda.correlation import CudaScanner
 from sem.backends.cuda.families import plan_launches
 from sem.backends.cuda.halo import CudaHaloExchange
@@ -76,6 +77,8 @@ class CudaField:
         self._aside = queue.zeros(0, self._real)
         self.finer_factor = 1.0
         self._sources, self.tape = NO_SOURCES, queue.zeros(0, self._real)
+        self._history = self._peak_squares = nothing = queue.zeros(0, self._real)  # until it is prepared
+        self._damping = nothing, nothing, np.int32(0)
         self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
 
     def adopt(self, finer: "CudaField", nodes: Array) -> None:
@@ -91,28 +94,24 @@ class CudaField:
         at = structure(*self._finer, *own, count, self._aside.shape[1], self.pitch)
         return partial(self.launch, "transfer", count, at, np.int32(act), by_value(gains))
 
-    def remembered(self) -> dict[str, tuple[Any, Callable[[Array], Array]]]:
-        """The arrays of a `State`, and how to view a copy of each as that."""
+    def state(self) -> dict[str, StateArray]:
         count = sum(self._skin)
         components = self._integrand.components
 
         def by_node(array: Array) -> Array:
             return np.moveaxis(array.reshape(len(array) // components, components, array.shape[1]), -1, 0)
 
-        arrays: dict[str, tuple[Any, Callable[[Array], Array]]] = {
-            "u": (self.u, lambda array: by_node(array)[:count]),
-            "q": (self.q, lambda array: array.T[:count]),
-            "damped": (self._damping[1], by_node),
-            "layer": (self._layer[1], lambda array: np.moveaxis(array, -1, 1)),
-            "peaks": (self._peak_squares, lambda array: np.moveaxis(array, -1, 0)),
-            "history": (self._history, lambda array: array.transpose(3, 1, 0, 2)),
+        arrays = {
+            "u": StateArray(self.u, lambda array: by_node(array)[:count]),
+            "q": StateArray(self.q, lambda array: array.T[:count]),
+            "damped": StateArray(self._damping[1], by_node),
+            "layer": StateArray(self._layer[1], lambda array: np.moveaxis(array, -1, 1)),
+            "peaks": StateArray(self._peak_squares, lambda array: np.moveaxis(array, -1, 0)),
+            "history": StateArray(self._history, lambda array: array.transpose(3, 1, 0, 2)),
         }
         if self._finer:
-            arrays["aside"] = self._aside, lambda array: array.T[: len(self._finer[0])]
+            arrays["aside"] = StateArray(self._aside, lambda array: array.T[: len(self._finer[0])])
         return arrays
-
-    def state(self) -> list[Any]:
-        return [self.u, self.q, self._layer[1], self._aside]
 
     def set_momentum(self, nodes: Array, values: Array) -> None:
         with phase("setting the field"):
@@ -264,9 +263,6 @@ class CudaField:
 
     def scanner(self, scan: Scan) -> CudaScanner:
         return CudaScanner(scan, self._operator, self._tables[0], self._limits, Queue(self._queue.stream))
-
-    def moving_state(self) -> list[Any]:
-        return [*self.state(), self._damping[1]]
 
     def finish_step(self, step_coefficients: StepCoefficients) -> None:
         _, frames, _, count = self._history.shape
