@@ -17,13 +17,18 @@ from sem.physics.step_coefficients import StepCoefficients
 
 
 class StateArray(NamedTuple):
+    """An array on the device that changes during a run."""
+
     array: DeviceArray
     view: Callable[[Array], Array] = np.asarray
     """Turns a copy of the array on the host into the layout of `State`, which is the same on all devices."""
 
 
 class BaseBackend(ABC):
-    """A device gives its fields, their `state`, and five operations on its arrays."""
+    """The device-independent part of a back end.
+
+    A subclass supplies its fields, each with a `state` method, and the abstract operations on arrays below.
+    """
 
     levels: list[list[Any]]
     """The fields of each time level."""
@@ -106,8 +111,8 @@ class BaseBackend(ABC):
 
     @abstractmethod
     def _to_host(self, array: DeviceArray) -> Array:
-        """Return a copy."""
+        """Return a copy of the array in the host's memory."""
 
     @abstractmethod
     def _editing(self, arrays: list[DeviceArray]) -> AbstractContextManager[list[Array]]:
-        """Return a context that gives host arrays for these, which are at rest, and leaves their values in them."""
+        """Return a context that yields host arrays to fill in. Their values end up in `arrays`, which are at rest."""

@@ -1,13 +1,13 @@
-"""What a back end is given and what it does.
+"""The interface between the solver and a device: the discrete problem that goes in, and the operations on it.
 
 A run has one field for each medium, the fluid's first. A field's state is a displacement or potential `u` and a
-momentum `q` (over the time step) at each node, and the memory of its attenuation and absorbing layer. One step is
+momentum `q` (divided by the time step) at each node, and the memory of its attenuation and absorbing layer. One step is
 
     q += sources - K u        u += factor * inverse_mass * q
 
 with `factor` the squared time step. In between, a damped node's q becomes `matrix @ (q + previous) - previous`, where
 `previous` is its value one step earlier; in a PML, its change is divided by the stretch instead.
-Where there are finer levels, they smooth `inverse_mass * q`; see `sem.backends.program`.
+With local time stepping (LTS), the finer levels sub-step `inverse_mass * q`; see `sem.backends.program`.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,57 +30,65 @@ from sem.space.patches import Patches
 Pending = Callable[[], Array]
 """A result that the device may still be working on. Calling it waits."""
 DeviceArray = Any
-"""Something kept on the device."""
+"""Data kept on the device, of a type that only its back end knows."""
 State = dict[tuple[int, str], Array]
-"""By a field's index and a name. The first axes count items, and the rest is the same on every device.
+"""A run's state on the host, keyed by a field's index and an array's name.
+
+The first axes of an array count items, and each item has the same layout on every device. Slot 0 of u is the
+displacement or potential, and the further slots are the memory variables of attenuation.
 
 | Name | Items | Each |
 |---|---|---|
 | u, q | Nodes | [slot, component], [component] |
 | aside | Nodes of level 1 | [component] |
 | damped | Damped nodes | [the last momentum, and then a PML's filters; component] |
-| layer | A PML's blocks, and their lanes | [state, grid point] |
+| layer | A PML's blocks, and their lanes | [state, GLL point] |
 | peaks | Peak nodes | [time derivative, measure] squared |
 | history | Peak nodes | [frame, u or its last increment, component] |
 | interface | Pairs of the coupling | The fluid's last momentum |
 """
 ROWS_AT_ONCE = 4
+"""The sponge kernels multiply this many rows of a damping matrix together."""
 LONGEST_LINE = 8 * LAYER_ELEMENTS
+"""The most nodes that a line through the sponge layer can have."""
 
 
 @dataclass(frozen=True, eq=False)
 class LayerBlocks:
-    """A patch has one block for each reference axis that leads out through a PML."""
+    """The PML's damping. A patch has one block of it for each reference axis that leads out through the PML."""
 
     patches: Array
-    """8 times each patch's first block, plus a bit for each such axis."""
+    """For each patch, 8 times the index of its first block, plus one bit for each such axis."""
     damping: Array
-    """[block, grid point, lane]."""
+    """The damping d along each block's axis, as [block, GLL point, lane]."""
 
 
 @dataclass(frozen=True, eq=False)
 class SpongeLines:
-    """Friction along lines of nodes. Before each step, q loses `speed * √M matrix √M` times the last velocity."""
+    """The sponge layer's damping along lines of nodes that share one matrix.
+
+    Before each step, q loses `speed * √M matrix √M` times the last velocity, where M is the mass.
+    """
 
     nodes: Array
-    """[line, level]."""
+    """The node numbers, as [line, position along the line]."""
     speeds: Array
     matrix: Array
 
     @property
     def padded_matrix(self) -> Array:
-        """[group of rows, column, row in the group]."""
+        """The matrix in groups of `ROWS_AT_ONCE` rows, padded with zeros, as [group, column, row in the group]."""
         rows = np.pad(self.matrix, ((0, -len(self.matrix) % ROWS_AT_ONCE), (0, 0)))
         return rows.reshape(-1, ROWS_AT_ONCE, len(self.matrix)).swapaxes(1, 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Dashpots:
-    """Before each step, q loses `matrices` times the last velocity."""
+    """Stacey damping at nodes on finer LTS levels. Before each step, q loses `matrices` times the last velocity."""
 
     nodes: Array
     matrices: Array
-    """[row, column, node]."""
+    """The damping matrix of each node, as [row, column, node]."""
 
 
 NO_DASHPOTS = Dashpots(np.zeros(0, int), np.zeros((1, 1, 0)))
@@ -88,21 +96,25 @@ NO_DASHPOTS = Dashpots(np.zeros(0, int), np.zeros((1, 1, 0)))
 
 @dataclass(frozen=True, eq=False)
 class Halo:
-    """Before each pass over the elements, ranks swap the slots that those read. Received nodes never move."""
+    """The nodes that this rank sends to and receives from each other rank.
+
+    Before each pass over the elements, ranks exchange the slots of u that the elements read. A received node has an
+    inverse mass of zero, so only the exchange changes it.
+    """
 
     ranks: Communicator
     sends: dict[int, Array]
     receives: dict[int, Array]
     waits: Array
-    """Whether each patch reads nodes that are received. In a team, those come last."""
+    """Whether each patch reads received nodes, and so must wait for the exchange. In a team, those come last."""
 
     @property
     def nodes(self) -> list[Array]:
-        """All that are sent, and all that are received."""
+        """The array of all nodes that are sent, and the array of all that are received."""
         return [np.concatenate(list(lists.values())) for lists in (self.sends, self.receives)]
 
     def connect(self, *buffers: Any) -> Channel:
-        """They have a row for each of `nodes`."""
+        """Open a channel on a send buffer and a receive buffer, which have one row for each of `nodes`."""
 
         def parts(lists: dict[int, Array], buffer: Any) -> dict[int, Any]:
             bounds = pairwise(offsets(np.array(list(map(len, lists.values())))).tolist())
@@ -113,29 +125,30 @@ class Halo:
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """The stiffness K, as the elements' coefficients, and the mass."""
+    """One field's stiffness K, stored as the elements' coefficients, with its mass and its absorbing terms."""
 
     fluid: bool
     patches: Patches
     teams: Array
+    """The team of each patch. A team is one CPU thread's range of patches, or one GPU thread block."""
     numbering: Numbering
     integrand: Integrand
     kinds: Array
     """Each patch's index into `integrand.kinds`."""
     first_rows: Array
-    """Where each patch's coefficients start."""
+    """The row of `coefficients` at which each patch starts."""
     coefficients: Array
-    """[row, lane]."""
+    """The geometry and moduli of the elements, as [row, lane]. A lane is one element of a patch."""
     nodal: Array
-    """[row, node]: the inverse mass, and then the memory's weights."""
+    """The inverse mass, followed by the weights of the memory variables, as [row, node]."""
     layer: LayerBlocks
     constants: Callable[[StepCoefficients], Array]
     sponge: Sequence[Sequence[SpongeLines]] = ()
-    """In passes, within which no two lines share a node."""
+    """The sponge layer's lines, grouped into passes within which no two lines share a node."""
     dashpots: Dashpots = NO_DASHPOTS
     halo: Halo | None = None
     transposed: bool = False
-    """Whether the dashpots come before the friction."""
+    """Whether the dashpots act before the sponge, as they do in an adjoint run."""
 
     @property
     def inverse_mass(self) -> Array:
@@ -153,21 +166,24 @@ class Coupling:
     fluid_nodes: Array
     solid_nodes: Array
     normals: Array
-    """[axis, pair]: out of the solid, and as long as the node's share of the interface."""
+    """The normals out of the solid, times each node's quadrature weight on the interface, as [axis, pair]."""
 
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """How a field lies within its parent, one level up."""
+    """How a field on a finer LTS level lies within its parent, the field on the next coarser level."""
 
     parent: int
     nodes: Array
-    """The parent's number for each node, or -1 in a gap."""
+    """The parent's number for each node, or -1 for a gap in the numbering."""
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """Level 0 is the whole mesh. Each further one is part of the one before, and lossless."""
+    """One level of local time stepping.
+
+    Level 0 is the whole mesh. Each further level is part of the one before, and has no attenuation.
+    """
 
     operators: Sequence[Operator]
     coupling: Coupling | None
@@ -176,13 +192,14 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """Weighted sums of nodes, for every component. Each row reads its own slot."""
+    """A sparse matrix that samples a field: each row is a weighted sum over nodes, taken for every component."""
 
     matrix: csr_array
     slots: Array
+    """The slot that each row reads: 0 for u, 1 and up for the memory variables, and -1 for q."""
 
     def compacted(self) -> tuple[Array, Array, "Probe"]:
-        """The node and the slot of each value that it reads, and the same sums as a probe of a list of those."""
+        """Return the node and the slot of each value that is read, and an equivalent probe of that list of values."""
         matrix = self.matrix.copy()
         matrix.eliminate_zeros()
         slot_of_entry = np.repeat(self.slots, np.diff(matrix.indptr))
@@ -204,26 +221,26 @@ class TimeSums(Protocol):
 
     nodes: Array
     slots: Array
-    """Of each value."""
+    """The slot of each value, whose node is in `nodes`."""
 
     def begin(self, values: Array | None = None) -> DeviceArray:
-        """A new sum, from zero or from `values` [value, component]."""
+        """Start a new sum, from zero or from `values` [value, component]."""
 
     def add(self, total: DeviceArray, weight: float) -> None:
-        """Add the field as it is now."""
+        """Add `weight` times the present field to the sum."""
 
     def values(self, total: DeviceArray) -> Array:
-        """A copy, [value, component]."""
+        """Return a copy of the sum on the host, as [value, component]."""
 
     def observe(self, total: DeviceArray) -> Pending:
-        """The probe's [row, component] of the sum."""
+        """Apply the probe to the sum, giving [row, component]."""
 
 
 @dataclass(frozen=True, eq=False)
 class PeakHistory:
-    """Where the largest motion is sought. A ring of frames holds the recent u and its last increment at these nodes.
+    """The nodes at which PGD, PGV and PGA are measured, and the ring buffer of their recent motion.
 
-    After a step that is `stride` times n, they go into the frame n modulo `frames`.
+    After the step `stride * n`, u and its last increment go into the frame n modulo `frames`.
     """
 
     nodes: Array
@@ -236,39 +253,42 @@ NO_PEAKS = PeakHistory(np.zeros(0, np.int64))
 
 @dataclass(frozen=True, eq=False)
 class FieldForcing:
-    """What goes on around one field's elements."""
+    """What a run adds to one field's operator: damped nodes, sources, receivers and peak ground motion."""
 
     damping: Array
-    """[row, column, damped node], symmetric.
+    """The symmetric matrix that updates each damped node's momentum, as [row, column, damped node].
 
-    In a PML, [filter, 1, damped node]: the guard's gain if u is a vector, and then each axis's damping, zeros last.
+    In a PML it is [filter, 1, damped node] instead: the gain of the stabilising filter if u is a vector, and then
+    each axis's damping, with the zeros last.
     """
     source_nodes: Array
     sources: csr_array
-    """[source node * components + component, time function]."""
+    """The load of each source time function, as [source node * components + component, time function]."""
     receivers: Probe
     peak_history: PeakHistory
     bound: float
     """A value of u that no stable run reaches."""
     finer_sources: Sequence[tuple[Array, csr_array]] = ()
-    """The same two for the first field of each finer level. They act only in steps that are taped."""
+    """The `source_nodes` and `sources` of each finer level's first field. They act only in steps that are taped."""
 
 
 class Device(Protocol):
+    """A CPU or a GPU: what it offers, what work costs on it, and how to load a problem on to it."""
+
     kind: str
     count: int
-    """Of its kind, on this machine."""
+    """The number of devices of this kind on this machine."""
     description: str
     points_per_chunk: float
-    """Grid points times steps that keep the device busy for a few hundredths of a second or more."""
+    """GLL points times steps that keep the device busy for a few hundredths of a second or more."""
     points_per_launch: float
-    """Grid points that take as long to step as a pass over the elements takes to start and end."""
+    """The overhead of one pass over the elements, as the number of GLL points that take as long to step."""
     points_ahead: float
-    """How many grid points times steps may be queued before the host looks at their results."""
+    """How many GLL points times steps may be queued before the host looks at their results."""
     tape_price: float
-    """The steps that take as long as the first use of the memory for one step's frames."""
+    """The cost of first touching the memory for one step's frames, in time steps."""
     tape_share: float
-    """Of the free memory, what tapes may take unasked."""
+    """The fraction of the free memory that tapes may take by default."""
 
     def enter(self) -> None:
         """Call this in any thread before it uses the device."""
@@ -276,46 +296,52 @@ class Device(Protocol):
     def free_bytes(self) -> int: ...
 
     def runs_at_once(self, points: int) -> int:
-        """How many runs of this many grid points it takes to keep the device busy."""
+        """Return how many runs of this many GLL points it takes to keep the device busy."""
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
-        """Elements per patch, if they read this many components."""
+        """Return the number of elements in a patch, if they read `inputs` components at each node."""
 
     def teams(self, patches: int, points_each: int) -> Array:
-        """The team of each patch; see `sem.space.numbering`."""
+        """Return the team of each patch; see `sem.space.numbering`."""
 
     def copy_bandwidth(self) -> float:
-        """Bytes read plus bytes written per second, measured on a large copy."""
+        """Measure the bytes read plus the bytes written per second in a large copy."""
 
     def load(self, levels: Sequence[Level], assembly: str, beside: "Backend | None" = None) -> "Backend":
-        """Its work and that of a back end `beside` it are done in the order of their calls."""
+        """Build a back end for these levels. It and a back end `beside` it do their work in the order of the calls."""
 
 
 class DeviceField(Protocol):
+    """One field on the device: the displacement of the solids, or the potential of the fluids."""
+
     tape: DeviceArray
 
     def set_momentum(self, nodes: Array, values: Array) -> None:
         """Set the momentum of `nodes` to `values` [node, component]."""
 
     def momentum(self) -> DeviceArray:
-        """A copy of q, with what the finer levels have set aside."""
+        """Return a copy of q, with the momentum correction of the finer levels added back."""
 
     def force(self, step_coefficients: StepCoefficients, of_velocity: bool = False) -> DeviceArray:
-        """-K u, or -K inverse_mass q, under a frozen `step_coefficients`. Nothing changes."""
+        """Return -K u, or -K inverse_mass q if `of_velocity`, without changing the state.
+
+        The `step_coefficients` must be frozen.
+        """
 
     def products(self, first: DeviceArray = None, second: DeviceArray = None) -> Pending:
-        """(u · second, first · inverse_mass second), over the nodes that move. Either is q unless given."""
+        """Return (u · second, first · inverse_mass second), over the nodes that move. Both arguments default to q."""
 
     def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
-        """What takes from a scalar u, at each of `nodes`, the value that it is given for that node's group."""
+        """Return a function that takes one value for each group, and subtracts it from a scalar u at its `nodes`."""
 
     def hold(self, probe: Probe) -> DeviceArray:
         """Keep a probe on the device, for `observe`."""
 
     def observe(self, held: DeviceArray) -> Pending:
-        """[row, component]."""
+        """Apply a probe from `hold` to the present field, giving [row, component]."""
 
-    def time_sums(self, probe: Probe) -> TimeSums: ...
+    def time_sums(self, probe: Probe) -> TimeSums:
+        """Prepare weighted sums over time of the values that `probe` reads."""
 
     def update_peaks(self, weights: Array) -> None:
         """Raise the peaks to the motions that `weights` [time derivative, time, frame] make of the `PeakHistory`.
@@ -324,22 +350,27 @@ class DeviceField(Protocol):
         """
 
     def peaks(self) -> Array:
-        """[time derivative, (all components but the last, the last, all), peak node]: the largest sizes so far."""
+        """Return the largest amplitudes so far, as [time derivative, measure, peak node].
+
+        The three measures are horizontal (all components but the last), vertical (the last) and total.
+        """
 
     def scanner(self, scan: Scan) -> Scanner:
-        """For this field's tape, and that of the same field of a back end beside it."""
+        """Return what correlates this field's tape with that of the same field in a back end beside it."""
 
     def tape_reader(self, frame: int, nodes: Array) -> Callable[[int, int], Pending]:
-        """What gives [step, node, component], from one step of the tape up to another."""
+        """Return a function of (start, stop) that reads those steps of the tape, as [step, node, component]."""
 
 
 class Backend(Protocol):
+    """A discrete problem that is loaded on a device, with its state and the means to step it."""
+
     assembly: str
-    """The strategy that runs."""
+    """The strategy in use for summing forces at shared nodes."""
 
     @property
     def fields(self) -> Sequence[DeviceField]:
-        """Those of level 0."""
+        """The fields of level 0, which cover the whole mesh."""
 
     @property
     def levels(self) -> Sequence[Sequence[DeviceField]]: ...
@@ -356,10 +387,10 @@ class Backend(Protocol):
         """Step without sources, damped nodes or receivers."""
 
     def tune(self, level: int, step_coefficients: StepCoefficients) -> None:
-        """Set the tempo with which a finer level smooths. Each needs one before those above it can step."""
+        """Set the coefficients with which a finer level sub-steps. The coarser levels cannot step until it has them."""
 
     def drop_finest(self) -> None:
-        """Do without the finest level."""
+        """Remove the finest level."""
 
     def prepare(
         self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
@@ -367,30 +398,31 @@ class Backend(Protocol):
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
 
     def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
-        """One step per row of [step, time function]. Gives each field's samples after each: [step, row, component].
+        """Take one step for each row of `amplitudes` [step, time function].
 
+        Return each field's receiver samples after every step, as [step, row, component].
         With a `tape_step`, the steps' frames go on the tapes from there on. A `PeakHistory` counts from `steps_done`.
         """
 
     def allocate_tapes(self, tapes: Tapes | None) -> None:
-        """Make room for them, or free it. Call this before `prepare`."""
+        """Allocate the tapes, or free them if given None. Call this before `prepare`."""
 
     def frame_bytes(self, level: int, field: int) -> int: ...
 
     def state_bytes(self) -> int:
-        """Of a `copy_state`."""
+        """Return the size of what `copy_state` returns."""
 
     def copy_state(self) -> DeviceArray:
-        """What a prepared run needs to take its next steps again."""
+        """Copy, on the device, what a prepared run needs to repeat its next steps."""
 
     def restore(self, state: DeviceArray) -> None:
-        """With None, it comes to rest."""
+        """Go back to a state from `copy_state`, or to rest if given None."""
 
     def save(self) -> State:
-        """A copy of all that a prepared run has to remember."""
+        """Return a copy on the host of a prepared run's whole state, for a checkpoint."""
 
     def resume(self, fill: Callable[[State], None]) -> None:
-        """Take what `fill` writes into a blank state."""
+        """Continue from the values that `fill` writes into a blank state."""
 
     def blown_up(self) -> Pending:
-        """Whether any u is past its bound, or not a number."""
+        """Return whether any value of u is past its bound, or is not a number."""

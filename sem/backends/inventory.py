@@ -21,7 +21,7 @@ HOST_BYTES_PER_ELEMENT = 7_000
 class DeviceFacts:
     kind: str
     index: int | None
-    """A GPU's number."""
+    """The GPU's number, or None for the CPU."""
     name: str
     total_bytes: int
     free_bytes: int
@@ -59,7 +59,7 @@ class Inventory:
 
 
 def devices() -> Inventory:
-    """Each GPU and the CPU, with their memory."""
+    """List each usable GPU and the CPU, with their memory."""
     obstacle = why_no_gpu()
     gpus, obstacles = ([], [obstacle]) if obstacle else _gpus()
     memory = psutil.virtual_memory()
@@ -69,10 +69,11 @@ def devices() -> Inventory:
 
 
 def _gpus() -> tuple[list[DeviceFacts], list[str]]:
+    """Return the usable GPUs, and the reason why each of the others is left out."""
     import cupy
 
     runtime = cupy.cuda.runtime
-    found = []
+    gpus = []
     obstacles = []
     current = runtime.getDevice()
     try:
@@ -87,10 +88,10 @@ def _gpus() -> tuple[list[DeviceFacts], list[str]]:
             except runtime.CUDARuntimeError as error:  # full, or kept for another process
                 obstacles.append(f"GPU {index} does not answer ({error})")
             else:
-                found.append(DeviceFacts("cuda", index, name, total, free, free // GPU_BYTES_PER_ELEMENT))
+                gpus.append(DeviceFacts("cuda", index, name, total, free, free // GPU_BYTES_PER_ELEMENT))
     finally:
         runtime.setDevice(current)
-    return found, obstacles
+    return gpus, obstacles
 
 
 def _processor_name() -> str:

@@ -1,11 +1,12 @@
 """The order of work in one step, which every device follows.
 
-Local time stepping is a filter on the velocity. The elements of level k and finer form a grid of their own, and a step
-on that grid from rest, with the velocity as its displacement, takes out what moves too fast for level k - 1:
+Local time stepping (LTS) is a stabilised, nested form of the scheme of Diaz and Grote (2009). Its sub-stepping operator
+S_k acts on the velocity v. The elements of level k and finer, with the stiffness K_k, form a mesh of their own. A step
+on that mesh from rest, with the velocity as its displacement, takes out what moves too fast for level k - 1:
 
-    smooth(v) = y - factor * smooth_finer(inverse_mass K y)        where y = smooth_finer(v)
+    S_k(v) = y - factor * S_(k+1)(inverse_mass K_k y)        where y = S_(k+1)(v)
 
-So each level is stepped twice for each step of the one above. With one level there is nothing to smooth.
+So each level is stepped twice for each step of the one above. Beyond the finest level, S is the identity.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,50 +18,54 @@ from sem.backends.tapes import MOMENTUM, SPONGE, Tapes
 
 
 class Act(IntEnum):
-    """What is done to one field. From `RESTRICT` on, it is between the field and its parent, and from `PROLONG` on it
-    writes to the parent."""
+    """An operation on one field.
+
+    Those from `RESTRICT` on act between the field and its parent, and those from `PROLONG` on write to the parent.
+    """
 
     SPONGE = 0
-    """The friction along lines."""
+    """Apply the sponge layer's damping."""
     DASHPOTS = 1
-    """The dashpots."""
+    """Apply the dashpots of Stacey faces."""
     STEP = 2
-    """Sources, coupling, the elements' forces, and the nodes' advance."""
+    """Add the sources, the coupling and the elastic forces, and advance the nodes."""
     PASS = 3
-    """The same from rest, and with no sources."""
+    """Take the same step from rest, and with no sources."""
     DRIVE = 4
-    """The sources of a finer level."""
+    """Add the sources of a finer level."""
     SWAP = 5
-    """The halo's exchange."""
+    """Exchange the halo with the other ranks."""
     KEEP = 6
-    """A frame of the tape = a slot."""
+    """Store a slot in a frame of the tape."""
     SUBTRACT = 7
-    """The frame loses that much."""
+    """Subtract a slot from a frame of the tape."""
     RESTRICT = 8
-    """u = the parent's u, and q = 0."""
+    """Set u to the parent's u, and q to zero."""
     RESTRICT_VELOCITY = 9
-    """u = the parent's inverse_mass * q, and q = 0. Times this level's factor, so that u keeps its size."""
+    """Set u to the parent's inverse_mass * q, times this level's factor so that u keeps its size, and q to zero."""
     PROLONG = 10
-    """The parent's u = u."""
+    """Set the parent's u to u."""
     CORRECT = 11
-    """The parent's last step is redone with u as its velocity."""
+    """Redo the parent's last step, with u as its velocity."""
     CORRECT_MOMENTUM = 12
-    """The same, and the parent's q is made to show that velocity. What it loses is set aside."""
+    """Do as `CORRECT`, and make the parent's q match that velocity. What q loses is kept as the correction `aside`."""
     RESTORE = 13
-    """The parent's q gets back what was set aside."""
+    """Add the momentum correction back to the parent's q."""
 
 
 class Order(NamedTuple):
+    """One instruction of a step's program."""
+
     act: Act
     level: int
     field: int
-    """Its index on that level."""
+    """The field's index on that level."""
     slot: int = 0
     frame: int = 0
 
 
 def step_program(levels: Sequence[Level], top: int = 0) -> list[Order]:
-    """One step of the level `top`."""
+    """Return the instructions for one step of the level `top`, with the sub-steps of all finer levels."""
 
     def to_finer(act: Act, level: int) -> list[Order]:
         return [Order(act, level + 1, index) for finer in levels[level + 1 :][:1] for index in range(len(finer.links))]
@@ -76,7 +81,7 @@ def step_program(levels: Sequence[Level], top: int = 0) -> list[Order]:
         for index, operator in enumerate(levels[level].operators):
             hidden = to_finer(Act.RESTORE, level) if level == top else []
             restore = [order for order in hidden if levels[level + 1].links[order.field].parent == index]
-            # Friction only ever removes energy if it acts on a solid's smoothed velocity, and on a fluid's own.
+            # To only remove energy, damping acts on a solid's velocity after sub-stepping, and on a fluid's before it.
             damping_orders = [
                 Order(act, level, index) for act in (Act.SPONGE, Act.DASHPOTS)[:: -1 if operator.transposed else 1]
             ]
@@ -88,7 +93,7 @@ def step_program(levels: Sequence[Level], top: int = 0) -> list[Order]:
 
 
 def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Order]:
-    """One step that keeps its frames. The first pass of each finer level takes that level's sources."""
+    """Return the instructions for one step that stores its frames. A finer level's sources act in its first pass."""
     orders = list[Order]()
     passes = dict[tuple[int, int], int]()
     for order in step_program(levels):
@@ -100,8 +105,10 @@ def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Order]:
             keep = keeps[SPONGE]._replace(slot=MOMENTUM)
             orders += [keep, order, keep._replace(act=Act.SUBTRACT)]
         elif order.act in (Act.STEP, Act.PASS):
-            orders += [Order(Act.DRIVE, *place)] * (order.act == Act.PASS and not done)
-            orders += [Order(Act.SWAP, *place)] * (not tapes.masked)
+            if order.act == Act.PASS and not done:
+                orders.append(Order(Act.DRIVE, *place))
+            if not tapes.masked:
+                orders.append(Order(Act.SWAP, *place))
             orders += [keep for slot, keep in keeps.items() if slot >= 0]
             orders += [order, keeps[MOMENTUM]] if MOMENTUM in keeps else [order]
             passes[place] = done + 1

@@ -19,7 +19,10 @@ OLDEST_FOR_CUDA_13 = (7, 5)
 
 
 def why_no_gpu(local_rank: int = 0) -> str | None:
-    """None if a GPU can be used. The processes of a machine take its GPUs in turn, by their `local_rank`."""
+    """Return why no GPU can be used, or None after making one current.
+
+    The ranks on a machine take its GPUs in turn, by their `local_rank`.
+    """
     if not sees_gpu():
         return NO_GPU
     if importlib.util.find_spec("cupy") is None:
@@ -39,7 +42,7 @@ def why_no_gpu(local_rank: int = 0) -> str | None:
 
 
 def why_too_old(index: int) -> str | None:
-    """None if the installed CuPy can compile for this GPU."""
+    """Return why the installed CuPy cannot compile for this GPU, or None if it can."""
     import cupy
 
     card = cupy.cuda.runtime.getDeviceProperties(index)
@@ -62,7 +65,7 @@ def _provide_cache_folder() -> None:
 
 
 def choose_device(config: Config, ranks: Communicator = ALONE) -> tuple[Device, str, bool]:
-    """The device, the reason for it if the choice was left open, and whether a GPU had to be passed over."""
+    """Return the device, the reason for it if the choice was automatic, and whether a GPU had to be passed over."""
     asked = config.solver.device
     obstacle = None if asked == "cpu" else why_no_gpu(ranks.local_rank)
     if asked == "cuda" and obstacle:

@@ -1,8 +1,8 @@
-"""The frames that a run keeps of its steps, and the sums of products of two runs' frames.
+"""The tapes on which a run stores its steps, and the correlation of two runs' tapes that gives a gradient.
 
-A frame holds one slot of one field, at all nodes. Those of u and its memory are from before a pass over the elements.
-That of `MOMENTUM` is `factor * inverse_mass * q` just after the pass, and that of `SPONGE` is what the friction along
-lines took from this.
+A frame holds one slot of one field, at all nodes. The frames of u and its memory variables are taken before a pass over
+the elements. The frame of `MOMENTUM` is `factor * inverse_mass * q` just after the pass, and that of `SPONGE` is what
+the sponge layer's damping took from this quantity.
 """
 
 from collections.abc import Mapping
@@ -15,47 +15,53 @@ from sem.physics.tensors import Number, Vector
 from sem.space.integrand import CoefficientLayout, Integrand, Reader
 
 MOMENTUM, SPONGE = -1, -2
-"""`MOMENTUM` is the slot of q. That of u is 0, and the memory's follow."""
+"""`MOMENTUM` is the slot of q. The slot of u is 0, and those of the memory variables follow it."""
 
 
 def passes(level: int) -> int:
-    """Over a level's elements, in one step."""
+    """Return the number of passes that a level adds over its own elements in one coarse step."""
     return 2 ** max(level - 1, 0)
 
 
 @dataclass(frozen=True)
 class Tapes:
+    """The layout of a run's tapes: which frames each step stores, and for how many steps there is room."""
+
     slots: Mapping[tuple[int, int], tuple[int, ...]]
-    """By level and field, those that are kept of each pass."""
+    """The slots that are stored in each pass, keyed by level and field."""
     steps: int
     masked: bool
     """Whether frames are zero at other ranks' nodes. Otherwise those of u have their values."""
 
     def frames(self, level: int, field: int) -> int:
-        """In one step."""
+        """Return the number of frames that a field stores in one step."""
         return passes(level) * len(self.slots.get((level, field), ()))
 
     def frame(self, level: int, field: int, slot: int, turn: int = 0) -> int:
+        """Return the index, within a step, of a slot's frame in the pass number `turn`."""
         slots = self.slots[level, field]
         return turn * len(slots) + slots.index(slot)
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A product of frames, summed over the steps. The left run goes forwards, and the right one backwards."""
+    """A correlation of two tapes: a product of their frames, summed over the steps.
+
+    The left tape is read forwards in time, and the right one backwards.
+    """
 
     product: NodeProduct | SlopeProduct
     kind: CoefficientLayout | None
-    """That of the patches, or None for nodes."""
+    """The coefficient layout of the patches, or None for a product at nodes."""
     items: Array
-    """The patches or nodes."""
+    """The indices of the patches or nodes at which the product is taken."""
     parameters: Array
-    """[row, node] or [row, patch, lane, grid point]."""
+    """The product's parameters, as [row, node] or [row, patch, lane, GLL point]."""
     constants: Array
     pairs: Array
-    """[pair, (left, right)]: frames within a step."""
+    """The frames within a step that are multiplied, as [pair, (left, right)]."""
     weights: Array
-    """Of each pair."""
+    """The weight of each pair in the sum."""
 
     def evaluate(
         self,
@@ -67,9 +73,9 @@ class Scan:
         parameter: Reader,
         constant: Reader,
     ) -> tuple[Vector, Vector]:
-        """What one pair adds to the sums at one point, and the filters' new states.
+        """Return what one pair adds to the sums at one point, and the filters' new states.
 
-        On patches, the frames come as slopes, and `stored` is what `Integrand.flux` takes after those.
+        On patches, the frames come as reference gradients, and `stored` is what `Integrand.flux` takes after those.
         """
         past = Past(state)
         parameters = list(map(parameter, range(len(self.parameters))))
@@ -82,6 +88,8 @@ class Scan:
 
 
 class Scanner(Protocol):
+    """The running sums of one `Scan` on a device."""
+
     def forget(self) -> None:
         """Clear the filters, but not the sums."""
 
@@ -91,4 +99,4 @@ class Scanner(Protocol):
         """Add `scale` times the products of the left tape's first `steps`, and the right one's from `right_step`."""
 
     def sums(self) -> Array:
-        """Shaped like the parameters."""
+        """Return the sums, as [sum, node] or [sum, patch, lane, GLL point]."""

@@ -1,4 +1,4 @@
-"""The laws as CUDA C, from numbers whose arithmetic prints statements."""
+"""Trace the laws into CUDA C, by running them on numbers whose arithmetic writes statements."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ _INLINE = "__device__ __forceinline__ void"
 
 
 class Text(Traced):
-    """Appends C statements to `lines`."""
+    """A traced number. Each operation on it appends one C statement to `lines`."""
 
     def __init__(self, lines: list[str], expression: str) -> None:
         self.lines = lines
@@ -34,6 +34,7 @@ class Text(Traced):
 
 
 def spell(value: Number) -> str:
+    """Return the C expression for a traced number or a constant."""
     return value.name if isinstance(value, Text) else f"real({float(value)!r})"
 
 
@@ -41,7 +42,7 @@ Read = Callable[[str], Text]
 
 
 def _body(compute: Callable[[Read], dict[str, Any]]) -> str:
-    """A block that assigns what `compute` gives to the C expressions that are its keys."""
+    """Return a C block that assigns each value of `compute` to the C expression that is its key."""
     lines: list[str] = []
     results = compute(lambda expression: Text(lines, expression))
     return "\n  ".join(["{", *lines, *(f"{target} = {spell(value)};" for target, value in results.items())]) + "\n}\n"
@@ -52,7 +53,7 @@ def _array(read: Read, name: str, stride: str = "1") -> Reader:
 
 
 def node_text(integrand: Integrand) -> str:
-    """How a node moves on, as a C++ function."""
+    """Return the C++ function that advances one node by a time step."""
 
     def compute(read: Read) -> dict[str, Any]:
         readers = (_array(read, name) for name in ("memory", "weights", "constants"))
@@ -66,6 +67,8 @@ def node_text(integrand: Integrand) -> str:
 
 
 def stretch_text() -> str:
+    """Return the C++ function that applies one PML filter to a value and updates the filter's state."""
+
     def compute(read: Read) -> dict[str, Any]:
         value, change = stretch(*map(read, ("value", "state", "gain", "pole", "half_step")))
         return {"value": value, "state": read("state") + change}
@@ -74,7 +77,7 @@ def stretch_text() -> str:
 
 
 def integrand_text(integrand: Integrand) -> str:
-    """The integrand as the C++ functions that the CUDA skeleton calls. It also identifies CPU code in the cache."""
+    """Return the integrand as the C++ functions that patches.cu calls. The text also keys the cache of CPU code."""
     points, axes = range(integrand.size), range(integrand.dimension)
 
     def line_function(name: str, operation: Callable[[Vector], Vector]) -> str:
@@ -106,7 +109,7 @@ def integrand_text(integrand: Integrand) -> str:
         branches = "".join(f"if (which == {n}) {_body(partial(compute, n))}" for n in range(count))
         return f"{_INLINE} {name}(const int which, real (*slopes)[DIMENSION],\n    {parameters}) {{\n{branches}}}\n"
 
-    outward = len(axes) * integrand.pml
+    outward = len(axes) if integrand.pml else 0
     layer = "real damping, real* states, const real* constants"
     stored = "const real* uniform, const real* pointwise, const real* place, real weight"
     return (
@@ -120,8 +123,10 @@ def integrand_text(integrand: Integrand) -> str:
 
 
 class ScanText(NamedTuple):
+    """A traced correlation, with the numbers of its sums and of its filter states."""
+
     text: str
-    """A C++ function. It also identifies CPU code in the cache."""
+    """The C++ function `correlate`. The text also keys the cache of CPU code."""
     sums: int
     filters: int
 

@@ -27,6 +27,7 @@ VALUES_CLEARED_AT_ONCE = 2**22
 
 
 def vector_bytes() -> int:
+    """Return the width of this processor's SIMD registers in bytes."""
     features = processor_features().split(",")
     return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
 
@@ -36,6 +37,8 @@ def most_threads() -> int:
 
 
 class CpuDevice:
+    """The CPU's implementation of `Device`."""
+
     kind, count = "cpu", 1
     points_per_launch = 3e3
     points_ahead = 0.0
@@ -46,7 +49,9 @@ class CpuDevice:
         self._exactly = exactly
         self.threads = threads
         self.points_per_chunk = 3e7 * threads
-        count = f"{'up to ' * (threads > 1 and not exactly)}{threads} thread{'s' * (threads > 1)}"
+        prefix = "up to " if threads > 1 and not exactly else ""
+        plural = "s" if threads > 1 else ""
+        count = f"{prefix}{threads} thread{plural}"
         self.description = f"{platform.machine()} CPU, {count}, {8 * vector_bytes()}-bit SIMD"
 
     def enter(self) -> None:
@@ -87,13 +92,15 @@ class CpuBackend(BaseBackend):
         self.levels = [self.fields]
         for level in levels[1:]:
             linked = zip(level.operators, level.links, strict=True)
-            self.levels.append([CpuField(own, self.levels[-1][link.parent], link.nodes) for own, link in linked])
+            self.levels.append(
+                [CpuField(operator, self.levels[-1][link.parent], link.nodes) for operator, link in linked]
+            )
         self._dtype = np.dtype(levels[0].operators[0].integrand.precision)
         self._couplings = [loop.pair_up(level.coupling, self._dtype) for level in levels]
         self._tapes: Tapes | None = None
 
     def _program(self, top: int, tapes: Tapes | None) -> Array:
-        """The program as the compiled loop reads it."""
+        """Return one step's program as the rows that the compiled loop reads; see `loop._run`."""
         firsts = offsets(np.array([len(fields) for fields in self.levels]))
         rows = []
         for act, level, index, *kept in taped_program(self._given, tapes) if tapes else step_program(self._given, top):
@@ -101,9 +108,9 @@ class CpuBackend(BaseBackend):
             if act == Act.SPONGE:
                 work = [(row, 0) for row in field.sponge_passes]
             elif act == Act.DASHPOTS:
-                work = [(loop.DASHPOTS, 0)] * bool(len(field.dashpots.nodes))
+                work = [(loop.DASHPOTS, 0)] if len(field.dashpots.nodes) else []
             elif act in (Act.STEP, Act.PASS):
-                work = [(loop.SOURCES, 0)] * (act == Act.STEP)
+                work = [(loop.SOURCES, 0)] if act == Act.STEP else []
                 work += field.step_work(loop.FROM_REST * (act == Act.PASS) + loop.COUPLED_SOLID * index)
             elif act == Act.DRIVE:
                 work = [(loop.SOURCES, 0)]
@@ -137,14 +144,14 @@ class CpuBackend(BaseBackend):
         self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
     ) -> None:
         self._level_coefficients[0] = step_coefficients
-        for field, stepping in zip(self.fields, steppings, strict=True):
-            field.prepare(stepping)
+        for field, forcing in zip(self.fields, steppings, strict=True):
+            field.prepare(forcing)
         for fields, (nodes, sources) in zip(self.levels[1:], steppings[0].finer_sources, strict=False):
             fields[0].prepare(replace(IDLE, source_nodes=nodes, sources=sources))
 
     def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
         loops = self._run(0, self._level_coefficients[0], True, amplitudes, tape_step, steps_done)
-        return [each.samples.view for each in loops[: len(self.fields)]]
+        return [field_loop.samples.view for field_loop in loops[: len(self.fields)]]
 
     def _run(
         self,
@@ -158,12 +165,14 @@ class CpuBackend(BaseBackend):
         loops = [
             field.loop(
                 field.prepared if prepared else field.free,
-                step_coefficients if level == top else own,
+                step_coefficients if level == top else level_coefficients,
                 len(amplitudes),
                 tape_step,
                 steps_done,
             )
-            for level, (fields, own) in enumerate(zip(self.levels, self._level_coefficients, strict=True))
+            for level, (fields, level_coefficients) in enumerate(
+                zip(self.levels, self._level_coefficients, strict=True)
+            )
             for field in fields
         ]
         program = self._program(top, None if tape_step is None else self._tapes)

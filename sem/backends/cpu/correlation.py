@@ -1,4 +1,4 @@
-"""Products of two tapes, emitted as LLVM with one element or node in each SIMD lane."""
+"""The correlation of two tapes, emitted as LLVM with one element or node in each SIMD lane."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,30 +27,30 @@ from sem.space.geometry import grid_points
 from sem.space.integrand import Integrand
 
 NODE_VECTORS = 32
-"""In a group of nodes. That is a few pages of each frame."""
+"""The number of SIMD vectors in a group of nodes, which covers a few pages of each frame."""
 _functions: dict[str, Any] = {}
 
 
 class ScanArrays(NamedTuple):
-    """A group is a patch, or a run of nodes."""
+    """The arrays of the correlation kernel. A group is a patch or a run of nodes, and a turn is one pair of frames."""
 
     nodes: Array
-    """[group, point, lane]."""
+    """The node numbers, as [group, point, lane]."""
     parameters: Array
-    """[group, point, row, lane]."""
+    """The product's parameters, as [group, point, row, lane]."""
     states: Array
-    """The same: the sums, and then the filters."""
+    """The sums and then the filters' states, laid out like `parameters`."""
     first_rows: Array
     coefficients: Array
     points: Array
-    """[point, its reference coordinates and then its quadrature weight]."""
+    """One row for each GLL point: its reference coordinates, and then its quadrature weight."""
     constants: Array
     frames: Array
-    """[turn, (left, right)]: addresses."""
+    """The addresses of the frames, as [turn, (left, right)]."""
     weights: Array
-    """Of each turn."""
+    """The weight of each turn in the sum."""
     work: Array
-    """[thread, point, input, (value, slope along each axis), lane]."""
+    """Scratch space, used as [thread, point, input, (value, derivative along each axis), lane]."""
 
 
 class CpuScanner:
@@ -94,8 +94,8 @@ class CpuScanner:
         scan = self._scan
         step = np.arange(steps)[:, None]
         frames = [
-            tape.ctypes.data + tape.strides[0] * places + tape.strides[1] * own
-            for tape, places, own in zip((left, right), (step, right_step - step), scan.pairs.T, strict=True)
+            tape.ctypes.data + tape.strides[0] * places + tape.strides[1] * frame_indices
+            for tape, places, frame_indices in zip((left, right), (step, right_step - step), scan.pairs.T, strict=True)
         ]
         weights = np.tile(scale * scan.weights, steps).astype(self._arrays.states.dtype)
         arrays = self._arrays._replace(frames=np.stack(frames, axis=-1).astype(np.int64), weights=weights)
@@ -113,12 +113,12 @@ class CpuScanner:
 
 
 def _work_length(integrand: Integrand) -> int:
-    """With a gap, which keeps the threads' prefetchers apart."""
+    """Return the number of scratch vectors for each thread, with a gap that keeps the threads' prefetchers apart."""
     return 2 * integrand.components * (1 + integrand.dimension) * integrand.points + 1024
 
 
 def _compile(integrand: Integrand, scan: Scan, text: ScanText, width: int) -> Any:
-    """A C function (addresses of `ScanArrays`, turns, thread, first group, last group + 1)."""
+    """Compile a C function of (addresses of `ScanArrays`, turns, thread, first group, last group + 1)."""
 
     def typed(typing: Any, addresses: Any, turns: Any, thread: Any, group: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
@@ -199,7 +199,10 @@ def _emit(
                         vectors.store(slope, base, place + 1 + axis)
 
     def prefetch(turn: Value, point: Value) -> None:
-        """The next turn's frames lie far away. A line holds the nodes of several points, so some lanes will do."""
+        """Prefetch the next pair of frames, which lie far away.
+
+        A cache line holds several nodes, so in a run of nodes every fourth lane is enough.
+        """
         following = builder.add(turn, INT64(1))
         nodes = own("nodes", INT32, point, vectors.width)
         for frame in frames(builder.select(builder.icmp_signed("<", following, turns), following, turn)):

@@ -46,6 +46,12 @@ IDLE = FieldForcing(np.zeros((1, 1, 0)), _NOWHERE, _NOTHING, Probe(_NOTHING, _NO
 
 
 class CpuField:
+    """The CPU's implementation of `DeviceField`.
+
+    u is [slot, node, component] and q is [node, component]. After the mesh's nodes come the ghosts, which are the
+    threads' private copies of shared nodes.
+    """
+
     def __init__(self, operator: Operator, parent: "CpuField | None" = None, parent_nodes: Any = None) -> None:
         self._integrand, self._numbering = integrand, numbering = operator.integrand, operator.numbering
         self._dtype = np.dtype(integrand.precision)
@@ -111,6 +117,7 @@ class CpuField:
         return sum(array.nbytes for array in self._arrays + self._bundles + linked)
 
     def forget_aside(self) -> None:
+        """Clear the momentum correction of local time stepping."""
         if self._to_finer:
             self._to_finer.aside.fill(0)
 
@@ -127,10 +134,11 @@ class CpuField:
 
     @property
     def swap_work(self) -> list[tuple[int, int]]:
+        """The loop's work for a halo exchange: its start and its finish, or nothing without a halo."""
         return [(HALO, 0), (HALO, 1)] if self._exchange else []
 
     def step_work(self, detail: int) -> list[tuple[int, int]]:
-        """The loop's kinds of work in a step, with their details."""
+        """Return the loop's work for one step, as pairs of (kind of work, detail)."""
         if not self._exchange:
             return [(PATCHES, detail), (SKIN, 0)]
         return [(HALO, 0), (PATCHES, detail), (HALO, 1), (WAITING, 0), (SKIN, 0)]
@@ -236,7 +244,7 @@ class CpuField:
         tape_step: int | None = None,
         steps_done: int = 0,
     ) -> Loop:
-        """`free` or `prepared`, made ready to run."""
+        """Return `bound`, which is `free` or `prepared`, with the coefficients and buffers for a chunk of steps."""
         constants = self._arrays.constants
         constants[:] = self._constants(step_coefficients)
         shift, pole = constants[len(step_coefficients) :][:2].tolist() if self._integrand.pml else (-1.0, -1.0)
@@ -252,7 +260,7 @@ class CpuField:
         )
 
     def _adopt(self, finer: "CpuField", nodes: Array) -> tuple[int, Array]:
-        """The function that moves values between this field and a finer one, and the addresses that it takes."""
+        """Link a finer field to this one. Return the transfer function's address, and the addresses that it takes."""
         sizes = np.array([finer._numbering.skin_start, self._numbering.skin_start, len(self._q)], np.int64)
         self._to_finer = Transfer(
             *(nodes.astype(np.int32), finer._u, finer._q, np.zeros_like(finer._q[: len(nodes)]), finer._ghost_starts),
@@ -263,11 +271,13 @@ class CpuField:
         return function.address, np.array([array.ctypes.data for array in self._to_finer], np.int64)
 
     def update_ghosts(self) -> None:
+        """Copy u from each shared node to its ghosts."""
         ghosts = self._ghost_starts
         skin = self._u[:, self._numbering.skin_start : self._numbering.node_count]
         self._u[:, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=1)
 
     def _bind(self, stepping: FieldForcing) -> Loop:
+        """Collect the arrays that the compiled loop needs, and divide each kind of work among the threads."""
         numbering = self._numbering
         components = self._components
         peaks = stepping.peak_history
@@ -329,7 +339,10 @@ def _whole_vectors(nodes: Any) -> Any:
 
 
 def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array:
-    """Point each team at ghosts of the skin nodes that earlier teams touch. Gives each skin node's first ghost."""
+    """Point each team's `ibool` at ghosts of the shared nodes that earlier teams touch.
+
+    Return where each shared node's ghosts start.
+    """
     teams = [ibool[start:stop].ravel() for start, stop in pairwise(team_starts)]
     places = [np.flatnonzero(nodes >= numbering.skin_start) for nodes in teams]
     users = np.zeros(numbering.node_count - numbering.skin_start, np.int64)
@@ -346,7 +359,7 @@ def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array
 
 @compiled
 def _list_lines(ibool: Array, shift: int, last_use: Array, upcoming: Array) -> None:
-    """For each patch, the cache lines that the next one uses and the last four did not."""
+    """List in `upcoming`, for each patch, the cache lines that the next one uses and the last four did not."""
     for patch in range(len(ibool)):
         count = 0
         for n in range(ibool.shape[1]):

@@ -11,17 +11,19 @@ from sem.compiling import compiled
 
 class CpuHaloExchange:
     def __init__(self, halo: Halo, slots: Array, components: int, skin_start: int, ghost_starts: Array) -> None:
-        """`slots` are those of u that elements read."""
+        """`slots` holds the slots of u that the elements read, as [slot, node, component]."""
         self._slots = slots
         self._sent, received = (nodes.astype(np.int64) for nodes in halo.nodes)
         self._outgoing, self._incoming = (
             np.zeros((len(nodes), len(slots), components), slots.dtype) for nodes in (self._sent, received)
         )
         self._channel = halo.connect(self._outgoing, self._incoming)
-        in_skin = np.flatnonzero(received >= skin_start)
-        firsts, counts = (each[received[in_skin] - skin_start] for each in (ghost_starts, np.diff(ghost_starts)))
+        shared_rows = np.flatnonzero(received >= skin_start)
+        firsts, counts = (
+            per_node[received[shared_rows] - skin_start] for per_node in (ghost_starts, np.diff(ghost_starts))
+        )
         self._targets = np.append(received, ranges(firsts, counts))
-        self._rows = np.append(np.arange(len(received)), np.repeat(in_skin, counts))
+        self._rows = np.append(np.arange(len(received)), np.repeat(shared_rows, counts))
         self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(self._call)
         self.address = int(ctypes.cast(self._function, ctypes.c_void_p).value or 0)
 

@@ -16,12 +16,12 @@ Value = Any
 
 
 def record_length(components: int) -> int:
-    """A node's components are padded to a power of two, so that it moves with one load."""
+    """Return the length of a node's record: its components, padded to a power of two so that one load moves them."""
     return 1 << (components - 1).bit_length()
 
 
 class Lanes(Traced):
-    """One number for each element of a patch."""
+    """A traced SIMD vector, which holds one number for each element of a patch."""
 
     def __init__(self, vectors: "Vectors", value: Value) -> None:
         self.vectors, self.value = vectors, value
@@ -77,14 +77,14 @@ class Vectors:
         return self.builder.shuffle_vector(first, second, ir.VectorType(INT32, len(picks))(list(picks)))
 
     def gather(self, field: Value, nodes: Value) -> list[Lanes]:
-        """Each component of the field at the lanes' nodes."""
+        """Load each component of the field at the lanes' nodes."""
         length = self.record.count
         records = [self.builder.load(self._node(field, nodes, n), align=self.item_size) for n in range(self.width)]
         rows = self._transpose([self._join(records[row::length]) for row in range(length)])
         return [Lanes(self, row) for row in rows[: self.components]]
 
     def scatter_add(self, field: Value, nodes: Value, components: Sequence[Number]) -> None:
-        """Lane by lane, so that lanes that share a node add up."""
+        """Add the components to the field at the lanes' nodes, one lane at a time since lanes may share a node."""
         length = self.record.count
         rows = self._transpose([self.unwrap(value) for value in [*components, *[0.0] * (length - len(components))]])
         for lane in range(self.width):
@@ -106,7 +106,7 @@ class Vectors:
 
     @contextmanager
     def only_if(self, condition: Value, otherwise: Sequence[Number]) -> Iterator[list[Number]]:
-        """A branch. What it puts in the list is there afterwards if it was taken, and else the list is as it was."""
+        """Emit a branch, and yield a list of values for it to change. Where it is not taken, they stay `otherwise`."""
         values = list(otherwise)
         skipped = self.builder.block
         with self.builder.if_then(condition):
@@ -128,7 +128,7 @@ class Vectors:
         return parts[0]
 
     def _transpose(self, rows: list[Value]) -> list[Value]:
-        """Square transposes within each record's worth of lanes, by repeated interleaving."""
+        """Transpose the square block within each record's worth of lanes, by repeated interleaving."""
         length = len(rows)
         half = len(rows) // 2
         picks = [

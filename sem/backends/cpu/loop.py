@@ -1,7 +1,8 @@
 """The time loop on the CPU. It stays in compiled code for a whole chunk of steps.
 
-Each thread owns its team's inner nodes, and a private ghost of every skin node that an earlier team touches too. So no
-two threads write one address, and sums keep a fixed order.
+Each thread works on one team, which is a range of patches. It owns the team's inner nodes, and a private copy (a ghost)
+of every shared node that an earlier team touches too. So no two threads write one address, and sums keep a fixed order.
+Names with `skin` refer to the shared nodes.
 """
 
 from collections.abc import Sequence
@@ -24,18 +25,18 @@ from sem.physics import pml_filters
 
 NODES_IN_CACHE = 256
 PATCHES, SKIN, RECORD, TRANSFER, PEAKS, DAMPED, WAITING, KEEP, SPONGE = range(9)
-"""The rows of `Loop.shares`. Each further pass of friction has one more."""
+"""The kinds of parallel work, which are the rows of `Loop.shares`. Each further sponge pass has one more row."""
 DASHPOTS = -1
 HALO = -2
 SOURCES = -3
 PLAIN, MASKED, SUBTRACTED = range(3)
-"""The details of `KEEP`."""
+"""The ways in which `KEEP` stores a frame: as it is, with zeros at nodes that do not move, or by subtraction."""
 FROM_REST, COUPLED_SOLID = 1, 2
 """Flags in the detail of `PATCHES`."""
 
 
 class SparseRows(NamedTuple):
-    """A sparse matrix."""
+    """A sparse matrix in compressed sparse row (CSR) form."""
 
     starts: Array
     columns: Array
@@ -43,36 +44,38 @@ class SparseRows(NamedTuple):
 
 
 class Skin(NamedTuple):
+    """The shared nodes, which are advanced after all patches are done. The damped nodes are the last of them."""
+
     first: int
     ghost_starts: Array
-    """The ghosts of each skin node. They follow the real nodes."""
+    """Where each shared node's ghosts start. The ghosts follow the mesh's nodes."""
     gathered: int
-    """The slots that elements read, which ghosts must copy."""
+    """The number of slots that the elements read, which the ghosts must copy."""
     damping: Array
-    """[node, row, column] for the last skin nodes, or for none."""
+    """The damped nodes' `FieldForcing.damping`, as [node, row, column]. It may be empty."""
     previous: Array
     """[node, 0, component] holds the last momentum. Behind it is scratch, or a PML's state for each filter."""
     half_step: float
     shift: float
     guard_pole: float
-    """The PML's, and negative without one."""
+    """The pole of the PML's stabilising filter. This and the frequency `shift` are negative without a PML."""
 
 
 class Peaks(NamedTuple):
-    """A `PeakHistory`."""
+    """The arrays of a `PeakHistory`."""
 
     nodes: Array
     history: Array
-    """[u or its last increment, frame, component, node]."""
+    """The ring buffer, as [u or its last increment, frame, component, node]."""
     stride: int
     steps_done: int
-    """Before this chunk."""
+    """The number of steps taken before this chunk."""
 
 
 class DashpotArrays(NamedTuple):
     nodes: Array
     matrices: Array
-    """[node, row, column]."""
+    """The damping matrix of each node, as [node, row, column]."""
     rate: float
     stepping: bool
     """Whether they act on the velocity, or else on u."""
@@ -84,7 +87,7 @@ class Loop(NamedTuple):
     function: int
     addresses: int
     shares: Array
-    """[kind of work, thread]: where each thread starts."""
+    """The item at which each thread starts, as [kind of work, thread]. A last column holds the ends."""
     transfer_function: int
     transfer_addresses: int
     halo_function: int
@@ -101,7 +104,7 @@ class Loop(NamedTuple):
     factor: float
     samples: Array
     tape: Array
-    """[step, frame, node, component]."""
+    """The tape for this chunk, as [step, frame, node, component]."""
 
 
 class Pairs(NamedTuple):
@@ -110,11 +113,12 @@ class Pairs(NamedTuple):
     fluid_nodes: Array
     solid_nodes: Array
     normals: Array
-    """[pair, axis]."""
+    """The weighted normals out of the solid, as [pair, axis]."""
     previous: Array
 
 
 def pair_up(coupling: Coupling | None, dtype: np.dtype) -> Pairs:
+    """Lay out a fluid-solid coupling for the compiled loop. None gives an empty one."""
     coupling = coupling or Coupling(np.zeros(0), np.zeros(0), np.zeros((0, 0)))
     nodes = coupling.fluid_nodes.astype(np.uint32), coupling.solid_nodes.astype(np.uint32)
     return Pairs(*nodes, np.ascontiguousarray(coupling.normals.T, dtype), np.zeros(len(nodes[0]), dtype))
@@ -135,6 +139,7 @@ _stretch = compiled(pml_filters.stretch, forceinline=True)
 def _finish_nodes(
     function: int, addresses: int, skin: Skin, u: Array, q: Array, start: int, stop: int, components: int
 ) -> None:
+    """Sum the ghosts' forces into a range of shared nodes, damp and advance those, and update the ghosts."""
     ghost_starts = skin.ghost_starts
     damping = skin.damping
     previous = skin.previous
@@ -186,7 +191,7 @@ _finish_inlined = compiled(_finish_nodes, variant=_IMPORTED, forceinline=True)
 
 
 def _finish_skin(function: int, addresses: int, skin: Skin, u: Array, q: Array, start: int, stop: int) -> None:
-    """With a constant count of components, the loops over them unroll."""
+    """Advance the shared nodes in batches. The count of components is a constant, so that loops over them unroll."""
     components = skin.previous.shape[2]
     for first in range(start, stop, NODES_IN_CACHE):
         last = min(first + NODES_IN_CACHE, stop)
@@ -203,6 +208,7 @@ _advance_skin = compiled(_finish_skin, variant=_IMPORTED)
 
 @compiled
 def sample(rows: SparseRows, slots: Array, u: Array, q: Array, out: Array, start: int, stop: int) -> None:
+    """Apply the rows from `start` to `stop` of a probe to the field, and write them to `out` [row, component]."""
     for row in range(start, stop):
         field = q if slots[row] < 0 else u[slots[row]]
         for c in range(out.shape[1]):
@@ -236,6 +242,7 @@ def _inject(sources: SparseRows, nodes: Array, amplitudes: Array, q: Array, comp
 
 @compiled
 def _push_fluid(pairs: Pairs, fluid_q: Array, solid_u: Array) -> None:
+    """Load the fluid with the solid's normal displacement at the interface."""
     for n in range(len(pairs.previous)):
         for c in range(pairs.normals.shape[1]):
             fluid_q[pairs.fluid_nodes[n], 0] -= pairs.normals[n, c] * solid_u[0, pairs.solid_nodes[n], c]
@@ -243,6 +250,7 @@ def _push_fluid(pairs: Pairs, fluid_q: Array, solid_u: Array) -> None:
 
 @compiled
 def _push_solid(pairs: Pairs, fluid_q: Array, fluid_inverse_mass: Array, solid_q: Array, from_rest: bool) -> None:
+    """Load the solid with the potential's second time derivative, which is minus the fluid's pressure."""
     for n in range(len(pairs.previous)):
         node = pairs.fluid_nodes[n]
         if from_rest:
@@ -269,6 +277,7 @@ def _apply_dashpots(dashpots: DashpotArrays, inverse_mass: Array, u: Array, q: A
 def _keep(
     frame: Array, slot: int, mode: int, inverse_mass: Array, u: Array, q: Array, factor: float, start: int, stop: int
 ) -> None:
+    """Store a range of nodes of one slot in a frame of the tape."""
     source = (q if slot < 0 else u[slot])[start:stop].reshape(-1)
     target = frame[start:stop].reshape(-1)
     if slot >= 0 and mode == PLAIN:
@@ -286,7 +295,7 @@ def _keep(
 
 @compiled
 def listed(item: Any) -> Any:
-    """Numba would compile these two anew in each process."""
+    """Return a typed list of one item. Unlike Numba's own list methods, this and `append` are cached on disk."""
     items = List()
     items.append(item)
     return items
@@ -298,35 +307,41 @@ def append(items: Any, item: Any) -> None:
 
 
 def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, amplitudes: Array) -> None:
-    """A row of the `program` is (kind of work, field, level, detail, slot, frame).
+    """Run the `program` once for each row of `amplitudes` [step, time function].
 
-    The detail is a transfer's act, or 1 to finish the halo's exchange.
+    A row of the program is (kind of work, field, level, detail, slot, frame). The detail is a transfer's act, the flags
+    of `PATCHES`, the mode of `KEEP`, or 1 to finish the halo's exchange.
     """
     for step in range(len(amplitudes)):
         order = 0
         while order < len(program):
             # Taking a field from the list counts references to all its arrays, so it serves as many rows as it can.
             index = program[order, 1]
-            own = loops[index]
+            field_loop = loops[index]
             pairs = couplings[program[order, 2]]
             # Numba lets a named tuple into a parallel loop only if it sees it made.
-            skin = Skin(*own.skin)
-            receivers = SparseRows(*own.receivers)
-            peaks = Peaks(*own.peaks)
-            shares = own.shares
-            slots = own.slots
-            sources = own.sources
-            source_nodes = own.source_nodes
-            inverse_mass = own.inverse_mass
-            u = own.u
-            q = own.q
-            factor = own.factor
-            out = own.samples[step]
-            dashpots = own.dashpots
-            halo_function = own.halo_function
+            skin = Skin(*field_loop.skin)
+            receivers = SparseRows(*field_loop.receivers)
+            peaks = Peaks(*field_loop.peaks)
+            shares = field_loop.shares
+            slots = field_loop.slots
+            sources = field_loop.sources
+            source_nodes = field_loop.source_nodes
+            inverse_mass = field_loop.inverse_mass
+            u = field_loop.u
+            q = field_loop.q
+            factor = field_loop.factor
+            out = field_loop.samples[step]
+            dashpots = field_loop.dashpots
+            halo_function = field_loop.halo_function
             driving = amplitudes[step]
-            frames = own.tape[step]
-            functions = own.function, own.addresses, own.transfer_function, own.transfer_addresses
+            frames = field_loop.tape[step]
+            functions = (
+                field_loop.function,
+                field_loop.addresses,
+                field_loop.transfer_function,
+                field_loop.transfer_addresses,
+            )
             while order < len(program) and program[order, 1] == index:
                 work = program[order, 0]
                 detail = program[order, 3]
@@ -352,7 +367,7 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
                     continue
                 # One parallel loop serves all kinds of work, because each such loop takes seconds to compile.
                 for team in numba.prange(shares.shape[1] - 1):
-                    own_mode = change_float_mode(-1, FLUSH)
+                    thread_mode = change_float_mode(-1, FLUSH)
                     start = shares[work, team]
                     stop = shares[work, team + 1]
                     if work in (PATCHES, WAITING):  # a team's patches that wait for the halo come last
@@ -370,7 +385,7 @@ def _run(loops: Sequence[Loop], couplings: Sequence[Pairs], program: Array, ampl
                         _keep(frames[frame], slot, detail, inverse_mass, u, q, factor, start, stop)
                     else:
                         _call_team(function, addresses, detail if work == TRANSFER else BUNDLES, start, stop)
-                    change_float_mode(0, own_mode)
+                    change_float_mode(0, thread_mode)
 
 
 run_in_threads = compiled(_run, variant=_IMPORTED, parallel=True)
@@ -379,6 +394,7 @@ run_in_turn = compiled(_run, variant=_IMPORTED)
 
 @compiled
 def products(u: Array, q: Array, x: Array, inverse_mass: Array) -> tuple[float, float]:
+    """Return u · x over the nodes that move, and q · inverse_mass x, both summed in float64."""
     work = power = 0.0
     for node in range(len(inverse_mass)):
         along = across = 0.0

@@ -1,4 +1,4 @@
-"""Samples of a field over time on the CPU, for snapshots and peak motion."""
+"""Samples of a field over time on the CPU, for snapshots and for PGD, PGV and PGA."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,7 +19,7 @@ def sparse_rows(matrix: csr_array, dtype: np.dtype) -> SparseRows:
 
 
 class CpuTimeSums:
-    """Each sum is [value, component]."""
+    """The CPU's implementation of `TimeSums`. Each sum is [value, component]."""
 
     def __init__(self, probe: Probe, u: Array, q: Array, components: int) -> None:
         self.nodes, self.slots, compact = probe.compacted()
@@ -49,12 +49,15 @@ class CpuTimeSums:
 
 
 def update_peaks(squares: Array, history: Array, weights: Array) -> None:
-    """`squares` is [time derivative, measure, node]. `history` is as in `Peaks`, and `weights` as in `Field`."""
+    """Raise the squared peaks, [time derivative, measure, node], to the motion in the ring buffer.
+
+    `history` is as in `Peaks`, and `weights` as in `DeviceField.update_peaks`.
+    """
     scaled = (weights * WEIGHT_SCALE).astype(history.dtype)
 
     def update(nodes: slice) -> None:
-        for derivative, own in enumerate(scaled):
-            motions = own @ history[min(derivative, 1), :, :, nodes].swapaxes(0, 1)
+        for derivative, derivative_weights in enumerate(scaled):
+            motions = derivative_weights @ history[min(derivative, 1), :, :, nodes].swapaxes(0, 1)
             _raise_peaks(squares[derivative], nodes.start, motions, 1 / WEIGHT_SCALE)
 
     with single_threaded_blas():
@@ -70,7 +73,7 @@ def _add_weighted(total: Array, nodes: Array, slots: Array, u: Array, q: Array, 
 
 @compiled
 def _raise_peaks(squares: Array, first: int, motions: Array, scale: float) -> None:
-    """`motions` is [component, time, node], for the nodes from `first` on."""
+    """Raise the squared peaks of the nodes from `first` on to `scale` times `motions` [component, time, node]."""
     components, times, count = motions.shape
     largest = squares[0, first : first + count], squares[1, first : first + count], squares[2, first : first + count]
     for time in range(times):

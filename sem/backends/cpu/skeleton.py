@@ -29,57 +29,63 @@ AHEAD_IN_LAYER = 2
 
 
 class PatchArrays(NamedTuple):
+    """The arrays that the patch kernel reads and writes. It takes their addresses in this order."""
+
     u: Array
-    """[slot, node, component]: u, and then the memory."""
+    """The field and then its memory variables, as [slot, node, component]."""
     q: Array
     ibool: Array
-    """[patch, grid point, lane]."""
+    """The node number of each GLL point, as [patch, GLL point, lane]."""
     kinds: Array
     first_rows: Array
     coefficients: Array
     inner_starts: Array
     nodal: Array
     pitch: Array
-    """The nodes that a slot of `u` and a row of `nodal` have room for."""
+    """The number of nodes that a slot of `u` and a row of `nodal` have room for."""
     constants: Array
     outward: Array
-    """As in `LayerBlocks.patches`."""
+    """Each patch's PML blocks and outward axes, as in `LayerBlocks.patches`."""
     damping: Array
     states: Array
     columns: Array
     upcoming: Array
-    """[patch, n]: a node in each cache line that the next patch will want."""
+    """One node in each cache line that the next patch will need, as [patch, n]."""
     work: Array
-    """[team, grid point, input, axis, lane]."""
+    """Each thread's scratch space, used as [team, GLL point, input, axis, lane]."""
 
 
 def work_length(integrand: Integrand) -> int:
-    """Vectors of scratch per team. Most are a gap: the processor's prefetcher runs on past the end of a strided
-    sweep, and would steal the next thread's lines."""
+    """Return the number of scratch vectors for each team.
+
+    Most are a gap: the processor's prefetcher runs on past the end of a strided sweep, and would steal the next
+    thread's cache lines.
+    """
     return 4 * integrand.points * integrand.inputs * integrand.dimension + 1024
 
 
 def prefetch_turns(integrand: Integrand) -> int:
-    """How often a patch pauses to prefetch: once per line along the first axes, and at each point of a column."""
+    """Return how often a patch prefetches: once per line along the first axes, and at each point of a column."""
     return (2 * (integrand.dimension - 1) + integrand.size) * integrand.size ** (integrand.dimension - 1)
 
 
 def nodes_per_line(integrand: Integrand) -> int:
+    """Return how many nodes' records fit in one cache line."""
     return CACHE_LINE // (np.dtype(integrand.precision).itemsize * record_length(integrand.components))
 
 
 def upcoming_length(integrand: Integrand, width: int) -> int:
-    """Room for the cache lines of a compact patch, in equal shares for each turn."""
+    """Return the room for the cache lines of a compact patch, in equal parts for each pause to prefetch."""
     lines = 3 * integrand.degree**integrand.dimension * width // (2 * nodes_per_line(integrand))
     turns = prefetch_turns(integrand)
     return -(-lines // turns) * turns
 
 
 def team_function(integrand: Integrand, width: int) -> Any:
-    """A C function (addresses of `PatchArrays` and `Bundles`, team, first patch, last patch + 1).
+    """Compile a C function of (addresses of `PatchArrays` and `Bundles`, team, first patch, last patch + 1).
 
-    It adds the patches' forces to q and advances their inner nodes. With the team `NODES`, it only advances a range
-    of nodes, on multiples of `ALIGNMENT`. With `BUNDLES`, it adds the friction on a range of those.
+    It adds the patches' forces to q and advances their inner nodes. With the team `NODES`, it only advances a range of
+    nodes, on multiples of `ALIGNMENT`. With `BUNDLES`, it applies the sponge's damping to a range of bundles.
     """
     return _compile(integrand, width, integrand_text(integrand))
 
@@ -136,7 +142,11 @@ def _run_team(addresses: Any, team: int, start: int, stop: int) -> None:
 
 
 class _Emitter:
-    """`work` holds the slopes, and later the fluxes. Its last axis holds u at first, and the force in the end."""
+    """Emits the patch kernel as LLVM.
+
+    `work` holds the reference gradients, and later the fluxes. Its entries for the last axis hold u at first, and the
+    force in the end.
+    """
 
     def __init__(self, integrand: Integrand, vectors: Vectors, data: dict[str, Value]):
         self.integrand = integrand
@@ -159,6 +169,7 @@ class _Emitter:
         ].__getitem__
 
     def process(self, team: Value, patch: Value) -> None:
+        """Emit the work on one patch: gather u, find the elastic forces, add them to q and advance the inner nodes."""
         integrand = self.integrand
         vectors = self.vectors
         builder = self.builder
@@ -220,6 +231,7 @@ class _Emitter:
                 self._write(slopes, base, axis, component, axis)
 
     def _columns(self, kind: CoefficientLayout) -> None:
+        """Emit the fluxes at each GLL point, one column along the last axis at a time, and that axis's force."""
         integrand = self.integrand
         vectors = self.vectors
         last = self.last
@@ -244,8 +256,8 @@ class _Emitter:
                 ]
                 flux_of = partial(integrand.flux, kind, uniform=constants.__getitem__, pointwise=stored.__getitem__)
                 flux_of = partial(flux_of, place=[*place, heights[step]], weight=weight * weights[step])
-                grid_point = self.builder.add(column, INT64(step * self.lines))
-                for c, flux in enumerate(self._through_layer(slopes, grid_point, flux_of)):
+                gll_point = self.builder.add(column, INT64(step * self.lines))
+                for c, flux in enumerate(self._through_layer(slopes, gll_point, flux_of)):
                     for axis, slot in enumerate(slots[c]):
                         vectors.store(flux[axis], base, slot)
                     along[c][step] = flux[last]
@@ -253,7 +265,7 @@ class _Emitter:
                 self._write(integrand.contract(along[component]), base, last, component, last)
 
     def _through_layer(self, slopes: list[list[Number]], point: Value, flux_of: Callable[[Matrix], Matrix]) -> Matrix:
-        """The fluxes, with a PML's filters around `flux_of` for each axis that leads outwards in this patch."""
+        """Return the fluxes, with a PML's filters around `flux_of` for each of this patch's outward axes."""
         integrand = self.integrand
         vectors = self.vectors
         builder = self.builder
@@ -297,7 +309,7 @@ class _Emitter:
         emit_sponge(self.vectors, self.data, shift_and_coefficients(self.constant)[1], start, stop)
 
     def _forces(self, base: Value, axis: int, component: int) -> list[Number]:
-        """The force so far, plus that of the fluxes along `axis`."""
+        """Return the force so far, plus that of the fluxes along `axis`."""
         new = self.integrand.contract(self._read(base, axis, component, axis))
         return [a + b for a, b in zip(self._read(base, axis, component, self.last), new, strict=True)]
 
@@ -313,7 +325,7 @@ class _Emitter:
                 self.vectors.scatter_add(self.data["q"], self._nodes(first, step), force)
 
     def advance(self, start: Value, stop: Value) -> None:
-        """A vector holds all components of several nodes."""
+        """Emit the time step of a range of nodes. Here a vector holds all components of several nodes."""
         vectors = self.vectors
         length = self.vectors.record.count
         at_once = ir.VectorType(vectors.scalar, vectors.width // length)
@@ -336,14 +348,14 @@ class _Emitter:
         integrand = self.integrand
         vectors = self.vectors
         builder = self.builder
-        turn = builder.load(self.turn)
-        turns = prefetch_turns(integrand)
-        builder.store(builder.add(turn, INT64(1)), self.turn)
+        pause = builder.load(self.turn)
+        pauses = prefetch_turns(integrand)
+        builder.store(builder.add(pause, INT64(1)), self.turn)
         rows = max(map(integrand.rows, integrand.kinds))
-        listed = upcoming_length(integrand, vectors.width) // turns
-        upcoming = vectors.at(self.data["upcoming"], INT32, self.patch, listed * turns)
+        listed = upcoming_length(integrand, vectors.width) // pauses
+        upcoming = vectors.at(self.data["upcoming"], INT32, self.patch, listed * pauses)
         streams = [
-            (vectors.at(upcoming, INT32, listed * turns), listed * turns * 4),
+            (vectors.at(upcoming, INT32, listed * pauses), listed * pauses * 4),
             (vectors.at(self.ibool, INT32, integrand.points * vectors.width), integrand.points * vectors.width * 4),
             (
                 vectors.at(self.data["coefficients"], vectors.vector, self.next_row),
@@ -357,11 +369,11 @@ class _Emitter:
             for slot in self.slots[len(self.gathered) :]
         ]
         for start, length in streams:
-            stride = -(-length // turns)
-            here = vectors.at(start, ir.IntType(8), turn, stride)
+            stride = -(-length // pauses)
+            here = vectors.at(start, ir.IntType(8), pause, stride)
             for offset in range(0, stride, CACHE_LINE):
                 vectors.prefetch(vectors.at(here, ir.IntType(8), offset))
         for n in range(listed):
-            node = vectors.index(vectors.at(upcoming, INT32, turn, listed), n)
+            node = vectors.index(vectors.at(upcoming, INT32, pause, listed), n)
             for field in *self.gathered, self.data["q"]:
                 vectors.prefetch(vectors.at(field, vectors.record, node))

@@ -1,4 +1,4 @@
-"""The graded layer's friction, emitted as LLVM with one line of nodes in each SIMD lane."""
+"""The sponge layer's damping, emitted as LLVM with one line of nodes in each SIMD lane."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,24 +13,24 @@ from sem.physics.step_coefficients import StepCoefficients
 
 
 class Bundles(NamedTuple):
-    """A bundle is as many lines as there are lanes."""
+    """The sponge's lines in bundles. A bundle has one line in each SIMD lane, and all share one matrix."""
 
     bundles: Array
-    """[bundle, (first row, length, start of its matrix)]."""
+    """The table of bundles, as [bundle, (first row, length, start of its matrix)]."""
     line_nodes: Array
-    """[row, lane]."""
+    """The node numbers along the lines, as [row, lane]."""
     roots: Array
-    """[row, lane]: of the inverse mass."""
+    """The square root of those nodes' inverse mass, as [row, lane]."""
     speeds: Array
-    """[bundle, lane]."""
+    """The wave speed that scales each line's damping, as [bundle, lane]."""
     matrices: Array
 
 
 def bundle_lines(passes: Sequence[Sequence[SpongeLines]], inverse_mass: Array, width: int) -> tuple[Bundles, Array]:
-    """The bundles, and where each pass starts among them."""
+    """Return the bundles, and where each pass starts among them."""
     real = inverse_mass.dtype
     lengths, starts, nodes, speeds, matrices = ([np.zeros(0, int)] for _ in range(5))
-    for lines in (lines for each in passes for lines in each):
+    for lines in (lines for sponge_pass in passes for lines in sponge_pass):
         count, length = lines.nodes.shape
         spare = -len(lines.nodes) % width
         padded = np.pad(lines.nodes, ((0, spare), (0, 0)), "edge")
@@ -47,13 +47,14 @@ def bundle_lines(passes: Sequence[Sequence[SpongeLines]], inverse_mass: Array, w
         np.concatenate(speeds).astype(real),
         np.concatenate(matrices).astype(real),
     )
-    counts = [sum(-(-len(lines.nodes) // width) for lines in each) for each in passes]
+    counts = [sum(-(-len(lines.nodes) // width) for lines in sponge_pass) for sponge_pass in passes]
     return Bundles(table, all_nodes, *values), offsets(np.array(counts, int))
 
 
 def emit_sponge(
     vectors: Vectors, data: dict[str, Value], step_coefficients: StepCoefficients, start: Value, stop: Value
 ) -> None:
+    """Emit the damping of the bundles from `start` to `stop`; `SpongeLines` has the formula."""
     builder = vectors.builder
     components = range(vectors.components)
     motion = cgutils.alloca_once(builder, vectors.vector, LONGEST_LINE * vectors.components)
@@ -69,19 +70,19 @@ def emit_sponge(
         nodes = vectors.at(data["line_nodes"], INT32, first, vectors.width)
         roots = vectors.at(data["roots"], vectors.vector, first)
         strength = -step_coefficients.rate * vectors.load(data["speeds"], bundle)
-        with cgutils.for_range(builder, length) as level:
-            root = vectors.load(roots, level.index)
+        with cgutils.for_range(builder, length) as position:
+            root = vectors.load(roots, position.index)
             scale = Lanes(vectors, builder.select(stepping, (step_coefficients.factor * root).value, (1 / root).value))
-            place = vectors.at(motion, vectors.vector, level.index, vectors.components)
-            for c, value in enumerate(vectors.gather(field, vectors.at(nodes, INT32, level.index, vectors.width))):
+            place = vectors.at(motion, vectors.vector, position.index, vectors.components)
+            for c, value in enumerate(vectors.gather(field, vectors.at(nodes, INT32, position.index, vectors.width))):
                 vectors.store(scale * value, place, c)
         with cgutils.for_range_slice(builder, INT64(0), length, INT64(ROWS_AT_ONCE)) as (row, _):
             block = vectors.at(data["matrices"], vectors.scalar, builder.add(matrix, builder.mul(row, length)))
             for total in (total for line in sums for total in line):
                 vectors.store(0.0, total)
-            with cgutils.for_range(builder, length) as level:
-                place = vectors.at(motion, vectors.vector, level.index, vectors.components)
-                entries = vectors.at(block, vectors.scalar, level.index, ROWS_AT_ONCE)
+            with cgutils.for_range(builder, length) as position:
+                place = vectors.at(motion, vectors.vector, position.index, vectors.components)
+                entries = vectors.at(block, vectors.scalar, position.index, ROWS_AT_ONCE)
                 values = [vectors.load(place, c) for c in components]
                 for n, line in enumerate(sums):
                     entry = vectors.broadcast(builder.load(vectors.at(entries, vectors.scalar, n)))

@@ -18,7 +18,7 @@ _pool_lock = threading.Lock()
 
 
 def _typed(items: Sequence[Any]) -> Any:
-    """A list that Numba can read. Unlike a tuple, it needs no compilation for each length."""
+    """Return a list that Numba can read. Unlike a tuple, it needs no compilation for each length."""
     result = loop.listed(items[0])
     for item in items[1:]:
         loop.append(result, item)
@@ -26,9 +26,9 @@ def _typed(items: Sequence[Any]) -> Any:
 
 
 def run(loops: Sequence[loop.Loop], couplings: Sequence[loop.Pairs], program: Array, amplitudes: Array) -> None:
-    """Threads or not, the results are the same to the bit."""
+    """Run a chunk of steps. The results are the same to the bit whether the teams run in threads or in turn."""
     arguments = _typed(loops), _typed(couplings), program, amplitudes
-    teams = max(each.shares.shape[1] - 1 for each in loops)
+    teams = max(field_loop.shares.shape[1] - 1 for field_loop in loops)
     # A forked child cannot use the threads of its parent.
     if teams == 1 or _pool_owners not in ([], [os.getpid()]):
         with giving_way():

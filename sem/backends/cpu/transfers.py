@@ -1,4 +1,4 @@
-"""The moves between a finer level's field and its parent, emitted as LLVM with a node's components in one vector."""
+"""Restriction and prolongation between LTS levels, emitted as LLVM with a node's components in one vector."""
 
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,8 @@ from sem.physics.tensors import Number
 
 
 class Transfer(NamedTuple):
+    """The arrays of a finer level's field and of its parent. `aside` is the parent's momentum correction."""
+
     parent_nodes: Array
     u: Array
     q: Array
@@ -29,22 +31,25 @@ class Transfer(NamedTuple):
     parent_inverse_mass: Array
     parent_ghost_starts: Array
     sizes: Array
-    """The first skin node, the parent's, and the parent's pitch."""
+    """The field's first shared node, the parent's first shared node, and the parent's pitch."""
     gains: Array
-    """As in `Integrand.gains`."""
+    """The velocity's scale, and what each of the parent's slots gains from it; see `Integrand.gains`."""
 
 
 @cache
 def transfer_function(precision: str, components: int, slots: int, gathered: int) -> Any:
-    """A C function (addresses of a `Transfer`, act, first node, last node + 1). `slots` are the parent's."""
+    """Compile a C function of (addresses of a `Transfer`, act, first node, last node + 1).
+
+    The parent has `slots` slots, of which the elements read the first `gathered`.
+    """
 
     def typed(typing: Any, addresses: Any, act: Any, start: Any, stop: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
             vectors = Vectors(builder, precision, record_length(components), components)
             data = {name: builder.load(vectors.at(arguments[0], BYTES, n)) for n, name in enumerate(Transfer._fields)}
-            for each in list(Act)[Act.RESTRICT :]:
-                with builder.if_then(builder.icmp_signed("==", arguments[1], INT64(int(each)))):
-                    _emit(vectors, data, each, slots, gathered, *arguments[2:])
+            for transfer_act in list(Act)[Act.RESTRICT :]:
+                with builder.if_then(builder.icmp_signed("==", arguments[1], INT64(int(transfer_act)))):
+                    _emit(vectors, data, transfer_act, slots, gathered, *arguments[2:])
 
         return numba.void(addresses, act, start, stop), generate
 
@@ -74,7 +79,7 @@ def _emit(
         return vectors.broadcast(builder.load(vectors.at(data[name], vectors.scalar, index)))
 
     def store(values: list[Number], fields: list[Value], node: Value, first: Value, ghost_starts: Value) -> None:
-        """At a node, and at its ghosts."""
+        """Store the values at a node, and at its ghosts if it is shared."""
         for value, field in zip(values, fields, strict=True):
             vectors.store(value, field, node)
         with builder.if_then(builder.icmp_signed(">=", node, first), likely=False):

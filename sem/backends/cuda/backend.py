@@ -25,6 +25,8 @@ SHARED_ON_ANY_CARD = 48 * 1024
 
 
 class CudaDevice:
+    """The GPU's implementation of `Device`."""
+
     kind = "cuda"
     points_per_chunk = 1.4e9
     points_per_launch = 6e5
@@ -53,7 +55,7 @@ class CudaDevice:
             return cupy.cuda.runtime.memGetInfo()[0]
 
     def runs_at_once(self, points: int) -> int:
-        """Each has a stream of its own, so that one's launches hide behind another's work."""
+        """Each run has a stream of its own, so that the launches of one hide behind the work of another."""
         return min(max(BUSY_POINTS // points, 1), MAX_STREAMS)
 
     def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
@@ -89,10 +91,12 @@ class CudaBackend(BaseBackend):
             self._queue: Queue = Queue(beside._queue.stream if beside else None)
             queue = self._queue
             self._tapes: Tapes | None = None
-            self.levels = [[CudaField(own, assembly, limits, queue) for own in level.operators] for level in levels]
+            self.levels = [
+                [CudaField(operator, assembly, limits, queue) for operator in level.operators] for level in levels
+            ]
             self.fields = self.levels[0]
             self._talks = any(field.halo for fields in self.levels for field in fields)
-            """The host then has a part in each step, so no graph can hold one."""
+            """Whether there is a halo. The host then has a part in each step, so no CUDA graph can hold one."""
             for parents, fields, level in zip(self.levels, self.levels[1:], levels[1:], strict=False):
                 for field, link in zip(fields, level.links, strict=True):
                     parents[link.parent].adopt(field, link.nodes)
@@ -100,7 +104,7 @@ class CudaBackend(BaseBackend):
             self._interfaces = {n: self._upload(level.coupling) for n, level in enumerate(levels) if level.coupling}
 
     def _upload(self, coupling: Coupling) -> tuple[Any, ...]:
-        """The arrays of `Interface` in the kernel. The last holds the fluid's previous momenta."""
+        """Upload the arrays of `Interface` in nodes.cu. The last holds the fluid's previous momenta."""
         queue = self._queue
         nodes = (queue.upload(array, np.int32) for array in (coupling.fluid_nodes, coupling.solid_nodes))
         return *nodes, queue.upload(coupling.normals, self._real), queue.zeros(len(coupling.fluid_nodes), self._real)
@@ -131,8 +135,8 @@ class CudaBackend(BaseBackend):
         self._level_coefficients[0], self._graphs = step_coefficients, dict[tuple[int, bool], Any]()
         with phase("loading the sources and receivers"):
             self._amplitudes = self._queue.zeros((longest_chunk + 1, steppings[0].sources.shape[1]), self._real)
-            for field, stepping in zip(self.fields, steppings, strict=True):
-                field.prepare(stepping, self._amplitudes, self._steps_done)
+            for field, forcing in zip(self.fields, steppings, strict=True):
+                field.prepare(forcing, self._amplitudes, self._steps_done)
             for fields, sources in zip(self.levels[1:], steppings[0].finer_sources, strict=False):
                 fields[0].drive(*sources, self._amplitudes, self._steps_done)
             programs = [step_program(self._given), *([taped_program(self._given, self._tapes)] if self._tapes else [])]
@@ -140,7 +144,7 @@ class CudaBackend(BaseBackend):
             self._steps: list[list[Callable[[], None]]] = [
                 [*self._stages(program, 0, step_coefficients, True), *finish] for program in programs
             ]
-            """Plain, and taped."""
+            """The launches of a plain step, and then those of a taped step if there are tapes."""
 
     def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
         queue = self._queue
@@ -164,7 +168,7 @@ class CudaBackend(BaseBackend):
             return [queue.download(field.samples[: len(amplitudes)], "stepping") for field in self.fields]
 
     def allocate_tapes(self, tapes: Tapes | None) -> None:
-        """They share a pool with the copies of the state, which goes back to the driver with them."""
+        """The tapes share a memory pool with the copies of the state, so both go back to the driver together."""
         with phase("making room for the forward field"):
             self._queue.stream.record().synchronize()
             self._tapes, self._spare, self._steps = tapes, Queue(self._queue.stream), []
@@ -210,9 +214,9 @@ class CudaBackend(BaseBackend):
     def _stages(
         self, program: list[Order], top: int, step_coefficients: StepCoefficients, prepared: bool
     ) -> list[Callable[[], None]]:
-        """The launches of one step of the level `top`."""
+        """Return the launches of one step of the level `top`."""
         level_coefficients = [
-            step_coefficients if level == top else own for level, own in enumerate(self._level_coefficients)
+            step_coefficients if level == top else stored for level, stored in enumerate(self._level_coefficients)
         ]
 
         @cache
@@ -240,6 +244,7 @@ class CudaBackend(BaseBackend):
         return [stage for n, order in enumerate(program) for stage in stages(order, n > counting)]
 
     def _push(self, level: int, index: int, act: Act) -> list[Callable[[], None]]:
+        """Return the launch that loads a field from across the fluid-solid interface, if its level has one."""
         if level not in self._interfaces:
             return []
         (fluid, solid), arrays = self.levels[level], self._interfaces[level]

@@ -1,4 +1,4 @@
-"""Products of two tapes on the GPU."""
+"""The correlation of two tapes on the GPU."""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""Patches that share a variant of the kernel. What only some need, the others do not pay for in registers."""
+"""Group the patches into families, each with its own variant of the patch kernel.
+
+That way the patches without anisotropy or a PML do not pay for those in registers.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -17,21 +20,23 @@ HARMLESS_SPILL = 24  # bytes per thread
 
 @dataclass(frozen=True, eq=False)
 class KernelLaunch:
+    """One launch of the patch kernel, with one thread block for each of `descriptors`."""
+
     kernel: Any
     block: ThreadBlock
     ahead: int
-    """A prefetch is for the patch this much later: one wave of blocks."""
+    """How many patches ahead a block prefetches, which is the number of blocks that run at once."""
     descriptors: Any
     outward: Any
     """The patches' entries of `LayerBlocks.patches`."""
     waits: bool
-    """For the halo."""
+    """Whether these patches must wait for the halo exchange."""
 
 
 def plan_launches(
     operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: Queue
 ) -> list[KernelLaunch]:
-    """One launch for each family, or for each of its colours. Patches that wait for the halo have their own."""
+    """Plan one launch for each family, or for each of its colours. Patches that wait for the halo have their own."""
     integrand = operator.integrand
     outward = operator.layer.patches
     colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(outward), int)
@@ -45,10 +50,10 @@ def plan_launches(
         members = members[np.argsort(colours[members], kind="stable")]
         descriptors = tables.descriptors[members]
         present, descriptors["kind"] = np.unique(descriptors["kind"], return_inverse=True)
-        own = replace(integrand, kinds=tuple(integrand.kinds[n] for n in present), pml=bool(family % 2))
+        family_integrand = replace(integrand, kinds=tuple(integrand.kinds[n] for n in present), pml=bool(family % 2))
         counts = int(descriptors["inner_count"].max()), int(descriptors["skin_count"].max())
         lanes = operator.patches.members.shape[1]
-        block = ThreadBlock(own, lanes, *counts, tables.most_nodes, limits)
+        block = ThreadBlock(family_integrand, lanes, *counts, tables.most_nodes, limits)
         block.check_fits()
         with phase("compiling its kernels"):
             kernel, resident = _patch_kernel(block, assembly)
@@ -69,7 +74,7 @@ def plan_launches(
 
 
 def _patch_kernel(block: ThreadBlock, assembly: str) -> tuple[Any, int]:
-    """The kernel that keeps most blocks on a multiprocessor without spilling its registers, and that number."""
+    """Return the kernel that keeps most blocks on a multiprocessor with few register spills, and that number."""
     for resident in range(block.most_resident, 0, -1):
         kernel = compile_kernels(block.source(assembly, resident), "advance_patches")["advance_patches"]
         # One block alone hides no waiting, so a second is worth some spills.

@@ -31,6 +31,11 @@ NAMES = (
 
 
 class CudaField:
+    """The GPU's implementation of `DeviceField`.
+
+    q is [component, pitch] and u is [slot * components + component, pitch], where the pitch is the padded node count.
+    """
+
     def __init__(self, operator: Operator, assembly: str, limits: Limits, queue: Queue) -> None:
         integrand = operator.integrand
         numbering = operator.numbering
@@ -82,16 +87,16 @@ class CudaField:
         self._sums = queue.zeros((self._strided_blocks * THREADS // 32, 2), np.float64)
 
     def adopt(self, finer: "CudaField", nodes: Array) -> None:
-        """`nodes` are this field's numbers for those of a finer one."""
+        """Link a field on the next finer level to this one. `nodes` are this field's numbers for its nodes."""
         self._aside = self._queue.zeros(finer.q.shape, self._real)
         self._finer = self._queue.upload(nodes, np.int32), finer.u, finer.q, self._aside
 
     def transferrer(self, act: Act, step_coefficients: StepCoefficients, q: Any = None) -> Callable[[], None]:
-        """What launches an act between this field and the finer one."""
+        """Return a function that launches a transfer between this field and the finer one."""
         count = len(self._finer[0])
         gains = self._integrand.gains(self._constants(step_coefficients), self.finer_factor)
-        own = self.u, self.q if q is None else q, self.nodal
-        at = structure(*self._finer, *own, count, self._aside.shape[1], self.pitch)
+        parent_arrays = self.u, self.q if q is None else q, self.nodal
+        at = structure(*self._finer, *parent_arrays, count, self._aside.shape[1], self.pitch)
         return partial(self.launch, "transfer", count, at, np.int32(act), by_value(gains))
 
     def state(self) -> dict[str, StateArray]:
@@ -145,8 +150,8 @@ class CudaField:
         with phase("measuring the field"):
             both = (self.q if array is None else array for array in (first, second))
             self._strided("products", self.u, *both, self.nodal, self.pitch, self._sums)
-            shares = self._queue.download(self._sums, "measuring the field")
-        return lambda: shares().sum(axis=0)
+            warp_sums = self._queue.download(self._sums, "measuring the field")
+        return lambda: warp_sums().sum(axis=0)
 
     def prepare(self, stepping: FieldForcing, amplitudes: Any, steps_done: Any) -> None:
         queue = self._queue
@@ -170,13 +175,14 @@ class CudaField:
         self._peak_squares = queue.zeros((3, 3, len(peaks.nodes)), np.float64)
 
     def drive(self, nodes: Array, sources: csr_array, amplitudes: Any, steps_done: Any) -> None:
+        """Upload this field's sources, which read their time functions from `amplitudes` [step, time function]."""
         self._amplitudes, self._steps_done = amplitudes, steps_done
         self._sources = upload_sources(self._queue, nodes, sources, self._integrand.components, self._real)
 
     def stepper(
         self, step_coefficients: StepCoefficients, damped: bool = False, counter: Any = 0, state: Any = None
     ) -> Callable[[], None]:
-        """What launches one step. The arguments are put together once, which is most of a launch's cost."""
+        """Return a function that launches one step. It packs the arguments once, as that is most of a launch's cost."""
         fields = (*(state or (self.u, self.q)), self.nodal)
         skin_total = self._partial.shape[1]
         arrays = structure(*fields, *self._tables, self._partial, self.pitch, skin_total)
@@ -205,12 +211,12 @@ class CudaField:
             if self.halo:
                 self.halo.finish(fields[0], self.pitch)
                 advance_patches(True)
-            self.launch("advance_skin", max(1, self._skin[1]), *skin)  # it counts the steps even with no skin
+            self.launch("advance_skin", max(1, self._skin[1]), *skin)  # it counts steps even with no shared node
 
         return step
 
     def sponge_launcher(self, step_coefficients: StepCoefficients) -> Callable[[], None]:
-        """What launches the friction along lines."""
+        """Return a function that launches the sponge layer's damping."""
         kernel = self._kernels["apply_sponge"]
         constants = by_value(self._constants(step_coefficients).astype(self._real))
         passes = [(blocks, structure(*arrays)) for blocks, arrays in self._sponge]
@@ -230,6 +236,7 @@ class CudaField:
         )
 
     def swap(self) -> None:
+        """Exchange the halo with the other ranks, if there is one."""
         if self.halo:
             self.halo.start(self.u, self.pitch)
             self.halo.finish(self.u, self.pitch)
@@ -237,7 +244,7 @@ class CudaField:
     def store_launcher(
         self, order: Order, step_coefficients: StepCoefficients, steps: Any, masked: bool, late: bool
     ) -> Callable[[], None]:
-        """What launches a frame's way on to the tape. `steps` is as in the kernel, `late` as in `inject`."""
+        """Return a function that stores a frame on the tape. `steps` is as in `keep_frame`, `late` as in `inject`."""
         field = self.q if order.slot == MOMENTUM else self.u[order.slot * len(self.q) :]
         target = self.tape[0, order.frame].data.ptr - late * self.tape.strides[0], self.tape[0].size, steps
         how = (
@@ -265,6 +272,7 @@ class CudaField:
         return CudaScanner(scan, self._operator, self._tables[0], self._limits, Queue(self._queue.stream))
 
     def finish_step(self, step_coefficients: StepCoefficients) -> None:
+        """Record the peak history and the receivers. If `injects_early`, also add the next step's sources."""
         _, frames, _, count = self._history.shape
         field = self.u, self.q, self.nodal, self.pitch, self._real(step_coefficients.factor)
         history = self._peak_nodes, count, self._history, frames, self._peak_stride
@@ -273,10 +281,11 @@ class CudaField:
         self._exchange(self._receivers, self.samples, sources, self._steps_done)
 
     def inject(self, late: bool = False) -> None:
-        """It is `late` if the step has been counted as done."""
+        """Add the sources to q. `late` says that the present step has already been counted as done."""
         self._exchange(NO_ROWS, 0, self._sources, self._steps_done if self._sources.count else 0, late)
 
     def guard(self, flag: Any) -> None:
+        """Set `flag` if any value of u is past its bound, or is not a number."""
         self._strided("guard", self.u, self.q.size, self._real(self._bound), flag)
 
     def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
@@ -294,7 +303,7 @@ class CudaField:
             return upload_rows(self._queue, probe, self._real)
 
     def observe(self, held: PaddedRows, values: Any = None) -> Pending:
-        """Of the field, or of other `values` [component, node] in the place of u."""
+        """Apply a probe to the field, or to other `values` [component, node] in the place of u."""
         with phase("reading the field"):
             out = self._queue.zeros((held.count, self._integrand.components), self._real)
             self._exchange(held, out, NO_SOURCES, 0, values=values)
@@ -315,7 +324,7 @@ class CudaField:
             return np.sqrt(self._queue.download(self._peak_squares, "reading the field")())
 
     def launch(self, name: str, threads: int, *arguments: Any) -> None:
-        """Python integers go to the kernel as 64 bits."""
+        """Launch a kernel on at least `threads` threads. Python integers are passed as 64 bits."""
         self._queue.launch(self._kernels[name], -(-threads // THREADS), THREADS, *arguments)
 
     def _strided(self, name: str, *arguments: Any) -> None:

@@ -23,6 +23,7 @@ class CudaHaloExchange:
         self._channel = halo.connect(*self._buffers)
 
     def start(self, u: Any, pitch: int) -> None:
+        """Pack the nodes to be sent, without waiting for the GPU."""
         message = self._messages[0]
         self._copy(u, pitch, self._nodes[0], len(message), self._rows, message, 0)
         if not self._direct:

@@ -26,6 +26,7 @@ _FAILURES = (
 
 @contextmanager
 def phase(name: str) -> Iterator[None]:
+    """Convert CuPy's errors into a `RunError` that says what the GPU was doing."""
     try:
         yield
     except cupy.cuda.memory.OutOfMemoryError as error:
@@ -37,7 +38,7 @@ def phase(name: str) -> Iterator[None]:
 
 
 def compile_kernels(source: str, *names: str) -> dict[str, Any]:
-    """The named kernels of a CUDA text. If CuPy's disk cache cannot be read or written, it does without."""
+    """Compile a CUDA text and return the named kernels. CuPy's disk cache is skipped if it cannot be used."""
 
     def load() -> dict[str, Any]:
         module = cupy.RawModule(code=source, options=("--std=c++17",))
@@ -51,13 +52,13 @@ def compile_kernels(source: str, *names: str) -> dict[str, Any]:
 
 
 def structure(*fields: Any) -> Array:
-    """A C struct of 64-bit integers and device pointers, to pass by value."""
+    """Pack 64-bit integers and device pointers into a C struct, to pass by value."""
     values = tuple(field if isinstance(field, int) else field.data.ptr for field in fields)
     return np.array([values], _integer_fields(len(values)))
 
 
 def by_value(values: Array) -> Array:
-    """A C struct that holds one array."""
+    """Wrap an array in a C struct, to pass by value."""
     return values.view([(f"field{n}", values.dtype) for n in range(len(values))])
 
 
@@ -92,7 +93,7 @@ class Queue:
         return array
 
     def write(self, array: Any, values: Array) -> None:
-        """The driver has read `values`, unless they are pinned, by the time this returns."""
+        """Copy `values` to the device. Unless they are pinned, the driver has read them by the time this returns."""
         if values.size:
             array.data.copy_from_host_async(values.ctypes.data, values.nbytes, self.stream)
 
@@ -105,7 +106,10 @@ class Queue:
             target.data.copy_from_device_async(source.data, source.nbytes, self.stream)
 
     def fetch(self, array: Any) -> Array:
-        """A copy in ordinary memory, at once. Pinned memory of a field's size is slow to get, and is never returned."""
+        """Copy an array to ordinary host memory, and wait for it.
+
+        Pinned memory of a field's size is slow to get, and is never returned to the system.
+        """
         host = np.empty(array.shape, array.dtype)
         if array.size:
             array.data.copy_to_host_async(host.ctypes.data, array.nbytes, self.stream)
@@ -113,6 +117,7 @@ class Queue:
         return host
 
     def download(self, array: Any, doing: str) -> Pending:
+        """Start a copy to pinned host memory. `doing` names the work in any error that appears while waiting."""
         host = cupyx.empty_pinned(array.shape, array.dtype) if array.size else np.empty(array.shape, array.dtype)
         if array.size:
             array.data.copy_to_host_async(host.ctypes.data, array.nbytes, self.stream)
@@ -132,6 +137,7 @@ class Queue:
             kernel((blocks,), (threads,), arguments, shared_mem=shared, stream=self.stream)
 
     def capture(self, launches: Callable[[], None]) -> Any:
+        """Record what `launches` launches as a CUDA graph, without running it."""
         self.stream.begin_capture()
         try:
             launches()

@@ -8,7 +8,7 @@ from sem.backends.interface import Pending, Probe
 
 
 class CudaTimeSums:
-    """Each sum is [component, value]."""
+    """The GPU's implementation of `TimeSums`. Each sum is [component, value]."""
 
     def __init__(self, probe: Probe, field: Any, queue: Queue) -> None:
         """`field` is the `CudaField` that the probe reads."""

@@ -17,17 +17,17 @@ from sem.space.numbering import ALIGNMENT
 
 STRATEGIES = ("atomics", "coloring", "segmented")
 THREADS = 256
-"""In a block that works on nodes."""
+"""The number of threads in a block that works on nodes."""
 MAX_COLUMNS, SCAN_THREADS = 320, 128
 MAX_BUNDLE_ROOM = 1536
-"""Nodes in a block of the graded layer's kernel."""
+"""The most nodes that a block of the sponge kernel takes."""
 MAX_PREFETCHED = 48_000
-"""Bytes of a patch's coefficients. The waiting blocks' larger ones would push each other out of the L2 cache."""
+"""The most bytes of a patch's coefficients to prefetch. With more, blocks would evict each other's from L2."""
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What a card offers."""
+    """A GPU's resources. Shared memory is in bytes."""
 
     multiprocessors: int
     shared_per_block: int
@@ -41,7 +41,10 @@ def round_up(value: int, multiple: int) -> int:
 
 
 def choose_lanes(dimension: int, degree: int, precision: str, inputs: int, limits: Limits) -> int:
-    """Elements per patch. Larger patches have less skin, but several must fit a multiprocessor to hide their waits."""
+    """Return the number of elements in a patch.
+
+    Larger patches have a smaller fraction of shared nodes, but several must fit a multiprocessor to hide latency.
+    """
     size = degree + 1
     lanes = 1
     element_bytes = 3 * inputs * size**dimension * np.dtype(precision).itemsize
@@ -53,7 +56,7 @@ def choose_lanes(dimension: int, degree: int, precision: str, inputs: int, limit
 
 @dataclass(frozen=True)
 class ThreadBlock:
-    """One variant of the patch kernel. Its rooms are rounded up, so that most meshes share a few variants."""
+    """The sizes of one variant of the patch kernel. They are rounded up, so most meshes share a few variants."""
 
     integrand: Integrand
     lanes: int
@@ -85,7 +88,7 @@ class ThreadBlock:
 
     @property
     def first_room(self) -> int:
-        """Words for the slopes along one axis. Copies into what follows must be aligned."""
+        """The number of words for the derivatives along one axis, rounded up to align copies into what follows."""
         return round_up(self.integrand.inputs * self.integrand.size * self.slab_pitch, 4)
 
     @property
@@ -138,7 +141,7 @@ class ThreadBlock:
         return max(1, min(fits))
 
     def source(self, assembly: str, resident: int) -> str:
-        """CuPy keys its disk cache on this whole text, so the cache is never stale."""
+        """Return the kernel's CUDA text. CuPy keys its disk cache on all of it, so the cache is never stale."""
         integrand = self.integrand
         words = np.dtype(integrand.precision).itemsize // 4
         slab_fits = words * integrand.size ** (integrand.dimension - 1) <= 64
@@ -170,16 +173,17 @@ class ThreadBlock:
 
 
 def bundle_bytes(integrand: Integrand, room: int) -> int:
-    """The shared memory of the graded layer's kernel, which holds the motion and the force of `room` nodes."""
+    """Return the shared memory of the sponge kernel, which holds the motion and the force of `room` nodes."""
     return 2 * integrand.components * room * np.dtype(integrand.precision).itemsize
 
 
 def bundle_room(integrand: Integrand, limits: Limits) -> int:
-    """How many nodes a block of that kernel takes. Each thread has the same number."""
+    """Return how many nodes a block of the sponge kernel takes. Each thread has the same number."""
     return min(MAX_BUNDLE_ROOM, THREADS * (limits.shared_per_block // bundle_bytes(integrand, THREADS)))
 
 
 def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
+    """Return the CUDA text of all kernels but those for patches and correlations."""
     room = bundle_room(integrand, limits)
     sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": room, "ROWS_AT_ONCE": ROWS_AT_ONCE}
     traced = node_text(integrand) + stretch_text()
@@ -193,26 +197,27 @@ def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
 
 
 def scan_threads(integrand: Integrand, scan: Scan) -> int:
-    """Whole elements, where it works on those."""
+    """Return the number of threads in a block of the correlation kernel. On patches, it covers whole elements."""
     return max(1, SCAN_THREADS // integrand.points) * integrand.points if scan.kind else THREADS
 
 
 def _scan_buffer_bytes(integrand: Integrand, scan: Scan) -> int:
-    """One frame of both tapes, at a block's grid points."""
+    """Return the size of one frame of both tapes, at a block's GLL points."""
     return 2 * integrand.components * scan_threads(integrand, scan) * np.dtype(integrand.precision).itemsize
 
 
 def scan_buffers(integrand: Integrand, scan: Scan, limits: Limits) -> int:
-    """A second buffer saves a barrier at each frame. One fits any card."""
+    """Return the number of frame buffers. A second one saves a barrier at each frame, and one fits any card."""
     return 2 if 2 * _scan_buffer_bytes(integrand, scan) <= limits.shared_per_block else 1
 
 
 def scan_bytes(integrand: Integrand, scan: Scan, limits: Limits) -> int:
-    """A scan's shared memory. One over nodes needs none."""
+    """Return the shared memory of the correlation kernel. A correlation at nodes needs none."""
     return scan_buffers(integrand, scan, limits) * _scan_buffer_bytes(integrand, scan) if scan.kind else 0
 
 
 def scan_source(integrand: Integrand, scan: Scan, lanes: int, limits: Limits) -> str:
+    """Return the CUDA text of the correlation kernel."""
     traced = scan_text(integrand, scan)
     kind = scan.kind
     sizes = {
@@ -221,7 +226,7 @@ def scan_source(integrand: Integrand, scan: Scan, lanes: int, limits: Limits) ->
         "LANES": lanes,
         "THREADS": scan_threads(integrand, scan),
         "UNIFORM": integrand.uniform_count(kind) if kind else 0,
-        "POINTWISE": integrand.dimension**2 * bool(kind and kind.curved),
+        "POINTWISE": integrand.dimension**2 if kind and kind.curved else 0,
         "PARAMETERS": len(scan.parameters),
         "SCAN_CONSTANTS": len(scan.constants),
         "BUFFERS": scan_buffers(integrand, scan, limits),
@@ -233,7 +238,7 @@ def scan_source(integrand: Integrand, scan: Scan, lanes: int, limits: Limits) ->
 
 
 def _define(integrand: Integrand, lists: dict[str, Any]) -> str:
-    """Those lists, and the quadrature's."""
+    """Return C macros for these lists, and for the GLL points and weights."""
     degree = integrand.degree
     lists = lists | {"GLL_POINTS": gll_points(degree).tolist(), "GLL_WEIGHTS": gll_weights(degree).tolist()}
     return "".join(f"#define {name} {{{', '.join(map(repr, values))}}}\n" for name, values in lists.items())

@@ -14,6 +14,8 @@ from sem.backends.interface import Probe
 
 @dataclass(frozen=True)
 class PaddedRows:
+    """A probe on the device, with its rows padded to one length; see `Rows` in nodes.cu."""
+
     arrays: tuple[Any, ...]
     count: int
     length: int
@@ -24,12 +26,14 @@ class PaddedRows:
 
     @property
     def width(self) -> int:
-        """Threads that share a row."""
+        """The number of threads that work on one row: a warp, or one thread for short rows."""
         return 32 if self.length > 4 else 1
 
 
 @dataclass(frozen=True)
 class DeviceSources:
+    """The source matrix on the device; see `Sources` in nodes.cu."""
+
     arrays: tuple[Any, ...]
     count: int
     terms: int

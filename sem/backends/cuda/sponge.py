@@ -1,4 +1,4 @@
-"""The tables of the graded layer's friction kernel."""
+"""The tables of the kernel that applies the sponge layer's damping."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,11 @@ from sem.arrays import Array
 from sem.backends.interface import SpongeLines
 
 BUNDLE = np.dtype([("first_item", "i8"), ("first_line", "i4"), ("matrix", "i4"), ("lines", "i4"), ("length", "i4")])
-"""`Bundle` in the kernel."""
+"""The layout of `Bundle` in sponge.cu: the lines that one thread block damps."""
 
 
 def bundle_lines(group: Sequence[SpongeLines], precision: str, room: int) -> list[Array]:
-    """The arrays of `Sponge` in the kernel, for one pass. A block takes up to `room` nodes."""
+    """Return the arrays of `Sponge` in sponge.cu, for one pass. A thread block takes up to `room` nodes."""
     bundles, nodes, places, speeds, matrices = (list[Array]() for _ in range(5))
     for lines in group:
         count, length = lines.nodes.shape

@@ -1,4 +1,4 @@
-"""Index tables of the patch kernel, and the plans that assemble the patches' skins."""
+"""Index tables of the patch kernel, and the plans that assemble forces at the nodes that patches share."""
 
 from dataclasses import dataclass
 
@@ -26,23 +26,23 @@ PATCH = np.dtype(
         ("kind", "u2"),
     ]
 )
-"""`Patch` in the kernel."""
+"""The layout of `Patch` in patches.cu."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tables:
     descriptors: Array
     skin_nodes: Array
-    """Each patch's skin, one after the other."""
+    """The shared nodes of each patch, one patch after the other."""
     local_nodes: Array
-    """[table, grid point * lanes + lane]: the patch's own numbering. Patches of equal topology share a table."""
+    """The node numbers within a patch, as [table, GLL point * lanes + lane]. Equal topologies share a table."""
 
     @property
     def most_nodes(self) -> int:
         return int(self.local_nodes.max()) + 1
 
     def packed(self, node_room: int) -> Array:
-        """[table, word], as the kernel reads it.
+        """Return the tables as the kernel reads them, [table, word].
 
         A node's first force goes to the node's own place, and any further ones to a run behind all the nodes.
         """
@@ -114,9 +114,9 @@ def build_tables(operator: Operator) -> Tables:
 
 
 def _avoid_bank_conflicts(nodes: Array, skin_base: int, columns: int) -> Array:
-    """A new place for each of a table's nodes, such that a warp's nodes tend to lie in different banks.
+    """Return a new place for each of a table's nodes, such that a warp's nodes tend to lie in different banks.
 
-    Only skin nodes move, and only within their own run of 32, so that their loads from memory coalesce as before.
+    Only shared nodes move, and only within their own run of 32, so that their loads from memory coalesce as before.
     """
     slots = np.arange(len(nodes))
     places = np.arange(nodes.max() + 1)
@@ -146,7 +146,7 @@ def _reorder(skin_nodes: Array, starts: Array, order: Array) -> None:
 
 
 def colour_patches(operator: Operator) -> Array:
-    """Colours such that no two patches of one colour share a vertex, and so any node."""
+    """Return a colour for each patch, such that no two of one colour share a vertex, and so any node."""
     entities = operator.numbering.entities
     vertices = np.ascontiguousarray(entities[:, :, corner_points(operator.numbering.dimension, 3)]).reshape(
         len(entities), -1
@@ -162,7 +162,7 @@ def colour_patches(operator: Operator) -> Array:
 
 
 def skin_shares(tables: Tables, numbering: Numbering) -> tuple[Array, Array]:
-    """For segmented reduction: where each skin node's shares start, and their places in `skin_nodes`."""
+    """For segmented assembly, return where each shared node's forces start, and their places in `skin_nodes`."""
     total = len(tables.skin_nodes)
     nodes = numbering.node_count - numbering.skin_start
     entries = np.arange(total, dtype=np.uint32), tables.skin_nodes - np.int32(numbering.skin_start), [0, total]
@@ -202,7 +202,7 @@ def _localise(
     skin_counts: Array,
     skin: Array,
 ) -> int:
-    """Number each patch's nodes: inner ones as in memory, then the skin, group by group as the patch meets them.
+    """Number each patch's nodes: inner ones as in memory, then shared ones, group by group as they are met.
 
     A group is contiguous in memory, so the kernel's loads coalesce. `known` is two hash tables of (patch, key, value),
     for entities and for groups. A row of `met` is (first node, size, group's slot, place in the group).
