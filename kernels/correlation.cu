@@ -1,11 +1,11 @@
-// Products of two tapes, summed over some steps. A thread has one grid point of an element, or one node, and keeps its
-// sums and filters in registers from the first step to the last.
+// The correlation of two tapes: products of their frames, summed over some steps. A thread has one GLL point of an
+// element, or one node, and keeps its sums and filters in registers from the first step to the last.
 
 struct Scan {
   const int* nodes;         // [item][POINTS]
   const real* parameters;   // [row][count]
   real* states;             // the same: the sums, and then the filters
-  const offset* first_rows;  // of each patch
+  const offset* first_rows;  // where each patch starts in `coefficients`
   const real* coefficients;
   const int* pairs;  // [pair][left, right]: frames
   const real* weights;
@@ -82,7 +82,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       else left[c] = next[c].left, right[c] = next[c].right;
     const real share = __ldg(scan.weights + pair);
     if (++pair == scan.pair_count) pair = 0, step++;
-    if (step < steps) load();  // on its way during the arithmetic
+    if (step < steps) load();  // the next frames arrive during the arithmetic
     if constexpr (POINTS > 1) {
       __syncthreads();
 #pragma unroll

@@ -3,7 +3,8 @@
 
 typedef long long offset;
 
-// The field's numbers that change with the step. Passed by value, they cost no loads.
+// Indices into `Constants`: the `StepCoefficients`, and then the PML's frequency shift and the pole of its stabilising
+// filter. Passed by value, they cost no loads.
 enum { FACTOR, HALF_STEP, RATE, KEEP, SHIFT, GUARD_POLE };
 struct Constants {
   real values[CONSTANTS];
@@ -12,7 +13,7 @@ struct Constants {
 __device__ __forceinline__ float divide(float a, float b) { return __fdividef(a, b); }
 __device__ __forceinline__ double divide(double a, double b) { return a / b; }
 
-// Global to shared memory. Where the card allows, the copy bypasses registers and ends at `await_copies`.
+// Copy from global to shared memory. Where the card allows, the copy bypasses registers and ends at `await_copies`.
 template <int BYTES>
 __device__ __forceinline__ void start_copy(real* to, const real* from) {
 #if __CUDA_ARCH__ >= 800

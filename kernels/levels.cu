@@ -1,14 +1,14 @@
-// The moves between a finer level's field and its parent, one thread for each node of the finer one.
+// Restriction and prolongation between a finer LTS level's field and its parent, with one thread per finer node.
 // The acts are those of sem/backends/program.py, and STATES is the parent's.
 
 struct Transfer {
-  const int* parent_nodes;  // negative in a gap
+  const int* parent_nodes;  // negative for a gap in the numbering
   real *u, *q, *aside, *parent_u, *parent_q;
   const real* parent_inverse_mass;
   offset count, pitch, parent_pitch;
 };
 
-// The scale of a lent velocity, and what each of the parent's slots gains from a change in that.
+// The scale of a restricted velocity, and what each of the parent's slots gains from a change in that.
 struct Gains {
   real scale, values[1 + STATES];
 };

@@ -1,11 +1,13 @@
-// Work on nodes: the skin's update, coupling, sources and receivers, and what watches the field.
-// Fields are [component][pitch]. Blocks are whole warps.
+// Kernels on nodes: the update of shared nodes, fluid-solid coupling, sources, receivers and checks of the field. Names
+// with `skin` refer to the shared nodes. Fields are [component][pitch], and blocks are whole warps.
 
+// A vector field in a PML has one stabilising filter, before the filter of each axis.
 constexpr int GUARDS = COMPONENTS > 1, FILTERS = GUARDS + DIMENSION;
 
-// The last `damped` skin nodes have `previous` momenta, [component][damped]. In a PML, `damping` is [filter][damped] with
-// the zeros last, and the filters' states follow `previous`, [filter][component][damped]. Else it is [row][column][damped].
-// Under segmented assembly, `shares[share_starts[n]...]` are node n's places in `partial_forces`.
+// Advance the shared nodes by one step. The last `damped` of them have `previous` momenta, [component][damped]. In a
+// PML, `damping` is [filter][damped] with the zeros last, and the filters' states follow `previous`, as
+// [filter][component][damped]. Otherwise `damping` is [row][column][damped]. Under segmented assembly,
+// `shares[share_starts[n]...]` are node n's places in `partial_forces`.
 extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__ q,
                                         const real* __restrict__ inverse_mass, offset pitch, int first, int count,
                                         const real* __restrict__ partial_forces, offset skin_total,
@@ -13,7 +15,7 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
                                         const real* __restrict__ damping, real* __restrict__ previous, int damped,
                                         const Constants constants, int* steps_done) {
   if (steps_done && thread_number() == 0) ++*steps_done;
-  // Backwards: the patches have just left the end in the cache, and will want the start next.
+  // Blocks go backwards: the patches have just left the last nodes in the cache, and will want the first ones next.
   const int n = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x;
   if (n >= count) return;
   const offset node = first + n, at = n - (count - damped);
@@ -37,7 +39,7 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
       matrix[c][d] = matrix[d][c] = __ldcs(damping + (c * COMPONENTS + d) * (offset)damped + at);
   }
   if (ASSEMBLY == SEGMENTED) {
-    // Most nodes have two shares, so pairs are loaded together.
+    // Most nodes have two partial forces, so pairs are loaded together.
     for (unsigned at = share_starts[n], end = share_starts[n + 1]; at < end; at += 2) {
       const unsigned one = shares[at], other = shares[min(at + 1, end - 1)];
 #pragma unroll
@@ -99,6 +101,7 @@ struct Interface {
   offset solid_pitch;
 };
 
+// Load the fluid with the solid's normal displacement.
 extern "C" __global__ void push_fluid(const Interface at) {
   const offset n = thread_number();
   if (n >= at.count) return;
@@ -109,6 +112,7 @@ extern "C" __global__ void push_fluid(const Interface at) {
   at.fluid_q[at.fluid_nodes[n]] -= swept;
 }
 
+// Load the solid with the potential's second time derivative, which is minus the fluid's pressure.
 extern "C" __global__ void push_solid(const Interface at, offset from_rest) {
   const offset n = thread_number();
   if (n >= at.count) return;
@@ -128,17 +132,18 @@ struct Rows {
   offset count, length;
 };
 
-// Nodes in the order of how many histories act on them. Each node's first terms come first, then the second terms of the
-// `counts[1]` nodes that have one, and so on. So loads coalesce with no padding, however uneven a fault makes the rows.
+// The source nodes, sorted so that those with the most time functions (`histories`) come first. The first terms of all
+// nodes are stored first, then the second terms of the `counts[1]` nodes that have one, and so on. So loads coalesce
+// with no padding, however uneven a finite fault makes the rows.
 struct Sources {
   const int *nodes, *counts, *histories;
   const real* weights;  // [component][terms]
   offset count, terms, longest;
 };
 
-// `width` threads, a warp or one, for each receiver row; after them one thread for each source node. The host passes
-// both at once only where no receiver reads a momentum that a source changes.
-// With `steps_done`, samples are of the last step done and amplitudes of the next, so one graph serves any steps.
+// Sample the receivers and add the sources. Each receiver row has `width` threads, a warp or one, and after those each
+// source node has one. The host passes both at once only where no receiver reads a momentum that a source changes. With
+// `steps_done`, samples are of the last step done and amplitudes of the next, so one graph serves any steps.
 extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const Rows receivers, int width,
                                     real* samples, const Sources sources,
                                     const real* amplitudes, offset signals, const int* steps_done) {
@@ -191,6 +196,7 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
 
 // The kernels below stride over their arrays, so any grid serves.
 
+// Set `flag` if any value is past the bound, or is not a number.
 extern "C" __global__ void guard(const real* u, offset count, real bound, int* flag) {
   bool wild = false;
 #pragma unroll 4
@@ -198,7 +204,7 @@ extern "C" __global__ void guard(const real* u, offset count, real bound, int* f
   if (__any_sync(0xffffffffu, wild) && threadIdx.x % 32 == 0) atomicOr(flag, 1);
 }
 
-// Each warp leaves its share of (u . x, q . inverse_mass x); the host adds them in order.
+// Each warp writes its partial sums of (u . x, q . inverse_mass x); the host adds them in order.
 extern "C" __global__ void products(const real* u, const real* q, const real* x, const real* inverse_mass,
                                     offset pitch, double* shares) {
   double work = 0, power = 0;
@@ -226,7 +232,7 @@ extern "C" __global__ void shift_field(real* u, const int* nodes, const int* gro
   for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) u[nodes[n]] -= values[groups[n]];
 }
 
-// Between the first `rows` of u and a message, which is [node][row].
+// Pack the first `rows` of u into a halo message, which is [node][row], or unpack them from it.
 extern "C" __global__ void copy_halo(real* u, offset pitch, const int* nodes, offset count, offset rows, real* message,
                                      offset unpacking) {
   for (offset n = thread_number(); n < count * rows; n += gridDim.x * blockDim.x) {
@@ -236,7 +242,7 @@ extern "C" __global__ void copy_halo(real* u, offset pitch, const int* nodes, of
   }
 }
 
-// `values` is [node][component].
+// Set the field at `nodes` to `values`, which is [node][component].
 extern "C" __global__ void place_values(real* field, offset pitch, const int* nodes, const real* values, offset count) {
   for (offset n = thread_number(); n < count * COMPONENTS; n += gridDim.x * blockDim.x)
     field[n % COMPONENTS * pitch + nodes[n / COMPONENTS]] = values[n];

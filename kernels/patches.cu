@@ -1,5 +1,6 @@
-// One block per patch: gather u, find the elements' forces, sum them at the patch's nodes, and advance the inner
-// nodes at once. Forces on the skin leave by the chosen ASSEMBLY, and `advance_skin` finishes those nodes.
+// The patch kernel has one block per patch. It gathers u, finds the elements' forces, sums them at the patch's nodes,
+// and advances the inner nodes at once. Forces on shared nodes (`skin` in names) are summed by the chosen ASSEMBLY, and
+// `advance_skin` in nodes.cu then advances those nodes.
 //
 // Elements lie across threads, so neighbouring threads touch neighbouring words. A thread has two roles: it holds one
 // *column* along the last axis, for all components, and it may work on one *slab* across it, for one component.
@@ -34,7 +35,7 @@ struct Arrays {
   offset pitch, skin_total;
 };
 
-// Slopes along the first axis replace the field in `first`; those along the second go to `second`.
+// Derivatives along the first axis replace the field in `first`; those along the second go to `second`.
 __device__ __forceinline__ void differentiate_slab(real* first, real* second) {
   real line[SIZE];
   if constexpr (DIMENSION == 3) {
@@ -57,7 +58,7 @@ __device__ __forceinline__ void differentiate_slab(real* first, real* second) {
   }
 }
 
-// The force of both fluxes replaces the one in `first`.
+// Apply the transposed derivative to the fluxes in `first` and `second`, and leave their summed force in `first`.
 __device__ __forceinline__ void contract_slab(real* first, const real* second) {
   real line[SIZE];
 #pragma unroll SLAB_UNROLL
@@ -90,7 +91,8 @@ __device__ __forceinline__ void for_own_slabs(Work work) {
   }
 }
 
-// Turns one column's slopes into fluxes, for the patch's kind of coefficients. Every thread passes one barrier.
+// Convert one column's reference gradients into fluxes, for the patch's coefficient layout. Every thread passes one
+// barrier.
 template <int KIND = 0>
 __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch& patch, const Layer& layer,
                                               unsigned outward, const real* constants, int column, real* first,
@@ -157,7 +159,7 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
   }
 }
 
-// Memory works while the block computes: it brings what this patch needs last, and what a later patch needs first.
+// Prefetch, while the block computes, what this patch needs last and what a later patch needs first.
 __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
                                                  const Layer& layer, unsigned outward, unsigned later) {
   if (own.rows <= PREFETCHED_ROWS) prefetch(arrays.coefficients + own.first_row * LANES, own.rows * LANES);
@@ -185,7 +187,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     advance_patches(const Arrays arrays, const Patch* __restrict__ patches, const Layer layer, int ahead,
                     const Constants constants) {
   extern __shared__ __align__(16) real shared[];
-  real* const nodal = shared;                               // [component][NODE_ROOM]: inner nodes, then skin
+  real* const nodal = shared;                               // [component][NODE_ROOM]: inner, then shared nodes
   real* const first = nodal + COMPONENTS * NODE_ROOM;       // [input][k][SLAB_PITCH]
   real* const second = first + FIRST_ROOM;  // the same; earlier the memory's nodes; later [component][FORCE_ROOM]
   const auto nodes_of = [&](int c) { return c < COMPONENTS ? nodal + c * NODE_ROOM : second + (c - COMPONENTS) * NODE_ROOM; };
@@ -195,7 +197,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   const int thread = threadIdx.x, column = min(thread, COLUMNS - 1);
   const int skin_base = (patch.inner_count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
   const int* const skin_nodes = arrays.skin_nodes + patch.skin_start;
-  // Per grid point, its node and where its force goes; then per node, the range of its further forces.
+  // The table holds each GLL point's node and the place for its force, and then each node's range of further forces.
   const unsigned* const table = arrays.tables + (offset)patch.table * (SIZE * COLUMNS + NODE_ROOM);
 
   int skin[SKIN_ROUNDS];
@@ -236,7 +238,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   __syncthreads();
   for_own_slabs<COMPONENTS>([&](int at) { contract_slab(first + at, second + at); });
 
-  // Loaded here and used after two barriers.
+  // To hide their latency, these are loaded here and used after two barriers.
   real momentum[INNER_ROUNDS][COMPONENTS], inverse_mass[INNER_ROUNDS][1 + WEIGHTS];
   real memory[INNER_ROUNDS][COMPONENTS][STATES + 1];
   unsigned inner_ranges[INNER_ROUNDS], skin_ranges[SKIN_ROUNDS];

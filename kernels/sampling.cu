@@ -1,6 +1,6 @@
-// Samples of the field over time, for snapshots and peak motion. Fields are [component][pitch].
+// Samples of the field over time, for snapshots and for PGD, PGV and PGA. Fields are [component][pitch].
 
-// `sum` is [component][count]. Each of its values has a node, and a slot as in `Rows`.
+// Add `weight` times the field to `sum`, which is [component][count]. Each value has a node, and a slot as in `Rows`.
 extern "C" __global__ void add_to_sum(const real* u, const real* q, offset pitch, const int* nodes,
                                       const signed char* slots, offset count, real weight, real* __restrict__ sum) {
   const offset n = thread_number();
@@ -10,7 +10,7 @@ extern "C" __global__ void add_to_sum(const real* u, const real* q, offset pitch
   for (int c = 0; c < COMPONENTS; c++) sum[c * count + n] += weight * field[c * pitch + nodes[n]];
 }
 
-// `history` is [u or its last increment][frames][component][count].
+// Store every `stride`-th step in the ring buffer `history`, which is [u or its last increment][frames][component][count].
 // `steps` holds the steps done in this chunk first, and those done before the chunk third.
 extern "C" __global__ void keep_history(const real* u, const real* q, const real* inverse_mass, offset pitch, real factor,
                                         const int* nodes, offset count, real* __restrict__ history, offset frames,
@@ -26,6 +26,7 @@ extern "C" __global__ void keep_history(const real* u, const real* q, const real
   }
 }
 
+// Raise the squared peaks to the motions that `weights` make of the ring buffer.
 // `weights` is [time derivative][times][frames], and `squares` [time derivative][horizontal, vertical, whole][count].
 extern "C" __global__ void update_peaks(const real* __restrict__ history, offset frames, offset count,
                                         const real* __restrict__ weights, offset times, double* __restrict__ squares) {

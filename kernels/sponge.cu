@@ -1,4 +1,5 @@
-// The graded layer's sponge: a dense matrix along each line of nodes that leads outwards. One block per bundle.
+// The sponge layer's damping, which applies a dense matrix along each line of nodes that leads outwards. Each block
+// takes one bundle of lines that share a matrix.
 
 struct Bundle {
   offset first_item;
@@ -8,7 +9,7 @@ struct Bundle {
 struct Sponge {
   const Bundle* bundles;
   const int* nodes;
-  const unsigned short* places;  // level * lines + line
+  const unsigned short* places;  // position along the line * lines + line
   const real *speeds, *matrices;
 };
 
@@ -81,7 +82,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   }
 }
 
-// Stacey damping on finer levels. `matrices` is [row][column][count].
+// Apply Stacey damping at the nodes on finer LTS levels. `matrices` is [row][column][count].
 extern "C" __global__ void apply_dashpots(const real* u, real* q, const real* inverse_mass, offset pitch, const int* nodes,
                                      const real* matrices, offset count, const Constants constants) {
   const offset n = thread_number();

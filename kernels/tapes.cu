@@ -1,11 +1,12 @@
-// Frames on their way to and from a tape, which is [step][frame][component][pitch].
+// Kernels that write and read the frames of a tape, which is [step][frame][component][pitch].
 
 struct alignas(16) Words {
   real values[16 / sizeof(real)];
 };
 
-// `steps` is the number of those done, and the tape's step for the first of them. Each thread moves 16 bytes a component.
-// The frame is `factor * inverse_mass` times the field, or with no factor the field itself.
+// Store a frame, or with `deducting` subtract from it. The value is `factor * inverse_mass` times the field, or with no
+// factor the field itself. `steps` holds the steps done in this chunk, and then the tape's step for the first of them.
+// Each thread moves 16 bytes of each component.
 extern "C" __global__ void keep_frame(real* frame, offset step_length, const int* steps, const real* field,
                                       const real* inverse_mass, offset pitch, real factor, offset masked,
                                       offset deducting) {
@@ -32,7 +33,7 @@ extern "C" __global__ void keep_frame(real* frame, offset step_length, const int
   }
 }
 
-// `values` is [step][node][component].
+// Copy one frame of each step at `nodes` into `values`, which is [step][node][component].
 extern "C" __global__ void read_frames(const real* frame, offset step_length, offset pitch, const int* nodes,
                                        offset count, offset steps, real* values) {
   for (offset n = thread_number(); n < steps * count * COMPONENTS; n += gridDim.x * blockDim.x)
