@@ -1,4 +1,4 @@
-"""When a run is checkpointed, and with what. The files are written while the steps go on."""
+"""Decide when a run is checkpointed, and collect what is saved. The files are written while the steps go on."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -19,25 +19,26 @@ from sem.output.checkpoint import Items, Manifest
 from sem.stopping import Stopping
 
 USUAL_SECONDS, SECONDS_PER_PAUSE = 600.0, 100
-"""The automatic interval: ten minutes, or a hundred times what the last checkpoint took if that is longer."""
+"""The automatic interval is ten minutes, or a hundred times what the last checkpoint took if that is longer."""
 
 
 class Host(Protocol):
-    """The run's side. Only the root rank is asked."""
+    """What a checkpoint needs from the run that it saves. The methods are called only on the root rank."""
 
     name: str
 
     def remember(self) -> dict[str, Array]:
-        """The manifest's arrays."""
+        """Return the arrays that the run keeps in the checkpoint's manifest."""
 
     def flush(self, step: int) -> list[Path]:
-        """Hand all output to the system, and name its files."""
+        """Hand all output to the operating system, and return the paths of its files."""
 
 
 class Checkpointer:
-    """A checkpoint holds the state before the monitors look at its step.
+    """Takes a run's checkpoints, and resumes from one.
 
-    Some of their output needs one more step. So a checkpoint only counts once that is done and written.
+    A checkpoint holds the state before the monitors look at its step. Some of their output needs one more step, so the
+    checkpoint stays open until that is done and written. It is then committed, by writing its manifest.
     """
 
     def __init__(
@@ -68,13 +69,16 @@ class Checkpointer:
         self.saved: int | None = None
 
     def visit(self, step: int, later: Callable[[Later], None], guard: Callable[[], Later]) -> None:
-        """After a chunk of steps. `later` queues work behind that chunk's output, and `guard` checks the field."""
+        """Take or commit a checkpoint after a chunk of steps, if one is due or any rank is asked to stop.
+
+        `later` queues work behind that chunk's output, and `guard` checks that the field has not blown up.
+        """
         if self.stop_at is not None:
             return
         while self._jobs and self._jobs[0].done():
             self._jobs.pop(0).result()
-        own = bool(self._stopping.cause), time.monotonic() - self._last > self._interval, bool(self._jobs)
-        stop, due, busy = np.any(self._ranks.allgather(own), axis=0)
+        local_flags = bool(self._stopping.cause), time.monotonic() - self._last > self._interval, bool(self._jobs)
+        stop, due, busy = np.any(self._ranks.allgather(local_flags), axis=0)
         if self._open is not None and step > self._open + 1 and (stop or not busy):
             later(partial(self._commit, self._open))
             self._open = None
@@ -87,13 +91,14 @@ class Checkpointer:
             self.stop_at = step if self._open is None else self._open + 1
 
     def close(self, commit: bool) -> None:
-        """With `commit`, a checkpoint that is still open is made to count."""
+        """Wait for the files being written. With `commit`, first commit a checkpoint that is still open."""
         with self._io_thread:
             if commit and self._open is not None:
                 self._commit(self._open)
                 self._wait()
 
     def resume(self, result: Path, manifest: Manifest) -> None:
+        """Load the state of the back end and of the monitors from a checkpoint."""
         read = partial(checkpoint.read_pieces, result, manifest)
 
         def fill(state: State) -> None:
@@ -107,7 +112,7 @@ class Checkpointer:
             monitor.recall(manifest.arrays)
 
     def _upgrade_peaks(self, state: State, step: int, read: Callable[[Items], None]) -> None:
-        """Format 1 has only the ground's last increments. With u, they are the history's frame for that step."""
+        """Fill the peak history's frame for `step` from format 1, which stores only the last increments of u."""
         index = len(self._steppings) - 1
         history = self._steppings[-1].peak_history
         if len(history.nodes):
@@ -116,6 +121,7 @@ class Checkpointer:
             read({"solid/increments": (self._keys[index, "history"], frame[:, 1])})
 
     def _take(self, result: Path, step: int) -> None:
+        """Open a checkpoint: copy this rank's state, and write it in the background."""
         began = time.monotonic()
         state = self._backend.save()
         self._open = step
@@ -131,6 +137,7 @@ class Checkpointer:
         self._jobs.append(self._io_thread.submit(write))
 
     def _commit(self, step: int) -> None:
+        """Wait until every rank has written its piece, and then have the root rank write the manifest."""
         self._wait()
         self._ranks.allgather(None)
         if self._ranks.is_root and (result := self._result):
@@ -162,15 +169,15 @@ class Checkpointer:
 
     @cached_property
     def _keys(self) -> State:
-        """What each item of the state is, on any device and any number of ranks."""
+        """The global number of each item of the state, which is the same on any device and any number of ranks."""
         problem = self._problem
         keys = State()
-        for index, (field, stepping) in enumerate(zip(problem.fields, self._steppings, strict=True)):
+        for index, (field, forcing) in enumerate(zip(problem.fields, self._steppings, strict=True)):
             nodes = field.identities
             patches = field.operator.patches
             keys[index, "u"] = keys[index, "q"] = nodes
             keys[index, "damped"] = nodes[field.operator.numbering.damped_start :]
-            keys[index, "peaks"] = keys[index, "history"] = nodes[stepping.peak_history.nodes]
+            keys[index, "peaks"] = keys[index, "history"] = nodes[forcing.peak_history.nodes]
             for grid in (
                 grid for level in problem.grids[1:2] for grid in level if grid.medium.fluid == field.medium.fluid
             ):
