@@ -20,8 +20,10 @@ from sem.backends.cuda.source import (
 )
 from sem.backends.tapes import Scan
 from sem.errors import InputError
-from sem.physics.attenuation import Relaxation
+from sem.physics.anisotropic import anisotropic
+from sem.physics.attenuation import Relaxation, ViscoacousticMemory
 from sem.physics.elastic import ELASTIC
+from sem.physics.scalar import SCALAR
 from sem.physics.sensitivity import NodeProduct, SlopeProduct
 from sem.space.integrand import CoefficientLayout, Integrand
 
@@ -74,13 +76,37 @@ def test_each_strategy_and_generation_compiles(assembly, card):
     check_compiles(worst_block(3, 4, "float32", CARDS[card]), assembly, card)
 
 
+def with_physics(block, name):
+    """The block of an isotropic, lossless solid, changed to other physics."""
+    integrand, dimension = block.integrand, block.integrand.dimension
+    law, components = {
+        "anisotropic": (anisotropic(dimension, dimension), dimension),
+        "anisotropic sh": (anisotropic(1, 2), 1),
+        "fluid": (SCALAR, 1),
+    }.get(name.removesuffix(" pml").removeprefix("lossy "), (ELASTIC, dimension))
+    memory = integrand.memory
+    if "lossy" in name:
+        memory = ViscoacousticMemory(3) if "fluid" in name else Relaxation(3, 2)
+    kinds = tuple(kind._replace(law=law) for kind in integrand.kinds)
+    integrand = replace(integrand, components=components, kinds=kinds, memory=memory, pml="pml" in name)
+    lanes = choose_lanes(dimension, integrand.degree, integrand.precision, integrand.inputs, block.limits)
+    points = lanes * integrand.points
+    return ThreadBlock(integrand, lanes, points, points, points + 7, block.limits)
+
+
+PHYSICS = "solid", "lossy solid pml", "fluid pml", "anisotropic", "lossy fluid", "solid pml", "lossy anisotropic"
+VARIANTS = [
+    (dimension, degree, PHYSICS[(degree + 3 * dimension + shift) % 7], ("float32", "float64")[shift > 0])
+    for dimension, degree, shift in product([2, 3], range(2, 9), [0, 1])
+] + [(2, 4, "lossy anisotropic sh", "float32")]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("assembly", STRATEGIES)
-@pytest.mark.parametrize("precision", ["float32", "float64"])
-@pytest.mark.parametrize("degree", range(2, 9))
-@pytest.mark.parametrize("dimension", [2, 3])
-def test_every_variant_compiles(dimension, degree, precision, assembly):
-    check_compiles(worst_block(dimension, degree, precision, CARDS["sm_90"]), assembly, "sm_90")
+@pytest.mark.parametrize(("dimension", "degree", "physics", "precision"), VARIANTS)
+def test_each_physics_and_degree_compiles(dimension, degree, physics, precision):
+    """Every degree and every physics comes in both dimensions and both precisions, and the strategies take turns."""
+    block = with_physics(worst_block(dimension, degree, precision, CARDS["sm_90"]), physics)
+    check_compiles(block, STRATEGIES[(degree + dimension + len(physics)) % 3], "sm_90")
 
 
 @pytest.mark.slow

@@ -145,7 +145,7 @@ def test_energy_is_conserved_to_rounding(solver, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_energy_stays_over_a_hundred_thousand_steps(seed):
-    assert closed_box(seed, ONE_THREAD, 100_000) < 1e-3
+    assert closed_box(seed, ONE_THREAD, 100_000) < 2e-5
 
 
 @pytest.mark.slow

@@ -37,6 +37,14 @@ EXACT = {name for name in CASES if "fullspace" in name} | {"2d_fluid_solid_flat"
 LIMITS = {
     "2d_fluid_solid_flat": 0.016,  # the reference is itself 1.0% (x) and 1.6% (z) from an exact solution
     "2d_fullspace_acoustic": 0.02,  # and this one 1.3%
+    # About three times what is measured. The others are held to 1%.
+    "2d_anisotropic_layer": 0.0011,
+    "2d_gmsh_inclusions": 0.0008,
+    "2d_sh_force": 0.0002,
+    "3d_halfspace_cpml": 0.007,
+    "3d_halfspace_stacey": 0.004,
+    "3d_tomographic_gradient": 0.0005,
+    "3d_water_layer": 0.001,
 }
 
 

@@ -208,9 +208,21 @@ def sea_floor_3d() -> Experiment:
 @case(tolerance=0.006)
 def zinc_2d() -> Experiment:
     """A line force on the symmetry axis of a zinc crystal, where the wave front has cusps."""
-    zinc = TransverselyIsotropic(c11=165e9, c13=50e9, c33=62e9, c44=39.6e9, density=7100)
     # The cusps' waves have oblique fronts, so the layer beside the axis must not take them for outgoing ones.
-    return vertical_axis(zinc, 1e3, [0.0007, -0.0011], ricker(170e3), [0.061, -0.037], element_size=0.0025)
+    return _zinc(margin=1)
+
+
+@case(tolerance=0.0007)
+def zinc_wide_2d() -> Experiment:
+    """The same with the absorbing layer far from the axis, so that only the stiffness is tested."""
+    return _zinc(margin=16)
+
+
+def _zinc(margin: int) -> Experiment:
+    zinc = TransverselyIsotropic(c11=165e9, c13=50e9, c33=62e9, c44=39.6e9, density=7100)
+    return vertical_axis(
+        zinc, 1e3, [0.0007, -0.0011], ricker(170e3), [0.061, -0.037], element_size=0.0025, margin=margin
+    )
 
 
 @case(tolerance=0.002)

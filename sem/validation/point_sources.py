@@ -33,6 +33,8 @@ class _Shot:
     element_size: float
     half_space: bool = False
     quantities: Sequence[str] = ("displacement",)
+    margin: int = 1
+    """The fewest elements between the absorbing layer and the source or a receiver."""
 
     @property
     def receivers(self) -> Array:
@@ -56,7 +58,7 @@ class _Shot:
         )
         config["boundaries"] = self.boundaries("absorbing")
         points = np.vstack([self.position, self.receivers])
-        mesh = box_around(points, self.element_size, self.element_size, half_space=self.half_space)
+        mesh = box_around(points, self.margin * self.element_size, self.element_size, half_space=self.half_space)
         return Experiment(config, mesh, self.pulse, self.stations, displacement, pressure)
 
     def boundaries(self, kind: str) -> Keys:
@@ -176,11 +178,12 @@ def vertical_axis(
     distances: Sequence[float],
     *,
     element_size: float,
+    margin: int = 1,
 ) -> Experiment:
     """Build an experiment with a line force along a vertical symmetry axis. The solver is given a `stiffness`."""
     stiffness = {"c11": medium.c11, "c13": medium.c13, "c33": medium.c33, "c55": medium.c44}
     material = {"stiffness": stiffness, "density": medium.density}
-    return _along_axis(medium, material, np.array([0.0, 1.0]), force, position, pulse, distances, element_size)
+    return _along_axis(medium, material, np.array([0.0, 1.0]), force, position, pulse, distances, element_size, margin)
 
 
 def thomsen_axis(
@@ -217,10 +220,11 @@ def _along_axis(
     pulse: Pulse,
     distances: Sequence[float],
     element_size: float,
+    margin: int = 1,
 ) -> Experiment:
     """Build an experiment whose force and receivers lie along the unit vector `axis`, the axis of symmetry."""
     origin = np.asarray(position, float)
-    shot = _Shot(origin, pulse, stations_at(origin + np.outer(distances, axis)), element_size)
+    shot = _Shot(origin, pulse, stations_at(origin + np.outer(distances, axis)), element_size, margin=margin)
 
     def turned(offset: Array, drive: TimeFunction, times: Array) -> Array:
         """Solve for a vertical axis, and rotate the motion onto `axis`."""
