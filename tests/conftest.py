@@ -12,7 +12,20 @@ from sem.backends.cpu.backend import most_threads
 from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
 
-CPU = {"device": "cpu", "threads": min(2, most_threads())}  # named, so that even small meshes are shared out
+# Two workers with two threads each would wait at every barrier for a core. So only these files use both threads.
+THREADED = {"test_agreement", "test_drawn_combinations", "test_kernels", "test_resume", "test_shots"}
+
+
+def on_the_cpu(request):
+    """The number of threads is named, so that even small meshes are shared out."""
+    return {"device": "cpu", "threads": min(2, most_threads()) if request.path.stem in THREADED else 1}
+
+
+@pytest.fixture(autouse=True)
+def one_thread_by_default(request, monkeypatch):
+    if request.path.stem not in THREADED:
+        monkeypatch.setattr("sem.backends.cpu.backend.MIN_POINTS_PER_THREAD", 10**9)
+
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -34,13 +47,13 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(
     params=[
-        pytest.param(CPU, id="cpu"),
+        pytest.param(None, id="cpu"),
         *(pytest.param({"device": "cuda", "assembly": name}, id=name, marks=pytest.mark.gpu) for name in STRATEGIES),
     ]
 )
 def solver(request):
     """Each device and assembly strategy, as the `solver` section of a config."""
-    return dict(request.param)
+    return dict(request.param or on_the_cpu(request))
 
 
 @pytest.fixture
@@ -78,5 +91,5 @@ def kernels(request):
     if request.param.startswith("emulated"):
         request.getfixturevalue("emulated_gpu")
     if request.param == "cpu":
-        return dict(CPU)
+        return on_the_cpu(request)
     return {"device": "cuda", "assembly": request.param.removeprefix("emulated-")}

@@ -39,7 +39,7 @@ def test_a_fibre_alone_records_the_analytic_wave():
     settings["receivers"] = [
         {"name": "F", "fibre": {"path": [[900, 100], [900, 300]], "spacing": 50, "gauge_length": 10}}
     ]
-    result, medium = sem.run(settings, mesh=cube(2, 12)), analytic.Medium(**settings["materials"][0])
+    result, medium = sem.run(settings, mesh=cube(2, 12)), analytic.UniformMedium(**settings["materials"][0])
     low, high = (analytic.full_space_force(medium, force, [900, z] - source, pulse, result.time)[1] for z in (150, 160))
     assert result.fibre.positions[1] == pytest.approx([900, 155])
     assert misfit(result.traces("axial_strain")[1, 0], (high - low) / 10) < 0.005

@@ -26,7 +26,7 @@ def test_a_named_time_function_is_spared_and_compared(tmp_path):
     config = write_config(
         tmp_path,
         mesh={"box": {"x": [0, 1000], "y": [0, 1000], "z": [-1000, 0]}, "elements": [2, 2, 2]},
-        boundaries={"all": "stacey"},
+        boundaries={"all": "rigid"},
         sources=[{"file": "DATA/FORCESOLUTION"}],
         receivers=[{"name": "A", "position": [100, 100, 0]}],
     )

@@ -11,6 +11,7 @@ from test_formats_ruptures import grid
 from test_formats_samples import CMT
 
 import sem
+from sem.api import prepare_shots
 from sem.cli.printing import show
 from sem.cli.progress import run_survey
 from sem.errors import InputError
@@ -99,7 +100,7 @@ def test_every_shot_has_its_sizes(tmp_path, capsys):
     report = sem.check(settings)
     assert [own[0].size for own in report.shot_source_sizes] == pytest.approx([1e6, 3e6])
     assert "2 sources with a total force of 4e+06 N per metre" in str(report)
-    run_survey(sem.prepare_shots(settings, output=tmp_path / "line.h5"), quiet=False)
+    run_survey(prepare_shots(settings, output=tmp_path / "line.h5"), quiet=False)
     printed = capsys.readouterr().out
     assert "force 1e+06 N per metre" in printed and "shot large: sources[0]: force 3e+06 N per metre" in printed
 
