@@ -12,18 +12,23 @@ from sem.backends.cpu.backend import most_threads
 from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
 
-# Two workers with two threads each would wait at every barrier for a core. So only these files use both threads.
+# Two workers with two threads each would wait at every barrier for a core. So only the tests in these files,
+# and those with "thread" in their names, use both threads.
 THREADED = {"test_agreement", "test_drawn_combinations", "test_kernels", "test_resume", "test_shots"}
+CPU = {"device": "cpu", "threads": min(2, most_threads())}  # named, so that even small meshes are shared out
+
+
+def is_about_threads(request):
+    return request.path.stem in THREADED or "thread" in request.node.name
 
 
 def on_the_cpu(request):
-    """The number of threads is named, so that even small meshes are shared out."""
-    return {"device": "cpu", "threads": min(2, most_threads()) if request.path.stem in THREADED else 1}
+    return dict(CPU) if is_about_threads(request) else CPU | {"threads": 1}
 
 
 @pytest.fixture(autouse=True)
 def one_thread_by_default(request, monkeypatch):
-    if request.path.stem not in THREADED:
+    if not is_about_threads(request):
         monkeypatch.setattr("sem.backends.cpu.backend.MIN_POINTS_PER_THREAD", 10**9)
 
 
