@@ -106,10 +106,28 @@ class SourceWork:
             np.concatenate([self._terms(sampling, steps, sampled, series) for steps in batches], axis=1)
             for sampling in (self._correction, AsStepped())
         )
-        power, virial = np.pad(corrected - stepped, ((0, 0), (1, 0)))
-        work = np.cumsum(power)[:-1]
-        excess = (virial[:-1] + virial[1:]) / 2
-        return np.stack([work - excess, work + excess], axis=1) / 2, np.cumsum(stepped[0]) - stepped[0]
+        stepped_work = np.cumsum(stepped[0]) - stepped[0]
+        # The true terms are brought to the half steps to fourth order, as they can be far larger than the changes.
+        power, virial = np.pad(corrected, ((0, 0), (2, 1)), mode="edge")
+        work = np.cumsum(corrected[0]) - corrected[0] + np.diff(power)[1:-1] / 24 - stepped_work
+        true_excess = (9 * (virial[1:-2] + virial[2:-1]) - virial[:-3] - virial[3:]) / 16
+        excess = true_excess - self._stepped_excess(series[episode.start - sampled.start :][: len(episode)])
+        return np.stack([work - excess, work + excess], axis=1) / 2, stepped_work
+
+    def _stepped_excess(self, series: Array) -> Array:
+        """Return twice the excess of potential energy half a step before each step, as the scheme's energy has it.
+
+        `series` is as in `_terms`. A solid's potential energy is a product of u at the steps on either side.
+        """
+        force, force_increment = series[:, 0, 0], series[:, 0, 1]
+        excess = np.zeros(force.shape)
+        for index, field in enumerate(self._problem.fields, 1):
+            value, increment = series[:, index, 0], series[:, index, 1]
+            if field.medium.fluid:
+                excess -= force_increment * increment / self._factor
+            else:
+                excess += force * value - (force * increment + force_increment * value) / 2
+        return excess.sum(axis=1)
 
     def _terms(self, sampling: Sampling, steps: range, sampled: range, series: Array) -> Array:
         """Return twice the sources' power and twice the excess of potential over kinetic energy, as [term, step].
