@@ -26,7 +26,7 @@ struct alignas(2 * sizeof(real)) Both {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    scan_tapes(const Scan scan, const Tapes tapes, offset steps, offset right_step, real scale,
+    correlate_tapes(const Scan scan, const Tapes tapes, offset steps, offset right_step, real scale,
                const ScanConstants constants) {
   constexpr int AXES = POINTS > 1 ? DIMENSION : 1;
   constexpr real matrix[] = DERIVATIVES, heights[] = GLL_POINTS, weights[] = GLL_WEIGHTS;

@@ -8,9 +8,9 @@ constexpr int GUARDS = COMPONENTS > 1, FILTERS = GUARDS + DIMENSION;
 // PML, `damping` is [filter][damped] with the zeros last, and the filters' states follow `previous`, as
 // [filter][component][damped]. Otherwise `damping` is [row][column][damped]. Under segmented assembly,
 // `shares[share_starts[n]...]` are node n's places in `partial_forces`.
-extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__ q,
+extern "C" __global__ void advance_shared_nodes(real* __restrict__ u, real* __restrict__ q,
                                         const real* __restrict__ inverse_mass, offset pitch, int first, int count,
-                                        const real* __restrict__ partial_forces, offset skin_total,
+                                        const real* __restrict__ partial_forces, offset shared_total,
                                         const unsigned* __restrict__ share_starts, const unsigned* __restrict__ shares,
                                         const real* __restrict__ damping, real* __restrict__ previous, int damped,
                                         const Constants constants, int* steps_done) {
@@ -44,7 +44,7 @@ extern "C" __global__ void advance_skin(real* __restrict__ u, real* __restrict__
       const unsigned one = shares[at], other = shares[min(at + 1, end - 1)];
 #pragma unroll
       for (int c = 0; c < COMPONENTS; c++) {
-        const real a = partial_forces[c * skin_total + one], b = partial_forces[c * skin_total + other];
+        const real a = partial_forces[c * shared_total + one], b = partial_forces[c * shared_total + other];
         momentum[c] += at + 1 < end ? a + b : a;
       }
     }

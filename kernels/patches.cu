@@ -1,6 +1,6 @@
 // The patch kernel has one block per patch. It gathers u, finds the elements' forces, sums them at the patch's nodes,
-// and advances the inner nodes at once. Forces on shared nodes (`skin` in names) are summed by the chosen ASSEMBLY, and
-// `advance_skin` in nodes.cu then advances those nodes.
+// and advances the inner nodes at once. Forces on shared nodes are summed by the chosen ASSEMBLY, and
+// `advance_shared_nodes` in nodes.cu then advances those nodes.
 //
 // Elements lie across threads, so neighbouring threads touch neighbouring words. A thread has two roles: it holds one
 // *column* along the last axis, for all components, and it may work on one *slab* across it, for one component.
@@ -11,11 +11,11 @@ constexpr int WORD = 16 / sizeof(real);
 
 struct alignas(16) Patch {
   int inner_start, inner_count;
-  unsigned skin_start;  // in `skin_nodes`
-  int skin_count;
+  unsigned shared_start;  // in `shared_nodes`
+  int shared_count;
   offset first_row;
   int table;
-  unsigned short rows, kind;
+  unsigned short rows, layout;
 };
 
 // A patch in a PML has one block of `damping` and of `states` for each axis that leads outwards.
@@ -29,10 +29,10 @@ struct Arrays {
   real *u, *q;  // [component][pitch]; behind u comes the memory, [state][component][pitch]
   const real* inverse_mass;  // [pitch], and then the memory's weights
   const real *coefficients, *columns;
-  const int* skin_nodes;
+  const int* shared_nodes;
   const unsigned* tables;
-  real* partial_forces;  // [component][skin_total]
-  offset pitch, skin_total;
+  real* partial_forces;  // [component][shared_total]
+  offset pitch, shared_total;
 };
 
 // Derivatives along the first axis replace the field in `first`; those along the second go to `second`.
@@ -93,16 +93,16 @@ __device__ __forceinline__ void for_own_slabs(Work work) {
 
 // Convert one column's reference gradients into fluxes, for the patch's coefficient layout. Every thread passes one
 // barrier.
-template <int KIND = 0>
+template <int LAYOUT = 0>
 __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch& patch, const Layer& layer,
                                               unsigned outward, const real* constants, int column, real* first,
                                               real* second, real (&along)[INPUTS][SIZE]) {
   constexpr int uniform_counts[] = UNIFORM_COUNTS, pointwise_counts[] = POINTWISE_COUNTS;
-  constexpr int UNIFORM = uniform_counts[KIND], POINTWISE = pointwise_counts[KIND];
+  constexpr int UNIFORM = uniform_counts[LAYOUT], POINTWISE = pointwise_counts[LAYOUT];
   constexpr real heights[] = GLL_POINTS, weights[] = GLL_WEIGHTS;
-  if constexpr (KIND + 1 < KINDS)
-    if (patch.kind != KIND)
-      return column_fluxes<KIND + 1>(arrays, patch, layer, outward, constants, column, first, second, along);
+  if constexpr (LAYOUT + 1 < LAYOUTS)
+    if (patch.layout != LAYOUT)
+      return column_fluxes<LAYOUT + 1>(arrays, patch, layer, outward, constants, column, first, second, along);
 
   const real* coefficients = arrays.coefficients + patch.first_row * LANES;
   real uniform[UNIFORM + 1], pointwise[SIZE][POINTWISE + 1], place[DIMENSION];
@@ -127,13 +127,13 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 #pragma unroll
   for (int k = 0; k < SIZE; k++) {
     if (!EARLY) load_point(k);
-    real slopes[INPUTS][DIMENSION], damping[DIMENSION];
+    real derivatives[INPUTS][DIMENSION], damping[DIMENSION];
 #pragma unroll
     for (int c = 0; c < INPUTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;
-      slopes[c][0] = first[at];
-      if (DIMENSION == 3) slopes[c][1] = second[at];
-      slopes[c][DIMENSION - 1] = along[c][k];
+      derivatives[c][0] = first[at];
+      if (DIMENSION == 3) derivatives[c][1] = second[at];
+      derivatives[c][DIMENSION - 1] = along[c][k];
     }
     place[DIMENSION - 1] = heights[k];
     real* states[DIMENSION];
@@ -143,18 +143,18 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
       if (outward >> axis & 1) {
         damping[axis] = __ldcs(layer.damping + block * LAYER_STRIDE + k * COLUMNS + column);
         states[axis] = layer.states + block++ * (LAYER_STATES * LAYER_STRIDE) + k * COLUMNS + column;
-        before_flux(axis, slopes, damping[axis], states[axis], constants);
+        before_flux(axis, derivatives, damping[axis], states[axis], constants);
       }
-    turn_into_flux(KIND, slopes, uniform, pointwise[k], place, weight * weights[k]);
+    turn_into_flux(LAYOUT, derivatives, uniform, pointwise[k], place, weight * weights[k]);
 #pragma unroll
     for (int axis = 0; axis < DIMENSION; axis++)
-      if (outward >> axis & 1) after_flux(axis, slopes, damping[axis], states[axis], constants);
+      if (outward >> axis & 1) after_flux(axis, derivatives, damping[axis], states[axis], constants);
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;
-      first[at] = slopes[c][0];
-      if (DIMENSION == 3) second[at] = slopes[c][1];
-      along[c][k] = slopes[c][DIMENSION - 1];
+      first[at] = derivatives[c][0];
+      if (DIMENSION == 3) second[at] = derivatives[c][1];
+      along[c][k] = derivatives[c][DIMENSION - 1];
     }
   }
 }
@@ -179,7 +179,7 @@ __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Pat
   prefetch_inner(own, arrays.u, INPUTS, COMPONENTS * (1 + STATES));
   if (later >= gridDim.x) return;
   const Patch next = patches[later];
-  prefetch(arrays.skin_nodes + next.skin_start, next.skin_count);
+  prefetch(arrays.shared_nodes + next.shared_start, next.shared_count);
   prefetch_inner(next, arrays.u, 0, INPUTS);
 }
 
@@ -195,27 +195,27 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   const unsigned outward = LAYER_STATES ? layer.patches[blockIdx.x] : 0;
   const Patch patch = patches[blockIdx.x];
   const int thread = threadIdx.x, column = min(thread, COLUMNS - 1);
-  const int skin_base = (patch.inner_count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-  const int* const skin_nodes = arrays.skin_nodes + patch.skin_start;
+  const int shared_base = (patch.inner_count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  const int* const shared_nodes = arrays.shared_nodes + patch.shared_start;
   // The table holds each GLL point's node and the place for its force, and then each node's range of further forces.
   const unsigned* const table = arrays.tables + (offset)patch.table * (SIZE * COLUMNS + NODE_ROOM);
 
-  int skin[SKIN_ROUNDS];
+  int shared_node[SHARED_ROUNDS];
 #pragma unroll
-  for (int r = 0; r < SKIN_ROUNDS; r++)
-    if (r * THREADS + thread < patch.skin_count) skin[r] = __ldg(skin_nodes + r * THREADS + thread);
-  for (int n = thread * WORD; n < skin_base; n += THREADS * WORD)
+  for (int r = 0; r < SHARED_ROUNDS; r++)
+    if (r * THREADS + thread < patch.shared_count) shared_node[r] = __ldg(shared_nodes + r * THREADS + thread);
+  for (int n = thread * WORD; n < shared_base; n += THREADS * WORD)
 #pragma unroll
     for (int c = 0; c < INPUTS; c++) start_copy<16>(nodes_of(c) + n, arrays.u + c * arrays.pitch + patch.inner_start + n);
   unsigned places[SIZE];
 #pragma unroll
   for (int k = 0; k < SIZE; k++) places[k] = __ldg(table + k * COLUMNS + column);
 #pragma unroll
-  for (int r = 0; r < SKIN_ROUNDS; r++)
-    if (r * THREADS + thread < patch.skin_count)
+  for (int r = 0; r < SHARED_ROUNDS; r++)
+    if (r * THREADS + thread < patch.shared_count)
 #pragma unroll
       for (int c = 0; c < INPUTS; c++)
-        start_copy<sizeof(real)>(nodes_of(c) + skin_base + r * THREADS + thread, arrays.u + c * arrays.pitch + skin[r]);
+        start_copy<sizeof(real)>(nodes_of(c) + shared_base + r * THREADS + thread, arrays.u + c * arrays.pitch + shared_node[r]);
   if (thread >= THREADS - 32)  // the idlest warp
     prefetch_streams(arrays, patches, patch, layer, outward, blockIdx.x + ahead);
   await_copies();
@@ -241,7 +241,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   // To hide their latency, these are loaded here and used after two barriers.
   real momentum[INNER_ROUNDS][COMPONENTS], inverse_mass[INNER_ROUNDS][1 + WEIGHTS];
   real memory[INNER_ROUNDS][COMPONENTS][STATES + 1];
-  unsigned inner_ranges[INNER_ROUNDS], skin_ranges[SKIN_ROUNDS];
+  unsigned inner_ranges[INNER_ROUNDS], shared_ranges[SHARED_ROUNDS];
 #pragma unroll
   for (int k = 0; k < SIZE; k++) places[k] = __ldca(table + k * COLUMNS + column);
 #pragma unroll
@@ -276,11 +276,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   for (int r = 0; r < INNER_ROUNDS; r++)
     if (r * THREADS + thread < patch.inner_count) inner_ranges[r] = __ldg(table + SIZE * COLUMNS + r * THREADS + thread);
 #pragma unroll
-  for (int r = 0; r < SKIN_ROUNDS; r++) {
+  for (int r = 0; r < SHARED_ROUNDS; r++) {
     const int n = r * THREADS + thread;
-    if (n >= patch.skin_count) break;
-    skin_ranges[r] = __ldg(table + SIZE * COLUMNS + skin_base + n);
-    if (ASSEMBLY != SEGMENTED) skin[r] = __ldcs(skin_nodes + n);
+    if (n >= patch.shared_count) break;
+    shared_ranges[r] = __ldg(table + SIZE * COLUMNS + shared_base + n);
+    if (ASSEMBLY != SEGMENTED) shared_node[r] = __ldcs(shared_nodes + n);
   }
   __syncthreads();
 
@@ -292,13 +292,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
       for (int c = 0; c < COMPONENTS; c++) force[c] += forces[c * FORCE_ROOM + at];
   };
-  real force[COMPONENTS], old[SKIN_ROUNDS][COMPONENTS];
+  real force[COMPONENTS], old[SHARED_ROUNDS][COMPONENTS];
   if (ASSEMBLY == COLORING)  // no other block of this launch touches these nodes
 #pragma unroll
-    for (int r = 0; r < SKIN_ROUNDS; r++)
-      if (r * THREADS + thread < patch.skin_count)
+    for (int r = 0; r < SHARED_ROUNDS; r++)
+      if (r * THREADS + thread < patch.shared_count)
 #pragma unroll
-        for (int c = 0; c < COMPONENTS; c++) old[r][c] = arrays.q[c * arrays.pitch + skin[r]];
+        for (int c = 0; c < COMPONENTS; c++) old[r][c] = arrays.q[c * arrays.pitch + shared_node[r]];
 #pragma unroll
   for (int r = 0; r < INNER_ROUNDS; r++) {
     const int n = r * THREADS + thread;
@@ -316,15 +316,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     }
   }
 #pragma unroll
-  for (int r = 0; r < SKIN_ROUNDS; r++) {
+  for (int r = 0; r < SHARED_ROUNDS; r++) {
     const int n = r * THREADS + thread;
-    if (n >= patch.skin_count) break;
-    sum_forces(skin_base + n, skin_ranges[r], force);
+    if (n >= patch.shared_count) break;
+    sum_forces(shared_base + n, shared_ranges[r], force);
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
-      if (ASSEMBLY == ATOMICS) atomicAdd(arrays.q + c * arrays.pitch + skin[r], force[c]);
-      if (ASSEMBLY == COLORING) arrays.q[c * arrays.pitch + skin[r]] = old[r][c] + force[c];
-      if (ASSEMBLY == SEGMENTED) arrays.partial_forces[c * arrays.skin_total + patch.skin_start + n] = force[c];
+      if (ASSEMBLY == ATOMICS) atomicAdd(arrays.q + c * arrays.pitch + shared_node[r], force[c]);
+      if (ASSEMBLY == COLORING) arrays.q[c * arrays.pitch + shared_node[r]] = old[r][c] + force[c];
+      if (ASSEMBLY == SEGMENTED) arrays.partial_forces[c * arrays.shared_total + patch.shared_start + n] = force[c];
     }
   }
 }

@@ -50,7 +50,7 @@ def main():
     halo = [len(nodes) for nodes in field.operator.halo.nodes] if field.operator.halo else [0, 0]
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - idle
     lines = ranks.gather(
-        f"rank {ranks.rank}: {field.own.sum():,} elements, sends {halo[0]:,} nodes and receives {halo[1]:,}; "
+        f"rank {ranks.rank}: {field.has_cell.sum():,} elements, sends {halo[0]:,} nodes and receives {halo[1]:,}; "
         f"{simulation.backend.memory_bytes() / 1e6:.0f} MB on the device, and a peak of {peak / 1e6:.0f} MB on the host"
     )
     if ranks.size > 1:

@@ -16,7 +16,7 @@ class Elements:
     """-K u on one grid. Fields are [slot, component, node]."""
 
     def __init__(self, grid, layer, step_coefficients):
-        body, degree, cells = layer.body, grid.degree, np.flatnonzero(grid.own)
+        body, degree, cells = layer.body, grid.degree, np.flatnonzero(grid.has_cell)
         dimension, medium = body.mesh.dimension, grid.medium
         general = bool(medium.model.anisotropic[body.origins[cells]].any())
         self.grid, self.step_coefficients, self.nodes, self.law = (
@@ -59,7 +59,9 @@ class Reference:
     def __init__(self, simulation):
         self.simulation, self.problem = simulation, (problem := simulation.problem)
         self.level_coefficients = [StepCoefficients.stepping(simulation.clock.step / problem.length)]
-        self.level_coefficients += [finer_coefficients(problem, factor) for factor in simulation.setup.settled.factors]
+        self.level_coefficients += [
+            finer_coefficients(problem, factor) for factor in simulation.setup.time_step.factors
+        ]
         self.elements = [
             [Elements(grid, problem.layer, step_coefficients) for grid in grids]
             for grids, step_coefficients in zip(problem.grids, self.level_coefficients, strict=True)
@@ -80,28 +82,28 @@ class Reference:
 
     def step(self, amplitudes):
         level, step_coefficients, velocities, tension = self.problem.levels[0], self.level_coefficients[0], [], None
-        for index, (operator, stepping) in enumerate(zip(level.operators, self.simulation.steppings, strict=True)):
+        for index, (operator, forcing) in enumerate(zip(level.operators, self.simulation.forcings, strict=True)):
             u, old, inverse_mass = self.u[index], self.q[index], operator.inverse_mass
             force = self.elements[0][index].force(u) + coupled(level.coupling, index, self.u[-1][0], tension, old.shape)
-            force[:, stepping.source_nodes] += (stepping.sources @ amplitudes).reshape(-1, len(old)).T
+            force[:, forcing.source_nodes] += (forcing.sources @ amplitudes).reshape(-1, len(old)).T
             force -= sponge(
                 operator, inverse_mass * old if operator.fluid else self.velocities[index], step_coefficients
             )
-            q = self.damped(index, stepping.damping, old, force)
+            q = self.damped(index, forcing.damping, old, force)
             if operator.fluid:
                 _, q, u[1:] = advanced(operator, u, q, 0.0, step_coefficients)
                 tension = inverse_mass * (q - old)
             self.q[index] = q
             velocities.append(inverse_mass * q)
         self.velocities, samples = self.smoothed(1, velocities), []
-        for u, velocity, operator, stepping in zip(
-            self.u, self.velocities, level.operators, self.simulation.steppings, strict=True
+        for u, velocity, operator, forcing in zip(
+            self.u, self.velocities, level.operators, self.simulation.forcings, strict=True
         ):
             if not operator.fluid:
                 u[1:] = advanced(operator, u, velocity, step_coefficients.factor, step_coefficients)[2]
             u[0] += step_coefficients.factor * velocity
             shown = np.divide(velocity, operator.inverse_mass, out=0 * velocity, where=operator.inverse_mass > 0)
-            probe = stepping.receivers
+            probe = forcing.receivers
             read = np.array([probe.matrix @ slot.T for slot in (*u, shown)])
             samples.append(read[probe.slots, np.arange(len(probe.slots))])
         return samples

@@ -59,7 +59,7 @@ def star(dimension):
 def loaded(settings, mesh):
     """The problem and its back end, at rest."""
     prepared = sem.Simulation(sem.load_config(settings | {"receivers": []}), mesh, strict=False)
-    prepared.backend.rest()
+    prepared.backend.zero()
     return prepared.problem, prepared.backend
 
 
@@ -67,4 +67,7 @@ def state(problem, backend, index=0):
     """u and q of one field, each [node, component]."""
     field, held = problem.fields[index], backend.fields[index]
     every = field.selection(np.arange(field.node_count))
-    return [held.observe(held.hold(Probe(every, np.full(field.node_count, slot))))().astype(float) for slot in (0, -1)]
+    return [
+        held.observe(held.upload_probe(Probe(every, np.full(field.node_count, slot))))().astype(float)
+        for slot in (0, -1)
+    ]

@@ -14,17 +14,17 @@ from sem.backends.cuda.source import (
     bundle_bytes,
     bundle_room,
     choose_lanes,
+    correlation_bytes,
+    correlation_source,
     node_source,
-    scan_bytes,
-    scan_source,
 )
-from sem.backends.tapes import Scan
+from sem.backends.tapes import Correlation
 from sem.errors import InputError
 from sem.physics.anisotropic import anisotropic
 from sem.physics.attenuation import Relaxation, ViscoacousticMemory
 from sem.physics.elastic import ELASTIC
 from sem.physics.scalar import SCALAR
-from sem.physics.sensitivity import NodeProduct, SlopeProduct
+from sem.physics.sensitivity import GradientProduct, NodeProduct
 from sem.space.integrand import CoefficientLayout, Integrand
 
 CARDS = {
@@ -38,8 +38,10 @@ P100 = Limits(56, 49152, 65536, 2048, 65536)
 def worst_block(dimension, degree, precision, limits, rank=0):
     """All kinds of coefficients, and a patch of elements that share nothing."""
     terms = tuple((direction, term) for direction in range(dimension) for term in range(1, 2**dimension))
-    kinds = tuple(CoefficientLayout(curved, varying, ELASTIC) for curved in (False, True) for varying in (False, True))
-    integrand = Integrand(dimension, degree, precision, dimension, terms, kinds)
+    layouts = tuple(
+        CoefficientLayout(curved, varying, ELASTIC) for curved in (False, True) for varying in (False, True)
+    )
+    integrand = Integrand(dimension, degree, precision, dimension, terms, layouts)
     if rank:
         integrand = replace(integrand, memory=Relaxation(3, rank))
     lanes = choose_lanes(dimension, degree, precision, integrand.inputs, limits)
@@ -47,12 +49,14 @@ def worst_block(dimension, degree, precision, limits, rank=0):
     return ThreadBlock(integrand, lanes, points, points, points + 7, limits)
 
 
-def scan_of(product, kind, dimension):
-    return Scan(product, kind, np.zeros(1), np.zeros(dimension), np.zeros(dimension + 1), np.zeros(1), np.zeros(1))
+def scan_of(product, layout, dimension):
+    return Correlation(
+        product, layout, np.zeros(1), np.zeros(dimension), np.zeros(dimension + 1), np.zeros(1), np.zeros(1)
+    )
 
 
 def check_compiles(block, assembly, card):
-    for source in block.source(assembly, block.most_resident), node_source(block.integrand, assembly, block.limits):
+    for source in block.source(assembly, block.max_resident), node_source(block.integrand, assembly, block.limits):
         check_source(source, card)
 
 
@@ -87,8 +91,8 @@ def with_physics(block, name):
     memory = integrand.memory
     if "lossy" in name:
         memory = ViscoacousticMemory(3) if "fluid" in name else Relaxation(3, 2)
-    kinds = tuple(kind._replace(law=law) for kind in integrand.kinds)
-    integrand = replace(integrand, components=components, kinds=kinds, memory=memory, pml="pml" in name)
+    layouts = tuple(layout._replace(law=law) for layout in integrand.layouts)
+    integrand = replace(integrand, components=components, layouts=layouts, memory=memory, pml="pml" in name)
     lanes = choose_lanes(dimension, integrand.degree, integrand.precision, integrand.inputs, block.limits)
     points = lanes * integrand.points
     return ThreadBlock(integrand, lanes, points, points, points + 7, block.limits)
@@ -115,17 +119,19 @@ def test_each_physics_and_degree_compiles(dimension, degree, physics, precision)
 )
 def test_the_products_of_tapes_compile(dimension, degree, precision):
     block = worst_block(dimension, degree, precision, CARDS["sm_90"])
-    cases = [(SlopeProduct((-1,)), kind) for kind in block.integrand.kinds[1:3]] + [(NodeProduct((-1, 1), (-1,)), None)]
-    for multiplied, kind in cases:
-        scan = scan_of(multiplied, kind, dimension)
-        check_source(scan_source(block.integrand, scan, block.lanes, block.limits), "sm_90")
+    cases = [(GradientProduct((-1,)), layout) for layout in block.integrand.layouts[1:3]] + [
+        (NodeProduct((-1, 1), (-1,)), None)
+    ]
+    for multiplied, layout in cases:
+        correlation = scan_of(multiplied, layout, dimension)
+        check_source(correlation_source(block.integrand, correlation, block.lanes, block.limits), "sm_90")
 
 
 @pytest.mark.slow
 def test_the_smaller_blocks_of_a_t4_compile():
     block = worst_block(3, 8, "float64", CARDS["sm_75"])
-    scan = scan_of(SlopeProduct((-1,)), block.integrand.kinds[1], 3)
-    check_source(scan_source(block.integrand, scan, block.lanes, block.limits), "sm_75")
+    correlation = scan_of(GradientProduct((-1,)), block.integrand.layouts[1], 3)
+    check_source(correlation_source(block.integrand, correlation, block.lanes, block.limits), "sm_75")
     check_compiles(worst_block(3, 4, "float64", CARDS["sm_75"], rank=1), "atomics", "sm_75")
 
 
@@ -137,8 +143,8 @@ def test_every_kernel_fits_its_card_or_is_refused(limits):
         assert block.threads <= 1024
         assert block.force_room < 2**15
         assert 0 < bundle_bytes(integrand, bundle_room(integrand, limits)) <= limits.shared_per_block
-        scan = scan_of(SlopeProduct((-1,)), integrand.kinds[0], dimension)
-        assert scan_bytes(integrand, scan, limits) <= limits.shared_per_block
+        correlation = scan_of(GradientProduct((-1,)), integrand.layouts[0], dimension)
+        assert correlation_bytes(integrand, correlation, limits) <= limits.shared_per_block
         if block.shared_bytes <= limits.shared_per_block:
             block.check_fits()
             continue
@@ -152,6 +158,6 @@ def test_every_kernel_fits_its_card_or_is_refused(limits):
 
 def test_an_h100_keeps_its_largest_blocks():
     block = worst_block(3, 8, "float64", CARDS["sm_90"])
-    scan = scan_of(SlopeProduct((-1,)), block.integrand.kinds[0], 3)
+    correlation = scan_of(GradientProduct((-1,)), block.integrand.layouts[0], 3)
     assert bundle_room(block.integrand, block.limits) == 1536
-    assert scan_bytes(block.integrand, scan, block.limits) == 2 * 2 * 3 * 9**3 * 8
+    assert correlation_bytes(block.integrand, correlation, block.limits) == 2 * 2 * 3 * 9**3 * 8

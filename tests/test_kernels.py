@@ -48,7 +48,7 @@ def check_one_step(mesh, degree, precision, solver, materials):
 @pytest.mark.parametrize(("dimension", "count"), [(2, (25, 19)), (3, (5, 4, 7))])
 def test_a_step_on_skewed_curved_and_layered_elements(kernels, dimension, count):
     problem = check_one_step(awkward(dimension, count), 4, "float32", kernels, layers(dimension))
-    assert len(problem.fields[0].operator.integrand.kinds) > 1
+    assert len(problem.fields[0].operator.integrand.layouts) > 1
 
 
 @pytest.mark.slow
@@ -83,7 +83,7 @@ def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels, monke
 @pytest.mark.parametrize("dimension", [2, 3])
 def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatch):
     # Each direction's contraction now gives one, so each element adds `dimension` at each of its points.
-    monkeypatch.setattr("sem.runtime.setup.settle_step", lambda *_: TimeStep(1e-3, None, None, []))
+    monkeypatch.setattr("sem.runtime.setup.choose_time_step", lambda *_: TimeStep(1e-3, None, None, []))
     monkeypatch.setattr(Integrand, "contract", lambda self, line: [1.0] * len(line))
     for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
         problem, backend = loaded(config(dimension, kernels, time={"end": 1, "local_stepping": False}), mesh)

@@ -80,10 +80,10 @@ def test_a_given_step_is_refused_just_above_the_limit_and_kept_just_below(name):
 
 def test_the_guard_stops_a_blow_up_soon_and_marks_the_file(kernels, monkeypatch, tmp_path):
     def too_long(*arguments):
-        settled = cfl_limit.settle_step(*arguments)
+        settled = cfl_limit.choose_time_step(*arguments)
         return replace(settled, step=1.1 * settled.limit.seconds)
 
-    monkeypatch.setattr(setup, "settle_step", too_long)
+    monkeypatch.setattr(setup, "choose_time_step", too_long)
     with pytest.raises(sem.RunError, match=r"blew up by t = .* \(step (256|1,024) of"):
         sem.run(config(2, kernels, time={"end": 100}), mesh=cube(2, 5), output=tmp_path / "run.h5")
     assert sem.load(tmp_path / "run.h5").status == "failed"

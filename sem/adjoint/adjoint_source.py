@@ -22,7 +22,7 @@ class AdjointDrive:
     """The forcing of one shot's adjoint run.
 
     `amplitudes` holds the source time functions, [adjoint step, history], each scaled to a peak of one unless it is
-    zero. `steppings` holds each field's matrix from those functions to the forces on its nodes.
+    zero. `forcings` holds each field's matrix from those functions to the forces on its nodes.
     """
 
     def __init__(
@@ -75,16 +75,16 @@ class AdjointDrive:
         for _, forces in loads + finer:
             forces.data /= self.scale or 1.0
         nowhere = np.zeros(0, int)
-        self.steppings: list[FieldForcing] = [
+        self.forcings: list[FieldForcing] = [
             replace(
-                stepping,
+                forcing,
                 source_nodes=nodes,
                 sources=forces,
-                receivers=Probe(stepping.receivers.matrix[:0], nowhere),
+                receivers=Probe(forcing.receivers.matrix[:0], nowhere),
                 peak_history=NO_PEAKS,
                 finer_sources=finer,
             )
-            for stepping, (nodes, forces) in zip(simulation.steppings, loads, strict=True)
+            for forcing, (nodes, forces) in zip(simulation.forcings, loads, strict=True)
         ]
 
 

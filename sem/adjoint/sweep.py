@@ -14,7 +14,7 @@ from sem.adjoint.chain_rule import Chain
 from sem.adjoint.faults import fault_listeners
 from sem.adjoint.points import ReceiverListener, SourceListener, blank_sources, mark_meaningless
 from sem.adjoint.revolve import CheckpointSchedule, Stepper, backwards, plan_room
-from sem.adjoint.terms import list_terms, make_scan, slots_kept
+from sem.adjoint.terms import list_terms, make_correlation, slots_kept
 from sem.arrays import Array
 from sem.backends.interface import NO_PEAKS
 from sem.backends.tapes import Tapes
@@ -47,10 +47,10 @@ class Forward:
         clock = simulation.clock
         self.recorder = simulation.recorder()
         self._parts = list[dict[str, Array]]()
-        steppings = [replace(stepping, peak_history=NO_PEAKS) for stepping in simulation.steppings]
-        backend.rest()
+        forcings = [replace(forcing, peak_history=NO_PEAKS) for forcing in simulation.forcings]
+        backend.zero()
         backend.prepare(
-            steppings, StepCoefficients.stepping(clock.step / simulation.problem.length), simulation.pace.chunk
+            forcings, StepCoefficients.stepping(clock.step / simulation.problem.length), simulation.pace.chunk
         )
         drift_remover = DriftRemover(simulation.problem, backend, clock)
         self.stepper = Stepper(backend, self._drive, drift_remover, simulation.pace.chunk, stepped)
@@ -98,18 +98,20 @@ class Sweep:
         self._totals = totals
         problem = setup.problem
         self._reference = 0.0
-        self._level_coefficients = [StepCoefficients.stepping(setup.settled.step / problem.length)]
-        self._level_coefficients += [finer_coefficients(problem, factor) for factor in setup.settled.factors]
-        setup.backend.prepare(first.steppings, self._level_coefficients[0], 1)  # which gives the state its size
+        self._level_coefficients = [StepCoefficients.stepping(setup.time_step.step / problem.length)]
+        self._level_coefficients += [finer_coefficients(problem, factor) for factor in setup.time_step.factors]
+        setup.backend.prepare(first.forcings, self._level_coefficients[0], 1)  # which gives the state its size
         self._adjoint = problem.load_transposed(setup.backend)
-        tune(problem, self._adjoint, setup.settled)
+        tune(problem, self._adjoint, setup.time_step)
         self._terms = terms = list_terms(problem, self._level_coefficients)
         left, right = (Tapes(slots_kept(problem, terms, side), 0, masked=not side) for side in (0, 1))
-        scans = (make_scan(problem, term, self._level_coefficients, (left, right)) for term in terms)
+        correlations = (make_correlation(problem, term, self._level_coefficients, (left, right)) for term in terms)
         self._fields = [
             [backend.levels[term.level][term.index] for backend in (self._adjoint, setup.backend)] for term in terms
         ]
-        self._scanners = [fields[0].scanner(scan) for fields, scan in zip(self._fields, scans, strict=True)]
+        self._correlators = [
+            fields[0].correlator(correlation) for fields, correlation in zip(self._fields, correlations, strict=True)
+        ]
         self._chain = Chain(problem, terms)
         self._tapes = self._plan(left, right, max(steps, default=0) + PADDING, len(steps))
 
@@ -124,7 +126,7 @@ class Sweep:
 
     def __exit__(self, *error: object) -> None:
         self._held.close()
-        self._scanners = []
+        self._correlators = []
 
     def _plan(self, left: Tapes, right: Tapes, steps: int, shots: int) -> tuple[Tapes, Tapes]:
         """Size the adjoint run's tapes and the forward run's to fit the memory. All ranks get the same schedule."""
@@ -186,8 +188,8 @@ class Sweep:
         adjoint = self._adjoint
         left, right = self._tapes
         end = simulation.clock.steps + 1
-        adjoint.rest()
-        adjoint.prepare(drive.steppings, self._level_coefficients[0], left.steps)
+        adjoint.zero()
+        adjoint.prepare(drive.forcings, self._level_coefficients[0], left.steps)
         drift_remover = DriftRemover(simulation.problem, adjoint, simulation.clock)
         stepper = Stepper(adjoint, lambda start, stop: drive.amplitudes[start:stop], drift_remover, left.steps, stepped)
         points = simulation.forcing.points[0]
@@ -204,19 +206,19 @@ class Sweep:
         faults = list(fault_listeners(simulation, adjoint.fields[-1], left))
         if drive.scale > WIDEST_RANGE * self._reference:
             if self._reference:
-                for scanner in self._scanners:
-                    scanner.rescale(self._reference / drive.scale)
+                for correlator in self._correlators:
+                    correlator.rescale(self._reference / drive.scale)
             self._reference = drive.scale
-        for scanner in self._scanners:
-            scanner.forget()
+        for correlator in self._correlators:
+            correlator.forget()
         for first, last in stretches:
             for start in range(end - last, end - first, left.steps):
                 steps = slice(start, min(start + left.steps, end - first))
                 count = steps.stop - start
                 frame = end - start - first
                 stepper.go(start, steps.stop, True)
-                for term, scanner, fields in zip(self._terms, self._scanners, self._fields, strict=True):
-                    scanner.add(
+                for term, correlator, fields in zip(self._terms, self._correlators, self._fields, strict=True):
+                    correlator.add(
                         fields[0].tape, fields[1].tape, count, frame - bool(term.level), drive.scale / self._reference
                     )
                 tasks = [listener.listen(steps, (0, count), 1) for listener in sources]
@@ -236,5 +238,5 @@ class Sweep:
 
     def finish(self) -> None:
         """Apply the chain rule to the sums of all shots, and add the result to the totals."""
-        sums = {term: scanner.sums() for term, scanner in zip(self._terms, self._scanners, strict=True)}
-        self._chain.finish(self._totals, self._setup.settled.step, sums, self._reference)
+        sums = {term: correlator.sums() for term, correlator in zip(self._terms, self._correlators, strict=True)}
+        self._chain.finish(self._totals, self._setup.time_step.step, sums, self._reference)

@@ -20,9 +20,9 @@ from typing import Literal
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.tapes import MOMENTUM, SPONGE, Scan, Tapes, passes
+from sem.backends.tapes import MOMENTUM, SPONGE, Correlation, Tapes, passes
 from sem.discretization.problem import Problem
-from sem.physics.sensitivity import NodeProduct, SlopeProduct
+from sem.physics.sensitivity import GradientProduct, NodeProduct
 from sem.physics.step_coefficients import StepCoefficients
 
 Meaning = Literal["moduli", "mass", "damping", "dashpot mass"]
@@ -45,7 +45,7 @@ class Term:
     slots: tuple[int, int]
     """The tape slots that it reads: that of the adjoint field, and that of the forward one."""
     factor: float
-    product: NodeProduct | SlopeProduct
+    product: NodeProduct | GradientProduct
     items: Array
     parameters: Array = field(default_factory=lambda: np.zeros(0))
     constants: Array = field(default_factory=lambda: np.zeros(1))
@@ -66,9 +66,9 @@ def slots_kept(problem: Problem, terms: list[Term], side: int) -> dict[tuple[int
     return {place: tuple(sorted(slots)) for place, slots in kept.items()}
 
 
-def make_scan(
+def make_correlation(
     problem: Problem, term: Term, level_coefficients: list[StepCoefficients], tapes: tuple[Tapes, Tapes]
-) -> Scan:
+) -> Correlation:
     """Return the scan that sums a term, with the pairs of passes to multiply within a step and their weights.
 
     The sub-stepping operator of a level calls the next finer one twice: on its input, and on the change that it then
@@ -94,11 +94,11 @@ def make_scan(
         for pair in paired.tolist()
     ]
     on_patches = term.means == "moduli"
-    kind = operator.integrand.kinds[operator.kinds[term.items[0]]] if on_patches else None
+    layout = operator.integrand.layouts[operator.layouts[term.items[0]]] if on_patches else None
     shape = operator.numbering.ibool[:1].shape[1:] if on_patches else ()
     parameters = term.parameters.reshape(-1, len(term.items), *shape)
-    return Scan(
-        term.product, kind, term.items, parameters, term.constants, np.array(pairs), 1 / scales[paired].prod(axis=1)
+    return Correlation(
+        term.product, layout, term.items, parameters, term.constants, np.array(pairs), 1 / scales[paired].prod(axis=1)
     )
 
 
@@ -157,7 +157,7 @@ class _GridTerms:
         """Yield the terms of the moduli. The adjoint run's memory variables stand in for those of the forward run."""
         operator = self._operator
         layer = self._operator.layer
-        families = 2 * operator.kinds + (layer.patches & 7 > 0)
+        families = 2 * operator.layouts + (layer.patches & 7 > 0)
         constants = np.array([self._step_coefficients.half_step, self._shift])
         for family in np.unique(families):
             patches = np.flatnonzero(families == family)
@@ -165,7 +165,7 @@ class _GridTerms:
             blocks = (layer.patches[patches] >> 3) + np.cumsum(bits, axis=0) - bits
             damping = layer.damping[blocks * bits].swapaxes(2, 3) * (bits > 0)[..., None, None] if len(bits) else bits
             for slot in range(self._slot, self._slot + 1 + operator.integrand.memory.rank):
-                what = self._factor, SlopeProduct(self._signs), patches, damping, constants
+                what = self._factor, GradientProduct(self._signs), patches, damping, constants
                 yield Term("moduli", self._level, self._index, (slot, 0), *what)
 
     def _inertia(self) -> Iterator[Term]:

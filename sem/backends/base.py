@@ -45,7 +45,7 @@ class BaseBackend(ABC):
     def drop_finest(self) -> None:
         del self.levels[-1], self._given[-1], self._level_coefficients[-1]
 
-    def rest(self, level: int = 0) -> None:
+    def zero(self, level: int = 0) -> None:
         with self._doing("setting the field"):
             for finer in range(level, len(self.levels)):
                 for array in self._arrays(finer):

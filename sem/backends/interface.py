@@ -19,7 +19,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array, offsets
-from sem.backends.tapes import Scan, Scanner, Tapes
+from sem.backends.tapes import Correlation, Correlator, Tapes
 from sem.config.limits import LAYER_ELEMENTS
 from sem.parallel.communicator import Channel, Communicator
 from sem.physics.step_coefficients import StepCoefficients
@@ -133,8 +133,8 @@ class Operator:
     """The team of each patch. A team is one CPU thread's range of patches, or one GPU thread block."""
     numbering: Numbering
     integrand: Integrand
-    kinds: Array
-    """Each patch's index into `integrand.kinds`."""
+    layouts: Array
+    """Each patch's index into `integrand.layouts`."""
     first_rows: Array
     """The row of `coefficients` at which each patch starts."""
     coefficients: Array
@@ -334,11 +334,11 @@ class DeviceField(Protocol):
     def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
         """Return a function that takes one value for each group, and subtracts it from a scalar u at its `nodes`."""
 
-    def hold(self, probe: Probe) -> DeviceArray:
+    def upload_probe(self, probe: Probe) -> DeviceArray:
         """Keep a probe on the device, for `observe`."""
 
     def observe(self, held: DeviceArray) -> Pending:
-        """Apply a probe from `hold` to the present field, giving [row, component]."""
+        """Apply a probe from `upload_probe` to the present field, giving [row, component]."""
 
     def time_sums(self, probe: Probe) -> TimeSums:
         """Prepare weighted sums over time of the values that `probe` reads."""
@@ -355,7 +355,7 @@ class DeviceField(Protocol):
         The three measures are horizontal (all components but the last), vertical (the last) and total.
         """
 
-    def scanner(self, scan: Scan) -> Scanner:
+    def correlator(self, correlation: Correlation) -> Correlator:
         """Return what correlates this field's tape with that of the same field in a back end beside it."""
 
     def tape_reader(self, frame: int, nodes: Array) -> Callable[[int, int], Pending]:
@@ -377,7 +377,7 @@ class Backend(Protocol):
 
     def memory_bytes(self) -> int: ...
 
-    def rest(self, level: int = 0) -> None:
+    def zero(self, level: int = 0) -> None:
         """Clear the whole state, from this level on."""
 
     def restart(self, scale: float, level: int = 0) -> None:
@@ -393,7 +393,7 @@ class Backend(Protocol):
         """Remove the finest level."""
 
     def prepare(
-        self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
+        self, forcings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
     ) -> None:
         """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
 

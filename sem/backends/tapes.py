@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sem.arrays import Array
-from sem.physics.sensitivity import NodeProduct, Past, SlopeProduct
+from sem.physics.sensitivity import FilterStates, GradientProduct, NodeProduct
 from sem.physics.tensors import Number, Vector
 from sem.space.integrand import CoefficientLayout, Integrand, Reader
 
@@ -44,14 +44,14 @@ class Tapes:
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class Correlation:
     """A correlation of two tapes: a product of their frames, summed over the steps.
 
     The left tape is read forwards in time, and the right one backwards.
     """
 
-    product: NodeProduct | SlopeProduct
-    kind: CoefficientLayout | None
+    product: NodeProduct | GradientProduct
+    layout: CoefficientLayout | None
     """The coefficient layout of the patches, or None for a product at nodes."""
     items: Array
     """The indices of the patches or nodes at which the product is taken."""
@@ -77,18 +77,20 @@ class Scan:
 
         On patches, the frames come as reference gradients, and `stored` is what `Integrand.flux` takes after those.
         """
-        past = Past(state)
+        filter_states = FilterStates(state)
         parameters = list(map(parameter, range(len(self.parameters))))
         constants = list(map(constant, range(len(self.constants))))
         if isinstance(self.product, NodeProduct):
-            return self.product(left, right, past, parameters, constants), past.new
-        assert self.kind
-        tangents = integrand.tangents(self.kind, *stored[:3])
-        return self.product(self.kind.law, left, right, tangents, stored[3], past, parameters, constants), past.new
+            return self.product(left, right, filter_states, parameters, constants), filter_states.new
+        assert self.layout
+        tangents = integrand.tangents(self.layout, *stored[:3])
+        return self.product(
+            self.layout.law, left, right, tangents, stored[3], filter_states, parameters, constants
+        ), filter_states.new
 
 
-class Scanner(Protocol):
-    """The running sums of one `Scan` on a device."""
+class Correlator(Protocol):
+    """The running sums of one `Correlation` on a device."""
 
     def forget(self) -> None:
         """Clear the filters, but not the sums."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from sem.backends.tapes import Scan
+from sem.backends.tapes import Correlation
 from sem.physics.functions import Condition, Traced
 from sem.physics.pml_filters import stretch
 from sem.physics.tensors import Matrix, Number, Vector
@@ -87,14 +87,14 @@ def integrand_text(integrand: Integrand) -> str:
         return f"{_INLINE} {name}(real* line) {_body(compute)}"
 
     def flux(index: int, read: Read) -> dict[str, Any]:
-        slopes = [[read(f"slopes[{row}][{axis}]") for axis in axes] for row in range(integrand.inputs)]
+        derivatives = [[read(f"derivatives[{row}][{axis}]") for axis in axes] for row in range(integrand.inputs)]
         stored = (_array(read, "uniform"), _array(read, "pointwise"))
         place = [read(f"place[{axis}]") for axis in axes]
-        fluxes: Matrix = integrand.flux(integrand.kinds[index], slopes, *stored, place, read("weight"))
-        return {f"slopes[{row}][{axis}]": line[axis] for row, line in enumerate(fluxes) for axis in axes}
+        fluxes: Matrix = integrand.flux(integrand.layouts[index], derivatives, *stored, place, read("weight"))
+        return {f"derivatives[{row}][{axis}]": line[axis] for row, line in enumerate(fluxes) for axis in axes}
 
     def filtered(law: Callable[..., Any], places: list[tuple[int, int]], read: Read) -> dict[str, Any]:
-        names = [f"slopes[{row}][{axis}]" for row, axis in places]
+        names = [f"derivatives[{row}][{axis}]" for row, axis in places]
         stored = _array(read, "states", "LAYER_STRIDE"), _array(read, "constants")
         values, states = law(list(map(read, names)), read("damping"), *stored)
         return dict(zip(names, values, strict=True)) | {f"states[{n} * LAYER_STRIDE]": new for n, new in states.items()}
@@ -107,7 +107,9 @@ def integrand_text(integrand: Integrand) -> str:
 
     def chooser(name: str, parameters: str, compute: Callable[[int, Read], dict[str, Any]], count: int) -> str:
         branches = "".join(f"if (which == {n}) {_body(partial(compute, n))}" for n in range(count))
-        return f"{_INLINE} {name}(const int which, real (*slopes)[DIMENSION],\n    {parameters}) {{\n{branches}}}\n"
+        return (
+            f"{_INLINE} {name}(const int which, real (*derivatives)[DIMENSION],\n    {parameters}) {{\n{branches}}}\n"
+        )
 
     outward = len(axes) if integrand.pml else 0
     layer = "real damping, real* states, const real* constants"
@@ -115,14 +117,14 @@ def integrand_text(integrand: Integrand) -> str:
     return (
         line_function("differentiate", integrand.differentiate)
         + line_function("contract", integrand.contract)
-        + chooser("turn_into_flux", stored, flux, len(integrand.kinds))
+        + chooser("turn_into_flux", stored, flux, len(integrand.layouts))
         + chooser("before_flux", layer, before, outward)
         + chooser("after_flux", layer, after, outward)
         + node_text(integrand)
     )
 
 
-class ScanText(NamedTuple):
+class CorrelationText(NamedTuple):
     """A traced correlation, with the numbers of its sums and of its filter states."""
 
     text: str
@@ -131,16 +133,16 @@ class ScanText(NamedTuple):
     filters: int
 
 
-def scan_text(integrand: Integrand, scan: Scan) -> ScanText:
+def correlation_text(integrand: Integrand, correlation: Correlation) -> CorrelationText:
     counts = list[int]()
 
     def compute(read: Read) -> dict[str, Any]:
-        values = range(integrand.components * (integrand.dimension if scan.kind else 1))
+        values = range(integrand.components * (integrand.dimension if correlation.layout else 1))
         left, right = ([read(f"{side}[{n}]") for n in values] for side in ("left", "right"))
         place = [read(f"place[{axis}]") for axis in range(integrand.dimension)]
         stored = _array(read, "uniform"), _array(read, "pointwise"), place, read("weight")
         readers = (_array(read, name) for name in ("filters", "parameters", "constants"))
-        terms, states = scan.evaluate(integrand, left, right, stored, *readers)
+        terms, states = correlation.evaluate(integrand, left, right, stored, *readers)
         counts.extend(map(len, (terms, states)))
         return {f"terms[{n}]": term for n, term in enumerate(terms)} | {
             f"filters[{n}]": state for n, state in enumerate(states)
@@ -148,6 +150,6 @@ def scan_text(integrand: Integrand, scan: Scan) -> ScanText:
 
     inputs = "left", "right", "uniform", "pointwise", "place", "parameters", "constants"
     arguments = "".join(f"const real* {name}, " for name in inputs)
-    return ScanText(
+    return CorrelationText(
         f"{_INLINE} correlate({arguments}real weight, real* terms, real* filters) {_body(compute)}", *counts
     )

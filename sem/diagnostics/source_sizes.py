@@ -176,7 +176,7 @@ def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: P
         return np.array(np.broadcast_arrays(*sites.field.medium.model.sample(distinct)))[:, places]
 
     # A cell at the edge of a partition is held by several ranks, and must count once.
-    held = sites.field.own[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
+    held = sites.field.has_cell[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
     weights = sites.shares / simulation.ranks.allreduce(held.astype(np.int64))[held]
     terms = sites.points[sites.site]
     per_slip = np.zeros(len(rupture.areas))

@@ -69,7 +69,7 @@ def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None =
     """Build or load the mesh, and assign its boundary conditions and materials.
 
     Whatever is unchanged is reused from `like`, a domain that was built from the same `mesh` argument. The built-in
-    mesher makes a new mesh for a new model, unless `hold` is set.
+    mesher makes a new mesh for a new model, unless `upload_probe` is set.
     """
 
     def same(*sections: str) -> bool:

@@ -18,15 +18,15 @@ from sem.model.medium import Medium
 class Field(FieldGrid):
     """The grid of all of one medium's cells on this rank, with its Dirichlet nodes and absorbing terms."""
 
-    def __init__(self, setting: GridContext, medium: Medium, max_sponge_rate: float, held: "Field | None") -> None:
+    def __init__(self, context: GridContext, medium: Medium, max_sponge_rate: float, held: "Field | None") -> None:
         """Build the field. `max_sponge_rate` caps the sponge's damping rate, in 1/s.
 
         If a `held` field is given, its sponge is reused.
         """
-        layer = setting.layer
-        body = setting.layer.body
-        length = setting.length
-        in_field = (medium.model.fluid[body.origins] == medium.fluid) & setting.share.local
+        layer = context.layer
+        body = context.layer.body
+        length = context.length
+        in_field = (medium.model.fluid[body.origins] == medium.fluid) & context.share.local
         dimension = body.mesh.dimension
 
         def faces_under(*conditions: str) -> tuple[Array, Array]:
@@ -37,7 +37,7 @@ class Field(FieldGrid):
         stretched = np.flatnonzero(body.in_layer & in_field)
         pml = layer.pml if len(stretched) else None
         damped = body.topology.entities[stretched if pml else (cells[:, None], face_points(dimension, 3)[faces])]
-        super().__init__(setting, medium, in_field, damped)
+        super().__init__(context, medium, in_field, damped)
 
         inverse_mass = self.operator.inverse_mass
         first_damped = self.operator.numbering.damped_start

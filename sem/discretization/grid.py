@@ -38,23 +38,23 @@ class GridContext:
 class FieldGrid:
     """The patches, nodes and operator of a whole field, or of its cells on one finer level of local time stepping."""
 
-    def __init__(self, setting: GridContext, medium: Medium, own: Array, damped: Array) -> None:
-        """Build the grid of those cells of the extended mesh where the mask `own` is true.
+    def __init__(self, context: GridContext, medium: Medium, own: Array, damped: Array) -> None:
+        """Build the grid of those cells of the extended mesh where the mask `has_cell` is true.
 
         `damped` lists the entities (vertices, edges, faces and interiors) whose nodes are damped, and so numbered last.
         """
-        body, device = (setting.layer.body, setting.device)
+        body, device = (context.layer.body, context.device)
         degree = medium.model.degree
         mesh, topology = body.mesh, body.topology
         self.medium = medium
         self.mesh = mesh
         self.degree = degree
-        self.length = setting.length
-        self.own = own
-        lanes = device.lanes(mesh.dimension, degree, setting.precision, medium.components * (1 + medium.memory.rank))
+        self.length = context.length
+        self.has_cell = own
+        lanes = device.lanes(mesh.dimension, degree, context.precision, medium.components * (1 + medium.memory.rank))
         patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, own)
         teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
-        waits_for_halo = np.asarray(setting.share.shared[patches.members].any(axis=1))
+        waits_for_halo = np.asarray(context.share.shared[patches.members].any(axis=1))
         if waits_for_halo.any():
             order = np.lexsort((waits_for_halo, teams))
             patches = Patches(patches.members[order], patches.padding[order], patches.parity[order])
@@ -62,18 +62,18 @@ class FieldGrid:
         with ThreadPoolExecutor(1) as pool:
             numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
             self.operator = build_operator(
-                setting.layer, medium, patches, teams, numbered, setting.shapes, setting.length, setting.precision
+                context.layer, medium, patches, teams, numbered, context.shapes, context.length, context.precision
             )
         ibool = self.operator.numbering.ibool
         self._slots = np.full(len(mesh.cells), -1, np.int64)
         self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
         self._ibool = ibool.reshape(-1, ibool.shape[2])
 
-        self.ranks = setting.share.ranks
-        self._identities = setting.identities
-        shared = np.flatnonzero(setting.share.shared & own)
+        self.ranks = context.share.ranks
+        self._identities = context.identities
+        shared = np.flatnonzero(context.share.shared & own)
         halo, self._foreign = find_halo(
-            setting.share, topology, setting.identities, shared, self.nodes(shared), waits_for_halo
+            context.share, topology, context.identities, shared, self.nodes(shared), waits_for_halo
         )
         self.operator = replace(self.operator, halo=halo)
         self.operator.inverse_mass[self._foreign] = 0
@@ -88,7 +88,7 @@ class FieldGrid:
     @cached_property
     def identities(self) -> Array:
         """Each node's global number, or -1 if this rank does not own it."""
-        cells = np.flatnonzero(self.own)
+        cells = np.flatnonzero(self.has_cell)
         numbers = np.full(self.node_count, -1, np.int64)
 
         def fill(piece: slice) -> None:

@@ -134,7 +134,7 @@ def split_by_medium(problem: Problem, location: Location, in_fluid: Array) -> li
     for field in problem.fields:
         hits = (hit_fluid == field.medium.fluid) & (in_fluid[location.point] == field.medium.fluid)
         counts = np.bincount(location.point[hits])
-        hits &= field.own[location.cell]
+        hits &= field.has_cell[location.cell]
         points, site = np.unique(location.point[hits], return_inverse=True)
         fractions = 1 / counts[location.point[hits]]
         sites.append(Sites(field, points, site, location.cell[hits], location.reference[hits], fractions))

@@ -27,14 +27,14 @@ spurious reflections from thin elements at the boundary.
 
 
 def build_finer_levels(
-    setting: GridContext, fields: list[Field], coupling: Coupling | None, plan: LtsPlan, held: Sequence[Field | None]
+    context: GridContext, fields: list[Field], coupling: Coupling | None, plan: LtsPlan, held: Sequence[Field | None]
 ) -> tuple[list[list[FieldGrid]], list[Level]]:
     """Return the grids and the back end's `Level` of each LTS level from 1 on.
 
     The `fields` are changed in place where the levels meet their Stacey faces.
     """
-    setting = replace(setting, layer=Layer(setting.layer.body, None))
-    hierarchies = [_LevelHierarchy(setting, field, plan.levels) for field in fields]
+    context = replace(context, layer=Layer(context.layer.body, None))
+    hierarchies = [_LevelHierarchy(context, field, plan.levels) for field in fields]
     if coupling:
         hierarchies[0].follow(hierarchies[1], coupling)
     for hierarchy, held_field in zip(hierarchies, held, strict=True):
@@ -65,9 +65,9 @@ def _restrict(coupling: Coupling, fluid: "_LevelHierarchy", solid: "_LevelHierar
 class _LevelHierarchy:
     """The grids of one field's finer levels. Node numbers are the whole field's, unless stated otherwise."""
 
-    def __init__(self, setting: GridContext, field: Field, cell_levels: Array) -> None:
+    def __init__(self, context: GridContext, field: Field, cell_levels: Array) -> None:
         medium = replace(field.medium, instant=True)
-        deepest = int(cell_levels[field.own].max())
+        deepest = int(cell_levels[field.has_cell].max())
         self.field = field
         self.grids = list[FieldGrid]()
         self.origins = list[Array]()
@@ -75,7 +75,7 @@ class _LevelHierarchy:
         self.levels = np.zeros(field.node_count, np.int8)
         """The finest level that moves each node."""
         for level in range(1, deepest + 1):
-            grid = FieldGrid(setting, medium, field.own & (cell_levels >= level), np.zeros(0, int))
+            grid = FieldGrid(context, medium, field.has_cell & (cell_levels >= level), np.zeros(0, int))
             self.grids.append(grid)
             self.origins.append(origins := _origins(grid, field))
             self.levels[origins[origins >= 0]] = level
@@ -147,7 +147,7 @@ class _LevelHierarchy:
 
 def _origins(grid: FieldGrid, field: Field) -> Array:
     """Return the field's number for each of the grid's nodes, or -1 for a gap in the grid's numbering."""
-    cells = np.flatnonzero(grid.own)
+    cells = np.flatnonzero(grid.has_cell)
     origins = np.full(grid.node_count, -1, np.int32)
 
     def fill(piece: slice) -> None:
@@ -160,5 +160,5 @@ def _origins(grid: FieldGrid, field: Field) -> Array:
 def _neighbours(grid: FieldGrid, field: Field) -> Array:
     """Return the field's cells that touch the grid from outside."""
     touched = np.zeros(len(grid.mesh.points), bool)
-    touched[grid.mesh.corners[grid.own]] = True
-    return np.flatnonzero(touched[grid.mesh.corners].any(axis=1) & field.own & ~grid.own)
+    touched[grid.mesh.corners[grid.has_cell]] = True
+    return np.flatnonzero(touched[grid.mesh.corners].any(axis=1) & field.has_cell & ~grid.has_cell)

@@ -51,18 +51,18 @@ def build_operator(
     origins = body.origins[members]
     flags = curved[members], model.varying[origins], model.anisotropic[origins]
     # Each patch gets a code of three bits: 4 if any of its cells is curved, 2 if varying and 1 if anisotropic.
-    codes, kinds = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
+    codes, layouts = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
     layouts = tuple(CoefficientLayout(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
     pml = layer.pml if body.in_layer[members].any() else None
     integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, layouts, memory, bool(pml))
-    first_rows = offsets(np.array([integrand.rows(kind) for kind in layouts])[kinds])
+    first_rows = offsets(np.array([integrand.rows(layout) for layout in layouts])[layouts])
     coefficients = aligned_zeros((first_rows[-1], members.shape[1]), precision)
     masses = np.empty((1 + memory.weights, *members.shape, integrand.points), precision)
     weights = tensor_weights(degree, mesh.dimension) / length**mesh.dimension
 
     def fill(piece: slice) -> None:
-        for index in np.unique(kinds[piece]):
-            chosen = piece.start + np.flatnonzero(kinds[piece] == index)
+        for index in np.unique(layouts[piece]):
+            chosen = piece.start + np.flatnonzero(layouts[piece] == index)
             cells = members[chosen].ravel()
             padding = patches.padding[chosen].reshape(-1, 1)
             inertia, relaxing_masses, moduli = medium.sample(
@@ -101,7 +101,7 @@ def build_operator(
         )
         return np.array([*step_coefficients, *poles, *memory_constants])
 
-    stiffness = integrand, kinds, first_rows, coefficients
+    stiffness = integrand, layouts, first_rows, coefficients
     return Operator(medium.fluid, patches, teams, numbering, *stiffness, nodal, blocks, constants)
 
 
@@ -137,7 +137,7 @@ def survey_shapes(mesh: Mesh, precision: str) -> Shapes:
 
 def _pack(
     integrand: Integrand,
-    kind: CoefficientLayout,
+    layout: CoefficientLayout,
     mesh: Mesh,
     cells: Array,
     moduli: list[Array],
@@ -147,13 +147,13 @@ def _pack(
     """Return the coefficients [patch, row, lane] of patches that have the same layout. A lane holds one element."""
     uniform: list[Array] = []
     pointwise: list[Array] = []
-    if kind.curved:
+    if layout.curved:
         pointwise += [part / length for tangent in geometry.tangents(mesh, cells, integrand.degree) for part in tangent]
     else:
         shape = geometry.monomials(mesh, cells) / length
         uniform += [shape[direction, :, term, None] for direction, term in integrand.terms]
-    (pointwise if kind.varying else uniform).extend(moduli)
-    block = np.empty((patches, integrand.rows(kind), len(cells) // patches), integrand.precision)
+    (pointwise if layout.varying else uniform).extend(moduli)
+    block = np.empty((patches, integrand.rows(layout), len(cells) // patches), integrand.precision)
     row = 0
     for values, rows in [(v, 1) for v in uniform] + [(v, integrand.points) for v in pointwise]:
         block[:, row : row + rows] = values.reshape(patches, block.shape[2], -1).swapaxes(1, 2)

@@ -51,17 +51,17 @@ class Problem:
 
         A fluid's potential is in units of this times the unit of displacement.
         """
-        setting = GridContext(
+        context = GridContext(
             layer, device, precision, self.length, survey_shapes(layer.body.mesh, precision), share, identities
         )
         held_fields: Sequence[Field | None] = held.fields if held else [None] * len(media)
         max_sponge_rate = plan.max_sponge_rate if plan else np.inf
         self.fields: list[Field] = [
-            Field(setting, medium, max_sponge_rate, held_field)
+            Field(context, medium, max_sponge_rate, held_field)
             for medium, held_field in zip(media, held_fields, strict=True)
         ]
         self.coupling = self._couple(*self.fields) if len(media) == 2 else None
-        finer, levels = build_finer_levels(setting, self.fields, self.coupling, plan, held_fields) if plan else ([], [])
+        finer, levels = build_finer_levels(context, self.fields, self.coupling, plan, held_fields) if plan else ([], [])
         self.grids: list[Sequence[FieldGrid]] = [self.fields, *finer]
         """The grids of each LTS level. Level 0 has the whole fields."""
         self.levels = [Level([field.operator for field in self.fields], self.coupling), *levels]
@@ -97,7 +97,7 @@ class Problem:
         mesh = solid.mesh
         topology = self.layer.body.topology
         degree = solid.degree
-        cells, faces = np.nonzero(solid.own[:, None] & np.append(fluid.own, False)[topology.neighbours])
+        cells, faces = np.nonzero(solid.has_cell[:, None] & np.append(fluid.has_cell, False)[topology.neighbours])
         across = topology.neighbours[cells, faces]
         entities = topology.entities[:, face_columns(mesh.dimension)]
         opposite = (entities[across] == entities[cells, faces, None]).argmax(axis=1)

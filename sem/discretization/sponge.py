@@ -22,7 +22,7 @@ def sponge_lines(
     length: float,
     most_rate: float,
 ) -> list[list[SpongeLines]]:
-    """Return the sponge's lines in the cells of the mask `own`, grouped into passes.
+    """Return the sponge's lines in the cells of the mask `has_cell`, grouped into passes.
 
     No two lines of one pass share a node. `nodes_of` gives the nodes at cells and GLL points, and a line is left out
     unless all its nodes are in the mask `moving`. `most_rate` caps the damping rate, in 1/s.

@@ -97,7 +97,7 @@ class Objective:
             raise RunError(f"the gradient overflows {self.config.solver.precision}; set solver.precision: float64")
         names = self._current.shot_names or [""]
         steps = max(self._steps, default=0)
-        facts = {"ranks": self.ranks.size, "precision": self.config.solver.precision, "time_step": setup.settled.step}
+        facts = {"ranks": self.ranks.size, "precision": self.config.solver.precision, "time_step": setup.time_step.step}
         facts |= {"steps": steps, "steps_taken": sweep.work(steps), "tape_bytes": sweep.bytes}
         facts |= {"setup_seconds": self._setup_seconds + ready - began, "loop_seconds": looped - ready}
         facts["seconds"] = self._setup_seconds + time.perf_counter() - began

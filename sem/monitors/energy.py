@@ -80,7 +80,7 @@ class EnergyMonitor(Monitor):
         self,
         problem: Problem,
         backend: Backend,
-        steppings: list[FieldForcing],
+        forcings: list[FieldForcing],
         scales: Scales,
         clock: TimeAxis,
         sampling: FieldCorrection | AsStepped,
@@ -102,7 +102,7 @@ class EnergyMonitor(Monitor):
             advances = _group_advances(problem, clock) if _loses_energy(problem) else np.zeros(clock.steps + 1, int)
             self._sooner = [step - int(advances[step]) for step in self._recorded]
             if episodes := [steps for steps in find_episodes(clock, sampling, advances) if self._within(steps)]:
-                self._work = work = SourceWork(problem, backend, steppings, clock, sampling)
+                self._work = work = SourceWork(problem, backend, forcings, clock, sampling)
                 self._episodes = {work.sampled_steps(episode)[-1]: episode for episode in episodes}
                 self._sampled = {step for episode in episodes for step in work.sampled_steps(episode)}
         self._scheme = SchemeEnergy(problem, backend, scales, [*self._recorded, *self._sooner], first)

@@ -55,11 +55,11 @@ class DriftRemover(Monitor):
         self._ranks = problem.ranks
         _, first, bodies = np.unique(bodies, return_index=True, return_inverse=True)
         # Each body's anchor is a node of its first cell. Every rank but its owner reads zero there.
-        anchors = np.where(field.own[cells[first]], field.nodes(cells[first], np.zeros(1, int)), 0)
+        anchors = np.where(field.has_cell[cells[first]], field.nodes(cells[first], np.zeros(1, int)), 0)
         matrix = field.selection(anchors)
-        matrix.data *= field.own[cells[first]]
-        self._anchors = self._state.hold(Probe(matrix, np.zeros(len(anchors))))
-        is_local = field.own[cells]
+        matrix.data *= field.has_cell[cells[first]]
+        self._anchors = self._state.upload_probe(Probe(matrix, np.zeros(len(anchors))))
+        is_local = field.has_cell[cells]
         cell_nodes = field.nodes(cells[is_local])
         nodes, first = np.unique(cell_nodes, return_index=True)
         self._shift = self._state.shifter(nodes, bodies[is_local][first // cell_nodes.shape[1]])

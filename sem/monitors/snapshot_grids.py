@@ -81,14 +81,14 @@ def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
         firsts = np.full(domain.topology.entity_count, len(cells))
         for column in columns.T:
             np.minimum.at(firsts, domain.topology.entities[cells[rows], column], rows)
-        rows = rows if problem.ranks.is_root else rows[field.own[cells[rows]]]
+        rows = rows if problem.ranks.is_root else rows[field.has_cell[cells[rows]]]
         numbers = np.take_along_axis(identities.of(cells[rows]), points[rows], axis=1)
         entities = domain.topology.entities[cells[rows, None], point_columns(mesh.dimension, degree)[points[rows]]]
         new = firsts[entities] == rows[:, None]
         if problem.ranks.is_root:
             places.append(_positions(field, cells[rows], points[rows], numbers, identities.count))
             small_cells.append(count + numbers[:, corners].reshape(-1, 2**rank))
-        row, point = np.nonzero(new & field.own[cells[rows], None])
+        row, point = np.nonzero(new & field.has_cell[cells[rows], None])
         order = np.argsort(numbers[row, point], kind="stable")
         row, point = row[order], point[order]
         sites.append(_grid_sites(field, cells[rows[row]], points[rows[row], point], count + numbers[row, point]))

@@ -50,22 +50,22 @@ class SourceWork:
         self,
         problem: Problem,
         backend: Backend,
-        steppings: list[FieldForcing],
+        forcings: list[FieldForcing],
         clock: TimeAxis,
         correction: FieldCorrection,
     ) -> None:
         self._problem = problem
-        self._steppings = steppings
+        self._forcings = forcings
         self._clock = clock
         self._correction = correction
         self._factor = (clock.step / problem.length) ** 2
         self._probes = []
-        for field, state, stepping in zip(problem.fields, backend.fields, steppings, strict=True):
-            nodes = stepping.source_nodes
+        for field, state, forcing in zip(problem.fields, backend.fields, forcings, strict=True):
+            nodes = forcing.source_nodes
             values = field.selection(nodes)
             increments = sparse.diags_array(self._factor * field.operator.inverse_mass[nodes]) @ values
             probe = Probe(sparse.vstack([values, increments], format="csr"), np.repeat([0, MOMENTUM], len(nodes)))
-            self._probes.append((state, state.hold(probe)))
+            self._probes.append((state, state.upload_probe(probe)))
         self.motions: dict[int, Array] = {}
         """For each sampled step, the field's products with the nodal forces of each signal.
 
@@ -82,8 +82,8 @@ class SourceWork:
 
         def keep() -> None:
             motions = [
-                self._clock.by_signal(pending().reshape(2, -1).astype(float) @ stepping.sources)
-                for pending, stepping in zip(observed, self._steppings, strict=True)
+                self._clock.by_signal(pending().reshape(2, -1).astype(float) @ forcing.sources)
+                for pending, forcing in zip(observed, self._forcings, strict=True)
             ]
             self.motions[step] = self._problem.ranks.allreduce(np.array(motions))
 

@@ -14,7 +14,7 @@ from sem.physics.step_coefficients import StepCoefficients
 from sem.physics.tensors import Matrix, Number, Vector, chunks, dot, total
 
 
-class Past:
+class FilterStates:
     """The states of a product's filters, handed out in the order of their use.
 
     `read(n)` gives the old state number n, and `new` collects the new states in the same order.
@@ -63,18 +63,23 @@ class NodeProduct:
     Otherwise it holds the fields' dot product, and then that product through each standard linear solid's filter.
     """
 
-    def __call__(self, left: Vector, right: Vector, past: Past, gains: Vector, constants: Vector) -> Vector:
-        left, right = past.with_last(left, self.signs), past.with_last(right, self.right_signs)
+    def __call__(
+        self, left: Vector, right: Vector, filter_states: FilterStates, gains: Vector, constants: Vector
+    ) -> Vector:
+        left, right = filter_states.with_last(left, self.signs), filter_states.with_last(right, self.right_signs)
         if self.outer:
             return [a * b for a in left for b in right]
         for gain, pole in zip(gains, constants[1:], strict=False):
-            left = past.through(pml_filters.multiply, left, gain, pole, _step_coefficients(constants[0]))
+            left = filter_states.through(pml_filters.multiply, left, gain, pole, _step_coefficients(constants[0]))
         fractions = constants[1 + len(gains) :]
-        return [dot(left, right), *(dot(past.through(low_pass, left, [fraction]), right) for fraction in fractions)]
+        return [
+            dot(left, right),
+            *(dot(filter_states.through(low_pass, left, [fraction]), right) for fraction in fractions),
+        ]
 
 
 @dataclass(frozen=True)
-class SlopeProduct:
+class GradientProduct:
     """The product of the two fields' gradients at a GLL point: the virtual work per unit of each of a law's moduli.
 
     In a PML, the point's parameters are the `damping` along each reference axis. The `constants` are half the time step
@@ -91,28 +96,28 @@ class SlopeProduct:
         right: Vector,
         tangents: Matrix,
         weight: Number,
-        past: Past,
+        filter_states: FilterStates,
         damping: Vector,
         constants: Vector,
     ) -> Vector:
         """`left` and `right` are reference gradients, flattened by component and then by reference axis."""
         dimension = len(tangents)
-        left = list(past.with_last(left, self.signs))
+        left = list(filter_states.with_last(left, self.signs))
 
-        def work(tests: Vector, slopes: Vector) -> Vector:
-            return weak_form.work(law, chunks(tests, dimension), chunks(slopes, dimension), tangents, weight)
+        def work(tests: Vector, derivatives: Vector) -> Vector:
+            return weak_form.work(law, chunks(tests, dimension), chunks(derivatives, dimension), tangents, weight)
 
         if not len(damping):
             return work(left, right)
         settings = constants[1], _step_coefficients(constants[0])
         for axis, rate in enumerate(damping):
             across = [n for n in range(len(left)) if n % dimension != axis]
-            stretched = past.through(pml_filters.multiply, [left[n] for n in across], rate, *settings)
+            stretched = filter_states.through(pml_filters.multiply, [left[n] for n in across], rate, *settings)
             for n, value in zip(across, stretched, strict=True):
                 left[n] = value
         parts = [
             work(
-                past.through(pml_filters.divide, left, rate, *settings),
+                filter_states.through(pml_filters.divide, left, rate, *settings),
                 [derivative * (n % dimension == axis) for n, derivative in enumerate(right)],
             )
             for axis, rate in enumerate(damping)

@@ -4,18 +4,18 @@ from sem.physics.law import Law
 from sem.physics.tensors import Matrix, Number, Vector, chunks, cofactors, dot, total, transpose
 
 
-def flux(law: Law, slopes: Matrix, tangents: Matrix, moduli: Vector, weight: Number) -> Matrix:
+def flux(law: Law, derivatives: Matrix, tangents: Matrix, moduli: Vector, weight: Number) -> Matrix:
     """Return the weighted flux F^r = W J σ · ∇ξ^r, as [component][reference axis r].
 
     In the weak form, it multiplies the test function's derivative along the reference coordinate ξ^r. W is the
     quadrature `weight`, and J is the Jacobian determinant.
 
-    `slopes[component][reference axis]` is the field's reference gradient, and `tangents[reference axis]` is the
-    derivative of position along that axis. `slopes` may hold several fields, one after the other, each with its own
+    `derivatives[component][reference axis]` is the field's reference gradient, and `tangents[reference axis]` is the
+    derivative of position along that axis. `derivatives` may hold several fields, one after the other, each with its own
     moduli; their stresses add up.
     """
     normals, scale = _metric(tangents, weight)
-    gradient = _gradient(slopes, normals)
+    gradient = _gradient(derivatives, normals)
     if law.moduli < len(tangents) ** 2:  # fewer products than scaling the stress
         moduli = [modulus * scale for modulus in moduli]
         scale = 1.0
@@ -25,13 +25,13 @@ def flux(law: Law, slopes: Matrix, tangents: Matrix, moduli: Vector, weight: Num
     return [[dot(row, normal) for normal in normals] for row in stress]
 
 
-def work(law: Law, tests: Matrix, slopes: Matrix, tangents: Matrix, weight: Number) -> Vector:
+def work(law: Law, tests: Matrix, derivatives: Matrix, tangents: Matrix, weight: Number) -> Vector:
     """Return the virtual work W J ∇w : σ per unit of each modulus. Every law is linear in its moduli.
 
     `tests` is the reference gradient of the test function w. The other arguments are as in `flux`.
     """
     normals, scale = _metric(tangents, weight)
-    test, gradient = _gradient(tests, normals), _gradient(slopes, normals)
+    test, gradient = _gradient(tests, normals), _gradient(derivatives, normals)
     units = [[float(n == modulus) for n in range(law.moduli)] for modulus in range(law.moduli)]
     return [scale * total(list(map(dot, test, law.stress(gradient, unit)))) for unit in units]
 
@@ -42,6 +42,6 @@ def _metric(tangents: Matrix, weight: Number) -> tuple[Matrix, Number]:
     return normals, weight / dot(tangents[0], normals[0])
 
 
-def _gradient(slopes: Matrix, normals: Matrix) -> Matrix:
+def _gradient(derivatives: Matrix, normals: Matrix) -> Matrix:
     """Return the gradient in space times the Jacobian determinant J, as [component][direction]."""
-    return [[dot(derivatives, direction) for direction in transpose(normals)] for derivatives in slopes]
+    return [[dot(derivatives, direction) for direction in transpose(normals)] for derivatives in derivatives]

@@ -84,13 +84,13 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
             config, outside[0], "position", placer.why_outside(sources.spots[outside], ["the source", *names])
         )
     wanted = [source.side or ("fluid" if source.pressure else None) for source in sources.points]
-    positions, location, settled = _settle_at_sea_floor(placer, sources.spots, positions, location, wanted)
+    positions, location, time_step = _settle_at_sea_floor(placer, sources.spots, positions, location, wanted)
     wet = np.bincount(location.point, fluid[location.cell]) > 0
     sides = [
         source.side or ("fluid" if source.pressure and touches_fluid else None)
         for source, touches_fluid in zip(sources.points, wet, strict=True)
     ]
-    media = [side or settled_side for side, settled_side in zip(sides, settled, strict=True)]
+    media = [side or settled_side for side, settled_side in zip(sides, time_step, strict=True)]
     in_fluid = choose_media(location, fluid, media, complain)
     _refuse_kilometres(config, sources, in_fluid)
     return Points(positions, location, in_fluid, complain)
@@ -104,13 +104,13 @@ def _settle_at_sea_floor(
     A point's medium is its entry of `sides`, or else the one on its side of the given floor. The result is the new
     positions and location, and the medium of each point that was moved (None for the others).
     """
-    settled: list[str | None] = [None] * len(positions)
+    time_step: list[str | None] = [None] * len(positions)
     chosen = np.flatnonzero(spots.kinds != BELOW_GROUND)
     if not len(chosen) or not (floor := placer.sea_floor):
-        return positions, location, settled
+        return positions, location, time_step
     chosen = chosen[floor.is_near(positions[chosen])]
     if not len(chosen):
-        return positions, location, settled
+        return positions, location, time_step
     horizontal = positions[chosen, :-1]
     heights = positions[chosen, -1]
     meshed = floor.meshed(horizontal)
@@ -122,12 +122,12 @@ def _settle_at_sea_floor(
     # A point that happens to lie on the meshed floor needs its side too.
     astray = np.where(fluid, in_solid, ~in_solid) & (abs(heights - meshed) <= floor.mismatch(horizontal))
     if not astray.any():
-        return positions, location, settled
+        return positions, location, time_step
     positions = positions.copy()
     positions[chosen[astray], -1] = meshed[astray]
     for index, wet in zip(chosen[astray], fluid[astray], strict=True):
-        settled[index] = "fluid" if wet else "solid"
-    return positions, placer.locate(positions), settled
+        time_step[index] = "fluid" if wet else "solid"
+    return positions, placer.locate(positions), time_step
 
 
 def _refuse_just_afloat(
@@ -236,8 +236,8 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
     def complain(index: int, cause: str) -> InputError:
         return config.error(("receivers", int(spots.entries[index])), f"{names[index]} {cause}")
 
-    positions, location, settled = _settle_at_sea_floor(placer, spots, positions, location, sides)
-    media = [side or settled_side for side, settled_side in zip(sides, settled, strict=True)]
+    positions, location, time_step = _settle_at_sea_floor(placer, spots, positions, location, sides)
+    media = [side or settled_side for side, settled_side in zip(sides, time_step, strict=True)]
     points = Points(positions, location, choose_media(location, placer.domain.model.fluid, media, complain), complain)
     _refuse_just_afloat(config, placer, points, spots, sides)
     return Receivers(names[: len(stations.names) - len(dropped)], points, fibres, dropped, spots)

@@ -46,7 +46,7 @@ class Checkpointer:
         config: Config,
         problem: Problem,
         backend: Backend,
-        steppings: list[FieldForcing],
+        forcings: list[FieldForcing],
         monitors: Sequence[Monitor],
         stopping: Stopping,
         host: Host,
@@ -54,7 +54,7 @@ class Checkpointer:
         self._host, self._monitors = host, monitors
         self._problem = problem
         self._backend = backend
-        self._steppings = steppings
+        self._forcings = forcings
         self._stopping = stopping
         self._result = config.output.file if config.checkpoint.enabled else None
         self._automatic = config.checkpoint.interval == "auto"
@@ -113,8 +113,8 @@ class Checkpointer:
 
     def _upgrade_peaks(self, state: State, step: int, read: Callable[[Items], None]) -> None:
         """Fill the peak history's frame for `step` from format 1, which stores only the last increments of u."""
-        index = len(self._steppings) - 1
-        history = self._steppings[-1].peak_history
+        index = len(self._forcings) - 1
+        history = self._forcings[-1].peak_history
         if len(history.nodes):
             frame = state[index, "history"][:, step % history.frames]
             frame[:, 0] = state[index, "u"][history.nodes, 0]
@@ -172,7 +172,7 @@ class Checkpointer:
         """The global number of each item of the state, which is the same on any device and any number of ranks."""
         problem = self._problem
         keys = State()
-        for index, (field, forcing) in enumerate(zip(problem.fields, self._steppings, strict=True)):
+        for index, (field, forcing) in enumerate(zip(problem.fields, self._forcings, strict=True)):
             nodes = field.identities
             patches = field.operator.patches
             keys[index, "u"] = keys[index, "q"] = nodes

@@ -94,7 +94,7 @@ def _seconds_per_step(simulation: PreparedShot) -> float:
         backend.fields[-1].products()()  # waits for the device
         return max(simulation.ranks.allgather(time.perf_counter() - began))
 
-    backend.rest()
+    backend.zero()
     one = min(timed(1), timed(1))
     steps = 4
     while (seconds := timed(1 + steps)) < max(TIMING_SECONDS, 2 * one):

@@ -51,7 +51,7 @@ class PreparedShot:
         self.domain = setup.domain
         self.layer = setup.layer
         self.problem = setup.problem
-        self.limit = setup.settled.limit
+        self.limit = setup.time_step.limit
         self.config = shot.config
         self.receivers = shot.receivers
         self.resolution = shot.resolution
@@ -63,7 +63,7 @@ class PreparedShot:
         config = shot.config
         problem = setup.problem
         receivers = shot.receivers
-        step = setup.settled.step
+        step = setup.time_step.step
 
         self.views = [snapshot_view(config, index, problem) for index in range(len(config.output.snapshots))]
         self.peak_view = surface_view(config, problem) if config.output.peak_motion else None
@@ -103,7 +103,7 @@ class PreparedShot:
         if self.peak_view:
             tracked[-1] = self.peak_schedule.history(np.asarray(self.peak_view.sites[-1].nodes))
         bound = 1e4 * self.clock.steps**2
-        self.steppings = [
+        self.forcings = [
             FieldForcing(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
             for field, load, probe, peaks in zip(problem.fields, loads, self.reading.probes, tracked, strict=True)
         ]
@@ -113,7 +113,7 @@ class PreparedShot:
     def _map_bytes(self) -> int:
         """Return the value of `map_bytes`, and refuse snapshots whose unfinished sums would not fit on the device."""
         config = self.config
-        history = self.steppings[-1].peak_history
+        history = self.forcings[-1].peak_history
         point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
         total = 2 * history.frames * len(history.nodes) * point_bytes
         for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):

@@ -66,7 +66,7 @@ class RestartState:
             if not (old == value if isinstance(value, str) else math.isclose(value, float(old), rel_tol=CLOSE)):
                 raise refusal(self.path, f"the {name.removesuffix('_digest')} has changed")
 
-    def settled(self, numbers: Array) -> TimeStep:
+    def time_step(self, numbers: Array) -> TimeStep:
         """Return the stored time step, after checking the `numbers` from `layer_numbers` against the checkpoint's."""
         assert self.checkpoint
         self.check_close("layer", numbers, "the absorbing layer or the band of Q has changed, as other shots have")

@@ -63,11 +63,11 @@ class Run:
         ranks = self._ranks
         backend = simulation.backend
         step_coefficients = StepCoefficients.stepping(self._clock.step / simulation.problem.length)
-        backend.rest()
-        backend.prepare(simulation.steppings, step_coefficients, simulation.pace.chunk)
+        backend.zero()
+        backend.prepare(simulation.forcings, step_coefficients, simulation.pace.chunk)
         monitors = self._make_monitors()
         checkpointer = Checkpointer(
-            self._config, simulation.problem, backend, simulation.steppings, monitors, self._stopping, self
+            self._config, simulation.problem, backend, simulation.forcings, monitors, self._stopping, self
         )
         with files.writing(path), files.claim(path if ranks.is_root else None):
             if path and self._manifest:
@@ -108,7 +108,7 @@ class Run:
         stored = self._manifest.arrays if self._manifest else {}
         if stored:
             pairs = zip(backend.fields, simulation.reading.probes, strict=True)
-            recorder.resume([field.observe(field.hold(probe))() for field, probe in pairs], stored)
+            recorder.resume([field.observe(field.upload_probe(probe))() for field, probe in pairs], stored)
 
         def record(samples: list[Array], steps: int) -> None:
             traces = recorder.record(samples)
@@ -167,7 +167,7 @@ class Run:
         if first_format := self._clock.first_format:
             counts["first_format_step"] = np.array(first_format.step)
         return (
-            setup.settled.arrays()
+            setup.time_step.arrays()
             | self._recorder.state()
             | counts
             | {"layer": setup.layer_numbers, "sources": self._sources}
@@ -206,9 +206,9 @@ class Run:
         self._into_result: list[EnergyMonitor | PeakMonitor] = []
         if interval := output.energy_interval:
             timing = clock, simulation.field_sampling(1), interval, first
-            self._into_result.append(EnergyMonitor(problem, backend, simulation.steppings, scales, *timing))
+            self._into_result.append(EnergyMonitor(problem, backend, simulation.forcings, scales, *timing))
         if ground := simulation.peak_view:
             antiplane = self._config.polarization == "sh"
-            history = simulation.steppings[-1].peak_history
+            history = simulation.forcings[-1].peak_history
             self._into_result.append(PeakMonitor(backend, ground, scales, simulation.peak_schedule, history, antiplane))
         return [DriftRemover(problem, backend, clock), *self._snapshots, *self._into_result]

@@ -27,7 +27,7 @@ from sem.placement.shot import PlacedShot
 from sem.runtime.capacity import refuse_too_large, work_weights
 from sem.runtime.lts_planning import plan_levels
 from sem.runtime.restart import RestartState, domain_numbers, layer_numbers
-from sem.timestepping.cfl_limit import SAFETY, StepTooLongError, TimeStep, settle_step, still_stable, tune
+from sem.timestepping.cfl_limit import SAFETY, StepTooLongError, TimeStep, choose_time_step, still_stable, tune
 
 MIN_GAIN = 1.05
 """Under `auto`, LTS levels whose measured limits give less speed-up than this are given up and the operator rebuilt."""
@@ -56,7 +56,7 @@ class Setup:
         If an `earlier` run has a checkpoint, its time step is kept. Whatever is unchanged is reused from the set-up
         `like`. A given `domain` replaces the configuration's.
 
-        With `hold`, even what a new model or new sources would change is kept from `like` while it is adequate: the
+        With `upload_probe`, even what a new model or new sources would change is kept from `like` while it is adequate: the
         mesh, the frequency band, the absorbing layer, the LTS levels and the step. Then the traces are smooth functions
         of the model.
         """
@@ -92,8 +92,8 @@ class Setup:
             for points in *shot.forcing.points, shot.receivers.points:
                 points.keep_out_of(self.layer)
         self.held = bool(hold and like and self._hold(like))
-        if settled := [run.settled(self.layer_numbers) for run in earlier if run.checkpoint]:
-            self._adopt(settled[0])
+        if time_step := [run.time_step(self.layer_numbers) for run in earlier if run.checkpoint]:
+            self._adopt(time_step[0])
         elif not self.held:
             self._settle(shots, None if hold else like)
         self.seconds = time.perf_counter() - began
@@ -102,12 +102,12 @@ class Setup:
         self._band, self.layer, self._media = band, layer, list_media(self.domain.model, band)
         self.layer_numbers = layer_numbers(layer, self._media)
 
-    def _adopt(self, settled: TimeStep, held: Problem | None = None) -> None:
+    def _adopt(self, time_step: TimeStep, held: Problem | None = None) -> None:
         """Build the operator for a time step and LTS levels that were chosen earlier."""
-        self._first_plan: LtsPlan | None = settled.plan
-        self._build(settled.plan, held)
-        self.settled: TimeStep = settled
-        tune(self.problem, self.backend, settled)
+        self._first_plan: LtsPlan | None = time_step.plan
+        self._build(time_step.plan, held)
+        self.time_step: TimeStep = time_step
+        tune(self.problem, self.backend, time_step)
 
     def _hold(self, like: "Setup") -> bool:
         """Try to keep the band, layer, levels and step of `like`, and return whether they are adequate."""
@@ -123,8 +123,8 @@ class Setup:
             return False
         self._design(like._band, like.layer)
         if [medium.memory for medium in self._media] == [medium.memory for medium in like._media]:
-            self._adopt(like.settled, like.problem)
-            if still_stable(self.problem, self.backend, like.settled):
+            self._adopt(like.time_step, like.problem)
+            if still_stable(self.problem, self.backend, like.time_step):
                 return True
             del self.problem, self.backend
         self._design(*new_design)
@@ -134,13 +134,13 @@ class Setup:
     def gain(self) -> float:
         """The expected speed-up from local time stepping."""
         plan = self.problem.plan
-        settled = self.settled
-        return settled.step / (SAFETY * settled.limit.without_levels) / plan.work if plan else 1.0
+        time_step = self.time_step
+        return time_step.step / (SAFETY * time_step.limit.without_levels) / plan.work if plan else 1.0
 
     def another_backend(self) -> Backend:
         """Return another back end with the same operator, for a shot that runs at the same time as others."""
         backend = self.problem.load(self.config.solver.assembly)
-        tune(self.problem, backend, self.settled)
+        tune(self.problem, backend, self.time_step)
         return backend
 
     def _settle(self, shots: Sequence[PlacedShot], like: "Setup | None") -> None:
@@ -150,7 +150,7 @@ class Setup:
         if like and self._serves(like):
             self.problem: Problem = like.problem
             self.backend: Backend = like.backend
-            self.settled = like.settled
+            self.time_step = like.time_step
             return
         try:
             self._measure(plan)
@@ -178,7 +178,7 @@ class Setup:
 
     def _measure(self, plan: LtsPlan | None) -> None:
         self._build(plan)
-        self.settled = settle_step(self.config, self.problem, self.backend)
+        self.time_step = choose_time_step(self.config, self.problem, self.backend)
 
     def _build(self, plan: LtsPlan | None, held: Problem | None = None) -> None:
         """Partition the mesh, check that the run fits in memory, and build the operator on the device."""

@@ -50,7 +50,7 @@ class Integrand:
 
     The others are zero, and drop out in tracing.
     """
-    kinds: tuple[CoefficientLayout, ...]
+    layouts: tuple[CoefficientLayout, ...]
     """The layouts that the field's patches have."""
     memory: Memory = LOSSLESS
     pml: bool = False
@@ -80,21 +80,21 @@ class Integrand:
         """The number of the PML's memory variables for each GLL point and outward axis."""
         return self.pml * (self.inputs + self.components * (self.dimension - 1))
 
-    def moduli(self, kind: CoefficientLayout) -> int:
+    def moduli(self, layout: CoefficientLayout) -> int:
         """Return the number of moduli at one point: the law's, for u and for each memory field that elements read."""
-        return kind.law.moduli * (1 + self.memory.rank)
+        return layout.law.moduli * (1 + self.memory.rank)
 
-    def uniform_count(self, kind: CoefficientLayout) -> int:
+    def uniform_count(self, layout: CoefficientLayout) -> int:
         """Return the number of coefficients that are stored once for an element."""
-        return len(self.terms) * (not kind.curved) + self.moduli(kind) * (not kind.varying)
+        return len(self.terms) * (not layout.curved) + self.moduli(layout) * (not layout.varying)
 
-    def pointwise_count(self, kind: CoefficientLayout) -> int:
+    def pointwise_count(self, layout: CoefficientLayout) -> int:
         """Return the number of coefficients that are stored at each GLL point."""
-        return self.dimension**2 * kind.curved + self.moduli(kind) * kind.varying
+        return self.dimension**2 * layout.curved + self.moduli(layout) * layout.varying
 
-    def rows(self, kind: CoefficientLayout) -> int:
+    def rows(self, layout: CoefficientLayout) -> int:
         """Return the number of all coefficients of one element."""
-        return self.uniform_count(kind) + self.pointwise_count(kind) * self.points
+        return self.uniform_count(layout) + self.pointwise_count(layout) * self.points
 
     def column_table(self) -> Array:
         """Return a row for each column of GLL points along an element's last reference axis.
@@ -114,36 +114,46 @@ class Integrand:
         return _apply_antisymmetric(-derivative_matrix(self.degree).T, line)
 
     def flux(
-        self, kind: CoefficientLayout, slopes: Matrix, uniform: Reader, pointwise: Reader, place: Vector, weight: Number
+        self,
+        layout: CoefficientLayout,
+        derivatives: Matrix,
+        uniform: Reader,
+        pointwise: Reader,
+        place: Vector,
+        weight: Number,
     ) -> Matrix:
         """Return the weighted flux F = W J σ · ∇ξ [component][reference axis] at one GLL point.
 
-        `slopes` is the reference gradient ∂u/∂ξ [component][reference axis]. `place` holds the point's reference
+        `derivatives` is the reference gradient ∂u/∂ξ [component][reference axis]. `place` holds the point's reference
         coordinates, and `weight` is its quadrature weight W.
         """
-        read, count = (pointwise, self.pointwise_count(kind)) if kind.varying else (uniform, self.uniform_count(kind))
-        tangents = self.tangents(kind, uniform, pointwise, place)
-        return weak_form.flux(kind.law, slopes, tangents, _read(read, count, count - self.moduli(kind)), weight)
+        read, count = (
+            (pointwise, self.pointwise_count(layout)) if layout.varying else (uniform, self.uniform_count(layout))
+        )
+        tangents = self.tangents(layout, uniform, pointwise, place)
+        return weak_form.flux(
+            layout.law, derivatives, tangents, _read(read, count, count - self.moduli(layout)), weight
+        )
 
-    def tangents(self, kind: CoefficientLayout, uniform: Reader, pointwise: Reader, place: Vector) -> Matrix:
+    def tangents(self, layout: CoefficientLayout, uniform: Reader, pointwise: Reader, place: Vector) -> Matrix:
         """Return ∂x/∂ξ [reference axis][direction] at the GLL point with the reference coordinates `place`."""
         axes = range(self.dimension)
-        if kind.curved:
+        if layout.curved:
             return chunks(_read(pointwise, self.dimension**2), self.dimension)
         shape = dict(zip(self.terms, _read(uniform, len(self.terms)), strict=True))
         return [[_tangent(shape, direction, axis, place) for direction in axes] for axis in axes]
 
     def before_flux(
-        self, slopes: Vector, damping: Number, state: Reader, constant: Reader
+        self, derivatives: Vector, damping: Number, state: Reader, constant: Reader
     ) -> tuple[Vector, dict[int, Number]]:
         """Divide the derivatives along an outward axis of a PML by that axis's stretching factor.
 
         Return the new derivatives, and the memory variables to store, by index.
         """
-        slopes, states = pml_filters.divide(
-            slopes, _read(state, self.inputs), damping, *shift_and_coefficients(constant)
+        derivatives, states = pml_filters.divide(
+            derivatives, _read(state, self.inputs), damping, *shift_and_coefficients(constant)
         )
-        return slopes, dict(enumerate(states))
+        return derivatives, dict(enumerate(states))
 
     def after_flux(
         self, across: Vector, damping: Number, state: Reader, constant: Reader

@@ -191,7 +191,7 @@ def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
     order, dimension = mesh.order, mesh.dimension
     nodes, origins = local_nodes(mesh, cell)
     reference = np.full(targets.shape, np.nan)
-    settled = np.zeros(len(cell), bool)
+    time_step = np.zeros(len(cell), bool)
     pair = np.arange(len(cell))
     middle = np.zeros(targets.shape)
     half = np.ones(targets.shape)
@@ -210,8 +210,8 @@ def _search_by_halving(mesh: Mesh, cell: Array, targets: Array) -> Array:
         solution, doubtful = _invert(mesh, cell[pair], targets[pair], middle)
         hit = ~np.isnan(solution[:, 0])
         reference[pair[hit]] = solution[hit]
-        settled[pair[~doubtful]] = True
-        going = ~settled[pair]
+        time_step[pair[~doubtful]] = True
+        going = ~time_step[pair]
         if not going.any():
             break
         pair = pair[going]

@@ -4,7 +4,7 @@ Each entity, which is a vertex, an edge, a face or an interior, owns a run of co
 
 A *team* is the run of patches that one worker steps through in order: a single patch on a GPU, or one thread's range on
 a CPU. A node that only one team touches is *inner*, and is advanced as soon as its last patch is done. The others are
-*shared* nodes (`skin` in names), which wait for every team. So do the *damped* nodes, on absorbing faces. The inner
+*shared* nodes, which wait for every team. So do the *damped* nodes, on absorbing faces. The inner
 nodes come first, in the order of their last patches, then the shared nodes, and then the damped ones.
 """
 
@@ -55,7 +55,7 @@ class Numbering:
     """The node of each GLL point, as an array [patch, lane, GLL point]."""
 
     @property
-    def skin_start(self) -> int:
+    def shared_start(self) -> int:
         """The first shared node."""
         return int(self.inner_starts[-1])
 

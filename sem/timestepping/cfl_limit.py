@@ -88,7 +88,7 @@ class StepTooLongError(InputError):
     pass
 
 
-def settle_step(config: Config, problem: Problem, backend: Backend) -> TimeStep:
+def choose_time_step(config: Config, problem: Problem, backend: Backend) -> TimeStep:
     """Choose the automatic step, or check that the given one is stable. The back end's LTS levels are tuned too."""
     given = None if config.time.step == "auto" else config.time.step
     plan = problem.plan
@@ -108,15 +108,15 @@ def settle_step(config: Config, problem: Problem, backend: Backend) -> TimeStep:
     return TimeStep(given or min(limit.automatic, plan.step if plan else math.inf), limit, plan, factors)
 
 
-def tune(problem: Problem, backend: Backend, settled: TimeStep) -> None:
-    """Put the LTS levels of a new problem and back end in the state in which `settle_step` left them."""
-    while len(backend.levels) > 1 + len(settled.factors):
+def tune(problem: Problem, backend: Backend, time_step: TimeStep) -> None:
+    """Put the LTS levels of a new problem and back end in the state in which `choose_time_step` left them."""
+    while len(backend.levels) > 1 + len(time_step.factors):
         _drop_finest(problem, backend)
-    for level, factor in enumerate(settled.factors, 1):
+    for level, factor in enumerate(time_step.factors, 1):
         _tune_level(problem, backend, level, factor)
 
 
-def still_stable(problem: Problem, backend: Backend, settled: TimeStep) -> bool:
+def still_stable(problem: Problem, backend: Backend, time_step: TimeStep) -> bool:
     """Return whether a step and LTS levels that were chosen for another model are stable in this one.
 
     The back end must already be tuned to them.
@@ -124,9 +124,9 @@ def still_stable(problem: Problem, backend: Backend, settled: TimeStep) -> bool:
     return (
         all(
             factor <= (1 + DEEPEST_CUT) / 2 * find_step_limit(problem, backend, level=level).seconds ** 2 / 4
-            for level, factor in reversed(list(enumerate(settled.factors, 1)))
+            for level, factor in reversed(list(enumerate(time_step.factors, 1)))
         )
-        and settled.step <= CLOSEST_HELD * find_step_limit(problem, backend, settled.step).seconds
+        and time_step.step <= CLOSEST_HELD * find_step_limit(problem, backend, time_step.step).seconds
     )
 
 
@@ -191,11 +191,11 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
 
     # Give a random momentum to each vertex and to one point inside each cell. These are chosen through the mesh, so
     # that all devices and ranks start alike.
-    backend.rest(level)
+    backend.zero(level)
     kicked = []
     largest = 0.0
     for field, state in fields:
-        cells = np.flatnonzero(field.own)
+        cells = np.flatnonzero(field.has_cell)
         vertex_nodes = np.full(len(mesh.points), -1)
         vertex_nodes[mesh.corners[cells]] = field.nodes(cells[:, None], corner_points(mesh.dimension, size))
         inner_indices = random.integers(1, size - 1, (len(mesh.cells), mesh.dimension), np.int8)[cells]
@@ -203,7 +203,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         nodes = np.concatenate([inside, vertex_nodes[vertex_nodes >= 0]])
         inverse_mass = field.operator.inverse_mass[nodes, None].astype(float)
         root_masses = np.divide(1, np.sqrt(inverse_mass), out=np.zeros_like(inverse_mass), where=inverse_mass > 0)
-        places = np.concatenate([field.own, vertex_nodes >= 0])
+        places = np.concatenate([field.has_cell, vertex_nodes >= 0])
         kicks = random.random((len(places), field.medium.components), np.float32)[places] - 0.5
         state.set_momentum(nodes, kicks * root_masses * math.sqrt(12 / weight(field)))
         kicked.append((nodes, root_masses, places))
@@ -243,7 +243,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
 
     energy = np.zeros(len(mesh.cells) + len(mesh.points))
     for (field, state), (nodes, root_masses, places) in zip(fields, kicked, strict=True):
-        motion = state.observe(state.hold(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
+        motion = state.observe(state.upload_probe(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
         energy[places] += weight(field) * ((motion * root_masses) ** 2).sum(axis=1)
     energy = energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1)
     cell = max(problem.ranks.allgather((energy.max(), energy.argmax())))[1]

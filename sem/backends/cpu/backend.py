@@ -141,12 +141,12 @@ class CpuBackend(BaseBackend):
         self._run(level, step_coefficients, False, np.zeros((count, 0)))
 
     def prepare(
-        self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
+        self, forcings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
     ) -> None:
         self._level_coefficients[0] = step_coefficients
-        for field, forcing in zip(self.fields, steppings, strict=True):
+        for field, forcing in zip(self.fields, forcings, strict=True):
             field.prepare(forcing)
-        for fields, (nodes, sources) in zip(self.levels[1:], steppings[0].finer_sources, strict=False):
+        for fields, (nodes, sources) in zip(self.levels[1:], forcings[0].finer_sources, strict=False):
             fields[0].prepare(replace(IDLE, source_nodes=nodes, sources=sources))
 
     def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:

@@ -19,8 +19,8 @@ from sem.backends.cpu import denormals, lanes
 from sem.backends.cpu.denormals import FLUSH, change_float_mode
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors
 from sem.backends.interface import Operator
-from sem.backends.tapes import Scan
-from sem.backends.tracing import ScanText, scan_text
+from sem.backends.tapes import Correlation
+from sem.backends.tracing import CorrelationText, correlation_text
 from sem.compiling import compiled
 from sem.mesh.basis import tensor_weights
 from sem.space.geometry import grid_points
@@ -31,7 +31,7 @@ NODE_VECTORS = 32
 _functions: dict[str, Any] = {}
 
 
-class ScanArrays(NamedTuple):
+class CorrelationArrays(NamedTuple):
     """The arrays of the correlation kernel. A group is a patch or a run of nodes, and a turn is one pair of frames."""
 
     nodes: Array
@@ -53,36 +53,38 @@ class ScanArrays(NamedTuple):
     """Scratch space, used as [thread, point, input, (value, derivative along each axis), lane]."""
 
 
-class CpuScanner:
-    def __init__(self, scan: Scan, operator: Operator, threads: int) -> None:
+class CpuCorrelator:
+    def __init__(self, correlation: Correlation, operator: Operator, threads: int) -> None:
         integrand = operator.integrand
         width = operator.patches.members.shape[1]
-        self._scan = scan
+        self._correlation = correlation
         real = integrand.precision
-        self._text = text = scan_text(integrand, scan)
-        if scan.kind:
-            nodes = operator.numbering.ibool[scan.items].swapaxes(1, 2)
-            parameters = scan.parameters.swapaxes(2, 3)
+        self._text = text = correlation_text(integrand, correlation)
+        if correlation.layout:
+            nodes = operator.numbering.ibool[correlation.items].swapaxes(1, 2)
+            parameters = correlation.parameters.swapaxes(2, 3)
         else:
-            spare = -len(scan.items) % (NODE_VECTORS * width)
-            nodes = np.pad(scan.items, (0, spare), "edge").reshape(-1, NODE_VECTORS, width)
-            parameters = np.pad(scan.parameters, ((0, 0), (0, spare))).reshape(len(scan.parameters), *nodes.shape)
+            spare = -len(correlation.items) % (NODE_VECTORS * width)
+            nodes = np.pad(correlation.items, (0, spare), "edge").reshape(-1, NODE_VECTORS, width)
+            parameters = np.pad(correlation.parameters, ((0, 0), (0, spare))).reshape(
+                len(correlation.parameters), *nodes.shape
+            )
         groups, points, _ = nodes.shape
         shape = (integrand.dimension, integrand.degree)
         self._shares = np.linspace(0, groups, min(threads, groups) + 1, dtype=int).tolist()
-        self._arrays = ScanArrays(
+        self._arrays = CorrelationArrays(
             np.ascontiguousarray(nodes, np.int32),
             np.ascontiguousarray(np.moveaxis(parameters, 0, 2), real),
             aligned_zeros((groups, points, text.sums + text.filters, width), real),
-            operator.first_rows[scan.items] if scan.kind else np.zeros(groups, np.int64),
+            operator.first_rows[correlation.items] if correlation.layout else np.zeros(groups, np.int64),
             operator.coefficients,
             np.column_stack([grid_points(*shape), tensor_weights(*shape[::-1])]).astype(real),
-            scan.constants.astype(real),
+            correlation.constants.astype(real),
             np.zeros(0),
             np.zeros(0),
             aligned_zeros((threads, _work_length(integrand), width), real),
         )
-        self._function = _compile(integrand, scan, text, width).ctypes
+        self._function = _compile(integrand, correlation, text, width).ctypes
 
     def forget(self) -> None:
         self._arrays.states[:, :, self._text.sums :] = 0
@@ -91,13 +93,15 @@ class CpuScanner:
         self._arrays.states[...] *= factor
 
     def add(self, left: Array, right: Array, steps: int, right_step: int, scale: float) -> None:
-        scan = self._scan
+        correlation = self._correlation
         step = np.arange(steps)[:, None]
         frames = [
             tape.ctypes.data + tape.strides[0] * places + tape.strides[1] * frame_indices
-            for tape, places, frame_indices in zip((left, right), (step, right_step - step), scan.pairs.T, strict=True)
+            for tape, places, frame_indices in zip(
+                (left, right), (step, right_step - step), correlation.pairs.T, strict=True
+            )
         ]
-        weights = np.tile(scale * scan.weights, steps).astype(self._arrays.states.dtype)
+        weights = np.tile(scale * correlation.weights, steps).astype(self._arrays.states.dtype)
         arrays = self._arrays._replace(frames=np.stack(frames, axis=-1).astype(np.int64), weights=weights)
         addresses = np.array([array.ctypes.data for array in arrays], np.int64)
         run = partial(self._function, addresses.ctypes.data, len(weights))
@@ -109,7 +113,11 @@ class CpuScanner:
 
     def sums(self) -> Array:
         sums = np.moveaxis(self._arrays.states[:, :, : self._text.sums], 2, 0)
-        return sums.swapaxes(2, 3) if self._scan.kind else sums.reshape(len(sums), -1)[:, : len(self._scan.items)]
+        return (
+            sums.swapaxes(2, 3)
+            if self._correlation.layout
+            else sums.reshape(len(sums), -1)[:, : len(self._correlation.items)]
+        )
 
 
 def _work_length(integrand: Integrand) -> int:
@@ -117,41 +125,49 @@ def _work_length(integrand: Integrand) -> int:
     return 2 * integrand.components * (1 + integrand.dimension) * integrand.points + 1024
 
 
-def _compile(integrand: Integrand, scan: Scan, text: ScanText, width: int) -> Any:
-    """Compile a C function of (addresses of `ScanArrays`, turns, thread, first group, last group + 1)."""
+def _compile(integrand: Integrand, correlation: Correlation, text: CorrelationText, width: int) -> Any:
+    """Compile a C function of (addresses of `CorrelationArrays`, turns, thread, first group, last group + 1)."""
 
     def typed(typing: Any, addresses: Any, turns: Any, thread: Any, group: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
             vectors = Vectors(builder, integrand.precision, width, integrand.components)
             table = builder.inttoptr(arguments[0], BYTES)
-            data = {name: builder.load(vectors.at(table, BYTES, n)) for n, name in enumerate(ScanArrays._fields)}
-            _emit(integrand, scan, text, vectors, data, *arguments[1:])
+            data = {name: builder.load(vectors.at(table, BYTES, n)) for n, name in enumerate(CorrelationArrays._fields)}
+            _emit(integrand, correlation, text, vectors, data, *arguments[1:])
 
         return numba.void(*[numba.int64] * 4), generate
 
     sources = [Path(str(module.__file__)).read_text(encoding="utf-8") for module in (lanes, denormals)]
     shape = integrand.dimension, integrand.degree, integrand.precision, integrand.components, width
-    variant = repr([sources, text, shape, len(scan.parameters), scan.kind and integrand.uniform_count(scan.kind)])
+    variant = repr(
+        [
+            sources,
+            text,
+            shape,
+            len(correlation.parameters),
+            correlation.layout and integrand.uniform_count(correlation.layout),
+        ]
+    )
     if variant not in _functions:
         function = FunctionType(_run_groups.__code__, globals() | {"_scan_group": intrinsic(typed)})
         _functions[variant] = compiled(function, variant=variant, signature=numba.void(*[numba.int64] * 5))
     return _functions[variant]
 
 
-_scan_group: Any = None
+_correlate_group: Any = None
 
 
 def _run_groups(addresses: int, turns: int, thread: int, start: int, stop: int) -> None:
     mode = change_float_mode(-1, FLUSH)
     for group in range(start, stop):
-        _scan_group(addresses, turns, thread, group)
+        _correlate_group(addresses, turns, thread, group)
     change_float_mode(0, mode)
 
 
 def _emit(
     integrand: Integrand,
-    scan: Scan,
-    text: ScanText,
+    correlation: Correlation,
+    text: CorrelationText,
     vectors: Vectors,
     data: dict[str, Value],
     turns: Value,
@@ -161,7 +177,7 @@ def _emit(
     builder = vectors.builder
     size = integrand.size
     axes = range(integrand.dimension)
-    points = integrand.points if scan.kind else NODE_VECTORS
+    points = integrand.points if correlation.layout else NODE_VECTORS
     per_input = 1 + integrand.dimension
     per_point = 2 * integrand.components * per_input
     rows = text.sums + text.filters
@@ -173,8 +189,8 @@ def _emit(
         start = vectors.at(data[name], vectors.scalar, row, length)
         return lambda n: vectors.broadcast(builder.load(vectors.at(start, vectors.scalar, n)))
 
-    def own(name: str, kind: ir.Type, point: Value, length: int) -> Value:
-        return vectors.at(vectors.at(data[name], kind, group, points * length), kind, point, length)
+    def has_cell(name: str, layout: ir.Type, point: Value, length: int) -> Value:
+        return vectors.at(vectors.at(data[name], layout, group, points * length), layout, point, length)
 
     def frames(turn: Value) -> list[Value]:
         return [builder.load(vectors.at(vectors.at(data["frames"], BYTES, turn, 2), BYTES, side)) for side in (0, 1)]
@@ -206,21 +222,21 @@ def _emit(
         following = builder.add(turn, INT64(1))
         nodes = own("nodes", INT32, point, vectors.width)
         for frame in frames(builder.select(builder.icmp_signed("<", following, turns), following, turn)):
-            for lane in range(0, vectors.width, 1 if scan.kind else 4):
+            for lane in range(0, vectors.width, 1 if correlation.layout else 4):
                 vectors.prefetch(vectors.at(frame, vectors.record, vectors.index(nodes, lane)))
 
     with cgutils.for_range(builder, turns) as loop:
-        if scan.kind:
+        if correlation.layout:
             find_slopes(loop.index)
         weight = scalars("weights", loop.index)(0)
         with vectors.loop(points) as point:
             prefetch(loop.index, point)
-            if scan.kind:
+            if correlation.layout:
                 base = vectors.at(work, vectors.vector, point, per_point)
                 values = [vectors.load(base, n + 1 + axis) for n in range(0, per_point, per_input) for axis in axes]
                 pointwise = vectors.at(uniform, vectors.vector, point)
                 table = scalars("points", point, per_input)
-                skipped = integrand.uniform_count(scan.kind)
+                skipped = integrand.uniform_count(correlation.layout)
                 stored: Any = (
                     partial(vectors.load, uniform),
                     lambda n: vectors.load(pointwise, skipped + n * points),
@@ -231,13 +247,13 @@ def _emit(
                 values = gather(loop.index, point)
                 stored = None
             states = own("states", vectors.vector, point, rows)
-            terms, filters = scan.evaluate(
+            terms, filters = correlation.evaluate(
                 integrand,
                 values[: len(values) // 2],
                 values[len(values) // 2 :],
                 stored,
                 lambda n: vectors.load(states, text.sums + n),
-                partial(vectors.load, own("parameters", vectors.vector, point, len(scan.parameters))),
+                partial(vectors.load, own("parameters", vectors.vector, point, len(correlation.parameters))),
                 scalars("constants"),
             )
             sums = [vectors.load(states, n) + weight * term for n, term in enumerate(terms)]

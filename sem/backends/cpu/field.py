@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from sem.arrays import Array, aligned_zeros, in_pieces, offsets
 from sem.backends.base import StateArray
 from sem.backends.cpu import skeleton
-from sem.backends.cpu.correlation import CpuScanner
+from sem.backends.cpu.correlation import CpuCorrelator
 from sem.backends.cpu.halo import CpuHaloExchange
 from sem.backends.cpu.lanes import record_length
 from sem.backends.cpu.loop import (
@@ -34,7 +34,7 @@ from sem.backends.cpu.sponge import bundle_lines
 from sem.backends.cpu.threads import run
 from sem.backends.cpu.transfers import Transfer, transfer_function
 from sem.backends.interface import NO_PEAKS, FieldForcing, Operator, Pending, Probe
-from sem.backends.tapes import Scan
+from sem.backends.tapes import Correlation
 from sem.compiling import compiled
 from sem.physics.step_coefficients import StepCoefficients
 from sem.space.numbering import ALIGNMENT, Numbering
@@ -81,7 +81,7 @@ class CpuField:
             self._u,
             self._q,
             ibool,
-            operator.kinds.astype(np.int64),
+            operator.layouts.astype(np.int64),
             operator.first_rows,
             operator.coefficients,
             numbering.inner_starts,
@@ -103,7 +103,7 @@ class CpuField:
         self._exchange, self._first_waiting = None, self._team_starts[1:]
         if halo := operator.halo:
             read = self._u[: 1 + integrand.memory.rank]
-            self._exchange = CpuHaloExchange(halo, read, self._components, numbering.skin_start, self._ghost_starts)
+            self._exchange = CpuHaloExchange(halo, read, self._components, numbering.shared_start, self._ghost_starts)
             self._first_waiting = self._first_waiting - np.bincount(operator.teams, halo.waits).astype(np.int64)
         self._to_finer: Transfer | None = None
         self.finer_factor = 1.0
@@ -206,7 +206,7 @@ class CpuField:
 
         return shift
 
-    def hold(self, probe: Probe) -> tuple[SparseRows, Array]:
+    def upload_probe(self, probe: Probe) -> tuple[SparseRows, Array]:
         return sparse_rows(probe.matrix, self._dtype), probe.slots.astype(np.int8)
 
     def observe(self, held: tuple[SparseRows, Array]) -> Pending:
@@ -233,8 +233,8 @@ class CpuField:
     def tape_reader(self, frame: int, nodes: Array) -> Callable[[int, int], Pending]:
         return lambda start, stop: self.tape[start:stop, frame, nodes, : self._components].view
 
-    def scanner(self, scan: Scan) -> CpuScanner:
-        return CpuScanner(scan, self._operator, len(self._team_starts) - 1)
+    def correlator(self, correlation: Correlation) -> CpuCorrelator:
+        return CpuCorrelator(correlation, self._operator, len(self._team_starts) - 1)
 
     def loop(
         self,
@@ -261,7 +261,7 @@ class CpuField:
 
     def _adopt(self, finer: "CpuField", nodes: Array) -> tuple[int, Array]:
         """Link a finer field to this one. Return the transfer function's address, and the addresses that it takes."""
-        sizes = np.array([finer._numbering.skin_start, self._numbering.skin_start, len(self._q)], np.int64)
+        sizes = np.array([finer._numbering.shared_start, self._numbering.shared_start, len(self._q)], np.int64)
         self._to_finer = Transfer(
             *(nodes.astype(np.int32), finer._u, finer._q, np.zeros_like(finer._q[: len(nodes)]), finer._ghost_starts),
             *(self._u, self._q, self._arrays.nodal, self._ghost_starts, sizes, np.zeros(1 + len(self._u), self._dtype)),
@@ -273,7 +273,7 @@ class CpuField:
     def update_ghosts(self) -> None:
         """Copy u from each shared node to its ghosts."""
         ghosts = self._ghost_starts
-        skin = self._u[:, self._numbering.skin_start : self._numbering.node_count]
+        skin = self._u[:, self._numbering.shared_start : self._numbering.node_count]
         self._u[:, ghosts[0] : ghosts[-1]] = np.repeat(skin, np.diff(ghosts), axis=1)
 
     def _bind(self, stepping: FieldForcing) -> Loop:
@@ -286,7 +286,7 @@ class CpuField:
         remembered = damping.shape[1] if self._integrand.pml else 1
         previous = np.zeros((len(damping), 1 + remembered, components), self._dtype)
         plain, skin = (
-            _whole_vectors(end - numbering.skin_start) for end in (numbering.damped_start, numbering.node_count)
+            _whole_vectors(end - numbering.shared_start) for end in (numbering.damped_start, numbering.node_count)
         )
         spans = (
             (0, plain),
@@ -312,7 +312,7 @@ class CpuField:
             self._exchange.address if self._exchange else 0,
             self.dashpots,
             Skin(
-                numbering.skin_start,
+                numbering.shared_start,
                 self._ghost_starts,
                 1 + self._integrand.memory.rank,
                 damping,
@@ -323,7 +323,7 @@ class CpuField:
             ),
             sparse_rows(stepping.sources, self._dtype),
             stepping.source_nodes.astype(np.int64),
-            *self.hold(stepping.receivers),
+            *self.upload_probe(stepping.receivers),
             Peaks(peaks.nodes.astype(np.int64), history, peaks.stride, 0),
             self._inverse_mass,
             self._u,
@@ -344,16 +344,16 @@ def _add_ghosts(ibool: Array, team_starts: Array, numbering: Numbering) -> Array
     Return where each shared node's ghosts start.
     """
     teams = [ibool[start:stop].ravel() for start, stop in pairwise(team_starts)]
-    places = [np.flatnonzero(nodes >= numbering.skin_start) for nodes in teams]
-    users = np.zeros(numbering.node_count - numbering.skin_start, np.int64)
+    places = [np.flatnonzero(nodes >= numbering.shared_start) for nodes in teams]
+    users = np.zeros(numbering.node_count - numbering.shared_start, np.int64)
     copies = []
     for nodes, at in zip(teams, places, strict=True):
-        skin = nodes[at] - numbering.skin_start
+        skin = nodes[at] - numbering.shared_start
         copies.append(users[skin])
         users[skin] = copies[-1] + 1
     starts = _whole_vectors(numbering.node_count) + offsets(users - 1)
     for nodes, at, copy in zip(teams, places, copies, strict=True):
-        nodes[at] = np.where(copy, starts[nodes[at] - numbering.skin_start] + copy - 1, nodes[at])
+        nodes[at] = np.where(copy, starts[nodes[at] - numbering.shared_start] + copy - 1, nodes[at])
     return starts
 
 

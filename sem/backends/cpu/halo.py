@@ -10,7 +10,7 @@ from sem.compiling import compiled
 
 
 class CpuHaloExchange:
-    def __init__(self, halo: Halo, slots: Array, components: int, skin_start: int, ghost_starts: Array) -> None:
+    def __init__(self, halo: Halo, slots: Array, components: int, shared_start: int, ghost_starts: Array) -> None:
         """`slots` holds the slots of u that the elements read, as [slot, node, component]."""
         self._slots = slots
         self._sent, received = (nodes.astype(np.int64) for nodes in halo.nodes)
@@ -18,9 +18,9 @@ class CpuHaloExchange:
             np.zeros((len(nodes), len(slots), components), slots.dtype) for nodes in (self._sent, received)
         )
         self._channel = halo.connect(self._outgoing, self._incoming)
-        shared_rows = np.flatnonzero(received >= skin_start)
+        shared_rows = np.flatnonzero(received >= shared_start)
         firsts, counts = (
-            per_node[received[shared_rows] - skin_start] for per_node in (ghost_starts, np.diff(ghost_starts))
+            per_node[received[shared_rows] - shared_start] for per_node in (ghost_starts, np.diff(ghost_starts))
         )
         self._targets = np.append(received, ranges(firsts, counts))
         self._rows = np.append(np.arange(len(received)), np.repeat(shared_rows, counts))

@@ -36,7 +36,7 @@ class PatchArrays(NamedTuple):
     q: Array
     ibool: Array
     """The node number of each GLL point, as [patch, GLL point, lane]."""
-    kinds: Array
+    layouts: Array
     first_rows: Array
     coefficients: Array
     inner_starts: Array
@@ -105,7 +105,7 @@ def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
         return intrinsic(typed)
 
     sources = [Path(str(module.__file__)).read_text(encoding="utf-8") for module in (lanes, sponge, basis)]
-    rows = [(integrand.uniform_count(kind), integrand.pointwise_count(kind)) for kind in integrand.kinds]
+    rows = [(integrand.uniform_count(layout), integrand.pointwise_count(layout)) for layout in integrand.layouts]
     variant = repr(
         [
             sources,
@@ -182,9 +182,9 @@ class _Emitter:
         self._gather()
         for axis in range(1, self.last):
             self._differentiate(axis)
-        for index, kind in enumerate(self.integrand.kinds):
-            with self.builder.if_then(self.builder.icmp_signed("==", self._integer("kinds"), INT64(index))):
-                self._columns(kind)
+        for index, layout in enumerate(self.integrand.layouts):
+            with self.builder.if_then(self.builder.icmp_signed("==", self._integer("layouts"), INT64(index))):
+                self._columns(layout)
         for axis in range(1, self.last):
             self._contract(axis)
         self._scatter()
@@ -227,10 +227,10 @@ class _Emitter:
     def _differentiate(self, axis: int) -> None:
         for _, base in self._lines(axis):
             for component in self.inputs:
-                slopes = self.integrand.differentiate(self._read(base, axis, component, self.last))
-                self._write(slopes, base, axis, component, axis)
+                derivatives = self.integrand.differentiate(self._read(base, axis, component, self.last))
+                self._write(derivatives, base, axis, component, axis)
 
-    def _columns(self, kind: CoefficientLayout) -> None:
+    def _columns(self, layout: CoefficientLayout) -> None:
         """Emit the fluxes at each GLL point, one column along the last axis at a time, and that axis's force."""
         integrand = self.integrand
         vectors = self.vectors
@@ -243,35 +243,37 @@ class _Emitter:
             table = [self.builder.load(vectors.at(row, vectors.scalar, n)) for n in range(last + 1)]
             *place, weight = map(vectors.broadcast, table)
             # Read once, so that what the points of a column share is worked out once.
-            constants = [vectors.load(uniform, n) for n in range(integrand.uniform_count(kind))]
+            constants = [vectors.load(uniform, n) for n in range(integrand.uniform_count(layout))]
             along = [list(integrand.differentiate(self._read(base, last, c, last))) for c in self.inputs]
             for step in range(self.size):
                 self._prefetch()
                 slots = [[self._slot(last, step, c, axis) for axis in range(last)] for c in self.inputs]
-                slopes = [[*map(partial(vectors.load, base), slots[c]), along[c][step]] for c in self.inputs]
+                derivatives = [[*map(partial(vectors.load, base), slots[c]), along[c][step]] for c in self.inputs]
                 point = vectors.at(vectors.at(uniform, vectors.vector, column), vectors.vector, len(constants))
                 stored = [
                     vectors.load(point, step * self.lines + n * integrand.points)
-                    for n in range(integrand.pointwise_count(kind))
+                    for n in range(integrand.pointwise_count(layout))
                 ]
-                flux_of = partial(integrand.flux, kind, uniform=constants.__getitem__, pointwise=stored.__getitem__)
+                flux_of = partial(integrand.flux, layout, uniform=constants.__getitem__, pointwise=stored.__getitem__)
                 flux_of = partial(flux_of, place=[*place, heights[step]], weight=weight * weights[step])
                 gll_point = self.builder.add(column, INT64(step * self.lines))
-                for c, flux in enumerate(self._through_layer(slopes, gll_point, flux_of)):
+                for c, flux in enumerate(self._through_layer(derivatives, gll_point, flux_of)):
                     for axis, slot in enumerate(slots[c]):
                         vectors.store(flux[axis], base, slot)
                     along[c][step] = flux[last]
             for component in self.components:
                 self._write(integrand.contract(along[component]), base, last, component, last)
 
-    def _through_layer(self, slopes: list[list[Number]], point: Value, flux_of: Callable[[Matrix], Matrix]) -> Matrix:
+    def _through_layer(
+        self, derivatives: list[list[Number]], point: Value, flux_of: Callable[[Matrix], Matrix]
+    ) -> Matrix:
         """Return the fluxes, with a PML's filters around `flux_of` for each of this patch's outward axes."""
         integrand = self.integrand
         vectors = self.vectors
         builder = self.builder
         points = self.integrand.points
         if not integrand.pml:
-            return flux_of(slopes)
+            return flux_of(derivatives)
         outward = self._integer("outward")
         block = builder.lshr(outward, INT64(3))
         axes = []
@@ -299,8 +301,8 @@ class _Emitter:
                 matrix[row][column] = value
 
         for axis in range(integrand.dimension):
-            apply(integrand.before_flux, slopes, [(row, axis) for row in self.inputs], axis)
-        fluxes = [list(row) for row in flux_of(slopes)]
+            apply(integrand.before_flux, derivatives, [(row, axis) for row in self.inputs], axis)
+        fluxes = [list(row) for row in flux_of(derivatives)]
         for axis in range(integrand.dimension):
             apply(integrand.after_flux, fluxes, integrand.across(axis), axis)
         return fluxes
@@ -351,7 +353,7 @@ class _Emitter:
         pause = builder.load(self.turn)
         pauses = prefetch_turns(integrand)
         builder.store(builder.add(pause, INT64(1)), self.turn)
-        rows = max(map(integrand.rows, integrand.kinds))
+        rows = max(map(integrand.rows, integrand.layouts))
         listed = upcoming_length(integrand, vectors.width) // pauses
         upcoming = vectors.at(self.data["upcoming"], INT32, self.patch, listed * pauses)
         streams = [

@@ -112,8 +112,8 @@ class CudaBackend(BaseBackend):
     def memory_bytes(self) -> int:
         return self._queue.pool.total_bytes()
 
-    def rest(self, level: int = 0) -> None:
-        super().rest(level)
+    def zero(self, level: int = 0) -> None:
+        super().zero(level)
         with phase("setting the field"):
             self._queue.clear(self._flag)
 
@@ -130,14 +130,14 @@ class CudaBackend(BaseBackend):
                 stage()
 
     def prepare(
-        self, steppings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
+        self, forcings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
     ) -> None:
         self._level_coefficients[0], self._graphs = step_coefficients, dict[tuple[int, bool], Any]()
         with phase("loading the sources and receivers"):
-            self._amplitudes = self._queue.zeros((longest_chunk + 1, steppings[0].sources.shape[1]), self._real)
-            for field, forcing in zip(self.fields, steppings, strict=True):
+            self._amplitudes = self._queue.zeros((longest_chunk + 1, forcings[0].sources.shape[1]), self._real)
+            for field, forcing in zip(self.fields, forcings, strict=True):
                 field.prepare(forcing, self._amplitudes, self._steps_done)
-            for fields, sources in zip(self.levels[1:], steppings[0].finer_sources, strict=False):
+            for fields, sources in zip(self.levels[1:], forcings[0].finer_sources, strict=False):
                 fields[0].drive(*sources, self._amplitudes, self._steps_done)
             programs = [step_program(self._given), *([taped_program(self._given, self._tapes)] if self._tapes else [])]
             finish = [partial(field.finish_step, step_coefficients) for field in self.fields]

@@ -6,38 +6,45 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
-from sem.backends.cuda.source import Limits, scan_bytes, scan_source, scan_threads
+from sem.backends.cuda.source import Limits, correlation_bytes, correlation_source, correlation_threads
 from sem.backends.interface import Operator
-from sem.backends.tapes import Scan
-from sem.backends.tracing import scan_text
+from sem.backends.tapes import Correlation
+from sem.backends.tracing import correlation_text
 
 DOING = "summing the gradient"
 
 
-class CudaScanner:
-    def __init__(self, scan: Scan, operator: Operator, coefficients: Any, limits: Limits, queue: Queue) -> None:
+class CudaCorrelator:
+    def __init__(
+        self, correlation: Correlation, operator: Operator, coefficients: Any, limits: Limits, queue: Queue
+    ) -> None:
         """The tapes must be written on this `queue`'s stream."""
         integrand = operator.integrand
         lanes = operator.patches.members.shape[1]
         self._queue = queue
         self._real = np.dtype(integrand.precision).type
-        text = scan_text(integrand, scan)
-        nodes = operator.numbering.ibool[scan.items] if scan.kind else scan.items
+        text = correlation_text(integrand, correlation)
+        nodes = operator.numbering.ibool[correlation.items] if correlation.layout else correlation.items
         self._sums = text.sums
-        self._threads = scan_threads(integrand, scan)
-        self._shared = scan_bytes(integrand, scan, limits)
-        self._blocks, self._constants = -(-nodes.size // self._threads), by_value(scan.constants.astype(self._real))
+        self._threads = correlation_threads(integrand, correlation)
+        self._shared = correlation_bytes(integrand, correlation, limits)
+        self._blocks, self._constants = (
+            -(-nodes.size // self._threads),
+            by_value(correlation.constants.astype(self._real)),
+        )
         with phase(DOING):
-            self._kernel = compile_kernels(scan_source(integrand, scan, lanes, limits), "scan_tapes")["scan_tapes"]
+            self._kernel = compile_kernels(
+                correlation_source(integrand, correlation, lanes, limits), "correlate_tapes"
+            )["correlate_tapes"]
             self._kernel.max_dynamic_shared_size_bytes = self._shared
             self._states = queue.zeros((text.sums + text.filters, *nodes.shape), self._real)
             self._arrays = (
-                *(queue.upload(nodes, np.int32), queue.upload(scan.parameters, self._real), self._states),
-                queue.upload(operator.first_rows[scan.items] if scan.kind else np.zeros(0), np.int64),
+                *(queue.upload(nodes, np.int32), queue.upload(correlation.parameters, self._real), self._states),
+                queue.upload(operator.first_rows[correlation.items] if correlation.layout else np.zeros(0), np.int64),
                 coefficients,
-                *(queue.upload(scan.pairs, np.int32), queue.upload(scan.weights, self._real)),
+                *(queue.upload(correlation.pairs, np.int32), queue.upload(correlation.weights, self._real)),
             )
-        self._argument = structure(*self._arrays, nodes.size, len(scan.pairs))
+        self._argument = structure(*self._arrays, nodes.size, len(correlation.pairs))
 
     def forget(self) -> None:
         with phase(DOING):

@@ -42,18 +42,20 @@ def plan_launches(
     colours = colour_patches(operator) if assembly == "coloring" else np.zeros(len(outward), int)
     late = int(colours.max()) + 1
     colours = colours + late * (operator.halo.waits if operator.halo else 0)
-    moduli = np.array([kind.law.moduli for kind in integrand.kinds])[operator.kinds]
+    moduli = np.array([layout.law.moduli for layout in integrand.layouts])[operator.layouts]
     families = 2 * moduli + (outward & 7 > 0)
     launches = []
     for family in np.unique(families):
         members: Array = np.flatnonzero(families == family)
-        members = members[np.argsort(colours[members], kind="stable")]
+        members = members[np.argsort(colours[members], layout="stable")]
         descriptors = tables.descriptors[members]
-        present, descriptors["kind"] = np.unique(descriptors["kind"], return_inverse=True)
-        family_integrand = replace(integrand, kinds=tuple(integrand.kinds[n] for n in present), pml=bool(family % 2))
-        counts = int(descriptors["inner_count"].max()), int(descriptors["skin_count"].max())
+        present, descriptors["layout"] = np.unique(descriptors["layout"], return_inverse=True)
+        family_integrand = replace(
+            integrand, layouts=tuple(integrand.layouts[n] for n in present), pml=bool(family % 2)
+        )
+        counts = int(descriptors["inner_count"].max()), int(descriptors["shared_count"].max())
         lanes = operator.patches.members.shape[1]
-        block = ThreadBlock(family_integrand, lanes, *counts, tables.most_nodes, limits)
+        block = ThreadBlock(family_integrand, lanes, *counts, tables.max_nodes, limits)
         block.check_fits()
         with phase("compiling its kernels"):
             kernel, resident = _patch_kernel(block, assembly)
@@ -75,7 +77,7 @@ def plan_launches(
 
 def _patch_kernel(block: ThreadBlock, assembly: str) -> tuple[Any, int]:
     """Return the kernel that keeps most blocks on a multiprocessor with few register spills, and that number."""
-    for resident in range(block.most_resident, 0, -1):
+    for resident in range(block.max_resident, 0, -1):
         kernel = compile_kernels(block.source(assembly, resident), "advance_patches")["advance_patches"]
         # One block alone hides no waiting, so a second is worth some spills.
         if kernel.local_size_bytes <= (HARMLESS_SPILL if resident > 2 else 8 * HARMLESS_SPILL):

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from sem.arrays import Array
 from sem.backends.base import StateArray
-from sem.backends.cuda.correlation import CudaScanner
+from sem.backends.cuda.correlation import CudaCorrelator
 from sem.backends.cuda.families import plan_launches
 from sem.backends.cuda.halo import CudaHaloExchange
 from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
@@ -17,14 +17,14 @@ from sem.backends.cuda.sampling import CudaTimeSums
 from sem.backends.cuda.source import THREADS, Limits, bundle_bytes, bundle_room, node_source, round_up
 from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, DeviceSources, PaddedRows, upload_rows, upload_sources
 from sem.backends.cuda.sponge import bundle_lines
-from sem.backends.cuda.tables import build_tables, skin_shares
+from sem.backends.cuda.tables import build_tables, partial_force_lists
 from sem.backends.interface import FieldForcing, Operator, Pending, Probe
 from sem.backends.program import Act, Order
-from sem.backends.tapes import MOMENTUM, Scan
+from sem.backends.tapes import MOMENTUM, Correlation
 from sem.physics.step_coefficients import StepCoefficients
 
 NAMES = (
-    "advance_skin", "push_fluid", "push_solid", "exchange", "guard", "products", "scale_field",
+    "advance_shared_nodes", "push_fluid", "push_solid", "exchange", "guard", "products", "scale_field",
     "divide_by_mass", "apply_sponge", "apply_dashpots", "shift_field", "copy_halo", "place_values", "transfer",
     "keep_frame", "read_frames", "keep_history", "update_peaks", "add_to_sum",
 )  # fmt: skip
@@ -46,7 +46,7 @@ class CudaField:
         self._queue = queue
         self._real = np.dtype(integrand.precision).type
         components = integrand.components
-        self._skin = numbering.skin_start, numbering.node_count - numbering.skin_start
+        self._skin = numbering.shared_start, numbering.node_count - numbering.shared_start
         self.pitch = round_up(numbering.node_count, 64)
         self._strided_blocks = 8 * limits.multiprocessors
         self._limits = limits
@@ -55,7 +55,7 @@ class CudaField:
             self._kernels = compile_kernels(node_source(integrand, assembly, limits), *NAMES)
         self._launches = plan_launches(operator, tables, assembly, limits, queue)
 
-        shares = skin_shares(tables, numbering) if assembly == "segmented" else (np.zeros(0, np.uint32),) * 2
+        shares = partial_force_lists(tables, numbering) if assembly == "segmented" else (np.zeros(0, np.uint32),) * 2
         self.u = queue.zeros((components * (1 + integrand.memory.states), self.pitch), self._real)
         self.q, self.nodal = (queue.zeros((rows, self.pitch), self._real) for rows in (components, len(operator.nodal)))
         for row, values in enumerate(operator.nodal):
@@ -64,7 +64,7 @@ class CudaField:
         self._shares = [queue.upload(array) for array in shares]
         packed = tables.packed(self._launches[0].block.node_room)
         self._tables = [
-            queue.upload(a) for a in (operator.coefficients, integrand.column_table(), tables.skin_nodes, packed)
+            queue.upload(a) for a in (operator.coefficients, integrand.column_table(), tables.shared_nodes, packed)
         ]
         states = len(damping), integrand.pml_states, *damping.shape[1:]
         self._layer = queue.upload(damping), queue.zeros(states, self._real)
@@ -167,7 +167,7 @@ class CudaField:
         remembered = components * (1 + len(stepping.damping) * self._integrand.pml)
         previous = queue.zeros((remembered, damped), self._real)
         self._damping = queue.upload(stepping.damping, self._real), previous, np.int32(damped)
-        self._receivers = self.hold(receivers)
+        self._receivers = self.upload_probe(receivers)
         self.samples = queue.zeros((len(amplitudes) - 1, self._receivers.count, components), self._real)
         self._peak_nodes = queue.upload(peaks.nodes, np.int32)
         self._peak_stride = peaks.stride
@@ -184,10 +184,10 @@ class CudaField:
     ) -> Callable[[], None]:
         """Return a function that launches one step. It packs the arguments once, as that is most of a launch's cost."""
         fields = (*(state or (self.u, self.q)), self.nodal)
-        skin_total = self._partial.shape[1]
-        arrays = structure(*fields, *self._tables, self._partial, self.pitch, skin_total)
+        shared_total = self._partial.shape[1]
+        arrays = structure(*fields, *self._tables, self._partial, self.pitch, shared_total)
         constants = by_value(self._constants(step_coefficients).astype(self._real))
-        skin = *fields, self.pitch, *map(np.int32, self._skin), self._partial, skin_total, *self._shares
+        skin = *fields, self.pitch, *map(np.int32, self._skin), self._partial, shared_total, *self._shares
         skin = *skin, *(self._damping if damped else (0, 0, np.int32(0))), constants, counter
         calls = [
             (
@@ -211,7 +211,9 @@ class CudaField:
             if self.halo:
                 self.halo.finish(fields[0], self.pitch)
                 advance_patches(True)
-            self.launch("advance_skin", max(1, self._skin[1]), *skin)  # it counts steps even with no shared node
+            self.launch(
+                "advance_shared_nodes", max(1, self._skin[1]), *skin
+            )  # it counts steps even with no shared node
 
         return step
 
@@ -268,8 +270,8 @@ class CudaField:
 
         return read
 
-    def scanner(self, scan: Scan) -> CudaScanner:
-        return CudaScanner(scan, self._operator, self._tables[0], self._limits, Queue(self._queue.stream))
+    def correlator(self, correlation: Correlation) -> CudaCorrelator:
+        return CudaCorrelator(correlation, self._operator, self._tables[0], self._limits, Queue(self._queue.stream))
 
     def finish_step(self, step_coefficients: StepCoefficients) -> None:
         """Record the peak history and the receivers. If `injects_early`, also add the next step's sources."""
@@ -298,7 +300,7 @@ class CudaField:
 
         return shift
 
-    def hold(self, probe: Probe) -> PaddedRows:
+    def upload_probe(self, probe: Probe) -> PaddedRows:
         with phase("loading the sources and receivers"):
             return upload_rows(self._queue, probe, self._real)
 

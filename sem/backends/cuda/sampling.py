@@ -15,7 +15,7 @@ class CudaTimeSums:
         self.nodes, self.slots, compact = probe.compacted()
         self._field = field
         self._queue = queue
-        self._rows = field.hold(compact)
+        self._rows = field.upload_probe(compact)
         with phase("loading the snapshots"):
             self._tables = queue.upload(self.nodes), queue.upload(self.slots), len(self.nodes)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from sem.backends.interface import ROWS_AT_ONCE
 from sem.backends.program import Act
-from sem.backends.tapes import Scan
-from sem.backends.tracing import integrand_text, node_text, scan_text, stretch_text
+from sem.backends.tapes import Correlation
+from sem.backends.tracing import correlation_text, integrand_text, node_text, stretch_text
 from sem.compiling import KERNELS
 from sem.errors import InputError
 from sem.mesh.basis import derivative_matrix, gll_points, gll_weights
@@ -18,7 +18,7 @@ from sem.space.numbering import ALIGNMENT
 STRATEGIES = ("atomics", "coloring", "segmented")
 THREADS = 256
 """The number of threads in a block that works on nodes."""
-MAX_COLUMNS, SCAN_THREADS = 320, 128
+MAX_COLUMNS, CORRELATION_THREADS = 320, 128
 MAX_BUNDLE_ROOM = 1536
 """The most nodes that a block of the sponge kernel takes."""
 MAX_PREFETCHED = 48_000
@@ -60,9 +60,9 @@ class ThreadBlock:
 
     integrand: Integrand
     lanes: int
-    most_inner: int
-    most_skin: int
-    most_nodes: int
+    max_inner: int
+    max_shared: int
+    max_nodes: int
     limits: Limits
 
     @property
@@ -80,7 +80,7 @@ class ThreadBlock:
 
     @property
     def node_room(self) -> int:
-        return round_up(self.most_nodes, 128)
+        return round_up(self.max_nodes, 128)
 
     @property
     def force_room(self) -> int:
@@ -127,7 +127,7 @@ class ThreadBlock:
         )
 
     @property
-    def most_resident(self) -> int:
+    def max_resident(self) -> int:
         """How many blocks could share a multiprocessor, if each thread needed only registers for its column."""
         integrand, limits = self.integrand, self.limits
         words = np.dtype(integrand.precision).itemsize // 4
@@ -156,17 +156,17 @@ class ThreadBlock:
             "FIRST_ROOM": self.first_room,
             "NODE_ROOM": self.node_room,
             "FORCE_ROOM": self.force_room,
-            "INNER_ROUNDS": max(1, -(-self.most_inner // self.threads)),
-            "SKIN_ROUNDS": max(1, -(-self.most_skin // self.threads)),
+            "INNER_ROUNDS": max(1, -(-self.max_inner // self.threads)),
+            "SHARED_ROUNDS": max(1, -(-self.max_shared // self.threads)),
             "ALIGNMENT": ALIGNMENT,
-            "KINDS": len(integrand.kinds),
+            "LAYOUTS": len(integrand.layouts),
             "PREFETCHED_ROWS": MAX_PREFETCHED // (4 * words * self.lanes),
             "LAYER_STATES": integrand.pml_states,
             "LAYER_STRIDE": integrand.points * self.lanes,
         }
         lists = {
-            "UNIFORM_COUNTS": map(integrand.uniform_count, integrand.kinds),
-            "POINTWISE_COUNTS": map(integrand.pointwise_count, integrand.kinds),
+            "UNIFORM_COUNTS": map(integrand.uniform_count, integrand.layouts),
+            "POINTWISE_COUNTS": map(integrand.pointwise_count, integrand.layouts),
         }
         declared = _declare(sizes) + _define(integrand, lists)
         return _preamble(integrand, assembly) + declared + integrand_text(integrand) + _skeleton("patches.cu")
@@ -196,40 +196,46 @@ def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
     )
 
 
-def scan_threads(integrand: Integrand, scan: Scan) -> int:
+def correlation_threads(integrand: Integrand, correlation: Correlation) -> int:
     """Return the number of threads in a block of the correlation kernel. On patches, it covers whole elements."""
-    return max(1, SCAN_THREADS // integrand.points) * integrand.points if scan.kind else THREADS
+    return max(1, CORRELATION_THREADS // integrand.points) * integrand.points if correlation.layout else THREADS
 
 
-def _scan_buffer_bytes(integrand: Integrand, scan: Scan) -> int:
+def _frame_buffer_bytes(integrand: Integrand, correlation: Correlation) -> int:
     """Return the size of one frame of both tapes, at a block's GLL points."""
-    return 2 * integrand.components * scan_threads(integrand, scan) * np.dtype(integrand.precision).itemsize
+    return (
+        2 * integrand.components * correlation_threads(integrand, correlation) * np.dtype(integrand.precision).itemsize
+    )
 
 
-def scan_buffers(integrand: Integrand, scan: Scan, limits: Limits) -> int:
+def correlation_buffers(integrand: Integrand, correlation: Correlation, limits: Limits) -> int:
     """Return the number of frame buffers. A second one saves a barrier at each frame, and one fits any card."""
-    return 2 if 2 * _scan_buffer_bytes(integrand, scan) <= limits.shared_per_block else 1
+    return 2 if 2 * _frame_buffer_bytes(integrand, correlation) <= limits.shared_per_block else 1
 
 
-def scan_bytes(integrand: Integrand, scan: Scan, limits: Limits) -> int:
+def correlation_bytes(integrand: Integrand, correlation: Correlation, limits: Limits) -> int:
     """Return the shared memory of the correlation kernel. A correlation at nodes needs none."""
-    return scan_buffers(integrand, scan, limits) * _scan_buffer_bytes(integrand, scan) if scan.kind else 0
+    return (
+        correlation_buffers(integrand, correlation, limits) * _frame_buffer_bytes(integrand, correlation)
+        if correlation.layout
+        else 0
+    )
 
 
-def scan_source(integrand: Integrand, scan: Scan, lanes: int, limits: Limits) -> str:
+def correlation_source(integrand: Integrand, correlation: Correlation, lanes: int, limits: Limits) -> str:
     """Return the CUDA text of the correlation kernel."""
-    traced = scan_text(integrand, scan)
-    kind = scan.kind
+    traced = correlation_text(integrand, correlation)
+    layout = correlation.layout
     sizes = {
         "SIZE": integrand.size,
-        "POINTS": integrand.points if kind else 1,
+        "POINTS": integrand.points if layout else 1,
         "LANES": lanes,
-        "THREADS": scan_threads(integrand, scan),
-        "UNIFORM": integrand.uniform_count(kind) if kind else 0,
-        "POINTWISE": integrand.dimension**2 if kind and kind.curved else 0,
-        "PARAMETERS": len(scan.parameters),
-        "SCAN_CONSTANTS": len(scan.constants),
-        "BUFFERS": scan_buffers(integrand, scan, limits),
+        "THREADS": correlation_threads(integrand, correlation),
+        "UNIFORM": integrand.uniform_count(layout) if layout else 0,
+        "POINTWISE": integrand.dimension**2 if layout and layout.curved else 0,
+        "PARAMETERS": len(correlation.parameters),
+        "SCAN_CONSTANTS": len(correlation.constants),
+        "BUFFERS": correlation_buffers(integrand, correlation, limits),
         "SUMS": traced.sums,
         "SCAN_FILTERS": traced.filters,
     }

@@ -18,12 +18,12 @@ PATCH = np.dtype(
     [
         ("inner_start", "i4"),
         ("inner_count", "i4"),
-        ("skin_start", "u4"),
-        ("skin_count", "i4"),
+        ("shared_start", "u4"),
+        ("shared_count", "i4"),
         ("first_row", "i8"),
         ("table", "i4"),
         ("rows", "u2"),
-        ("kind", "u2"),
+        ("layout", "u2"),
     ]
 )
 """The layout of `Patch` in patches.cu."""
@@ -32,13 +32,13 @@ PATCH = np.dtype(
 @dataclass(frozen=True, eq=False)
 class Tables:
     descriptors: Array
-    skin_nodes: Array
+    shared_nodes: Array
     """The shared nodes of each patch, one patch after the other."""
     local_nodes: Array
     """The node numbers within a patch, as [table, GLL point * lanes + lane]. Equal topologies share a table."""
 
     @property
-    def most_nodes(self) -> int:
+    def max_nodes(self) -> int:
         return int(self.local_nodes.max()) + 1
 
     def packed(self, node_room: int) -> Array:
@@ -73,20 +73,20 @@ def build_tables(operator: Operator) -> Tables:
     degree = numbering.degree
     count = len(numbering.entities)
     local_starts = np.empty(numbering.entities.shape, np.int16)
-    skin_counts = np.empty(count, np.int64)
+    shared_counts = np.empty(count, np.int64)
     columns = visiting_order(dimension), entity_sizes(dimension, degree)
 
     def localise(piece: slice) -> Array:
         entities = numbering.entities[piece]
-        skin = np.empty(numbering.ibool[piece].size, np.int32)
+        shared_node = np.empty(numbering.ibool[piece].size, np.int32)
         room = 4 << (entities[0].size - 1).bit_length()
         scratch = np.full((2, room, 3), -1, np.int32), np.empty((entities[0].size, 4), np.int32)
-        inner = numbering.inner_starts[piece.start : piece.stop + 1], numbering.skin_start
-        outputs = local_starts[piece], skin_counts[piece], skin
+        inner = numbering.inner_starts[piece.start : piece.stop + 1], numbering.shared_start
+        outputs = local_starts[piece], shared_counts[piece], shared_node
         used = _localise(entities, numbering.starts, numbering.groups, *inner, *columns, *scratch, *outputs)
-        return skin[:used].copy()
+        return shared_node[:used].copy()
 
-    skin_nodes = np.concatenate(in_pieces(localise, count, 512))
+    shared_nodes = np.concatenate(in_pieces(localise, count, 512))
     known: dict[bytes, int] = {}
     models = [known.setdefault(local_starts[n].tobytes() + numbering.views[n].tobytes(), n) for n in range(count)]
     distinct, table = np.unique(models, return_inverse=True)
@@ -94,12 +94,12 @@ def build_tables(operator: Operator) -> Tables:
     fields = (
         numbering.inner_starts[:-1],
         numbering.inner_counts,
-        offsets(skin_counts)[:-1],
-        skin_counts,
+        offsets(shared_counts)[:-1],
+        shared_counts,
         operator.first_rows[:-1],
         table,
         np.diff(operator.first_rows),
-        operator.kinds,
+        operator.layouts,
     )
     local_nodes = local_nodes.swapaxes(1, 2).astype(np.int16, order="C").reshape(len(distinct), -1)
     for index in np.flatnonzero(np.bincount(table) > max(WORTH_TUNING, count / 50)):
@@ -109,11 +109,11 @@ def build_tables(operator: Operator) -> Tables:
             local_nodes[index], base, len(numbering.entities[0]) * (degree + 1) ** (dimension - 1)
         )
         local_nodes[index] = places[local_nodes[index]]
-        _reorder(skin_nodes, fields[2][users], np.argsort(places[base:]))
-    return Tables(np.rec.fromarrays(list(fields), PATCH), skin_nodes, local_nodes)
+        _reorder(shared_nodes, fields[2][users], np.argsort(places[base:]))
+    return Tables(np.rec.fromarrays(list(fields), PATCH), shared_nodes, local_nodes)
 
 
-def _avoid_bank_conflicts(nodes: Array, skin_base: int, columns: int) -> Array:
+def _avoid_bank_conflicts(nodes: Array, shared_base: int, columns: int) -> Array:
     """Return a new place for each of a table's nodes, such that a warp's nodes tend to lie in different banks.
 
     Only shared nodes move, and only within their own run of 32, so that their loads from memory coalesce as before.
@@ -125,7 +125,7 @@ def _avoid_bank_conflicts(nodes: Array, skin_base: int, columns: int) -> Array:
     touched[nodes, reads] = 1
     touched = touched[:, touched.any(axis=0)]
     load = touched.T @ np.eye(WARP)[places % WARP]  # [read, bank]
-    for start in [*range(skin_base, len(places), WARP)] * 3:
+    for start in [*range(shared_base, len(places), WARP)] * 3:
         run = slice(start, start + WARP)
         banks = np.eye(WARP)[: len(places[run])]
         load -= touched[run].T @ banks[places[run] - start]
@@ -138,9 +138,9 @@ def _avoid_bank_conflicts(nodes: Array, skin_base: int, columns: int) -> Array:
     return places
 
 
-def _reorder(skin_nodes: Array, starts: Array, order: Array) -> None:
+def _reorder(shared_nodes: Array, starts: Array, order: Array) -> None:
     def reorder(piece: slice) -> None:
-        skin_nodes[starts[piece, None] + np.arange(len(order))] = skin_nodes[starts[piece, None] + order]
+        shared_nodes[starts[piece, None] + np.arange(len(order))] = shared_nodes[starts[piece, None] + order]
 
     in_pieces(reorder, len(starts), 512)
 
@@ -161,11 +161,11 @@ def colour_patches(operator: Operator) -> Array:
     return colours
 
 
-def skin_shares(tables: Tables, numbering: Numbering) -> tuple[Array, Array]:
-    """For segmented assembly, return where each shared node's forces start, and their places in `skin_nodes`."""
-    total = len(tables.skin_nodes)
-    nodes = numbering.node_count - numbering.skin_start
-    entries = np.arange(total, dtype=np.uint32), tables.skin_nodes - np.int32(numbering.skin_start), [0, total]
+def partial_force_lists(tables: Tables, numbering: Numbering) -> tuple[Array, Array]:
+    """For segmented assembly, return where each shared node's forces start, and their places in `shared_nodes`."""
+    total = len(tables.shared_nodes)
+    nodes = numbering.node_count - numbering.shared_start
+    entries = np.arange(total, dtype=np.uint32), tables.shared_nodes - np.int32(numbering.shared_start), [0, total]
     # Transposing a sparse matrix is a counting sort.
     by_node = csr_array(entries, shape=(1, nodes)).tocsc()
     return by_node.indptr.astype(np.uint32), by_node.data
@@ -193,14 +193,14 @@ def _localise(
     starts: Array,
     groups: Array,
     inner_starts: Array,
-    skin_start: int,
+    shared_start: int,
     columns: Array,
     sizes: Array,
     known: Array,
     met: Array,
     local_starts: Array,
-    skin_counts: Array,
-    skin: Array,
+    shared_counts: Array,
+    shared_node: Array,
 ) -> int:
     """Number each patch's nodes: inner ones as in memory, then shared ones, group by group as they are met.
 
@@ -216,7 +216,7 @@ def _localise(
             for lane in range(entities.shape[1]):
                 entity = entities[patch, lane, column]
                 local_starts[patch, lane, column] = starts[entity] - inner_starts[patch]
-                if starts[entity] < skin_start:
+                if starts[entity] < shared_start:
                     continue
                 slot = entity * 40503 >> 4 & mask
                 while known[0, slot, 0] == patch and known[0, slot, 1] != entity:
@@ -240,8 +240,8 @@ def _localise(
                 known[1, group, 2], total = total, total + known[1, group, 2]
             met[n, 3] += known[1, group, 2]
             for node in range(met[n, 1]):
-                skin[used + met[n, 3] + node] = met[n, 0] + node
-        skin_counts[patch] = total
+                shared_node[used + met[n, 3] + node] = met[n, 0] + node
+        shared_counts[patch] = total
         used += total
         for lane in range(entities.shape[1]):
             for column in range(entities.shape[2]):
