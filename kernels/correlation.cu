@@ -1,7 +1,7 @@
 // The correlation of two tapes: products of their frames, summed over some steps. A thread has one GLL point of an
 // element, or one node, and keeps its sums and filters in registers from the first step to the last.
 
-struct Scan {
+struct Correlation {
   const int* nodes;         // [item][POINTS]
   const real* parameters;   // [row][count]
   real* states;             // the same: the sums, and then the filters
@@ -17,8 +17,8 @@ struct Tapes {
   offset pitch, left_frames, right_frames;
 };
 
-struct ScanConstants {
-  real values[SCAN_CONSTANTS];
+struct CorrelationConstants {
+  real values[PRODUCT_CONSTANTS];
 };
 
 struct alignas(2 * sizeof(real)) Both {
@@ -26,18 +26,18 @@ struct alignas(2 * sizeof(real)) Both {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    correlate_tapes(const Scan scan, const Tapes tapes, offset steps, offset right_step, real scale,
-               const ScanConstants constants) {
+    correlate_tapes(const Correlation given, const Tapes tapes, offset steps, offset right_step, real scale,
+               const CorrelationConstants constants) {
   constexpr int AXES = POINTS > 1 ? DIMENSION : 1;
   constexpr real matrix[] = DERIVATIVES, heights[] = GLL_POINTS, weights[] = GLL_WEIGHTS;
   extern __shared__ __align__(16) real shared[];  // [BUFFERS][COMPONENTS][THREADS] of `Both`, used in turn
-  const offset own = min(thread_number(), scan.count - 1), element = own / POINTS, frame = COMPONENTS * tapes.pitch;
-  const int node = scan.nodes[own], point = threadIdx.x % POINTS;
+  const offset item = min(thread_number(), given.count - 1), element = item / POINTS, frame = COMPONENTS * tapes.pitch;
+  const int node = given.nodes[item], point = threadIdx.x % POINTS;
 
   real uniform[UNIFORM + 1], pointwise[POINTWISE + 1], place[DIMENSION], rows[AXES][SIZE], weight = 1;
   int lines[AXES];
   if constexpr (POINTS > 1) {
-    const real* stored = scan.coefficients + scan.first_rows[element / LANES] * LANES + element % LANES;
+    const real* stored = given.coefficients + given.first_rows[element / LANES] * LANES + element % LANES;
 #pragma unroll
     for (int n = 0; n < UNIFORM; n++) uniform[n] = stored[n * LANES];
 #pragma unroll
@@ -55,18 +55,18 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         }
     }
   }
-  real parameters[PARAMETERS + 1], sums[SUMS] = {}, filters[SCAN_FILTERS + 1];
+  real parameters[PARAMETERS + 1], sums[SUMS] = {}, filters[PRODUCT_FILTERS + 1];
   Both next[COMPONENTS];
 #pragma unroll
-  for (int n = 0; n < PARAMETERS; n++) parameters[n] = scan.parameters[n * scan.count + own];
+  for (int n = 0; n < PARAMETERS; n++) parameters[n] = given.parameters[n * given.count + item];
 #pragma unroll
-  for (int n = 0; n < SCAN_FILTERS; n++) filters[n] = scan.states[(SUMS + n) * scan.count + own];
+  for (int n = 0; n < PRODUCT_FILTERS; n++) filters[n] = given.states[(SUMS + n) * given.count + item];
 
   int step = 0, pair = 0;
   const auto load = [&] {
-    const real* left = tapes.left + (step * tapes.left_frames + __ldg(scan.pairs + 2 * pair)) * frame + node;
+    const real* left = tapes.left + (step * tapes.left_frames + __ldg(given.pairs + 2 * pair)) * frame + node;
     const real* right =
-        tapes.right + ((right_step - step) * tapes.right_frames + __ldg(scan.pairs + 2 * pair + 1)) * frame + node;
+        tapes.right + ((right_step - step) * tapes.right_frames + __ldg(given.pairs + 2 * pair + 1)) * frame + node;
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) next[c] = {__ldg(left + c * tapes.pitch), __ldg(right + c * tapes.pitch)};
   };
@@ -80,8 +80,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int c = 0; c < COMPONENTS; c++)
       if constexpr (POINTS > 1) room[c * THREADS + threadIdx.x] = next[c];
       else left[c] = next[c].left, right[c] = next[c].right;
-    const real share = __ldg(scan.weights + pair);
-    if (++pair == scan.pair_count) pair = 0, step++;
+    const real share = __ldg(given.weights + pair);
+    if (++pair == given.pair_count) pair = 0, step++;
     if (step < steps) load();  // the next frames arrive during the arithmetic
     if constexpr (POINTS > 1) {
       __syncthreads();
@@ -99,9 +99,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int n = 0; n < SUMS; n++) sums[n] += share * terms[n];
   }
-  if (thread_number() >= scan.count) return;
+  if (thread_number() >= given.count) return;
 #pragma unroll
-  for (int n = 0; n < SUMS; n++) scan.states[n * scan.count + own] += scale * sums[n];
+  for (int n = 0; n < SUMS; n++) given.states[n * given.count + item] += scale * sums[n];
 #pragma unroll
-  for (int n = 0; n < SCAN_FILTERS; n++) scan.states[(SUMS + n) * scan.count + own] = filters[n];
+  for (int n = 0; n < PRODUCT_FILTERS; n++) given.states[(SUMS + n) * given.count + item] = filters[n];
 }

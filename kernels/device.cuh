@@ -3,9 +3,8 @@
 
 typedef long long offset;
 
-// Indices into `Constants`: the `StepCoefficients`, and then the PML's frequency shift and the pole of its stabilising
-// filter. Passed by value, they cost no loads.
-enum { FACTOR, HALF_STEP, RATE, KEEP, SHIFT, GUARD_POLE };
+// Indices of the `StepCoefficients`, which a field's `Constants` begin with. Passed by value, they cost no loads.
+enum { FACTOR, HALF_STEP, RATE, KEEP };
 struct Constants {
   real values[CONSTANTS];
 };

@@ -1,127 +1,87 @@
-// Kernels on nodes: the update of shared nodes, fluid-solid coupling, sources, receivers and checks of the field. Names
-// with `skin` refer to the shared nodes. Fields are [component][pitch], and blocks are whole warps.
+// Kernels on nodes: the update of shared nodes, sources, receivers and checks of the field. Fields are
+// [component][pitch], and blocks are whole warps.
 
-// A vector field in a PML has one stabilising filter, before the filter of each axis.
-constexpr int GUARDS = COMPONENTS > 1, FILTERS = GUARDS + DIMENSION;
+// The forces that patches leave for shared nodes under segmented assembly, as [component][total]. Those of the shared
+// node n lie at `places[starts[n]...]`. `starts` is null if they have been summed already.
+struct PartialForces {
+  const real* values;
+  const unsigned *starts, *places;
+  offset total;
+};
 
-// Advance the shared nodes by one step. The last `damped` of them have `previous` momenta, [component][damped]. In a
-// PML, `damping` is [filter][damped] with the zeros last, and the filters' states follow `previous`, as
-// [filter][component][damped]. Otherwise `damping` is [row][column][damped]. Under segmented assembly,
-// `shares[share_starts[n]...]` are node n's places in `partial_forces`.
+__device__ __forceinline__ void add_partial_forces(const PartialForces& forces, int n, real* momentum) {
+  // Most nodes have two partial forces, so pairs are loaded together.
+  for (unsigned at = __ldg(forces.starts + n), end = __ldg(forces.starts + n + 1); at < end; at += 2) {
+    const unsigned one = __ldg(forces.places + at), other = __ldg(forces.places + min(at + 1, end - 1));
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++) {
+      const real a = __ldg(forces.values + c * forces.total + one), b = __ldg(forces.values + c * forces.total + other);
+      momentum[c] += at + 1 < end ? a + b : a;
+    }
+  }
+}
+
+// Sum the partial forces into q, for node operations that act before the nodes move.
+extern "C" __global__ void assemble_shared_nodes(real* q, offset pitch, int first, int count, const PartialForces forces) {
+  const offset n = thread_number();
+  if (n >= count) return;
+  real momentum[COMPONENTS];
+#pragma unroll
+  for (int c = 0; c < COMPONENTS; c++) momentum[c] = q[c * pitch + first + n];
+  add_partial_forces(forces, n, momentum);
+#pragma unroll
+  for (int c = 0; c < COMPONENTS; c++) q[c * pitch + first + n] = momentum[c];
+}
+
+// Advance the shared nodes by one step. The last `damped` of them go through the passes of `damp_node`, whose parameters
+// are `damping` [pass][parameter][damped]. `previous` holds their last momenta [component][damped], and then each
+// pass's states.
 extern "C" __global__ void advance_shared_nodes(real* __restrict__ u, real* __restrict__ q,
-                                        const real* __restrict__ inverse_mass, offset pitch, int first, int count,
-                                        const real* __restrict__ partial_forces, offset shared_total,
-                                        const unsigned* __restrict__ share_starts, const unsigned* __restrict__ shares,
-                                        const real* __restrict__ damping, real* __restrict__ previous, int damped,
-                                        const Constants constants, int* steps_done) {
+                                                const real* __restrict__ inverse_mass, offset pitch, int first, int count,
+                                                const PartialForces forces, const real* __restrict__ damping,
+                                                real* __restrict__ previous, int damped, const Constants constants,
+                                                int* steps_done) {
   if (steps_done && thread_number() == 0) ++*steps_done;
   // Blocks go backwards: the patches have just left the last nodes in the cache, and will want the first ones next.
   const int n = (gridDim.x - 1 - blockIdx.x) * blockDim.x + threadIdx.x;
   if (n >= count) return;
   const offset node = first + n, at = n - (count - damped);
   // All loads come first: on a small mesh, their latency is the kernel's whole cost.
-  real momentum[COMPONENTS], displacement[COMPONENTS], old[COMPONENTS], matrix[COMPONENTS][COMPONENTS];
-  real own[1 + WEIGHTS], memory[COMPONENTS][STATES + 1], gains[FILTERS];
+  real momentum[COMPONENTS], displacement[COMPONENTS], old[COMPONENTS], parameters[PASSES][PASS_PARAMETERS];
+  real nodal[1 + WEIGHTS], memory[COMPONENTS][STATES + 1];
 #pragma unroll
-  for (int w = 0; w <= WEIGHTS; w++) own[w] = __ldcs(inverse_mass + w * pitch + node);
+  for (int w = 0; w <= WEIGHTS; w++) nodal[w] = __ldcs(inverse_mass + w * pitch + node);
 #pragma unroll
-  for (int filter = 0; filter < FILTERS; filter++)
-    if (PML && at >= 0) gains[filter] = __ldcs(damping + filter * (offset)damped + at);
+  for (int row = 0; row < PASSES * PASS_PARAMETERS; row++)
+    if (at >= 0) parameters[row / PASS_PARAMETERS][row % PASS_PARAMETERS] = __ldcs(damping + row * (offset)damped + at);
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++) {
     momentum[c] = q[c * pitch + node], displacement[c] = u[c * pitch + node];
 #pragma unroll
     for (int s = 0; s < STATES; s++) memory[c][s] = u[((1 + s) * COMPONENTS + c) * pitch + node];
-    if (at < 0) continue;
-    old[c] = __ldcs(previous + c * (offset)damped + at);
-#pragma unroll
-    for (int d = 0; d <= c && !PML; d++)  // it is symmetric
-      matrix[c][d] = matrix[d][c] = __ldcs(damping + (c * COMPONENTS + d) * (offset)damped + at);
+    if (at >= 0) old[c] = __ldcs(previous + c * (offset)damped + at);
   }
-  if (ASSEMBLY == SEGMENTED) {
-    // Most nodes have two partial forces, so pairs are loaded together.
-    for (unsigned at = share_starts[n], end = share_starts[n + 1]; at < end; at += 2) {
-      const unsigned one = shares[at], other = shares[min(at + 1, end - 1)];
+  if (ASSEMBLY == SEGMENTED && forces.starts) add_partial_forces(forces, n, momentum);
 #pragma unroll
-      for (int c = 0; c < COMPONENTS; c++) {
-        const real a = partial_forces[c * shared_total + one], b = partial_forces[c * shared_total + other];
-        momentum[c] += at + 1 < end ? a + b : a;
-      }
-    }
-  }
-  if (PML && at >= 0) {
+  for (int pass = 0; pass < PASSES; pass++) {
+    if (at < 0 || (PASSES > 1 && parameters[pass][0] == 0)) break;
+    real* const stored = previous + (COMPONENTS + pass * PASS_STATES) * (offset)damped + at;
+    real states[PASS_STATES + 1];
 #pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) momentum[c] -= old[c];
+    for (int s = 0; s < PASS_STATES; s++) states[s] = __ldcs(stored + s * (offset)damped);
+    damp_node(pass, momentum, old, parameters[pass], states, constants.values);
 #pragma unroll
-    for (int filter = 0; filter < FILTERS; filter++) {
-      if (gains[filter] == 0) break;
-      real* const states = previous + (1 + filter) * COMPONENTS * (offset)damped + at;
-      const real pole = constants.values[filter < GUARDS ? GUARD_POLE : SHIFT] + gains[filter];
-      real state[COMPONENTS];
-#pragma unroll
-      for (int c = 0; c < COMPONENTS; c++) state[c] = __ldcs(states + c * (offset)damped);
-#pragma unroll
-      for (int c = 0; c < COMPONENTS; c++) {
-        stretch(momentum[c], state[c], -gains[filter], pole, constants.values[HALF_STEP]);
-        __stcs(states + c * (offset)damped, state[c]);
-      }
-    }
-#pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) momentum[c] += old[c];
-  } else if (at >= 0) {
-    real sum[COMPONENTS];
-#pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) sum[c] = momentum[c] + old[c];
-#pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) {
-      momentum[c] = -old[c];
-#pragma unroll
-      for (int d = 0; d < COMPONENTS; d++) momentum[c] += matrix[c][d] * sum[d];
-    }
+    for (int s = 0; s < PASS_STATES; s++) __stcs(stored + s * (offset)damped, states[s]);
   }
 #pragma unroll
   for (int c = 0; c < COMPONENTS; c++) {
-    advance_node(displacement[c], momentum[c], own[0], memory[c], own + 1, constants.values);
+    advance_node(displacement[c], momentum[c], nodal[0], memory[c], nodal + 1, constants.values);
     if (at >= 0) previous[c * (offset)damped + at] = momentum[c];
     if (ASSEMBLY == SEGMENTED || WEIGHTS || at >= 0) q[c * pitch + node] = momentum[c];
     u[c * pitch + node] = displacement[c];
 #pragma unroll
     for (int s = 0; s < STATES; s++) u[((1 + s) * COMPONENTS + c) * pitch + node] = memory[c][s];
   }
-}
-
-// Pairs of nodes where a fluid meets a solid. `normals` is [axis][count], and `previous` the fluid's last momenta.
-struct Interface {
-  const int *fluid_nodes, *solid_nodes;
-  const real* normals;
-  real* previous;
-  offset count;
-  real *fluid_q, *solid_u, *solid_q;
-  const real* fluid_inverse_mass;
-  offset solid_pitch;
-};
-
-// Load the fluid with the solid's normal displacement.
-extern "C" __global__ void push_fluid(const Interface at) {
-  const offset n = thread_number();
-  if (n >= at.count) return;
-  real swept = 0;
-#pragma unroll
-  for (int c = 0; c < DIMENSION; c++)
-    swept += at.normals[c * at.count + n] * at.solid_u[c * at.solid_pitch + at.solid_nodes[n]];
-  at.fluid_q[at.fluid_nodes[n]] -= swept;
-}
-
-// Load the solid with the potential's second time derivative, which is minus the fluid's pressure.
-extern "C" __global__ void push_solid(const Interface at, offset from_rest) {
-  const offset n = thread_number();
-  if (n >= at.count) return;
-  const real momentum = at.fluid_q[at.fluid_nodes[n]];
-  const real tension = (from_rest ? momentum : momentum - at.previous[n]) * at.fluid_inverse_mass[at.fluid_nodes[n]];
-  at.previous[n] = momentum;
-#pragma unroll
-  for (int c = 0; c < DIMENSION; c++)
-    at.solid_q[c * at.solid_pitch + at.solid_nodes[n]] += at.normals[c * at.count + n] * tension;
 }
 
 // A sparse matrix whose rows are padded to one length, which saves a dependent load.
@@ -197,16 +157,16 @@ extern "C" __global__ void exchange(const real* u, real* q, offset pitch, const 
 // The kernels below stride over their arrays, so any grid serves.
 
 // Set `flag` if any value is past the bound, or is not a number.
-extern "C" __global__ void guard(const real* u, offset count, real bound, int* flag) {
-  bool wild = false;
+extern "C" __global__ void find_blow_up(const real* u, offset count, real bound, int* flag) {
+  bool blown_up = false;
 #pragma unroll 4
-  for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) wild |= !(u[n] < bound && u[n] > -bound);
-  if (__any_sync(0xffffffffu, wild) && threadIdx.x % 32 == 0) atomicOr(flag, 1);
+  for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) blown_up |= !(u[n] < bound && u[n] > -bound);
+  if (__any_sync(0xffffffffu, blown_up) && threadIdx.x % 32 == 0) atomicOr(flag, 1);
 }
 
 // Each warp writes its partial sums of (u . x, q . inverse_mass x); the host adds them in order.
 extern "C" __global__ void products(const real* u, const real* q, const real* x, const real* inverse_mass,
-                                    offset pitch, double* shares) {
+                                    offset pitch, double* sums) {
   double work = 0, power = 0;
   for (offset n = thread_number(); n < pitch; n += gridDim.x * blockDim.x)
 #pragma unroll
@@ -215,17 +175,11 @@ extern "C" __global__ void products(const real* u, const real* q, const real* x,
       power += (double)x[c * pitch + n] * q[c * pitch + n] * inverse_mass[n];
     }
   work = warp_sum(work), power = warp_sum(power);
-  if (threadIdx.x % 32 == 0) shares[thread_number() / 32 * 2] = work, shares[thread_number() / 32 * 2 + 1] = power;
+  if (threadIdx.x % 32 == 0) sums[thread_number() / 32 * 2] = work, sums[thread_number() / 32 * 2 + 1] = power;
 }
 
 extern "C" __global__ void scale_field(real* field, offset count, real scale) {
   for (offset n = thread_number(); n < count; n += gridDim.x * blockDim.x) field[n] *= scale;
-}
-
-extern "C" __global__ void divide_by_mass(real* to, const real* q, const real* inverse_mass, offset pitch) {
-  for (offset n = thread_number(); n < pitch; n += gridDim.x * blockDim.x)
-#pragma unroll
-    for (int c = 0; c < COMPONENTS; c++) to[c * pitch + n] = inverse_mass[n] * q[c * pitch + n];
 }
 
 extern "C" __global__ void shift_field(real* u, const int* nodes, const int* groups, const real* values, offset count) {

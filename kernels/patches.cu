@@ -18,11 +18,14 @@ struct alignas(16) Patch {
   unsigned short rows, layout;
 };
 
-// A patch in a PML has one block of `damping` and of `states` for each axis that leads outwards.
-struct Layer {
+// A patch in a PML has one block of `damping` and of `states` for each axis that leads outwards. A patch with a
+// nonlinear law has one block of `law_states`.
+struct PointStates {
   const unsigned* patches;  // 8 * first block + a bit for each such axis
   const real* damping;      // [block][LAYER_STRIDE]
   real* states;             // [block][LAYER_STATES][LAYER_STRIDE]
+  const int* law_blocks;
+  real* law_states;  // [block][LAW_STATES][LAYER_STRIDE]
 };
 
 struct Arrays {
@@ -82,7 +85,7 @@ __device__ __forceinline__ void contract_slab(real* first, const real* second) {
 }
 
 template <int FIELDS, class Work>
-__device__ __forceinline__ void for_own_slabs(Work work) {
+__device__ __forceinline__ void for_each_slab(Work work) {
   constexpr int SLABS = FIELDS * SIZE * LANES;
 #pragma unroll
   for (int start = 0; start < SLABS; start += THREADS) {
@@ -94,7 +97,7 @@ __device__ __forceinline__ void for_own_slabs(Work work) {
 // Convert one column's reference gradients into fluxes, for the patch's coefficient layout. Every thread passes one
 // barrier.
 template <int LAYOUT = 0>
-__device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch& patch, const Layer& layer,
+__device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch& patch, const PointStates& layer,
                                               unsigned outward, const real* constants, int column, real* first,
                                               real* second, real (&along)[INPUTS][SIZE]) {
   constexpr int uniform_counts[] = UNIFORM_COUNTS, pointwise_counts[] = POINTWISE_COUNTS;
@@ -118,6 +121,8 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 #pragma unroll
   for (int axis = 0; axis < DIMENSION; axis++) place[axis] = __ldg(arrays.columns + column / LANES * DIMENSION + axis);
   const real weight = place[DIMENSION - 1];
+  const offset law_block = LAW_STATES ? layer.law_blocks[blockIdx.x] : 0;
+  real* const law_states = layer.law_states + law_block * (LAW_STATES * LAYER_STRIDE) + column;
 #pragma unroll
   for (int k = 0; k < SIZE; k++)
     if (EARLY) load_point(k);
@@ -143,12 +148,12 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
       if (outward >> axis & 1) {
         damping[axis] = __ldcs(layer.damping + block * LAYER_STRIDE + k * COLUMNS + column);
         states[axis] = layer.states + block++ * (LAYER_STATES * LAYER_STRIDE) + k * COLUMNS + column;
-        before_flux(axis, derivatives, damping[axis], states[axis], constants);
+        before_flux(axis, derivatives, states[axis], constants, damping[axis]);
       }
-    turn_into_flux(LAYOUT, derivatives, uniform, pointwise[k], place, weight * weights[k]);
+    turn_into_flux(LAYOUT, derivatives, law_states + k * COLUMNS, constants, uniform, pointwise[k], place, weight * weights[k]);
 #pragma unroll
     for (int axis = 0; axis < DIMENSION; axis++)
-      if (outward >> axis & 1) after_flux(axis, derivatives, damping[axis], states[axis], constants);
+      if (outward >> axis & 1) after_flux(axis, derivatives, states[axis], constants, damping[axis]);
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
       const int at = (c * SIZE + k) * SLAB_PITCH + column;
@@ -160,9 +165,9 @@ __device__ __forceinline__ void column_fluxes(const Arrays& arrays, const Patch&
 }
 
 // Prefetch, while the block computes, what this patch needs last and what a later patch needs first.
-__device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& own,
-                                                 const Layer& layer, unsigned outward, unsigned later) {
-  if (own.rows <= PREFETCHED_ROWS) prefetch(arrays.coefficients + own.first_row * LANES, own.rows * LANES);
+__device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Patch* patches, const Patch& patch,
+                                                 const PointStates& layer, unsigned outward, unsigned later) {
+  if (patch.rows <= PREFETCHED_ROWS) prefetch(arrays.coefficients + patch.first_row * LANES, patch.rows * LANES);
   if (LAYER_STATES) {
     const offset block = outward >> 3;
     const int blocks = (outward & 1) + (outward >> 1 & 1) + (outward >> 2 & 1);
@@ -174,9 +179,9 @@ __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Pat
     for (int row = first_row; row < end_row; row++)
       prefetch(field + row * arrays.pitch + patch.inner_start, patch.inner_count);
   };
-  prefetch_inner(own, arrays.inverse_mass, 0, 1 + WEIGHTS);
-  prefetch_inner(own, arrays.q, 0, COMPONENTS);
-  prefetch_inner(own, arrays.u, INPUTS, COMPONENTS * (1 + STATES));
+  prefetch_inner(patch, arrays.inverse_mass, 0, 1 + WEIGHTS);
+  prefetch_inner(patch, arrays.q, 0, COMPONENTS);
+  prefetch_inner(patch, arrays.u, INPUTS, COMPONENTS * (1 + STATES));
   if (later >= gridDim.x) return;
   const Patch next = patches[later];
   prefetch(arrays.shared_nodes + next.shared_start, next.shared_count);
@@ -184,7 +189,7 @@ __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Pat
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    advance_patches(const Arrays arrays, const Patch* __restrict__ patches, const Layer layer, int ahead,
+    advance_patches(const Arrays arrays, const Patch* __restrict__ patches, const PointStates layer, int ahead,
                     const Constants constants) {
   extern __shared__ __align__(16) real shared[];
   real* const nodal = shared;                               // [component][NODE_ROOM]: inner, then shared nodes
@@ -233,10 +238,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     }
   }
   __syncthreads();
-  for_own_slabs<INPUTS>([&](int at) { differentiate_slab(first + at, second + at); });
+  for_each_slab<INPUTS>([&](int at) { differentiate_slab(first + at, second + at); });
   column_fluxes(arrays, patch, layer, outward, constants.values, column, first, second, along);
   __syncthreads();
-  for_own_slabs<COMPONENTS>([&](int at) { contract_slab(first + at, second + at); });
+  for_each_slab<COMPONENTS>([&](int at) { contract_slab(first + at, second + at); });
 
   // To hide their latency, these are loaded here and used after two barriers.
   real momentum[INNER_ROUNDS][COMPONENTS], inverse_mass[INNER_ROUNDS][1 + WEIGHTS];

@@ -1,4 +1,4 @@
-// Samples of the field over time, for snapshots and for PGD, PGV and PGA. Fields are [component][pitch].
+// Samples of the field over time, for snapshots, for gradients and for PGD, PGV and PGA. Fields are [component][pitch].
 
 // Add `weight` times the field to `sum`, which is [component][count]. Each value has a node, and a slot as in `Rows`.
 extern "C" __global__ void add_to_sum(const real* u, const real* q, offset pitch, const int* nodes,
@@ -10,23 +10,15 @@ extern "C" __global__ void add_to_sum(const real* u, const real* q, offset pitch
   for (int c = 0; c < COMPONENTS; c++) sum[c * count + n] += weight * field[c * pitch + nodes[n]];
 }
 
-// Store every `stride`-th step in the ring buffer `history`, which is [u or its last increment][frames][component][count].
-// `steps` holds the steps done in this chunk first, and those done before the chunk third.
-extern "C" __global__ void keep_history(const real* u, const real* q, const real* inverse_mass, offset pitch, real factor,
-                                        const int* nodes, offset count, real* __restrict__ history, offset frames,
-                                        offset stride, const int* steps) {
-  const offset n = thread_number();
-  const int done = steps[0] + steps[2];
-  if (n >= count || done % (int)stride) return;
-  const offset frame = done / (int)stride % (int)frames, node = nodes[n];
-#pragma unroll
-  for (int c = 0; c < COMPONENTS; c++) {
-    history[(frame * COMPONENTS + c) * count + n] = u[c * pitch + node];
-    history[((frames + frame) * COMPONENTS + c) * count + n] = factor * inverse_mass[node] * q[c * pitch + node];
-  }
+// Copy one frame of each step of a tape at `nodes` into `values`, which is [step][node][component].
+extern "C" __global__ void read_frames(const real* frame, offset step_length, offset pitch, const int* nodes,
+                                       offset count, offset steps, real* values) {
+  for (offset n = thread_number(); n < steps * count * COMPONENTS; n += gridDim.x * blockDim.x)
+    values[n] = frame[n / COMPONENTS / count * step_length + n % COMPONENTS * pitch + nodes[n / COMPONENTS % count]];
 }
 
-// Raise the squared peaks to the motions that `weights` make of the ring buffer.
+// Raise the squared peaks to the motions that `weights` make of the ring buffer `history`, which is
+// [frames][u or its last increment][component][count].
 // `weights` is [time derivative][times][frames], and `squares` [time derivative][horizontal, vertical, whole][count].
 extern "C" __global__ void update_peaks(const real* __restrict__ history, offset frames, offset count,
                                         const real* __restrict__ weights, offset times, double* __restrict__ squares) {
@@ -35,7 +27,7 @@ extern "C" __global__ void update_peaks(const real* __restrict__ history, offset
   if (n >= count) return;
 #pragma unroll 1
   for (int derivative = 0; derivative < 3; derivative++) {
-    const real* series = history + (derivative > 0) * frames * COMPONENTS * count + n;
+    const real* series = history + (derivative > 0) * COMPONENTS * count + n;
     double largest[3];
 #pragma unroll
     for (int m = 0; m < 3; m++) largest[m] = squares[(3 * derivative + m) * count + n];
@@ -46,7 +38,7 @@ extern "C" __global__ void update_peaks(const real* __restrict__ history, offset
       for (offset frame = 0; frame < frames; frame++) {
         real values[COMPONENTS];
 #pragma unroll
-        for (int c = 0; c < COMPONENTS; c++) values[c] = series[(frame * COMPONENTS + c) * count];
+        for (int c = 0; c < COMPONENTS; c++) values[c] = series[(2 * frame * COMPONENTS + c) * count];
 #pragma unroll
         for (int t = 0; t < BATCH; t++) {
           const real weight = first + t < times ? weights[(derivative * times + first + t) * frames + frame] : 0;

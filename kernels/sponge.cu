@@ -81,24 +81,3 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       q[c * pitch + nodes[r]] = momentum[r][c] + divide(forces[c * BUNDLE_ROOM + places[r]], roots[r]);
   }
 }
-
-// Apply Stacey damping at the nodes on finer LTS levels. `matrices` is [row][column][count].
-extern "C" __global__ void apply_dashpots(const real* u, real* q, const real* inverse_mass, offset pitch, const int* nodes,
-                                     const real* matrices, offset count, const Constants constants) {
-  const offset n = thread_number();
-  if (n >= count) return;
-  const int node = nodes[n];
-  real motion[COMPONENTS], momentum[COMPONENTS];
-#pragma unroll
-  for (int c = 0; c < COMPONENTS; c++) {
-    momentum[c] = q[c * pitch + node];
-    motion[c] = constants.values[KEEP] ? constants.values[FACTOR] * inverse_mass[node] * momentum[c] : u[c * pitch + node];
-  }
-#pragma unroll
-  for (int c = 0; c < COMPONENTS; c++) {
-#pragma unroll
-    for (int d = 0; d < COMPONENTS; d++)
-      momentum[c] -= constants.values[RATE] * matrices[(c * COMPONENTS + d) * count + n] * motion[d];
-    q[c * pitch + node] = momentum[c];
-  }
-}

@@ -8,17 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sem.config.loading import dump_config, load_config
+from sem.config.loading import dump_config, load_config, with_values
 from sem.config.schema import Config
 from sem.diagnostics.overview import describe
 from sem.diagnostics.report import Report, build_report
+from sem.equations.choice import Equations, choose_equations, fit_to_equations
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
 from sem.parallel.communicator import Communicator
 from sem.parallel.launching import find_ranks
-from sem.placement.shot import PlacedShot
-from sem.runtime.setup import Setup
+from sem.runtime.design import Job
+from sem.runtime.setup import set_up
 from sem.runtime.simulation import Simulation
 from sem.runtime.survey import Survey, look_for_earlier
 
@@ -37,7 +38,7 @@ def configure(config: ConfigLike, overrides: Sequence[str] = (), output: str | P
     loaded = load_config(config, overrides)
     if output is None:
         return loaded
-    return loaded.model_copy(update={"output": loaded.output.model_copy(update={"file": Path(output).absolute()})})
+    return with_values(loaded, "output", file=Path(output).absolute())
 
 
 @contextmanager
@@ -64,14 +65,17 @@ def prepare(
     overwrite: bool = False,
     resume: bool = False,
     communicator: Any = None,
+    physics: Equations = (),
 ) -> Simulation:
     """Do everything that `run` does before the first time step, and return the simulation.
 
     The arguments are those of `run`. An output file that may not be replaced is refused before any long work.
     """
     with _on_all_ranks(partial(configure, config, overrides, output), communicator) as (checked, ranks):
+        equations = choose_equations(physics)
+        checked = fit_to_equations(checked, equations)
         earlier = None if checked.shots else look_for_earlier(checked, ranks, overwrite, resume)
-        return Simulation(checked, mesh, ranks=ranks, earlier=earlier, overwrite=overwrite)
+        return Simulation(checked, mesh, ranks=ranks, equations=equations, earlier=earlier, overwrite=overwrite)
 
 
 def run(
@@ -84,17 +88,19 @@ def run(
     resume: bool = False,
     communicator: Any = None,
     progress: Callable[[int], None] = lambda steps: None,
+    physics: Equations = (),
 ) -> Result:
     """Run a YAML file, a mapping of the same shape, or a `Config`.
 
     `mesh` stands in for the configuration's file or box, `output` for its `output.file`, and `overrides` are changes
     such as "solver.device=cpu". An existing result is replaced only with `overwrite`; with `resume`, the run goes on
     from its checkpoint. Under an MPI launcher all ranks share the run, or else those of an mpi4py `communicator`.
-    `progress` is called with the number of steps done.
+    `progress` is called with the number of steps done. `physics` lists subclasses of the standard equations to use in
+    their places; the manual's architecture page shows how to write one.
     The logger "sem" gets the set-up summary as information, and any warnings.
     """
     choices: dict[str, Any] = {"overwrite": overwrite, "resume": resume, "communicator": communicator}
-    simulation = prepare(config, mesh=mesh, output=output, overrides=overrides, **choices)
+    simulation = prepare(config, mesh=mesh, output=output, overrides=overrides, physics=physics, **choices)
     with simulation.ranks.collective_errors():
         _tell(simulation)
     return simulation.run(progress=progress)
@@ -109,12 +115,15 @@ def prepare_shots(
     overwrite: bool = False,
     resume: bool = False,
     communicator: Any = None,
+    physics: Equations = (),
 ) -> Survey:
     """Do the set-up that a configuration's `shots` share, and return the survey that can run them."""
     with _on_all_ranks(partial(configure, config, overrides, output), communicator) as (checked, ranks):
         if not checked.shots:
             raise checked.error((), "it has no shots; use sem.run")
-        return Survey(checked, mesh, ranks, overwrite=overwrite, resume=resume)
+        equations = choose_equations(physics)
+        checked = fit_to_equations(checked, equations)
+        return Survey(checked, mesh, ranks, overwrite=overwrite, resume=resume, equations=equations)
 
 
 def run_shots(config: ConfigLike, **choices: Any) -> dict[str, Result]:
@@ -199,11 +208,8 @@ def check(
     are checked and the first is reported.
     """
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
-        if not checked.shots:
-            return build_report(Simulation(checked, mesh, strict=False, ranks=ranks))
-        shots = [PlacedShot(checked.shot(index)) for index in range(len(checked.shots))]
-        setup = Setup(checked.all_shots(), shots, mesh, ranks, strict=False)
-        simulations = (Simulation(shot.config, shared=(setup, shot)) for shot in shots)
+        setup = set_up(Job(checked, mesh, ranks, strict=False))
+        simulations = (Simulation.on(setup, index) for index in range(len(setup.job.shots)))
         return build_report(next(simulations), simulations)
 
 

@@ -72,7 +72,7 @@ def emulated_gpu(monkeypatch):
         "cupyx",
         *(
             f"sem.backends.cuda.{name}"
-            for name in ("runtime", "families", "sparse", "halo", "correlation", "field", "backend")
+            for name in ("runtime", "families", "sparse", "halo", "correlation", "sampling", "field", "backend")
         ),
     ]
     real = {name: sys.modules.pop(name) for name in names if name in sys.modules}

@@ -98,7 +98,7 @@ def run(draw, solver, path, resume=False):
     simulation = sem.prepare(settings, mesh=mesh, output=path, resume=resume)
     if resume or not draw["resume"]:
         return simulation.run()
-    simulation.pace = ChunkSizes(chunk=16, ahead=0)
+    simulation.chunk_sizes = ChunkSizes(chunk=16, ahead=0)
     with pytest.raises(KeyboardInterrupt):
         simulation.run(progress=stop_at(simulation.clock.steps // 2))
 

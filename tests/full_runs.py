@@ -143,7 +143,9 @@ def run_jobs(ranks, jobs):
 def run_job(kind, dimension, solver, path, stop=None, resume=False, changes=(), tell=False):
     settings, mesh = everything(kind, dimension, solver)
     simulation = sem.prepare(settings, mesh=mesh, output=path, resume=resume, overrides=changes)
-    simulation.pace = replace(simulation.pace, ahead=min(simulation.pace.ahead, 8))  # or a GPU would be done at once
+    simulation.chunk_sizes = replace(
+        simulation.chunk_sizes, ahead=min(simulation.chunk_sizes.ahead, 8)
+    )  # or a GPU would be done at once
     wet = simulation.ranks.allgather(bool((simulation.problem.fields[0].operator.inverse_mass > 0).any()))
     if simulation.ranks.is_root:
         print(Path(path).stem, "levels", len(simulation.problem.plan.counts), "fluid", wet, flush=True)

@@ -103,8 +103,11 @@ def taylor(inversion, gradient, materials, key, sizes):
     """For each size, the misfit's change and the one that the gradient foretells."""
 
     def evaluate(size):
-        misfit, model = inversion.misfit(materials=wiggled(materials, key, size)), inversion.setup.domain.model
-        assert inversion.setup.held
+        misfit, model = (
+            inversion.misfit(materials=wiggled(materials, key, size)),
+            inversion.setup.placement.domain.model,
+        )
+        assert not any("recomputed" in note for note in inversion.notes)
         return misfit, model.sample(np.arange(len(model.owners)))[PROPERTIES.index(key)]
 
     start = evaluate(0.0)[1]

@@ -17,7 +17,7 @@ class Elements:
 
     def __init__(self, grid, layer, step_coefficients):
         body, degree, cells = layer.body, grid.degree, np.flatnonzero(grid.has_cell)
-        dimension, medium = body.mesh.dimension, grid.medium
+        dimension, medium = body.mesh.dimension, grid.physics
         general = bool(medium.model.anisotropic[body.origins[cells]].any())
         self.grid, self.step_coefficients, self.nodes, self.law = (
             grid,
@@ -43,7 +43,7 @@ class Elements:
         return values
 
     def force(self, fields):
-        read = fields[: 1 + self.grid.medium.memory.rank].reshape(-1, fields.shape[-1])
+        read = fields[: 1 + self.grid.physics.memory.rank].reshape(-1, fields.shape[-1])
         slopes = read[:, None, self.nodes] @ self.derivatives.swapaxes(1, 2)
         for axis in range(len(self.rates)):
             slopes[:, axis] = self.filtered(pml_filters.divide, axis, slopes[:, axis])
@@ -63,12 +63,12 @@ class Reference:
             finer_coefficients(problem, factor) for factor in simulation.setup.time_step.factors
         ]
         self.elements = [
-            [Elements(grid, problem.layer, step_coefficients) for grid in grids]
+            [Elements(grid, problem.layer, step_coefficients) for grid in grids.values()]
             for grids, step_coefficients in zip(problem.grids, self.level_coefficients, strict=True)
         ]
-        shapes = [(field.medium.components, field.node_count) for field in problem.fields]
+        shapes = [(field.physics.components, field.node_count) for field in problem.fields]
         self.u = [
-            np.zeros((1 + field.medium.memory.states, *shape))
+            np.zeros((1 + field.physics.memory.states, *shape))
             for field, shape in zip(problem.fields, shapes, strict=True)
         ]
         self.q, self.velocities = ([np.zeros(shape) for shape in shapes] for _ in range(2))
@@ -81,25 +81,24 @@ class Reference:
         return {name: values[..., : clock.samples] for name, values in found.items()}
 
     def step(self, amplitudes):
-        level, step_coefficients, velocities, tension = self.problem.levels[0], self.level_coefficients[0], [], None
-        for index, (operator, forcing) in enumerate(zip(level.operators, self.simulation.forcings, strict=True)):
+        fields, step_coefficients, velocities, tension = self.problem.fields, self.level_coefficients[0], [], None
+        coupling = next(iter(self.problem.couplings[0]), None)
+        for index, (field, forcing) in enumerate(zip(fields, self.simulation.forcings, strict=True)):
+            operator, fluid = field.operator, field.physics.is_potential
             u, old, inverse_mass = self.u[index], self.q[index], operator.inverse_mass
-            force = self.elements[0][index].force(u) + coupled(level.coupling, index, self.u[-1][0], tension, old.shape)
+            force = self.elements[0][index].force(u) + coupled(coupling, index, self.u[-1][0], tension, old.shape)
             force[:, forcing.source_nodes] += (forcing.sources @ amplitudes).reshape(-1, len(old)).T
-            force -= sponge(
-                operator, inverse_mass * old if operator.fluid else self.velocities[index], step_coefficients
-            )
+            force -= sponge(field, inverse_mass * old if fluid else self.velocities[index], step_coefficients)
             q = self.damped(index, forcing.damping, old, force)
-            if operator.fluid:
+            if fluid:
                 _, q, u[1:] = advanced(operator, u, q, 0.0, step_coefficients)
                 tension = inverse_mass * (q - old)
             self.q[index] = q
             velocities.append(inverse_mass * q)
         self.velocities, samples = self.smoothed(1, velocities), []
-        for u, velocity, operator, forcing in zip(
-            self.u, self.velocities, level.operators, self.simulation.forcings, strict=True
-        ):
-            if not operator.fluid:
+        for u, velocity, field, forcing in zip(self.u, self.velocities, fields, self.simulation.forcings, strict=True):
+            operator = field.operator
+            if not field.physics.is_potential:
                 u[1:] = advanced(operator, u, velocity, step_coefficients.factor, step_coefficients)[2]
             u[0] += step_coefficients.factor * velocity
             shown = np.divide(velocity, operator.inverse_mass, out=0 * velocity, where=operator.inverse_mass > 0)
@@ -112,7 +111,10 @@ class Reference:
         field, last = self.problem.fields[index], slice(old.shape[1] - damping.shape[2], None)
         if not field.operator.integrand.pml:
             q = old + force
-            q[:, last] = np.einsum("ijn,jn->in", damping, (q + old)[:, last]) - old[:, last]
+            matrices = np.zeros((len(q), len(q), damping.shape[2]))
+            rows, columns = np.tril_indices(len(q))
+            matrices[rows, columns] = matrices[columns, rows] = damping[0]
+            q[:, last] = np.einsum("ijn,jn->in", matrices, (q + old)[:, last]) - old[:, last]
             return q
         pml = self.problem.layer.pml
         poles = np.array([pml.guard_pole] * (len(old) > 1) + [pml.shift] * field.mesh.dimension) * field.length
@@ -127,20 +129,20 @@ class Reference:
         """By this level and the finer ones. The velocities are on the nodes of the level above."""
         if number == len(self.level_coefficients):
             return velocities
-        level, step_coefficients = self.problem.levels[number], self.level_coefficients[number]
-        first = self.smoothed(number + 1, [velocities[link.parent][:, link.nodes] for link in level.links])
+        grids, step_coefficients = self.problem.grids[number], self.level_coefficients[number]
+        coupling = next(iter(self.problem.couplings[number]), None)
+        above = list(self.problem.grids[number - 1])
+        links = [(above.index(name), grid.operator.parent_nodes) for name, grid in grids.items()]
+        first = self.smoothed(number + 1, [velocities[parent][:, nodes] for parent, nodes in links])
         changes, tension = [], None
-        for index, (operator, own) in enumerate(zip(level.operators, first, strict=True)):
-            force = self.elements[number][index].force(own[None]) + coupled(
-                level.coupling, index, first[-1], tension, own.shape
-            )
-            force[:, operator.dashpots.nodes] -= step_coefficients.rate * dragged(operator.dashpots, own)
-            changes.append(tension := operator.inverse_mass * force)
-        results = [own.copy() for own in velocities]
-        for link, own, change in zip(level.links, first, self.smoothed(number + 1, changes), strict=True):
-            results[link.parent][:, link.nodes[link.nodes >= 0]] = (own + step_coefficients.factor * change)[
-                :, link.nodes >= 0
-            ]
+        for index, (grid, motion) in enumerate(zip(grids.values(), first, strict=True)):
+            force = self.elements[number][index].force(motion[None])
+            force += coupled(coupling, index, first[-1], tension, motion.shape)
+            force[:, grid.dashpots.nodes] -= step_coefficients.rate * dragged(grid.dashpots, motion)
+            changes.append(tension := grid.operator.inverse_mass * force)
+        results = [velocity.copy() for velocity in velocities]
+        for (parent, nodes), motion, change in zip(links, first, self.smoothed(number + 1, changes), strict=True):
+            results[parent][:, nodes[nodes >= 0]] = (motion + step_coefficients.factor * change)[:, nodes >= 0]
         return results
 
 
@@ -154,9 +156,9 @@ def advanced(operator, u, q, scale, step_coefficients):
 def coupled(coupling, index, solid, tension, shape):
     force = np.zeros(shape)
     if coupling and index:
-        force[:, coupling.solid_nodes] = coupling.normals * tension[0, coupling.fluid_nodes]
+        force[:, coupling.solid.indices] = coupling.normals * tension[0, coupling.fluid.indices]
     elif coupling:
-        force[0, coupling.fluid_nodes] = -(coupling.normals * solid[:, coupling.solid_nodes]).sum(axis=0)
+        force[0, coupling.fluid.indices] = -(coupling.normals * solid[:, coupling.solid.indices]).sum(axis=0)
     return force
 
 
@@ -164,8 +166,9 @@ def dragged(dashpots, motion):
     return np.einsum("ijn,jn->in", dashpots.matrices, motion[:, dashpots.nodes]) if len(dashpots.nodes) else 0
 
 
-def sponge(operator, velocity, step_coefficients):
+def sponge(field, velocity, step_coefficients):
     """Each pass acts on what those before it have left of the velocity."""
+    operator = field.operator
     lost, inverse_mass, rate = (
         0 * velocity,
         operator.inverse_mass.astype(float),
@@ -175,5 +178,5 @@ def sponge(operator, velocity, step_coefficients):
         roots = inverse_mass[lines.nodes] ** -0.5
         left = (velocity - inverse_mass * lost)[:, lines.nodes]
         lost[:, lines.nodes] += rate * lines.speeds[:, None] * roots * ((roots * left) @ lines.matrix)
-    lost[:, operator.dashpots.nodes] += rate * dragged(operator.dashpots, velocity - inverse_mass * lost)
+    lost[:, field.dashpots.nodes] += rate * dragged(field.dashpots, velocity - inverse_mass * lost)
     return lost

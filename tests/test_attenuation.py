@@ -58,7 +58,7 @@ def plane_waves(kind, qualities, solver):
         ),
         mesh,
     )
-    band, result = result.problem.fields[0].medium.losses.mechanisms.band, result.run()
+    band, result = result.problem.fields[0].physics.losses.mechanisms.band, result.run()
     frequencies = np.geomspace(*band, 40)
     taper = np.interp(result.time, [6, 9], [1, 0])
     spectra = (result.traces(result.quantities[0])[:, -1] * taper) @ np.exp(

@@ -17,7 +17,7 @@ from sem.runtime import capacity
 
 def estimated(simulation):
     layer, plan = simulation.layer, simulation.problem.plan
-    media, count = [field.medium for field in simulation.problem.fields], len(layer.body.origins)
+    media, count = [field.physics for field in simulation.problem.fields], len(layer.body.origins)
     levels = plan.levels if plan else np.zeros(count, int)
     return capacity.memory_needs(simulation.config, simulation.device.kind, layer, media, levels, np.ones(count, bool))
 
@@ -50,14 +50,14 @@ def test_and_so_is_a_gpus(name, dimension):
 
 
 def test_too_little_memory_is_refused_before_the_operator(monkeypatch):
-    monkeypatch.setattr("sem.runtime.setup.free_memory", lambda: 10**8)
+    monkeypatch.setattr("sem.runtime.design.free_memory", lambda: 10**8)
     monkeypatch.setattr("sem.runtime.setup.Problem", None)
     with pytest.raises(sem.InputError, match=r"needs about 1\d\d MB more memory, and 100 MB is free.*mpiexec.*float32"):
         sem.run(config(3, {"device": "cpu", "precision": "float64"}), mesh=cube(3, 12))
 
 
 def test_processes_on_one_machine_add_up(monkeypatch):
-    monkeypatch.setattr("sem.runtime.setup.free_memory", lambda: 15 * 10**7)
+    monkeypatch.setattr("sem.runtime.design.free_memory", lambda: 15 * 10**7)
     sem.prepare(config(2, {}), mesh=cube(2, 8))
     monkeypatch.setattr("sem.parallel.communicator.ALONE.local_size", 2)
     with pytest.raises(sem.InputError, match=r"needs about 20\d MB more memory.*ranks_per_shot"):

@@ -15,12 +15,12 @@ from full_runs import environment, launcher
 
 import sem
 from sem.backends import inventory, selection
-from sem.backends.cpu.backend import CpuBackend
+from sem.backends.backend import Backend
 from sem.cli import progress
 
 
 def during_a_step(monkeypatch, action):
-    advance, calls = CpuBackend.advance, []
+    advance, calls = Backend.advance, []
 
     def patched(self, amplitudes, **options):
         calls.append(None)
@@ -28,7 +28,7 @@ def during_a_step(monkeypatch, action):
             action()
         return advance(self, amplitudes, **options)
 
-    monkeypatch.setattr(CpuBackend, "advance", patched)
+    monkeypatch.setattr(Backend, "advance", patched)
 
 
 def test_help_imports_nothing_heavy():

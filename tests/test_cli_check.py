@@ -14,7 +14,7 @@ from sem.diagnostics import accuracy
 from sem.diagnostics.quality import assess_quality
 from sem.discretization.domain import build_domain
 from sem.geography import find_geography
-from sem.placement.forcing import Forcing
+from sem.placement.forcing import SourceSignals
 from sem.placement.resolution import assess_resolution, resolved_frequency
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -91,7 +91,7 @@ def test_accuracy_needs_receivers():
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_the_examples_are_resolved(path):
     config = sem.load_config(path)
-    signals = Forcing(config, list_sources(config, find_geography(config))).signals
+    signals = SourceSignals(config, list_sources(config, find_geography(config))).signals
     assert assess_resolution(config, resolved_frequency(build_domain(config)), signals).share < 2e-3
 
 

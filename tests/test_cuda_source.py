@@ -20,7 +20,7 @@ from sem.backends.cuda.source import (
 )
 from sem.backends.tapes import Correlation
 from sem.errors import InputError
-from sem.physics.anisotropic import anisotropic
+from sem.physics.anisotropic import anisotropic_law
 from sem.physics.attenuation import Relaxation, ViscoacousticMemory
 from sem.physics.elastic import ELASTIC
 from sem.physics.scalar import SCALAR
@@ -84,8 +84,8 @@ def with_physics(block, name):
     """The block of an isotropic, lossless solid, changed to other physics."""
     integrand, dimension = block.integrand, block.integrand.dimension
     law, components = {
-        "anisotropic": (anisotropic(dimension, dimension), dimension),
-        "anisotropic sh": (anisotropic(1, 2), 1),
+        "anisotropic": (anisotropic_law(dimension, dimension), dimension),
+        "anisotropic sh": (anisotropic_law(1, 2), 1),
         "fluid": (SCALAR, 1),
     }.get(name.removesuffix(" pml").removeprefix("lossy "), (ELASTIC, dimension))
     memory = integrand.memory

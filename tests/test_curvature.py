@@ -9,7 +9,7 @@ import sem
 from sem.discretization.domain import build_domain
 from sem.placement.curvature import EARTH_RADIUS, RAYLEIGH_CYCLES_PER_RADIAN, first_arrivals
 from sem.placement.placer import Placer
-from sem.placement.shot import PlacedShot
+from sem.placement.shot import ListedShot
 
 MANTLE = {"vp": 8000, "vs": 4500, "density": 3300}
 STRIP = {
@@ -117,8 +117,7 @@ def judge(length, depth, frequency, end, geography=None, x=0, **changes):
         "time": {"end": end},
     }
     config = sem.load_config(settings | changes)
-    shot = PlacedShot(config)
-    shot.place(Placer(build_domain(config)), (frequency, 0), strict=False)
+    shot = ListedShot(config).place(Placer(build_domain(config)), (frequency, 0), strict=False)
     return shot
 
 

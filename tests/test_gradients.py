@@ -155,7 +155,7 @@ def test_defaults_in_float32_match_differences_of_plain_runs(device, medium, qua
     for key in (key for key in PROPERTIES if any(material.get(key) for material in materials)):
         models = [{"materials": wiggled(materials, key, size)} for size in (0.002, -0.002, 0.004, -0.004)]
         sides = [sem.prepare_inversion(settings | model, observed, mesh=mesh) for model in models]
-        high, low = (own.setup.domain.model.sample(cells)[PROPERTIES.index(key)] for own in sides[:2])
+        high, low = (own.setup.placement.domain.model.sample(cells)[PROPERTIES.index(key)] for own in sides[:2])
         change = np.dot([8, -8, -1, 1], [own.misfit() for own in sides]) / 6
         foretold = (gradient.mesh[key] * (high - low)).sum()
         print(f"{key}: {change / foretold - 1:.2%}")
@@ -335,6 +335,6 @@ def test_time_levels_stay_out_of_a_pml():
     with pytest.raises(sem.InputError, match="cannot take time levels into a PML"):
         sem.prepare_inversion(settings, mesh=mesh)
     inversion = sem.prepare_inversion(settings | {"absorbing_layer": {"elements": 2}}, mesh=mesh)
-    assert inversion.setup.layer.design.name == "graded"
+    assert inversion.setup.design.layer.design.name == "graded"
     assert inversion.setup.problem.plan
     assert any("is a sponge" in note for note in inversion.notes)

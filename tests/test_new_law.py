@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from gradient_cases import case, gaps
+from sem.model.medium import Medium
 from small_runs import cube
 
 import sem
-from sem.model.medium import Medium
 
 GUIDE = Path(__file__).parent.parent / "docs" / "architecture.md"
 COPPER = dict.fromkeys(["c11", "c22", "c33"], 168e9) | dict.fromkeys(["c12", "c13", "c23"], 121e9)

@@ -6,7 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as draw
 
-from sem.adjoint.revolve import CheckpointSchedule, Stepper, backwards, plan_room
+from sem.adjoint.revolve import CheckpointSchedule, backwards, plan_room
+from sem.parallel.communicator import ALONE
+from sem.runtime.time_loop import ChunkSizes, TimeLoop
 
 
 class Counter:
@@ -15,12 +17,15 @@ class Counter:
     def __init__(self):
         self.at, self.taken, self.tape, self.copies, self.most_copies = None, 0, {}, 0, 0
 
-    def advance(self, amplitudes, tape_step):
-        assert amplitudes[0] == self.at
+    def advance(self, amplitudes, tape_step, steps_done):
+        assert amplitudes[0] == steps_done == self.at
         if tape_step is not None:
             self.tape |= dict(enumerate(amplitudes.tolist(), tape_step))
         self.at, self.taken = self.at + len(amplitudes), self.taken + len(amplitudes)
         return [lambda: amplitudes]
+
+    def blown_up(self):
+        return bool
 
     def copy_state(self):
         self.copies += 1
@@ -42,8 +47,9 @@ class Copy:
 @given(draw.integers(3, 400), draw.integers(2, 40), draw.integers(0, 6), draw.integers(1, 50))
 def test_every_step_comes_back_within_the_room(steps, length, copies, chunk):
     counter, room, seen, edge = Counter(), CheckpointSchedule(length, copies), [], steps - 1
-    stepper = Stepper(counter, np.arange, SimpleNamespace(steps={7}, look=int), chunk, int)
-    for first, last in backwards(stepper, steps, room, lambda step, samples: seen.extend(samples[0])):
+    monitor = SimpleNamespace(steps={7}, look=lambda step: int)
+    loop = TimeLoop(counter, ALONE, SimpleNamespace(steps=steps), ChunkSizes(chunk, 60), np.arange, [monitor])
+    for first, last in backwards(loop, steps, room, lambda samples, step: seen.extend(samples[0])):
         assert seen == list(range(steps))
         assert last == edge
         assert [counter.tape[n] for n in range(last + 1 - first)] == list(range(first, last + 1))

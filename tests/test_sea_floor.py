@@ -8,7 +8,7 @@ from meshed_models import meshed, rock, write_surface
 import sem
 from sem.discretization.domain import build_domain
 from sem.placement.placer import Placer
-from sem.placement.shot import PlacedShot
+from sem.placement.shot import ListedShot
 from sem.signal.misfit import misfit
 
 RICKER = {"type": "ricker", "frequency": 1}
@@ -30,8 +30,7 @@ def marine(tmp_path, receivers, dimension=2, heights=floor, mesh=None, **changes
 
 def placed(settings):
     config = sem.load_config(settings)
-    shot = PlacedShot(config)
-    shot.place(Placer(build_domain(config)), (3, 0), strict=False)
+    shot = ListedShot(config).place(Placer(build_domain(config)), (3, 0), strict=False)
     return shot
 
 
@@ -117,7 +116,7 @@ def test_nothing_is_moved_on_a_mesh_that_has_no_given_floor(tmp_path):
     for receiver, message in (station, "lies in the water"), (cable(np.c_[X, floor(X)]), "must keep to one medium"):
         config = sem.load_config(settings | {"mesh": {}, "receivers": [receiver]})
         with pytest.raises(sem.InputError, match=f"{message}.*depth_from: ground"):
-            PlacedShot(config).place(Placer(build_domain(config, mesh)), (3, 0), strict=False)
+            ListedShot(config).place(Placer(build_domain(config, mesh)), (3, 0), strict=False)
 
 
 def test_a_hydrophone_a_few_centimetres_above_the_floor_stays_in_the_water(tmp_path):

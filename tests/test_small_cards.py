@@ -25,16 +25,16 @@ def t4(request, monkeypatch):
         return
     import cupy
 
-    from sem.backends.cuda.runtime import Queue
+    from sem.backends.cuda.runtime import CudaQueue
 
-    properties, launch = cupy.cuda.runtime.getDeviceProperties, Queue.launch
+    properties, launch = cupy.cuda.runtime.getDeviceProperties, CudaQueue.launch
 
     def checked_launch(*arguments, shared=0):
         assert shared <= T4["sharedMemPerBlockOptin"]
         launch(*arguments, shared=shared)
 
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceProperties", lambda index: properties(index) | T4)
-    monkeypatch.setattr(Queue, "launch", checked_launch)
+    monkeypatch.setattr(CudaQueue, "launch", checked_launch)
 
 
 def test_the_graded_layer_in_float64_fits_a_t4(t4):

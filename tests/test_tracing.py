@@ -53,7 +53,7 @@ def test_in_the_vectors_of_the_cpu(precision):
 
 
 def check_cuda(precision):
-    from sem.backends.cuda.runtime import Queue
+    from sem.backends.cuda.runtime import CudaQueue
 
     lines = []
     result = formula(Text(lines, "a[threadIdx.x]"), Text(lines, "b[threadIdx.x]"))
@@ -63,7 +63,7 @@ def check_cuda(precision):
         f'extern "C" __global__ void evaluate(real* a, real* b) {{ {" ".join(lines)}'
         f" a[threadIdx.x] = {spell(result)}; }}"
     )
-    queue = Queue()
+    queue = CudaQueue()
     a, b, truth = inputs_and_truth(precision)
     kernel = sys.modules["cupy"].RawModule(code=source, options=("--std=c++17",)).get_function("evaluate")
     on_device = queue.upload(a), queue.upload(b)

@@ -108,7 +108,7 @@ def flipped_everything(gradient, moduli, stress=elastic.stress):
 
 @pytest.mark.parametrize("law", [flipped_lame, flipped_cross_term, flipped_everything])
 def test_a_flipped_sign_in_the_stress_fails(monkeypatch, solver, law):
-    monkeypatch.setattr("sem.model.medium.ELASTIC", elastic.ELASTIC._replace(stress=law))
+    monkeypatch.setattr("sem.equations.elastic.ELASTIC", elastic.ELASTIC._replace(stress=law))
     report = validate(["force-2d", "garvin"], **solver)
     assert [outcome.misfit > 0.1 for outcome in report.cases] == [True, True]
     assert not report.passed

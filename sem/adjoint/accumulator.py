@@ -15,6 +15,7 @@ import numpy as np
 from sem.arrays import Array, in_pieces
 from sem.compiling import compiled
 from sem.discretization.interpolation import HITS_AT_ONCE, Sites
+from sem.equations.physics import Physics
 from sem.model.material_point import PROPERTIES, Local
 from sem.model.materials import Model
 
@@ -24,43 +25,43 @@ DIFFERENCE_STEP = 2.0**-18
 
 @dataclass(frozen=True, eq=False)
 class Slopes:
-    """The derivatives of some coefficients with respect to vp, vs and density, at each point of some cells.
+    """The derivatives of some coefficients with respect to a physics' parameters, at each point of some cells.
 
     With `picks`, [cell, point], each point takes its material from that GLL point of its cell.
     """
 
     cells: Array
     picks: Array | None
-    entries: dict[tuple[int, int], Array]
-    """The derivatives, [cell, point or 1], keyed by (property, coefficient). Those that are zero are left out."""
+    entries: dict[tuple[str, int], Array]
+    """The derivatives, [cell, point or 1], keyed by (parameter, coefficient). Those that are zero are left out."""
 
 
 def differentiate(
-    model: Model,
+    physics: Physics,
     cells: Array,
     rule: Callable[[Local], list[Array]],
     picks: Array | None = None,
     then: Callable[[list[Array]], Sequence[Array]] = list,
 ) -> Slopes:
-    """Differentiate a pointwise material `rule` with respect to vp, vs and density, by central differences.
+    """Differentiate a pointwise material `rule` with respect to the physics' parameters, by central differences.
 
     The coefficients are what `then` makes of the rule's values. `picks` is as in `Model.gather`.
     """
 
     def perturbed(local: Local) -> list[Array]:
-        sides = (local.perturbed(key, DIFFERENCE_STEP) for key in PROPERTIES)
+        sides = (local.perturbed(name, DIFFERENCE_STEP) for name in physics.parameters)
         return [value for above, below, span in sides for value in (span, *rule(above), *rule(below))]
 
-    gathered = model.gather(cells, perturbed, picks=picks)
+    gathered = physics.model.gather(cells, perturbed, picks=picks)
     entries = {}
-    size = len(gathered) // len(PROPERTIES)
-    for key, start in enumerate(range(0, len(gathered), size)):
+    size = len(gathered) // len(physics.parameters)
+    for name, start in zip(physics.parameters, range(0, len(gathered), size), strict=True):
         span, *both_sides = gathered[start : start + size]
         for number, (above, below) in enumerate(
             zip(then(both_sides[: size // 2]), then(both_sides[size // 2 :]), strict=True)
         ):
             if (change := above - below).any():
-                entries[key, number] = change / span
+                entries[name, number] = change / span
     return Slopes(cells, picks, entries)
 
 
@@ -83,10 +84,11 @@ class Totals:
         """
         points = np.arange(self.values.shape[2]) if slopes.picks is None else slopes.picks
         with nullcontext() if alone else self._lock:
-            for (key, number), entry in slopes.entries.items():
+            for (name, number), entry in slopes.entries.items():
                 given = by_numbers[number]
                 spread = (np.broadcast_to(array, given.shape) for array in (points, entry))
-                _add(self.values[key], slopes.cells, *spread, given, factors[number] if factors else 1.0)
+                totals = self.values[PROPERTIES.index(name)]
+                _add(totals, slopes.cells, *spread, given, factors[number] if factors else 1.0)
 
     def add_at_hits(self, sites: Sites, work: Callable[[Array], Array]) -> None:
         """Add the derivatives of a part of the misfit that reads the model at some sites, such as sources.
@@ -95,14 +97,13 @@ class Totals:
         hit], and returns each hit's part of the misfit.
         """
         speeds = sites.speeds()
-        model = sites.field.medium.model
         changes = DIFFERENCE_STEP * np.where(speeds > 0, speeds, 1)
         perturbations = np.eye(len(speeds))[..., None] * changes
         by_speeds = np.array([(work(speeds + change) - work(speeds - change)) / 2 for change in perturbations])
 
         def add(hits: slice) -> None:
             parts = (by_speeds[:, hits] / changes[:, hits])[..., None] * sites.weights(hits, None)
-            self.add(differentiate(model, sites.cell[hits], lambda local: local.speeds), list(parts))
+            self.add(differentiate(sites.field.physics, sites.cell[hits], lambda local: local.speeds), list(parts))
 
         in_pieces(add, len(sites.cell), HITS_AT_ONCE)
 

@@ -1,16 +1,17 @@
 """The adjoint run's sources: the transpose of the receivers, with the misfit's derivative backwards in time."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array
 
 from sem.arrays import Array, offsets
 from sem.backends.interface import NO_PEAKS, FieldForcing, Probe
 from sem.backends.tapes import MOMENTUM
 from sem.physics.step_coefficients import StepCoefficients
-from sem.placement.forcing import largest_kick, on_moving_nodes
+from sem.placement.forcing import Loads, largest_kick, on_moving_nodes
 from sem.placement.observables import FieldReading
 from sem.runtime.simulation import Simulation
 
@@ -36,14 +37,18 @@ class AdjointDrive:
         ]
         """The same derivatives in the order of the adjoint steps, as if every block read the field u itself."""
         histories = [values.reshape(len(values), -1) for values in self.series]
-        fluid_levels = sum(grids[0].medium.fluid for grids in problem.grids[1:])
-        if problem.fields[0].medium.fluid:
+        finer_groups = dict[str, int]()
+        for index, field in enumerate(problem.fields):
+            if not field.physics.is_potential:
+                continue
             # The coupled step is symmetric once the fluid's equation is multiplied by minus the second difference in
             # time, so a fluid's sources are summed twice. Finer LTS levels are driven by the first sum.
-            first = np.cumsum(histories[0], axis=0)
-            histories[0] = -level_coefficients[0].factor * (np.cumsum(first, axis=0) - first)
-            _refuse_noisy(simulation, self.series[0], histories[0] / level_coefficients[0].factor)
-            if fluid_levels:
+            first = np.cumsum(histories[index], axis=0)
+            second = np.cumsum(first, axis=0) - first
+            _refuse_noisy(simulation, parts[index], self.series[index], second)
+            histories[index] = -level_coefficients[0].factor * second
+            if any(field.physics.name in grids for grids in problem.grids[1:]):
+                finer_groups[field.physics.name] = len(histories)
                 histories.append(-level_coefficients[1].factor * first)
         peaks = [np.abs(values).max(axis=0) for values in histories]
         starts = offsets(np.array(list(map(len, peaks))))
@@ -62,17 +67,18 @@ class AdjointDrive:
 
         matrices = [sparse.vstack([block.matrix for block in part.blocks], format="coo") for part in parts]
         loads = [
-            on_moving_nodes(field, spread(matrix, index, field.medium.components))
+            on_moving_nodes(field, spread(matrix, index, field.physics.components))
             for index, (field, matrix) in enumerate(zip(problem.fields, matrices, strict=True))
         ]
         self.scale = largest_kick(problem, loads, simulation.clock.step)
         """The true adjoint field is the run's field times this. It is zero if there is no adjoint source."""
-        finer = []
-        whole = spread(matrices[0], len(peaks) - 1, 1).tocsr() if fluid_levels else csr_array((0, 0))
-        for level, grids in zip(problem.levels[1 : 1 + fluid_levels], problem.grids[1:], strict=False):
-            whole = whole[level.links[0].nodes]  # a padding node reads any row, but has no mass
-            finer.append(on_moving_nodes(grids[0], whole.tocoo()))
-        for _, forces in loads + finer:
+        finer: dict[str, Loads] = {name: [] for name in problem.grids[0]}
+        for name, group in finer_groups.items():
+            whole = spread(matrices[problem.index(name)], group, 1).tocsr()
+            for grid in (grids[name] for grids in problem.grids[1:] if name in grids):
+                whole = whole[grid.operator.parent_nodes]  # a padding node reads any row, but has no mass
+                finer[name].append(on_moving_nodes(grid, whole.tocoo()))
+        for _, forces in chain(loads, *finer.values()):
             forces.data /= self.scale or 1.0
         nowhere = np.zeros(0, int)
         self.forcings: list[FieldForcing] = [
@@ -82,19 +88,19 @@ class AdjointDrive:
                 sources=forces,
                 receivers=Probe(forcing.receivers.matrix[:0], nowhere),
                 peak_history=NO_PEAKS,
-                finer_sources=finer,
+                finer_sources=finer_loads,
             )
-            for forcing, (nodes, forces) in zip(simulation.forcings, loads, strict=True)
+            for forcing, (nodes, forces), finer_loads in zip(simulation.forcings, loads, finer.values(), strict=True)
         ]
 
 
-def _refuse_noisy(simulation: Simulation, series: Array, summed: Array) -> None:
+def _refuse_noisy(simulation: Simulation, part: FieldReading, series: Array, summed: Array) -> None:
     """Refuse adjoint sources in a fluid whose double sum over time would drown the waves in rounding noise.
 
     A lasting offset in the residual of a fluid's motion drives a potential that keeps growing.
     """
     config = simulation.config
-    motion = [block.axis is not None for block in simulation.reading.parts[0].blocks]
+    motion = [block.axis is not None for block in part.blocks]
     sizes = [np.abs(history.reshape(series.shape)[:, motion]).max(initial=0) for history in (series, summed)]
     plain, grown = np.max(simulation.ranks.allgather(sizes), axis=0)
     if np.finfo(config.solver.precision).eps * grown > MAX_NOISE * plain:

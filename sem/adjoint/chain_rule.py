@@ -40,16 +40,16 @@ class Chain:
 
     def __init__(self, problem: Problem, terms: list[Term]) -> None:
         self._problem = problem
-        self._nodal = [Nodal(field) for field in problem.fields]
+        self._nodal = {field.physics.name: Nodal(field) for field in problem.fields}
         self._closed = False
         self._sums = dict[Term, Array]()
         self._scale = 0.0
-        families = dict[tuple[int, int, int], list[Term]]()
+        families = dict[tuple[int, str, int], list[Term]]()
         for term in terms:
             if term.means == "moduli":
-                families.setdefault((term.level, term.index, int(term.items[0])), []).append(term)
+                families.setdefault((term.level, term.field, int(term.items[0])), []).append(term)
         self._pieces = [piece for slots in families.values() for piece in self._of_cells(slots)]
-        self._pieces += [piece for nodal in self._nodal for piece in self._of_faces(nodal)]
+        self._pieces += [piece for nodal in self._nodal.values() for piece in self._of_faces(nodal)]
         self._room = AHEAD_SHARE * free_memory() / problem.ranks.local_size
         self._worker: threading.Thread | None = None
 
@@ -68,11 +68,11 @@ class Chain:
         """Add the derivatives to `totals`. Each term's `sums` are multiplied by `scale`, and `step` is in seconds."""
         self._sums, self._scale = sums, scale
         for term in (term for term in sums if term.means != "moduli"):
-            index, nodes = term.index, term.items
+            nodes = term.items
             for finer in self._problem.levels[term.level : 0 : -1]:
-                index, nodes = finer.links[index].parent, np.where(nodes < 0, -1, finer.links[index].nodes[nodes])
-            self._nodal[index].add(term, nodes, sums[term], scale * term.factor)
-        for nodal in self._nodal:
+                nodes = np.where(nodes < 0, -1, np.asarray(finer[term.field].parent_nodes)[nodes])
+            self._nodal[term.field].add(term, nodes, sums[term], scale * term.factor)
+        for nodal in self._nodal.values():
             nodal.finish(step / self._problem.length)
         self.close()
 
@@ -95,7 +95,7 @@ class Chain:
 
     def _slopes(self, piece: _CellBatch) -> Slopes:
         slopes = piece.find_slopes()
-        precision = self._problem.fields[0].operator.integrand.precision
+        precision = self._problem.domain.model.config.solver.precision
         return replace(
             slopes, entries={key: entry.astype(precision, copy=False) for key, entry in slopes.entries.items()}
         )
@@ -105,21 +105,21 @@ class Chain:
         field = nodal.field
         cells, faces = nodal.field.stacey_faces
         body = self._problem.layer.body
-        medium = field.medium
+        physics = field.physics
         first = field.node_count - field.stacey.shape[2]
 
         def find_slopes(at: slice) -> Slopes:
-            batch = Faces(body, medium, cells[at], faces[at])
+            batch = Faces(body, physics, cells[at], faces[at])
 
             def entries(values: list[Array]) -> list[Array]:
-                return [entry for row in batch.damping(medium.as_sample(values, batch.general)) for entry in row]
+                return [entry for row in batch.damping(physics.as_sample(values, batch.anisotropic)) for entry in row]
 
             return differentiate(
-                medium.model, batch.origins, medium.rule(batch.general, for_faces=True), batch.picks, entries
+                physics, batch.origins, physics.rule(batch.anisotropic, for_faces=True), batch.picks, entries
             )
 
         def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
-            rows = nodal.damping.reshape(medium.components**2, -1)[:, field.face_nodes(cells[at], faces[at]) - first]
+            rows = nodal.damping.reshape(physics.components**2, -1)[:, field.face_nodes(cells[at], faces[at]) - first]
             return list(rows), [field.length ** (1 - field.mesh.dimension)] * len(rows)
 
         for at in _slices(len(cells), (field.degree + 1) ** field.mesh.dimension):
@@ -131,26 +131,26 @@ class Chain:
         They cover the moduli, and on level 0 also the masses. A finer LTS level has no masses of its own.
         """
         level = slots[0].level
-        index = slots[0].index
+        name = slots[0].field
         patches = slots[0].items
         body = self._problem.layer.body
-        grid = self._problem.grids[level][index]
-        medium = grid.medium
+        grid = self._problem.grids[level][name]
+        physics = grid.physics
         operator = grid.operator
         degree = grid.degree
-        masses = self._nodal[index].masses[: 0 if level else None]
+        masses = self._nodal[name].masses[: 0 if level else None]
         members = operator.patches.members
-        general = bool(medium.model.anisotropic[body.origins[members[patches[0]]]].any())
+        anisotropic = bool(physics.model.anisotropic[body.origins[members[patches[0]]]].any())
         weights = tensor_weights(degree, body.mesh.dimension) / grid.length**body.mesh.dimension
 
         def rule(local: Local) -> list[Array]:
-            inertia, creep, moduli = medium.as_sample(medium.rule(general)(local), general)
-            return moduli if level else [inertia, *creep, *moduli]
+            mass_coefficient, relaxing, moduli = physics.as_sample(physics.rule(anisotropic)(local), anisotropic)
+            return moduli if level else [mass_coefficient, *relaxing, *moduli]
 
         def find_slopes(at: slice) -> Slopes:
             cells = members[patches[at]].ravel()
             padding = operator.patches.padding[patches[at]].ravel()
-            slopes = differentiate(medium.model, body.origins[cells], rule, body.picks(cells, degree))
+            slopes = differentiate(physics, body.origins[cells], rule, body.picks(cells, degree))
             volumes = geometry.jacobians(body.mesh, cells, degree) * weights if len(masses) else None
             for key, entry in slopes.entries.items():
                 slopes.entries[key] = entry * volumes if key[1] < len(masses) else entry
@@ -166,7 +166,7 @@ class Chain:
             return [values for values, _ in rows], [factor for _, factor in rows]
 
         for at in _slices(len(patches), members.shape[1] * len(weights)):
-            added = members[patches[at]].max() >= len(medium.model.owners)
+            added = members[patches[at]].max() >= len(physics.model.owners)
             yield _CellBatch(partial(find_slopes, at), partial(by_numbers, at), -1 if added else level)
 
 

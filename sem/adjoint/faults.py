@@ -8,9 +8,12 @@ import numpy as np
 from sem.acquisition.slip import Splines
 from sem.adjoint.accumulator import Totals
 from sem.arrays import Array
-from sem.backends.interface import DeviceField, Pending
+from sem.backends.backend import Backend
+from sem.backends.field import DeviceField
+from sem.backends.interface import Pending
 from sem.backends.tapes import Tapes
-from sem.discretization.interpolation import split_by_medium
+from sem.discretization.interpolation import sites_in
+from sem.equations.elastic import Elastic
 from sem.monitors.monitor import Later
 from sem.placement.finite_faults import moments_per_slip, reads_model
 from sem.placement.points import Points
@@ -27,7 +30,7 @@ class FaultListener:
         self._splines = splines
         self._turns = simulation.forcing.turns(points.positions)
         self._metres = simulation.scales.metres
-        self.sites = split_by_medium(simulation.problem, points.location, points.in_fluid)[-1]
+        self.sites = sites_in(simulation.problem, Elastic.name, points.location, points.in_fluid)
         self._nodes = np.unique(self.sites.field.nodes(np.unique(self.sites.cell)))
         self._series = np.pad(series[::-1], ((1, 0), (0, 0)))
         self._read = state.tape_reader(frame, self._nodes)
@@ -56,11 +59,12 @@ class FaultListener:
         totals.add_at_hits(sites, lambda speeds: (moments(speeds) * by_tensors).sum(axis=(1, 2)))
 
 
-def fault_listeners(simulation: Simulation, state: DeviceField, tapes: Tapes) -> Iterator[FaultListener]:
-    """Yield a listener for each fault whose moment depends on the model. `state` is the adjoint run's solid."""
+def fault_listeners(simulation: Simulation, adjoint: Backend, tapes: Tapes) -> Iterator[FaultListener]:
+    """Yield a listener for each fault whose moment depends on the model."""
     forcing, clock = simulation.forcing, simulation.clock
     if any(reads_model(fault.rupture) for fault in forcing.sources.faults):
-        frame = tapes.frame(0, len(simulation.problem.fields) - 1, 0)
+        state = adjoint.levels[0][Elastic.name]
+        frame = tapes.frame(0, Elastic.name, 0)
         for points, splines, series in zip(forcing.points[1:], forcing.splines(clock.step), clock.groups, strict=True):
             listener = FaultListener(simulation, points, splines, series, state, frame)
             if reads_model(splines.rupture) and len(listener.sites.cell):

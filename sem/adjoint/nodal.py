@@ -35,7 +35,7 @@ class Nodal:
         if term.means == "damping":
             self.damping[..., nodes - self._first] += sums
         else:
-            matrices = self.field.operator.dashpots.matrices
+            matrices = self.field.dashpots.matrices
             inverse_mass = self.field.operator.inverse_mass
             self.masses[0, nodes] += inverse_mass[nodes] * (matrices * sums).sum(axis=(0, 1))
 

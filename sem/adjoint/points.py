@@ -12,10 +12,12 @@ import numpy as np
 from sem.acquisition.signals import Signal
 from sem.adjoint.accumulator import Totals, differentiate
 from sem.arrays import Array
-from sem.backends.interface import DeviceField, Pending
+from sem.backends.field import DeviceField
+from sem.backends.interface import Pending
 from sem.backends.tapes import MOMENTUM, Tapes
 from sem.config.schema import MomentTensor
 from sem.discretization.interpolation import Sites
+from sem.equations.elastic import Elastic
 from sem.monitors.monitor import Later
 from sem.physics.tensors import cofactors, dot
 from sem.placement.forcing import added_volume, turned
@@ -61,7 +63,7 @@ class _Listener:
 class SourceListener(_Listener):
     """Correlates the adjoint field with each source's time function, and with its derivative for the delay."""
 
-    def __init__(self, simulation: Simulation, sites: Sites, state: DeviceField, tapes: Tapes, index: int) -> None:
+    def __init__(self, simulation: Simulation, sites: Sites, state: DeviceField, tapes: Tapes) -> None:
         self._simulation = simulation
         forcing = simulation.forcing
         clock = simulation.clock
@@ -71,9 +73,9 @@ class SourceListener(_Listener):
             for sign in (0, 1, -1)
         )
         series = np.pad(np.stack([now, (later - sooner) / (2 * DELAY * clock.step)], axis=1), ((0, 1), (0, 0), (0, 0)))
-        if fluid := sites.field.medium.fluid:  # the difference that makes its increments an acceleration
+        if fluid := sites.field.physics.is_potential:  # the difference that makes its increments an acceleration
             series = -np.diff(series, axis=0, prepend=0) / simulation.scales.factor
-        frame = tapes.frame(0, index, MOMENTUM if fluid else 0)
+        frame = tapes.frame(0, sites.field.physics.name, MOMENTUM if fluid else 0)
         super().__init__(sites, state, frame, lambda steps: series[::-1][steps][..., columns, None])
 
     def finish(self, scale: float, found: dict[str, Array], totals: Totals) -> None:
@@ -93,7 +95,7 @@ class SourceListener(_Listener):
         def work(sums: Array, moved: Array) -> Array:
             """Return the work of the sources on the adjoint field, [hit], with each `moved` by a vector in metres."""
             shifted = replace(sites, reference=sites.reference + np.einsum("hda,hd->ha", inverses, moved))
-            if field.medium.fluid:
+            if field.physics.is_potential:
                 return forcing.volumes(shifted, shifted.speeds()) * _by_volume(shifted, sums)
             strengths = turned(forcing.strengths(shifted)[shifted.site], forcing.turns(positions + moved))
             return (strengths * _by_strength(shifted, sums)).sum(axis=(1, 2))
@@ -104,7 +106,7 @@ class SourceListener(_Listener):
         slopes = [work(plain, lengths * axis) - work(plain, -lengths * axis) for axis in np.eye(dimension)]
         add("position", np.transpose(slopes) / (2 * lengths))
         add("delay", work(delayed, 0 * positions))
-        if field.medium.fluid:
+        if field.physics.is_potential:
             self._add_volumes(_by_volume(sites, plain), add, totals)
             return
         rotations = forcing.turns(positions)
@@ -150,7 +152,8 @@ class ReceiverListener(_Listener):
     They are a solid's pressure, which depends on the moduli, and a fluid's motion, which depends on the density.
     """
 
-    def __init__(self, part: FieldReading, state: DeviceField, frame: int, series: Array) -> None:
+    def __init__(self, part: FieldReading, state: DeviceField, tapes: Tapes, series: Array) -> None:
+        frame = tapes.frame(0, part.sites.field.physics.name, 0)
         chosen = [n for n, block in enumerate(part.blocks) if block.axis is not None]
         self._blocks = [part.blocks[n] for n in chosen]
         super().__init__(part.sites, state, frame, lambda steps: series[steps, chosen][:, :, part.sites.site])
@@ -158,9 +161,9 @@ class ReceiverListener(_Listener):
     def finish(self, totals: Totals) -> None:
         sites = self.sites
         every = slice(None)
-        medium = self.sites.field.medium
+        physics = self.sites.field.physics
         pairs = list(zip(self._blocks, self.sums, strict=True))
-        if not medium.fluid:
+        if isinstance(physics, Elastic):
             slopes = [
                 block.unit * (sites.weights(every, direction) * sums[..., block.axis]).sum(axis=1, keepdims=True)
                 for block, sums in pairs
@@ -168,7 +171,7 @@ class ReceiverListener(_Listener):
             ]
             weights = sites.weights(every, None)
             totals.add(
-                differentiate(medium.model, sites.cell, medium.mean_stress_rule), [slope * weights for slope in slopes]
+                differentiate(physics, sites.cell, physics.mean_stress_rule), [slope * weights for slope in slopes]
             )
             return
         tangents = geometry.tangents(sites.field.mesh, sites.cell, sites.field.degree)
@@ -177,7 +180,7 @@ class ReceiverListener(_Listener):
             block.unit * sites.weights(every, block.direction) * dot(normals[:, block.axis], sites.slopes(sums[..., 0]))
             for block, sums in pairs
         )
-        inverse_density = differentiate(medium.model, sites.cell, lambda local: [1 / local.speeds[2]])
+        inverse_density = differentiate(physics, sites.cell, lambda local: [1 / local.speeds[2]])
         totals.add(inverse_density, [by_volume / dot(tangents[0], normals[0])])
 
 

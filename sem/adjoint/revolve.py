@@ -5,20 +5,13 @@ from copies of the state, which follow the binomial schedule of Griewank and Wal
 """
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from sem.arrays import Array
-from sem.backends.interface import Backend, DeviceArray
-from sem.monitors.monitor import Later
-from sem.monitors.potential_drift import DriftRemover
-
-MAX_WAITING = 6
-"""The number of deferred tasks by which the host may lag behind the device."""
+from sem.backends.interface import DeviceArray
+from sem.runtime.time_loop import Record, TimeLoop
 
 
 @dataclass(frozen=True)
@@ -81,69 +74,13 @@ def _leap(stretches: int, copies: int) -> int:
     return min(max(1, fewest, stretches - math.comb(copies + rounds, rounds)), stretches - 1)
 
 
-class Stepper:
-    """Advances a prepared back end through any range of steps, while the host's work follows a little behind."""
-
-    def __init__(
-        self,
-        backend: Backend,
-        drive: Callable[[int, int], Array],
-        drift_remover: DriftRemover,
-        chunk: int,
-        stepped: Callable[[int], None],
-    ) -> None:
-        """`drive(start, stop)` gives the sources' amplitudes, and `stepped` gets each finished chunk's step count."""
-        self.backend = backend
-        self._drive = drive
-        self._drift_remover = drift_remover
-        self._chunk = chunk
-        self._stepped = stepped
-        self._waiting = deque[Later]()
-        self._stops = np.array(sorted(drift_remover.steps), int)
-
-    def go(
-        self, start: int, stop: int, taped: bool = False, look: Callable[[int, list[Array]], None] | None = None
-    ) -> None:
-        """Take the steps from `start` to `stop` in chunks, and store them on the tape if `taped`.
-
-        `look` is called with the first step of each chunk, and each field's receiver samples.
-        """
-
-        def finish(step: int, samples: list[Callable[[], Array]]) -> None:
-            values = [pending() for pending in samples]
-            if look:
-                look(step, values)
-            self._stepped(len(values[0]))
-
-        step = start
-        while step < stop:
-            end = min(stop, step + self._chunk, *self._stops[self._stops > step][:1].tolist())
-            samples = self.backend.advance(self._drive(step, end), step - start if taped else None)
-            if end in self._drift_remover.steps:
-                self._drift_remover.look(end)
-            self.later(partial(finish, step, samples))
-            step = end
-
-    def later(self, work: Later) -> None:
-        """Queue a task for the host, and run the oldest ones if too many are waiting."""
-        self._waiting.append(work)
-        while len(self._waiting) > MAX_WAITING:
-            self._waiting.popleft()()
-
-    def catch_up(self) -> None:
-        while self._waiting:
-            self._waiting.popleft()()
-
-
-def backwards(
-    stepper: Stepper, steps: int, room: CheckpointSchedule, look: Callable[[int, list[Array]], None]
-) -> Iterator[tuple[int, int]]:
+def backwards(loop: TimeLoop, steps: int, room: CheckpointSchedule, record: Record) -> Iterator[tuple[int, int]]:
     """Yield the first and last step of each stretch while it is on the tape, from the last stretch to the first.
 
-    Before the first yield, `look` has seen every step once, in order.
+    Before the first yield, `record` has seen every step once, in order.
     """
     count = room.stretches(steps)
-    backend = stepper.backend
+    backend = loop.backend
     bounds = [max(0, steps - 1 - (room.steps - 1) * left) for left in range(count, -1, -1)]
     copies: list[tuple[int, DeviceArray]] = [(0, None)]
     for wanted in reversed(range(count)):
@@ -154,10 +91,10 @@ def backwards(
         backend.restore(copies[-1][1])
         while here < wanted:
             there = here + _leap(wanted - here + 1, room.copies + 1 - len(copies))
-            stepper.go(bounds[here], bounds[there], look=look if first_time else None)
+            loop.advance(bounds[here], bounds[there], record=record if first_time else None)
             if (here := there) < wanted:
                 copies.append((here, backend.copy_state()))
-        stepper.go(bounds[wanted], bounds[wanted + 1] + 1, True, look if first_time else None)
+        loop.advance(bounds[wanted], bounds[wanted + 1] + 1, record=record if first_time else None, taped=True)
         if first_time:
-            stepper.catch_up()
+            loop.catch_up()
         yield bounds[wanted], bounds[wanted + 1]

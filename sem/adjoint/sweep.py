@@ -1,6 +1,6 @@
 """Runs each shot forwards and then its adjoint, and sums the products of the two fields over all shots."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
@@ -13,24 +13,25 @@ from sem.adjoint.adjoint_source import AdjointDrive
 from sem.adjoint.chain_rule import Chain
 from sem.adjoint.faults import fault_listeners
 from sem.adjoint.points import ReceiverListener, SourceListener, blank_sources, mark_meaningless
-from sem.adjoint.revolve import CheckpointSchedule, Stepper, backwards, plan_room
+from sem.adjoint.revolve import CheckpointSchedule, backwards, plan_room
 from sem.adjoint.terms import list_terms, make_correlation, slots_kept
 from sem.arrays import Array
-from sem.backends.interface import NO_PEAKS
+from sem.backends.backend import Backend
+from sem.backends.interface import NO_PEAKS, FieldForcing
 from sem.backends.tapes import Tapes
 from sem.discretization.interpolation import split_by_medium
-from sem.errors import RunError
 from sem.monitors.potential_drift import DriftRemover
 from sem.physics.step_coefficients import StepCoefficients
 from sem.runtime.capacity import sharing
 from sem.runtime.simulation import Simulation
+from sem.runtime.time_loop import ChunkSizes, TimeLoop
 from sem.text import byte_size
-from sem.timestepping.cfl_limit import finer_coefficients, tune
+from sem.timestepping.cfl_limit import finer_coefficients, set_sub_steps
 
-Measure = Callable[[dict[str, Array]], tuple[float, dict[str, Array]]]
-"""A function from each quantity's traces to the misfit and its derivative with respect to them."""
 BATCH, LONGEST_BATCH, BATCH_BYTES = 32, 256, 2**26
 """A batch of adjoint steps is summed at once. Small meshes take longer batches, since each has a fixed cost."""
+BATCHES_AHEAD = 3
+"""The most batches by which the host may lag behind the adjoint run."""
 MAX_REPEATS = 20
 WIDEST_RANGE = 1e4
 """How many times stronger a shot's adjoint field may be than the one that the sums are scaled for."""
@@ -39,50 +40,57 @@ PADDING = 2
 
 
 class Forward:
-    """One shot's forward run, and its misfit."""
+    """One shot's forward run. Its traces are complete once `record` has seen all steps."""
 
     def __init__(self, simulation: Simulation, stepped: Callable[[int], None]) -> None:
-        self._simulation = simulation
-        backend = simulation.backend
-        clock = simulation.clock
+        self.simulation = simulation
+        self.steps = simulation.clock.steps + PADDING
         self.recorder = simulation.recorder()
+        self.stretches: Iterator[tuple[int, int]] = iter(())
+        """The ranges of steps that go on the tape, from the last to the first, if the run is taped."""
         self._parts = list[dict[str, Array]]()
         forcings = [replace(forcing, peak_history=NO_PEAKS) for forcing in simulation.forcings]
-        backend.zero()
-        backend.prepare(
-            forcings, StepCoefficients.stepping(clock.step / simulation.problem.length), simulation.pace.chunk
-        )
-        drift_remover = DriftRemover(simulation.problem, backend, clock)
-        self.stepper = Stepper(backend, self._drive, drift_remover, simulation.pace.chunk, stepped)
+        self.loop = start_loop(simulation, simulation.backend, forcings, simulation.chunk_sizes, self._drive, stepped)
+
+    def run(self) -> None:
+        """Take all steps, with no tape."""
+        self.loop.advance(0, self.steps, record=self.record)
+        self.loop.catch_up()
+
+    def record(self, samples: list[Array], stop: int) -> None:
+        """Record each field's receiver `samples` of the chunk that ends at the step `stop`, without the padding."""
+        start = stop - len(samples[0])
+        real = [values[int(start == 0) : self.simulation.clock.steps + 1 - start] for values in samples]
+        if len(real[0]):
+            self._parts.append(self.recorder.record(real))
+
+    def take_traces(self) -> dict[str, Array]:
+        """Return each quantity's traces, which only the root rank has, and keep no copy."""
+        parts, self._parts = self._parts, []
+        samples = self.simulation.clock.samples
+        return {name: np.concatenate([part[name] for part in parts], axis=2)[..., :samples] for name in parts[0]}
 
     def _drive(self, start: int, stop: int) -> Array:
-        clock = self._simulation.clock
+        clock = self.simulation.clock
         values = clock.drive(max(start - 1, 0), min(stop - 1, clock.steps))
         before = int(start == 0)
         return np.pad(values, ((before, stop - start - before - len(values)), (0, 0)))
 
-    def look(self, step: int, samples: list[Array]) -> None:
-        """Record each field's receiver `samples` of the chunk that begins at `step`, without the padding steps."""
-        skipped = 1 if step == 0 else 0
-        real = [values[skipped : self._simulation.clock.steps + 1 - step] for values in samples]
-        if len(real[0]):
-            self._parts.append(self.recorder.record(real))
 
-    def measure(self, measure: Measure) -> tuple[float, dict[str, Array]]:
-        """Return the misfit and its derivatives, once `look` has seen all steps. Only the root rank gets the latter."""
-        simulation = self._simulation
-        ranks = self._simulation.ranks
-        clock = self._simulation.clock
-        self.stepper.catch_up()
-        if any(ranks.allgather(simulation.backend.blown_up()().any())):
-            raise RunError(f"the wave field blew up. Try a shorter time.step than {clock.step:.6g} s.")
-        parts = self._parts
-        self._parts = []
-        traces = {
-            name: np.concatenate([part[name] for part in parts], axis=2)[..., : clock.samples] for name in parts[0]
-        }
-        misfit, derivatives = measure(traces) if ranks.is_root else (0.0, {})
-        return ranks.broadcast(misfit), derivatives
+def start_loop(
+    simulation: Simulation,
+    backend: Backend,
+    forcings: list[FieldForcing],
+    sizes: ChunkSizes,
+    drive: Callable[[int, int], Array],
+    stepped: Callable[[int], None],
+) -> TimeLoop:
+    """Bring a back end to rest under these forcings, and return the time loop that steps it."""
+    clock = simulation.clock
+    backend.zero()
+    backend.prepare(forcings, StepCoefficients.stepping(clock.step / simulation.problem.length), sizes.chunk)
+    monitors = [DriftRemover(simulation.problem, backend, clock)]
+    return TimeLoop(backend, simulation.ranks, clock, sizes, drive, monitors, stepped)
 
 
 class Sweep:
@@ -102,12 +110,12 @@ class Sweep:
         self._level_coefficients += [finer_coefficients(problem, factor) for factor in setup.time_step.factors]
         setup.backend.prepare(first.forcings, self._level_coefficients[0], 1)  # which gives the state its size
         self._adjoint = problem.load_transposed(setup.backend)
-        tune(problem, self._adjoint, setup.time_step)
+        set_sub_steps(problem, self._adjoint, setup.time_step)
         self._terms = terms = list_terms(problem, self._level_coefficients)
         left, right = (Tapes(slots_kept(problem, terms, side), 0, masked=not side) for side in (0, 1))
         correlations = (make_correlation(problem, term, self._level_coefficients, (left, right)) for term in terms)
         self._fields = [
-            [backend.levels[term.level][term.index] for backend in (self._adjoint, setup.backend)] for term in terms
+            [backend.levels[term.level][term.field] for backend in (self._adjoint, setup.backend)] for term in terms
         ]
         self._correlators = [
             fields[0].correlator(correlation) for fields, correlation in zip(self._fields, correlations, strict=True)
@@ -121,36 +129,40 @@ class Sweep:
                 stack.callback(backend.allocate_tapes, None)
                 backend.allocate_tapes(tapes)
             stack.callback(self._chain.close)
-            self._held = stack.pop_all()
+            self._resources = stack.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._held.close()
+        self._resources.close()
         self._correlators = []
 
     def _plan(self, left: Tapes, right: Tapes, steps: int, shots: int) -> tuple[Tapes, Tapes]:
         """Size the adjoint run's tapes and the forward run's to fit the memory. All ranks get the same schedule."""
         setup = self._setup
         backend = self._setup.backend
-        ranks = self._setup.ranks
+        ranks = self._setup.job.ranks
         sizes = [
             sum(tapes.frames(*place) * backend.frame_bytes(*place) for place in tapes.slots) for tapes in (left, right)
         ]
         adjoint, forward, state = np.max(ranks.allgather([*sizes, backend.state_bytes()]), axis=0).tolist()
-        free = min(ranks.allgather(setup.device.free_bytes() / sharing(setup.device, ranks)))
-        given = setup.config.gradient.memory
+        free = min(ranks.allgather(setup.placement.device.free_bytes() / sharing(setup.placement.device, ranks)))
+        given = setup.job.config.gradient.memory
         if given and given * 1e9 > free and forward * steps > free:
-            raise setup.config.error(("gradient", "memory"), f"only {byte_size(int(free))} is free for each process")
-        budget = given * 1e9 if given else free * setup.device.tape_share
+            raise setup.job.config.error(
+                ("gradient", "memory"), f"only {byte_size(int(free))} is free for each process"
+            )
+        budget = given * 1e9 if given else free * setup.placement.device.tape_fraction
         batch = max(1, int(min(max(BATCH, BATCH_BYTES // adjoint), LONGEST_BATCH, steps, budget / 4 / adjoint)))
-        room = plan_room(steps, forward, state, budget - batch * adjoint, setup.device.tape_price / max(shots, 1))
+        room = plan_room(
+            steps, forward, state, budget - batch * adjoint, setup.placement.device.tape_price / max(shots, 1)
+        )
         if not room or room.work(steps) > MAX_REPEATS * steps:
             cause = (
                 f"with {byte_size(int(budget))} for the forward field, its steps would have to be taken over "
                 f"{MAX_REPEATS} times; about {byte_size(20 * (state + forward))} would do. Raise gradient.memory, or "
                 "spread the run over more devices with mpiexec"
             )
-            raise setup.config.error(("gradient", "memory") if given else ("mesh",), cause)
+            raise setup.job.config.error(("gradient", "memory") if given else ("mesh",), cause)
         self.room: CheckpointSchedule = room
         self.bytes = batch * adjoint + room.bytes(steps, forward, state)
         return replace(left, steps=batch), replace(right, steps=room.steps)
@@ -159,22 +171,33 @@ class Sweep:
         """Return the most steps that a shot of `steps` costs, with the replayed and the adjoint ones."""
         return self.room.work(steps + PADDING) + steps + 1
 
-    def shot(
-        self, simulation: Simulation, measure: Measure, stepped: Callable[[int], None]
-    ) -> tuple[float, dict[str, Array]]:
-        """Run one shot, and return its misfit and this rank's part of the derivatives for its sources' parameters."""
+    def forward(self, simulation: Simulation, stepped: Callable[[int], None]) -> Forward:
+        """Run one shot forwards, and keep what `backward` needs. No other shot may run until that is done."""
         forward = Forward(simulation, stepped)
-        steps = simulation.clock.steps
-        source_derivatives = blank_sources(simulation)
-        stretches = backwards(forward.stepper, steps + PADDING, self.room, forward.look)
-        stretch = next(stretches)
-        misfit, derivatives = forward.measure(measure)
-        drive = AdjointDrive(simulation, forward.recorder.transposed(derivatives, steps), self._level_coefficients)
-        del derivatives
+        stretches = backwards(forward.loop, forward.steps, self.room, forward.record)
+        forward.stretches = chain([next(stretches)], stretches)
+        return forward
+
+    def backward(
+        self, forward: Forward, derivatives: dict[str, Array], stepped: Callable[[int], None]
+    ) -> dict[str, Array]:
+        """Run the adjoint of a shot, from the `derivatives` of a misfit with respect to its traces on the root rank.
+
+        The derivatives for the model are summed until `finish`. Return this rank's part of those for the sources. The
+        dictionary of `derivatives` is emptied, so that their memory is free during the run.
+        """
+        simulation = forward.simulation
+        by_samples = forward.recorder.transposed(derivatives, simulation.clock.steps)
+        derivatives.clear()
+        drive = AdjointDrive(simulation, by_samples, self._level_coefficients)
+        del by_samples
+        by_source = blank_sources(simulation)
         if drive.scale:
-            self._go_back(simulation, drive, chain([stretch], stretches), source_derivatives, stepped)
-        mark_meaningless(simulation, source_derivatives)
-        return misfit, source_derivatives
+            self._go_back(simulation, drive, forward.stretches, by_source, stepped)
+            forward.loop.catch_up()
+        forward.stretches = iter(())  # which frees its copies of the state
+        mark_meaningless(simulation, by_source)
+        return by_source
 
     def _go_back(
         self,
@@ -188,22 +211,25 @@ class Sweep:
         adjoint = self._adjoint
         left, right = self._tapes
         end = simulation.clock.steps + 1
-        adjoint.zero()
-        adjoint.prepare(drive.forcings, self._level_coefficients[0], left.steps)
-        drift_remover = DriftRemover(simulation.problem, adjoint, simulation.clock)
-        stepper = Stepper(adjoint, lambda start, stop: drive.amplitudes[start:stop], drift_remover, left.steps, stepped)
+        sizes = ChunkSizes(left.steps, min(simulation.chunk_sizes.ahead, BATCHES_AHEAD * left.steps))
+        loop = start_loop(
+            simulation, adjoint, drive.forcings, sizes, lambda *span: drive.amplitudes[slice(*span)], stepped
+        )
         points = simulation.forcing.points[0]
+        all_sites = split_by_medium(simulation.problem, points.location, points.in_fluid)
         sources = [
-            SourceListener(simulation, sites, adjoint.fields[index], left, index)
-            for index, sites in enumerate(split_by_medium(simulation.problem, points.location, points.in_fluid))
+            SourceListener(simulation, sites, field, left)
+            for sites, field in zip(all_sites, adjoint.fields, strict=True)
             if len(sites.cell)
         ]
         receivers = [
-            ReceiverListener(part, simulation.backend.fields[index], right.frame(0, index, 0), drive.series[index])
-            for index, part in enumerate(simulation.reading.parts)
+            ReceiverListener(part, field, right, series)
+            for part, field, series in zip(
+                simulation.reading.parts, simulation.backend.fields, drive.series, strict=True
+            )
             if len(part.sites.cell) and any(block.axis is not None for block in part.blocks)
         ]
-        faults = list(fault_listeners(simulation, adjoint.fields[-1], left))
+        faults = list(fault_listeners(simulation, adjoint, left))
         if drive.scale > WIDEST_RANGE * self._reference:
             if self._reference:
                 for correlator in self._correlators:
@@ -216,7 +242,7 @@ class Sweep:
                 steps = slice(start, min(start + left.steps, end - first))
                 count = steps.stop - start
                 frame = end - start - first
-                stepper.go(start, steps.stop, True)
+                loop.advance(start, steps.stop, taped=True)
                 for term, correlator, fields in zip(self._terms, self._correlators, self._fields, strict=True):
                     correlator.add(
                         fields[0].tape, fields[1].tape, count, frame - bool(term.level), drive.scale / self._reference
@@ -225,10 +251,10 @@ class Sweep:
                 tasks += [listener.listen(steps, (frame + 1 - count, frame + 1), -1) for listener in receivers]
                 tasks += [listener.listen(steps, (0, count)) for listener in faults]
                 for task in tasks:
-                    stepper.later(task)
+                    loop.later(task)
                 if simulation.device.points_ahead:  # any sooner, and its threads would hold up the adjoint's start
                     self._chain.work_ahead()
-        stepper.catch_up()
+        loop.catch_up()
         for source in sources:
             source.finish(drive.scale, found, self._totals)
         for fault in faults:

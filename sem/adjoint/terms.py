@@ -12,8 +12,9 @@ Forward step n pairs with adjoint step N − n. The LTS sub-stepping after it pa
 "Discrete adjoint" in docs/method.md.
 """
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -32,7 +33,7 @@ _SUM = (1,)
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """One product of the two fields, on the field `index` of an LTS `level`, at the nodes or patches in `items`.
+    """One product of the two fields, on the named `field` of an LTS `level`, at the nodes or patches in `items`.
 
     Its sums over the steps, times `factor`, add to the derivative with respect to the coefficient that `means` names.
     For "mass" in a fluid, the first row is followed by one for each standard linear solid. The sums for "dashpot mass"
@@ -41,28 +42,28 @@ class Term:
 
     means: Meaning
     level: int
-    index: int
+    field: str
     slots: tuple[int, int]
     """The tape slots that it reads: that of the adjoint field, and that of the forward one."""
     factor: float
     product: NodeProduct | GradientProduct
     items: Array
-    parameters: Array = field(default_factory=lambda: np.zeros(0))
-    constants: Array = field(default_factory=lambda: np.zeros(1))
+    parameters: Array = dataclasses.field(default_factory=lambda: np.zeros(0))
+    constants: Array = dataclasses.field(default_factory=lambda: np.zeros(1))
 
 
 def list_terms(problem: Problem, level_coefficients: list[StepCoefficients]) -> list[Term]:
     """Return the terms of every field on every LTS level. `level_coefficients` has one entry for each level."""
-    places = ((level, index) for level, grids in enumerate(problem.grids) for index in range(len(grids)))
+    places = ((level, name) for level, grids in enumerate(problem.grids) for name in grids)
     terms = (term for place in places for term in _GridTerms(problem, *place, level_coefficients))
     return [term for term in terms if len(term.items)]
 
 
-def slots_kept(problem: Problem, terms: list[Term], side: int) -> dict[tuple[int, int], tuple[int, ...]]:
+def slots_kept(problem: Problem, terms: list[Term], side: int) -> dict[tuple[int, str], tuple[int, ...]]:
     """Return the slots to tape for each (level, field): on `side` 0 for the adjoint run, and on 1 for the forward."""
-    kept = {(level, index): set[int]() for level, grids in enumerate(problem.grids) for index in range(len(grids))}
+    kept = {(level, name): set[int]() for level, grids in enumerate(problem.grids) for name in grids}
     for term in terms:
-        kept[term.level, term.index].add(term.slots[side])
+        kept[term.level, term.field].add(term.slots[side])
     return {place: tuple(sorted(slots)) for place, slots in kept.items()}
 
 
@@ -77,7 +78,7 @@ def make_correlation(
     factors, which the weights undo.
     """
     level = term.level
-    operator = problem.levels[term.level].operators[term.index]
+    operator = problem.levels[term.level][term.field]
     pass_numbers = np.arange(passes(level))
     # Each bit of a pass's number is set if the pass belongs to the second call of one level.
     paired = np.argwhere((pass_numbers[:, None] & pass_numbers) == 0)
@@ -88,7 +89,7 @@ def make_correlation(
         scales[in_second_call] *= level_coefficients[above + 1].factor / level_coefficients[above].factor
     pairs = [
         [
-            tape.frame(level, term.index, slot, number)
+            tape.frame(level, term.field, slot, number)
             for tape, slot, number in zip(tapes, term.slots, pair, strict=True)
         ]
         for pair in paired.tolist()
@@ -108,15 +109,17 @@ class _GridTerms:
     Frames of `MOMENTUM` and `SPONGE` are increments of u, so each brings a division by the level's factor.
     """
 
-    def __init__(self, problem: Problem, level: int, index: int, level_coefficients: list[StepCoefficients]) -> None:
+    def __init__(self, problem: Problem, level: int, name: str, level_coefficients: list[StepCoefficients]) -> None:
         self._problem = problem
         self._level = level
-        self._index = index
+        self._name = name
+        self._grid = problem.grids[level][name]
         self._step_coefficients = level_coefficients[level]
-        self._operator = operator = problem.levels[level].operators[index]
-        self._slot = MOMENTUM if operator.fluid else 0
-        self._signs: tuple[int, ...] = _DIFFERENCE if operator.fluid and not level else ()
-        self._factor = 1 / self._step_coefficients.factor if operator.fluid else -1.0
+        self._operator = operator = self._grid.operator
+        self._is_potential = self._grid.physics.is_potential
+        self._slot = MOMENTUM if self._is_potential else 0
+        self._signs: tuple[int, ...] = _DIFFERENCE if self._is_potential and not level else ()
+        self._factor = 1 / self._step_coefficients.factor if self._is_potential else -1.0
         """With the slot and the signs, this turns adjoint frames into minus the derivative for the force."""
         if level:  # both runs pass their velocity to the finer levels times level 1's factor
             self._factor *= (
@@ -138,11 +141,11 @@ class _GridTerms:
         self, means: Meaning, right: int, factor: float, nodes: Array, signs: tuple[int, ...] = (), outer: bool = False
     ) -> Term:
         product = NodeProduct(self._signs + signs, outer=outer)
-        return Term(means, self._level, self._index, (self._slot, right), self._factor * factor, product, nodes)
+        return Term(means, self._level, self._name, (self._slot, right), self._factor * factor, product, nodes)
 
     def _on_increments(self, term: Term) -> Term:
         """Rewrite a term on differences of u where those are the solid's increments, which saves their frames."""
-        if self._operator.fluid or self._level or self._is_smoothed:
+        if self._is_potential or self._level or self._is_smoothed:
             return term
         assert isinstance(term.product, NodeProduct)
         product = replace(term.product, right_signs=_DIFFERENCE)
@@ -151,7 +154,7 @@ class _GridTerms:
     @cached_property
     def _is_smoothed(self) -> bool:
         """Whether LTS sub-stepping acts on this field."""
-        return any(link.parent == self._index for level in self._problem.levels[1:2] for link in level.links)
+        return any(self._name in level for level in self._problem.levels[1:2])
 
     def _stiffness(self) -> Iterator[Term]:
         """Yield the terms of the moduli. The adjoint run's memory variables stand in for those of the forward run."""
@@ -166,7 +169,7 @@ class _GridTerms:
             damping = layer.damping[blocks * bits].swapaxes(2, 3) * (bits > 0)[..., None, None] if len(bits) else bits
             for slot in range(self._slot, self._slot + 1 + operator.integrand.memory.rank):
                 what = self._factor, GradientProduct(self._signs), patches, damping, constants
-                yield Term("moduli", self._level, self._index, (slot, 0), *what)
+                yield Term("moduli", self._level, self._name, (slot, 0), *what)
 
     def _inertia(self) -> Iterator[Term]:
         integrand = self._operator.integrand
@@ -183,20 +186,20 @@ class _GridTerms:
             )
         )
         if integrand.pml:
-            gains = self._problem.fields[self._index].damping(0.0)[:, 0]
+            gains = self._problem.fields[self._problem.index(self._name)].damping(0.0)[:, 0]
             poles = [self._guard_pole] * (integrand.components > 1) + [self._shift] * integrand.dimension
             constants = np.array([step_coefficients.half_step, *poles, *relaxation_constants])
             yield replace(term, items=np.arange(plain, numbering.node_count), parameters=gains, constants=constants)
 
     def _stacey(self) -> Term:
-        wave_field = self._problem.fields[self._index]
+        wave_field = self._problem.fields[self._problem.index(self._name)]
         nodes = wave_field.node_count - wave_field.stacey.shape[2] + np.flatnonzero(wave_field.stacey[0, 0])
         factor = self._step_coefficients.half_step / self._step_coefficients.factor
         return self._on_increments(self._term("damping", MOMENTUM, factor, nodes, _SUM, outer=True))
 
     def _dashpots(self) -> Iterator[Term]:
         """Yield the dashpots' terms. On level 0 they act on the last increment, less what the sponge took from it."""
-        nodes = self._operator.dashpots.nodes
+        nodes = self._grid.dashpots.nodes
         rate = self._step_coefficients.rate
         yield self._term("damping", 0, rate, nodes, () if self._level else _DIFFERENCE, outer=True)
         if self._operator.sponge:

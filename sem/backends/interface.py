@@ -1,16 +1,15 @@
-"""The interface between the solver and a device: the discrete problem that goes in, and the operations on it.
+"""The discrete problem as a device takes it: each field's operator, and what a run adds to that.
 
-A run has one field for each medium, the fluid's first. A field's state is a displacement or potential `u` and a
-momentum `q` (divided by the time step) at each node, and the memory of its attenuation and absorbing layer. One step is
+A run has one field for each physics, such as the fluid and the solid. A field has a displacement or potential `u` and a
+momentum `q` (divided by the time step) at each node; `sem.backends.state` lists the rest of its state. One step is
 
     q += sources - K u        u += factor * inverse_mass * q
 
-with `factor` the squared time step. In between, a damped node's q becomes `matrix @ (q + previous) - previous`, where
-`previous` is its value one step earlier; in a PML, its change is divided by the stretch instead.
+with `factor` the squared time step. In between, the momentum of the damped nodes passes through `Integrand.damp`.
 With local time stepping (LTS), the finer levels sub-step `inverse_mass * q`; see `sem.backends.program`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Protocol
@@ -19,9 +18,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array, offsets
-from sem.backends.tapes import Correlation, Correlator, Tapes
 from sem.config.limits import LAYER_ELEMENTS
 from sem.parallel.communicator import Channel, Communicator
+from sem.physics.node_operation import NodeOperation
 from sem.physics.step_coefficients import StepCoefficients
 from sem.space.integrand import Integrand
 from sem.space.numbering import Numbering
@@ -31,22 +30,6 @@ Pending = Callable[[], Array]
 """A result that the device may still be working on. Calling it waits."""
 DeviceArray = Any
 """Data kept on the device, of a type that only its back end knows."""
-State = dict[tuple[int, str], Array]
-"""A run's state on the host, keyed by a field's index and an array's name.
-
-The first axes of an array count items, and each item has the same layout on every device. Slot 0 of u is the
-displacement or potential, and the further slots are the memory variables of attenuation.
-
-| Name | Items | Each |
-|---|---|---|
-| u, q | Nodes | [slot, component], [component] |
-| aside | Nodes of level 1 | [component] |
-| damped | Damped nodes | [the last momentum, and then a PML's filters; component] |
-| layer | A PML's blocks, and their lanes | [state, GLL point] |
-| peaks | Peak nodes | [time derivative, measure] squared |
-| history | Peak nodes | [frame, u or its last increment, component] |
-| interface | Pairs of the coupling | The fluid's last momentum |
-"""
 ROWS_AT_ONCE = 4
 """The sponge kernels multiply this many rows of a damping matrix together."""
 LONGEST_LINE = 8 * LAYER_ELEMENTS
@@ -83,18 +66,6 @@ class SpongeLines:
 
 
 @dataclass(frozen=True, eq=False)
-class Dashpots:
-    """Stacey damping at nodes on finer LTS levels. Before each step, q loses `matrices` times the last velocity."""
-
-    nodes: Array
-    matrices: Array
-    """The damping matrix of each node, as [row, column, node]."""
-
-
-NO_DASHPOTS = Dashpots(np.zeros(0, int), np.zeros((1, 1, 0)))
-
-
-@dataclass(frozen=True, eq=False)
 class Halo:
     """The nodes that this rank sends to and receives from each other rank.
 
@@ -125,9 +96,8 @@ class Halo:
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """One field's stiffness K, stored as the elements' coefficients, with its mass and its absorbing terms."""
+    """One field's stiffness K, stored as the elements' coefficients, with its mass and its other terms."""
 
-    fluid: bool
     patches: Patches
     teams: Array
     """The team of each patch. A team is one CPU thread's range of patches, or one GPU thread block."""
@@ -145,49 +115,31 @@ class Operator:
     constants: Callable[[StepCoefficients], Array]
     sponge: Sequence[Sequence[SpongeLines]] = ()
     """The sponge layer's lines, grouped into passes within which no two lines share a node."""
-    dashpots: Dashpots = NO_DASHPOTS
+    operations: Sequence[NodeOperation] = ()
+    """What else acts on nodes in this field's step, such as dashpots and the coupling to other fields."""
     halo: Halo | None = None
     transposed: bool = False
-    """Whether the dashpots act before the sponge, as they do in an adjoint run."""
+    """Whether the other damping acts before the sponge, as it does in an adjoint run."""
+    damps_before_sub_steps: bool = False
+    """Whether damping acts on the velocity as it was before the finer levels changed it."""
+    parent_nodes: Array | None = None
+    """On a finer LTS level, each node's number on the level above, or -1 for a gap in the numbering."""
 
     @property
     def inverse_mass(self) -> Array:
         return self.nodal[0]
 
-
-@dataclass(frozen=True, eq=False)
-class Coupling:
-    """Pairs of nodes where the fluid meets the solid.
-
-    The fluid's q loses `normals` · u of the solid, and the fluid is stepped. Then the solid's q gains `normals` times
-    the fluid's acceleration, and the solid is stepped.
-    """
-
-    fluid_nodes: Array
-    solid_nodes: Array
-    normals: Array
-    """The normals out of the solid, times each node's quadrature weight on the interface, as [axis, pair]."""
+    @property
+    def nonlinear_patches(self) -> Array:
+        """A mask of the patches in which the nonlinear law acts. Each has one block of its states, in their order."""
+        return np.array([layout.nonlinear for layout in self.integrand.layouts])[self.layouts]
 
 
-@dataclass(frozen=True, eq=False)
-class Link:
-    """How a field on a finer LTS level lies within its parent, the field on the next coarser level."""
+Level = Mapping[str, Operator]
+"""The operators of one level of local time stepping, by the names of their fields and in the order of their steps.
 
-    parent: int
-    nodes: Array
-    """The parent's number for each node, or -1 for a gap in the numbering."""
-
-
-@dataclass(frozen=True, eq=False)
-class Level:
-    """One level of local time stepping.
-
-    Level 0 is the whole mesh. Each further level is part of the one before, and has no attenuation.
-    """
-
-    operators: Sequence[Operator]
-    coupling: Coupling | None
-    links: Sequence[Link] = ()
+Level 0 is the whole mesh. Each further level is part of the one before, and has no attenuation.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,11 +208,7 @@ class FieldForcing:
     """What a run adds to one field's operator: damped nodes, sources, receivers and peak ground motion."""
 
     damping: Array
-    """The symmetric matrix that updates each damped node's momentum, as [row, column, damped node].
-
-    In a PML it is [filter, 1, damped node] instead: the gain of the stabilising filter if u is a vector, and then
-    each axis's damping, with the zeros last.
-    """
+    """The parameters of `Integrand.damp`, as [pass, parameter, damped node]."""
     source_nodes: Array
     sources: csr_array
     """The load of each source time function, as [source node * components + component, time function]."""
@@ -269,160 +217,4 @@ class FieldForcing:
     bound: float
     """A value of u that no stable run reaches."""
     finer_sources: Sequence[tuple[Array, csr_array]] = ()
-    """The `source_nodes` and `sources` of each finer level's first field. They act only in steps that are taped."""
-
-
-class Device(Protocol):
-    """A CPU or a GPU: what it offers, what work costs on it, and how to load a problem on to it."""
-
-    kind: str
-    count: int
-    """The number of devices of this kind on this machine."""
-    description: str
-    points_per_chunk: float
-    """GLL points times steps that keep the device busy for a few hundredths of a second or more."""
-    points_per_launch: float
-    """The overhead of one pass over the elements, as the number of GLL points that take as long to step."""
-    points_ahead: float
-    """How many GLL points times steps may be queued before the host looks at their results."""
-    tape_price: float
-    """The cost of first touching the memory for one step's frames, in time steps."""
-    tape_share: float
-    """The fraction of the free memory that tapes may take by default."""
-
-    def enter(self) -> None:
-        """Call this in any thread before it uses the device."""
-
-    def free_bytes(self) -> int: ...
-
-    def runs_at_once(self, points: int) -> int:
-        """Return how many runs of this many GLL points it takes to keep the device busy."""
-
-    def lanes(self, dimension: int, degree: int, precision: str, inputs: int) -> int:
-        """Return the number of elements in a patch, if they read `inputs` components at each node."""
-
-    def teams(self, patches: int, points_each: int) -> Array:
-        """Return the team of each patch; see `sem.space.numbering`."""
-
-    def copy_bandwidth(self) -> float:
-        """Measure the bytes read plus the bytes written per second in a large copy."""
-
-    def load(self, levels: Sequence[Level], assembly: str, beside: "Backend | None" = None) -> "Backend":
-        """Build a back end for these levels. It and a back end `beside` it do their work in the order of the calls."""
-
-
-class DeviceField(Protocol):
-    """One field on the device: the displacement of the solids, or the potential of the fluids."""
-
-    tape: DeviceArray
-
-    def set_momentum(self, nodes: Array, values: Array) -> None:
-        """Set the momentum of `nodes` to `values` [node, component]."""
-
-    def momentum(self) -> DeviceArray:
-        """Return a copy of q, with the momentum correction of the finer levels added back."""
-
-    def force(self, step_coefficients: StepCoefficients, of_velocity: bool = False) -> DeviceArray:
-        """Return -K u, or -K inverse_mass q if `of_velocity`, without changing the state.
-
-        The `step_coefficients` must be frozen.
-        """
-
-    def products(self, first: DeviceArray = None, second: DeviceArray = None) -> Pending:
-        """Return (u · second, first · inverse_mass second), over the nodes that move. Both arguments default to q."""
-
-    def shifter(self, nodes: Array, groups: Array) -> Callable[[Array], None]:
-        """Return a function that takes one value for each group, and subtracts it from a scalar u at its `nodes`."""
-
-    def upload_probe(self, probe: Probe) -> DeviceArray:
-        """Keep a probe on the device, for `observe`."""
-
-    def observe(self, held: DeviceArray) -> Pending:
-        """Apply a probe from `upload_probe` to the present field, giving [row, component]."""
-
-    def time_sums(self, probe: Probe) -> TimeSums:
-        """Prepare weighted sums over time of the values that `probe` reads."""
-
-    def update_peaks(self, weights: Array) -> None:
-        """Raise the peaks to the motions that `weights` [time derivative, time, frame] make of the `PeakHistory`.
-
-        The first derivative's weights are for u, and the other two's for the increments.
-        """
-
-    def peaks(self) -> Array:
-        """Return the largest amplitudes so far, as [time derivative, measure, peak node].
-
-        The three measures are horizontal (all components but the last), vertical (the last) and total.
-        """
-
-    def correlator(self, correlation: Correlation) -> Correlator:
-        """Return what correlates this field's tape with that of the same field in a back end beside it."""
-
-    def tape_reader(self, frame: int, nodes: Array) -> Callable[[int, int], Pending]:
-        """Return a function of (start, stop) that reads those steps of the tape, as [step, node, component]."""
-
-
-class Backend(Protocol):
-    """A discrete problem that is loaded on a device, with its state and the means to step it."""
-
-    assembly: str
-    """The strategy in use for summing forces at shared nodes."""
-
-    @property
-    def fields(self) -> Sequence[DeviceField]:
-        """The fields of level 0, which cover the whole mesh."""
-
-    @property
-    def levels(self) -> Sequence[Sequence[DeviceField]]: ...
-
-    def memory_bytes(self) -> int: ...
-
-    def zero(self, level: int = 0) -> None:
-        """Clear the whole state, from this level on."""
-
-    def restart(self, scale: float, level: int = 0) -> None:
-        """Scale u and clear q."""
-
-    def free_steps(self, count: int, step_coefficients: StepCoefficients, level: int = 0) -> None:
-        """Step without sources, damped nodes or receivers."""
-
-    def tune(self, level: int, step_coefficients: StepCoefficients) -> None:
-        """Set the coefficients with which a finer level sub-steps. The coarser levels cannot step until it has them."""
-
-    def drop_finest(self) -> None:
-        """Remove the finest level."""
-
-    def prepare(
-        self, forcings: Sequence[FieldForcing], step_coefficients: StepCoefficients, longest_chunk: int
-    ) -> None:
-        """Make ready for `advance`. The state is kept; damped nodes must be at rest."""
-
-    def advance(self, amplitudes: Array, tape_step: int | None = None, steps_done: int = 0) -> list[Pending]:
-        """Take one step for each row of `amplitudes` [step, time function].
-
-        Return each field's receiver samples after every step, as [step, row, component].
-        With a `tape_step`, the steps' frames go on the tapes from there on. A `PeakHistory` counts from `steps_done`.
-        """
-
-    def allocate_tapes(self, tapes: Tapes | None) -> None:
-        """Allocate the tapes, or free them if given None. Call this before `prepare`."""
-
-    def frame_bytes(self, level: int, field: int) -> int: ...
-
-    def state_bytes(self) -> int:
-        """Return the size of what `copy_state` returns."""
-
-    def copy_state(self) -> DeviceArray:
-        """Copy, on the device, what a prepared run needs to repeat its next steps."""
-
-    def restore(self, state: DeviceArray) -> None:
-        """Go back to a state from `copy_state`, or to rest if given None."""
-
-    def save(self) -> State:
-        """Return a copy on the host of a prepared run's whole state, for a checkpoint."""
-
-    def resume(self, fill: Callable[[State], None]) -> None:
-        """Continue from the values that `fill` writes into a blank state."""
-
-    def blown_up(self) -> Pending:
-        """Return whether any value of u is past its bound, or is not a number."""
+    """The `source_nodes` and `sources` of this field on each finer level. They act only in steps that are taped."""

@@ -10,108 +10,96 @@ So each level is stepped twice for each step of the one above. Beyond the finest
 """
 
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
+from enum import Enum, auto
 from typing import NamedTuple
 
 from sem.backends.interface import Level
 from sem.backends.tapes import MOMENTUM, SPONGE, Tapes
+from sem.physics import recording, transfers
+from sem.physics.pointwise import Pointwise
 
 
-class Act(IntEnum):
-    """An operation on one field.
+class Act(Enum):
+    """A kind of work on one field."""
 
-    Those from `RESTRICT` on act between the field and its parent, and those from `PROLONG` on write to the parent.
-    """
-
-    SPONGE = 0
+    SPONGE = auto()
     """Apply the sponge layer's damping."""
-    DASHPOTS = 1
-    """Apply the dashpots of Stacey faces."""
-    STEP = 2
-    """Add the sources, the coupling and the elastic forces, and advance the nodes."""
-    PASS = 3
+    DAMPING = auto()
+    """Apply the other damping, such as the dashpots of Stacey faces."""
+    STEP = auto()
+    """Add the sources and the elastic forces, and advance the nodes, with the node operations in their places."""
+    SUB_STEP = auto()
     """Take the same step from rest, and with no sources."""
-    DRIVE = 4
+    SOURCES = auto()
     """Add the sources of a finer level."""
-    SWAP = 5
+    HALO = auto()
     """Exchange the halo with the other ranks."""
-    KEEP = 6
-    """Store a slot in a frame of the tape."""
-    SUBTRACT = 7
-    """Subtract a slot from a frame of the tape."""
-    RESTRICT = 8
-    """Set u to the parent's u, and q to zero."""
-    RESTRICT_VELOCITY = 9
-    """Set u to the parent's inverse_mass * q, times this level's factor so that u keeps its size, and q to zero."""
-    PROLONG = 10
-    """Set the parent's u to u."""
-    CORRECT = 11
-    """Redo the parent's last step, with u as its velocity."""
-    CORRECT_MOMENTUM = 12
-    """Do as `CORRECT`, and make the parent's q match that velocity. What q loses is kept as the correction `aside`."""
-    RESTORE = 13
-    """Add the momentum correction back to the parent's q."""
+    TAPE = auto()
+    """Store a slot in a frame of the tape, with a function of `sem.physics.recording`."""
+    TRANSFER = auto()
+    """Apply a function of `sem.physics.transfers` between the field and its part on the next finer level."""
 
 
-class Order(NamedTuple):
-    """One instruction of a step's program."""
-
+class Instruction(NamedTuple):
     act: Act
     level: int
-    field: int
-    """The field's index on that level."""
+    field: str
+    function: Pointwise | None = None
     slot: int = 0
     frame: int = 0
 
 
-def step_program(levels: Sequence[Level], top: int = 0) -> list[Order]:
+def step_program(levels: Sequence[Level], top: int = 0) -> list[Instruction]:
     """Return the instructions for one step of the level `top`, with the sub-steps of all finer levels."""
 
-    def to_finer(act: Act, level: int) -> list[Order]:
-        return [Order(act, level + 1, index) for finer in levels[level + 1 :][:1] for index in range(len(finer.links))]
+    def transfer(function: Pointwise, level: int) -> list[Instruction]:
+        finer = levels[level + 1] if level + 1 < len(levels) else ()
+        return [Instruction(Act.TRANSFER, level, name, function) for name in finer]
 
-    def smooth_finer(level: int, lend: Act, give_back: Act) -> Iterator[Order]:
+    def sub_step(level: int, restrict: Pointwise, give_back: Pointwise) -> Iterator[Instruction]:
         if level + 1 < len(levels):
-            yield from to_finer(lend, level)
-            yield from smooth_finer(level + 1, Act.RESTRICT, Act.PROLONG)
+            yield from transfer(restrict, level)
+            yield from sub_step(level + 1, transfers.restrict, transfers.prolong)
             yield from step(level + 1)
-            yield from to_finer(give_back, level)
+            yield from transfer(give_back, level)
 
-    def step(level: int) -> Iterator[Order]:
-        for index, operator in enumerate(levels[level].operators):
-            hidden = to_finer(Act.RESTORE, level) if level == top else []
-            restore = [order for order in hidden if levels[level + 1].links[order.field].parent == index]
-            # To only remove energy, damping acts on a solid's velocity after sub-stepping, and on a fluid's before it.
-            damping_orders = [
-                Order(act, level, index) for act in (Act.SPONGE, Act.DASHPOTS)[:: -1 if operator.transposed else 1]
-            ]
-            yield from restore + damping_orders if operator.fluid else damping_orders + restore
-            yield Order(Act.STEP if level == top else Act.PASS, level, index)
-        yield from smooth_finer(level, Act.RESTRICT_VELOCITY, Act.CORRECT_MOMENTUM if level == top else Act.CORRECT)
+    def step(level: int) -> Iterator[Instruction]:
+        for name, operator in levels[level].items():
+            restore = [entry for entry in transfer(transfers.restore, level) if level == top and entry.field == name]
+            acts = (Act.DAMPING, Act.SPONGE) if operator.transposed else (Act.SPONGE, Act.DAMPING)
+            damping = [Instruction(act, level, name) for act in acts]
+            yield from restore + damping if operator.damps_before_sub_steps else damping + restore
+            yield Instruction(Act.STEP if level == top else Act.SUB_STEP, level, name)
+        give_back = transfers.correct_momentum if level == top else transfers.correct
+        yield from sub_step(level, transfers.restrict_velocity, give_back)
 
     return list(step(top))
 
 
-def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Order]:
+def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Instruction]:
     """Return the instructions for one step that stores its frames. A finer level's sources act in its first pass."""
-    orders = list[Order]()
-    passes = dict[tuple[int, int], int]()
-    for order in step_program(levels):
-        place = order.level, order.field
-        slots = tapes.slots.get(place, ())
+    program = list[Instruction]()
+    passes = dict[tuple[int, str], int]()
+    for instruction in step_program(levels):
+        place = level, name = instruction.level, instruction.field
         done = passes.get(place, 0)
-        keeps = {slot: Order(Act.KEEP, *place, slot, done * len(slots) + n) for n, slot in enumerate(slots)}
-        if order.act == Act.SPONGE and SPONGE in keeps:
-            keep = keeps[SPONGE]._replace(slot=MOMENTUM)
-            orders += [keep, order, keep._replace(act=Act.SUBTRACT)]
-        elif order.act in (Act.STEP, Act.PASS):
-            if order.act == Act.PASS and not done:
-                orders.append(Order(Act.DRIVE, *place))
+        store = recording.store_moving if tapes.masked and levels[level][name].halo else recording.store
+        stores = {
+            slot: Instruction(Act.TAPE, *place, store, slot, tapes.frame(*place, slot, done))
+            if slot >= 0
+            else Instruction(Act.TAPE, *place, recording.store_increment, MOMENTUM, tapes.frame(*place, slot, done))
+            for slot in tapes.slots.get(place, ())
+        }
+        if instruction.act == Act.SPONGE and SPONGE in stores:
+            program += [stores[SPONGE], instruction, stores[SPONGE]._replace(function=recording.subtract_increment)]
+        elif instruction.act in (Act.STEP, Act.SUB_STEP):
+            if instruction.act == Act.SUB_STEP and not done:
+                program.append(Instruction(Act.SOURCES, *place))
             if not tapes.masked:
-                orders.append(Order(Act.SWAP, *place))
-            orders += [keep for slot, keep in keeps.items() if slot >= 0]
-            orders += [order, keeps[MOMENTUM]] if MOMENTUM in keeps else [order]
+                program.append(Instruction(Act.HALO, *place))
+            program += [entry for slot, entry in stores.items() if slot >= 0]
+            program += [instruction, stores[MOMENTUM]] if MOMENTUM in stores else [instruction]
             passes[place] = done + 1
         else:
-            orders.append(order)
-    return orders
+            program.append(instruction)
+    return program

@@ -4,7 +4,7 @@ import importlib.util
 import os
 from pathlib import Path
 
-from sem.backends.interface import Device
+from sem.backends.device import Device
 from sem.config.schema import Config
 from sem.driver import sees_gpu
 from sem.parallel.communicator import ALONE, Communicator

@@ -27,20 +27,20 @@ def passes(level: int) -> int:
 class Tapes:
     """The layout of a run's tapes: which frames each step stores, and for how many steps there is room."""
 
-    slots: Mapping[tuple[int, int], tuple[int, ...]]
-    """The slots that are stored in each pass, keyed by level and field."""
+    slots: Mapping[tuple[int, str], tuple[int, ...]]
+    """The slots that are stored in each pass, keyed by the level and the field's name."""
     steps: int
     masked: bool
     """Whether frames are zero at other ranks' nodes. Otherwise those of u have their values."""
 
-    def frames(self, level: int, field: int) -> int:
+    def frames(self, level: int, field: str) -> int:
         """Return the number of frames that a field stores in one step."""
         return passes(level) * len(self.slots.get((level, field), ()))
 
-    def frame(self, level: int, field: int, slot: int, turn: int = 0) -> int:
-        """Return the index, within a step, of a slot's frame in the pass number `turn`."""
+    def frame(self, level: int, field: str, slot: int, pass_number: int = 0) -> int:
+        """Return the index, within a step, of a slot's frame in one of its passes."""
         slots = self.slots[level, field]
-        return turn * len(slots) + slots.index(slot)
+        return pass_number * len(slots) + slots.index(slot)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,13 @@
 """Trace the laws into CUDA C, by running them on numbers whose arithmetic writes statements."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
+from sem.backends.node_kernel import NodeKernel
 from sem.backends.tapes import Correlation
 from sem.physics.functions import Condition, Traced
-from sem.physics.pml_filters import stretch
-from sem.physics.tensors import Matrix, Number, Vector
+from sem.physics.tensors import Number, Vector
 from sem.space.integrand import Integrand, Reader
 
 _INLINE = "__device__ __forceinline__ void"
@@ -66,14 +66,37 @@ def node_text(integrand: Integrand) -> str:
     )
 
 
-def stretch_text() -> str:
-    """Return the C++ function that applies one PML filter to a value and updates the filter's state."""
+def _chooser(name: str, parameters: str, compute: Callable[[int, Read], dict[str, Any]], count: int) -> str:
+    """Return a C++ function whose first argument picks one of `count` bodies. The compiler drops the others."""
+    branches = "".join(f"if (which == {n}) {_body(partial(compute, n))}" for n in range(count))
+    return f"{_INLINE} {name}(const int which,\n    {parameters}) {{\n{branches}}}\n"
+
+
+def damping_text(integrand: Integrand) -> str:
+    """Return the C++ function that takes a damped node's momentum through one pass."""
+
+    def compute(index: int, read: Read) -> dict[str, Any]:
+        q, previous = ([read(f"{name}[{c}]") for c in range(integrand.components)] for name in ("q", "previous"))
+        readers = (_array(read, name) for name in ("parameters", "states", "constants"))
+        damped, states = integrand.damp(index, q, previous, *readers)
+        results = {f"q[{c}]": value for c, value in enumerate(damped)}
+        return results | {f"states[{c}]": value for c, value in enumerate(states)}
+
+    parameters = "real* q, const real* previous, const real* parameters, real* states, const real* constants"
+    return _chooser("damp_node", parameters, compute, integrand.damping_passes)
+
+
+@cache
+def operation_text(kernel: NodeKernel) -> tuple[str, list[int]]:
+    """Return the C++ function that does a node operation on one item's values, and the rows that it changes."""
+    written = list[int]()
 
     def compute(read: Read) -> dict[str, Any]:
-        value, change = stretch(*map(read, ("value", "state", "gain", "pole", "half_step")))
-        return {"value": value, "state": read("state") + change}
+        results = kernel.evaluate(_array(read, "values"), _array(read, "constants"))
+        written.extend(results)
+        return {f"values[{row}]": value for row, value in results.items()}
 
-    return f"{_INLINE} stretch(real& value, real& state, real gain, real pole, real half_step) {_body(compute)}"
+    return f"{_INLINE} operate(real* values, const real* constants) {_body(compute)}", written
 
 
 def integrand_text(integrand: Integrand) -> str:
@@ -90,8 +113,10 @@ def integrand_text(integrand: Integrand) -> str:
         derivatives = [[read(f"derivatives[{row}][{axis}]") for axis in axes] for row in range(integrand.inputs)]
         stored = (_array(read, "uniform"), _array(read, "pointwise"))
         place = [read(f"place[{axis}]") for axis in axes]
-        fluxes: Matrix = integrand.flux(integrand.layouts[index], derivatives, *stored, place, read("weight"))
-        return {f"derivatives[{row}][{axis}]": line[axis] for row, line in enumerate(fluxes) for axis in axes}
+        carried = _array(read, "states", "LAYER_STRIDE"), _array(read, "constants")
+        fluxes, states = integrand.flux(integrand.layouts[index], derivatives, *stored, place, read("weight"), *carried)
+        results = {f"derivatives[{row}][{axis}]": line[axis] for row, line in enumerate(fluxes) for axis in axes}
+        return results | {f"states[{n} * LAYER_STRIDE]": new for n, new in enumerate(states)}
 
     def filtered(law: Callable[..., Any], places: list[tuple[int, int]], read: Read) -> dict[str, Any]:
         names = [f"derivatives[{row}][{axis}]" for row, axis in places]
@@ -105,21 +130,15 @@ def integrand_text(integrand: Integrand) -> str:
     def after(axis: int, read: Read) -> dict[str, Any]:
         return filtered(integrand.after_flux, integrand.across(axis), read)
 
-    def chooser(name: str, parameters: str, compute: Callable[[int, Read], dict[str, Any]], count: int) -> str:
-        branches = "".join(f"if (which == {n}) {_body(partial(compute, n))}" for n in range(count))
-        return (
-            f"{_INLINE} {name}(const int which, real (*derivatives)[DIMENSION],\n    {parameters}) {{\n{branches}}}\n"
-        )
-
     outward = len(axes) if integrand.pml else 0
-    layer = "real damping, real* states, const real* constants"
+    shared = "real (*derivatives)[DIMENSION], real* states, const real* constants"
     stored = "const real* uniform, const real* pointwise, const real* place, real weight"
     return (
         line_function("differentiate", integrand.differentiate)
         + line_function("contract", integrand.contract)
-        + chooser("turn_into_flux", stored, flux, len(integrand.layouts))
-        + chooser("before_flux", layer, before, outward)
-        + chooser("after_flux", layer, after, outward)
+        + _chooser("turn_into_flux", f"{shared}, {stored}", flux, len(integrand.layouts))
+        + _chooser("before_flux", f"{shared}, real damping", before, outward)
+        + _chooser("after_flux", f"{shared}, real damping", after, outward)
         + node_text(integrand)
     )
 

@@ -69,7 +69,7 @@ def run_survey(survey: "Survey", quiet: bool) -> None:
     from sem.diagnostics.warnings import list_warnings
     from sem.output.summary import closing_line
 
-    speaks = survey.setup.ranks.is_root
+    speaks = survey.setup.job.ranks.is_root
     start = time.perf_counter()
 
     def began(name: str, simulation: "Simulation") -> None:

@@ -130,3 +130,8 @@ def _with_absolute_paths(config: Config, default_output: Path | None) -> Config:
     if config.output.file is None and default_output:
         return config.model_copy(update={"output": config.output.model_copy(update={"file": default_output})})
     return config
+
+
+def with_values(config: Config, section: str, **values: Any) -> Config:
+    """Return a copy of the configuration with some values of one section replaced, without validating them."""
+    return config.model_copy(update={section: getattr(config, section).model_copy(update=values)})

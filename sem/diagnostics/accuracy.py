@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
+from sem.config.loading import with_values
 from sem.config.schema import Config
-from sem.discretization.domain import Domain, at_degree
+from sem.discretization.domain import with_model
 from sem.mesh.mesh import Mesh
 from sem.output.comparison import Comparison, compare
 from sem.output.result import Result
 from sem.parallel.communicator import Communicator
-from sem.placement.shot import PlacedShot
-from sem.runtime.setup import Setup
+from sem.runtime.design import Job
+from sem.runtime.setup import set_up
 from sem.runtime.simulation import Simulation
 from sem.text import percent
 
@@ -28,8 +29,8 @@ def compare_degrees(
     if not (config.shot(0) if config.shots else config).receivers:
         raise config.error(("receivers",), "the error is estimated from the traces, so give at least one receiver")
     # No file is written or touched. The traces are those of the user's run, as they depend on no other output.
-    config = _changed(config, "output", file=None, snapshots=(), energy_interval=None, peak_motion=False)
-    simulation = _first_shot(config, ranks, mesh=mesh, strict=True)
+    config = with_values(config, "output", file=None, snapshots=(), energy_interval=None, peak_motion=False)
+    simulation = Simulation.on(set_up(Job(config, mesh, ranks)))
     result = runner(simulation)
     domain = simulation.domain
     quantities = list(simulation.recorded)
@@ -37,14 +38,15 @@ def compare_degrees(
     degree = domain.degree
     other_degree = degree + 1 if degree < HIGHEST_DEGREE else degree - 1
 
-    config = _changed(_changed(config, "mesh", degree=other_degree), "output", interval=result.interval)
+    config = with_values(with_values(config, "mesh", degree=other_degree), "output", interval=result.interval)
     if config.time.step != "auto" and other_degree > degree:
         # The CFL limit falls a little more slowly than the inverse square of the degree.
-        config = _changed(config, "time", step=config.time.step * (degree / other_degree) ** 2)
+        config = with_values(config, "time", step=config.time.step * (degree / other_degree) ** 2)
     # The second run is corrected, so that the misfit includes any time dispersion that the user's run leaves in.
     if config.time.dispersion_correction is False:
-        config = _changed(config, "time", dispersion_correction="auto")
-    other_result = runner(_first_shot(config, ranks, domain=at_degree(domain, config, other_degree), strict=False))
+        config = with_values(config, "time", dispersion_correction="auto")
+    job = Job(config, ranks=ranks, strict=False)
+    other_result = runner(Simulation.on(set_up(job, partial(with_model, domain, job.whole, other_degree))))
 
     result.label, other_result.label = f"degree {degree}", f"degree {other_degree}"
     pair = (result, other_result)
@@ -60,17 +62,3 @@ def compare_degrees(
     worst, *others = sorted(comparisons, key=lambda comparison: -comparison.worst.misfit)
     notes += [f"In {other.quantity}, the largest misfit is {percent(other.worst.misfit)}." for other in others]
     return replace(worst, notes=[*notes, *worst.notes])
-
-
-def _first_shot(
-    config: Config, ranks: Communicator, *, strict: bool, mesh: Mesh | None = None, domain: Domain | None = None
-) -> Simulation:
-    """Prepare the first shot on the set-up of all shots, since they all affect the absorbing layer and the step."""
-    shots = [PlacedShot(config.shot(index)) for index in range(len(config.shots))] or [PlacedShot(config)]
-    setup = Setup(config.all_shots() if config.shots else config, shots, mesh, ranks, strict=strict, domain=domain)
-    return Simulation(shots[0].config, strict=strict, shared=(setup, shots[0]))
-
-
-def _changed(config: Config, section: str, **values: Any) -> Config:
-    """Return a copy of the configuration with some values of one section replaced, without validating them."""
-    return config.model_copy(update={section: getattr(config, section).model_copy(update=values)})

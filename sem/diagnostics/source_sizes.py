@@ -11,7 +11,8 @@ from sem.acquisition.signals import Signal
 from sem.acquisition.sources import FiniteFault
 from sem.arrays import Array, in_pieces, ranges
 from sem.config.schema import Source
-from sem.discretization.interpolation import split_by_medium
+from sem.discretization.interpolation import sites_in
+from sem.equations.elastic import Elastic
 from sem.formats.mechanisms import magnitude_of, scalar_moment
 from sem.formats.records import Rupture
 from sem.placement.finite_faults import moments_per_slip, reads_model
@@ -169,11 +170,11 @@ def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: P
     """Return each term's scalar moment per metre of slip, in N, with the rigidity that the run uses."""
     if not reads_model(rupture):
         return rupture.rigidity * rupture.areas
-    sites = split_by_medium(simulation.problem, points.location, points.in_fluid)[-1]
+    sites = sites_in(simulation.problem, Elastic.name, points.location, points.in_fluid)
 
     def speeds(cells: Array) -> Array:
         distinct, places = np.unique(cells, return_inverse=True)
-        return np.array(np.broadcast_arrays(*sites.field.medium.model.sample(distinct)))[:, places]
+        return np.array(np.broadcast_arrays(*sites.field.physics.model.sample(distinct)))[:, places]
 
     # A cell at the edge of a partition is held by several ranks, and must count once.
     held = sites.field.has_cell[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]

@@ -22,8 +22,8 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
     resolution = simulation.resolution
     layer = simulation.layer
     clock = simulation.clock
-    if simulation.setup.gpu_passed_over:
-        yield f"running on the CPU, {simulation.setup.device_reason}"
+    if simulation.setup.placement.gpu_passed_over:
+        yield f"running on the CPU, {simulation.setup.placement.device_reason}"
     if resolution.share > MAX_UNRESOLVED and config.solver.allow_unresolved:
         yield (
             f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
@@ -39,7 +39,7 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
         )
     if (plan := simulation.problem.plan) and plan.error > MAX_ERROR:
         yield f"local stepping at this time.step may add {plan.error:.1%} of misfit; the automatic step adds less"
-    if layer.is_grazed and (layer.marked or simulation.problem.fields[-1].medium.components > 1):
+    if layer.is_grazed and (layer.marked or any(field.physics.components > 1 for field in simulation.problem.fields)):
         yield "waves graze the PML on their way to a receiver, and may reflect; absorbing_layer.type: graded avoids it"
     earliest_end = min(signal.function.end for signal in simulation.signals)
     if config.time.origin and earliest_end < -max(60, config.time.end):

@@ -1,5 +1,6 @@
 """The checked mesh, with its materials and boundaries."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,46 +66,9 @@ class Domain:
         )[:count]
 
 
-def build_domain(config: Config, mesh: Mesh | None = None, like: Domain | None = None, hold: bool = False) -> Domain:
-    """Build or load the mesh, and assign its boundary conditions and materials.
-
-    Whatever is unchanged is reused from `like`, a domain that was built from the same `mesh` argument. The built-in
-    mesher makes a new mesh for a new model, unless `upload_probe` is set.
-    """
-
-    def same(*sections: str) -> bool:
-        # Arrays, functions and files may have changed unseen, so a section that is given again counts as new.
-        return like is not None and all(getattr(config, name) is getattr(like.model.config, name) for name in sections)
-
-    if like and same("geography", "mesh", "boundaries", "polarization", "materials", "attenuation"):
-        return replace(like, model=replace(like.model, config=config))
+def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
+    """Build or load the mesh, check and align it, and assign its boundary conditions and materials."""
     earth = Earth(config, find_geography(config))
-    if like and same("geography", "mesh") and (hold or not config.mesh.extent):
-        mesh = like.mesh
-        degree = like.degree
-        topology = like.topology
-        coordinates = like.coordinates
-        mirrored = like.mirrored
-    else:
-        mesh, degree, topology, coordinates, mirrored = _build_mesh(config, earth, mesh)
-    boundaries = assign_boundaries(config, mesh, topology)
-    model = _model_on(earth, mesh, degree, boundaries)
-    return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
-
-
-def at_degree(domain: Domain, config: Config, degree: int) -> Domain:
-    """Return the same elements with the model sampled for another degree, without letting the mesher resize them."""
-    model = _model_on(Earth(config, domain.geography), domain.mesh, degree, domain.boundaries)
-    return replace(domain, degree=degree, model=model)
-
-
-def _model_on(earth: Earth, mesh: Mesh, degree: int, boundaries: Boundaries) -> Model:
-    top = boundaries.groups["top"]
-    return build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
-
-
-def _build_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> tuple[Mesh, int, Topology, Array, int]:
-    """Return the checked and aligned mesh, and the `degree`, `topology`, `coordinates` and `mirrored` of `Domain`."""
     mesh = _load_mesh(config, earth, mesh)
     if earth.geography:
         check_distortion(config, earth.geography, mesh.points)
@@ -113,7 +77,31 @@ def _build_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> tuple[Mesh, 
     topology = build_topology(mesh)
     check_conforming(mesh, topology)
     mesh, topology, coordinates = align(mesh, topology)
-    return mesh, degree, topology, coordinates, mirrored
+    boundaries = assign_boundaries(config, mesh, topology)
+    model = _model_on(earth, mesh, degree, boundaries)
+    return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
+
+
+def with_model(domain: Domain, config: Config, degree: int | None = None) -> Domain:
+    """Return the same elements with the boundary conditions and materials of `config`, and at another `degree`."""
+    earth = Earth(config, find_geography(config))
+    degree = degree or domain.degree
+    boundaries = assign_boundaries(config, domain.mesh, domain.topology)
+    model = _model_on(earth, domain.mesh, degree, boundaries)
+    return replace(domain, degree=degree, model=model, boundaries=boundaries, geography=earth.geography)
+
+
+def change_domain(domain: Domain, config: Config, mesh: Mesh | None, sections: Collection[str]) -> Domain:
+    """Return what `build_domain` would for a `config` that differs from the domain's in these `sections` only."""
+    new_model = any(name in sections for name in ("boundaries", "polarization", "materials", "attenuation"))
+    if "geography" in sections or "mesh" in sections or (new_model and config.mesh.extent):
+        return build_domain(config, mesh)
+    return with_model(domain, config) if new_model else replace(domain, model=replace(domain.model, config=config))
+
+
+def _model_on(earth: Earth, mesh: Mesh, degree: int, boundaries: Boundaries) -> Model:
+    top = boundaries.groups["top"]
+    return build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
 
 
 def _load_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> Mesh:

@@ -1,20 +1,25 @@
-"""A set of cells of one medium, discretised in space: their patches, nodes and operator."""
+"""A set of cells of one physics, discretised in space: their patches, nodes and operator."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from sem.absorbing.design import Layer
-from sem.arrays import Array, in_pieces
-from sem.backends.interface import Device
+from sem.absorbing.pml import layer_blocks
+from sem.arrays import Array, aligned_zeros, in_pieces
+from sem.backends.device import Device
+from sem.backends.interface import Operator
 from sem.discretization.halo import find_halo
-from sem.discretization.operator import Shapes, build_operator
+from sem.discretization.operator import Shapes, assemble_masses, field_constants, fill_coefficients, lay_out_patches
 from sem.discretization.partition import Partition
+from sem.discretization.stacey import NO_DASHPOTS
+from sem.equations.physics import Physics
 from sem.mesh.lattice import face_points
-from sem.model.medium import Medium
 from sem.space.global_numbering import GlobalNumbering
 from sem.space.numbering import number_nodes
 from sem.space.patches import Patches, group_cells
@@ -31,52 +36,96 @@ class GridContext:
     """The kernels' unit of length in metres; see `Problem.length`."""
     shapes: Shapes
     """Which cells are curved, and which terms of the trilinear map the mesh needs."""
-    share: Partition
-    identities: GlobalNumbering
+    partition: Partition
+    global_numbering: GlobalNumbering
 
 
 class FieldGrid:
     """The patches, nodes and operator of a whole field, or of its cells on one finer level of local time stepping."""
 
-    def __init__(self, context: GridContext, medium: Medium, own: Array, damped: Array) -> None:
+    dashpots = NO_DASHPOTS
+    """Stacey's damping at those of its nodes that finer levels move."""
+
+    def __init__(
+        self, context: GridContext, physics: Physics, has_cell: Array, damped: Array, constrained: Array
+    ) -> None:
         """Build the grid of those cells of the extended mesh where the mask `has_cell` is true.
 
-        `damped` lists the entities (vertices, edges, faces and interiors) whose nodes are damped, and so numbered last.
+        `damped` and `constrained` list entities (vertices, edges, faces and interiors) as `number_nodes` takes them.
         """
-        body, device = (context.layer.body, context.device)
-        degree = medium.model.degree
+        layer, device, partition = context.layer, context.device, context.partition
+        body = layer.body
         mesh, topology = body.mesh, body.topology
-        self.medium = medium
+        self.physics = physics
         self.mesh = mesh
-        self.degree = degree
+        self.degree = degree = physics.model.degree
         self.length = context.length
-        self.has_cell = own
-        lanes = device.lanes(mesh.dimension, degree, context.precision, medium.components * (1 + medium.memory.rank))
-        patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, own)
+        self.has_cell = has_cell
+        self.ranks = partition.ranks
+        self._context = context
+        lanes = device.lanes(mesh.dimension, degree, context.precision, physics.components * (1 + physics.memory.rank))
+        patches = group_cells(mesh, topology.neighbours, body.coordinates, lanes, has_cell)
         teams = device.teams(len(patches.members), lanes * (degree + 1) ** mesh.dimension)
-        waits_for_halo = np.asarray(context.share.shared[patches.members].any(axis=1))
+        waits_for_halo = np.asarray(partition.shared[patches.members].any(axis=1))
         if waits_for_halo.any():
             order = np.lexsort((waits_for_halo, teams))
             patches = Patches(patches.members[order], patches.padding[order], patches.parity[order])
             waits_for_halo = waits_for_halo[order]
         with ThreadPoolExecutor(1) as pool:
-            numbered = pool.submit(number_nodes, topology, patches, teams, damped, degree)
-            self.operator = build_operator(
-                context.layer, medium, patches, teams, numbered, context.shapes, context.length, context.precision
+            numbered = pool.submit(number_nodes, topology, patches, teams, damped, constrained, degree)
+            laid_out = lay_out_patches(layer, physics, patches, context.shapes, context.precision)
+            coefficients = aligned_zeros((laid_out.first_rows[-1], lanes), context.precision)
+            masses = fill_coefficients(body, physics, patches, laid_out, self.length, coefficients)
+            blocks = layer_blocks(
+                body, layer.pml if laid_out.integrand.pml else None, patches, self.length, context.precision
             )
-        ibool = self.operator.numbering.ibool
+        numbering = numbered.result()
         self._slots = np.full(len(mesh.cells), -1, np.int64)
         self._slots[patches.members[~patches.padding]] = np.flatnonzero(~patches.padding)
-        self._ibool = ibool.reshape(-1, ibool.shape[2])
+        self._ibool = numbering.ibool.reshape(-1, numbering.ibool.shape[2])
 
-        self.ranks = context.share.ranks
-        self._identities = context.identities
-        shared = np.flatnonzero(context.share.shared & own)
+        shared = np.flatnonzero(partition.shared & has_cell)
         halo, self._foreign = find_halo(
-            context.share, topology, context.identities, shared, self.nodes(shared), waits_for_halo
+            partition, topology, context.global_numbering, shared, self.nodes(shared), waits_for_halo
         )
-        self.operator = replace(self.operator, halo=halo)
+        self.operator = Operator(
+            patches=patches,
+            teams=teams,
+            numbering=numbering,
+            **vars(laid_out),
+            coefficients=coefficients,
+            nodal=assemble_masses(masses, numbering),
+            layer=blocks,
+            constants=field_constants(layer, physics, self.length),
+            halo=halo,
+            # To only remove energy, damping acts on a potential's velocity before sub-stepping, and on others after it.
+            damps_before_sub_steps=physics.is_potential,
+        )
         self.operator.inverse_mass[self._foreign] = 0
+
+    def with_physics(self, physics: Physics) -> Self:
+        """Return the grid for the same equation in another model. It takes over this one's array of coefficients.
+
+        A new array is needed only if the model varies within other elements than before.
+        """
+        context = self._context
+        operator = self.operator
+        laid_out = lay_out_patches(context.layer, physics, operator.patches, context.shapes, context.precision)
+        coefficients = operator.coefficients
+        if laid_out.integrand != operator.integrand or not np.array_equal(laid_out.layouts, operator.layouts):
+            coefficients = aligned_zeros((laid_out.first_rows[-1], coefficients.shape[1]), context.precision)
+        masses = fill_coefficients(context.layer.body, physics, operator.patches, laid_out, self.length, coefficients)
+        grid = copy(self)
+        grid.physics = physics
+        grid.operator = replace(
+            operator,
+            **vars(laid_out),
+            coefficients=coefficients,
+            nodal=assemble_masses(masses, operator.numbering),
+            constants=field_constants(context.layer, physics, self.length),
+        )
+        grid.operator.inverse_mass[self._foreign] = 0
+        return grid
 
     @cached_property
     def owned(self) -> Array:
@@ -86,13 +135,13 @@ class FieldGrid:
         return owned
 
     @cached_property
-    def identities(self) -> Array:
+    def global_numbers(self) -> Array:
         """Each node's global number, or -1 if this rank does not own it."""
         cells = np.flatnonzero(self.has_cell)
         numbers = np.full(self.node_count, -1, np.int64)
 
         def fill(piece: slice) -> None:
-            numbers[self.nodes(cells[piece])] = self._identities.of(cells[piece])
+            numbers[self.nodes(cells[piece])] = self._context.global_numbering.of(cells[piece])
 
         in_pieces(fill, len(cells), 1024)
         numbers[self._foreign] = -1

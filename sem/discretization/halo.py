@@ -10,7 +10,7 @@ from sem.space.global_numbering import GlobalNumbering, point_columns
 
 
 def find_halo(
-    share: Partition, topology: Topology, identities: GlobalNumbering, cells: Array, nodes: Array, waits: Array
+    partition: Partition, topology: Topology, numbering: GlobalNumbering, cells: Array, nodes: Array, waits: Array
 ) -> tuple[Halo | None, Array]:
     """Return a grid's halo, or None if it exchanges nothing, and all its nodes that other ranks own.
 
@@ -18,20 +18,20 @@ def find_halo(
     marks the patches that need the halo. Sender and receiver both sort their common nodes by global number, so they
     agree on the order without communicating.
     """
-    if share.ranks.size == 1:
+    if partition.ranks.size == 1:
         return None, np.zeros(0, np.int32)
-    owners = share.owners[topology.entities[cells]][:, point_columns(identities.dimension, identities.degree)]
-    mine = owners == share.ranks.rank
-    global_numbers = identities.of(cells)
+    owners = partition.owners[topology.entities[cells]][:, point_columns(numbering.dimension, numbering.degree)]
+    owned = owners == partition.ranks.rank
+    global_numbers = numbering.of(cells)
 
     def listed(chosen: Array) -> Array:
         return nodes[chosen][np.unique(global_numbers[chosen], return_index=True)[1]]
 
     theirs = {
-        int(rank): (owners == rank) & mine.any(axis=1, keepdims=True)
-        for rank in np.unique(owners[mine.any(axis=1)])
-        if rank != share.ranks.rank
+        int(rank): (owners == rank) & owned.any(axis=1, keepdims=True)
+        for rank in np.unique(owners[owned.any(axis=1)])
+        if rank != partition.ranks.rank
     }
-    sends = {rank: listed(mine & their_nodes.any(axis=1, keepdims=True)) for rank, their_nodes in theirs.items()}
+    sends = {rank: listed(owned & their_nodes.any(axis=1, keepdims=True)) for rank, their_nodes in theirs.items()}
     receives = {rank: listed(their_nodes) for rank, their_nodes in theirs.items()}
-    return Halo(share.ranks, sends, receives, waits) if sends else None, np.unique(nodes[~mine])
+    return Halo(partition.ranks, sends, receives, waits) if sends else None, np.unique(nodes[~owned])

@@ -54,7 +54,7 @@ class Sites:
 
         def weights(hits: slice) -> Array:
             tangents = geometry.tangents(mesh, self.cell[hits], degree)
-            density = self.field.medium.model.sample(self.cell[hits])[2]
+            density = self.field.physics.model.sample(self.cell[hits])[2]
             cofactor_rows = np.array(cofactors(tangents))
             cofactor_rows *= self.weights(hits, direction) / (density * dot(tangents[0], cofactor_rows[0]))
             parts = [
@@ -72,7 +72,7 @@ class Sites:
 
     def speeds(self) -> Array:
         """Return vp and vs in m/s and the density in kg/m³, as [quantity, hit]."""
-        return self.at_hits(lambda cells: np.array(np.broadcast_arrays(*self.field.medium.model.sample(cells))))
+        return self.at_hits(lambda cells: np.array(np.broadcast_arrays(*self.field.physics.model.sample(cells))))
 
     def at_hits(self, values: Callable[[Array], Array]) -> Array:
         """Interpolate a quantity to the hits, as [..., hit].
@@ -129,13 +129,17 @@ def _along(values: Array, matrix: Array, axis: int, dimension: int) -> Array:
 
 def split_by_medium(problem: Problem, location: Location, in_fluid: Array) -> list[Sites]:
     """Return the sites of each field. `in_fluid` says for each point whether it is read in the fluid."""
-    hit_fluid = problem.domain.model.fluid[location.cell]
     sites = []
     for field in problem.fields:
-        hits = (hit_fluid == field.medium.fluid) & (in_fluid[location.point] == field.medium.fluid)
+        hits = field.physics.cells[location.cell] & (in_fluid[location.point] == field.physics.is_potential)
         counts = np.bincount(location.point[hits])
         hits &= field.has_cell[location.cell]
         points, site = np.unique(location.point[hits], return_inverse=True)
         fractions = 1 / counts[location.point[hits]]
         sites.append(Sites(field, points, site, location.cell[hits], location.reference[hits], fractions))
     return sites
+
+
+def sites_in(problem: Problem, name: str, location: Location, in_fluid: Array) -> Sites:
+    """Return the entry of `split_by_medium` for the field with this name."""
+    return split_by_medium(problem, location, in_fluid)[problem.index(name)]

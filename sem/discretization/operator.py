@@ -4,20 +4,19 @@ Lengths are in units of `length` metres and times in units of `length` seconds, 
 while float32 sees elements of size near one.
 """
 
-from concurrent.futures import Future
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from sem.absorbing.design import Layer
 from sem.absorbing.extended_mesh import ExtendedMesh
-from sem.absorbing.pml import layer_blocks
-from sem.arrays import Array, aligned_zeros, in_pieces, offsets
-from sem.backends.interface import Operator
+from sem.arrays import Array, in_pieces, offsets
 from sem.compiling import compiled
+from sem.equations.physics import Physics
 from sem.errors import InputError
 from sem.mesh.basis import tensor_weights
 from sem.mesh.mesh import Mesh
-from sem.model.medium import Medium
 from sem.physics.step_coefficients import StepCoefficients
 from sem.space import geometry
 from sem.space.integrand import CoefficientLayout, Integrand
@@ -28,56 +27,73 @@ Shapes = tuple[Array, tuple[tuple[int, int], ...]]
 """A mask of the curved cells, and the (direction, monomial) terms of the trilinear map that the mesh needs."""
 
 
-def build_operator(
-    layer: Layer,
-    medium: Medium,
-    patches: Patches,
-    teams: Array,
-    numbered: Future[Numbering],
-    shapes: Shapes,
-    length: float,
-    precision: str,
-) -> Operator:
-    """Compute the stiffness coefficients and the diagonal mass matrix of one medium's patches.
+@dataclass(frozen=True, eq=False)
+class PatchLayouts:
+    """What each patch stores, and where."""
 
-    Only the assembly of the mass waits for `numbered`, so another thread can number the nodes meanwhile.
-    """
+    integrand: Integrand
+    layouts: Array
+    """Each patch's index into `integrand.layouts`."""
+    first_rows: Array
+    """The row of the coefficients at which each patch starts, followed by their number."""
+
+
+def lay_out_patches(layer: Layer, physics: Physics, patches: Patches, shapes: Shapes, precision: str) -> PatchLayouts:
+    """Give each patch the cheapest layout that serves all of its elements."""
     body = layer.body
-    model = medium.model
+    model = physics.model
     members = patches.members
-    memory = medium.memory
-    mesh, degree = body.mesh, model.degree
     curved, terms = shapes
     origins = body.origins[members]
-    flags = curved[members], model.varying[origins], model.anisotropic[origins]
-    # Each patch gets a code of three bits: 4 if any of its cells is curved, 2 if varying and 1 if anisotropic.
-    codes, layouts = np.unique([4, 2, 1] @ np.any(flags, axis=2), return_inverse=True)
-    layouts = tuple(CoefficientLayout(bool(code & 4), bool(code & 2), medium.law(bool(code & 1))) for code in codes)
-    pml = layer.pml if body.in_layer[members].any() else None
-    integrand = Integrand(mesh.dimension, degree, precision, medium.components, terms, layouts, memory, bool(pml))
-    first_rows = offsets(np.array([integrand.rows(layout) for layout in layouts])[layouts])
-    coefficients = aligned_zeros((first_rows[-1], members.shape[1]), precision)
-    masses = np.empty((1 + memory.weights, *members.shape, integrand.points), precision)
+    nonlinear = physics.nonlinear_cells[origins] & ~body.in_layer[members]
+    flags = np.any([nonlinear, curved[members], model.varying[origins], model.anisotropic[origins]], axis=2)
+    codes, indices = np.unique([8, 4, 2, 1] @ flags, return_inverse=True)
+    layouts = tuple(
+        CoefficientLayout(bool(code & 4), bool(code & 2), physics.law(bool(code & 1)), bool(code & 8)) for code in codes
+    )
+    integrand = Integrand(
+        *(body.mesh.dimension, model.degree, precision, physics.components, terms, layouts, physics.memory),
+        pml=bool(layer.pml and body.in_layer[members].any()),
+        nonlinear_law=physics.nonlinear_law if nonlinear.any() else None,
+    )
+    return PatchLayouts(integrand, indices, offsets(np.array(list(map(integrand.rows, layouts)))[indices]))
+
+
+def fill_coefficients(
+    body: ExtendedMesh, physics: Physics, patches: Patches, laid_out: PatchLayouts, length: float, coefficients: Array
+) -> Array:
+    """Write the patches' geometry and moduli into `coefficients` [row, lane], and return the elements' masses.
+
+    Those are [row, patch, lane, GLL point]: the mass, and in a fluid its part for each standard linear solid.
+    """
+    model = physics.model
+    members = patches.members
+    mesh, degree = body.mesh, model.degree
+    integrand, first_rows = laid_out.integrand, laid_out.first_rows
+    masses = np.empty((1 + integrand.memory.weights, *members.shape, integrand.points), integrand.precision)
     weights = tensor_weights(degree, mesh.dimension) / length**mesh.dimension
 
     def fill(piece: slice) -> None:
-        for index in np.unique(layouts[piece]):
-            chosen = piece.start + np.flatnonzero(layouts[piece] == index)
+        for index in np.unique(laid_out.layouts[piece]):
+            layout = integrand.layouts[index]
+            chosen = piece.start + np.flatnonzero(laid_out.layouts[piece] == index)
             cells = members[chosen].ravel()
+            origins, picks = body.origins[cells], body.picks(cells, degree)
             padding = patches.padding[chosen].reshape(-1, 1)
-            inertia, relaxing_masses, moduli = medium.sample(
-                body.origins[cells], bool(codes[index] & 1), body.picks(cells, degree)
-            )
+            density, relaxing_masses, material = physics.sample(origins, bool(model.anisotropic[origins].any()), picks)
+            if layout.nonlinear:
+                acts, *parameters = model.gather(origins, physics.nonlinear_rule, picks=picks)
+                material = [*material, length * acts * ~body.in_layer[cells, None], *parameters]
             volumes = geometry.jacobians(mesh, cells, degree)
             if volumes.min() <= 0:
                 raise _tangled(model.mesh, body, cells[volumes.min(axis=1) <= 0].min())
             volumes *= weights
             if padding.any():  # A cell that only fills up a patch has neither mass nor stiffness.
                 volumes = volumes * ~padding
-                moduli = [modulus * ~padding for modulus in moduli]
-            for row, density in zip(masses, (inertia, *relaxing_masses), strict=True):
-                row[chosen] = (volumes * density).reshape(len(chosen), *row.shape[1:])
-            block = _pack(integrand, layouts[index], mesh, cells, moduli, length, len(chosen))
+                material = [values * ~padding for values in material]
+            for row, values in zip(masses, (density, *relaxing_masses), strict=True):
+                row[chosen] = (volumes * values).reshape(len(chosen), *row.shape[1:])
+            block = _pack(integrand, layout, mesh, cells, material, length, len(chosen))
             rows = first_rows[chosen[0]], first_rows[chosen[-1] + 1]
             if rows[1] - rows[0] == len(chosen) * block.shape[1]:
                 coefficients[slice(*rows)] = block.reshape(-1, block.shape[2])
@@ -85,24 +101,30 @@ def build_operator(
                 coefficients[first_rows[chosen, None] + np.arange(block.shape[1])] = block
 
     in_pieces(fill, len(members), max(1, geometry.POINTS_PER_PIECE // masses[0, 0].size))
-    blocks = layer_blocks(body, pml, patches, length, precision)
-    numbering = numbered.result()
-    nodal = np.zeros((len(masses), numbering.node_count), precision)
+    return masses
+
+
+def assemble_masses(masses: Array, numbering: Numbering) -> Array:
+    """Sum the elements' masses at the nodes, and return `Operator.nodal`."""
+    nodal = np.zeros((len(masses), numbering.node_count), masses.dtype)
     for parts, totals in zip(masses, nodal, strict=True):
         _assemble(numbering.ibool.reshape(-1), parts.reshape(-1), totals)
     np.divide(1, nodal[0], out=nodal[0], where=nodal[0] > 0)
     nodal[1:] *= nodal[0]
+    return nodal
 
-    def constants(step_coefficients: StepCoefficients) -> Array:
-        losses = None if medium.instant else medium.losses
-        poles = np.array([pml.shift, pml.guard_pole] if pml else [0, 0]) * length
-        memory_constants = (
-            memory.constants(losses.mechanisms.times / length, losses.basis, step_coefficients) if losses else []
-        )
-        return np.array([*step_coefficients, *poles, *memory_constants])
 
-    stiffness = integrand, layouts, first_rows, coefficients
-    return Operator(medium.fluid, patches, teams, numbering, *stiffness, nodal, blocks, constants)
+def field_constants(layer: Layer, physics: Physics, length: float) -> Callable[[StepCoefficients], Array]:
+    """Return the function that gives a field's constants, in the order that `Integrand` reads them."""
+    losses = None if physics.unrelaxed else physics.losses
+    memory = physics.memory
+    poles = np.array([layer.pml.shift, layer.pml.guard_pole] if layer.pml else [0, 0]) * length
+
+    def constants(step: StepCoefficients) -> Array:
+        of_memory = memory.constants(losses.mechanisms.times / length, losses.basis, step) if losses else []
+        return np.array([*step, *poles, *of_memory])
+
+    return constants
 
 
 def _tangled(mesh: Mesh, body: ExtendedMesh, cell: int) -> InputError:
@@ -140,7 +162,7 @@ def _pack(
     layout: CoefficientLayout,
     mesh: Mesh,
     cells: Array,
-    moduli: list[Array],
+    material: list[Array],
     length: float,
     patches: int,
 ) -> Array:
@@ -152,7 +174,7 @@ def _pack(
     else:
         shape = geometry.monomials(mesh, cells) / length
         uniform += [shape[direction, :, term, None] for direction, term in integrand.terms]
-    (pointwise if layout.varying else uniform).extend(moduli)
+    (pointwise if layout.varying else uniform).extend(material)
     block = np.empty((patches, integrand.rows(layout), len(cells) // patches), integrand.precision)
     row = 0
     for values, rows in [(v, 1) for v in uniform] + [(v, integrand.points) for v in pointwise]:

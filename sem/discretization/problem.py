@@ -1,80 +1,107 @@
 """The problem discretised in space, for one device."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from sem.absorbing.design import Layer
-from sem.arrays import Array, in_pieces
-from sem.backends.interface import Backend, Coupling, Device, Level
+from sem.backends.backend import Backend
+from sem.backends.device import Device
+from sem.backends.interface import Level
+from sem.discretization.coupling import Coupling, find_coupling
 from sem.discretization.domain import Domain
 from sem.discretization.field import Field
 from sem.discretization.grid import FieldGrid, GridContext
-from sem.discretization.lts_grids import build_finer_levels
+from sem.discretization.lts_grids import LevelHierarchy
 from sem.discretization.lts_plan import LtsPlan
+from sem.discretization.node_operations import constrained_entities, on_nodes
 from sem.discretization.operator import survey_shapes
 from sem.discretization.partition import Partition
-from sem.discretization.stacey import face_areas
-from sem.mesh.lattice import face_points
-from sem.mesh.topology import face_columns
-from sem.model.medium import Medium
+from sem.equations.physics import Physics
 from sem.space import geometry
 from sem.space.global_numbering import GlobalNumbering
 
 
 class Problem:
-    """The fields of a run, with their coupling and LTS levels. If there are two fields, the fluid comes first."""
+    """The fields of a run, one for each physics, with their couplings and LTS levels."""
 
     def __init__(
         self,
         domain: Domain,
         layer: Layer,
-        media: list[Medium],
+        physics: Sequence[Physics],
         device: Device,
-        share: Partition,
+        partition: Partition,
         plan: LtsPlan | None,
-        held: "Problem | None" = None,
-    ):
-        """Build the fields. Given a `held` problem with the same layer and plan, reuse its sponge and added mass."""
+    ) -> None:
         self.domain = domain
         self.layer = layer
-        self._device = device
         self.plan = plan
-        self.ranks = share.ranks
-        precision = domain.model.config.solver.precision
-        identities = GlobalNumbering(layer.body.topology, domain.degree)
+        self.ranks = partition.ranks
+        self._device = device
         mesh = domain.mesh
+        topology = layer.body.topology
         sampled_cells = slice(None, None, -(-len(mesh.cells) // 1000))
         self.length = float(np.median(geometry.jacobians(mesh, sampled_cells, 1))) ** (1 / mesh.dimension)
         """The unit of length in metres, and of time in seconds, inside the kernels.
 
         A fluid's potential is in units of this times the unit of displacement.
         """
-        context = GridContext(
-            layer, device, precision, self.length, survey_shapes(layer.body.mesh, precision), share, identities
-        )
-        held_fields: Sequence[Field | None] = held.fields if held else [None] * len(media)
+        precision = domain.model.config.solver.precision
+        shapes = survey_shapes(layer.body.mesh, precision)
+        numbering = GlobalNumbering(topology, domain.degree)
+        context = GridContext(layer, device, precision, self.length, shapes, partition, numbering)
+        operations = {equation.name: equation.node_operations(self.length) for equation in physics}
         max_sponge_rate = plan.max_sponge_rate if plan else np.inf
-        self.fields: list[Field] = [
-            Field(context, medium, max_sponge_rate, held_field)
-            for medium, held_field in zip(media, held_fields, strict=True)
+        self.fields = [
+            Field(context, equation, constrained_entities(operations[equation.name], numbering), max_sponge_rate)
+            for equation in physics
         ]
-        self.coupling = self._couple(*self.fields) if len(media) == 2 else None
-        finer, levels = build_finer_levels(context, self.fields, self.coupling, plan, held_fields) if plan else ([], [])
-        self.grids: list[Sequence[FieldGrid]] = [self.fields, *finer]
-        """The grids of each LTS level. Level 0 has the whole fields."""
-        self.levels = [Level([field.operator for field in self.fields], self.coupling), *levels]
+        """The whole fields, in the order of their steps."""
+        named = {field.physics.name: field for field in self.fields}
+        self._operations = {name: [on_nodes(entry, named) for entry in given] for name, given in operations.items()}
+
+        couplings = [
+            find_coupling(topology, fluid, solid)
+            for fluid, solid in product(self.fields, repeat=2)
+            if fluid.physics.is_potential and not solid.physics.is_potential
+        ]
+        self.couplings: list[list[Coupling]] = [couplings]
+        """The couplings of each LTS level."""
+        self._hierarchies = dict[str, LevelHierarchy]()
+        if plan:
+            self._add_levels(context, plan)
+        self._list_levels()
+
+    def with_model(self, domain: Domain, physics: Sequence[Physics]) -> "Problem":
+        """Return the problem for another model of the same fluids and solids. It takes over this one's coefficients.
+
+        The absorbing layer, the nodes and the levels stay as they are.
+        """
+        problem = copy(self)
+        problem.domain = domain
+        problem.fields = [field.with_physics(equation) for field, equation in zip(self.fields, physics, strict=True)]
+        pairs = zip(self._hierarchies.items(), problem.fields, strict=False)
+        problem._hierarchies = {name: hierarchy.with_field(field) for (name, hierarchy), field in pairs}
+        problem._list_levels()
+        return problem
 
     @property
     def node_count(self) -> int:
         """The number of nodes on this rank."""
         return sum(field.node_count for field in self.fields)
 
+    def index(self, name: str) -> int:
+        """Return the place of the field with this name in `fields`, and so in any list with an entry for each."""
+        return list(self.grids[0]).index(name)
+
     def drop_finest(self) -> None:
         assert self.plan
         self.plan = self.plan.without_finest()
-        del self.grids[-1], self.levels[-1]
+        del self.grids[-1], self.levels[-1], self.couplings[-1]
 
     def load(self, assembly: str) -> Backend:
         """Load the operators onto the device, and return the back end that steps them."""
@@ -83,47 +110,37 @@ class Problem:
     def load_transposed(self, beside: Backend) -> Backend:
         """Load the transposed problem, for an adjoint run next to the back end `beside`.
 
-        Everything else in a step is symmetric, so only the order of the sponge's passes changes.
+        Everything else in a step is symmetric, so only the order of the damping's passes changes.
         """
-        operators = [
-            replace(operator, sponge=operator.sponge[::-1], transposed=True) for operator in self.levels[0].operators
-        ]
-        return self._device.load(
-            [replace(self.levels[0], operators=operators), *self.levels[1:]], beside.assembly, beside
-        )
+        whole, *finer = self.levels
+        whole = {name: replace(entry, sponge=entry.sponge[::-1], transposed=True) for name, entry in whole.items()}
+        return self._device.load([whole, *finer], beside.assembly, beside)
 
-    def _couple(self, fluid: Field, solid: Field) -> Coupling:
-        """Pair the fluid's and the solid's nodes on the interface, and find the area-weighted normal at each pair."""
-        mesh = solid.mesh
-        topology = self.layer.body.topology
-        degree = solid.degree
-        cells, faces = np.nonzero(solid.has_cell[:, None] & np.append(fluid.has_cell, False)[topology.neighbours])
-        across = topology.neighbours[cells, faces]
-        entities = topology.entities[:, face_columns(mesh.dimension)]
-        opposite = (entities[across] == entities[cells, faces, None]).argmax(axis=1)
-        partners = fluid.face_nodes(across, opposite)
+    def _add_levels(self, context: GridContext, plan: LtsPlan) -> None:
+        hierarchies = {field.physics.name: LevelHierarchy(context, field, plan.levels) for field in self.fields}
+        self._hierarchies = hierarchies
+        sides = [(hierarchies[pairs.fluid.field], hierarchies[pairs.solid.field], pairs) for pairs in self.couplings[0]]
+        for fluid, solid, coupling in sides:
+            fluid.follow(solid, coupling)
+        for hierarchy in hierarchies.values():
+            hierarchy.adapt_field(plan)
+        for level in range(1, len(plan.factors) + 1):
+            present = (side for side in sides if min(len(side[0].grids), len(side[1].grids)) >= level)
+            self.couplings.append([fluid.restrict(solid, coupling, level) for fluid, solid, coupling in present])
 
-        # The two cells may see the face rotated or mirrored; its corners tell how.
-        face_corners = face_points(mesh.dimension, 2)
-        symmetries = _face_symmetries(mesh.dimension - 1, degree + 1)
-        solid_corners = mesh.corners[cells[:, None], face_corners[faces]]
-        fluid_corners = mesh.corners[across[:, None], face_corners[opposite]]
-        symmetry = (
-            (fluid_corners[:, _face_symmetries(mesh.dimension - 1, 2)] == solid_corners[:, None])
-            .all(axis=2)
-            .argmax(axis=1)
-        )
-        partners = np.take_along_axis(partners, symmetries[symmetry], axis=1).ravel()
-
-        nodes, first, pair = np.unique(solid.face_nodes(cells, faces).ravel(), return_index=True, return_inverse=True)
-        parts = in_pieces(lambda piece: face_areas(mesh, cells[piece], faces[piece], degree), len(cells), 1024)
-        areas = np.concatenate([np.zeros((mesh.dimension, 0, symmetries.shape[1])), *parts], axis=1)
-        normals = np.array([np.bincount(pair, part.ravel(), len(nodes)) for part in areas])
-        return Coupling(partners[first], nodes, normals / self.length ** (mesh.dimension - 1))
-
-
-def _face_symmetries(rank: int, size: int) -> Array:
-    """Return the permutations [symmetry, point] that rotate or mirror the points of a face with `rank` dimensions."""
-    points = np.arange(size**rank).reshape((size,) * rank)
-    flips = [np.flip(points, axes) for axes in ([(), (0,)] if rank == 1 else [(), (0,), (1,), (0, 1)])]
-    return np.array([view.ravel() for flip in flips for view in (flip, flip.T)])
+    def _list_levels(self) -> None:
+        """List each level's grids, and their operators with all that acts on their nodes."""
+        self.grids: list[dict[str, FieldGrid]] = [{field.physics.name: field for field in self.fields}]
+        """The grids of each LTS level, by the names of their fields. Level 0 has the whole fields."""
+        for level in range(1, len(self.couplings)):
+            hierarchies = self._hierarchies.items()
+            self.grids.append(
+                {name: finer.grids[level - 1] for name, finer in hierarchies if len(finer.grids) >= level}
+            )
+        for level, (grids, couplings) in enumerate(zip(self.grids, self.couplings, strict=True)):
+            for name, grid in grids.items():
+                operations = [grid.dashpots.operation(name)] if len(grid.dashpots.nodes) else []
+                operations += [operation for coupling in couplings for operation in coupling.operations(name)]
+                operations += [] if level else self._operations[name]
+                grid.operator = replace(grid.operator, operations=operations)
+        self.levels: list[Level] = [{name: grid.operator for name, grid in grids.items()} for grids in self.grids]

@@ -14,28 +14,28 @@ from sem.model.materials import Model
 
 def sponge_lines(
     body: ExtendedMesh,
-    graded: SpongeLayer,
+    design: SpongeLayer,
     model: Model,
-    own: Array,
+    has_cell: Array,
     nodes_of: Callable[[Array, Array], Array],
     moving: Array,
     length: float,
-    most_rate: float,
+    max_rate: float,
 ) -> list[list[SpongeLines]]:
     """Return the sponge's lines in the cells of the mask `has_cell`, grouped into passes.
 
     No two lines of one pass share a node. `nodes_of` gives the nodes at cells and GLL points, and a line is left out
-    unless all its nodes are in the mask `moving`. `most_rate` caps the damping rate, in 1/s.
+    unless all its nodes are in the mask `moving`. `max_rate` caps the damping rate, in 1/s.
     """
-    size = graded.degree + 1
+    size = design.degree + 1
     passes = list[tuple[Array, list[SpongeLines]]]()
-    for side, sizes in enumerate(graded.sizes):
+    for side, sizes in enumerate(design.sizes):
         crossed = (body.sides == side).any(axis=1)
         free_pass = next((entry for entry in passes if not (entry[0] & crossed).any()), None)
         if free_pass is None:
             passes.append(free_pass := (np.zeros_like(crossed), []))
         free_pass[0][crossed] = True
-        cells, axes = np.nonzero((body.sides == side) & (body.depths.min(axis=2) == 0) & own[:, None])
+        cells, axes = np.nonzero((body.sides == side) & (body.depths.min(axis=2) == 0) & has_cell[:, None])
         if not len(cells):
             continue
         faces = 2 * axes + (body.ends[cells, axes] > 0)
@@ -48,7 +48,7 @@ def sponge_lines(
 
         row = first // inner.shape[1]
         # In a corner, the damping of the sides adds up.
-        speeds = np.minimum(speeds, most_rate / graded.fastest_rate(side) / (body.sides[cells[row]] >= 0).sum(axis=1))
+        speeds = np.minimum(speeds, max_rate / design.fastest_rate(side) / (body.sides[cells[row]] >= 0).sum(axis=1))
         points = inner.ravel()[first, None] + (body.ends[cells, axes] * size**axes)[row, None] * np.arange(1, size)
         nodes_by_depth = []
         for _ in sizes:
@@ -58,5 +58,5 @@ def sponge_lines(
         kept = moving[nodes].all(axis=1)
 
         if kept.any():
-            free_pass[1].append(SpongeLines(nodes[kept], speeds[kept], graded.sponge(side) * length))
+            free_pass[1].append(SpongeLines(nodes[kept], speeds[kept], design.sponge(side) * length))
     return [lines for _, lines in passes if lines]

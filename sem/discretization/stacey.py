@@ -1,17 +1,37 @@
 """Integrals over faces: Stacey's absorbing condition, and the areas that also couple a fluid to a solid."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.arrays import Array, in_pieces
+from sem.equations.physics import Physics, Sample
 from sem.mesh.basis import tensor_weights
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
-from sem.model.medium import Medium, Sample
+from sem.physics import boundaries
+from sem.physics.node_operation import NodeOperation, Nodes, Stage
 from sem.physics.tensors import cofactors, determinant
 from sem.space import geometry
 
 NODES_AT_ONCE = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Dashpots:
+    """Stacey's damping at nodes on finer LTS levels. Before each step, q loses `matrices` times the last velocity."""
+
+    nodes: Array
+    matrices: Array
+    """The damping matrix of each node, as [row, column, node]."""
+
+    def operation(self, field: str) -> NodeOperation:
+        nodes = {"node": Nodes(field, self.nodes)}
+        return NodeOperation(boundaries.dashpots, Stage.DAMPING, nodes, {"matrix": self.matrices}, linear=True)
+
+
+NO_DASHPOTS = Dashpots(np.zeros(0, int), np.zeros((1, 1, 0)))
 
 
 def face_areas(mesh: Mesh, cells: Array, faces: Array, degree: int) -> Array:
@@ -26,34 +46,34 @@ def face_areas(mesh: Mesh, cells: Array, faces: Array, degree: int) -> Array:
 class Faces:
     """A set of faces under Stacey's condition."""
 
-    def __init__(self, body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> None:
-        degree = medium.model.degree
+    def __init__(self, body: ExtendedMesh, physics: Physics, cells: Array, faces: Array) -> None:
+        degree = physics.model.degree
         self.origins = body.origins[cells]
         self._normal = face_areas(body.mesh, cells, faces, degree)
-        self.general = bool(medium.model.anisotropic[self.origins].any())
+        self.anisotropic = bool(physics.model.anisotropic[self.origins].any())
         picks = body.picks(cells, degree)
         on_face = face_points(body.mesh.dimension, degree + 1)[faces]
         self.picks = on_face if picks is None else np.take_along_axis(picks, on_face, 1)
-        self._law = medium.law(self.general)
+        self._law = physics.law(self.anisotropic)
 
     def damping(self, sample: Sample) -> Array:
         """Return the damping matrices [row, column, face, GLL point], as force per velocity in SI units."""
         area = np.sqrt((self._normal**2).sum(axis=0))
-        return np.array(self._law.impedance(sample.moduli, sample.inertia, list(self._normal / area))) * area
+        return np.array(self._law.impedance(sample.moduli, sample.mass_coefficient, list(self._normal / area))) * area
 
 
-def face_damping(body: ExtendedMesh, medium: Medium, cells: Array, faces: Array) -> Array:
+def face_damping(body: ExtendedMesh, physics: Physics, cells: Array, faces: Array) -> Array:
     """Return `Faces.damping` for one face of each cell, computed in pieces to save memory."""
     dimension = body.mesh.dimension
-    size = medium.model.degree + 1
+    size = physics.model.degree + 1
 
     def damping(piece: slice) -> Array:
-        some_faces = Faces(body, medium, cells[piece], faces[piece])
+        some_faces = Faces(body, physics, cells[piece], faces[piece])
         return some_faces.damping(
-            medium.sample(some_faces.origins, some_faces.general, some_faces.picks, for_faces=True)
+            physics.sample(some_faces.origins, some_faces.anisotropic, some_faces.picks, for_faces=True)
         )
 
-    empty = np.zeros((medium.components, medium.components, 0, size ** (dimension - 1)))
+    empty = np.zeros((physics.components, physics.components, 0, size ** (dimension - 1)))
     return np.concatenate(
         [empty, *in_pieces(damping, len(cells), geometry.POINTS_PER_PIECE // size**dimension)], axis=2
     )

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from sem.adjoint.accumulator import Totals
 from sem.adjoint.points import blank_sources, mark_meaningless
 from sem.adjoint.sweep import PADDING, Forward, Sweep
 from sem.arrays import Array, in_pieces
-from sem.config.loading import change_config
+from sem.config.loading import change_config, with_values
 from sem.config.schema import Config
 from sem.diagnostics.warnings import list_warnings
 from sem.errors import InputError, RunError
@@ -20,11 +20,11 @@ from sem.inversion.measuring import Layout, MisfitMeasure, Observations
 from sem.mesh.mesh import Mesh
 from sem.output.gradient import Gradient
 from sem.parallel.communicator import Communicator
-from sem.placement.shot import PlacedShot
+from sem.runtime.design import Job
 from sem.runtime.metadata import back_azimuths, running_facts
-from sem.runtime.setup import Setup
+from sem.runtime.setup import Setup, set_up, set_up_model
+from sem.runtime.shots import find_team, for_each_shot
 from sem.runtime.simulation import Simulation
-from sem.runtime.survey import find_team
 
 CHANGEABLE = ("materials", "sources", "shots", "gradient")
 Progress = Callable[[float], None]
@@ -41,25 +41,28 @@ class Objective:
         self._observed = observed
         self._mesh = mesh
         self.ranks = ranks
-        self._team, self._teams = find_team(config, ranks) if config.shots else (0, 1)
-        self._own_ranks = ranks.split(self._team) if config.shots else ranks
+        self._team = find_team(config, ranks)
         self._notes = list(_unused(config))
         self._current: Config | None = None
-        self.setup: Setup | None = None
-        self._prepare({})
+        self.setup = self._set_up(config, None)
+        self._prepare_shots()
 
     def misfit(self, *, progress: Progress = lambda fraction: None, **sections: Any) -> float:
         """Return the misfit alone, which takes one forward run of each shot. The arguments are those of `gradient`."""
         with self.ranks.collective_errors():
             self._prepare(sections)
-            total = 0.0
             stepped = _counter(progress, sum(self._steps) + PADDING * len(self._steps))
-            for _, simulation, measure in self._only_shot or self._own_shots():
-                if measure:
-                    forward = Forward(simulation, stepped)
-                    forward.stepper.go(0, simulation.clock.steps + PADDING, look=forward.look)
-                    total += forward.measure(measure)[0]
-            return float(self.ranks.allreduce(total * self._own_ranks.is_root))
+
+            def misfit_of(setup: Setup, index: int) -> float:
+                simulation, measure = self._shot(setup, index)
+                if not measure:
+                    return 0.0
+                forward = Forward(simulation, stepped)
+                forward.run()
+                return self._measure(forward, measure)[0]
+
+            total = sum(for_each_shot(self.setup, self._team_shots, misfit_of).values())
+            return float(self.ranks.allreduce(total if self._team.ranks.is_root else 0.0))
 
     def gradient(self, *, progress: Progress = lambda fraction: None, **sections: Any) -> Gradient:
         """Return the gradient, with any `materials`, `sources`, `shots` or `gradient` in place of the configured ones.
@@ -72,41 +75,47 @@ class Objective:
 
     def prepared_gradient(self, progress: Progress = lambda fraction: None) -> Gradient:
         """Return the gradient for the model as it was last read."""
-        assert self.setup and self._current
+        assert self._current
         with self.ranks.collective_errors():
             setup = self.setup
             began = time.perf_counter()
-            totals = Totals(setup.domain.model)
-            done = dict[str, tuple[float, dict[str, Array]]]()
+            totals = Totals(setup.placement.domain.model)
             notes = self.notes
             with Sweep(self.first, self._steps, totals) as sweep:
                 ready = time.perf_counter()
                 stepped = _counter(progress, sum(map(sweep.work, self._steps)))
-                for name, simulation, measure in self._only_shot or self._own_shots():
-                    misfit, by_source = sweep.shot(simulation, measure, stepped) if measure else _silent(simulation)
-                    done[name] = misfit, {key: self._own_ranks.allreduce(values) for key, values in by_source.items()}
-                    notes += [(f"shot {name}: " if name else "") + note for note in getattr(measure, "notes", ())]
+
+                def differentiate(setup: Setup, index: int) -> tuple[float, dict[str, Array]]:
+                    simulation, measure = self._shot(setup, index)
+                    if not measure:
+                        return _silent(simulation)
+                    forward = sweep.forward(simulation, stepped)
+                    misfit, derivatives = self._measure(forward, measure)
+                    by_source = sweep.backward(forward, derivatives, stepped)
+                    notes.extend(self._about_shot(index, getattr(measure, "notes", ())))
+                    return misfit, {key: self._team.ranks.allreduce(values) for key, values in by_source.items()}
+
+                done = for_each_shot(setup, self._team_shots, differentiate)
                 looped = time.perf_counter()
                 sweep.finish()
             values = np.ascontiguousarray(totals.values)
             self.ranks.sum_in_place(values)
-            parts = self.ranks.gather(done if self._own_ranks.is_root else {})
-            done = self.ranks.broadcast({name: outcome for part in parts for name, outcome in part.items()})
+            parts = self.ranks.gather(done if self._team.ranks.is_root else {})
+            done = self.ranks.broadcast({index: outcome for part in parts for index, outcome in part.items()})
             notes = list(dict.fromkeys(note for rank_notes in self.ranks.allgather(notes) for note in rank_notes))
         if not np.isfinite(in_pieces(lambda at: values[:, at].sum(), values.shape[1], 8192)).all():
             raise RunError(f"the gradient overflows {self.config.solver.precision}; set solver.precision: float64")
-        names = self._current.shot_names or [""]
         steps = max(self._steps, default=0)
         facts = {"ranks": self.ranks.size, "precision": self.config.solver.precision, "time_step": setup.time_step.step}
         facts |= {"steps": steps, "steps_taken": sweep.work(steps), "tape_bytes": sweep.bytes}
         facts |= {"setup_seconds": self._setup_seconds + ready - began, "loop_seconds": looped - ready}
         facts["seconds"] = self._setup_seconds + time.perf_counter() - began
         return assemble_gradient(
-            setup.domain,
+            setup.placement.domain,
             values,
             config=self._current,
-            misfits={name: done[name][0] for name in names},
-            sources={name: done[name][1] for name in names},
+            misfits={name: done[index][0] for index, name in enumerate(self._names)},
+            sources={name: done[index][1] for index, name in enumerate(self._names)},
             smoothing=self._current.gradient.smoothing,  # type: ignore[arg-type]
             notes=notes,
             attributes=running_facts(self.first) | facts,
@@ -115,53 +124,66 @@ class Objective:
     @property
     def notes(self) -> list[str]:
         """The notes for the user that are known before any time step."""
-        return self._notes + self._own_notes
+        return self._notes + self._model_notes
 
     def _prepare(self, sections: dict[str, Any]) -> None:
         """Apply the changed `sections`, read the model and the observations, and set up the shots."""
         if strays := [name for name in sections if name not in CHANGEABLE]:
             raise InputError(f"only {', '.join(CHANGEABLE)} can change within an inversion, and not {strays[0]!r}")
-        began = time.perf_counter()
-        self._current = None
-        self._only_shot = list[tuple[str, Simulation, Any]]()
         config = change_config(self.config, sections) if sections else self.config
-        config = config.model_copy(update={"materials": (*config.materials,)})  # a new section is read again
         if "shots" in sections and not all(shot.name for shot in config.shots):
             cause = "observations go by the shots' names, so name them; those that had none were 0001 and so on"
             raise config.error(("shots",), cause)
-        self._observations = Observations(config, self._observed)
-        self._shots = [PlacedShot(shot) for shot in ([config.shot(n) for n in range(len(config.shots))] or [config])]
-        like = self.setup
-        if like:  # free the old set-up's device memory for the new one
-            vars(self).pop("first", None)
-            vars(like).pop("backend", None)
-        setup = Setup(config.all_shots(), self._shots, self._mesh, self._own_ranks, like=like, hold=True)
-        if (plan := setup.problem.plan) and setup.layer.pml and plan.levels[setup.layer.body.in_layer].any():
-            self.config = self._without_levels_in_pml()
-            self.setup = None
-            del setup, like
-            self._prepare(sections)
-            return
-        self.setup = setup
-        self._names = config.shot_names or [""]
-        self._own_notes = list[str]()
-        if like and not setup.held:
-            self._own_notes.append(
-                "the step, the absorbing layer and the band of Q were recomputed, since the model changed too much"
-            )
+        layer = self.setup.design.layer
+        self.setup = self._set_up(config, self.setup)
+        self._prepare_shots()
+        if self.setup.design.layer is not layer:
+            note = "the step, the absorbing layer and the band of Q were recomputed, since the model changed too much"
+            self._model_notes.insert(0, note)
             if self.ranks.is_root:
-                logging.getLogger("sem").warning("%s", self._own_notes[0])
-        self.first = Simulation(self._shots[0].config, shared=(setup, self._shots[0]))
-        self._steps = []
-        for name, simulation, measure in self._own_shots():
-            if len(self._shots) <= self._teams:  # several shots are read again when needed, to save memory
-                self._only_shot = [(name, simulation, measure)]
+                logging.getLogger("sem").warning("%s", note)
+
+    def _set_up(self, config: Config, last: Setup | None) -> Setup:
+        """Read the observations and the model of `config`, and return its set-up, on the `last` one's mesh if any."""
+        self._began = time.perf_counter()
+        self._current = None
+        self._only_shot: dict[int, tuple[Simulation, Any]] = {}
+        self._observations = Observations(config, self._observed)
+        job = Job(config, self._mesh, self._team.ranks)
+        setup = set_up_model(last, job) if last else set_up(job)
+        layer = setup.design.layer
+        if (plan := setup.problem.plan) and layer.pml and plan.levels[layer.body.in_layer].any():
+            setup.backend.release()
+            self.config = self._without_levels_in_pml()
+            sections = {"time": self.config.time, "absorbing_layer": self.config.absorbing_layer}
+            return self._set_up(config.model_copy(update=sections), None)
+        return setup
+
+    def _prepare_shots(self) -> None:
+        """Check each of this team's shots against its observations, and count its steps."""
+        setup = self.setup
+        self._names = setup.job.config.shot_names or [""]
+        self._team_shots = self._team.share_of(range(len(self._names)))
+        self._model_notes = list[str]()
+        self._steps = list[int]()
+        self.first = Simulation.on(setup)
+
+        def check(setup: Setup, index: int) -> None:
+            simulation, measure = self._shot(setup, index)
+            if len(self._names) <= self._team.count:  # several shots are read again when needed, to save memory
+                self._only_shot[index] = simulation, measure
             if measure:
                 self._steps.append(simulation.clock.steps)
-            shot_notes = [*list_warnings(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
-            self._own_notes += [(f"shot {name}: " if name else "") + note for note in shot_notes]
-        self._current = config
-        self._setup_seconds = time.perf_counter() - began
+            notes = [*list_warnings(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
+            self._model_notes += self._about_shot(index, notes)
+
+        for_each_shot(setup, self._team_shots, check)
+        self._current = setup.job.config
+        self._setup_seconds = time.perf_counter() - self._began
+
+    def _about_shot(self, index: int, notes: Iterable[str]) -> list[str]:
+        name = self._names[index]
+        return [f"shot {name}: {note}" if name else note for note in notes]
 
     def _without_levels_in_pml(self) -> Config:
         """Return the configuration without local time stepping, or else with a sponge layer in place of the PML.
@@ -172,32 +194,40 @@ class Objective:
         layer = self.config.absorbing_layer
         if config.time.local_stepping == "auto":
             self._notes.append("one step serves all elements, since a gradient cannot take time levels into a PML")
-            return config.model_copy(update={"time": config.time.model_copy(update={"local_stepping": False})})
+            return with_values(config, "time", local_stepping=False)
         if layer.type == "auto":
             self._notes.append("the absorbing layer is a sponge, since a gradient cannot take time levels into a PML")
-            return config.model_copy(update={"absorbing_layer": layer.model_copy(update={"type": "graded"})})
+            return with_values(config, "absorbing_layer", type="graded")
         cause = "a gradient cannot take time levels into a PML; leave this out, or time.local_stepping"
         raise config.error(("absorbing_layer", "type"), cause)
 
-    def _own_shots(self) -> Iterator[tuple[str, Simulation, Any]]:
-        """Yield the name, simulation and measure of each shot that this team of ranks runs.
+    def _shot(self, setup: Setup, index: int) -> tuple[Simulation, Any]:
+        """Return a shot's simulation and its measure.
 
         The measure is a `MisfitMeasure` on the team's root and True on its other ranks, or None if the shot has nothing
         to measure.
         """
-        assert self.setup
-        ranks = self._own_ranks
-        named = list(zip(self._names, self._shots, strict=True))
-        firsts = {name: shot.forcing.positions[0] for name, shot in named}
-        for name, shot in named[self._team :: self._teams]:
-            simulation = Simulation(shot.config, shared=(self.setup, shot))
-            measure: MisfitMeasure | None = (
-                self._observations.measure(_layout(name, simulation, firsts)) if ranks.is_root else None
-            )
-            quantities = ranks.broadcast(measure.quantities if measure else [])
-            if quantities and quantities != simulation.recorded:
-                simulation = Simulation(shot.config, shared=(self.setup, shot), recorded=quantities)
-            yield name, simulation, (measure or True) if quantities else None
+        if index in self._only_shot:
+            return self._only_shot[index]
+        ranks = self._team.ranks
+        simulation = Simulation.on(setup, index)
+        firsts = {
+            name: shot.forcing.positions[0] for name, shot in zip(self._names, setup.placement.shots, strict=True)
+        }
+        measure: MisfitMeasure | None = None
+        if ranks.is_root:
+            measure = self._observations.measure(_layout(self._names[index], simulation, firsts))
+        quantities = ranks.broadcast(measure.quantities if measure else [])
+        if quantities and quantities != simulation.recorded:
+            simulation = Simulation.on(setup, index, recorded=quantities)
+        return simulation, (measure or True) if quantities else None
+
+    def _measure(self, forward: Forward, measure: Any) -> tuple[float, dict[str, Array]]:
+        """Return a shot's misfit, and on the team's root its derivatives with respect to the traces."""
+        ranks = self._team.ranks
+        traces = forward.take_traces()
+        misfit, derivatives = measure(traces) if ranks.is_root else (0.0, {})
+        return ranks.broadcast(misfit), derivatives
 
 
 def _layout(name: str, simulation: Simulation, first_sources: dict[str, Array]) -> Layout:

@@ -6,8 +6,11 @@ import numpy as np
 from scipy import fft
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, DeviceArray, FieldForcing, Pending
+from sem.backends.backend import Backend
+from sem.backends.interface import DeviceArray, FieldForcing, Pending
 from sem.discretization.problem import Problem
+from sem.equations.acoustic import Acoustic
+from sem.equations.elastic import Elastic
 from sem.monitors.monitor import Later, Monitor
 from sem.monitors.source_work import ACTIVE, SourceWork, find_episodes
 from sem.output.writer import ResultWriter
@@ -36,8 +39,8 @@ class SchemeEnergy:
         """Prepare for those of the `steps` that a run can measure if it continues from the step `first`."""
         self._factor = scales.factor
         self._step_coefficients = StepCoefficients.frozen(scales.step / scales.length)
-        named = {field.medium.name: state for field, state in zip(problem.fields, backend.fields, strict=True)}
-        self._solid, self._fluid = named.get("solid"), named.get("fluid")
+        self._solid = backend.levels[0].get(Elastic.name)
+        self._fluid = backend.levels[0].get(Acoustic.name)
         self.reach = int(self._fluid is not None)
         self._smoothed = problem.plan is not None
         self._wanted = {step for step in steps if not first or step - self.reach >= first}
@@ -171,7 +174,7 @@ class EnergyMonitor(Monitor):
 
 def _loses_energy(problem: Problem) -> bool:
     absorbing = problem.domain.boundaries.under("stacey", "absorbing")[0]
-    return len(absorbing) > 0 or any(field.medium.losses for field in problem.fields)
+    return len(absorbing) > 0 or any(field.physics.losses for field in problem.fields)
 
 
 def _group_advances(problem: Problem, clock: TimeAxis) -> Array:

@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, PeakHistory
+from sem.backends.backend import Backend
+from sem.backends.interface import PeakHistory
+from sem.discretization.interpolation import Sites
+from sem.equations.elastic import Elastic
 from sem.monitors.monitor import Later, Monitor
 from sem.monitors.snapshot_grids import View
 from sem.output.layout import MOTIONS
@@ -53,8 +56,13 @@ class PeakSchedule:
         return PeakHistory(nodes, self.sampling.stride, frames)
 
 
+def ground_sites(view: View) -> Sites:
+    """Return those points of a view that lie in the solid."""
+    return next(sites for sites in view.sites if sites.field.physics.name == Elastic.name)
+
+
 class PeakMonitor(Monitor):
-    """Keeps the peak motion of the ground, which belongs to the last field: the solid."""
+    """Keeps the peak motion of the ground, which is the solid."""
 
     def __init__(
         self,
@@ -65,8 +73,9 @@ class PeakMonitor(Monitor):
         history: PeakHistory,
         antiplane: bool,
     ) -> None:
-        self._field = backend.fields[-1]
-        self._view = view
+        self._field = backend.levels[0][Elastic.name]
+        self._sites = ground_sites(view)
+        self._count = view.count
         self._scales = scales
         self.writer: ResultWriter | None = None
         self._schedule = schedule
@@ -95,10 +104,10 @@ class PeakMonitor(Monitor):
         return weights
 
     def _write(self, peaks: Array) -> None:
-        sites = self._view.sites[-1]
+        sites = self._sites
         points = sites.field.ranks.gather([sites.points])
         values = sites.field.ranks.gather([(peaks * sites.field.owned[sites.nodes]).swapaxes(1, 2)])
-        whole = gather_points(points, values, self._view.count)
+        whole = gather_points(points, values, self._count)
         if self.writer and whole is not None:
             for name, motion_peaks in zip(MOTIONS, whole, strict=True):
                 self.writer.put(f"peak_motion/{name}", motion_peaks.T[self._measures])

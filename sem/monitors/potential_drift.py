@@ -7,10 +7,12 @@ import numpy as np
 
 from sem.acquisition.signals import Signal
 from sem.arrays import Array
-from sem.backends.interface import Backend, Probe
+from sem.backends.backend import Backend
+from sem.backends.interface import Probe
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
 from sem.discretization.problem import Problem
+from sem.equations.acoustic import Acoustic
 from sem.monitors.monitor import Later, Monitor
 from sem.timestepping.time_axis import TimeAxis
 
@@ -45,13 +47,13 @@ class DriftRemover(Monitor):
     """
 
     def __init__(self, problem: Problem, backend: Backend, clock: TimeAxis) -> None:
-        cells, bodies = _sealed_cells(problem.domain) if problem.fields[0].medium.fluid else ((), np.zeros(0))
+        cells, bodies = _sealed_cells(problem.domain) if Acoustic.name in backend.levels[0] else ((), np.zeros(0))
         self.steps = set(range(STEPS_PER_DRIFT_REMOVAL, clock.steps, STEPS_PER_DRIFT_REMOVAL) if len(cells) else ())
         if not self.steps:
             return
-        field = problem.fields[0]
+        field = problem.grids[0][Acoustic.name]
         cells = np.asarray(cells)
-        self._state = backend.fields[0]
+        self._state = backend.levels[0][Acoustic.name]
         self._ranks = problem.ranks
         _, first, bodies = np.unique(bodies, return_index=True, return_inverse=True)
         # Each body's anchor is a node of its first cell. Every rank but its owner reads zero there.

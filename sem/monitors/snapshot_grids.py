@@ -73,7 +73,7 @@ def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
     small_cells = [np.zeros((0, 2**rank), int)]
     sites = []
     for field in problem.fields:
-        rows = np.flatnonzero(domain.model.fluid[cells] == field.medium.fluid)
+        rows = np.flatnonzero(field.physics.cells[cells])
         whole = rank == mesh.dimension
         columns = np.arange(3**rank)[None] if whole else point_columns(mesh.dimension, degree)[points[rows]]
         identities = GlobalNumbering(domain.topology, degree, cells[rows], columns)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, DeviceArray, Pending
+from sem.backends.backend import Backend
+from sem.backends.interface import DeviceArray, Pending
 from sem.backends.tapes import MOMENTUM
 from sem.config.outputs import Snapshots
 from sem.monitors.monitor import Later, Monitor
@@ -124,8 +125,8 @@ class SnapshotMonitor(Monitor):
         for frame in self._open:
             for (name, part), sums, total in zip(self._parts, self._sums, frame.totals, strict=True):
                 field = part.sites.field
-                keys = field.identities[sums.nodes] * MAX_SLOTS + (sums.slots - MOMENTUM)
-                items[f"snapshots/{self._name}/{frame.step}/{name}/{field.medium.name}"] = keys, sums.values(total)
+                keys = field.global_numbers[sums.nodes] * MAX_SLOTS + (sums.slots - MOMENTUM)
+                items[f"snapshots/{self._name}/{frame.step}/{name}/{field.physics.name}"] = keys, sums.values(total)
         return items
 
     def resume(self, fill: Callable[[Items], None]) -> None:

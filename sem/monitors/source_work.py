@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, FieldForcing, Probe
+from sem.backends.backend import Backend
+from sem.backends.interface import FieldForcing, Probe
 from sem.backends.tapes import MOMENTUM
 from sem.discretization.problem import Problem
 from sem.monitors.monitor import Later
@@ -78,7 +79,7 @@ class SourceWork:
         return range(max(first, 0), self._correction.window(episode[-1])[-1] + 1)
 
     def look(self, step: int) -> Later:
-        observed = [state.observe(held) for state, held in self._probes]
+        observed = [state.observe(probe) for state, probe in self._probes]
 
         def keep() -> None:
             motions = [
@@ -123,7 +124,7 @@ class SourceWork:
         excess = np.zeros(force.shape)
         for index, field in enumerate(self._problem.fields, 1):
             value, increment = series[:, index, 0], series[:, index, 1]
-            if field.medium.fluid:
+            if field.physics.is_potential:
                 excess -= force_increment * increment / self._factor
             else:
                 excess += force * value - (force * increment + force_increment * value) / 2
@@ -144,7 +145,7 @@ class SourceWork:
         )
         power, excess = np.zeros((2, len(steps), series.shape[-1]))
         for index, field in enumerate(self._problem.fields, 1):
-            if field.medium.fluid:  # its stiffness holds the kinetic energy
+            if field.physics.is_potential:  # its stiffness holds the kinetic energy
                 power += 2 * rate[0] * second[index] / self._factor
                 excess -= rate[0] * rate[index] / self._factor
             else:

@@ -57,7 +57,7 @@ def christoffel(moduli: Vector, normal: Vector, components: int) -> Array:
 
 
 @cache
-def anisotropic(components: int, dimension: int) -> Law:
+def anisotropic_law(components: int, dimension: int) -> Law:
     """Return the law for this motion. Its impedance is the square root of the density times the Christoffel matrix."""
 
     def impedance(moduli: Vector, density: Number, normal: Vector) -> Matrix:

@@ -1,5 +1,7 @@
 """The weak form of div(stress) at one quadrature point, for any law."""
 
+from collections.abc import Callable
+
 from sem.physics.law import Law
 from sem.physics.tensors import Matrix, Number, Vector, chunks, cofactors, dot, total, transpose
 
@@ -11,18 +13,35 @@ def flux(law: Law, derivatives: Matrix, tangents: Matrix, moduli: Vector, weight
     quadrature `weight`, and J is the Jacobian determinant.
 
     `derivatives[component][reference axis]` is the field's reference gradient, and `tangents[reference axis]` is the
-    derivative of position along that axis. `derivatives` may hold several fields, one after the other, each with its own
-    moduli; their stresses add up.
+    derivative of position along that axis. `derivatives` may hold several fields, one after the other, each with its
+    own moduli; their stresses add up.
     """
     normals, scale = _metric(tangents, weight)
     gradient = _gradient(derivatives, normals)
     if law.moduli < len(tangents) ** 2:  # fewer products than scaling the stress
         moduli = [modulus * scale for modulus in moduli]
         scale = 1.0
-    moduli_by_field = chunks(moduli, law.moduli)
-    stresses = list(map(law.stress, chunks(gradient, len(gradient) // len(moduli_by_field)), moduli_by_field))
-    stress = [[total(terms) * scale for terms in transpose(rows)] for rows in transpose(stresses)]
+    stress = [[entry * scale for entry in row] for row in _stress(law, gradient, moduli)]
     return [[dot(row, normal) for normal in normals] for row in stress]
+
+
+def nonlinear_flux(
+    law: Law,
+    derivatives: Matrix,
+    tangents: Matrix,
+    moduli: Vector,
+    weight: Number,
+    respond: Callable[[Matrix, Matrix], tuple[Matrix, Vector]],
+) -> tuple[Matrix, Vector]:
+    """Return the same as `flux` for the stress that `respond` makes of the gradient and the linear law's stress.
+
+    The second result is the new states that `respond` gives.
+    """
+    normals, inverse_jacobian = _metric(tangents, 1.0)
+    gradient = [[entry * inverse_jacobian for entry in row] for row in _gradient(derivatives, normals)]
+    linear = _stress(law, gradient, moduli)
+    stress, states = respond(gradient[: len(linear)], linear)
+    return [[weight * dot(row, normal) for normal in normals] for row in stress], states
 
 
 def work(law: Law, tests: Matrix, derivatives: Matrix, tangents: Matrix, weight: Number) -> Vector:
@@ -36,6 +55,13 @@ def work(law: Law, tests: Matrix, derivatives: Matrix, tangents: Matrix, weight:
     return [scale * total(list(map(dot, test, law.stress(gradient, unit)))) for unit in units]
 
 
+def _stress(law: Law, gradient: Matrix, moduli: Vector) -> Matrix:
+    """Return the sum of the stresses of the fields in `gradient`, each with its own moduli."""
+    moduli_by_field = chunks(moduli, law.moduli)
+    stresses = list(map(law.stress, chunks(gradient, len(gradient) // len(moduli_by_field)), moduli_by_field))
+    return [[total(terms) for terms in transpose(rows)] for rows in transpose(stresses)]
+
+
 def _metric(tangents: Matrix, weight: Number) -> tuple[Matrix, Number]:
     """Return the cofactors J ∇ξ^r, as [reference axis][direction], and the quadrature weight divided by J."""
     normals = cofactors(tangents)
@@ -44,4 +70,4 @@ def _metric(tangents: Matrix, weight: Number) -> tuple[Matrix, Number]:
 
 def _gradient(derivatives: Matrix, normals: Matrix) -> Matrix:
     """Return the gradient in space times the Jacobian determinant J, as [component][direction]."""
-    return [[dot(derivatives, direction) for direction in transpose(normals)] for derivatives in derivatives]
+    return [[dot(row, direction) for direction in transpose(normals)] for row in derivatives]

@@ -10,8 +10,9 @@ from sem.acquisition.sources import Sources
 from sem.arrays import Array
 from sem.config.schema import Config, Source
 from sem.discretization.grid import FieldGrid
-from sem.discretization.interpolation import Sites, split_by_medium
+from sem.discretization.interpolation import Sites, sites_in, split_by_medium
 from sem.discretization.problem import Problem
+from sem.equations.elastic import Elastic
 from sem.physics.tensors import Number
 from sem.placement.finite_faults import fault_forces
 from sem.placement.placer import Placer
@@ -20,30 +21,37 @@ from sem.timestepping.time_axis import Blend
 
 ISOTROPIC = 1e-6
 """A moment tensor counts as isotropic if it departs from that by no more than this fraction of its largest entry."""
-POTENTIAL = 1e3
-"""About how much larger a fluid's potential is than its displacement, in the kernels' units: its density."""
 Loads = list[tuple[Array, csr_array]]
 """For each field, the nodes that sources act on, and the matrix [node among those * components + component, history].
 """
 
 
-class Forcing:
-    """The sources of one shot, from their signals to their nodal forces.
-
-    It is built in three stages (the constructor, `place` and `loads`), so that each check comes as early as it can.
-    """
+class SourceSignals:
+    """The sources of one shot with their time functions, which need no mesh."""
 
     def __init__(self, config: Config, sources: Sources) -> None:
-        self._config, self.sources = config, sources
-        self.signals, self.columns = list_signals(config, sources)
-        self._typical = [typical_signal(f.rupture, config.sources[f.entry].low_pass, f.entry) for f in sources.faults]
-        self.signals += self._typical
+        self.sources = sources
+        of_points, self.columns = list_signals(config, sources)
+        self.typical = [typical_signal(f.rupture, config.sources[f.entry].low_pass, f.entry) for f in sources.faults]
+        """One signal for each finite fault, with the spectrum of its slip."""
+        self.signals = of_points + self.typical
 
-    def place(self, placer: Placer) -> None:
-        """Locate the sources in the mesh, and refuse any that have no meaning in their medium."""
-        self._geography, self.points = placer.domain.geography, [place_sources(self._config, self.sources, placer)]
+
+class Forcing:
+    """The sources of one shot in the mesh, which give nodal forces once there are nodes."""
+
+    def __init__(self, config: Config, given: SourceSignals, placer: Placer) -> None:
+        """Locate the sources, and refuse any that have no meaning in their medium."""
+        self._config = config
+        self._geography = placer.domain.geography
+        self._typical = given.typical
+        self.sources = given.sources
+        self.signals = given.signals
+        self.columns = given.columns
+        """Each point source's index into `signals`."""
+        self.points = [place_sources(config, self.sources, placer)]
         """The point sources, followed by the subfaults of each finite fault."""
-        self.points += [place_fault(self._config, fault, placer) for fault in self.sources.faults]
+        self.points += [place_fault(config, fault, placer) for fault in self.sources.faults]
         self.positions = np.concatenate([points.positions for points in self.points])
         for index, fluid in enumerate(self.points[0].in_fluid):
             if obstacle := _obstacle(self._config, self.sources.points[index], fluid):
@@ -65,10 +73,10 @@ class Forcing:
             where = "the free surface of a fluid" if points.in_fluid[held[0]] else "a rigid boundary"
             raise self.sources.error(self._config, held[0], "position", f"it lies on {where}, where it moves nothing")
         for fault, splines, subfaults in zip(self.sources.faults, self.splines(step), faults, strict=True):
-            sites = split_by_medium(problem, subfaults.location, subfaults.in_fluid)[-1]
+            sites = sites_in(problem, Elastic.name, subfaults.location, subfaults.in_fluid)
             forces, blend = fault_forces(splines, sites, self.turns(subfaults.positions))
-            for blocks in parts:
-                blocks.append(forces if blocks is parts[-1] else coo_array((blocks[0].shape[0], forces.shape[1])))
+            for field, blocks in zip(problem.fields, parts, strict=True):
+                blocks.append(forces if field is sites.field else coo_array((blocks[0].shape[0], forces.shape[1])))
             blends.append(blend.astype(self._config.solver.precision, order="C"))
             basis += splines.signals(fault.entry)
         wholes = (sparse.hstack(blocks, format="coo") for blocks in parts)
@@ -104,11 +112,11 @@ class Forcing:
         config = self._config
         field = sites.field
         sources = [self.sources.points[index] for index in sites.points]
-        components = field.medium.components
-        shape = (field.node_count * field.medium.components, len(self.signals))
+        components = field.physics.components
+        shape = (field.node_count * field.physics.components, len(self.signals))
         if not sources:
             return coo_array(shape)
-        if field.medium.fluid:
+        if field.physics.is_potential:
             volumes = self.volumes(sites, sites.speeds())
             patterns = [sites.values(factors=-volumes / field.length).tocoo()]
             strengths = np.ones((len(sources), 1, 1))
@@ -128,9 +136,9 @@ def largest_kick(problem: Problem, loads: Loads, step: float) -> float:
     """Estimate the most that the displacement can gain in one step, from histories no larger than one."""
     largest = 0.0
     for field, (nodes, forces) in zip(problem.fields, loads, strict=True):
-        kicks = abs(forces).sum(axis=1).reshape(-1, field.medium.components).max(axis=1)
+        kicks = abs(forces).sum(axis=1).reshape(-1, field.physics.components).max(axis=1)
         field_kick = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (step / problem.length) ** 2
-        largest = max(largest, float(field_kick) / (POTENTIAL if field.medium.fluid else 1))
+        largest = max(largest, float(field_kick) / field.physics.typical_size)
     return max(problem.ranks.allgather(largest))
 
 
@@ -139,7 +147,7 @@ def on_moving_nodes(grid: FieldGrid, whole: coo_array) -> tuple[Array, csr_array
 
     `whole` is [node * components + component, history].
     """
-    components = grid.medium.components
+    components = grid.physics.components
     used = (whole.data != 0) & (grid.operator.inverse_mass[whole.row // components] > 0)
     nodes, places = np.unique(whole.row[used] // components, return_inverse=True)
     entries = whole.data[used], (places * components + whole.row[used] % components, whole.col[used])

@@ -1,6 +1,7 @@
 """The conversion of the kernels' scaled state into physical quantities at points, in either medium."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,12 +14,15 @@ from sem.arrays import Array
 from sem.backends.interface import Probe
 from sem.backends.tapes import MOMENTUM
 from sem.discretization.interpolation import Sites
+from sem.equations.elastic import Elastic
 from sem.output.layout import QUANTITIES, axis_names, component_names
 from sem.signal.field_correction import Stencil
 
 CURL = {"x": "zy", "y": "xz", "z": "yx"}
 Formula = Callable[[Array, Array], Array]
 """A function from the samples [step, block, site, component] before and after each step to [step, site, component]."""
+Picker = Callable[[Array], Array]
+"""A function from the samples [step, block, site, component] to one vector [step, site, component] at each site."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Reading:
     """The reading of some quantities at a set of points, whichever field and rank each point lies in."""
 
     def __init__(self, sites: Sequence[Sites], count: int, quantities: Sequence[str], scales: Scales) -> None:
-        self.parts = [FieldReading(field_sites, quantities, scales) for field_sites in sites]
+        self.parts = [_reading_of(field_sites)(field_sites, quantities, scales) for field_sites in sites]
         self._count = count
         self.ranks = sites[0].field.ranks
         self._points = self.ranks.gather([field_sites.points for field_sites in sites])
@@ -108,20 +112,22 @@ def gather_points(points: list[list[Array]], values: list[list[Array]], count: i
     return result
 
 
-class FieldReading:
+class FieldReading(ABC):
     """The probe of one field, and the formulas that make quantities of its samples.
 
     The probe is a stack of blocks, each with a row for every site.
     """
 
+    pressure_stencil = Stencil.VALUE
+
     def __init__(self, sites: Sites, quantities: Sequence[str], scales: Scales) -> None:
         self.sites = sites
         self._scales = scales
-        self._medium = sites.field.medium
-        self._axes = self._medium.model.config.motion_axes
+        self._physics = sites.field.physics
+        self._axes = self._physics.model.config.motion_axes
         self._directions = axis_names(sites.field.mesh.dimension)
         self.blocks: list[ProbeBlock] = []
-        self._known: dict[tuple[int | None, int], int | slice] = {}
+        self._known: dict[tuple[int | None, int], Picker] = {}
         self._formulas = {name: self._formula(name) for name in quantities}
         slots = np.repeat([block.slot for block in self.blocks], len(sites.points))
         self.probe = Probe(sparse.vstack(list(map(self._on_slot, self.blocks)), format="csr"), slots)
@@ -133,18 +139,15 @@ class FieldReading:
 
     def stencil(self, name: str) -> Stencil:
         """Return how the formula of a quantity combines the samples before and after a step."""
-        if name == "velocity":
-            return Stencil.SUM
-        if name == "acceleration" or (name == "pressure" and self._medium.fluid):
-            return Stencil.DIFFERENCE
-        return Stencil.VALUE
+        stencils = {"velocity": Stencil.SUM, "acceleration": Stencil.DIFFERENCE, "pressure": self.pressure_stencil}
+        return stencils.get(name, Stencil.VALUE)
 
     def transposed(self, name: str, values: Array) -> Array:
         """Apply the transpose of `quantity` to `values` [step, site, component].
 
         The result belongs to the samples after each step, and is [step, block, site, component].
         """
-        shape = len(self.blocks), self._medium.components
+        shape = len(self.blocks), self._physics.components
         units = np.eye(math.prod(shape)).reshape(-1, shape[0], 1, shape[1])
         before, after = (
             np.tensordot(values, self._formulas[name](*pair).reshape(*shape, -1), (2, 2)).swapaxes(1, 2)
@@ -168,26 +171,27 @@ class FieldReading:
         weights = matrix.data * self._scales.factor * self.sites.field.operator.inverse_mass[matrix.indices]
         return csr_array((weights, matrix.indices, matrix.indptr), shape=matrix.shape)
 
-    def _motion(self, slot: int, direction: int | None = None) -> Callable[[Array], Array]:
+    def _motion(self, slot: int, direction: int | None = None) -> Picker:
         """Return a function that picks the displacement, or its increment, out of the samples.
 
         With a `direction`, it picks the derivative along that axis. Any blocks that it needs are added.
         """
         if (direction, slot) not in self._known:
-            unit = self._scales.length ** (self._medium.fluid + (direction is not None))
-            matrices = self.sites.fluid_motion(direction) if self._medium.fluid else [self.sites.values(direction)]
-            blocks = [
-                self._add(ProbeBlock(matrix * unit, slot, axis if self._medium.fluid else None, direction, unit))
-                for axis, matrix in enumerate(matrices)
-            ]
-            self._known[direction, slot] = slice(blocks[0], blocks[-1] + 1) if self._medium.fluid else blocks[0]
-        at = self._known[direction, slot]
-        return lambda samples: samples[:, at, :, 0].swapaxes(1, 2) if isinstance(at, slice) else samples[:, at]
+            self._known[direction, slot] = self._add_motion(slot, direction)
+        return self._known[direction, slot]
+
+    @abstractmethod
+    def _add_motion(self, slot: int, direction: int | None) -> Picker:
+        """Add the blocks that `_motion` needs, and return its function."""
+
+    @abstractmethod
+    def _pressure(self) -> Formula:
+        """Add the blocks that the pressure needs, and return its formula."""
 
     def _formula(self, name: str) -> Formula:
         """Return the formula of a quantity, and add the blocks that it reads."""
         if name == "pressure":
-            return self._fluid_pressure() if self._medium.fluid else self._solid_pressure()
+            return self._pressure()
         if name == "displacement":
             motion = self._motion(0)
             return lambda before, after: motion(before)
@@ -208,19 +212,44 @@ class FieldReading:
         combine = np.add if name == "strain" else np.subtract
         return lambda before, after: np.stack([combine(slope(before, a, b), slope(before, b, a)) for a, b in pairs], -1)
 
-    def _fluid_pressure(self) -> Formula:
+
+class PotentialReading(FieldReading):
+    """The reading of a fluid's potential χ, whose displacement is ∇χ/ρ."""
+
+    pressure_stencil = Stencil.DIFFERENCE
+
+    def _add_motion(self, slot: int, direction: int | None) -> Picker:
+        unit = self._scales.length ** (1 if direction is None else 2)
+        first = len(self.blocks)
+        for axis, matrix in enumerate(self.sites.fluid_motion(direction)):
+            self._add(ProbeBlock(matrix * unit, slot, axis, direction, unit))
+        blocks = slice(first, len(self.blocks))
+        return lambda samples: samples[:, blocks, :, 0].swapaxes(1, 2)
+
+    def _pressure(self) -> Formula:
         """Return the formula for a fluid's pressure, which is minus the second time derivative of the potential."""
         block = self._add(ProbeBlock(self.sites.values(), MOMENTUM))
         return lambda before, after: before[:, block] - after[:, block]
 
-    def _solid_pressure(self) -> Formula:
+
+class DisplacementReading(FieldReading):
+    """The reading of a solid's displacement."""
+
+    def _add_motion(self, slot: int, direction: int | None) -> Picker:
+        unit = 1.0 if direction is None else self._scales.length
+        block = self._add(ProbeBlock(self.sites.values(direction) * unit, slot, None, direction, unit))
+        return lambda samples: samples[:, block]
+
+    def _pressure(self) -> Formula:
         """Return the formula for a solid's pressure, which is minus the mean normal stress.
 
         Block n of each slot holds the weights of component n.
         """
-        dimension, first = len(self._directions), len(self.blocks)
-        shape = 1 + self._medium.memory.rank, dimension, dimension, 0
-        moduli = self.sites.at_hits(self._medium.mean_stress) if len(self.sites.points) else np.zeros(shape)
+        assert isinstance(self._physics, Elastic)
+        dimension = len(self._directions)
+        first = len(self.blocks)
+        shape = 1 + self._physics.memory.rank, dimension, dimension, 0
+        moduli = self.sites.at_hits(self._physics.mean_stress) if len(self.sites.points) else np.zeros(shape)
         unit = -self._scales.factor * self._scales.length
         for slot, rows in enumerate(moduli * unit):
             for axis, row in enumerate(rows):
@@ -231,3 +260,7 @@ class FieldReading:
                 self._add(ProbeBlock(matrix, slot, axis, None, unit))
         blocks = range(first, len(self.blocks))
         return lambda before, after: np.sum([before[:, n, :, (n - first) % dimension, None] for n in blocks], axis=0)
+
+
+def _reading_of(sites: Sites) -> type[PotentialReading | DisplacementReading]:
+    return PotentialReading if sites.field.physics.is_potential else DisplacementReading

@@ -5,8 +5,9 @@ import numpy as np
 from sem.acquisition.signals import Signal
 from sem.arrays import Array
 from sem.config.schema import Config
-from sem.discretization.interpolation import split_by_medium
+from sem.discretization.interpolation import sites_in
 from sem.discretization.problem import Problem
+from sem.equations.acoustic import Acoustic
 from sem.errors import InputError
 from sem.placement.points import Receivers
 from sem.placement.shot import PlacedShot
@@ -48,7 +49,7 @@ def unconfirmed_afloat(config: Config, receivers: Receivers, problem: Problem) -
     points = receivers.points
     if not points.in_fluid.any():
         return np.zeros(0, int)
-    sites = split_by_medium(problem, points.location, points.in_fluid)[0]
+    sites = sites_in(problem, Acoustic.name, points.location, points.in_fluid)
     moving = np.zeros(len(points.positions))
     moving[sites.points] = abs(sites.values()) @ (sites.field.operator.inverse_mass > 0)
     afloat = (problem.ranks.allreduce(moving) == 0) & points.in_fluid

@@ -14,13 +14,12 @@ from sem.discretization.model_values import UNITS, quantities, rebuild_domain, v
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
-from sem.parallel.communicator import ALONE
 from sem.placement.points import planned_positions
-from sem.placement.shot import PlacedShot
 from sem.plots import maps, style
 from sem.plots.maps import MapPlane
 from sem.plots.panels import Sampler, check_cut, draw_panels, flat_panel, section_panel
-from sem.runtime.setup import Setup
+from sem.runtime.design import Job
+from sem.runtime.setup import set_up
 
 # The darkest part of the colour map is left out, since the edges of elements would not show on it.
 COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0.25, 1, 192)))
@@ -39,8 +38,8 @@ def model(
     result, config = (source, source.config) if isinstance(source, Result) else (None, source)
     quantity = style.choose("quantity", quantity, [*UNITS, LEVEL], "a model", "vs")
     check_cut(cut, config.dimension, "model")
-    prepared = _set_up(config, mesh) if quantity == LEVEL and not result else None
-    domain = prepared.domain if prepared else rebuild_domain(result or config.all_shots(), mesh)
+    prepared = set_up(Job(config, mesh, strict=False)) if quantity == LEVEL and not result else None
+    domain = prepared.placement.domain if prepared else rebuild_domain(result or config.all_shots(), mesh)
     count = len(domain.mesh.cells)
     style.choose("quantity", quantity, [*quantities(domain.model), LEVEL], "this model")
     shown: Shown = result.time_levels if result and quantity == LEVEL else quantity
@@ -81,11 +80,6 @@ def model(
         text += ", too many to outline"
     style.set_title(figure, result, f"{config.file.name}: {text}" if config.file and not result else text)
     return figure
-
-
-def _set_up(config: Config, mesh: Mesh | None) -> Setup:
-    runs = [config.shot(index) for index in range(len(config.shots))] or [config]
-    return Setup(config.all_shots(), list(map(PlacedShot, runs)), mesh, ALONE, strict=False)
 
 
 def _values(domain: Domain, shown: Shown, cells: Array, degree: int) -> Array:

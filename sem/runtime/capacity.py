@@ -1,14 +1,18 @@
 """What each element costs in work and memory, and the refusal of a run that will not fit."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sem.absorbing.design import Layer
 from sem.arrays import Array
-from sem.backends.interface import Device
+from sem.backends.device import Device
+from sem.backends.state import ItemKind, state_bytes
 from sem.config.schema import Config
 from sem.discretization.partition import Partition
-from sem.model.medium import Medium
+from sem.equations.physics import Physics
 from sem.parallel.communicator import Communicator
+from sem.space.integrand import Integrand
 from sem.text import byte_size
 
 ROUNDED_UP = 1.06
@@ -19,60 +23,65 @@ TABLES = {"atomics": 3, "auto": 3, "coloring": 3, "segmented": 10}
 """The bytes of a GPU's assembly tables for each GLL point of an element, by `solver.assembly`."""
 
 
-def work_weights(layer: Layer, media: list[Medium], levels: Array) -> Array:
+def work_weights(layer: Layer, physics: list[Physics], levels: Array) -> Array:
     """Return each cell's time per step, relative to that of a lossless isotropic solid.
 
-    `levels` are the cells' LTS levels. The constants follow the timings of docs/performance.md.
+    `levels` are the cells' LTS levels. scripts/fit_work.py times the constants.
     """
     body = layer.body
     weights = np.zeros(len(levels))
-    for medium in media:
-        in_medium = medium.model.fluid[body.origins] == medium.fluid
-        plain = (0.45 if medium.components == 1 else 1.0) * (1 + 1.6 * medium.model.anisotropic[body.origins])
-        outward = (body.sides >= 0).sum(axis=1) * (2.5 if layer.pml else 0.6)
-        weights += in_medium * plain * (1 + bool(medium.losses) + outward + 1.7 * (2.0**levels - 1))
+    outward = (body.sides >= 0).sum(axis=1) * (2.5 if layer.pml else 0.6)
+    for equation in physics:
+        plain = (0.45 if equation.components == 1 else 1.0) * (1 + 1.6 * equation.model.anisotropic[body.origins])
+        weights += (
+            equation.cells[body.origins] * plain * (1 + bool(equation.losses) + outward + 1.7 * (2.0**levels - 1))
+        )
     return weights
 
 
 def memory_needs(
-    config: Config, kind: str, layer: Layer, media: list[Medium], levels: Array, local: Array
+    config: Config, kind: str, layer: Layer, physics: list[Physics], levels: Array, local: Array
 ) -> tuple[int, int]:
     """Estimate how many more bytes the `local` cells will take: on the host at the peak, and on a GPU."""
     body = layer.body
-    item_bytes = np.dtype(config.solver.precision).itemsize
+    precision = config.solver.precision
+    item_bytes = np.dtype(precision).itemsize
     host = 0.0
     device = 0.0
     dimension = body.mesh.dimension
-    for medium in media:
-        model, memory = medium.model, medium.memory
-        cells = np.flatnonzero(local & (model.fluid[body.origins] == medium.fluid))
+    for equation in physics:
+        model, memory, components = equation.model, equation.memory, equation.components
+        cells = np.flatnonzero(local & equation.cells[body.origins])
         origins = body.origins[cells]
         finer = levels[cells].astype(int)
         outward = (body.sides[cells] >= 0).sum()
         points = (model.degree + 1) ** dimension
         nodes = ROUNDED_UP * model.degree**dimension
-        values_per_node = medium.components + (kind == "cpu" and medium.components == 3)
-
-        moduli = np.where(model.anisotropic[origins], medium.law(True).moduli, medium.law(False).moduli)
-        stored = (moduli * np.where(model.varying[origins], points, 1)) @ (1 + memory.rank + finer)
         elements = len(cells) + finer.sum()
+
+        moduli = np.where(model.anisotropic[origins], equation.law(True).moduli, equation.law(False).moduli)
+        stored = (moduli * np.where(model.varying[origins], points, 1)) @ (1 + memory.rank + finer)
         operator = item_bytes * (stored + elements * (dimension * 2**dimension + nodes * (1 + memory.weights)))
-        state = item_bytes * nodes * values_per_node * (2 * elements + memory.states * len(cells) + (finer > 0).sum())
-        if layer.pml:
-            inputs = medium.components * (1 + memory.rank)
-            state += (
-                item_bytes
-                * outward
-                * (points * (inputs + medium.components * (dimension - 1)) + 4 * nodes * values_per_node)
-            )
-            operator += item_bytes * outward * points
-        elif layer.design:
-            operator += 8 * outward * nodes
-        host_state = state * (kind == "cpu") + (state + 8 * nodes * len(cells)) * _saves(config)
+        operator += outward * (item_bytes * points if layer.pml else 8 * nodes)
+
+        lossless = Integrand(dimension, model.degree, precision, components, (), ())
+        whole = replace(lossless, memory=memory, pml=bool(layer.pml), nonlinear_law=equation.nonlinear_law)
+        node_room = nodes * (4 / 3 if kind == "cpu" and components == 3 else 1)  # a CPU pads three components to four
+        counts = {
+            ItemKind.NODES: node_room * len(cells),
+            ItemKind.FINER_NODES: node_room * (finer > 0).sum(),
+            ItemKind.DAMPED_NODES: node_room * body.in_layer[cells].sum() if layer.pml else 0,
+            ItemKind.PML_ELEMENTS: outward,
+            ItemKind.NONLINEAR_ELEMENTS: equation.nonlinear_cells[origins].sum(),
+        }
+        state = state_bytes(whole, counts) + state_bytes(lossless, {ItemKind.NODES: node_room * finer.sum()})
+
+        host_state = state if kind == "cpu" else 0
+        host_state += state + 8 * nodes * len(cells) if _saves(config) else 0
         host += operator + 4 * elements * points + max(item_bytes * len(cells) * points, host_state)
         host += elements * (6 * points + item_bytes * nodes) if kind == "cpu" else 0
         device += operator + state + elements * points * TABLES[config.solver.assembly]
-    return int(SCRATCH + host + 40 * body.topology.entity_count), int(device) * (kind != "cpu")
+    return int(SCRATCH + host + 40 * body.topology.entity_count), 0 if kind == "cpu" else int(device)
 
 
 def _saves(config: Config) -> bool:
@@ -91,9 +100,9 @@ def refuse_too_large(
     config: Config,
     device: Device,
     layer: Layer,
-    media: list[Medium],
+    physics: list[Physics],
     levels: Array,
-    share: Partition,
+    partition: Partition,
     free: tuple[int, int],
 ) -> None:
     """Raise an error with remedies if the run would not fit in memory on any rank.
@@ -101,8 +110,8 @@ def refuse_too_large(
     `free` has the free bytes on the host and on the device. The other processes there are assumed to need as much as
     this one.
     """
-    ranks = share.ranks
-    host, gpu = memory_needs(config, device.kind, layer, media, levels, share.local)
+    ranks = partition.ranks
+    host, gpu = memory_needs(config, device.kind, layer, physics, levels, partition.local)
     needs = [("memory", host * ranks.local_size, free[0]), ("GPU memory", gpu * sharing(device, ranks), free[1])]
     for name, needed, room in (entry for entries in ranks.allgather(needs) for entry in entries):
         if needed > room:
@@ -116,7 +125,7 @@ def refuse_too_large(
                 remedies.append("set checkpoint.enabled: false")
             if name != "memory":
                 remedies.append("set solver.device: cpu")
-            if len(layer.body.origins) > 1.3 * len(media[0].model.fluid):
+            if len(layer.body.origins) > 1.3 * len(physics[0].cells):
                 remedies.append("make the absorbing faces stacey")
             raise config.error(
                 ("mesh",),

@@ -10,12 +10,16 @@ from typing import Protocol
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, FieldForcing, State
+from sem.backends.backend import Backend
+from sem.backends.interface import FieldForcing
+from sem.backends.state import ItemKind, State, state_table
 from sem.config.schema import Config
+from sem.discretization.field import Field
 from sem.discretization.problem import Problem
-from sem.monitors.monitor import Later, Monitor
+from sem.monitors.monitor import Monitor
 from sem.output import checkpoint, files
 from sem.output.checkpoint import Items, Manifest
+from sem.runtime.time_loop import TimeLoop
 from sem.stopping import Stopping
 
 USUAL_SECONDS, SECONDS_PER_PAUSE = 600.0, 100
@@ -65,30 +69,31 @@ class Checkpointer:
         self._open: int | None = None
         self._arrays: dict[int, dict[str, Array]] = {}
         self._last = time.monotonic()
-        self.stop_at: int | None = None
+        self._stop_at: int | None = None
         self.saved: int | None = None
 
-    def visit(self, step: int, later: Callable[[Later], None], guard: Callable[[], Later]) -> None:
+    def visit(self, step: int, loop: TimeLoop) -> int | None:
         """Take or commit a checkpoint after a chunk of steps, if one is due or any rank is asked to stop.
 
-        `later` queues work behind that chunk's output, and `guard` checks that the field has not blown up.
+        Return the step at which the run is to stop, once that is decided.
         """
-        if self.stop_at is not None:
-            return
+        if self._stop_at is not None:
+            return self._stop_at
         while self._jobs and self._jobs[0].done():
             self._jobs.pop(0).result()
         local_flags = bool(self._stopping.cause), time.monotonic() - self._last > self._interval, bool(self._jobs)
         stop, due, busy = np.any(self._ranks.allgather(local_flags), axis=0)
         if self._open is not None and step > self._open + 1 and (stop or not busy):
-            later(partial(self._commit, self._open))
+            loop.later(partial(self._commit, self._open))
             self._open = None
             due = False
         if self._result and self._open is None and (stop or (due and not busy)):
-            later(guard())
+            loop.check(step)
             self._take(self._result, step)
-            later(lambda: self._arrays.update({step: self._host.remember()} if self._ranks.is_root else {}))
+            loop.later(lambda: self._arrays.update({step: self._host.remember()} if self._ranks.is_root else {}))
         if stop:
-            self.stop_at = step if self._open is None else self._open + 1
+            self._stop_at = step if self._open is None else self._open + 1
+        return self._stop_at
 
     def close(self, commit: bool) -> None:
         """Wait for the files being written. With `commit`, first commit a checkpoint that is still open."""
@@ -113,12 +118,12 @@ class Checkpointer:
 
     def _upgrade_peaks(self, state: State, step: int, read: Callable[[Items], None]) -> None:
         """Fill the peak history's frame for `step` from format 1, which stores only the last increments of u."""
-        index = len(self._forcings) - 1
-        history = self._forcings[-1].peak_history
-        if len(history.nodes):
-            frame = state[index, "history"][:, step % history.frames]
-            frame[:, 0] = state[index, "u"][history.nodes, 0]
-            read({"solid/increments": (self._keys[index, "history"], frame[:, 1])})
+        for field, forcing in zip(self._problem.fields, self._forcings, strict=True):
+            name, history = field.physics.name, forcing.peak_history
+            if len(history.nodes):
+                frame = state[name, "history"][:, step % history.frames]
+                frame[:, 0] = state[name, "u"][history.nodes, 0]
+                read({f"{name}/increments": (self._keys[name, "history"][1], frame[:, 1])})
 
     def _take(self, result: Path, step: int) -> None:
         """Open a checkpoint: copy this rank's state, and write it in the background."""
@@ -160,33 +165,39 @@ class Checkpointer:
 
     def _items(self, state: State) -> Items:
         """Pair the state with its keys. An array that has none is an error, so that nothing is left out unseen."""
-        names = [field.medium.name for field in self._problem.fields]
-        return {
-            f"{names[index]}/{name}": (self._keys[index, name], values)
-            for (index, name), values in state.items()
-            if values.size
-        }
+        keys = self._keys
+        return {keys[place][0]: (keys[place][1], values) for place, values in state.items() if values.size}
 
     @cached_property
-    def _keys(self) -> State:
-        """The global number of each item of the state, which is the same on any device and any number of ranks."""
-        problem = self._problem
-        keys = State()
-        for index, (field, forcing) in enumerate(zip(problem.fields, self._forcings, strict=True)):
-            nodes = field.identities
-            patches = field.operator.patches
-            keys[index, "u"] = keys[index, "q"] = nodes
-            keys[index, "damped"] = nodes[field.operator.numbering.damped_start :]
-            keys[index, "peaks"] = keys[index, "history"] = nodes[forcing.peak_history.nodes]
-            for grid in (
-                grid for level in problem.grids[1:2] for grid in level if grid.medium.fluid == field.medium.fluid
-            ):
-                keys[index, "aside"] = grid.identities
-            if field.operator.integrand.pml:
-                outward = (problem.layer.body.sides[patches.members] >= 0) & ~patches.padding[..., None]
-                blocks, axes = np.nonzero(outward.any(axis=1))
-                cells = patches.members[blocks].astype(np.int64)
-                keys[index, "layer"] = np.where(outward[blocks, :, axes], 3 * cells + axes[:, None], -1)
-        if problem.coupling:
-            keys[0, "interface"] = problem.fields[0].identities[problem.coupling.fluid_nodes]
+    def _keys(self) -> dict[tuple[str, str], tuple[str, Array]]:
+        """Each array's name in the files, and its items' global numbers, which are the same on any device and ranks."""
+        keys = {}
+        for field, forcing in zip(self._problem.fields, self._forcings, strict=True):
+            name = field.physics.name
+            numbers = _global_numbers(self._problem, field, forcing)
+            for array, entry in state_table(field.operator.integrand).items():
+                keys[name, array] = f"{name}/{array}", numbers[entry.items]
+            for operation in field.operator.operations:
+                owner, nodes = operation.first_nodes
+                for array in operation.states:
+                    keys[name, array] = f"{owner}/{array}", self._problem.grids[0][owner].global_numbers[nodes]
         return keys
+
+
+def _global_numbers(problem: Problem, field: Field, forcing: FieldForcing) -> dict[ItemKind, Array]:
+    """Return the global number of each item of a field's state, or -1 for one that a checkpoint leaves out."""
+    body = problem.layer.body
+    operator = field.operator
+    nodes = field.global_numbers
+    cells = np.where(operator.patches.padding, -1, operator.patches.members.astype(np.int64))
+    outward = (body.sides[cells] >= 0) & (cells >= 0)[..., None] & operator.integrand.pml
+    blocks, axes = np.nonzero(outward.any(axis=1))
+    finer = problem.grids[1].get(field.physics.name) if len(problem.grids) > 1 else None
+    return {
+        ItemKind.NODES: nodes,
+        ItemKind.FINER_NODES: finer.global_numbers if finer else nodes[:0],
+        ItemKind.DAMPED_NODES: nodes[operator.numbering.damped_start :],
+        ItemKind.PEAK_NODES: nodes[forcing.peak_history.nodes],
+        ItemKind.PML_ELEMENTS: np.where(outward[blocks, :, axes], 3 * cells[blocks] + axes[:, None], -1),
+        ItemKind.NONLINEAR_ELEMENTS: cells[operator.nonlinear_patches],
+    }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import psutil
 
+from sem.backends.state import count_items, state_bytes
 from sem.output.layout import MOTIONS, PEAK_MEASURES, component_names
 from sem.physics.step_coefficients import StepCoefficients
 from sem.runtime.checkpointing import USUAL_SECONDS
@@ -34,7 +35,7 @@ def estimate_cost(simulation: PreparedShot) -> Cost:
         psutil.Process().memory_info().rss,
         result_bytes(simulation),
         snapshot_bytes(simulation),
-        simulation.setup_seconds,
+        simulation.setup.seconds + simulation.seconds,
         _seconds_per_step(simulation) * simulation.clock.steps,
     )
 
@@ -51,10 +52,10 @@ def disk_bytes(simulation: PreparedShot) -> int:
     if not config.checkpoint.enabled or seconds < interval / 2:
         return size
     for field in simulation.problem.fields:
-        integrand = field.operator.integrand
-        blocks = field.operator.layer.damping
-        values = integrand.components * (2 + integrand.memory.states) * field.operator.inverse_mass.nbytes
-        size += 2 * simulation.ranks.size * (values + 16 * field.node_count + integrand.pml_states * blocks.nbytes)
+        values = state_bytes(field.operator.integrand, count_items(field.operator))
+        size += (
+            2 * simulation.ranks.size * int(values + 16 * field.node_count)
+        )  # u and q each have their nodes' numbers
     return size
 
 
@@ -91,7 +92,7 @@ def _seconds_per_step(simulation: PreparedShot) -> float:
     def timed(steps: int) -> float:
         began = time.perf_counter()
         backend.free_steps(steps, step_coefficients)
-        backend.fields[-1].products()()  # waits for the device
+        backend.queue.fetch(backend.queue.counters)  # waits for the device
         return max(simulation.ranks.allgather(time.perf_counter() - began))
 
     backend.zero()

@@ -9,7 +9,7 @@ import numpy as np
 
 from sem.absorbing.design import Layer
 from sem.arrays import Array
-from sem.backends.interface import Device
+from sem.backends.device import Device
 from sem.config.limits import TIME_LEVELS
 from sem.discretization.domain import Domain
 from sem.discretization.lts_plan import DEEPEST_CUT, LtsPlan

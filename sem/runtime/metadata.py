@@ -70,7 +70,7 @@ def _facts(simulation: PreparedShot) -> dict[str, object]:
     optional = {
         "crs": domain.geography and domain.geography.crs.to_wkt(),
         "origin_time": origin and origin.isoformat(),
-        "inputs": config.output.file and describe_inputs(config, simulation.setup.numbers),
+        "inputs": config.output.file and describe_inputs(config, simulation.setup.placement.numbers),
         "dropped_receivers": simulation.receivers.dropped,
     }
     return (

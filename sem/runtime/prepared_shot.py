@@ -1,22 +1,22 @@
 """One shot made ready for the time loop: its time axis, its scaled forces, and what it records."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
 from sem.backends.interface import NO_PEAKS, FieldForcing
 from sem.discretization.interpolation import split_by_medium
-from sem.monitors.peak_motion import PeakSchedule
+from sem.equations.elastic import Elastic
+from sem.monitors.peak_motion import PeakSchedule, ground_sites
 from sem.monitors.potential_drift import refuse_noisy
 from sem.monitors.snapshot_grids import snapshot_view, surface_view
 from sem.monitors.snapshots import most_open_frames, sampled_nodes
 from sem.placement.drift import find_drift
-from sem.placement.forcing import POTENTIAL, Loads, largest_kick
+from sem.placement.forcing import Loads, largest_kick
 from sem.placement.observables import Reading, Scales
 from sem.placement.receiver_checks import check_receivers
-from sem.placement.recording import Recorder, quantities_read
-from sem.placement.shot import PlacedShot
-from sem.runtime.restart import RestartState
+from sem.placement.recording import Recorder, quantities_read, quantities_recorded
 from sem.runtime.setup import Setup
 from sem.runtime.time_loop import ChunkSizes
 from sem.signal.field_correction import AsStepped, FieldCorrection
@@ -30,26 +30,20 @@ MAX_SAMPLES_PER_CHUNK = 2**24
 class PreparedShot:
     """Everything that one shot needs for its first step. Building it refuses bad input."""
 
-    def __init__(
-        self,
-        setup: Setup,
-        shot: PlacedShot,
-        earlier: RestartState | None,
-        recorded: Sequence[str],
-        *,
-        strict: bool,
-        crowded: bool,
-    ) -> None:
-        """Prepare to record the `recorded` quantities, and to continue from an `earlier` run if there is one.
+    def __init__(self, setup: Setup, index: int = 0, recorded: Sequence[str] = (), crowded: bool = False) -> None:
+        """Prepare the set-up's shot with this index. If `recorded` is given, only those quantities are recorded.
 
         `crowded` says that other shots run on the same device. Output is then handed to the host less often.
         """
+        began = time.perf_counter()
+        placement = setup.placement
+        shot = placement.shots[index]
         self.setup = setup
         self.backend = setup.backend
-        self.ranks = setup.ranks
-        self.device = setup.device
-        self.domain = setup.domain
-        self.layer = setup.layer
+        self.ranks = setup.job.ranks
+        self.device = placement.device
+        self.domain = placement.domain
+        self.layer = setup.design.layer
         self.problem = setup.problem
         self.limit = setup.time_step.limit
         self.config = shot.config
@@ -58,8 +52,9 @@ class PreparedShot:
         self.forcing = shot.forcing
         self.signals = shot.forcing.signals
         self.names, self.positions = shot.receivers.names, shot.receivers.positions
-        self.earlier, self.recorded = earlier, recorded
-        self.setup_seconds = 0.0
+        self.earlier = next((run for run in setup.job.earlier if run.path == shot.config.output.file), None)
+        """The run of this shot that is to be resumed, if any."""
+        self.recorded = recorded or quantities_recorded(shot.config.output.quantities, shot.receivers)
         config = shot.config
         problem = setup.problem
         receivers = shot.receivers
@@ -76,10 +71,10 @@ class PreparedShot:
         )
         refuse_noisy(config, self.domain, self.clock, self.signals)
         self.refusal = check_receivers(shot, problem) or find_drift(shot, self.domain, self.layer)
-        """The error that would keep a run from starting, if any. It is raised at once if `strict` is set."""
-        if self.refusal and strict:
+        """The error that would keep a run from starting, if any. It is raised at once if the job is strict."""
+        if self.refusal and setup.job.strict:
             raise self.refusal
-        self.scales = self._scale(loads)
+        self.scales, kick = self._scale(loads)
 
         points = receivers.points
         quantities = quantities_read(self.recorded)
@@ -96,24 +91,35 @@ class PreparedShot:
         ahead = min(self.device.points_ahead / nodes, 4 * MAX_SAMPLES_PER_CHUNK / samples)
         ahead = min(ahead, 1.5 * chunk) if crowded else ahead  # a full queue would block the others too
         block = MAX_SAMPLES_PER_CHUNK // samples if crowded else 0
-        self.pace = self.ranks.broadcast(ChunkSizes(max(1, int(chunk)), ahead, block))
+        self.chunk_sizes = self.ranks.broadcast(ChunkSizes(max(1, int(chunk)), ahead, block))
 
-        tracked = [NO_PEAKS] * len(loads)
         self.peak_schedule = PeakSchedule(self.clock, self.field_sampling(2))
+        self.peak_history = NO_PEAKS
         if self.peak_view:
-            tracked[-1] = self.peak_schedule.history(np.asarray(self.peak_view.sites[-1].nodes))
-        bound = 1e4 * self.clock.steps**2
+            self.peak_history = self.peak_schedule.history(np.asarray(ground_sites(self.peak_view).nodes))
         self.forcings = [
-            FieldForcing(field.damping(step), *load, probe, peaks, bound * (POTENTIAL if field.medium.fluid else 1))
-            for field, load, probe, peaks in zip(problem.fields, loads, self.reading.probes, tracked, strict=True)
+            FieldForcing(
+                field.damping(step),
+                *load,
+                receivers=probe,
+                peak_history=self.peak_history if field.physics.name == Elastic.name else NO_PEAKS,
+                bound=1e4 * self.clock.steps**2 * kick * field.physics.typical_size,
+            )
+            for field, load, probe in zip(problem.fields, loads, self.reading.probes, strict=True)
         ]
         self.map_bytes = self._map_bytes()
         """The most bytes that snapshots and PGD/PGV/PGA hold on the device."""
+        self.seconds = time.perf_counter() - began
+
+    @property
+    def setup_seconds(self) -> float:
+        """The time that it took to get here. The shared set-up of several shots counts for none of them."""
+        return self.seconds + (0.0 if self.setup.job.config.shots else self.setup.seconds)
 
     def _map_bytes(self) -> int:
         """Return the value of `map_bytes`, and refuse snapshots whose unfinished sums would not fit on the device."""
         config = self.config
-        history = self.forcings[-1].peak_history
+        history = self.peak_history
         point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
         total = 2 * history.frames * len(history.nodes) * point_bytes
         for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):
@@ -127,20 +133,25 @@ class PreparedShot:
                 raise config.error(("output", "snapshots", index), cause)
         return total
 
-    def _scale(self, loads: Loads) -> Scales:
-        """Scale the sources in place, so that u gains at most about one in a step. Then any moment fits float32."""
+    def _scale(self, loads: Loads) -> tuple[Scales, float]:
+        """Scale the sources in place, and return the units and about the most that u then gains in a step.
+
+        That is one in a linear run, so any moment fits float32. Otherwise u is in the kernels' unit of length, so that
+        strains and stresses have their true values.
+        """
         config = self.config
         clock = self.clock
         length = self.problem.length
         for _, forces in loads:
             forces.data *= np.append(clock.peaks, np.ones(forces.shape[1] - len(clock.peaks)))[forces.indices]
-        metres = largest_kick(self.problem, loads, clock.step) or 1.0
+        kick = largest_kick(self.problem, loads, clock.step) or 1.0
         span = np.finfo(config.solver.precision)
-        if not 1e5 * float(span.tiny) < metres < 1e-10 * float(span.max) * min(1, clock.step**2):
-            raise config.error(("sources",), f"motion of about {metres:.1e} m is beyond what {span.dtype} can hold")
+        if not 1e5 * float(span.tiny) < kick < 1e-10 * float(span.max) * min(1, clock.step**2):
+            raise config.error(("sources",), f"motion of about {kick:.1e} m is beyond what {span.dtype} can hold")
+        metres = kick if all(field.physics.is_linear() for field in self.problem.fields) else length
         for _, forces in loads:
             forces.data /= metres
-        return Scales(metres, clock.step, length)
+        return Scales(metres, clock.step, length), kick / metres
 
     def field_sampling(self, derivative: int) -> FieldCorrection | AsStepped:
         """Return how snapshots, maps and energy sample the field, for time derivatives up to this order."""
@@ -151,5 +162,5 @@ class PreparedShot:
     def recorder(self) -> Recorder:
         rotations = self.domain.geography.turns(self.positions) if self.domain.geography else None
         return Recorder(
-            self.reading, self.recorded, self.scales, self.clock, self.receivers, rotations, self.pace.block
+            self.reading, self.recorded, self.scales, self.clock, self.receivers, rotations, self.chunk_sizes.block
         )

@@ -20,9 +20,10 @@ from sem.config.places import Place, spell
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
 from sem.discretization.model_values import quantities, values_of
+from sem.equations.choice import STANDARD, Equations
+from sem.equations.physics import Physics
 from sem.errors import InputError
 from sem.model.materials import Model
-from sem.model.medium import Medium
 from sem.output import files
 from sem.output.checkpoint import Manifest, read_manifest, read_mark
 from sem.output.result import Result
@@ -60,9 +61,9 @@ class RestartState:
     first_format: FirstFormat | None
 
     def check_domain(self, numbers: Numbers) -> None:
-        """Refuse to resume if the mesh, the model or the boundaries differ from the stored checksums."""
-        for name, value in numbers.items():
-            old = self.numbers.get(name, value)
+        """Refuse to resume if the mesh, the model, the boundaries or the physics differ from the stored checksums."""
+        for name, value in ({"physics": ""} | numbers).items():
+            old = self.numbers.get(name, "" if name == "physics" else value)
             if not (old == value if isinstance(value, str) else math.isclose(value, float(old), rel_tol=CLOSE)):
                 raise refusal(self.path, f"the {name.removesuffix('_digest')} has changed")
 
@@ -169,8 +170,8 @@ def describe_inputs(config: Config, numbers: Numbers) -> str:
     return json.dumps({"files": digests, "numbers": numbers})
 
 
-def domain_numbers(domain: Domain) -> Numbers:
-    """Return the checksums of the mesh, the model and the boundaries.
+def domain_numbers(domain: Domain, equations: Equations) -> Numbers:
+    """Return the checksums of the mesh, the model and the boundaries, and the names of any added physics.
 
     Inputs that have no file's digest to stand for them also get a digest of their values.
     """
@@ -182,6 +183,8 @@ def domain_numbers(domain: Domain) -> Numbers:
     )
     conditions, config = domain.boundaries.conditions, domain.model.config
     numbers: Numbers = {"mesh": shapes * _blend(mesh.cells), "model": model, "boundaries": _blend(conditions)}
+    if added := [equation.__qualname__ for equation in equations if equation not in STANDARD]:
+        numbers["physics"] = ", ".join(added)
     if not config.output.file:  # then it cannot be resumed
         return numbers
     if not config.mesh.given or (config.mesh.file and config.mesh.file.is_dir()):
@@ -214,14 +217,14 @@ def _digest_of(arrays: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def layer_numbers(layer: Layer, media: list[Medium]) -> Array:
+def layer_numbers(layer: Layer, physics: list[Physics]) -> Array:
     """Return checksums of what the sources and receivers decide in the operator: the layer and the band of Q."""
     body = layer.body
-    numbers = [len(layer.body.origins), _blend(layer.body.depths[len(media[0].model.fluid) :])]
+    numbers = [len(layer.body.origins), _blend(layer.body.depths[len(physics[0].cells) :])]
     if layer.pml:
         cells, axes = (indices[:: len(indices) // 1000 + 1] for indices in np.nonzero(body.sides >= 0))
         numbers += [layer.pml.shift, layer.pml.guard_pole, _blend(layer.pml.damping(body, cells, axes))]
-    for mechanisms in (medium.losses.mechanisms for medium in media if medium.losses):
+    for mechanisms in (equation.losses.mechanisms for equation in physics if equation.losses):
         numbers += [*mechanisms.times, *mechanisms.band]
     return np.array(numbers)
 

@@ -27,7 +27,7 @@ from sem.runtime.cost import disk_bytes
 from sem.runtime.metadata import lay_out, running_facts
 from sem.runtime.prepared_shot import PreparedShot
 from sem.runtime.restart import RestartState
-from sem.runtime.time_loop import run_time_loop
+from sem.runtime.time_loop import TimeLoop
 from sem.stopping import Stopped, Stopping
 
 
@@ -64,7 +64,7 @@ class Run:
         backend = simulation.backend
         step_coefficients = StepCoefficients.stepping(self._clock.step / simulation.problem.length)
         backend.zero()
-        backend.prepare(simulation.forcings, step_coefficients, simulation.pace.chunk)
+        backend.prepare(simulation.forcings, step_coefficients, simulation.chunk_sizes.chunk)
         monitors = self._make_monitors()
         checkpointer = Checkpointer(
             self._config, simulation.problem, backend, simulation.forcings, monitors, self._stopping, self
@@ -75,7 +75,7 @@ class Run:
             elif ranks.is_root:
                 replacing.prepare(self._config, overwrite, disk_bytes(simulation))
             try:
-                complete = self._march(checkpointer, monitors, progress)
+                complete = self._step(checkpointer, monitors, progress)
                 checkpointer.close(commit=not complete)
             except BaseException as error:
                 with suppress(Exception):  # the first error is the one to tell
@@ -96,7 +96,7 @@ class Run:
             cause.__notes__ = [f"{Result(path).unfinished}{go_on}"]
         raise cause
 
-    def _march(self, checkpointer: Checkpointer, monitors: list[Monitor], progress: Callable[[int], None]) -> bool:
+    def _step(self, checkpointer: Checkpointer, monitors: list[Monitor], progress: Callable[[int], None]) -> bool:
         """Open the files and run the time loop. Return whether it reached the end."""
         simulation = self._simulation
         clock = self._clock
@@ -122,8 +122,16 @@ class Run:
         ranks.allgather(None)  # the root has cleared the checkpoint's folder by now
         self._seconds["setup_seconds"] = simulation.setup_seconds + time.perf_counter() - self._began
         self._zero = time.perf_counter() - float(stored.get("loop_seconds", 0))
+        loop = TimeLoop(backend, ranks, clock, simulation.chunk_sizes, clock.drive, monitors)
+
+        def after_chunk(step: int) -> int | None:
+            return checkpointer.visit(step, loop) if step < clock.steps else None
+
         try:
-            return run_time_loop(backend, ranks, clock, simulation.pace, self._first, record, monitors, checkpointer)
+            loop.look(self._first)
+            reached = loop.advance(self._first, clock.steps, record=record, after_chunk=after_chunk)
+            loop.catch_up()
+            return reached == clock.steps
         finally:
             self._seconds["loop_seconds"] = time.perf_counter() - self._zero
 
@@ -170,7 +178,7 @@ class Run:
             setup.time_step.arrays()
             | self._recorder.state()
             | counts
-            | {"layer": setup.layer_numbers, "sources": self._sources}
+            | {"layer": setup.design.numbers, "sources": self._sources}
         )
 
     def flush(self, step: int) -> list[Path]:
@@ -209,6 +217,6 @@ class Run:
             self._into_result.append(EnergyMonitor(problem, backend, simulation.forcings, scales, *timing))
         if ground := simulation.peak_view:
             antiplane = self._config.polarization == "sh"
-            history = simulation.forcings[-1].peak_history
+            history = simulation.peak_history
             self._into_result.append(PeakMonitor(backend, ground, scales, simulation.peak_schedule, history, antiplane))
         return [DriftRemover(problem, backend, clock), *self._snapshots, *self._into_result]

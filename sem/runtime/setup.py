@@ -1,194 +1,162 @@
-"""The set-up that all shots of a run share: the mesh, its absorbing layer, the operator and the time step."""
+"""The last stage of the set-up that all shots share: the operator on the device, and the time step.
+
+There are three ways to it. `set_up` starts from nothing, `set_up_changed` gives the same with less work, and
+`set_up_model` keeps the scheme so that the traces are smooth functions of the model.
+"""
 
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from sem.absorbing.design import Layer, add_layer
-from sem.acquisition.band import Band, find_band
-from sem.backends.interface import Backend
-from sem.backends.selection import choose_device
-from sem.config.schema import Config
-from sem.discretization.domain import Domain, build_domain
+from sem.backends.backend import Backend
+from sem.discretization.domain import Domain, build_domain, change_domain, with_model
 from sem.discretization.lts_plan import LtsPlan
 from sem.discretization.partition import share_out
 from sem.discretization.problem import Problem
-from sem.machine import free_memory
-from sem.mesh.mesh import Mesh
-from sem.model.medium import list_media
-from sem.parallel.communicator import Communicator
-from sem.placement.placer import Placer
-from sem.placement.resolution import resolved_frequency
-from sem.placement.shot import PlacedShot
 from sem.runtime.capacity import refuse_too_large, work_weights
+from sem.runtime.design import Design, Job, Placement, design_for, place
 from sem.runtime.lts_planning import plan_levels
-from sem.runtime.restart import RestartState, domain_numbers, layer_numbers
-from sem.timestepping.cfl_limit import SAFETY, StepTooLongError, TimeStep, choose_time_step, still_stable, tune
+from sem.timestepping.cfl_limit import (
+    SAFETY,
+    StepTooLongError,
+    TimeStep,
+    choose_time_step,
+    set_sub_steps,
+    still_stable,
+)
 
 MIN_GAIN = 1.05
 """Under `auto`, LTS levels whose measured limits give less speed-up than this are given up and the operator rebuilt."""
-MAX_BAND_DRIFT, MAX_LAYER_DRIFT = 0.1, 0.25
-"""The fractions by which the frequency band and the required absorbing layer may differ from those that are held."""
 
 
+@dataclass(frozen=True, eq=False)
 class Setup:
-    """The domain, absorbing layer, operator and time step. Bad input is refused, the quickest checks first."""
+    design: Design
+    problem: Problem
+    backend: Backend
+    time_step: TimeStep
+    first_plan: LtsPlan | None
+    """The LTS levels as they were planned from estimates, before any CFL limit was measured."""
+    seconds: float = 0.0
 
-    def __init__(
-        self,
-        config: Config,
-        shots: Sequence[PlacedShot],
-        mesh: Mesh | None,
-        ranks: Communicator,
-        *,
-        strict: bool = True,
-        earlier: Sequence[RestartState] = (),
-        like: "Setup | None" = None,
-        hold: bool = False,
-        domain: Domain | None = None,
-    ) -> None:
-        """Build the set-up for `config`, which has the sources of all `shots`.
+    @property
+    def placement(self) -> Placement:
+        return self.design.placement
 
-        If an `earlier` run has a checkpoint, its time step is kept. Whatever is unchanged is reused from the set-up
-        `like`. A given `domain` replaces the configuration's.
-
-        With `upload_probe`, even what a new model or new sources would change is kept from `like` while it is adequate: the
-        mesh, the frequency band, the absorbing layer, the LTS levels and the step. Then the traces are smooth functions
-        of the model.
-        """
-        began = time.perf_counter()
-        self.config = config
-        self.ranks = ranks
-        self.given_mesh = mesh
-        with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
-            chosen = pool.submit(choose_device, config, ranks)
-            self.domain: Domain = domain or build_domain(config, mesh, like.domain if like else None, hold)
-            self.device, self.device_reason, self.gpu_passed_over = chosen.result()
-        domain = self.domain
-        self.device.enter()
-        if len(set(ranks.allgather(self.device.kind))) > 1:
-            raise config.error(
-                ("solver", "device"), "only some of the ranks have a GPU; give them all one, or ask for cpu"
-            )
-        self._free = free_memory(), self.device.free_bytes()  # now, before any rank has taken its share
-        self.numbers = domain_numbers(domain)
-        for run in earlier:
-            run.check_domain(self.numbers)
-        placer, highest = Placer(domain), resolved_frequency(domain)
-        for shot in shots:
-            shot.place(placer, highest, strict)
-
-        band = find_band(config, [signal for shot in shots for signal in shot.forcing.signals])
-        sources = np.concatenate([shot.forcing.positions for shot in shots])
-        receivers = np.concatenate([shot.receivers.points.positions for shot in shots])
-        self._design(band, add_layer(domain.body, domain.model, band, (sources, receivers)))
-        if not all(run.is_close("layer", self.layer_numbers) for run in earlier if run.checkpoint):
-            self._design(band, add_layer(domain.body, domain.model, band, (sources, receivers), everywhere=False))
-        for shot in shots:
-            for points in *shot.forcing.points, shot.receivers.points:
-                points.keep_out_of(self.layer)
-        self.held = bool(hold and like and self._hold(like))
-        if time_step := [run.time_step(self.layer_numbers) for run in earlier if run.checkpoint]:
-            self._adopt(time_step[0])
-        elif not self.held:
-            self._settle(shots, None if hold else like)
-        self.seconds = time.perf_counter() - began
-
-    def _design(self, band: Band, layer: Layer) -> None:
-        self._band, self.layer, self._media = band, layer, list_media(self.domain.model, band)
-        self.layer_numbers = layer_numbers(layer, self._media)
-
-    def _adopt(self, time_step: TimeStep, held: Problem | None = None) -> None:
-        """Build the operator for a time step and LTS levels that were chosen earlier."""
-        self._first_plan: LtsPlan | None = time_step.plan
-        self._build(time_step.plan, held)
-        self.time_step: TimeStep = time_step
-        tune(self.problem, self.backend, time_step)
-
-    def _hold(self, like: "Setup") -> bool:
-        """Try to keep the band, layer, levels and step of `like`, and return whether they are adequate."""
-        new_design = (self._band, self.layer)
-        model = self.domain.model
-        other = like.domain.model
-        pairs = (model.fluid, other.fluid), (model.anisotropic, other.anisotropic)
-        if not (
-            all(np.array_equal(*pair) for pair in pairs)
-            and np.allclose(astuple(self._band), astuple(like._band), MAX_BAND_DRIFT, 0)
-            and like.layer.resembles(self.layer, MAX_LAYER_DRIFT)
-        ):
-            return False
-        self._design(like._band, like.layer)
-        if [medium.memory for medium in self._media] == [medium.memory for medium in like._media]:
-            self._adopt(like.time_step, like.problem)
-            if still_stable(self.problem, self.backend, like.time_step):
-                return True
-            del self.problem, self.backend
-        self._design(*new_design)
-        return False
+    @property
+    def job(self) -> Job:
+        return self.placement.job
 
     @property
     def gain(self) -> float:
         """The expected speed-up from local time stepping."""
         plan = self.problem.plan
-        time_step = self.time_step
-        return time_step.step / (SAFETY * time_step.limit.without_levels) / plan.work if plan else 1.0
+        return self.time_step.step / (SAFETY * self.time_step.limit.without_levels) / plan.work if plan else 1.0
 
-    def another_backend(self) -> Backend:
-        """Return another back end with the same operator, for a shot that runs at the same time as others."""
-        backend = self.problem.load(self.config.solver.assembly)
-        tune(self.problem, backend, self.time_step)
-        return backend
+    def with_own_backend(self) -> "Setup":
+        """Return the set-up with another back end for the same operator, for a shot that runs beside others."""
+        backend = self.problem.load(self.job.config.solver.assembly)
+        set_sub_steps(self.problem, backend, self.time_step)
+        return replace(self, backend=backend)
 
-    def _settle(self, shots: Sequence[PlacedShot], like: "Setup | None") -> None:
-        """Plan the LTS levels from estimates, and plan again if the measured CFL limit contradicts those."""
-        planned = partial(plan_levels, self.domain, self.layer, shots, self.device)
-        self._first_plan = plan = self.ranks.broadcast(planned() if self.ranks.is_root else None)
-        if like and self._serves(like):
-            self.problem: Problem = like.problem
-            self.backend: Backend = like.backend
-            self.time_step = like.time_step
-            return
-        try:
-            self._measure(plan)
-            if not plan or self.config.time.local_stepping is True or self.gain >= MIN_GAIN:
-                return
-            plan = None
-        except StepTooLongError:
-            if not plan:
-                raise
-            plan = self.ranks.broadcast(planned(attempt=1) if self.ranks.is_root else None)
-        del self.problem, self.backend  # so that the second try has their memory
-        self._measure(plan)
 
-    def _serves(self, like: "Setup") -> bool:
-        """Return whether the operator and the step of `like` are those that this set-up would build."""
-        sections = "attenuation", "absorbing_layer", "solver"
-        ours, theirs = self._first_plan, like._first_plan
-        return (
-            self.domain.model.owners is like.domain.model.owners
-            and all(getattr(self.config, name) == getattr(like.config, name) for name in sections)
-            and self.config.time.step == like.config.time.step
-            and np.array_equal(self.layer_numbers, like.layer_numbers)
-            and (ours is theirs or bool(ours and theirs and np.array_equal(ours.factors, theirs.factors)))
-        )
+def set_up(job: Job, make_domain: Callable[[], Domain] | None = None) -> Setup:
+    """Build all stages for a job. If it resumes from a checkpoint, that one's time step is kept."""
+    began = time.perf_counter()
+    design = design_for(place(job, make_domain or partial(build_domain, job.whole, job.mesh)))
+    if stored := [run.time_step(design.numbers) for run in job.earlier if run.checkpoint]:
+        problem, backend = _discretize(design, stored[0].plan)
+        set_sub_steps(problem, backend, stored[0])
+        return _timed(Setup(design, problem, backend, stored[0], stored[0].plan), began)
+    return _timed(_with_new_step(design, _plan(design)), began)
 
-    def _measure(self, plan: LtsPlan | None) -> None:
-        self._build(plan)
-        self.time_step = choose_time_step(self.config, self.problem, self.backend)
 
-    def _build(self, plan: LtsPlan | None, held: Problem | None = None) -> None:
-        """Partition the mesh, check that the run fits in memory, and build the operator on the device."""
-        body, model = self.layer.body, self.domain.model
-        levels = plan.levels if plan else np.zeros(len(body.origins), np.int8)
-        fluid = model.fluid[body.origins]
-        groups = (fluid == medium.fluid for medium in self._media)
-        finest = [np.flatnonzero(in_medium & (levels == levels[in_medium].max())) for in_medium in groups]
-        weights = partial(work_weights, self.layer, self._media, levels)
-        partition = share_out(self.ranks, body, self.domain.topology.neighbours, weights, finest)
-        refuse_too_large(self.config, self.device, self.layer, self._media, levels, partition, self._free)
-        self.problem = Problem(self.domain, self.layer, self._media, self.device, partition, plan, held)
-        self.backend = self.problem.load(self.config.solver.assembly)
+def set_up_changed(setup: Setup, job: Job, sections: Collection[str]) -> Setup:
+    """Return what `set_up` would for a job whose configuration differs from the set-up's in these `sections` only.
+
+    It shares the set-up's operator and back end if those would come out the same.
+    """
+    began = time.perf_counter()
+    design = design_for(place(job, partial(change_domain, setup.placement.domain, job.whole, job.mesh, sections)))
+    plan = _plan(design)
+    old, new = setup.job.config, job.config
+    if (
+        design.placement.domain.model.owners is setup.placement.domain.model.owners
+        and (new.absorbing_layer, new.solver, new.time.step) == (old.absorbing_layer, old.solver, old.time.step)
+        and np.array_equal(design.numbers, setup.design.numbers)
+        and np.array_equal(plan.factors if plan else [], setup.first_plan.factors if setup.first_plan else [])
+    ):
+        return _timed(replace(setup, design=design), began)
+    return _timed(_with_new_step(design, plan), began)
+
+
+def set_up_model(setup: Setup, job: Job) -> Setup:
+    """Return the set-up for a job with another model or other sources, on the same mesh. It takes over the back end.
+
+    The frequency band, the absorbing layer, the LTS levels and the step are kept while they are adequate. The new model
+    then only refills the operator's coefficients.
+    """
+    began = time.perf_counter()
+    design = design_for(place(job, partial(with_model, setup.placement.domain, job.whole)))
+    if kept := setup.design.lent_to(design):
+        problem = setup.problem.with_model(kept.placement.domain, kept.physics)
+        refilled = replace(setup, design=kept, problem=problem)
+        if setup.backend.can_take(problem.levels):
+            setup.backend.refill(problem.levels)
+        else:
+            setup.backend.release()
+            refilled = refilled.with_own_backend()
+        if still_stable(problem, refilled.backend, setup.time_step):
+            return _timed(refilled, began)
+        refilled.backend.release()
+    setup.backend.release()
+    return _timed(_with_new_step(design, _plan(design)), began)
+
+
+def _timed(setup: Setup, began: float) -> Setup:
+    return replace(setup, seconds=time.perf_counter() - began)
+
+
+def _plan(design: Design, attempt: int = 0) -> LtsPlan | None:
+    placement = design.placement
+    ranks = placement.job.ranks
+    given = placement.domain, design.layer, placement.shots, placement.device
+    return ranks.broadcast(plan_levels(*given, attempt) if ranks.is_root else None)
+
+
+def _with_new_step(design: Design, first_plan: LtsPlan | None) -> Setup:
+    """Build the operator and measure its CFL limit. Build it again if that contradicts the plan of LTS levels."""
+    config = design.placement.job.whole
+
+    def measured(plan: LtsPlan | None) -> Setup:
+        problem, backend = _discretize(design, plan)
+        return Setup(design, problem, backend, choose_time_step(config, problem, backend), first_plan)
+
+    try:
+        setup = measured(first_plan)
+        if not first_plan or config.time.local_stepping is True or setup.gain >= MIN_GAIN:
+            return setup
+        del setup  # so that the second try has its memory
+        second_plan = None
+    except StepTooLongError:
+        if not first_plan:
+            raise
+        second_plan = _plan(design, attempt=1)
+    return measured(second_plan)
+
+
+def _discretize(design: Design, plan: LtsPlan | None) -> tuple[Problem, Backend]:
+    """Partition the mesh, check that the run fits in memory, and build the operator on the device."""
+    placement, layer, physics = design.placement, design.layer, design.physics
+    config = placement.job.whole
+    levels = plan.levels if plan else np.zeros(len(layer.body.origins), np.int8)
+    groups = (equation.cells[layer.body.origins] for equation in physics)
+    finest = [np.flatnonzero(cells & (levels == levels[cells].max())) for cells in groups]
+    weights = partial(work_weights, layer, physics, levels)
+    partition = share_out(placement.job.ranks, layer.body, placement.domain.topology.neighbours, weights, finest)
+    refuse_too_large(config, placement.device, layer, physics, levels, partition, placement.free_bytes)
+    problem = Problem(placement.domain, layer, physics, placement.device, partition, plan)
+    return problem, problem.load(config.solver.assembly)

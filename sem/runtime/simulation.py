@@ -1,21 +1,21 @@
 """One run: everything checked and prepared, and then stepped into a result."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 from sem.config.loading import change_config
 from sem.config.schema import Config
+from sem.equations.choice import STANDARD, Equations, fit_to_equations
 from sem.mesh.mesh import Mesh
 from sem.output.result import Result
 from sem.parallel.communicator import ALONE, Communicator
-from sem.placement.recording import quantities_recorded
-from sem.placement.shot import PlacedShot
+from sem.runtime.design import Job
 from sem.runtime.prepared_shot import PreparedShot
 from sem.runtime.restart import RestartState
 from sem.runtime.run import Run
-from sem.runtime.setup import Setup
+from sem.runtime.setup import Setup, set_up, set_up_changed
 from sem.stopping import Stopping
 
 
@@ -25,6 +25,8 @@ class Simulation(PreparedShot):
     `mesh` replaces the configuration's own. Unless `strict`, a source that the mesh does not resolve is only reported.
     """
 
+    _overwrite = False
+
     def __init__(
         self,
         config: Config,
@@ -32,31 +34,20 @@ class Simulation(PreparedShot):
         *,
         strict: bool = True,
         ranks: Communicator = ALONE,
+        equations: Equations = STANDARD,
         earlier: RestartState | None = None,
         overwrite: bool = False,
-        like: Setup | None = None,
-        shared: tuple[Setup, PlacedShot] | None = None,
-        crowded: bool = False,
-        recorded: Sequence[str] = (),
     ) -> None:
-        """Prepare the shot, reusing what is unchanged in the set-up `like`.
+        job = Job(_one_shot(config, equations), mesh, ranks, equations, strict, [earlier] if earlier else [])
+        super().__init__(set_up(job))
+        self._overwrite = overwrite
 
-        With `shared`, it is one already placed shot on an existing set-up. `crowded` says that other shots run on the
-        same device, so that output is handed to the host less often. If `recorded` is given, only those quantities are
-        recorded.
-        """
-        began = time.perf_counter()
-        self._strict, self._overwrite = strict, overwrite
-        if config.shots:
-            raise config.error(("shots",), "this call takes one shot; use sem.run_shots, or config.shot(0)")
-        if shared:
-            setup, shot = shared
-        else:
-            shot = PlacedShot(config)
-            setup = Setup(config, [shot], mesh, ranks, strict=strict, earlier=[earlier] if earlier else [], like=like)
-        recorded = recorded or quantities_recorded(config.output.quantities, shot.receivers)
-        super().__init__(setup, shot, earlier, recorded, strict=strict, crowded=crowded)
-        self.setup_seconds = time.perf_counter() - began
+    @classmethod
+    def on(cls, setup: Setup, index: int = 0, recorded: Sequence[str] = (), crowded: bool = False) -> Self:
+        """Return the simulation of one shot on an existing set-up. The arguments are those of `PreparedShot`."""
+        simulation = cls.__new__(cls)
+        PreparedShot.__init__(simulation, setup, index, recorded, crowded)
+        return simulation
 
     def changed(self, **sections: Any) -> "Simulation":
         """Return a simulation with other `sources`, `materials` or any other sections of the configuration.
@@ -64,10 +55,11 @@ class Simulation(PreparedShot):
         It gives what a new simulation would, but keeps what it can of the mesh, the model, the operator and the step.
         The two may share the device's memory, so run one at a time.
         """
-        config = change_config(self.config, sections)
-        mesh = None if "mesh" in sections else self.setup.given_mesh
+        job = self.setup.job
         with self.ranks.collective_errors():
-            return Simulation(config, mesh, strict=self._strict, ranks=self.ranks, like=self.setup)
+            config = _one_shot(change_config(self.config, sections), job.equations)
+            job = replace(job, config=config, mesh=None if "mesh" in sections else job.mesh, earlier=())
+            return Simulation.on(set_up_changed(self.setup, job, sections))
 
     def run(
         self,
@@ -81,7 +73,8 @@ class Simulation(PreparedShot):
         `progress` is told how many of `clock.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
         then raise KeyboardInterrupt. A caller that passes `stopping` handles the signals itself.
         """
-        earlier, self.earlier = (self.earlier, None)
+        earlier = self.earlier
+        self.earlier = None  # a second call starts from rest
         stopper = stopping or Stopping()
         if earlier and earlier.complete and self.config.output.file:
             return Result(self.config.output.file)
@@ -93,3 +86,9 @@ class Simulation(PreparedShot):
                 cause.__notes__ = [f"{result.label} is complete all the same."]
                 raise cause
         return result
+
+
+def _one_shot(config: Config, equations: Equations) -> Config:
+    if config.shots:
+        raise config.error(("shots",), "this call takes one shot; use sem.run_shots, or config.shot(0)")
+    return fit_to_equations(config, equations)

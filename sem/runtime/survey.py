@@ -1,22 +1,20 @@
 """Many shots on one set-up, spread over the ranks, and side by side on a device that one would leave idle."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from queue import SimpleQueue
 
-from sem.backends.interface import Backend
 from sem.config.schema import Config
+from sem.equations.choice import STANDARD, Equations
 from sem.errors import InputError
-from sem.host_lock import taking_turns
 from sem.mesh.mesh import Mesh
 from sem.output import files, replacing
 from sem.output.result import Result
 from sem.output.writer import SAMPLES_PER_CHUNK
 from sem.parallel.communicator import Communicator
-from sem.placement.shot import PlacedShot
 from sem.runtime.cost import disk_bytes, result_bytes, snapshot_bytes
+from sem.runtime.design import Job
 from sem.runtime.restart import RestartState, find_earlier
-from sem.runtime.setup import Setup
+from sem.runtime.setup import Setup, set_up
+from sem.runtime.shots import find_team, for_each_shot
 from sem.runtime.simulation import Simulation
 from sem.stopping import Stopped, Stopping
 
@@ -30,7 +28,14 @@ class Survey:
     """The shots of one configuration. They share the absorbing layer, the band of Q and the time step on all ranks."""
 
     def __init__(
-        self, config: Config, mesh: Mesh | None, ranks: Communicator, *, overwrite: bool, resume: bool
+        self,
+        config: Config,
+        mesh: Mesh | None,
+        ranks: Communicator,
+        *,
+        overwrite: bool,
+        resume: bool,
+        equations: Equations = STANDARD,
     ) -> None:
         self.config = config
         self._ranks = ranks
@@ -42,19 +47,19 @@ class Survey:
         if ranks.size > 1 and not config.output.file:
             raise config.error(("output",), "ranks hand their shots over in files, so give output.file")
         self._earlier = [look_for_earlier(shot_config, ranks, overwrite, resume) for shot_config in configs]
-        self._shots = list(map(PlacedShot, configs))
-        team, teams = find_team(config, ranks)
+        self._configs = configs
+        team = find_team(config, ranks)
         self.left = [index for index, run in enumerate(self._earlier) if not (run and run.complete)]
-        self._own, earlier = self.left[team::teams], list(filter(None, self._earlier))
-        self.setup = Setup(config.all_shots(), self._shots, mesh, ranks.split(team), earlier=earlier)
-        busy = self.setup.device.runs_at_once(self.setup.problem.node_count) if self.setup.ranks.size == 1 else 1
-        self._at_once = min(len(self._own), busy)
+        self._team_shots = team.share_of(self.left)
+        self.setup = set_up(Job(config, mesh, team.ranks, equations, earlier=list(filter(None, self._earlier))))
+        busy = self.setup.placement.device.runs_at_once(self.setup.problem.node_count) if team.ranks.size == 1 else 1
+        self._at_once = min(len(self._team_shots), busy)
         self._ready = dict[int, Simulation]()
         self._disk_bytes = 0
         checkpoint_bytes = 0
-        for index in self._own:  # for each shot's own refusals
+        for index in self._team_shots:  # for each shot's own refusals
             simulation = self.simulation(index)
-            if self.setup.ranks.is_root and not simulation.earlier:
+            if team.ranks.is_root and not simulation.earlier:
                 output_bytes = result_bytes(simulation) + snapshot_bytes(simulation)
                 self._disk_bytes += output_bytes + _padding_bytes(simulation)
                 checkpoint_bytes = max(checkpoint_bytes, disk_bytes(simulation) - output_bytes)
@@ -64,14 +69,12 @@ class Survey:
 
     def simulation(self, index: int) -> Simulation:
         """Return the prepared simulation of one shot."""
-        shot, earlier = self._shots[index], self._earlier[index]
-        kept = self._ready.pop(index, None)
-        return kept or Simulation(shot.config, earlier=earlier, shared=(self.setup, shot), crowded=self._at_once > 1)
+        return self._ready.pop(index, None) or Simulation.on(self.setup, index, crowded=self._at_once > 1)
 
     def _clear(self) -> None:
         """Once all new results are known to fit, remove all old ones, so that they never stand side by side."""
         if self._ranks.is_root:
-            fresh = [self._shots[index].config for index in self.left if not self._earlier[index]]
+            fresh = [self._configs[index] for index in self.left if not self._earlier[index]]
             with files.writing(self.config.output.file):
                 replacing.check_space(fresh, self._disk_bytes)
                 for config in fresh:
@@ -90,49 +93,25 @@ class Survey:
 
         `began` and `ended` are called on the ranks that take each shot.
         """
-        setup = self.setup
         stopping = Stopping()
-        results = dict[int, Result]()
-        at_once = self._at_once
-        idle = SimpleQueue[Backend | None]()
-        for backend in setup.backend, *[None] * (at_once - 1):
-            idle.put(backend)
 
-        def run_one(index: int) -> None:
-            if any(setup.ranks.allgather(bool(stopping.cause))):
-                return
-            setup.device.enter()
-            backend = idle.get()
-            try:
-                simulation = self.simulation(index)
-                simulation.backend = backend = backend or setup.another_backend()
-                began(self.names[index], simulation)
-                results[index] = simulation.run(stopping=stopping)
-                ended(self.names[index], results[index])
-            except KeyboardInterrupt as cause:
-                stopping.cause = stopping.cause or cause
-            except BaseException:
-                stopping.cause = stopping.cause or KeyboardInterrupt(f"the shot {self.names[index]} failed")
-                raise
-            finally:
-                idle.put(backend)
+        def run_one(setup: Setup, index: int) -> Result:
+            simulation = self.simulation(index)
+            simulation.backend = setup.backend
+            began(self.names[index], simulation)
+            result = simulation.run(stopping=stopping)
+            ended(self.names[index], result)
+            return result
 
         with self._ranks.collective_errors(), stopping.on_signals(patient=self._ranks.size > 1):
             self._clear()
-            if at_once > 1:
-                with ThreadPoolExecutor(at_once) as pool:
-                    wait(futures := [pool.submit(taking_turns()(run_one), index) for index in self._own])
-                for future in futures:
-                    future.result()
-            else:
-                for index in self._own:
-                    run_one(index)
+            results = for_each_shot(self.setup, self._team_shots, run_one, self._at_once, stopping)
             done = {index for finished in self._ranks.allgather(list(results)) for index in finished}
             if missing := len(self.left) - len(done):
                 cause = next(filter(None, self._ranks.allgather(stopping.cause)), Stopped())
                 cause.__notes__ = [f"{missing:,} of {len(self.names):,} shots are left. Run it with --resume to go on."]
                 raise cause
-        paths = [shot.config.output.file for shot in self._shots]
+        paths = [config.output.file for config in self._configs]
         return {name: results.get(n) or Result(paths[n] or "") for n, name in enumerate(self.names)}
 
 
@@ -148,16 +127,6 @@ def _padding_bytes(simulation: Simulation) -> int:
 def _chunk_growth(length: int) -> float:
     """Return the factor by which an axis grows when its last chunk is filled up. Both axes have equal chunks."""
     return 1 + -length % SAMPLES_PER_CHUNK / length if length > SAMPLES_PER_CHUNK else 1.0
-
-
-def find_team(config: Config, ranks: Communicator) -> tuple[int, int]:
-    """Return this rank's team and the number of teams. A team is a group of ranks that run a shot together."""
-    if ranks.size % (team_size := config.solver.ranks_per_shot or 1):
-        raise config.error(
-            ("solver", "ranks_per_shot"), f"{ranks.size} ranks cannot be split into teams of {team_size}"
-        )
-    teams = ranks.size // team_size if config.solver.ranks_per_shot else min(ranks.size, len(config.shots))
-    return ranks.rank * teams // ranks.size, teams
 
 
 def look_for_earlier(config: Config, ranks: Communicator, overwrite: bool, resume: bool) -> RestartState | None:

@@ -1,20 +1,24 @@
-"""The time loop. The host handles one chunk's results while the device works on the next."""
+"""The one time loop, for runs, replays and adjoint runs. The host handles a chunk while the device takes the next."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, Pending
+from sem.backends.backend import Backend
+from sem.backends.interface import Pending
 from sem.errors import RunError
 from sem.monitors.monitor import Later, Monitor
 from sem.parallel.communicator import Communicator
-from sem.runtime.checkpointing import Checkpointer
 from sem.timestepping.time_axis import TimeAxis
 
-MIN_BETWEEN_GUARDS, MAX_BETWEEN_GUARDS = 128, 1024
+MIN_BETWEEN_CHECKS, MAX_BETWEEN_CHECKS = 128, 1024
+"""The steps between two checks that the field has not blown up."""
 MAX_WAITING = 64
+Record = Callable[[list[Array], int], None]
+"""Takes each field's receiver samples [step, row, component] of one chunk, and the number of steps that are done."""
 
 
 @dataclass(frozen=True)
@@ -29,61 +33,98 @@ class ChunkSizes:
     """The traces' filters may wait for this many steps."""
 
 
-def run_time_loop(
-    backend: Backend,
-    ranks: Communicator,
-    clock: TimeAxis,
-    pace: ChunkSizes,
-    step: int,
-    record: Callable[[list[Array], int], None],
-    monitors: Sequence[Monitor],
-    checkpointer: Checkpointer,
-) -> bool:
-    """Step from `step` until the end or until the `checkpointer` stops the run, and return whether it reached the end.
+class TimeLoop:
+    """Advances a prepared back end through any range of steps, while the host's work follows a little behind."""
 
-    `record` gets each field's samples in order, and the number of steps that are done.
-    """
+    def __init__(
+        self,
+        backend: Backend,
+        ranks: Communicator,
+        clock: TimeAxis,
+        sizes: ChunkSizes,
+        drive: Callable[[int, int], Array],
+        monitors: Sequence[Monitor],
+        stepped: Callable[[int], None] = lambda steps: None,
+    ) -> None:
+        """`drive(start, stop)` gives the sources' amplitudes, and `stepped` gets each finished chunk's step count."""
+        self.backend = backend
+        self._ranks = ranks
+        self._clock = clock
+        self._sizes = sizes
+        self._drive = drive
+        self._monitors = monitors
+        self._stepped = stepped
+        self._monitored = sorted({step for monitor in monitors for step in monitor.steps})
+        self._waiting = deque[tuple[int, Later]]()
+        self._taken = 0
+        """The steps that the device has been given, repeats included."""
+        self._checked = 0
 
-    def guard() -> Later:
-        """Queue the check for a blown-up field, and return the work that raises an error if it has blown up."""
+    def advance(
+        self,
+        step: int,
+        stop: int,
+        *,
+        record: Record | None = None,
+        taped: bool = False,
+        after_chunk: Callable[[int], int | None] = lambda step: None,
+    ) -> int:
+        """Take the steps from `step` to `stop`, and return the step that was reached.
 
-        def judge(blown_up: Pending, step: int) -> None:
-            if any(ranks.allgather(blown_up().any())):
+        Steps that are recorded are also checked for a blow-up. `taped` ones go on the tape, from its beginning.
+        `after_chunk` is told each chunk's last step before the monitors look at it, and may return an earlier `stop`.
+        """
+        first = step
+        sizes = self._sizes
+        between_checks = min(max(MIN_BETWEEN_CHECKS, sizes.ahead / 4), MAX_BETWEEN_CHECKS)  # no use looking sooner
+        while step < stop:
+            following = bisect_right(self._monitored, step)
+            end = min(stop, step + sizes.chunk, *self._monitored[following : following + 1])
+            samples = self.backend.advance(self._drive(step, end), step - first if taped else None, step)
+            self._taken += end - step
+            if record and (end - self._checked >= between_checks or end >= self._clock.steps):
+                self.check(end)
+            self.later(partial(self._finish, samples, record, step, end))
+            step = end
+            waiting = self._waiting
+            while waiting and (waiting[0][0] <= self._taken - sizes.ahead or len(waiting) > MAX_WAITING):
+                waiting.popleft()[1]()
+            stop = min(stop, after_chunk(step) or stop)
+            self.look(step)
+        return step
+
+    def look(self, step: int) -> None:
+        """Let the monitors that are due at this step look at the field."""
+        for monitor in self._monitors:
+            if step in monitor.steps:
+                self.later(monitor.look(step))
+
+    def check(self, step: int) -> None:
+        """Queue the check that the field has not blown up by this step. It raises an error in its turn."""
+        clock = self._clock
+        blown_up = self.backend.blown_up()
+
+        def judge() -> None:
+            if any(self._ranks.allgather(blown_up())):
                 raise RunError(
                     f"the wave field blew up by t = {clock.start + step * clock.step:.6g} s (step {step:,} of "
-                    f"{clock.steps:,}). Try a shorter time.step than {clock.step:.6g} s."
+                    f"{max(step, clock.steps):,}). Try a shorter time.step than {clock.step:.6g} s."
                 )
 
-        return partial(judge, backend.blown_up(), step)
+        self._checked = step
+        self.later(judge)
 
-    def finish(samples: list[Pending], step: int) -> None:
-        record([pending() for pending in samples], step)
+    def later(self, work: Later) -> None:
+        """Queue work for the host, behind that of the steps so far."""
+        self._waiting.append((self._taken, work))
 
-    def later(work: Later) -> None:
-        waiting.append((step, work))
+    def catch_up(self) -> None:
+        """Do all the host's work that is waiting."""
+        while self._waiting:
+            self._waiting.popleft()[1]()
 
-    waiting = deque[tuple[int, Later]]()
-    guarded = step
-    between_guards = min(max(MIN_BETWEEN_GUARDS, pace.ahead / 4), MAX_BETWEEN_GUARDS)  # no use looking sooner
-    monitored_steps = (due for monitor in monitors for due in monitor.steps if due >= step)
-    for stop in sorted({clock.steps, *monitored_steps}):
-        while step < (end := stop if checkpointer.stop_at is None else min(stop, checkpointer.stop_at)):
-            count = min(pace.chunk, end - step)
-            samples = backend.advance(clock.drive(step, step + count), steps_done=step)
-            step += count
-            if step - guarded >= between_guards or step == clock.steps:
-                later(guard())
-                guarded = step
-            later(partial(finish, samples, step))
-            while waiting and (waiting[0][0] <= step - pace.ahead or len(waiting) > MAX_WAITING):
-                waiting.popleft()[1]()
-            if step < clock.steps:
-                checkpointer.visit(step, later, guard)
-        if step < stop:
-            break
-        for monitor in monitors:
-            if step in monitor.steps:
-                later(monitor.look(step))
-    for _, work in waiting:
-        work()
-    return step == clock.steps
+    def _finish(self, samples: list[Pending], record: Record | None, start: int, stop: int) -> None:
+        values = [pending() for pending in samples]
+        if record:
+            record(values, stop)
+        self._stepped(stop - start)

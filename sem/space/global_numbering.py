@@ -26,18 +26,18 @@ class GlobalNumbering:
 
     def __init__(self, topology: Topology, degree: int, cells: Array | None = None, columns: Array | None = None):
         """Number all entities, or only those of the `cells` in their `columns` [cell, n] of `Topology.entities`."""
-        self._topology, self.degree, self._cells, self._columns = topology, degree, cells, columns
+        self.topology, self.degree, self._cells, self._columns = topology, degree, cells, columns
         self.dimension = topology.neighbours.shape[1] // 2
 
     @cached_property
     def _starts(self) -> Array:
         """The first number of each entity's run, followed by the count of all nodes."""
-        sizes = np.zeros(self._topology.entity_count, np.int16)
+        sizes = np.zeros(self.topology.entity_count, np.int16)
         column_sizes = entity_sizes(self.dimension, self.degree)
         if self._cells is None or self._columns is None:
-            sizes[self._topology.entities] = column_sizes
+            sizes[self.topology.entities] = column_sizes
         else:
-            sizes[self._topology.entities[self._cells[:, None], self._columns]] = column_sizes[self._columns]
+            sizes[self.topology.entities[self._cells[:, None], self._columns]] = column_sizes[self._columns]
         return offsets(sizes)
 
     @property
@@ -52,7 +52,7 @@ class GlobalNumbering:
         unused = (landmarks[..., 0] == landmarks[..., 1]) * 2**62
 
         def numbers(piece: slice) -> Array:
-            entities = self._topology.entities[cells[piece]]
+            entities = self.topology.entities[cells[piece]]
             ends = entities.astype(np.int64)[:, landmarks]
             views = (ends[..., 0] << 31 | ends[..., 1] | unused).argmin(axis=2) * (unused[:, 0] == 0)
             return spread(starts[entities][None], views.astype(np.uint8)[None], self.dimension, self.degree)[0]

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.basis import derivative_matrix, tensor_weights
-from sem.physics import pml_filters, weak_form
+from sem.physics import boundaries, pml_filters, weak_form
 from sem.physics.attenuation import LOSSLESS, Memory
-from sem.physics.law import Law
+from sem.physics.law import Law, NonlinearLaw
+from sem.physics.pointwise import count_numbers
 from sem.physics.step_coefficients import StepCoefficients
 from sem.physics.tensors import Matrix, Number, Vector, chunks, dot
 from sem.space.geometry import grid_points
@@ -28,6 +30,8 @@ class CoefficientLayout(NamedTuple):
     varying: bool
     """Whether the moduli are stored at every GLL point."""
     law: Law
+    nonlinear: bool = False
+    """Whether the field's nonlinear law acts in some element of the patch."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Integrand:
     """The arithmetic of one field's elements, from the derivatives of the field to the update of a node.
 
     A patch's coefficients are laid out as [uniform value, lane] and then [pointwise value, GLL point, lane], where a
-    lane holds one element. In each of the two parts, the geometry comes before the moduli.
+    lane holds one element. In each of the two parts, the geometry comes before the moduli. A nonlinear law's numbers
+    follow those: the seconds in the kernels' unit of time, or zero where the law does not act, and its parameters.
 
     The field's constants are, in order: its `StepCoefficients`, the PML's frequency shift, the pole of the PML's
     stabilising filter, and the constants of the attenuation's memory variables.
@@ -54,6 +59,7 @@ class Integrand:
     """The layouts that the field's patches have."""
     memory: Memory = LOSSLESS
     pml: bool = False
+    nonlinear_law: NonlinearLaw | None = None
 
     @property
     def size(self) -> int:
@@ -80,17 +86,41 @@ class Integrand:
         """The number of the PML's memory variables for each GLL point and outward axis."""
         return self.pml * (self.inputs + self.components * (self.dimension - 1))
 
+    @property
+    def law_states(self) -> int:
+        """The number of the nonlinear law's states at each GLL point."""
+        return count_numbers(self.nonlinear_law.states) if self.nonlinear_law else 0
+
+    @property
+    def damping_passes(self) -> int:
+        """The number of passes of `damp` at a damped node.
+
+        Stacey's condition takes one. A PML takes one for each axis, after a stabilising filter if u is a vector.
+        """
+        return self.dimension + (self.components > 1) if self.pml else 1
+
+    @property
+    def damping_parameters(self) -> int:
+        """The number of a damped node's parameters in each pass."""
+        return 1 if self.pml else self.components * (self.components + 1) // 2
+
     def moduli(self, layout: CoefficientLayout) -> int:
         """Return the number of moduli at one point: the law's, for u and for each memory field that elements read."""
         return layout.law.moduli * (1 + self.memory.rank)
 
+    def material_count(self, layout: CoefficientLayout) -> int:
+        """Return the number of coefficients that describe the material at one point."""
+        if layout.nonlinear and self.nonlinear_law:
+            return self.moduli(layout) + 1 + len(self.nonlinear_law.parameters)
+        return self.moduli(layout)
+
     def uniform_count(self, layout: CoefficientLayout) -> int:
         """Return the number of coefficients that are stored once for an element."""
-        return len(self.terms) * (not layout.curved) + self.moduli(layout) * (not layout.varying)
+        return (0 if layout.curved else len(self.terms)) + (0 if layout.varying else self.material_count(layout))
 
     def pointwise_count(self, layout: CoefficientLayout) -> int:
         """Return the number of coefficients that are stored at each GLL point."""
-        return self.dimension**2 * layout.curved + self.moduli(layout) * layout.varying
+        return (self.dimension**2 if layout.curved else 0) + (self.material_count(layout) if layout.varying else 0)
 
     def rows(self, layout: CoefficientLayout) -> int:
         """Return the number of all coefficients of one element."""
@@ -121,19 +151,30 @@ class Integrand:
         pointwise: Reader,
         place: Vector,
         weight: Number,
-    ) -> Matrix:
-        """Return the weighted flux F = W J σ · ∇ξ [component][reference axis] at one GLL point.
+        state: Reader,
+        constant: Reader,
+    ) -> tuple[Matrix, Vector]:
+        """Return the weighted flux F = W J σ · ∇ξ [component][reference axis] at one GLL point, and the new states.
 
         `derivatives` is the reference gradient ∂u/∂ξ [component][reference axis]. `place` holds the point's reference
-        coordinates, and `weight` is its quadrature weight W.
+        coordinates, and `weight` is its quadrature weight W. Only a nonlinear law has states.
         """
-        read, count = (
-            (pointwise, self.pointwise_count(layout)) if layout.varying else (uniform, self.uniform_count(layout))
-        )
         tangents = self.tangents(layout, uniform, pointwise, place)
-        return weak_form.flux(
-            layout.law, derivatives, tangents, _read(read, count, count - self.moduli(layout)), weight
+        stop = self.pointwise_count(layout) if layout.varying else self.uniform_count(layout)
+        material = _read(pointwise if layout.varying else uniform, stop, stop - self.material_count(layout))
+        if not (layout.nonlinear and self.nonlinear_law):
+            return weak_form.flux(layout.law, derivatives, tangents, material, weight), []
+        moduli = material[: self.moduli(layout)]
+        seconds, *parameters = material[len(moduli) :]
+        step = shift_and_coefficients(constant)[1]
+        respond = partial(
+            self.nonlinear_law.respond,
+            moduli=moduli[: layout.law.moduli],
+            parameters=parameters,
+            states=_read(state, self.law_states),
+            time_step=2 * step.half_step * step.keep * seconds,
         )
+        return weak_form.nonlinear_flux(layout.law, derivatives, tangents, moduli, weight, respond)
 
     def tangents(self, layout: CoefficientLayout, uniform: Reader, pointwise: Reader, place: Vector) -> Matrix:
         """Return ∂x/∂ξ [reference axis][direction] at the GLL point with the reference coordinates `place`."""
@@ -175,6 +216,22 @@ class Integrand:
             if other != axis
         ]
 
+    def damp(
+        self, index: int, q: Vector, previous: Vector, parameter: Reader, state: Reader, constant: Reader
+    ) -> tuple[Vector, Vector]:
+        """Return a damped node's momentum after the pass number `index`, and that pass's new states.
+
+        `previous` is the momentum one step earlier. A pass whose first parameter is zero changes nothing, and neither
+        do those after it, so the back ends skip them.
+        """
+        if not self.pml:
+            return boundaries.stacey(q, previous, _read(parameter, self.damping_parameters)), []
+        shift, step = shift_and_coefficients(constant)
+        if index < self.damping_passes - self.dimension:  # the stabilising filter has its own pole
+            shift = constant(_FIRST_OF_MEMORY - 1)
+        states = _read(state, self.components)
+        return boundaries.stretched_mass(q, previous, states, parameter(0), shift, step.half_step)
+
     def advance(
         self, u: Number, q: Number, inverse_mass: Number, state: Reader, weight: Reader, constant: Reader
     ) -> tuple[Number, Number, Vector]:
@@ -189,13 +246,13 @@ class Integrand:
         scale = constant(0) * inverse_mass
         return memory.advance(u, q, scale, states, weights, _read(constant, self.constants, _FIRST_OF_MEMORY))
 
-    def gains(self, constants: Array, scale: float) -> Array:
-        """Return `scale`, then what u and each memory variable gain in a step per `scale * inverse_mass * q`."""
+    def gains(self, constants: Array, scale: float) -> list[float]:
+        """Return what u and each memory variable gain in a step per unit of `scale * inverse_mass * q`."""
         moved, still = (
             self.advance(0, 1 / scale, inverse_mass, lambda _: 0, lambda _: 0, constants.tolist().__getitem__)
             for inverse_mass in (1, 0)
         )
-        return np.array([scale, moved[0], *np.subtract(moved[2], still[2])], self.precision)
+        return [moved[0], *np.subtract(moved[2], still[2])]
 
 
 def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:

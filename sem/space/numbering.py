@@ -4,8 +4,9 @@ Each entity, which is a vertex, an edge, a face or an interior, owns a run of co
 
 A *team* is the run of patches that one worker steps through in order: a single patch on a GPU, or one thread's range on
 a CPU. A node that only one team touches is *inner*, and is advanced as soon as its last patch is done. The others are
-*shared* nodes, which wait for every team. So do the *damped* nodes, on absorbing faces. The inner
-nodes come first, in the order of their last patches, then the shared nodes, and then the damped ones.
+*shared* nodes, which wait for every team. So do the *damped* nodes, on absorbing faces, and those that a node operation
+needs before they move. The inner nodes come first, in the order of their last patches, then the shared nodes, and then
+the damped ones.
 """
 
 from dataclasses import dataclass
@@ -73,8 +74,13 @@ def visiting_order(dimension: int) -> Array:
     return np.argsort(-entity_ranks(dimension), kind="stable")
 
 
-def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Array, degree: int) -> Numbering:
-    """Number the nodes. `teams` gives each patch's team, and `damped` lists the entities on absorbing faces."""
+def number_nodes(
+    topology: Topology, patches: Patches, teams: Array, damped: Array, constrained: Array, degree: int
+) -> Numbering:
+    """Number the nodes. `teams` gives each patch's team.
+
+    `damped` lists the entities on absorbing faces, and `constrained` others whose nodes must be shared.
+    """
     dimension = topology.neighbours.shape[1] // 2
     count = len(patches.members)
     entities = topology.entities[patches.members]
@@ -86,11 +92,12 @@ def number_nodes(topology: Topology, patches: Patches, teams: Array, damped: Arr
     used = _survey(entities, *tables, facts, views, seen, sizes)
     seen, sizes = seen[:used], sizes[:used]
 
-    is_damped = np.zeros(topology.entity_count, bool)
-    is_damped[damped] = True
+    classes = np.zeros(topology.entity_count, np.int32)
+    classes[constrained] = 1
+    classes[damped] = 2
     first, last = facts[seen, 0], facts[seen, 1]
     # There is one bin for each last patch: first for the inner entities, then the shared ones, then the damped ones.
-    bins = last + np.int32(count) * np.where(is_damped[seen], np.int32(2), teams[first] != teams[last])
+    bins = last + np.int32(count) * np.maximum(classes[seen], teams[first] != teams[last])
     totals = np.bincount(bins, sizes, 3 * count).astype(np.int64)
     gaps = np.zeros_like(totals)
     gaps[:count] = -totals[:count] % ALIGNMENT

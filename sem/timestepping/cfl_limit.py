@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.interface import Backend, Probe
+from sem.backends.backend import Backend
+from sem.backends.interface import Probe
 from sem.config.schema import Config
 from sem.discretization.grid import FieldGrid
 from sem.discretization.lts_plan import DEEPEST_CUT, LtsPlan
@@ -24,7 +25,7 @@ from sem.timestepping.time_axis import round_down
 
 SAFETY = 0.97
 """The automatic step as a fraction of the estimated CFL limit, which errs on the long side."""
-CLOSEST, CLOSEST_HELD = 0.999, 0.995
+CLOSEST, CLOSEST_KEPT = 0.999, 0.995
 """The largest fractions of the limit that are accepted for a given step, and for one kept from another model."""
 ROUNDS = (2, 3, 4, 6, 9, 12, 12)
 """The number of steps in each round. A mode 6% above the estimate would have grown a hundred million times by the end.
@@ -89,7 +90,7 @@ class StepTooLongError(InputError):
 
 
 def choose_time_step(config: Config, problem: Problem, backend: Backend) -> TimeStep:
-    """Choose the automatic step, or check that the given one is stable. The back end's LTS levels are tuned too."""
+    """Choose the automatic step, or check that the given one is stable. The LTS levels get their sub-steps too."""
     given = None if config.time.step == "auto" else config.time.step
     plan = problem.plan
     factors, finest = _measure_levels(problem, backend)
@@ -108,25 +109,25 @@ def choose_time_step(config: Config, problem: Problem, backend: Backend) -> Time
     return TimeStep(given or min(limit.automatic, plan.step if plan else math.inf), limit, plan, factors)
 
 
-def tune(problem: Problem, backend: Backend, time_step: TimeStep) -> None:
+def set_sub_steps(problem: Problem, backend: Backend, time_step: TimeStep) -> None:
     """Put the LTS levels of a new problem and back end in the state in which `choose_time_step` left them."""
     while len(backend.levels) > 1 + len(time_step.factors):
         _drop_finest(problem, backend)
     for level, factor in enumerate(time_step.factors, 1):
-        _tune_level(problem, backend, level, factor)
+        _set_sub_step(problem, backend, level, factor)
 
 
 def still_stable(problem: Problem, backend: Backend, time_step: TimeStep) -> bool:
     """Return whether a step and LTS levels that were chosen for another model are stable in this one.
 
-    The back end must already be tuned to them.
+    The back end must already have their sub-steps.
     """
     return (
         all(
             factor <= (1 + DEEPEST_CUT) / 2 * find_step_limit(problem, backend, level=level).seconds ** 2 / 4
             for level, factor in reversed(list(enumerate(time_step.factors, 1)))
         )
-        and time_step.step <= CLOSEST_HELD * find_step_limit(problem, backend, time_step.step).seconds
+        and time_step.step <= CLOSEST_KEPT * find_step_limit(problem, backend, time_step.step).seconds
     )
 
 
@@ -136,8 +137,8 @@ def finer_coefficients(problem: Problem, factor: float) -> StepCoefficients:
     return StepCoefficients.trial(factor / problem.length**2, problem.plan.step / problem.length)
 
 
-def _tune_level(problem: Problem, backend: Backend, level: int, factor: float) -> None:
-    backend.tune(level, finer_coefficients(problem, factor))
+def _set_sub_step(problem: Problem, backend: Backend, level: int, factor: float) -> None:
+    backend.set_sub_step(level, finer_coefficients(problem, factor))
 
 
 def _drop_finest(problem: Problem, backend: Backend) -> None:
@@ -158,7 +159,7 @@ def _measure_levels(problem: Problem, backend: Backend) -> tuple[list[float], fl
         shortest = min(shortest, limit)
         if factors or level == 1 or limit < NEEDLESS * 4 * math.sqrt(planned):
             factors.insert(0, min(float(planned), DEEPEST_CUT * limit**2 / 4))
-            _tune_level(problem, backend, level, factors[0])
+            _set_sub_step(problem, backend, level, factors[0])
         else:
             _drop_finest(problem, backend)
     return factors, shortest
@@ -172,14 +173,14 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     mesh = problem.layer.body.mesh
     size = problem.domain.degree + 1
     random = np.random.default_rng(0)
-    fields = list(zip(problem.grids[level], backend.levels[level], strict=True))
+    fields = [(grid, backend.levels[level][name]) for name, grid in problem.grids[level].items()]
     # This first guess only weighs a fluid against a solid, and the sponge's damping against stiffness.
     sampled_cells = np.arange(0, len(problem.domain.mesh.cells), -(-len(problem.domain.mesh.cells) // 100))
     eigenvalue = float(problem.domain.model.extreme_speeds(sampled_cells).max() * size**2 / 3) ** 2
 
     def weight(field: FieldGrid) -> float:
         """Return the factor that converts the mass norm of a mode near the estimate into its energy."""
-        return eigenvalue if field.medium.fluid and len(fields) > 1 else 1.0
+        return eigenvalue if field.physics.is_potential and len(fields) > 1 else 1.0
 
     def step(count: int, factor: float) -> None:
         known_step = problem.plan.step if problem.plan else given or 0
@@ -204,7 +205,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         inverse_mass = field.operator.inverse_mass[nodes, None].astype(float)
         root_masses = np.divide(1, np.sqrt(inverse_mass), out=np.zeros_like(inverse_mass), where=inverse_mass > 0)
         places = np.concatenate([field.has_cell, vertex_nodes >= 0])
-        kicks = random.random((len(places), field.medium.components), np.float32)[places] - 0.5
+        kicks = random.random((len(places), field.physics.components), np.float32)[places] - 0.5
         state.set_momentum(nodes, kicks * root_masses * math.sqrt(12 / weight(field)))
         kicked.append((nodes, root_masses, places))
         largest = max(largest, float(root_masses.max()) * math.sqrt(weight(field)))

@@ -1,38 +1,30 @@
 """The correlation of two tapes, emitted as LLVM with one element or node in each SIMD lane."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
-from pathlib import Path
-from types import FunctionType
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from sem.arrays import Array, aligned_zeros
-from sem.backends.cpu import denormals, lanes
-from sem.backends.cpu.denormals import FLUSH, change_float_mode
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors
+from sem.backends.cpu.queue import CpuQueue
+from sem.backends.cpu.tasks import emitted_task, split
 from sem.backends.interface import Operator
 from sem.backends.tapes import Correlation
 from sem.backends.tracing import CorrelationText, correlation_text
-from sem.compiling import compiled
 from sem.mesh.basis import tensor_weights
 from sem.space.geometry import grid_points
 from sem.space.integrand import Integrand
 
 NODE_VECTORS = 32
 """The number of SIMD vectors in a group of nodes, which covers a few pages of each frame."""
-_functions: dict[str, Any] = {}
 
 
 class CorrelationArrays(NamedTuple):
-    """The arrays of the correlation kernel. A group is a patch or a run of nodes, and a turn is one pair of frames."""
+    """The arrays of the correlation kernel. A group is a patch or a run of nodes."""
 
     nodes: Array
     """The node numbers, as [group, point, lane]."""
@@ -45,16 +37,12 @@ class CorrelationArrays(NamedTuple):
     points: Array
     """One row for each GLL point: its reference coordinates, and then its quadrature weight."""
     constants: Array
-    frames: Array
-    """The addresses of the frames, as [turn, (left, right)]."""
-    weights: Array
-    """The weight of each turn in the sum."""
     work: Array
     """Scratch space, used as [thread, point, input, (value, derivative along each axis), lane]."""
 
 
 class CpuCorrelator:
-    def __init__(self, correlation: Correlation, operator: Operator, threads: int) -> None:
+    def __init__(self, correlation: Correlation, operator: Operator, queue: CpuQueue, threads: int) -> None:
         integrand = operator.integrand
         width = operator.patches.members.shape[1]
         self._correlation = correlation
@@ -71,7 +59,8 @@ class CpuCorrelator:
             )
         groups, points, _ = nodes.shape
         shape = (integrand.dimension, integrand.degree)
-        self._shares = np.linspace(0, groups, min(threads, groups) + 1, dtype=int).tolist()
+        self._queue = queue
+        self._ranges = split(0, groups, threads)
         self._arrays = CorrelationArrays(
             np.ascontiguousarray(nodes, np.int32),
             np.ascontiguousarray(np.moveaxis(parameters, 0, 2), real),
@@ -80,11 +69,11 @@ class CpuCorrelator:
             operator.coefficients,
             np.column_stack([grid_points(*shape), tensor_weights(*shape[::-1])]).astype(real),
             correlation.constants.astype(real),
-            np.zeros(0),
-            np.zeros(0),
             aligned_zeros((threads, _work_length(integrand), width), real),
         )
-        self._function = _compile(integrand, correlation, text, width).ctypes
+        self._emit = partial(_emit, integrand, correlation, text, width)
+        skipped = correlation.layout and integrand.uniform_count(correlation.layout)
+        self._variant = text, shape, real, integrand.components, width, len(correlation.parameters), skipped
 
     def forget(self) -> None:
         self._arrays.states[:, :, self._text.sums :] = 0
@@ -102,14 +91,9 @@ class CpuCorrelator:
             )
         ]
         weights = np.tile(scale * correlation.weights, steps).astype(self._arrays.states.dtype)
-        arrays = self._arrays._replace(frames=np.stack(frames, axis=-1).astype(np.int64), weights=weights)
-        addresses = np.array([array.ctypes.data for array in arrays], np.int64)
-        run = partial(self._function, addresses.ctypes.data, len(weights))
-        first, *others = ((thread, *share) for thread, share in enumerate(pairwise(self._shares)))
-        with ThreadPoolExecutor(max(1, len(others))) as pool:
-            for share in others:
-                pool.submit(run, *share)
-            run(*first)
+        arrays = self._arrays._asdict() | {"weights": weights, "pairs": np.array([len(weights)])}
+        arrays["frames"] = np.stack(frames, axis=-1).astype(np.int64)  # the addresses [pair, (left, right)]
+        self._queue.run([emitted_task(self._emit, self._variant, arrays, self._ranges)])
 
     def sums(self) -> Array:
         sums = np.moveaxis(self._arrays.states[:, :, : self._text.sums], 2, 0)
@@ -125,56 +109,34 @@ def _work_length(integrand: Integrand) -> int:
     return 2 * integrand.components * (1 + integrand.dimension) * integrand.points + 1024
 
 
-def _compile(integrand: Integrand, correlation: Correlation, text: CorrelationText, width: int) -> Any:
-    """Compile a C function of (addresses of `CorrelationArrays`, turns, thread, first group, last group + 1)."""
-
-    def typed(typing: Any, addresses: Any, turns: Any, thread: Any, group: Any) -> Any:
-        def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-            vectors = Vectors(builder, integrand.precision, width, integrand.components)
-            table = builder.inttoptr(arguments[0], BYTES)
-            data = {name: builder.load(vectors.at(table, BYTES, n)) for n, name in enumerate(CorrelationArrays._fields)}
-            _emit(integrand, correlation, text, vectors, data, *arguments[1:])
-
-        return numba.void(*[numba.int64] * 4), generate
-
-    sources = [Path(str(module.__file__)).read_text(encoding="utf-8") for module in (lanes, denormals)]
-    shape = integrand.dimension, integrand.degree, integrand.precision, integrand.components, width
-    variant = repr(
-        [
-            sources,
-            text,
-            shape,
-            len(correlation.parameters),
-            correlation.layout and integrand.uniform_count(correlation.layout),
-        ]
-    )
-    if variant not in _functions:
-        function = FunctionType(_run_groups.__code__, globals() | {"_scan_group": intrinsic(typed)})
-        _functions[variant] = compiled(function, variant=variant, signature=numba.void(*[numba.int64] * 5))
-    return _functions[variant]
-
-
-_correlate_group: Any = None
-
-
-def _run_groups(addresses: int, turns: int, thread: int, start: int, stop: int) -> None:
-    mode = change_float_mode(-1, FLUSH)
-    for group in range(start, stop):
-        _correlate_group(addresses, turns, thread, group)
-    change_float_mode(0, mode)
-
-
 def _emit(
+    integrand: Integrand,
+    correlation: Correlation,
+    text: CorrelationText,
+    width: int,
+    builder: ir.IRBuilder,
+    load_addresses: Callable[[], dict[str, Value]],
+    thread: Value,
+    start: Value,
+    stop: Value,
+) -> None:
+    vectors = Vectors(builder, integrand.precision, width, integrand.components)
+    with vectors.between(start, stop) as group:
+        _emit_group(integrand, correlation, text, vectors, load_addresses(), thread, group)
+
+
+def _emit_group(
     integrand: Integrand,
     correlation: Correlation,
     text: CorrelationText,
     vectors: Vectors,
     data: dict[str, Value],
-    turns: Value,
     thread: Value,
     group: Value,
 ) -> None:
+    """Emit the products of all pairs of frames at one group's points."""
     builder = vectors.builder
+    pairs = builder.load(vectors.at(data["pairs"], INT64, 0))
     size = integrand.size
     axes = range(integrand.dimension)
     points = integrand.points if correlation.layout else NODE_VECTORS
@@ -186,22 +148,21 @@ def _emit(
     uniform = vectors.at(data["coefficients"], vectors.vector, first_row)
 
     def scalars(name: str, row: Value | int = 0, length: int = 1) -> Callable[[int], Lanes]:
-        start = vectors.at(data[name], vectors.scalar, row, length)
-        return lambda n: vectors.broadcast(builder.load(vectors.at(start, vectors.scalar, n)))
+        return partial(vectors.repeat, vectors.at(data[name], vectors.scalar, row, length))
 
-    def has_cell(name: str, layout: ir.Type, point: Value, length: int) -> Value:
-        return vectors.at(vectors.at(data[name], layout, group, points * length), layout, point, length)
+    def at_point(name: str, kind: ir.Type, point: Value, length: int) -> Value:
+        return vectors.at(vectors.at(data[name], kind, group, points * length), kind, point, length)
 
-    def frames(turn: Value) -> list[Value]:
-        return [builder.load(vectors.at(vectors.at(data["frames"], BYTES, turn, 2), BYTES, side)) for side in (0, 1)]
+    def frames(pair: Value) -> list[Value]:
+        return [builder.load(vectors.at(vectors.at(data["frames"], BYTES, pair, 2), BYTES, side)) for side in (0, 1)]
 
-    def gather(turn: Value, point: Value) -> list[Lanes]:
-        nodes = own("nodes", INT32, point, vectors.width)
-        return [value for frame in frames(turn) for value in vectors.gather(frame, nodes)]
+    def gather(pair: Value, point: Value) -> list[Lanes]:
+        nodes = at_point("nodes", INT32, point, vectors.width)
+        return [value for frame in frames(pair) for value in vectors.gather(frame, nodes)]
 
-    def find_slopes(turn: Value) -> None:
+    def differentiate(pair: Value) -> None:
         with vectors.loop(points) as point:
-            for n, value in enumerate(gather(turn, point)):
+            for n, value in enumerate(gather(pair, point)):
                 vectors.store(value, vectors.at(work, vectors.vector, point, per_point), n * per_input)
         for axis in axes:
             stride = size**axis
@@ -211,23 +172,23 @@ def _emit(
                 for start in range(0, per_point, per_input):
                     places = [start + step * stride * per_point for step in range(size)]
                     line = integrand.differentiate([vectors.load(base, place) for place in places])
-                    for place, slope in zip(places, line, strict=True):
-                        vectors.store(slope, base, place + 1 + axis)
+                    for place, derivative in zip(places, line, strict=True):
+                        vectors.store(derivative, base, place + 1 + axis)
 
-    def prefetch(turn: Value, point: Value) -> None:
+    def prefetch(pair: Value, point: Value) -> None:
         """Prefetch the next pair of frames, which lie far away.
 
         A cache line holds several nodes, so in a run of nodes every fourth lane is enough.
         """
-        following = builder.add(turn, INT64(1))
-        nodes = own("nodes", INT32, point, vectors.width)
-        for frame in frames(builder.select(builder.icmp_signed("<", following, turns), following, turn)):
+        following = builder.add(pair, INT64(1))
+        nodes = at_point("nodes", INT32, point, vectors.width)
+        for frame in frames(builder.select(builder.icmp_signed("<", following, pairs), following, pair)):
             for lane in range(0, vectors.width, 1 if correlation.layout else 4):
                 vectors.prefetch(vectors.at(frame, vectors.record, vectors.index(nodes, lane)))
 
-    with cgutils.for_range(builder, turns) as loop:
+    with cgutils.for_range(builder, pairs) as loop:
         if correlation.layout:
-            find_slopes(loop.index)
+            differentiate(loop.index)
         weight = scalars("weights", loop.index)(0)
         with vectors.loop(points) as point:
             prefetch(loop.index, point)
@@ -246,14 +207,14 @@ def _emit(
             else:
                 values = gather(loop.index, point)
                 stored = None
-            states = own("states", vectors.vector, point, rows)
+            states = at_point("states", vectors.vector, point, rows)
             terms, filters = correlation.evaluate(
                 integrand,
                 values[: len(values) // 2],
                 values[len(values) // 2 :],
                 stored,
                 lambda n: vectors.load(states, text.sums + n),
-                partial(vectors.load, own("parameters", vectors.vector, point, len(correlation.parameters))),
+                partial(vectors.load, at_point("parameters", vectors.vector, point, len(correlation.parameters))),
                 scalars("constants"),
             )
             sums = [vectors.load(states, n) + weight * term for n, term in enumerate(terms)]

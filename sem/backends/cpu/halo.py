@@ -1,39 +1,49 @@
 """The exchange with other ranks, as a C function that the compiled loop can call."""
 
 import ctypes
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
-from sem.arrays import Array, ranges
+from sem.arrays import Array
+from sem.backends.cpu.tasks import CpuTask
 from sem.backends.interface import Halo
 from sem.compiling import compiled
+from sem.space.integrand import Integrand
 
 
 class CpuHaloExchange:
-    def __init__(self, halo: Halo, slots: Array, components: int, shared_start: int, ghost_starts: Array) -> None:
-        """`slots` holds the slots of u that the elements read, as [slot, node, component]."""
-        self._slots = slots
+    def __init__(self, halo: Halo, integrand: Integrand, copies_of: Callable[[Array], tuple[Array, Array]]) -> None:
+        """`copies_of` finds the threads' private copies of some nodes, which receive the same values as those."""
         self._sent, received = (nodes.astype(np.int64) for nodes in halo.nodes)
+        per_node = 1 + integrand.memory.rank, integrand.components
         self._outgoing, self._incoming = (
-            np.zeros((len(nodes), len(slots), components), slots.dtype) for nodes in (self._sent, received)
+            np.zeros((len(nodes), *per_node), integrand.precision) for nodes in (self._sent, received)
         )
         self._channel = halo.connect(self._outgoing, self._incoming)
-        shared_rows = np.flatnonzero(received >= shared_start)
-        firsts, counts = (
-            per_node[received[shared_rows] - shared_start] for per_node in (ghost_starts, np.diff(ghost_starts))
-        )
-        self._targets = np.append(received, ranges(firsts, counts))
-        self._rows = np.append(np.arange(len(received)), np.repeat(shared_rows, counts))
-        self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(self._call)
-        self.address = int(ctypes.cast(self._function, ctypes.c_void_p).value or 0)
+        rows, copies = copies_of(received)
+        self._targets = np.append(received, copies)
+        self._rows = np.append(np.arange(len(received)), rows)
 
-    def _call(self, _: int, finishing: int, *unused: int) -> None:
-        if finishing:
-            self._channel.finish()
-            _unpack(self._slots, self._targets, self._rows, self._incoming)
-        else:
-            _pack(self._slots, self._sent, self._outgoing)
-            self._channel.start()
+    def tasks(self, u: Array) -> tuple[list[CpuTask], list[CpuTask]]:
+        """Return the start and the finish of the exchange of u [slot, node, record]."""
+        return [_python_task(partial(self._start, u))], [_python_task(partial(self._finish, u))]
+
+    def _start(self, u: Array) -> None:
+        _pack(u, self._sent, self._outgoing)
+        self._channel.start()
+
+    def _finish(self, u: Array) -> None:
+        self._channel.finish()
+        _unpack(u, self._targets, self._rows, self._incoming)
+
+
+def _python_task(work: Callable[[], None]) -> CpuTask:
+    callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(lambda *arguments: work())
+    function = SimpleNamespace(address=ctypes.cast(callback, ctypes.c_void_p).value)
+    return CpuTask(function, [], np.array([[0, 1]]), keeps=callback)
 
 
 @compiled

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from sem.physics.functions import Condition, Traced
-from sem.physics.tensors import Number
+from sem.physics.tensors import Number, Vector
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 BYTES = ir.IntType(8).as_pointer()
@@ -52,6 +52,8 @@ class Vectors:
         self.scalar, self.item_size = (ir.FloatType(), 4) if precision == "float32" else (ir.DoubleType(), 8)
         self.vector = ir.VectorType(self.scalar, width)
         self.record = ir.VectorType(self.scalar, record_length(components))
+        self.nodes = width // self.record.count
+        """The number of nodes whose records fill one vector."""
 
     def unwrap(self, number: Number) -> Value:
         return number.value if isinstance(number, Lanes) else self.vector([float(number)] * self.width)
@@ -69,9 +71,29 @@ class Vectors:
     def index(self, base: Value, index: Value | int) -> Value:
         return self.builder.zext(self.builder.load(self.at(base, INT32, index)), INT64)
 
-    def broadcast(self, scalar: Value) -> Lanes:
+    def repeat(self, base: Value, index: Value | int) -> Lanes:
+        """Load one scalar into all lanes."""
+        scalar = self.builder.load(self.at(base, self.scalar, index))
         single = self.builder.insert_element(self.vector(None), scalar, INT32(0))
         return Lanes(self, self.shuffle(single, single, [0] * self.width))
+
+    def for_each_node(self, base: Value) -> Lanes:
+        """Load one scalar for each node of a vector, into all lanes of that node's record."""
+        scalars = self.builder.load(self.at(base, ir.VectorType(self.scalar, self.nodes), 0), align=self.item_size)
+        return Lanes(self, self.shuffle(scalars, scalars, [n // self.record.count for n in range(self.width)]))
+
+    def split(self, record: Lanes) -> list[Number]:
+        """Return each component of a vector that is one record, in all lanes of a vector of its own."""
+        return [Lanes(self, self.shuffle(record.value, record.value, [c] * self.width)) for c in range(self.components)]
+
+    def merge(self, components: Vector) -> Lanes:
+        """Undo `split`. The record's padding is zero."""
+        record = self.unwrap(0.0)
+        for c, component in enumerate(components):
+            record = self.shuffle(
+                record, self.unwrap(component), [n + self.width * (n == c) for n in range(self.width)]
+            )
+        return Lanes(self, record)
 
     def shuffle(self, first: Value, second: Value, picks: Sequence[int]) -> Value:
         return self.builder.shuffle_vector(first, second, ir.VectorType(INT32, len(picks))(list(picks)))
@@ -103,6 +125,16 @@ class Vectors:
     def loop(self, count: int) -> Iterator[Value]:
         with cgutils.for_range(self.builder, INT64(count)) as loop:
             yield loop.index
+
+    @contextmanager
+    def between(self, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+        """Emit a loop over range(start, stop, step), and yield its index."""
+        with cgutils.for_range_slice(self.builder, start, stop, INT64(step)) as (index, _):
+            yield index
+
+    def integers(self, base: Value, count: int, first: Value | int = 0) -> list[Value]:
+        """Load `count` consecutive 64-bit integers."""
+        return [self.builder.load(self.at(self.at(base, INT64, first), INT64, n)) for n in range(count)]
 
     @contextmanager
     def only_if(self, condition: Value, otherwise: Sequence[Number]) -> Iterator[list[Number]]:

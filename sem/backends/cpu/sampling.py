@@ -1,10 +1,10 @@
-"""Samples of a field over time on the CPU, for snapshots and for PGD, PGV and PGA."""
+"""Samples of a field on the CPU: for snapshots, for PGD, PGV and PGA, and for energy."""
+
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from sem.arrays import Array, in_pieces, single_threaded_blas
-from sem.backends.cpu.loop import SparseRows, sample
 from sem.backends.interface import Pending, Probe
 from sem.compiling import compiled
 
@@ -14,50 +14,45 @@ WEIGHT_SCALE = 2.0**20
 """Keeps the products of small weights and the faint precursors of a wave out of the slow denormal range."""
 
 
-def sparse_rows(matrix: csr_array, dtype: np.dtype) -> SparseRows:
-    return SparseRows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(dtype))
-
-
 class CpuTimeSums:
-    """The CPU's implementation of `TimeSums`. Each sum is [value, component]."""
+    """The CPU's implementation of `TimeSums`. Each sum is [value, record]."""
 
-    def __init__(self, probe: Probe, u: Array, q: Array, components: int) -> None:
+    def __init__(self, probe: Probe, field: Any) -> None:
+        """`field` is the `CpuField` that the probe reads."""
         self.nodes, self.slots, compact = probe.compacted()
-        self._rows = sparse_rows(compact.matrix, q.dtype), compact.slots.astype(np.int8)
-        self._u, self._q, self._components = u, q, components
+        self._field = field
+        self._rows = field.upload_probe(compact)
+        self._components = field.integrand.components
 
     def begin(self, values: Array | None = None) -> Array:
-        if values is None:
-            return np.zeros((len(self.nodes), self._components), self._q.dtype)
-        return np.array(values, self._q.dtype, order="C")
+        total = np.zeros((len(self.nodes), self._field.q.shape[1]), self._field.real)
+        if values is not None:
+            total[:, : self._components] = values
+        return total
 
     def add(self, total: Array, weight: float) -> None:
         def add(at: slice) -> None:
-            _add_weighted(total[at], self.nodes[at], self.slots[at], self._u, self._q, weight)
+            _add_weighted(total[at], self.nodes[at], self.slots[at], self._field.u, self._field.q, weight)
 
         in_pieces(add, len(total), VALUES_PER_PIECE)
 
     def values(self, total: Array) -> Array:
-        return total.copy()
+        return total[:, : self._components].copy()
 
     def observe(self, total: Array) -> Pending:
-        out = np.empty((len(self._rows[1]), self._components), total.dtype)
-        in_pieces(
-            lambda at: sample(*self._rows, total[None], total, out, at.start, at.stop), len(out), VALUES_PER_PIECE
-        )
-        return lambda: out
+        return self._field.observe(self._rows, total)
 
 
 def update_peaks(squares: Array, history: Array, weights: Array) -> None:
     """Raise the squared peaks, [time derivative, measure, node], to the motion in the ring buffer.
 
-    `history` is as in `Peaks`, and `weights` as in `DeviceField.update_peaks`.
+    `history` is [frame, u or its last increment, component, node], and `weights` as in `DeviceField.update_peaks`.
     """
     scaled = (weights * WEIGHT_SCALE).astype(history.dtype)
 
     def update(nodes: slice) -> None:
         for derivative, derivative_weights in enumerate(scaled):
-            motions = derivative_weights @ history[min(derivative, 1), :, :, nodes].swapaxes(0, 1)
+            motions = derivative_weights @ history[:, min(derivative, 1), :, nodes].swapaxes(0, 1)
             _raise_peaks(squares[derivative], nodes.start, motions, 1 / WEIGHT_SCALE)
 
     with single_threaded_blas():
@@ -86,3 +81,17 @@ def _raise_peaks(squares: Array, first: int, motions: Array, scale: float) -> No
             largest[0][n] = max(largest[0][n], horizontal)
             largest[1][n] = max(largest[1][n], vertical)
             largest[2][n] = max(largest[2][n], horizontal + vertical)
+
+
+@compiled
+def products(u: Array, q: Array, x: Array, inverse_mass: Array) -> tuple[float, float]:
+    """Return u · x over the nodes that move, and q · inverse_mass x, both summed in float64."""
+    work = power = 0.0
+    for node in range(len(inverse_mass)):
+        along = across = 0.0
+        for c in range(u.shape[1]):
+            along += np.float64(u[node, c]) * x[node, c]
+            across += np.float64(q[node, c]) * x[node, c]
+        work += along if inverse_mass[node] else 0.0
+        power += across * inverse_mass[node]
+    return work, power

@@ -1,15 +1,17 @@
 """The sponge layer's damping, emitted as LLVM with one line of nodes in each SIMD lane."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils
 
 from sem.arrays import Array, offsets
 from sem.backends.cpu.lanes import INT32, INT64, Lanes, Value, Vectors
 from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE, SpongeLines
-from sem.physics.step_coefficients import StepCoefficients
+from sem.space.integrand import shift_and_coefficients
 
 
 class Bundles(NamedTuple):
@@ -52,10 +54,19 @@ def bundle_lines(passes: Sequence[Sequence[SpongeLines]], inverse_mass: Array, w
 
 
 def emit_sponge(
-    vectors: Vectors, data: dict[str, Value], step_coefficients: StepCoefficients, start: Value, stop: Value
+    precision: str,
+    width: int,
+    component_count: int,
+    builder: ir.IRBuilder,
+    load_addresses: Callable[[], dict[str, Value]],
+    team: Value,
+    start: Value,
+    stop: Value,
 ) -> None:
     """Emit the damping of the bundles from `start` to `stop`; `SpongeLines` has the formula."""
-    builder = vectors.builder
+    vectors = Vectors(builder, precision, width, component_count)
+    data = load_addresses()
+    step_coefficients = shift_and_coefficients(partial(vectors.repeat, data["constants"]))[1]
     components = range(vectors.components)
     motion = cgutils.alloca_once(builder, vectors.vector, LONGEST_LINE * vectors.components)
     sums = [[cgutils.alloca_once(builder, vectors.vector) for _ in components] for _ in range(ROWS_AT_ONCE)]
@@ -63,10 +74,8 @@ def emit_sponge(
         "!=", builder.extract_element(step_coefficients.keep.value, INT32(0)), vectors.scalar(0)
     )
     field = builder.select(stepping, data["q"], data["u"])
-    with cgutils.for_range_slice(builder, start, stop, INT64(1)) as (bundle, _):
-        first, length, matrix = (
-            builder.load(vectors.at(vectors.at(data["bundles"], INT64, bundle, 3), INT64, n)) for n in range(3)
-        )
+    with vectors.between(start, stop) as bundle:
+        first, length, matrix = vectors.integers(data["bundles"], 3, builder.mul(bundle, INT64(3)))
         nodes = vectors.at(data["line_nodes"], INT32, first, vectors.width)
         roots = vectors.at(data["roots"], vectors.vector, first)
         strength = -step_coefficients.rate * vectors.load(data["speeds"], bundle)
@@ -76,7 +85,7 @@ def emit_sponge(
             place = vectors.at(motion, vectors.vector, position.index, vectors.components)
             for c, value in enumerate(vectors.gather(field, vectors.at(nodes, INT32, position.index, vectors.width))):
                 vectors.store(scale * value, place, c)
-        with cgutils.for_range_slice(builder, INT64(0), length, INT64(ROWS_AT_ONCE)) as (row, _):
+        with vectors.between(INT64(0), length, ROWS_AT_ONCE) as row:
             block = vectors.at(data["matrices"], vectors.scalar, builder.add(matrix, builder.mul(row, length)))
             for total in (total for line in sums for total in line):
                 vectors.store(0.0, total)
@@ -85,7 +94,7 @@ def emit_sponge(
                 entries = vectors.at(block, vectors.scalar, position.index, ROWS_AT_ONCE)
                 values = [vectors.load(place, c) for c in components]
                 for n, line in enumerate(sums):
-                    entry = vectors.broadcast(builder.load(vectors.at(entries, vectors.scalar, n)))
+                    entry = vectors.repeat(entries, n)
                     for total, value in zip(line, values, strict=True):
                         vectors.store(vectors.load(total) + entry * value, total)
             for n, line in enumerate(sums):

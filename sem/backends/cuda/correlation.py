@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
-from sem.backends.cuda.runtime import Queue, by_value, compile_kernels, phase, structure
+from sem.backends.cuda.runtime import CudaQueue, by_value, compile_kernels, phase, structure
 from sem.backends.cuda.source import Limits, correlation_bytes, correlation_source, correlation_threads
 from sem.backends.interface import Operator
 from sem.backends.tapes import Correlation
@@ -16,7 +16,7 @@ DOING = "summing the gradient"
 
 class CudaCorrelator:
     def __init__(
-        self, correlation: Correlation, operator: Operator, coefficients: Any, limits: Limits, queue: Queue
+        self, correlation: Correlation, operator: Operator, coefficients: Any, limits: Limits, queue: CudaQueue
     ) -> None:
         """The tapes must be written on this `queue`'s stream."""
         integrand = operator.integrand

@@ -1,6 +1,6 @@
 """Group the patches into families, each with its own variant of the patch kernel.
 
-That way the patches without anisotropy or a PML do not pay for those in registers.
+That way the patches without anisotropy, a PML or a nonlinear law do not pay for those in registers.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array, offsets
-from sem.backends.cuda.runtime import Queue, compile_kernels, phase
+from sem.backends.cuda.runtime import CudaQueue, compile_kernels, phase
 from sem.backends.cuda.source import Limits, ThreadBlock
 from sem.backends.cuda.tables import Tables, colour_patches
 from sem.backends.interface import Operator
@@ -26,15 +26,17 @@ class KernelLaunch:
     block: ThreadBlock
     ahead: int
     """How many patches ahead a block prefetches, which is the number of blocks that run at once."""
+    waits: bool
+    """Whether these patches must wait for the halo exchange."""
     descriptors: Any
     outward: Any
     """The patches' entries of `LayerBlocks.patches`."""
-    waits: bool
-    """Whether these patches must wait for the halo exchange."""
+    law_blocks: Any
+    """Each patch's block of the nonlinear law's states."""
 
 
 def plan_launches(
-    operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: Queue
+    operator: Operator, tables: Tables, assembly: str, limits: Limits, queue: CudaQueue
 ) -> list[KernelLaunch]:
     """Plan one launch for each family, or for each of its colours. Patches that wait for the halo have their own."""
     integrand = operator.integrand
@@ -43,15 +45,20 @@ def plan_launches(
     late = int(colours.max()) + 1
     colours = colours + late * (operator.halo.waits if operator.halo else 0)
     moduli = np.array([layout.law.moduli for layout in integrand.layouts])[operator.layouts]
-    families = 2 * moduli + (outward & 7 > 0)
+    nonlinear = operator.nonlinear_patches
+    law_blocks = (np.cumsum(nonlinear) - 1).astype(np.int32)
+    families = 4 * moduli + 2 * nonlinear + (outward & 7 > 0)
     launches = []
     for family in np.unique(families):
         members: Array = np.flatnonzero(families == family)
-        members = members[np.argsort(colours[members], layout="stable")]
+        members = members[np.argsort(colours[members], kind="stable")]
         descriptors = tables.descriptors[members]
         present, descriptors["layout"] = np.unique(descriptors["layout"], return_inverse=True)
         family_integrand = replace(
-            integrand, layouts=tuple(integrand.layouts[n] for n in present), pml=bool(family % 2)
+            integrand,
+            layouts=tuple(integrand.layouts[n] for n in present),
+            pml=bool(family & 1),
+            nonlinear_law=integrand.nonlinear_law if family & 2 else None,
         )
         counts = int(descriptors["inner_count"].max()), int(descriptors["shared_count"].max())
         lanes = operator.patches.members.shape[1]
@@ -59,16 +66,11 @@ def plan_launches(
         block.check_fits()
         with phase("compiling its kernels"):
             kernel, resident = _patch_kernel(block, assembly)
-        arrays = queue.upload(descriptors.view(np.uint8).reshape(len(members), -1)), queue.upload(outward[members])
+        by_patch = descriptors.view(np.uint8).reshape(len(members), -1), outward[members], law_blocks[members]
+        arrays = list(map(queue.upload, by_patch))
+        ahead = limits.multiprocessors * resident
         launches += [
-            KernelLaunch(
-                kernel,
-                block,
-                limits.multiprocessors * resident,
-                arrays[0][start:stop],
-                arrays[1][start:stop],
-                n >= late,
-            )
+            KernelLaunch(kernel, block, ahead, n >= late, *(array[start:stop] for array in arrays))
             for n, (start, stop) in enumerate(pairwise(offsets(np.bincount(colours[members]))))
             if stop > start
         ]

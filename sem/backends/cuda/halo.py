@@ -6,12 +6,12 @@ from typing import Any
 import cupyx
 import numpy as np
 
-from sem.backends.cuda.runtime import Queue
+from sem.backends.cuda.runtime import CudaQueue
 from sem.backends.interface import Halo
 
 
 class CudaHaloExchange:
-    def __init__(self, halo: Halo, rows: int, real: type, queue: Queue, copy: Callable[..., None]) -> None:
+    def __init__(self, halo: Halo, rows: int, real: type, queue: CudaQueue, copy: Callable[..., None]) -> None:
         """`copy` launches `copy_halo`."""
         self._queue = queue
         self._copy = copy

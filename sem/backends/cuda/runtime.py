@@ -1,9 +1,9 @@
 """A thin layer over CuPy: one stream, its memory and launches, and errors that name their phase."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 import cupy
@@ -16,6 +16,8 @@ from sem.backends.interface import Pending
 from sem.errors import RunError
 from sem.host_lock import giving_way
 
+STEPS_PER_GRAPH = 32  # of all levels; in longer graphs, each launch was measured to start later
+Launch = Callable[[], None]
 _FAILURES = (
     cupy.cuda.runtime.CUDARuntimeError,
     cupy.cuda.driver.CUDADriverError,
@@ -67,12 +69,24 @@ def _integer_fields(count: int) -> np.dtype:
     return np.dtype([(f"field{n}", np.int64) for n in range(count)])
 
 
-class Queue:
-    """Work on one stream. The memory comes from a pool of its own, and goes back to the driver with it."""
+class CudaQueue:
+    """The GPU's `Queue`: work on one stream, with a memory pool that goes back to the driver with the queue."""
 
     def __init__(self, stream: Any = None) -> None:
         self.stream = stream or cupy.cuda.Stream(non_blocking=True)
         self.pool = cupy.cuda.MemoryPool()
+
+    phase = staticmethod(phase)
+
+    @cached_property
+    def counters(self) -> Any:
+        return self.zeros(3, np.int32)
+
+    def beside(self) -> "CudaQueue":
+        return CudaQueue(self.stream)
+
+    def memory_bytes(self) -> int:
+        return self.pool.total_bytes()
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
         with self.stream, cupy.cuda.using_allocator(self.pool.malloc):
@@ -136,11 +150,27 @@ class Queue:
         if blocks:
             kernel((blocks,), (threads,), arguments, shared_mem=shared, stream=self.stream)
 
-    def capture(self, launches: Callable[[], None]) -> Any:
-        """Record what `launches` launches as a CUDA graph, without running it."""
-        self.stream.begin_capture()
-        try:
-            launches()
-        finally:
-            graph = self.stream.end_capture()
-        return graph
+    def run(self, tasks: Sequence[Launch], times: int = 1) -> None:
+        for task in [*tasks] * times:
+            task()
+
+    def repeater(self, tasks: Sequence[Launch], levels: int, exchanges: bool) -> Callable[[int], None]:
+        """Steps are replayed from CUDA graphs, unless the host has a part in each to exchange the halo."""
+        if exchanges:
+            return partial(self.run, tasks)
+        at_once = max(1, STEPS_PER_GRAPH >> (levels - 1))
+
+        @cache
+        def graph(steps: int) -> Any:
+            self.stream.begin_capture()
+            try:
+                self.run(tasks, steps)
+            finally:
+                captured = self.stream.end_capture()
+            return captured
+
+        def repeat(times: int) -> None:
+            for start in range(0, times, at_once):
+                graph(min(at_once, times - start)).launch(self.stream)
+
+        return repeat

@@ -3,18 +3,18 @@
 from typing import Any
 
 from sem.arrays import Array
-from sem.backends.cuda.runtime import Queue, phase
+from sem.backends.cuda.runtime import phase
 from sem.backends.interface import Pending, Probe
 
 
 class CudaTimeSums:
     """The GPU's implementation of `TimeSums`. Each sum is [component, value]."""
 
-    def __init__(self, probe: Probe, field: Any, queue: Queue) -> None:
+    def __init__(self, probe: Probe, field: Any) -> None:
         """`field` is the `CudaField` that the probe reads."""
         self.nodes, self.slots, compact = probe.compacted()
         self._field = field
-        self._queue = queue
+        self._queue = queue = field.queue
         self._rows = field.upload_probe(compact)
         with phase("loading the snapshots"):
             self._tables = queue.upload(self.nodes), queue.upload(self.slots), len(self.nodes)

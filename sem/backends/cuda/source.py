@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sem.backends.interface import ROWS_AT_ONCE
-from sem.backends.program import Act
+from sem.backends.node_kernel import NodeKernel
 from sem.backends.tapes import Correlation
-from sem.backends.tracing import correlation_text, integrand_text, node_text, stretch_text
+from sem.backends.tracing import correlation_text, damping_text, integrand_text, node_text, operation_text
 from sem.compiling import KERNELS
 from sem.errors import InputError
 from sem.mesh.basis import derivative_matrix, gll_points, gll_weights
@@ -162,6 +162,7 @@ class ThreadBlock:
             "LAYOUTS": len(integrand.layouts),
             "PREFETCHED_ROWS": MAX_PREFETCHED // (4 * words * self.lanes),
             "LAYER_STATES": integrand.pml_states,
+            "LAW_STATES": integrand.law_states,
             "LAYER_STRIDE": integrand.points * self.lanes,
         }
         lists = {
@@ -183,17 +184,40 @@ def bundle_room(integrand: Integrand, limits: Limits) -> int:
 
 
 def node_source(integrand: Integrand, assembly: str, limits: Limits) -> str:
-    """Return the CUDA text of all kernels but those for patches and correlations."""
-    room = bundle_room(integrand, limits)
-    sizes = {"PML": int(integrand.pml), "THREADS": THREADS, "BUNDLE_ROOM": room, "ROWS_AT_ONCE": ROWS_AT_ONCE}
-    traced = node_text(integrand) + stretch_text()
-    skeletons = "".join(map(_skeleton, ("nodes.cu", "sponge.cu", "levels.cu", "tapes.cu", "sampling.cu")))
-    return (
-        _preamble(integrand, assembly)
-        + _declare(sizes | {act.name: act.value for act in Act if act >= Act.RESTRICT})
-        + traced
-        + skeletons
-    )
+    """Return the CUDA text of the kernels on a field's nodes, other than node operations and correlations."""
+    sizes = {
+        "PASSES": integrand.damping_passes,
+        "PASS_PARAMETERS": integrand.damping_parameters,
+        "PASS_STATES": integrand.components if integrand.pml else 0,
+        "THREADS": THREADS,
+        "BUNDLE_ROOM": bundle_room(integrand, limits),
+        "ROWS_AT_ONCE": ROWS_AT_ONCE,
+    }
+    skeletons = "".join(map(_skeleton, ("nodes.cu", "sponge.cu", "sampling.cu")))
+    return _preamble(integrand, assembly) + _declare(sizes) + node_text(integrand) + damping_text(integrand) + skeletons
+
+
+def items_per_thread(kernel: NodeKernel) -> int:
+    """Return how many items a thread takes. A pass over all nodes in order needs several loads in flight in each."""
+    return 1 if kernel.lists else 16 // np.dtype(kernel.precision).itemsize
+
+
+def operation_source(kernel: NodeKernel) -> str:
+    """Return the CUDA text of a node operation."""
+    text, written = operation_text(kernel)
+    sizes = {
+        "CONSTANTS": kernel.constant_count + 1,
+        "ROWS": len(kernel.rows),
+        "LISTS": kernel.lists,
+        "ITEMS": items_per_thread(kernel),
+        "FRAMED": int(any(operand.name == "frame" for operand in kernel.operands)),
+    }
+    lists = {
+        "ROW_LISTS": [operand.node_list for operand in kernel.rows],
+        "ROW_IN_FRAME": [int(operand.name == "frame") for operand in kernel.rows],
+        "ROW_WRITTEN": [int(row in written) for row in range(len(kernel.rows))],
+    }
+    return _basics(kernel.precision, sizes) + _macros(lists) + text + _skeleton("operations.cu")
 
 
 def correlation_threads(integrand: Integrand, correlation: Correlation) -> int:
@@ -234,10 +258,10 @@ def correlation_source(integrand: Integrand, correlation: Correlation, lanes: in
         "UNIFORM": integrand.uniform_count(layout) if layout else 0,
         "POINTWISE": integrand.dimension**2 if layout and layout.curved else 0,
         "PARAMETERS": len(correlation.parameters),
-        "SCAN_CONSTANTS": len(correlation.constants),
+        "PRODUCT_CONSTANTS": len(correlation.constants),
         "BUFFERS": correlation_buffers(integrand, correlation, limits),
         "SUMS": traced.sums,
-        "SCAN_FILTERS": traced.filters,
+        "PRODUCT_FILTERS": traced.filters,
     }
     lists = _define(integrand, {"DERIVATIVES": derivative_matrix(integrand.degree).ravel().tolist()})
     return _preamble(integrand, STRATEGIES[0]) + _declare(sizes) + lists + traced.text + _skeleton("correlation.cu")
@@ -246,7 +270,10 @@ def correlation_source(integrand: Integrand, correlation: Correlation, lanes: in
 def _define(integrand: Integrand, lists: dict[str, Any]) -> str:
     """Return C macros for these lists, and for the GLL points and weights."""
     degree = integrand.degree
-    lists = lists | {"GLL_POINTS": gll_points(degree).tolist(), "GLL_WEIGHTS": gll_weights(degree).tolist()}
+    return _macros(lists | {"GLL_POINTS": gll_points(degree).tolist(), "GLL_WEIGHTS": gll_weights(degree).tolist()})
+
+
+def _macros(lists: dict[str, Any]) -> str:
     return "".join(f"#define {name} {{{', '.join(map(repr, values))}}}\n" for name, values in lists.items())
 
 
@@ -259,9 +286,12 @@ def _preamble(integrand: Integrand, assembly: str) -> str:
         "WEIGHTS": integrand.memory.weights,
         "CONSTANTS": integrand.constants,
     }
+    return _basics(integrand.precision, sizes) + f"enum {{ {', '.join(STRATEGIES).upper()} }};\n"
+
+
+def _basics(precision: str, sizes: dict[str, int]) -> str:
     return (
-        f"typedef {'float' if integrand.precision == 'float32' else 'double'} real;\n"
-        f"enum {{ {', '.join(STRATEGIES).upper()} }};\n{_declare(sizes)}{_skeleton('device.cuh')}"
+        f"typedef {'float' if precision == 'float32' else 'double'} real;\n{_declare(sizes)}{_skeleton('device.cuh')}"
     )
 
 

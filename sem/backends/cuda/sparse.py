@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sem.arrays import Array, offsets
-from sem.backends.cuda.runtime import Queue, structure
+from sem.backends.cuda.runtime import CudaQueue, structure
 from sem.backends.interface import Probe
 
 
@@ -48,7 +48,7 @@ NO_ROWS = PaddedRows((0, 0, 0), 0, 0)
 NO_SOURCES = DeviceSources((0, 0, 0, 0), 0, 0, 0)
 
 
-def upload_rows(queue: Queue, probe: Probe, real: type) -> PaddedRows:
+def upload_rows(queue: CudaQueue, probe: Probe, real: type) -> PaddedRows:
     lengths = np.diff(probe.matrix.indptr)
     used = np.arange(lengths.max(initial=0)) < lengths[:, None]
     columns = np.zeros(used.shape, np.int32)
@@ -57,7 +57,7 @@ def upload_rows(queue: Queue, probe: Probe, real: type) -> PaddedRows:
     return PaddedRows(tuple(map(queue.upload, (columns, weights, probe.slots.astype(np.int8)))), *used.shape)
 
 
-def upload_sources(queue: Queue, nodes: Array, matrix: csr_array, components: int, real: type) -> DeviceSources:
+def upload_sources(queue: CudaQueue, nodes: Array, matrix: csr_array, components: int, real: type) -> DeviceSources:
     blocks = matrix.tobsr((components, 1))
     lengths = np.diff(blocks.indptr)
     order = np.argsort(-lengths, kind="stable")

@@ -1,58 +1,55 @@
 """Gather, contract and scatter for one patch, emitted as LLVM with one element in each SIMD lane."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
-from pathlib import Path
-from types import FunctionType
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from sem.arrays import CACHE_LINE, Array
-from sem.backends.cpu import lanes, sponge
-from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors, record_length
-from sem.backends.cpu.sponge import Bundles, emit_sponge
-from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE
+from sem.arrays import CACHE_LINE, Array, aligned_zeros
+from sem.backends.cpu.lanes import INT32, INT64, Value, Vectors, record_length
+from sem.backends.cpu.nodes import FieldEmitter
+from sem.backends.interface import Operator
 from sem.backends.tracing import integrand_text
 from sem.compiling import compiled
-from sem.mesh import basis
 from sem.mesh.basis import gll_points, gll_weights
-from sem.physics.tensors import Matrix, Number
-from sem.space.integrand import CoefficientLayout, Integrand, shift_and_coefficients
+from sem.physics.tensors import Matrix, Number, Vector
+from sem.space.integrand import CoefficientLayout, Integrand, Reader
 
-NODES, BUNDLES = -1, -2
 AHEAD_IN_LAYER = 2
 
 
-class PatchArrays(NamedTuple):
-    """The arrays that the patch kernel reads and writes. It takes their addresses in this order."""
+def patch_tables(operator: Operator, ibool: Array, pitch: int, teams: int) -> dict[str, Array]:
+    """Return the arrays that the kernel needs beside the field's state and coefficients.
 
-    u: Array
-    """The field and then its memory variables, as [slot, node, component]."""
-    q: Array
-    ibool: Array
-    """The node number of each GLL point, as [patch, GLL point, lane]."""
-    layouts: Array
-    first_rows: Array
-    coefficients: Array
-    inner_starts: Array
-    nodal: Array
-    pitch: Array
-    """The number of nodes that a slot of `u` and a row of `nodal` have room for."""
-    constants: Array
-    outward: Array
-    """Each patch's PML blocks and outward axes, as in `LayerBlocks.patches`."""
-    damping: Array
-    states: Array
-    columns: Array
-    upcoming: Array
-    """One node in each cache line that the next patch will need, as [patch, n]."""
-    work: Array
-    """Each thread's scratch space, used as [team, GLL point, input, axis, lane]."""
+    `ibool` is the node number of each GLL point, as [patch, GLL point, lane].
+    """
+    integrand = operator.integrand
+    count, _, width = ibool.shape
+    upcoming = np.zeros((count, upcoming_length(integrand, width)), np.int32)
+    line_shift = nodes_per_line(integrand).bit_length() - 1
+    _list_lines(ibool.reshape(count, -1), line_shift, np.full((pitch >> line_shift) + 1, -5, np.int32), upcoming)
+    return {
+        "ibool": ibool,
+        "layouts": operator.layouts.astype(np.int64),
+        "first_rows": operator.first_rows,
+        "inner_starts": operator.numbering.inner_starts,
+        "outward": operator.layer.patches.astype(np.int64),
+        "damping": operator.layer.damping,
+        "law_blocks": np.cumsum(operator.nonlinear_patches) - 1,
+        "columns": integrand.column_table(),
+        "upcoming": upcoming,
+        # Each thread's scratch space, used as [GLL point, input, axis, lane]
+        "work": aligned_zeros((teams, work_length(integrand), width), integrand.precision),
+    }
+
+
+def patch_variant(integrand: Integrand, width: int) -> Any:
+    """Return what tells one variant of the kernel from the others."""
+    rows = [(integrand.uniform_count(layout), integrand.pointwise_count(layout)) for layout in integrand.layouts]
+    return integrand_text(integrand), rows, integrand.memory, integrand.precision, width
 
 
 def work_length(integrand: Integrand) -> int:
@@ -64,7 +61,7 @@ def work_length(integrand: Integrand) -> int:
     return 4 * integrand.points * integrand.inputs * integrand.dimension + 1024
 
 
-def prefetch_turns(integrand: Integrand) -> int:
+def prefetch_pauses(integrand: Integrand) -> int:
     """Return how often a patch prefetches: once per line along the first axes, and at each point of a column."""
     return (2 * (integrand.dimension - 1) + integrand.size) * integrand.size ** (integrand.dimension - 1)
 
@@ -77,71 +74,39 @@ def nodes_per_line(integrand: Integrand) -> int:
 def upcoming_length(integrand: Integrand, width: int) -> int:
     """Return the room for the cache lines of a compact patch, in equal parts for each pause to prefetch."""
     lines = 3 * integrand.degree**integrand.dimension * width // (2 * nodes_per_line(integrand))
-    turns = prefetch_turns(integrand)
-    return -(-lines // turns) * turns
+    pauses = prefetch_pauses(integrand)
+    return -(-lines // pauses) * pauses
 
 
-def team_function(integrand: Integrand, width: int) -> Any:
-    """Compile a C function of (addresses of `PatchArrays` and `Bundles`, team, first patch, last patch + 1).
-
-    It adds the patches' forces to q and advances their inner nodes. With the team `NODES`, it only advances a range of
-    nodes, on multiples of `ALIGNMENT`. With `BUNDLES`, it applies the sponge's damping to a range of bundles.
-    """
-    return _compile(integrand, width, integrand_text(integrand))
-
-
-@cache
-def _compile(integrand: Integrand, width: int, arithmetic: str) -> Any:
-    def emitting(emit: Callable[[_Emitter, Value, Value], None]) -> Any:
-        def typed(typing: Any, addresses: Any, first: Any, second: Any) -> Any:
-            def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-                vectors = Vectors(builder, integrand.precision, width, integrand.components)
-                names = enumerate(PatchArrays._fields + Bundles._fields)
-                data = {name: builder.load(vectors.at(arguments[0], BYTES, n)) for n, name in names}
-                emit(_Emitter(integrand, vectors, data), *arguments[1:])
-
-            return numba.void(addresses, first, second), generate
-
-        return intrinsic(typed)
-
-    sources = [Path(str(module.__file__)).read_text(encoding="utf-8") for module in (lanes, sponge, basis)]
-    rows = [(integrand.uniform_count(layout), integrand.pointwise_count(layout)) for layout in integrand.layouts]
-    variant = repr(
-        [
-            sources,
-            arithmetic,
-            rows,
-            integrand.memory,
-            LONGEST_LINE,
-            ROWS_AT_ONCE,
-            integrand.precision,
-            width,
-            CACHE_LINE,
-        ]
-    )
-    # A global rather than a closure, which Numba would not cache.
-    emitted = {f"_{name}": emitting(getattr(_Emitter, name)) for name in ("process", "advance", "apply_sponge")}
-    function = FunctionType(_run_team.__code__, globals() | emitted)
-    signature = numba.void(numba.types.CPointer(numba.int64), numba.int64, numba.int64, numba.int64)
-    return compiled(function, variant=variant, signature=signature)
+@compiled
+def _list_lines(ibool: Array, shift: int, last_use: Array, upcoming: Array) -> None:
+    """List in `upcoming`, for each patch, one node of each cache line that the next uses and the last four did not."""
+    for patch in range(len(ibool)):
+        count = 0
+        for n in range(ibool.shape[1]):
+            line = ibool[patch, n] >> shift
+            if last_use[line] < patch - 4 and patch > 0 and count < upcoming.shape[1]:
+                upcoming[patch - 1, count] = line << shift
+                count += 1
+            last_use[line] = patch
 
 
-_process: Any = None
-_advance: Any = None
-_apply_sponge: Any = None
+def emit_patches(
+    integrand: Integrand,
+    width: int,
+    builder: ir.IRBuilder,
+    load_addresses: Callable[[], dict[str, Value]],
+    team: Value,
+    start: Value,
+    stop: Value,
+) -> None:
+    """Emit the work on a range of patches, which adds their forces to q and advances their inner nodes."""
+    vectors = Vectors(builder, integrand.precision, width, integrand.components)
+    with vectors.between(start, stop) as patch:
+        _PatchEmitter(integrand, vectors, load_addresses()).process(team, patch)
 
 
-def _run_team(addresses: Any, team: int, start: int, stop: int) -> None:
-    if team == NODES:
-        _advance(addresses, start, stop)
-    elif team == BUNDLES:
-        _apply_sponge(addresses, start, stop)
-    else:
-        for patch in range(start, stop):
-            _process(addresses, team, patch)
-
-
-class _Emitter:
+class _PatchEmitter(FieldEmitter):
     """Emits the patch kernel as LLVM.
 
     `work` holds the reference gradients, and later the fluxes. Its entries for the last axis hold u at first, and the
@@ -149,24 +114,11 @@ class _Emitter:
     """
 
     def __init__(self, integrand: Integrand, vectors: Vectors, data: dict[str, Value]):
-        self.integrand = integrand
-        self.vectors = vectors
-        self.builder = vectors.builder
-        self.data = data
+        super().__init__(integrand, vectors, data)
         self.size = integrand.size
         self.last = integrand.dimension - 1
         self.components, self.inputs = range(integrand.components), range(integrand.inputs)
         self.per_point, self.lines = integrand.inputs * integrand.dimension, self.size**self.last
-        self.pitch = self.builder.load(vectors.at(data["pitch"], INT64, 0))
-        self.slots = [vectors.at(data["u"], vectors.record, self.pitch, n) for n in range(1 + integrand.memory.states)]
-        self.gathered = self.slots[: 1 + integrand.memory.rank]
-        self.nodal = [
-            vectors.at(data["nodal"], vectors.scalar, self.pitch, n) for n in range(1 + integrand.memory.weights)
-        ]
-        self.constant = [
-            vectors.broadcast(self.builder.load(vectors.at(data["constants"], vectors.scalar, n)))
-            for n in range(integrand.constants)
-        ].__getitem__
 
     def process(self, team: Value, patch: Value) -> None:
         """Emit the work on one patch: gather u, find the elastic forces, add them to q and advance the inner nodes."""
@@ -178,7 +130,7 @@ class _Emitter:
         self.ibool = vectors.at(self.data["ibool"], INT32, patch, integrand.points * vectors.width)
         self.first_row, self.next_row = (self._integer("first_rows", shift) for shift in (0, 1))
         self.inner_start, inner_end = (self._integer("inner_starts", shift) for shift in (0, 1))
-        self.turn = cgutils.alloca_once_value(builder, INT64(0))
+        self.pause = cgutils.alloca_once_value(builder, INT64(0))
         self._gather()
         for axis in range(1, self.last):
             self._differentiate(axis)
@@ -188,7 +140,8 @@ class _Emitter:
         for axis in range(1, self.last):
             self._contract(axis)
         self._scatter()
-        self.advance(self.inner_start, inner_end)
+        with vectors.between(self.inner_start, inner_end, vectors.nodes) as node:
+            self.advance(node)
 
     def _integer(self, name: str, shift: int = 0) -> Value:
         return self.builder.load(self.vectors.at(self.data[name], INT64, self.builder.add(self.patch, INT64(shift))))
@@ -203,15 +156,15 @@ class _Emitter:
                 self._prefetch()
             yield first, vectors.at(self.work, vectors.vector, first, self.per_point)
 
-    def _slot(self, along: int, step: int, component: int, axis: int) -> int:
+    def _place(self, along: int, step: int, component: int, axis: int) -> int:
         return self.size**along * step * self.per_point + component * self.integrand.dimension + axis
 
     def _read(self, base: Value, along: int, component: int, axis: int) -> list[Number]:
-        return [self.vectors.load(base, self._slot(along, step, component, axis)) for step in range(self.size)]
+        return [self.vectors.load(base, self._place(along, step, component, axis)) for step in range(self.size)]
 
     def _write(self, line: Any, base: Value, along: int, component: int, axis: int) -> None:
         for step, value in enumerate(line):
-            self.vectors.store(value, base, self._slot(along, step, component, axis))
+            self.vectors.store(value, base, self._place(along, step, component, axis))
 
     def _nodes(self, first: Value, step: int) -> Value:
         return self.vectors.at(self.ibool, INT32, self.builder.add(first, INT64(step)), self.vectors.width)
@@ -240,29 +193,44 @@ class _Emitter:
         weights = gll_weights(integrand.degree).tolist()
         for column, base in self._lines(last):
             row = vectors.at(self.data["columns"], vectors.scalar, column, last + 1)
-            table = [self.builder.load(vectors.at(row, vectors.scalar, n)) for n in range(last + 1)]
-            *place, weight = map(vectors.broadcast, table)
+            *place, weight = (vectors.repeat(row, n) for n in range(last + 1))
             # Read once, so that what the points of a column share is worked out once.
             constants = [vectors.load(uniform, n) for n in range(integrand.uniform_count(layout))]
             along = [list(integrand.differentiate(self._read(base, last, c, last))) for c in self.inputs]
             for step in range(self.size):
                 self._prefetch()
-                slots = [[self._slot(last, step, c, axis) for axis in range(last)] for c in self.inputs]
+                slots = [[self._place(last, step, c, axis) for axis in range(last)] for c in self.inputs]
                 derivatives = [[*map(partial(vectors.load, base), slots[c]), along[c][step]] for c in self.inputs]
                 point = vectors.at(vectors.at(uniform, vectors.vector, column), vectors.vector, len(constants))
                 stored = [
                     vectors.load(point, step * self.lines + n * integrand.points)
                     for n in range(integrand.pointwise_count(layout))
                 ]
-                flux_of = partial(integrand.flux, layout, uniform=constants.__getitem__, pointwise=stored.__getitem__)
-                flux_of = partial(flux_of, place=[*place, heights[step]], weight=weight * weights[step])
                 gll_point = self.builder.add(column, INT64(step * self.lines))
+                where = constants.__getitem__, stored.__getitem__, [*place, heights[step]], weight * weights[step]
+                flux_of = partial(self._flux, layout, gll_point, where)
                 for c, flux in enumerate(self._through_layer(derivatives, gll_point, flux_of)):
                     for axis, slot in enumerate(slots[c]):
                         vectors.store(flux[axis], base, slot)
                     along[c][step] = flux[last]
             for component in self.components:
                 self._write(integrand.contract(along[component]), base, last, component, last)
+
+    def _flux(
+        self, layout: CoefficientLayout, point: Value, where: tuple[Reader, Reader, Vector, Number], derivatives: Matrix
+    ) -> Matrix:
+        """Return `Integrand.flux` at a GLL point, and store the nonlinear law's new states."""
+        integrand = self.integrand
+        vectors = self.vectors
+        block = self._integer("law_blocks")
+        first = vectors.at(self.data["law"], vectors.vector, block, integrand.law_states * integrand.points)
+        states = vectors.at(first, vectors.vector, point)
+        fluxes, new = integrand.flux(
+            layout, derivatives, *where, lambda n: vectors.load(states, n * integrand.points), self.constant
+        )
+        for n, value in enumerate(new):
+            vectors.store(value, states, n * integrand.points)
+        return fluxes
 
     def _through_layer(
         self, derivatives: list[list[Number]], point: Value, flux_of: Callable[[Matrix], Matrix]
@@ -281,7 +249,7 @@ class _Emitter:
             bit = builder.and_(builder.lshr(outward, INT64(axis)), INT64(1))
             damping, states = (
                 vectors.at(vectors.at(self.data[name], vectors.vector, point), vectors.vector, block, rows * points)
-                for name, rows in (("damping", 1), ("states", integrand.pml_states))
+                for name, rows in (("damping", 1), ("layer", integrand.pml_states))
             )
             axes.append((builder.trunc(bit, ir.IntType(1)), damping, states))
             block = builder.add(block, bit)
@@ -307,9 +275,6 @@ class _Emitter:
             apply(integrand.after_flux, fluxes, integrand.across(axis), axis)
         return fluxes
 
-    def apply_sponge(self, start: Value, stop: Value) -> None:
-        emit_sponge(self.vectors, self.data, shift_and_coefficients(self.constant)[1], start, stop)
-
     def _forces(self, base: Value, axis: int, component: int) -> list[Number]:
         """Return the force so far, plus that of the fluxes along `axis`."""
         new = self.integrand.contract(self._read(base, axis, component, axis))
@@ -326,33 +291,14 @@ class _Emitter:
             for step, force in enumerate(zip(*forces, strict=True)):
                 self.vectors.scatter_add(self.data["q"], self._nodes(first, step), force)
 
-    def advance(self, start: Value, stop: Value) -> None:
-        """Emit the time step of a range of nodes. Here a vector holds all components of several nodes."""
-        vectors = self.vectors
-        length = self.vectors.record.count
-        at_once = ir.VectorType(vectors.scalar, vectors.width // length)
-        with cgutils.for_range_slice(self.builder, start, stop, INT64(at_once.count)) as (node, _):
-            rows = [vectors.at(vectors.at(row, vectors.scalar, node), at_once, 0) for row in self.nodal]
-            rows = [self.builder.load(row, align=vectors.item_size) for row in rows]
-            picks = [n // length for n in range(vectors.width)]
-            inverse_mass, *weights = (Lanes(vectors, vectors.shuffle(row, row, picks)) for row in rows)
-            places = [vectors.at(field, vectors.record, node) for field in (self.data["q"], *self.slots)]
-            q, u, *memory = old = [vectors.load(place) for place in places]
-            u, q, states = self.integrand.advance(
-                u, q, inverse_mass, memory.__getitem__, weights.__getitem__, self.constant
-            )
-            for place, before, after in zip(places, old, (q, u, *states), strict=True):
-                if after is not before:
-                    vectors.store(after, place)
-
     def _prefetch(self) -> None:
         """Fetch a little of what comes next. Spread evenly over the arithmetic, memory traffic hides behind it."""
         integrand = self.integrand
         vectors = self.vectors
         builder = self.builder
-        pause = builder.load(self.turn)
-        pauses = prefetch_turns(integrand)
-        builder.store(builder.add(pause, INT64(1)), self.turn)
+        pause = builder.load(self.pause)
+        pauses = prefetch_pauses(integrand)
+        builder.store(builder.add(pause, INT64(1)), self.pause)
         rows = max(map(integrand.rows, integrand.layouts))
         listed = upcoming_length(integrand, vectors.width) // pauses
         upcoming = vectors.at(self.data["upcoming"], INT32, self.patch, listed * pauses)

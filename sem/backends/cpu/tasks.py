@@ -1,0 +1,94 @@
+"""A CPU's unit of work: a compiled C function with its arrays, and the range of items that each thread takes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from sem.arrays import Array
+from sem.backends.cpu.lanes import BYTES, Value
+from sem.compiling import PACKAGE, compiled
+
+SIGNATURE = numba.void(numba.types.CPointer(numba.types.voidptr), numba.int64, numba.int64, numba.int64)
+"""A task's function takes the addresses of its arrays, its team's number, and the start and stop of its items."""
+MIN_WORK_PER_THREAD = 1000
+"""A thread must get about this many nodes' worth of work, or waiting for it would take longer than the work."""
+Emit = Callable[[ir.IRBuilder, Callable[[], dict[str, Value]], Value, Value, Value], None]
+"""Emits a task's body, given the builder, a function that loads the addresses by name, and the three numbers."""
+_functions: dict[str, Any] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class CpuTask:
+    function: Any
+    """A C function with the `SIGNATURE`. Its attribute `address` says where it lies."""
+    arrays: Sequence[Array | int]
+    """The arrays, or addresses within arrays that live as long as the task."""
+    ranges: Array
+    """The first and the last + 1 of each team's items, as [team, 2]. One thread works for each team."""
+    joins: bool = False
+    """Whether a thread may begin it without waiting for the others to finish the task before."""
+    counts: bool = False
+    """Whether the time step counts as done after it."""
+    keeps: Any = None
+    """What the addresses among `arrays` point into."""
+
+    @cached_property
+    def addresses(self) -> Array:
+        return np.array([entry if isinstance(entry, int) else entry.ctypes.data for entry in self.arrays], np.int64)
+
+
+def split(start: int, stop: int, teams: int, work: float = np.inf, multiple: int = 1) -> Array:
+    """Divide a range of items evenly, in whole `multiple`s, among as many of the teams as the `work` keeps busy."""
+    teams = int(max(1, min(teams, work / MIN_WORK_PER_THREAD)))
+    bounds = start + multiple * np.linspace(0, -(-(stop - start) // multiple), teams + 1, dtype=np.int64)
+    return np.column_stack([bounds[:-1], bounds[1:]])
+
+
+def emitted_task(emit: Emit, variant: Any, arrays: Mapping[str, Array | int], ranges: Array, **options: Any) -> CpuTask:
+    """Return a task whose function `emit` writes as LLVM. It is compiled once, and kept on disk.
+
+    The arrays' names and the `variant` must tell this code from any other that the back ends' source could emit.
+    """
+    names = list(arrays)
+    key = repr([variant, names])
+    if key not in _functions:
+
+        def typed(typing: Any, addresses: Any, team: Any, start: Any, stop: Any) -> Any:
+            def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+                table = builder.bitcast(arguments[0], BYTES.as_pointer())
+
+                def load_addresses() -> dict[str, Value]:
+                    places = (builder.gep(table, [ir.IntType(64)(n)]) for n in range(len(names)))
+                    return dict(zip(names, map(builder.load, places), strict=True))
+
+                emit(builder, load_addresses, *arguments[1:])
+
+            return SIGNATURE, generate
+
+        # A global rather than a closure, which Numba would not cache.
+        function = FunctionType(_run_emitted.__code__, globals() | {"_emitted": intrinsic(typed)})
+        _functions[key] = compiled(function, variant=key + back_end_source(), signature=SIGNATURE)
+    return CpuTask(_functions[key], list(arrays.values()), ranges, **options)
+
+
+@cache
+def back_end_source() -> str:
+    """Return the text of all modules that decide the CPU's code, beside what is traced."""
+    files = [*Path(__file__).parent.glob("*.py"), *Path(__file__).parent.parent.glob("*.py")]
+    files += [PACKAGE / "arrays.py", PACKAGE / "mesh" / "basis.py", PACKAGE / "config" / "limits.py"]
+    return "".join(file.read_text(encoding="utf-8") for file in sorted(files))
+
+
+_emitted: Any = None
+
+
+def _run_emitted(addresses: Any, team: int, start: int, stop: int) -> None:
+    _emitted(addresses, team, start, stop)

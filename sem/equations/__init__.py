@@ -1,0 +1,1 @@
+"""The wave equations: for each, its unknown, its laws, and how a material gives their coefficients."""

@@ -1,0 +1,46 @@
+"""The equations of a run, and the one place that refuses or replaces what needs them to be linear."""
+
+from collections.abc import Sequence
+
+from sem.config.loading import with_values
+from sem.config.schema import Config
+from sem.equations.acoustic import Acoustic
+from sem.equations.elastic import Elastic
+from sem.equations.physics import Physics
+from sem.errors import InputError
+
+Equations = Sequence[type[Physics]]
+STANDARD: Equations = Acoustic, Elastic
+"""The equations in the order of their steps. The solid needs the fluid's acceleration, so the fluid comes first."""
+
+
+def choose_equations(given: Equations) -> Equations:
+    """Return the standard equations, with each given subclass in the place of its parent."""
+    chosen = list(STANDARD)
+    for equation in given:
+        places = [n for n, other in enumerate(chosen) if other in STANDARD and issubclass(equation, other)]
+        if not places:
+            raise InputError("physics takes at most one subclass of Elastic and one of Acoustic")
+        chosen[places[0]] = equation
+    return chosen
+
+
+def fit_to_equations(config: Config, equations: Equations) -> Config:
+    """Return the configuration without the automatic choices that assume linearity, and refuse the explicit ones."""
+    for equation in (equation for equation in equations if not equation.is_linear()):
+        cause = f"it holds only for linear physics, and {equation.__name__} is not linear"
+        output = config.output
+        asked = {
+            ("time", "dispersion_correction"): config.time.dispersion_correction is True,
+            ("output", "energy_interval"): output.energy_interval,
+        }
+        config = with_values(config, "time", dispersion_correction=False)
+        if equation.nonlinear_law:  # the pressure and a fluid's motion are read through the linear law
+            asked["output", "quantities"] = "pressure" in output.quantities or equation.is_potential
+            asked["output", "snapshots"] = any("pressure" in series.quantities for series in output.snapshots)
+        if equation.node_operations is not Physics.node_operations:  # sub-steps would move the nodes behind its back
+            asked["time", "local_stepping"] = config.time.local_stepping is True
+            config = with_values(config, "time", local_stepping=False)
+        for place in filter(asked.get, asked):
+            raise config.error(place, cause)
+    return config
