@@ -89,6 +89,6 @@ def api_reference() -> str:
             if name == "Config":  # its keys are in config.md
                 options += ", members: false"
             elif not name.islower():  # an attribute or a method counts even without a docstring
-                options += ", show_if_no_docstring: true, show_attribute_values: false"
+                options += ", show_if_no_docstring: true, show_attribute_values: false, inherited_members: true"
             entries.append(f"::: {home}.{name}\n    options: {{{options}}}")
     return "\n\n".join(entries)

@@ -8,11 +8,12 @@ from pathlib import Path
 from sem.errors import InputError
 from sem.exports import miniseed, sac, segy, text
 from sem.exports.naming import numbered_names
-from sem.exports.record import OriginTime, Record, Tell, read_record, resampled_axis, warn
+from sem.exports.record import Record, Tell, read_record, resampled_axis
+from sem.output.dates import OriginTime
 from sem.output.gradient import Gradient
 from sem.output.loading import load
 from sem.output.opening import expanded
-from sem.output.result import Result
+from sem.output.result import Result, warn
 from sem.output.staging import check_replaceable, staged
 from sem.signal.resampling import PASS_BAND
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from sem.exports.fitting import check_start
 from sem.exports.naming import checked_codes
 from sem.exports.record import Record
-from sem.exports.streams import obspy_traces, require_obspy
+from sem.output.seed import obspy_traces, require_obspy
 
 TITLE = "miniSEED"
 # Each record of the file is dated to a microsecond, and readers join those that meet within half a sample.
@@ -32,7 +32,8 @@ def write(record: Record, path: Path) -> None:
     start = round(record.axis.start, 6)
     check_start(record, start, TITLE, "Give an --interval of whole microseconds, which moves the start to one.")
 
-    receivers = obspy_traces(record, start)
+    start_date = obspy.UTCDateTime(record.origin) + start
+    receivers = obspy_traces(record.names, record.channels, record.receivers(), start_date, record.axis.interval)
     with path.open("wb") as file:
         while traces := list(chain.from_iterable(islice(receivers, _RECEIVERS_PER_WRITE))):
             # ObsPy writes from a C callback, which would swallow the error of a full disk.

@@ -1,47 +1,21 @@
-"""Convert receiver names to SEED codes, file names and spreadsheet text."""
+"""Check that receiver names fit a format's SEED codes, file names and spreadsheet text."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from sem.exports.record import Record
-from sem.output.layout import FIBRE_QUANTITIES
+from sem.output.seed import INSTRUMENTS as INSTRUMENTS
+from sem.output.seed import ORIENTATIONS as ORIENTATIONS
+from sem.output.seed import SeedCodes, split_name
 
 _REMEDY = "Rename it, or give --number-stations to export numbered stations with a key."
 _LONGEST_FILE_STEM = 200  # bytes
-ORIENTATIONS = {"x": "E", "y": "N", "z": "Z", "xx": "1", "yy": "2", "zz": "3", "yz": "4", "xz": "5", "xy": "6"}
-ORIENTATIONS |= {"r": "R", "t": "T", "p": "H", "axial": "F"}  # H for a hydrophone, F for a fibre
-INSTRUMENTS = {"pressure": "D", "rotation": "J", "strain": "S", **dict.fromkeys(FIBRE_QUANTITIES, "S")}
-
-
-class SeedCodes(NamedTuple):
-    network: str
-    station: str
-    location: str = ""
-
-
-def split_name(name: str) -> SeedCodes:
-    """Split a name of the form NET.STA or NET.STA.LOC into its codes. Any other name is a bare station code."""
-    parts = name.split(".")
-    return SeedCodes(*parts) if len(parts) in (2, 3) and parts[1] else SeedCodes("", name)
 
 
 def numbered_names(count: int) -> list[str]:
     """Return numbered station names in the network SY, whose code is set aside for synthetic seismograms."""
     return [f"SY.{number:05d}" for number in range(1, count + 1)]
-
-
-def band_code(interval: float) -> str:
-    """Return the first letter of a channel code for a sample interval in s, as SPECFEM3D chooses it."""
-    bands = {"M": 0.1, "B": 0.0125, "H": 0.004, "C": 0.001, "F": 0}
-    return "L" if interval >= 1 else next(code for code, shortest in bands.items() if interval > shortest)
-
-
-def channels(record: Record, interval: float | None = None) -> list[str]:
-    """Return each component's SEED channel code. The band is that of `interval`, by default the record's own."""
-    prefix = band_code(interval or record.axis.interval) + INSTRUMENTS.get(record.quantity, "X")
-    return [prefix + ORIENTATIONS[component] for component in record.components]
 
 
 def checked_codes(record: Record, title: str, longest: tuple[int, int, int]) -> list[SeedCodes]:

@@ -1,10 +1,9 @@
 """Prepare one quantity of a result for export, with its receivers' names and its time axis."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +11,14 @@ import numpy as np
 from sem.arrays import Array
 from sem.errors import InputError
 from sem.exports.regridding import regrid
-from sem.output.dates import parse_date
+from sem.output.dates import EPOCH, OriginTime, chosen_origin
 from sem.output.orientation import ROTATED
 from sem.output.result import Result
+from sem.output.seed import channel_codes
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MEASURE_UNITS = {
-    "longitude": "degrees",
-    "latitude": "degrees",
-    "back_azimuth": "degrees",
-    "distance": "m",
-    "gauge_length": "m",
-}
 _VALUES_PER_BLOCK = 2**22
 
 Tell = Callable[[str], None]
-OriginTime = str | datetime | None
 
 
 class TimeSampling(NamedTuple):
@@ -69,6 +60,11 @@ class Record:
         return self.result.components(self.quantity)
 
     @property
+    def channels(self) -> list[str]:
+        """Return each component's SEED channel code."""
+        return channel_codes(self.quantity, self.components, self.axis.interval)
+
+    @property
     def units(self) -> str:
         return self.result.units(self.quantity)
 
@@ -79,11 +75,6 @@ class Record:
     @property
     def times(self) -> Array:
         return self.axis.times if self.is_resampled else self.result.time
-
-    @property
-    def measures(self) -> dict[str, Array]:
-        """Return those of the arrays named in `MEASURE_UNITS` that the result holds, with a value for each receiver."""
-        return {name: values for name in MEASURE_UNITS if (values := getattr(self.result, name)) is not None}
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.result.label}: {cause}")
@@ -102,25 +93,12 @@ class Record:
             yield from block
 
 
-def warn(note: str) -> None:
-    warnings.warn(note, stacklevel=3)
-
-
 def read_record(
     result: Result, quantity: str | None, components: str | None, origin_time: OriginTime, tell: Tell
 ) -> Record:
     """Select a quantity for export on its recorded time axis, and refuse a result that has no traces."""
-    result = result.view(quantity, components)
-    quantity = quantity or result.quantities[0]
-    if result.components(quantity) == list(ROTATED):  # this also refuses a quantity that was not recorded
-        result.bearings()  # and this any receiver above the source, before the work
-    if not result.names:
-        raise InputError(f"{result.label}: the run has no receivers, so there are no traces to export")
-    if not len(result.time):
-        raise InputError(f"{result.unfinished} There is nothing to export.")
-    if result.unfinished:
-        tell(f"{result.unfinished} Those are exported.")
-    origin = result.origin_time if origin_time is None else _origin(origin_time)
+    result, quantity = result.exported_view(quantity, components, tell)
+    origin = chosen_origin(origin_time, result.origin_time)
     return Record(result, quantity, result.names, _recorded_axis(result), origin, tell)
 
 
@@ -148,10 +126,3 @@ def resampled_axis(record: Record, interval: float, earlier_start: Callable[[flo
 
 def _recorded_axis(result: Result) -> TimeSampling:
     return TimeSampling(float(result.time[0]), result.interval, len(result.time))
-
-
-def _origin(given: OriginTime) -> datetime:
-    try:
-        return parse_date(str(given))  # the text of ObsPy's UTCDateTime has this form too
-    except (ValueError, OverflowError):
-        raise InputError(f"--origin-time: expected a time such as 2024-03-01T12:30:00.25, found {given!r}") from None

@@ -9,12 +9,12 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.exports.fitting import check_positions, check_start, header_positions, single_precision
-from sem.exports.naming import channels, check_file_names, checked_codes
+from sem.exports.naming import check_file_names, checked_codes
 from sem.exports.record import Record
-from sem.exports.streams import require_obspy
 from sem.geography import Geography
 from sem.output.orientation import horizontal_azimuths
 from sem.output.result import Result
+from sem.output.seed import require_obspy
 
 TITLE = "SAC"
 _UNSET = "-12345"
@@ -35,7 +35,7 @@ def write(record: Record, folder: Path) -> None:
     # SAC's own words for the quantities mean nanometres, so the units go in a free field.
     shared = {**_timing(record), "idep": "iunkn", "kuser0": record.units}
     places = _places(record.result, positions)
-    components = list(zip(record.components, channels(record), strict=True))
+    components = list(zip(record.components, record.channels, strict=True))
 
     for index, traces in enumerate(single_precision(record, TITLE)):
         header = {**shared, **{name: values[index] for name, values in places.items()}}

@@ -13,8 +13,8 @@ import numpy as np
 from sem.arrays import Array
 from sem.exports.fitting import check_positions, check_start, header_positions, single_precision
 from sem.exports.record import Record
-from sem.exports.streams import require_obspy
 from sem.output.projection import projection_name
+from sem.output.seed import require_obspy
 from sem.version import __version__
 
 TITLE = "SEG-Y"

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array
-from sem.exports.naming import band_code, channels, check_file_names, spreadsheet_text
-from sem.exports.record import MEASURE_UNITS, Record
+from sem.exports.naming import check_file_names, spreadsheet_text
+from sem.exports.record import Record
 from sem.output.dates import date_text
-from sem.output.layout import axis_names
+from sem.output.layout import MEASURE_UNITS, axis_names
+from sem.output.seed import band_code, channel_codes
 
 _SPECFEM_SUFFIXES = {"displacement": "semd", "velocity": "semv", "acceleration": "sema", "pressure": "semp"}
 _SPECFEM_SUFFIXES |= {"axial_strain": "sems", "axial_strain_rate": "semr"}  # these two are our own
@@ -48,7 +49,7 @@ def write_key(record: Record, path: Path) -> None:
     """Write a CSV table that says which receiver each number stands for, and where that receiver is."""
     result = record.result
     axes = [f"{axis} (m)" for axis in axis_names(result.dimension)]
-    measures = record.measures
+    measures = result.measures
     axes += [f"{name} ({MEASURE_UNITS[name]})" for name in measures]
     numbers = np.column_stack([result.positions, *measures.values()])
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -60,9 +61,9 @@ def write_key(record: Record, path: Path) -> None:
 
 def _specfem_channels(record: Record) -> list[str]:
     result = record.result
-    step = record.result.attributes["time_step"]
+    step = result.attributes["time_step"]
     if result.noun == "channel" or (result.crs and record.quantity != "pressure"):
-        return channels(record, step)
+        return channel_codes(record.quantity, record.components, step)
     if result.dimension == 3:
         return [f"{band_code(step)}X{component.upper()}" for component in record.components]
     return ["PRE" if component == "p" else f"BX{component.upper()}" for component in record.components]

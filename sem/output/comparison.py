@@ -9,7 +9,8 @@ from scipy.interpolate import make_interp_spline
 
 from sem.arrays import Array, in_pieces
 from sem.errors import InputError
-from sem.output.result import Result, as_result
+from sem.output.loading import as_result
+from sem.output.result import Result
 from sem.signal.misfit import misfit, time_frequency_misfits
 from sem.signal.resampling import Resampler
 from sem.text import listed, percent, table

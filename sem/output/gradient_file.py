@@ -20,7 +20,7 @@ from sem.model.material_point import PROPERTIES
 from sem.model.materials import Model
 from sem.model.volume import index_runs
 from sem.output import files
-from sem.output.gradient import Fields, Gradient
+from sem.output.gradient_data import Fields, GradientData
 from sem.output.grid_gradient import GridGradient
 from sem.output.layout import GRADIENT, GRADIENT_VERSION, PROGRAM
 from sem.output.opening import check_version, expanded, plain, reading
@@ -46,7 +46,7 @@ def check_gradient_room(path: str | Path, model: Model) -> None:
         files.check_room(target, "gradient", 8 * len(PROPERTIES) * points + SPARE_BYTES, real_path(target).parent)
 
 
-def write_gradient(gradient: Gradient, path: str | Path, overwrite: bool) -> Path:
+def write_gradient(gradient: GradientData, path: str | Path, overwrite: bool) -> Path:
     target = check_gradient_path(path, gradient.inputs, overwrite)
     real = real_path(target)  # a link stays a link
     versions = {"/": gradient} | ({"unsmoothed": gradient.unsmoothed} if gradient.smoothing else {})
@@ -63,7 +63,7 @@ def write_gradient(gradient: Gradient, path: str | Path, overwrite: bool) -> Pat
     return target
 
 
-def _write_facts(file: h5py.File, gradient: Gradient) -> None:
+def _write_facts(file: h5py.File, gradient: GradientData) -> None:
     for name, value in gradient.attributes.items():
         try:
             file.attrs[name] = value
@@ -89,7 +89,7 @@ def _write_facts(file: h5py.File, gradient: Gradient) -> None:
             group[key] = _texts(values) if np.asarray(values).dtype.kind == "U" else values
 
 
-def _write_fields(root: h5py.Group, gradient: Gradient) -> None:
+def _write_fields(root: h5py.Group, gradient: GradientData) -> None:
     for key, values in gradient.mesh.items():
         root[f"mesh/{key}"] = values
     grids = root.create_group("grids")
@@ -109,7 +109,7 @@ def _write_fields(root: h5py.Group, gradient: Gradient) -> None:
                 dataset[stored] = part[places][directions]
 
 
-def read_gradient(path: str | Path) -> Gradient:
+def read_gradient(path: str | Path) -> GradientData:
     """Read a whole gradient into memory, since an inversion may replace the file at its next iteration."""
     with reading(Path(path).absolute(), str(path)) as file:
         attributes = {name: plain(value) for name, value in file.attrs.items()}
@@ -118,7 +118,7 @@ def read_gradient(path: str | Path) -> Gradient:
         columns = zip(*(file["materials"][key][()].tolist() for key in PROPERTIES), strict=True)
         materials = [dict(zip(PROPERTIES, row, strict=True)) for row in columns]
         markers = file["source_positions"][()], file["receiver_positions"][()]
-        return Gradient(
+        return GradientData(
             misfits=dict(zip(_read(file["shots/name"]), file["shots/misfit"][()].tolist(), strict=True)),
             sources={group.attrs["shot"]: _read_all(group) for group in _numbered(file["sources"])},
             notes=list(_read(file["notes"])),

@@ -13,6 +13,13 @@ PROGRAM = "sem-seismic"
 MOTIONS = ("displacement", "velocity", "acceleration")
 FIBRE_QUANTITIES = ("axial_strain", "axial_strain_rate")
 PEAK_MEASURES = ("horizontal", "vertical", "whole")
+MEASURE_UNITS = {
+    "longitude": "degrees",
+    "latitude": "degrees",
+    "back_azimuth": "degrees",
+    "distance": "m",
+    "gauge_length": "m",
+}
 
 
 class Description(NamedTuple):

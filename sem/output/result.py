@@ -2,7 +2,8 @@
 
 import copy
 import io
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from difflib import get_close_matches
@@ -16,11 +17,20 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.output.dates import parse_date
-from sem.output.gradient import Gradient
-from sem.output.layout import FIBRE_QUANTITIES, FORMAT_VERSION, GRADIENT, MOTIONS, PROGRAM, QUANTITIES, snapshot_path
-from sem.output.opening import check_version, expanded, plain, reading
+from sem.output.dates import EPOCH, OriginTime, chosen_origin, parse_date
+from sem.output.layout import (
+    FIBRE_QUANTITIES,
+    FORMAT_VERSION,
+    GRADIENT,
+    MEASURE_UNITS,
+    MOTIONS,
+    PROGRAM,
+    QUANTITIES,
+    snapshot_path,
+)
+from sem.output.opening import check_version, plain, reading
 from sem.output.orientation import AS_RECORDED, ROTATED, rotate
+from sem.output.seed import channel_codes, obspy_traces, require_obspy
 from sem.text import listed
 
 if TYPE_CHECKING:
@@ -297,11 +307,56 @@ class Result:
         """Return the path of each series of snapshots, by its name. These VTKHDF files lie beside the result."""
         return {name: snapshot_path(self.path, name) for name in self.attributes["snapshots"]} if self.path else {}
 
-    def to_obspy(self, quantity: str | None = None, components: str | None = None) -> Any:
-        """Return the traces as an ObsPy `Stream`."""
-        from sem.exports import to_obspy
+    @property
+    def measures(self) -> dict[str, Array]:
+        """Return those of `longitude`, `latitude`, `back_azimuth`, `distance` and `gauge_length` that are stored."""
+        return {name: values for name in MEASURE_UNITS if (values := getattr(self, name)) is not None}
 
-        return to_obspy(self, quantity, components=components)
+    def exported_view(
+        self, quantity: str | None, components: str | None, tell: Callable[[str], None]
+    ) -> tuple["Result", str]:
+        """Return the `view` that an export reads, and its quantity. Refuse a view that has no traces.
+
+        `tell` is given a note if the run is unfinished.
+        """
+        view = self.view(quantity, components)
+        quantity = quantity or view.quantities[0]
+        if view.components(quantity) == list(ROTATED):  # this also refuses a quantity that was not recorded
+            view.bearings()  # and this any receiver above the source, before the work
+        if not view.names:
+            raise InputError(f"{self.label}: the run has no receivers, so there are no traces to export")
+        if not len(self.time):
+            raise InputError(f"{self.unfinished} There is nothing to export.")
+        if self.unfinished:
+            tell(f"{self.unfinished} Those are exported.")
+        return view, quantity
+
+    def to_obspy(
+        self, quantity: str | None = None, components: str | None = None, origin_time: OriginTime = None
+    ) -> Any:
+        """Return the traces as an ObsPy `Stream`, receiver by receiver. `stats.sem` holds what SEED codes cannot.
+
+        `origin_time` replaces the result's date of time zero.
+        """
+        obspy = require_obspy("to_obspy")
+        view, quantity = self.exported_view(quantity, components, warn)
+        origin = obspy.UTCDateTime(chosen_origin(origin_time, self.origin_time) or EPOCH)
+        shared = {"quantity": quantity, "units": view.units(quantity), "origin_time": origin}
+        shared["source_positions"] = self.source_positions
+        measures = view.measures
+        names = view.components(quantity)
+        channels = channel_codes(quantity, names, self.interval)
+        receivers = obspy_traces(view.names, channels, view.traces(quantity), origin + self.time[0], self.interval)
+        all_traces = []
+        for index, traces in enumerate(receivers):
+            receiver = {"name": view.names[index], "position": view.positions[index].copy(), **shared}
+            receiver.update({name: float(values[index]) for name, values in measures.items()})
+            for component, trace in zip(names, traces, strict=True):
+                trace.stats.sem = {"component": component, **receiver}
+                if "back_azimuth" in measures:
+                    trace.stats.back_azimuth = receiver["back_azimuth"]  # where `Stream.rotate` looks
+            all_traces += traces
+        return obspy.Stream(all_traces)
 
     def _recorded(self, quantity: str) -> str:
         """Return `quantity`, or raise an `InputError` if this view does not hold it."""
@@ -345,13 +400,8 @@ class Result:
         return reading(self._source, self.label)
 
 
-def as_result(source: str | Path | Result | Gradient) -> Result:
-    """Return a result as it is, or open the one at a path. Refuse a gradient."""
-    if isinstance(source, Result):
-        return source
-    if isinstance(source, Gradient):
-        raise InputError("a gradient holds no traces; give the result of a run")
-    return Result(expanded(source))
+def warn(note: str) -> None:
+    warnings.warn(note, stacklevel=3)
 
 
 def _optional(group: h5py.Group, name: str) -> Array | None:
