@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -266,6 +267,15 @@ def test_a_model_in_3d_has_a_map_and_a_cut():
     assert cut.collections[-1].get_offsets().tolist() == [[1500, -500]]
     edges = np.concatenate(cut.collections[0].get_segments())
     assert (abs(edges / 1000 - np.round(edges / 1000)).min(axis=1) < 1e-9).all()
+
+
+def test_the_model_of_a_json_configuration_is_plotted_and_exported(tmp_path):
+    path, target = tmp_path / "run.json", tmp_path / "model.vtkhdf"
+    path.write_text(json.dumps(FLAT))
+    assert CliRunner().invoke(app, ["plot", str(path), "--dpi", "30"]).output == f"Wrote {tmp_path / 'run.model.png'}\n"
+    assert CliRunner().invoke(app, ["export", str(path), "--model", "-o", str(target)]).exit_code == 0
+    with h5py.File(target) as file:
+        np.testing.assert_allclose(file["VTKHDF/PointData/vs"][()], ROCK["vs"])
 
 
 def test_the_model_of_a_result(result):

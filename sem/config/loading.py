@@ -18,7 +18,7 @@ from sem.config.text import read_text
 from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
 
-__all__ = ["change_config", "dump_config", "load_config"]
+__all__ = ["change_config", "dump_config", "is_config_file", "load_config"]
 
 
 def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequence[str] = ()) -> Config:
@@ -49,6 +49,11 @@ def load_config(source: str | Path | Mapping[str, Any] | Config, overrides: Sequ
         raise places.error(*_first_error(error)) from None
     config._places = places
     return _with_absolute_paths(config, default_output)
+
+
+def is_config_file(path: str | Path) -> bool:
+    """Return whether a file's suffix is that of a configuration, for commands that also take other kinds of file."""
+    return Path(path).suffix.lower() in (".yaml", ".yml", ".json")
 
 
 def change_config(config: Config, sections: Mapping[str, Any]) -> Config:

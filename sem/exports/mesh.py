@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array, in_pieces
-from sem.config.loading import load_config
+from sem.config.loading import is_config_file, load_config
 from sem.diagnostics.quality import assess_quality
 from sem.errors import InputError
 from sem.geography import find_geography
@@ -23,7 +23,7 @@ from sem.text import counted, labelled, table
 
 def save_mesh(source: Path, target: Path, overrides: Sequence[str], overwrite: bool) -> str:
     """Write the mesh of a configuration or a mesh file to `target`, and return its counts and quality as text."""
-    config = load_config(source, overrides) if source.suffix.lower() in (".yaml", ".yml", ".json") else None
+    config = load_config(source, overrides) if is_config_file(source) else None
     if overrides and config is None:
         raise InputError(f"{source}: --set changes a configuration, and this is not a .yaml file")
     _check_target(target, config.input_files() if config else {source}, overwrite)

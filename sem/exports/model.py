@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sem.config.loading import load_config
+from sem.config.loading import is_config_file, load_config
 from sem.config.schema import Config
 from sem.discretization.model_values import UNITS, quantities, rebuild_domain, values_of
 from sem.errors import InputError
@@ -31,7 +31,7 @@ def export_model(
     No element shares its points, so interfaces stay sharp. `mesh` stands in for the configuration's own.
     """
     target = paraview_target(output, "model")
-    if isinstance(source, str | Path) and Path(source).suffix.lower() not in (".yaml", ".yml"):
+    if isinstance(source, str | Path) and not is_config_file(source):
         source = load(source)
     if isinstance(source, Gradient):
         raise InputError("a gradient holds no model; leave out --model for its kernels, or give its configuration")

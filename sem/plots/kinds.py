@@ -9,7 +9,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from sem.config.loading import load_config
+from sem.config.loading import is_config_file, load_config
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.output.gradient import Gradient
@@ -83,7 +83,7 @@ def default_output(source: Path, kind: str) -> Path:
 
 def _is_config(source: Source) -> bool:
     if isinstance(source, str | Path):
-        return Path(source).suffix.lower() in (".yaml", ".yml")
+        return is_config_file(source)
     return not isinstance(source, Result | Gradient)
 
 
