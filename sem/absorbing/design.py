@@ -25,8 +25,11 @@ from sem.space import geometry
 
 MARKED = "pml"
 """A region of this name, in any letter case, is tried as a ready-made PML."""
-# Within these limits, the PML with its stabilising filter was stable in every random solid that was tried.
-MAX_CONTRAST, MAX_SPEED_RATIO, HIGHEST_GUARDED = 1.01, 2.2, 5
+MAX_CONTRAST, MAX_SPEED_RATIO, MAX_DEGREE = 1.01, 2.2, 5
+"""Within these limits, the PML with its stabilising filter was stable in every random solid that was tried.
+
+scripts/fit_pml.py lifts each in turn, and looks for growth in long 2-D runs.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,8 +209,8 @@ def _against_matching(body: ExtendedMesh, model: Model, sides: list[Side], cells
         return ""
     if model.fluid[cells].any():
         return "because a sea floor guides waves into it"
-    if model.degree > HIGHEST_GUARDED:
-        return f"because the degree is above {HIGHEST_GUARDED}"
+    if model.degree > MAX_DEGREE:
+        return f"because the degree is above {MAX_DEGREE}"
     if _is_channel(boundaries):
         return "because reflecting walls guide waves into it"
     slowest, fastest = model.speed_limits(cells)

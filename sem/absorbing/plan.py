@@ -9,6 +9,9 @@ from sem.absorbing.sides import Side
 from sem.acquisition.band import Band
 from sem.arrays import Array
 
+POINTS_PER_WAVELENGTH = 4.5
+"""A layer's cells give the shortest wavelength this many GLL points. scripts/fit_pml.py measures its effect."""
+
 
 @dataclass(frozen=True, eq=False)
 class Needs:
@@ -28,11 +31,11 @@ class Needs:
     """This is how far each of those paths runs towards the side and back, in metres."""
 
     def resolving_size(self, band: Band, degree: int) -> float:
-        """Return the cell size, in metres, that carries the shortest wavelength with 4.5 GLL points.
+        """Return the cell size, in metres, that carries the shortest wavelength with `POINTS_PER_WAVELENGTH`.
 
         It is at least half the size of the mesh's cells, even if those are far too coarse for that wavelength.
         """
-        return max(degree * self.slowest / (4.5 * band.high), self.size / 2)
+        return max(degree * self.slowest / (POINTS_PER_WAVELENGTH * band.high), self.size / 2)
 
 
 def _spread_out(points: Array, heading: Array) -> Array:

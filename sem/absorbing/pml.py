@@ -22,22 +22,22 @@ MAX_ELEMENTS = LAYER_ELEMENTS
 LOSS_PER_INTERVAL = 1.15
 """Each interval between GLL points adds this loss, in nepers, there and back at normal incidence.
 
-A stronger damping would itself cause spurious reflections.
+A stronger damping would itself cause spurious reflections. scripts/fit_pml.py measures them.
 """
 MIN_LOSS = 7.5
-"""The most grazing path from a source to a receiver is to lose at least this many nepers."""
+"""The most grazing path from a source to a receiver is to lose at least this many nepers; see scripts/fit_pml.py."""
 GUARD_SHARE, GUARD_POLE = 0.3, 4.0
 """These are the gain and the pole of the stabilising filter.
 
 In a solid, some waves that the mesh does not resolve run backwards, and would grow at up to a twentieth of the damping.
 So the mass is stretched once more, by the fraction `GUARD_SHARE` of the damping. That acts only above an angular
 frequency of `GUARD_POLE` times the slowest speed over the mean spacing of the GLL points, which is about three times
-the highest that the mesh resolves.
+the highest that the mesh resolves. scripts/fit_pml.py measures the reflections and the growth against both.
 """
 MAX_GLANCING = 2.5
 """A path grazes a side if it runs more than this many times farther along it than towards it and back.
 
-The stabilising filter causes spurious reflections on such paths.
+The stabilising filter causes spurious reflections on such paths. scripts/fit_pml.py measures them.
 """
 
 
@@ -60,8 +60,8 @@ class Pml:
 
         def sizes(side: Needs) -> Array:
             size = min(max(other.size for other in needs), side.resolving_size(band, degree))
-            fewest = 2 * math.ceil(2 * MIN_ELEMENTS / degree) if degree < 4 else MIN_ELEMENTS
-            counts = np.arange(fewest, MAX_ELEMENTS + 1, 2)
+            min_count = 2 * math.ceil(2 * MIN_ELEMENTS / degree) if degree < 4 else MIN_ELEMENTS
+            counts = np.arange(min_count, MAX_ELEMENTS + 1, 2)
             towards = side.towards + 2 * size * counts[:, None]
             losses = LOSS_PER_INTERVAL * degree * counts * (towards / np.hypot(towards, side.along)).min(axis=1)
             return np.full(elements or np.take(counts, np.searchsorted(losses, MIN_LOSS), mode="clip"), size)

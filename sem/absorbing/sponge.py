@@ -18,6 +18,7 @@ from sem.config.limits import LAYER_ELEMENTS
 from sem.mesh.basis import derivative_matrix, gll_points, gll_weights
 
 # These were fitted to the spurious reflections of plane waves and point sources, at angles of up to 84 degrees.
+# scripts/fit_sponge.py measures the reflections and the work against each of them, from `GROWTH` to `GENTLENESS`.
 GROWTH = 0.62
 """This is a cell's thickness over its depth into the layer, at degree 4."""
 ONSET = 5.2
