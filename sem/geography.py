@@ -65,15 +65,17 @@ class Geography:
 
     def distances(self, start: Array, ends: Array) -> Array:
         """Return the distances in m along the ellipsoid, from `start` [(x, y)] to `ends` [point, (x, y)]."""
-        here = self.to_degrees(*np.broadcast_to(start, ends.shape).T)
-        there = self.to_degrees(*ends.T)
-        return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[2])
+        return self._geodesics(start[:, None], ends.T)[1]
 
     def bearing(self, start: Array, end: Array) -> Array:
         """Return the azimuth of `end` as seen from `start` [(x, y), point], in degrees clockwise from true north."""
-        here = self.to_degrees(*start)
-        there = self.to_degrees(*np.broadcast_to(end, start.shape))
-        return np.asarray(self._globe.inv(here[0], here[1], there[0], there[1])[0]) % 360
+        return self._geodesics(start, end)[0] % 360
+
+    def _geodesics(self, start: Array, end: Array) -> tuple[Array, Array]:
+        """Return the azimuths in degrees and the lengths in m of the geodesics between positions [(x, y), point]."""
+        start, end = np.broadcast_arrays(start, end)
+        azimuths, _, lengths = self._globe.inv(*self.to_degrees(*start), *self.to_degrees(*end))
+        return np.asarray(azimuths), np.asarray(lengths)
 
 
 def find_geography(config: Config) -> Geography | None:

@@ -76,8 +76,7 @@ class Signal:
 
     def ends_on_offset(self) -> bool:
         """Return whether the signal ends at more than 0.1% of its peak, as a step does."""
-        samples = self.whole()[2]
-        return bool(abs(samples[-1]) > 1e-3 * np.abs(samples).max())
+        return _ends_on_offset(self.whole()[2])
 
     def energy_shares(self, trace_corner: float | None) -> tuple[Array, Array]:
         """Return frequencies in Hz, and the fraction of the signal's energy above each.
@@ -87,12 +86,16 @@ class Signal:
         _, step, samples = self.whole(low_pass_reach(trace_corner) if trace_corner else 0.0)
         if trace_corner:
             samples = low_pass(samples, step, trace_corner)
-        if abs(samples[-1]) > 1e-3 * np.abs(samples).max():
+        if _ends_on_offset(samples):
             samples = np.diff(samples)
         size = max(4096, 2 * len(samples))
         power = np.abs(np.fft.rfft(samples / np.abs(samples).max(), size)) ** 2
         above = np.cumsum(power[::-1])[::-1] - power / 2
         return np.fft.rfftfreq(size, step), above / above[0]
+
+
+def _ends_on_offset(samples: Array) -> bool:
+    return bool(abs(samples[-1]) > 1e-3 * np.abs(samples).max())
 
 
 def list_signals(config: Config, sources: Sources) -> tuple[list[Signal], Array]:

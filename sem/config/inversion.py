@@ -135,8 +135,8 @@ class Misfit(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         for key, types in _TYPES_OF_KEYS.items():
-            if self.type not in types and getattr(self, key) != type(self).model_fields[key].default:
-                raise InvalidValueError(f"it has no meaning for the type {self.type}, only for {', '.join(types)}", key)
+            if self.type not in types:
+                self._forbid([key], f"it has no meaning for the type {self.type}, only for {', '.join(types)}")
         if self.type == "function" and self.function is None:
             raise InvalidValueError("the key 'function' is missing")
         if self.band and self.band[0] < 0:

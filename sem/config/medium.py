@@ -134,9 +134,7 @@ class Material(Section):
         if self.density is None and not self.model:
             raise InvalidValueError("the key 'density' is missing")
         if self.stiffness:
-            for key in "vp", "vs", "thomsen":
-                if getattr(self, key) is not None:
-                    raise InvalidValueError("the stiffness sets this already; give one or the other", key)
+            self._forbid(("vp", "vs", "thomsen"), "the stiffness sets this already; give one or the other")
         elif self.vs is None and not self.model:
             raise InvalidValueError("the key 'vs' is missing; a fluid has vs: 0")
         if isinstance(self.vp, float) and isinstance(self.vs, float) and not self.thomsen:
@@ -160,9 +158,8 @@ class Material(Section):
         given = self.qualities
         if {"qkappa", "qmu"} & set(given) and (waves := [key for key in ("qp", "qs") if key in given]):
             raise InvalidValueError("give qkappa and qmu, or qp and qs, but not some of each", waves[0])
-        for key in ("qmu", "qs", "thomsen") if self.fluid else ():
-            if getattr(self, key) is not None:
-                raise InvalidValueError("a fluid (vs: 0) has no shear, so it cannot take this key", key)
+        if self.fluid:
+            self._forbid(("qmu", "qs", "thomsen"), "a fluid (vs: 0) has no shear, so it cannot take this key")
         for key, value in given.items():
             if self.fluid and isinstance(value, Strengths):
                 raise InvalidValueError("a fluid takes a Q, not strengths", key)

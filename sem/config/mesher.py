@@ -99,9 +99,9 @@ class Surface(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._require_one("height", "thickness", "file")
-        for key in ("variable", "units", "crs", "depths", "depth_from", "fill"):
-            if self.file is None and getattr(self, key) is not None:
-                raise InvalidValueError("only a surface from a file takes this key", key)
+        if self.file is None:
+            keys = "variable", "units", "crs", "depths", "depth_from", "fill"
+            self._forbid(keys, "only a surface from a file takes this key")
         if self.depth_from and self.depths is False:
             raise InvalidValueError(
                 "it says that the values are depths, but depths is false; leave one out", "depth_from"

@@ -70,11 +70,10 @@ class MeshConfig(Section):
     @model_validator(mode="after")
     def _check_mesher(self) -> Self:
         if self.extent is None:
-            for key in ("frequency", "top", "layers", "bottom", "points_per_wavelength", "curved"):
-                if getattr(self, key) is not None:
-                    raise InvalidValueError(
-                        "only the mesher takes this key, and it needs the key 'extent' beside it", key
-                    )
+            self._forbid(
+                ("frequency", "top", "layers", "bottom", "points_per_wavelength", "curved"),
+                "only the mesher takes this key, and it needs the key 'extent' beside it",
+            )
             return self
         self._require_one("file", "box", "extent")
         if self.frequency is None:

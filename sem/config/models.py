@@ -172,9 +172,7 @@ class VelocityModel(Section):
                 "fill",
                 "depth_from",
             ]
-        for key in unused_keys:
-            if getattr(self, key) != type(self).model_fields[key].default:
-                raise InvalidValueError(f"it has no meaning beside {'a function' if self.function else 'arrays'}", key)
+        self._forbid(unused_keys, f"it has no meaning beside {'a function' if self.function else 'arrays'}")
         if self.function and self.units and self.units.length:
             raise InvalidValueError("a function is always given metres", "units", "length")
         if self.arrays and not any(value for _, value in self.arrays):

@@ -77,10 +77,8 @@ class Snapshots(Section):
     def _check(self) -> Self:
         if self.type == "slice":
             self._require_one("x", "y", "z")
-            return self
-        for key in ("x", "y", "z", "spacing"):
-            if getattr(self, key) is not None:
-                raise InvalidValueError(f"only a slice takes this key, and the type here is {self.type}", key)
+        else:
+            self._forbid(("x", "y", "z", "spacing"), f"only a slice takes this key, and the type here is {self.type}")
         return self
 
 

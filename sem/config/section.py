@@ -1,6 +1,6 @@
 """What all groups of keys in a configuration share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -52,6 +52,12 @@ class Section(BaseModel):
         best = synonym if synonym in cls.model_fields else nearest(key.partition(":")[0], cls.model_fields)
         hint = "; put a space after the colon" if ":" in key else ""
         return f"unknown key; the nearest valid key is '{best}' (valid here: {', '.join(cls.model_fields)}){hint}"
+
+    def _forbid(self, keys: Iterable[str], cause: str) -> None:
+        """Refuse the first of `keys` that has another value than its default."""
+        for key in keys:
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise InvalidValueError(cause, key)
 
     def _require_one(self, *keys: str) -> None:
         """Refuse this section unless exactly one of `keys` is given."""

@@ -16,7 +16,7 @@ from sem.meshing.making import described_mesh
 from sem.model.material_field import Earth
 from sem.model.material_point import PROPERTIES
 from sem.model.materials import Model, build_model
-from sem.output.files import keep_inputs
+from sem.output.files import check_new_file
 from sem.space.geometry import unmirror
 from sem.text import counted, labelled, table
 
@@ -40,14 +40,7 @@ def _check_target(target: Path, inputs: set[Path], overwrite: bool) -> None:
     """Refuse a target that cannot or may not be written, before any long work."""
     if target.suffix.lower() not in (".vtu", ".msh"):
         raise InputError(f"{target}: a mesh can be written as .vtu or .msh")
-    try:
-        keep_inputs(target, inputs)
-        if not target.parent.is_dir():
-            raise InputError(f"{target}: the folder {target.parent} does not exist")
-        if target.exists() and not overwrite:
-            raise InputError(f"{target} already exists. Choose another file with -o, or replace it with --overwrite.")
-    except OSError as error:
-        raise InputError(f"{target}: {error.strerror}") from None
+    check_new_file(target, inputs, overwrite)
 
 
 def _cell_values(model: Model) -> dict[str, Array]:

@@ -11,7 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import h5py
+import numpy as np
 
+from sem.arrays import Array
 from sem.config.schema import Config
 from sem.errors import InputError, RunError
 from sem.filesystem import allocate, grants_space, real_path, sync
@@ -53,6 +55,12 @@ def follow_links(path: Path) -> Path:
     return real
 
 
+def check_parent(path: Path) -> None:
+    """Refuse a path whose folder does not exist."""
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+
+
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse a path that is among `inputs`, or at which no plain file can be written."""
     keep_inputs(path, inputs)
@@ -62,10 +70,16 @@ def check_writable(path: Path, inputs: Iterable[Path]) -> None:
             raise InputError(f"{path}: this is a folder or a device; give the name of a file")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist")
+    check_parent(path)
     if not os.access(real.parent, os.W_OK):
         raise InputError(f"{path}: the folder {real.parent} cannot be written to")
+
+
+def check_new_file(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuse a path that `check_writable` refuses, and one that is taken unless `overwrite` is set."""
+    check_writable(path, inputs)
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another file with -o, or replace it with --overwrite.")
 
 
 def _check_checkpoint_folder(folder: Path) -> None:
@@ -183,6 +197,11 @@ def laid_out_early() -> h5py.h5p.PropDCID:
     properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     return properties
+
+
+def strings(texts: Iterable[str]) -> Array:
+    """Return strings that HDF5 accepts. A file's name may hold bytes that are not UTF-8, so those are escaped."""
+    return np.array([text.encode(errors="backslashreplace").decode() for text in texts], h5py.string_dtype())
 
 
 def reserve(file: h5py.File) -> None:

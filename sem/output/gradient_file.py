@@ -13,7 +13,6 @@ import h5py
 import numpy as np
 
 from sem.arrays import Array
-from sem.errors import InputError
 from sem.filesystem import real_path, sync
 from sem.mesh.mesh import Mesh
 from sem.model.material_point import PROPERTIES
@@ -32,9 +31,7 @@ SPARE_BYTES = 2**20
 def check_gradient_path(path: str | Path, inputs: Iterable[Path], overwrite: bool = False) -> Path:
     """Refuse a path that is taken, cannot be written, or is among `inputs`, such as `Config.input_files()`."""
     target = Path(expanded(path))
-    files.check_writable(target, inputs)
-    if target.exists() and not overwrite:
-        raise InputError(f"{target} already exists. Choose another file with -o, or replace it with --overwrite.")
+    files.check_new_file(target, inputs, overwrite)
     return target
 
 
@@ -74,19 +71,19 @@ def _write_facts(file: h5py.File, gradient: GradientData) -> None:
     file.attrs["degree"] = gradient.degree
     if gradient.smoothing:
         file["smoothing"] = gradient.smoothing
-    file["notes"], file["inputs"] = _texts(gradient.notes), _texts(sorted(map(str, gradient.inputs)))
+    file["notes"], file["inputs"] = files.strings(gradient.notes), files.strings(sorted(map(str, gradient.inputs)))
     file["elements/points"], file["elements/cells"] = gradient.elements.points, gradient.elements.cells
     file["source_positions"], file["receiver_positions"] = gradient.source_positions, gradient.receiver_positions
     for key in PROPERTIES:
         file[f"materials/{key}"] = [material[key] for material in gradient.materials]
     # Groups are numbered, as a shot's name need not be one that HDF5 takes.
-    file["shots/name"], file["shots/misfit"] = _texts(gradient.misfits), list(gradient.misfits.values())
+    file["shots/name"], file["shots/misfit"] = files.strings(gradient.misfits), list(gradient.misfits.values())
     sources = file.create_group("sources")
     for number, (name, arrays) in enumerate(gradient.sources.items()):
         group = sources.create_group(str(number), track_order=True)
-        group.attrs["shot"] = _texts([name])[0]
+        group.attrs["shot"] = files.strings([name])[0]
         for key, values in arrays.items():
-            group[key] = _texts(values) if np.asarray(values).dtype.kind == "U" else values
+            group[key] = files.strings(values) if np.asarray(values).dtype.kind == "U" else values
 
 
 def _write_fields(root: h5py.Group, gradient: GradientData) -> None:
@@ -95,7 +92,7 @@ def _write_fields(root: h5py.Group, gradient: GradientData) -> None:
     grids = root.create_group("grids")
     for number, grid in enumerate(gradient.distinct_grids):
         group = grids.create_group(str(number))
-        group.attrs.update(model=_texts([grid.label])[0], materials=grid.materials)
+        group.attrs.update(model=files.strings([grid.label])[0], materials=grid.materials)
         axes = group.create_group("axes", track_order=True)
         for name, positions in grid.axes.items():
             axes[name], group[f"indices/{name}"] = positions, grid.indices[name]
@@ -177,8 +174,3 @@ def _read_all(group: h5py.Group) -> dict[str, Array]:
 
 def _read(dataset: h5py.Dataset) -> Any:
     return (dataset.asstr() if h5py.check_string_dtype(dataset.dtype) else dataset)[()]
-
-
-def _texts(texts: Iterable[str]) -> Array:
-    """Return strings that HDF5 accepts. A file's name may hold bytes that are not UTF-8, so those are escaped."""
-    return np.array([text.encode(errors="backslashreplace").decode() for text in texts], h5py.string_dtype())

@@ -96,14 +96,14 @@ class ResultWriter:
         file.attrs.update(program=PROGRAM, format_version=FORMAT_VERSION, version=__version__, **facts)
         file.attrs.update(loop_seconds=0.0)
         self._store_measure("sources/position", source_positions, "m")
-        file["sources/medium"] = np.array(source_media, h5py.string_dtype())
+        file["sources/medium"] = files.strings(source_media)
         self._receivers = group = self._lay_out_traces("receivers", names, positions, config.output.quantities)
         group.attrs.update(dispersion_corrected=corrected)
-        group["medium"] = np.array(receiver_media, h5py.string_dtype())
+        group["medium"] = files.strings(receiver_media)
         group["samples_written"] = 0
         self._store_measure("receivers/time", times, "s")
         if dropped:
-            group["dropped"] = np.array([str(name) for name in dropped], h5py.string_dtype())
+            group["dropped"] = files.strings(dropped)
 
     def lay_out_fibre(
         self, names: Sequence[str], positions: Array, distances: Array, gauge_lengths: Array, media: Sequence[str]
@@ -113,7 +113,7 @@ class ResultWriter:
         group.attrs.update(self._receivers.attrs)
         for name in "time", "samples_written":
             group[name] = self._receivers[name]  # a link, so that the two cannot disagree
-        group["medium"] = np.array(media, h5py.string_dtype())
+        group["medium"] = files.strings(media)
         self._store_measure("fibre/distance", distances, "m")
         self._store_measure("fibre/gauge_length", gauge_lengths, "m")
 
@@ -250,7 +250,7 @@ class ResultWriter:
     ) -> h5py.Group:
         group = self.file.require_group(group_name)
         count = len(names)
-        group["name"] = np.array([str(name) for name in names], h5py.string_dtype())
+        group["name"] = files.strings(names)
         self._store_measure(f"{group_name}/position", positions, "m")
         for name in quantities:
             components = component_names(name, self._config.motion_axes)

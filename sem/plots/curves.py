@@ -10,12 +10,12 @@ from sem.errors import InputError
 from sem.output.layout import QUANTITIES
 from sem.output.result import Result
 from sem.plots import style
-from sem.plots.selection import Receivers, select_components, select_receivers, select_view
+from sem.plots.selection import Receivers, select_traces, select_view
 
 ROWS_UNASKED, MAX_ROWS = 8, 24
 MAX_SPECTRA = 10  # as many as there are distinct colours
 SPECTRUM_DECADES, ENERGY_DECADES = 6, 5
-TAPERED_SHARE = 0.05
+TAPERED_FRACTION = 0.05
 
 
 def seismograms(
@@ -28,10 +28,8 @@ def seismograms(
 ) -> Figure:
     """Plot a row of seismograms for each receiver. The components in a row share one scale."""
     result, quantity = select_view(result, quantity, components, receivers)
-    chosen = select_receivers(result, receivers)
-    chosen = chosen[style.spread(len(chosen), ROWS_UNASKED if receivers is None else MAX_ROWS)]
-    shown = select_components(result, quantity, component)
-    traces = result.traces(quantity, chosen)[:, list(shown.values())]
+    max_rows = ROWS_UNASKED if receivers is None else MAX_ROWS
+    chosen, shown, traces = select_traces(result, quantity, receivers, component, max_rows)
     figure = style.new_figure(max(3.0, 1.2 + 0.95 * len(chosen)), max(style.WIDTH, 2.3 * len(shown)))
     grid = figure.subplots(len(chosen), len(shown), sharex=True, sharey="row", squeeze=False)
     for row, index, record in zip(grid, chosen, traces, strict=True):
@@ -61,7 +59,7 @@ def amplitude_spectra(traces: Array, interval: float, lasting: bool) -> tuple[Ar
     offset from leaking, their differences are transformed, and the spectrum is divided by 2 sin(π f interval).
     """
     values = np.diff(traces.astype(np.float64)) if lasting else traces.astype(np.float64)
-    tapered = max(1, int(TAPERED_SHARE * values.shape[-1]))
+    tapered = max(1, int(TAPERED_FRACTION * values.shape[-1]))
     values[..., -tapered:] *= np.cos(np.linspace(0, np.pi / 2, tapered)) ** 2
     length = next_fast_len(4 * traces.shape[-1], real=True)
     frequencies = rfftfreq(length, interval)[1:]
@@ -79,10 +77,7 @@ def spectra(
 ) -> Figure:
     """Plot the receivers' amplitude spectra, with a panel for each component and a line at the resolved frequency."""
     result, quantity = select_view(result, quantity, components, receivers)
-    chosen = select_receivers(result, receivers)
-    chosen = chosen[style.spread(len(chosen), MAX_SPECTRA)]
-    shown = select_components(result, quantity, component)
-    traces = result.traces(quantity, chosen)[:, list(shown.values())]
+    chosen, shown, traces = select_traces(result, quantity, receivers, component, MAX_SPECTRA)
     frequencies, all_amplitudes = amplitude_spectra(
         traces, result.interval, lasting=QUANTITIES[quantity].derivative == 0
     )

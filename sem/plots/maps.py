@@ -123,9 +123,14 @@ def draw_relief(axes: Axes, raster: Image, heights: Array, colour: str = "0.45")
     return f", height contours every {style.written(float(np.diff(list(lines.levels))[0]), 'm')}"
 
 
+def _view_size(axes: Axes) -> float:
+    """Return the longer side of the area that the axes show, in m."""
+    return max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
+
+
 def draw_fibres(axes: Axes, plane: MapPlane, fibres: list[Array]) -> None:
     """Draw each DAS fibre through its channels' positions. Call this before `draw_markers`, which makes the legend."""
-    size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
+    size = _view_size(axes)
     path = np.vstack([np.vstack([fibre, np.full(plane.dimension, np.nan)]) for fibre in fibres])
     path[~plane.is_near(path, size)] = np.nan
     if np.isfinite(path).any():
@@ -138,7 +143,7 @@ def draw_markers(axes: Axes, plane: MapPlane, sources: Array, receivers: Array, 
     Points far from a cut are left out. Unless `crowds` is set, so are receivers that are numerous enough to hide the
     field. A large number of sources is drawn as an outline.
     """
-    size = max(np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim()))
+    size = _view_size(axes)
     for noun, positions, marker, area, colour in (
         ("receiver", receivers, "v", 32.0, "white"),
         ("source", sources, "*", 150.0, "gold"),

@@ -11,7 +11,7 @@ from PIL import Image
 
 from sem.errors import InputError
 from sem.filesystem import replacing
-from sem.output.files import follow_links, writing
+from sem.output.files import check_parent, follow_links, writing
 from sem.output.layout import PROGRAM
 from sem.plots.fields import Film
 
@@ -31,8 +31,7 @@ def check_target(path: Path, animated: bool, overwrite: bool) -> None:
         raise InputError(f"{path}: the name of this kind of picture must end in {', '.join(allowed)}")
     follow_links(path)
     try:
-        if not path.parent.is_dir():
-            raise InputError(f"{path}: the folder {path.parent} does not exist")
+        check_parent(path)
         if path.exists() and not (path.is_file() and _holds_picture(path, suffix)):
             raise InputError(f"{path} exists and is not a {suffix} picture, so it is kept; choose another name")
         if path.exists() and not overwrite and (content := path.read_bytes()) and MARK.encode() not in content:

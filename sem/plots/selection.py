@@ -8,7 +8,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.errors import InputError
 from sem.output.result import Result
-from sem.plots.style import choose
+from sem.plots.style import choose, spread
 
 Receivers = str | int | Sequence[str | int] | None
 
@@ -39,7 +39,9 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
     chosen = list[int]()
     known = set(names)
     fibres = result.fibres if result.noun == "channel" else {}
-    held = f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
+    available = (
+        f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
+    )
     for entry in [receivers] if isinstance(receivers, str | int | np.integer) else receivers:
         if isinstance(entry, str) and entry in fibres:
             chosen.extend(result.indices(fibres[entry]))
@@ -49,9 +51,9 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
         try:
             chosen.extend(matches or result.indices(entry))
         except InputError as error:
-            raise InputError(f"{error}{'' if str(error).endswith('?') else '.'} {held}") from None
+            raise InputError(f"{error}{'' if str(error).endswith('?') else '.'} {available}") from None
     if not chosen:
-        raise InputError(f"the list of receivers of {result.label} to plot is empty. {held}")
+        raise InputError(f"the list of receivers of {result.label} to plot is empty. {available}")
     return np.array(list(dict.fromkeys(chosen)))
 
 
@@ -60,3 +62,16 @@ def select_components(result: Result, quantity: str, component: str | None) -> d
     names = result.components(quantity)
     chosen = names if component is None else [choose("component", component, names, f"the {quantity}")]
     return {name: names.index(name) for name in chosen}
+
+
+def select_traces(
+    result: Result, quantity: str, receivers: Receivers, component: str | None, max_receivers: int
+) -> tuple[Array, list[str], Array]:
+    """Return the receivers' indices, the components' names and the traces [receiver, component, sample].
+
+    The selected receivers are thinned evenly to `max_receivers`.
+    """
+    chosen = select_receivers(result, receivers)
+    chosen = chosen[spread(len(chosen), max_receivers)]
+    shown = select_components(result, quantity, component)
+    return chosen, list(shown), result.traces(quantity, chosen)[:, list(shown.values())]

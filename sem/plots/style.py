@@ -14,6 +14,7 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.output.layout import is_scalar
 from sem.output.result import Result
+from sem.text import counted
 
 WIDTH = 10.0
 DOTS_PER_INCH = 130
@@ -105,13 +106,12 @@ def choose(what: str, asked: str | None, known: Collection[str], holder: str, de
     return asked
 
 
-def spread(count: int, most: int) -> Array:
-    """Return at most `most` indices below `count`, spread evenly from the first to the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+def spread(count: int, max_count: int) -> Array:
+    """Return at most `max_count` indices below `count`, spread evenly from the first to the last."""
+    return np.linspace(0, count - 1, min(count, max_count)).round().astype(int)
 
 
 def share(shown: int, count: int, noun: str) -> str:
     """Return a count as text, such as "8 of 20 receivers", or "20 receivers" if all are shown."""
-    plural = "" if count == 1 else "s"
-    total = f"{count:,} {noun}{plural}"
+    total = counted(count, noun)
     return f"{shown:,} of {total}" if shown < count else total

@@ -17,12 +17,13 @@ from sem.validation.analytic import Fluid, LameMode, TransverselyIsotropic, Unif
 from sem.validation.experiments import Experiment
 from sem.validation.meshes import deformed_box
 from sem.validation.point_sources import (
+    along_axis,
     antiplane_source,
+    from_stiffness,
+    from_thomsen,
     monopole,
     point_source,
     sea_floor,
-    thomsen_axis,
-    vertical_axis,
 )
 from sem.validation.pulses import gaussian, ricker, step
 from sem.validation.standing_modes import standing_modes
@@ -220,8 +221,8 @@ def zinc_wide_2d() -> Experiment:
 
 def _zinc(margin: int) -> Experiment:
     zinc = TransverselyIsotropic(c11=165e9, c13=50e9, c33=62e9, c44=39.6e9, density=7100)
-    return vertical_axis(
-        zinc, 1e3, [0.0007, -0.0011], ricker(170e3), [0.061, -0.037], element_size=0.0025, margin=margin
+    return along_axis(
+        from_stiffness(zinc), 1e3, [0.0007, -0.0011], ricker(170e3), [0.061, -0.037], element_size=0.0025, margin=margin
     )
 
 
@@ -230,7 +231,7 @@ def tilted_shale_3d() -> Experiment:
     """A point force on the tilted symmetry axis of a shale."""
     # No other way of measuring the two angles gives the same axis.
     thomsen = {"epsilon": 0.25, "delta": 0.1, "gamma": 0.3, "tilt": 35, "azimuth": 115}
-    return thomsen_axis(ROCK, thomsen, 1e12, [37, 83, -61], ricker(2), [830], element_size=200)
+    return along_axis(from_thomsen(ROCK, thomsen), 1e12, [37, 83, -61], ricker(2), [830], element_size=200)
 
 
 @case(tolerance=0.0015)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -170,33 +171,23 @@ def sea_floor(
     return shot.experiment(model, {"pressure": amplitude}, slowest, displacement, pressure)
 
 
-def vertical_axis(
-    medium: TransverselyIsotropic,
-    force: float,
-    position: ArrayLike,
-    pulse: Pulse,
-    distances: Sequence[float],
-    *,
-    element_size: float,
-    margin: int = 1,
-) -> Experiment:
-    """Build an experiment with a line force along a vertical symmetry axis. The solver is given a `stiffness`."""
+class AxialSolid(NamedTuple):
+    """A transversely isotropic solid, both as the exact solution takes it and as the solver does."""
+
+    medium: TransverselyIsotropic
+    material: Keys
+    axis: Array
+    """The unit vector along the axis of symmetry."""
+
+
+def from_stiffness(medium: TransverselyIsotropic) -> AxialSolid:
+    """Return a 2-D solid with a vertical symmetry axis. The solver is given a `stiffness`."""
     stiffness = {"c11": medium.c11, "c13": medium.c13, "c33": medium.c33, "c55": medium.c44}
-    material = {"stiffness": stiffness, "density": medium.density}
-    return _along_axis(medium, material, np.array([0.0, 1.0]), force, position, pulse, distances, element_size, margin)
+    return AxialSolid(medium, {"stiffness": stiffness, "density": medium.density}, np.array([0.0, 1.0]))
 
 
-def thomsen_axis(
-    axial: UniformMedium,
-    thomsen: dict[str, float],
-    force: float,
-    position: ArrayLike,
-    pulse: Pulse,
-    distances: Sequence[float],
-    *,
-    element_size: float,
-) -> Experiment:
-    """Build an experiment with a point force along a tilted symmetry axis. The solver is given `thomsen`.
+def from_thomsen(axial: UniformMedium, thomsen: dict[str, float]) -> AxialSolid:
+    """Return a 3-D solid with a tilted symmetry axis. The solver is given `thomsen`.
 
     The constants and the axis are worked out here from their definitions, so that the solver's are checked.
     """
@@ -207,29 +198,28 @@ def thomsen_axis(
     tilt, azimuth = math.radians(thomsen["tilt"]), math.radians(thomsen["azimuth"])
     east, north = math.sin(tilt) * math.sin(azimuth), math.sin(tilt) * math.cos(azimuth)
     axis = np.array([east, north, math.cos(tilt)])
-    material = asdict(axial) | {"thomsen": thomsen}
-    return _along_axis(medium, material, axis, force, position, pulse, distances, element_size)
+    return AxialSolid(medium, asdict(axial) | {"thomsen": thomsen}, axis)
 
 
-def _along_axis(
-    medium: TransverselyIsotropic,
-    material: Keys,
-    axis: Array,
+def along_axis(
+    solid: AxialSolid,
     force: float,
     position: ArrayLike,
     pulse: Pulse,
     distances: Sequence[float],
+    *,
     element_size: float,
     margin: int = 1,
 ) -> Experiment:
-    """Build an experiment whose force and receivers lie along the unit vector `axis`, the axis of symmetry."""
+    """Build an experiment whose force and receivers lie along the solid's axis of symmetry."""
+    medium, material, axis = solid
     origin = np.asarray(position, float)
     shot = _Shot(origin, pulse, stations_at(origin + np.outer(distances, axis)), element_size, margin=margin)
 
-    def turned(offset: Array, drive: TimeFunction, times: Array) -> Array:
+    def rotated(offset: Array, drive: TimeFunction, times: Array) -> Array:
         """Solve for a vertical axis, and rotate the motion onto `axis`."""
         upright = np.eye(len(axis))[-1] * (offset @ axis)
         return np.outer(axis, analytic.symmetry_axis_force(medium, force, upright, drive, times)[-1])
 
     slowest = LAG * math.sqrt(medium.c44 / medium.density)
-    return shot.experiment({"materials": [material]}, {"force": force * axis}, slowest, shot.by_offset(turned))
+    return shot.experiment({"materials": [material]}, {"force": force * axis}, slowest, shot.by_offset(rotated))

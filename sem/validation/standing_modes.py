@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.mesh.mesh import Mesh
 from sem.validation.analytic import LameMode
+from sem.validation.analytic.half_space import GAUSS_POINTS, gauss_rule
 from sem.validation.analytic.spectrum import TimeFunction
 from sem.validation.experiments import Experiment, Station, configure, material_keys, stations_at
 from sem.validation.meshes import quadrature
@@ -42,8 +43,7 @@ def standing_modes(
 def _duhamel(frequency: float, drive: TimeFunction, times: Array) -> Array:
     """Solve q″ + ω² q = drive by Duhamel's integral, from rest at the first time. ω is 2π `frequency`."""
     angular = 2 * math.pi * frequency
-    abscissae, weights = np.polynomial.legendre.leggauss(8)
-    half_steps = np.diff(times)[:, None] / 2
-    gauss_times = times[:-1, None] + half_steps * (1 + abscissae)
-    pieces = (half_steps * weights * drive(gauss_times) * np.exp(-1j * angular * gauss_times)).sum(axis=1)
+    gauss_times, weights = gauss_rule(times)
+    integrand = drive(gauss_times) * np.exp(-1j * angular * gauss_times)
+    pieces = (weights * integrand).reshape(-1, GAUSS_POINTS).sum(axis=1)
     return (np.exp(1j * angular * times) * np.cumsum([0, *pieces])).imag / angular

@@ -85,10 +85,10 @@ def _transfer(
     ray = np.hypot(distance, depth)
     height = HEIGHT / np.abs(laplace[-1])
     clearance = 0.03 * ray * medium.vs / medium.vp**2  # the least time from the path's start to a wave front
-    rise = 1j * _graded_edges(clearance, height, height)
+    rise = 1j * _doubling_edges(clearance, height, height)
     run = np.arange(2 * height, spectrum.horizon + 2 * height, 2 * height)
     edges = np.concatenate([rise, rise[-1] + run])
-    path, path_weights = _gauss_rule(edges)
+    path, path_weights = gauss_rule(edges)
     above = np.exp(-np.outer(path, laplace))
     below = np.exp(-np.outer(path.conj(), laplace))
 
@@ -124,11 +124,11 @@ def _transverse_rules(
         yield np.zeros((1, 1)), np.ones((1, 1))
         return
     # A wave arrives no earlier than q·ray, which bounds q.
-    points, weights = _gauss_rule(_graded_edges(1 / medium.vp, 2 * height / ray, horizon / ray))
+    points, weights = gauss_rule(_doubling_edges(1 / medium.vp, 2 * height / ray, horizon / ray))
     yield from zip(points.reshape(-1, GAUSS_POINTS, 1), 2 * weights.reshape(-1, GAUSS_POINTS, 1), strict=True)
 
 
-def _graded_edges(first: float, widest: float, end: float) -> Array:
+def _doubling_edges(first: float, widest: float, end: float) -> Array:
     """Return the edges of panels from 0 to `end`, which double in width from `first` to `widest`."""
     edges = [0.0]
     width = first
@@ -138,7 +138,7 @@ def _graded_edges(first: float, widest: float, end: float) -> Array:
     return np.array(edges)
 
 
-def _gauss_rule(edges: Array) -> tuple[Array, Array]:
+def gauss_rule(edges: Array) -> tuple[Array, Array]:
     """Return the points and weights of a Gauss-Legendre rule on each of the panels between `edges`."""
     points, weights = np.polynomial.legendre.leggauss(GAUSS_POINTS)
     half_widths = np.diff(edges)[:, None] / 2
