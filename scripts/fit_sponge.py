@@ -13,7 +13,7 @@ LAYERS: list[Settings] = [
     {"vp": 1800, "vs": 800, "density": 2000, "z": [-300, 0]},
     {"vp": 4500, "vs": 2600, "density": 2600, "z": [-1e6, -300]},
 ]
-OCEAN = [WATER | {"z": [-400, 0]}, ROCK | {"z": [-1e6, -400]}]
+OCEAN: list[Settings] = [WATER | {"z": [-400, 0]}, ROCK | {"z": [-1e6, -400]}]
 SHALE = ROCK | {"thomsen": {"epsilon": 0.25, "delta": -0.05, "gamma": 0, "tilt": 30}}
 # Zinc's P and S waves are strongly anisotropic, and some run backwards.
 ZINC = {"vp": 2960, "vs": 2360, "density": 7100, "thomsen": {"epsilon": 0.83, "delta": 2.7, "gamma": 0}}

@@ -23,8 +23,8 @@ Settings = dict[str, Any]
 SIZE = 100.0
 """The edge of an element, in m."""
 SOLVER = {"device": "cpu", "threads": 1}
-ROCK = {"vp": 3000, "vs": 1730, "density": 2500}
-WATER = {"vp": 1500, "vs": 0, "density": 1000}
+ROCK: Settings = {"vp": 3000, "vs": 1730, "density": 2500}
+WATER: Settings = {"vp": 1500, "vs": 0, "density": 1000}
 FORCE = {"force": [1e9, -1e9]}
 TENSOR = {"moment_tensor": {"xx": 1e9, "xz": 2e9, "zz": -3e8}}
 PRESSURE = {"pressure": 1e5}

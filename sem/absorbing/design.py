@@ -62,15 +62,15 @@ class Layer:
     def pml(self) -> Pml | None:
         return self.design if isinstance(self.design, Pml) else None
 
-    def resembles(self, other: "Layer", share: float) -> bool:
-        """Whether both layers are of one kind, and their speeds and paths agree within the fraction `share`."""
+    def resembles(self, other: "Layer", tolerance: float) -> bool:
+        """Whether both layers are of one kind, and their speeds and paths agree within the fraction `tolerance`."""
         if type(self.design) is not type(other.design) or self.marked != other.marked:
             return False
         ours, theirs = (
             [(side.slowest, side.fastest, side.size + side.along.max()) for side in layer.needs]
             for layer in (self, other)
         )
-        return np.allclose(ours, theirs, share, 0)
+        return np.allclose(ours, theirs, tolerance, 0)
 
 
 def add_layer(
@@ -125,7 +125,7 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
         cause = "its cells must be two or more layers of uniform thickness, behind all absorbing faces and nowhere else"
         raise config.error(("absorbing_layer", "region"), cause)
     touched = np.flatnonzero(adopted.in_layer) if adopted else np.unique(np.concatenate(cells))
-    reason = "as asked" if asked.type == "graded" else _against_matching(body, model, sides, touched, unreached)
+    reason = "as asked" if asked.type == "graded" else _reason_against_pml(body, model, sides, touched, unreached)
     if reason and asked.type == "pml":
         raise config.error(("absorbing_layer", "type"), f"a PML could be unstable here, {reason}; leave the type out")
 
@@ -145,8 +145,8 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
         needs.append(Needs(*properties, *glancing_paths(side, corners, sources, targets)))
         recorded_needs.append(Needs(*properties, *glancing_paths(side, corners, sources, recorded)))
     if adopted and not reason:
-        sheets = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
-        pml = Pml(band, needs, sheets, model.degree)
+        thicknesses = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
+        pml = Pml(band, needs, thicknesses, model.degree)
         if asked.type == "pml" or not pml.glancing:
             return Layer(adopted, pml, marked=True, needs=needs, recorded_needs=recorded_needs)
         reason = "because waves would graze the marked layer"
@@ -191,7 +191,7 @@ def _is_scalar(model: Model, cells: Array) -> bool:
     return bool(model.fluid[cells].all()) or model.config.polarization == "sh"
 
 
-def _against_matching(body: ExtendedMesh, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
+def _reason_against_pml(body: ExtendedMesh, model: Model, sides: list[Side], cells: Array, unreached: int) -> str:
     """Return the reason why a PML could be unstable here, or an empty string if there is none.
 
     A PML amplifies any wave whose group velocity runs against its phase velocity across the layer (Bécache, Fauqueux

@@ -12,16 +12,16 @@ from sem.model.boundaries import CONDITIONS
 from sem.space import geometry
 
 MAX_UNEVEN = 0.06
-"""A cell's thickness may differ by this fraction from its sheet's median.
+"""A cell's thickness may differ by this fraction from the median of its layer of cells.
 
-That lets the sheets follow gentle topography. With rougher sheets, the PML's stretch would not match.
+That lets the layers follow gentle topography. With rougher ones, the PML's stretch would not match.
 """
 
 
 def adopt(body: ExtendedMesh, sides: list[Side], region: Array) -> ExtendedMesh | None:
     """Return the mesh with the cells of `region` as its PML.
 
-    The result is None unless the region consists of sheets of cells of uniform thickness, two or more behind every
+    The result is None unless the region consists of layers of cells of uniform thickness, two or more behind every
     side, and of nothing else.
     """
     marked = np.zeros(len(body.mesh.cells) + 1, bool)  # the last stands for outside
@@ -33,19 +33,19 @@ def adopt(body: ExtendedMesh, sides: list[Side], region: Array) -> ExtendedMesh 
     for index, side in enumerate(sides):
         cells = body.boundaries.cells[side.faces]
         faces = body.boundaries.faces[side.faces]
-        sheets = []
+        layers = []
         while marked[cells].all():
             thicknesses = geometry.thicknesses(body.mesh, cells, faces)
-            sheets.append((cells, faces, np.median(thicknesses)))
-            if np.abs(thicknesses / sheets[-1][2] - 1).max() > MAX_UNEVEN:
+            layers.append((cells, faces, np.median(thicknesses)))
+            if np.abs(thicknesses / layers[-1][2] - 1).max() > MAX_UNEVEN:
                 return None
             behind = face_entities[cells, faces ^ 1]
             cells = body.topology.neighbours[cells, faces ^ 1]
             faces = (face_entities[cells] == behind[:, None]).argmax(axis=1)
-        if len(sheets) < 2 or (cells < 0).any():
+        if len(layers) < 2 or (cells < 0).any():
             return None
         depth = 0.0
-        for cells, faces, thickness in reversed(sheets):
+        for cells, faces, thickness in reversed(layers):
             owners[cells, faces // 2] = index
             depths[cells, faces // 2, faces % 2], depths[cells, faces // 2, 1 - faces % 2] = depth + thickness, depth
             depth += thickness

@@ -74,11 +74,11 @@ def _side(surface: OuterSurface, faces: Array, walls: Array) -> Side | None:
     choices = [(preferred, 0 * all_axes), (mean, 0 * all_axes)]
     lid = np.append(middle[:-1], centres[:, -1].max())
     choices += [(-middle * horizontal, horizontal), (-lid, all_axes), (-middle, all_axes)]
-    for least_cosine, tried in (0.5, choices[:1]), (0.7, choices), (MIN_OUTWARD, choices):
+    for min_cosine, tried in (0.5, choices[:1]), (0.7, choices), (MIN_OUTWARD, choices):
         for heading, spread in tried:
             directions = heading + spread * centres
             lengths = np.linalg.norm(directions, axis=1)
-            if (dot(directions, normals) > least_cosine * lengths + 1e-9).all():
+            if (dot(directions, normals) > min_cosine * lengths + 1e-9).all():
                 square = not spread.any() and np.abs(directions / lengths[:, None] - normals).max() < FLAT
                 return Side(faces, heading / lengths.mean(), spread / lengths.mean(), bool(square))
     return None

@@ -33,7 +33,7 @@ def command(
     output = output or config.with_suffix(".gradient.h5")
 
     from sem.api import check_gradient_output
-    from sem.cli.progress import showing_share
+    from sem.cli.progress import showing_fraction
     from sem.diagnostics.overview import describe
     from sem.inversion.evaluation import Objective
     from sem.output.gradient_file import check_gradient_room
@@ -51,7 +51,7 @@ def command(
         say(overview)
     for note in setup_notes:
         say(f"note: {note}", aside=True)
-    with showing_share("gradient", quiet or not ranks.is_root) as progress:
+    with showing_fraction("gradient", quiet or not ranks.is_root) as progress:
         gradient = objective.prepared_gradient(progress)
     for note in (note for note in gradient.notes if note not in setup_notes):
         say(f"note: {note}", aside=True)

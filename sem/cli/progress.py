@@ -35,7 +35,7 @@ def run_with_progress(simulation: "Simulation", label: str, *, quiet: bool = Fal
         return simulation.run(progress=advance)
 
 
-def showing_share(label: str, silent: bool) -> AbstractContextManager[Advance]:
+def showing_fraction(label: str, silent: bool) -> AbstractContextManager[Advance]:
     """Show the progress of work that reports the fraction done, from 0 to 1."""
     return _showing(label, 1, lambda done, seconds: f"{done:4.0%}, {duration(seconds * (1 / done - 1))} left", silent)
 

@@ -33,8 +33,8 @@ def write_csv(record: Record, path: Path) -> None:
 def write_specfem(record: Record, folder: Path) -> None:
     """Write a file of two columns, time and value, for each component of each receiver."""
     if record.quantity not in _SPECFEM_SUFFIXES:
-        held = ", ".join(_SPECFEM_SUFFIXES)
-        raise record.error(f"SPECFEM's traces hold {held}, not {record.quantity}; export it to CSV")
+        available = ", ".join(_SPECFEM_SUFFIXES)
+        raise record.error(f"SPECFEM's traces hold {available}, not {record.quantity}; export it to CSV")
     check_file_names(record)
     suffixes = [f"{channel}.{_SPECFEM_SUFFIXES[record.quantity]}" for channel in _specfem_channels(record)]
     lines = ""

@@ -168,7 +168,7 @@ def _common_times(a: Result, b: Result) -> tuple[Array, float]:
     return times, coarser.interval
 
 
-def _own_samples(result: Result, times: Array) -> slice | None:
+def _samples_at(result: Result, times: Array) -> slice | None:
     """Return the slice of the result's samples that lie at `times`, or None if no consecutive samples do."""
     first = int(np.abs(result.time - times[0]).argmin())
     window = slice(first, first + len(times))
@@ -184,7 +184,7 @@ def _sampled(result: Result, quantity: str, names: list[str], times: Array, inte
     """Return the named receivers' traces at `times`, as [receiver, component, sample], resampled if need be."""
     traces = result.traces(quantity, names)
     step = result.interval
-    if window := _own_samples(result, times):
+    if window := _samples_at(result, times):
         return traces[..., window]
     # A resampler's two grids start together, so first shift the samples, by a spline, onto one that starts at a
     # target time. Mirroring about both ends gives the filter something smooth to reach into.
@@ -203,7 +203,7 @@ def _time_notes(a: Result, b: Result, times: Array, interval: float) -> list[str
     for result, other in (a, b), (b, a):
         if result.unfinished:
             notes.append(result.unfinished)
-        if not _own_samples(result, times):
+        if not _samples_at(result, times):
             how = f"from {result.interval:g} s, with anti-aliasing, " if result.interval != interval else ""
             notes.append(f"{result.label} was resampled {how}onto the times of {other.label}, every {interval:g} s.")
         if max(times[0] - result.time[0], result.time[-1] - times[-1]) > 2 * interval:

@@ -361,11 +361,11 @@ class Result:
     def _recorded(self, quantity: str) -> str:
         """Return `quantity`, or raise an `InputError` if this view does not hold it."""
         if quantity not in self.quantities:
-            held = ", ".join(self.all_quantities)
+            available = ", ".join(self.all_quantities)
             if self.noun == "channel":
-                raise InputError(f"the fibre of {self.label} holds no {quantity}, only {held}")
+                raise InputError(f"the fibre of {self.label} holds no {quantity}, only {available}")
             remedy = "only a fibre records it" if quantity in FIBRE_QUANTITIES else "output.quantities chooses them"
-            raise InputError(f"{self.label} holds no {quantity}, only {held}; {remedy}")
+            raise InputError(f"{self.label} holds no {quantity}, only {available}; {remedy}")
         return quantity
 
     @cached_property

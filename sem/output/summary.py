@@ -129,8 +129,8 @@ class Summary:
             peaks = (f"{name} {value:.4g} {QUANTITIES[name].units}" for name, value in self.peak_motion.items())
             rows.append(("peak motion", ", ".join(peaks)))
         for name, series in self.snapshots.items():
-            held = "missing or unreadable:" if series.snapshots is None else f"{series.snapshots:,} in"
-            rows.append(("snapshots", f"{name}, {held} {series.path}"))
+            contents = "missing or unreadable:" if series.snapshots is None else f"{series.snapshots:,} in"
+            rows.append(("snapshots", f"{name}, {contents} {series.path}"))
         return labelled(row for row in rows if row[1])
 
 

@@ -87,19 +87,19 @@ class MpiCommunicator(Communicator):
 
         A `team` is the result of `split`. It leaves errors to the communicator that it was split from.
         """
-        self._own = communicator.Dup()
+        self._data = communicator.Dup()
         self._errors = communicator.Dup()
-        self._objects = pkl5.Intracomm(self._own)
-        self._guarded = team
-        self.rank = self._own.rank
-        self.size = self._own.size
+        self._objects = pkl5.Intracomm(self._data)
+        self._errors_handled = team
+        self.rank = self._data.rank
+        self.size = self._data.size
         self.reads_gpu_memory = _reads_gpu_memory()
-        for duplicate in self._own, self._errors:
+        for duplicate in self._data, self._errors:
             weakref.finalize(self, duplicate.free).atexit = False
 
     def allgather(self, value: T) -> list[T]:
         self._meet()
-        return self._own.allgather(value)
+        return self._data.allgather(value)
 
     def gather(self, value: T) -> list[T]:
         self._meet()
@@ -128,24 +128,24 @@ class MpiCommunicator(Communicator):
             block = flat[start : start + VALUES_AT_ONCE]
             parts = np.pad(block, (0, -block.size % self.size)).reshape(self.size, -1)
             terms = np.empty_like(parts)
-            self._own.Alltoall(parts, terms)
-            self._own.Allgather(sum(terms[1:], terms[0]), parts)
+            self._data.Alltoall(parts, terms)
+            self._data.Allgather(sum(terms[1:], terms[0]), parts)
             block[:] = parts.reshape(-1)[: block.size]
 
     def split(self, group: int) -> Communicator:
         self._meet()
-        team = self._own.Split(group)
+        team = self._data.Split(group)
         ranks = _seated(team, self.local_rank, self.local_size, self.ranks_per_core_set, self.ranks_on_gpu, team=True)
         team.Free()
         return ranks
 
     def connect(self, sends: Mapping[int, Any], receives: Mapping[int, Any]) -> "_Channel":
-        requests = [self._own.Recv_init(buffer, rank) for rank, buffer in receives.items()]
-        return _Channel(requests + [self._own.Send_init(buffer, rank) for rank, buffer in sends.items()])
+        requests = [self._data.Recv_init(buffer, rank) for rank, buffer in receives.items()]
+        return _Channel(requests + [self._data.Send_init(buffer, rank) for rank, buffer in sends.items()])
 
     def _meet(self) -> None:
         """Wait at a barrier for all ranks, while yielding the core to other processes."""
-        _await([self._own.Ibarrier()])
+        _await([self._data.Ibarrier()])
 
     @contextmanager
     def collective_errors(self) -> Iterator[None]:
@@ -154,10 +154,10 @@ class MpiCommunicator(Communicator):
         If all ranks fail, each raises its own error. Otherwise the lowest rank that failed prints its error and aborts
         the job.
         """
-        if self._guarded:
+        if self._errors_handled:
             yield
             return
-        self._guarded = True
+        self._errors_handled = True
         try:
             # An exception could land in the middle of an exchange, so until a run takes the signals, they abort.
             with handling(lambda number: self._abort(Stopped(number), speak=self.is_root)):
@@ -169,7 +169,7 @@ class MpiCommunicator(Communicator):
             self._errors.Barrier()
             raise
         finally:
-            self._guarded = False
+            self._errors_handled = False
 
     def _hear_of_errors(self) -> set[int]:
         """Tell the other ranks that this one failed, and return all that are known to have failed within `GRACE`."""

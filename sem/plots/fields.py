@@ -173,7 +173,7 @@ def _film(
     names = shots.components(quantity)
     choices = [*names, "magnitude"] if quantity in MOTIONS else names
     component = style.choose("component", component, choices, f"the {quantity} in {shots.label}", "z")
-    surface, where = _sheet(result, shots, cut)
+    surface, where = _shown_surface(result, shots, cut)
 
     def sample(index: int) -> Array:
         vectors = shots.read(quantity, index).astype(np.float64)
@@ -207,7 +207,7 @@ def _film(
     return Film(figure, len(frames), show)
 
 
-def _sheet(result: Result, shots: SnapshotSeries, cut: str | None) -> tuple[PlottedSurface, str]:
+def _shown_surface(result: Result, shots: SnapshotSeries, cut: str | None) -> tuple[PlottedSurface, str]:
     """Return the surface on which a series is shown, and the words for the title that say where it lies."""
     dimension = result.dimension
     settings = shots.settings

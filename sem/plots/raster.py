@@ -1,6 +1,6 @@
 """Interpolate from the corners of cells to an image, with one sparse matrix that serves every frame.
 
-Matplotlib shades cells one by one, anew for each frame, and cannot cut through hexahedra.
+Matplotlib shades cells one by one, again for each frame, and cannot cut through hexahedra.
 """
 
 from dataclasses import dataclass

@@ -57,7 +57,7 @@ def section(
     if true_amplitude := true_amplitude or limit is not None:
         limit = limit or style.robust_limit(traces) or 1.0
     else:
-        traces = traces / _own_scales(records, places_of[component])
+        traces = traces / _trace_scales(records, places_of[component])
         limit = 1.0
 
     figure = style.new_figure(6.5)
@@ -127,7 +127,7 @@ def _spacing(places: Array) -> float:
     return float(max(np.median(gaps[gaps > 1e-9 * span]), span / (4 * len(places))))
 
 
-def _own_scales(records: Array, component: int) -> Array:
+def _trace_scales(records: Array, component: int) -> Array:
     """Return the scale of each trace, as [receiver, 1].
 
     It is the trace's peak, but not so small that round-off on a nodal plane, or ahead of the waves, looks like signal.

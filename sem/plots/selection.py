@@ -39,9 +39,7 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
     chosen = list[int]()
     known = set(names)
     fibres = result.fibres if result.noun == "channel" else {}
-    available = (
-        f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
-    )
+    hint = f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
     for entry in [receivers] if isinstance(receivers, str | int | np.integer) else receivers:
         if isinstance(entry, str) and entry in fibres:
             chosen.extend(result.indices(fibres[entry]))
@@ -51,9 +49,9 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
         try:
             chosen.extend(matches or result.indices(entry))
         except InputError as error:
-            raise InputError(f"{error}{'' if str(error).endswith('?') else '.'} {available}") from None
+            raise InputError(f"{error}{'' if str(error).endswith('?') else '.'} {hint}") from None
     if not chosen:
-        raise InputError(f"the list of receivers of {result.label} to plot is empty. {available}")
+        raise InputError(f"the list of receivers of {result.label} to plot is empty. {hint}")
     return np.array(list(dict.fromkeys(chosen)))
 
 

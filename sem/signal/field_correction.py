@@ -146,8 +146,8 @@ class FieldCorrection:
     def _phase_errors(self, frequencies: Array) -> Array:
         """Return the phase error per step: w − 2·sin(w/2) in the exact band. Above it, the slope smoothly flattens."""
         fine = np.linspace(self.exact_band, self.band + self.edge, 2049)
-        held = self.exact_band + _integral(trace_gain(fine, self.exact_band, self.edge), fine)
-        beyond = np.interp(frequencies, fine, _integral(1 - np.cos(held / 2), fine))
+        flattened = self.exact_band + _integral(trace_gain(fine, self.exact_band, self.edge), fine)
+        beyond = np.interp(frequencies, fine, _integral(1 - np.cos(flattened / 2), fine))
         within = np.minimum(frequencies, self.exact_band)
         return within - 2 * np.sin(within / 2) + beyond
 

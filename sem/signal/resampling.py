@@ -57,8 +57,8 @@ class LowPass:
         gain = fft.rfft((weights / weights.sum()).astype(precision_of(samples)), size)
 
         def convolve(rows: Array) -> Array:
-            held = np.pad(rows, ((0, 0), (0, reach)), mode="edge")
-            return fft.irfft(fft.rfft(held, size) * gain, size)[:, reach : reach + count]
+            padded = np.pad(rows, ((0, 0), (0, reach)), mode="edge")
+            return fft.irfft(fft.rfft(padded, size) * gain, size)[:, reach : reach + count]
 
         return map_traces(convolve, samples, count)
 

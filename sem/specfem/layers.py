@@ -63,8 +63,8 @@ def layered_mesh(plan: Array, interfaces: list[Array], counts: list[int], order:
     mesh = Mesh(points, firsts.reshape(-1, 1) + steps.astype(np.int32), name=f"the mesh of {file.path}")
     corners = mesh.corners.reshape(*firsts.shape, -1)
     for face, (name, ring) in enumerate(zip(SIDES[dimension], face_points(dimension, 2), strict=True)):
-        sheet = corners.take(-(face % 2), axis=dimension - 1 - face // 2)
-        mesh.face_groups[name] = sheet[..., ring].reshape(-1, len(ring))
+        side_corners = corners.take(-(face % 2), axis=dimension - 1 - face // 2)
+        mesh.face_groups[name] = side_corners[..., ring].reshape(-1, len(ring))
     return mesh
 
 

@@ -45,7 +45,7 @@ def translate_materials(case: SpecfemCase, model: SpecfemModel, source_frequency
         attenuation["relaxation_times"] = bulk.times.tolist()
         entries[name]["vp"] = (bulk + shear * (4 / 3)).phase_speed(material.density, frequency)
         if material.fluid:
-            case.translated("A lossy fluid keeps its Q and its phase speed, and its mechanisms are fitted anew.")
+            case.translated("A lossy fluid keeps its Q and its phase speed, and its relaxation is fitted again.")
             entries[name]["qkappa"] = material.qkappa
             attenuation |= {"band": [frequency / 10, frequency * 10], "tolerance": 0.5}
         else:
@@ -197,5 +197,7 @@ def _strengths(material: SpecfemMaterial, modulus: Modulus) -> dict[str, list[fl
     strengths = modulus.relaxing / modulus.unrelaxed
     # A search that stops early leaves a nearly lossless modulus with strengths a little either side of zero.
     if strengths.min() < -1e-4:
-        raise material.line.error("SPECFEM's fit to this Q has a mechanism that creates energy; it cannot be imported")
+        raise material.line.error(
+            "SPECFEM's fit to this Q has a standard linear solid that creates energy; it cannot be imported"
+        )
     return {"strengths": np.maximum(strengths, 0).tolist()}

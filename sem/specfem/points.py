@@ -14,7 +14,7 @@ from sem.specfem.model import PML, SpecfemModel
 
 _SINGLE_PRECISION = float(np.finfo(np.float32).eps)
 _PRINTED_DIGITS = 0.01  # m
-_SHARE_OF_ELEMENT = 1e-3
+_FRACTION_OF_ELEMENT = 1e-3
 
 Complaint = Callable[[int, str], InputError]
 """A function that makes an error, naming the file and the line, from a point's index and a cause."""
@@ -42,7 +42,7 @@ def rounding(model: SpecfemModel) -> Array:
 
     SPECFEM holds the mesh in single precision, and its input files have few digits.
     """
-    printed = min(_PRINTED_DIGITS, _SHARE_OF_ELEMENT * float(np.median(model.edges.min(axis=1))))
+    printed = min(_PRINTED_DIGITS, _FRACTION_OF_ELEMENT * float(np.median(model.edges.min(axis=1))))
     return np.maximum(_SINGLE_PRECISION * np.abs(model.mesh.points).max(axis=0), printed)
 
 

@@ -27,7 +27,7 @@ def box_around(points: Array, margin: float, size: float, *, half_space: bool) -
     return box_mesh((size * np.column_stack([low, high])).tolist(), (high - low).tolist())
 
 
-def within_earshot(source: Array, receivers: Array, path: float, size: float, *, half_space: bool) -> Mesh:
+def mesh_around_paths(source: Array, receivers: Array, path: float, size: float, *, half_space: bool) -> Mesh:
     """Build a mesh of cubes that covers every route, up to `path` metres long, from the source to a receiver.
 
     No spurious reflection from the edge of such a mesh arrives in time, and it has half the cells of the box around it.

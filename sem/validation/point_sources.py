@@ -15,7 +15,7 @@ from sem.validation import analytic
 from sem.validation.analytic import Fluid, TransverselyIsotropic, UniformMedium
 from sem.validation.analytic.spectrum import TimeFunction
 from sem.validation.experiments import Experiment, Keys, Solution, Station, configure, material_keys, stations_at
-from sem.validation.meshes import box_around, within_earshot
+from sem.validation.meshes import box_around, mesh_around_paths
 from sem.validation.pulses import Pulse
 
 IN_FLUIDS = ("pressure", "displacement", "velocity")
@@ -101,7 +101,7 @@ def point_source(
     if absorbing:
         return boxed
     path = medium.vp * (boxed.config["time"]["end"] + pulse.reach)
-    mesh = within_earshot(shot.position, shot.receivers, path, element_size, half_space=half_space)
+    mesh = mesh_around_paths(shot.position, shot.receivers, path, element_size, half_space=half_space)
     return replace(boxed, config=boxed.config | {"boundaries": shot.boundaries("stacey")}, mesh=mesh)
 
 
