@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sem.io.meshes import write_mesh
 from sem.mesh.box import box_mesh
 from sem.mesh.lattice import lattice
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers import write_mesh
 
 
 def hill() -> Mesh:

@@ -42,7 +42,7 @@ from sem.arrays import Array
 from sem.benchmark import cases
 from sem.benchmark.cases import SIDE, Shape, hills
 from sem.exports.mesh import save_mesh
-from sem.formats import read_sources, read_stations
+from sem.io.acquisition import read_sources, read_stations
 from sem.mesh.mesh import Mesh
 
 Job = Callable[[], Any]

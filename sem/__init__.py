@@ -33,9 +33,9 @@ _HOMES = {
     "Mesh": "sem.mesh.mesh",
     "box_mesh": "sem.mesh.box",
     "make_mesh": "sem.meshing.making",
-    "read_mesh": "sem.mesh.readers",
-    "write_mesh": "sem.mesh.readers",
-    "mesh_from_ibool": "sem.mesh.readers",
+    "read_mesh": "sem.io.meshes",
+    "write_mesh": "sem.io.meshes",
+    "mesh_from_ibool": "sem.io.meshes",
 }
 __all__ = ["InputError", "RunError", "SemError", "__version__", *_HOMES]
 

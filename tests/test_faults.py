@@ -5,8 +5,8 @@ import pytest
 from small_runs import ROCK
 
 import sem
-from sem.formats import double_couple
 from sem.geography import Geography
+from sem.io.acquisition import double_couple
 from sem.signal.misfit import misfit
 
 MAP = {"crs": "EPSG:32611"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from test_formats_samples import SRF, assert_refused, saved
 
-from sem.formats import double_couple, read_sources
+from sem.io.acquisition import double_couple, read_sources
 
 
 def test_terms_and_units(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from test_formats_samples import CMT, FORCE, SOURCE_CSV, STATIONS, assert_refused, saved
 
-from sem.formats import double_couple, moment_of, read_sources
+from sem.io.acquisition import double_couple, moment_of, read_sources
 
 CMT_TENSOR = {"xx": 3e16, "yy": 2e16, "zz": 1e16, "xy": -6e16, "xz": 5e16, "yz": -4e16}
 ZERO = dict.fromkeys(CMT_TENSOR, 0.0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from test_formats_samples import PATH_CSV, STATION_CSV, STATIONS, assert_refused, plain, saved
 
-from sem.formats import read_path, read_stations
+from sem.io.acquisition import read_path, read_stations
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from test_mesh_readers_samples import WRITERS, Sample, exodus, gmsh, specfem, through_meshio
 
 from sem.errors import InputError
-from sem.mesh.readers import read_mesh
+from sem.io.meshes import read_mesh
 
 SUFFIXES = [".msh", ".exo", ".inp", ".vtu", ".vtk", ".xdmf", ".mesh", ".h5", ".msh.gz"]
 

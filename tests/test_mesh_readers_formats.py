@@ -22,10 +22,10 @@ from test_mesh_readers_samples import (
 )
 
 from sem.errors import InputError
+from sem.io.meshes import read_mesh, write_mesh
 from sem.mesh.box import box_mesh
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers import read_mesh, write_mesh
 
 ROOT = Path(__file__).resolve().parent.parent
 

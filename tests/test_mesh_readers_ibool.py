@@ -4,9 +4,9 @@ import pytest
 from test_mesh_readers_samples import volume
 
 from sem.errors import InputError
+from sem.io.meshes import mesh_from_ibool, read_mesh
 from sem.mesh.basis import gll_points
 from sem.mesh.lattice import face_points, lattice, rotations
-from sem.mesh.readers import mesh_from_ibool, read_mesh
 
 
 def numbered_box(dimension, degree):

@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 from test_mesh_readers_samples import volume
 
 from sem.errors import InputError
+from sem.io.meshes import read_mesh
 from sem.mesh.basis import tensor_basis
 from sem.mesh.lattice import lattice
-from sem.mesh.readers import read_mesh
 
 HALFSPACE = 134e3**2 * 60e3
 SIDES = {f"boundary_{axis}{end}": (axis, end) for axis in "xyz" for end in ("neg", "pos")}

@@ -10,8 +10,8 @@ import pytest
 from test_mesh_readers_faults import edit, refusal
 from test_mesh_readers_samples import KINDS, Sample, face_set, lines, through_meshio, volume
 
+from sem.io.meshes import read_mesh
 from sem.mesh.lattice import lattice
-from sem.mesh.readers import read_mesh
 
 DATA = Path(__file__).parent / "data" / "meshes"
 

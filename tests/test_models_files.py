@@ -9,8 +9,9 @@ from test_models import LOSSY, assert_linear, linear, linear_on, refusal, sample
 
 import sem
 from sem.config.models import VelocityModel
-from sem.model.files import containers, text, units
-from sem.model.files.formats import read_contents
+from sem.io import containers
+from sem.io.models import text, units
+from sem.io.models.formats import read_contents
 
 
 def tomography(dimension, extra=""):

@@ -10,7 +10,7 @@ from test_text_damage import FORMATS
 import sem
 from sem.acquisition.tables import read_table
 from sem.errors import InputError
-from sem.formats import read_sources, read_stations
+from sem.io.acquisition import read_sources, read_stations
 
 SPECFEM_MESHES = [
     f"{dimension}-D {name}" for dimension in (2, 3) for name in ("nodes", "cells", "materials", "surface")

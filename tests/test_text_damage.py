@@ -23,13 +23,13 @@ import sem
 from sem.acquisition.tables import read_table
 from sem.config.mesher import Surface
 from sem.errors import InputError
-from sem.formats import read_path, read_sources, read_stations
-from sem.formats.export_keys import read_export_key
-from sem.mesh.readers.files import naming
-from sem.meshing.area import Area
-from sem.meshing.terrain.clues import Weight
-from sem.meshing.terrain.frame import TerrainError
-from sem.meshing.terrain.text import read_text_terrain
+from sem.io.acquisition import read_path, read_sources, read_stations
+from sem.io.acquisition.export_keys import read_export_key
+from sem.io.files import naming
+from sem.io.terrain.area import Area
+from sem.io.terrain.clues import Weight
+from sem.io.terrain.frame import TerrainError
+from sem.io.terrain.text import read_text_terrain
 
 FDSN = """\
 #Network|Station|Latitude|Longitude|Elevation|SiteName|StartTime|EndTime

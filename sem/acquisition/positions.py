@@ -10,8 +10,8 @@ from sem.arrays import Array
 from sem.config.places import Place
 from sem.config.schema import Config
 from sem.config.sites import Sited
-from sem.formats.records import Where
 from sem.geography import Geography
+from sem.io.acquisition.records import Where
 
 HEIGHT, BELOW_SURFACE, BELOW_GROUND = range(3)
 

@@ -15,7 +15,7 @@ from sem.acquisition.signals import Signal
 from sem.acquisition.time_functions import TimeFunction
 from sem.arrays import Array
 from sem.compiling import compiled
-from sem.formats.records import Rupture
+from sem.io.acquisition.records import Rupture
 from sem.signal.resampling import low_pass, low_pass_reach
 
 KNOTS_PER_PERIOD = 5

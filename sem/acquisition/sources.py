@@ -11,8 +11,8 @@ from sem.config.combinations import check_polarization
 from sem.config.schema import Config, MomentTensor, Source
 from sem.config.values import InvalidValueError
 from sem.errors import InputError
-from sem.formats.records import PointSource, Rupture, SourceList
 from sem.geography import Geography
+from sem.io.acquisition.records import PointSource, Rupture, SourceList
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ def list_sources(config: Config, geography: Geography | None = None) -> Sources:
 
 
 def _read(config: Config, index: int) -> SourceList | Rupture:
-    from sem.formats import read_sources
+    from sem.io.acquisition import read_sources
 
     path = config.sources[index].file
     assert path
@@ -100,7 +100,7 @@ def _with_tensor(source: Source) -> Source:
     """Return the source with its double couple, if it has one, converted to a moment tensor."""
     if not (couple := source.double_couple):
         return source
-    from sem.formats import double_couple, moment_of
+    from sem.io.acquisition import double_couple, moment_of
 
     tensor = double_couple(couple.strike, couple.dip, couple.rake) * (
         couple.moment or moment_of(couple.magnitude or 0.0)

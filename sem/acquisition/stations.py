@@ -31,7 +31,7 @@ def list_receivers(config: Config, geography: Geography | None = None) -> Statio
         if receiver.fibre:
             continue
         if receiver.file:
-            from sem.formats import read_stations
+            from sem.io.acquisition import read_stations
 
             try:
                 stations = read_stations(receiver.file)

@@ -10,11 +10,11 @@ from pathlib import Path
 from sem.config.acquisition import check_samples
 from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
-from sem.formats.columns import heading_words
-from sem.formats.extra_columns import NOTES, UNCERTAINTIES
-from sem.formats.remarks import check_digit_groups, leading_numbers
-from sem.formats.sheets import split_headings
-from sem.formats.text import (
+from sem.io.acquisition.columns import heading_words
+from sem.io.acquisition.extra_columns import NOTES, UNCERTAINTIES
+from sem.io.acquisition.remarks import check_digit_groups, leading_numbers
+from sem.io.acquisition.sheets import split_headings
+from sem.io.text import (
     Line,
     has_decimal_commas,
     lines_of,

@@ -14,7 +14,7 @@ from sem.benchmark.rupture import rupture_config
 from sem.config.loading import change_config, load_config
 from sem.config.schema import Config
 from sem.errors import InputError
-from sem.mesh.readers import write_mesh
+from sem.io.meshes import write_mesh
 from sem.parallel.communicator import ALONE
 from sem.runtime.simulation import Simulation
 from sem.runtime.survey import Survey

@@ -13,8 +13,8 @@ from sem.arrays import Array, in_pieces, ranges
 from sem.config.schema import Source
 from sem.discretization.interpolation import sites_in
 from sem.equations.elastic import Elastic
-from sem.formats.mechanisms import magnitude_of, scalar_moment
-from sem.formats.records import Rupture
+from sem.io.acquisition.mechanisms import magnitude_of, scalar_moment
+from sem.io.acquisition.records import Rupture
 from sem.placement.finite_faults import moments_per_slip, reads_model
 from sem.placement.points import Points
 from sem.runtime.simulation import Simulation

@@ -10,8 +10,8 @@ from sem.config.loading import is_config_file, load_config
 from sem.diagnostics.quality import assess_quality
 from sem.errors import InputError
 from sem.geography import find_geography
+from sem.io.meshes import read_mesh, write_mesh
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers import read_mesh, write_mesh
 from sem.meshing.making import described_mesh
 from sem.model.material_field import Earth
 from sem.model.material_point import PROPERTIES

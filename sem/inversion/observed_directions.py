@@ -12,10 +12,10 @@ import numpy as np
 
 from sem.errors import InputError
 from sem.exports.naming import ORIENTATIONS
-from sem.formats.orientations import ChannelEpoch, plain_location, read_channel_epochs
 from sem.inversion.observed_files import Entry
 from sem.inversion.observed_times import is_undated
 from sem.inversion.selection import TraceSelection
+from sem.io.acquisition.orientations import ChannelEpoch, plain_location, read_channel_epochs
 from sem.output.orientation import horizontal_azimuths
 from sem.text import listed
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from sem.errors import InputError
 from sem.exports.exporting import KEY
 from sem.exports.streams import require_obspy
-from sem.formats.export_keys import read_export_key
-from sem.formats.orientations import ChannelEpoch, inventory_epochs
+from sem.io.acquisition.export_keys import read_export_key
+from sem.io.acquisition.orientations import ChannelEpoch, inventory_epochs
 
 # ObsPy's own detection would also try to unpickle a file.
 _FORMATS: dict[str, dict[str, Any]] = {"SAC": {"round_sampling_interval": False}, "MSEED": {}}

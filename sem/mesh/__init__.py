@@ -1,1 +1,1 @@
-"""Points, cells and named groups: readers, a box builder, topology and checks."""
+"""Points, cells and named groups, with a box builder, topology and the GLL basis."""

@@ -9,8 +9,8 @@ from sem.config.mesher import Surface
 from sem.config.places import Place
 from sem.config.schema import Config
 from sem.errors import InputError
-from sem.meshing.area import Area
-from sem.meshing.terrain import DEPTH_KEYS, Position, Terrain
+from sem.io.terrain import DEPTH_KEYS, Position, Terrain
+from sem.io.terrain.area import Area
 from sem.model.systems import Stated
 
 TOUCHING = 1e-7

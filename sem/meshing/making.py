@@ -8,9 +8,9 @@ from typing import Any
 from sem.config.loading import load_config
 from sem.config.schema import Config
 from sem.geography import find_geography
+from sem.io.meshes import read_mesh
 from sem.mesh.box import box_mesh
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers import read_mesh
 from sem.meshing.limits import MAX_ELEMENTS, refuse_beyond_memory
 from sem.meshing.mesher import generate_mesh
 from sem.model.material_field import Earth

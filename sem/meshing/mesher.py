@@ -8,8 +8,8 @@ import numpy as np
 from sem.arrays import Array, in_pieces, offsets
 from sem.config.schema import Config
 from sem.errors import InputError
+from sem.io.terrain.area import find_area
 from sem.mesh.mesh import Mesh
-from sem.meshing.area import find_area
 from sem.meshing.assembly import assemble, top_faces
 from sem.meshing.curving import curve
 from sem.meshing.limits import MAX_ELEMENTS, refuse_beyond_memory

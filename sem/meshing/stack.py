@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.schema import Config
-from sem.meshing.area import Area
+from sem.io.terrain.area import Area
 from sem.meshing.levels import Levels
 
 

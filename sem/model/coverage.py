@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sem.arrays import Array
-from sem.formats.conventions import METRES_PER_DEGREE
-from sem.model.files import units
+from sem.io.conventions import METRES_PER_DEGREE
+from sem.io.models import units
 from sem.model.volume import DEEPEST, AxisSamples, Volume
 
 FILL = "or take the nearest value with model: {..., fill: nearest}"

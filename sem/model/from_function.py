@@ -7,7 +7,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.models import Arrays
 from sem.config.values import shown
-from sem.model.files import units
+from sem.io.models import units
 from sem.model.phases import REACH_ACROSS_INTERFACE
 from sem.model.providers import TURN, ModelProvider, position
 

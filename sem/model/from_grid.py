@@ -10,11 +10,12 @@ from sem.config.medium import MIN_IN_SI, QUALITIES
 from sem.config.models import Unstated
 from sem.config.schema import Config
 from sem.geography import Geography
+from sem.io.conventions import plain_name
+from sem.io.datum import Level
+from sem.io.models.contents import ModelContents
+from sem.io.models.extras import names_a_quality_factor
+from sem.io.models.formats import read_contents
 from sem.model import coverage
-from sem.model.files.contents import ModelContents
-from sem.model.files.datum import Level
-from sem.model.files.extras import names_a_quality_factor, plain_name
-from sem.model.files.formats import read_contents
 from sem.model.maps import degrees_raster, projected_raster
 from sem.model.own_phase import OwnPhase
 from sem.model.part import ModelSelection, Part

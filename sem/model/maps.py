@@ -9,11 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sem.arrays import Array
-from sem.formats.conventions import METRES_PER_DEGREE
 from sem.geography import Geography
+from sem.io.conventions import METRES_PER_DEGREE
+from sem.io.files import MeshError
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers.files import MeshError
 from sem.model.holes import Rim
 from sem.model.raster import Raster
 from sem.space import geometry

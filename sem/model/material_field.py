@@ -8,7 +8,7 @@ from sem.arrays import Array
 from sem.config.medium import MIN_IN_SI, LinearProfile
 from sem.config.schema import Config
 from sem.geography import Geography
-from sem.model.files.contents import ModelContents
+from sem.io.models.contents import ModelContents
 from sem.model.from_function import FunctionSource
 from sem.model.from_grid import GridSource
 from sem.model.material_point import Local

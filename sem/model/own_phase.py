@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from sem.arrays import Array
-from sem.mesh.readers.files import MeshError
+from sem.io.files import MeshError
 from sem.model import coverage
 from sem.model.part import ModelSelection, Part
 from sem.model.phases import REACH_ACROSS_INTERFACE, REACH_UNDER_SURFACE, Phase, find_phases

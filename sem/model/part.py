@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sem.arrays import Array
-from sem.formats.conventions import METRES_PER_DEGREE
+from sem.io.conventions import METRES_PER_DEGREE
 from sem.model.holes import Rim
 from sem.model.phases import Phase
 from sem.model.providers import TURN

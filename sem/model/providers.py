@@ -10,10 +10,10 @@ from sem.arrays import Array
 from sem.config.medium import MIN_IN_SI, QUALITIES
 from sem.config.schema import Config
 from sem.errors import InputError
+from sem.io.conventions import words_of
+from sem.io.files import MeshError
+from sem.io.models import units
 from sem.mesh.mesh import format_position
-from sem.mesh.readers.files import MeshError
-from sem.model.files import units
-from sem.model.files.extras import words_of
 from sem.model.phases import FASTEST_WATER, WATER_NAMES
 from sem.model.raster import Raster
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.models import Units
-from sem.mesh.readers.files import MeshError
-from sem.model.files import units
-from sem.model.files.contents import MAX_VALUES, GridAxis, ModelContents
+from sem.io.files import MeshError
+from sem.io.models import units
+from sem.io.models.contents import MAX_VALUES, GridAxis, ModelContents
 from sem.model.raster import Raster
 
 DIRECTIONS = {"x": 0, "longitude": 0, "y": 1, "latitude": 1, "z": 2, "depth": 2}

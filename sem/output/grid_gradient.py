@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.model.files.contents import MAX_VALUES
+from sem.io.models.contents import MAX_VALUES
 from sem.text import byte_size
 
 

@@ -75,7 +75,7 @@ def _corners(config: Config, index: int, placer: Placer) -> Spots:
     assert receiver.fibre
     if not receiver.fibre.file:
         return Spots.of(receiver, index, np.array(receiver.fibre.path))
-    from sem.formats import read_path
+    from sem.io.acquisition import read_path
 
     place = "receivers", index, "fibre", "file"
     try:

@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from sem.acquisition.slip import Splines
 from sem.arrays import Array, in_pieces
 from sem.discretization.interpolation import Sites
-from sem.formats.records import Rupture
+from sem.io.acquisition.records import Rupture
 
 TOLERANCE = 5e-4
 """An element keeps the histories whose singular values are above this fraction of its largest."""

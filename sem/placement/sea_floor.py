@@ -10,8 +10,8 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.discretization.domain import Domain
+from sem.io.terrain.area import find_area
 from sem.mesh.lattice import face_points
-from sem.meshing.area import find_area
 from sem.meshing.levels import Levels
 from sem.space.ground import GroundSurface
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from sem.arrays import Array
+from sem.io.meshes.faces import face_corners
 from sem.mesh.outline import own_groups
-from sem.mesh.readers.faces import face_corners
 from sem.specfem.case import SpecfemCase
 from sem.specfem.layers import SIDES
 from sem.specfem.model import SpecfemModel

@@ -5,7 +5,7 @@ from typing import Any
 
 from sem.config.loading import load_config
 from sem.errors import InputError
-from sem.mesh.readers import write_mesh
+from sem.io.meshes import write_mesh
 from sem.output.staging import check_replaceable, staged
 from sem.specfem.boundaries import translate_boundaries
 from sem.specfem.case import DEGREE, SpecfemCase

@@ -7,10 +7,10 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
+from sem.io.files import naming
+from sem.io.meshes.contents import require_finite
 from sem.mesh.lattice import face_points, lattice
 from sem.mesh.mesh import Mesh, format_position
-from sem.mesh.readers.contents import require_finite
-from sem.mesh.readers.files import naming
 from sem.meshing.mesher import MAX_ELEMENTS
 from sem.specfem.parameters import Parameters
 from sem.specfem.text import InputLine, InputLines

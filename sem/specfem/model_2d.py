@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from sem.mesh.readers.contents import to_mesh
-from sem.mesh.readers.files import naming
-from sem.mesh.readers.specfem import read_specfem_files
+from sem.io.files import naming
+from sem.io.meshes.contents import to_mesh
+from sem.io.meshes.specfem import read_specfem_files
 from sem.specfem import layers
 from sem.specfem.case import SpecfemCase
 from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel

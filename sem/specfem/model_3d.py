@@ -11,12 +11,12 @@ from scipy.spatial import KDTree
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.formats.text import LARGEST
+from sem.io.files import MeshError
+from sem.io.meshes import read_mesh
+from sem.io.meshes.contents import require_finite
+from sem.io.meshes.specfem import read_rows
+from sem.io.text import LARGEST
 from sem.mesh.mesh import Mesh
-from sem.mesh.readers import read_mesh
-from sem.mesh.readers.contents import require_finite
-from sem.mesh.readers.files import MeshError
-from sem.mesh.readers.specfem import read_rows
 from sem.specfem import layers
 from sem.specfem.case import SpecfemCase
 from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel

@@ -7,7 +7,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.formats.lists import SIGMA_PER_HALF_DURATION
+from sem.io.acquisition.lists import SIGMA_PER_HALF_DURATION
 from sem.specfem import pulses
 from sem.specfem.case import SpecfemCase
 from sem.specfem.clock import Steps

@@ -9,8 +9,8 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.formats import PointSource, SourceList, read_sources
-from sem.formats.solution_functions import force_function
+from sem.io.acquisition import PointSource, SourceList, read_sources
+from sem.io.acquisition.solution_functions import force_function
 from sem.specfem import pulses
 from sem.specfem.case import SpecfemCase
 from sem.specfem.clock import Steps

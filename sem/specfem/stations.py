@@ -7,7 +7,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.config import limits
 from sem.errors import InputError
-from sem.formats import read_stations
+from sem.io.acquisition import read_stations
 from sem.specfem.case import SpecfemCase
 from sem.specfem.model import SpecfemModel
 from sem.specfem.points import SpecfemPoints, rounding, settle

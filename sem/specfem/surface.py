@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sem.arrays import Array
-from sem.formats.records import Where
+from sem.io.acquisition.records import Where
+from sem.io.meshes.faces import find_faces
 from sem.mesh.lattice import face_points
-from sem.mesh.readers.faces import find_faces
 from sem.space import geometry
 from sem.space.ground import GroundSurface
 from sem.specfem.case import DEGREE, SpecfemCase

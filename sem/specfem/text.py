@@ -11,8 +11,8 @@ from pathlib import Path
 
 from sem.config.values import shown
 from sem.errors import InputError
-from sem.formats.text import LARGEST, number_in
-from sem.mesh.readers.files import HASH, as_text, naming, read_bytes
+from sem.io.files import HASH, as_text, naming, read_bytes
+from sem.io.text import LARGEST, number_in
 
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eEdD][-+]?[0-9]+)?")
 _GROUPED_DIGITS = re.compile(r"[-+]?[0-9]{1,3}\s[0-9]{3}(?![0-9])")

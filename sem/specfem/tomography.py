@@ -9,9 +9,9 @@ from scipy.ndimage import map_coordinates
 
 from sem.arrays import Array
 from sem.errors import InputError
+from sem.io.files import is_packed, naming
+from sem.io.models.tomography import read_tomography
 from sem.mesh.mesh import format_position
-from sem.mesh.readers.files import is_packed, naming
-from sem.model.files.tomography import read_tomography
 from sem.space import geometry
 from sem.specfem.case import DEGREE, SpecfemCase
 from sem.specfem.model import SpecfemMaterial, SpecfemModel

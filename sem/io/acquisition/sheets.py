@@ -1,0 +1,206 @@
+"""A CSV file as named columns of cells."""
+
+import csv
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sem.config.values import shown
+from sem.errors import InputError
+from sem.io.acquisition.columns import POSITIONS, Column, column_of, heading_words, is_numeric
+from sem.io.acquisition.extra_columns import why_not_skipped
+from sem.io.text import THOUSANDS, Line, finite, has_decimal_commas, is_comment, number_in, refusal, split_cells
+
+_SEPARATORS = "\t;,| "
+MAX_TITLES = 100
+# Of several columns that could give the name, the one that comes first here does.
+_NAME_HEADINGS = ("stationcode", "station", "sta", "stn", "code", "stationid", "name", "stationname", "receiver", "id")
+# Stricter than elsewhere, since a name may be "Well #3". Quoted text is matched only to pass over it.
+_LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
+
+
+class TableHeader(NamedTuple):
+    row: int
+    """The header's index among the lines."""
+    separator: str
+    headings: list[str]
+    columns: list[Column | None]
+    commented: bool
+
+
+@dataclass(frozen=True)
+class CsvTable:
+    """The cells of a CSV file by column key, with the line number of each row."""
+
+    path: Path
+    header_line: int
+    columns: dict[str, Column]
+    lines: list[int]
+    cells: dict[str, list[str]]
+    decimal_commas: bool
+
+    def text(self, key: str, row: int) -> str:
+        """Return a cell's text, or an empty string if there is no such column."""
+        return self.cells[key][row] if key in self.cells else ""
+
+    def number(self, key: str, row: int) -> float:
+        """Return a cell's number, in SI units or degrees."""
+        return (
+            finite(self.path, self.lines[row], self.cells[key][row], key, self.decimal_commas) * self.columns[key].scale
+        )
+
+    def error(self, cause: str, row: int | None = None) -> InputError:
+        """Return an error that names the line of a row, or else that of the header."""
+        return refusal(self.path, self.header_line if row is None else self.lines[row], cause)
+
+
+def split_headings(text: str) -> dict[str, list[str]]:
+    """Return, for each separator, the cells of a line that may be a header or a header in a comment."""
+    text = _without_late_comment(text[:2000].lstrip().lstrip("#%!/ ") if is_comment(text) else text[:2000])
+    # With blanks between columns, a unit in brackets belongs to the word before it.
+    joined = re.sub(r"\s+(?=[(\[])", "", text)
+    return {separator: split_cells(joined if separator == " " else text, separator) for separator in _SEPARATORS}
+
+
+def find_header(lines: list[Line]) -> TableHeader | None:
+    """Return the early row that names the most columns, or None.
+
+    It may be a comment, as NumPy writes it, if no plain row does.
+    """
+    best = None
+    most = (False, 0)
+    for row, (_, text) in enumerate(lines[:MAX_TITLES]):
+        commented = is_comment(text)
+        for separator, headings in split_headings(text).items():
+            columns = [column_of(heading) for heading in headings]
+            known = [column.key for column in columns if column]
+            unknown = sum(map(bool, headings)) - len(known)
+            if len(known) < 2 or not set(known) & set(POSITIONS):
+                continue
+            if commented and unknown and not _heads_next_row(lines[row + 1 : row + 2], separator, headings, known):
+                continue
+            # A row of data can hold such words too: station X in network NET.
+            if not _has_numbers(headings) and (not commented, len(known)) > most:
+                best = TableHeader(row, separator, headings, columns, commented)
+                most = (not commented, len(known))
+    return best
+
+
+def read_sheet(path: Path, lines: list[Line], header: TableHeader, allowed: Sequence[str]) -> CsvTable:
+    """Return the table below a header, with those of its columns whose keys are `allowed`."""
+    header_line = lines[header.row][0]
+    rows = _rows(path, lines[header.row + 1 :], header.separator)
+    places = _places(path, header_line, header, rows, allowed)
+    columns = {key: column for key, place in places.items() if (column := header.columns[place])}
+    for line, cells in _rows(path, lines[: header.row], header.separator):
+        if len(cells) == len(header.headings) and _has_numbers(cells):
+            raise refusal(path, line, f"this row of data is above the header on line {header_line}")
+    if not rows:
+        raise refusal(path, header_line, "there are no rows below the header")
+    _check_widths(path, rows, header)
+    table = {key: [cells[place] for _, cells in rows] for key, place in places.items()}
+    numbers = [line for line, _ in rows]
+    return CsvTable(path, header_line, columns, numbers, table, _decimal_commas(path, numbers, table, header.separator))
+
+
+def _without_late_comment(text: str) -> str:
+    return _LATE_COMMENT.sub(lambda match: match[1] or "", text)
+
+
+def _has_numbers(cells: list[str]) -> bool:
+    return sum(math.isfinite(number_in(cell, decimal_commas=True)) for cell in cells) >= 2
+
+
+def _heads_next_row(following: list[Line], separator: str, headings: list[str], known: list[str]) -> bool:
+    """Return whether a comment with unknown words is a header, not a sentence or a key to the columns of STATIONS."""
+    if known[:2] == ["name", "network"] and separator in " \t":
+        return False
+    if not following or is_comment(following[0][1]) or not {"x", "longitude"} & set(known):
+        return False
+    cells = split_headings(following[0][1])[separator]
+    return len(cells) == len(headings) <= 2 * len(known) and _has_numbers(cells)
+
+
+def _places(
+    path: Path, line: int, header: TableHeader, rows: list[tuple[int, list[str]]], allowed: Sequence[str]
+) -> dict[str, int]:
+    """Return the index of each column that is read, and refuse an unread one that could change the result."""
+    places: dict[str, int] = {}
+    unread = []
+    for place, (heading, column) in enumerate(zip(header.headings, header.columns, strict=True)):
+        if column is None or column.key not in (*allowed, "comment"):
+            unread.append((place, heading))
+        elif column.key == "name" and "name" in places and heading != header.headings[places["name"]]:
+            places["name"] = min(places["name"], place, key=lambda index: _name_rank(header.headings[index]))
+        elif column.key in places:
+            raise refusal(path, line, f"{shown(heading)} is a second column for the {column.key}; keep one")
+        elif column.key != "comment":
+            places[column.key] = place
+    for place, heading in unread:
+        filled = [cells[place] for _, cells in rows if place < len(cells) and cells[place]]
+        if reason := why_not_skipped(heading, filled, places, allowed):
+            raise refusal(
+                path,
+                line,
+                f"unknown column or unit in {shown(heading)}: {reason}. Rename or remove it, or start its heading with "
+                f"note_ to have it passed over. The columns that are read are {', '.join(allowed)}",
+            )
+    return places
+
+
+def _name_rank(heading: str) -> int:
+    name = "".join(heading_words(heading))
+    return _NAME_HEADINGS.index(name) if name in _NAME_HEADINGS else len(_NAME_HEADINGS)
+
+
+def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list[str]]]:
+    rows = []
+    for line, text in lines:
+        if is_comment(text):
+            continue
+        try:
+            cells = split_cells(_without_late_comment(text), separator)
+        except csv.Error:
+            raise refusal(path, line, "the row is too long") from None
+        if any(cells):
+            rows.append((line, cells))
+    return rows
+
+
+def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: TableHeader) -> None:
+    """Refuse a row that does not fit the header, since one cell too many or too few would shift the rest unseen."""
+    named = {place for place, heading in enumerate(header.headings) if heading}
+    width = max(named) + 1
+    # Data frames save their row numbers in a first column with no name.
+    if all(cells[0].isdecimal() for _, cells in rows):
+        named.add(0)
+    for line, cells in rows:
+        if len(cells) < width or any(cell and place not in named for place, cell in enumerate(cells)):
+            hint = ""
+            if header.separator == "," and len(cells) > width:
+                hint = "; with decimal commas, put semicolons between the columns"
+            raise refusal(path, line, f"its {len(cells)} cells do not fit the {width} columns of the header{hint}")
+
+
+def _decimal_commas(path: Path, lines: list[int], table: dict[str, list[str]], separator: str) -> bool:
+    cells = [
+        (line, cell)
+        for key, column in table.items()
+        if is_numeric(key) and key != "elevation"
+        for line, cell in zip(lines, column, strict=True)
+        if ":" not in cell
+    ]
+    # An angle has no thousands, so a mark in one is a decimal mark.
+    angles = "".join(table.get("latitude", []) + table.get("longitude", []))
+    points = [(line, cell) for line, cell in cells if "." in cell]
+    if "," in angles and not points:
+        return True
+    if has_decimal_commas(path, cells):
+        return True
+    if separator == ";" and points and "." not in angles and all(THOUSANDS.fullmatch(cell) for _, cell in points):
+        cause = f"between semicolons, the point in {shown(points[0][1])} could mark decimals or thousands"
+        raise refusal(path, points[0][0], f"{cause}; drop the thousands separators, or put commas between the columns")
+    return False

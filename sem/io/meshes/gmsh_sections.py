@@ -1,0 +1,118 @@
+"""The sections of a Gmsh file, read the same way whether they are text or binary."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from sem.arrays import Array
+from sem.io.files import MeshError, as_text
+from sem.io.rows import TextRows, parse_rows
+
+
+class GmshSection:
+    """The bytes between `$Name` and `$EndName`."""
+
+    def __init__(self, name: str, data: bytes, start: int, stop: int) -> None:
+        self.name, self.data, self.start, self.stop = name, data, start, stop
+
+    @property
+    def text(self) -> str:
+        return as_text(self.data[self.start : self.stop])
+
+    @property
+    def first_line(self) -> int:
+        return self.data.count(b"\n", 0, self.start) + 1
+
+    def rows(self, dtype: type[int] | type[float]) -> TextRows:
+        return parse_rows(self.text, dtype, self.first_line)
+
+
+def split_sections(data: bytes) -> Iterator[GmshSection]:
+    # The bytes beyond ASCII are those of no-break spaces.
+    opening = re.compile(rb"\$(\w+)[ \t\r\x80-\xff]*\n")
+    position = 0
+    while match := opening.search(data, position):
+        name = match[1].decode()
+        stop = data.find(b"$End" + match[1], match.end())
+        if stop < 0:
+            raise MeshError(f"${name} has no $End{name}, so the file is cut short or damaged")
+        yield GmshSection(name, data, match.end(), stop)
+        position = stop + 1
+    if position and b"$" in data[position:]:
+        raise MeshError(f"is cut short after $End{name}")
+
+
+class TextNumbers:
+    """A reader that hands out the numbers of a text section in order. A `kind` is "int", "size" or "real"."""
+
+    def __init__(self, section: GmshSection, dtype: type[int] | type[float]) -> None:
+        self.name = section.name
+        self.rows = section.rows(dtype)
+        self.position = 0
+
+    def error(self, cause: str) -> MeshError:
+        return self.rows.error(self.rows.row_at(self.position), f"${self.name} {cause}")
+
+    def take(self, kind: str, count: int) -> Array:
+        """Return the next `count` numbers, and move past them."""
+        if not 0 <= count <= len(self.rows.values) - self.position:
+            raise self.error("holds less than it declares")
+        start = self.position
+        self.position = self.position + count
+        if kind != "real" and self.rows.values.dtype.kind == "f":
+            return self.rows.whole(np.arange(start, self.position))
+        return self.rows.values[start : self.position]
+
+    def table(self, kind: str, count: int, width: int) -> Array:
+        """Return the next `count` lines as an array [line, `width`], and move past them."""
+        first = self.rows.row_at(self.position)
+        self.rows.require_widths(width, first, first + max(count, 0))
+        return self.take(kind, count * width).reshape(count, width)
+
+    def finish(self) -> None:
+        """Refuse a section that has numbers left over."""
+        if self.position < len(self.rows.values):
+            raise self.error("holds more than it declares")
+
+
+class BinaryNumbers:
+    """A reader like `TextNumbers` for a binary section. Its `kind` may also be "node": a number and a position."""
+
+    def __init__(self, section: GmshSection, size_bytes: int) -> None:
+        self.section = section
+        self.position = section.start
+        self.types = {"int": "<i4", "size": f"<i{size_bytes}", "real": "<f8", "node": "<i4,(3,)<f8"}
+
+    def error(self, cause: str) -> MeshError:
+        return MeshError(f"byte {self.position}: ${self.section.name} {cause}")
+
+    def ahead(self, kind: str) -> Array:
+        """Return the rest of the section as numbers of one kind, without moving on."""
+        dtype = np.dtype(self.types[kind])
+        return np.frombuffer(
+            self.section.data, dtype, (self.section.stop - self.position) // dtype.itemsize, self.position
+        )
+
+    def take(self, kind: str, count: int) -> Array:
+        values = self.ahead(kind)
+        if not 0 <= count <= len(values):
+            raise self.error("holds less than it declares")
+        self.position += count * values.itemsize
+        return values[:count]
+
+    def table(self, kind: str, count: int, width: int) -> Array:
+        return self.take(kind, count * width).reshape(count, width)
+
+    def count_line(self) -> int:
+        """Read a count on a line of its own, which format 2.2 gives as text even in a binary file."""
+        match = re.compile(rb"\s*(\d{1,18})\r?\n").match(self.section.data, self.position)
+        if not match:
+            raise self.error("does not start with a count")
+        self.position = match.end()
+        return int(match[1])
+
+    def finish(self) -> None:
+        """Refuse a section that has data left over."""
+        if self.section.data[self.position : self.section.stop].strip():
+            raise self.error("holds more than it declares")

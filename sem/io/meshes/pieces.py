@@ -1,0 +1,57 @@
+"""Join the pieces in which parallel programs save a mesh."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sem.arrays import Array, offsets
+from sem.io.files import MeshError
+from sem.io.meshes.contents import CellBlock, MeshContents, require_finite
+from sem.io.meshes.numbers import first_equal_rows
+
+
+def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
+    """Join the pieces, merging points at exactly the same place, and elements with the same nodes.
+
+    Neighbouring pieces repeat each other's outer elements, and FEniCS lists elements again to give them tags.
+    """
+    if not pieces:
+        raise MeshError("holds no mesh")
+    if len(pieces) == 1:
+        return pieces[0]
+    points = np.concatenate([np.pad(piece.points, ((0, 0), (0, 3 - piece.points.shape[1]))) for piece in pieces])
+    require_finite(points)
+    kept_points, point_places = _distinct(points)
+    point_starts = offsets(np.array([len(piece.points) for piece in pieces]))
+
+    # For each kind of element, gather each block's nodes and its elements' numbers, counted through all pieces.
+    kinds: dict[tuple[str, int], list[tuple[Array, Array]]] = {}
+    element_sets = []
+    node_sets = []
+    count = 0
+    for piece, first_point in zip(pieces, point_starts, strict=False):
+        element_sets += [(name, count + members) for name, members in piece.element_sets]
+        node_sets += [(name, point_places[first_point + members]) for name, members in piece.node_sets]
+        for block in piece.blocks:
+            part = point_places[first_point + block.nodes], count + np.arange(len(block.nodes))
+            kinds.setdefault((block.shape, block.nodes.shape[1]), []).append(part)
+            count += len(block.nodes)
+
+    blocks = []
+    element_places = np.empty(count, np.int64)
+    count = 0
+    for (shape, _), parts in kinds.items():
+        nodes, numbers = map(np.concatenate, zip(*parts, strict=True))
+        kept, places = _distinct(np.sort(nodes, axis=1) if nodes.size else numbers[:, None])
+        blocks.append(CellBlock(shape, nodes[kept]))
+        element_places[numbers] = count + places
+        count += len(blocks[-1].nodes)
+    element_sets = [(name, element_places[members]) for name, members in element_sets]
+    return MeshContents(points[kept_points], blocks, pieces[0].node_order, element_sets, node_sets=node_sets)
+
+
+def _distinct(rows: Array) -> tuple[Array, Array]:
+    """Return a mask of the rows that are the first with their value, and the index among those of each row's value."""
+    first = first_equal_rows(rows)
+    kept = first == np.arange(len(rows))
+    return kept, (np.cumsum(kept) - 1)[first]
