@@ -201,6 +201,6 @@ def test_station_xml_refusals(tmp_path, monkeypatch):
     text = path.read_text()
     assert_refused(read_stations, saved(tmp_path, text.replace(">3.0<", ">deep<")), "number for Depth", "line")
     assert_refused(read_stations, saved(tmp_path, text.replace(">3.0<", "><")), "cannot be read")
-    assert_refused(read_stations, saved(tmp_path, text[:600]), "not valid StationXML", "line")
+    assert_refused(read_stations, saved(tmp_path, text[:600]), "not in StationXML format", "line")
     monkeypatch.setitem(sys.modules, "obspy", None)
     assert_refused(read_stations, path, "pip install obspy")

@@ -171,7 +171,7 @@ def test_a_classic_netcdf_file_that_is_cut_short(tmp_path):
             file.createVariable(name, "f8", (name,))[:] = LINE
         file.createVariable("z", "f8", ("y", "x"))[:] = plane(*np.meshgrid(LINE, LINE))
     path.write_bytes(path.read_bytes()[:2000])
-    refused(path, "it is cut short")
+    refused(path, "a.nc: is cut short")
 
 
 def test_netcdf_faults(tmp_path):

@@ -23,12 +23,11 @@ import sem
 from sem.acquisition.tables import read_table
 from sem.config.mesher import Surface
 from sem.errors import InputError
+from sem.input_files import FileError, naming
 from sem.io.acquisition import read_path, read_sources, read_stations
 from sem.io.acquisition.export_keys import read_export_key
-from sem.io.files import naming
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Weight
-from sem.io.terrain.frame import TerrainError
 from sem.io.terrain.text import read_text_terrain
 
 FDSN = """\
@@ -149,7 +148,7 @@ def terrain(path, dimension):
     area = Area(np.array([[0.0, 1000.0]] * dimension), None)
     try:
         contents = read_text_terrain(path, Surface(file=path), area)
-    except TerrainError as mistake:
+    except FileError as mistake:
         raise InputError(f"{path}: {mistake}") from None
     heights = contents.samples.at(area.nodes((10,) * dimension).reshape(dimension, -1))
     if np.isnan(heights).any() or contents.samples.holes().size:

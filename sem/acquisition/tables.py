@@ -7,9 +7,11 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
+from sem.config import limits
 from sem.config.acquisition import check_samples
 from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
+from sem.input_files import naming, open_text
 from sem.io.acquisition.columns import heading_words
 from sem.io.acquisition.extra_columns import NOTES, UNCERTAINTIES
 from sem.io.acquisition.remarks import check_digit_groups, leading_numbers
@@ -19,7 +21,6 @@ from sem.io.text import (
     has_decimal_commas,
     lines_of,
     number_in,
-    opened,
     refusal,
     split_cells,
     without_comment,
@@ -43,7 +44,7 @@ def read_table(path: Path, column: int | None = None) -> tuple[list[float], list
 
     `column` is the column of the values, counted from 1.
     """
-    with opened(path) as stream:
+    with naming(path), open_text(path, limits.TABLE_BYTES) as stream:
         times, values = _parse(path, stream.read(), column)
     return list(times), list(values)
 

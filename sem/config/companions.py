@@ -1,6 +1,5 @@
 """Files that a run reads though its configuration does not name them."""
 
-import codecs
 import os
 import re
 from contextlib import suppress
@@ -9,9 +8,10 @@ from pathlib import Path
 
 from sem.config import limits
 from sem.config.places import Place
+from sem.input_files import FileError, open_text, or_packed_copy
 from sem.text import plain_spaces
 
-_OPENING_BYTES = 200_000
+_OPENING_CHARACTERS = 200_000
 _SOLUTION_LABEL = re.compile(r"^[ \t]*(?:time ?shift|half|hdur|f0|dep)[^:\n]*:", re.IGNORECASE | re.MULTILINE)
 _LONE_WORD = re.compile(r"^[ \t]*([^\s:]+)(?:[ \t]+(?:[#%!]|//).*)?[ \t]*$", re.MULTILINE)
 
@@ -22,9 +22,9 @@ def companions(place: Place, path: Path) -> dict[Place, Path]:
     These are the gzipped copy that stands in for a missing file, or the source time functions that a file of sources
     names.
     """
-    with suppress(OSError):
-        if not path.exists():
-            return {place: packed} if (packed := Path(f"{path}.gz")).is_file() else {}
+    with suppress(OSError, FileError):
+        if (packed := or_packed_copy(path)) != path:
+            return {place: packed}
         if place[-3:-2] == ("sources",) and path.is_file() and (status := path.stat()).st_size <= limits.TABLE_BYTES:
             files = {name: function_file(path, name) for name in _names(path, status.st_size, status.st_mtime_ns)}
             return {(*place, name): file for name, file in files.items() if file}
@@ -45,9 +45,8 @@ def _names(path: Path, *version: int) -> frozenset[str]:
 
     `version` is the file's size and modification time, which serve only as the cache's key.
     """
-    with path.open("rb") as file:
-        opening = file.read(_OPENING_BYTES)
-    encoding = "utf-16" if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    if not _SOLUTION_LABEL.search(plain_spaces(opening.decode(encoding, "replace")).replace("\r", "\n")):
-        return frozenset()
-    return frozenset(_LONE_WORD.findall(plain_spaces(path.read_text(encoding, "replace"))))
+    with open_text(path) as stream:
+        opening = stream.read(_OPENING_CHARACTERS)
+        if not _SOLUTION_LABEL.search(plain_spaces(opening)):
+            return frozenset()
+        return frozenset(_LONE_WORD.findall(plain_spaces(opening + stream.read())))

@@ -1,19 +1,20 @@
-"""Reading a text file that the user named."""
+"""Read the text of a configuration file."""
 
 from pathlib import Path
 
 from sem.errors import InputError
+from sem.input_files import naming, reading
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    """Return the text of a UTF-8 file of up to `most_bytes`, with every kind of line end as a line feed."""
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(most_bytes + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(content) > most_bytes:
-        raise InputError(f"{path}: the file is larger than the limit of {most_bytes // 10**6} MB")
+def read_text(path: Path, max_bytes: int) -> str:
+    """Return the text of a UTF-8 file of up to `max_bytes`, with every kind of line end as a line feed.
+
+    Unlike a file of data, it may be a pipe, and it must be valid UTF-8 throughout, since its text names other files.
+    """
+    with naming(path), reading(), path.open("rb") as stream:
+        content = stream.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        raise InputError(f"{path}: the file is larger than the limit of {max_bytes // 10**6} MB")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

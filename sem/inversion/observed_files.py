@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from sem.errors import InputError
 from sem.exports.exporting import KEY
 from sem.exports.streams import require_obspy
+from sem.input_files import naming, reading
 from sem.io.acquisition.export_keys import read_export_key
 from sem.io.acquisition.orientations import ChannelEpoch, inventory_epochs
 
@@ -96,10 +97,8 @@ def _reader(name: str) -> Callable[..., Any]:
 
 
 def _read(file: Path, notes: list[str]) -> list[Any]:
-    try:
+    with naming(file), reading():
         content = file.read_bytes()  # given a name, ObsPy might take it for a URL or a pattern
-    except OSError as error:
-        raise InputError(f"{file}: the file cannot be read: {error.strerror}") from None
     for name, options in _FORMATS.items():
         # ObsPy's readers fail with errors of every kind.
         with suppress(Exception), warnings.catch_warnings(record=True) as caught:

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError, through_library
+from sem.input_files import FileError, through_library
 from sem.io.packing import library_follows, unpack, with_holes
 
 
@@ -41,7 +41,7 @@ class Variable:
     def read(self, index: Any) -> Array:
         """Read the values at `index`, unpacked as the CF conventions say, and with NaN for those that are missing."""
         if not self.numeric:
-            raise MeshError(f"expected real numbers, but found values of type {self.dtype}")
+            raise FileError(f"expected real numbers, but found values of type {self.dtype}")
         with through_library("a numeric"):
             return np.asarray(self.load(index))
 
@@ -92,7 +92,7 @@ def open_netcdf(path: Path) -> Container:
         # The library reads the lost end of a classic file as zeros.
         stored = sum(array.size * np.dtype(array.dtype).itemsize for array in file.variables.values())
         if file.data_model.startswith("NETCDF3") and path.stat().st_size < stored:
-            raise MeshError(f"is cut short: its variables take {stored:,} bytes, and it has {path.stat().st_size:,}")
+            raise FileError(f"is cut short: its variables take {stored:,} bytes, and it has {path.stat().st_size:,}")
     return container
 
 
@@ -125,7 +125,7 @@ def open_numpy(path: Path) -> Container:
     with through_library("NumPy's"):
         loaded = np.load(path, mmap_mode="r")
         if isinstance(loaded, np.ndarray):
-            raise MeshError("holds one array with no name; give it as model: {arrays: {vp: FILE, ...}}")
+            raise FileError("holds one array with no name; give it as model: {arrays: {vp: FILE, ...}}")
         with loaded:
             return Container({name: in_memory(loaded[name]) for name in loaded})
 
@@ -136,5 +136,5 @@ def numpy_variable(path: Path) -> Variable:
         loaded = np.load(path, mmap_mode="r")
     if not isinstance(loaded, np.ndarray):
         loaded.close()
-        raise MeshError("holds named arrays; give it as model: {file: FILE}")
+        raise FileError("holds named arrays; give it as model: {file: FILE}")
     return in_memory(loaded)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
+from sem.input_files import FileError
 from sem.io.containers import Container, Variable, text_of
 from sem.io.conventions import AXIS_NAMES, plain_name, words_of
-from sem.io.files import MeshError
 
 CF_DEFINITIONS = ("crs_wkt", "spatial_ref", "grid_mapping_name")
 DEFINITIONS = (
@@ -114,7 +114,7 @@ def given_system(text: str) -> Any:
     """Return the coordinate system that the key `crs` gives."""
     crs = _parse(text)
     if crs is None:
-        raise MeshError(f"its crs, {text!r}, is not a known coordinate system; give one such as EPSG:32611")
+        raise FileError(f"its crs, {text!r}, is not a known coordinate system; give one such as EPSG:32611")
     return crs
 
 
@@ -157,17 +157,17 @@ def choose_projection(systems: list[Any], ties: TiePoints | None) -> Projection 
         assert ties
         fitted = FittedProjection(ties)
         if not fitted.error <= ROUNDING_OF_DEGREES:
-            raise MeshError(f"its longitudes and latitudes follow no smooth map of its x and y; {REMEDY}")
+            raise FileError(f"its longitudes and latitudes follow no smooth map of its x and y; {REMEDY}")
         return fitted
     try:
         projections = [Projection(crs) for crs in systems]
     except pyproj.exceptions.ProjError:
-        raise MeshError(f"its coordinate system, {systems[0].name}, has no place on Earth; {REMEDY}") from None
+        raise FileError(f"its coordinate system, {systems[0].name}, has no place on Earth; {REMEDY}") from None
     if ties is None:
         return projections[0]
     best = min(projections, key=lambda projection: projection.misfit(ties))
     if not best.misfit(ties) <= ROUNDING_OF_DEGREES:
-        raise MeshError(
+        raise FileError(
             f"its longitudes and latitudes lie up to {best.misfit(ties):,.0f} m from where its stated projection puts "
             f"its x and y. Correct the file, or {REMEDY}"
         )
@@ -231,7 +231,7 @@ def _grid_mapping(container: Container, name: str, axis_names: list[str]) -> Var
         if name in mappings or len(mappings) == 1:
             return mappings.get(name) or next(iter(mappings.values()))
         if mappings:
-            raise MeshError(f"{name} has no grid_mapping to choose among {', '.join(mappings)}; {REMEDY}")
+            raise FileError(f"{name} has no grid_mapping to choose among {', '.join(mappings)}; {REMEDY}")
         return container.variables.get("crs")
     # The long form lists each mapping with its coordinates, as in "utm: x y wgs84: lat lon".
     for mapping, coordinates in re.findall(r"(\S+):((?:\s+[^\s:]+(?!\S))+)", wanted):
@@ -262,7 +262,7 @@ def _from_cf(mapping: Variable, metres_per_unit: float) -> Any:
             return pyproj.CRS(proj="utm", zone=abs(zone), south=zone < 0, datum="WGS84")
         return pyproj.CRS.from_cf(parameters)
     except (pyproj.exceptions.ProjError, KeyError, TypeError, ValueError) as error:
-        raise MeshError(f"its grid_mapping is not understood ({str(error)[:100]}); {REMEDY}") from None
+        raise FileError(f"its grid_mapping is not understood ({str(error)[:100]}); {REMEDY}") from None
 
 
 def _parse(text: str) -> Any:
@@ -307,4 +307,4 @@ def _utm_zones(attributes: dict[str, Any], description: str) -> list[Any]:
             return [
                 pyproj.CRS(proj="utm", zone=abs(zone), south=is_south, ellps=key) for is_south in (south, not south)
             ]
-    raise MeshError(f"its ellipsoid, {ellipsoid!r}, is not known; {REMEDY}")
+    raise FileError(f"its ellipsoid, {ellipsoid!r}, is not known; {REMEDY}")

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.text import plain_spaces
 
 # Fortran programs may separate their numbers with commas, and write 1.5D3.
@@ -40,8 +40,8 @@ class TextRows:
         """The count of numbers in each row."""
         return np.diff(self.starts)
 
-    def error(self, row: int, cause: str) -> MeshError:
-        return MeshError(f"line {self.lines[min(row, len(self) - 1)]}: {cause}" if len(self) else cause)
+    def error(self, row: int, cause: str) -> FileError:
+        return FileError(f"line {self.lines[min(row, len(self) - 1)]}: {cause}" if len(self) else cause)
 
     def row_at(self, position: int) -> int:
         """Return the row that holds `values[position]`."""
@@ -118,11 +118,11 @@ def parse_data(text: str, first_line: int = 1) -> Array:
     return np.where(values == _MISSING, np.nan, values)
 
 
-def _first_bad_word(text: str, dtype: type, first_line: int) -> MeshError:
+def _first_bad_word(text: str, dtype: type, first_line: int) -> FileError:
     """Return the error that names the first word of the text that is not a number of the wanted type."""
     pattern, wanted = (re.compile(_WHOLE), "whole") if dtype is int else (re.compile(_REAL), "finite")
     for line, content in enumerate(text.split("\n"), first_line):
         for word in re.findall(r"[^\s,]+", content, re.ASCII):
             if not pattern.fullmatch(word) or abs(float(word.lower().replace("d", "e"))) >= _BOUNDS[dtype]:
-                return MeshError(f"line {line}: expected a {wanted} number, found {word[:30]!r}")
-    return MeshError(f"expected {wanted} numbers from line {first_line} on")
+                return FileError(f"line {line}: expected a {wanted} number, found {word[:30]!r}")
+    return FileError(f"expected {wanted} numbers from line {first_line} on")

@@ -1,18 +1,15 @@
 """From a text file to lines, cells and numbers."""
 
-import codecs
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TextIO
 
 from sem.config import limits
 from sem.config.values import parse_number, shown
 from sem.errors import InputError
-from sem.io.files import HASH
+from sem.input_files import naming, open_text
 from sem.text import OTHER_SPACES
 
 Line = tuple[int, str]  # its number, and its text
@@ -20,6 +17,8 @@ Line = tuple[int, str]  # its number, and its text
 LARGEST = 1e60
 """No quantity comes near this, and products of a few such numbers do not overflow."""
 
+HASH = r"#(?!N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)"
+"""The pattern of a # that starts a comment. A spreadsheet's #N/A or #DIV/0! is a damaged cell."""
 COMMENT = re.compile(rf"(?:^|\s)(?:{HASH}|[%!]|//)")
 # Fortran drops the letter from an exponent of three digits, as in the tails of a Gaussian: 0.1234-100.
 _BARE_EXPONENT = re.compile(r"(\.[0-9]+)([-+][0-9]{3})$")
@@ -34,24 +33,8 @@ def refusal(path: Path, line: int, cause: str) -> InputError:
     return InputError(f"{path}, line {line}: {cause}")
 
 
-@contextmanager
-def opened(path: Path, most_bytes: float = limits.TABLE_BYTES) -> Iterator[TextIO]:
-    """Yield a stream of the file's text. Bytes that are not text become U+FFFD, which does no harm in a comment."""
-    try:
-        if path.stat().st_size > most_bytes:
-            raise InputError(f"{path}: the file is larger than the limit of {most_bytes // 10**6:,} MB")
-        if not path.is_file():
-            raise InputError(f"{path}: cannot be read: it is not a file")
-        with path.open("rb") as stream:
-            wide = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        with path.open(encoding="utf-16" if wide else "utf-8-sig", errors="replace") as text:
-            yield text
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-
-
 def read_lines(path: Path) -> list[Line]:
-    with opened(path) as stream:
+    with naming(path), open_text(path, limits.TABLE_BYTES) as stream:
         return lines_of(stream)
 
 
@@ -77,6 +60,11 @@ def without_comment(text: str) -> str:
 
 def without_comments(lines: Iterable[Line]) -> list[Line]:
     return [(line, bare) for line, text in lines if (bare := without_comment(text))]
+
+
+def without_fortran_comments(text: str) -> str:
+    """Remove what follows # or ! on each line, as SPECFEM does. A search is slow, so it waits for a mark."""
+    return re.sub(f"(?:{HASH}|!).*", "", text) if "#" in text or "!" in text else text
 
 
 def split_cells(text: str, separator: str) -> list[str]:

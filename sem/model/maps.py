@@ -10,8 +10,8 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.geography import Geography
+from sem.input_files import FileError
 from sem.io.conventions import METRES_PER_DEGREE
-from sem.io.files import MeshError
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
 from sem.model.holes import Rim
@@ -43,14 +43,14 @@ def degrees_raster(
 
     if raster := _tabulate(convert, low, high):
         return raster
-    raise MeshError("it is in degrees, and the mesh is too close to a pole or too far from the projection's middle")
+    raise FileError("it is in degrees, and the mesh is too close to a pole or too far from the projection's middle")
 
 
 def projected_raster(geography: Geography, low: Array, high: Array, projection: Callable[[Array], Array]) -> Raster:
     """Tabulate a model's own x and y over a box in the mesh. `projection` gives them in metres from degrees."""
     if raster := _tabulate(lambda x, y: (projection(geography.to_degrees(x, y)), np.ones(2)), low, high):
         return raster
-    raise MeshError("it covers none of the mesh, which lies beyond the reach of its projection; check `geography`")
+    raise FileError("it covers none of the mesh, which lies beyond the reach of its projection; check `geography`")
 
 
 def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array, high: Array) -> Raster | None:

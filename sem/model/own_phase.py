@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.model import coverage
 from sem.model.part import ModelSelection, Part
 from sem.model.phases import REACH_ACROSS_INTERFACE, REACH_UNDER_SURFACE, Phase, find_phases
@@ -33,7 +33,7 @@ class OwnPhase:
                 return np.asarray(raster.values[self._source.keys.index(key)])
             try:
                 return self._volume.part([key], cuts).values[0] if key in self._volume.contents.properties else None
-            except MeshError:  # the material replaces this property, perhaps because it is unreadable
+            except FileError:  # the material replaces this property, perhaps because it is unreadable
                 return None
 
         has_sea = self._source.meets_other_phase

@@ -2,16 +2,16 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sem.arrays import Array
 from sem.config.medium import MIN_IN_SI, QUALITIES
 from sem.config.schema import Config
 from sem.errors import InputError
+from sem.input_files import reported_by
 from sem.io.conventions import words_of
-from sem.io.files import MeshError
 from sem.io.models import units
 from sem.mesh.mesh import format_position
 from sem.model.phases import FASTEST_WATER, WATER_NAMES
@@ -48,13 +48,9 @@ class ModelProvider(ABC):
         """Return an input error that names this model and its place in the configuration."""
         return self.config.error(("materials", self.index, "model"), f"{self.settings.label}: {cause}")
 
-    @contextmanager
-    def naming(self) -> Iterator[None]:
-        """Convert a reader's `MeshError` to an input error that names this model."""
-        try:
-            yield
-        except MeshError as mistake:
-            raise self.error(str(mistake)) from None
+    def naming(self) -> AbstractContextManager[None]:
+        """Convert a reader's `FileError` to an input error that names this model."""
+        return reported_by(self.error)
 
     @property
     def needs_ground(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.models import Units
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.models import units
 from sem.io.models.contents import MAX_VALUES, GridAxis, ModelContents
 from sem.model.raster import Raster
@@ -44,7 +44,7 @@ class Volume:
         horizontal = sorted(name for name in contents.axes if DIRECTIONS[name] < 2)
         if horizontal not in LAYOUTS[dimension] or len(contents.axes) != len(horizontal) + 1:
             needs = "x, or none" if dimension == 2 else "x and y, or longitude and latitude, or none"
-            raise MeshError(
+            raise FileError(
                 f"its axes are {', '.join(contents.axes) or 'none'}, but a {dimension}-D run needs z or depth, and "
                 f"beside it {needs}"
             )
@@ -79,7 +79,7 @@ class Volume:
         indices = [line.indices[cut] if line else np.zeros(1, int) for line, cut in zip(self.lines, cuts, strict=True)]
         shape = len(keys), *(len(along_axis) for along_axis in reversed(indices))
         if math.prod(shape) > MAX_VALUES:
-            raise MeshError(f"the mesh needs {math.prod(shape):,} of its values, and the limit is {MAX_VALUES:,}")
+            raise FileError(f"the mesh needs {math.prod(shape):,} of its values, and the limit is {MAX_VALUES:,}")
         values = np.empty(shape, np.float32)
         for key, target in zip(keys, values, strict=True):
             stored = self.contents.properties[key]
@@ -111,19 +111,19 @@ def _line(name: str, axis: GridAxis, given: Units | None) -> AxisSamples:
     factor = units.axis_factor(name, axis, given)
     positions = axis.values
     if not len(positions) or not np.isfinite(positions).all():
-        raise MeshError(f"its axis {name} is empty, or has entries that are not finite numbers")
+        raise FileError(f"its axis {name} is empty, or has entries that are not finite numbers")
     if name == "longitude":
         positions = np.unwrap(positions, period=360) if (np.diff(np.sign(np.diff(positions)))).any() else positions
     elif name == "latitude" and np.abs(positions).max() > 90:
-        raise MeshError(f"its latitudes reach {np.abs(positions).max():g}; are they swapped with the longitudes?")
+        raise FileError(f"its latitudes reach {np.abs(positions).max():g}; are they swapped with the longitudes?")
     steps = np.diff(positions) * (np.sign(positions[-1] - positions[0]) or 1)
     for index in np.flatnonzero(steps < 0)[:1]:
-        raise MeshError(f"{name} turns back from {positions[index]:.9g} to {positions[index + 1]:.9g}; sort the axis")
+        raise FileError(f"{name} turns back from {positions[index]:.9g} to {positions[index + 1]:.9g}; sort the axis")
     for index in np.flatnonzero((steps[1:] == 0) & (steps[:-1] == 0))[:1]:
-        raise MeshError(f"{name} {positions[index]:.9g} is listed three times; a discontinuity has only two sides")
+        raise FileError(f"{name} {positions[index]:.9g} is listed three times; a discontinuity has only two sides")
     positions = (positions * (factor or 1.0) * (-1 if name == "depth" else 1)).round(9)
     if DIRECTIONS[name] == 2 and factor and np.abs(positions).max() > DEEPEST:
-        raise MeshError(
+        raise FileError(
             f"its {name} reaches {np.abs(positions).max() / 1000:,.0f} km, more than the Earth's radius; "
             "correct the unit with units: {length: ...}"
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.io.files import naming
+from sem.input_files import naming
 from sem.io.meshes.contents import require_finite
 from sem.mesh.lattice import face_points, lattice
 from sem.mesh.mesh import Mesh, format_position

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from sem.io.files import naming
+from sem.input_files import naming
 from sem.io.meshes.contents import to_mesh
 from sem.io.meshes.specfem import read_specfem_files
 from sem.specfem import layers

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.meshes import read_mesh
 from sem.io.meshes.contents import require_finite
 from sem.io.meshes.specfem import read_rows
@@ -178,7 +178,7 @@ def _heights(mesher: Parameters, grid: InputLine, path: Path, plan: Array) -> Ar
 
 def _first_column(path: Path, columns: int, grid: InputLine) -> Array:
     """Return the heights of an interface, of which the file has one on each line."""
-    with suppress(MeshError):  # the plain file, which may be huge
+    with suppress(FileError):  # the plain file, which may be huge
         require_finite(values := read_rows(path, float).table(1))
         return values
     lines = InputLines(path).all

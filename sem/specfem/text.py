@@ -11,8 +11,8 @@ from pathlib import Path
 
 from sem.config.values import shown
 from sem.errors import InputError
-from sem.io.files import HASH, as_text, naming, read_bytes
-from sem.io.text import LARGEST, number_in
+from sem.input_files import naming, read_text
+from sem.io.text import LARGEST, number_in, refusal, without_fortran_comments
 
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eEdD][-+]?[0-9]+)?")
 _GROUPED_DIGITS = re.compile(r"[-+]?[0-9]{1,3}\s[0-9]{3}(?![0-9])")
@@ -45,7 +45,7 @@ class InputLine:
         return next((place for place, word in enumerate(self.words) if math.isnan(_number(word))), len(self.words))
 
     def error(self, cause: str) -> InputError:
-        return InputError(f"{self.path}, line {self.number}: {cause}")
+        return refusal(self.path, self.number, cause)
 
     def word(self, place: int = 0) -> str:
         if place >= len(self.words):
@@ -110,7 +110,8 @@ class InputLines:
     """The lines of a file that hold anything but comments, to be taken in turn."""
 
     def __init__(self, path: Path) -> None:
-        texts = (re.split(f"{HASH}|!", text)[0].strip() for text in read_whole(path).split("\n"))
+        with naming(path):
+            texts = map(str.strip, without_fortran_comments(read_text(path)).split("\n"))
         self.path = path
         self.all = [InputLine(path, number, text) for number, text in enumerate(texts, 1) if text]
         self._rest = iter(self.all)
@@ -154,11 +155,6 @@ def _number(word: str) -> float:
 
 def truth(word: str) -> bool | None:
     return {"true": True, "t": True, "false": False, "f": False}.get(word.lower().strip("."))
-
-
-def read_whole(path: Path) -> str:
-    with naming(path):
-        return as_text(read_bytes(path))
 
 
 def find_file(name: str, *folders: Path) -> Path | None:

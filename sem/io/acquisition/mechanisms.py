@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sem.arrays import Array
-from sem.config.values import InvalidValueError
+from sem.input_files import FileError
 
 SPHERICAL = ("rr", "tt", "pp", "rt", "rp", "tp")
 """A catalogue's moment tensor components, in its order: r is up, t south and p east."""
@@ -49,18 +49,18 @@ def double_couple(strike: ArrayLike, dip: ArrayLike, rake: ArrayLike) -> Array:
 def plausible_moment(magnitude: float) -> float:
     """Return the scalar moment in N·m of a moment magnitude, and refuse a magnitude outside -12 to 11."""
     if not -12 <= magnitude <= 11:
-        raise InvalidValueError(f"expected a magnitude from -12 to 11, found {magnitude:g}")
+        raise FileError(f"expected a magnitude from -12 to 11, found {magnitude:g}")
     return moment_of(magnitude)
 
 
 def fault_tensor(strike: float, dip: float, rake: float, moment: float) -> dict[str, float]:
     """Return the components of a double couple from a file. The checks catch columns that are mixed up."""
     if not 0 <= dip <= 90:
-        raise InvalidValueError(f"expected a dip from 0 to 90°, found {dip:g}")
+        raise FileError(f"expected a dip from 0 to 90°, found {dip:g}")
     if max(abs(strike), abs(rake)) > 360:
-        raise InvalidValueError(f"expected a strike and a rake within ±360°, found {strike:g} and {rake:g}")
+        raise FileError(f"expected a strike and a rake within ±360°, found {strike:g} and {rake:g}")
     if moment <= 0:
-        raise InvalidValueError(f"the moment must be above zero, but is {moment:g}")
+        raise FileError(f"the moment must be above zero, but is {moment:g}")
     tensor = moment * double_couple(strike, dip, rake)
     return {key: float(tensor["xyz".index(key[0]), "xyz".index(key[1])]) for key in CARTESIAN}
 

@@ -4,18 +4,19 @@ import re
 import warnings
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from xml.parsers import expat
 
 import numpy as np
 
-from sem.config.values import InvalidValueError, shown
+from sem.config.values import shown
 from sem.errors import InputError
+from sem.input_files import FileError, naming, open_bytes, through_library
 from sem.io.acquisition.lists import StationCodes, source_list, step_of
 from sem.io.acquisition.mechanisms import SPHERICAL, fault_tensor, from_spherical, plausible_moment
 from sem.io.acquisition.records import PointSource, SourceList, StationList, Where
 from sem.io.acquisition.sensors import merge_sensors
-from sem.io.text import LARGEST, opened, refusal
+from sem.io.text import LARGEST, refusal
 
 MAX_BYTES = 500_000_000
 # ObsPy only warns when it leaves out an event or a channel.
@@ -53,13 +54,11 @@ def read_quakeml(path: Path) -> SourceList:
     dates: list[datetime] = []
     for event in _parse(path, "QuakeML", "read_events"):
         labels.append(f"event {event.resource_id}")
-        try:
+        with naming(f"{path}, {labels[-1]}"):
             mechanism = _preferred(event.focal_mechanisms, event.preferred_focal_mechanism_id, "focal mechanism")
             origin = _origin(event, mechanism)
             longitude, latitude, depth, time = _required(origin, "origin", "longitude", "latitude", "depth", "time")
             sources.append(_source(event, mechanism))
-        except InvalidValueError as mistake:
-            raise InputError(f"{path}, {labels[-1]}: {mistake}") from None
         places.append((longitude, latitude, 0.0 - depth))
         dates.append(time.datetime.replace(tzinfo=UTC))
     east, north, z = np.reshape(places, (-1, 3)).T.copy()
@@ -76,20 +75,19 @@ def _parse(path: Path, title: str, reader: str, also_numeric: frozenset[str] = f
             "CSV files work without it."
         ) from None
     # Given a name, ObsPy would expand wildcards in it, or fetch it if it looked like a URL.
-    with opened(path, MAX_BYTES), path.open("rb") as stream, warnings.catch_warnings(record=True) as caught:
-        _check_numbers(path, title, _NUMERIC[title] | also_numeric)
+    with naming(path), open_bytes(path, MAX_BYTES) as stream, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        try:
+        with through_library(title):
+            _check_numbers(path, stream, _NUMERIC[title] | also_numeric)
+            stream.seek(0)
             content = getattr(obspy, reader)(stream, format=title.upper(), **options)
-        except Exception as error:  # ObsPy raises every kind, and plain Exception too
-            raise InputError(f"{path}: this is not valid {title}: {' '.join(str(error).split())}") from None
     for warning in caught:
         if _LEFT_OUT.search(str(warning.message)):
             raise InputError(f"{path}: a part of this {title} cannot be read. ObsPy says: {warning.message}")
     return content
 
 
-def _check_numbers(path: Path, title: str, numeric: set[str]) -> None:
+def _check_numbers(path: Path, stream: BinaryIO, numeric: set[str]) -> None:
     """Refuse a value of the `numeric` elements that is not a finite number.
 
     This also names the line of an error in the XML itself, which ObsPy's messages can lack.
@@ -111,13 +109,7 @@ def _check_numbers(path: Path, title: str, numeric: set[str]) -> None:
         parts.clear()
 
     parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, parts.append
-    try:
-        with path.open("rb") as stream:
-            parser.ParseFile(stream)
-    except InputError:
-        raise
-    except (expat.ExpatError, LookupError, ValueError) as error:
-        raise InputError(f"{path}: this is not valid {title}: {error}") from None
+    parser.ParseFile(stream)
 
 
 def _origin(event: Any, mechanism: Any) -> Any:
@@ -131,7 +123,7 @@ def _preferred(choices: list[Any], identifier: Any, what: str) -> Any:
     # ObsPy's own look-up is shared by the whole process, and may answer from another file.
     chosen = [choice for choice in choices if choice.resource_id == identifier] or choices
     if len(chosen) != 1:
-        raise InvalidValueError(
+        raise FileError(
             f"it has {len(chosen)} {what}s, and none is marked as preferred" if chosen else f"it has no {what}"
         )
     return chosen[0]
@@ -140,7 +132,7 @@ def _preferred(choices: list[Any], identifier: Any, what: str) -> Any:
 def _required(element: Any, what: str, *keys: str) -> list[Any]:
     for key in keys:
         if element[key] is None:
-            raise InvalidValueError(f"its {what} has no valid {key}")
+            raise FileError(f"its {what} has no valid {key}")
     return [element[key] for key in keys]
 
 
@@ -153,7 +145,7 @@ def _source(event: Any, mechanism: Any) -> PointSource:
         planes = mechanism.nodal_planes
         plane = planes and ((planes.preferred_plane == 2 and planes.nodal_plane_2) or planes.nodal_plane_1)
         if not plane:
-            raise InvalidValueError("its focal mechanism has neither a moment tensor nor a nodal plane")
+            raise FileError("its focal mechanism has neither a moment tensor nor a nodal plane")
         strike, dip, rake = _required(plane, "nodal plane", "strike", "dip", "rake")
         tensor = fault_tensor(strike, dip, rake, (solution and solution.scalar_moment) or _moment(event))
     history = solution and solution.source_time_function

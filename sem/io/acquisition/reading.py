@@ -1,10 +1,10 @@
 """Choosing a reader by what a file holds."""
 
-import math
 from pathlib import Path
 
 from sem.config.acquisition import Trust
 from sem.errors import InputError
+from sem.input_files import naming, open_text
 from sem.io.acquisition.obspy_files import read_quakeml, read_station_xml
 from sem.io.acquisition.records import Rupture, SourceList, StationList, Where
 from sem.io.acquisition.ruptures import is_rupture, read_rupture
@@ -14,7 +14,7 @@ from sem.io.acquisition.sheets import TableHeader, find_header
 from sem.io.acquisition.solutions import is_solution, read_solution
 from sem.io.acquisition.station_rows import read_station_rows
 from sem.io.acquisition.station_text import find_fdsn_header, read_station_text
-from sem.io.text import Line, opened, read_lines, without_comments
+from sem.io.text import Line, read_lines, without_comments
 
 _OPENING_CHARACTERS = 200_000
 
@@ -64,7 +64,7 @@ def read_path(path: Path) -> Where:
 
 def opening_lines(path: Path) -> list[Line]:
     """Return enough lines to tell the format by. No size limit applies yet, because it depends on the format."""
-    with opened(path, math.inf) as stream:
+    with naming(path), open_text(path) as stream:
         text = stream.read(_OPENING_CHARACTERS)
     if "\0" in text:
         raise InputError(f"{path}: this is not a text file; unpack it, or save it as CSV in UTF-8")

@@ -5,7 +5,8 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sem.config.values import InvalidValueError, shown
+from sem.config.values import shown
+from sem.input_files import FileError, naming
 from sem.io.acquisition.columns import POSITIONS
 from sem.io.acquisition.lists import source_list
 from sem.io.acquisition.mechanisms import (
@@ -42,12 +43,10 @@ def read_source_sheet(path: Path, lines: list[Line], header: TableHeader) -> Sou
     where = positions(sheet)
     _check_columns(sheet, where)
     sources, dates = [], []
-    for row in range(len(sheet.lines)):
-        try:
+    for row, line in enumerate(sheet.lines):
+        with naming(f"{path}, line {line}"):
             date, delay = _timing(sheet, row)
             sources.append(_source(sheet, row, delay, flat=where.north is None))
-        except InvalidValueError as error:
-            raise sheet.error(str(error), row) from None
         dates.append(date)
     return source_list(path, sources, where, dates)
 
@@ -77,14 +76,14 @@ def _source(sheet: CsvTable, row: int, delay: float, flat: bool) -> PointSource:
     scale = sheet.text("magnitude_type", row)
     if scale and "magnitude" in sizes and not scale.lower().startswith("mw"):
         if sizes == ["magnitude"] and sheet.text("strike", row):
-            raise InvalidValueError(f"the magnitude is of type {shown(scale)}, but only Mw gives a moment; convert it")
+            raise FileError(f"the magnitude is of type {shown(scale)}, but only Mw gives a moment; convert it")
         sizes.remove("magnitude")
     kinds = [kind for kind, keys in _KINDS.items() if any(sheet.text(key, row) for key in keys if key not in sizes)]
     if len(kinds) != 1:
-        raise InvalidValueError(f"expected values for exactly one of {_CHOICES}; found {len(kinds)}")
+        raise FileError(f"expected values for exactly one of {_CHOICES}; found {len(kinds)}")
     kind = kinds[0]
     if sizes and kind in ("force", "pressure"):
-        raise InvalidValueError(f"the {sizes[0]} goes only with strike, dip and rake, or with a moment tensor")
+        raise FileError(f"the {sizes[0]} goes only with strike, dip and rake, or with a moment tensor")
     given = {
         key: sheet.number(key, row)
         for key in _KINDS[kind]
@@ -99,7 +98,7 @@ def _source(sheet: CsvTable, row: int, delay: float, flat: bool) -> PointSource:
         force = _force(given, flat)
     elif kind == "fault":
         if not sizes:
-            raise InvalidValueError("strike, dip and rake need one of magnitude and moment")
+            raise FileError("strike, dip and rake need one of magnitude and moment")
         moment = given["moment"] if "moment" in given else plausible_moment(given["magnitude"])
         tensor = fault_tensor(given["strike"], given["dip"], given["rake"], moment)
     if tensor and any(tensor.values()):
@@ -114,7 +113,7 @@ def _check_sizes(moment: float, stated: dict[str, float]) -> None:
     for key, value in stated.items():
         stated_magnitude = value if key == "magnitude" else magnitude_of(value) if value > 0 else -math.inf
         if abs(stated_magnitude - magnitude) > _MAGNITUDE_TOLERANCE:
-            raise InvalidValueError(
+            raise FileError(
                 f"the {key}, {value:.4g}, contradicts the other columns, which give a moment of {moment:.4g} N·m and "
                 f"Mw {magnitude:.2f}; check the units. The {key} sets the size only with strike, dip and rake alone"
             )
@@ -125,7 +124,7 @@ def _force(given: dict[str, float], flat: bool) -> tuple[float, ...]:
     if not flat:
         return x, y, z
     if y and (x or z):
-        raise InvalidValueError("a 2-D force has fx and fz, or fy for SH waves, but not both")
+        raise FileError("a 2-D force has fx and fz, or fy for SH waves, but not both")
     return (y,) if y else (x, z)
 
 
@@ -136,17 +135,15 @@ def _timing(sheet: CsvTable, row: int) -> tuple[datetime | None, float]:
         if key not in sheet.columns:
             continue
         if not (text := sheet.text(key, row)):
-            raise InvalidValueError(f"the {key} is missing")
+            raise FileError(f"the {key} is missing")
         if key == "date" or math.isnan(number_in(text, sheet.decimal_commas)):
             stamps.append(text)
         else:
             delays.append(sheet.number(key, row))
     if len(delays) > 1:
-        raise InvalidValueError("both time and delay are in seconds; keep one")
+        raise FileError("both time and delay are in seconds; keep one")
     if abs(sum(delays)) > _LONGEST_DELAY:
-        raise InvalidValueError(
-            f"a delay of {sum(delays):.12g} s is not plausible; write a date as 2011-08-23T17:51:04.6"
-        )
+        raise FileError(f"a delay of {sum(delays):.12g} s is not plausible; write a date as 2011-08-23T17:51:04.6")
     return _date(" ".join(stamps)) if stamps else None, sum(delays, 0.0)
 
 
@@ -155,6 +152,4 @@ def _date(text: str) -> datetime:
         date = datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.removesuffix(" UTC")))
         return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        raise InvalidValueError(
-            f"expected seconds, or a date such as 2011-08-23T17:51:04.6; found {shown(text)}"
-        ) from None
+        raise FileError(f"expected seconds, or a date such as 2011-08-23T17:51:04.6; found {shown(text)}") from None

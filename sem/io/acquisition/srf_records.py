@@ -8,7 +8,8 @@ import numpy as np
 
 from sem.arrays import Array, offsets
 from sem.errors import InputError
-from sem.io.text import LARGEST, finite, opened, refusal, without_comment
+from sem.input_files import naming, open_text
+from sem.io.text import LARGEST, finite, refusal, without_comment
 from sem.text import plain_spaces
 
 MAX_BYTES = 2_000_000_000
@@ -112,7 +113,7 @@ def _read_numbers(path: Path) -> SrfNumbers:
     values = []
     counts = []
     first = 1
-    with opened(path, MAX_BYTES) as stream:
+    with naming(path), open_text(path, MAX_BYTES) as stream:
         while lines := stream.readlines(_CHUNK):
             chunk = _plain_numbers(plain_spaces("".join(lines)))
             if chunk is None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError, as_text, read_bytes
+from sem.input_files import FileError, read_text
 from sem.io.meshes.cells import ABAQUS, QUAD_SIDES
 from sem.io.meshes.contents import NO_SIDE, CellBlock, MeshContents, unusable_cells
 from sem.io.meshes.numbers import NumberStream
@@ -50,8 +50,8 @@ class _Keyword:
     data: str
     """The text from the end of the keyword's line to the next keyword."""
 
-    def error(self, cause: str) -> MeshError:
-        return MeshError(f"line {self.line}: *{self.name} {cause}")
+    def error(self, cause: str) -> FileError:
+        return FileError(f"line {self.line}: *{self.name} {cause}")
 
     def option(self, name: str) -> str:
         """Return the value of an option that the keyword must have."""
@@ -87,7 +87,7 @@ class _Sets:
                 return self.sets[key][1]
             if re.fullmatch("[0-9]{1,18}", key):
                 return self.numbers.places(np.array([int(key)]), f"line {line}")
-        raise MeshError(f"line {line}: there is no {self.numbers.thing} set named {field[:80]!r}")
+        raise FileError(f"line {line}: there is no {self.numbers.thing} set named {field[:80]!r}")
 
     def listed(self, keyword: _Keyword) -> Array:
         """Return the members that an *NSET or *ELSET lists: by number, by the names of other sets, or as ranges."""
@@ -111,13 +111,13 @@ class _Sets:
 
 
 def read_abaqus(path: Path) -> MeshContents:
-    keywords = list(_keywords(as_text(read_bytes(path))))
+    keywords = list(_keywords(read_text(path)))
     _require_plain(keywords)
     node_lists = [(keyword, *_nodes(keyword)) for keyword in keywords if keyword.name == "NODE"]
     element_lists = [(keyword, *_elements(keyword)) for keyword in keywords if keyword.name == "ELEMENT"]
     for name, lists in (("NODE", node_lists), ("ELEMENT", element_lists)):
         if not lists:
-            raise MeshError(f"has no *{name} keyword, so it is cut short or not an Abaqus mesh")
+            raise FileError(f"has no *{name} keyword, so it is cut short or not an Abaqus mesh")
     nodes = _defined([(keyword, ids) for keyword, ids, _ in node_lists], "node", "NSET")
     elements = _defined([(keyword, table[:, 0]) for keyword, _, table in element_lists], "element", "ELSET")
     blocks = [
@@ -253,7 +253,7 @@ def _add_surface(contents: MeshContents, keyword: _Keyword, nodes: _Sets, elemen
         for owner in set(owners.tolist()):
             shape = contents.blocks[owner].shape
             if shape in _SIDES and label not in _SIDES[shape]:
-                raise MeshError(f"line {line}: expected a face of a {shape}, such as S1, found {label[:30]!r}")
+                raise FileError(f"line {line}: expected a face of a {shape}, such as S1, found {label[:30]!r}")
             members.append(listed[owners == owner])
             faces.append(np.full(len(members[-1]), _SIDES[shape][label] if shape in _SIDES else NO_SIDE))
     if members:

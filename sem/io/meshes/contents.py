@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sem.arrays import Array, offsets
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.meshes.cells import DIMENSIONS, NODE_COUNTS, SHAPES, corners_in_lattice_order, to_lattice
 from sem.io.meshes.faces import distinct_faces, face_corners, faces_within
 from sem.mesh.mesh import Mesh, format_position
@@ -71,13 +71,13 @@ def require_finite(points: Array) -> None:
     """Refuse points with a coordinate that is NaN, or at least `FARTHEST` from zero."""
     if not (near := np.abs(points) < FARTHEST).all():
         row = np.argmin(near.all(axis=1))
-        raise MeshError(f"node {row + 1} of {len(points)} is not at a finite position: {format_position(points[row])}")
+        raise FileError(f"node {row + 1} of {len(points)} is not at a finite position: {format_position(points[row])}")
 
 
-def unusable_cells(counts: dict[str, int]) -> MeshError:
+def unusable_cells(counts: dict[str, int]) -> FileError:
     """Return the error for elements of unsupported types, given how many there are of each."""
     listed = " and ".join(f"{count} of type {kind}" for kind, count in counts.items())
-    return MeshError(
+    return FileError(
         f"has elements that cannot be used: {listed}. "
         "Mesh again with only hexahedra (8, 20 or 27 nodes) or, in 2-D, only quadrilaterals (4, 8 or 9 nodes); "
         "these are of order 1 or 2"
@@ -88,7 +88,7 @@ def _usable_dimension(blocks: list[CellBlock]) -> int:
     """Return the mesh's dimension. Refuse cells and faces of unsupported kinds, and cells of mixed kinds."""
     dimension = max((block.dimension for block in blocks), default=0)
     if dimension < 2:
-        raise MeshError("has no volume or surface elements")
+        raise FileError("has no volume or surface elements")
     for block_dimension in range(dimension, 1, -1):
         usable: Counter[str] = Counter()
         unusable: Counter[str] = Counter()
@@ -99,7 +99,7 @@ def _usable_dimension(blocks: list[CellBlock]) -> int:
         if unusable:
             raise unusable_cells(unusable)
         if block_dimension == dimension and len(usable) > 1:
-            raise MeshError(f"mixes elements of type {' and '.join(usable)}; give them all the same number of nodes")
+            raise FileError(f"mixes elements of type {' and '.join(usable)}; give them all the same number of nodes")
     return dimension
 
 
@@ -114,12 +114,12 @@ def _of_dimension(contents: MeshContents, dimension: int) -> tuple[list[CellBloc
 def _in_plane(points: Array, nodes: Array, dimension: int) -> Array:
     """Return the points as float64, without the constant coordinate of a 2-D mesh that was saved in 3-D."""
     if points.shape[1] < dimension:
-        raise MeshError(f"has {dimension}-D elements, but its nodes have {points.shape[1]} coordinates")
+        raise FileError(f"has {dimension}-D elements, but its nodes have {points.shape[1]} coordinates")
     if points.shape[1] > dimension:
         extents = np.ptp(points[nodes.ravel()].astype(np.float64), axis=0)
         flat = [axis for axis in (2, 1) if extents[axis] <= 1e-9 * extents.max()]
         if not flat:
-            raise MeshError(
+            raise FileError(
                 "has only surface elements, and they lie in neither an x-y nor an x-z plane. "
                 "If the mesh is 3-D, save its volume elements too (in Gmsh, define a Physical Volume)"
             )

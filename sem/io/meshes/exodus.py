@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError, as_text, read_bytes, through_library
+from sem.input_files import FileError, as_text, read_bytes, through_library
 from sem.io.meshes.cells import EXODUS, QUAD_SIDES
 from sem.io.meshes.contents import NO_SIDE, CellBlock, MeshContents, unusable_cells
 from sem.io.meshes.numbers import NumberStream
@@ -40,7 +40,7 @@ def _contents(file: Any) -> MeshContents:
     ids = _values(file, "elem_num_map") if "elem_num_map" in file.variables else np.arange(1, count + 1)
     blocks = [(name, f"connect{place}") for place, name in _groups(file, "eb", "num_el_blk", "num_el_in_blk")]
     if (held := sum(len(file[variable]) for _, variable in blocks)) != count:
-        raise MeshError(f"declares {count} elements, but its blocks hold {held}")
+        raise FileError(f"declares {count} elements, but its blocks hold {held}")
     first = 0
     types = np.empty(count, "U3")
     for name, variable in blocks:
@@ -72,11 +72,11 @@ def _size(file: Any, dimension: str) -> int:
 
 def _values(file: Any, variable: str) -> Array:
     if variable not in file.variables:
-        raise MeshError(f"has no variable {variable}, so it is not a complete Exodus mesh")
+        raise FileError(f"has no variable {variable}, so it is not a complete Exodus mesh")
     try:
         return np.asarray(file[variable][:])
     except RuntimeError:
-        raise MeshError(f"is cut short or damaged in variable {variable}") from None
+        raise FileError(f"is cut short or damaged in variable {variable}") from None
 
 
 def _groups(file: Any, prefix: str, count: str, size: str) -> Iterator[tuple[int, str]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from sem.io.files import MeshError, is_packed, naming
+from sem.input_files import FileError, format_suffix, naming, reading
 from sem.io.meshes.abaqus import read_abaqus
 from sem.io.meshes.contents import MeshContents, to_mesh
 from sem.io.meshes.exodus import read_exodus
@@ -31,20 +31,17 @@ _READERS: dict[str, Callable[[Path], MeshContents | Mesh]] = {
 def read_mesh(path: Path | str) -> Mesh:
     """Read a mesh file, gzipped or not, or a SPECFEM mesh folder. Cells keep the file's orientation."""
     path = Path(path)
-    with naming(path):
-        try:
-            contents = _reader(path)(path)
-        except OSError as error:
-            raise MeshError(f"cannot be read: {error.strerror}") from None
+    with naming(path), reading():
+        contents = _reader(path)(path)
         return contents if isinstance(contents, Mesh) else to_mesh(contents, str(path))
 
 
 def _reader(path: Path) -> Callable[[Path], MeshContents | Mesh]:
     if not path.exists():
-        raise MeshError("no such file or folder")
+        raise FileError("no such file or folder")
     if path.is_dir():
         return read_specfem
-    suffix = Path(path.stem if is_packed(path) else path.name).suffix.lower()
+    suffix = format_suffix(path)
     if suffix not in _READERS:
-        raise MeshError(f"is not a known kind of mesh file ({', '.join(_READERS)}); for SPECFEM, name the folder")
+        raise FileError(f"is not a known kind of mesh file ({', '.join(_READERS)}); for SPECFEM, name the folder")
     return _READERS[suffix]

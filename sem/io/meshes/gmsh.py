@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError, read_bytes
+from sem.input_files import FileError, read_bytes
 from sem.io.meshes.cells import DIMENSIONS, GMSH
 from sem.io.meshes.contents import CellBlock, MeshContents
 from sem.io.meshes.gmsh_sections import BinaryNumbers, GmshSection, TextNumbers, split_sections
@@ -74,15 +74,15 @@ def _sections(data: bytes) -> dict[str, GmshSection]:
     sections: dict[str, GmshSection] = {}
     for section in split_sections(data):
         if section.name in sections and section.name in ("Nodes", "Elements"):
-            raise MeshError(f"has more than one ${section.name} section; open it in Gmsh and save it again")
+            raise FileError(f"has more than one ${section.name} section; open it in Gmsh and save it again")
         sections[section.name] = section
     if "MeshFormat" not in sections:
-        raise MeshError("has no $MeshFormat section, so it is not a Gmsh mesh of format 2.2, 4.1 or 4.2")
+        raise FileError("has no $MeshFormat section, so it is not a Gmsh mesh of format 2.2, 4.1 or 4.2")
     if "PartitionedEntities" in sections:
-        raise MeshError("is partitioned; save it from Gmsh without partitions")
+        raise FileError("is partitioned; save it from Gmsh without partitions")
     for name in ("Nodes", "Elements"):
         if name not in sections:
-            raise MeshError(f"has no ${name} section, so the file is cut short or holds no mesh")
+            raise FileError(f"has no ${name} section, so the file is cut short or holds no mesh")
     return sections
 
 
@@ -91,10 +91,10 @@ def _format(section: GmshSection) -> tuple[float, int]:
     match = re.match(r"\s*(2(?:\.\d)?|4\.[12])\s+([01])\s+([48])[ \t\r]*\n", section.text)
     if not match:
         first_line = section.text.strip().partition("\n")[0][:30].strip()
-        raise MeshError(f"$MeshFormat is {first_line!r}; save the mesh from Gmsh in format 4.2, 4.1 or 2.2")
+        raise FileError(f"$MeshFormat is {first_line!r}; save the mesh from Gmsh in format 4.2, 4.1 or 2.2")
     binary = match[2] == "1"
     if binary and not section.text.startswith("\x01\0\0\0", match.end()):
-        raise MeshError("is binary but not little-endian; save it from Gmsh as text")
+        raise FileError("is binary but not little-endian; save it from Gmsh as text")
     return float(match[1]), int(match[3]) if binary else 0
 
 
@@ -107,11 +107,11 @@ def _physical_names(section: GmshSection) -> dict[tuple[int, int], str]:
     lines = [(line, text.strip()) for line, text in enumerate(section.text.split("\n"), section.first_line)]
     lines = [(line, text) for line, text in lines if text]
     if not lines or lines[0][1] != str(len(lines) - 1):
-        raise MeshError(f"line {section.first_line}: $PhysicalNames does not start with the number of its names")
+        raise FileError(f"line {section.first_line}: $PhysicalNames does not start with the number of its names")
     names = {}
     for line, text in lines[1:]:
         if not (match := re.fullmatch(r'([0-3])\s+-?([0-9]{1,18})\s+(".*"|[^"]*)', text)):
-            raise MeshError(f"line {line}: expected a dimension, a number and a name, found {text[:60]!r}")
+            raise FileError(f"line {line}: expected a dimension, a number and a name, found {text[:60]!r}")
         names[int(match[1]), int(match[2])] = match[3].strip('"').strip()
     return names
 
@@ -119,7 +119,7 @@ def _physical_names(section: GmshSection) -> dict[tuple[int, int], str]:
 def _element_type(number: int) -> tuple[str, int]:
     """Return the shape and the number of nodes of a Gmsh element type."""
     if number not in _TYPES:
-        raise MeshError(f"has elements of Gmsh type {number}; only hexahedra and quadrilaterals of order 1 or 2 work")
+        raise FileError(f"has elements of Gmsh type {number}; only hexahedra and quadrilaterals of order 1 or 2 work")
     return _TYPES[number]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError, as_text
+from sem.input_files import FileError, as_text
 from sem.io.rows import TextRows, parse_rows
 
 
@@ -36,11 +36,11 @@ def split_sections(data: bytes) -> Iterator[GmshSection]:
         name = match[1].decode()
         stop = data.find(b"$End" + match[1], match.end())
         if stop < 0:
-            raise MeshError(f"${name} has no $End{name}, so the file is cut short or damaged")
+            raise FileError(f"${name} has no $End{name}, so the file is cut short or damaged")
         yield GmshSection(name, data, match.end(), stop)
         position = stop + 1
     if position and b"$" in data[position:]:
-        raise MeshError(f"is cut short after $End{name}")
+        raise FileError(f"is cut short after $End{name}")
 
 
 class TextNumbers:
@@ -51,7 +51,7 @@ class TextNumbers:
         self.rows = section.rows(dtype)
         self.position = 0
 
-    def error(self, cause: str) -> MeshError:
+    def error(self, cause: str) -> FileError:
         return self.rows.error(self.rows.row_at(self.position), f"${self.name} {cause}")
 
     def take(self, kind: str, count: int) -> Array:
@@ -84,8 +84,8 @@ class BinaryNumbers:
         self.position = section.start
         self.types = {"int": "<i4", "size": f"<i{size_bytes}", "real": "<f8", "node": "<i4,(3,)<f8"}
 
-    def error(self, cause: str) -> MeshError:
-        return MeshError(f"byte {self.position}: ${self.section.name} {cause}")
+    def error(self, cause: str) -> FileError:
+        return FileError(f"byte {self.position}: ${self.section.name} {cause}")
 
     def ahead(self, kind: str) -> Array:
         """Return the rest of the section as numbers of one kind, without moving on."""

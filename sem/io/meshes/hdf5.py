@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sem.arrays import Array
-from sem.io.files import MeshError, read_bytes, through_library
+from sem.input_files import FileError, read_bytes, through_library
 from sem.io.meshes.ibool import mesh_from_ibool
 from sem.mesh.mesh import Mesh
 
@@ -16,7 +16,7 @@ def read_hdf5(path: Path) -> Mesh:
     with through_library("HDF5"), h5py.File(io.BytesIO(read_bytes(path))) as file:
         for name in ("ibool", "coordinates"):
             if not isinstance(file.get(name), h5py.Dataset):
-                raise MeshError(f"has no dataset /{name}; a mesh in HDF5 needs /ibool and /coordinates")
+                raise FileError(f"has no dataset /{name}; a mesh in HDF5 needs /ibool and /coordinates")
         arrays = file["ibool"][()], file["coordinates"][()], _datasets(file, "regions"), _datasets(file, "faces")
     return mesh_from_ibool(*arrays, name=str(path))
 
@@ -27,5 +27,5 @@ def _datasets(file: Any, group: str) -> dict[str, Array]:
 
     members = file.get(group, {})
     if isinstance(members, h5py.Dataset) or not all(isinstance(item, h5py.Dataset) for item in members.values()):
-        raise MeshError(f"/{group} must be a group that holds one dataset for each name")
+        raise FileError(f"/{group} must be a group that holds one dataset for each name")
     return {name: dataset[()] for name, dataset in members.items()}

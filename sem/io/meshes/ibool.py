@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sem.arrays import Array, in_pieces
-from sem.io.files import MeshError, naming
+from sem.input_files import FileError, naming
 from sem.io.meshes.contents import require_finite
 from sem.io.meshes.faces import distinct_faces, find_faces
 from sem.io.meshes.numbers import NumberStream
@@ -32,7 +32,7 @@ def mesh_from_ibool(
     with naming(name):
         given = _array(coordinates, "coordinates", "fiu")
         if given.ndim != 2 or given.shape[1] not in (2, 3):
-            raise MeshError(f"coordinates must have shape (nodes, 2) or (nodes, 3), not {given.shape}")
+            raise FileError(f"coordinates must have shape (nodes, 2) or (nodes, 3), not {given.shape}")
         points = np.array(given, np.float64, order="C")
         dimension = given.shape[1]
         require_finite(points)
@@ -61,9 +61,9 @@ def _array(values: ArrayLike, what: str, kinds: str = "iu") -> Array:
     try:
         array = np.asarray(values)
     except ValueError:
-        raise MeshError(f"{what} has rows of different lengths") from None
+        raise FileError(f"{what} has rows of different lengths") from None
     if array.size and array.dtype.kind not in kinds:
-        raise MeshError(f"{what} must hold {'real numbers' if 'f' in kinds else 'integers'}, not {array.dtype}")
+        raise FileError(f"{what} must hold {'real numbers' if 'f' in kinds else 'integers'}, not {array.dtype}")
     return array
 
 
@@ -72,7 +72,7 @@ def _flattened(ibool: Array, dimension: int) -> tuple[Array, int]:
     for size in _SIZES:
         if ibool.shape[1:] in ((size,) * dimension, (size**dimension,)) and len(ibool):
             return ibool.reshape(len(ibool), -1), size
-    raise MeshError(
+    raise FileError(
         f"for {dimension}-D coordinates, ibool must have shape (elements{', N' * dimension}) or "
         f"(elements, N**{dimension}), with N from {_SIZES[0]} to {_SIZES[-1]}, not {ibool.shape}"
     )
@@ -83,11 +83,11 @@ def _base(cells: Array, node_count: int) -> int:
     low, high = int(cells.min()), int(cells.max())
     base = int(low > 0)
     if low < 0 or high >= node_count + base:
-        raise MeshError(f"ibool runs from {low} to {high}, but there are coordinates for {node_count} nodes")
+        raise FileError(f"ibool runs from {low} to {high}, but there are coordinates for {node_count} nodes")
     used = np.zeros(node_count + base, bool)
     used[cells] = True
     if len(unused := np.flatnonzero(~used[base:])):
-        raise MeshError(
+        raise FileError(
             f"no element uses {len(unused)} of the {node_count} nodes, first node {unused[0] + base} "
             f"(counting from {base})"
         )
@@ -97,7 +97,7 @@ def _base(cells: Array, node_count: int) -> int:
 def _require_distinct_nodes(cells: Array, base: int) -> None:
     ordered = np.sort(cells, axis=1)
     for cell, place in np.argwhere(ordered[:, 1:] == ordered[:, :-1])[:1]:
-        raise MeshError(f"element {cell + base} lists node {ordered[cell, place] + base} more than once")
+        raise FileError(f"element {cell + base} lists node {ordered[cell, place] + base} more than once")
 
 
 def _require_conforming(cells: Array, corners: Array, size: int, node_count: int, base: int) -> None:
@@ -125,7 +125,7 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
         if len(wrong := np.flatnonzero(node_keys[nodes] != keys)):
             one = wrong[0]
             other = np.argmax((nodes == nodes[one]) & (keys != keys[one]))
-            raise MeshError(
+            raise FileError(
                 f"ibool does not conform: node {nodes[one] + base} is in {describe(one)} and in "
                 f"{describe(int(other))}, but by their corners these are different points"
             )
@@ -135,7 +135,7 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
     entries = np.flatnonzero(keys == repeated[0])
     one = entries[0]
     other = entries[np.argmax(nodes[entries] != nodes[entries[0]])]
-    raise MeshError(
+    raise FileError(
         f"ibool does not conform: by their corners, {describe(one)} and {describe(int(other))} are the same point, "
         f"but they have nodes {nodes[one] + base} and {nodes[other] + base}"
     )
@@ -147,7 +147,7 @@ def _region(name: str, listed: ArrayLike, cell_count: int, base: int) -> Array:
     if members.dtype != bool:
         return np.unique(NumberStream(base + np.arange(cell_count), "element").places(members, f"region {name}"))
     if len(members) != cell_count:
-        raise MeshError(f"region {name} is a mask of {len(members)} values, but there are {cell_count} elements")
+        raise FileError(f"region {name} is a mask of {len(members)} values, but there are {cell_count} elements")
     return np.flatnonzero(members)
 
 
@@ -156,10 +156,10 @@ def _faces(name: str, listed: ArrayLike, corners: Array, base: int) -> Array:
     given = _array(listed, f"face group {name}")
     width = corners.shape[1] // 2
     if given.size and given.shape[1:] != (width,):
-        raise MeshError(f"face group {name} must have shape (faces, {width}), not {given.shape}")
+        raise FileError(f"face group {name} must have shape (faces, {width}), not {given.shape}")
     faces = given.reshape(-1, width).astype(np.int64) - base
     for row in np.flatnonzero(find_faces(corners, faces)[0] < 0)[:1]:
-        raise MeshError(f"face group {name}: nodes {given[row].tolist()} are not the corners of an element's face")
+        raise FileError(f"face group {name}: nodes {given[row].tolist()} are not the corners of an element's face")
     return distinct_faces(faces).astype(np.int32)
 
 

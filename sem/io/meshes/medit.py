@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from sem.io.files import MeshError, as_text, read_bytes, through_library
+from sem.input_files import FileError, read_text, through_library
 from sem.io.meshes.cells import VTK
 from sem.io.meshes.contents import CellBlock, MeshContents
 from sem.io.meshes.numbers import NumberStream
@@ -24,7 +24,7 @@ _NUMERIC = re.compile(r"[-+0-9.eE]+")
 def read_medit(path: Path) -> MeshContents:
     import meshio
 
-    text = _checked_text(as_text(read_bytes(path)))
+    text = _checked_text(read_text(path))
     printed = io.StringIO()
     with TemporaryDirectory() as folder, through_library("MEDIT"):
         (plain := Path(folder, "plain.mesh")).write_bytes(text.encode("ascii", "replace"))
@@ -32,7 +32,7 @@ def read_medit(path: Path) -> MeshContents:
         with redirect_stdout(printed), redirect_stderr(printed), warnings.catch_warnings(action="ignore"):
             mesh = meshio.medit.read(str(plain))
     if np.ndim(mesh.points) != 2 or not mesh.cells:
-        raise MeshError("has no points or no cells")
+        raise FileError("has no points or no cells")
     contents = MeshContents(mesh.points, [], VTK)
     nodes = NumberStream(np.arange(len(mesh.points)), "point index")
     count = 0
@@ -50,11 +50,11 @@ def _checked_text(text: str) -> str:
         words = text[max(end.start() - 80, 0) : end.end()].rpartition("\n")[2].split()
         if _UNFINISHED.fullmatch(words[-1]) and all(map(_NUMERIC.fullmatch, words)):
             line = text.count("\n", 0, end.start()) + 1
-            raise MeshError(f"line {line}: expected a number, found {words[-1][:30]!r}")
+            raise FileError(f"line {line}: expected a number, found {words[-1][:30]!r}")
     if not re.search(r"\n[ \t]*End\b", text):
-        raise MeshError("has no End, so it is cut short or not in MEDIT format")
+        raise FileError("has no End, so it is cut short or not in MEDIT format")
     if curved := re.search(r"\n[ \t]*((?:Hexahedra|Quadrilaterals)Q\d)", text):
-        raise MeshError(f"has {curved[1]}, which are not supported in this format; save the mesh as .msh or .vtu")
+        raise FileError(f"has {curved[1]}, which are not supported in this format; save the mesh as .msh or .vtu")
     # meshio wants the dimension beside its keyword and each count below its own, and takes a blank line for a count.
     text = re.sub(r"\bDimension\s+", "Dimension ", text)
     text = re.sub(r"(?m)^[ \t]*(?!Dimension|MeshVersion)([A-Z][a-z]+)[ \t]+(?=\d+[ \t]*$)", r"\1\n", text)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError
+from sem.input_files import FileError
 
 
 def are_whole(values: Array) -> bool:
@@ -25,7 +25,7 @@ class NumberStream:
         self.sorted = numbers[self.order].astype(np.int64)
         steps = np.diff(self.sorted)
         if not steps.all():
-            raise MeshError(f"{thing} {self.sorted[np.argmin(steps != 0)]} is listed more than once")
+            raise FileError(f"{thing} {self.sorted[np.argmin(steps != 0)]} is listed more than once")
         self.gapless = bool((steps == 1).all())
 
     def places(self, wanted: Array, user: str | Callable[[int], str]) -> Array:
@@ -42,7 +42,7 @@ class NumberStream:
         if missing.any():
             index = tuple(np.argwhere(missing)[0])
             referrer = user if isinstance(user, str) else user(index[0])
-            raise MeshError(f"{referrer} refers to {self.thing} {wanted[index]}, which does not exist")
+            raise FileError(f"{referrer} refers to {self.thing} {wanted[index]}, which does not exist")
         return self.order[ranks]
 
     def of_elements(self, nodes: Array, element_ids: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sem.arrays import Array, offsets
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.meshes.contents import CellBlock, MeshContents, require_finite
 from sem.io.meshes.numbers import first_equal_rows
 
@@ -16,7 +16,7 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
     Neighbouring pieces repeat each other's outer elements, and FEniCS lists elements again to give them tags.
     """
     if not pieces:
-        raise MeshError("holds no mesh")
+        raise FileError("holds no mesh")
     if len(pieces) == 1:
         return pieces[0]
     points = np.concatenate([np.pad(piece.points, ((0, 0), (0, 3 - piece.points.shape[1]))) for piece in pieces])

@@ -8,12 +8,13 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.io.files import HASH, MeshError, as_text, naming, read_bytes
+from sem.input_files import FileError, naming, read_text
 from sem.io.meshes.cells import SHAPES, SPECFEM, corners_in_lattice_order
 from sem.io.meshes.contents import CellBlock, MeshContents
 from sem.io.meshes.faces import face_corners
 from sem.io.meshes.numbers import NumberStream, members_by_value
 from sem.io.rows import TextRows, parse_rows
+from sem.io.text import without_fortran_comments
 
 _SURFACES = {
     3: {f"absorbing_surface_file_{side}": side for side in ("xmin", "xmax", "ymin", "ymax", "bottom")}
@@ -46,7 +47,7 @@ def read_specfem_files(files: Mapping[str, Path]) -> MeshContents:
     with naming(path := files["mesh_file"]):
         rows = read_rows(path, int).after_count()
         if not len(rows):
-            raise MeshError("has no elements")
+            raise FileError("has no elements")
         if nodes is not None:
             # A row of 21 numbers is an element of 20 nodes, which SPECFEM does not have.
             table = rows.leading(28 if rows.widths[0] > 20 else 9).table(9, 28)
@@ -88,12 +89,10 @@ def _required(folder: Path, name: str) -> Path:
 
 def read_rows(path: Path, dtype: type[int] | type[float]) -> TextRows:
     """Read a file's rows of numbers, without comments or the words that may follow a row's numbers or the last row."""
-    text = as_text(read_bytes(path))
-    if "#" in text or "!" in text:
-        text = re.sub(f"(?:{HASH}|!).*", "", text)
+    text = without_fortran_comments(read_text(path))
     try:
         return parse_rows(text, dtype)
-    except MeshError:
+    except FileError:
         # Most files have no remarks, and searching for them would double the time that they take.
         lines = _REMARK.sub("", text).split("\n")
         while len(lines) > 1 and not re.search("[0-9]", lines[-1]):
@@ -109,7 +108,7 @@ def _materials(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
     """Return each element's material number, in the order of the mesh file."""
     table = rows.leading(2).table(2) if dimension == 3 else rows.table(1)
     if len(table) != len(elements.order):
-        raise MeshError(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
+        raise FileError(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
     if dimension == 2:
         return table[:, 0]
     _places(elements, table[:, 0], rows)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sem.arrays import Array, offsets
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.meshes.cells import VTK, lattice_places
 from sem.io.meshes.contents import FARTHEST, CellBlock, MeshContents, unusable_cells
 from sem.io.meshes.numbers import NumberStream, are_whole, members_by_value
@@ -52,10 +52,10 @@ def unstructured_grid(
     edges of a Lagrange hexahedron the other way round.
     """
     if len(types) != len(ends):
-        raise MeshError(f"lists {len(ends)} cells, but {len(types)} cell types")
+        raise FileError(f"lists {len(ends)} cells, but {len(types)} cell types")
     sizes = np.diff(ends, prepend=0)
     if (sizes < 0).any() or sizes.sum() != len(connectivity):
-        raise MeshError(f"the cells' offsets do not rise to the {len(connectivity)} values of their connectivity")
+        raise FileError(f"the cells' offsets do not rise to the {len(connectivity)} values of their connectivity")
     arrays = _whole_number_arrays(cell_data, len(types))
     ids = arrays.pop(CELL_IDS, np.arange(1, len(types) + 1))
     shown = np.flatnonzero(arrays.pop(GHOSTS, np.zeros_like(ids)) & HIDDEN_CELL == 0)
@@ -84,10 +84,10 @@ def structured_grid(
 ) -> MeshContents:
     """Return the contents of a structured grid with `counts` points along x, y and z, of which x varies fastest."""
     if min(counts) < 1 or math.prod(counts) != len(points):
-        raise MeshError(f"has {len(points)} points, but its dimensions are {' by '.join(map(str, counts))}")
+        raise FileError(f"has {len(points)} points, but its dimensions are {' by '.join(map(str, counts))}")
     numbers = np.arange(len(points)).reshape([count for count in reversed(counts) if count > 1])
     if numbers.ndim < 2:
-        raise MeshError("has no volume or surface elements")
+        raise FileError("has no volume or surface elements")
     corners = np.lib.stride_tricks.sliding_window_view(numbers, (2,) * numbers.ndim).reshape(-1, 2**numbers.ndim)
     if point_flags is not None and len(point_flags) == len(points):
         hidden = (point_flags.astype(np.int64) & HIDDEN_POINT > 0)[corners].any(axis=1)
@@ -105,7 +105,7 @@ def polygonal_data(
     # This is the order in which cell data counts the cells.
     present = [cell_type for cell_type in (VERTEX, LINE, POLYGON, TRIANGLE_STRIP) if cell_type in parts]
     if not present:
-        raise MeshError("has no cells")
+        raise FileError("has no cells")
     sizes = [np.diff(parts[cell_type][0], prepend=0) for cell_type in present]
     types = np.repeat(present, list(map(len, sizes)))
     connectivity = np.concatenate([parts[cell_type][1] for cell_type in present])
@@ -126,7 +126,7 @@ def image_points(extent: Sequence[int], origin: Array, spacing: Array, direction
     """
     _require_moderate(point_counts(extent))
     if not (np.abs([origin, spacing]) < FARTHEST).all():
-        raise MeshError("its origin or its spacing is not finite")
+        raise FileError("its origin or its spacing is not finite")
     axes = [np.arange(extent[2 * axis], extent[2 * axis + 1] + 1) * step for axis, step in enumerate(spacing)]
     points = rectilinear_points(axes)
     return origin + (points if direction is None else points @ direction.reshape(3, 3).T)
@@ -164,7 +164,7 @@ def _whole_number_arrays(cell_data: Mapping[str, Array], cell_count: int) -> dic
     arrays = {}
     for name, values in cell_data.items():
         if len(values) != cell_count:
-            raise MeshError(f"its cell data {name[:80]!r} holds {len(values)} values for {cell_count} cells")
+            raise FileError(f"its cell data {name[:80]!r} holds {len(values)} values for {cell_count} cells")
         if are_whole(values):
             arrays[name] = values.astype(np.int64, copy=False)
     return arrays
@@ -174,4 +174,4 @@ def _require_moderate(counts: Sequence[int]) -> None:
     """Refuse an empty or huge grid, since a few numbers in a header can ask for any amount of memory."""
     if min(counts) < 1 or math.prod(counts) > MAX_STRUCTURED_POINTS:
         sizes = " by ".join(map(str, counts))
-        raise MeshError(f"declares a grid of {sizes} points; it may have from 1 to {MAX_STRUCTURED_POINTS:,}")
+        raise FileError(f"declares a grid of {sizes} points; it may have from 1 to {MAX_STRUCTURED_POINTS:,}")

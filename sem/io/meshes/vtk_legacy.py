@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError, as_text, read_bytes
+from sem.input_files import FileError, as_text, read_bytes
 from sem.io.meshes import vtk_cells
 from sem.io.meshes.contents import MeshContents
 from sem.io.meshes.vtk_stream import Stream
@@ -36,7 +36,7 @@ def read_legacy_vtk(path: Path) -> MeshContents:
         data = as_text(data).encode()
         header = _HEADER.match(data)
     if not header:
-        raise MeshError("is not a legacy VTK file, which starts with # vtk DataFile, a title, and ASCII or BINARY")
+        raise FileError("is not a legacy VTK file, which starts with # vtk DataFile, a title, and ASCII or BINARY")
     stream = Stream(data, header.end(), binary=header[2].upper() == b"BINARY")
     if (keyword := stream.word().upper()) != "DATASET":
         raise stream.error(f"expected DATASET, found {keyword[:30]!r}, so the file holds no mesh")
@@ -93,7 +93,7 @@ class _Dataset:
             return vtk_cells.polygonal_data(self._required("POINTS"), parts, self.cell_data)
         if kind == "UNSTRUCTURED_GRID":
             if "CELLS" not in self.cells:
-                raise MeshError("has no CELLS, so it is cut short or holds no mesh")
+                raise FileError("has no CELLS, so it is cut short or holds no mesh")
             points, types = self._required("POINTS"), self._required("CELL_TYPES")
             return vtk_cells.unstructured_grid(points, types, *self.cells["CELLS"], self.cell_data, version < 5)
         if "EXTENT" in self.arrays:
@@ -105,7 +105,7 @@ class _Dataset:
         elif kind == "RECTILINEAR_GRID":
             axes = [self._required(f"{axis}_COORDINATES") for axis in "XYZ"]
             if list(map(len, axes)) != vtk_cells.point_counts(extent):
-                raise MeshError("its COORDINATES do not have the lengths that its DIMENSIONS declare")
+                raise FileError("its COORDINATES do not have the lengths that its DIMENSIONS declare")
             points = vtk_cells.rectilinear_points(axes)
         else:
             spacing = self._required("ASPECT_RATIO" if "ASPECT_RATIO" in self.arrays else "SPACING")
@@ -115,10 +115,10 @@ class _Dataset:
 
     def _required(self, keyword: str) -> Array:
         if keyword not in self.arrays:
-            raise MeshError(f"has no {keyword}, so it is cut short or holds no mesh")
+            raise FileError(f"has no {keyword}, so it is cut short or holds no mesh")
         return self.arrays[keyword]
 
-    def _unexpected(self, word: str) -> MeshError:
+    def _unexpected(self, word: str) -> FileError:
         return self.stream.error(f"expected a keyword of VTK, found {word[:30]!r}; is the count above right?")
 
     def _cell_list(self, keyword: str) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.rows import parse_data, parse_rows
 
 _WORD = re.compile(rb"\s*(\S*)")
@@ -26,8 +26,8 @@ class Stream:
             blank = np.frombuffer(data + b" ", np.uint8) <= ord(" ")
             self._word_ends = np.flatnonzero(~blank[:-1] & blank[1:]) + 1
 
-    def error(self, cause: str) -> MeshError:
-        return MeshError(f"byte {self.position}: {cause}" if self.binary else f"line {self._line_number()}: {cause}")
+    def error(self, cause: str) -> FileError:
+        return FileError(f"byte {self.position}: {cause}" if self.binary else f"line {self._line_number()}: {cause}")
 
     def word(self) -> str:
         """Read the next word, which is empty at the end of the file."""

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from sem.arrays import Array, offsets
-from sem.io.files import MeshError, naming, read_bytes, through_library
+from sem.input_files import FileError, naming, read_bytes, through_library
 from sem.io.meshes import vtk_cells
 from sem.io.meshes.contents import MeshContents
 from sem.io.meshes.numbers import are_whole
@@ -56,14 +56,14 @@ class _File:
         # Appended data may be raw bytes, which are not XML.
         if opening := re.search(rb"(<AppendedData[^<>]*>)\s*_", data):
             if (end := data.rfind(b"</AppendedData>", opening.end())) < 0:
-                raise MeshError("is cut short in its appended data")
+                raise FileError("is cut short in its appended data")
             self.appended = data[opening.end() : end]
             data = data[: opening.end(1)] + data[end:]
         self.root = parse_xml(data, "VTKFile", "VTK XML")
         kind = self.root.get("type", "")
         self.is_index = kind[:1] == "P" and kind[1:] in _DATASETS
         if kind not in _DATASETS and not self.is_index:
-            raise MeshError(f"holds a {kind[:30]!r}, which is not supported; it may hold {', '.join(_DATASETS)}")
+            raise FileError(f"holds a {kind[:30]!r}, which is not supported; it may hold {', '.join(_DATASETS)}")
         self.dataset = child(self.root, kind)
         self.byte_order: Literal["<", ">"] = ">" if self.root.get("byte_order") == "BigEndian" else "<"
 
@@ -99,7 +99,7 @@ class _File:
             return self._points(piece, math.prod(sizes))
         if self.dataset.tag == "RectilinearGrid":
             if len(axes := child(piece, "Coordinates").findall("DataArray")) != 3:
-                raise MeshError(f"its <Coordinates> hold {len(axes)} arrays in place of 3")
+                raise FileError(f"its <Coordinates> hold {len(axes)} arrays in place of 3")
             return vtk_cells.rectilinear_points(list(map(self._array, axes, sizes)))
         origin = attribute_numbers(self.dataset, "Origin", 3, whole=False, default="0 0 0")
         spacing = attribute_numbers(self.dataset, "Spacing", 3, whole=False, default="1 1 1")
@@ -119,7 +119,7 @@ class _File:
     def _indices(self, cells: Element, name: str, count: int) -> Array:
         values = self._array(child(cells, f"DataArray[@Name='{name}']"), count)
         if not are_whole(values):
-            raise MeshError(f"its array {name!r} must hold whole numbers")
+            raise FileError(f"its array {name!r} must hold whole numbers")
         return values.astype(np.int64)
 
     def _cell_data(self, piece: Element, count: int) -> dict[str, Array]:
@@ -135,7 +135,7 @@ class _File:
         what = f"its array {array.get('Name', 'Points')[:80]!r}"
         number_type = array.get("type", "")
         if number_type not in (*_NUMBER_TYPES, "Bit"):
-            raise MeshError(f"{what} has the type {number_type[:30]!r}, which is no type of number in VTK")
+            raise FileError(f"{what} has the type {number_type[:30]!r}, which is no type of number in VTK")
         if array.get("format", "ascii").lower() == "ascii":
             values = numbers_in(own_text(array), not number_type.startswith("Float"), what)
         else:
@@ -146,7 +146,7 @@ class _File:
                 else:
                     values = np.frombuffer(data, np.dtype(number_type.lower()).newbyteorder(self.byte_order))
         if len(values) != count:
-            raise MeshError(f"{what} holds {len(values)} values, but {count} are declared")
+            raise FileError(f"{what} holds {len(values)} values, but {count} are declared")
         return values
 
     def _binary(self, array: Element) -> bytes:
@@ -168,7 +168,7 @@ class _File:
         if not (compressor := self.root.get("compressor")):
             return read(header.itemsize + first)[header.itemsize :]
         if compressor not in _DECOMPRESSORS:
-            raise MeshError(f"is compressed by {compressor[:40]!r}, which is not supported; save it with ZLib or LZMA")
+            raise FileError(f"is compressed by {compressor[:40]!r}, which is not supported; save it with ZLib or LZMA")
         header_size = (3 + first) * header.itemsize
         bounds = (header_size + offsets(np.frombuffer(read(header_size), header)[3:].astype(np.int64))).tolist()
         data = read(bounds[-1])

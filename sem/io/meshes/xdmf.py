@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from sem.arrays import Array, offsets, ranges
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.meshes import vtk_cells
 from sem.io.meshes.contents import MeshContents, unusable_cells
 from sem.io.meshes.numbers import NumberStream
@@ -53,7 +53,7 @@ def read_xdmf(path: Path) -> MeshContents:
 def _uniform_grids(document: Document, parent: Element, depth: int) -> Iterator[Element]:
     """Yield the uniform grids under `parent`, through any collections. Of a time series, take only the first step."""
     if depth > 20:
-        raise MeshError("its grids refer to each other in a circle")
+        raise FileError("its grids refer to each other in a circle")
     grids = document.children(parent, "Grid")
     for grid in grids[:1] if setting(parent, "CollectionType") == "temporal" else grids:
         kind = setting(grid, "GridType") or "uniform"
@@ -62,7 +62,7 @@ def _uniform_grids(document: Document, parent: Element, depth: int) -> Iterator[
         elif kind == "uniform":
             yield grid
         else:
-            raise MeshError(f"has a grid of type {kind[:30]!r}, which is not supported")
+            raise FileError(f"has a grid of type {kind[:30]!r}, which is not supported")
 
 
 def _grid(document: Document, grid: Element) -> MeshContents:
@@ -120,14 +120,14 @@ def _points(document: Document, geometry: Element, counts: list[int]) -> Array:
             extent = [index for count in counts for index in (0, count - 1)]
             return vtk_cells.image_points(extent, arrays[0][::-1], arrays[1][::-1])
     else:
-        raise MeshError(f"has a geometry of type {kind[:30]!r}, which is not supported")
-    raise MeshError(f"its geometry of type {kind.upper()} has arrays of {sizes[:4]} values, which do not fit the grid")
+        raise FileError(f"has a geometry of type {kind[:30]!r}, which is not supported")
+    raise FileError(f"its geometry of type {kind.upper()} has arrays of {sizes[:4]} values, which do not fit the grid")
 
 
 def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Array, Array]:
     """Return each cell's type in VTK, where each cell ends in the connectivity, and the connectivity."""
     if topology.get("Order"):
-        raise MeshError("its topology has an Order of its own for the nodes, which is not supported")
+        raise FileError("its topology has an Order of its own for the nodes, which is not supported")
     declared = numbers_in(topology.get("NumberOfElements") or topology.get("Dimensions", ""), True, "<Topology>")
     if kind != "mixed" and kind not in _BY_NAME:
         raise unusable_cells({f"XDMF {kind[:30]!r}": int(declared[:1].sum())})
@@ -139,12 +139,12 @@ def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Arr
         if not size:
             size = attribute_numbers(topology, "NodesPerElement", 1, default=str(table.shape[-1])).item()
         if size < 1 or table.size % size:
-            raise MeshError(f"its topology holds {table.size} node numbers, which make no whole {kind} cells")
+            raise FileError(f"its topology holds {table.size} node numbers, which make no whole {kind} cells")
         types, sizes = np.full(table.size // size, cell_type), np.full(table.size // size, size)
         connectivity = table.ravel()
     # Some writers give the length of a mixed topology in place of its number of cells.
     if len(declared) and declared[0] not in (len(types), table.size) and math.prod(declared.tolist()) != len(types):
-        raise MeshError(f"its topology declares {declared[0]} cells, but holds {len(types)}")
+        raise FileError(f"its topology declares {declared[0]} cells, but holds {len(types)}")
     base = attribute_numbers(topology, "BaseOffset", 1, default=topology.get("Offset", "0"))
     return types, offsets(sizes)[1:], connectivity - base
 
@@ -159,7 +159,7 @@ def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
     position = 0
     while position < len(numbers):
         if numbers[position] not in _BY_CODE:
-            raise MeshError(
+            raise FileError(
                 f"cell {len(cells) + 1} of its mixed topology has the code {numbers[position]}, which is not "
                 "supported; only hexahedra and quadrilaterals of order 1 or 2 can be used"
             )
@@ -169,7 +169,7 @@ def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
             size = numbers[position]
             position += 1
         if not 0 < size <= len(numbers) - position:
-            raise MeshError(f"its mixed topology is cut short in cell {len(cells) + 1}")
+            raise FileError(f"its mixed topology is cut short in cell {len(cells) + 1}")
         cells.append((cell_type, size, position))
         position += size
     types, sizes, starts = np.array(cells, np.int64).reshape(-1, 3).T

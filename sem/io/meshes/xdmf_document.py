@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.files import MeshError, read_bytes, through_library
+from sem.input_files import FileError, read_bytes, through_library
 from sem.io.meshes.numbers import are_whole
 from sem.io.meshes.xml_files import numbers_in, own_text, parse_xml
 
@@ -40,7 +40,7 @@ class Document:
         for element in parent:
             if element.tag.endswith("XInclude}include"):
                 if element.get("href"):
-                    raise MeshError("includes another XML file, which is not supported; name that file itself")
+                    raise FileError("includes another XML file, which is not supported; name that file itself")
                 elements += self._select(re.sub(r"^xpointer\((.*)\)$", r"\1", element.get("xpointer", "").strip()))
             else:
                 elements.append(element)
@@ -49,7 +49,7 @@ class Document:
     def only(self, parent: Element, tag: str) -> Element:
         """Return the first child of `parent` with this tag, and refuse a parent that has none."""
         if not (elements := self.children(parent, tag)):
-            raise MeshError(f"its <{parent.tag}> has no <{tag}>")
+            raise FileError(f"its <{parent.tag}> has no <{tag}>")
         return elements[0]
 
     def values(self, item: Element) -> Array:
@@ -57,7 +57,7 @@ class Document:
         if (kind := setting(item, "ItemType", "Type")) == "hyperslab":
             return self._hyperslab(item)
         if kind not in ("", "uniform"):
-            raise MeshError(f"has a <DataItem> of type {kind[:30]!r}, which is not supported")
+            raise FileError(f"has a <DataItem> of type {kind[:30]!r}, which is not supported")
         shape = numbers_in(item.get("Dimensions", ""), True, "the Dimensions of a <DataItem>").tolist()
         storage = setting(item, "Format") or "xml"
         text = own_text(item).strip()
@@ -69,16 +69,16 @@ class Document:
         elif storage == "binary":
             values = self._from_binary(item, text, math.prod(shape))
         else:
-            raise MeshError(f"has a <DataItem> in the format {storage[:30]!r}, which is not supported")
+            raise FileError(f"has a <DataItem> in the format {storage[:30]!r}, which is not supported")
         if shape and (min(shape) < 0 or math.prod(shape) != values.size):
-            raise MeshError(f"a <DataItem> holds {values.size} values, but its Dimensions are {shape[:5]}")
+            raise FileError(f"a <DataItem> holds {values.size} values, but its Dimensions are {shape[:5]}")
         return values.reshape(shape or values.shape or 1) if values.size else values.ravel()
 
     def indices(self, item: Element) -> Array:
         """Return the numbers of a <DataItem> as integers, and refuse any that is not whole."""
         values = self.values(item)
         if not are_whole(values):
-            raise MeshError("a <DataItem> of node or cell numbers holds a number that is not whole")
+            raise FileError("a <DataItem> of node or cell numbers holds a number that is not whole")
         return np.ascontiguousarray(values, np.int64)
 
     def _referred(self, element: Element) -> Element:
@@ -87,7 +87,7 @@ class Document:
             if (reference := element.get("Reference")) is None:
                 return element
             element = self._select(own_text(element).strip() if reference.upper() == "XML" else reference)[0]
-        raise MeshError("its references run in a circle")
+        raise FileError("its references run in a circle")
 
     def _select(self, path: str) -> list[Element]:
         """Return the elements at an XPath.
@@ -102,7 +102,7 @@ class Document:
         if choice:
             elements = [element for element in elements if element.tag in re.findall(r"self::(\w+)", choice[0])]
         if not elements:
-            raise MeshError(f"refers to {path[:120]!r}, which it lacks; or this kind of path is not supported")
+            raise FileError(f"refers to {path[:120]!r}, which it lacks; or this kind of path is not supported")
         return elements
 
     def _hyperslab(self, item: Element) -> Array:
@@ -112,7 +112,7 @@ class Document:
         """
         parts = self.children(item, "DataItem")
         if len(parts) != 2 or any(len(part) for part in parts):
-            raise MeshError("has a HyperSlab that is not two plain items, which is not supported")
+            raise FileError("has a HyperSlab that is not two plain items, which is not supported")
         limits, values = self.indices(parts[0]), self.values(parts[1])
         with through_library("XDMF"):
             axes = [range(start, start + stride * count, stride) for start, stride, count in limits.reshape(3, -1).T]
@@ -122,7 +122,7 @@ class Document:
         """Return the path of a data file, which is named relative to the XDMF file and must exist."""
         path = self.folder / name.strip()
         if not path.is_file():
-            raise MeshError(f"its data are in {str(path)!r}, which does not exist; keep the two files together")
+            raise FileError(f"its data are in {str(path)!r}, which does not exist; keep the two files together")
         return path
 
     def _from_hdf5(self, text: str) -> Array:
@@ -133,12 +133,12 @@ class Document:
         with through_library("XDMF with HDF5"), h5py.File(path) as file:
             stored = file.get(dataset.strip())
             if not isinstance(stored, h5py.Dataset) or stored.dtype.kind not in "biuf":
-                raise MeshError(f"{path} has no dataset of numbers called {dataset[:80]!r}")
+                raise FileError(f"{path} has no dataset of numbers called {dataset[:80]!r}")
             return np.asarray(stored[()])
 
     def _from_binary(self, item: Element, name: str, count: int) -> Array:
         if setting(item, "Compression") not in ("", "raw"):
-            raise MeshError("its binary data are compressed, which is not supported")
+            raise FileError("its binary data are compressed, which is not supported")
         number_type = setting(item, "NumberType", "DataType") or "float"
         size = _FIXED_SIZES.get(number_type) or setting(item, "Precision") or "4"
         byte_order = ">" if setting(item, "Endian") == "big" else "<"

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sem.config.models import InMemory, VelocityModel
+from sem.input_files import FileError, format_suffix, is_packed, naming, open_bytes, or_packed_copy, reading
 from sem.io import containers
-from sem.io.files import MeshError, is_packed, naming
 from sem.io.models.contents import ModelContents
 from sem.io.models.gridded import interpret
 from sem.io.models.layered import read_nd, read_tvel
@@ -31,27 +31,27 @@ SUFFIXES = {
 def read_contents(settings: VelocityModel, on_earth: bool = False) -> ModelContents:
     """Read a model from its file or its arrays. `on_earth` says whether the run has a geography.
 
-    Bad input raises a `MeshError`, to which the caller adds the model's name.
+    Bad input raises a `FileError`, to which the caller adds the model's name.
     """
     if settings.arrays:
         arrays = {key: _array(given) for key, given in settings.arrays if given}
         return interpret(containers.Container(arrays), settings, on_earth)
     assert settings.file
     path = _existing(settings.file)
-    known = settings.format or SUFFIXES.get((path.with_suffix("") if is_packed(path) else path).suffix.lower())
+    known = settings.format or SUFFIXES.get(format_suffix(path))
     if known in CONTAINERS:
         if is_packed(path):
-            raise MeshError("only text files are read while packed; unpack it first")
+            raise FileError("only text files are read while packed; unpack it first")
         return interpret(CONTAINERS[known](path), settings, on_earth)
     for key in "variables", "axes", "extent":
         if getattr(settings, key):
-            raise MeshError(f"the key `{key}` has no meaning for a {known or 'tomography'} file; leave it out")
+            raise FileError(f"the key `{key}` has no meaning for a {known or 'tomography'} file; leave it out")
     try:
         contents = TEXTS[known or "tomography"](path)
-    except MeshError as mistake:
+    except FileError as mistake:
         if known:
             raise
-        raise MeshError(f"{mistake} (it was read as a SPECFEM tomography file; `format` chooses another)") from None
+        raise FileError(f"{mistake} (it was read as a SPECFEM tomography file; `format` chooses another)") from None
     contents = _without(contents, settings.ignore or ())
     return place(contents, containers.Container({}), {}, settings, on_earth) if settings.crs else contents
 
@@ -61,7 +61,7 @@ def _without(contents: ModelContents, ignored: tuple[str, ...]) -> ModelContents
     columns = [*contents.properties, *contents.unused]
     for name in ignored:
         if name not in columns:
-            raise MeshError(f"{name!r}, which `ignore` lists, is not among its columns ({', '.join(columns)})")
+            raise FileError(f"{name!r}, which `ignore` lists, is not among its columns ({', '.join(columns)})")
     return replace(
         contents,
         properties={key: stored for key, stored in contents.properties.items() if key not in ignored},
@@ -71,15 +71,8 @@ def _without(contents: ModelContents, ignored: tuple[str, ...]) -> ModelContents
 
 def _existing(path: Path) -> Path:
     """Return the path of the file, or else of its gzipped copy, and refuse one that cannot be read."""
-    try:
-        packed = Path(f"{path}.gz")
-        path = packed if not path.exists() and packed.is_file() else path
-        if path.exists() and not path.is_file():
-            raise MeshError("this is a folder or a device; give the name of a file")
-        path.open("rb").close()
-    except OSError as error:
-        raise MeshError(f"cannot be read: {error.strerror}") from None
-    return path
+    with reading(), open_bytes(path := or_packed_copy(path)):
+        return path
 
 
 def _array(given: Path | InMemory) -> containers.Variable:

@@ -9,10 +9,10 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.medium import QUALITIES
 from sem.config.models import AxisName, VariableName, VelocityModel
+from sem.input_files import FileError
 from sem.io.containers import Container, Variable, text_of
 from sem.io.conventions import AXIS_NAMES, meaning, plain_name, words_of
 from sem.io.datum import stated_level
-from sem.io.files import MeshError
 from sem.io.models.contents import GridAxis, ModelContents, Stored
 from sem.io.models.extras import unused_variables
 from sem.io.models.placing import place
@@ -31,7 +31,7 @@ def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> 
     ignored = [name.lstrip("/") for name in settings.ignore or ()]
     for name in ignored:
         if name not in container.variables:
-            raise MeshError(f"{name!r}, which `ignore` lists, is not among {_listed(container.variables)}")
+            raise FileError(f"{name!r}, which `ignore` lists, is not among {_listed(container.variables)}")
     variables = {name: variable for name, variable in container.variables.items() if name not in ignored}
     names = _find_names(variables, settings)
     coordinates = {role: name for role, name in names.items() if role in AXES}
@@ -45,12 +45,12 @@ def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> 
         for role, count in zip(order, shape, strict=True):
             if role and counts.setdefault(role, count) != count:
                 cause = f"{name} has the shape {shape}, so {count} samples along {role}, but {role} has {counts[role]}"
-                raise MeshError(f"{cause}; check the order of `axes`" if settings.axes else cause)
+                raise FileError(f"{cause}; check the order of `axes`" if settings.axes else cause)
     if not orders:
-        raise MeshError(f"has no vp, vs or density among {_listed(variables)}; name them, as in variables: {{vs: ...}}")
+        raise FileError(f"has no vp, vs or density among {_listed(variables)}; name them, as in variables: {{vs: ...}}")
     used = [sorted(filter(None, order)) for order in orders.values()]
     if any(roles != used[0] for roles in used):
-        raise MeshError(f"{', '.join(names[key] for key in orders)} do not all lie on the same axes")
+        raise FileError(f"{', '.join(names[key] for key in orders)} do not all lie on the same axes")
 
     axes, meanings = {}, {}
     for role in used[0]:
@@ -59,9 +59,9 @@ def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> 
         elif role in coordinates:
             meanings[role], axis = _axis(role, variables[coordinates[role]], container)
         else:
-            raise MeshError(f"nothing says where its samples lie along {role}; give extent: {{{role}: [first, last]}}")
+            raise FileError(f"nothing says where its samples lie along {role}; give extent: {{{role}: [first, last]}}")
         if meanings[role] in axes:
-            raise MeshError(f"two of its axes are {meanings[role]}")
+            raise FileError(f"two of its axes are {meanings[role]}")
         axes[meanings[role]] = axis
     properties = {
         key: Stored(
@@ -92,7 +92,7 @@ def _require_q_itself(name: str, variable: Variable) -> None:
     """Refuse a variable whose attributes say that it holds 1/Q, a logarithm or a perturbation instead of Q."""
     for attribute in "units", "long_name":
         if _NOT_Q_ITSELF.search((variable.text(attribute) or "").lower()):
-            raise MeshError(
+            raise FileError(
                 f"{name} has {attribute} {variable.text(attribute)!r}, so it is not Q itself. Store Q in the file, or "
                 "leave it out with model: {..., ignore_q: true}"
             )
@@ -107,9 +107,9 @@ def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict
     names: dict[str, str] = {role: name.lstrip("/") for role, name in (settings.variables or {}).items()}
     for role, name in names.items():
         if name not in variables:
-            raise MeshError(f"{name!r}, which is given for {role}, is not among {_listed(variables)}")
+            raise FileError(f"{name!r}, which is given for {role}, is not among {_listed(variables)}")
         if role in AXES and len(variables[name].shape) != 1:
-            raise MeshError(f"{name} has the shape {variables[name].shape}, but an axis must be a 1-D list")
+            raise FileError(f"{name} has the shape {variables[name].shape}, but an axis must be a 1-D list")
     free = [name for name in variables if name not in names.values()]
     for role in get_args(VariableName):
         spellings = role, *SYNONYMS.get(role, ())
@@ -117,7 +117,7 @@ def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict
         candidates = [name for name in candidates if role not in AXES or len(variables[name].shape) == 1]
         if role not in names and candidates:
             if len(candidates) > 1:
-                raise MeshError(
+                raise FileError(
                     f"{' and '.join(candidates)} could each be {role}; choose with variables: {{{role}: ...}}"
                 )
             names[role] = candidates[0]
@@ -131,7 +131,7 @@ def _order(
     variable = variables[name]
     if settings.axes:
         if len(settings.axes) != len(variable.shape):
-            raise MeshError(f"{name} has the shape {variable.shape}, but `axes` lists {len(settings.axes)}")
+            raise FileError(f"{name} has the shape {variable.shape}, but `axes` lists {len(settings.axes)}")
         return list(settings.axes)
     order: list[str | None] = []
     for index, count in enumerate(variable.shape):
@@ -151,7 +151,7 @@ def _order(
                 if label
                 else "give their order, as in axes: [z, x], and an `extent` if the file holds no positions"
             )
-            raise MeshError(f"cannot tell what index {label or index + 1} of {name} runs along; {remedy}")
+            raise FileError(f"cannot tell what index {label or index + 1} of {name} runs along; {remedy}")
         order.append(fitting[0] if len(fitting) == 1 else None)
     return order
 

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from sem.config.medium import QUALITIES
+from sem.input_files import FileError
 from sem.io.conventions import plain_name
-from sem.io.files import MeshError
 from sem.io.models.extras import is_harmless
 
 ELASTIC = ("vp", "vs", "density")
@@ -90,7 +90,7 @@ def _named(positions: list[Heading], headings: list[Heading]) -> Columns:
     keys = [heading.key for heading in headings]
     for key in (*ELASTIC, *QUALITIES):
         if keys.count(key) > 1:
-            raise MeshError(f"its header names {key} twice; correct the header")
+            raise FileError(f"its header names {key} twice; correct the header")
     # Among the first three, a name that is not known stands for the property that the format has there.
     for place, key in enumerate(ELASTIC):
         if key not in keys and keys[place : place + 1] == [None] and not is_harmless(headings[place].name, ELASTIC):
@@ -113,7 +113,7 @@ def _require_usual_order(headings: list[Heading], width: int) -> None:
     """Refuse a header that lacks a name for each of the `width` columns, if it shows an unusual order of properties."""
     keys = [heading.key for heading in headings if heading.key]
     if len(keys) > 2 and keys != [*ELASTIC, "qp", "qs"][: len(keys)]:
-        raise MeshError(
+        raise FileError(
             f"its header lists {', '.join(keys)} among {len(headings)} names, but its rows have {width} numbers. "
             "Give each column one name"
         )

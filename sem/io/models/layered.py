@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from sem.config.values import NUMBER
+from sem.input_files import FileError
 from sem.io.datum import stated_level
-from sem.io.files import MeshError
 from sem.io.models.contents import GridAxis, ModelContents, Stored
 from sem.io.models.headings import Columns, Heading, columns_of, headings_in
 from sem.io.models.text import BLOCK, blocks, rows_of, without_comments
@@ -46,7 +46,7 @@ def _lines(path: Path) -> tuple[list[str], list[list[Heading]]]:
     parts = blocks(path)
     _, text = next(parts, (1, ""))
     if next(parts, None):
-        raise MeshError(f"is larger than the limit of {BLOCK // 10**6} MB for a 1-D model")
+        raise FileError(f"is larger than the limit of {BLOCK // 10**6} MB for a 1-D model")
     text = plain_spaces(text)
     lines = without_comments(text).split("\n")
     headers = []
@@ -67,7 +67,7 @@ def _with_decimal_points(lines: list[str]) -> list[str]:
         return lines
     for number, line in enumerate(lines, 1):
         if "." in line:
-            raise MeshError(f"line {marked[0]}: it has a decimal comma, but line {number} has a point; use one mark")
+            raise FileError(f"line {marked[0]}: it has a decimal comma, but line {number} has a point; use one mark")
     return [_DECIMAL_COMMA.sub(".", line) for line in lines]
 
 
@@ -81,14 +81,14 @@ def _contents(lines: list[str], headers: list[list[Heading]], widths: tuple[int,
     """Parse the rows of a 1-D model. Without a header, their number of columns must be one of the `widths`."""
     rows = rows_of("\n".join(_with_decimal_points([_REMARK.sub("", line) for line in lines])))
     if len(rows) < 2:
-        raise MeshError("expected two or more rows of depth, vp, vs and density")
+        raise FileError("expected two or more rows of depth, vp, vs and density")
     width = int(np.median(rows.widths))
     named = columns_of(headers, 1, width - 1)
     depths, *columns = (rows.table(width) if named else rows.table(*widths)).T
     named = named or Columns([Heading("depth", "")], dict(zip(UNITS, range(len(columns)), strict=False)), {}, ())
     depth = named.positions[0]
     if not re.match(_DEPTH, depth.name, re.IGNORECASE):
-        raise MeshError(
+        raise FileError(
             f"its first column is {depth.name!r}, but the format has depths, with values that vary linearly from row "
             "to row. For uniform layers, give each a row at its top and a row at its bottom"
         )

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from sem.config.models import VelocityModel
+from sem.input_files import FileError
 from sem.io import projection
 from sem.io.containers import Container, in_memory, text_of
 from sem.io.conventions import in_metres
-from sem.io.files import MeshError
 from sem.io.models import units
 from sem.io.models.contents import ModelContents
 
@@ -24,11 +24,11 @@ def place(
     in_degrees = {"longitude", "latitude"} <= contents.axes.keys()
     if not in_degrees and not {"x", "y"} <= contents.axes.keys():
         if settings.crs not in (None, "mesh"):
-            raise MeshError("the key `crs` has no meaning for a model without two horizontal axes; leave it out")
+            raise FileError("the key `crs` has no meaning for a model without two horizontal axes; leave it out")
         return contents
     if settings.crs == "mesh":
         if in_degrees:
-            raise MeshError("its axes are longitude and latitude, so they are not the mesh's own; leave out `crs`")
+            raise FileError("its axes are longitude and latitude, so they are not the mesh's own; leave out `crs`")
         return contents
     variables = [names[key] for key in contents.properties if key in names]
     if settings.crs:
@@ -39,7 +39,7 @@ def place(
         stated = [projection.stated_systems(container, name, axis_names, unit, in_degrees) for name in variables]
         systems = max(stated, key=len)
         if any(candidates and candidates[0] != systems[0] for candidates in stated):
-            raise MeshError(f"{', '.join(variables)} state different coordinate systems; {projection.REMEDY}")
+            raise FileError(f"{', '.join(variables)} state different coordinate systems; {projection.REMEDY}")
     if systems:
         contents = _with_vertical_system(contents, systems[0], container, names)
     if in_degrees:
@@ -62,7 +62,7 @@ def place(
     if systems or ties:
         return replace(contents, projection=projection.choose_projection(systems, ties))
     if claim and on_earth:
-        raise MeshError(f"it states {claim}, which does not tell where it lies; {projection.REMEDY}")
+        raise FileError(f"it states {claim}, which does not tell where it lies; {projection.REMEDY}")
     return contents
 
 

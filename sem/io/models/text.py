@@ -1,14 +1,14 @@
 """Read a text file of any size, in blocks of whole lines."""
 
-import gzip
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from sem.io.files import HASH, MeshError, is_packed, through_library
+from sem.input_files import FileError, open_text
 from sem.io.rows import TextRows, parse_rows
+from sem.io.text import HASH
 
 BLOCK = 4_000_000
 _COMMENT = re.compile(rf"(?:{HASH}|!|%|//).*")
@@ -18,13 +18,10 @@ _LARGEST = float(np.finfo(np.float32).max)  # models are held in single precisio
 def blocks(path: Path) -> Iterator[tuple[int, str]]:
     """Yield the number of each block's first line, and its text."""
     line = 1
-    with (
-        through_library("gzip" if is_packed(path) else "text"),
-        (gzip.open if is_packed(path) else open)(path, "rt", encoding="utf-8-sig", errors="replace") as stream,
-    ):
+    with open_text(path, unpack=True) as stream:
         while text := stream.read(BLOCK) + stream.readline(BLOCK):
             if "\0" in text:
-                raise MeshError("this is not UTF-8 text")
+                raise FileError("this is not UTF-8 text")
             yield line, text
             line += text.count("\n")
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.medium import LOWEST_Q
-from sem.io.files import MeshError
+from sem.input_files import FileError
 from sem.io.models.contents import MAX_VALUES, GridAxis, ModelContents, Stored
 from sem.io.models.headings import ELASTIC, Heading, columns_of, headings_in
 from sem.io.models.text import blocks, rows_of, without_comments
@@ -29,7 +30,7 @@ _SEMICOLONS = re.compile(r"\d *; *[-+.\d]")
 
 def read_tomography(path: Path) -> ModelContents:
     texts = blocks(path)
-    header, headings, start = _split_header(next(texts, (1, ""))[1])
+    header, headings, start = _split_header(texts)
     axes, ranges = _header(header)
     parts = (_samples(text, line, len(axes) + 3) for line, text in chain([start], texts))
     first = next(parts)
@@ -60,7 +61,7 @@ def read_tomography(path: Path) -> ModelContents:
         has_fractions[3:] |= (table[:, dimension + 3 :] % 1 != 0).any(axis=0)
         done += len(table)
     if done < total:
-        raise MeshError(f"{declared}, but only {done:,} follow; the file is cut short, or its header is wrong")
+        raise FileError(f"{declared}, but only {done:,} follow; the file is cut short, or its header is wrong")
     order = tuple(reversed(axes))
     properties = {
         key: Stored(order, shape, row.reshape(shape).__getitem__, named.units[key] if named else None)
@@ -78,10 +79,19 @@ def read_tomography(path: Path) -> ModelContents:
     return ModelContents(lines, properties, unused=tuple(unused), metres_by_format=True)
 
 
-def _split_header(text: str) -> tuple[TextRows, list[list[Heading]], tuple[int, str]]:
-    """Return the four header rows, any lines of column headings, and the samples' first line and text."""
+def read_ranges(path: Path) -> Array:
+    """Return the header's ranges, as [(vp, vs, density), (lowest, highest)]. The samples are left unread."""
+    return _header(_split_header(blocks(path))[0])[1]
+
+
+def _split_header(texts: Iterator[tuple[int, str]]) -> tuple[TextRows, list[list[Heading]], tuple[int, str]]:
+    """Return the four header rows, any lines of column headings, and the samples' first line and text.
+
+    They are taken from the first of the blocks in `texts`.
+    """
+    _, text = next(texts, (1, ""))
     if re.search(r"#.*coordinate format.*lon\s*/\s*lat\s*/\s*depth", text, re.IGNORECASE):
-        raise MeshError("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
+        raise FileError("its coordinates are lon / lat / depth; models in degrees are read from NetCDF or HDF5")
     header = []
     headings = []
     rows = 0
@@ -96,7 +106,7 @@ def _split_header(text: str) -> tuple[TextRows, list[list[Heading]], tuple[int, 
         else:
             header.append(_without_words(line, 2))
             rows += 1
-    raise MeshError("a tomography file has four header rows and then its samples, but this one ends before them")
+    raise FileError("a tomography file has four header rows and then its samples, but this one ends before them")
 
 
 def _samples(text: str, line: int, needed: int) -> TextRows:
@@ -104,7 +114,7 @@ def _samples(text: str, line: int, needed: int) -> TextRows:
     text = _plain(without_comments(text))
     try:
         return rows_of(text, line)
-    except MeshError:  # searching for words is slow, so it waits until there is one
+    except FileError:  # searching for words is slow, so it waits until there is one
         return rows_of(_without_words(text, needed), line)
 
 

@@ -3,8 +3,8 @@
 import re
 
 from sem.config.models import Units
+from sem.input_files import FileError
 from sem.io.conventions import in_metres
-from sem.io.files import MeshError
 from sem.io.models.contents import GridAxis
 
 KINDS = {"vp": "speed", "vs": "speed", "density": "density", "x": "length", "y": "length", "z": "length"}
@@ -41,7 +41,7 @@ def factor(name: str, stated: str | None, units: Units | None) -> float | None:
         spelling = re.sub(pattern, replacement, spelling)
     if spelling not in FACTORS[kind]:
         choices = " or ".join(FACTORS[kind])
-        raise MeshError(f"the unit of {name} is {unit!r}; if that means {choices}, say so with units: {{{kind}: ...}}")
+        raise FileError(f"the unit of {name} is {unit!r}; if that means {choices}, say so with units: {{{kind}: ...}}")
     return FACTORS[kind][spelling]
 
 

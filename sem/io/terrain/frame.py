@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array
+from sem.input_files import FileError
 from sem.io.terrain.area import Area
 
 DEGREES = "EPSG:4326"
-
-
-class TerrainError(Exception):
-    """What is wrong with the file. The caller names it, and its place in the configuration."""
 
 
 def coordinate_system(crs: Any) -> Any:
@@ -22,7 +19,7 @@ def coordinate_system(crs: Any) -> Any:
     try:
         return pyproj.CRS(DEGREES if str(crs).lower() == "degrees" else crs)
     except pyproj.exceptions.ProjError:
-        raise TerrainError(f"{str(crs)[:60]!r} is not a known coordinate system") from None
+        raise FileError(f"{str(crs)[:60]!r} is not a known coordinate system") from None
 
 
 class Frame:
@@ -46,7 +43,7 @@ class Frame:
             self._middle = self._transformer.transform(*area.bounds.mean(axis=1))[0]
         places = self.to_file(lattice)
         if not np.isfinite(places).all():
-            raise TerrainError("the mesh lies beyond the reach of its coordinate system")
+            raise FileError("the mesh lies beyond the reach of its coordinate system")
         self.bounds = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
         """The limits of the mesh in the file's coordinates, as [axis, (low, high)]."""
 
@@ -57,10 +54,10 @@ class Frame:
             return  # it says nothing of the positions
         in_metres = all(axis.unit_conversion_factor == 1 for axis in system.axis_info)
         if len(self.area.lengths) == 1 and not in_metres:
-            raise TerrainError("a 2-D profile must give x in metres")
+            raise FileError("a 2-D profile must give x in metres")
         if self.area.geography is None or len(self.area.lengths) == 1 or system.is_engineering:
             if not in_metres:
-                raise TerrainError(
+                raise FileError(
                     f"its positions are in {'degrees' if system.is_geographic else system.axis_info[0].unit_name}, "
                     "and the mesh has no place on Earth. Give mesh.extent as longitude and latitude, or add a "
                     "geography section with a crs, or with the latitude and longitude of x = y = 0"
@@ -69,7 +66,7 @@ class Frame:
         try:
             self._transformer = pyproj.Transformer.from_crs(self.area.geography.crs, system, always_xy=True)
         except pyproj.exceptions.ProjError:
-            raise TerrainError(f"the mesh's positions cannot be converted to {system.name}") from None
+            raise FileError(f"the mesh's positions cannot be converted to {system.name}") from None
         self.in_degrees = system.is_geographic
         self._metres = system.axis_info[0].unit_conversion_factor
 
@@ -98,7 +95,7 @@ class Frame:
     def window(self, axis: int, coordinates: Array) -> tuple[Array, Array]:
         """Return the indices and the ascending values of those of a grid's `coordinates` that lie around the mesh."""
         if len(coordinates) < 2 or not np.isfinite(coordinates).all():
-            raise TerrainError("each of its axes needs at least two positions, all finite")
+            raise FileError("each of its axes needs at least two positions, all finite")
         values, indices = np.unique(self.unwrapped(coordinates) if axis == 0 else coordinates, return_index=True)
         if self.in_degrees and axis == 0 and len(values) > 2:
             # A regional grid that runs across the seam opposite the mesh has been torn in two.
@@ -118,10 +115,10 @@ def choose_frame(area: Area, asked: str | None, stated: Any) -> Frame:
     if asked and stated is not None and (stated.is_projected or stated.is_geographic):
         try:
             stated_frame = Frame(area, stated)
-        except TerrainError:
+        except FileError:
             return frame  # the key is the only one that can be used
         # Datums of one projection differ by a few metres, and the key may well name the more exact one.
         if (abs(stated_frame.bounds - frame.bounds) > 0.01 * np.diff(frame.bounds)).any():
             cause = f"it states the coordinate system {stated.name!r}, but the key says crs: {asked}"
-            raise TerrainError(f"{cause}. Leave it out, or correct the file; the mesh's own goes under geography")
+            raise FileError(f"{cause}. Leave it out, or correct the file; the mesh's own goes under geography")
     return frame

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sem.config.mesher import Surface
+from sem.input_files import FileError
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import (
     Clue,
@@ -17,7 +18,7 @@ from sem.io.terrain.clues import (
     from_unit,
     from_words,
 )
-from sem.io.terrain.frame import TerrainError, choose_frame, coordinate_system
+from sem.io.terrain.frame import choose_frame, coordinate_system
 from sem.io.terrain.samples import GriddedSamples, TerrainContents, with_holes
 
 
@@ -26,7 +27,7 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> TerrainContents:
     import rasterio  # slow to import
 
     if len(area.lengths) == 1:
-        raise TerrainError("a 2-D mesh needs a profile: text with the columns x and z, or NetCDF along x")
+        raise FileError("a 2-D mesh needs a profile: text with the columns x and z, or NetCDF along x")
     try:
         # Without this option, GDAL drops the vertical system of a GeoTIFF 1.0 file.
         with (
@@ -36,9 +37,9 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> TerrainContents:
         ):
             transform = file.transform
             if transform.is_identity:
-                raise TerrainError("it is a plain picture, with no positions for its pixels")
+                raise FileError("it is a plain picture, with no positions for its pixels")
             if transform.b or transform.d:
-                raise TerrainError("its pixels are rotated; resample it with north up, as gdalwarp does")
+                raise FileError("its pixels are rotated; resample it with north up, as gdalwarp does")
             band, alphas = _choose_band(file, surface.variable)
             stated = coordinate_system(file.crs.to_wkt()) if file.crs else None
             frame = choose_frame(area, surface.crs, stated)
@@ -60,7 +61,7 @@ def read_geotiff(path: Path, surface: Surface, area: Area) -> TerrainContents:
             span = np.array([(x.min(), x.max()), (y.min(), y.max())])
             return TerrainContents(grid, span, from_system(stated) + _band_clues(file, band), frame.system)
     except rasterio.errors.RasterioError:
-        raise TerrainError("it is damaged, or not a GeoTIFF file") from None
+        raise FileError("it is damaged, or not a GeoTIFF file") from None
 
 
 def _choose_band(file: Any, name: str | None) -> tuple[int, list[int]]:
@@ -72,7 +73,7 @@ def _choose_band(file: Any, name: str | None) -> tuple[int, list[int]]:
     if name is None and file.count - len(alphas) == 1:
         return next(iter(names.values())), alphas
     cause = "say with variable which band holds the surface" if name is None else f"it has no band {name!r}"
-    raise TerrainError(f"{cause}. It has: {', '.join(names)}")
+    raise FileError(f"{cause}. It has: {', '.join(names)}")
 
 
 def _band_clues(file: Any, band: int) -> list[Clue]:

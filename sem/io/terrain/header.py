@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from sem.config.mesher import Surface
 from sem.config.values import shown
+from sem.input_files import FileError
 from sem.io.acquisition.columns import POSITIONS, Column, column_of
 from sem.io.acquisition.sheets import MAX_TITLES, split_headings
 from sem.io.terrain.clues import length_of, words_of
-from sem.io.terrain.frame import TerrainError
 from sem.io.text import Line, is_comment
 
 # These would mean something else in a list of stations.
@@ -67,7 +67,7 @@ def read_header(lines: list[Line], widths: set[int], dimension: int, surface: Su
         for row in rows:
             _refuse_if_header(lines[row], widths, dimension, surface)
     if surface.variable:
-        raise TerrainError(f"it has no header, so no column {surface.variable!r}")
+        raise FileError(f"it has no header, so no column {surface.variable!r}")
     return TerrainHeader(list(range(dimension + 1)), dimension + 1, [Column(key, "", 1.0) for key in "xy"[:dimension]])
 
 
@@ -124,7 +124,7 @@ def _with_units(headings: list[str], places: list[int], below: list[Line]) -> tu
             unit_lines.append(line)
         elif not is_comment(text) and any(map(str.isalnum, text)):
             cause = f"{shown(text.strip())} is below the header, but is not a row of numbers or of known units"
-            raise TerrainError(f"line {line}: {cause}; correct it, or put # before it")
+            raise FileError(f"line {line}: {cause}; correct it, or put # before it")
     return headings, unit_lines
 
 
@@ -141,9 +141,9 @@ def _refuse_if_header(line: Line, widths: set[int], dimension: int, surface: Sur
     unknown = [heading for heading in headings if heading and not _column(heading)]
     values = [heading for heading in headings if (column := _column(heading)) and column.key == "z"]
     if fits and surface.variable and words_of(surface.variable) not in map(words_of, headings):
-        raise TerrainError(f"line {number}: it has no column {surface.variable!r}. It has: {', '.join(headings)}")
+        raise FileError(f"line {number}: it has no column {surface.variable!r}. It has: {', '.join(headings)}")
     if fits and len(values) > 1 and known >= dimension + len(values) and not surface.variable:
-        raise TerrainError(f"line {number}: say with variable which column holds the surface: {', '.join(values)}")
+        raise FileError(f"line {number}: say with variable which column holds the surface: {', '.join(values)}")
     if not fits:
         cause = f"the header {shown(text.strip())} has {len(headings)} cells for {max(widths)} columns"
     elif unknown:
@@ -153,4 +153,4 @@ def _refuse_if_header(line: Line, widths: set[int], dimension: int, surface: Sur
     places = "x and y, or longitude and latitude" if dimension == 2 else "x, as the mesh is 2-D"
     remedy = f"Name the columns {places}, and elevation or depth or thickness, with any unit as in depth_km"
     other = "add such a header below it" if is_comment(text) else "put # before it"
-    raise TerrainError(f"line {number}: {cause}. {remedy}. If this line is no header, {other}")
+    raise FileError(f"line {number}: {cause}. {remedy}. If this line is no header, {other}")

@@ -8,14 +8,14 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.mesher import Surface
+from sem.input_files import FileError
 from sem.io import projection
 from sem.io.containers import Container, Variable, open_netcdf, text_of
 from sem.io.conventions import AXIS_NAMES, HORIZONTAL, meaning
-from sem.io.files import MeshError
 from sem.io.terrain import clues
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Clue, Weight
-from sem.io.terrain.frame import DEGREES, Frame, TerrainError, choose_frame
+from sem.io.terrain.frame import DEGREES, Frame, choose_frame
 from sem.io.terrain.samples import GriddedSamples, TerrainContents, with_holes
 
 # What the attributes of an axis with another name may say.
@@ -37,11 +37,8 @@ class _Axis(NamedTuple):
 
 def read_netcdf(path: Path, surface: Surface, area: Area) -> TerrainContents:
     """Read the part of a NetCDF variable that lies around the mesh."""
-    try:
-        container = open_netcdf(path)
-        return _read(container, _choose(container, surface.variable, len(area.lengths)), surface, area)
-    except MeshError as error:
-        raise TerrainError(f"it {error}") from None
+    container = open_netcdf(path)
+    return _read(container, _choose(container, surface.variable, len(area.lengths)), surface, area)
 
 
 def _read(container: Container, name: str, surface: Surface, area: Area) -> TerrainContents:
@@ -111,11 +108,11 @@ def _choose(container: Container, name: str | None, dimension: int) -> str:
     fitting = [key for key in fitting if key.rpartition("/")[2] not in coordinates]
     shape = "along x alone, as a 2-D mesh needs" if dimension == 1 else "over two axes"
     if not fitting:
-        raise TerrainError(f"it has no variable {shape}")
+        raise FileError(f"it has no variable {shape}")
     if name is None and len(fitting) == 1:
         return fitting[0]
     cause = "say which variable holds the surface" if name is None else f"it has no variable {name!r} {shape}"
-    raise TerrainError(f"{cause}. It has: {', '.join(fitting)}")
+    raise FileError(f"{cause}. It has: {', '.join(fitting)}")
 
 
 def _axes(container: Container, name: str) -> list[_Axis]:
@@ -125,9 +122,9 @@ def _axes(container: Container, name: str) -> list[_Axis]:
     for dimension in _spanned(container.variables[name]):
         coordinate = container.variables.get(f"{group}/{dimension}") or container.variables.get(dimension)
         if coordinate is None:
-            raise TerrainError(f"it gives no positions along {dimension!r}")
+            raise FileError(f"it gives no positions along {dimension!r}")
         if len(coordinate.shape) != 1:
-            raise TerrainError(f"the positions in {dimension!r} do not lie along one axis")
+            raise FileError(f"the positions in {dimension!r} do not lie along one axis")
         # GMT may leave the unit in the long name, as in "x [km]".
         bracketed = re.search(r"[(\[](.*)[)\]]", coordinate.text("long_name") or "")
         unit = coordinate.text("units") or (bracketed[1] if bracketed and clues.length_of(bracketed[1]) else "")
@@ -135,7 +132,7 @@ def _axes(container: Container, name: str) -> list[_Axis]:
         axes.append(_Axis(dimension, _role(dimension, coordinate), unit.lower(), values))
     if len(axes) == 2 and {HORIZONTAL.get(axis.role) for axis in axes} != {0, 1}:
         names = " and ".join(axis.name for axis in axes)
-        raise TerrainError(f"cannot tell which of {names} runs east; name them x and y, or lon and lat")
+        raise FileError(f"cannot tell which of {names} runs east; name them x and y, or lon and lat")
     return sorted(axes, key=lambda axis: HORIZONTAL.get(axis.role, 0))
 
 
@@ -152,7 +149,7 @@ def _role(name: str, coordinate: Variable) -> str:
 def _positions(axis: _Axis, frame: Frame) -> Array:
     metres = clues.length_of(axis.unit)
     if metres is None and not frame.in_degrees and clues.OTHER_UNITS.search(axis.unit):
-        raise TerrainError(f"the unit of {axis.name!r}, {axis.unit!r}, is not known; convert the positions to metres")
+        raise FileError(f"the unit of {axis.name!r}, {axis.unit!r}, is not known; convert the positions to metres")
     return axis.values * frame.from_unit(metres)
 
 
@@ -161,10 +158,10 @@ def _stated_crs(container: Container, name: str, axes: list[_Axis], surface: Sur
     metres_per_unit = clues.length_of(axes[0].unit) or 1.0
     try:
         systems = projection.stated_systems(container, name, [axis.name for axis in axes], metres_per_unit, in_degrees)
-    except MeshError:
+    except FileError:
         if surface.crs:
             return None
-        raise TerrainError("its coordinate system is not understood; give crs") from None
+        raise FileError("its coordinate system is not understood; give crs") from None
     return systems[0] if len(systems) == 1 or (systems and not surface.crs) else None
 
 
@@ -191,6 +188,6 @@ def _require_mesh_positions(
         ties = projection.tie_points(longitude, latitude, x, y, _dimensions(longitude)[0] == axes[0].name)
         misfit = np.hypot(*(area.geography.to_metres(*ties.degrees) - ties.metres)).max() if ties else 0
         if not misfit <= projection.ROUNDING_OF_DEGREES:
-            raise TerrainError(f"its longitudes and latitudes show that its x and y are not the mesh's. {remedy}")
+            raise FileError(f"its longitudes and latitudes show that its x and y are not the mesh's. {remedy}")
     elif claim := projection.claims_projection(container, name):
-        raise TerrainError(f"it states {claim}, which does not tell where it lies. {remedy}")
+        raise FileError(f"it states {claim}, which does not tell where it lies. {remedy}")

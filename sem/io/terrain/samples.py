@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from sem.arrays import Array, single_threaded_blas
+from sem.input_files import FileError
 from sem.io.terrain.clues import Clue
-from sem.io.terrain.frame import Frame, TerrainError
+from sem.io.terrain.frame import Frame
 
 ROUNDING = 0.01
 """A grid covers this fraction of a cell beyond its last point, since files round their positions."""
@@ -39,7 +40,7 @@ class GriddedSamples:
     def __init__(self, frame: Frame, axes: list[Array], values: Array, pixels: bool = False) -> None:
         self._frame, self._axes, self.values = frame, axes, values
         if min(values.shape) < 2:
-            raise TerrainError("it has fewer than two positions along an axis near the mesh")
+            raise FileError("it has fewer than two positions along an axis near the mesh")
         reach = ROUNDING + 0.5 * pixels
         self._bounds = np.array(
             [(axis[0] - reach * (axis[1] - axis[0]), axis[-1] + reach * (axis[-1] - axis[-2])) for axis in axes]
@@ -101,7 +102,7 @@ class Scatter:
             self._linear = LinearNDInterpolator(points, self.values)
             self._tree = KDTree(points)
         except (QhullError, ValueError):
-            raise TerrainError("its points do not span an area") from None
+            raise FileError("its points do not span an area") from None
         # The first use solves a tiny system for each triangle. On a busy machine, threads make that ten times slower.
         with single_threaded_blas():
             self._inside(self._middle[:, None])

@@ -7,9 +7,10 @@ from sem.config.mesher import Surface
 from sem.config.places import Place
 from sem.config.schema import Config
 from sem.errors import InputError
+from sem.input_files import reported_by
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Weight, from_system, from_words
-from sem.io.terrain.frame import TerrainError, coordinate_system
+from sem.io.terrain.frame import coordinate_system
 from sem.io.terrain.geotiff import read_geotiff
 from sem.io.terrain.netcdf import read_netcdf
 from sem.io.terrain.samples import TerrainContents
@@ -28,12 +29,13 @@ class Terrain:
 
     def __init__(self, config: Config, place: Place, surface: Surface, area: Area, position: Position) -> None:
         self._config, self._place, self._surface, self._area = config, place, surface, area
-        self._contents = self._read()
-        self._samples = self._contents.samples
-        self._check()
+        with reported_by(self._error):
+            self._contents = self._read()
+            self._samples = self._contents.samples
+            self._check()
+            self.vertical = self._settle(position)
         self.system = self._contents.system
         """The `pyproj.CRS` of the file's positions, or None."""
-        self.vertical = self._settle(position)
 
     def heights(self, places: Array) -> Array:
         """Return the heights in m at `places` [horizontal axis, point], above the datum that `vertical` names."""
@@ -47,10 +49,7 @@ class Terrain:
         reader = _READERS.get(path.suffix.lower(), read_text_terrain)
         if not path.is_file():
             raise self._error("no such file")
-        try:
-            return reader(path, self._surface, self._area)
-        except TerrainError as error:
-            raise self._error(str(error)) from None
+        return reader(path, self._surface, self._area)
 
     def _settle(self, position: Position) -> Vertical:
         surface = self._surface
@@ -59,10 +58,7 @@ class Terrain:
         clues = [*self._contents.clues, from_words("its name", surface.file.stem, Weight.HINT)]
         if surface.crs:
             clues += from_system(coordinate_system(surface.crs))
-        try:
-            return settle_vertical(clues, surface, values[~np.isnan(values)], position)
-        except TerrainError as error:
-            raise self._error(str(error)) from None
+        return settle_vertical(clues, surface, values[~np.isnan(values)], position)
 
     def _check(self) -> None:
         dimension = len(self._area.lengths)

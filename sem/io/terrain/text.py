@@ -10,11 +10,12 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.config.values import shown
+from sem.input_files import FileError
 from sem.io.acquisition.sheets import MAX_TITLES
 from sem.io.conventions import in_metres
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Clue, Weight, feet_hint, from_words
-from sem.io.terrain.frame import DEGREES, Frame, TerrainError
+from sem.io.terrain.frame import DEGREES, Frame
 from sem.io.terrain.header import TerrainHeader, is_header, read_header, trimmed
 from sem.io.terrain.samples import GriddedSamples, Scatter, TerrainContents, with_holes
 from sem.io.text import Line, has_decimal_commas, number_in, read_lines, split_cells, without_comment
@@ -32,7 +33,7 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainConten
     titles = lines[:first]
     rows = lines[first:]
     if any(text.lower().split()[0] == "ncols" for _, text in titles):  # three columns would pass for x, y and z
-        raise TerrainError("it is an Esri ASCII grid; convert it to GeoTIFF, as gdal_translate does")
+        raise FileError("it is an Esri ASCII grid; convert it to GeoTIFF, as gdal_translate does")
     separator = _separator(rows[0][1])
     sample = [_cells(row, separator) for row in rows[:MAX_TITLES]]
     if separator == "\t":  # tabs may be doubled to align the columns
@@ -47,7 +48,7 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainConten
     for positions, column in zip(places, header.positions, strict=True):
         positions *= column.scale if angles else frame.from_unit(in_metres(column.unit))
     if frame.in_degrees and abs(places[1]).max() > 90:
-        raise TerrainError("its latitudes exceed 90°; the columns are longitude, latitude and height, or need a header")
+        raise FileError("its latitudes exceed 90°; the columns are longitude, latitude and height, or need a header")
     span = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
     return TerrainContents(_samples(frame, places, values), span, _clues(header, titles), frame.system)
 
@@ -74,7 +75,7 @@ def _first_row(lines: list[Line]) -> int:
                 break
         after_header = after_header or is_header(text)
     if (first := next(starts, None)) is None:
-        raise TerrainError("it holds no rows of numbers; GeoTIFF and NetCDF files need the suffix .tif or .nc")
+        raise FileError("it holds no rows of numbers; GeoTIFF and NetCDF files need the suffix .tif or .nc")
     return first
 
 
@@ -98,7 +99,7 @@ def _cells(row: Line, separator: str) -> list[str]:
     try:
         cells = split_cells(without_comment(text), separator)
     except csv.Error:
-        raise TerrainError(f"line {line} is not a row of numbers") from None
+        raise FileError(f"line {line} is not a row of numbers") from None
     cells = [" ".join(cell.split()) for cell in cells]
     return [cell.replace(" ", "") if _GROUPED_DIGITS.fullmatch(cell) else cell for cell in cells]
 
@@ -137,7 +138,7 @@ def _numbers(path: Path, lines: list[Line], separator: str, header: TerrainHeade
             cause = f"line {line}: expected {count} numbers, {names}{among}; found {shown(text.strip())}"
             if not header.lines and len(trimmed(_cells((line, text), separator))) > count:
                 cause += ". Other columns need a header that names them all"
-            raise TerrainError(cause)
+            raise FileError(cause)
         table[row] = numbers
     return table
 
@@ -150,7 +151,7 @@ def _samples(frame: Frame, places: Array, values: Array) -> GriddedSamples | Sca
     if (clashes := (np.diff(keys[order]) == 0) & (abs(np.diff(values[order])) > 0)).any():
         first, second = order[clashes.argmax() :][:2]
         position = ", ".join(f"{value:.9g}" for value in places[:, first])
-        raise TerrainError(f"it gives two values at ({position}): {values[first]:.9g} and {values[second]:.9g}")
+        raise FileError(f"it gives two values at ({position}): {values[first]:.9g} and {values[second]:.9g}")
     # A few corners and a middle also fill half of a lattice, but are no grid with holes.
     if np.prod(shape) > len(values) and (np.prod(shape) > 2 * len(values) or min(shape) < 5):
         places = frame.to_mesh(places)

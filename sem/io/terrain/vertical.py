@@ -7,9 +7,9 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.config.mesher import Datum, Surface
+from sem.input_files import FileError
 from sem.io.conventions import LENGTHS
 from sem.io.terrain.clues import OTHER_UNITS, Clue, Weight
-from sem.io.terrain.frame import TerrainError
 
 SAME_UNIT = 1e-5
 """Units that differ by less than this fraction agree, as the US survey foot and the foot do."""
@@ -49,7 +49,7 @@ def settle_vertical(clues: list[Clue], surface: Surface, values: Array, position
         return Vertical(-metres, surface.depth_from or _datum(clues, surface, position), False)
     if not position.ground_is_zero:
         for clue in _weightiest([clue for clue in clues if clue.datum == "ground" and not clue.downwards]):
-            raise TerrainError(f"{clue.origin} counts upwards from the ground. Store depths, or heights above z = 0")
+            raise FileError(f"{clue.origin} counts upwards from the ground. Store depths, or heights above z = 0")
     if downwards is None:
         _refuse_doubtful_heights(clues, values, position)
     return Vertical(metres, "zero", downwards is None)
@@ -65,25 +65,23 @@ def _metres(clues: list[Clue], surface: Surface) -> float:
     """Return the unit of the values in metres, and refuse clues that contradict each other or the key `units`."""
     for clue in clues:
         if clue.unknown_unit and OTHER_UNITS.search(clue.unknown_unit):
-            raise TerrainError(f"its unit, {clue.unknown_unit!r}, is not known; convert the values to metres")
+            raise FileError(f"its unit, {clue.unknown_unit!r}, is not known; convert the values to metres")
         if clue.unknown_unit and not surface.units:
-            raise TerrainError(f"its unit, {clue.unknown_unit!r}, is not known; give units: m, km or ft")
+            raise FileError(f"its unit, {clue.unknown_unit!r}, is not known; give units: m, km or ft")
     # A name such as depth_ft belies a unit of metres, which programs write by default.
     said = {clue.origin: clue.metres for clue in clues if clue.metres and clue.weight > Weight.HINT}
     wanted = LENGTHS[surface.units] if surface.units else next(iter(said.values()), 1.0)
     agreeing = [origin for origin, metres in said.items() if math.isclose(metres, wanted, rel_tol=SAME_UNIT)]
     others = [f"{origin} gives a unit of {metres:.6g} m" for origin, metres in said.items() if origin not in agreeing]
     if others and not agreeing:
-        raise TerrainError(f"{others[0]}, but the key says units: {surface.units}. Leave it out, or correct the file")
+        raise FileError(f"{others[0]}, but the key says units: {surface.units}. Leave it out, or correct the file")
     if others and not surface.units:
-        raise TerrainError(
-            f"{others[0]}, but {agreeing[0]} one of {wanted:.6g} m. Say which is right with the key units"
-        )
+        raise FileError(f"{others[0]}, but {agreeing[0]} one of {wanted:.6g} m. Say which is right with the key units")
     if agreeing:
         return said[agreeing[0]]
     if not surface.units and (hints := [clue.origin for clue in clues if clue.metres not in (None, 1.0)]):
         cause = f"it states no unit for its values, and {hints[0]} speaks of another than metres"
-        raise TerrainError(f"{cause}; give units: m, km or ft")
+        raise FileError(f"{cause}; give units: m, km or ft")
     return wanted
 
 
@@ -103,16 +101,16 @@ def _downwards(clues: list[Clue], surface: Surface, values: Array) -> bool | Non
     doubtful = said[0].weight == Weight.NAME or said[0].datum == "zero"
     belied = bool(down) and doubtful and (values < 0).sum() > 9 * (values > 0).sum()
     if asked is None and down and up:
-        raise TerrainError(f"{down[0]} counts downwards, but {up[0]} upwards. Say which is right with the key depths")
+        raise FileError(f"{down[0]} counts downwards, but {up[0]} upwards. Say which is right with the key depths")
     if asked is None and belied:
-        raise TerrainError(
+        raise FileError(
             f"{down[0]} counts downwards, but its values are negative. Give depths: false if they are heights, or "
             "depths: true if the surface does lie above z = 0"
         )
     if (asked is True and not down) or (asked is False and not up and not belied):
         key = f"depth_from: {surface.depth_from}" if surface.depth_from else f"depths: {str(asked).lower()}"
         way = "upwards" if asked else "downwards"
-        raise TerrainError(f"{said[0].origin} counts {way}, but the key says {key}. Leave it out, or correct the file")
+        raise FileError(f"{said[0].origin} counts {way}, but the key says {key}. Leave it out, or correct the file")
     return bool(down) if asked is None else asked
 
 
@@ -122,7 +120,7 @@ def _datum(clues: list[Clue], surface: Surface, position: Position) -> Datum:
     if position.layer == 0:
         if from_ground:
             cause = f"{from_ground[0].origin} tells of a thickness, which cannot give the mesh's top"
-            raise TerrainError(f"{cause}. Use it as the bottom of a layer")
+            raise FileError(f"{cause}. Use it as the bottom of a layer")
         return "zero"
     if position.ground_is_zero and position.layer == 1:
         return "zero"  # every reading gives the same surface
@@ -134,7 +132,7 @@ def _datum(clues: list[Clue], surface: Surface, position: Position) -> Datum:
         if not (position.ground_is_zero or surface.depths):
             doubts += [clue for clue in clues if clue.datum == "either"]
     if doubts:
-        raise TerrainError(f"{doubts[0].origin} leaves open what its values count from. Give {DEPTH_KEYS}")
+        raise FileError(f"{doubts[0].origin} leaves open what its values count from. Give {DEPTH_KEYS}")
     return "zero"
 
 
@@ -143,8 +141,8 @@ def _refuse_doubtful_heights(clues: list[Clue], values: Array, position: Positio
     remedy = f"If they are heights, give depths: false. Else give {DEPTH_KEYS if position.layer else 'depths: true'}"
     hints = [clue.origin for clue in clues if clue.downwards]
     if hints and (values > 0).sum() > (values < 0).sum():
-        raise TerrainError(f"{hints[0]} suggests that its values count downwards. {remedy}")
+        raise FileError(f"{hints[0]} suggests that its values count downwards. {remedy}")
     # A thickness dies away to zero and stays there. A buried surface has no cause to stop at sea level.
     if position.layer and values.min() >= 0 and np.mean(values < 0.01 * values.max()) > 0.02:
         cause = f"its values level off at 0 and rise to {values.max():.6g}, as thicknesses do"
-        raise TerrainError(f"{cause}. {remedy}")
+        raise FileError(f"{cause}. {remedy}")
