@@ -8,6 +8,10 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array
 from sem.config.schema import Config
 
+EARTH_RADIUS = 6371e3
+"""The Earth's mean radius, in m."""
+METRES_PER_DEGREE = EARTH_RADIUS * np.pi / 180
+"""The length of one degree of a great circle, in m."""
 MAX_DISTORTION = 0.01
 
 

@@ -19,10 +19,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{ending}"
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], limit: int = MAX_NAMES) -> str:
     """Join the first few names with commas, and say how many more there are."""
-    more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
-    return ", ".join(names[:MAX_NAMES]) + more
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def span(low: float, high: float, *, digits: int = 4) -> str:

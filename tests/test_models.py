@@ -18,7 +18,7 @@ from sem.discretization.model_values import values_of
 from sem.geography import Geography
 from sem.model.maps import degrees_raster
 from sem.model.material_field import Earth
-from sem.model.raster import Raster
+from sem.raster import Raster
 from sem.space import geometry
 
 CPU = {"device": "cpu", "threads": 1}

@@ -9,7 +9,7 @@ from test_models import LOSSY, assert_linear, linear, linear_on, refusal, sample
 
 import sem
 from sem.config.models import VelocityModel
-from sem.io import containers
+from sem.io.gridded import containers
 from sem.io.models import text, units
 from sem.io.models.formats import read_contents
 

@@ -146,7 +146,7 @@ def test_geotiff_with_several_bands(tmp_path):
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 21, 21, 2, dtype="float64", transform=transform) as file:
         file.write(np.array([0 * values, values]))
         file.descriptions = "uncertainty", "elevation"
-    refused(tmp_path / "a.tif", "which band holds the surface. It has: uncertainty, elevation")
+    refused(tmp_path / "a.tif", "which variable holds the surface. It has: uncertainty, elevation")
     assert_plane({"file": tmp_path / "a.tif", "variable": "elevation"})
     keys = {"dtype": "float64", "transform": transform, "alpha": "yes"}
     with rasterio.open(tmp_path / "b.tif", "w", "GTiff", 21, 21, 2, **keys) as file:

@@ -11,14 +11,14 @@ from sem.arrays import Array
 from sem.exports.fitting import check_positions, check_start, header_positions, single_precision
 from sem.exports.naming import check_file_names, checked_codes
 from sem.exports.record import Record
-from sem.geography import Geography
+from sem.exports.streams import require_obspy
+from sem.geography import EARTH_RADIUS, Geography
 from sem.output.orientation import horizontal_azimuths
 from sem.output.result import Result
 from sem.output.seed import require_obspy
 
 TITLE = "SAC"
 _UNSET = "-12345"
-_EARTH_RADIUS = 6371e3
 
 
 def write(record: Record, folder: Path) -> None:
@@ -94,7 +94,7 @@ def _places(result: Result, positions: Array) -> dict[str, Array]:
         ends = [np.array(degrees) for degrees in np.broadcast_arrays(*event, result.longitude, result.latitude)]
         azimuth, back_azimuth, distance = Geod(ellps="WGS84").inv(ends[0], ends[1], ends[2], ends[3])
         fields.update(zip(("evlo", "evla", "stlo", "stla"), ends, strict=True))
-        fields.update(stel=receivers[:, 2], evdp=-source[2] / 1000, gcarc=np.degrees(distance / _EARTH_RADIUS))
+        fields.update(stel=receivers[:, 2], evdp=-source[2] / 1000, gcarc=np.degrees(distance / EARTH_RADIUS))
     else:
         east, north, _ = (receivers - source).T
         azimuth = np.degrees(np.arctan2(east, north))

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from sem.arrays import Array, in_pieces
 from sem.inversion.sums import sum_in_pieces
 from sem.model.materials import Model
-from sem.model.raster import Raster, three
 from sem.output.gradient import point_volumes
+from sem.raster import Raster, three
 from sem.space import geometry
 
 PITCH, REACH = 0.7, 5

@@ -2,7 +2,6 @@
 
 import re
 
-METRES_PER_DEGREE = 111_195.0
 AXIS_NAMES = {
     "x": ("easting",),
     "y": ("northing",),

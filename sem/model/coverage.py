@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.conventions import METRES_PER_DEGREE
+from sem.geography import EARTH_RADIUS, METRES_PER_DEGREE
 from sem.io.models import units
 from sem.model.volume import DEEPEST, AxisSamples, Volume
 
 FILL = "or take the nearest value with model: {..., fill: nearest}"
 FARTHEST_KM = {"x": 20_040, "y": 20_040, "z": DEEPEST / 1000, "depth": DEEPEST / 1000}
 """No coordinate in km can be larger than these: half way round the Earth, and down to its centre."""
-EARTH_RADIUS_KM = 6371
 TINY_SHARE = 0.03
 """Axes that cover less than this fraction of the mesh in metres are nearer to its size in km, on a log scale."""
 CONVINCING_SHARES = {1: 0.5, 2: 0.35, 3: 0.25}
@@ -52,7 +51,7 @@ def doubt_about_unit(volume: Volume, low: Array, high: Array, fill: bool) -> str
         remedy = f"If it is in km, state that in the file or convert {line.name} alone; else add units: {{length: m}}"
     else:
         remedy = "Add units: {length: km}, or m if so meant"
-    whole_earth = len(open_axes) == 1 and abs(line.positions[0] + EARTH_RADIUS_KM) < 1
+    whole_earth = len(open_axes) == 1 and abs(line.positions[0] + EARTH_RADIUS / 1000) < 1
     minute = all(200 * np.ptp(axis.positions) < last - first for axis, first, last in open_axes)
     if whole_earth or minute or (fits_better and covered < TINY_SHARE):
         return f"{evidence}; that looks like km, and no unit is stated. {remedy}"

@@ -12,7 +12,7 @@ from sem.config.schema import Config
 from sem.geography import Geography
 from sem.io.conventions import plain_name
 from sem.io.datum import Level
-from sem.io.models.contents import ModelContents
+from sem.io.models.contents import MAX_VARIABLES, ModelContents
 from sem.io.models.extras import names_a_quality_factor
 from sem.io.models.formats import read_contents
 from sem.model import coverage
@@ -21,8 +21,9 @@ from sem.model.own_phase import OwnPhase
 from sem.model.part import ModelSelection, Part
 from sem.model.phases import REACH_UNDER_SURFACE
 from sem.model.providers import MAX_IN_SI, TURN, ModelProvider, position
-from sem.model.raster import PULL, Raster, three
 from sem.model.volume import Volume
+from sem.raster import PULL, Raster, three
+from sem.text import listed
 
 LEVEL_GROUND = 0.01
 """A top of the mesh that is nowhere further than this from z = 0, in metres, counts as lying at z = 0."""
@@ -45,7 +46,7 @@ class GridSource(ModelProvider):
                 opened[name] = read_contents(settings, geography is not None)
             contents = opened[name]
             self.volume = Volume(contents, settings.units, config.dimension)
-            hint = f", or name it with variables: {{KEY: ...}} (it has {', '.join(contents.names[:30])})"
+            hint = f", or name it with variables: {{KEY: ...}} (it has {listed(contents.names, MAX_VARIABLES)})"
             self.keys = self.choose(contents.properties, hint if contents.names and settings.file else "")
             self._stated = [self.volume.factor(key) is not None for key in self.keys]
         self._refuse_unused(contents)

@@ -9,13 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sem.arrays import Array
-from sem.geography import Geography
+from sem.geography import METRES_PER_DEGREE, Geography
 from sem.input_files import FileError
-from sem.io.conventions import METRES_PER_DEGREE
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
-from sem.model.holes import Rim
-from sem.model.raster import Raster
+from sem.raster import Raster
 from sem.space import geometry
 from sem.space.ground import GroundSurface
 
@@ -90,8 +88,7 @@ def ground_raster(mesh: Mesh, degree: int, cells: Array, faces: Array) -> Raster
     grid = [coordinate.ravel() for coordinate in np.meshgrid(*axes)]
     heights = GroundSurface(mesh, cells, faces).heights(np.column_stack(grid))
     raster = Raster([*axes, None, None][:3], heights.reshape(1, 1, -1, len(axes[0])))
-    if (beyond := np.isnan(heights)).any():
-        heights[beyond] = Rim(raster, 0, (1, 1, 1)).nearest([coordinate[beyond] for coordinate in grid])
+    raster.fill_holes((1, 1, 1))
     return raster
 
 

@@ -11,8 +11,8 @@ from sem.model import coverage
 from sem.model.part import ModelSelection, Part
 from sem.model.phases import REACH_ACROSS_INTERFACE, REACH_UNDER_SURFACE, Phase, find_phases
 from sem.model.providers import ModelProvider, position
-from sem.model.raster import SLIGHT, Raster
 from sem.model.volume import Volume
+from sem.raster import SLIGHT, Raster
 
 
 class OwnPhase:

@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.conventions import METRES_PER_DEGREE
-from sem.model.holes import Rim
+from sem.geography import METRES_PER_DEGREE
 from sem.model.phases import Phase
 from sem.model.providers import TURN
-from sem.model.raster import Raster
+from sem.raster import Raster, Rim
 
 
 @dataclass(frozen=True, eq=False)

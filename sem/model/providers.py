@@ -15,7 +15,7 @@ from sem.io.conventions import words_of
 from sem.io.models import units
 from sem.mesh.mesh import format_position
 from sem.model.phases import FASTEST_WATER, WATER_NAMES
-from sem.model.raster import Raster
+from sem.raster import Raster
 
 MAX_IN_SI = 50_000.0
 """No speed in m/s or density in kg/m³ may be higher than this."""

@@ -11,7 +11,7 @@ from sem.config.models import Units
 from sem.input_files import FileError
 from sem.io.models import units
 from sem.io.models.contents import MAX_VALUES, GridAxis, ModelContents
-from sem.model.raster import Raster
+from sem.raster import Raster
 
 DIRECTIONS = {"x": 0, "longitude": 0, "y": 1, "latitude": 1, "z": 2, "depth": 2}
 LAYOUTS = {2: [[], ["x"]], 3: [[], ["x", "y"], ["latitude", "longitude"]]}

@@ -14,9 +14,9 @@ from sem.acquisition.signals import Signal
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
+from sem.geography import EARTH_RADIUS
 from sem.placement.resolution import MAX_UNRESOLVED
 
-EARTH_RADIUS = 6371e3
 MAX_SHIFT = {500e3: 1 / 3, 1500e3: 0.03}
 """The largest shift of a body wave by the curvature, as a fraction of the shortest period, at two distances in m.
 

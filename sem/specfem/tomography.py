@@ -8,8 +8,8 @@ from sem.arrays import Array
 from sem.input_files import FileError, naming
 from sem.io.models.tomography import read_ranges, read_tomography
 from sem.mesh.mesh import format_position
-from sem.model.raster import three
 from sem.model.volume import Volume
+from sem.raster import three
 from sem.space import geometry
 from sem.specfem.case import DEGREE, SpecfemCase
 from sem.specfem.model import SpecfemMaterial, SpecfemModel

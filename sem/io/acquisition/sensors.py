@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from sem.errors import InputError
+from sem.geography import METRES_PER_DEGREE
 from sem.io.acquisition.lists import StationCodes, station_list
 from sem.io.acquisition.records import StationList, Where
-from sem.io.conventions import METRES_PER_DEGREE
 
 SAME_PLACE = 1.0
 """The distance in m within which epochs and channels count as one sensor."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sem.arrays import Array
+from sem.geography import EARTH_RADIUS
 from sem.io.acquisition.srf_records import Records, SrfPlane
 
 WHOLE_FAULT_FACTOR = 1.5
@@ -13,7 +14,6 @@ SCATTERED_FACTOR = 1000
 """The same factor for points that are few or unevenly spaced, whose spacing says little."""
 
 _CM2_PER_KM2 = 1e10
-_EARTH_RADIUS_KM = 6371
 _SAMPLED_POINTS = 2000
 _REMEDY = "areas must be in cm², of which a km² has 1e10"
 
@@ -90,6 +90,6 @@ def _distances_to_neighbours(positions: Array) -> Array:
         return np.empty(0)
     longitude, latitude = np.radians([longitude, latitude])
     up = np.column_stack([np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)])
-    points = up * (_EARTH_RADIUS_KM - depth)[:, None]
+    points = up * (EARTH_RADIUS / 1000 - depth)[:, None]
     sampled = np.random.default_rng(0).permutation(len(points))[:_SAMPLED_POINTS]
     return np.asarray(KDTree(points, balanced_tree=False).query(points[sampled], k=2)[0][:, 1])

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from sem.arrays import Array
 from sem.io.datum import Level
-from sem.io.projection import FittedProjection, Projection
+from sem.io.gridded.projection import FittedProjection, Projection
 
 MAX_VALUES = 2_000_000_000
 """At most this many of a model's values may be held in memory, at four bytes each."""
+MAX_VARIABLES = 30
+"""A message lists at most this many of a file's variables."""
 
 
 @dataclass(frozen=True, eq=False)

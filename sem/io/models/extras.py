@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from sem.io.containers import Variable
 from sem.io.conventions import plain_name, words_of
+from sem.io.gridded.containers import Variable
 
 # These are matched against each word of a name, such as the `std` of `vs_std`.
 _UNCERTAINTY = (

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from sem.config.models import InMemory, VelocityModel
 from sem.input_files import FileError, format_suffix, is_packed, naming, open_bytes, or_packed_copy, reading
-from sem.io import containers
+from sem.io.gridded import containers
 from sem.io.models.contents import ModelContents
-from sem.io.models.gridded import interpret
 from sem.io.models.layered import read_nd, read_tvel
 from sem.io.models.placing import place
 from sem.io.models.tomography import read_tomography
+from sem.io.models.variables import interpret
 
 TEXTS = {"tomography": read_tomography, "nd": read_nd, "tvel": read_tvel}
 CONTAINERS = {

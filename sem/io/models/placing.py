@@ -6,9 +6,9 @@ import numpy as np
 
 from sem.config.models import VelocityModel
 from sem.input_files import FileError
-from sem.io import projection
-from sem.io.containers import Container, in_memory, text_of
 from sem.io.conventions import in_metres
+from sem.io.gridded import projection
+from sem.io.gridded.containers import Container, in_memory
 from sem.io.models import units
 from sem.io.models.contents import ModelContents
 
@@ -90,7 +90,7 @@ def _with_vertical_system(
     metres = vertical[0].unit_conversion_factor
     if not axis.unit and metres != 1:
         contents = replace(contents, axes=contents.axes | {name: replace(axis, metres_per_unit=metres)})
-    directed = name in names and text_of(container.variables[names[name]].attributes.get("positive"))
+    directed = name in names and container.variables[names[name]].text("positive")
     return contents.renamed({"z": "depth"}) if vertical[0].direction == "down" and not directed else contents
 
 
@@ -102,21 +102,11 @@ def _ties(
         contents.axes[name].values * (units.axis_factor(name, contents.axes[name], settings.units) or 1)
         for name in "xy"
     )
-
-    longitude, latitude = (projection.find_degrees(container, role, x, y) for role in ("longitude", "latitude"))
     if "longitude" in names and "latitude" in names:  # each is a list, along x and along y
         lists = [container.variables[names[role]].read(slice(None)) for role in ("longitude", "latitude")]
         if [len(degrees) for degrees in lists] == [len(x), len(y)]:
             longitudes, latitudes = np.meshgrid(*lists, copy=False)
             return projection.tie_points(in_memory(longitudes), in_memory(latitudes), x, y, False)
-    if not longitude or not latitude or longitude.shape != latitude.shape:
-        return None
-    x_dimensions = container.variables[names["x"]].dimensions if "x" in names else None
-    if len(x) != len(y):
-        x_first = longitude.shape[0] == len(x)
-    elif longitude.dimensions and x_dimensions:
-        x_first = longitude.dimensions[0] == x_dimensions[0]
-    else:
-        order = next(iter(contents.properties.values())).axes
-        x_first = order.index("x") < order.index("y")
-    return projection.tie_points(longitude, latitude, x, y, x_first)
+    x_dimension = "".join(container.variables[names["x"]].dimensions) if "x" in names else ""
+    order = next(iter(contents.properties.values())).axes
+    return projection.find_ties(container, x, y, x_dimension, order.index("x") < order.index("y"))

@@ -25,6 +25,11 @@ class Area:
         lines = [np.linspace(low, high, count + 1) for (low, high), count in zip(self.bounds, counts, strict=True)]
         return np.array(np.meshgrid(*lines, indexing="ij"))
 
+    def test_points(self) -> Array:
+        """Return points [horizontal axis, point] that are spread over the area and along its edge."""
+        dimension = len(self.bounds)
+        return self.nodes((64,) * dimension).reshape(dimension, -1)
+
     def holds(self, places: Array) -> Array:
         """Return whether each of `places` [horizontal axis, point] lies inside the area or on its edge."""
         return np.asarray(((self.bounds[:, :1] <= places) & (places <= self.bounds[:, 1:])).all(axis=0))

@@ -107,8 +107,11 @@ def from_words(origin: str, text: str, weight: Weight) -> Clue:
 
 
 def from_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
-    """Return the clues in the CF attributes of a NetCDF variable, which GDAL also copies to a GeoTIFF band."""
-    texts = {key.lower(): str(value).strip() for key, value in attributes.items()}
+    """Return the clues in the CF attributes of a NetCDF variable, which GDAL also copies to a GeoTIFF band.
+
+    A band's own unit is its `unit_type`.
+    """
+    texts = {key.lower(): str(value).strip() for key, value in attributes.items() if value is not None}
     names = "standard_name", "long_name", "netcdf_varname"
     clues = [from_words(f"its {key}", texts[key], Weight.NAME) for key in names if texts.get(key)]
     if (positive := texts.get("positive", "").lower()) in ("up", "down"):
@@ -118,7 +121,7 @@ def from_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
         clues.append(Clue("its comment", Weight.HINT, downwards=True))
     if code := re.fullmatch(r"(?:EPSG:)?(\d+)", texts.get("vert_crs_epsg", "")):  # as NOAA's grids have it
         clues += from_system(coordinate_system(f"EPSG:{code[1]}"))
-    return clues + from_unit(texts.get("units") or texts.get("unit"))
+    return from_unit(texts.get("unit_type")) + clues + from_unit(texts.get("units") or texts.get("unit"))
 
 
 def from_file_attributes(attributes: Mapping[str, Any]) -> list[Clue]:

@@ -37,11 +37,10 @@ class Frame:
         """The file's `pyproj.CRS`, including any vertical part, or None."""
         if self.system is not None:
             self._connect(self.system.to_2d())
-        lattice = area.nodes((64,) * len(area.lengths)).reshape(len(area.lengths), -1)
         self._middle = 0.0
         if self.in_degrees and self._transformer:
             self._middle = self._transformer.transform(*area.bounds.mean(axis=1))[0]
-        places = self.to_file(lattice)
+        places = self.to_file(area.test_points())
         if not np.isfinite(places).all():
             raise FileError("the mesh lies beyond the reach of its coordinate system")
         self.bounds = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)

@@ -1,5 +1,6 @@
 """What a terrain file holds around the mesh, and the values between its points."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from sem.arrays import Array, single_threaded_blas
 from sem.input_files import FileError
+from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Clue
 from sem.io.terrain.frame import Frame
+from sem.raster import Raster
 
 ROUNDING = 0.01
 """A grid covers this fraction of a cell beyond its last point, since files round their positions."""
@@ -32,19 +35,31 @@ def with_holes(values: Array, scale: float = 1, offset: float = 0) -> Array:
 
 
 class GriddedSamples:
-    """A grid of `values` [along x, along y] on ascending `axes`, with NaN in holes.
+    """The part of a file's grid that lies around the mesh, as `values` [along x, along y] with NaN in holes.
 
-    A grid of `pixels` reaches half a cell beyond its outermost positions.
+    `positions` are the whole grid's along each axis, and `read` gives its values for one slice along each. `packing` is
+    the scale and the offset for `with_holes`. A grid of `pixels` reaches half a cell beyond its outermost positions.
     """
 
-    def __init__(self, frame: Frame, axes: list[Array], values: Array, pixels: bool = False) -> None:
-        self._frame, self._axes, self.values = frame, axes, values
+    def __init__(
+        self,
+        frame: Frame,
+        positions: Sequence[Array],
+        read: Callable[[tuple[slice, ...]], Array],
+        packing: tuple[float, float] = (1, 0),
+        pixels: bool = False,
+    ) -> None:
+        picks, axes = zip(*map(frame.window, range(2), positions), strict=True)
+        block = read(tuple(slice(indices.min(), indices.max() + 1) for indices in picks))
+        values = with_holes(block[np.ix_(*(indices - indices.min() for indices in picks))].astype(float), *packing)
         if min(values.shape) < 2:
             raise FileError("it has fewer than two positions along an axis near the mesh")
+        self._frame, self._axes = frame, axes
+        self._raster = Raster([*axes, None, None][:3], np.array(values.T, order="C", ndmin=4))
+        self.values = self._raster.values.reshape(values.T.shape).T
         reach = ROUNDING + 0.5 * pixels
-        self._bounds = np.array(
-            [(axis[0] - reach * (axis[1] - axis[0]), axis[-1] + reach * (axis[-1] - axis[-2])) for axis in axes]
-        )
+        bounds = [(axis[0] - reach * (axis[1] - axis[0]), axis[-1] + reach * (axis[-1] - axis[-2])) for axis in axes]
+        self._reach = Area(np.array(bounds), None)
 
     def holes(self) -> Array:
         """Return the positions of the holes in the mesh's x and y, as [axis, hole]."""
@@ -52,37 +67,20 @@ class GriddedSamples:
         return self._frame.to_mesh(np.array([axis[index] for axis, index in zip(self._axes, indices, strict=True)]))
 
     def covers(self, places: Array) -> Array:
-        file_places = self._frame.to_file(places)
-        return np.asarray(((self._bounds[:, :1] <= file_places) & (file_places <= self._bounds[:, 1:])).all(axis=0))
+        return self._reach.holds(self._frame.to_file(places))
 
     def fill(self) -> None:
         """Give each hole the nearest known value."""
-        from scipy.ndimage import distance_transform_edt
-
-        if (holes := np.isnan(self.values)).any():
-            steps = [np.median(np.diff(axis)) for axis in self._axes]
-            if self._frame.in_degrees:
-                steps[0] *= np.cos(np.radians(self._axes[1].mean()))
-            self.values = self.values[tuple(distance_transform_edt(holes, steps, False, True))]
+        narrowing = np.cos(np.radians(self._axes[1].mean())) if self._frame.in_degrees else 1
+        self._raster.fill_holes((narrowing, 1, 1))
 
     def at(self, places: Array) -> Array:
         """Interpolate linearly along each axis at `places` [horizontal axis, point] of the mesh.
 
         The result is constant beyond the grid's edge, and NaN beside a hole.
         """
-        lows, fractions = [], []
-        for axis, coordinates in zip(self._axes, self._frame.to_file(places), strict=True):
-            index = np.interp(coordinates, axis, np.arange(len(axis)))
-            lows.append(np.minimum(index.astype(int), len(axis) - 2))
-            fractions.append(index - lows[-1])
-        result = np.zeros(places.shape[1])
-        for corner in np.ndindex((2,) * len(lows)):
-            weights = np.prod(
-                [fraction if side else 1 - fraction for fraction, side in zip(fractions, corner, strict=True)], axis=0
-            )
-            values = self.values[tuple(low + side for low, side in zip(lows, corner, strict=True))]
-            result += np.where(np.isnan(values) & (weights < 1e-9), 0, weights * values)
-        return result
+        points = self._frame.to_file(places)[[0, -1, -1], :, None]  # the raster ignores those of its absent axes
+        return self._raster.sample(list(points))[0].ravel()
 
 
 class Scatter:
@@ -130,8 +128,8 @@ class Scatter:
 @dataclass(frozen=True, eq=False)
 class TerrainContents:
     samples: GriddedSamples | Scatter
-    span: Array
-    """The limits of the whole file in its own coordinates, as [axis, (low, high)]."""
+    positions: Sequence[Array]
+    """The positions of the whole file along each axis, in its own coordinates."""
     clues: list[Clue]
     """What the file says of its values."""
     system: Any

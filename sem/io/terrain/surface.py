@@ -8,16 +8,17 @@ from sem.config.places import Place
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.input_files import reported_by
+from sem.io.gridded.containers import open_netcdf
+from sem.io.gridded.geotiff import open_geotiff
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Weight, from_system, from_words
 from sem.io.terrain.frame import coordinate_system
-from sem.io.terrain.geotiff import read_geotiff
-from sem.io.terrain.netcdf import read_netcdf
+from sem.io.terrain.grids import read_grid
 from sem.io.terrain.samples import TerrainContents
 from sem.io.terrain.text import read_text_terrain
 from sem.io.terrain.vertical import Position, Vertical, settle_vertical
 
-_READERS = dict.fromkeys([".tif", ".tiff"], read_geotiff) | dict.fromkeys([".nc", ".nc4", ".grd", ".cdf"], read_netcdf)
+_OPENERS = dict.fromkeys([".tif", ".tiff"], open_geotiff) | dict.fromkeys([".nc", ".nc4", ".grd", ".cdf"], open_netcdf)
 _REMEDY = "To take the nearest value there, write the surface as {file: ..., fill: nearest}"
 
 
@@ -46,10 +47,14 @@ class Terrain:
     def _read(self) -> TerrainContents:
         path = self._surface.file
         assert path is not None
-        reader = _READERS.get(path.suffix.lower(), read_text_terrain)
+        opener = _OPENERS.get(path.suffix.lower())
         if not path.is_file():
             raise self._error("no such file")
-        return reader(path, self._surface, self._area)
+        if opener is None:
+            return read_text_terrain(path, self._surface, self._area)
+        if opener is open_geotiff and len(self._area.lengths) == 1:
+            raise self._error("a 2-D mesh needs a profile: text with the columns x and z, or NetCDF along x")
+        return read_grid(opener(path), self._surface, self._area)
 
     def _settle(self, position: Position) -> Vertical:
         surface = self._surface
@@ -61,11 +66,10 @@ class Terrain:
         return settle_vertical(clues, surface, values[~np.isnan(values)], position)
 
     def _check(self) -> None:
-        dimension = len(self._area.lengths)
         samples = self._samples
-        places = self._area.nodes((64,) * dimension).reshape(dimension, -1)
+        places = self._area.test_points()
         covered = samples.covers(places)
-        span = self._contents.span
+        span = np.array([(along.min(), along.max()) for along in self._contents.positions])
         # Filling would hide positions that are not in metres.
         tiny = self._contents.system is None and (np.ptp(span, axis=1) < self._area.lengths / 100).all()
         may_fill = covered.any() and not tiny

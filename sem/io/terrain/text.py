@@ -49,8 +49,7 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainConten
         positions *= column.scale if angles else frame.from_unit(in_metres(column.unit))
     if frame.in_degrees and abs(places[1]).max() > 90:
         raise FileError("its latitudes exceed 90°; the columns are longitude, latitude and height, or need a header")
-    span = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
-    return TerrainContents(_samples(frame, places, values), span, _clues(header, titles), frame.system)
+    return TerrainContents(_samples(frame, places, values), list(places), _clues(header, titles), frame.system)
 
 
 def _clues(header: TerrainHeader, titles: list[Line]) -> list[Clue]:
@@ -159,5 +158,4 @@ def _samples(frame: Frame, places: Array, values: Array) -> GriddedSamples | Sca
         return Scatter(places[:, reached], values[reached])
     grid = np.full(shape, np.nan)
     grid[indices] = values
-    picks, near = zip(*(frame.window(axis, coordinates) for axis, coordinates in enumerate(axes)), strict=True)
-    return GriddedSamples(frame, list(near), grid[np.ix_(*picks)])
+    return GriddedSamples(frame, axes, grid.__getitem__)

@@ -1,6 +1,6 @@
-"""The variables of NetCDF, HDF5 and NumPy files. Values are read on demand, and no file stays open."""
+"""The variables of gridded files. Values are read on demand, and no file stays open."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.input_files import FileError, through_library
-from sem.io.packing import library_follows, unpack, with_holes
+from sem.io.gridded.packing import library_follows, unpack, with_holes
 
 
 def text_of(value: Any) -> str | None:
@@ -28,7 +28,8 @@ class Variable:
     dtype: np.dtype
     load: Callable[[Any], Array]
     """It loads the values at a NumPy index."""
-    dimensions: tuple[str, ...] | None = None
+    dimensions: tuple[str, ...] = ()
+    """These are the names of its axes. It has none in a file that does not name them all."""
     attributes: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -45,6 +46,15 @@ class Variable:
         with through_library("a numeric"):
             return np.asarray(self.load(index))
 
+    def read_along(self, axes: Sequence[str], part: Sequence[slice]) -> Array:
+        """Read one slice along each of the named `axes`, and give the result its axes in that order.
+
+        Any other axis has a single sample.
+        """
+        slices = dict(zip(axes, part, strict=True))
+        block = self.read(tuple(slices.get(name, 0) for name in self.dimensions))
+        return block.transpose(np.argsort([axes.index(name) for name in self.dimensions if name in axes]))
+
 
 @dataclass(frozen=True, eq=False)
 class Container:
@@ -53,6 +63,8 @@ class Container:
     variables: dict[str, Variable]
     attributes: dict[str, Any] = field(default_factory=dict)
     """These are the attributes of the whole file and of its groups, with their names in lower case."""
+    system: Any = None
+    """This is the `pyproj.CRS` of the positions, in a format that stores it apart from the attributes."""
 
 
 def in_memory(values: Any) -> Variable:
@@ -109,7 +121,7 @@ def open_hdf5(path: Path) -> Container:
             container.attributes.update({key.lower(): value for key, value in item.attrs.items()})
         elif isinstance(item, h5py.Dataset) and item.shape is not None:
             scales = [axis[0].name.lstrip("/") if len(axis) else axis.label for axis in item.dims]
-            dimensions = tuple(scales) if all(scales) else None
+            dimensions = tuple(scales) if all(scales) else ()
             container.variables[name] = Variable(
                 item.shape, item.dtype, partial(load, name), dimensions, dict(item.attrs)
             )

@@ -1,7 +1,7 @@
-"""Terrain from NetCDF."""
+"""Terrain from a variable of a gridded file: NetCDF, or a band of a GeoTIFF."""
 
 import re
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.input_files import FileError
-from sem.io import projection
-from sem.io.containers import Container, Variable, open_netcdf, text_of
 from sem.io.conventions import AXIS_NAMES, HORIZONTAL, meaning
+from sem.io.gridded import projection
+from sem.io.gridded.containers import Container, Variable, text_of
 from sem.io.terrain import clues
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Clue, Weight
 from sem.io.terrain.frame import DEGREES, Frame, choose_frame
-from sem.io.terrain.samples import GriddedSamples, TerrainContents, with_holes
+from sem.io.terrain.samples import GriddedSamples, TerrainContents
 
 # What the attributes of an axis with another name may say.
 _ROLE_PATTERNS = {
@@ -35,43 +35,26 @@ class _Axis(NamedTuple):
     values: Array
 
 
-def read_netcdf(path: Path, surface: Surface, area: Area) -> TerrainContents:
-    """Read the part of a NetCDF variable that lies around the mesh."""
-    container = open_netcdf(path)
-    return _read(container, _choose(container, surface.variable, len(area.lengths)), surface, area)
-
-
-def _read(container: Container, name: str, surface: Surface, area: Area) -> TerrainContents:
+def read_grid(container: Container, surface: Surface, area: Area) -> TerrainContents:
+    """Read the part of the surface's variable that lies around the mesh."""
+    name = _choose(container, surface.variable, len(area.lengths))
     variable = container.variables[name]
     axes = _axes(container, name)
     in_degrees = axes[0].role in ("longitude", "latitude") or axes[0].unit.startswith("deg")
-    stated = _stated_crs(container, name, axes, surface, in_degrees)
-    horizontal = stated if _describes(stated, axes[0]) else None
+    stated = container.system or _stated_crs(container, name, axes, surface, in_degrees)
+    horizontal = stated if container.system or _describes(stated, axes[0]) else None
     frame = choose_frame(area, surface.crs or (DEGREES if in_degrees and horizontal is None else None), horizontal)
     positions = [_positions(axis, frame) for axis in axes]
     if frame.system is None and len(axes) == 2:
         _require_mesh_positions(container, name, axes, positions, area)
-    windows = [frame.window(index, coordinates) for index, coordinates in enumerate(positions)]
-    values = _values(variable, {axis.name: indices for axis, (indices, _) in zip(axes, windows, strict=True)})
+    packing = float(variable.text("scale_factor") or 1), float(variable.text("add_offset") or 0)
+    if variable.text("_FillValue") or variable.text("missing_value"):
+        packing = 1, 0  # packed values that declare their own no-data value may use every other number
     pixels = "1" in (text_of(container.attributes.get("node_offset")), variable.text("node_offset"))  # GMT's mark
-    return TerrainContents(
-        GriddedSamples(frame, [near for _, near in windows], values, pixels),
-        np.array([(coordinates.min(), coordinates.max()) for coordinates in positions]),
-        clues.from_system(stated) + _clues(container, name, axes),
-        frame.system,
+    samples = GriddedSamples(
+        frame, positions, partial(variable.read_along, [axis.name for axis in axes]), packing, pixels
     )
-
-
-def _values(variable: Variable, picks: dict[str, Array]) -> Array:
-    """Return the values [along x, along y] at the indices that `picks` gives for each axis, with NaN in holes."""
-    index = [slice(picks[name].min(), picks[name].max() + 1) if name in picks else 0 for name in _dimensions(variable)]
-    block = variable.read(tuple(index))
-    block = block if list(picks) == _spanned(variable) else block.T
-    values = block[np.ix_(*(indices - indices.min() for indices in picks.values()))].astype(float)
-    # Packed values that declare their own no-data value may use every other number.
-    if variable.attributes.keys() & {"_FillValue", "missing_value"}:
-        return with_holes(values)
-    return with_holes(values, float(variable.text("scale_factor") or 1), float(variable.text("add_offset") or 0))
+    return TerrainContents(samples, positions, clues.from_system(stated) + _clues(container, name, axes), frame.system)
 
 
 def _clues(container: Container, name: str, axes: list[_Axis]) -> list[Clue]:
@@ -85,13 +68,9 @@ def _clues(container: Container, name: str, axes: list[_Axis]) -> list[Clue]:
     return all_clues
 
 
-def _dimensions(variable: Variable) -> tuple[str, ...]:
-    return variable.dimensions or ()
-
-
 def _spanned(variable: Variable) -> list[str]:
     """Return the variable's dimensions, without those of length one."""
-    return [name for name, size in zip(_dimensions(variable), variable.shape, strict=True) if size != 1]
+    return [name for name, size in zip(variable.dimensions, variable.shape, strict=True) if size != 1]
 
 
 def _choose(container: Container, name: str | None, dimension: int) -> str:
@@ -100,7 +79,7 @@ def _choose(container: Container, name: str | None, dimension: int) -> str:
     coordinates = {
         other
         for variable in variables.values()
-        for other in (*_dimensions(variable), variable.text("bounds"), *(variable.text("coordinates") or "").split())
+        for other in (*variable.dimensions, variable.text("bounds"), *(variable.text("coordinates") or "").split())
     }
     fitting = [key for key, variable in variables.items() if len(_spanned(variable)) == dimension and variable.numeric]
     if name in fitting:
@@ -183,10 +162,8 @@ def _require_mesh_positions(
         return
     remedy = "Give its coordinate system with crs"
     x, y = positions
-    longitude, latitude = (projection.find_degrees(container, role, x, y) for role in ("longitude", "latitude"))
-    if longitude and latitude and longitude.dimensions == latitude.dimensions:
-        ties = projection.tie_points(longitude, latitude, x, y, _dimensions(longitude)[0] == axes[0].name)
-        misfit = np.hypot(*(area.geography.to_metres(*ties.degrees) - ties.metres)).max() if ties else 0
+    if ties := projection.find_ties(container, x, y, axes[0].name):
+        misfit = np.hypot(*(area.geography.to_metres(*ties.degrees) - ties.metres)).max()
         if not misfit <= projection.ROUNDING_OF_DEGREES:
             raise FileError(f"its longitudes and latitudes show that its x and y are not the mesh's. {remedy}")
     elif claim := projection.claims_projection(container, name):

@@ -1,4 +1,4 @@
-"""The coordinate system that a model file states, by the conventions of CF or of EarthScope's EMC."""
+"""The coordinate system that a gridded file states, by the conventions of CF or of EarthScope's EMC."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.input_files import FileError
-from sem.io.containers import Container, Variable, text_of
 from sem.io.conventions import AXIS_NAMES, plain_name, words_of
+from sem.io.gridded.containers import Container, Variable, text_of
 
 CF_DEFINITIONS = ("crs_wkt", "spatial_ref", "grid_mapping_name")
 DEFINITIONS = (
@@ -174,7 +174,22 @@ def choose_projection(systems: list[Any], ties: TiePoints | None) -> Projection 
     return best
 
 
-def find_degrees(container: Container, role: str, x: Array, y: Array) -> Variable | None:
+def find_ties(container: Container, x: Array, y: Array, x_dimension: str, x_first: bool = False) -> TiePoints | None:
+    """Return tie points from variables that give a longitude and a latitude for each x and y, or None without those.
+
+    On a square grid, the name of the `x_dimension` tells the order of their axes. If they name none, `x_first` does.
+    """
+    longitude, latitude = (_find_degrees(container, role, x, y) for role in ("longitude", "latitude"))
+    if not longitude or not latitude or longitude.shape != latitude.shape:
+        return None
+    if len(x) != len(y):
+        x_first = longitude.shape[0] == len(x)
+    elif longitude.dimensions and x_dimension:
+        x_first = longitude.dimensions[0] == x_dimension
+    return tie_points(longitude, latitude, x, y, x_first)
+
+
+def _find_degrees(container: Container, role: str, x: Array, y: Array) -> Variable | None:
     """Return the variable that gives the `role`, longitude or latitude, for each x and y, or None."""
     for name, variable in container.variables.items():
         named = variable.text("standard_name") == role or {role, *AXIS_NAMES[role]} & set(words_of(name))

@@ -1,21 +1,22 @@
 """Work out which of a file's named variables are the properties, and which are their axes."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
 import numpy as np
 
-from sem.arrays import Array
 from sem.config.medium import QUALITIES
 from sem.config.models import AxisName, VariableName, VelocityModel
 from sem.input_files import FileError
-from sem.io.containers import Container, Variable, text_of
 from sem.io.conventions import AXIS_NAMES, meaning, plain_name, words_of
 from sem.io.datum import stated_level
-from sem.io.models.contents import GridAxis, ModelContents, Stored
+from sem.io.gridded.containers import Container, Variable, text_of
+from sem.io.models.contents import MAX_VARIABLES, GridAxis, ModelContents, Stored
 from sem.io.models.extras import unused_variables
 from sem.io.models.placing import place
+from sem.text import listed
 
 AXES = get_args(AxisName)
 SYNONYMS = {
@@ -63,15 +64,11 @@ def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> 
         if meanings[role] in axes:
             raise FileError(f"two of its axes are {meanings[role]}")
         axes[meanings[role]] = axis
-    properties = {
-        key: Stored(
-            tuple(meanings[role] for role in order if role),
-            variables[names[key]].shape,
-            partial(_read, variables[names[key]], order),
-            variables[names[key]].text("units"),
-        )
-        for key, order in orders.items()
-    }
+    properties = {}
+    for key, order in orders.items():
+        variable = replace(variables[names[key]], dimensions=tuple(meanings.get(role, "") for role in order))
+        along = tuple(filter(None, variable.dimensions))
+        properties[key] = Stored(along, variable.shape, partial(variable.read_along, along), variable.text("units"))
     for key in properties.keys() & set(() if settings.ignore_q else QUALITIES):
         _require_q_itself(names[key], variables[names[key]])
     unused = unused_variables(variables, names, next(iter(properties.values())).shape)
@@ -99,7 +96,7 @@ def _require_q_itself(name: str, variable: Variable) -> None:
 
 
 def _listed(variables: dict[str, Variable]) -> str:
-    return "its variables (" + (", ".join(list(variables)[:30]) or "none") + ")"
+    return f"its variables ({listed(list(variables), MAX_VARIABLES) or 'none'})"
 
 
 def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict[str, str]:
@@ -126,22 +123,20 @@ def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict
 
 def _order(
     name: str, variables: dict[str, Variable], coordinates: dict[str, str], settings: VelocityModel
-) -> list[str | None]:
-    """Return the role of the axis along each index of a variable. An index with a single sample may have None."""
+) -> list[str]:
+    """Return the role of the axis along each index of a variable. An index with a single sample may have none."""
     variable = variables[name]
     if settings.axes:
         if len(settings.axes) != len(variable.shape):
             raise FileError(f"{name} has the shape {variable.shape}, but `axes` lists {len(settings.axes)}")
         return list(settings.axes)
-    order: list[str | None] = []
+    order: list[str] = []
     for index, count in enumerate(variable.shape):
         fitting = [role for role, axis_name in coordinates.items() if variables[axis_name].shape == (count,)]
         label = variable.dimensions[index] if variable.dimensions else None
         if label:
             fitting = [
-                role
-                for role in fitting
-                if label in (role, coordinates[role], *(variables[coordinates[role]].dimensions or ()))
+                role for role in fitting if label in (role, coordinates[role], *variables[coordinates[role]].dimensions)
             ]
             # Other coordinates may run along it too, such as the longitudes of a section.
             fitting = [role for role in fitting if coordinates[role] == label] or fitting
@@ -152,7 +147,7 @@ def _order(
                 else "give their order, as in axes: [z, x], and an `extent` if the file holds no positions"
             )
             raise FileError(f"cannot tell what index {label or index + 1} of {name} runs along; {remedy}")
-        order.append(fitting[0] if len(fitting) == 1 else None)
+        order.append(fitting[0] if len(fitting) == 1 else "")
     return order
 
 
@@ -175,8 +170,3 @@ def _axis(role: str, variable: Variable, container: Container) -> tuple[str, Gri
         descriptions = (variable.text(name) for name in ("long_name", "standard_name", "description", "comment"))
         datum = stated_level(" ".join(filter(None, [*descriptions, unit])))
     return meaning(role, unit, positive), GridAxis(values.astype(float), unit, level=datum)
-
-
-def _read(variable: Variable, order: list[str | None], part: tuple[slice, ...]) -> Array:
-    slices = iter(part)
-    return variable.read(tuple(next(slices) if role else 0 for role in order))
