@@ -36,7 +36,7 @@ class Raster:
                 continue
             widths = np.diff(axis)
             self._nodes[index, : len(axis)] = axis
-            np.divide(1, widths, out=self._inverse_widths[index, : len(widths)], where=widths > 0)
+            np.divide(1, widths, out=self._inverse_widths[index, : len(widths)], where=widths > np.finfo(float).tiny)
             # Intervals between the same two discontinuities share a number.
             self._stretches[index, : len(widths)] = 2 * np.cumsum(widths == 0) - (widths == 0)
             below = np.searchsorted(axis, np.linspace(axis[0], axis[-1], 8 * size), "left") - 1

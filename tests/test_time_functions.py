@@ -103,7 +103,7 @@ def test_ways_to_save_a_table(tmp_path, text):
         ("0 0\n", "at least 2 samples"),
         ("0 0\n1 0\n", "every value is zero"),
         ("0 0\n1 1\n2\n", "line 3: expected two"),
-        ("0 0\n1 1 1\n2 0\n", "line 2: expected two"),
+        ("0 0\n1 1 1\n2 0\n", "line 2: this row has 3 columns, but line 1 has 2"),
         ("0 0\n1 nan\n2 1\n", "line 2: expected two"),
         ("0 0\n1 1\nsome words\n2 0\n", "line 3: expected two"),
         ("time value\nO.0 0.0\n1 0\n2 1\n", "line 2: expected two"),

@@ -1,10 +1,10 @@
 """Reading a time function from a text file whose first column is the time."""
 
-import csv
 import math
 import re
 from functools import lru_cache
-from itertools import pairwise
+from itertools import dropwhile, pairwise
+from operator import not_
 from pathlib import Path
 
 from sem.config import limits
@@ -12,22 +12,25 @@ from sem.config.acquisition import check_samples
 from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
 from sem.input_files import naming, open_text
-from sem.io.acquisition.columns import heading_words
 from sem.io.acquisition.extra_columns import NOTES, UNCERTAINTIES
-from sem.io.acquisition.remarks import check_digit_groups, leading_numbers
-from sem.io.acquisition.sheets import split_headings
+from sem.io.acquisition.remarks import count_numbers
+from sem.io.conventions import heading_words
 from sem.io.text import (
+    STARTS_AS_NUMBER,
+    WORD,
     Line,
+    Row,
     has_decimal_commas,
     lines_of,
     number_in,
     refusal,
-    split_cells,
+    row_cells,
+    separator_of,
+    split_headings,
+    trimmed,
     without_comment,
 )
 
-_WORD = re.compile(r"(?<!\w)(?!nan\b|inf\b|infinity\b)[^\W\d]{2,}", re.IGNORECASE)
-_STARTS_AS_NUMBER = re.compile(r"[-+−]?(?:[.,]?[0-9]|nan$|inf$|infinity$)", re.IGNORECASE)
 _TIME_HEADER = re.compile(r"(?:t|times?)(?:[\s_(\[]+(?P<unit>[mµu]?s|[mµu]?sec|seconds|min)[)\]]?)?", re.IGNORECASE)
 _POINT_OR_OTHER_SEPARATOR = re.compile(r"[.;]|\d\s+[-\d]")
 _VALUE_HEADER = re.compile(
@@ -35,8 +38,6 @@ _VALUE_HEADER = re.compile(
     r"|[fm][xyzen]|[aefmnpsuvxyz](?![a-z])",
     re.IGNORECASE,
 )
-
-Row = tuple[int, str, list[str]]  # line number, text, cells
 
 
 def read_table(path: Path, column: int | None = None) -> tuple[list[float], list[float]]:
@@ -62,7 +63,7 @@ def _parse(path: Path, content: str, column: int | None) -> tuple[list[float], l
     for row in rows:
         time, value = (number_in(cell, decimal_commas) for cell in _pair(row[2], time_place, value_place))
         if not math.isfinite(time) or not math.isfinite(value):
-            is_first_with_words = not times and _WORD.search(row[1])
+            is_first_with_words = not times and WORD.search(row[1])
             raise _bad_row(path, row, "; if this is a title, put # before it" if is_first_with_words else "")
         times.append(time)
         values.append(value)
@@ -88,7 +89,7 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
     Other columns are ignored only if none of them could be the value.
     """
     line, _, headings = header or (rows[0][0], "", [])
-    width = _columns_of_numbers(path, rows)
+    width = min(count_numbers(path, rows, used=2)) if any(len(cells) > 2 for _, _, cells in rows) else 2
     if width > 2 and len(headings) < width - 1 and not any(_POINT_OR_OTHER_SEPARATOR.search(row[1]) for row in rows):
         raise _bad_row(path, rows[0], "; with decimal commas, put a semicolon between the columns")
     columns = [[number_in(cells[place], True) for _, _, cells in rows] for place in range(width if width > 2 else 0)]
@@ -119,24 +120,6 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
     return time_place, time_place + 1
 
 
-def _columns_of_numbers(path: Path, rows: list[Row]) -> int:
-    """Return how many columns of numbers all rows start with.
-
-    A row with one number too many is refused, because its values would be shifted.
-    """
-    if all(len(cells) <= 2 for _, _, cells in rows):
-        return 2
-    counts = [leading_numbers(cells, decimal_commas=True) for _, _, cells in rows]
-    bare = [(count, row) for count, row in zip(counts, rows, strict=True) if count == len(row[2])]
-    for count, row in bare:
-        if count != bare[0][0]:
-            raise _bad_row(path, row, f", though line {bare[0][1][0]} has {bare[0][0]} columns")
-    for count, (line, text, _) in zip(counts, rows, strict=True):
-        if count > 2:
-            check_digit_groups(path, line, text)
-    return min(counts)
-
-
 def _could_be_the_value(heading: str, numbers: list[float], rival: str) -> bool:
     """Return whether a later column could hold the values.
 
@@ -163,11 +146,8 @@ def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:
     for line, whole in lines:
         text = without_comment(whole)
         # The first sample fixes the separator, or else a lone 1,5 among semicolons would pass as two numbers.
-        separator = separator if rows else _separator(text)
-        try:
-            cells = _cells(text, separator)
-        except csv.Error:
-            raise refusal(path, line, "the row is too long; write one time and value per row") from None
+        separator = separator if rows else separator_of(text)
+        cells = list(dropwhile(not_, trimmed(row_cells(path, line, text, separator))))  # spreadsheets pad both ends
         if cells and (rows or not _is_title(text, cells)):
             rows.append((line, text, cells))
         elif not rows and any(map(str.isalpha, whole)):
@@ -177,29 +157,10 @@ def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:
     return (*title, [heading for heading in split_headings(title[1])[separator] if heading]), rows
 
 
-def _separator(text: str) -> str:
-    """Return the separator that a row uses: a semicolon, a comma or a blank."""
-    bare = re.sub(r'"[^"]*"', "0", text)
-    if _STARTS_AS_NUMBER.match(bare):
-        bare = _WORD.split(bare, maxsplit=1)[0]  # a remark may hold any punctuation
-    if ";" in bare:
-        return ";"
-    parts = bare.split()[:2]
-    blanks = len(parts) > 1 and all(part.strip(",") == part and _STARTS_AS_NUMBER.match(part) for part in parts)
-    return "," if "," in bare and not blanks else " "
-
-
-def _cells(text: str, separator: str) -> list[str]:
-    """Split a row, dropping the empty cells with which spreadsheets pad it but keeping those between its values."""
-    cells = split_cells(text, separator)
-    filled = [place for place, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1] if filled else []
-
-
 def _is_title(text: str, cells: list[str]) -> bool:
     """Return whether a row is a title, and not a damaged first sample."""
-    words = len(_WORD.findall(text))
-    if _STARTS_AS_NUMBER.match(cells[0]):
-        return words > 1 and not any(map(_STARTS_AS_NUMBER.match, cells[1:2]))
+    words = len(WORD.findall(text))
+    if STARTS_AS_NUMBER.match(cells[0]):
+        return words > 1 and not any(map(STARTS_AS_NUMBER.match, cells[1:2]))
     has_number = any(math.isfinite(number_in(part, decimal_commas=False)) for part in re.split(r'[\s,;"]', text))
     return not has_number or words > 1 or (words == 1 and bool(re.search("[:=]", text)))

@@ -59,6 +59,15 @@ def parse_number(text: str) -> float | None:
         return float(text.translate(_PYTHON_SPELLING))
 
 
+def parse_date(text: str) -> datetime | None:
+    """Return in UTC the date that `text` spells with the year first, or None. Without a time zone it is in UTC."""
+    try:
+        date = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
+        return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
 def real(value: Any) -> float:
     """Read a finite number, from text or from a Python number."""
     number = None
@@ -136,17 +145,11 @@ def _path(value: Any) -> Path:
 
 def _date(value: Any) -> str:
     """Read a date, and return it as ISO 8601 text in UTC. A date with no time zone is taken as UTC."""
-    try:
-        date = (
-            value
-            if isinstance(value, datetime)
-            else datetime.fromisoformat(str(value).strip().upper().replace("/", "-"))
-        )
-        return (date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)).isoformat()
-    except (ValueError, OverflowError):
+    if (date := parse_date(str(value))) is None:
         raise InvalidValueError(
             f"expected a date with the year first, such as 2011-08-23T17:51:04.2; found {shown(value)}"
-        ) from None
+        )
+    return date.isoformat()
 
 
 def _list_of(lengths: tuple[int, ...], expected: str) -> BeforeValidator:

@@ -15,7 +15,8 @@ from sem.exports.naming import ORIENTATIONS
 from sem.inversion.observed_files import Entry
 from sem.inversion.observed_times import is_undated
 from sem.inversion.selection import TraceSelection
-from sem.io.acquisition.orientations import ChannelEpoch, plain_location, read_channel_epochs
+from sem.io.acquisition.orientations import ChannelEpoch, read_channel_epochs
+from sem.io.acquisition.station_text import plain_location
 from sem.output.orientation import horizontal_azimuths
 from sem.text import listed
 

@@ -39,3 +39,13 @@ def plain_name(name: str) -> str:
 def words_of(name: str) -> list[str]:
     """Split a name, without its group, into words in lower case, so that `vsStd` and `vs_std` give the same."""
     return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", name.rpartition("/")[2]).lower())
+
+
+def heading_words(text: str) -> list[str]:
+    """Split a heading or a description into lower-case words, also where it is in camel case, as in depthError.
+
+    Unlike `words_of`, this keeps digits, and leaves short units such as kN whole.
+    """
+    text = re.sub(r"\b([ab])\.s\.l\b", r"\1sl", text, flags=re.IGNORECASE)
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{3})(?=[A-Z])", " ", text)
+    return re.findall(r"[^\W_]+", spaced.lower().replace("°", " deg "))

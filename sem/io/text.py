@@ -13,6 +13,10 @@ from sem.input_files import naming, open_text
 from sem.text import OTHER_SPACES
 
 Line = tuple[int, str]  # its number, and its text
+Row = tuple[int, str, list[str]]  # a line's number, its text and its cells
+
+MAX_TITLES = 100
+"""A header is looked for among this many lines."""
 
 LARGEST = 1e60
 """No quantity comes near this, and products of a few such numbers do not overflow."""
@@ -20,11 +24,17 @@ LARGEST = 1e60
 HASH = r"#(?!N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!)"
 """The pattern of a # that starts a comment. A spreadsheet's #N/A or #DIV/0! is a damaged cell."""
 COMMENT = re.compile(rf"(?:^|\s)(?:{HASH}|[%!]|//)")
+# Stricter than elsewhere, since a name may be "Well #3". Quoted text is matched only to pass over it.
+_LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
+_SEPARATORS = "\t;,| "
 # Fortran drops the letter from an exponent of three digits, as in the tails of a Gaussian: 0.1234-100.
 _BARE_EXPONENT = re.compile(r"(\.[0-9]+)([-+][0-9]{3})$")
 _SPACE_UNLESS_IN_NUMBER = re.compile(
     rf"((?<![\w.])[0-9]{{1,3}}(?:{OTHER_SPACES.pattern}[0-9]{{3}})+(?![0-9]))|{OTHER_SPACES.pattern}"
 )
+STARTS_AS_NUMBER = re.compile(r'"?[-+−]?(?:[.,]?[0-9]|nan$|inf$|infinity$)', re.IGNORECASE)
+WORD = re.compile(r"(?<!\w)(?!nan\b|inf\b|infinity\b)[^\W\d]{2,}", re.IGNORECASE)
+"""The pattern of two or more letters that are no part of a number."""
 THOUSANDS = re.compile(r"[-+−]?[1-9][0-9]{0,2}[,.][0-9]{3}")
 
 
@@ -62,9 +72,28 @@ def without_comments(lines: Iterable[Line]) -> list[Line]:
     return [(line, bare) for line, text in lines if (bare := without_comment(text))]
 
 
+def without_late_comment(text: str) -> str:
+    """Remove a comment after a row of a CSV file, where its mark needs a blank on both sides."""
+    return _LATE_COMMENT.sub(lambda match: match[1] or "", text)
+
+
 def without_fortran_comments(text: str) -> str:
     """Remove what follows # or ! on each line, as SPECFEM does. A search is slow, so it waits for a mark."""
     return re.sub(f"(?:{HASH}|!).*", "", text) if "#" in text or "!" in text else text
+
+
+def separator_of(row: str, marks: str = ";") -> str:
+    """Return the separator of a row of numbers: one of the `marks`, a comma, or a space for any run of blanks."""
+    bare = re.sub(r'"[^"]*"', "0", row)
+    if len(re.findall(r"[0-9][0-9.]*", numbers := WORD.split(bare, maxsplit=1)[0])) > 1:
+        bare = numbers  # a remark may hold any punctuation
+    for mark in marks:
+        if mark in bare:
+            return mark
+    # Commas mark decimals if blanks alone part the first two numbers.
+    parts = [part for part in bare.split() if STARTS_AS_NUMBER.match(part) or part[0] == ","][:2]
+    are_decimal = len(parts) > 1 and all(re.fullmatch("[^,]+(,[^,]+)?", part) for part in parts)
+    return "," if "," in bare and not are_decimal else " "
 
 
 def split_cells(text: str, separator: str) -> list[str]:
@@ -74,6 +103,34 @@ def split_cells(text: str, separator: str) -> list[str]:
     """
     text = text if separator == "\t" else " ".join(text.split())
     return [field.strip() for field in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+
+
+def row_cells(path: Path, line: int, text: str, separator: str) -> list[str]:
+    """Return a row's cells as `split_cells` does, and refuse a row that cannot be split."""
+    try:
+        return split_cells(text, separator)
+    except csv.Error:
+        raise refusal(path, line, "the row is too long to be one row of a table") from None
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """Return the cells without the empty ones at the end, with which spreadsheets pad their rows."""
+    return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
+
+
+def by_heading(path: Path, line: int, cells: list[str], headings: list[str]) -> dict[str, str]:
+    """Return a row's cells by their headings, and refuse a row that has not one cell for each."""
+    if len(cells) != len(headings):
+        raise refusal(path, line, f"its {len(cells)} cells do not fit the {len(headings)} columns of the header")
+    return dict(zip(headings, cells, strict=True))
+
+
+def split_headings(text: str) -> dict[str, list[str]]:
+    """Return, for each separator, the cells of a line that may be a header or a header in a comment."""
+    text = without_late_comment(text[:2000].lstrip().lstrip("#%!/ ") if is_comment(text) else text[:2000])
+    # With blanks between columns, a unit in brackets belongs to the word before it.
+    joined = re.sub(r"\s+(?=[(\[])", "", text)
+    return {separator: split_cells(joined if separator == " " else text, separator) for separator in _SEPARATORS}
 
 
 def has_decimal_commas(path: Path, cells: Sequence[Line]) -> bool:

@@ -30,10 +30,7 @@ def read_sources_3d(case: SpecfemCase, model: SpecfemModel, steps: Steps) -> Spe
     listed = read_sources(path := case.require(name))
     if not isinstance(listed, SourceList) or listed.sources[0].raw.get("format") != name:
         raise InputError(f"{path}: this is not in the format of a {name}")
-
-    def complain(index: int, cause: str) -> InputError:
-        return InputError(f"{path}, {listed.where.label(index)}: {cause}")
-
+    complain = partial(listed.where.error, path)
     positions, on_surface = absolute_positions(case, model, listed.where, source_names(len(listed.sources)), 1000)
     points = settle_sources(case, model, positions, complain, on_surface)
     shifts = np.array([source.raw["time_shift"] for source in listed.sources])

@@ -8,6 +8,7 @@ from sem.arrays import Array
 from sem.config import limits
 from sem.errors import InputError
 from sem.io.acquisition import read_stations
+from sem.io.acquisition.station_rows import read_station_rows
 from sem.specfem.case import SpecfemCase
 from sem.specfem.model import SpecfemModel
 from sem.specfem.points import SpecfemPoints, rounding, settle
@@ -60,7 +61,7 @@ def _stations_3d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], Spe
     names = [stations.names[index] for index in kept]
 
     def complain(index: int, cause: str) -> InputError:
-        return InputError(f"{path}, {stations.where.label(kept[index])}: {cause}")
+        return stations.where.error(path, kept[index], cause)
 
     return names, settle(case, model, positions[kept], names, complain, on_surface[kept])
 
@@ -68,16 +69,12 @@ def _stations_3d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], Spe
 def _stations_2d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], SpecfemPoints]:
     if case.parameters.on("use_existing_STATIONS"):
         lines = InputLines(path := case.require("STATIONS")).all
-        if not lines:
-            raise InputError(f"{path}: lists no station")
-        known: dict[str, InputLine] = {}
-        for line in lines:
-            if line.holding(6).real(5):
-                raise line.error("the burial must be 0, as z is given itself")
-            if (first := known.setdefault(f"{line.name(1)}.{line.name()}", line)) is not line:
-                raise line.error(f"this station is already listed on line {first.number}")
-        names = list(known)
-        positions = np.array([line.reals(2, 4) for line in lines])
+        stations = read_station_rows(path, [(line.number, line.holding(6).spelled_out()) for line in lines])
+        names, where = stations.names, stations.where
+        assert where.north is not None and where.depth is not None
+        for index in np.flatnonzero(where.depth)[:1]:
+            raise lines[index].error("the burial must be 0, as z is given itself")
+        positions = np.column_stack([where.north, where.east])
         on_surface = None
     else:
         if case.find("STATIONS"):

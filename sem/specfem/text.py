@@ -57,6 +57,10 @@ class InputLine:
         """Return a value that is text, without any quotes."""
         return self.word(place).strip("\"'")
 
+    def spelled_out(self) -> str:
+        """Return the values with blanks between them and no quotes. A dash stands for one that is left out."""
+        return " ".join(_SLASH.sub("", word).strip("\"'") or "-" for word in self.words)
+
     def holding(self, count: int, what: str = "a value") -> "InputLine":
         """Return this line, after checking that it has at least `count` values.
 

@@ -1,12 +1,11 @@
 """What the columns of a CSV file may be called, and in which units."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from sem.io.acquisition.mechanisms import CARTESIAN, SPHERICAL
-from sem.io.conventions import LENGTHS
+from sem.io.conventions import LENGTHS, heading_words
 
 _ANGLE = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "dd": 1.0, "rad": 180 / math.pi}
 _MOMENT = {"nm": 1.0, "dynecm": 1e-7, "dyncm": 1e-7}
@@ -69,12 +68,6 @@ def column_of(heading: str, more_names: Mapping[str, str] | None = None) -> Colu
             if unit in units:
                 return Column(key, unit, units[unit])
     return None
-
-
-def heading_words(heading: str) -> list[str]:
-    """Split a heading into lower-case words, also where a capital follows two small letters, as in depthError."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", heading[:200])
-    return re.findall(r"[^\W_]+", spaced.lower().replace("°", " deg "))
 
 
 def names_of(key: str) -> list[str]:

@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 from sem.errors import InputError
-from sem.io.text import read_lines, refusal
+from sem.io.text import by_heading, read_lines, refusal, trimmed
 
 _CODE, _NAME = "exported as", "name"
 
@@ -17,18 +17,15 @@ def read_export_key(path: Path) -> dict[str, str]:
             cells = [cell.strip() for cell in next(csv.reader([text.strip()], strict=True, skipinitialspace=True))]
         except csv.Error as error:
             raise refusal(path, line, f"expected cells with commas between them: {error}") from None
-        while cells and not cells[-1]:  # spreadsheets pad their rows
-            cells.pop()
-        if cells:
+        if cells := trimmed(cells):
             rows.append((line, cells))
     if not rows or not {_CODE, _NAME} <= set(headings := rows[0][1]):
         raise InputError(f"{path}: expected a header with '{_CODE}' and '{_NAME}', and commas between the columns")
     names: dict[str, str] = {}
     for line, cells in rows[1:]:
-        if len(cells) != len(headings):
-            raise refusal(path, line, f"its {len(cells)} cells do not fit the {len(headings)} columns of the header")
+        row = by_heading(path, line, cells, headings)
         # The export puts an apostrophe before text that a spreadsheet would take for a formula.
-        code, name = (cells[headings.index(key)].removeprefix("'") for key in (_CODE, _NAME))
+        code, name = (row[key].removeprefix("'") for key in (_CODE, _NAME))
         if not all(cells) or "\ufffd" in code + name:
             raise refusal(path, line, "a cell is empty, or is not UTF-8 text")
         if names.setdefault(code, name) != name:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection
 from difflib import SequenceMatcher
 
-from sem.io.acquisition.columns import heading_words, names_of
+from sem.io.acquisition.columns import names_of
 from sem.io.acquisition.mechanisms import CARTESIAN, SPHERICAL
+from sem.io.conventions import heading_words
 
 NOTES = ("comment", "comments", "note", "notes", "remark", "remarks")
 """A column whose heading starts with one of these words is always ignored."""
@@ -38,7 +39,7 @@ def why_not_skipped(
 
     `present` has the keys of the columns that are read, and `allowed` those of all that could be.
     """
-    words = heading_words(heading)
+    words = heading_words(heading[:200])
     if not words or words[0] in NOTES or (len(words) > 1 and words[-1] in UNCERTAINTIES):
         return None
     for key in _missed(present, allowed):

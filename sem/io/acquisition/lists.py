@@ -36,9 +36,10 @@ def check_degrees(path: Path, where: Where) -> None:
         return
     for name, values, bound in (("latitude", where.north, 90), ("longitude", where.east, 360)):
         if len(beyond := np.flatnonzero(np.abs(values) > bound)):
-            raise InputError(
-                f"{path}, {where.label(beyond[0])}: a {name} of {values[beyond[0]]:.12g} is beyond ±{bound}°; "
-                "are the columns swapped, or in metres?"
+            raise where.error(
+                path,
+                beyond[0],
+                f"a {name} of {values[beyond[0]]:.12g} is beyond ±{bound}°; are the columns swapped, or in metres?",
             )
 
 
@@ -61,7 +62,7 @@ def station_list(
             cause = f"the name {name} is already taken by {where.label(seen[name])}; rename or remove one"
         else:
             continue
-        raise InputError(f"{path}, {where.label(index)}: {cause}")
+        raise where.error(path, index, cause)
     return StationList(list(seen), where, sides or [None] * len(codes))
 
 
@@ -72,14 +73,15 @@ def source_list(path: Path, sources: list[PointSource], where: Where, dates: Seq
     check_degrees(path, where)
     for index, source in enumerate(sources):
         if not any([*(source.moment_tensor or {}).values(), *(source.force or ()), source.pressure]):
-            raise InputError(f"{path}, {where.label(index)}: every component is zero, so the source would do nothing")
+            raise where.error(path, index, "every component is zero, so the source would do nothing")
     known = [date for date in dates if date]
     if not known:
         return SourceList(sources, where, None)
     if len(known) < len(dates):
-        raise InputError(
-            f"{path}, {where.label(dates.index(None))}: this source has no real date, but "
-            f"{where.label(dates.index(known[0]))} has; date all sources or none"
+        raise where.error(
+            path,
+            dates.index(None),
+            f"this source has no real date, but {where.label(dates.index(known[0]))} has; date all sources or none",
         )
     origin = min(known)
     delayed = [

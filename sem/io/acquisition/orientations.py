@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sem.config.values import parse_date
 from sem.io.acquisition.obspy_files import read_channel_inventory
 from sem.io.acquisition.reading import is_xml, opening_lines
-from sem.io.acquisition.sheets import split_headings
-from sem.io.acquisition.station_text import find_fdsn_header
-from sem.io.text import Line, finite, is_comment, read_lines, refusal
+from sem.io.acquisition.station_text import fdsn_rows, plain_location
+from sem.io.text import finite, read_lines, refusal
 
 
 class ChannelEpoch(NamedTuple):
@@ -33,9 +33,7 @@ def read_channel_epochs(path: Path) -> list[ChannelEpoch]:
     """Read the channels of a file that `read_stations` accepts. Only StationXML and FDSN text list any."""
     if is_xml(opening_lines(path)):
         return inventory_epochs(read_channel_inventory(path))
-    lines = read_lines(path)
-    header = find_fdsn_header(lines)
-    return [] if header is None else _text_epochs(path, lines[header:])
+    return [_text_epoch(path, line, row) for line, row in fdsn_rows(path, read_lines(path)) or () if "channel" in row]
 
 
 def inventory_epochs(inventory: Any) -> list[ChannelEpoch]:
@@ -57,38 +55,19 @@ def inventory_epochs(inventory: Any) -> list[ChannelEpoch]:
     ]
 
 
-def plain_location(code: str) -> str:
-    """Return a location code without the two dashes or the blanks that also spell an empty one."""
-    return code.replace("--", "").strip()
-
-
 def _utc(date: Any) -> datetime | None:
     return None if date is None else date.datetime.replace(tzinfo=UTC)
 
 
-def _text_epochs(path: Path, lines: list[Line]) -> list[ChannelEpoch]:
-    headings = [heading.lower() for heading in split_headings(lines[0][1])["|"]]
-    if "channel" not in headings:
-        return []
-    epochs = []
-    for line, text in lines[1:]:
-        if is_comment(text):
-            continue
-        row = dict(zip(headings, map(str.strip, text.split("|")), strict=False))
-        azimuth, dip = (
-            finite(path, line, row[key], f"the {key}") if row.get(key) else None for key in ("azimuth", "dip")
-        )
-        start, end = (_date(path, line, row.get(key, "")) for key in ("starttime", "endtime"))
-        codes = row["network"], row["station"], plain_location(row.get("location", "")), row["channel"]
-        epochs.append(ChannelEpoch(*codes, azimuth, dip, start, end))
-    return epochs
+def _text_epoch(path: Path, line: int, row: dict[str, str]) -> ChannelEpoch:
+    """Return the channel in a row of FDSN text."""
+    azimuth, dip = (finite(path, line, row[key], f"the {key}") if row.get(key) else None for key in ("azimuth", "dip"))
+    start, end = (_date(path, line, row.get(key, "")) for key in ("starttime", "endtime"))
+    codes = row["network"], row["station"], plain_location(row["location"]), row["channel"]
+    return ChannelEpoch(*codes, azimuth, dip, start, end)
 
 
 def _date(path: Path, line: int, text: str) -> datetime | None:
-    if not text:
-        return None
-    try:
-        date = datetime.fromisoformat(text)
-    except ValueError:
-        raise refusal(path, line, f"expected a time such as 2024-03-01T12:30:00, found {text!r}") from None
-    return date if date.tzinfo else date.replace(tzinfo=UTC)
+    if (date := parse_date(text)) is None and text:
+        raise refusal(path, line, f"expected a time such as 2024-03-01T12:30:00, found {text!r}")
+    return date

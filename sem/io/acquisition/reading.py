@@ -13,7 +13,7 @@ from sem.io.acquisition.sheet_sources import read_source_sheet
 from sem.io.acquisition.sheets import TableHeader, find_header
 from sem.io.acquisition.solutions import is_solution, read_solution
 from sem.io.acquisition.station_rows import read_station_rows
-from sem.io.acquisition.station_text import find_fdsn_header, read_station_text
+from sem.io.acquisition.station_text import fdsn_rows, fdsn_stations
 from sem.io.text import Line, read_lines, without_comments
 
 _OPENING_CHARACTERS = 200_000
@@ -25,8 +25,8 @@ def read_stations(path: Path) -> StationList:
     if is_xml(opening_lines(path)):
         return read_station_xml(path)
     lines = read_lines(path)
-    if (row := find_fdsn_header(lines)) is not None:
-        return read_station_text(path, lines[row:])
+    if (rows := fdsn_rows(path, lines)) is not None:
+        return fdsn_stations(path, rows)
     header = find_header(lines)
     if header and not _only_explains_stations(header):
         return read_station_sheet(path, lines, header)

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from sem.arrays import Array
+from sem.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Where:
             return f"entry {index + 1}"
         label = self.labels[index]
         return label if isinstance(label, str) else f"line {label}"
+
+    def error(self, path: Path, index: int, cause: str) -> InputError:
+        """Return an error that names the file and the place of an entry in it."""
+        return InputError(f"{path}, {self.label(index)}: {cause}")
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from sem.config.values import shown
-from sem.io.text import number_in, refusal
-from sem.text import OTHER_SPACES
+from sem.io.text import Row, number_in, refusal
+from sem.text import OTHER_SPACES, counted
 
 _LENGTHS = {"m": "m meter meters metre metres", "km": "km kilometers kilometres", "ft": "ft feet"}
 # For each unit in which a value is read, the words that would give the value another meaning.
@@ -27,6 +27,26 @@ _ARITHMETIC = re.compile(r"[x×*^/]\s*\d|e[-+]\d+\b|10\^", re.IGNORECASE)
 def leading_numbers(words: Sequence[str], decimal_commas: bool = False) -> int:
     """Return how many of the words are numbers, before the first that is not."""
     return len(list(takewhile(lambda word: not math.isnan(number_in(word, decimal_commas)), words)))
+
+
+def count_numbers(path: Path, rows: Sequence[Row], used: int, names: int = 0) -> list[int]:
+    """Return for each row the number of columns before any remark, which are `names` and then numbers.
+
+    The first `used` columns are read. Rows without a remark must be equally long, since a number too many in the middle
+    of a row would shift the rest.
+    """
+    counts = [names + leading_numbers(cells[names:], decimal_commas=True) for _, _, cells in rows]
+    first_lines: dict[int, int] = {}
+    for count, (line, text, cells) in zip(counts, rows, strict=True):
+        if count > used:
+            check_digit_groups(path, line, text)
+        if count == len(cells):
+            first_lines.setdefault(count, line)
+    if len(first_lines) > 1:
+        (expected, first), (count, line), *_ = first_lines.items()
+        cause = f"this row has {counted(count, 'column')}, but line {first} has {expected}"
+        raise refusal(path, line, f"{cause}; correct the row that is wrong, or put # before a remark")
+    return counts
 
 
 def split_remark(text: str, count: int) -> tuple[list[str], list[str]]:

@@ -1,11 +1,10 @@
 """Point sources from a CSV file."""
 
 import math
-import re
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
-from sem.config.values import shown
+from sem.config.values import parse_date, shown
 from sem.input_files import FileError, naming
 from sem.io.acquisition.columns import POSITIONS
 from sem.io.acquisition.lists import source_list
@@ -144,12 +143,6 @@ def _timing(sheet: CsvTable, row: int) -> tuple[datetime | None, float]:
         raise FileError("both time and delay are in seconds; keep one")
     if abs(sum(delays)) > _LONGEST_DELAY:
         raise FileError(f"a delay of {sum(delays):.12g} s is not plausible; write a date as 2011-08-23T17:51:04.6")
-    return _date(" ".join(stamps)) if stamps else None, sum(delays, 0.0)
-
-
-def _date(text: str) -> datetime:
-    try:
-        date = datetime.fromisoformat(re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text.removesuffix(" UTC")))
-        return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise FileError(f"expected seconds, or a date such as 2011-08-23T17:51:04.6; found {shown(text)}") from None
+    if (date := parse_date(stamp := " ".join(stamps))) is None and stamps:
+        raise FileError(f"expected seconds, or a date such as 2011-08-23T17:51:04.6; found {shown(stamp)}")
+    return date, sum(delays, 0.0)

@@ -1,8 +1,6 @@
 """A CSV file as named columns of cells."""
 
-import csv
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +8,25 @@ from typing import NamedTuple
 
 from sem.config.values import shown
 from sem.errors import InputError
-from sem.io.acquisition.columns import POSITIONS, Column, column_of, heading_words, is_numeric
+from sem.io.acquisition.columns import POSITIONS, Column, column_of, is_numeric
 from sem.io.acquisition.extra_columns import why_not_skipped
-from sem.io.text import THOUSANDS, Line, finite, has_decimal_commas, is_comment, number_in, refusal, split_cells
+from sem.io.conventions import heading_words
+from sem.io.text import (
+    MAX_TITLES,
+    THOUSANDS,
+    Line,
+    finite,
+    has_decimal_commas,
+    is_comment,
+    number_in,
+    refusal,
+    row_cells,
+    split_headings,
+    without_late_comment,
+)
 
-_SEPARATORS = "\t;,| "
-MAX_TITLES = 100
 # Of several columns that could give the name, the one that comes first here does.
 _NAME_HEADINGS = ("stationcode", "station", "sta", "stn", "code", "stationid", "name", "stationname", "receiver", "id")
-# Stricter than elsewhere, since a name may be "Well #3". Quoted text is matched only to pass over it.
-_LATE_COMMENT = re.compile(r'("[^"]*")|\s(?:[#!%]|//)\s.*')
 
 
 class TableHeader(NamedTuple):
@@ -55,14 +62,6 @@ class CsvTable:
     def error(self, cause: str, row: int | None = None) -> InputError:
         """Return an error that names the line of a row, or else that of the header."""
         return refusal(self.path, self.header_line if row is None else self.lines[row], cause)
-
-
-def split_headings(text: str) -> dict[str, list[str]]:
-    """Return, for each separator, the cells of a line that may be a header or a header in a comment."""
-    text = _without_late_comment(text[:2000].lstrip().lstrip("#%!/ ") if is_comment(text) else text[:2000])
-    # With blanks between columns, a unit in brackets belongs to the word before it.
-    joined = re.sub(r"\s+(?=[(\[])", "", text)
-    return {separator: split_cells(joined if separator == " " else text, separator) for separator in _SEPARATORS}
 
 
 def find_header(lines: list[Line]) -> TableHeader | None:
@@ -104,10 +103,6 @@ def read_sheet(path: Path, lines: list[Line], header: TableHeader, allowed: Sequ
     table = {key: [cells[place] for _, cells in rows] for key, place in places.items()}
     numbers = [line for line, _ in rows]
     return CsvTable(path, header_line, columns, numbers, table, _decimal_commas(path, numbers, table, header.separator))
-
-
-def _without_late_comment(text: str) -> str:
-    return _LATE_COMMENT.sub(lambda match: match[1] or "", text)
 
 
 def _has_numbers(cells: list[str]) -> bool:
@@ -161,10 +156,7 @@ def _rows(path: Path, lines: list[Line], separator: str) -> list[tuple[int, list
     for line, text in lines:
         if is_comment(text):
             continue
-        try:
-            cells = split_cells(_without_late_comment(text), separator)
-        except csv.Error:
-            raise refusal(path, line, "the row is too long") from None
+        cells = row_cells(path, line, without_late_comment(text), separator)
         if any(cells):
             rows.append((line, cells))
     return rows

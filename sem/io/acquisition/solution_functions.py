@@ -10,7 +10,7 @@ from sem.config.companions import function_file
 from sem.config.values import InvalidValueError, shown
 from sem.errors import InputError
 from sem.io.acquisition.lists import SIGMA_PER_HALF_DURATION, step_of
-from sem.io.acquisition.remarks import check_digit_groups, leading_numbers
+from sem.io.acquisition.remarks import count_numbers
 from sem.io.text import finite, read_lines, refusal, without_comments
 
 # In radians of the corner frequency: where Brune's pulse has died away, and where its smoothed onset ends.
@@ -60,23 +60,22 @@ def external_function(solution: Path, name: str) -> tuple[dict[str, Any] | None,
     path = function_file(solution, name)
     if path is None or path.suffix == ".bin":
         return None, None
-    rows: list[list[float]] = []
-    columns = 0
-    for line, text in without_comments(read_lines(path)):
-        words = [word.removesuffix(",") for word in text.split()]
-        count = max(leading_numbers(words, decimal_commas=True), 1)
-        columns = columns or count
-        # Words after the numbers are a remark, but a row of more or fewer numbers is damaged.
-        if count < min(columns, 2) or (count != columns and (count == len(words) or columns == 1)):
-            raise refusal(path, line, f"expected a value on every line, or a time and a value; found {shown(text)}")
-        if count > 2:
-            check_digit_groups(path, line, text)
-        rows.append([finite(path, line, word, "the time function") for word in words[: min(columns, 2)]])
-        if columns > 1 and len(rows) > 1 and rows[-1][0] <= rows[-2][0]:
-            raise refusal(path, line, f"times must rise, but {rows[-1][0]:.12g} follows {rows[-2][0]:.12g}")
+    rows = [
+        (line, text, [word.removesuffix(",") for word in text.split()])
+        for line, text in without_comments(read_lines(path))
+    ]
     if not rows:
         raise InputError(f"{path}: found no values of the time function")
-    *times, values = map(list, zip(*rows, strict=True))
-    if columns > 2 and (np.diff(times[0]) == 1).all():
+    counts = count_numbers(path, rows, used=2)
+    columns = 2 if counts[0] > 1 else 1
+    samples: list[list[float]] = []
+    for count, (line, text, words) in zip(counts, rows, strict=True):
+        if (count > 1) != (columns > 1) or len(words) == count != counts[0]:
+            raise refusal(path, line, f"expected a value on every line, or a time and a value; found {shown(text)}")
+        samples.append([finite(path, line, word, "the time function") for word in words[:columns]])
+        if columns > 1 and len(samples) > 1 and samples[-1][0] <= samples[-2][0]:
+            raise refusal(path, line, f"times must rise, but {samples[-1][0]:.12g} follows {samples[-2][0]:.12g}")
+    *times, values = map(list, zip(*samples, strict=True))
+    if counts[0] > 2 and (np.diff(times[0]) == 1).all():
         raise InputError(f"{path}: the first column could be the time or the row's number; keep only time and value")
     return {"type": "table", "times": times[0], "values": values} if times else None, values

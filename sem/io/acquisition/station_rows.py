@@ -8,13 +8,14 @@ import numpy as np
 from sem.config.values import shown
 from sem.io.acquisition.lists import StationCodes, station_list
 from sem.io.acquisition.records import StationList, Where
-from sem.io.acquisition.remarks import check_digit_groups, check_remark, leading_numbers, split_remark
+from sem.io.acquisition.remarks import check_remark, count_numbers, leading_numbers, split_remark
 from sem.io.text import Line, finite, refusal, without_comments
 
 _NUMBERS = ("the latitude or y", "the longitude or x", "the elevation", "the burial")
 
 
 def read_station_rows(path: Path, lines: list[Line]) -> StationList:
+    """Read the rows of STATIONS. In SPECFEM2D's, the `north` of the result is x, and its `east` is z."""
     rows = without_comments(lines)
     if rows and (count := re.fullmatch(r"([0-9]{1,9})(?:\s+\D*)?", rows[0][1])):
         line, _ = rows.pop(0)
@@ -22,7 +23,7 @@ def read_station_rows(path: Path, lines: list[Line]) -> StationList:
             raise refusal(path, line, f"this line counts {int(count[1])} stations, but {len(rows)} follow")
     codes: list[StationCodes] = []
     numbers = []
-    first_lines: dict[int, int] = {}  # for each number of columns, among the rows without words at their end
+    split_rows = []
     for line, text in rows:
         cells, remark = split_remark(text, 6)
         if len(cells) != 6 or not (codes or leading_numbers(cells[2:], decimal_commas=True)):
@@ -32,20 +33,11 @@ def read_station_rows(path: Path, lines: list[Line]) -> StationList:
         codes.append(StationCodes(cells[1], cells[0]))
         numbers.append([finite(path, line, cell, what) for cell, what in zip(cells[2:], _NUMBERS, strict=True)])
         check_remark(path, line, remark, "the burial", "m")
-        if more_numbers := leading_numbers(remark):
-            check_digit_groups(path, line, text)
-            if re.fullmatch("0[0-9]", cells[2]):
-                cause = f"the third column is the latitude or y, but {cells[2]} looks like a location code"
-                raise refusal(path, line, f"{cause}; add the header: station network location lat lon elevation depth")
-        if more_numbers == len(remark):
-            first_lines.setdefault(6 + more_numbers, line)
-    if len(first_lines) > 1:
-        # A number too many in the middle of a row would shift the rest.
-        width, other = max(first_lines), min(first_lines)
-        cause = f"this row has {width} columns, but line {first_lines[other]} has {other}"
-        raise refusal(
-            path, first_lines[width], f"{cause}; remove the number that is too many, or put # before a remark"
-        )
+        if leading_numbers(remark) and re.fullmatch("0[0-9]", cells[2]):
+            cause = f"the third column is the latitude or y, but {cells[2]} looks like a location code"
+            raise refusal(path, line, f"{cause}; add the header: station network location lat lon elevation depth")
+        split_rows.append((line, text, cells + remark))
+    count_numbers(path, split_rows, used=6, names=6)
     north, east, _, burial = np.reshape(numbers, (-1, 4)).T.copy()
     where = Where(east, north, None, burial, None, [line for line, _ in rows], vertical_given=bool(burial.any()))
     return station_list(path, codes, where)

@@ -5,42 +5,44 @@ from pathlib import Path
 from sem.io.acquisition.lists import StationCodes
 from sem.io.acquisition.records import StationList
 from sem.io.acquisition.sensors import merge_sensors
-from sem.io.acquisition.sheets import MAX_TITLES, split_headings
-from sem.io.text import Line, finite, is_comment, refusal
+from sem.io.text import MAX_TITLES, Line, by_heading, finite, is_comment, refusal, split_headings
+
+FdsnRow = tuple[int, dict[str, str]]  # a line's number, and its cells by their headings in lower case
+
+_DEFAULTS = {"location": "", "depth": "0"}
 
 
-def find_fdsn_header(lines: list[Line]) -> int | None:
-    """Return the index of an FDSN header among the lines, or None.
+def fdsn_rows(path: Path, lines: list[Line]) -> list[FdsnRow] | None:
+    """Return the rows of FDSN text, or None if the lines have no such header.
 
     Its column of start times tells it from a CSV file with | between its columns.
     """
-    for row, (_, text) in enumerate(lines[:MAX_TITLES]):
-        if {"network", "starttime"} <= set(_headings(text)):
-            return row
+    for row, (line, text) in enumerate(lines[:MAX_TITLES]):
+        headings = [heading.lower() for heading in split_headings(text)["|"]]
+        if {"network", "starttime"} <= set(headings):
+            for key in ("station", "latitude", "longitude"):
+                if key not in headings:
+                    remedy = "download it with level=station or level=channel"
+                    raise refusal(path, line, f"this FDSN text has no column for the {key}; {remedy}")
+            # Nothing is quoted in this format, and a site's name may hold quotes and comment marks.
+            return [
+                (line, _DEFAULTS | by_heading(path, line, [cell.strip() for cell in text.split("|")], headings))
+                for line, text in lines[row + 1 :]
+                if not is_comment(text)
+            ]
     return None
 
 
-def read_station_text(path: Path, lines: list[Line]) -> StationList:
-    """Read stations from FDSN text, whose `lines` start with the header."""
-    headings = _headings(lines[0][1])
-    for key in ("station", "latitude", "longitude"):
-        if key not in headings:
-            cause = f"this FDSN text has no column for the {key}; download it with level=station or level=channel"
-            raise refusal(path, lines[0][0], cause)
+def fdsn_stations(path: Path, rows: list[FdsnRow]) -> StationList:
+    """Return the stations that the rows list, with the epochs and channels at one place merged."""
     entries = []
-    for line, text in lines[1:]:
-        if is_comment(text):
-            continue
-        # Nothing is quoted in this format, and a site's name may hold quotes and comment marks.
-        cells = [cell.strip() for cell in text.split("|")]
-        if len(cells) != len(headings):
-            raise refusal(path, line, f"its {len(cells)} cells do not fit the {len(headings)} columns of the header")
-        row = {"location": "", "depth": "0"} | dict(zip(headings, cells, strict=True))
+    for line, row in rows:
         east, north, depth = (finite(path, line, row[key], f"the {key}") for key in ("longitude", "latitude", "depth"))
-        location = row["location"].replace("--", "")  # as requests spell an empty code
-        entries.append((StationCodes(row["network"], row["station"], location), (east, north, depth)))
+        codes = StationCodes(row["network"], row["station"], plain_location(row["location"]))
+        entries.append((codes, (east, north, depth)))
     return merge_sensors(path, entries, "by removing rows or with starttime and endtime in the request")
 
 
-def _headings(text: str) -> list[str]:
-    return [heading.lower() for heading in split_headings(text)["|"]]
+def plain_location(code: str) -> str:
+    """Return a location code without the two dashes or the blanks that also spell an empty one."""
+    return code.replace("--", "").strip()

@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from sem.io.conventions import LENGTHS
+from sem.io.conventions import LENGTHS, heading_words
 from sem.io.datum import stated_level
 from sem.io.terrain.frame import coordinate_system
 
@@ -58,15 +58,9 @@ class Clue(NamedTuple):
     unknown_unit: str | None = None
 
 
-def words_of(text: str) -> list[str]:
-    """Split a name or a description into lower-case words, also where it is written in camel case."""
-    text = re.sub(r"\b([ab])\.s\.l\b", r"\1sl", text, flags=re.IGNORECASE)
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", text).lower())
-
-
 def length_of(unit: str) -> float | None:
     """Return the metres in a unit such as `km`, `US survey foot` or `metres below sea level`, or else None."""
-    words = words_of(unit)
+    words = heading_words(unit)
     bare = [word for word in words if word not in ("us", "u", "s", "survey", "international", "intl")]
     if not bare or (metres := _LENGTHS.get(bare[0])) is None:
         return None
@@ -78,7 +72,7 @@ def length_of(unit: str) -> float | None:
 
 def from_words(origin: str, text: str, weight: Weight) -> Clue:
     """Return the clue in a name or a description, such as `depth_ft` or `Sediment thickness (km)`."""
-    words = words_of(text)
+    words = heading_words(text)
     phrase = " ".join(words)
     units = [*re.findall(r"[(\[]([^)\]]*)", text), *re.findall(r"\bin (\w+)", phrase)]
     # A unit after a number is the grid's spacing, as in "Elevation at 1 km".

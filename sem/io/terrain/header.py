@@ -7,9 +7,9 @@ from sem.config.mesher import Surface
 from sem.config.values import shown
 from sem.input_files import FileError
 from sem.io.acquisition.columns import POSITIONS, Column, column_of
-from sem.io.acquisition.sheets import MAX_TITLES, split_headings
-from sem.io.terrain.clues import length_of, words_of
-from sem.io.text import Line, is_comment
+from sem.io.conventions import heading_words
+from sem.io.terrain.clues import length_of
+from sem.io.text import MAX_TITLES, Line, is_comment, split_headings, trimmed
 
 # These would mean something else in a list of stations.
 _NAMES = {**dict.fromkeys(["distance", "offset"], "x"), **dict.fromkeys(["height", "topography", "topo"], "z")}
@@ -33,11 +33,6 @@ class TerrainHeader(NamedTuple):
     """The heading of the column of values."""
     lines: tuple[int, ...] = ()
     """The line numbers of the header and of any row of units. There are none if the file has no header."""
-
-
-def trimmed(cells: list[str]) -> list[str]:
-    """Return the cells without the empty ones at the end."""
-    return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
 
 
 def is_header(text: str) -> bool:
@@ -79,7 +74,7 @@ def _column(heading: str) -> Column | None:
     column = column_of(heading, _NAMES)
     if column and column.key in ("x", "y", "longitude", "latitude"):
         return column
-    words = [word for word in words_of(heading) if not (_QUALIFIER.fullmatch(word) or length_of(word))]
+    words = [word for word in heading_words(heading) if not (_QUALIFIER.fullmatch(word) or length_of(word))]
     is_value = (column and column.key in POSITIONS) or (len(words) == 1 and _MEASURE.fullmatch(words[0]))
     return Column("z", "", 1.0) if is_value else None
 
@@ -109,7 +104,7 @@ def _choose(headings: list[str], dimension: int, surface: Surface, degrees: bool
     if surface.units and (surface.depths is not None or surface.depth_from) and (surface.variable or not values):
         values += [place for place, key in enumerate(keys) if key is None]
     if surface.variable:
-        values = [place for place in values if words_of(headings[place]) == words_of(surface.variable)]
+        values = [place for place in values if heading_words(headings[place]) == heading_words(surface.variable)]
     return [*places, *values] if len(values) == 1 else None
 
 
@@ -140,7 +135,7 @@ def _refuse_if_header(line: Line, widths: set[int], dimension: int, surface: Sur
         return
     unknown = [heading for heading in headings if heading and not _column(heading)]
     values = [heading for heading in headings if (column := _column(heading)) and column.key == "z"]
-    if fits and surface.variable and words_of(surface.variable) not in map(words_of, headings):
+    if fits and surface.variable and heading_words(surface.variable) not in map(heading_words, headings):
         raise FileError(f"line {number}: it has no column {surface.variable!r}. It has: {', '.join(headings)}")
     if fits and len(values) > 1 and known >= dimension + len(values) and not surface.variable:
         raise FileError(f"line {number}: say with variable which column holds the surface: {', '.join(values)}")

@@ -1,6 +1,5 @@
 """Terrain from columns of text: x y z on a grid or scattered, or x z in 2-D."""
 
-import csv
 import re
 import warnings
 from pathlib import Path
@@ -11,16 +10,25 @@ from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.config.values import shown
 from sem.input_files import FileError
-from sem.io.acquisition.sheets import MAX_TITLES
 from sem.io.conventions import in_metres
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Clue, Weight, feet_hint, from_words
 from sem.io.terrain.frame import DEGREES, Frame
-from sem.io.terrain.header import TerrainHeader, is_header, read_header, trimmed
+from sem.io.terrain.header import TerrainHeader, is_header, read_header
 from sem.io.terrain.samples import GriddedSamples, Scatter, TerrainContents, with_holes
-from sem.io.text import Line, has_decimal_commas, number_in, read_lines, split_cells, without_comment
+from sem.io.text import (
+    MAX_TITLES,
+    STARTS_AS_NUMBER,
+    Line,
+    has_decimal_commas,
+    number_in,
+    read_lines,
+    row_cells,
+    separator_of,
+    trimmed,
+    without_comment,
+)
 
-_STARTS_AS_NUMBER = re.compile(r'"?[-+−]?[.,]?[0-9]')
 # Spreadsheets group digits with a space that does not break, as in 12 500,5.
 _GROUPED_DIGITS = re.compile(r"[-+−]?[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]*)?")
 
@@ -35,7 +43,7 @@ def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainConten
     if any(text.lower().split()[0] == "ncols" for _, text in titles):  # three columns would pass for x, y and z
         raise FileError("it is an Esri ASCII grid; convert it to GeoTIFF, as gdal_translate does")
     separator = _separator(rows[0][1])
-    sample = [_cells(row, separator) for row in rows[:MAX_TITLES]]
+    sample = [_cells(path, line, text, separator) for line, text in rows[:MAX_TITLES]]
     if separator == "\t":  # tabs may be doubled to align the columns
         sample += [[cell for cell in cells if cell] for cells in sample]
     widths = {*map(len, sample), *(len(trimmed(cells)) for cells in sample)}
@@ -64,13 +72,13 @@ def _clues(header: TerrainHeader, titles: list[Line]) -> list[Clue]:
 def _first_row(lines: list[Line]) -> int:
     """Return the index of the first row of numbers. Below a header, such a row may begin with a name."""
     after_header = False
-    starts = (index for index, (_, text) in enumerate(lines) if _STARTS_AS_NUMBER.match(text.lstrip()))
+    starts = (index for index, (_, text) in enumerate(lines) if STARTS_AS_NUMBER.match(text.lstrip()))
     for index, (_, text) in enumerate(lines[: MAX_TITLES + 1]):
         cells = re.split(r'[\s,;|"]+', without_comment(text[:2000]))
         if np.isfinite([number_in(cell) for cell in cells]).sum() >= 2:
             if after_header:
                 return index
-            if _STARTS_AS_NUMBER.match(text.lstrip()) and not any(re.match(r"[^\W\d_]{4}", cell) for cell in cells):
+            if STARTS_AS_NUMBER.match(text.lstrip()) and not any(re.match(r"[^\W\d_]{4}", cell) for cell in cells):
                 break
         after_header = after_header or is_header(text)
     if (first := next(starts, None)) is None:
@@ -81,24 +89,16 @@ def _first_row(lines: list[Line]) -> int:
 def _separator(row: str) -> str:
     """Return the separator that a row uses. A space stands for any run of blanks."""
     sample = without_comment(row)
-    for separator in ";|":
-        if separator in sample:
-            return separator
-    parts = sample.split()
-    spaced = len(parts) > 1 and all(part.strip(",") == part and part.count(",") < 2 for part in parts)
-    if "," in sample and not spaced:
-        return ","
+    if (separator := separator_of(sample, ";|")) != " ":
+        return separator
     # Tabs alone part the cells if these have blanks of their own, as names and grouped digits do.
     cells = [cell.strip() for cell in sample.split("\t")]
     return "\t" if len(cells) > 1 and not any(re.search(r"[0-9] +[-+.0-9]", cell) for cell in cells) else " "
 
 
-def _cells(row: Line, separator: str) -> list[str]:
-    line, text = row
-    try:
-        cells = split_cells(without_comment(text), separator)
-    except csv.Error:
-        raise FileError(f"line {line} is not a row of numbers") from None
+def _cells(path: Path, line: int, text: str, separator: str) -> list[str]:
+    """Return a row's cells, without the blanks that group digits."""
+    cells = row_cells(path, line, without_comment(text), separator)
     cells = [" ".join(cell.split()) for cell in cells]
     return [cell.replace(" ", "") if _GROUPED_DIGITS.fullmatch(cell) else cell for cell in cells]
 
@@ -120,7 +120,7 @@ def _numbers(path: Path, lines: list[Line], separator: str, header: TerrainHeade
         pass
     rows = []
     for line, text in lines:
-        cells = trimmed(_cells((line, text), separator))
+        cells = trimmed(_cells(path, line, text, separator))
         if width == count:  # with no other columns, an empty cell can only be padding
             cells = [part for cell in cells for part in (cell.split() if separator == "\t" else [cell]) if part]
         if any(cells):
@@ -135,7 +135,7 @@ def _numbers(path: Path, lines: list[Line], separator: str, header: TerrainHeade
             names = "x, y and z" if count == 3 else "x and z, as the mesh is 2-D"
             among = f", among {width} cells" if width > count else ""
             cause = f"line {line}: expected {count} numbers, {names}{among}; found {shown(text.strip())}"
-            if not header.lines and len(trimmed(_cells((line, text), separator))) > count:
+            if not header.lines and len(trimmed(_cells(path, line, text, separator))) > count:
                 cause += ". Other columns need a header that names them all"
             raise FileError(cause)
         table[row] = numbers
