@@ -3,6 +3,8 @@
 Face `2 * axis + side` is where `axis` is at its low (side 0) or high (side 1) end.
 """
 
+import math
+from collections.abc import Sequence
 from functools import cache
 from itertools import permutations, product
 
@@ -55,3 +57,18 @@ def rotations(dimension: int, size: int) -> Array:
 def mirror(dimension: int, size: int) -> Array:
     """Return the permutation of a cell's points that reverses its first axis, and so its handedness."""
     return np.arange(size**dimension).reshape(-1, size)[:, ::-1].ravel()
+
+
+def grid_points(axes: Sequence[Array]) -> Array:
+    """Return the points [point, axis] of a grid with these coordinates along its axes, the first axis fastest."""
+    return np.stack([values.ravel() for values in np.meshgrid(*axes[::-1], indexing="ij")[::-1]], axis=1)
+
+
+def grid_cells(counts: Sequence[int], order: int = 1) -> Array:
+    """Return the cells [cell, point] of a grid with `counts` points along its axes, the first axis fastest.
+
+    A cell spans `order` intervals along each axis, and lists its points in lattice order.
+    """
+    numbers = np.arange(math.prod(counts), dtype=np.int32).reshape(counts[::-1])
+    firsts = numbers[(slice(0, -1, order),) * len(counts)].reshape(-1, 1)
+    return firsts + (lattice(len(counts), order + 1) @ np.cumprod([1, *counts[:-1]])).astype(np.int32)

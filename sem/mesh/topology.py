@@ -9,6 +9,7 @@ from sem.compiling import compiled
 from sem.errors import InputError
 from sem.mesh.lattice import face_points, flatten, lattice
 from sem.mesh.mesh import Mesh
+from sem.text import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,8 @@ def _neighbours(mesh: Mesh, faces: Array) -> Array:
     users = np.bincount(flat)[flat].reshape(faces.shape)
     if users.max() > 2:
         cells = np.flatnonzero((faces == faces.ravel()[users.argmax()]).any(axis=1))
-        listed = ", ".join(mesh.describe_cell(cell) for cell in cells[:3])
-        raise InputError(f"{mesh.name}: {len(cells)} elements share one face, so some overlap or repeat: {listed}")
+        names = listed([mesh.describe_cell(cell) for cell in cells.tolist()])
+        raise InputError(f"{mesh.name}: {len(cells)} elements share one face, so some overlap or repeat: {names}")
     owner = np.repeat(np.arange(len(faces)), faces.shape[1])
     # Subtracting a cell from the sum of the two cells at a face leaves its neighbour.
     other = np.bincount(flat, owner)[flat].astype(np.int64) - owner

@@ -9,7 +9,7 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.input_files import naming
 from sem.io.meshes.contents import require_finite
-from sem.mesh.lattice import face_points, lattice
+from sem.mesh.lattice import face_points, grid_cells
 from sem.mesh.mesh import Mesh, format_position
 from sem.meshing.mesher import MAX_ELEMENTS
 from sem.specfem.parameters import Parameters
@@ -58,10 +58,8 @@ def layered_mesh(plan: Array, interfaces: list[Array], counts: list[int], order:
     points = np.stack([np.broadcast_to(values, heights.shape).ravel() for values in (*plan, heights)], axis=1)
     with naming(f"the mesh of {file.path}"):
         require_finite(points)
-    firsts = np.arange(heights.size, dtype=np.int32).reshape(heights.shape)[(slice(0, -1, order),) * dimension]
-    steps = lattice(dimension, order + 1) @ np.cumprod([1, *heights.shape[:0:-1]])
-    mesh = Mesh(points, firsts.reshape(-1, 1) + steps.astype(np.int32), name=f"the mesh of {file.path}")
-    corners = mesh.corners.reshape(*firsts.shape, -1)
+    mesh = Mesh(points, grid_cells(heights.shape[::-1], order), name=f"the mesh of {file.path}")
+    corners = mesh.corners.reshape(*((size - 1) // order for size in heights.shape), -1)
     for face, (name, ring) in enumerate(zip(SIDES[dimension], face_points(dimension, 2), strict=True)):
         side_corners = corners.take(-(face % 2), axis=dimension - 1 - face // 2)
         mesh.face_groups[name] = side_corners[..., ring].reshape(-1, len(ring))

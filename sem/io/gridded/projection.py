@@ -110,6 +110,16 @@ class FittedProjection:
         return np.column_stack([x**i * y**j for i, j in product(range(degree + 1), repeat=2) if i + j <= degree])
 
 
+def known_system(definition: Any) -> Any:
+    """Return the `pyproj.CRS` for a name, a code or a definition, or None if PROJ does not know it."""
+    import pyproj  # slow to import
+
+    try:
+        return pyproj.CRS(definition)
+    except pyproj.exceptions.ProjError:
+        return None
+
+
 def given_system(text: str) -> Any:
     """Return the coordinate system that the key `crs` gives."""
     crs = _parse(text)
@@ -285,14 +295,9 @@ def _parse(text: str) -> Any:
 
     Loose words are not tried, since PROJ would take any system of a similar name.
     """
-    import pyproj
-
     if code := re.fullmatch(r"(?:EPSG\W*)?(\d+)(?:\.0)?", text, re.IGNORECASE):
         text = f"EPSG:{code[1]}"
-    try:
-        return pyproj.CRS(text) if re.search(r"[:=\[]", text) else None
-    except pyproj.exceptions.ProjError:
-        return None
+    return known_system(text) if re.search(r"[:=\[]", text) else None
 
 
 def _named_systems(text: str) -> Iterator[Any]:

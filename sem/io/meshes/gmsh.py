@@ -15,7 +15,7 @@ from sem.input_files import FileError, read_bytes
 from sem.io.meshes.cells import DIMENSIONS, GMSH
 from sem.io.meshes.contents import CellBlock, MeshContents
 from sem.io.meshes.gmsh_sections import BinaryNumbers, GmshSection, TextNumbers, split_sections
-from sem.io.meshes.numbers import NumberStream, first_equal_rows, members_by_value
+from sem.io.meshes.numbers import NumberStream, first_equal_rows, members_by_value, without_repeats
 
 _NODES_BY_TYPE = {
     "vertex": {15: 1},
@@ -238,7 +238,6 @@ def _merge_repeats(number: int, ids: Array, groups: Array, nodes: Array) -> _Ele
     if (groups != groups[:1]).any():
         first = first_equal_rows(nodes)
         first = np.where(groups == groups[first], row_indices, first)
-    kept = first == row_indices
-    places = (np.cumsum(kept) - 1)[first]
+    kept, places = without_repeats(first)
     members = {group: places[rows] for group, rows in members_by_value(np.abs(groups)).items() if group}
     return _Elements(_TYPES[number][0], ids[kept], nodes[kept], members)

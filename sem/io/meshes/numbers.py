@@ -13,6 +13,13 @@ def are_whole(values: Array) -> bool:
     return values.dtype.kind != "f" or bool(((values == np.rint(values)) & (np.abs(values) < 2**53)).all())
 
 
+def as_indices(values: Array, what: str) -> Array:
+    """Return the values as integers, and refuse any that is not whole. `what` names them in the message."""
+    if not are_whole(values):
+        raise FileError(f"{what} must hold whole numbers, but has one that is not whole")
+    return np.ascontiguousarray(values, np.int64)
+
+
 class NumberStream:
     """A look-up from a file's numbers for its nodes or elements to their places in its list.
 
@@ -66,3 +73,9 @@ def first_equal_rows(rows: Array) -> Array:
     first = np.empty(len(rows), np.int64)
     first[order] = order[new][np.cumsum(new) - 1]
     return first
+
+
+def without_repeats(first: Array) -> tuple[Array, Array]:
+    """Return a mask of the rows to keep, and the index among those of each row, from what `first_equal_rows` gives."""
+    kept = first == np.arange(len(first))
+    return kept, (np.cumsum(kept) - 1)[first]

@@ -7,7 +7,8 @@ import numpy as np
 from sem.arrays import Array, offsets
 from sem.input_files import FileError
 from sem.io.meshes.contents import CellBlock, MeshContents, require_finite
-from sem.io.meshes.numbers import first_equal_rows
+from sem.io.meshes.faces import first_equal_faces
+from sem.io.meshes.numbers import first_equal_rows, without_repeats
 
 
 def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
@@ -21,7 +22,7 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
         return pieces[0]
     points = np.concatenate([np.pad(piece.points, ((0, 0), (0, 3 - piece.points.shape[1]))) for piece in pieces])
     require_finite(points)
-    kept_points, point_places = _distinct(points)
+    kept_points, point_places = without_repeats(first_equal_rows(points))
     point_starts = offsets(np.array([len(piece.points) for piece in pieces]))
 
     # For each kind of element, gather each block's nodes and its elements' numbers, counted through all pieces.
@@ -42,16 +43,9 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
     count = 0
     for (shape, _), parts in kinds.items():
         nodes, numbers = map(np.concatenate, zip(*parts, strict=True))
-        kept, places = _distinct(np.sort(nodes, axis=1) if nodes.size else numbers[:, None])
+        kept, places = without_repeats(first_equal_faces(nodes if nodes.size else numbers[:, None]))
         blocks.append(CellBlock(shape, nodes[kept]))
         element_places[numbers] = count + places
         count += len(blocks[-1].nodes)
     element_sets = [(name, element_places[members]) for name, members in element_sets]
     return MeshContents(points[kept_points], blocks, pieces[0].node_order, element_sets, node_sets=node_sets)
-
-
-def _distinct(rows: Array) -> tuple[Array, Array]:
-    """Return a mask of the rows that are the first with their value, and the index among those of each row's value."""
-    first = first_equal_rows(rows)
-    kept = first == np.arange(len(rows))
-    return kept, (np.cumsum(kept) - 1)[first]

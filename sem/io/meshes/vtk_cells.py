@@ -10,6 +10,7 @@ from sem.input_files import FileError
 from sem.io.meshes.cells import VTK, lattice_places
 from sem.io.meshes.contents import FARTHEST, CellBlock, MeshContents, unusable_cells
 from sem.io.meshes.numbers import NumberStream, are_whole, members_by_value
+from sem.mesh.lattice import grid_cells, grid_points
 
 GROUP_PREFIX = "group:"
 """Cell data named with this prefix is non-zero on the members of one group."""
@@ -85,15 +86,15 @@ def structured_grid(
     """Return the contents of a structured grid with `counts` points along x, y and z, of which x varies fastest."""
     if min(counts) < 1 or math.prod(counts) != len(points):
         raise FileError(f"has {len(points)} points, but its dimensions are {' by '.join(map(str, counts))}")
-    numbers = np.arange(len(points)).reshape([count for count in reversed(counts) if count > 1])
-    if numbers.ndim < 2:
+    counts = [count for count in counts if count > 1]
+    if len(counts) < 2:
         raise FileError("has no volume or surface elements")
-    corners = np.lib.stride_tricks.sliding_window_view(numbers, (2,) * numbers.ndim).reshape(-1, 2**numbers.ndim)
+    corners = grid_cells(counts)
     if point_flags is not None and len(point_flags) == len(points):
         hidden = (point_flags.astype(np.int64) & HIDDEN_POINT > 0)[corners].any(axis=1)
         flags = _whole_number_arrays(cell_data, len(corners)).get(GHOSTS, 0)
         cell_data = {**cell_data, GHOSTS: np.where(hidden, HIDDEN_CELL, flags)}
-    types = np.full(len(corners), _VOXEL if numbers.ndim == 3 else _PIXEL)
+    types = np.full(len(corners), _VOXEL if len(counts) == 3 else _PIXEL)
     ends = corners.shape[1] * np.arange(1, len(corners) + 1)
     return unstructured_grid(points, types, ends, corners.ravel(), cell_data)
 
@@ -115,7 +116,7 @@ def polygonal_data(
 def rectilinear_points(axes: Sequence[Array]) -> Array:
     """Return the points [point, axis] of a grid with these coordinates along x, y and z, of which x varies fastest."""
     _require_moderate(list(map(len, axes)))
-    return np.stack([values.ravel() for values in np.meshgrid(*axes[::-1], indexing="ij")[::-1]], axis=1)
+    return grid_points(axes)
 
 
 def image_points(extent: Sequence[int], origin: Array, spacing: Array, direction: Array | None = None) -> Array:
@@ -135,6 +136,16 @@ def image_points(extent: Sequence[int], origin: Array, spacing: Array, direction
 def point_counts(extent: Sequence[int]) -> list[int]:
     """Return the number of points along each axis, from the first and the last index along each."""
     return [last - first + 1 for first, last in zip(extent[::2], extent[1::2], strict=True)]
+
+
+def extent_of(counts: Sequence[int]) -> list[int]:
+    """Return the first and the last index along each axis of a grid with `counts` points, counted from 0."""
+    return [index for count in counts for index in (0, count - 1)]
+
+
+def count_cells(counts: Sequence[int]) -> int:
+    """Return the number of cells in a structured grid with `counts` points along its axes."""
+    return math.prod(max(count - 1, 1) for count in counts)
 
 
 def groups_of(cell_data: Mapping[str, Array], cell_count: int) -> list[tuple[str, Array]]:

@@ -99,7 +99,7 @@ class _Dataset:
         if "EXTENT" in self.arrays:
             extent = self.arrays["EXTENT"].tolist()
         else:
-            extent = [index for count in self._required("DIMENSIONS").tolist() for index in (0, count - 1)]
+            extent = vtk_cells.extent_of(self._required("DIMENSIONS").tolist())
         if kind == "STRUCTURED_GRID":
             points = self._required("POINTS")
         elif kind == "RECTILINEAR_GRID":

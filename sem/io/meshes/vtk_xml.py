@@ -16,7 +16,7 @@ from sem.arrays import Array, offsets
 from sem.input_files import FileError, naming, read_bytes, through_library
 from sem.io.meshes import vtk_cells
 from sem.io.meshes.contents import MeshContents
-from sem.io.meshes.numbers import are_whole
+from sem.io.meshes.numbers import as_indices
 from sem.io.meshes.pieces import join_pieces
 from sem.io.meshes.xml_files import attribute_numbers, child, numbers_in, own_text, parse_xml
 
@@ -88,7 +88,7 @@ class _File:
         extent = attribute_numbers(piece, "Extent", 6).tolist()
         sizes = vtk_cells.point_counts(extent)
         points = self._structured_points(piece, extent)
-        cell_data = self._cell_data(piece, math.prod(max(size - 1, 1) for size in sizes))
+        cell_data = self._cell_data(piece, vtk_cells.count_cells(sizes))
         ghosts = piece.find(f"PointData/*[@Name='{vtk_cells.GHOSTS}']")
         flags = None if ghosts is None else self._array(ghosts, len(points))
         return vtk_cells.structured_grid(points, sizes, cell_data, flags)
@@ -117,10 +117,7 @@ class _File:
         return ends, self._indices(cells, "connectivity", int(ends[-1]) if count else 0)
 
     def _indices(self, cells: Element, name: str, count: int) -> Array:
-        values = self._array(child(cells, f"DataArray[@Name='{name}']"), count)
-        if not are_whole(values):
-            raise FileError(f"its array {name!r} must hold whole numbers")
-        return values.astype(np.int64)
+        return as_indices(self._array(child(cells, f"DataArray[@Name='{name}']"), count), f"its array {name!r}")
 
     def _cell_data(self, piece: Element, count: int) -> dict[str, Array]:
         """Return the arrays that have one number for each cell, by name."""

@@ -77,9 +77,8 @@ def _grid(document: Document, grid: Element) -> MeshContents:
         name = "Dimensions" if "Dimensions" in topology.attrib else "NumberOfElements"
         # XDMF lists the axis that varies slowest first.
         counts = attribute_numbers(topology, name, int(structured[1])).tolist()[::-1]
-        cell_count = math.prod(max(count - 1, 1) for count in counts)
         points = _points(document, geometry, counts)
-        contents = vtk_cells.structured_grid(points, counts, _single(cell_data, cell_count))
+        contents = vtk_cells.structured_grid(points, counts, _single(cell_data, vtk_cells.count_cells(counts)))
     else:
         types, ends, connectivity = _cells(document, topology, kind)
         points = _points(document, geometry, [])
@@ -117,8 +116,7 @@ def _points(document: Document, geometry: Element, counts: list[int]) -> Array:
             return vtk_cells.rectilinear_points(arrays)
     elif kind in ("origin_dxdydz", "origin_dxdy"):
         if counts and sizes == [len(counts)] * 2:
-            extent = [index for count in counts for index in (0, count - 1)]
-            return vtk_cells.image_points(extent, arrays[0][::-1], arrays[1][::-1])
+            return vtk_cells.image_points(vtk_cells.extent_of(counts), arrays[0][::-1], arrays[1][::-1])
     else:
         raise FileError(f"has a geometry of type {kind[:30]!r}, which is not supported")
     raise FileError(f"its geometry of type {kind.upper()} has arrays of {sizes[:4]} values, which do not fit the grid")

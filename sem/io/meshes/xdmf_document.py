@@ -9,7 +9,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.input_files import FileError, read_bytes, through_library
-from sem.io.meshes.numbers import are_whole
+from sem.io.meshes.numbers import as_indices
 from sem.io.meshes.xml_files import numbers_in, own_text, parse_xml
 
 _NUMBER_KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u", "short": "i", "ushort": "u"}
@@ -76,10 +76,7 @@ class Document:
 
     def indices(self, item: Element) -> Array:
         """Return the numbers of a <DataItem> as integers, and refuse any that is not whole."""
-        values = self.values(item)
-        if not are_whole(values):
-            raise FileError("a <DataItem> of node or cell numbers holds a number that is not whole")
-        return np.ascontiguousarray(values, np.int64)
+        return as_indices(self.values(item), "a <DataItem> of node or cell numbers")
 
     def _referred(self, element: Element) -> Element:
         """Return the element at the end of a chain of references, which is `element` itself if it refers to none."""

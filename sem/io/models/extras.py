@@ -1,10 +1,13 @@
 """Tell which of a model file's other variables may be ignored, and which could change the waves."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from sem.input_files import FileError
 from sem.io.conventions import plain_name, words_of
 from sem.io.gridded.containers import Variable
+from sem.io.models.contents import MAX_VARIABLES
+from sem.text import listed
 
 # These are matched against each word of a name, such as the `std` of `vs_std`.
 _UNCERTAINTY = (
@@ -72,3 +75,15 @@ def unused_variables(variables: dict[str, Variable], names: dict[str, str], shap
         if _PHYSICAL_NAME.fullmatch(plain_name(name)) or (fills_grid and variable_sizes and not is_auxiliary):
             unused.append(name)
     return unused
+
+
+def require_ignorable(ignored: Iterable[str], names: Collection[str], kind: str) -> None:
+    """Refuse a name under the key `ignore` that is not among the `names` of the file's variables or columns."""
+    for name in ignored:
+        if name not in names:
+            raise FileError(f"{name!r}, which `ignore` lists, is not among {describe_names(names, kind)}")
+
+
+def describe_names(names: Collection[str], kind: str) -> str:
+    """List a file's variables or columns, as `kind` calls them, for a message."""
+    return f"its {kind} ({listed(list(names), MAX_VARIABLES) or 'none'})"

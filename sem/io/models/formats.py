@@ -7,6 +7,7 @@ from sem.config.models import InMemory, VelocityModel
 from sem.input_files import FileError, format_suffix, is_packed, naming, open_bytes, or_packed_copy, reading
 from sem.io.gridded import containers
 from sem.io.models.contents import ModelContents
+from sem.io.models.extras import require_ignorable
 from sem.io.models.layered import read_nd, read_tvel
 from sem.io.models.placing import place
 from sem.io.models.tomography import read_tomography
@@ -58,10 +59,7 @@ def read_contents(settings: VelocityModel, on_earth: bool = False) -> ModelConte
 
 def _without(contents: ModelContents, ignored: tuple[str, ...]) -> ModelContents:
     """Return a text file's contents without the columns that the key `ignore` lists."""
-    columns = [*contents.properties, *contents.unused]
-    for name in ignored:
-        if name not in columns:
-            raise FileError(f"{name!r}, which `ignore` lists, is not among its columns ({', '.join(columns)})")
+    require_ignorable(ignored, [*contents.properties, *contents.unused], "columns")
     return replace(
         contents,
         properties={key: stored for key, stored in contents.properties.items() if key not in ignored},

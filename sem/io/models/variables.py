@@ -13,10 +13,9 @@ from sem.input_files import FileError
 from sem.io.conventions import AXIS_NAMES, meaning, plain_name, words_of
 from sem.io.datum import stated_level
 from sem.io.gridded.containers import Container, Variable, text_of
-from sem.io.models.contents import MAX_VARIABLES, GridAxis, ModelContents, Stored
-from sem.io.models.extras import unused_variables
+from sem.io.models.contents import GridAxis, ModelContents, Stored
+from sem.io.models.extras import describe_names, require_ignorable, unused_variables
 from sem.io.models.placing import place
-from sem.text import listed
 
 AXES = get_args(AxisName)
 SYNONYMS = {
@@ -30,9 +29,7 @@ _NOT_Q_ITSELF = re.compile(r"/\s*q|q\w*\s*(\^|\*\*)?\s*\(?-1|inverse|reciprocal|
 def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> ModelContents:
     """Return the model that a container's variables describe. `on_earth` says whether the run has a geography."""
     ignored = [name.lstrip("/") for name in settings.ignore or ()]
-    for name in ignored:
-        if name not in container.variables:
-            raise FileError(f"{name!r}, which `ignore` lists, is not among {_listed(container.variables)}")
+    require_ignorable(ignored, container.variables, "variables")
     variables = {name: variable for name, variable in container.variables.items() if name not in ignored}
     names = _find_names(variables, settings)
     coordinates = {role: name for role, name in names.items() if role in AXES}
@@ -48,7 +45,8 @@ def interpret(container: Container, settings: VelocityModel, on_earth: bool) -> 
                 cause = f"{name} has the shape {shape}, so {count} samples along {role}, but {role} has {counts[role]}"
                 raise FileError(f"{cause}; check the order of `axes`" if settings.axes else cause)
     if not orders:
-        raise FileError(f"has no vp, vs or density among {_listed(variables)}; name them, as in variables: {{vs: ...}}")
+        known = describe_names(variables, "variables")
+        raise FileError(f"has no vp, vs or density among {known}; name them, as in variables: {{vs: ...}}")
     used = [sorted(filter(None, order)) for order in orders.values()]
     if any(roles != used[0] for roles in used):
         raise FileError(f"{', '.join(names[key] for key in orders)} do not all lie on the same axes")
@@ -95,16 +93,14 @@ def _require_q_itself(name: str, variable: Variable) -> None:
             )
 
 
-def _listed(variables: dict[str, Variable]) -> str:
-    return f"its variables ({listed(list(variables), MAX_VARIABLES) or 'none'})"
-
-
 def _find_names(variables: dict[str, Variable], settings: VelocityModel) -> dict[str, str]:
     """Return the variable's name for each role, such as `vp` or `depth`, from `variables` or by its usual spellings."""
     names: dict[str, str] = {role: name.lstrip("/") for role, name in (settings.variables or {}).items()}
     for role, name in names.items():
         if name not in variables:
-            raise FileError(f"{name!r}, which is given for {role}, is not among {_listed(variables)}")
+            raise FileError(
+                f"{name!r}, which is given for {role}, is not among {describe_names(variables, 'variables')}"
+            )
         if role in AXES and len(variables[name].shape) != 1:
             raise FileError(f"{name} has the shape {variables[name].shape}, but an axis must be a 1-D list")
     free = [name for name in variables if name not in names.values()]

@@ -7,6 +7,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.input_files import FileError
+from sem.io.gridded.projection import known_system
 from sem.io.terrain.area import Area
 
 DEGREES = "EPSG:4326"
@@ -14,12 +15,9 @@ DEGREES = "EPSG:4326"
 
 def coordinate_system(crs: Any) -> Any:
     """Return the `pyproj.CRS` for a name, a code or a definition."""
-    import pyproj  # slow to import, and most runs have no use for it
-
-    try:
-        return pyproj.CRS(DEGREES if str(crs).lower() == "degrees" else crs)
-    except pyproj.exceptions.ProjError:
-        raise FileError(f"{str(crs)[:60]!r} is not a known coordinate system") from None
+    if (system := known_system(DEGREES if str(crs).lower() == "degrees" else crs)) is None:
+        raise FileError(f"{str(crs)[:60]!r} is not a known coordinate system")
+    return system
 
 
 class Frame:
