@@ -37,12 +37,12 @@ import obspy.core.inventory as stations
 import rasterio
 
 import sem
-from sem.acquisition.tables import read_table
 from sem.arrays import Array
 from sem.benchmark import cases
 from sem.benchmark.cases import SIDE, Shape, hills
 from sem.exports.mesh import save_mesh
 from sem.io.acquisition import read_sources, read_stations
+from sem.io.acquisition.function_tables import read_table
 from sem.mesh.mesh import Mesh
 
 Job = Callable[[], Any]

@@ -31,9 +31,9 @@ def span(low: float, high: float, *, digits: int = 4) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-def percent(share: float) -> str:
+def percent(fraction: float) -> str:
     """Write a fraction as a percentage."""
-    return f"{100 * share:.3g}%" if abs(share) < 9.99 else f"{100 * share:.0f}%"
+    return f"{100 * fraction:.3g}%" if abs(fraction) < 9.99 else f"{100 * fraction:.0f}%"
 
 
 def byte_size(count: float) -> str:

@@ -8,9 +8,9 @@ from test_formats_samples import CMT, FORCE, SOURCE_CSV, STATION_CSV, STATIONS, 
 from test_text_damage import FORMATS
 
 import sem
-from sem.acquisition.tables import read_table
 from sem.errors import InputError
 from sem.io.acquisition import read_sources, read_stations
+from sem.io.acquisition.function_tables import read_table
 
 SPECFEM_MESHES = [
     f"{dimension}-D {name}" for dimension in (2, 3) for name in ("nodes", "cells", "materials", "surface")

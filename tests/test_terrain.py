@@ -154,6 +154,15 @@ def test_geotiff_with_several_bands(tmp_path):
     refused(tmp_path / "b.tif", r"hole at \(x, y\) = \(4000, 0\)")
 
 
+def test_bands_of_one_description_are_told_apart_by_number(tmp_path):
+    values, transform = plane(*np.meshgrid(LINE, LINE[::-1])), rasterio.Affine(200, 0, -100, 0, -200, 4100)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 21, 21, 2, dtype="float64", transform=transform) as file:
+        file.write(np.array([0 * values, values]))
+        file.descriptions = "elevation", "elevation"
+    refused(tmp_path / "a.tif", "It has: elevation, band2")
+    assert_plane({"file": tmp_path / "a.tif", "variable": "band2"})
+
+
 def test_netcdf_that_states_its_projection_in_an_attribute(tmp_path):
     utm, line = pyproj.Proj("EPSG:32760"), np.linspace(-5000, 5000, 41)
     east, north = utm(180, -17)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import test_formats_samples as lists
 import test_mesh_readers_samples as meshes
-from damage import Format, faults, misreadings, outcome, write
+from damage import Format, clean_result, faults, misreadings, outcome, write
 from test_config import ANTIPLANE, MARINE, SAMPLE
 from test_formats_samples import plain
 from test_import import PLANE, VOLUME
@@ -20,12 +20,12 @@ from test_models_files import numbers, tomography
 from test_time_functions import build
 
 import sem
-from sem.acquisition.tables import read_table
 from sem.config.mesher import Surface
 from sem.errors import InputError
 from sem.input_files import FileError, naming
 from sem.io.acquisition import read_path, read_sources, read_stations
 from sem.io.acquisition.export_keys import read_export_key
+from sem.io.acquisition.function_tables import read_table
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Weight
 from sem.io.terrain.text import read_text_terrain
@@ -93,8 +93,8 @@ FORTRAN = {
     "D exponents": lambda text: re.sub(r"(?<=\d)e(?=[-+]\d)", "D", text),
 }
 COMMENTS = {"comments": lambda text: "\n# R\udce9sum\udce9: 2, 3\n" + text.replace("\n", " ! checked\n\n  # more: 1\n")}
-BY_HAND = FORTRAN | COMMENTS
-LIST_SAVINGS = BY_HAND | {"UTF-16": lambda text: text.encode("utf-16").decode(errors="surrogateescape")}
+UTF_16 = {"UTF-16": lambda text: text.encode("utf-16").decode(errors="surrogateescape")}
+BY_HAND = FORTRAN | COMMENTS | UTF_16
 
 
 def finite(values):
@@ -102,7 +102,7 @@ def finite(values):
     return np.asarray(values).tolist()
 
 
-def listed(reader, text, savings=LIST_SAVINGS, **keys):
+def listed(reader, text, savings=BY_HAND, **keys):
     def read(path):
         found = plain(reader(path))
         assert not re.search(r"[ \[(]-?(nan|inf)[,\])}]", str(found))
@@ -272,8 +272,8 @@ FORMATS = {
     "nd": Format(model, LAYERS.format("mantle\n"), "model.nd", blind=UNCOUNTED, savings=BY_HAND),
     "tvel": Format(model, "P\nS\n" + LAYERS.format(""), "model.tvel", blind=UNCOUNTED, savings=BY_HAND),
     "tvel without titles": Format(model, LAYERS.format(""), "model.tvel", blind=UNCOUNTED),
-    "terrain profile": Format(partial(terrain, dimension=1), PROFILE, blind=SAMPLES, savings=LIST_SAVINGS),
-    "terrain grid": Format(partial(terrain, dimension=2), "x,y,depth\n" + HEIGHTS, blind=SAMPLES, savings=LIST_SAVINGS),
+    "terrain profile": Format(partial(terrain, dimension=1), PROFILE, blind=SAMPLES, savings=BY_HAND),
+    "terrain grid": Format(partial(terrain, dimension=2), "x,y,depth\n" + HEIGHTS, blind=SAMPLES, savings=BY_HAND),
     # An element's third number counts its tags, so a doubled type of 3 makes room for itself.
     "Gmsh 2.2": mesh_file(
         meshes.WRITERS["gmsh 2.2 text"], counts=r"^\$\w+\n\d+$", blind={"doubled field": "^20 3"}, savings={"CR": None}
@@ -281,10 +281,10 @@ FORMATS = {
     "Gmsh 4.1": mesh_file(
         meshes.WRITERS["gmsh 4.1 text"], counts=r"^\$\w+\n\d+|^\$\w+\n\d+ \d+", blind=IN_ORDER, savings={"CR": None}
     ),
-    "Abaqus": mesh_file(meshes.abaqus, blind=UNCOUNTED | {"dropped field": r"^(5, 6|SOFT)"}),
+    "Abaqus": mesh_file(meshes.abaqus, savings=UTF_16, blind=UNCOUNTED | {"dropped field": r"^(5, 6|SOFT)"}),
     "VTK 4.2": mesh_file(partial(vtk, suffix=".vtk", file_format="vtk42"), **VTK),
     "VTK 5.1": mesh_file(partial(vtk, suffix=".vtk"), **VTK),
-    "VTU": mesh_file(partial(vtk, suffix=".vtu"), blind=IN_ORDER),
+    "VTU": mesh_file(partial(vtk, suffix=".vtu"), blind=IN_ORDER, savings=UTF_16),
     "XDMF": mesh_file(partial(meshes.through_meshio, suffix=".xdmf", data_format="XML"), blind=IN_ORDER),
     "Medit": mesh_file(partial(meshes.through_meshio, suffix=".mesh"), counts=r"^[A-Z]\w+\n\d+$", blind=IN_ORDER),
     "3-D nodes": mesh_folder(3, "nodes_coords_file"),
@@ -358,6 +358,8 @@ def test_harmless_changes_to_reference_files(tmp_path, reference):
         ("Abaqus", "\n7, 1,", "\n*, 1,", "is no keyword"),
         ("Medit", "5.0000000000000000e-01", "5.0e", "expected a number, found '5.0e'"),
         ("2-D SOURCE", "f0 = 8", "f0 = 8,5", "line 8: f0 is 8,5; use a decimal point"),
+        ("2-D STATIONS", "B XX", "A XX", "line 2: the name XX.A is already taken by line 1"),
+        ("2-D STATIONS", "0.0 0.0", "0.0 5.0", "line 1: the burial must be 0"),
         ("2-D SOURCE", "Mxz", "Mxx", "line 13: expected Mxz of source 1, found Mxx"),
         ("2-D Par_file", "absorbleft =", "absorbleft", "expected NAME = value"),
         ("2-D Par_file", "nbregions = 2", "nbregions = 1", "nbregions is 1, but 2 rows follow"),
@@ -372,6 +374,13 @@ def test_damage_is_named(tmp_path, name, old, new, message):
     write(sample := FORMATS[name], tmp_path)
     found = outcome(sample, tmp_path, sample.text.replace(old, new, 1))
     assert isinstance(found, InputError) and message in str(found)
+
+
+def test_2d_stations_are_read_as_fortran_reads_them(tmp_path, monkeypatch):
+    rows = "A, XX, 100.5, -200.5, 2*0\n'B' \"XX\" 300.5; -100.5 0 0/ the last\n"
+    monkeypatch.setattr("sem.specfem.importing.choose_stepping", lambda *_: {})
+    sample = FORMATS["2-D STATIONS"]
+    assert clean_result(sample, tmp_path) == outcome(sample, tmp_path, rows)
 
 
 def test_a_careless_reader_is_caught(tmp_path):

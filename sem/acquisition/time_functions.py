@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sem.acquisition.tables import read_table
 from sem.arrays import Array
 from sem.config.schema import Config, Gaussian, Ricker, Step, Table, TimeFunctionConfig
 from sem.errors import InputError
+from sem.io.acquisition.function_tables import read_table
 
 AT_REST = 1e-7
 """The fraction of its peak below which a function counts as being at rest."""

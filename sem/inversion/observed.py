@@ -33,8 +33,8 @@ def by_shot(config: Config, observed: Any) -> dict[str, Any]:
         if not names:
             raise InputError("the observations are a mapping by shot, but the configuration has no `shots`")
         if missing := [name for name in names if name not in observed]:
-            held = listed([repr(key) for key in observed]) or "none"
-            raise InputError(f"the observations lack the shots {listed(missing)}; their keys are {held}")
+            present = listed([repr(key) for key in observed]) or "none"
+            raise InputError(f"the observations lack the shots {listed(missing)}; their keys are {present}")
         return {name: _checked(observed[name], name) for name in names}
     if isinstance(observed, str | os.PathLike):
         text = os.fspath(observed)

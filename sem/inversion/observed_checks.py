@@ -13,11 +13,11 @@ _NEAR = 1e-3  # of the distance from the source
 _ROUNDING = 2e-7  # of a coordinate, which SAC holds in float32
 
 
-def refuse_missing(selection: TraceSelection, label: str, missing: list[str], held: list[str]) -> None:
+def refuse_missing(selection: TraceSelection, label: str, missing: list[str], present: list[str]) -> None:
     if missing:
         raise InputError(
             f"{label} has no {selection.quantity} for {counted(len(missing), selection.noun)}: {listed(missing)}. "
-            f"It holds {listed(held) or 'none'}. To do without them, use the misfit's `exclude` or `receivers`."
+            f"It holds {listed(present) or 'none'}. To do without them, use the misfit's `exclude` or `receivers`."
         )
 
 

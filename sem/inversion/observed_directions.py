@@ -182,13 +182,13 @@ class Channels:
 
     def _missing(self, component: str, known: dict[str, Direction]) -> InputError:
         firsts = {code: entries[0] for code, entries in sorted(self.entries.items())}
-        held = [
+        present = [
             entry.trace.stats.channel + (f" {_described(known[code])}" if code in known else "")
             for code, entry in firsts.items()
         ]
         return next(iter(firsts.values())).error(
             f"{self._name} has no component {component}, whose channel ends in {ORIENTATIONS[component]}, and no "
-            f"channels that can be rotated to it; it has {listed(held)}. Add the missing channels, or their "
+            f"channels that can be rotated to it; it has {listed(present)}. Add the missing channels, or their "
             "orientations in StationXML or SAC's cmpaz and cmpinc, or choose the misfit's `components`."
         )
 

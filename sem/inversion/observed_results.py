@@ -32,8 +32,8 @@ def from_result(result: Result, selection: TraceSelection) -> Samples:
     result.components(selection.quantity)  # refuses one that it does not hold
     if given_scale(selection) not in (None, 1):
         raise InputError(f"{label} is in {selection.units}, but the misfit's `units` say {selection.term.units}")
-    held = set(result.names)
-    refuse_missing(selection, label, [name for name in selection.names if name not in held], result.names)
+    present = set(result.names)
+    refuse_missing(selection, label, [name for name in selection.names if name not in present], result.names)
     note_extras(selection, label, result.names)
     rows = np.arange(len(selection.rows))
     check_positions(selection, label, rows, result.positions[result.indices(selection.names)], result.source_centre)

@@ -99,9 +99,9 @@ def _named_channel(entries: list[Entry], component: str, name: str, sensors: Sen
     ending = ORIENTATIONS[component] if sensors else ""
     matching = [entry for entry in entries if entry.trace.stats.channel.endswith(ending)]
     if not matching:
-        held = listed(sorted({entry.trace.stats.channel for entry in entries}))
+        present = listed(sorted({entry.trace.stats.channel for entry in entries}))
         raise entries[0].error(
-            f"{name} has no component {component}, whose channel ends in {ending}; it has {held}. "
+            f"{name} has no component {component}, whose channel ends in {ending}; it has {present}. "
             "Choose the misfit's `components`."
         )
     if len(codes := sorted({entry.trace.id for entry in matching})) > 1:

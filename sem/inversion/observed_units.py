@@ -58,15 +58,15 @@ def _stated_units(stats: Any) -> str | None:
 def _converted_motion(stats: Any) -> str | None:
     """The motion that a trace holds after the steps that ObsPy has recorded, if they and its headers tell."""
     by_units = {QUANTITIES[name].units: name for name in _MOTIONS}
-    held = by_units.get(_header_units(stats) or "") or _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"))
+    motion = by_units.get(_header_units(stats) or "") or _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"))
     for step in processing_steps(stats, "differentiate", "integrate", *_CORRECTIONS):
         if " differentiate(" in step or " integrate(" in step:
-            order = _MOTIONS.index(held) + (1 if " differentiate(" in step else -1) if held in _MOTIONS else -1
-            held = _MOTIONS[order] if 0 <= order < len(_MOTIONS) else None
+            order = _MOTIONS.index(motion) + (1 if " differentiate(" in step else -1) if motion in _MOTIONS else -1
+            motion = _MOTIONS[order] if 0 <= order < len(_MOTIONS) else None
         else:
             output = re.search(r"output='(\w+)'", step)
-            held = _RESPONSE_OUTPUTS.get(output[1].upper()) if output else None
-    return held
+            motion = _RESPONSE_OUTPUTS.get(output[1].upper()) if output else None
+    return motion
 
 
 def other_quantity(stats: Any, quantity: str) -> str | None:

@@ -127,7 +127,7 @@ class MeshSmoother:
                 self._smooth(values, cells, smoothed)
         return smoothed
 
-    def _smooth(self, values: Array, own: Array, smoothed: Array) -> None:
+    def _smooth(self, values: Array, chosen_cells: Array, smoothed: Array) -> None:
         mesh, degree = self._model.mesh, self._model.degree
         axes = [self._axes[0], self._axes[1] if mesh.dimension == 3 else None, self._axes[-1]]
         lines = [np.zeros(1) if axis is None else axis for axis in axes]
@@ -138,17 +138,17 @@ class MeshSmoother:
             loads = np.concatenate([values[:, cells], point_volumes(mesh, cells, degree)[None]])
             lattice.sample(three(geometry.positions(mesh, cells, degree)), loads=loads, sums=sums)
 
-        *sums, weights = sum_in_pieces(add, own, values.shape[2], shape)
+        *sums, weights = sum_in_pieces(add, chosen_cells, values.shape[2], shape)
         blur = Blur(lines, [self._deviations[axis] for axis in (0, -2, -1)])
         scales = blur.balance(weights, (weights > 0).astype(float))
         kernels = Raster(axes, np.array([scales * blur(scales * row) for row in sums]))
 
         def fill(piece: slice) -> None:
-            cells = own[piece]
+            cells = chosen_cells[piece]
             sampled = kernels.sample(three(geometry.positions(mesh, cells, degree)))[0]
             smoothed[:, cells] = sampled * point_volumes(mesh, cells, degree)
 
-        in_pieces(fill, len(own), geometry.POINTS_PER_PIECE // values.shape[2])
+        in_pieces(fill, len(chosen_cells), geometry.POINTS_PER_PIECE // values.shape[2])
 
 
 def _by_axis(deviations: tuple[float, float]) -> list[float]:

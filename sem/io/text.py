@@ -82,16 +82,19 @@ def without_fortran_comments(text: str) -> str:
     return re.sub(f"(?:{HASH}|!).*", "", text) if "#" in text or "!" in text else text
 
 
-def separator_of(row: str, marks: str = ";") -> str:
-    """Return the separator of a row of numbers: one of the `marks`, a comma, or a space for any run of blanks."""
+def separator_of(row: str, marks: str, count: int | None = None) -> str:
+    """Return the separator of a row of numbers: one of the `marks`, a comma, or a space for any run of blanks.
+
+    If only the first `count` numbers are read, the commas after them are not looked at.
+    """
     bare = re.sub(r'"[^"]*"', "0", row)
     if len(re.findall(r"[0-9][0-9.]*", numbers := WORD.split(bare, maxsplit=1)[0])) > 1:
         bare = numbers  # a remark may hold any punctuation
     for mark in marks:
         if mark in bare:
             return mark
-    # Commas mark decimals if blanks alone part the first two numbers.
-    parts = [part for part in bare.split() if STARTS_AS_NUMBER.match(part) or part[0] == ","][:2]
+    # Commas mark decimals if blanks alone part the numbers.
+    parts = [part for part in bare.split() if STARTS_AS_NUMBER.match(part) or part[0] == ","][:count]
     are_decimal = len(parts) > 1 and all(re.fullmatch("[^,]+(,[^,]+)?", part) for part in parts)
     return "," if "," in bare and not are_decimal else " "
 

@@ -111,15 +111,15 @@ class Levels:
                 fluid |= (low < top - self._tolerance) & (top - self._tolerance <= high)
         return fluid
 
-    def _check_order(self, index: int, places: Array, above: list[Array], own: Array) -> None:
-        """Refuse a surface whose heights `own` reach the surface above, unless `least_thickness` may lower it."""
+    def _check_order(self, index: int, places: Array, above: list[Array], heights: Array) -> None:
+        """Refuse a surface whose `heights` reach the surface above, unless `least_thickness` may lower it."""
         level = self._levels[index]
-        gaps = above[-1] - own
+        gaps = above[-1] - heights
         if gaps.min() > self._tolerance:
             return
         land = (gaps < -self._tolerance) & self._is_fluid(index, above[-1])
         # A buried surface that rises out of the sea is land too.
-        emerged = (own > above[0] + self._tolerance) & self._is_fluid(1, above[0])
+        emerged = (heights > above[0] + self._tolerance) & self._is_fluid(1, above[0])
         if level.least_thickness and not (land.any() or emerged.any()):
             return
         if gaps.max() <= self._tolerance:
@@ -130,8 +130,8 @@ class Levels:
         else:
             remedy = "If the layer pinches out there, give it a least_thickness"
             remedy += "" if level.region else ", under layers"
-            remedy += self._if_not_heights(index) if own.min() >= 0 else ""
-        raise self._crossing(index, places, above[-1], own, int(gaps.argmin()), remedy)
+            remedy += self._if_not_heights(index) if heights.min() >= 0 else ""
+        raise self._crossing(index, places, above[-1], heights, int(gaps.argmin()), remedy)
 
     def _check_whole_layers(self) -> None:
         """Refuse a `least_thickness` that would hide a wrong surface, or flood land at the height of the water."""

@@ -9,7 +9,7 @@ from sem.config.models import Arrays
 from sem.config.values import shown
 from sem.io.models import units
 from sem.model.phases import REACH_ACROSS_INTERFACE
-from sem.model.providers import TURN, ModelProvider, position
+from sem.model.providers import READ_LOCK, ModelProvider, position
 
 PULL = 2e-5
 """Points are moved this fraction of the way to their element's middle, so that a jump on a face stays sharp."""
@@ -21,7 +21,7 @@ class FunctionSource(ModelProvider):
     def sample(self, places: Array, middles: Array) -> dict[str, Array]:
         properties, shear = self._call(places + PULL * (middles - places))
         if shear is not None:
-            self._keep_to_own_phase(properties, shear, places, middles)
+            self._keep_to_one_phase(properties, shear, places, middles)
         for key, values in properties.items():
             if not (finite := np.isfinite(values)).all():
                 at = int(finite.argmin())
@@ -32,7 +32,7 @@ class FunctionSource(ModelProvider):
     def probe(self, places: Array, top: Array) -> dict[str, Array]:
         return self._call(places.copy())[0]
 
-    def _keep_to_own_phase(self, found: dict[str, Array], shear: Array, places: Array, middles: Array) -> None:
+    def _keep_to_one_phase(self, found: dict[str, Array], shear: Array, places: Array, middles: Array) -> None:
         """Give points just across the function's sea floor the values from further inside their element, in place."""
         if "vs" in self.keys:
             wrong = shear == 0
@@ -59,7 +59,7 @@ class FunctionSource(ModelProvider):
         """
         arguments = "x, z" if len(places) == 2 else "x, y, z"
         try:
-            with TURN:
+            with READ_LOCK:
                 returned = self.settings.function.value(*places.reshape(len(places), -1))  # type: ignore[union-attr]
         except Exception as error:
             raise self.error(f"called with arrays of {arguments}, it raised {type(error).__name__}: {error}") from error
@@ -70,7 +70,7 @@ class FunctionSource(ModelProvider):
                 raise self.error(f"it returns {shown(key)}, which is none of {', '.join(Arrays.model_fields)}")
         properties = {}
         keys = self.choose(returned)
-        with TURN:
+        with READ_LOCK:
             self.keys = self.keys or keys
         if keys != self.keys:
             raise self.error(f"it gives {', '.join(self.keys)} in one call and {', '.join(keys)} in another")

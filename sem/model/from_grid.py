@@ -17,10 +17,10 @@ from sem.io.models.extras import names_a_quality_factor
 from sem.io.models.formats import read_contents
 from sem.model import coverage
 from sem.model.maps import degrees_raster, projected_raster
-from sem.model.own_phase import OwnPhase
 from sem.model.part import ModelSelection, Part
+from sem.model.phase_choice import PhaseChoice
 from sem.model.phases import REACH_UNDER_SURFACE
-from sem.model.providers import MAX_IN_SI, TURN, ModelProvider, position
+from sem.model.providers import MAX_IN_SI, READ_LOCK, ModelProvider, position
 from sem.model.volume import Volume
 from sem.raster import PULL, Raster, three
 from sem.text import listed
@@ -52,7 +52,7 @@ class GridSource(ModelProvider):
         self._refuse_unused(contents)
         if geography is None and self.volume.in_degrees:
             raise self.error("it is in degrees, so the mesh needs a place on Earth; add the `geography` section")
-        self._own_phase = OwnPhase(self, self.volume)
+        self._phase_choice = PhaseChoice(self, self.volume)
         self._under_surface = settings.depth_from == "surface"
         self._ground: Raster | None = None
         self._part: Part | None = None
@@ -131,7 +131,7 @@ class GridSource(ModelProvider):
         if missed := coverage.missed_axis(self.volume.lines, start, end):
             raise self.error(f"it covers none of {self._territory}: {missed}")
         part = self._cover(low, high)
-        self._selection = self._own_phase.select(part, lambda: self._in_grid(inner(self._own_phase.reach)))
+        self._selection = self._phase_choice.select(part, lambda: self._in_grid(inner(self._phase_choice.reach)))
         self._impossible = self._find_impossible(self._selection)
         self._uncovered = set(self.keys)
 
@@ -171,7 +171,7 @@ class GridSource(ModelProvider):
             raise self.error(coverage.describe_gap(self.volume.lines, position(places, outside), point))
         if self._uncovered:
             self._note_coverage(interpolated, points, centres, outside < 0)
-        stranded = self._own_phase.stranded(selection, interpolated, places, points, centres, self._reach)
+        stranded = self._phase_choice.stranded(selection, interpolated, places, points, centres, self._reach)
         values = self._filled(selection, interpolated, places, points, True if self.settings.fill else stranded)
         self._refuse_impossible(places, points, centres)
         self.refuse_rock_as_water(values, places)
@@ -196,7 +196,7 @@ class GridSource(ModelProvider):
             np.array([coordinate.min() for coordinate in points]), np.array([coordinate.max() for coordinate in points])
         )
         points = part.on_axes(points)
-        selection = self._own_phase.select(part, lambda: points)
+        selection = self._phase_choice.select(part, lambda: points)
         return self._filled(selection, self._interpolate(selection, points, points)[0], places, points, True)
 
     def _in_grid(self, places: Array) -> list[Array]:
@@ -227,7 +227,7 @@ class GridSource(ModelProvider):
 
     def _cover(self, low: Array, high: Array) -> Part:
         """Return a part of the grid that covers the box from `low` to `high`, and read a larger one if need be."""
-        with TURN, self.naming():
+        with READ_LOCK, self.naming():
             if part := self._part:
                 read = np.array([line is not None for line in self.volume.lines])
                 below = read & (low < part.low)
@@ -243,7 +243,7 @@ class GridSource(ModelProvider):
             cuts = self.volume.cuts(start, end)
             raster = self.volume.part(self.keys, cuts)
             self._part = Part(
-                low, high, plan, self.volume.in_degrees, cuts, raster, self._own_phase.read_phases(raster, cuts)
+                low, high, plan, self.volume.in_degrees, cuts, raster, self._phase_choice.read_phases(raster, cuts)
             )
             return self._part
 
@@ -274,7 +274,7 @@ class GridSource(ModelProvider):
                 drawn = along + PULL * (centre - along)
                 inside &= (axis[0] <= drawn) & (drawn <= axis[-1])
         covered = [key for key, values in zip(self.keys, found, strict=True) if (inside & ~np.isnan(values)).any()]
-        with TURN:
+        with READ_LOCK:
             self._uncovered.difference_update(covered)
 
     def _filled(

@@ -8,7 +8,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.geography import METRES_PER_DEGREE
 from sem.model.phases import Phase
-from sem.model.providers import TURN
+from sem.model.providers import READ_LOCK
 from sem.raster import Raster, Rim
 
 
@@ -80,7 +80,7 @@ class ModelSelection:
 
     def rim(self, quantity: int) -> Rim:
         """Return the samples that border on a quantity's holes. They are found on first use."""
-        with TURN:
+        with READ_LOCK:
             if quantity not in self._rims:
                 self._rims[quantity] = Rim(self.part.raster, quantity, self.part.scales, self.excluded)
             return self._rims[quantity]

@@ -20,7 +20,7 @@ from sem.raster import Raster
 MAX_IN_SI = 50_000.0
 """No speed in m/s or density in kg/m³ may be higher than this."""
 # The libraries that read files, and a user's functions, may not be thread-safe, so this lock guards them.
-TURN = threading.RLock()
+READ_LOCK = threading.RLock()
 
 
 class ModelProvider(ABC):

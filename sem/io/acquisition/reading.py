@@ -5,12 +5,12 @@ from pathlib import Path
 from sem.config.acquisition import Trust
 from sem.errors import InputError
 from sem.input_files import naming, open_text
+from sem.io.acquisition.csv_positions import read_path_csv, read_station_csv
+from sem.io.acquisition.csv_sources import read_source_csv
+from sem.io.acquisition.csv_table import TableHeader, find_header
 from sem.io.acquisition.obspy_files import read_quakeml, read_station_xml
 from sem.io.acquisition.records import Rupture, SourceList, StationList, Where
 from sem.io.acquisition.ruptures import is_rupture, read_rupture
-from sem.io.acquisition.sheet_positions import read_path_sheet, read_station_sheet
-from sem.io.acquisition.sheet_sources import read_source_sheet
-from sem.io.acquisition.sheets import TableHeader, find_header
 from sem.io.acquisition.solutions import is_solution, read_solution
 from sem.io.acquisition.station_rows import read_station_rows
 from sem.io.acquisition.station_text import fdsn_rows, fdsn_stations
@@ -29,7 +29,7 @@ def read_stations(path: Path) -> StationList:
         return fdsn_stations(path, rows)
     header = find_header(lines)
     if header and not _only_explains_stations(header):
-        return read_station_sheet(path, lines, header)
+        return read_station_csv(path, lines, header)
     return read_station_rows(path, lines)
 
 
@@ -50,7 +50,7 @@ def read_sources(path: Path, trust: Trust | None = None) -> SourceList | Rupture
             f"{path}: this is not CMTSOLUTION, FORCESOLUTION, QuakeML or SRF, "
             "nor CSV with a header such as x,y,depth,fx,fy,fz"
         )
-    return read_source_sheet(path, lines, header)
+    return read_source_csv(path, lines, header)
 
 
 def read_path(path: Path) -> Where:
@@ -59,7 +59,7 @@ def read_path(path: Path) -> Where:
     lines = read_lines(path)
     if (header := find_header(lines)) is None:
         raise InputError(f"{path}: found no header that names the columns, such as x,y,z or latitude,longitude,depth")
-    return read_path_sheet(path, lines, header)
+    return read_path_csv(path, lines, header)
 
 
 def opening_lines(path: Path) -> list[Line]:

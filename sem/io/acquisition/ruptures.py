@@ -20,7 +20,7 @@ SLIP_TOLERANCE = 0.05
 """The fraction of the whole fault's slip by which the integrals of the rates may differ from the stated slips."""
 
 _SLIP_ROUNDING = 0.005  # cm: slips are often written with two decimals
-_SMALLEST_NET_SHARE = 0.01  # rates that cancel to less than this fraction of their sum cannot be scaled to a slip
+_SMALLEST_NET_FRACTION = 0.01  # rates that cancel to less than this fraction of their sum cannot be scaled to a slip
 
 
 def is_rupture(lines: list[Line]) -> bool:
@@ -107,7 +107,7 @@ def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Ar
 
     paths = integrals(np.abs(rates))
     if trust == "slip":
-        scalable = np.abs(slips) > _SMALLEST_NET_SHARE * paths
+        scalable = np.abs(slips) > _SMALLEST_NET_FRACTION * paths
         scales = np.divide(records.slips, slips, out=np.zeros(slips.shape), where=scalable)
         rates *= np.repeat(scales[listed], counts)
         paths *= np.abs(scales)

@@ -221,7 +221,7 @@ def _placed(points: Array, instance: _Keyword) -> Array:
     """Return the points as an *INSTANCE places them: shifted, and then rotated about the line through two points."""
     rows = instance.rows(float)
     if rows.widths.tolist() not in ([], [3], [3, 7]):
-        raise instance.error("takes a line of 3 numbers to shift it, and then a line of 7 to turn it")
+        raise instance.error("takes a line of 3 numbers to shift it, and then a line of 7 to rotate it")
     if len(rows) > 0:
         points = points + rows.values[:3]
     if len(rows) > 1:

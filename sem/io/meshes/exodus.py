@@ -39,8 +39,8 @@ def _contents(file: Any) -> MeshContents:
     count = _size(file, "num_elem")
     ids = _values(file, "elem_num_map") if "elem_num_map" in file.variables else np.arange(1, count + 1)
     blocks = [(name, f"connect{place}") for place, name in _groups(file, "eb", "num_el_blk", "num_el_in_blk")]
-    if (held := sum(len(file[variable]) for _, variable in blocks)) != count:
-        raise FileError(f"declares {count} elements, but its blocks hold {held}")
+    if (cell_count := sum(len(file[variable]) for _, variable in blocks)) != count:
+        raise FileError(f"declares {count} elements, but its blocks hold {cell_count}")
     first = 0
     types = np.empty(count, "U3")
     for name, variable in blocks:

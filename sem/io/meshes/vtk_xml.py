@@ -18,7 +18,7 @@ from sem.io.meshes import vtk_cells
 from sem.io.meshes.contents import MeshContents
 from sem.io.meshes.numbers import as_indices
 from sem.io.meshes.pieces import join_pieces
-from sem.io.meshes.xml_files import attribute_numbers, child, numbers_in, own_text, parse_xml
+from sem.io.meshes.xml_files import attribute_numbers, child, direct_text, numbers_in, parse_xml
 
 SUFFIXES = [f".{prefix}vt{letter}" for prefix in ("", "p") for letter in "usrip"]
 
@@ -134,7 +134,7 @@ class _File:
         if number_type not in (*_NUMBER_TYPES, "Bit"):
             raise FileError(f"{what} has the type {number_type[:30]!r}, which is no type of number in VTK")
         if array.get("format", "ascii").lower() == "ascii":
-            values = numbers_in(own_text(array), not number_type.startswith("Float"), what)
+            values = numbers_in(direct_text(array), not number_type.startswith("Float"), what)
         else:
             with through_library("VTK XML"):
                 data = self._binary(array)
@@ -154,7 +154,7 @@ class _File:
             start = _count(array, "offset")
         else:
             is_raw = False
-            stored = "".join(own_text(array).split()).encode()
+            stored = "".join(direct_text(array).split()).encode()
             start = 0
 
         def read(size: int) -> bytes:

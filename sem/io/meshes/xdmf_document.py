@@ -10,7 +10,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.input_files import FileError, read_bytes, through_library
 from sem.io.meshes.numbers import as_indices
-from sem.io.meshes.xml_files import numbers_in, own_text, parse_xml
+from sem.io.meshes.xml_files import direct_text, numbers_in, parse_xml
 
 _NUMBER_KINDS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u", "short": "i", "ushort": "u"}
 _FIXED_SIZES = {"char": "1", "uchar": "1", "short": "2", "ushort": "2"}
@@ -60,7 +60,7 @@ class Document:
             raise FileError(f"has a <DataItem> of type {kind[:30]!r}, which is not supported")
         shape = numbers_in(item.get("Dimensions", ""), True, "the Dimensions of a <DataItem>").tolist()
         storage = setting(item, "Format") or "xml"
-        text = own_text(item).strip()
+        text = direct_text(item).strip()
         if storage == "xml":
             is_whole = _NUMBER_KINDS.get(setting(item, "NumberType", "DataType")) in ("i", "u")
             values = numbers_in(text, is_whole, "a <DataItem>")
@@ -83,7 +83,7 @@ class Document:
         for _ in range(_MAX_REFERENCES):
             if (reference := element.get("Reference")) is None:
                 return element
-            element = self._select(own_text(element).strip() if reference.upper() == "XML" else reference)[0]
+            element = self._select(direct_text(element).strip() if reference.upper() == "XML" else reference)[0]
         raise FileError("its references run in a circle")
 
     def _select(self, path: str) -> list[Element]:

@@ -24,7 +24,7 @@ def child(parent: Element, tag: str) -> Element:
     return element
 
 
-def own_text(element: Element) -> str:
+def direct_text(element: Element) -> str:
     """Return the element's text before, between and after its children, without theirs."""
     return " ".join(filter(None, [element.text, *(inner.tail for inner in element)]))
 

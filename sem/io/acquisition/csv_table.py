@@ -88,7 +88,7 @@ def find_header(lines: list[Line]) -> TableHeader | None:
     return best
 
 
-def read_sheet(path: Path, lines: list[Line], header: TableHeader, allowed: Sequence[str]) -> CsvTable:
+def read_csv_table(path: Path, lines: list[Line], header: TableHeader, allowed: Sequence[str]) -> CsvTable:
     """Return the table below a header, with those of its columns whose keys are `allowed`."""
     header_line = lines[header.row][0]
     rows = _rows(path, lines[header.row + 1 :], header.separator)

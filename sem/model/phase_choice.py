@@ -15,7 +15,7 @@ from sem.model.volume import Volume
 from sem.raster import SLIGHT, Raster
 
 
-class OwnPhase:
+class PhaseChoice:
     """Chooses the samples of a grid, among rock, water and air, that one material may take."""
 
     def __init__(self, source: ModelProvider, volume: Volume) -> None:
@@ -96,17 +96,17 @@ class OwnPhase:
         at = [coordinate[gaps][:, None] for coordinate in points]
         middles = [np.broadcast_to(coordinate, gaps.shape)[gaps][:, None] for coordinate in centres]
 
-        def own_weight(share: float, nearest: bool = False) -> Array:
-            """Return the weight of the material's own phase, at the fraction `share` of the way to the middle."""
-            drawn = [point + share * (middle - point) for point, middle in zip(at, middles, strict=True)]
+        def phase_weight(fraction: float, nearest: bool = False) -> Array:
+            """Return the weight of the material's own phase, at this `fraction` of the way to the middle."""
+            drawn = [point + fraction * (middle - point) for point, middle in zip(at, middles, strict=True)]
             return selection.included.sample(drawn, middles, nearest=nearest, reach=jump_reach)[0].ravel()
 
         stranded = np.zeros(gaps.shape, bool)
-        stranded[gaps] = own_weight(0, self._source.settings.interpolation == "nearest") <= 8 * SLIGHT
+        stranded[gaps] = phase_weight(0, self._source.settings.interpolation == "nearest") <= 8 * SLIGHT
         if not self._must_agree or (self._source.meets_other_phase and self._source.settings.fill):
             return stranded
-        in_other_phase = own_weight(0) <= SLIGHT
-        far = own_weight(self.reach) <= SLIGHT
+        in_other_phase = phase_weight(0) <= SLIGHT
+        far = phase_weight(self.reach) <= SLIGHT
         if not self._source.meets_other_phase:
             # At sea level or the model's top, even a single sample of water is a sea that the mesh lacks.
             heights = at[2].ravel()

@@ -146,7 +146,7 @@ def _rows(path: Path, lines: list[Line]) -> tuple[Row | None, list[Row]]:
     for line, whole in lines:
         text = without_comment(whole)
         # The first sample fixes the separator, or else a lone 1,5 among semicolons would pass as two numbers.
-        separator = separator if rows else separator_of(text)
+        separator = separator if rows else separator_of(text, ";", count=2)
         cells = list(dropwhile(not_, trimmed(row_cells(path, line, text, separator))))  # spreadsheets pad both ends
         if cells and (rows or not _is_title(text, cells)):
             rows.append((line, text, cells))
