@@ -181,9 +181,9 @@ def fit_given_step(name: str) -> None:
 FITS: dict[str, Callable[[str], None]] = {
     "SOLID_BOOST": partial(fit_boost, values=[0, 0.3, 1, 1.3, 1.6, 2, 3], fluid=False),
     "FLUID_BOOST": partial(fit_boost, values=[0, 0.5, 1, 1.25, 1.75, 2, 3], fluid=True),
-    "STACEY_ECHO": fit_stacey_error,
-    "SHARE": fit_automatic_step,
-    "GIVEN_SHARES": fit_given_step,
+    "STACEY_REFLECTION": fit_stacey_error,
+    "STEP_FRACTION": fit_automatic_step,
+    "GIVEN_STEP_FRACTIONS": fit_given_step,
 }
 
 if __name__ == "__main__":

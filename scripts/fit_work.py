@@ -15,7 +15,7 @@ import numpy as np
 from fitting import SIZE, Settings, ricker
 
 import sem
-from sem.runtime import lts_planning
+from sem.runtime import capacity, lts_planning
 
 LAYER_ELEMENTS = 4
 STEPS = 300
@@ -93,16 +93,15 @@ def main() -> None:
     def relative(material: Settings, **sections: Any) -> float:
         return time_step(device, shape, materials=[material], **sections).seconds / whole
 
-    # `sem.runtime.capacity.work_weights` has no names for its numbers, so they are repeated here.
     tilted = {"thomsen": {"epsilon": 0.1, "delta": 0.05, "gamma": 0.08, "tilt": 35, "azimuth": 25}}
     lossy = relative(ROCK | {"qkappa": 200, "qmu": 100}, attenuation={"reference_frequency": 3})
-    show("work_weights: a fluid", 0.45, relative(WATER))
-    show("work_weights: added by anisotropy", 1.6, relative(ROCK | tilted) - 1)
-    show("work_weights: added by attenuation", 1, lossy - 1)
-    show("work_weights: added by each axis of a PML", 2.5, layer_cost(device, shape, "pml", plain))
-    show("work_weights: added by each axis of a sponge", 0.6, layer_cost(device, shape, "graded", plain))
+    show("SCALAR_WORK", capacity.SCALAR_WORK, relative(WATER))
+    show("ANISOTROPY_WORK", capacity.ANISOTROPY_WORK, relative(ROCK | tilted) - 1)
+    show("ATTENUATION_WORK", capacity.ATTENUATION_WORK, lossy - 1)
+    show("PML_WORK", capacity.PML_WORK, layer_cost(device, shape, "pml", plain))
+    show("SPONGE_WORK", capacity.SPONGE_WORK, layer_cost(device, shape, "graded", plain))
     first, later = level_costs(device, shape, plain)
-    show("work_weights: added by each pass, on level 2", 1.7, (first + 2 * later) / 3)
+    show("SUB_STEP_WORK", capacity.SUB_STEP_WORK, (first + 2 * later) / 3)
     show("FIRST_PASS_COST", lts_planning.FIRST_PASS_COST, first)
     show("PASS_COST", lts_planning.PASS_COST, later)
     show("LOSSY_COST", lts_planning.LOSSY_COST, lossy)

@@ -5,8 +5,6 @@ import unicodedata
 from collections.abc import Iterable
 
 from sem.exports.record import Record
-from sem.output.seed import INSTRUMENTS as INSTRUMENTS
-from sem.output.seed import ORIENTATIONS as ORIENTATIONS
 from sem.output.seed import SeedCodes, split_name
 
 _REMEDY = "Rename it, or give --number-stations to export numbered stations with a key."

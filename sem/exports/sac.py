@@ -11,7 +11,6 @@ from sem.arrays import Array
 from sem.exports.fitting import check_positions, check_start, header_positions, single_precision
 from sem.exports.naming import check_file_names, checked_codes
 from sem.exports.record import Record
-from sem.exports.streams import require_obspy
 from sem.geography import EARTH_RADIUS, Geography
 from sem.output.orientation import horizontal_azimuths
 from sem.output.result import Result

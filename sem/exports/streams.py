@@ -4,7 +4,6 @@ from typing import Any
 
 from sem.output.dates import OriginTime
 from sem.output.result import Result
-from sem.output.seed import require_obspy as require_obspy
 
 
 def to_obspy(

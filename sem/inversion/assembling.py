@@ -13,7 +13,8 @@ from sem.discretization.domain import Domain
 from sem.inversion.grids import SharedGrid, material_sums, shared_grids
 from sem.inversion.smoothing import MeshSmoother
 from sem.model.material_point import PROPERTIES
-from sem.output.gradient import Fields, Gradient
+from sem.output.gradient import Gradient
+from sem.output.gradient_data import Fields
 from sem.output.grid_gradient import GridGradient
 from sem.placement.points import planned_positions
 from sem.version import __version__

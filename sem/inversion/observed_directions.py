@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from sem.errors import InputError
-from sem.exports.naming import ORIENTATIONS
 from sem.inversion.observed_files import Entry
 from sem.inversion.observed_times import is_undated
 from sem.inversion.selection import TraceSelection
 from sem.io.acquisition.orientations import ChannelEpoch, read_channel_epochs
 from sem.io.acquisition.station_text import plain_location
 from sem.output.orientation import horizontal_azimuths
+from sem.output.seed import ORIENTATIONS
 from sem.text import listed
 
 Direction = tuple[float, float, float]

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from sem.errors import InputError
 from sem.exports.exporting import KEY
-from sem.exports.streams import require_obspy
 from sem.input_files import naming, reading
 from sem.io.acquisition.export_keys import read_export_key
 from sem.io.acquisition.orientations import ChannelEpoch, inventory_epochs
+from sem.output.seed import require_obspy
 
 # ObsPy's own detection would also try to unpickle a file.
 _FORMATS: dict[str, dict[str, Any]] = {"SAC": {"round_sampling_interval": False}, "MSEED": {}}

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sem.arrays import Array
-from sem.exports.naming import ORIENTATIONS, SeedCodes, split_name
 from sem.inversion.observed_checks import check_positions, note_extras, refuse_missing
 from sem.inversion.observed_directions import Channels, Sensors, refuse_oriented_gauges
 from sem.inversion.observed_files import Entry, Seismograms
@@ -16,6 +15,7 @@ from sem.inversion.observed_units import check_polarity, other_quantity, scale_o
 from sem.inversion.selection import TraceSelection
 from sem.output.layout import is_scalar
 from sem.output.orientation import AS_RECORDED
+from sem.output.seed import ORIENTATIONS, SeedCodes, split_name
 from sem.text import listed
 
 _SEAM = 0.01  # of a sample

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sem.exports.record import EPOCH
 from sem.inversion.observed_files import Entry, processing_steps, trace_header
 from sem.inversion.selection import TraceSelection
+from sem.output.dates import EPOCH
 
 _UNDATED = 86400.0  # s from 1970-01-01, where our exports of a run without a date put time zero
 _SAME_TIME = 2e-6  # s; ObsPy compares times to a microsecond

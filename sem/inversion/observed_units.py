@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sem.exports.naming import INSTRUMENTS
 from sem.exports.segy import UNIT_CODES
 from sem.inversion.observed_files import Entry, processing_steps, trace_header
 from sem.inversion.selection import TraceSelection
 from sem.output.layout import QUANTITIES
+from sem.output.seed import INSTRUMENTS
 
 _PREFIXES = {"": 1.0, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "c": 1e-2, "h": 1e2, "k": 1e3, "M": 1e6}
 _SPELLINGS = {"**2": "^2", "²": "^2", "/s/s": "/s^2", "/s2": "/s^2", "strain": "1"}

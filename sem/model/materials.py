@@ -19,6 +19,7 @@ from sem.model.providers import ModelProvider
 from sem.model.stiffness import check_anisotropy
 from sem.model.systems import require_one_system
 from sem.space import geometry
+from sem.text import listed
 
 # A height counts as on an element's face within this fraction of the element's own height.
 FACE_TOLERANCE = 1e-5
@@ -285,8 +286,7 @@ def _check_heights(config: Config, mesh: Mesh, claims: list[Array], owners: Arra
 def unknown_name(kind: str, name: str, known: list[str], mesh: Mesh) -> str:
     """Return the message for a region or a face group that the mesh lacks, with the names that it has."""
     hint = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, known, 1))
-    listed = ", ".join(known[:30]) + (", …" if len(known) > 30 else "")
-    return f"{mesh.name} has no {kind} {name!r}.{hint} It has: {listed or 'none'}"
+    return f"{mesh.name} has no {kind} {name!r}.{hint} It has: {listed(known, 30) or 'none'}"
 
 
 def _region_cells(config: Config, mesh: Mesh, index: int) -> Array:

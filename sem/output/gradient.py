@@ -10,7 +10,6 @@ from sem.arrays import Array, in_pieces
 from sem.errors import InputError
 from sem.mesh.basis import tensor_weights
 from sem.mesh.mesh import Mesh
-from sem.output.gradient_data import Fields as Fields
 from sem.output.gradient_data import GradientData
 from sem.output.grid_gradient import GridGradient
 from sem.space import geometry

@@ -21,6 +21,10 @@ SCRATCH = 100e6
 """The bytes on the host for compiled code and for temporary arrays."""
 TABLES = {"atomics": 3, "auto": 3, "coloring": 3, "segmented": 10}
 """The bytes of a GPU's assembly tables for each GLL point of an element, by `solver.assembly`."""
+SCALAR_WORK = 0.45
+"""The work of an element with one component, relative to that of a lossless isotropic solid."""
+ANISOTROPY_WORK, ATTENUATION_WORK, PML_WORK, SPONGE_WORK, SUB_STEP_WORK = 1.6, 1.0, 2.5, 0.6, 1.7
+"""What each of these adds to an element's work: the layers for each outward axis, and the last for each sub-step."""
 
 
 def work_weights(layer: Layer, physics: list[Physics], levels: Array) -> Array:
@@ -30,12 +34,12 @@ def work_weights(layer: Layer, physics: list[Physics], levels: Array) -> Array:
     """
     body = layer.body
     weights = np.zeros(len(levels))
-    outward = (body.sides >= 0).sum(axis=1) * (2.5 if layer.pml else 0.6)
+    added = (body.sides >= 0).sum(axis=1) * (PML_WORK if layer.pml else SPONGE_WORK) + SUB_STEP_WORK * (2.0**levels - 1)
     for equation in physics:
-        plain = (0.45 if equation.components == 1 else 1.0) * (1 + 1.6 * equation.model.anisotropic[body.origins])
-        weights += (
-            equation.cells[body.origins] * plain * (1 + bool(equation.losses) + outward + 1.7 * (2.0**levels - 1))
-        )
+        plain = SCALAR_WORK if equation.components == 1 else 1.0
+        law = 1 + ANISOTROPY_WORK * equation.model.anisotropic[body.origins]
+        attenuation = ATTENUATION_WORK if equation.losses else 0.0
+        weights += equation.cells[body.origins] * plain * law * (1 + attenuation + added)
     return weights
 
 

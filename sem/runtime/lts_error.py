@@ -18,8 +18,11 @@ from sem.placement.shot import PlacedShot
 from sem.space import geometry
 
 MAX_ERROR = 0.005
-STACEY_ECHO = 0.08
-"""The extra spurious reflection from Stacey faces on finer levels, per radian in a step, if they cover a wavelength."""
+STACEY_REFLECTION = 0.08
+"""The extra spurious reflection from Stacey faces on finer levels, per radian in a step, if they cover a wavelength.
+
+scripts/fit_local_stepping.py measures it.
+"""
 
 
 class LevelError:
@@ -53,7 +56,7 @@ class LevelError:
         frequency, square, cube = self._powers
         error = factor * (square + cube * self._stay(finer) / 2)
         faces = finer[self._domain.boundaries.under("stacey")[0]].sum()
-        error += STACEY_ECHO * frequency * step * min(1, faces / 2 ** (self._domain.mesh.dimension - 1))
+        error += STACEY_REFLECTION * frequency * step * min(1, faces / 2 ** (self._domain.mesh.dimension - 1))
         return error if corrected else max(error, cube * self._duration * (step**2 - self._global_step**2) / 24)
 
     def _stay(self, finer: Array) -> float:

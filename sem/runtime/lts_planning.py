@@ -21,11 +21,12 @@ from sem.timestepping.time_axis import make_time_axis, round_down
 
 RATIO = 2 * math.sqrt(DEEPEST_CUT)
 """The ratio of the CFL limits of two consecutive levels."""
-SHARE, GIVEN_SHARES = 0.92, (0.88, 0.7)
+STEP_FRACTION, GIVEN_STEP_FRACTIONS = 0.92, (0.88, 0.7)
 """The step as a fraction of the CFL limit that the levels are laid out for: if it is automatic, and if it is given.
 
 The levels' borders and the sponge's damping lower the true limit. A given step cannot be shortened, so it gets a second
 attempt with a wider margin.
+scripts/fit_local_stepping.py measures their effect.
 """
 WORTHWHILE = 1.2
 """The least predicted speed-up for which `local_stepping: auto` tries LTS."""
@@ -33,6 +34,7 @@ PASS_COST, FIRST_PASS_COST, LOSSY_COST = 1.6, 2.1, 2.0
 """The cost of one element, relative to a lossless one in a plain step.
 
 The three are for a pass on a level beyond 1 and on level 1, with the transfers between levels, and for attenuation.
+scripts/fit_work.py times them.
 """
 
 
@@ -41,7 +43,7 @@ def plan_levels(
 ) -> LtsPlan | None:
     """Return the plan with the greatest gain within `MAX_ERROR`, or None if one global step is to be used.
 
-    If the step is given, the error is not limited, and `attempt` selects the margin from `GIVEN_SHARES`.
+    If the step is given, the error is not limited, and `attempt` selects the margin from `GIVEN_STEP_FRACTIONS`.
     """
     config = domain.model.config
     asked = config.time.local_stepping
@@ -51,7 +53,7 @@ def plan_levels(
     cost_model = _LevelCostModel(domain, layer, device)
     # If LTS is asked for explicitly, only element updates are counted, so that the levels are the same on every device.
     gain, least_gain = (cost_model.gain, WORTHWHILE) if asked == "auto" else (cost_model.ideal_gain, 0.0)
-    tops = [given / GIVEN_SHARES[attempt]] if given else cost_model.tops(least_gain)
+    tops = [given / GIVEN_STEP_FRACTIONS[attempt]] if given else cost_model.tops(least_gain)
     if not (tops := [top for top in tops if len(cost_model.limits(top))]) or max(map(gain, tops)) < least_gain:
         return None
     estimate = LevelError(domain, shots, cost_model.global_step)
@@ -60,14 +62,14 @@ def plan_levels(
         def error(top: float) -> float:
             finer = cost_model.bounds[: len(domain.mesh.cells)] < top
             factor = cost_model.factors(top).sum()
-            return estimate.error(finer, given or SHARE * top, factor, corrected)
+            return estimate.error(finer, given or STEP_FRACTION * top, factor, corrected)
 
         top = max(tops if given else tops[: bisect_right(tops, MAX_ERROR, key=error)], key=gain, default=None)
         if top is None or gain(top) < least_gain:
             return None
         levels = np.searchsorted(-cost_model.limits(top), -cost_model.bounds).astype(np.int8)
         return LtsPlan(
-            levels, given or round_down(SHARE * top), cost_model.factors(top), cost_model.costs(top), error(top)
+            levels, given or round_down(STEP_FRACTION * top), cost_model.factors(top), cost_model.costs(top), error(top)
         )
 
     plan = best(corrected=True)
@@ -109,7 +111,7 @@ class _LevelCostModel:
         """Return the candidates for `top` that could gain enough, and leave some of the user's elements on level 0."""
         tops = self.shortest * RATIO ** (np.arange(1, 12 * (TIME_LEVELS - 1) + 1) / 12)
         longest = self._alone[: len(self._domain.mesh.cells)].max()
-        return tops[(tops <= longest) & (SHARE * tops > least_gain * USUAL_EXCESS * self.shortest)].tolist()
+        return tops[(tops <= longest) & (STEP_FRACTION * tops > least_gain * USUAL_EXCESS * self.shortest)].tolist()
 
     def limits(self, top: float) -> Array:
         """Return the CFL limits of the levels that have finer ones, in seconds."""
@@ -130,11 +132,11 @@ class _LevelCostModel:
 
     def gain(self, top: float) -> float:
         """Return the predicted speed-up over one global step on this device."""
-        return SHARE * top / self.global_step / (1 + self.costs(top).sum())
+        return STEP_FRACTION * top / self.global_step / (1 + self.costs(top).sum())
 
     def ideal_gain(self, top: float) -> float:
         """Return the speed-up if only element updates are counted."""
-        return SHARE * top / self.global_step / (1 + np.dot(*self._passes(top)) / len(self._alone))
+        return STEP_FRACTION * top / self.global_step / (1 + np.dot(*self._passes(top)) / len(self._alone))
 
     def _passes(self, top: float) -> tuple[Array, Array]:
         """Return, for each finer level's grid, its number of passes in a coarse step and its number of elements."""

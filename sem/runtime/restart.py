@@ -62,8 +62,10 @@ class RestartState:
 
     def check_domain(self, numbers: Numbers) -> None:
         """Refuse to resume if the mesh, the model, the boundaries or the physics differ from the stored checksums."""
-        for name, value in ({"physics": ""} | numbers).items():
-            old = self.numbers.get(name, "" if name == "physics" else value)
+        if self.numbers.get("physics") != numbers.get("physics"):
+            raise refusal(self.path, "the physics has changed")
+        for name, value in numbers.items():
+            old = self.numbers.get(name, value)
             if not (old == value if isinstance(value, str) else math.isclose(value, float(old), rel_tol=CLOSE)):
                 raise refusal(self.path, f"the {name.removesuffix('_digest')} has changed")
 
@@ -171,7 +173,7 @@ def describe_inputs(config: Config, numbers: Numbers) -> str:
 
 
 def domain_numbers(domain: Domain, equations: Equations) -> Numbers:
-    """Return the checksums of the mesh, the model and the boundaries, and the names of any added physics.
+    """Return the checksums of the mesh, the model and the boundaries, and of any added physics.
 
     Inputs that have no file's digest to stand for them also get a digest of their values.
     """
@@ -183,8 +185,9 @@ def domain_numbers(domain: Domain, equations: Equations) -> Numbers:
     )
     conditions, config = domain.boundaries.conditions, domain.model.config
     numbers: Numbers = {"mesh": shapes * _blend(mesh.cells), "model": model, "boundaries": _blend(conditions)}
-    if added := [equation.__qualname__ for equation in equations if equation not in STANDARD]:
-        numbers["physics"] = ", ".join(added)
+    if added := [equation(domain.model, None) for equation in equations if equation not in STANDARD]:
+        numbers["physics"] = ", ".join(type(physics).__name__ for physics in added)
+        numbers["physics_digest"] = _digest_of(values for physics in added for values in _added_values(physics))
     if not config.output.file:  # then it cannot be resumed
         return numbers
     if not config.mesh.given or (config.mesh.file and config.mesh.file.is_dir()):
@@ -201,10 +204,23 @@ def _from_python(model: Model) -> Iterator[Any]:
     for source in model.sources.values():
         yield from (given.value for _, given in source.settings.arrays or () if isinstance(given, InMemory))
     cells = np.flatnonzero(np.isin(model.owners, [-1, *functions])) if functions else np.zeros(0, int)
-    size = VALUES_AT_ONCE // (model.degree + 1) ** model.mesh.dimension
-    for start in range(0, len(cells), size):
+    for batch in _batches(model, cells):
         # In float32, as the last bits of a function's values depend on the machine.
-        yield np.stack(values_of(model, quantities(model), cells[start : start + size], model.degree), 1, dtype="f4")
+        yield np.stack(values_of(model, quantities(model), batch, model.degree), 1, dtype="f4")
+
+
+def _added_values(physics: Physics) -> Iterator[Array]:
+    """Yield the parameters of a nonlinear law and of node operations. In float32 they are the same on any machine."""
+    for cells in _batches(physics.model, np.flatnonzero(physics.nonlinear_cells)):
+        yield from (values.astype("f4") for values in physics.model.gather(cells, physics.nonlinear_rule))
+    for operation in physics.node_operations(1.0):
+        yield from (nodes.indices for nodes in operation.nodes.values())
+        yield from (values.astype("f4") for values in operation.parameters.values())
+
+
+def _batches(model: Model, cells: Array) -> list[Array]:
+    size = VALUES_AT_ONCE // (model.degree + 1) ** model.mesh.dimension
+    return [cells[start : start + size] for start in range(0, len(cells), size)]
 
 
 def _digest_of(arrays: Iterable[Any]) -> str:
