@@ -22,11 +22,11 @@ from sem.cli import progress
 def during_a_step(monkeypatch, action):
     advance, calls = Backend.advance, []
 
-    def patched(self, amplitudes, **options):
+    def patched(self, *arguments):
         calls.append(None)
         if len(calls) == 2:
             action()
-        return advance(self, amplitudes, **options)
+        return advance(self, *arguments)
 
     monkeypatch.setattr(Backend, "advance", patched)
 

@@ -45,7 +45,7 @@ def test_nodes_are_shared_exactly_where_points_coincide(dimension, degree, lanes
     assert (geometry.jacobians(mesh, slice(None), degree) > 0).all()
 
     teams = np.sort(random.integers(0, 3, len(patches.members)))
-    numbering = number_nodes(topology, patches, teams, topology.entities[:1, :3], degree)
+    numbering = number_nodes(topology, patches, teams, topology.entities[:1, :3], topology.entities[-1:, :2], degree)
     nodes = numbering.ibool.ravel()
     places = geometry.positions(mesh, patches.members.ravel(), degree).reshape(mesh.dimension, -1).T
     _, spots = np.unique((places * np.pi).round(7) + 0.0, axis=0, return_inverse=True)
@@ -53,10 +53,12 @@ def test_nodes_are_shared_exactly_where_points_coincide(dimension, degree, lanes
 
     # An inner node is advanced by the last patch that touches it, and no other team touches it.
     patch = np.repeat(np.arange(len(teams)), numbering.ibool[0].size)
-    inner = nodes < numbering.skin_start
+    inner = nodes < numbering.shared_start
     owner = np.searchsorted(numbering.inner_starts, nodes[inner], side="right") - 1
     assert (patch[inner] <= owner).all()
     assert (teams[patch[inner]] == teams[owner]).all()
+    constrained = np.isin(numbering.entities, topology.entities[-1:, :2])
+    assert (numbering.starts[numbering.entities[constrained]] >= numbering.shared_start).all()
     assert numbering.inner_counts.sum() == len(set(nodes[inner]))
 
 

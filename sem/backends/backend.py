@@ -1,7 +1,8 @@
 """A discrete problem on a device, with its state and the means to step it. This part is the same for all devices."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,8 @@ class Backend:
 
     def release(self) -> None:
         """Give the device's memory back, even while others still refer to this back end. It cannot step after that."""
-        self.levels, self.fields, self._steppers, self._opening = [], [], [], []
+        for references in self.levels, self.fields, self._steppers, self._opening, self._free_tasks:
+            references.clear()
         self.queue = self.queue.beside()
 
     def refill(self, levels: Sequence[Level]) -> None:
@@ -68,6 +70,7 @@ class Backend:
     def set_sub_step(self, level: int, step: StepCoefficients) -> None:
         """Set the coefficients with which a finer level sub-steps. The coarser levels cannot step until it has them."""
         self._level_coefficients[level] = step
+        self._free_tasks.clear()
         for field in self.levels[level].values():
             field.sub_step_factor = float(step.factor)
 
@@ -196,6 +199,8 @@ class Backend:
         return [{name: field.operator for name, field in fields.items()} for fields in self.levels]
 
     def _load_operations(self) -> None:
+        self._free_tasks = dict[tuple[Any, ...], list[Task]]()
+        """The tasks of `free_steps` so far. The search for the CFL limit asks for most of them many times."""
         for fields in self.levels:
             for field in fields.values():
                 field.load_operations(fields)
@@ -209,37 +214,43 @@ class Backend:
 
     def _tasks(self, program: list[Instruction], top: int, top_step: StepCoefficients, prepared: bool) -> list[Task]:
         """Return the work of one step of the level `top`. Unless `prepared`, only the linear operator acts."""
-
-        @cache
-        def tasks(instruction: Instruction, late: bool) -> list[Task]:
-            act, level, name, function, slot, frame = instruction
-            field = self.levels[level][name]
-            step = top_step if level == top else self._level_coefficients[level]
-
-            def operations(stage: Stage) -> list[Task]:
-                return field.operation_tasks(stage, step, only_linear=not prepared, from_rest=level != top)
-
-            match act:
-                case Act.SPONGE:
-                    return field.sponge_tasks(step)
-                case Act.DAMPING:
-                    return operations(Stage.DAMPING)
-                case Act.SOURCES:
-                    return field.source_tasks(late)
-                case Act.HALO:
-                    return [task for half in field.halo_tasks() for task in half]
-                case Act.TAPE if function:
-                    return field.tape_tasks(function, slot, frame, step, late)
-                case Act.TRANSFER if function:
-                    return field.transfer_tasks(function, step)
-            driven = prepared and act == Act.STEP
-            work = field.source_tasks() if driven and not field.injects_early else []
-            work += operations(Stage.BEFORE_ELEMENTS) + field.element_tasks(step)
-            if on_forces := operations(Stage.AFTER_ASSEMBLY):
-                work += field.assembly_tasks() + on_forces
-            counts = driven and field is self.fields[-1]
-            work += field.update_tasks(step, damped=driven, assembled=bool(on_forces), counts=counts)
-            return work + operations(Stage.AFTER_UPDATE)
-
+        known = {} if prepared else self._free_tasks
         counting = max(n for n, instruction in enumerate(program) if instruction.act == Act.STEP)
-        return [task for n, instruction in enumerate(program) for task in tasks(instruction, n > counting)]
+        tasks = list[Task]()
+        for n, instruction in enumerate(program):
+            from_rest = instruction.level != top
+            step = self._level_coefficients[instruction.level] if from_rest else top_step
+            key = instruction, step, prepared, from_rest, n > counting
+            if key not in known:
+                known[key] = self._instruction_tasks(*key)
+            tasks += known[key]
+        return tasks
+
+    def _instruction_tasks(
+        self, instruction: Instruction, step: StepCoefficients, prepared: bool, from_rest: bool, late: bool
+    ) -> list[Task]:
+        """Return the work of one instruction. `late` says that the time step has been counted as done before it."""
+        act, level, name, function, slot, frame = instruction
+        field = self.levels[level][name]
+        operations = partial(field.operation_tasks, step=step, only_linear=not prepared, from_rest=from_rest)
+        match act:
+            case Act.SPONGE:
+                return field.sponge_tasks(step)
+            case Act.DAMPING:
+                return operations(Stage.DAMPING)
+            case Act.SOURCES:
+                return field.source_tasks(late)
+            case Act.HALO:
+                return [task for half in field.halo_tasks() for task in half]
+            case Act.TAPE if function:
+                return field.tape_tasks(function, slot, frame, step, late)
+            case Act.TRANSFER if function:
+                return field.transfer_tasks(function, step)
+        driven = prepared and act == Act.STEP
+        tasks = field.source_tasks() if driven and not field.injects_early else []
+        tasks += operations(Stage.BEFORE_ELEMENTS) + field.element_tasks(step)
+        if on_forces := operations(Stage.AFTER_ASSEMBLY):
+            tasks += field.assembly_tasks() + on_forces
+        counts = driven and field is self.fields[-1]
+        tasks += field.update_tasks(step, damped=driven, assembled=bool(on_forces), counts=counts)
+        return tasks + operations(Stage.AFTER_UPDATE)

@@ -113,7 +113,10 @@ class DeviceField(ABC):
         operands = self.node_operands("coarse", coarse) | self.finer.node_operands("fine", fine)
         operands["correction"] = Operand(self.arrays["aside"].by_item, writable=True)
         scale = self.finer.sub_step_factor
-        constants = {"scale": scale, "gains": self.integrand.gains(self.operator.constants(step), scale)}
+        constants: dict[str, Any] = {
+            "scale": scale,
+            "gains": self.integrand.gains(self.operator.constants(step), scale),
+        }
         count = self.finer.operator.numbering.node_count
         return self.node_tasks(NodeCall(function, count, operands, constants, componentwise=True))
 

@@ -6,8 +6,8 @@ number of each row, calls the traced function, and stores the numbers that have 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -105,7 +105,7 @@ class NodeCall:
     count: int
     """The number of items."""
     operands: Mapping[str, Operand]
-    constants: Mapping[str, Any] = field(default_factory=dict)
+    constants: Mapping[str, float | Array] = field(default_factory=dict)
     frames: Frames = field(default_factory=Frames)
     componentwise: bool = False
     """Whether the function treats all components alike, so that a CPU may take them as one vector.
@@ -121,7 +121,7 @@ class NodeCall:
     @property
     def constant_values(self) -> Array:
         """The constants in one array, with a spare at its end so that it is never empty."""
-        return np.concatenate([*map(np.ravel, self.constants.values()), [0.0]])
+        return np.hstack([*self.constants.values(), 0.0])
 
     def describe(self, address: Callable[[DeviceArray], int], as_vectors: bool) -> tuple[NodeKernel, list[int]]:
         """Return the kernel and the address of each row. `as_vectors` makes one row of all the components."""
@@ -133,10 +133,19 @@ class NodeCall:
                 shape = (*shape[:-1], 1)
             index = 1 + self.lists.index(nodes) if nodes in self.lists else 0
             layouts.append(OperandLayout(name, shape, index, array.strides[0] // array.itemsize, writable))
-            offsets = [0]
-            for length, stride in zip(shape, array.strides[1:], strict=True):
-                offsets = [offset + n * stride for offset in offsets for n in range(length)]
             start = address(array)
-            addresses += [start + offset for offset in offsets]
-        constants = tuple((name, np.shape(value)) for name, value in self.constants.items())
-        return NodeKernel(self.function, array.dtype.name, tuple(layouts), constants), addresses
+            addresses += [start + offset for offset in _offsets(shape, array.strides[1:])]
+        constants = tuple((name, getattr(value, "shape", ())) for name, value in self.constants.items())
+        return _known(NodeKernel(self.function, array.dtype.type.__name__, tuple(layouts), constants)), addresses
+
+
+@cache
+def _known(kernel: NodeKernel) -> NodeKernel:
+    """Return the first kernel that was equal to this one, which has its properties worked out already."""
+    return kernel
+
+
+@cache
+def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> list[int]:
+    """Return the distance in bytes from an operand's first row to each of its rows."""
+    return [int(np.dot(place, strides)) for place in np.ndindex(shape)]

@@ -94,18 +94,18 @@ class Survey:
         `began` and `ended` are called on the ranks that take each shot.
         """
         stopping = Stopping()
+        results = dict[int, Result]()
 
-        def run_one(setup: Setup, index: int) -> Result:
+        def run_one(setup: Setup, index: int) -> None:
             simulation = self.simulation(index)
             simulation.backend = setup.backend
             began(self.names[index], simulation)
-            result = simulation.run(stopping=stopping)
-            ended(self.names[index], result)
-            return result
+            results[index] = simulation.run(stopping=stopping)
+            ended(self.names[index], results[index])
 
         with self._ranks.collective_errors(), stopping.on_signals(patient=self._ranks.size > 1):
             self._clear()
-            results = for_each_shot(self.setup, self._team_shots, run_one, self._at_once, stopping)
+            for_each_shot(self.setup, self._team_shots, run_one, self._at_once, stopping)
             done = {index for finished in self._ranks.allgather(list(results)) for index in finished}
             if missing := len(self.left) - len(done):
                 cause = next(filter(None, self._ranks.allgather(stopping.cause)), Stopped())

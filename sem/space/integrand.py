@@ -246,13 +246,13 @@ class Integrand:
         scale = constant(0) * inverse_mass
         return memory.advance(u, q, scale, states, weights, _read(constant, self.constants, _FIRST_OF_MEMORY))
 
-    def gains(self, constants: Array, scale: float) -> list[float]:
+    def gains(self, constants: Array, scale: float) -> Array:
         """Return what u and each memory variable gain in a step per unit of `scale * inverse_mass * q`."""
         moved, still = (
             self.advance(0, 1 / scale, inverse_mass, lambda _: 0, lambda _: 0, constants.tolist().__getitem__)
             for inverse_mass in (1, 0)
         )
-        return [moved[0], *np.subtract(moved[2], still[2])]
+        return np.append(moved[0], np.subtract(moved[2], still[2]))
 
 
 def _read(reader: Reader, stop: int, start: int = 0) -> list[Number]:

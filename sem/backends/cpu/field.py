@@ -105,7 +105,7 @@ class CpuField(DeviceField):
         operator = self.operator
         starts, stops = self._team_starts[:-1], self._team_starts[1:]
         first_waiting = stops - (np.bincount(operator.teams, operator.halo.waits).astype(int) if operator.halo else 0)
-        spans = np.column_stack([first_waiting, stops] if waiting else [starts, first_waiting])
+        spans = list(zip(*((first_waiting, stops) if waiting else (starts, first_waiting)), strict=True))
         arrays = self._field_arrays(step) | self._patch_tables
         arrays |= {"coefficients": self.coefficients, "layer": self.arrays["layer"].array}
         arrays["law"] = self.arrays["law"].array

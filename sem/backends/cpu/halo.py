@@ -43,7 +43,7 @@ class CpuHaloExchange:
 def _python_task(work: Callable[[], None]) -> CpuTask:
     callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(lambda *arguments: work())
     function = SimpleNamespace(address=ctypes.cast(callback, ctypes.c_void_p).value)
-    return CpuTask(function, [], np.array([[0, 1]]), keeps=callback)
+    return CpuTask(function, [], [(0, 1)], keeps=callback)
 
 
 @compiled

@@ -39,7 +39,7 @@ class TaskLoop:
             calls[index, :, :2] = task.function.address, task.addresses.ctypes.data
             calls[index, : len(task.ranges), 2:] = task.ranges
             first, _, teams, counts = groups.pop() if task.joins else (index, index, 0, 0)
-            busy = 1 + np.flatnonzero(np.diff(task.ranges)).max(initial=-1)
+            busy = max((team for team, (start, stop) in enumerate(task.ranges, 1) if start < stop), default=0)
             groups.append([first, index + 1, max(teams, busy), counts + task.counts])
         self._tables = calls, np.array(groups, np.int64).reshape(-1, 4), counters
 

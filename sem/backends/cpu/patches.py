@@ -1,6 +1,6 @@
 """Gather, contract and scatter for one patch, emitted as LLVM with one element in each SIMD lane."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import Any
 
@@ -46,10 +46,10 @@ def patch_tables(operator: Operator, ibool: Array, pitch: int, teams: int) -> di
     }
 
 
-def patch_variant(integrand: Integrand, width: int) -> Any:
+def patch_variant(integrand: Integrand, width: int) -> Hashable:
     """Return what tells one variant of the kernel from the others."""
     rows = [(integrand.uniform_count(layout), integrand.pointwise_count(layout)) for layout in integrand.layouts]
-    return integrand_text(integrand), rows, integrand.memory, integrand.precision, width
+    return integrand_text(integrand), tuple(rows), integrand.memory, integrand.precision, width
 
 
 def work_length(integrand: Integrand) -> int:

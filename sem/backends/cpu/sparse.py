@@ -42,7 +42,7 @@ def sampling_task(probe: SparseRows, u: Array, q: Array, samples: Array, counter
     sizes = np.array([u.shape[1], samples[0].size])
     arrays = probe._asdict() | {"u": u, "q": q, "samples": samples, "sizes": sizes}
     arrays["counters"] = np.ones(1, np.int32) if counters is None else counters
-    variant = q.dtype.name, samples.shape[2]
+    variant = q.dtype.type.__name__, samples.shape[2]
     ranges = split(0, len(probe.places), teams, len(probe.weights))
     return emitted_task(partial(_emit_sampling, *variant), variant, arrays, ranges)
 
@@ -52,7 +52,7 @@ def source_task(sources: SparseRows, q: Array, amplitudes: Array, counters: Arra
     sizes = np.array([amplitudes.shape[1], late])
     arrays = sources._asdict() | {"q": q, "amplitudes": amplitudes, "counters": counters, "sizes": sizes}
     ranges = split(0, len(sources.places), teams, len(sources.weights) / 8)
-    return emitted_task(partial(_emit_sources, q.dtype.name), q.dtype.name, arrays, ranges)
+    return emitted_task(partial(_emit_sources, q.dtype.type.__name__), q.dtype.type.__name__, arrays, ranges)
 
 
 def _emit_sampling(

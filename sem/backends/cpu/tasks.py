@@ -1,8 +1,9 @@
 """A CPU's unit of work: a compiled C function with its arrays, and the range of items that each thread takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -22,7 +23,9 @@ MIN_WORK_PER_THREAD = 1000
 """A thread must get about this many nodes' worth of work, or waiting for it would take longer than the work."""
 Emit = Callable[[ir.IRBuilder, Callable[[], dict[str, Value]], Value, Value, Value], None]
 """Emits a task's body, given the builder, a function that loads the addresses by name, and the three numbers."""
-_functions: dict[str, Any] = {}
+Ranges = Sequence[tuple[int, int]]
+"""The start and the stop of each team's items. One thread works for each team."""
+_functions: dict[Hashable, Any] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +34,7 @@ class CpuTask:
     """A C function with the `SIGNATURE`. Its attribute `address` says where it lies."""
     arrays: Sequence[Array | int]
     """The arrays, or addresses within arrays that live as long as the task."""
-    ranges: Array
-    """The first and the last + 1 of each team's items, as [team, 2]. One thread works for each team."""
+    ranges: Ranges
     joins: bool = False
     """Whether a thread may begin it without waiting for the others to finish the task before."""
     counts: bool = False
@@ -45,20 +47,22 @@ class CpuTask:
         return np.array([entry if isinstance(entry, int) else entry.ctypes.data for entry in self.arrays], np.int64)
 
 
-def split(start: int, stop: int, teams: int, work: float = np.inf, multiple: int = 1) -> Array:
+def split(start: int, stop: int, teams: int, work: float = np.inf, multiple: int = 1) -> Ranges:
     """Divide a range of items evenly, in whole `multiple`s, among as many of the teams as the `work` keeps busy."""
     teams = int(max(1, min(teams, work / MIN_WORK_PER_THREAD)))
-    bounds = start + multiple * np.linspace(0, -(-(stop - start) // multiple), teams + 1, dtype=np.int64)
-    return np.column_stack([bounds[:-1], bounds[1:]])
+    units = -(-(stop - start) // multiple)
+    return list(pairwise(start + multiple * (units * team // teams) for team in range(teams + 1)))
 
 
-def emitted_task(emit: Emit, variant: Any, arrays: Mapping[str, Array | int], ranges: Array, **options: Any) -> CpuTask:
+def emitted_task(
+    emit: Emit, variant: Hashable, arrays: Mapping[str, Array | int], ranges: Ranges, **options: Any
+) -> CpuTask:
     """Return a task whose function `emit` writes as LLVM. It is compiled once, and kept on disk.
 
     The arrays' names and the `variant` must tell this code from any other that the back ends' source could emit.
     """
     names = list(arrays)
-    key = repr([variant, names])
+    key = variant, *names
     if key not in _functions:
 
         def typed(typing: Any, addresses: Any, team: Any, start: Any, stop: Any) -> Any:
@@ -75,7 +79,7 @@ def emitted_task(emit: Emit, variant: Any, arrays: Mapping[str, Array | int], ra
 
         # A global rather than a closure, which Numba would not cache.
         function = FunctionType(_run_emitted.__code__, globals() | {"_emitted": intrinsic(typed)})
-        _functions[key] = compiled(function, variant=key + back_end_source(), signature=SIGNATURE)
+        _functions[key] = compiled(function, variant=repr(key) + back_end_source(), signature=SIGNATURE)
     return CpuTask(_functions[key], list(arrays.values()), ranges, **options)
 
 
