@@ -77,4 +77,5 @@ nav:
       - performance.md
       - peers.md
       - architecture.md
+      - extending.md
   - Changelog: CHANGELOG.md

@@ -62,13 +62,13 @@ __device__ __forceinline__ void differentiate_slab(real* first, real* second) {
 }
 
 // Apply the transposed derivative to the fluxes in `first` and `second`, and leave their summed force in `first`.
-__device__ __forceinline__ void contract_slab(real* first, const real* second) {
+__device__ __forceinline__ void sum_slab_forces(real* first, const real* second) {
   real line[SIZE];
 #pragma unroll SLAB_UNROLL
   for (int row = 0; row < SLAB_POINTS; row += SIZE) {
 #pragma unroll
     for (int i = 0; i < SIZE; i++) line[i] = first[(row + i) * LANES];
-    contract(line);
+    differentiate_transposed(line);
 #pragma unroll
     for (int i = 0; i < SIZE; i++) first[(row + i) * LANES] = line[i];
   }
@@ -77,7 +77,7 @@ __device__ __forceinline__ void contract_slab(real* first, const real* second) {
     for (int i = 0; i < SIZE; i++) {
 #pragma unroll
       for (int j = 0; j < SIZE; j++) line[j] = second[(j * SIZE + i) * LANES];
-      contract(line);
+      differentiate_transposed(line);
 #pragma unroll
       for (int j = 0; j < SIZE; j++) first[(j * SIZE + i) * LANES] += line[j];
     }
@@ -241,7 +241,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   for_each_slab<INPUTS>([&](int at) { differentiate_slab(first + at, second + at); });
   column_fluxes(arrays, patch, layer, outward, constants.values, column, first, second, along);
   __syncthreads();
-  for_each_slab<COMPONENTS>([&](int at) { contract_slab(first + at, second + at); });
+  for_each_slab<COMPONENTS>([&](int at) { sum_slab_forces(first + at, second + at); });
 
   // To hide their latency, these are loaded here and used after two barriers.
   real momentum[INNER_ROUNDS][COMPONENTS], inverse_mass[INNER_ROUNDS][1 + WEIGHTS];
@@ -270,7 +270,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   if (thread < COLUMNS) {
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
-      contract(along[c]);
+      differentiate_transposed(along[c]);
 #pragma unroll
       for (int k = 0; k < SIZE; k++) along[c][k] += first[(c * SIZE + k) * SLAB_PITCH + column];
 #pragma unroll

@@ -37,7 +37,7 @@ from typing import Any
 from specfem_inputs import TEMPLATES, Job, split_ranks
 from specfem_runs import PREPARERS, SOLVERS, PeerTiming, time_peer
 
-from sem.backends.cpu.backend import most_threads
+from sem.backends.cpu.device import max_threads
 from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
 from sem.benchmark.cases import CASES, Shape
@@ -166,8 +166,8 @@ def plan(options: argparse.Namespace) -> list[Job]:
         raise InputError("--cores is for the CPU; several ranks on one GPU would only slow SPECFEM down")
     if options.device == "cuda" and (obstacle := why_no_gpu()):
         raise InputError(f"cuda was asked for, but {obstacle}")
-    if options.cores > most_threads():
-        raise InputError(f"--cores {options.cores} is more than the {most_threads()} cores at hand")
+    if options.cores > max_threads():
+        raise InputError(f"--cores {options.cores} is more than the {max_threads()} cores at hand")
     if options.cores > 1 and not (options.launcher and shutil.which(options.launcher[0])):
         raise InputError(f"the MPI launcher {shlex.join(options.launcher)!r} was not found; name one with --launcher")
     if options.elements and len(options.elements) in dimensions:

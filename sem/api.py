@@ -96,7 +96,7 @@ def run(
     such as "solver.device=cpu". An existing result is replaced only with `overwrite`; with `resume`, the run goes on
     from its checkpoint. Under an MPI launcher all ranks share the run, or else those of an mpi4py `communicator`.
     `progress` is called with the number of steps done. `physics` lists subclasses of the standard equations to use in
-    their places; the manual's architecture page shows how to write one.
+    their places; see "Adding physics" in the manual.
     The logger "sem" gets the set-up summary as information, and any warnings.
     """
     choices: dict[str, Any] = {"overwrite": overwrite, "resume": resume, "communicator": communicator}
@@ -141,6 +141,7 @@ def prepare_inversion(
     mesh: Mesh | None = None,
     overrides: Sequence[str] = (),
     communicator: Any = None,
+    physics: Equations = (),
 ) -> "Objective":
     """Check a configuration against its observations, and return the objective function of an inversion.
 
@@ -149,7 +150,7 @@ def prepare_inversion(
     from sem.inversion.evaluation import Objective  # slow to import, and no run needs it
 
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
-        objective = Objective(checked, observed, mesh, ranks)
+        objective = Objective(checked, observed, mesh, ranks, choose_equations(physics))
         for note in objective.notes if ranks.is_root else ():
             _log.warning("%s", note)
         return objective
@@ -165,6 +166,7 @@ def gradient(
     overwrite: bool = False,
     communicator: Any = None,
     progress: Callable[[float], None] = lambda fraction: None,
+    physics: Equations = (),
 ) -> "Gradient":
     """Compute the misfit of the `gradient` section, and its derivatives with respect to the model and the sources.
 
@@ -174,7 +176,8 @@ def gradient(
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
         if output is not None and ranks.is_root:
             check_gradient_output(output, checked, observed, overwrite)
-        result = prepare_inversion(checked, observed, mesh=mesh, communicator=ranks).prepared_gradient(progress)
+        objective = prepare_inversion(checked, observed, mesh=mesh, communicator=ranks, physics=physics)
+        result = objective.prepared_gradient(progress)
         if output is not None and ranks.is_root:
             result.save(output, overwrite)
         return result

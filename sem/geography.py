@@ -38,7 +38,7 @@ class Geography:
         """Convert positions in m to [(longitude, latitude), ...] in degrees."""
         return np.array(self._degrees.transform(np.asarray(x, float), np.asarray(y, float), direction="INVERSE"))
 
-    def turns(self, positions: Array) -> Array:
+    def rotations(self, positions: Array) -> Array:
         """Return the rotation matrices [point, 3, 3] at `positions` [point, axis].
 
         The columns of each matrix are true east, north and up, in the mesh's axes.

@@ -8,14 +8,14 @@ import pytest
 from emulation import host_cupy
 from hypothesis import settings
 
-from sem.backends.cpu.backend import most_threads
+from sem.backends.cpu.device import max_threads
 from sem.backends.cuda.source import STRATEGIES
 from sem.backends.selection import why_no_gpu
 
 # Two workers with two threads each would wait at every barrier for a core. So only the tests in these files,
 # and those with "thread" in their names, use both threads.
 THREADED = {"test_agreement", "test_drawn_combinations", "test_kernels", "test_resume", "test_shots"}
-CPU = {"device": "cpu", "threads": min(2, most_threads())}  # named, so that even small meshes are shared out
+CPU = {"device": "cpu", "threads": min(2, max_threads())}  # named, so that even small meshes are shared out
 
 
 def is_about_threads(request):
@@ -29,7 +29,7 @@ def on_the_cpu(request):
 @pytest.fixture(autouse=True)
 def one_thread_by_default(request, monkeypatch):
     if not is_about_threads(request):
-        monkeypatch.setattr("sem.backends.cpu.backend.MIN_POINTS_PER_THREAD", 10**9)
+        monkeypatch.setattr("sem.backends.cpu.device.MIN_POINTS_PER_THREAD", 10**9)
 
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -72,12 +72,12 @@ def emulated_gpu(monkeypatch):
         "cupyx",
         *(
             f"sem.backends.cuda.{name}"
-            for name in ("runtime", "families", "sparse", "halo", "correlation", "sampling", "field", "backend")
+            for name in ("runtime", "families", "sparse", "halo", "correlation", "sampling", "field", "device")
         ),
     ]
     real = {name: sys.modules.pop(name) for name in names if name in sys.modules}
     sys.modules.update(host_cupy.modules())
-    import_module("sem.backends.cuda.backend").CudaDevice.points_ahead = 0  # nothing runs beside the host here
+    import_module("sem.backends.cuda.device").CudaDevice.points_ahead = 0  # nothing runs beside the host here
     yield
     for name in names:
         sys.modules.pop(name, None)

@@ -117,7 +117,7 @@ class Reference:
             q[:, last] = np.einsum("ijn,jn->in", matrices, (q + old)[:, last]) - old[:, last]
             return q
         pml = self.problem.layer.pml
-        poles = np.array([pml.guard_pole] * (len(old) > 1) + [pml.shift] * field.mesh.dimension) * field.length
+        poles = np.array([pml.stabiliser_pole] * (len(old) > 1) + [pml.shift] * field.mesh.dimension) * field.length
         for n, (gain, pole) in enumerate(zip(damping[:, 0], poles, strict=True)):
             states = self.filters.get((index, n), [0])
             (force[:, last],), self.filters[index, n] = pml_filters.divide(

@@ -150,6 +150,11 @@ def test_what_needs_linear_physics_is_refused(section, values):
         sem.prepare(settings | {section: settings.get(section, {}) | values}, mesh=cube(2, 6), physics=physics)
 
 
+def test_a_gradient_is_refused():
+    with pytest.raises(sem.InputError, match="a gradient needs linear physics, and Plastic is not"):
+        sem.gradient(config(2, ONE_THREAD), mesh=cube(2, 6), physics=[plastic((2, 2), 1e5, 0.3)])
+
+
 def test_a_run_cannot_go_on_with_other_physics(tmp_path):
     settings = bar(ONE_THREAD, {0.2: 1.5e5}, [100], 0.4)
     settings["time"]["dispersion_correction"] = False

@@ -92,7 +92,7 @@ def test_accuracy_needs_receivers():
 def test_the_examples_are_resolved(path):
     config = sem.load_config(path)
     signals = SourceSignals(config, list_sources(config, find_geography(config))).signals
-    assert assess_resolution(config, resolved_frequency(build_domain(config)), signals).share < 2e-3
+    assert assess_resolution(config, resolved_frequency(build_domain(config)), signals).fraction < 2e-3
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ def test_regular_geometry_takes_a_cheaper_path_to_the_same_answer(kernels, monke
 def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatch):
     # Each direction's contraction now gives one, so each element adds `dimension` at each of its points.
     monkeypatch.setattr("sem.runtime.setup.choose_time_step", lambda *_: TimeStep(1e-3, None, None, []))
-    monkeypatch.setattr(Integrand, "contract", lambda self, line: [1.0] * len(line))
+    monkeypatch.setattr(Integrand, "differentiate_transposed", lambda self, line: [1.0] * len(line))
     for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
         problem, backend = loaded(config(dimension, kernels, time={"end": 1, "local_stepping": False}), mesh)
         backend.free_steps(1, StepCoefficients.trial(0.0, 1.0))

@@ -199,7 +199,7 @@ def test_snapshots_that_the_memory_cannot_hold_are_refused(monkeypatch, tmp_path
     needed = sem.prepare(settings, mesh=cube(2, 4), output=tmp_path / "run.h5").map_bytes
     assert 30 < needed / (17**2 * 2 * 4) < 200  # the snapshots under way, at about a step apart
     monkeypatch.setattr("sem.runtime.setup.refuse_too_large", lambda *_: None)
-    monkeypatch.setattr("sem.backends.cpu.backend.free_memory", lambda: needed - 1)
+    monkeypatch.setattr("sem.backends.cpu.device.free_memory", lambda: needed - 1)
     with pytest.raises(sem.InputError, match=r"snapshots\[0\].*Give a longer interval"):
         sem.prepare(settings, mesh=cube(2, 4), output=tmp_path / "run.h5")
 

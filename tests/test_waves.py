@@ -10,7 +10,7 @@ import pytest
 from small_runs import ROCK, awkward, config, cube
 
 import sem
-from sem.backends.cpu.backend import most_threads
+from sem.backends.cpu.device import max_threads
 from sem.signal.misfit import misfit
 from sem.validation.analytic import UniformMedium, full_space_force
 
@@ -186,7 +186,7 @@ def _run_small(threads):
     return sem.run(config(2, {"device": "cpu", "threads": threads}), mesh=cube(2, 16)).traces()
 
 
-@pytest.mark.skipif(sys.platform != "linux" or most_threads() < 2, reason="needs fork and two cores")
+@pytest.mark.skipif(sys.platform != "linux" or max_threads() < 2, reason="needs fork and two cores")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_worker_runs_after_its_parent_did():
     expected = _run_small(2)

@@ -19,7 +19,7 @@ from sem.config.outputs import Output
 from sem.mesh.lattice import lattice
 from sem.mesh.surface import build_surface
 from sem.model.boundaries import CONDITIONS, Boundaries
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.model.materials import Model, unknown_name
 from sem.space import geometry
 
@@ -139,7 +139,7 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
         corners = mesh.points[mesh.corners[side_cells]]
         skew = 0
         if model.anisotropic[side_cells].any():
-            skew = model.gather(side_cells, Local.skew, model.sampling_degree(side_cells))[0].max()
+            skew = model.gather(side_cells, MaterialPoints.skew, model.sampling_degree(side_cells))[0].max()
         properties = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))
         targets = np.concatenate([box, corners.reshape(-1, mesh.dimension)]) if everywhere else recorded
         needs.append(Needs(*properties, *glancing_paths(side, corners, sources, targets)))

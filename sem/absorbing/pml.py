@@ -26,13 +26,13 @@ A stronger damping would itself cause spurious reflections. scripts/fit_pml.py m
 """
 MIN_LOSS = 7.5
 """The most grazing path from a source to a receiver is to lose at least this many nepers; see scripts/fit_pml.py."""
-GUARD_SHARE, GUARD_POLE = 0.3, 4.0
+STABILISER_FRACTION, STABILISER_POLE = 0.3, 4.0
 """These are the gain and the pole of the stabilising filter.
 
 In a solid, some waves that the mesh does not resolve run backwards, and would grow at up to a twentieth of the damping.
-So the mass is stretched once more, by the fraction `GUARD_SHARE` of the damping. That acts only above an angular
-frequency of `GUARD_POLE` times the slowest speed over the mean spacing of the GLL points, which is about three times
-the highest that the mesh resolves. scripts/fit_pml.py measures the reflections and the growth against both.
+So the mass is stretched once more, by `STABILISER_FRACTION` of the damping. That acts only above an angular frequency
+of `STABILISER_POLE` times the slowest speed over the mean spacing of the GLL points, which is about three times the
+highest that the mesh resolves. scripts/fit_pml.py measures the reflections and the growth against both.
 """
 MAX_GLANCING = 2.5
 """A path grazes a side if it runs more than this many times farther along it than towards it and back.
@@ -82,10 +82,10 @@ class Pml:
         return 2 * math.pi * self.band.low
 
     @property
-    def guard_pole(self) -> float:
+    def stabiliser_pole(self) -> float:
         """The stabilising filter's pole, in rad/s. It is about the lowest frequency of the mesh's backward waves."""
         return (
-            GUARD_POLE
+            STABILISER_POLE
             * self.degree
             * min(side.slowest / sizes.max() for side, sizes in zip(self.needs, self.sizes, strict=True))
         )

@@ -32,7 +32,7 @@ def find_band(config: Config, signals: list[Signal]) -> Band:
     duration = config.time.end - min(signal.function.start for signal in signals)
     edges = []
     for signal in signals:
-        frequencies, fractions = signal.energy_shares(config.output.low_pass)
+        frequencies, fractions = signal.energy_fractions(config.output.low_pass)
         edges.append(np.interp([1 - BELOW, ABOVE], fractions[::-1], frequencies[::-1]))
     low, high = float(np.min(edges)), float(np.max(edges))
     low = min(max(low, 0.5 / max(duration, 1e-300)), high / 4)

@@ -78,7 +78,7 @@ class Signal:
         """Return whether the signal ends at more than 0.1% of its peak, as a step does."""
         return _ends_on_offset(self.whole()[2])
 
-    def energy_shares(self, trace_corner: float | None) -> tuple[Array, Array]:
+    def energy_fractions(self, trace_corner: float | None) -> tuple[Array, Array]:
         """Return frequencies in Hz, and the fraction of the signal's energy above each.
 
         A signal that ends on an offset is measured by its time derivative.

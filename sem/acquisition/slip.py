@@ -69,7 +69,7 @@ class Splines:
     @classmethod
     def fit(cls, rupture: Rupture, typical: Signal, step: float) -> Self:
         """Choose splines that span the rupture and resolve its band, with knots at least one time step apart."""
-        frequencies, fractions = typical.energy_shares(None)
+        frequencies, fractions = typical.energy_fractions(None)
         highest = typical.corner or np.interp(1e-7, fractions[::-1], frequencies[::-1])
         spacing = max(1 / (KNOTS_PER_PERIOD * highest), step)
         reach = MARGIN * spacing + (low_pass_reach(typical.corner) if typical.corner else 0)

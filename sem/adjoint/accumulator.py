@@ -16,7 +16,7 @@ from sem.arrays import Array, in_pieces
 from sem.compiling import compiled
 from sem.discretization.interpolation import HITS_AT_ONCE, Sites
 from sem.equations.physics import Physics
-from sem.model.material_point import PROPERTIES, Local
+from sem.model.material_point import PROPERTIES, MaterialPoints
 from sem.model.materials import Model
 
 DIFFERENCE_STEP = 2.0**-18
@@ -24,7 +24,7 @@ DIFFERENCE_STEP = 2.0**-18
 
 
 @dataclass(frozen=True, eq=False)
-class Slopes:
+class CoefficientDerivatives:
     """The derivatives of some coefficients with respect to a physics' parameters, at each point of some cells.
 
     With `picks`, [cell, point], each point takes its material from that GLL point of its cell.
@@ -39,16 +39,16 @@ class Slopes:
 def differentiate(
     physics: Physics,
     cells: Array,
-    rule: Callable[[Local], list[Array]],
+    rule: Callable[[MaterialPoints], list[Array]],
     picks: Array | None = None,
     then: Callable[[list[Array]], Sequence[Array]] = list,
-) -> Slopes:
+) -> CoefficientDerivatives:
     """Differentiate a pointwise material `rule` with respect to the physics' parameters, by central differences.
 
     The coefficients are what `then` makes of the rule's values. `picks` is as in `Model.gather`.
     """
 
-    def perturbed(local: Local) -> list[Array]:
+    def perturbed(local: MaterialPoints) -> list[Array]:
         sides = (local.perturbed(name, DIFFERENCE_STEP) for name in physics.parameters)
         return [value for above, below, span in sides for value in (span, *rule(above), *rule(below))]
 
@@ -62,10 +62,10 @@ def differentiate(
         ):
             if (change := above - below).any():
                 entries[name, number] = change / span
-    return Slopes(cells, picks, entries)
+    return CoefficientDerivatives(cells, picks, entries)
 
 
-class Totals:
+class ModelDerivatives:
     """The misfit's derivatives, summed over the shots. `values` is [(vp, vs, density), cell, GLL point]."""
 
     def __init__(self, model: Model) -> None:
@@ -74,7 +74,11 @@ class Totals:
         in_pieces(lambda piece: self.values[:, piece].fill(0), len(model.owners), 4096)
 
     def add(
-        self, slopes: Slopes, by_numbers: Sequence[Array], factors: Sequence[float] = (), alone: bool = False
+        self,
+        slopes: CoefficientDerivatives,
+        by_numbers: Sequence[Array],
+        factors: Sequence[float] = (),
+        alone: bool = False,
     ) -> None:
         """Apply the chain rule, and add the result to the totals.
 

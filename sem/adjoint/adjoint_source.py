@@ -11,7 +11,7 @@ from sem.arrays import Array, offsets
 from sem.backends.interface import NO_PEAKS, FieldForcing, Probe
 from sem.backends.tapes import MOMENTUM
 from sem.physics.step_coefficients import StepCoefficients
-from sem.placement.forcing import Loads, largest_kick, on_moving_nodes
+from sem.placement.forcing import Loads, largest_increment, on_moving_nodes
 from sem.placement.observables import FieldReading
 from sem.runtime.simulation import Simulation
 
@@ -70,7 +70,7 @@ class AdjointDrive:
             on_moving_nodes(field, spread(matrix, index, field.physics.components))
             for index, (field, matrix) in enumerate(zip(problem.fields, matrices, strict=True))
         ]
-        self.scale = largest_kick(problem, loads, simulation.clock.step)
+        self.scale = largest_increment(problem, loads, simulation.clock.step)
         """The true adjoint field is the run's field times this. It is zero if there is no adjoint source."""
         finer: dict[str, Loads] = {name: [] for name in problem.grids[0]}
         for name, group in finer_groups.items():

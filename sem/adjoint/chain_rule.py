@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from sem.adjoint.accumulator import Slopes, Totals, differentiate
-from sem.adjoint.nodal import Nodal
+from sem.adjoint.accumulator import CoefficientDerivatives, ModelDerivatives, differentiate
+from sem.adjoint.nodal import NodalDerivatives
 from sem.adjoint.terms import Term
 from sem.arrays import Array, in_pieces
 from sem.discretization.problem import Problem
 from sem.discretization.stacey import Faces
 from sem.machine import free_memory
 from sem.mesh.basis import tensor_weights
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.space import geometry
 
-AHEAD_SHARE = 0.2
+AHEAD_FRACTION = 0.2
 """The fraction of the host's free memory for coefficient derivatives that are computed while the device steps."""
 
 
@@ -27,20 +27,20 @@ AHEAD_SHARE = 0.2
 class _CellBatch:
     """The two factors of the chain rule for some cells or faces. Each is computed when it is needed."""
 
-    find_slopes: Callable[[], Slopes]
+    find_slopes: Callable[[], CoefficientDerivatives]
     by_numbers: Callable[[], tuple[list[Array], list[float]]]
     """Returns the misfit's derivatives with respect to the coefficients and their factors, for `Totals.add`."""
     group: int
     """Batches of one group have no cell in common, unless the group is -1."""
-    slopes: Slopes | None = None
+    slopes: CoefficientDerivatives | None = None
 
 
-class Chain:
+class ChainRule:
     """Turns derivatives with respect to moduli, masses and damping into those for vp, vs and density."""
 
     def __init__(self, problem: Problem, terms: list[Term]) -> None:
         self._problem = problem
-        self._nodal = {field.physics.name: Nodal(field) for field in problem.fields}
+        self._nodal = {field.physics.name: NodalDerivatives(field) for field in problem.fields}
         self._closed = False
         self._sums = dict[Term, Array]()
         self._scale = 0.0
@@ -50,7 +50,7 @@ class Chain:
                 families.setdefault((term.level, term.field, int(term.items[0])), []).append(term)
         self._pieces = [piece for slots in families.values() for piece in self._of_cells(slots)]
         self._pieces += [piece for nodal in self._nodal.values() for piece in self._of_faces(nodal)]
-        self._room = AHEAD_SHARE * free_memory() / problem.ranks.local_size
+        self._room = AHEAD_FRACTION * free_memory() / problem.ranks.local_size
         self._worker: threading.Thread | None = None
 
     def work_ahead(self) -> None:
@@ -64,7 +64,7 @@ class Chain:
         if self._worker:
             self._worker.join()
 
-    def finish(self, totals: Totals, step: float, sums: dict[Term, Array], scale: float) -> None:
+    def finish(self, totals: ModelDerivatives, step: float, sums: dict[Term, Array], scale: float) -> None:
         """Add the derivatives to `totals`. Each term's `sums` are multiplied by `scale`, and `step` is in seconds."""
         self._sums, self._scale = sums, scale
         for term in (term for term in sums if term.means != "moduli"):
@@ -93,14 +93,14 @@ class Chain:
             piece.slopes = self._slopes(piece)
             self._room -= sum(entry.nbytes for entry in piece.slopes.entries.values())
 
-    def _slopes(self, piece: _CellBatch) -> Slopes:
+    def _slopes(self, piece: _CellBatch) -> CoefficientDerivatives:
         slopes = piece.find_slopes()
         precision = self._problem.domain.model.config.solver.precision
         return replace(
             slopes, entries={key: entry.astype(precision, copy=False) for key, entry in slopes.entries.items()}
         )
 
-    def _of_faces(self, nodal: Nodal) -> Iterator[_CellBatch]:
+    def _of_faces(self, nodal: NodalDerivatives) -> Iterator[_CellBatch]:
         """Yield the batches for the damping of a field's Stacey faces."""
         field = nodal.field
         cells, faces = nodal.field.stacey_faces
@@ -108,7 +108,7 @@ class Chain:
         physics = field.physics
         first = field.node_count - field.stacey.shape[2]
 
-        def find_slopes(at: slice) -> Slopes:
+        def find_slopes(at: slice) -> CoefficientDerivatives:
             batch = Faces(body, physics, cells[at], faces[at])
 
             def entries(values: list[Array]) -> list[Array]:
@@ -143,11 +143,11 @@ class Chain:
         anisotropic = bool(physics.model.anisotropic[body.origins[members[patches[0]]]].any())
         weights = tensor_weights(degree, body.mesh.dimension) / grid.length**body.mesh.dimension
 
-        def rule(local: Local) -> list[Array]:
+        def rule(local: MaterialPoints) -> list[Array]:
             mass_coefficient, relaxing, moduli = physics.as_sample(physics.rule(anisotropic)(local), anisotropic)
             return moduli if level else [mass_coefficient, *relaxing, *moduli]
 
-        def find_slopes(at: slice) -> Slopes:
+        def find_slopes(at: slice) -> CoefficientDerivatives:
             cells = members[patches[at]].ravel()
             padding = operator.patches.padding[patches[at]].ravel()
             slopes = differentiate(physics, body.origins[cells], rule, body.picks(cells, degree))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from sem.acquisition.slip import Splines
-from sem.adjoint.accumulator import Totals
+from sem.adjoint.accumulator import ModelDerivatives
 from sem.arrays import Array
 from sem.backends.backend import Backend
 from sem.backends.field import DeviceField
@@ -28,7 +28,7 @@ class FaultListener:
     ) -> None:
         """`series` holds each spline's time function, [step, spline], and `state` is the adjoint run's solid."""
         self._splines = splines
-        self._turns = simulation.forcing.turns(points.positions)
+        self._rotations = simulation.forcing.rotations(points.positions)
         self._metres = simulation.scales.metres
         self.sites = sites_in(simulation.problem, Elastic.name, points.location, points.in_fluid)
         self._nodes = np.unique(self.sites.field.nodes(np.unique(self.sites.cell)))
@@ -43,7 +43,7 @@ class FaultListener:
     def _add(self, steps: slice, pending: Pending) -> None:
         self._sums += np.tensordot(self._series[steps].astype(float), pending(), (0, 0))
 
-    def finish(self, scale: float, totals: Totals) -> None:
+    def finish(self, scale: float, totals: ModelDerivatives) -> None:
         """Add the fault's derivatives to `totals`. The true adjoint field is the run's field times `scale`."""
         sites = self.sites
         splines = self._splines
@@ -54,8 +54,8 @@ class FaultListener:
             sums = self._sums[:, np.searchsorted(self._nodes, sites.field.nodes(sites.cell[hits[0]]))]
             slopes = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=1)
             by_tensors[hits] = slopes @ np.tensordot(splines.coefficients(terms[hits]), sums, 1)
-        by_tensors *= (scale / self._metres / sites.field.length * sites.shares)[:, None, None]
-        moments = partial(moments_per_slip, splines.rupture, terms, self._turns)
+        by_tensors *= (scale / self._metres / sites.field.length * sites.fractions)[:, None, None]
+        moments = partial(moments_per_slip, splines.rupture, terms, self._rotations)
         totals.add_at_hits(sites, lambda speeds: (moments(speeds) * by_tensors).sum(axis=(1, 2)))
 
 

@@ -11,7 +11,7 @@ from sem.physics.tensors import dot
 NODES_PER_PIECE = 2**19
 
 
-class Nodal:
+class NodalDerivatives:
     """One field's derivatives at its nodes, in the kernels' units.
 
     `masses` is [row, node]: the mass, and in a fluid a further row for each standard linear solid. `damping` is

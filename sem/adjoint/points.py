@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from sem.acquisition.signals import Signal
-from sem.adjoint.accumulator import Totals, differentiate
+from sem.adjoint.accumulator import ModelDerivatives, differentiate
 from sem.arrays import Array
 from sem.backends.field import DeviceField
 from sem.backends.interface import Pending
@@ -20,7 +20,7 @@ from sem.discretization.interpolation import Sites
 from sem.equations.elastic import Elastic
 from sem.monitors.monitor import Later
 from sem.physics.tensors import cofactors, dot
-from sem.placement.forcing import added_volume, turned
+from sem.placement.forcing import added_volume, rotate
 from sem.placement.observables import FieldReading
 from sem.runtime.simulation import Simulation
 from sem.space import geometry
@@ -40,7 +40,7 @@ class _Listener:
         nodes, places = np.unique(cell_nodes, return_inverse=True)
         self._read = state.tape_reader(frame, nodes)
         self._places = places.reshape(cell_nodes.shape)
-        self._weights = (sites.field.operator.inverse_mass[cell_nodes] > 0) * sites.shares[:, None]
+        self._weights = (sites.field.operator.inverse_mass[cell_nodes] > 0) * sites.fractions[:, None]
         self._sums = np.zeros(())
 
     def listen(self, steps: slice, frames: tuple[int, int], order: int) -> Later:
@@ -78,7 +78,7 @@ class SourceListener(_Listener):
         frame = tapes.frame(0, sites.field.physics.name, MOMENTUM if fluid else 0)
         super().__init__(sites, state, frame, lambda steps: series[::-1][steps][..., columns, None])
 
-    def finish(self, scale: float, found: dict[str, Array], totals: Totals) -> None:
+    def finish(self, scale: float, found: dict[str, Array], totals: ModelDerivatives) -> None:
         """Add the derivatives for the sources' parameters to `found`, and those for the model to `totals`.
 
         The true adjoint field is the run's field times `scale`.
@@ -97,7 +97,7 @@ class SourceListener(_Listener):
             shifted = replace(sites, reference=sites.reference + np.einsum("hda,hd->ha", inverses, moved))
             if field.physics.is_potential:
                 return forcing.volumes(shifted, shifted.speeds()) * _by_volume(shifted, sums)
-            strengths = turned(forcing.strengths(shifted)[shifted.site], forcing.turns(positions + moved))
+            strengths = rotate(forcing.strengths(shifted)[shifted.site], forcing.rotations(positions + moved))
             return (strengths * _by_strength(shifted, sums)).sum(axis=(1, 2))
 
         inverses = np.linalg.inv(geometry.tangents_at(field.mesh, sites.cell, sites.reference))
@@ -109,12 +109,12 @@ class SourceListener(_Listener):
         if field.physics.is_potential:
             self._add_volumes(_by_volume(sites, plain), add, totals)
             return
-        rotations = forcing.turns(positions)
-        by_strength = turned(_by_strength(sites, plain), None if rotations is None else rotations.swapaxes(1, 2))
+        rotations = forcing.rotations(positions)
+        by_strength = rotate(_by_strength(sites, plain), None if rotations is None else rotations.swapaxes(1, 2))
         add("force", by_strength[:, 0])
         add("moment_tensor", np.einsum("hdc,ndc->hn", by_strength[:, 1:], _tensor_units(simulation)))
 
-    def _add_volumes(self, by_volume: Array, add: Callable[[str, Array], None], totals: Totals) -> None:
+    def _add_volumes(self, by_volume: Array, add: Callable[[str, Array], None], totals: ModelDerivatives) -> None:
         """Add the derivatives of sources in a fluid, from those with respect to their injected volumes.
 
         A fluid uses the mean of a moment tensor's diagonal. The volume also depends on the local speed and density.
@@ -158,7 +158,7 @@ class ReceiverListener(_Listener):
         self._blocks = [part.blocks[n] for n in chosen]
         super().__init__(part.sites, state, frame, lambda steps: series[steps, chosen][:, :, part.sites.site])
 
-    def finish(self, totals: Totals) -> None:
+    def finish(self, totals: ModelDerivatives) -> None:
         sites = self.sites
         every = slice(None)
         physics = self.sites.field.physics

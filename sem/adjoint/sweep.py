@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from sem.adjoint.accumulator import Totals
+from sem.adjoint.accumulator import ModelDerivatives
 from sem.adjoint.adjoint_source import AdjointDrive
-from sem.adjoint.chain_rule import Chain
+from sem.adjoint.chain_rule import ChainRule
 from sem.adjoint.faults import fault_listeners
 from sem.adjoint.points import ReceiverListener, SourceListener, blank_sources, mark_meaningless
 from sem.adjoint.revolve import CheckpointSchedule, backwards, plan_room
@@ -99,7 +99,7 @@ class Sweep:
     Throughout, `left` is the adjoint run's tape and `right` is the forward run's.
     """
 
-    def __init__(self, first: Simulation, steps: list[int], totals: Totals) -> None:
+    def __init__(self, first: Simulation, steps: list[int], totals: ModelDerivatives) -> None:
         """Prepare for the shot `first` and the others on its set-up. `steps` has the number of steps of each shot."""
         setup = first.setup
         self._setup = setup
@@ -120,7 +120,7 @@ class Sweep:
         self._correlators = [
             fields[0].correlator(correlation) for fields, correlation in zip(self._fields, correlations, strict=True)
         ]
-        self._chain = Chain(problem, terms)
+        self._chain = ChainRule(problem, terms)
         self._tapes = self._plan(left, right, max(steps, default=0) + PADDING, len(steps))
 
     def __enter__(self) -> Self:

@@ -125,7 +125,7 @@ class _GridTerms:
             self._factor *= (
                 self._step_coefficients.factor * level_coefficients[0].factor / level_coefficients[1].factor ** 2
             )
-        self._shift, self._guard_pole, *self._remembered = operator.constants(self._step_coefficients)[
+        self._shift, self._stabiliser_pole, *self._remembered = operator.constants(self._step_coefficients)[
             len(self._step_coefficients) :
         ]
 
@@ -145,14 +145,14 @@ class _GridTerms:
 
     def _on_increments(self, term: Term) -> Term:
         """Rewrite a term on differences of u where those are the solid's increments, which saves their frames."""
-        if self._is_potential or self._level or self._is_smoothed:
+        if self._is_potential or self._level or self._is_sub_stepped:
             return term
         assert isinstance(term.product, NodeProduct)
         product = replace(term.product, right_signs=_DIFFERENCE)
         return replace(term, slots=(0, 0), factor=-term.factor, product=product)
 
     @cached_property
-    def _is_smoothed(self) -> bool:
+    def _is_sub_stepped(self) -> bool:
         """Whether LTS sub-stepping acts on this field."""
         return any(self._name in level for level in self._problem.levels[1:2])
 
@@ -187,7 +187,7 @@ class _GridTerms:
         )
         if integrand.pml:
             gains = self._problem.fields[self._problem.index(self._name)].damping(0.0)[:, 0]
-            poles = [self._guard_pole] * (integrand.components > 1) + [self._shift] * integrand.dimension
+            poles = [self._stabiliser_pole] * (integrand.components > 1) + [self._shift] * integrand.dimension
             constants = np.array([step_coefficients.half_step, *poles, *relaxation_constants])
             yield replace(term, items=np.arange(plain, numbering.node_count), parameters=gains, constants=constants)
 

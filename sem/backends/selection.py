@@ -72,13 +72,13 @@ def choose_device(config: Config, ranks: Communicator = ALONE) -> tuple[Device, 
         raise config.error(("solver", "device"), f"cuda was asked for, but {obstacle}")
     reason = f"chosen automatically: {obstacle or 'a GPU is present'}" if asked == "auto" else ""
     if asked != "cpu" and not obstacle:
-        from sem.backends.cuda.backend import CudaDevice
+        from sem.backends.cuda.device import CudaDevice
 
         return CudaDevice(ranks.local_rank), reason, False
 
-    from sem.backends.cpu.backend import CpuDevice, most_threads
+    from sem.backends.cpu.device import CpuDevice, max_threads
 
-    threads = config.solver.threads or max(1, most_threads() // ranks.ranks_per_core_set)
-    if threads > most_threads():
-        raise config.error(("solver", "threads"), f"{threads} is more than the {most_threads()} cores at hand")
+    threads = config.solver.threads or max(1, max_threads() // ranks.ranks_per_core_set)
+    if threads > max_threads():
+        raise config.error(("solver", "threads"), f"{threads} is more than the {max_threads()} cores at hand")
     return CpuDevice(threads, exactly=bool(config.solver.threads)), reason, obstacle not in (None, NO_GPU)

@@ -135,7 +135,7 @@ def integrand_text(integrand: Integrand) -> str:
     stored = "const real* uniform, const real* pointwise, const real* place, real weight"
     return (
         line_function("differentiate", integrand.differentiate)
-        + line_function("contract", integrand.contract)
+        + line_function("differentiate_transposed", integrand.differentiate_transposed)
         + _chooser("turn_into_flux", f"{shared}, {stored}", flux, len(integrand.layouts))
         + _chooser("before_flux", f"{shared}, real damping", before, outward)
         + _chooser("after_flux", f"{shared}, real damping", after, outward)

@@ -236,7 +236,7 @@ def describe(simulation: Simulation) -> Overview:
         end=config.time.end,
         resolved_frequency=resolution.frequency,
         coarsest_element=Element.of(domain.mesh, resolution.cell),
-        unresolved_share=resolution.share,
+        unresolved_share=resolution.fraction,
         sources=len(simulation.forcing.positions),
         source_sizes=source_sizes(simulation),
         receivers=len(simulation.names),

@@ -20,7 +20,7 @@ from sem.placement.points import Points
 from sem.runtime.simulation import Simulation
 from sem.text import MAX_NAMES, counted, span
 
-DURATION_SHARES = 0.01, 0.99
+DURATION_FRACTIONS = 0.01, 0.99
 """A source lasts from the first to the second of these fractions of the total variation of its time function.
 
 For a catalogue's source, that is twice its half duration.
@@ -146,9 +146,9 @@ def _peak_and_duration(signal: Signal) -> tuple[float, float]:
 
 
 def _duration(times: Array, changes: Array) -> float:
-    """Return the time between the `DURATION_SHARES` of the sum of `changes`, which lie between consecutive `times`."""
+    """Return the time between the `DURATION_FRACTIONS` of the sum of `changes`, each between two `times`."""
     cumulative = np.append(0, np.cumsum(changes))
-    first, last = np.interp(np.multiply(DURATION_SHARES, cumulative[-1]), cumulative, times)
+    first, last = np.interp(np.multiply(DURATION_FRACTIONS, cumulative[-1]), cumulative, times)
     return float(last - first)
 
 
@@ -177,8 +177,8 @@ def _scalar_moments_per_slip(simulation: Simulation, rupture: Rupture, points: P
         return np.array(np.broadcast_arrays(*sites.field.physics.model.sample(distinct)))[:, places]
 
     # A cell at the edge of a partition is held by several ranks, and must count once.
-    held = sites.field.has_cell[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
-    weights = sites.shares / simulation.ranks.allreduce(held.astype(np.int64))[held]
+    is_local = sites.field.has_cell[points.location.cell] & ~simulation.problem.domain.model.fluid[points.location.cell]
+    weights = sites.fractions / simulation.ranks.allreduce(is_local.astype(np.int64))[is_local]
     terms = sites.points[sites.site]
     per_slip = np.zeros(len(rupture.areas))
     if len(terms):

@@ -24,9 +24,9 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
     clock = simulation.clock
     if simulation.setup.placement.gpu_passed_over:
         yield f"running on the CPU, {simulation.setup.placement.device_reason}"
-    if resolution.share > MAX_UNRESOLVED and config.solver.allow_unresolved:
+    if resolution.fraction > MAX_UNRESOLVED and config.solver.allow_unresolved:
         yield (
-            f"{resolution.share:.0%} of the energy of sources[{resolution.source}] lies above the "
+            f"{resolution.fraction:.0%} of the energy of sources[{resolution.source}] lies above the "
             f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
         )
     if (earlier := simulation.earlier) and not (earlier.complete or earlier.checkpoint):
@@ -53,7 +53,7 @@ def _of_model(simulation: Simulation) -> Iterator[str]:
     config = simulation.config
     if config.attenuation and (band := config.attenuation.band):
         fractions_above = [
-            np.interp(band, *signal.energy_shares(config.output.low_pass)) for signal in simulation.signals
+            np.interp(band, *signal.energy_fractions(config.output.low_pass)) for signal in simulation.signals
         ]
         if (outside := max(1 - above_low + above_high for above_low, above_high in fractions_above)) > 0.2:
             yield f"{outside:.0%} of a source's energy lies outside attenuation.band, where Q is not what was asked"

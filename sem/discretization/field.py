@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from sem.absorbing.extended_mesh import ExtendedMesh
-from sem.absorbing.pml import GUARD_SHARE, Pml
+from sem.absorbing.pml import STABILISER_FRACTION, Pml
 from sem.absorbing.sponge import SpongeLayer
 from sem.arrays import Array, in_pieces
 from sem.discretization.grid import FieldGrid, GridContext
@@ -104,7 +104,7 @@ class Field(FieldGrid):
         in_pieces(fill, len(cells), 512)
         if self.physics.components == 1:
             return rates
-        stabilising = GUARD_SHARE * rates[0]
+        stabilising = STABILISER_FRACTION * rates[0]
         # The stabilising filter would add mass at low frequencies, so that much is taken away.
-        self.added_mass = slice(first, None), 1 / (1 + stabilising[0] / (pml.guard_pole * self.length))
+        self.added_mass = slice(first, None), 1 / (1 + stabilising[0] / (pml.stabiliser_pole * self.length))
         return np.array([stabilising, *rates])

@@ -36,7 +36,7 @@ class Sites:
     """The cell of each hit."""
     reference: Array
     """The reference coordinates [hit, axis] within that cell."""
-    shares: Array
+    fractions: Array
     """Each hit's weight in the mean of its site."""
     nodes: Array | None = None
     """The node at each site, if all sites are nodes."""
@@ -102,7 +102,7 @@ class Sites:
         def rows(hits: slice) -> list[csr_array]:
             nodes = self.field.nodes(self.cell[hits])
             matrices = []
-            for values in weights(hits) * self.shares[hits, None]:
+            for values in weights(hits) * self.fractions[hits, None]:
                 used = (values != 0) & self.field.owned[nodes]
                 entries = values[used], nodes[used], offsets(used.sum(axis=1))
                 matrices.append(csr_array(entries, shape=(len(nodes), self.field.node_count)))

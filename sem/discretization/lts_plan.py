@@ -6,7 +6,7 @@ import numpy as np
 
 from sem.arrays import Array
 
-DEEPEST_CUT = 0.9
+MAX_REDUCTION = 0.9
 """The largest fraction of the velocity that sub-stepping may take from a level's fastest mode.
 
 At 1 that mode would stand still, and the least error would make it grow.

@@ -9,7 +9,7 @@ from sem.discretization.domain import Domain, build_domain
 from sem.errors import InputError
 from sem.mesh.lattice import flatten, lattice
 from sem.mesh.mesh import Mesh
-from sem.model.material_point import PROPERTIES, Local
+from sem.model.material_point import PROPERTIES, MaterialPoints
 from sem.model.materials import Model
 from sem.output.result import Result
 
@@ -44,7 +44,7 @@ def quantities(model: Model) -> list[str]:
 def values_of(model: Model, names: list[str], cells: Array, degree: int) -> list[Array]:
     """Return each named quantity as [cell, GLL point]. A Q is NaN in a material without it."""
 
-    def value(local: Local, name: str) -> Array:
+    def value(local: MaterialPoints, name: str) -> Array:
         if name in PROPERTIES:
             return local.speeds[PROPERTIES.index(name)]
         loss = local.loss(name)

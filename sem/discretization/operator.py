@@ -118,7 +118,7 @@ def field_constants(layer: Layer, physics: Physics, length: float) -> Callable[[
     """Return the function that gives a field's constants, in the order that `Integrand` reads them."""
     losses = None if physics.unrelaxed else physics.losses
     memory = physics.memory
-    poles = np.array([layer.pml.shift, layer.pml.guard_pole] if layer.pml else [0, 0]) * length
+    poles = np.array([layer.pml.shift, layer.pml.stabiliser_pole] if layer.pml else [0, 0]) * length
 
     def constants(step: StepCoefficients) -> Array:
         of_memory = memory.constants(losses.mechanisms.times / length, losses.basis, step) if losses else []

@@ -30,7 +30,7 @@ class Partition:
     """A mask of the local cells that hold nodes of other ranks."""
 
 
-def share_out(
+def partition_mesh(
     ranks: Communicator, body: ExtendedMesh, neighbours: Array, weights: Callable[[], Array], wanted: list[Array]
 ) -> Partition:
     """Partition the extended mesh among the ranks.
@@ -49,11 +49,11 @@ def share_out(
         _metis_partition(neighbours, np.bincount(body.origins, weights()), ranks.size) if ranks.is_root else None
     )
     owners = _choose_owners(body, np.asarray(parts), ranks.size)
-    mine = (owners == ranks.rank)[entities]
-    local = mine.any(axis=1)
+    owned = (owners == ranks.rank)[entities]
+    local = owned.any(axis=1)
     for cells in wanted:
         local[cells[0]] |= not local[cells].any()
-    return Partition(ranks, owners, local, local & ~mine.all(axis=1))
+    return Partition(ranks, owners, local, local & ~owned.all(axis=1))
 
 
 def _choose_owners(body: ExtendedMesh, parts: Array, size: int) -> Array:

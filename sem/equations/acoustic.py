@@ -5,7 +5,7 @@ from functools import partial
 from sem.arrays import Array
 from sem.equations.physics import Physics, Rule, Sample
 from sem.model.attenuation import Losses
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.model.materials import Model
 from sem.physics.attenuation import Memory, ViscoacousticMemory
 from sem.physics.law import Law
@@ -41,7 +41,7 @@ class Acoustic(Physics):
         return Sample(compliance, [] if self.unrelaxed else weights, [inverse_density])
 
 
-def _coefficients(local: Local, losses: Losses | None) -> list[Array]:
+def _coefficients(local: MaterialPoints, losses: Losses | None) -> list[Array]:
     """Return the compliance 1/κ, its part for each standard linear solid, and the modulus 1/ρ."""
     vp, _, density = local.speeds
     compliance = 1 / (density * vp**2)

@@ -21,6 +21,8 @@ def choose_equations(given: Equations) -> Equations:
         places = [n for n, other in enumerate(chosen) if other in STANDARD and issubclass(equation, other)]
         if not places:
             raise InputError("physics takes at most one subclass of Elastic and one of Acoustic")
+        if equation.is_potential and equation.nonlinear_law:
+            raise InputError(f"{equation.__name__} has a nonlinear law, which only a solid can have")
         chosen[places[0]] = equation
     return chosen
 
@@ -35,8 +37,8 @@ def fit_to_equations(config: Config, equations: Equations) -> Config:
             ("output", "energy_interval"): output.energy_interval,
         }
         config = with_values(config, "time", dispersion_correction=False)
-        if equation.nonlinear_law:  # the pressure and a fluid's motion are read through the linear law
-            asked["output", "quantities"] = "pressure" in output.quantities or equation.is_potential
+        if equation.nonlinear_law:  # the pressure is read through the linear law
+            asked["output", "quantities"] = "pressure" in output.quantities
             asked["output", "snapshots"] = any("pressure" in series.quantities for series in output.snapshots)
         if equation.node_operations is not Physics.node_operations:  # sub-steps would move the nodes behind its back
             asked["time", "local_stepping"] = config.time.local_stepping is True
@@ -44,3 +46,9 @@ def fit_to_equations(config: Config, equations: Equations) -> Config:
         for place in filter(asked.get, asked):
             raise config.error(place, cause)
     return config
+
+
+def require_linear(equations: Equations, purpose: str) -> None:
+    for equation in equations:
+        if not equation.is_linear():
+            raise InputError(f"{purpose} needs linear physics, and {equation.__name__} is not linear")

@@ -8,7 +8,7 @@ from sem.arrays import Array
 from sem.equations.physics import Physics, Rule, Sample
 from sem.model import stiffness
 from sem.model.attenuation import Losses, lossless
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.model.materials import Model
 from sem.physics.anisotropic import anisotropic_law, entries, indices
 from sem.physics.attenuation import Memory, Relaxation
@@ -57,7 +57,7 @@ class Elastic(Physics):
         values = np.array(np.broadcast_arrays(*self.model.gather(cells, self.mean_stress_rule)))
         return values.reshape(-1, dimension, dimension, *values.shape[1:])
 
-    def mean_stress_rule(self, local: Local) -> list[Array]:
+    def mean_stress_rule(self, local: MaterialPoints) -> list[Array]:
         """Return the coefficients of `mean_stress` for one material, with its first three axes flattened."""
         rows, normal_count, fractions = _split(local, self.losses)
         dimension = self.model.mesh.dimension
@@ -65,7 +65,7 @@ class Elastic(Physics):
         return [bulk * rows[index] / normal_count for bulk, _ in fractions for index in voigt]
 
 
-def _isotropic(local: Local, losses: Losses | None) -> list[Array]:
+def _isotropic(local: MaterialPoints, losses: Losses | None) -> list[Array]:
     """Return the density, and λ and μ (or μ alone) for u and for each memory variable that the elements read."""
     vp, vs, density = local.speeds
     relax = losses.solid if losses else lossless
@@ -76,7 +76,7 @@ def _isotropic(local: Local, losses: Losses | None) -> list[Array]:
     return [density, *(modulus for bulk, shear in pairs for modulus in (bulk - 2 / 3 * shear, shear))]
 
 
-def _anisotropic(local: Local, losses: Losses | None) -> list[Array]:
+def _anisotropic(local: MaterialPoints, losses: Losses | None) -> list[Array]:
     """Return the density, and the entries of Voigt's matrix for u and for each memory variable that is read."""
     _, vs, density = local.speeds
     tensor = local.tensor
@@ -96,16 +96,16 @@ def _anisotropic(local: Local, losses: Losses | None) -> list[Array]:
     return moduli
 
 
-def _anisotropic_at_face(local: Local) -> list[Array]:
+def _anisotropic_at_face(local: MaterialPoints) -> list[Array]:
     """Return the density and the anisotropic law's moduli for Stacey's condition, from any `stacey_speeds`."""
     if not (speeds := local.material.stacey_speeds):
         return _anisotropic(local, None)
     density = local.speeds[2]
-    tensor = stiffness.turned(None, stiffness.transverse(None, np.array(speeds.vp), np.array(speeds.vs), density)[0])
+    tensor = stiffness.rotated(None, stiffness.transverse(None, np.array(speeds.vp), np.array(speeds.vs), density)[0])
     return [density, *(tensor[at] for at in entries(*local.shape))]
 
 
-def _split(local: Local, losses: Losses | None) -> tuple[list[Array], int, list[tuple[Array, Array]]]:
+def _split(local: MaterialPoints, losses: Losses | None) -> tuple[list[Array], int, list[tuple[Array, Array]]]:
     """Split a solid's stiffness into the parts that relax as the bulk modulus and as the shear modulus.
 
     Return the Voigt stress under a unit stretch along all axes, the number of normal stresses that are known (2 or 3),

@@ -12,13 +12,13 @@ from sem.acquisition.band import Band
 from sem.arrays import Array
 from sem.config.schema import Material
 from sem.model.attenuation import Losses, plan_losses
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.model.materials import Model
 from sem.physics.attenuation import LOSSLESS, Memory
 from sem.physics.law import Law, NonlinearLaw
 from sem.physics.node_operation import NodeOperation
 
-Rule = Callable[[Local], list[Array]]
+Rule = Callable[[MaterialPoints], list[Array]]
 """A function from a material at some points to the coefficients there."""
 
 
@@ -119,7 +119,7 @@ class Physics(ABC):
         """Return whether the `nonlinear_law` acts in this material. Only elements in which it does pay for it."""
         return True
 
-    def nonlinear_parameters(self, local: Local) -> Mapping[str, Array | float]:
+    def nonlinear_parameters(self, local: MaterialPoints) -> Mapping[str, Array | float]:
         """Return the parameters of the `nonlinear_law` in SI units, for a material in which it acts."""
         return {}
 
@@ -131,7 +131,7 @@ class Physics(ABC):
         by_material = list(map(self.is_nonlinear, self.model.config.materials))
         return self.cells & np.array([*by_material, any(by_material)])[self.model.owners]
 
-    def nonlinear_rule(self, local: Local) -> list[Array]:
+    def nonlinear_rule(self, local: MaterialPoints) -> list[Array]:
         """Return one where the nonlinear law acts and zero elsewhere, followed by its parameters."""
         assert self.nonlinear_law
         if not self.is_nonlinear(local.material):

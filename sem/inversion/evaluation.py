@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sem.adjoint.accumulator import Totals
+from sem.adjoint.accumulator import ModelDerivatives
 from sem.adjoint.points import blank_sources, mark_meaningless
 from sem.adjoint.sweep import PADDING, Forward, Sweep
 from sem.arrays import Array, in_pieces
 from sem.config.loading import change_config, with_values
 from sem.config.schema import Config
 from sem.diagnostics.warnings import list_warnings
+from sem.equations.choice import STANDARD, Equations, require_linear
 from sem.errors import InputError, RunError
 from sem.inversion.assembling import assemble_gradient
 from sem.inversion.measuring import Layout, MisfitMeasure, Observations
@@ -36,7 +37,11 @@ class Objective:
     Both are checked on construction. Under MPI, all ranks must make the same calls.
     """
 
-    def __init__(self, config: Config, observed: Any, mesh: Mesh | None, ranks: Communicator) -> None:
+    def __init__(
+        self, config: Config, observed: Any, mesh: Mesh | None, ranks: Communicator, equations: Equations = STANDARD
+    ) -> None:
+        require_linear(equations, "a gradient")
+        self._equations = equations
         self.config = config
         self._observed = observed
         self._mesh = mesh
@@ -79,7 +84,7 @@ class Objective:
         with self.ranks.collective_errors():
             setup = self.setup
             began = time.perf_counter()
-            totals = Totals(setup.placement.domain.model)
+            totals = ModelDerivatives(setup.placement.domain.model)
             notes = self.notes
             with Sweep(self.first, self._steps, totals) as sweep:
                 ready = time.perf_counter()
@@ -149,7 +154,7 @@ class Objective:
         self._current = None
         self._only_shot: dict[int, tuple[Simulation, Any]] = {}
         self._observations = Observations(config, self._observed)
-        job = Job(config, self._mesh, self._team.ranks)
+        job = Job(config, self._mesh, self._team.ranks, self._equations)
         setup = set_up_model(last, job) if last else set_up(job)
         layer = setup.design.layer
         if (plan := setup.problem.plan) and layer.pml and plan.levels[layer.body.in_layer].any():

@@ -20,9 +20,9 @@ def sum_in_pieces(add: Callable[[Array, Array], None], cells: Array, points: int
     size = POINTS_PER_PIECE // points
     copies = int(np.clip(min(2 * len(cells) * points / math.prod(shape), len(cells) / size), 1, MAX_COPIES))
 
-    def work(share: slice) -> Array:
+    def work(part: slice) -> Array:
         sums = np.zeros(shape)
-        thread_cells = cells[share]
+        thread_cells = cells[part]
         for start in range(0, len(thread_cells), size):
             add(thread_cells[start : start + size], sums)
         return sums

@@ -10,7 +10,7 @@ import numpy as np
 from sem.acquisition.band import Band
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Strengths
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.model.materials import Model
 from sem.model.mechanisms import Mechanisms, fit_mechanisms
 
@@ -20,7 +20,7 @@ ROUNDING = 1e-3
 """Qp may exceed the value that makes Qκ infinite by this fraction."""
 
 
-def lossless(local: Local, bulk: Array | None, shear: Array) -> Parts:
+def lossless(local: MaterialPoints, bulk: Array | None, shear: Array) -> Parts:
     """Return the moduli of a solid without attenuation, in the form that `Losses.solid` gives."""
     return [] if bulk is None else [bulk], [shear]
 
@@ -109,7 +109,7 @@ class Losses:
         times = sorted(mechanisms.times.tolist())
         return Fit(list(mechanisms.band), self.reference, times, self.rank, asked, achieved, speeds)
 
-    def fluid(self, local: Local, compliance: Array) -> list[Array]:
+    def fluid(self, local: MaterialPoints, compliance: Array) -> list[Array]:
         """Return the unrelaxed compliance, and then the part of each standard linear solid, in 1/Pa.
 
         `compliance` is 1 / (ρ c²), with the phase speed c at the reference frequency.
@@ -118,7 +118,7 @@ class Losses:
         instantaneous = law.instantaneous(compliance / (_real_share(law.loss) * (1 + law.loss**2)))
         return [instantaneous, *(instantaneous * strength for strength in law.strengths)]
 
-    def solid(self, local: Local, bulk: Array | None, shear: Array) -> Parts:
+    def solid(self, local: MaterialPoints, bulk: Array | None, shear: Array) -> Parts:
         """Return the unrelaxed moduli and their relaxing parts, in Pa.
 
         The given moduli follow from the density and the phase speeds at the reference frequency, as without
@@ -147,7 +147,7 @@ class Losses:
         return self._parts(unrelaxed_bulk, law.strengths, unrelaxed_bulk), shear_parts
 
     def _bulk_from_waves(
-        self, local: Local, wave: Array, real_rest: Array, shear_law: _Relaxing, rest_limit: Array
+        self, local: MaterialPoints, wave: Array, real_rest: Array, shear_law: _Relaxing, rest_limit: Array
     ) -> list[Array]:
         """Return the parts of the bulk modulus from Qp and Qs, as those of the P-wave modulus minus 4/3 of the shear's.
 

@@ -11,7 +11,7 @@ from sem.geography import Geography
 from sem.io.models.contents import ModelContents
 from sem.model.from_function import FunctionSource
 from sem.model.from_grid import GridSource
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.model.providers import ModelProvider
 from sem.model.systems import Stated
 
@@ -79,7 +79,9 @@ class Earth:
         for key in probed.keys() & {"vp", "vs", "density"}:
             valid &= np.isfinite(probed[key][:, 0]) & (probed[key][:, 0] > 0)
         valid |= not valid.any()
-        local = Local(self.config, index, places[:, valid], {key: values[valid] for key, values in probed.items()})
+        local = MaterialPoints(
+            self.config, index, places[:, valid], {key: values[valid] for key, values in probed.items()}
+        )
         slowest = local.extreme_speeds()[0][:, 0]
         speeds = np.full(len(top), slowest.max())
         speeds[valid] = slowest

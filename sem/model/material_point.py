@@ -15,7 +15,7 @@ from sem.physics import anisotropic
 PROPERTIES = ("vp", "vs", "density")
 
 
-class Local:
+class MaterialPoints:
     """The material number `index` of a configuration, evaluated at some points.
 
     `places` is [direction, row, column], in metres, or None for a constant material. `found` holds what the material's
@@ -36,8 +36,8 @@ class Local:
         """Whether the material or its velocity model gives this property."""
         return key in self._found or getattr(self.material, key) is not None
 
-    def perturbed(self, key: str, share: float) -> tuple["Local", "Local", Array]:
-        """Return the material with vp, vs or density raised and lowered by the fraction `share`, and the difference.
+    def perturbed(self, key: str, fraction: float) -> tuple["MaterialPoints", "MaterialPoints", Array]:
+        """Return the material with vp, vs or density raised and lowered by that `fraction`, and the difference.
 
         These serve for a central difference, and their values are not checked. A property that the material lacks
         changes nothing.
@@ -45,9 +45,9 @@ class Local:
         if not self.has(key) or (key == "vs" and self.material.fluid):
             return self, self, np.ones((1, 1))
         given = {name: value for name, value in zip(PROPERTIES, self.speeds, strict=True) if self.has(name)}
-        change = share * given[key]
+        change = fraction * given[key]
         both = ({**self._found, **given, key: value} for value in (given[key] + change, given[key] - change))
-        above, below = (_Unchecked(self.config, self.index, self._places, properties) for properties in both)
+        above, below = (_UncheckedPoints(self.config, self.index, self._places, properties) for properties in both)
         return above, below, change + change
 
     @cached_property
@@ -82,7 +82,7 @@ class Local:
             vs,
             key="thomsen",
         )
-        return stiffness.turned(material.thomsen, constants)
+        return stiffness.rotated(material.thomsen, constants)
 
     def loss(self, key: str) -> Array | Strengths:
         """Return 1/Q for the quality factor `key`, zero if that is absent, or its given anelastic coefficients."""
@@ -180,7 +180,7 @@ class Local:
         return result
 
 
-class _Unchecked(Local):
+class _UncheckedPoints(MaterialPoints):
     """A material whose values are never refused, since a perturbation may take them just past a limit."""
 
     @cached_property

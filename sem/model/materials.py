@@ -14,7 +14,7 @@ from sem.mesh.outline import boundary_groups
 from sem.mesh.topology import build_topology
 from sem.model.maps import ground_raster
 from sem.model.material_field import Earth
-from sem.model.material_point import Local
+from sem.model.material_point import MaterialPoints
 from sem.model.providers import ModelProvider
 from sem.model.stiffness import check_anisotropy
 from sem.model.systems import require_one_system
@@ -53,7 +53,7 @@ class Model:
     def gather(
         self,
         cells: Array,
-        compute: Callable[[Local], list[Array]],
+        compute: Callable[[MaterialPoints], list[Array]],
         degree: int | None = None,
         picks: Array | None = None,
     ) -> list[Array]:
@@ -90,11 +90,11 @@ class Model:
                 result[selected] = value
         return [result.reshape(len(cells), -1) for result in results]
 
-    def _local(self, index: int, places: Array | None, middles: Array | None) -> Local:
+    def _local(self, index: int, places: Array | None, middles: Array | None) -> MaterialPoints:
         if index not in self.sources:
-            return Local(self.config, index, places, {})
+            return MaterialPoints(self.config, index, places, {})
         assert places is not None and middles is not None
-        return Local(self.config, index, places, self.sources[index].sample(places, middles))
+        return MaterialPoints(self.config, index, places, self.sources[index].sample(places, middles))
 
     def sample(self, cells: Array, degree: int | None = None) -> list[Array]:
         """Return vp, vs and density, each shaped as in `gather`."""
@@ -113,13 +113,13 @@ class Model:
 
     def extreme_speeds(self, cells: Array) -> Array:
         """Return the extreme speeds of any wave in any direction, as [(slowest, fastest), cell]."""
-        return self._bounds(cells, Local.extreme_speeds) if self.survey is None else self.survey[3][:, cells]
+        return self._bounds(cells, MaterialPoints.extreme_speeds) if self.survey is None else self.survey[3][:, cells]
 
     def extreme_losses(self, cells: Array) -> Array:
         """Return the extremes of 1/Q, as [(lowest, highest), cell]. They are infinite where there is no Q."""
-        return self._bounds(cells, Local.extreme_losses) if self.survey is None else self.survey[4][:, cells]
+        return self._bounds(cells, MaterialPoints.extreme_losses) if self.survey is None else self.survey[4][:, cells]
 
-    def _bounds(self, cells: Array, compute: Callable[[Local], list[Array]]) -> Array:
+    def _bounds(self, cells: Array, compute: Callable[[MaterialPoints], list[Array]]) -> Array:
         """Return [result, cell]: the minimum of the first result of `compute`, the maximum of the second, and so on."""
         results = self.gather(cells, compute, self.sampling_degree(cells))
         return np.array([(np.max if n % 2 else np.min)(values, axis=1) for n, values in enumerate(results)])
@@ -127,7 +127,7 @@ class Model:
     def surveyed(self) -> "Model":
         """Return the model with its `survey`. This samples every GLL point once, and so refuses any invalid value."""
 
-        def pairs(local: Local) -> list[Array]:
+        def pairs(local: MaterialPoints) -> list[Array]:
             twice = [values for values in local.speeds for _ in range(2)]
             return [*twice, *local.extreme_speeds(), *local.extreme_losses()]
 
@@ -243,11 +243,11 @@ def _prepare_sources(
         source.prepare(*_box(mesh, claims[index]), ground, partial(_inner_points, mesh, claims[index]))
 
 
-def _inner_points(mesh: Mesh, cells: Array, share: float) -> Array:
-    """Return [axis, cell, point]: each cell's middle, and its corners moved the fraction `share` of the way to it."""
+def _inner_points(mesh: Mesh, cells: Array, fraction: float) -> Array:
+    """Return [axis, cell, point]: each cell's middle, and its corners moved that `fraction` of the way to it."""
     corners = mesh.points.T[:, mesh.corners[cells]]
     middles = corners.mean(axis=2, keepdims=True)
-    return np.concatenate([middles, corners + share * (middles - corners)], axis=2)
+    return np.concatenate([middles, corners + fraction * (middles - corners)], axis=2)
 
 
 def _find_top(mesh: Mesh) -> tuple[Array, Array]:

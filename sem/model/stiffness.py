@@ -44,7 +44,7 @@ def transverse(thomsen: Thomsen | None, vp: Array | None, vs: Array, density: Ar
     return [c11, c13, c33, c44, c66], (square >= 0) & (c66 > 0) & ((c11 - c66) * c33 > c13**2)
 
 
-def turned(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, int], Array]:
+def rotated(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, int], Array]:
     """Return Voigt's matrix by row and column, with the `constants` of `transverse` rotated to the tilted axis."""
     patterns = _turned_patterns(thomsen or Thomsen())
     stack = np.array(np.broadcast_arrays(*constants))

@@ -42,7 +42,7 @@ class SchemeEnergy:
         self._solid = backend.levels[0].get(Elastic.name)
         self._fluid = backend.levels[0].get(Acoustic.name)
         self.reach = int(self._fluid is not None)
-        self._smoothed = problem.plan is not None
+        self._sub_stepped = problem.plan is not None
         self._wanted = {step for step in steps if not first or step - self.reach >= first}
         self.steps = {step + shift for step in self._wanted for shift in range(-self.reach, self.reach + 1)} - {-1}
         self._momenta: list[DeviceArray] = []
@@ -57,7 +57,7 @@ class SchemeEnergy:
         if step in self._wanted:
             self._terms[step] = terms = []
             if solid:
-                terms.append((solid.products(solid.momentum() if self._smoothed else None), [[0, factor], [0, 0]]))
+                terms.append((solid.products(solid.momentum() if self._sub_stepped else None), [[0, factor], [0, 0]]))
                 terms.append((solid.products(second=solid.force(self._step_coefficients)), [[0, 0], [-1, factor]]))
             if fluid:
                 product = fluid.products(fluid.momentum(), fluid.force(self._step_coefficients, True))

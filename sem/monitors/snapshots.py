@@ -37,7 +37,7 @@ def _sampling_at(step: int, sampling: FieldCorrection | AsStepped) -> Sampling:
     return sampling
 
 
-def most_open_frames(steps: list[int], sampling: FieldCorrection | AsStepped) -> int:
+def max_open_frames(steps: list[int], sampling: FieldCorrection | AsStepped) -> int:
     """Return the most snapshots at these steps that are under way at once. Their windows are longest at the end."""
     window = _sampling_at(steps[-1], sampling).window(steps[-1])
     return len(steps) - bisect_left(steps, steps[-1] - (window[-1] - window[0]))

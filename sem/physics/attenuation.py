@@ -19,17 +19,17 @@ from sem.physics.tensors import Number, Vector, chunks, dot
 Advanced = tuple[Number, Number, Vector]
 
 
-def _shares(times: Array, step_coefficients: StepCoefficients) -> Array:
+def _fractions(times: Array, step_coefficients: StepCoefficients) -> Array:
     """Return Δt / (2τ + Δt) for each relaxation time τ, or zeros if this pass leaves the memory as it is."""
     return step_coefficients.keep * step_coefficients.half_step / (times + step_coefficients.half_step)
 
 
-def low_pass(values: Vector, states: Vector, shares: Vector) -> tuple[Vector, Vector]:
+def low_pass(values: Vector, states: Vector, fractions: Vector) -> tuple[Vector, Vector]:
     """Step low-pass filters once, and return their outputs and their new states.
 
-    `shares` holds Δt / (2τ + Δt) for each filter.
+    `fractions` holds Δt / (2τ + Δt) for each filter.
     """
-    triples = list(zip(values, states, shares, strict=True))
+    triples = list(zip(values, states, fractions, strict=True))
     return (
         [state + fraction * (value - state) for value, state, fraction in triples],
         [state + (fraction + fraction) * (value - state) for value, state, fraction in triples],
@@ -66,7 +66,7 @@ class Relaxation:
         First comes half the memory that a static unit displacement leaves. Then come the rows of the diagonal matrix
         2Δt / (2τ + Δt), rotated into the basis.
         """
-        return [*basis.sum(axis=1) / 2, *(basis * 2 * _shares(times, step_coefficients) @ basis.T).ravel()]
+        return [*basis.sum(axis=1) / 2, *(basis * 2 * _fractions(times, step_coefficients) @ basis.T).ravel()]
 
     def advance(self, u: Number, q: Number, scale: Number, memory: Vector, _: Vector, constants: Vector) -> Advanced:
         new_u = u + scale * q
@@ -106,7 +106,7 @@ class ViscoacousticMemory:
 
     def constants(self, times: Array, basis: Array, step_coefficients: StepCoefficients) -> list[float]:
         """Return Δt / (2τ + Δt) for each relaxation time, followed by `StepCoefficients.keep`."""
-        return np.append(_shares(times, step_coefficients), step_coefficients.keep).tolist()
+        return np.append(_fractions(times, step_coefficients), step_coefficients.keep).tolist()
 
     def advance(
         self, u: Number, q: Number, scale: Number, memory: Vector, weights: Vector, constants: Vector

@@ -6,7 +6,7 @@ from sem.physics.law import Law
 from sem.physics.tensors import Matrix, Number, Vector, chunks, cofactors, dot, total, transpose
 
 
-def flux(law: Law, derivatives: Matrix, tangents: Matrix, moduli: Vector, weight: Number) -> Matrix:
+def flux(law: Law, derivatives: Matrix, jacobian: Matrix, moduli: Vector, weight: Number) -> Matrix:
     """Return the weighted flux F^r = W J σ · ∇ξ^r, as [component][reference axis r].
 
     In the weak form, it multiplies the test function's derivative along the reference coordinate ξ^r. W is the
@@ -16,19 +16,19 @@ def flux(law: Law, derivatives: Matrix, tangents: Matrix, moduli: Vector, weight
     derivative of position along that axis. `derivatives` may hold several fields, one after the other, each with its
     own moduli; their stresses add up.
     """
-    normals, scale = _metric(tangents, weight)
-    gradient = _gradient(derivatives, normals)
-    if law.moduli < len(tangents) ** 2:  # fewer products than scaling the stress
+    cofactor_rows, scale = _metric(jacobian, weight)
+    gradient = _gradient(derivatives, cofactor_rows)
+    if law.moduli < len(jacobian) ** 2:  # fewer products than scaling the stress
         moduli = [modulus * scale for modulus in moduli]
         scale = 1.0
     stress = [[entry * scale for entry in row] for row in _stress(law, gradient, moduli)]
-    return [[dot(row, normal) for normal in normals] for row in stress]
+    return [[dot(row, cofactor_row) for cofactor_row in cofactor_rows] for row in stress]
 
 
 def nonlinear_flux(
     law: Law,
     derivatives: Matrix,
-    tangents: Matrix,
+    jacobian: Matrix,
     moduli: Vector,
     weight: Number,
     respond: Callable[[Matrix, Matrix], tuple[Matrix, Vector]],
@@ -37,20 +37,20 @@ def nonlinear_flux(
 
     The second result is the new states that `respond` gives.
     """
-    normals, inverse_jacobian = _metric(tangents, 1.0)
-    gradient = [[entry * inverse_jacobian for entry in row] for row in _gradient(derivatives, normals)]
+    cofactor_rows, inverse_jacobian = _metric(jacobian, 1.0)
+    gradient = [[entry * inverse_jacobian for entry in row] for row in _gradient(derivatives, cofactor_rows)]
     linear = _stress(law, gradient, moduli)
     stress, states = respond(gradient[: len(linear)], linear)
-    return [[weight * dot(row, normal) for normal in normals] for row in stress], states
+    return [[weight * dot(row, cofactor_row) for cofactor_row in cofactor_rows] for row in stress], states
 
 
-def work(law: Law, tests: Matrix, derivatives: Matrix, tangents: Matrix, weight: Number) -> Vector:
+def work(law: Law, tests: Matrix, derivatives: Matrix, jacobian: Matrix, weight: Number) -> Vector:
     """Return the virtual work W J ∇w : σ per unit of each modulus. Every law is linear in its moduli.
 
     `tests` is the reference gradient of the test function w. The other arguments are as in `flux`.
     """
-    normals, scale = _metric(tangents, weight)
-    test, gradient = _gradient(tests, normals), _gradient(derivatives, normals)
+    cofactor_rows, scale = _metric(jacobian, weight)
+    test, gradient = _gradient(tests, cofactor_rows), _gradient(derivatives, cofactor_rows)
     units = [[float(n == modulus) for n in range(law.moduli)] for modulus in range(law.moduli)]
     return [scale * total(list(map(dot, test, law.stress(gradient, unit)))) for unit in units]
 
@@ -62,12 +62,12 @@ def _stress(law: Law, gradient: Matrix, moduli: Vector) -> Matrix:
     return [[total(terms) for terms in transpose(rows)] for rows in transpose(stresses)]
 
 
-def _metric(tangents: Matrix, weight: Number) -> tuple[Matrix, Number]:
+def _metric(jacobian: Matrix, weight: Number) -> tuple[Matrix, Number]:
     """Return the cofactors J ∇ξ^r, as [reference axis][direction], and the quadrature weight divided by J."""
-    normals = cofactors(tangents)
-    return normals, weight / dot(tangents[0], normals[0])
+    cofactor_rows = cofactors(jacobian)
+    return cofactor_rows, weight / dot(jacobian[0], cofactor_rows[0])
 
 
-def _gradient(derivatives: Matrix, normals: Matrix) -> Matrix:
+def _gradient(derivatives: Matrix, cofactor_rows: Matrix) -> Matrix:
     """Return the gradient in space times the Jacobian determinant J, as [component][direction]."""
-    return [[dot(row, direction) for direction in transpose(normals)] for row in derivatives]
+    return [[dot(row, direction) for direction in transpose(cofactor_rows)] for row in derivatives]

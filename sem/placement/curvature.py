@@ -62,7 +62,7 @@ class _RayPath(NamedTuple):
     def limit(self) -> float:
         """The largest shift that is allowed, in periods."""
         is_deep = abs(self.shift - self.map_shift) > DEEP_PATH * self.travel_time
-        return min(most_shift(self.distance), MAX_MAP_SHIFT) if is_deep else most_shift(self.distance)
+        return min(max_shift(self.distance), MAX_MAP_SHIFT) if is_deep else max_shift(self.distance)
 
 
 def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float, ends: Array, radius: float) -> Array:
@@ -93,7 +93,7 @@ def first_arrivals(depths: Array, speeds: Array, distances: Array, source: float
     return np.asarray((high[..., 0] * distances[:, None] + delays).min(axis=1))
 
 
-def most_shift(distance: float) -> float:
+def max_shift(distance: float) -> float:
     """Return the allowed shift in periods. Between the distances of `MAX_SHIFT` it falls as a power of distance."""
     distances, limits = np.log(list(MAX_SHIFT.items())).T
     return float(np.exp(np.interp(np.log(max(distance, 1)), distances, limits)))
@@ -112,7 +112,7 @@ def refuse_curvature(
     paths = list(_paths(config, domain, sources, receivers, duration, resolved))
     if not paths:
         return
-    spectra = (signal.energy_shares(config.output.low_pass) for signal in signals)
+    spectra = (signal.energy_fractions(config.output.low_pass) for signal in signals)
     period = 1 / min(
         resolved, max(np.interp(MAX_UNRESOLVED, fractions[::-1], band[::-1]) for band, fractions in spectra)
     )
@@ -176,7 +176,7 @@ def _paths(
         # No path is shortened by more than the shell at the mesh's bottom is.
         bound = duration * resolved * (deepest / EARTH_RADIUS + abs(distortions).max())
         furthest = on_ground.max()
-        if bound < min(MAX_MAP_SHIFT, most_shift(furthest)) and _rayleigh_shift(furthest) < MAX_RAYLEIGH_SHIFT:
+        if bound < min(MAX_MAP_SHIFT, max_shift(furthest)) and _rayleigh_shift(furthest) < MAX_RAYLEIGH_SHIFT:
             continue
         profile = profile or _profile(domain)
         inside = profile.depths[0], profile.depths[-2]

@@ -157,9 +157,9 @@ class _Cable:
     def _error(self, cause: str) -> InputError:
         return self._config.error(("receivers", self._index, "fibre"), cause)
 
-    def _given(self, shares: Array) -> Array:
-        """Return the positions on the given path at the fractional corner numbers `shares`."""
-        points = np.column_stack([np.interp(shares, np.arange(len(self._path)), column) for column in self._path.T])
+    def _given(self, fractions: Array) -> Array:
+        """Return the positions on the given path at the fractional corner numbers `fractions`."""
+        points = np.column_stack([np.interp(fractions, np.arange(len(self._path)), column) for column in self._path.T])
         return self._placer.positions(
             Spots.alike(points[:, :-1], False, points[:, -1], int(self._corners.kinds[0]), self._index)
         )
@@ -174,8 +174,8 @@ class _Cable:
         floor = self._placer.sea_floor
         moves = [0.0]
 
-        def positions(shares: Array) -> Array:
-            points = self._given(shares)
+        def positions(fractions: Array) -> Array:
+            points = self._given(fractions)
             if keep_in and floor:
                 heights = (np.fmin if keep_in == "solid" else np.fmax)(points[:, -1], floor.meshed(points[:, :-1]))
                 moves.append(float(np.nanmax(abs(heights - points[:, -1]), initial=0)))

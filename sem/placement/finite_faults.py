@@ -18,18 +18,20 @@ TOLERANCE = 5e-4
 HITS_AT_ONCE = 2048
 
 
-def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[coo_array, Array]:
+def fault_forces(splines: Splines, sites: Sites, rotations: Array | None) -> tuple[coo_array, Array]:
     """Return a fault's nodal forces, and the spline coefficients of the histories that they multiply.
 
     The forces are [node * 3 + component, history] in the kernels' units, and the coefficients are [spline, history]. No
-    history goes far beyond ±1. The rotation matrices `turns` [term, 3, 3] take the tensors to the mesh's axes.
+    history goes far beyond ±1. The rotation matrices `rotations` [term, 3, 3] take the tensors to the mesh's axes.
     """
     field = sites.field
     order = np.argsort(sites.cell, kind="stable")
     terms = sites.points[sites.site]
     if not len(terms):
         return coo_array((3 * field.node_count, 0)), splines.coefficients(np.zeros(1, int))[:0].T
-    tensors = moments_per_slip(splines.rupture, terms, turns, sites.speeds() if reads_model(splines.rupture) else None)
+    tensors = moments_per_slip(
+        splines.rupture, terms, rotations, sites.speeds() if reads_model(splines.rupture) else None
+    )
     bounds = np.flatnonzero(np.diff(sites.cell[order], prepend=-1, append=-1))
     groups = np.unique(np.append(np.searchsorted(bounds, np.arange(0, len(order), HITS_AT_ONCE)), len(bounds) - 1))
 
@@ -39,7 +41,7 @@ def fault_forces(splines: Splines, sites: Sites, turns: Array | None) -> tuple[c
         hits = order[edges[0] : edges[-1]]
         by_cell = []
         sizes = np.linalg.norm(tensors[hits], axis=(1, 2))[:, None]
-        histories = splines.coefficients(terms[hits]) * sizes * sites.shares[hits, None]
+        histories = splines.coefficients(terms[hits]) * sizes * sites.fractions[hits, None]
         gradients = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=2)
         loads = (gradients @ (tensors[hits] / sizes[..., None])).reshape(len(hits), -1)
         for start, stop in pairwise(edges - edges[0]):
@@ -66,7 +68,7 @@ def reads_model(rupture: Rupture) -> bool:
     return bool(np.isnan(rupture.rigidity).any() or rupture.opening.any())
 
 
-def moments_per_slip(rupture: Rupture, terms: Array, turns: Array | None, speeds: Array | None) -> Array:
+def moments_per_slip(rupture: Rupture, terms: Array, rotations: Array | None, speeds: Array | None) -> Array:
     """Return the moment tensors [term, 3, 3] per metre of slip. A term is one slip component of one subfault.
 
     The rigidity is the file's, which keeps the file's moment. Where the file has none, it is ρ vs² from `speeds`, which
@@ -79,4 +81,4 @@ def moments_per_slip(rupture: Rupture, terms: Array, turns: Array | None, speeds
         tensile = 2 * tensors + ((vp / vs) ** 2 - 2)[:, None, None] * np.eye(3)
         tensors = np.where(rupture.opening[terms, None, None], tensile, tensors)
     tensors = tensors * (rigidity * rupture.areas[terms])[:, None, None]
-    return tensors if turns is None else turns[terms] @ tensors @ turns[terms].swapaxes(1, 2)
+    return tensors if rotations is None else rotations[terms] @ tensors @ rotations[terms].swapaxes(1, 2)

@@ -69,12 +69,12 @@ class Forcing:
         parts = [
             [self._point_forces(sites, moving)] for sites in split_by_medium(problem, points.location, points.in_fluid)
         ]
-        if len(held := np.flatnonzero(problem.ranks.allreduce(moving) == 0)):
-            where = "the free surface of a fluid" if points.in_fluid[held[0]] else "a rigid boundary"
-            raise self.sources.error(self._config, held[0], "position", f"it lies on {where}, where it moves nothing")
+        if len(fixed := np.flatnonzero(problem.ranks.allreduce(moving) == 0)):
+            where = "the free surface of a fluid" if points.in_fluid[fixed[0]] else "a rigid boundary"
+            raise self.sources.error(self._config, fixed[0], "position", f"it lies on {where}, where it moves nothing")
         for fault, splines, subfaults in zip(self.sources.faults, self.splines(step), faults, strict=True):
             sites = sites_in(problem, Elastic.name, subfaults.location, subfaults.in_fluid)
-            forces, blend = fault_forces(splines, sites, self.turns(subfaults.positions))
+            forces, blend = fault_forces(splines, sites, self.rotations(subfaults.positions))
             for field, blocks in zip(problem.fields, parts, strict=True):
                 blocks.append(forces if field is sites.field else coo_array((blocks[0].shape[0], forces.shape[1])))
             blends.append(blend.astype(self._config.solver.precision, order="C"))
@@ -90,9 +90,9 @@ class Forcing:
             for fault, typical in zip(self.sources.faults, self._typical, strict=True)
         ]
 
-    def turns(self, positions: Array) -> Array | None:
+    def rotations(self, positions: Array) -> Array | None:
         """Return the rotations [point, 3, 3] from true east and north to the mesh's axes, if it has a geography."""
-        return self._geography.turns(positions) if self._geography else None
+        return self._geography.rotations(positions) if self._geography else None
 
     def strengths(self, sites: Sites) -> Array:
         """Return each source's force and then the rows of its moment tensor, as [site, 1 + dimension, component]."""
@@ -121,7 +121,7 @@ class Forcing:
             patterns = [sites.values(factors=-volumes / field.length).tocoo()]
             strengths = np.ones((len(sources), 1, 1))
         else:
-            strengths = turned(self.strengths(sites), self.turns(self.points[0].positions[sites.points]))
+            strengths = rotate(self.strengths(sites), self.rotations(self.points[0].positions[sites.points]))
             patterns = [sites.values(direction).tocoo() for direction in (None, *range(config.dimension))]
         owners, nodes = (np.concatenate([pattern.coords[axis] for pattern in patterns]) for axis in (0, 1))
         loads = np.concatenate([p.data[:, None] * strengths[p.coords[0], part] for part, p in enumerate(patterns)])
@@ -132,13 +132,15 @@ class Forcing:
         return coo_array((loads.ravel() / field.length ** (config.dimension - 2), (rows, columns)), shape)
 
 
-def largest_kick(problem: Problem, loads: Loads, step: float) -> float:
+def largest_increment(problem: Problem, loads: Loads, step: float) -> float:
     """Estimate the most that the displacement can gain in one step, from histories no larger than one."""
     largest = 0.0
     for field, (nodes, forces) in zip(problem.fields, loads, strict=True):
-        kicks = abs(forces).sum(axis=1).reshape(-1, field.physics.components).max(axis=1)
-        field_kick = (kicks * field.operator.inverse_mass[nodes]).max(initial=0) * (step / problem.length) ** 2
-        largest = max(largest, float(field_kick) / field.physics.typical_size)
+        increments = abs(forces).sum(axis=1).reshape(-1, field.physics.components).max(axis=1)
+        field_increment = (increments * field.operator.inverse_mass[nodes]).max(initial=0) * (
+            step / problem.length
+        ) ** 2
+        largest = max(largest, float(field_increment) / field.physics.typical_size)
     return max(problem.ranks.allgather(largest))
 
 
@@ -163,12 +165,12 @@ def added_volume(moment: Number, pressure: Number, speeds: Array) -> Array:
     return (moment / vp**2 + 4 * np.pi * pressure) / density
 
 
-def turned(strengths: Array, turns: Array | None) -> Array:
+def rotate(strengths: Array, rotations: Array | None) -> Array:
     """Rotate forces and moment tensors, as in `Forcing.strengths`, from true east and north to the mesh's axes."""
-    if turns is None:
+    if rotations is None:
         return strengths
-    strengths = strengths @ turns.swapaxes(1, 2)
-    strengths[:, 1:] = turns @ strengths[:, 1:]
+    strengths = strengths @ rotations.swapaxes(1, 2)
+    strengths[:, 1:] = rotations @ strengths[:, 1:]
     return strengths
 
 

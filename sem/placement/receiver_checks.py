@@ -65,4 +65,4 @@ def lost_to_interval(config: Config, signals: list[Signal]) -> tuple[float, floa
     if not (config.output.interval and config.receivers):
         return np.inf, 0.0
     kept = PASS_BAND / (2 * config.output.interval)
-    return kept, max(float(np.interp(kept, *signal.energy_shares(config.output.low_pass))) for signal in signals)
+    return kept, max(float(np.interp(kept, *signal.energy_fractions(config.output.low_pass))) for signal in signals)

@@ -28,7 +28,7 @@ def quantities_read(recorded: Sequence[str]) -> list[str]:
 class Recorder:
     """Rotates, filters and scales the samples of each chunk of steps into traces.
 
-    The rotation matrices `turns` [receiver, 3, 3] hold true east, north and up as their columns.
+    The rotation matrices `rotations` [receiver, 3, 3] hold true east, north and up as their columns.
     """
 
     def __init__(
@@ -38,10 +38,10 @@ class Recorder:
         scales: Scales,
         clock: TimeAxis,
         receivers: Receivers,
-        turns: Array | None,
+        rotations: Array | None,
         block: int,
     ) -> None:
-        self._reading, self._scales, self._turns = reading, scales, turns
+        self._reading, self._scales, self._rotations = reading, scales, rotations
         self._count = len(receivers.names)
         self._fibres = receivers.fibres
         self._sources = {name: ALONG_FIBRES.get(name, name) for name in quantities}
@@ -120,9 +120,9 @@ class Recorder:
 
     def _turned(self, name: str, values: Array) -> Array:
         """Rotate `values` [step, receiver, component] from the mesh's axes to true east and north."""
-        if self._turns is None or name == "pressure":
+        if self._rotations is None or name == "pressure":
             return values
-        rotations = self._turns.astype(values.dtype)
+        rotations = self._rotations.astype(values.dtype)
         if name == "strain":
             return (rotations.swapaxes(1, 2) @ values[..., VOIGT] @ rotations)[
                 ..., [0, 1, 2, 1, 0, 0], [0, 1, 2, 2, 2, 1]

@@ -22,7 +22,7 @@ class Resolution:
     frequency: float
     cell: int
     """The element that sets the frequency."""
-    share: float
+    fraction: float
     """The largest fraction of any source's energy that lies above the frequency, after the low-pass filters."""
     source: int
     needed: float
@@ -49,7 +49,7 @@ def assess_resolution(config: Config, highest: tuple[float, int], signals: list[
     """Compare the sources' spectra with `highest`, which is the result of `resolved_frequency`."""
     worst = []
     for signal in signals:
-        band, fractions = signal.energy_shares(config.output.low_pass)
+        band, fractions = signal.energy_fractions(config.output.low_pass)
         worst.append(
             (float(np.interp(highest[0], band, fractions)), signal.source, float(band[np.argmax(fractions < 1e-3)]))
         )
@@ -57,11 +57,11 @@ def assess_resolution(config: Config, highest: tuple[float, int], signals: list[
 
 
 def refuse_unresolved(config: Config, domain: Domain, resolution: Resolution) -> None:
-    if resolution.share > MAX_UNRESOLVED and not config.solver.allow_unresolved:
+    if resolution.fraction > MAX_UNRESOLVED and not config.solver.allow_unresolved:
         corner = f"{resolution.frequency:.3g}"
         raise config.error(
             ("sources", resolution.source, "file" if config.sources[resolution.source].file else "time_function"),
-            f"{resolution.share:.0%} of its energy lies above {corner} Hz, the highest frequency that the mesh "
+            f"{resolution.fraction:.0%} of its energy lies above {corner} Hz, the highest frequency that the mesh "
             f"resolves ({domain.mesh.describe_cell(resolution.cell)} sets it). Use a finer mesh (elements "
             f"{resolution.needed / resolution.frequency:.2g} times smaller) or a higher degree; or filter, with "
             f"low_pass: {corner} on the source or under output; or set solver.allow_unresolved: true.",

@@ -47,7 +47,7 @@ def seismograms(
         style.label_time(bottom.xaxis, result.time)
     grid[0, 0].set_xlim(result.time[0], result.time[-1])
     figure.supylabel(style.spoken(quantity).capitalize(), fontsize=11)
-    count_text = style.share(len(chosen), len(result.names), result.noun)
+    count_text = style.count_shown(len(chosen), len(result.names), result.noun)
     style.set_title(figure, result, f"{style.spoken(quantity)} at {count_text}")
     return figure
 
@@ -108,7 +108,7 @@ def spectra(
     legend.set_frame_on(False)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)
-    count_text = style.share(len(chosen), len(result.names), result.noun)
+    count_text = style.count_shown(len(chosen), len(result.names), result.noun)
     style.set_title(figure, result, f"{style.spoken(quantity)} spectra at {count_text}")
     return figure
 

@@ -193,7 +193,7 @@ def _film(
     figure = surface.draw(samples, name, QUANTITIES[quantity].units, component != "magnitude", limit, max(peaks))
     thinned = ""
     if 1 < len(frames) < len(shots.times):
-        thinned = f" ({style.share(len(frames), len(shots.times), 'snapshot')})"
+        thinned = f" ({style.count_shown(len(frames), len(shots.times), 'snapshot')})"
     factor, unit = style.prefixed("s", 10 * style.largest(shots.times))
     decimals = max(0, 1 - int(np.floor(np.log10(shots.settings.interval / factor))))
 

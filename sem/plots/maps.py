@@ -151,7 +151,9 @@ def draw_markers(axes: Axes, plane: MapPlane, sources: Array, receivers: Array, 
         if not len(positions):
             continue
         shown = positions[plane.is_near(positions, size)]
-        label = style.share(len(shown), len(positions), noun) + (" near the cut" if len(shown) < len(positions) else "")
+        label = style.count_shown(len(shown), len(positions), noun) + (
+            " near the cut" if len(shown) < len(positions) else ""
+        )
         if noun == "source" and len(shown) > MAX_TRIANGLES:
             draw_outline(axes, shown, plane.axes, size, colour, f"{label}, outlined")
             continue

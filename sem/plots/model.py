@@ -75,7 +75,7 @@ def model(
     if not UNITS.get(quantity):
         figure.axes[-1].set_ylabel(quantity.capitalize())
         figure.axes[-1].yaxis.set_major_formatter("{x:g}")
-    text = f"{quantity} on {style.share(count, count, 'element')} of degree {domain.degree}"
+    text = f"{quantity} on {style.count_shown(count, count, 'element')} of degree {domain.degree}"
     if any(panel.edges is None for panel in panels):
         text += ", too many to outline"
     style.set_title(figure, result, f"{config.file.name}: {text}" if config.file and not result else text)

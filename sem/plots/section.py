@@ -85,7 +85,7 @@ def section(
     if true_amplitude:
         factor, unit = style.prefixed(units, limit)
         scale = "on one scale" + ("" if as_image else f": {limit / factor:.3g} {unit} between traces")
-    shown = style.share(len(chosen), len(result.names), result.noun)
+    shown = style.count_shown(len(chosen), len(result.names), result.noun)
     style.set_title(figure, result, f"{name} at {shown}, {scale}")
     return figure
 

@@ -111,7 +111,7 @@ def spread(count: int, max_count: int) -> Array:
     return np.linspace(0, count - 1, min(count, max_count)).round().astype(int)
 
 
-def share(shown: int, count: int, noun: str) -> str:
+def count_shown(shown: int, count: int, noun: str) -> str:
     """Return a count as text, such as "8 of 20 receivers", or "20 receivers" if all are shown."""
     total = counted(count, noun)
     return f"{shown:,} of {total}" if shown < count else total

@@ -95,7 +95,7 @@ def _mean_powers(signal: Signal, low_pass: float | None, highest: float) -> Arra
 
     Acceleration has the largest error. It is used whatever is recorded, so that the step does not depend on the output.
     """
-    frequencies, above = signal.energy_shares(low_pass)
+    frequencies, above = signal.energy_fractions(low_pass)
     middles = np.pi * (frequencies[1:] + frequencies[:-1])
     weights = -np.diff(above) * middles ** (2 * (2 + (not signal.ends_on_offset())))
     weights[1:] *= frequencies[1:-1] < highest

@@ -12,14 +12,14 @@ from sem.arrays import Array
 from sem.backends.device import Device
 from sem.config.limits import TIME_LEVELS
 from sem.discretization.domain import Domain
-from sem.discretization.lts_plan import DEEPEST_CUT, LtsPlan
+from sem.discretization.lts_plan import MAX_REDUCTION, LtsPlan
 from sem.placement.shot import PlacedShot
 from sem.runtime.lts_error import MAX_ERROR, LevelError
 from sem.timestepping.cfl_bounds import USUAL_EXCESS, global_limit, overlapped, step_bounds
 from sem.timestepping.cfl_limit import SAFETY
 from sem.timestepping.time_axis import make_time_axis, round_down
 
-RATIO = 2 * math.sqrt(DEEPEST_CUT)
+RATIO = 2 * math.sqrt(MAX_REDUCTION)
 """The ratio of the CFL limits of two consecutive levels."""
 STEP_FRACTION, GIVEN_STEP_FRACTIONS = 0.92, (0.88, 0.7)
 """The step as a fraction of the CFL limit that the levels are laid out for: if it is automatic, and if it is given.
@@ -52,9 +52,9 @@ def plan_levels(
         return None
     cost_model = _LevelCostModel(domain, layer, device)
     # If LTS is asked for explicitly, only element updates are counted, so that the levels are the same on every device.
-    gain, least_gain = (cost_model.gain, WORTHWHILE) if asked == "auto" else (cost_model.ideal_gain, 0.0)
-    tops = [given / GIVEN_STEP_FRACTIONS[attempt]] if given else cost_model.tops(least_gain)
-    if not (tops := [top for top in tops if len(cost_model.limits(top))]) or max(map(gain, tops)) < least_gain:
+    gain, min_gain = (cost_model.gain, WORTHWHILE) if asked == "auto" else (cost_model.ideal_gain, 0.0)
+    tops = [given / GIVEN_STEP_FRACTIONS[attempt]] if given else cost_model.tops(min_gain)
+    if not (tops := [top for top in tops if len(cost_model.limits(top))]) or max(map(gain, tops)) < min_gain:
         return None
     estimate = LevelError(domain, shots, cost_model.global_step)
 
@@ -65,7 +65,7 @@ def plan_levels(
             return estimate.error(finer, given or STEP_FRACTION * top, factor, corrected)
 
         top = max(tops if given else tops[: bisect_right(tops, MAX_ERROR, key=error)], key=gain, default=None)
-        if top is None or gain(top) < least_gain:
+        if top is None or gain(top) < min_gain:
             return None
         levels = np.searchsorted(-cost_model.limits(top), -cost_model.bounds).astype(np.int8)
         return LtsPlan(
@@ -107,11 +107,11 @@ class _LevelCostModel:
         lossy = np.isfinite(self._domain.model.extreme_losses(np.arange(len(self._domain.mesh.cells)))[0]).any()
         return len(self._alone) * (LOSSY_COST if lossy else 1) + self._waiting
 
-    def tops(self, least_gain: float) -> list[float]:
+    def tops(self, min_gain: float) -> list[float]:
         """Return the candidates for `top` that could gain enough, and leave some of the user's elements on level 0."""
         tops = self.shortest * RATIO ** (np.arange(1, 12 * (TIME_LEVELS - 1) + 1) / 12)
         longest = self._alone[: len(self._domain.mesh.cells)].max()
-        return tops[(tops <= longest) & (STEP_FRACTION * tops > least_gain * USUAL_EXCESS * self.shortest)].tolist()
+        return tops[(tops <= longest) & (STEP_FRACTION * tops > min_gain * USUAL_EXCESS * self.shortest)].tolist()
 
     def limits(self, top: float) -> Array:
         """Return the CFL limits of the levels that have finer ones, in seconds."""

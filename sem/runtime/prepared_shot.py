@@ -11,9 +11,9 @@ from sem.equations.elastic import Elastic
 from sem.monitors.peak_motion import PeakSchedule, ground_sites
 from sem.monitors.potential_drift import refuse_noisy
 from sem.monitors.snapshot_grids import snapshot_view, surface_view
-from sem.monitors.snapshots import most_open_frames, sampled_nodes
+from sem.monitors.snapshots import max_open_frames, sampled_nodes
 from sem.placement.drift import find_drift
-from sem.placement.forcing import Loads, largest_kick
+from sem.placement.forcing import Loads, largest_increment
 from sem.placement.observables import Reading, Scales
 from sem.placement.receiver_checks import check_receivers
 from sem.placement.recording import Recorder, quantities_read, quantities_recorded
@@ -74,7 +74,7 @@ class PreparedShot:
         """The error that would keep a run from starting, if any. It is raised at once if the job is strict."""
         if self.refusal and setup.job.strict:
             raise self.refusal
-        self.scales, kick = self._scale(loads)
+        self.scales, increment = self._scale(loads)
 
         points = receivers.points
         quantities = quantities_read(self.recorded)
@@ -103,7 +103,7 @@ class PreparedShot:
                 *load,
                 receivers=probe,
                 peak_history=self.peak_history if field.physics.name == Elastic.name else NO_PEAKS,
-                bound=1e4 * self.clock.steps**2 * kick * field.physics.typical_size,
+                bound=1e4 * self.clock.steps**2 * increment * field.physics.typical_size,
             )
             for field, load, probe in zip(problem.fields, loads, self.reading.probes, strict=True)
         ]
@@ -123,7 +123,7 @@ class PreparedShot:
         point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
         total = 2 * history.frames * len(history.nodes) * point_bytes
         for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):
-            frames = most_open_frames(self.clock.every(series.interval), self.field_sampling(series.derivative))
+            frames = max_open_frames(self.clock.every(series.interval), self.field_sampling(series.derivative))
             total += frames * len(series.quantities) * sampled_nodes(view) * point_bytes
             if any(self.ranks.allgather(total > self.device.free_bytes())):
                 cause = (
@@ -144,14 +144,14 @@ class PreparedShot:
         length = self.problem.length
         for _, forces in loads:
             forces.data *= np.append(clock.peaks, np.ones(forces.shape[1] - len(clock.peaks)))[forces.indices]
-        kick = largest_kick(self.problem, loads, clock.step) or 1.0
+        increment = largest_increment(self.problem, loads, clock.step) or 1.0
         span = np.finfo(config.solver.precision)
-        if not 1e5 * float(span.tiny) < kick < 1e-10 * float(span.max) * min(1, clock.step**2):
-            raise config.error(("sources",), f"motion of about {kick:.1e} m is beyond what {span.dtype} can hold")
-        metres = kick if all(field.physics.is_linear() for field in self.problem.fields) else length
+        if not 1e5 * float(span.tiny) < increment < 1e-10 * float(span.max) * min(1, clock.step**2):
+            raise config.error(("sources",), f"motion of about {increment:.1e} m is beyond what {span.dtype} can hold")
+        metres = increment if all(field.physics.is_linear() for field in self.problem.fields) else length
         for _, forces in loads:
             forces.data /= metres
-        return Scales(metres, clock.step, length), kick / metres
+        return Scales(metres, clock.step, length), increment / metres
 
     def field_sampling(self, derivative: int) -> FieldCorrection | AsStepped:
         """Return how snapshots, maps and energy sample the field, for time derivatives up to this order."""
@@ -160,7 +160,7 @@ class PreparedShot:
         return self.clock.field_sampling(derivative, self.resolution.frequency, points_across ** (dimension - 1))
 
     def recorder(self) -> Recorder:
-        rotations = self.domain.geography.turns(self.positions) if self.domain.geography else None
+        rotations = self.domain.geography.rotations(self.positions) if self.domain.geography else None
         return Recorder(
             self.reading, self.recorded, self.scales, self.clock, self.receivers, rotations, self.chunk_sizes.block
         )

@@ -239,7 +239,7 @@ def layer_numbers(layer: Layer, physics: list[Physics]) -> Array:
     numbers = [len(layer.body.origins), _blend(layer.body.depths[len(physics[0].cells) :])]
     if layer.pml:
         cells, axes = (indices[:: len(indices) // 1000 + 1] for indices in np.nonzero(body.sides >= 0))
-        numbers += [layer.pml.shift, layer.pml.guard_pole, _blend(layer.pml.damping(body, cells, axes))]
+        numbers += [layer.pml.shift, layer.pml.stabiliser_pole, _blend(layer.pml.damping(body, cells, axes))]
     for mechanisms in (equation.losses.mechanisms for equation in physics if equation.losses):
         numbers += [*mechanisms.times, *mechanisms.band]
     return np.array(numbers)

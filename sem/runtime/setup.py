@@ -14,7 +14,7 @@ import numpy as np
 from sem.backends.backend import Backend
 from sem.discretization.domain import Domain, build_domain, change_domain, with_model
 from sem.discretization.lts_plan import LtsPlan
-from sem.discretization.partition import share_out
+from sem.discretization.partition import partition_mesh
 from sem.discretization.problem import Problem
 from sem.runtime.capacity import refuse_too_large, work_weights
 from sem.runtime.design import Design, Job, Placement, design_for, place
@@ -156,7 +156,7 @@ def _discretize(design: Design, plan: LtsPlan | None) -> tuple[Problem, Backend]
     groups = (equation.cells[layer.body.origins] for equation in physics)
     finest = [np.flatnonzero(cells & (levels == levels[cells].max())) for cells in groups]
     weights = partial(work_weights, layer, physics, levels)
-    partition = share_out(placement.job.ranks, layer.body, placement.domain.topology.neighbours, weights, finest)
+    partition = partition_mesh(placement.job.ranks, layer.body, placement.domain.topology.neighbours, weights, finest)
     refuse_too_large(config, placement.device, layer, physics, levels, partition, placement.free_bytes)
     problem = Problem(placement.domain, layer, physics, placement.device, partition, plan)
     return problem, problem.load(config.solver.assembly)

@@ -53,7 +53,7 @@ def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
     )
 
 
-def _upright_turn(mesh: Mesh, cell: np.intp, turned_faces: Array) -> np.intp:
+def _upright_turn(mesh: Mesh, cell: np.intp, rotated_faces: Array) -> np.intp:
     """Return the rotation that best lines a cell up with the coordinate axes.
 
     In a regular mesh, most coefficients of the cells' maps are then zero, and drop out of the kernels.
@@ -61,7 +61,7 @@ def _upright_turn(mesh: Mesh, cell: np.intp, turned_faces: Array) -> np.intp:
     axes = tangents_at(mesh, np.array([cell]), np.zeros((1, mesh.dimension)))[0]
     axes /= np.linalg.norm(axes, axis=1, keepdims=True)
     outward = np.stack([-axes, axes], axis=1).reshape(-1, mesh.dimension)
-    return np.trace(outward[turned_faces[:, 1::2]], axis1=1, axis2=2).argmax()
+    return np.trace(outward[rotated_faces[:, 1::2]], axis1=1, axis2=2).argmax()
 
 
 @compiled
@@ -69,13 +69,13 @@ def _flood(
     corners: Array,
     neighbours: Array,
     irregular: Array,
-    turned_faces: Array,
+    rotated_faces: Array,
     face_corners: Array,
     queues: Array,
-    turns: Array,
+    orientations: Array,
     coordinates: Array,
 ) -> None:
-    """Fill in each cell's rotation (`turns`) and lattice coordinates, breadth first from the cell `queues[0, 0]`.
+    """Fill in each cell's rotation (`rotations`) and lattice coordinates, breadth first from the cell `queues[0, 0]`.
 
     Irregular cells wait in a second queue, so that each regular region is entered only once.
     """
@@ -88,19 +88,19 @@ def _flood(
             cell = queues[1, irregular_head]
             irregular_head += 1
         for face in range(neighbours.shape[1]):
-            other = neighbours[cell, turned_faces[turns[cell], face]]
-            if other < 0 or turns[other] >= 0:
+            other = neighbours[cell, rotated_faces[orientations[cell], face]]
+            if other < 0 or orientations[other] >= 0:
                 continue
             # Two corners fix a rotation.
-            first = corners[cell, face_corners[turns[cell], face, 0]]
-            second = corners[cell, face_corners[turns[cell], face, 1]]
-            turns[other] = 0
+            first = corners[cell, face_corners[orientations[cell], face, 0]]
+            second = corners[cell, face_corners[orientations[cell], face, 1]]
+            orientations[other] = 0
             for rotation in range(len(face_corners)):
                 if (
                     corners[other, face_corners[rotation, face ^ 1, 0]] == first
                     and corners[other, face_corners[rotation, face ^ 1, 1]] == second
                 ):
-                    turns[other] = rotation
+                    orientations[other] = rotation
                     break
             for axis in range(coordinates.shape[1]):
                 coordinates[other, axis] = coordinates[cell, axis]

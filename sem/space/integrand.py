@@ -139,7 +139,7 @@ class Integrand:
         """Return the derivative D u along one line of GLL points, where D is the derivative matrix."""
         return _apply_antisymmetric(derivative_matrix(self.degree), line)
 
-    def contract(self, line: Vector) -> Vector:
+    def differentiate_transposed(self, line: Vector) -> Vector:
         """Return the forces -Dᵀ F from the fluxes F along one line of GLL points, where D is the derivative matrix."""
         return _apply_antisymmetric(-derivative_matrix(self.degree).T, line)
 

@@ -16,7 +16,7 @@ from sem.backends.backend import Backend
 from sem.backends.interface import Probe
 from sem.config.schema import Config
 from sem.discretization.grid import FieldGrid
-from sem.discretization.lts_plan import DEEPEST_CUT, LtsPlan
+from sem.discretization.lts_plan import MAX_REDUCTION, LtsPlan
 from sem.discretization.problem import Problem
 from sem.errors import InputError, RunError
 from sem.mesh.lattice import corner_points, flatten
@@ -124,7 +124,7 @@ def still_stable(problem: Problem, backend: Backend, time_step: TimeStep) -> boo
     """
     return (
         all(
-            factor <= (1 + DEEPEST_CUT) / 2 * find_step_limit(problem, backend, level=level).seconds ** 2 / 4
+            factor <= (1 + MAX_REDUCTION) / 2 * find_step_limit(problem, backend, level=level).seconds ** 2 / 4
             for level, factor in reversed(list(enumerate(time_step.factors, 1)))
         )
         and time_step.step <= CLOSEST_KEPT * find_step_limit(problem, backend, time_step.step).seconds
@@ -158,7 +158,7 @@ def _measure_levels(problem: Problem, backend: Backend) -> tuple[list[float], fl
         limit = round_down(find_step_limit(problem, backend, level=level).seconds, 5)
         shortest = min(shortest, limit)
         if factors or level == 1 or limit < NEEDLESS * 4 * math.sqrt(planned):
-            factors.insert(0, min(float(planned), DEEPEST_CUT * limit**2 / 4))
+            factors.insert(0, min(float(planned), MAX_REDUCTION * limit**2 / 4))
             _set_sub_step(problem, backend, level, factors[0])
         else:
             _drop_finest(problem, backend)
@@ -193,7 +193,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     # Give a random momentum to each vertex and to one point inside each cell. These are chosen through the mesh, so
     # that all devices and ranks start alike.
     backend.zero(level)
-    kicked = []
+    seeded = []
     largest = 0.0
     for field, state in fields:
         cells = np.flatnonzero(field.has_cell)
@@ -205,9 +205,9 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         inverse_mass = field.operator.inverse_mass[nodes, None].astype(float)
         root_masses = np.divide(1, np.sqrt(inverse_mass), out=np.zeros_like(inverse_mass), where=inverse_mass > 0)
         places = np.concatenate([field.has_cell, vertex_nodes >= 0])
-        kicks = random.random((len(places), field.physics.components), np.float32)[places] - 0.5
-        state.set_momentum(nodes, kicks * root_masses * math.sqrt(12 / weight(field)))
-        kicked.append((nodes, root_masses, places))
+        momenta = random.random((len(places), field.physics.components), np.float32)[places] - 0.5
+        state.set_momentum(nodes, momenta * root_masses * math.sqrt(12 / weight(field)))
+        seeded.append((nodes, root_masses, places))
         largest = max(largest, float(root_masses.max()) * math.sqrt(weight(field)))
     largest = max(problem.ranks.allgather(largest))
     step(1, 1.0)
@@ -243,7 +243,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         refine(CLOSE_ROUNDS)
 
     energy = np.zeros(len(mesh.cells) + len(mesh.points))
-    for (field, state), (nodes, root_masses, places) in zip(fields, kicked, strict=True):
+    for (field, state), (nodes, root_masses, places) in zip(fields, seeded, strict=True):
         motion = state.observe(state.upload_probe(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
         energy[places] += weight(field) * ((motion * root_masses) ** 2).sum(axis=1)
     energy = energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1)

@@ -1,4 +1,4 @@
-"""Gather, contract and scatter for one patch, emitted as LLVM with one element in each SIMD lane."""
+"""The elastic forces of one patch, emitted as LLVM with one element in each SIMD lane."""
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
@@ -138,7 +138,7 @@ class _PatchEmitter(FieldEmitter):
             with self.builder.if_then(self.builder.icmp_signed("==", self._integer("layouts"), INT64(index))):
                 self._columns(layout)
         for axis in range(1, self.last):
-            self._contract(axis)
+            self._add_forces(axis)
         self._scatter()
         with vectors.between(self.inner_start, inner_end, vectors.nodes) as node:
             self.advance(node)
@@ -214,7 +214,7 @@ class _PatchEmitter(FieldEmitter):
                         vectors.store(flux[axis], base, slot)
                     along[c][step] = flux[last]
             for component in self.components:
-                self._write(integrand.contract(along[component]), base, last, component, last)
+                self._write(integrand.differentiate_transposed(along[component]), base, last, component, last)
 
     def _flux(
         self, layout: CoefficientLayout, point: Value, where: tuple[Reader, Reader, Vector, Number], derivatives: Matrix
@@ -277,10 +277,10 @@ class _PatchEmitter(FieldEmitter):
 
     def _forces(self, base: Value, axis: int, component: int) -> list[Number]:
         """Return the force so far, plus that of the fluxes along `axis`."""
-        new = self.integrand.contract(self._read(base, axis, component, axis))
+        new = self.integrand.differentiate_transposed(self._read(base, axis, component, axis))
         return [a + b for a, b in zip(self._read(base, axis, component, self.last), new, strict=True)]
 
-    def _contract(self, axis: int) -> None:
+    def _add_forces(self, axis: int) -> None:
         for _, base in self._lines(axis):
             for component in self.components:
                 self._write(self._forces(base, axis, component), base, axis, component, self.last)
