@@ -45,6 +45,14 @@ def reference():
     return Path(folder)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def folder_of_emulated_modules(tmp_path_factory):
+    """One folder for all workers of this session."""
+    own = tmp_path_factory.getbasetemp()
+    host_cupy.LIBRARIES = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "emulated"
+    host_cupy.LIBRARIES.mkdir(exist_ok=True)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (obstacle := why_no_gpu()):
         pytest.skip(obstacle)

@@ -6,14 +6,18 @@ It says nothing about a real card: the tests marked `gpu` do that.
 import contextlib
 import ctypes
 import functools
+import hashlib
+import os
 import re
 import subprocess
-import tempfile
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
+HERE = Path(__file__).parent
+LIBRARIES = None  # the folder for compiled modules, which conftest.py sets
 PROPERTIES = {
     "name": b"emulated",
     "major": 9,
@@ -77,6 +81,17 @@ class Kernel:
         call() if stream.captured is None else stream.captured.append(call)
 
 
+def built(text, *options):
+    """The path of a library compiled from C++ text. A worker finds there what the others have compiled."""
+    path = LIBRARIES / f"{hashlib.sha256(repr([text, options]).encode()).hexdigest()}.so"
+    if not path.exists():
+        draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+        command = ["g++", "-xc++", "-", "-xnone", f"-I{HERE}", "-O1", "-w", "-pipe", "-shared", "-fPIC", "-o", draft]
+        subprocess.run([*command, "-fno-exceptions", "-fno-gnu-unique", *options], input=text.encode(), check=True)
+        draft.replace(path)
+    return str(path)
+
+
 @functools.cache
 def raw_module(code, options):
     first, rest = code.split("\n", 1)
@@ -84,11 +99,10 @@ def raw_module(code, options):
         f'extern "C" int run_{name}(int b, int t, int s, void** v, int* n) {{ return launch({name}, b,t,s,v,n); }}\n'
         for name in re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", code)
     )
-    text = f'{first}\n#include "{Path(__file__).with_name("cuda_on_host.h")}"\n{rest}{launchers}'
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["g++", "-xc++", "-", "-O1", "-w", "-shared", "-fPIC", "-fno-gnu-unique", "-o", f"{folder}/k.so"]
-        subprocess.run([*command, *options], input=text.encode(), check=True)
-        library = ctypes.CDLL(f"{folder}/k.so")
+    # The scheduler brings the C libraries with it, which saves each module the time to link them.
+    scheduler = built('#include "scheduler.cpp"', "--std=c++17", "-Wl,--no-as-needed", "-lm")
+    path = built(f'{first}\n#include "cuda_on_host.h"\n{rest}{launchers}', *options, "-nostdlib", scheduler)
+    library = ctypes.PyDLL(path)  # this keeps the GIL, since all modules share the scheduler
     return SimpleNamespace(get_function=lambda name: Kernel(library[f"run_{name}"]))
 
 
