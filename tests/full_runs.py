@@ -126,6 +126,9 @@ def environment():
         ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"], "1"
     )
     permits["PRTE_MCA_rmaps_default_mapping_policy"] = ":oversubscribe"
+    # The ranks outnumber the cores, so one that waits must sleep. MPICH would spin for the rest of its time slice.
+    sleeping = ["ENABLE_HEAVY_YIELD", "CH4_PROGRESS_THROTTLE", "CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT"]
+    permits |= {f"MPIR_CVAR_{name}": "1" for name in sleeping}
     return os.environ | permits | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
