@@ -1,4 +1,9 @@
 import os
+
+# Before NumPy loads. BLAS threads spin while they wait for a core that another worker has, which slows some tests
+# twenty times.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import shutil
 import sys
 from importlib import import_module
