@@ -229,7 +229,8 @@ def test_an_elements_bound_is_a_little_under_its_own_limit(dimension):
         stiffness, mass = stiffness_and_mass(problem)
         used = np.repeat(mass, dimension) > 0
         roots = np.repeat(mass, dimension)[used] ** -0.5
-        limit = 2 / np.sqrt(np.linalg.eigvalsh(stiffness.toarray()[used][:, used] * roots * roots[:, None])[-1])
+        matrix = (stiffness @ np.eye(len(used))[:, used])[used]
+        limit = 2 / np.sqrt(np.linalg.eigvalsh(matrix * roots * roots[:, None])[-1])
         assert 0.82 < cfl_bounds.step_bounds(problem.layer.body, problem.domain.model)[0] / limit < 1.03
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from dense_reference import stiffness_and_mass
 from scipy import sparse
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import aslinearoperator, eigsh
 from small_runs import ROCK, awkward, config, cube, star
 
 import sem
@@ -17,7 +17,7 @@ from sem.timestepping import cfl_limit
 def true_limit(problem):
     stiffness, mass = stiffness_and_mass(problem)
     roots = np.divide(1, np.sqrt(mass), out=np.zeros_like(mass), where=problem.fields[0].operator.inverse_mass > 0)
-    scale = sparse.diags_array(np.repeat(roots, problem.domain.mesh.dimension))
+    scale = aslinearoperator(sparse.diags_array(np.repeat(roots, problem.domain.mesh.dimension)))
     start = np.random.default_rng(0).normal(size=stiffness.shape[0])
     return 2 / np.sqrt(eigsh(scale @ stiffness @ scale, 1, which="LA", tol=1e-6, v0=start)[0][0])
 
