@@ -97,8 +97,9 @@ def test_the_examples_are_resolved(path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", [path for path in EXAMPLES if path.stem not in COSTLY], ids=lambda path: path.stem)
-def test_the_examples_run(path, tmp_path):
-    call("run", path, "-o", tmp_path / "run.h5")
+@pytest.mark.parametrize("share", [0.1, pytest.param(1, marks=pytest.mark.exhaustive)])
+def test_the_examples_run(path, share, tmp_path):
+    call("run", path, "-o", tmp_path / "run.h5", "--set", f"time.end={share * sem.load_config(path).time.end}")
     call("inspect", tmp_path / "run.h5")
 
 

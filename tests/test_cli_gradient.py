@@ -1,12 +1,13 @@
 """`sem gradient`, and the worked inversion."""
 
 import re
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
 from cli_runs import call, tiny, write_config
+from scipy.optimize import minimize
 
 import sem
 
@@ -35,9 +36,16 @@ def test_a_perfect_fit_has_no_gradient():
 
 
 @pytest.mark.slow
-def test_the_example_recovers_its_anomaly(tmp_path):
-    script = Path(__file__).parent.parent / "scripts" / "invert_anomaly.py"
-    done = subprocess.run([sys.executable, script, tmp_path / "a.png"], capture_output=True, text=True, check=True)
-    fall, likeness = re.search(r"(?s)fell ([\d,]+) times.*correlation of (0\.\d+)", done.stdout).groups()
+@pytest.mark.parametrize("iterations", [30, pytest.param(None, id="all", marks=pytest.mark.exhaustive)])
+def test_the_example_recovers_its_anomaly(tmp_path, monkeypatch, capsys, iterations):
+    def shortened(*arguments, options, **choices):
+        return minimize(*arguments, options=options | {"maxiter": iterations}, **choices)
+
+    if iterations:
+        monkeypatch.setattr("scipy.optimize.minimize", shortened)
+    script = str(Path(__file__).parent.parent / "scripts" / "invert_anomaly.py")
+    monkeypatch.setattr(sys, "argv", [script, str(tmp_path / "a.png")])
+    runpy.run_path(script, run_name="__main__")
+    fall, likeness = re.search(r"(?s)fell ([\d,]+) times.*correlation of (0\.\d+)", capsys.readouterr().out).groups()
     assert int(fall.replace(",", "")) > 100
     assert float(likeness) > 0.9

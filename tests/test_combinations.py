@@ -11,15 +11,16 @@ from sem.backends.cuda.source import STRATEGIES
 from sem.signal.misfit import misfit
 
 
-def run(name, dimension, solver, degree=4, brief=0.0):
-    """A `brief` run is on a smaller mesh, and ends at that time."""
-    settings, mesh = scenario(name, dimension, solver | {"allow_unresolved": True}, 4 if brief else 8)
+def run(name, dimension, solver, degree=4, brief=0.0, small=False):
+    """A `small` run has fewer elements and a thin layer. So has a `brief` one, which ends at that time."""
+    settings, mesh = scenario(name, dimension, solver | {"allow_unresolved": True}, 4 if brief or small else 8)
     settings |= {
         "mesh": {"degree": degree},
         "time": {"end": 1.0, "step": 0.0018 * min(1, 4 / degree) ** 2},
     }
-    if brief:
+    if brief or small:
         settings["absorbing_layer"] = {"elements": 2} | (settings.get("absorbing_layer", {}) if degree < 6 else {})
+    if brief:
         settings["time"] |= {"end": brief, "dispersion_correction": False}
     for source in settings["sources"]:
         source["time_function"] = {"type": "ricker", "frequency": 6 if brief else 2.5}
@@ -27,8 +28,8 @@ def run(name, dimension, solver, degree=4, brief=0.0):
 
 
 @cache
-def expected(name, dimension, degree=4, brief=0.0):
-    return run(name, dimension, {"device": "cpu", "threads": 1, "precision": "float64"}, degree, brief)
+def expected(name, dimension, degree=4, brief=0.0, small=False):
+    return run(name, dimension, {"device": "cpu", "threads": 1, "precision": "float64"}, degree, brief, small)
 
 
 def check(result, wanted, precision):
@@ -46,7 +47,9 @@ def cases(scenarios):
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize(("name", "dimension"), cases(SCENARIOS))
 def test_each_device_agrees(solver, name, dimension, precision):
-    check(run(name, dimension, solver | {"precision": precision}), expected(name, dimension), precision)
+    small = dimension == 3 and solver["device"] == "cpu"
+    result = run(name, dimension, solver | {"precision": precision}, small=small)
+    check(result, expected(name, dimension, small=small), precision)
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -60,6 +61,7 @@ def check_compiles(block, assembly, card):
         check_source(source, card)
 
 
+@cache  # the kernels of the nodes have no degree, so many variants share their text
 def check_source(source, card):
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"sem.cu", 0, [], [])

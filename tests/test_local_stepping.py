@@ -143,7 +143,7 @@ def test_energy_is_conserved_to_rounding(solver, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.exhaustive] * (n >= 4)) for n in range(20)])
 def test_energy_stays_over_a_hundred_thousand_steps(seed):
     assert closed_box(seed, ONE_THREAD, 100_000) < 2e-5
 

@@ -59,14 +59,24 @@ def check_ranks_agree(folder, solver, counts, kinds, dimension):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dimension", [2, 3])
-def test_up_to_four_ranks_agree(tmp_path, dimension):
-    check_ranks_agree(tmp_path, ONE_THREAD, [2, 3, 4], KINDS if dimension == 2 else ["sea"], dimension)
+@pytest.mark.parametrize(
+    ("dimension", "counts", "kinds"),
+    [
+        pytest.param(2, [2], ["rock", "water"], id="2-D on 2"),
+        pytest.param(2, [4], ["sea", "lake"], id="2-D on 4"),
+        pytest.param(3, [3], ["sea"], id="3-D on 3"),
+        pytest.param(2, [2, 3, 4], KINDS, id="2-D on each", marks=pytest.mark.exhaustive),
+        pytest.param(3, [2, 4], ["sea"], id="3-D on 2 and 4", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_up_to_four_ranks_agree(tmp_path, dimension, counts, kinds):
+    check_ranks_agree(tmp_path, ONE_THREAD, counts, kinds, dimension)
 
 
 @pytest.mark.slow
-def test_ranks_with_threads_agree_to_rounding(tmp_path):
-    check_ranks_agree(tmp_path, CPU | {"precision": "float64"}, [3], KINDS, 2)
+@pytest.mark.parametrize("kinds", [KINDS[:2], pytest.param(KINDS[2:], marks=pytest.mark.exhaustive)], ids="-".join)
+def test_ranks_with_threads_agree_to_rounding(tmp_path, kinds):
+    check_ranks_agree(tmp_path, CPU | {"precision": "float64"}, [3], kinds, 2)
 
 
 @pytest.mark.gpu

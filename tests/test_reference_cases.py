@@ -125,10 +125,17 @@ def test_poroelastic_case_is_refused(reference, tmp_path):
 
 
 @pytest.mark.slow
-def test_viscoelastic_full_space_in_a_smaller_box(reference, solver, tmp_path):
+@pytest.mark.parametrize(
+    "layer",
+    [
+        pytest.param("{type: pml, elements: 2}", id="thin"),
+        pytest.param("{}", id="default", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_viscoelastic_full_space_in_a_smaller_box(reference, solver, layer, tmp_path):
     name, box = "3d_fullspace_viscoelastic", "{x: [-20, 540], y: [-20, 540], z: [-20, 540]}"
     changes = [f"mesh={{box: {box}, elements: [10, 10, 10]}}", "materials.0.region=null", "time={end: 0.583}"]
-    changes += ["boundaries.all=absorbing", "output.interval=null", f"solver={solver}"]
+    changes += ["boundaries.all=absorbing", f"absorbing_layer={layer}", "output.interval=null", f"solver={solver}"]
     result = sem.run(imported(reference, name, tmp_path), overrides=changes)
     assert misfits(result, reference / name).max() < 0.01
 

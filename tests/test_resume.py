@@ -98,8 +98,9 @@ def kill_at_random(folder, solver, kills):
 
 
 @pytest.mark.slow
-def test_twenty_kills(tmp_path):
-    kill_at_random(tmp_path, ONE_THREAD, 20)
+@pytest.mark.parametrize("kills", [6, pytest.param(20, marks=pytest.mark.exhaustive)])
+def test_kills(tmp_path, kills):
+    kill_at_random(tmp_path, ONE_THREAD, kills)
 
 
 @pytest.mark.gpu

@@ -135,6 +135,10 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+def exhaustive(*values):
+    return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.exhaustive])
+
+
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
@@ -152,15 +156,15 @@ def slow(*values):
         ("sh-force", ["boundaries.top=rigid"]),
         ("sh-moment", ["sources.0.moment_tensor.xy=-9e11"]),
         ("sh-moment", ["sources.0.moment_tensor.yz=7e11"]),
-        slow("viscoelastic-3d", ["materials.0.qp=null", "materials.0.qs=null", "attenuation=null"]),
+        exhaustive("viscoelastic-3d", ["materials.0.qp=null", "materials.0.qs=null", "attenuation=null"]),
         slow("viscoelastic-3d", ["materials.0.qp=15"]),
         slow("acoustic-3d", ["sources.0.pressure=-1e8"]),
         slow("sea-floor-3d", ["sources.0.pressure=-1e8"]),
         slow("tilted-shale-3d", ["materials.0.thomsen.tilt=55"]),  # from the horizontal
-        slow("tilted-shale-3d", ["materials.0.thomsen.azimuth=245"]),  # anticlockwise from north
-        slow("tilted-shale-3d", ["materials.0.thomsen.azimuth=335"]),  # anticlockwise from east
+        exhaustive("tilted-shale-3d", ["materials.0.thomsen.azimuth=245"]),  # anticlockwise from north
+        exhaustive("tilted-shale-3d", ["materials.0.thomsen.azimuth=335"]),  # anticlockwise from east
         slow("tilted-shale-3d", ["materials.0.thomsen.azimuth=295"]),  # of the lower end
-        slow("tilted-shale-3d", ["materials.0.thomsen.delta=-0.1"]),
+        exhaustive("tilted-shale-3d", ["materials.0.thomsen.delta=-0.1"]),
     ],
     ids=lambda value: value if isinstance(value, str) else value[0],
 )
