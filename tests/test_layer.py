@@ -99,7 +99,7 @@ def disc(dimension):
         sizes = np.abs(points).max(axis=1, keepdims=True)
         return 1000 * points * (1 - sizes + sizes**2 / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-9))
 
-    return shapes.moved(shapes.unit_box(dimension, 16), rounded)
+    return shapes.moved(shapes.unit_box(dimension, 16 if dimension == 2 else 6), rounded)
 
 
 def turned(dimension):
