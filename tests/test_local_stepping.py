@@ -69,7 +69,9 @@ def test_traces_match_a_small_global_step(solver, medium, source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", [(501, 499, 498), (250, 300, 350)], ids=["finest", "coarsest"])
+@pytest.mark.parametrize(
+    "source", [(501, 499, 498), pytest.param((250, 300, 350), marks=pytest.mark.exhaustive)], ids=["finest", "coarsest"]
+)
 def test_and_in_three_dimensions(source):
     settings, mesh = survey("lossy", {}, source, 4, dimension=3), pinched(3, 14, 0.015, 330)
     settings["time"]["end"] = 0.55
