@@ -24,6 +24,8 @@ def test_reciprocity_across_a_curved_sea_floor(solver, dimension, lossy):
     losses = ({"qkappa": 40}, {"qp": 50, "qs": 30}, SHALE | {"qmu": 80}) if lossy else ()
     settings = config(dimension, solver, materials=sea_materials(*losses), boundaries={}, time={"end": 2})
     settings |= {"attenuation": {"reference_frequency": 2}, "output": {"quantities": ["displacement", "pressure"]}}
+    if dimension == 3 and solver["device"] == "cpu":  # the default layer would hold 99% of the elements
+        settings["absorbing_layer"] = {"elements": 3}
 
     def run(source, position, receiver):
         sources = [source | {"position": position, "time_function": RICKER}]
