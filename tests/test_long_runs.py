@@ -10,7 +10,7 @@ import sem
 LOSSY = {"qkappa": 30, "qmu": 30}
 
 
-def long_run(name, dimension, solver):
+def long_run(name, dimension, solver, steps):
     settings = config(dimension, solver, boundaries={}, receivers=[], attenuation={"reference_frequency": 1.5})
     mesh = cube(dimension, 8 if dimension == 2 else 4)
     if "sea" in name:
@@ -26,7 +26,6 @@ def long_run(name, dimension, solver):
         settings["materials"] = [ROCK if name == "rock" else ROCK | {"vp": 3700}]
         settings["absorbing_layer"] = {"type": "pml"}
     settings["solver"] = solver | {"allow_unresolved": True}
-    steps = 500_000 if dimension == 2 else 100_000
     # The layer depends on the record's length, and the step on the layer.
     step = sem.Simulation(sem.load_config(settings | {"time": {"end": 1000}}), mesh).clock.step
     settings |= {"time": {"end": 1.02 * steps * step}, "output": {"energy_interval": steps * step / 5000}}
@@ -36,8 +35,8 @@ def long_run(name, dimension, solver):
     return simulation.layer.design.name, (kinetic + potential)[time > 1.0] / (kinetic + potential).max()
 
 
-def check(name, dimension, solver):
-    kind, energy = long_run(name, dimension, solver)
+def check(name, dimension, solver, steps):
+    kind, energy = long_run(name, dimension, solver, steps)
     windows = np.array([part.max() for part in np.array_split(energy, 25)])
     print(name, dimension, kind, np.log10(windows[[0, 1, 2, 6, 12, 18, 24]]).round(1))
     # Rounding in float32 leaves a floor, on which the energy wanders.
@@ -46,9 +45,18 @@ def check(name, dimension, solver):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["lossy sea", "zinc", "rock"])
-def test_half_a_million_steps_in_two_dimensions(name):
-    check(name, 2, {"device": "cpu", "threads": 1})
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [
+        ("rock", 500_000),
+        ("lossy sea", 100_000),
+        ("zinc", 100_000),
+        pytest.param("lossy sea", 500_000, marks=pytest.mark.exhaustive),
+        pytest.param("zinc", 500_000, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_long_runs_in_two_dimensions(name, steps):
+    check(name, 2, {"device": "cpu", "threads": 1}, steps)
 
 
 @pytest.mark.gpu
@@ -56,4 +64,4 @@ def test_half_a_million_steps_in_two_dimensions(name):
 @pytest.mark.parametrize("dimension", [2, 3])
 @pytest.mark.parametrize("name", ["lossy sea", "sea", "zinc", "rock", "soft rock"])
 def test_long_runs_on_a_gpu(name, dimension):
-    check(name, dimension, {"device": "cuda"})
+    check(name, dimension, {"device": "cuda"}, 500_000 if dimension == 2 else 100_000)
