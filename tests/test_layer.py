@@ -119,7 +119,10 @@ OUTLINES = {
     "round": (disc, "graded"),
     "turned": (turned, None),
     "leaning": (leaning, "graded"),
-    "unstructured": (lambda d: shapes.moved(shapes.through_simplices(cube(d, 6)), lambda p: 1.6 * p - 800), "PML"),
+    "unstructured": (
+        lambda d: shapes.moved(shapes.through_simplices(cube(d, 6 if d == 2 else 4)), lambda p: 1.6 * p - 800),
+        "PML",
+    ),
     "shuffled and curved": (lambda d: shapes.moved(awkward(d, 10), lambda p: 1.6 * p - 800), "PML"),
 }
 
