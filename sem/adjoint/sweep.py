@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Self
 
@@ -27,6 +28,7 @@ from sem.runtime.simulation import Simulation
 from sem.runtime.time_loop import ChunkSizes, TimeLoop
 from sem.text import byte_size
 from sem.timestepping.cfl_limit import finer_coefficients, set_sub_steps
+from sem.timestepping.time_axis import TimeAxis
 
 BATCH, LONGEST_BATCH, BATCH_BYTES = 32, 256, 2**26
 """A batch of adjoint steps is summed at once. Small meshes take longer batches, since each has a fixed cost."""
@@ -50,7 +52,8 @@ class Forward:
         """The ranges of steps that go on the tape, from the last to the first, if the run is taped."""
         self._parts = list[dict[str, Array]]()
         forcings = [replace(forcing, peak_history=NO_PEAKS) for forcing in simulation.forcings]
-        self.loop = start_loop(simulation, simulation.backend, forcings, simulation.chunk_sizes, self._drive, stepped)
+        drive = partial(_padded_drive, simulation.clock)
+        self.loop = start_loop(simulation, simulation.backend, forcings, simulation.chunk_sizes, drive, stepped)
 
     def run(self) -> None:
         """Take all steps, with no tape."""
@@ -70,11 +73,12 @@ class Forward:
         samples = self.simulation.clock.samples
         return {name: np.concatenate([part[name] for part in parts], axis=2)[..., :samples] for name in parts[0]}
 
-    def _drive(self, start: int, stop: int) -> Array:
-        clock = self.simulation.clock
-        values = clock.drive(max(start - 1, 0), min(stop - 1, clock.steps))
-        before = int(start == 0)
-        return np.pad(values, ((before, stop - start - before - len(values)), (0, 0)))
+
+def _padded_drive(clock: TimeAxis, start: int, stop: int) -> Array:
+    """Return the sources' amplitudes in these steps of a forward run, which has `PADDING`."""
+    values = clock.drive(max(start - 1, 0), min(stop - 1, clock.steps))
+    before = int(start == 0)
+    return np.pad(values, ((before, stop - start - before - len(values)), (0, 0)))
 
 
 def start_loop(

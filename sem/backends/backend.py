@@ -192,7 +192,7 @@ class Backend:
             for key, blank in blanks.items():
                 self.queue.write(table[key].array, blank)
             for field in self.fields:
-                field.after_resuming()
+                self.queue.run(field.select(None).after_moving())
 
     @property
     def _operators(self) -> list[Level]:

@@ -194,9 +194,6 @@ class DeviceField(ABC):
         """Put a list of this field's nodes on the device. None stands for all of them."""
         return NodeList(None if nodes is None else self.queue.upload(nodes, np.int32))
 
-    def after_resuming(self) -> None:  # noqa: B027 (a device may have nothing to do)
-        """Bring up to date whatever is derived from the state, once that has been written from the host."""
-
     def _with_arrays(self, u: DeviceArray, q: DeviceArray) -> Self:
         """Return a field that is this one in all but u and q."""
         other = copy(self)

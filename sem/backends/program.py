@@ -51,29 +51,33 @@ class Instruction(NamedTuple):
 
 def step_program(levels: Sequence[Level], top: int = 0) -> list[Instruction]:
     """Return the instructions for one step of the level `top`, with the sub-steps of all finer levels."""
+    return list(_step(levels, top, is_top=True))
 
-    def transfer(function: Pointwise, level: int) -> list[Instruction]:
-        finer = levels[level + 1] if level + 1 < len(levels) else ()
-        return [Instruction(Act.TRANSFER, level, name, function) for name in finer]
 
-    def sub_step(level: int, restrict: Pointwise, give_back: Pointwise) -> Iterator[Instruction]:
-        if level + 1 < len(levels):
-            yield from transfer(restrict, level)
-            yield from sub_step(level + 1, transfers.restrict, transfers.prolong)
-            yield from step(level + 1)
-            yield from transfer(give_back, level)
+def _step(levels: Sequence[Level], level: int, is_top: bool) -> Iterator[Instruction]:
+    restores = _transfer(levels, level, transfers.restore) if is_top else []
+    for name, operator in levels[level].items():
+        restore = [instruction for instruction in restores if instruction.field == name]
+        acts = (Act.DAMPING, Act.SPONGE) if operator.transposed else (Act.SPONGE, Act.DAMPING)
+        damping = [Instruction(act, level, name) for act in acts]
+        yield from restore + damping if operator.damps_before_sub_steps else damping + restore
+        yield Instruction(Act.STEP if is_top else Act.SUB_STEP, level, name)
+    give_back = transfers.correct_momentum if is_top else transfers.correct
+    yield from _sub_step(levels, level, transfers.restrict_velocity, give_back)
 
-    def step(level: int) -> Iterator[Instruction]:
-        for name, operator in levels[level].items():
-            restore = [entry for entry in transfer(transfers.restore, level) if level == top and entry.field == name]
-            acts = (Act.DAMPING, Act.SPONGE) if operator.transposed else (Act.SPONGE, Act.DAMPING)
-            damping = [Instruction(act, level, name) for act in acts]
-            yield from restore + damping if operator.damps_before_sub_steps else damping + restore
-            yield Instruction(Act.STEP if level == top else Act.SUB_STEP, level, name)
-        give_back = transfers.correct_momentum if level == top else transfers.correct
-        yield from sub_step(level, transfers.restrict_velocity, give_back)
 
-    return list(step(top))
+def _sub_step(levels: Sequence[Level], level: int, restrict: Pointwise, give_back: Pointwise) -> Iterator[Instruction]:
+    """Yield the instructions that apply S of the next finer level, if there is one, to what `restrict` takes."""
+    if level + 1 < len(levels):
+        yield from _transfer(levels, level, restrict)
+        yield from _sub_step(levels, level + 1, transfers.restrict, transfers.prolong)
+        yield from _step(levels, level + 1, is_top=False)
+        yield from _transfer(levels, level, give_back)
+
+
+def _transfer(levels: Sequence[Level], level: int, function: Pointwise) -> list[Instruction]:
+    finer = levels[level + 1] if level + 1 < len(levels) else ()
+    return [Instruction(Act.TRANSFER, level, name, function) for name in finer]
 
 
 def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Instruction]:

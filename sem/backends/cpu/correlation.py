@@ -11,7 +11,7 @@ from numba.core import cgutils
 from sem.arrays import Array, aligned_zeros
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors
 from sem.backends.cpu.queue import CpuQueue
-from sem.backends.cpu.tasks import emitted_task, split
+from sem.backends.cpu.tasks import TaskBody, emitted_task, split
 from sem.backends.interface import Operator
 from sem.backends.tapes import Correlation
 from sem.backends.tracing import CorrelationText, correlation_text
@@ -109,20 +109,10 @@ def _work_length(integrand: Integrand) -> int:
     return 2 * integrand.components * (1 + integrand.dimension) * integrand.points + 1024
 
 
-def _emit(
-    integrand: Integrand,
-    correlation: Correlation,
-    text: CorrelationText,
-    width: int,
-    builder: ir.IRBuilder,
-    load_addresses: Callable[[], dict[str, Value]],
-    thread: Value,
-    start: Value,
-    stop: Value,
-) -> None:
-    vectors = Vectors(builder, integrand.precision, width, integrand.components)
-    with vectors.between(start, stop) as group:
-        _emit_group(integrand, correlation, text, vectors, load_addresses(), thread, group)
+def _emit(integrand: Integrand, correlation: Correlation, text: CorrelationText, width: int, task: TaskBody) -> None:
+    vectors = Vectors(task.builder, integrand.precision, width, integrand.components)
+    with vectors.between(task.start, task.stop) as group:
+        _emit_group(integrand, correlation, text, vectors, task.load_addresses(), task.team, group)
 
 
 def _emit_group(

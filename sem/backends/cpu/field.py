@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from sem.arrays import Array, in_pieces, offsets, ranges
+from sem.arrays import Array, in_pieces, offsets
+from sem.backends.cpu.copies import PrivateCopies
 from sem.backends.cpu.correlation import CpuCorrelator
 from sem.backends.cpu.halo import CpuHaloExchange
 from sem.backends.cpu.lanes import record_length
@@ -22,13 +22,11 @@ from sem.backends.cpu.sponge import bundle_lines, emit_sponge
 from sem.backends.cpu.tasks import CpuTask, emitted_task, split
 from sem.backends.field import DeviceField
 from sem.backends.interface import Operator, Pending, Probe
-from sem.backends.node_kernel import NodeCall, NodeList, Operand
+from sem.backends.node_kernel import NodeCall, NodeList
 from sem.backends.state import StateArray
 from sem.backends.tapes import Correlation
 from sem.backends.tracing import damping_text, node_text
-from sem.physics import recording
 from sem.physics.step_coefficients import StepCoefficients
-from sem.space.numbering import ALIGNMENT, Numbering
 
 NODES_PER_PIECE = 2**18
 
@@ -36,7 +34,7 @@ NODES_PER_PIECE = 2**18
 class CpuField(DeviceField):
     """A field on the CPU. u is [slot, node, record] and q is [node, record], where a record holds the components.
 
-    After the mesh's nodes come the threads' private copies of shared nodes; see `sem.backends.cpu.nodes`.
+    After the mesh's nodes come the threads' private copies of shared nodes; see `sem.backends.cpu.copies`.
     """
 
     queue: CpuQueue
@@ -48,8 +46,8 @@ class CpuField(DeviceField):
         self._team_starts = offsets(np.bincount(operator.teams))
         self._teams = len(self._team_starts) - 1
         ibool = queue.upload(operator.numbering.ibool.swapaxes(1, 2))
-        self._copy_starts = _add_copies(ibool, self._team_starts, operator.numbering)
-        super().__init__(operator, queue, _whole_vectors(int(self._copy_starts[-1])))
+        self._copies = PrivateCopies(ibool, self._team_starts, operator.numbering)
+        super().__init__(operator, queue, self._copies.pitch)
         tables = patch_tables(operator, ibool, self.pitch, self._teams)
         self._patch_tables = {name: queue.upload(table) for name, table in tables.items()}
         self._patch_variant = patch_variant(integrand, self._width)
@@ -57,7 +55,7 @@ class CpuField(DeviceField):
         self._load_sponge()
         self._exchange = None
         if halo := operator.halo:
-            self._exchange = CpuHaloExchange(halo, integrand, self._copies_of)
+            self._exchange = CpuHaloExchange(halo, integrand, self._copies)
         self._damping = self._amplitudes = np.zeros((0, 0), self.real)
         self._sources: SparseRows | None = None
 
@@ -73,7 +71,8 @@ class CpuField(DeviceField):
 
     def select(self, nodes: Array | None) -> NodeList:
         numbers = super().select(nodes).numbers
-        return NodeList(numbers, cache(partial(self._copy_tasks, numbers)))
+        gathered = self.arrays["u"].view(self.u)[:, : 1 + self.integrand.memory.rank]
+        return NodeList(numbers, cache(partial(self._copies.update_tasks, gathered, numbers, self.queue.counters)))
 
     def node_tasks(self, call: NodeCall) -> list[CpuTask]:
         return operation_tasks(call, self.integrand.components, self._teams, self.queue.counters)
@@ -150,9 +149,6 @@ class CpuField(DeviceField):
 
         return shift
 
-    def after_resuming(self) -> None:
-        self.queue.run(self._copy_tasks(None))
-
     def upload_probe(self, probe: Probe) -> SparseRows:
         return SparseRows.of(probe.matrix, probe.slots, self.real)
 
@@ -188,7 +184,7 @@ class CpuField(DeviceField):
         """Return one task for the plain shared nodes and one for the damped ones, so that each is divided evenly."""
         numbering = self._numbering
         first, middle, end = numbering.shared_start, numbering.damped_start, numbering.node_count
-        arrays = self._field_arrays(step) | {"copy_starts": self._copy_starts, "damping": self._damping}
+        arrays = self._field_arrays(step) | {"copy_starts": self._copies.starts, "damping": self._damping}
         arrays["damped"] = self.arrays["damped"].array
         arrays["bounds"] = np.array([first, middle if damped else end, end - middle])
         variant = self._node_variant, self.integrand.components, moves
@@ -197,44 +193,3 @@ class CpuField(DeviceField):
             task(split(first, middle, self._teams, end - first)),
             task(split(middle, end, self._teams, end - first), joins=True, counts=counts),
         ]
-
-    def _copies_of(self, nodes: Array) -> tuple[Array, Array]:
-        """Return, for each private copy of any of these nodes, its node's place in the list and its own number."""
-        places = np.flatnonzero(nodes >= self._numbering.shared_start)
-        shared = nodes[places] - self._numbering.shared_start
-        counts = self._copy_starts[shared + 1] - self._copy_starts[shared]
-        return np.repeat(places, counts), ranges(self._copy_starts[shared], counts)
-
-    def _copy_tasks(self, nodes: Array | None) -> list[CpuTask]:
-        """Return the work that brings the private copies of these nodes, or of all, up to date."""
-        nodes = np.arange(self._numbering.shared_start, self._numbering.node_count) if nodes is None else nodes
-        places, copies = self._copies_of(nodes)
-        if not len(copies):
-            return []
-        slots = self.arrays["u"].view(self.u)[:, : 1 + self.integrand.memory.rank]
-        originals, targets = (NodeList(numbers.astype(np.int32)) for numbers in (nodes[places], copies))
-        operands = {"values": Operand(slots, originals), "copy": Operand(slots, targets, writable=True)}
-        return self.node_tasks(NodeCall(recording.copy, len(copies), operands, componentwise=True))
-
-
-def _whole_vectors(nodes: Any) -> Any:
-    return -(-nodes // ALIGNMENT) * ALIGNMENT
-
-
-def _add_copies(ibool: Array, team_starts: Array, numbering: Numbering) -> Array:
-    """Point each team's `ibool` at private copies of the shared nodes that earlier teams touch.
-
-    Return where each shared node's copies start.
-    """
-    teams = [ibool[start:stop].ravel() for start, stop in pairwise(team_starts)]
-    places = [np.flatnonzero(nodes >= numbering.shared_start) for nodes in teams]
-    users = np.zeros(numbering.node_count - numbering.shared_start, np.int64)
-    copies = []
-    for nodes, at in zip(teams, places, strict=True):
-        shared = nodes[at] - numbering.shared_start
-        copies.append(users[shared])
-        users[shared] = copies[-1] + 1
-    starts = _whole_vectors(numbering.node_count) + offsets(users - 1)
-    for nodes, at, copy in zip(teams, places, copies, strict=True):
-        nodes[at] = np.where(copy, starts[nodes[at] - numbering.shared_start] + copy - 1, nodes[at])
-    return starts

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from sem.arrays import Array
+from sem.backends.cpu.copies import PrivateCopies
 from sem.backends.cpu.tasks import CpuTask
 from sem.backends.interface import Halo
 from sem.compiling import compiled
@@ -15,15 +16,15 @@ from sem.space.integrand import Integrand
 
 
 class CpuHaloExchange:
-    def __init__(self, halo: Halo, integrand: Integrand, copies_of: Callable[[Array], tuple[Array, Array]]) -> None:
-        """`copies_of` finds the threads' private copies of some nodes, which receive the same values as those."""
+    def __init__(self, halo: Halo, integrand: Integrand, private_copies: PrivateCopies) -> None:
+        """The threads' `private_copies` of a node receive the same values as the node."""
         self._sent, received = (nodes.astype(np.int64) for nodes in halo.nodes)
         per_node = 1 + integrand.memory.rank, integrand.components
         self._outgoing, self._incoming = (
             np.zeros((len(nodes), *per_node), integrand.precision) for nodes in (self._sent, received)
         )
         self._channel = halo.connect(self._outgoing, self._incoming)
-        rows, copies = copies_of(received)
+        rows, copies = private_copies.of(received)
         self._targets = np.append(received, copies)
         self._rows = np.append(np.arange(len(received)), rows)
 

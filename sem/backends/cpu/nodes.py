@@ -1,16 +1,11 @@
-"""The time step of nodes on the CPU, emitted as LLVM with a node's components side by side in a vector.
+"""The time step of nodes on the CPU, emitted as LLVM with a node's components side by side in a vector."""
 
-Each thread works on one team, which is a range of patches. It owns the team's inner nodes, and a private copy of every
-shared node that an earlier team touches too. The copies follow the mesh's nodes in the field's arrays.
-"""
-
-from collections.abc import Callable
 from contextlib import ExitStack
 
-from llvmlite import ir
 from numba.core import cgutils
 
 from sem.backends.cpu.lanes import INT64, Lanes, Value, Vectors, record_length
+from sem.backends.cpu.tasks import TaskBody
 from sem.physics.tensors import Number
 from sem.space.integrand import Integrand
 
@@ -52,25 +47,18 @@ class FieldEmitter:
         return q, [u, *states]
 
 
-def emit_shared_nodes(
-    integrand: Integrand,
-    moves: bool,
-    builder: ir.IRBuilder,
-    load_addresses: Callable[[], dict[str, Value]],
-    team: Value,
-    start: Value,
-    stop: Value,
-) -> None:
+def emit_shared_nodes(integrand: Integrand, moves: bool, task: TaskBody) -> None:
     """Emit the work on a range of shared nodes: sum their copies' forces and, if it `moves` them, take their step.
 
     `bounds` has the first shared node, the first damped one and the number of damped nodes. `copy_starts` says where
     each shared node's copies start. `damping` is [pass, parameter, node], and `damped` is that array of the state.
     """
+    builder = task.builder
     vectors = Vectors(builder, integrand.precision, record_length(integrand.components), integrand.components)
-    data = load_addresses()
+    data = task.load_addresses()
     field = FieldEmitter(integrand, vectors, data)
     first_shared, first_damped, damped_count = vectors.integers(data["bounds"], 3)
-    with vectors.between(start, stop) as node:
+    with vectors.between(task.start, task.stop) as node:
         first_copy, end_of_copies = vectors.integers(data["copy_starts"], 2, builder.sub(node, first_shared))
         momentum = cgutils.alloca_once_value(builder, vectors.load(data["q"], node).value)
         with vectors.between(first_copy, end_of_copies) as copy:

@@ -1,15 +1,13 @@
 """The CPU's kernel for any node operation, emitted as LLVM around the traced function."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
-from llvmlite import ir
 
 from sem.arrays import CACHE_LINE, Array
 from sem.backends.cpu.lanes import INT32, INT64, Lanes, Value, Vectors, record_length
-from sem.backends.cpu.tasks import CpuTask, emitted_task, split
+from sem.backends.cpu.tasks import CpuTask, TaskBody, emitted_task, split
 from sem.backends.node_kernel import Frames, NodeCall, NodeKernel
 from sem.backends.queue import STEPS_IN_CHUNK
 from sem.backends.tracing import operation_text
@@ -41,18 +39,10 @@ def operation_tasks(call: NodeCall, components: int, teams: int, counters: Array
     return tasks
 
 
-def _emit(
-    kernel: NodeKernel,
-    width: int,
-    components: int,
-    builder: ir.IRBuilder,
-    load_addresses: Callable[[], dict[str, Value]],
-    team: Value,
-    start: Value,
-    stop: Value,
-) -> None:
+def _emit(kernel: NodeKernel, width: int, components: int, task: TaskBody) -> None:
+    builder = task.builder
     vectors = Vectors(builder, kernel.precision, width, components)
-    data = load_addresses()
+    data = task.load_addresses()
     rows = [data[f"row {row}"] for row in range(len(kernel.rows))]
     constants = [vectors.repeat(data["constants"], n) for n in range(kernel.constant_count)]
 
@@ -66,7 +56,7 @@ def _emit(
 
     with ExitStack() as scopes:
         scopes.enter_context(builder.if_then(builder.icmp_signed("==", builder.srem(step, frames.stride), INT64(0))))
-        item = scopes.enter_context(vectors.between(start, stop, vectors.nodes))
+        item = scopes.enter_context(vectors.between(task.start, task.stop, vectors.nodes))
         places = [item]
         for index in range(1, 1 + kernel.lists):
             places.append(builder.sext(builder.load(vectors.at(data[f"list {index}"], INT32, item)), INT64))

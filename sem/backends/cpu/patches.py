@@ -11,6 +11,7 @@ from numba.core import cgutils
 from sem.arrays import CACHE_LINE, Array, aligned_zeros
 from sem.backends.cpu.lanes import INT32, INT64, Value, Vectors, record_length
 from sem.backends.cpu.nodes import FieldEmitter
+from sem.backends.cpu.tasks import TaskBody
 from sem.backends.interface import Operator
 from sem.backends.tracing import integrand_text
 from sem.compiling import compiled
@@ -91,19 +92,11 @@ def _list_lines(ibool: Array, shift: int, last_use: Array, upcoming: Array) -> N
             last_use[line] = patch
 
 
-def emit_patches(
-    integrand: Integrand,
-    width: int,
-    builder: ir.IRBuilder,
-    load_addresses: Callable[[], dict[str, Value]],
-    team: Value,
-    start: Value,
-    stop: Value,
-) -> None:
+def emit_patches(integrand: Integrand, width: int, task: TaskBody) -> None:
     """Emit the work on a range of patches, which adds their forces to q and advances their inner nodes."""
-    vectors = Vectors(builder, integrand.precision, width, integrand.components)
-    with vectors.between(start, stop) as patch:
-        _PatchEmitter(integrand, vectors, load_addresses()).process(team, patch)
+    vectors = Vectors(task.builder, integrand.precision, width, integrand.components)
+    with vectors.between(task.start, task.stop) as patch:
+        _PatchEmitter(integrand, vectors, task.load_addresses()).process(task.team, patch)
 
 
 class _PatchEmitter(FieldEmitter):

@@ -1,6 +1,5 @@
 """The sparse matrices of receivers and sources on the CPU."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,8 +9,8 @@ from numba.core import cgutils
 from scipy.sparse import csr_array
 
 from sem.arrays import Array
-from sem.backends.cpu.lanes import INT64, Value, Vectors, record_length
-from sem.backends.cpu.tasks import CpuTask, emitted_task, split
+from sem.backends.cpu.lanes import INT64, Vectors, record_length
+from sem.backends.cpu.tasks import CpuTask, TaskBody, emitted_task, split
 from sem.backends.queue import STEPS_IN_CHUNK
 
 
@@ -55,23 +54,16 @@ def source_task(sources: SparseRows, q: Array, amplitudes: Array, counters: Arra
     return emitted_task(partial(_emit_sources, q.dtype.type.__name__), q.dtype.type.__name__, arrays, ranges)
 
 
-def _emit_sampling(
-    precision: str,
-    components: int,
-    builder: ir.IRBuilder,
-    load_addresses: Callable[[], dict[str, Value]],
-    team: Value,
-    start: Value,
-    stop: Value,
-) -> None:
+def _emit_sampling(precision: str, components: int, task: TaskBody) -> None:
     """Emit the weighted sums of a range of rows. They are added up in float64."""
+    builder = task.builder
     vectors = Vectors(builder, precision, record_length(components), components)
     doubles = ir.VectorType(ir.DoubleType(), vectors.width)
-    data = load_addresses()
+    data = task.load_addresses()
     pitch, per_step = vectors.integers(data["sizes"], 2)
     step = builder.sub(vectors.index(data["counters"], STEPS_IN_CHUNK), INT64(1))
     samples = vectors.at(data["samples"], vectors.scalar, builder.mul(step, per_step))
-    with vectors.between(start, stop) as row:
+    with vectors.between(task.start, task.stop) as row:
         slot = builder.load(vectors.at(data["places"], INT64, row))
         in_u = vectors.at(data["u"], vectors.record, builder.mul(slot, pitch))
         field = builder.select(builder.icmp_signed("<", slot, INT64(0)), vectors.at(data["q"], vectors.record, 0), in_u)
@@ -86,20 +78,14 @@ def _emit_sampling(
             builder.store(builder.extract_element(rounded, INT64(component)), place)
 
 
-def _emit_sources(
-    precision: str,
-    builder: ir.IRBuilder,
-    load_addresses: Callable[[], dict[str, Value]],
-    team: Value,
-    start: Value,
-    stop: Value,
-) -> None:
+def _emit_sources(precision: str, task: TaskBody) -> None:
+    builder = task.builder
     vectors = Vectors(builder, precision, 1, 1)
-    data = load_addresses()
+    data = task.load_addresses()
     histories, late = vectors.integers(data["sizes"], 2)
     step = builder.sub(vectors.index(data["counters"], STEPS_IN_CHUNK), late)
     amplitudes = vectors.at(data["amplitudes"], vectors.scalar, builder.mul(step, histories))
-    with vectors.between(start, stop) as row:
+    with vectors.between(task.start, task.stop) as row:
         place = builder.load(vectors.at(data["places"], INT64, row))
         total = cgutils.alloca_once_value(builder, vectors.load(data["q"], place).value)
         first, end = vectors.integers(data["starts"], 2, row)

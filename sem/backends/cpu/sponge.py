@@ -1,15 +1,15 @@
 """The sponge layer's damping, emitted as LLVM with one line of nodes in each SIMD lane."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba.core import cgutils
 
 from sem.arrays import Array, offsets
-from sem.backends.cpu.lanes import INT32, INT64, Lanes, Value, Vectors
+from sem.backends.cpu.lanes import INT32, INT64, Lanes, Vectors
+from sem.backends.cpu.tasks import TaskBody
 from sem.backends.interface import LONGEST_LINE, ROWS_AT_ONCE, SpongeLines
 from sem.space.integrand import shift_and_coefficients
 
@@ -53,19 +53,11 @@ def bundle_lines(passes: Sequence[Sequence[SpongeLines]], inverse_mass: Array, w
     return Bundles(table, all_nodes, *values), offsets(np.array(counts, int))
 
 
-def emit_sponge(
-    precision: str,
-    width: int,
-    component_count: int,
-    builder: ir.IRBuilder,
-    load_addresses: Callable[[], dict[str, Value]],
-    team: Value,
-    start: Value,
-    stop: Value,
-) -> None:
+def emit_sponge(precision: str, width: int, component_count: int, task: TaskBody) -> None:
     """Emit the damping of the bundles from `start` to `stop`; `SpongeLines` has the formula."""
+    builder = task.builder
     vectors = Vectors(builder, precision, width, component_count)
-    data = load_addresses()
+    data = task.load_addresses()
     step_coefficients = shift_and_coefficients(partial(vectors.repeat, data["constants"]))[1]
     components = range(vectors.components)
     motion = cgutils.alloca_once(builder, vectors.vector, LONGEST_LINE * vectors.components)
@@ -74,7 +66,7 @@ def emit_sponge(
         "!=", builder.extract_element(step_coefficients.keep.value, INT32(0)), vectors.scalar(0)
     )
     field = builder.select(stepping, data["q"], data["u"])
-    with vectors.between(start, stop) as bundle:
+    with vectors.between(task.start, task.stop) as bundle:
         first, length, matrix = vectors.integers(data["bundles"], 3, builder.mul(bundle, INT64(3)))
         nodes = vectors.at(data["line_nodes"], INT32, first, vectors.width)
         roots = vectors.at(data["roots"], vectors.vector, first)

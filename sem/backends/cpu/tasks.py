@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -21,11 +21,20 @@ SIGNATURE = numba.void(numba.types.CPointer(numba.types.voidptr), numba.int64, n
 """A task's function takes the addresses of its arrays, its team's number, and the start and stop of its items."""
 MIN_WORK_PER_THREAD = 1000
 """A thread must get about this many nodes' worth of work, or waiting for it would take longer than the work."""
-Emit = Callable[[ir.IRBuilder, Callable[[], dict[str, Value]], Value, Value, Value], None]
-"""Emits a task's body, given the builder, a function that loads the addresses by name, and the three numbers."""
 Ranges = Sequence[tuple[int, int]]
 """The start and the stop of each team's items. One thread works for each team."""
 _functions: dict[Hashable, Any] = {}
+
+
+class TaskBody(NamedTuple):
+    """What a function that emits a task has to work with."""
+
+    builder: ir.IRBuilder
+    load_addresses: Callable[[], dict[str, Value]]
+    """Emits the loads of the arrays' addresses, and returns those by name."""
+    team: Value
+    start: Value
+    stop: Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +64,11 @@ def split(start: int, stop: int, teams: int, work: float = np.inf, multiple: int
 
 
 def emitted_task(
-    emit: Emit, variant: Hashable, arrays: Mapping[str, Array | int], ranges: Ranges, **options: Any
+    emit: Callable[[TaskBody], None],
+    variant: Hashable,
+    arrays: Mapping[str, Array | int],
+    ranges: Ranges,
+    **options: Any,
 ) -> CpuTask:
     """Return a task whose function `emit` writes as LLVM. It is compiled once, and kept on disk.
 
@@ -73,7 +86,7 @@ def emitted_task(
                     places = (builder.gep(table, [ir.IntType(64)(n)]) for n in range(len(names)))
                     return dict(zip(names, map(builder.load, places), strict=True))
 
-                emit(builder, load_addresses, *arguments[1:])
+                emit(TaskBody(builder, load_addresses, *arguments[1:]))
 
             return SIGNATURE, generate
 
