@@ -11,6 +11,7 @@ from full_runs import environment, launcher, stop_at, worst_difference
 from small_runs import config, cube
 
 import sem
+from sem.equations.acoustic import Acoustic
 from sem.equations.elastic import Elastic
 from sem.physics.law import NonlinearLaw
 from sem.physics.node_operation import NodeOperation, Nodes, Stage
@@ -174,3 +175,88 @@ def test_a_misspelt_result_is_an_error():
 
     with pytest.raises(TypeError, match="forgetful assigns to stres"):
         sem.prepare(config(2, ONE_THREAD), mesh=cube(2, 6), physics=[Misspelt])
+
+
+def drag(at):
+    at.node.q = [q - at.size * u for q, u in zip(at.node.q, at.node.u, strict=True)]
+
+
+def with_operations(*changes):
+    given = {"function": drag, "stage": Stage.BEFORE_ELEMENTS, "nodes": {"node": Nodes("solid", [362, 512])}}
+    given["parameters"] = {"size": [1e9, 1e9]}
+
+    class Added(Elastic):
+        def node_operations(self, length):
+            return (NodeOperation(**given | change) for change in changes)
+
+    return [Added]
+
+
+def with_law(function, *declared, **members):
+    return [type("Added", (Elastic,), {"nonlinear_law": NonlinearLaw(function, *declared)} | members)]
+
+
+def halve(at):
+    at.stress = [[0.5 * entry for entry in row] for row in at.stress]
+
+
+def halve_in_place(at):
+    at.stress[0][0] *= 0.5
+
+
+class Short(Elastic):
+    def rule(self, anisotropic, for_faces=False):
+        return lambda local: super(Short, self).rule(anisotropic, for_faces)(local)[:2]
+
+
+@pytest.mark.parametrize(
+    ("physics", "message"),
+    [
+        (lambda: with_operations({"stage": "BEFORE_ELEMENTS"}), "drag needs a stage"),
+        (lambda: with_operations({"states": {"size": ()}}), "one name for two things"),
+        (lambda: with_operations({"nodes": {"node": Nodes("solid", [])}}), "has no nodes"),
+        (lambda: with_operations({"nodes": {"node": Nodes("elastic", [1, 2])}}), "the run has 'solid'"),
+        (lambda: with_operations({"nodes": {"node": Nodes("solid", [1, -1])}}), "integers from 0 to 899"),
+        (lambda: with_operations({"nodes": {"node": Nodes("solid", [1, 900])}}), "integers from 0 to 899"),
+        (lambda: with_operations({"nodes": {"node": Nodes("solid", [True, False])}}), "integers from 0 to 899"),
+        (lambda: with_operations({"parameters": {"size": 1.0}}), "value of 'size' for each of its 2 items"),
+        (lambda: with_operations({"parameters": {"size": [1, np.nan]}}), "finite value of 'size'"),
+        (lambda: with_operations({"function": lambda at: at.node.q}), "must assign its results"),
+        (lambda: with_law(halve, (), {"gradient": ()}), "a name for each value"),
+        (lambda: with_law(halve, "size"), "a tuple of parameters"),
+        (lambda: with_law(halve, ("size",)), "must give finite values of 'size'"),
+        (lambda: with_law(halve_in_place), "does not support item assignment"),
+        (lambda: with_law(lambda at: float(at.time_step)), "use sqrt, exp and log"),
+        (lambda: with_law(halve, is_nonlinear=lambda self, material: False), "acts in none of the materials"),
+        (lambda: with_law(halve, non_linear_law=NonlinearLaw(halve)), "non_linear_law would be ignored"),
+        (lambda: [type("Added", (Acoustic,), {})], "the model has no fluid"),
+        (lambda: [Elastic(None, None)], "physics takes classes"),
+        (lambda: [Short], "Short.rule gives 1 moduli, and its law needs 2"),
+    ],
+)
+def test_a_mistake_in_added_physics_is_named(physics, message):
+    with pytest.raises((sem.InputError, TypeError), match=message):
+        sem.prepare(config(2, ONE_THREAD), mesh=cube(2, 6), physics=physics())
+
+
+def test_pressure_is_refused_for_another_linear_law():
+    with pytest.raises(sem.InputError, match=r"output\.quantities.*unlike Short"):
+        sem.prepare(config(2, ONE_THREAD, output={"quantities": ["pressure"]}), mesh=cube(2, 6), physics=[Short])
+
+
+def test_an_operation_is_traced_anew_for_each_run_and_two_may_name_their_states_alike(tmp_path):
+    factor = [1.0]
+
+    def spring(at):
+        at.history = at.history + at.node.u[0] ** 2
+        at.node.q = [q - factor[0] * at.size * u for q, u in zip(at.node.q, at.node.u, strict=True)]
+
+    def traces(copies, **options):
+        physics = with_operations(*[{"function": spring, "states": {"history": ()}}] * copies)
+        return sem.run(config(2, ONE_THREAD), mesh=cube(2, 6), physics=physics, **options).displacement
+
+    single, double = traces(1, output=tmp_path / "run.h5"), traces(2)
+    factor[0] = 2.0
+    assert misfit(traces(1), double) < 1e-5 < 1e-2 < misfit(single, double)
+    with pytest.raises(sem.InputError, match="the physics has changed"):
+        traces(1, output=tmp_path / "run.h5", resume=True)

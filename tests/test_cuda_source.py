@@ -7,7 +7,10 @@ from itertools import product
 
 import numpy as np
 import pytest
+from added_physics import plastic, with_everything
 
+import sem
+from sem.backends.cpu.field import CpuField
 from sem.backends.cuda.source import (
     STRATEGIES,
     Limits,
@@ -18,6 +21,7 @@ from sem.backends.cuda.source import (
     correlation_bytes,
     correlation_source,
     node_source,
+    operation_source,
 )
 from sem.backends.tapes import Correlation
 from sem.errors import InputError
@@ -127,6 +131,32 @@ def test_the_products_of_tapes_compile(dimension, degree, precision):
     for multiplied, layout in cases:
         correlation = scan_of(multiplied, layout, dimension)
         check_source(correlation_source(block.integrand, correlation, block.lanes, block.limits), "sm_90")
+
+
+@pytest.mark.slow
+def test_a_nonlinear_law_compiles():
+    block = worst_block(3, 4, "float32", CARDS["sm_90"])
+    layouts = tuple(layout._replace(nonlinear=layout.varying) for layout in block.integrand.layouts[:2])
+    integrand = replace(block.integrand, layouts=layouts, nonlinear_law=plastic((3, 3), 1, 1).nonlinear_law)
+    check_compiles(replace(block, integrand=integrand), "atomics", "sm_90")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("friction", [False, True])
+def test_the_node_operations_of_a_run_with_everything_compile(friction, monkeypatch):
+    kernels = set()
+    node_tasks = CpuField.node_tasks
+
+    def collect(field, call):
+        kernels.add(call.describe(lambda array: 0, False)[0])
+        return node_tasks(field, call)
+
+    monkeypatch.setattr(CpuField, "node_tasks", collect)
+    settings, mesh, physics = with_everything(2, {"device": "cpu"}, friction)
+    sem.run(settings, mesh=mesh, physics=physics)
+    assert len(kernels) >= 4
+    for kernel in kernels:
+        check_source(operation_source(kernel), "sm_90")
 
 
 @pytest.mark.slow

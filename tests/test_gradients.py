@@ -338,3 +338,36 @@ def test_time_levels_stay_out_of_a_pml():
     assert inversion.setup.design.layer.design.name == "graded"
     assert inversion.setup.problem.plan
     assert any("is a sponge" in note for note in inversion.notes)
+
+
+def test_a_new_model_refills_the_operator_in_place(solver):
+    settings, mesh = case("lossy sea", "graded", solver)
+    inversion = sem.prepare_inversion(settings, mesh=mesh)
+    backend, arrays = inversion.setup.backend, [field.coefficients for field in inversion.setup.backend.fields]
+    first = inversion.misfit()
+    denser = [material | {"density": 0.99 * material["density"]} for material in settings["materials"]]
+    assert inversion.misfit(materials=denser) != pytest.approx(first, rel=1e-4)
+    assert inversion.setup.backend is backend
+    assert all(field.coefficients is array for field, array in zip(backend.fields, arrays, strict=True))
+    assert inversion.misfit() == pytest.approx(first, rel=1e-12)
+
+
+def test_an_inversion_keeps_its_mesh_when_time_levels_first_reach_the_pml():
+    def materials(factor):
+        speeds = {"a": 1700 * factor**0.3, "b": 1700 * factor, "c": 1700 * factor**0.3}
+        return [{"region": name, "vs": vs, "density": 2200} for name, vs in speeds.items()]
+
+    layers = [{"name": "a", "bottom": 400}, {"name": "b", "bottom": 200}, {"name": "c", "bottom": -1000}]
+    settings = case("antiplane", "stacey", {"device": "cpu"})[0] | {
+        "mesh": {"extent": {"x": [0, 3000]}, "frequency": 8, "top": 1000, "layers": layers},
+        "materials": materials(1),
+        "boundaries": {},
+        "time": {"end": 1.0, "local_stepping": True},
+    }
+    del settings["attenuation"]
+    inversion = sem.prepare_inversion(settings)
+    mesh = inversion.setup.placement.domain.mesh
+    assert inversion.setup.design.layer.pml
+    inversion.misfit(materials=materials(4))
+    assert not inversion.setup.design.layer.pml
+    assert inversion.setup.placement.domain.mesh is mesh

@@ -10,6 +10,7 @@ import pytest
 from dense_reference import stiffness_and_mass
 from small_runs import ROCK, awkward, config, cube, loaded, star, state
 
+import sem
 from sem.backends.cuda.source import STRATEGIES
 from sem.physics.step_coefficients import StepCoefficients
 from sem.signal.misfit import misfit
@@ -109,3 +110,13 @@ def test_narrower_vector_units(name, features, lanes):
     settings = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-c", script], env=os.environ | settings, capture_output=True, text=True)
     assert done.stdout.split() == [str(lanes), str(lanes), "4"], done.stderr
+
+
+@pytest.mark.parametrize("assembly", ["atomics", "segmented"])
+def test_a_plain_step_is_three_launches(emulated_gpu, monkeypatch, assembly):
+    simulation = sem.prepare(config(2, {"device": "cuda", "assembly": assembly}), mesh=cube(2, 6))
+    backend, launches = simulation.backend, []
+    monkeypatch.setattr(backend.queue, "launch", lambda *given, **options: launches.append(given))
+    monkeypatch.setattr(backend.queue, "repeater", lambda tasks, *_: backend.queue.run(tasks))
+    backend.prepare(simulation.forcings, StepCoefficients.stepping(1e-5), 1)
+    assert len(launches) == 3

@@ -79,10 +79,8 @@ class DeviceField(ABC):
             for name, values in operation.parameters.items():
                 operands[name] = Operand(last_axis_first(self.queue.upload(values, self.real)))
             for name, shape in operation.states.items():
-                if name in self.state:
-                    raise ValueError(f"the state {name!r} of {operation.function.__name__} has a name that is taken")
                 array = self.queue.zeros((*shape, len(operation.first_nodes.indices)), self.real)
-                self.operation_states[name] = StateArray(array, last_axis_first)
+                self.operation_states[operation.label + name] = StateArray(array, last_axis_first)
                 operands[name] = Operand(last_axis_first(array), writable=True)
             self._operations.append((operation, operands))
 

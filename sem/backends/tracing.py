@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sem.backends.node_kernel import NodeKernel
 from sem.backends.tapes import Correlation
 from sem.physics.functions import Condition, Traced
+from sem.physics.pointwise import Pointwise, Shapes, count_numbers, evaluate, flatten, unflatten
 from sem.physics.tensors import Number, Vector
 from sem.space.integrand import Integrand, Reader
 
@@ -97,6 +98,22 @@ def operation_text(kernel: NodeKernel) -> tuple[str, list[int]]:
         return {f"values[{row}]": value for row, value in results.items()}
 
     return f"{_INLINE} operate(real* values, const real* constants) {_body(compute)}", written
+
+
+def pointwise_text(function: Pointwise, given: Shapes, writable: Shapes) -> str:
+    """Return a text that changes whenever a function's arithmetic does, or the names and shapes of its values."""
+    shapes = {**given, **writable}
+
+    def compute(read: Read) -> dict[str, Any]:
+        values = unflatten(shapes, [read(f"values[{n}]") for n in range(count_numbers(shapes))])
+        results = evaluate(function, values, writable)
+        return {
+            f"{name}[{n}]": number
+            for name, shape in writable.items()
+            for n, number in enumerate(flatten(results[name], shape))
+        }
+
+    return _body(compute)
 
 
 def integrand_text(integrand: Integrand) -> str:

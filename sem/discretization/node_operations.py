@@ -23,7 +23,7 @@ def constrained_entities(operations: Sequence[NodeOperation], numbering: GlobalN
 
 def on_nodes(operation: NodeOperation, grids: Mapping[str, FieldGrid]) -> NodeOperation:
     """Return the operation on this rank's own nodes, with the items that name the same nodes summed into one."""
-    title = f"the node operation {operation.function.__name__}"
+    title = f"the node operation {operation.title}"
     numbers = []
     owned = []
     for name, indices in operation.nodes.values():

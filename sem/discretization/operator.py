@@ -81,6 +81,11 @@ def fill_coefficients(
             origins, picks = body.origins[cells], body.picks(cells, degree)
             padding = patches.padding[chosen].reshape(-1, 1)
             density, relaxing_masses, material = physics.sample(origins, bool(model.anisotropic[origins].any()), picks)
+            if len(material) != integrand.moduli(layout):
+                raise InputError(
+                    f"{type(physics).__name__}.rule gives {len(material)} moduli, and its law needs "
+                    f"{layout.law.moduli} for u and for each of {integrand.memory.rank} memory fields of attenuation"
+                )
             if layout.nonlinear:
                 acts, *parameters = model.gather(origins, physics.nonlinear_rule, picks=picks)
                 material = [*material, length * acts * ~body.in_layer[cells, None], *parameters]

@@ -20,6 +20,7 @@ from sem.discretization.lts_plan import LtsPlan
 from sem.discretization.node_operations import constrained_entities, on_nodes
 from sem.discretization.operator import survey_shapes
 from sem.discretization.partition import Partition
+from sem.equations.added import checked_operations
 from sem.equations.physics import Physics
 from sem.space import geometry
 from sem.space.global_numbering import GlobalNumbering
@@ -54,7 +55,8 @@ class Problem:
         shapes = survey_shapes(layer.body.mesh, precision)
         numbering = GlobalNumbering(topology, domain.degree)
         context = GridContext(layer, device, precision, self.length, shapes, partition, numbering)
-        operations = {equation.name: equation.node_operations(self.length) for equation in physics}
+        names = [equation.name for equation in physics]
+        operations = {equation.name: checked_operations(equation, self.length, names) for equation in physics}
         max_sponge_rate = plan.max_sponge_rate if plan else np.inf
         self.fields = [
             Field(context, equation, constrained_entities(operations[equation.name], numbering), max_sponge_rate)

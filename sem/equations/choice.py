@@ -8,6 +8,7 @@ from sem.equations.acoustic import Acoustic
 from sem.equations.elastic import Elastic
 from sem.equations.physics import Physics
 from sem.errors import InputError
+from sem.physics.law import NonlinearLaw
 
 Equations = Sequence[type[Physics]]
 STANDARD: Equations = Acoustic, Elastic
@@ -17,10 +18,14 @@ STANDARD: Equations = Acoustic, Elastic
 def choose_equations(given: Equations) -> Equations:
     """Return the standard equations, with each given subclass in the place of its parent."""
     chosen = list(STANDARD)
-    for equation in given:
-        places = [n for n, other in enumerate(chosen) if other in STANDARD and issubclass(equation, other)]
+    for equation in given if isinstance(given, Sequence) else [given]:
+        parents = equation.__mro__ if isinstance(equation, type) else ()
+        places = [n for n, other in enumerate(chosen) if other in STANDARD and other in parents]
         if not places:
-            raise InputError("physics takes at most one subclass of Elastic and one of Acoustic")
+            raise InputError("physics takes classes: at most one subclass of Elastic and one of Acoustic")
+        for name, value in vars(equation).items():
+            if isinstance(value, NonlinearLaw) and value is not equation.nonlinear_law:
+                raise InputError(f"{equation.__name__}.{name} would be ignored; name it nonlinear_law")
         if equation.is_potential and equation.nonlinear_law:
             raise InputError(f"{equation.__name__} has a nonlinear law, which only a solid can have")
         chosen[places[0]] = equation
@@ -29,17 +34,20 @@ def choose_equations(given: Equations) -> Equations:
 
 def fit_to_equations(config: Config, equations: Equations) -> Config:
     """Return the configuration without the automatic choices that assume linearity, and refuse the explicit ones."""
+    output = config.output
+    for solid in (equation for equation in equations if issubclass(equation, Elastic) and not equation.has_pressure()):
+        shown = [name for series in output.snapshots for name in series.quantities]
+        for key, quantities in ("quantities", output.quantities), ("snapshots", shown):
+            if "pressure" in quantities:
+                cause = f"pressure is known only for linear physics with the standard law, unlike {solid.__name__}"
+                raise config.error(("output", key), cause)
     for equation in (equation for equation in equations if not equation.is_linear()):
         cause = f"it holds only for linear physics, and {equation.__name__} is not linear"
-        output = config.output
         asked = {
             ("time", "dispersion_correction"): config.time.dispersion_correction is True,
             ("output", "energy_interval"): output.energy_interval,
         }
         config = with_values(config, "time", dispersion_correction=False)
-        if equation.nonlinear_law:  # the pressure is read through the linear law
-            asked["output", "quantities"] = "pressure" in output.quantities
-            asked["output", "snapshots"] = any("pressure" in series.quantities for series in output.snapshots)
         if equation.node_operations is not Physics.node_operations:  # sub-steps would move the nodes behind its back
             asked["time", "local_stepping"] = config.time.local_stepping is True
             config = with_values(config, "time", local_stepping=False)

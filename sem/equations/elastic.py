@@ -47,6 +47,12 @@ class Elastic(Physics):
         density, *moduli = values
         return Sample(density, [], moduli[: self.law(anisotropic).moduli] if self.unrelaxed else moduli)
 
+    @classmethod
+    def has_pressure(cls) -> bool:
+        """Return whether `mean_stress` holds. It knows the standard laws, unless a subclass gives its own rule."""
+        standard = cls.law is Elastic.law and cls.rule is Elastic.rule
+        return not cls.nonlinear_law and (standard or cls.mean_stress_rule is not Elastic.mean_stress_rule)
+
     def mean_stress(self, cells: Array) -> Array:
         """Return the coefficients that give a solid's mean stress from its gradients.
 

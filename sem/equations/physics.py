@@ -11,6 +11,7 @@ import numpy as np
 from sem.acquisition.band import Band
 from sem.arrays import Array
 from sem.config.schema import Material
+from sem.errors import InputError
 from sem.model.attenuation import Losses, plan_losses
 from sem.model.material_point import MaterialPoints
 from sem.model.materials import Model
@@ -137,6 +138,9 @@ class Physics(ABC):
         if not self.is_nonlinear(local.material):
             return [np.zeros((1, 1))] * (1 + len(self.nonlinear_law.parameters))
         given = self.nonlinear_parameters(local)
+        for name in self.nonlinear_law.parameters:
+            if not np.isfinite(given.get(name, np.nan)).all():
+                raise InputError(f"{type(self).__name__}.nonlinear_parameters must give finite values of {name!r}")
         return [np.atleast_2d(value) for value in (1.0, *(given[name] for name in self.nonlinear_law.parameters))]
 
     def node_operations(self, length: float) -> Sequence[NodeOperation]:

@@ -3,6 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from sem.arrays import Array, in_pieces
 from sem.config.loading import change_config, with_values
 from sem.config.schema import Config
 from sem.diagnostics.warnings import list_warnings
+from sem.discretization.domain import with_model
 from sem.equations.choice import STANDARD, Equations, require_linear
 from sem.errors import InputError, RunError
 from sem.inversion.assembling import assemble_gradient
@@ -161,7 +164,8 @@ class Objective:
             setup.backend.release()
             self.config = self._without_levels_in_pml()
             sections = {"time": self.config.time, "absorbing_layer": self.config.absorbing_layer}
-            return self._set_up(config.model_copy(update=sections), None)
+            job = replace(job, config=config.model_copy(update=sections))
+            return set_up(job, partial(with_model, setup.placement.domain, job.whole))
         return setup
 
     def _prepare_shots(self) -> None:

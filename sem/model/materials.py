@@ -50,6 +50,11 @@ class Model:
     The axes are [(vp, vs, density, any wave's speed, 1/Q), (lowest, highest), cell].
     """
 
+    def batches(self, cells: Array) -> list[Array]:
+        """Divide the cells into batches of about a million GLL points."""
+        size = 2**20 // (self.degree + 1) ** self.mesh.dimension
+        return [cells[start : start + size] for start in range(0, len(cells), size)]
+
     def gather(
         self,
         cells: Array,

@@ -4,6 +4,7 @@ A law is traced once for all GLL points, so it cannot branch on a value. It choo
 `where(stress > limit, limit, stress)`. Both alternatives are always evaluated.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -72,6 +73,17 @@ class Traced(ABC):
 
     def __neg__(self) -> Number:
         return self.emit("*", self, -1.0)
+
+    def __pos__(self) -> Number:
+        return self
+
+    def __pow__(self, power: Number) -> Number:
+        if isinstance(power, int) and power > 0:
+            return math.prod([self] * power)
+        return exp(power * log(self))
+
+    def __float__(self) -> NoReturn:
+        raise TypeError("a traced value has no number yet; use sqrt, exp and log from sem.physics.functions")
 
     def __abs__(self) -> Number:
         return maximum(self, -self)

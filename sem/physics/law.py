@@ -44,11 +44,18 @@ class NonlinearLaw:
     states: Shapes = field(default_factory=dict)
     """The values that each GLL point keeps from step to step. They start at zero, and checkpoints hold them."""
 
+    def __post_init__(self) -> None:
+        names = [*self.parameters, *self.states, "gradient", "stress", "moduli", "time_step"]
+        if isinstance(self.parameters, str) or len(set(names)) < len(names):
+            raise TypeError(f"a law needs a tuple of parameters, and a name for each value; it has {', '.join(names)}")
+
     def respond(
         self, gradient: Matrix, stress: Matrix, moduli: Vector, parameters: Vector, states: Vector, time_step: Number
     ) -> tuple[Matrix, Vector]:
         """Return the stress and the new states. Where `time_step` is zero, both stay as they were."""
-        given = {"gradient": gradient, "stress": stress, "moduli": moduli, "time_step": time_step}
+        # Tuples cannot be changed in place, which would lose the values to go back to.
+        given = {"gradient": tuple(map(tuple, gradient)), "stress": tuple(map(tuple, stress))}
+        given |= {"moduli": tuple(moduli), "time_step": time_step}
         given |= dict(zip(self.parameters, parameters, strict=True)) | unflatten(self.states, states)
         shapes = {"stress": (len(stress), len(stress[0])), **self.states}
         results = evaluate(self.function, given, shapes)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from sem.arrays import Array
-from sem.physics.pointwise import Pointwise, Shapes
+from sem.physics.pointwise import Pointwise, Shapes, name_of
 
 
 class Stage(Enum):
@@ -52,6 +52,12 @@ class NodeOperation:
     """The values that each item keeps from step to step. They start at zero, and checkpoints hold them."""
     linear: bool = False
     """Whether this is part of the linear operator, and so acts in the search for the CFL limit too."""
+    label: str = ""
+    """This goes before the names of its states in checkpoints, so that two operations may use the same names."""
+
+    @property
+    def title(self) -> str:
+        return name_of(self.function)
 
     @property
     def first_nodes(self) -> Nodes:

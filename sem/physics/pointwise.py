@@ -14,7 +14,7 @@ import numpy as np
 
 from sem.physics.tensors import Number, Vector
 
-Pointwise = Callable[[Any], None]
+Pointwise = Callable[[Any], object]
 """A function of one point or node, which reads and assigns the attributes of its argument."""
 Shapes = Mapping[str, tuple[int, ...]]
 """The shape of each named value at one point: () for a number, (3,) for a vector, and so on."""
@@ -44,6 +44,10 @@ def count_numbers(shapes: Shapes) -> int:
     return sum(int(np.prod(shape)) for shape in shapes.values())
 
 
+def name_of(function: Pointwise) -> str:
+    return getattr(function, "__name__", repr(function))
+
+
 def evaluate(function: Pointwise, values: Mapping[str, Any], writable: Collection[str]) -> dict[str, Any]:
     """Call a pointwise function, and return all its values by name as it left them.
 
@@ -56,10 +60,11 @@ def evaluate(function: Pointwise, values: Mapping[str, Any], writable: Collectio
         setattr(groups.setdefault(group, SimpleNamespace()), member, value)
     at = groups.pop("")
     vars(at).update(groups)
-    function(at)
+    if function(at) is not None:
+        raise TypeError(f"{name_of(function)} must assign its results to its argument, and not return them")
     results = {name: value for name, value in vars(at).items() if value is not groups.get(name)}
     results |= {f"{group}.{member}": value for group in groups for member, value in vars(groups[group]).items()}
     for name, value in results.items():
         if name not in writable and value is not values.get(name):
-            raise TypeError(f"{function.__name__} assigns to {name}, but may only change {', '.join(writable)}")
+            raise TypeError(f"{name_of(function)} assigns to {name}, but may only change {', '.join(writable)}")
     return results

@@ -179,7 +179,7 @@ class Checkpointer:
                 keys[name, array] = f"{name}/{array}", numbers[entry.items]
             for operation in field.operator.operations:
                 owner, nodes = operation.first_nodes
-                for array in operation.states:
+                for array in (operation.label + state for state in operation.states):
                     keys[name, array] = f"{owner}/{array}", self._problem.grids[0][owner].global_numbers[nodes]
         return keys
 

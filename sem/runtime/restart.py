@@ -20,6 +20,7 @@ from sem.config.places import Place, spell
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
 from sem.discretization.model_values import quantities, values_of
+from sem.equations.added import identify
 from sem.equations.choice import STANDARD, Equations
 from sem.equations.physics import Physics
 from sem.errors import InputError
@@ -185,9 +186,13 @@ def domain_numbers(domain: Domain, equations: Equations) -> Numbers:
     )
     conditions, config = domain.boundaries.conditions, domain.model.config
     numbers: Numbers = {"mesh": shapes * _blend(mesh.cells), "model": model, "boundaries": _blend(conditions)}
-    if added := [equation(domain.model, None) for equation in equations if equation not in STANDARD]:
+    present = [equation(domain.model, None) for equation in equations if equation.cells_of(domain.model).any()]
+    for equation in set(equations) - {*STANDARD, *map(type, present)}:
+        raise InputError(f"{equation.__name__} would be ignored, since the model has no {equation.name}")
+    if added := [physics for physics in present if type(physics) not in STANDARD]:
+        components = {physics.name: physics.components for physics in present}
         numbers["physics"] = ", ".join(type(physics).__name__ for physics in added)
-        numbers["physics_digest"] = _digest_of(values for physics in added for values in _added_values(physics))
+        numbers["physics_digest"] = _digest_of(values for physics in added for values in identify(physics, components))
     if not config.output.file:  # then it cannot be resumed
         return numbers
     if not config.mesh.given or (config.mesh.file and config.mesh.file.is_dir()):
@@ -204,23 +209,9 @@ def _from_python(model: Model) -> Iterator[Any]:
     for source in model.sources.values():
         yield from (given.value for _, given in source.settings.arrays or () if isinstance(given, InMemory))
     cells = np.flatnonzero(np.isin(model.owners, [-1, *functions])) if functions else np.zeros(0, int)
-    for batch in _batches(model, cells):
+    for batch in model.batches(cells):
         # In float32, as the last bits of a function's values depend on the machine.
         yield np.stack(values_of(model, quantities(model), batch, model.degree), 1, dtype="f4")
-
-
-def _added_values(physics: Physics) -> Iterator[Array]:
-    """Yield the parameters of a nonlinear law and of node operations. In float32 they are the same on any machine."""
-    for cells in _batches(physics.model, np.flatnonzero(physics.nonlinear_cells)):
-        yield from (values.astype("f4") for values in physics.model.gather(cells, physics.nonlinear_rule))
-    for operation in physics.node_operations(1.0):
-        yield from (nodes.indices for nodes in operation.nodes.values())
-        yield from (values.astype("f4") for values in operation.parameters.values())
-
-
-def _batches(model: Model, cells: Array) -> list[Array]:
-    size = VALUES_AT_ONCE // (model.degree + 1) ** model.mesh.dimension
-    return [cells[start : start + size] for start in range(0, len(cells), size)]
 
 
 def _digest_of(arrays: Iterable[Any]) -> str:
