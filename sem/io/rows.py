@@ -56,9 +56,9 @@ class TextRows:
 
     def table(self, *widths: int) -> Array:
         """Return the values as an array [row, column]. All rows must have the same width, which is one of `widths`."""
-        if len(self) and len(widths) > 1 and self.widths[0] not in widths:
-            raise self.error(0, f"expected {' or '.join(map(str, widths))} numbers, found {self.widths[0]}")
-        width = int(self.widths[0]) if len(self) and len(widths) > 1 else widths[0]
+        width = int(self.widths[0]) if len(self) else widths[0]
+        if width not in widths:
+            raise self.error(0, f"expected {' or '.join(map(str, widths))} numbers, found {width}")
         self.require_widths(width)
         return self.values.reshape(-1, width)
 
@@ -86,6 +86,10 @@ class TextRows:
         for wrong in np.flatnonzero((values != np.rint(values)) | (np.abs(values) > 2**53))[:1]:
             raise self.error(self.row_at(positions[wrong]), f"expected a whole number, found {values[wrong]:g}")
         return values.astype(np.int64)
+
+    def ids(self) -> Array:
+        """Return the whole number with which each row starts."""
+        return self.whole(self.starts[:-1])
 
 
 def parse_rows(text: str, dtype: type[int] | type[float], first_line: int = 1) -> TextRows:

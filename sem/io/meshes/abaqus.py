@@ -13,8 +13,8 @@ import numpy as np
 from sem.arrays import Array
 from sem.input_files import FileError, read_text
 from sem.io.meshes.cells import ABAQUS, QUAD_SIDES
-from sem.io.meshes.contents import NO_SIDE, CellBlock, MeshContents, unusable_cells
-from sem.io.meshes.numbers import NumberStream
+from sem.io.meshes.contents import NO_SIDE, CellBlock, MeshContents, unusable_cells, with_three_axes
+from sem.io.meshes.numbers import NumberStream, members_by_value
 from sem.io.rows import TextRows, parse_rows
 
 # The number after the family's letters is the number of nodes.
@@ -69,6 +69,17 @@ class _Keyword:
                 yield line, fields
 
 
+@dataclass(frozen=True, eq=False)
+class _Listing:
+    """The nodes or the elements under one *NODE or *ELEMENT keyword."""
+
+    keyword: _Keyword
+    ids: Array
+    table: Array
+    """The coordinates of each node, or the node numbers of each element."""
+    shape: str = "vertex"
+
+
 class _Sets:
     """The named sets of nodes, or those of elements. Abaqus ignores the letter case of names."""
 
@@ -113,18 +124,15 @@ class _Sets:
 def read_abaqus(path: Path) -> MeshContents:
     keywords = list(_keywords(read_text(path)))
     _require_plain(keywords)
-    node_lists = [(keyword, *_nodes(keyword)) for keyword in keywords if keyword.name == "NODE"]
-    element_lists = [(keyword, *_elements(keyword)) for keyword in keywords if keyword.name == "ELEMENT"]
+    node_lists = [_nodes(keyword) for keyword in keywords if keyword.name == "NODE"]
+    element_lists = [_elements(keyword) for keyword in keywords if keyword.name == "ELEMENT"]
     for name, lists in (("NODE", node_lists), ("ELEMENT", element_lists)):
         if not lists:
             raise FileError(f"has no *{name} keyword, so it is cut short or not an Abaqus mesh")
-    nodes = _defined([(keyword, ids) for keyword, ids, _ in node_lists], "node", "NSET")
-    elements = _defined([(keyword, table[:, 0]) for keyword, _, table in element_lists], "element", "ELSET")
-    blocks = [
-        CellBlock(shape, nodes.numbers.of_elements(table[:, 1:], table[:, 0]), table[:, 0])
-        for _, shape, table in element_lists
-    ]
-    contents = MeshContents(np.concatenate([points for _, _, points in node_lists]), blocks, ABAQUS)
+    nodes = _defined(node_lists, "node", "NSET")
+    elements = _defined(element_lists, "element", "ELSET")
+    blocks = [CellBlock.numbered(part.shape, part.ids, part.table, nodes.numbers) for part in element_lists]
+    contents = MeshContents(np.concatenate([part.table for part in node_lists]), blocks, ABAQUS)
     for keyword in keywords:
         if keyword.name == "INSTANCE":
             contents.points = _placed(contents.points, keyword)
@@ -180,40 +188,39 @@ def _require_plain(keywords: list[_Keyword]) -> None:
                 raise keyword.error(f"has no *END {keyword.name}, so the file is cut short")
 
 
-def _nodes(keyword: _Keyword) -> tuple[Array, Array]:
+def _nodes(keyword: _Keyword) -> _Listing:
     """Return the numbers and the coordinates [node, 3] of the nodes under a *NODE keyword."""
     rows = keyword.rows(float)
-    table = rows.table(3, 4)
-    return rows.whole(rows.starts[:-1]), np.pad(table[:, 1:], ((0, 0), (0, 4 - table.shape[1])))
+    points = with_three_axes(rows.table(3, 4)[:, 1:])
+    return _Listing(keyword, rows.ids(), points)
 
 
-def _elements(keyword: _Keyword) -> tuple[str, Array]:
-    """Return the elements' shape, and a table whose rows hold an element's number and then its nodes' numbers."""
+def _elements(keyword: _Keyword) -> _Listing:
+    """Return the numbers, the nodes' numbers and the shape of the elements under an *ELEMENT keyword."""
     rows = keyword.rows(int)
     element_type = keyword.option("TYPE").upper()
     shape = "line"
     count = _BEAM_NODES.get(element_type[:3], 0)
     for family, shapes in _FAMILIES.items():
-        if (match := re.match(f"(?:{family})(2[07]|1[05]|[2-9])", element_type)) and int(match[1]) in shapes:
-            shape = shapes[int(match[1])]
-            count = int(match[1])
+        match = re.match(f"(?:{family})(2[07]|1[05]|[2-9])", element_type)
+        if match and (number := int(match[1])) in shapes:
+            shape, count = shapes[number], number
     if not count:
         raise unusable_cells({element_type: len(rows)})
     # An element may run over several lines, but must start one.
     starts = np.arange(0, len(rows.values), 1 + count)
     for start in starts[~np.isin(starts + 1 + count, rows.starts)][:1]:
         raise rows.error(rows.row_at(start), f"expected an element number and the {count} nodes of a {element_type}")
-    return shape, rows.values.reshape(-1, 1 + count)
+    table = rows.values.reshape(-1, 1 + count)
+    return _Listing(keyword, table[:, 0], table[:, 1:], shape)
 
 
-def _defined(lists: list[tuple[_Keyword, Array]], thing: str, option: str) -> _Sets:
+def _defined(lists: list[_Listing], thing: str, option: str) -> _Sets:
     """Return the sets that the NSET= or ELSET= options of the *NODE or *ELEMENT keywords define."""
-    sets = _Sets(NumberStream(np.concatenate([ids for _, ids in lists]), thing))
-    first = 0
-    for keyword, ids in lists:
-        if option in keyword.options:
-            sets.add(keyword.option(option), first + np.arange(len(ids)))
-        first += len(ids)
+    sets = _Sets(NumberStream(np.concatenate([part.ids for part in lists]), thing))
+    for part in lists:
+        if option in part.keyword.options:
+            sets.add(part.keyword.option(option), sets.numbers.places(part.ids, thing))
     return sets
 
 
@@ -228,7 +235,7 @@ def _placed(points: Array, instance: _Keyword) -> Array:
         from scipy.spatial.transform import Rotation
 
         origin = rows.values[3:6]
-        axis = rows.values[6:9] - rows.values[3:6]
+        axis = rows.values[6:9] - origin
         if not axis.any():
             raise rows.error(1, "the two points of the axis are the same")
         rotation = Rotation.from_rotvec(axis / np.linalg.norm(axis) * rows.values[9], degrees=True)
@@ -249,12 +256,12 @@ def _add_surface(contents: MeshContents, keyword: _Keyword, nodes: _Sets, elemen
     for line, fields in keyword.fields():
         listed = elements.find(fields[0], line)
         label = "".join(fields[1:2]).upper()
-        owners = np.searchsorted(ends, listed, "right")
-        for owner in set(owners.tolist()):
+        for owner, places in members_by_value(np.searchsorted(ends, listed, "right")).items():
             shape = contents.blocks[owner].shape
-            if shape in _SIDES and label not in _SIDES[shape]:
+            face = _SIDES[shape].get(label) if shape in _SIDES else NO_SIDE
+            if face is None:
                 raise FileError(f"line {line}: expected a face of a {shape}, such as S1, found {label[:30]!r}")
-            members.append(listed[owners == owner])
-            faces.append(np.full(len(members[-1]), _SIDES[shape][label] if shape in _SIDES else NO_SIDE))
+            members.append(listed[places])
+            faces.append(np.full(len(places), face))
     if members:
         contents.side_sets.append((name, np.concatenate(members), np.concatenate(faces)))

@@ -10,8 +10,6 @@ DIMENSIONS = {"vertex": 0, "line": 1, "triangle": 2, "quad": 2, "polygon": 2, "t
 DIMENSIONS |= {"wedge": 3, "pyramid": 3, "polyhedron": 3}
 SHAPES = {1: "line", 2: "quad", 3: "hexahedron"}
 """The one usable shape of each dimension."""
-NODE_COUNTS = {1: (2, 3), 2: (4, 8, 9), 3: (8, 20, 27)}
-"""The numbers of nodes that a usable element of each dimension may have."""
 
 # Every program numbers the corners like this. Each further node lies midway between the two corners named,
 # so a face diagonal stands for the face's centre.

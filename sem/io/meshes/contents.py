@@ -7,14 +7,16 @@ import numpy as np
 
 from sem.arrays import Array, offsets
 from sem.input_files import FileError
-from sem.io.meshes.cells import DIMENSIONS, NODE_COUNTS, SHAPES, corners_in_lattice_order, to_lattice
+from sem.io.meshes.cells import DIMENSIONS, corners_in_lattice_order, to_lattice
 from sem.io.meshes.faces import distinct_faces, face_corners, faces_within
+from sem.io.meshes.numbers import NumberStream
 from sem.mesh.mesh import Mesh, format_position
 
 NO_SIDE = -1
 """In a side set, this means that the element is itself the face."""
 FARTHEST = 1e12
 """A coordinate beyond this many metres is damage, or a mark for a missing value."""
+_USABLE = ("4-node quad", "8-node quad", "9-node quad", "8-node hexahedron", "20-node hexahedron", "27-node hexahedron")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,11 @@ class CellBlock:
     """The nodes [element, node], as indices into the points, in the file's node order."""
     ids: Array | None = None
     """The file's own numbers for the elements, where it has any."""
+
+    @classmethod
+    def numbered(cls, shape: str, ids: Array, nodes: Array, known: NumberStream) -> "CellBlock":
+        """Return the block of the elements `ids`, whose `nodes` [element, node] are among the `known` numbers."""
+        return cls(shape, known.places(nodes, lambda row: f"element {ids[row]}"), ids)
 
     @property
     def dimension(self) -> int:
@@ -74,6 +81,11 @@ def require_finite(points: Array) -> None:
         raise FileError(f"node {row + 1} of {len(points)} is not at a finite position: {format_position(points[row])}")
 
 
+def with_three_axes(points: Array) -> Array:
+    """Return the points [point, axis] with zeros for the coordinates that they lack."""
+    return np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+
+
 def unusable_cells(counts: dict[str, int]) -> FileError:
     """Return the error for elements of unsupported types, given how many there are of each."""
     listed = " and ".join(f"{count} of type {kind}" for kind, count in counts.items())
@@ -90,16 +102,14 @@ def _usable_dimension(blocks: list[CellBlock]) -> int:
     if dimension < 2:
         raise FileError("has no volume or surface elements")
     for block_dimension in range(dimension, 1, -1):
-        usable: Counter[str] = Counter()
-        unusable: Counter[str] = Counter()
+        counts: Counter[str] = Counter()
         for block in blocks:
             if block.dimension == block_dimension:
-                fits = block.shape == SHAPES[block_dimension] and block.nodes.shape[1] in NODE_COUNTS[block_dimension]
-                (usable if fits else unusable)[block.kind] += len(block.nodes)
-        if unusable:
+                counts[block.kind] += len(block.nodes)
+        if unusable := {kind: count for kind, count in counts.items() if kind not in _USABLE}:
             raise unusable_cells(unusable)
-        if block_dimension == dimension and len(usable) > 1:
-            raise FileError(f"mixes elements of type {' and '.join(usable)}; give them all the same number of nodes")
+        if block_dimension == dimension and len(counts) > 1:
+            raise FileError(f"mixes elements of type {' and '.join(counts)}; give them all the same number of nodes")
     return dimension
 
 

@@ -35,7 +35,7 @@ def _contents(file: Any) -> MeshContents:
     else:
         points = np.stack([_values(file, f"coord{axis}") for axis in "xyz"[: _size(file, "num_dim") or 3]], axis=1)
     contents = MeshContents(points, [], EXODUS)
-    nodes = NumberStream(np.arange(1, len(points) + 1), "node")
+    nodes = NumberStream.counting(len(points), "node", first=1)
     count = _size(file, "num_elem")
     ids = _values(file, "elem_num_map") if "elem_num_map" in file.variables else np.arange(1, count + 1)
     blocks = [(name, f"connect{place}") for place, name in _groups(file, "eb", "num_el_blk", "num_el_in_blk")]
@@ -51,10 +51,10 @@ def _contents(file: Any) -> MeshContents:
         if key not in _SHAPES:
             raise unusable_cells({element_type: len(table)})
         shape = "triangle" if key == "SHE" and table.shape[1] in (3, 6) else _SHAPES[key]
-        contents.blocks.append(CellBlock(shape, nodes.of_elements(table, ids[members]), ids[members]))
+        contents.blocks.append(CellBlock.numbered(shape, ids[members], table, nodes))
         contents.element_sets.append((name, members))
         first += len(table)
-    elements = NumberStream(np.arange(1, count + 1), "element")
+    elements = NumberStream.counting(count, "element", first=1)
     for place, name in _groups(file, "els", "num_elem_sets", "num_ele_els"):
         contents.element_sets.append((name, elements.places(_values(file, f"elem_els{place}"), f"element set {name}")))
     for place, name in _groups(file, "ss", "num_side_sets", "num_side_ss"):
@@ -94,6 +94,6 @@ def _faces(name: str, types: Array, sides: Array) -> Array:
     """Convert a side set's Exodus side numbers to lattice faces. `types` holds the type of each side's element."""
     faces = np.full(len(sides), NO_SIDE)
     for key, known in _SIDES.items():
-        numbers = NumberStream(np.arange(1, len(known) + 1), "side")
+        numbers = NumberStream.counting(len(known), "side", first=1)
         faces[types == key] = np.array(known)[numbers.places(sides[types == key], f"side set {name}")]
     return faces

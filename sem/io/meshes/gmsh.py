@@ -14,7 +14,7 @@ from sem.arrays import Array
 from sem.input_files import FileError, read_bytes
 from sem.io.meshes.cells import DIMENSIONS, GMSH
 from sem.io.meshes.contents import CellBlock, MeshContents
-from sem.io.meshes.gmsh_sections import BinaryNumbers, GmshSection, TextNumbers, split_sections
+from sem.io.meshes.gmsh_sections import BinaryNumbers, GmshSection, SectionNumbers, TextNumbers, split_sections
 from sem.io.meshes.numbers import NumberStream, first_equal_rows, members_by_value, without_repeats
 
 _NODES_BY_TYPE = {
@@ -56,14 +56,14 @@ def read_gmsh(path: Path) -> MeshContents:
     else:
         rows = sections["Nodes"].rows(float).after_count()
         points = rows.table(4)[:, 1:]
-        numbers = rows.whole(rows.starts[:-1])
+        numbers = rows.ids()
         parts = _text_elements_2(sections["Elements"])
     names = _physical_names(sections["PhysicalNames"]) if "PhysicalNames" in sections else {}
     nodes = NumberStream(numbers, "node")
     contents = MeshContents(points, [], GMSH)
     first = 0
     for part in parts:
-        contents.blocks.append(CellBlock(part.shape, nodes.of_elements(part.nodes, part.ids), part.ids))
+        contents.blocks.append(CellBlock.numbered(part.shape, part.ids, part.nodes, nodes))
         for group, members in part.groups.items():
             contents.element_sets.append((names.get((DIMENSIONS[part.shape], group)) or str(group), first + members))
         first += len(part.ids)
@@ -98,7 +98,7 @@ def _format(section: GmshSection) -> tuple[float, int]:
     return float(match[1]), int(match[3]) if binary else 0
 
 
-def _numbers(section: GmshSection, size_bytes: int, dtype: type[int] | type[float]) -> TextNumbers | BinaryNumbers:
+def _numbers(section: GmshSection, size_bytes: int, dtype: type[int] | type[float]) -> SectionNumbers:
     return BinaryNumbers(section, size_bytes) if size_bytes else TextNumbers(section, dtype)
 
 
@@ -123,7 +123,7 @@ def _element_type(number: int) -> tuple[str, int]:
     return _TYPES[number]
 
 
-def _entities(numbers: TextNumbers | BinaryNumbers, version: float) -> dict[tuple[int, int], list[int]]:
+def _entities(numbers: SectionNumbers, version: float) -> dict[tuple[int, int], list[int]]:
     """Return the physical groups of each geometrical entity, by its dimension and number."""
     groups = {}
     for dimension, count in enumerate(numbers.take("size", 4).tolist()):
@@ -131,17 +131,17 @@ def _entities(numbers: TextNumbers | BinaryNumbers, version: float) -> dict[tupl
             entity = numbers.take("int", 1).item()
             numbers.take("real", 6 if dimension else 3)
             # A minus sign only gives the entity's orientation.
-            groups[dimension, entity] = np.abs(numbers.take("int", numbers.take("size", 1).item())).tolist()
+            groups[dimension, entity] = np.abs(numbers.take("int", numbers.size())).tolist()
             if dimension:
-                numbers.take("int", numbers.take("size", 1).item())
+                numbers.take("int", numbers.size())
             if dimension and version >= 4.2:
                 # Skip the dimension and the number of each entity that is embedded in this one.
-                numbers.take("int", 2 * numbers.take("size", 1).item())
+                numbers.take("int", 2 * numbers.size())
     numbers.finish()
     return groups
 
 
-def _nodes_4(numbers: TextNumbers | BinaryNumbers) -> tuple[Array, Array]:
+def _nodes_4(numbers: SectionNumbers) -> tuple[Array, Array]:
     """Return the nodes' numbers and their coordinates [node, 3], from a $Nodes section of format 4."""
     block_count, declared, _, _ = numbers.take("size", 4).tolist()
     ids = [np.empty(0, np.int64)]
@@ -150,14 +150,14 @@ def _nodes_4(numbers: TextNumbers | BinaryNumbers) -> tuple[Array, Array]:
         dimension, _, parametric = numbers.take("int", 3).tolist()
         if dimension not in range(4):
             raise numbers.error(f"has a block of dimension {dimension}")
-        count = numbers.take("size", 1).item()
+        count = numbers.size()
         ids.append(numbers.take("size", count))
         points.append(numbers.table("real", count, 3 + (dimension if parametric else 0))[:, :3])
     _finish(numbers, declared, sum(map(len, ids)))
     return np.concatenate(ids), np.concatenate(points)
 
 
-def _elements_4(numbers: TextNumbers | BinaryNumbers, entities: dict[tuple[int, int], list[int]]) -> list[_Elements]:
+def _elements_4(numbers: SectionNumbers, entities: dict[tuple[int, int], list[int]]) -> list[_Elements]:
     block_count, declared, _, _ = numbers.take("size", 4).tolist()
     parts = []
     for _ in range(block_count):
@@ -165,14 +165,14 @@ def _elements_4(numbers: TextNumbers | BinaryNumbers, entities: dict[tuple[int, 
         if entities and (dimension, entity) not in entities:
             raise numbers.error(f"refers to entity {entity} of dimension {dimension}, which $Entities lacks")
         shape, node_count = _element_type(number)
-        table = numbers.table("size", numbers.take("size", 1).item(), 1 + node_count)
+        table = numbers.table("size", numbers.size(), 1 + node_count)
         groups = dict.fromkeys(entities.get((dimension, entity), []), np.arange(len(table)))
         parts.append(_Elements(shape, table[:, 0].copy(), table[:, 1:], groups))
     _finish(numbers, declared, sum(len(part.ids) for part in parts))
     return parts
 
 
-def _finish(numbers: TextNumbers | BinaryNumbers, declared: int, found: int) -> None:
+def _finish(numbers: SectionNumbers, declared: int, found: int) -> None:
     """Refuse a section that has numbers left over, or another count of entries than it declares."""
     numbers.finish()
     if declared != found:

@@ -1,6 +1,7 @@
 """The sections of a Gmsh file, read the same way whether they are text or binary."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,8 +44,37 @@ def split_sections(data: bytes) -> Iterator[GmshSection]:
         raise FileError(f"is cut short after $End{name}")
 
 
-class TextNumbers:
-    """A reader that hands out the numbers of a text section in order. A `kind` is "int", "size" or "real"."""
+class SectionNumbers(ABC):
+    """A reader that hands out the numbers of a section in order. A `kind` is "int", "size" or "real"."""
+
+    @abstractmethod
+    def error(self, cause: str) -> FileError:
+        """Return an error that names the section, and the place that has been reached in it."""
+
+    @abstractmethod
+    def take(self, kind: str, count: int) -> Array:
+        """Return the next `count` numbers, and move past them."""
+
+    @abstractmethod
+    def has_more(self) -> bool:
+        """Return whether anything is left to be read."""
+
+    def size(self) -> int:
+        """Return the next number, which counts what follows it, and move past it."""
+        return self.take("size", 1).item()
+
+    def table(self, kind: str, count: int, width: int) -> Array:
+        """Return the next `count` rows as an array [row, `width`], and move past them."""
+        return self.take(kind, count * width).reshape(count, width)
+
+    def finish(self) -> None:
+        """Refuse a section that has numbers left over."""
+        if self.has_more():
+            raise self.error("holds more than it declares")
+
+
+class TextNumbers(SectionNumbers):
+    """The numbers of a text section, in which each row of a table is a line."""
 
     def __init__(self, section: GmshSection, dtype: type[int] | type[float]) -> None:
         self.name = section.name
@@ -55,29 +85,25 @@ class TextNumbers:
         return self.rows.error(self.rows.row_at(self.position), f"${self.name} {cause}")
 
     def take(self, kind: str, count: int) -> Array:
-        """Return the next `count` numbers, and move past them."""
         if not 0 <= count <= len(self.rows.values) - self.position:
             raise self.error("holds less than it declares")
         start = self.position
-        self.position = self.position + count
+        self.position += count
         if kind != "real" and self.rows.values.dtype.kind == "f":
             return self.rows.whole(np.arange(start, self.position))
         return self.rows.values[start : self.position]
 
     def table(self, kind: str, count: int, width: int) -> Array:
-        """Return the next `count` lines as an array [line, `width`], and move past them."""
         first = self.rows.row_at(self.position)
         self.rows.require_widths(width, first, first + max(count, 0))
-        return self.take(kind, count * width).reshape(count, width)
+        return super().table(kind, count, width)
 
-    def finish(self) -> None:
-        """Refuse a section that has numbers left over."""
-        if self.position < len(self.rows.values):
-            raise self.error("holds more than it declares")
+    def has_more(self) -> bool:
+        return self.position < len(self.rows.values)
 
 
-class BinaryNumbers:
-    """A reader like `TextNumbers` for a binary section. Its `kind` may also be "node": a number and a position."""
+class BinaryNumbers(SectionNumbers):
+    """The numbers of a binary section. Here a `kind` may also be "node": a number and a position."""
 
     def __init__(self, section: GmshSection, size_bytes: int) -> None:
         self.section = section
@@ -101,9 +127,6 @@ class BinaryNumbers:
         self.position += count * values.itemsize
         return values[:count]
 
-    def table(self, kind: str, count: int, width: int) -> Array:
-        return self.take(kind, count * width).reshape(count, width)
-
     def count_line(self) -> int:
         """Read a count on a line of its own, which format 2.2 gives as text even in a binary file."""
         match = re.compile(rb"\s*(\d{1,18})\r?\n").match(self.section.data, self.position)
@@ -112,7 +135,5 @@ class BinaryNumbers:
         self.position = match.end()
         return int(match[1])
 
-    def finish(self) -> None:
-        """Refuse a section that has data left over."""
-        if self.section.data[self.position : self.section.stop].strip():
-            raise self.error("holds more than it declares")
+    def has_more(self) -> bool:
+        return bool(self.section.data[self.position : self.section.stop].strip())

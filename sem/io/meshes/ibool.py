@@ -134,7 +134,7 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
             return
     entries = np.flatnonzero(keys == repeated[0])
     one = entries[0]
-    other = entries[np.argmax(nodes[entries] != nodes[entries[0]])]
+    other = entries[np.argmax(nodes[entries] != nodes[one])]
     raise FileError(
         f"ibool does not conform: by their corners, {describe(one)} and {describe(int(other))} are the same point, "
         f"but they have nodes {nodes[one] + base} and {nodes[other] + base}"
@@ -145,7 +145,7 @@ def _region(name: str, listed: ArrayLike, cell_count: int, base: int) -> Array:
     """Return a region's cells, counted from 0, from a list of element numbers or from a mask."""
     members = _array(listed, f"region {name}", "iub").ravel()
     if members.dtype != bool:
-        return np.unique(NumberStream(base + np.arange(cell_count), "element").places(members, f"region {name}"))
+        return np.unique(NumberStream.counting(cell_count, "element", base).places(members, f"region {name}"))
     if len(members) != cell_count:
         raise FileError(f"region {name} is a mask of {len(members)} values, but there are {cell_count} elements")
     return np.flatnonzero(members)
@@ -171,7 +171,7 @@ def _straight(points: Array, cells: Array, size: int, single: bool) -> bool:
     dimension = points.shape[1]
     blend = tensor_basis(1, gll_points(size - 1)[lattice(dimension, size)])
     precision = 2 * np.finfo(np.float32).eps if single else 32 * np.finfo(np.float64).eps
-    largest = np.maximum(points.max(axis=0), -points.min(axis=0))
+    largest = np.abs(points).max(axis=0)
     tolerance = precision * np.maximum(largest, np.ptp(points, axis=0).max())
 
     def straight(piece: slice) -> bool:

@@ -34,11 +34,11 @@ def read_medit(path: Path) -> MeshContents:
     if np.ndim(mesh.points) != 2 or not mesh.cells:
         raise FileError("has no points or no cells")
     contents = MeshContents(mesh.points, [], VTK)
-    nodes = NumberStream(np.arange(len(mesh.points)), "point index")
+    nodes = NumberStream.counting(len(mesh.points), "point index")
     count = 0
     for block in mesh.cells:
         ids = count + np.arange(1, len(block) + 1)
-        contents.blocks.append(CellBlock(block.type, nodes.of_elements(block.data, ids), ids))
+        contents.blocks.append(CellBlock.numbered(block.type, ids, block.data, nodes))
         count += len(block)
     contents.element_sets += groups_of({name: np.concatenate(parts) for name, parts in mesh.cell_data.items()}, count)
     return contents

@@ -35,6 +35,11 @@ class NumberStream:
             raise FileError(f"{thing} {self.sorted[np.argmin(steps != 0)]} is listed more than once")
         self.gapless = bool((steps == 1).all())
 
+    @classmethod
+    def counting(cls, count: int, thing: str, first: int = 0) -> "NumberStream":
+        """Return the look-up for `count` items that are numbered in order, from `first` on."""
+        return cls(np.arange(first, first + count), thing)
+
     def places(self, wanted: Array, user: str | Callable[[int], str]) -> Array:
         """Return the index in the list of each number in `wanted`, and refuse a number that is not there.
 
@@ -51,10 +56,6 @@ class NumberStream:
             referrer = user if isinstance(user, str) else user(index[0])
             raise FileError(f"{referrer} refers to {self.thing} {wanted[index]}, which does not exist")
         return self.order[ranks]
-
-    def of_elements(self, nodes: Array, element_ids: Array) -> Array:
-        """Return the indices of the node numbers `nodes` [element, node]. A message names the element by its id."""
-        return self.places(nodes, lambda row: f"element {element_ids[row]}")
 
 
 def members_by_value(values: Array) -> dict[int, Array]:

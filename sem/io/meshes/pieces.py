@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sem.arrays import Array, offsets
+from sem.arrays import Array
 from sem.input_files import FileError
-from sem.io.meshes.contents import CellBlock, MeshContents, require_finite
+from sem.io.meshes.contents import CellBlock, MeshContents, require_finite, with_three_axes
 from sem.io.meshes.faces import first_equal_faces
 from sem.io.meshes.numbers import first_equal_rows, without_repeats
 
@@ -20,21 +20,21 @@ def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:
         raise FileError("holds no mesh")
     if len(pieces) == 1:
         return pieces[0]
-    points = np.concatenate([np.pad(piece.points, ((0, 0), (0, 3 - piece.points.shape[1]))) for piece in pieces])
+    points = np.concatenate([with_three_axes(piece.points) for piece in pieces])
     require_finite(points)
     kept_points, point_places = without_repeats(first_equal_rows(points))
-    point_starts = offsets(np.array([len(piece.points) for piece in pieces]))
 
     # For each kind of element, gather each block's nodes and its elements' numbers, counted through all pieces.
     kinds: dict[tuple[str, int], list[tuple[Array, Array]]] = {}
     element_sets = []
     node_sets = []
     count = 0
-    for piece, first_point in zip(pieces, point_starts, strict=False):
+    for piece in pieces:
+        own_places, point_places = np.split(point_places, [len(piece.points)])  # the rest are for the later pieces
         element_sets += [(name, count + members) for name, members in piece.element_sets]
-        node_sets += [(name, point_places[first_point + members]) for name, members in piece.node_sets]
+        node_sets += [(name, own_places[members]) for name, members in piece.node_sets]
         for block in piece.blocks:
-            part = point_places[first_point + block.nodes], count + np.arange(len(block.nodes))
+            part = own_places[block.nodes], count + np.arange(len(block.nodes))
             kinds.setdefault((block.shape, block.nodes.shape[1]), []).append(part)
             count += len(block.nodes)
 

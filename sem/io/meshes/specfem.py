@@ -11,10 +11,10 @@ from sem.errors import InputError
 from sem.input_files import FileError, naming, read_text
 from sem.io.meshes.cells import SHAPES, SPECFEM, corners_in_lattice_order
 from sem.io.meshes.contents import CellBlock, MeshContents
-from sem.io.meshes.faces import face_corners
 from sem.io.meshes.numbers import NumberStream, members_by_value
 from sem.io.rows import TextRows, parse_rows
 from sem.io.text import without_fortran_comments
+from sem.mesh.lattice import face_points
 
 _SURFACES = {
     3: {f"absorbing_surface_file_{side}": side for side in ("xmin", "xmax", "ymin", "ymax", "bottom")}
@@ -43,7 +43,7 @@ def read_specfem_files(files: Mapping[str, Path]) -> MeshContents:
         # SPECFEM2D's rows carry no numbers of their own.
         dimension = 3 if table.shape[1] == 4 else 2
         points = table[:, -dimension:]
-        nodes = NumberStream(rows.whole(rows.starts[:-1]), "node") if dimension == 3 else None
+        nodes = NumberStream(rows.ids(), "node") if dimension == 3 else None
     with naming(path := files["mesh_file"]):
         rows = read_rows(path, int).after_count()
         if not len(rows):
@@ -56,7 +56,7 @@ def read_specfem_files(files: Mapping[str, Path]) -> MeshContents:
         else:
             table = rows.table(4, 9)
             ids = np.arange(1, len(table) + 1)
-            nodes = NumberStream(np.arange(len(points)) + (table.min() != 0), "node")
+            nodes = NumberStream.counting(len(points), "node", first=1 if table.min() else 0)
         elements = NumberStream(ids, "element")
         block = CellBlock(SHAPES[dimension], _places(nodes, table, rows), ids)
     contents = MeshContents(points, [block], SPECFEM)
@@ -104,6 +104,12 @@ def _places(numbers: NumberStream, wanted: Array, rows: TextRows) -> Array:
     return numbers.places(wanted, lambda row: f"line {rows.lines[row]}")
 
 
+def _distinct_places(elements: NumberStream, wanted: Array, rows: TextRows) -> Array:
+    places = _places(elements, wanted, rows)
+    NumberStream(wanted, "element")  # refuses one that is listed twice
+    return places
+
+
 def _materials(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
     """Return each element's material number, in the order of the mesh file."""
     table = rows.leading(2).table(2) if dimension == 3 else rows.table(1)
@@ -111,9 +117,8 @@ def _materials(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
         raise FileError(f"has {len(table)} rows, but the mesh has {len(elements.order)} elements")
     if dimension == 2:
         return table[:, 0]
-    _places(elements, table[:, 0], rows)
     materials = np.empty(len(table), np.int64)
-    materials[elements.order] = table[NumberStream(table[:, 0], "element").order, 1]
+    materials[_distinct_places(elements, table[:, 0], rows)] = table[:, 1]
     return materials
 
 
@@ -126,8 +131,7 @@ def _layer(rows: TextRows, elements: NumberStream, dimension: int) -> Array:
     max_flag = 2**dimension - 1
     for row in np.flatnonzero((flags < 1) | (flags > max_flag))[:1]:
         raise rows.error(row, f"expected a PML flag from 1 to {max_flag}, found {flags[row]}")
-    NumberStream(numbers, "element")  # refuses one that is listed twice
-    return _places(elements, numbers, rows)
+    return _distinct_places(elements, numbers, rows)
 
 
 def _surface(
@@ -143,13 +147,11 @@ def _surface(
     cells = _places(elements, table[:, 0], rows)
     wanted = np.sort(_places(nodes, table[:, 1:5] if dimension == 3 else table[:, 2:4], rows), axis=1)
     corners = corners_in_lattice_order(block.nodes[cells], dimension)
-    row_indices = np.arange(len(cells))
-    faces = np.full(len(cells), -1)
-    for face in range(2 * dimension):
-        faces[(np.sort(face_corners(corners, row_indices, np.array([face])), axis=1) == wanted).all(axis=1)] = face
-    for row in np.flatnonzero(faces < 0)[:1]:
+    matches = (np.sort(corners[:, face_points(dimension, 2)], axis=2) == wanted[:, None]).all(axis=2)  # [row, face]
+    for row in np.flatnonzero(~matches.any(axis=1))[:1]:
         raise rows.error(row, f"these nodes are not the corners of a face of element {table[row, 0]}")
+    faces = matches.argmax(axis=1)
     if name != "absorbing" or table.shape[1] == 4:
         return [(name, cells, faces)]
-    sides = _places(NumberStream(np.arange(1, 5), "side"), table[:, 4], rows)
+    sides = _places(NumberStream.counting(4, "side", first=1), table[:, 4], rows)
     return [(_SIDES_2D[side], cells[members], faces[members]) for side, members in members_by_value(sides).items()]

@@ -42,25 +42,25 @@ _TYPES: dict[str, dict[int, tuple[int, ...]]] = {
 def unstructured_grid(
     points: Array,
     types: Array,
-    ends: Array,
+    sizes: Array,
     connectivity: Array,
     cell_data: Mapping[str, Array],
     old_lagrange_order: bool = False,
 ) -> MeshContents:
-    """Return the contents of an unstructured grid, in which cell i has `connectivity[ends[i - 1] : ends[i]]`.
+    """Return the contents of an unstructured grid, whose cells have `sizes` values of `connectivity` each.
 
     Hidden cells are left out. `old_lagrange_order` is for files from before VTK 9, which listed the last two vertical
     edges of a Lagrange hexahedron the other way round.
     """
-    if len(types) != len(ends):
-        raise FileError(f"lists {len(ends)} cells, but {len(types)} cell types")
-    sizes = np.diff(ends, prepend=0)
+    if len(types) != len(sizes):
+        raise FileError(f"lists {len(sizes)} cells, but {len(types)} cell types")
     if (sizes < 0).any() or sizes.sum() != len(connectivity):
         raise FileError(f"the cells' offsets do not rise to the {len(connectivity)} values of their connectivity")
     arrays = _whole_number_arrays(cell_data, len(types))
     ids = arrays.pop(CELL_IDS, np.arange(1, len(types) + 1))
     shown = np.flatnonzero(arrays.pop(GHOSTS, np.zeros_like(ids)) & HIDDEN_CELL == 0)
-    known = NumberStream(np.arange(len(points)), "point index")
+    known = NumberStream.counting(len(points), "point index")
+    starts = offsets(sizes)
     contents = MeshContents(points, [], VTK)
     order = [shown[:0]]
     for cell_type, of_type in members_by_value(types[shown]).items():
@@ -72,8 +72,8 @@ def unstructured_grid(
                 columns = lattice_places(size // 4 + 1, size)
             elif cell_type == _LAGRANGE_HEXAHEDRON and size == 27 and old_lagrange_order:
                 columns[[18, 19]] = 19, 18
-            nodes = connectivity[(ends[cells] - size)[:, None] + columns]
-            contents.blocks.append(CellBlock(shape, known.of_elements(nodes, ids[cells]), ids[cells]))
+            nodes = connectivity[starts[cells, None] + columns]
+            contents.blocks.append(CellBlock.numbered(shape, ids[cells], nodes, known))
             order.append(cells)
     in_blocks = np.concatenate(order)
     contents.element_sets += groups_of({name: values[in_blocks] for name, values in arrays.items()}, len(in_blocks))
@@ -95,22 +95,21 @@ def structured_grid(
         flags = _whole_number_arrays(cell_data, len(corners)).get(GHOSTS, 0)
         cell_data = {**cell_data, GHOSTS: np.where(hidden, HIDDEN_CELL, flags)}
     types = np.full(len(corners), _VOXEL if len(counts) == 3 else _PIXEL)
-    ends = corners.shape[1] * np.arange(1, len(corners) + 1)
-    return unstructured_grid(points, types, ends, corners.ravel(), cell_data)
+    sizes = np.full_like(types, corners.shape[1])
+    return unstructured_grid(points, types, sizes, corners.ravel(), cell_data)
 
 
 def polygonal_data(
     points: Array, parts: Mapping[int, tuple[Array, Array]], cell_data: Mapping[str, Array]
 ) -> MeshContents:
-    """Return the contents of polygonal data. `parts` has the ends and the connectivity of each type of cell present."""
+    """Return the contents of polygonal data. `parts` has the sizes and the connectivity of each cell type present."""
     # This is the order in which cell data counts the cells.
     present = [cell_type for cell_type in (VERTEX, LINE, POLYGON, TRIANGLE_STRIP) if cell_type in parts]
     if not present:
         raise FileError("has no cells")
-    sizes = [np.diff(parts[cell_type][0], prepend=0) for cell_type in present]
+    sizes, connectivity = zip(*(parts[cell_type] for cell_type in present), strict=True)
     types = np.repeat(present, list(map(len, sizes)))
-    connectivity = np.concatenate([parts[cell_type][1] for cell_type in present])
-    return unstructured_grid(points, types, offsets(np.concatenate(sizes))[1:], connectivity, cell_data)
+    return unstructured_grid(points, types, np.concatenate(sizes), np.concatenate(connectivity), cell_data)
 
 
 def rectilinear_points(axes: Sequence[Array]) -> Array:
@@ -129,7 +128,7 @@ def image_points(extent: Sequence[int], origin: Array, spacing: Array, direction
     if not (np.abs([origin, spacing]) < FARTHEST).all():
         raise FileError("its origin or its spacing is not finite")
     axes = [np.arange(extent[2 * axis], extent[2 * axis + 1] + 1) * step for axis, step in enumerate(spacing)]
-    points = rectilinear_points(axes)
+    points = grid_points(axes)
     return origin + (points if direction is None else points @ direction.reshape(3, 3).T)
 
 

@@ -3,6 +3,7 @@
 import codecs
 import re
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
 import numpy as np
@@ -13,6 +14,7 @@ from sem.io.meshes import vtk_cells
 from sem.io.meshes.contents import MeshContents
 from sem.io.meshes.vtk_stream import Stream
 
+T = TypeVar("T")
 _HEADER = re.compile(
     rb"\s*#\s*vtk\s+DataFile\s+Version\s*(\d{1,3})[^\r\n]*(?:\r\n?|\n)[^\r\n]*(?:\r\n?|\n)\s*(ASCII|BINARY)\b",
     re.IGNORECASE,
@@ -90,46 +92,41 @@ class _Dataset:
         """Put the sections together as a DATASET of this `kind`. `version` is the file format's major version."""
         if kind == "POLYDATA":
             parts = {number: self.cells[name] for name, number in _POLYGONAL.items() if name in self.cells}
-            return vtk_cells.polygonal_data(self._required("POINTS"), parts, self.cell_data)
+            return vtk_cells.polygonal_data(_required(self.arrays, "POINTS"), parts, self.cell_data)
         if kind == "UNSTRUCTURED_GRID":
-            if "CELLS" not in self.cells:
-                raise FileError("has no CELLS, so it is cut short or holds no mesh")
-            points, types = self._required("POINTS"), self._required("CELL_TYPES")
-            return vtk_cells.unstructured_grid(points, types, *self.cells["CELLS"], self.cell_data, version < 5)
+            cells = _required(self.cells, "CELLS")
+            points, types = _required(self.arrays, "POINTS"), _required(self.arrays, "CELL_TYPES")
+            return vtk_cells.unstructured_grid(points, types, *cells, self.cell_data, version < 5)
         if "EXTENT" in self.arrays:
             extent = self.arrays["EXTENT"].tolist()
         else:
-            extent = vtk_cells.extent_of(self._required("DIMENSIONS").tolist())
+            extent = vtk_cells.extent_of(_required(self.arrays, "DIMENSIONS").tolist())
+        counts = vtk_cells.point_counts(extent)
         if kind == "STRUCTURED_GRID":
-            points = self._required("POINTS")
+            points = _required(self.arrays, "POINTS")
         elif kind == "RECTILINEAR_GRID":
-            axes = [self._required(f"{axis}_COORDINATES") for axis in "XYZ"]
-            if list(map(len, axes)) != vtk_cells.point_counts(extent):
+            axes = [_required(self.arrays, f"{axis}_COORDINATES") for axis in "XYZ"]
+            if list(map(len, axes)) != counts:
                 raise FileError("its COORDINATES do not have the lengths that its DIMENSIONS declare")
             points = vtk_cells.rectilinear_points(axes)
         else:
-            spacing = self._required("ASPECT_RATIO" if "ASPECT_RATIO" in self.arrays else "SPACING")
+            spacing = _required(self.arrays, "ASPECT_RATIO" if "ASPECT_RATIO" in self.arrays else "SPACING")
             origin = self.arrays.get("ORIGIN", np.zeros(3))
             points = vtk_cells.image_points(extent, origin, spacing, self.arrays.get("DIRECTION"))
-        return vtk_cells.structured_grid(points, vtk_cells.point_counts(extent), self.cell_data, self.point_flags)
-
-    def _required(self, keyword: str) -> Array:
-        if keyword not in self.arrays:
-            raise FileError(f"has no {keyword}, so it is cut short or holds no mesh")
-        return self.arrays[keyword]
+        return vtk_cells.structured_grid(points, counts, self.cell_data, self.point_flags)
 
     def _unexpected(self, word: str) -> FileError:
         return self.stream.error(f"expected a keyword of VTK, found {word[:30]!r}; is the count above right?")
 
     def _cell_list(self, keyword: str) -> tuple[Array, Array]:
-        """Read a list of cells. Return where each cell ends in the connectivity, and the connectivity."""
+        """Read a list of cells. Return the number of points in each cell, and the connectivity."""
         stream = self.stream
         count, size = stream.count(), stream.count()
         if stream.skip_word("OFFSETS"):
             starts = stream.indices(count, stream.word())
             if starts[:1].any() or not stream.skip_word("CONNECTIVITY"):
                 raise stream.error(f"expected {count} OFFSETS that start at 0, and then CONNECTIVITY")
-            return starts[1:], stream.indices(size, stream.word())
+            return np.diff(starts), stream.indices(size, stream.word())
         # Before version 5, each cell is its number of points followed by the points.
         values = stream.indices(size, "int")
         numbers = values.data
@@ -140,7 +137,7 @@ class _Dataset:
             position += 1 + numbers[position]
         if len(heads) != count or position != size:
             raise stream.error(f"{keyword} declares {count} cells in {size} numbers, but the cells do not fit that")
-        return np.cumsum(values[heads]), np.delete(values, heads)
+        return values[heads], np.delete(values, heads)
 
     def _field(self) -> None:
         """Read a FIELD section, which is a list of named arrays."""
@@ -190,3 +187,9 @@ class _Dataset:
             self.point_flags = self.stream.array(tuples, number_type)
         else:
             self.stream.skip_array(tuples, number_type, components)
+
+
+def _required(sections: dict[str, T], keyword: str) -> T:
+    if keyword not in sections:
+        raise FileError(f"has no {keyword}, so it is cut short or holds no mesh")
+    return sections[keyword]

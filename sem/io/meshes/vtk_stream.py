@@ -12,8 +12,8 @@ _WORD = re.compile(rb"\s*(\S*)")
 _NUMBER_TYPES = {"bit": "u1", "char": "i1", "signed_char": "i1", "short": "i2", "int": "i4", "long": "i8"}
 _NUMBER_TYPES |= {"unsigned_char": "u1", "unsigned_short": "u2", "unsigned_int": "u4", "unsigned_long": "u8"}
 _NUMBER_TYPES |= {"vtkidtype": "i4", "float": "f4", "double": "f8", "vtktypefloat32": "f4", "vtktypefloat64": "f8"}
-_NUMBER_TYPES |= {f"vtktypeint{8 * size}": f"i{size}" for size in (1, 2, 4, 8)}
-_NUMBER_TYPES |= {f"vtktypeuint{8 * size}": f"u{size}" for size in (1, 2, 4, 8)}
+_NUMBER_TYPES |= {"vtktypeint8": "i1", "vtktypeint16": "i2", "vtktypeint32": "i4", "vtktypeint64": "i8"}
+_NUMBER_TYPES |= {"vtktypeuint8": "u1", "vtktypeuint16": "u2", "vtktypeuint32": "u4", "vtktypeuint64": "u8"}
 _TEXT_TYPES = ("string", "utf8_string", "variant")
 
 
@@ -66,20 +66,17 @@ class Stream:
 
         Reals in a text file must be finite, unless `finite` is false.
         """
-        dtype = self._dtype(number_type)
         count = tuples * components
-        wanted = float if dtype.kind == "f" else int
+        wanted = float if self._dtype(number_type).kind == "f" else int
         if not self.binary:
             line = self._line_number()
             text = self._words(count).decode(errors="replace")
             values = parse_rows(text, wanted, line).values if finite or wanted is int else parse_data(text, line)
             if len(values) != count:
                 raise self.error(f"expected {count} numbers up to here, found {len(values)}")
-        elif number_type.lower() == "bit":
-            values = np.unpackbits(np.frombuffer(self._bytes((count + 7) // 8), np.uint8), count=count)
         else:
             with np.errstate(invalid="ignore"):
-                values = np.frombuffer(self._bytes(count * dtype.itemsize), dtype).astype(wanted)
+                values = self._binary(count, number_type).astype(wanted)
         self._skip_metadata(components)
         return values
 
@@ -101,10 +98,10 @@ class Stream:
             self._line()
             for _ in range(count):
                 self._skip_string(self.binary and number_type.lower() != "variant")
-        elif not self.binary:
-            self._words(count)
+        elif self.binary:
+            self._binary(count, number_type)
         else:
-            self._bytes((count + 7) // 8 if number_type.lower() == "bit" else count * self._dtype(number_type).itemsize)
+            self._words(count)
         self._skip_metadata(components)
 
     def _dtype(self, number_type: str) -> np.dtype:
@@ -129,6 +126,13 @@ class Stream:
         start = self.position
         self.position = max(self.position, int(self._word_ends[last]))
         return self.data[start : self.position]
+
+    def _binary(self, count: int, number_type: str) -> Array:
+        """Read `count` binary values, in the type in which they are stored."""
+        if number_type.lower() == "bit":
+            return np.unpackbits(np.frombuffer(self._bytes((count + 7) // 8), np.uint8), count=count)
+        dtype = self._dtype(number_type)
+        return np.frombuffer(self._bytes(count * dtype.itemsize), dtype)
 
     def _bytes(self, count: int) -> bytes:
         """Read `count` bytes of binary values, which start on the line after their heading."""

@@ -29,7 +29,7 @@ _POLYGONAL = {
     "Polys": vtk_cells.POLYGON,
     "Strips": vtk_cells.TRIANGLE_STRIP,
 }
-_NUMBER_TYPES = [f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)] + ["Float32", "Float64"]
+_NUMBER_TYPES = ("Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64", "Float32", "Float64", "Bit")
 _DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "vtkZLibDataCompressor": zlib.decompress,
     "vtkLZMADataCompressor": lzma.decompress,
@@ -112,9 +112,9 @@ class _File:
         return self._array(array, count * components).reshape(-1, components).astype(np.float64)
 
     def _cell_list(self, cells: Element, count: int) -> tuple[Array, Array]:
-        """Return where each cell ends in the connectivity, and the connectivity."""
-        ends = self._indices(cells, "offsets", count)
-        return ends, self._indices(cells, "connectivity", int(ends[-1]) if count else 0)
+        """Return the number of points in each cell, and the connectivity."""
+        sizes = np.diff(self._indices(cells, "offsets", count), prepend=0)
+        return sizes, self._indices(cells, "connectivity", int(sizes.sum()))
 
     def _indices(self, cells: Element, name: str, count: int) -> Array:
         return as_indices(self._array(child(cells, f"DataArray[@Name='{name}']"), count), f"its array {name!r}")
@@ -124,14 +124,14 @@ class _File:
         return {
             array.get("Name", ""): self._array(array, count)
             for array in piece.findall("CellData/*")
-            if array.get("type") in (*_NUMBER_TYPES, "Bit") and array.get("NumberOfComponents", "").strip() in ("", "1")
+            if array.get("type") in _NUMBER_TYPES and array.get("NumberOfComponents", "").strip() in ("", "1")
         }
 
     def _array(self, array: Element, count: int) -> Array:
         """Return the values of a <DataArray> as a flat array, which must have `count` of them."""
         what = f"its array {array.get('Name', 'Points')[:80]!r}"
         number_type = array.get("type", "")
-        if number_type not in (*_NUMBER_TYPES, "Bit"):
+        if number_type not in _NUMBER_TYPES:
             raise FileError(f"{what} has the type {number_type[:30]!r}, which is no type of number in VTK")
         if array.get("format", "ascii").lower() == "ascii":
             values = numbers_in(direct_text(array), not number_type.startswith("Float"), what)

@@ -1,5 +1,6 @@
 """Write a mesh with its groups, in a form that `read_mesh` gives back."""
 
+import html
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from sem.arrays import Array, offsets
 from sem.errors import InputError
 from sem.filesystem import replacing
 from sem.io.meshes.cells import SHAPES, lattice_places
+from sem.io.meshes.contents import with_three_axes
 from sem.io.meshes.faces import find_faces
 from sem.io.meshes.vtk_cells import CELL_IDS, GROUP_PREFIX
 from sem.mesh.lattice import face_points
@@ -26,16 +28,17 @@ def write_mesh(mesh: Mesh, path: Path | str, values: Mapping[str, Array] | None 
     import meshio
 
     path = Path(path)
-    if path.suffix.lower() not in (".vtu", ".msh"):
+    suffix = path.suffix.lower()
+    if suffix not in (".vtu", ".msh"):
         raise InputError(f"{path}: a mesh can be written as .vtu or .msh")
     if mesh.order > 2:
         raise InputError(f"{path}: {mesh.name} has curved cells of order {mesh.order}; only 1 and 2 can be written")
-    points = np.pad(mesh.points, ((0, 0), (0, 3 - mesh.dimension)))
+    points = with_three_axes(mesh.points)
     cells = _block(mesh.cells, mesh.dimension)
     faces = {name: _face_block(mesh, name) for name, corners in mesh.face_groups.items() if len(corners)}
     try:
         with replacing(path) as draft:
-            if path.suffix.lower() == ".vtu":
+            if suffix == ".vtu":
                 meshio.vtu.write(draft, meshio.Mesh(points, **_for_vtu(mesh, cells, faces, values or {})))
             else:
                 meshio.gmsh.write(draft, meshio.Mesh(points, **_for_gmsh(mesh, cells, faces)), "2.2", binary=True)
@@ -61,14 +64,14 @@ def _for_vtu(mesh: Mesh, cells: _Block, faces: dict[str, _Block], shown: Mapping
     """Return the arguments of `meshio.Mesh` for a .vtu file, in which each group is an array of zeros and ones."""
     blocks = [cells, *faces.values()]
     starts = offsets(np.array([len(nodes) for _, nodes in blocks]))
-    data = {name: np.pad(values, (0, starts[-1] - starts[1]), constant_values=np.nan) for name, values in shown.items()}
+    padding = 0, starts[-1] - starts[1]  # the faces follow the cells
+    data = {name: np.pad(values, padding, constant_values=np.nan) for name, values in shown.items()}
     for name, members in [*mesh.regions.items(), *zip(faces, map(np.arange, starts[1:], starts[2:]), strict=True)]:
         # meshio does not escape the names that it puts into XML.
-        key = GROUP_PREFIX + name.replace("&", "&amp;").replace("<", "&lt;").replace('"', "&quot;")
-        key = key.encode("ascii", "xmlcharrefreplace").decode()
+        key = GROUP_PREFIX + html.escape(name).encode("ascii", "xmlcharrefreplace").decode()
         data.setdefault(key, np.zeros(starts[-1], np.uint8))[members] = 1
     if mesh.cell_ids is not None:
-        data[CELL_IDS] = np.pad(mesh.cell_ids.astype(np.int64), (0, starts[-1] - starts[1]))
+        data[CELL_IDS] = np.pad(mesh.cell_ids.astype(np.int64), padding)
     return {"cells": blocks, "cell_data": {name: np.split(values, starts[1:-1]) for name, values in data.items()}}
 
 

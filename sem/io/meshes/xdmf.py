@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from sem.arrays import Array, offsets, ranges
+from sem.arrays import Array, ranges
 from sem.input_files import FileError
 from sem.io.meshes import vtk_cells
 from sem.io.meshes.contents import MeshContents, unusable_cells
@@ -80,9 +80,9 @@ def _grid(document: Document, grid: Element) -> MeshContents:
         points = _points(document, geometry, counts)
         contents = vtk_cells.structured_grid(points, counts, _single(cell_data, vtk_cells.count_cells(counts)))
     else:
-        types, ends, connectivity = _cells(document, topology, kind)
+        types, sizes, connectivity = _cells(document, topology, kind)
         points = _points(document, geometry, [])
-        contents = vtk_cells.unstructured_grid(points, types, ends, connectivity, _single(cell_data, len(types)))
+        contents = vtk_cells.unstructured_grid(points, types, sizes, connectivity, _single(cell_data, len(types)))
     for group in document.children(grid, "Set"):
         _add_set(document, group, contents)
     return contents
@@ -123,7 +123,7 @@ def _points(document: Document, geometry: Element, counts: list[int]) -> Array:
 
 
 def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Array, Array]:
-    """Return each cell's type in VTK, where each cell ends in the connectivity, and the connectivity."""
+    """Return each cell's type in VTK, its number of nodes, and the connectivity."""
     if topology.get("Order"):
         raise FileError("its topology has an Order of its own for the nodes, which is not supported")
     declared = numbers_in(topology.get("NumberOfElements") or topology.get("Dimensions", ""), True, "<Topology>")
@@ -138,13 +138,14 @@ def _cells(document: Document, topology: Element, kind: str) -> tuple[Array, Arr
             size = attribute_numbers(topology, "NodesPerElement", 1, default=str(table.shape[-1])).item()
         if size < 1 or table.size % size:
             raise FileError(f"its topology holds {table.size} node numbers, which make no whole {kind} cells")
-        types, sizes = np.full(table.size // size, cell_type), np.full(table.size // size, size)
+        sizes = np.full(table.size // size, size)
+        types = np.full_like(sizes, cell_type)
         connectivity = table.ravel()
     # Some writers give the length of a mixed topology in place of its number of cells.
     if len(declared) and declared[0] not in (len(types), table.size) and math.prod(declared.tolist()) != len(types):
         raise FileError(f"its topology declares {declared[0]} cells, but holds {len(types)}")
     base = attribute_numbers(topology, "BaseOffset", 1, default=topology.get("Offset", "0"))
-    return types, offsets(sizes)[1:], connectivity - base
+    return types, sizes, connectivity - base
 
 
 def _mixed_cells(values: Array) -> tuple[Array, Array, Array]:
@@ -186,7 +187,7 @@ def _add_set(document: Document, group: Element, contents: MeshContents) -> None
     members = document.indices(document.only(group, "DataItem")).ravel()
     user = f"the set {name[:80]!r}"
     if kind == "node":
-        contents.node_sets.append((name, NumberStream(np.arange(len(contents.points)), "point").places(members, user)))
+        contents.node_sets.append((name, NumberStream.counting(len(contents.points), "point").places(members, user)))
     else:
         ids = np.concatenate([members[:0], *(block.ids for block in contents.blocks if block.ids is not None)])
         contents.element_sets.append((name, NumberStream(ids - 1, "cell").places(members, user)))

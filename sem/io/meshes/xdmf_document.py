@@ -61,13 +61,14 @@ class Document:
         shape = numbers_in(item.get("Dimensions", ""), True, "the Dimensions of a <DataItem>").tolist()
         storage = setting(item, "Format") or "xml"
         text = direct_text(item).strip()
+        number_type = setting(item, "NumberType", "DataType") or "float"
         if storage == "xml":
-            is_whole = _NUMBER_KINDS.get(setting(item, "NumberType", "DataType")) in ("i", "u")
+            is_whole = _NUMBER_KINDS.get(number_type) in ("i", "u")
             values = numbers_in(text, is_whole, "a <DataItem>")
         elif storage == "hdf":
             values = self._from_hdf5(text)
         elif storage == "binary":
-            values = self._from_binary(item, text, math.prod(shape))
+            values = self._from_binary(item, text, number_type, math.prod(shape))
         else:
             raise FileError(f"has a <DataItem> in the format {storage[:30]!r}, which is not supported")
         if shape and (min(shape) < 0 or math.prod(shape) != values.size):
@@ -133,10 +134,9 @@ class Document:
                 raise FileError(f"{path} has no dataset of numbers called {dataset[:80]!r}")
             return np.asarray(stored[()])
 
-    def _from_binary(self, item: Element, name: str, count: int) -> Array:
+    def _from_binary(self, item: Element, name: str, number_type: str, count: int) -> Array:
         if setting(item, "Compression") not in ("", "raw"):
             raise FileError("its binary data are compressed, which is not supported")
-        number_type = setting(item, "NumberType", "DataType") or "float"
         size = _FIXED_SIZES.get(number_type) or setting(item, "Precision") or "4"
         byte_order = ">" if setting(item, "Endian") == "big" else "<"
         with through_library("XDMF"):
