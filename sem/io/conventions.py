@@ -22,11 +22,11 @@ def in_metres(unit: str) -> float | None:
     return LENGTHS.get(unit.strip().lower())
 
 
-def meaning(role: str, unit: str | None, positive: str | None) -> str:
+def meaning(role: str, unit: str, positive: str = "") -> str:
     """Return the role of an axis whose name says `role`, once its CF attributes are taken into account."""
     if role in ("z", "depth"):
-        return {"down": "depth", "up": "z"}.get((positive or "").lower(), role)
-    if unit and unit.lower().startswith("deg"):
+        return {"down": "depth", "up": "z"}.get(positive.lower(), role)
+    if unit.lower().startswith("deg"):
         return {"x": "longitude", "y": "latitude"}.get(role, role)
     return role
 

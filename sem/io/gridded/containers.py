@@ -14,10 +14,15 @@ from sem.input_files import FileError, through_library
 from sem.io.gridded.packing import library_follows, unpack, with_holes
 
 
-def text_of(value: Any) -> str | None:
-    """Return an attribute's first entry as text, or None if it is empty."""
+def text_of(value: Any) -> str:
+    """Return an attribute's first entry as text, which is empty if the attribute is empty or None."""
     value = next(iter(np.ravel("" if value is None else value)), "")
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip() or None
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+
+def in_lower_case(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes with their names in lower case."""
+    return {name.lower(): value for name, value in attributes.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +41,7 @@ class Variable:
     def numeric(self) -> bool:
         return self.dtype.kind in "fiu"
 
-    def text(self, attribute: str) -> str | None:
+    def text(self, attribute: str) -> str:
         return text_of(self.attributes.get(attribute))
 
     def read(self, index: Any) -> Array:
@@ -66,6 +71,9 @@ class Container:
     system: Any = None
     """This is the `pyproj.CRS` of the positions, in a format that stores it apart from the attributes."""
 
+    def text(self, attribute: str) -> str:
+        return text_of(self.attributes.get(attribute))
+
 
 def in_memory(values: Any) -> Variable:
     """Wrap an array as a variable. Masked values become NaN."""
@@ -81,11 +89,11 @@ def open_netcdf(path: Path) -> Container:
     def load(name: str, index: Any) -> Array:
         with netCDF4.Dataset(path) as file:
             variable = file[name]
-            if library_follows(np.dtype(variable.dtype), vars(variable)):
+            attributes = vars(variable)
+            if library_follows(np.dtype(variable.dtype), attributes):
                 return with_holes(variable[index])
             variable.set_auto_maskandscale(False)
             stored = np.asarray(variable[index])
-            attributes = vars(variable)
         return unpack(stored, attributes)
 
     def walk(group: Any) -> Iterator[Any]:
@@ -95,7 +103,7 @@ def open_netcdf(path: Path) -> Container:
 
     with through_library("NetCDF"), netCDF4.Dataset(path) as file:
         for group in walk(file):
-            container.attributes.update({name.lower(): value for name, value in vars(group).items()})
+            container.attributes.update(in_lower_case(vars(group)))
             for name, variable in group.variables.items():
                 name = f"{group.path}/{name}".lstrip("/")
                 container.variables[name] = Variable(
@@ -118,7 +126,7 @@ def open_hdf5(path: Path) -> Container:
 
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Group):
-            container.attributes.update({key.lower(): value for key, value in item.attrs.items()})
+            container.attributes.update(in_lower_case(item.attrs))
         elif isinstance(item, h5py.Dataset) and item.shape is not None:
             scales = [axis[0].name.lstrip("/") if len(axis) else axis.label for axis in item.dims]
             dimensions = tuple(scales) if all(scales) else ()

@@ -12,7 +12,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.input_files import FileError, through_library
-from sem.io.gridded.containers import Container, Variable, in_memory
+from sem.io.gridded.containers import Container, Variable, in_lower_case, in_memory
 from sem.io.gridded.packing import MISSING_MARKS
 
 _ROWS, _COLUMNS = "y of the pixels", "x of the pixels"
@@ -47,7 +47,7 @@ def open_geotiff(path: Path) -> Container:
                 load = partial(_load, path, band, alphas, scale, offset)
                 name = name if name and name not in variables else f"band{band}"
                 variables[name] = Variable(file.shape, np.dtype(float), load, (_ROWS, _COLUMNS), attributes)
-        tags = {key.lower(): value for key, value in file.tags().items()}
+        tags = in_lower_case(file.tags())
         system = pyproj.CRS(file.crs.to_wkt()) if file.crs else None
     return Container(variables, tags | {"node_offset": 1}, system)  # GMT's mark of a grid of pixels
 

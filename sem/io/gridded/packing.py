@@ -73,12 +73,11 @@ def _in_stored_type(dtype: np.dtype, attributes: Mapping[str, Any]) -> dict[str,
         limits = np.array([numbers("valid_min").max(initial=-np.inf), numbers("valid_max").min(initial=np.inf)])
     if dtype.kind != "f":
         unsigned = np.ravel(attributes.get("_Unsigned", "")).astype(str)[0].lower() == "true"
-        if unsigned:
-            result["_Unsigned"] = "true"
         bounds = np.iinfo(f"u{dtype.itemsize}" if unsigned else dtype)
         if (limits != np.rint(limits)).any():  # fractions cannot be meant for the packed whole numbers
             limits = np.sort((limits - result.get("add_offset", 0)) / result.get("scale_factor", 1)).round(3)
         if unsigned:
+            result["_Unsigned"] = "true"
             limits = np.where(np.isfinite(limits) & (limits < 0), limits + bounds.max + 1, limits)
         limits = np.array([np.ceil(limits[0]), np.floor(limits[1])]).clip(bounds.min, min(bounds.max, 2**62))
         limits = limits.astype(np.int64)

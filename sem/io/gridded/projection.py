@@ -1,7 +1,7 @@
 """The coordinate system that a gridded file states, by the conventions of CF or of EarthScope's EMC."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.input_files import FileError
 from sem.io.conventions import AXIS_NAMES, plain_name, words_of
-from sem.io.gridded.containers import Container, Variable, text_of
+from sem.io.gridded.containers import Container, Variable, in_lower_case, text_of
 
 CF_DEFINITIONS = ("crs_wkt", "spatial_ref", "grid_mapping_name")
 DEFINITIONS = (
@@ -46,6 +46,10 @@ class TiePoints:
     metres: Array
     """These are the points' coordinates in metres, as [(x, y), point]."""
 
+    def misfit(self, projected: Array) -> float:
+        """Return the largest distance, in metres, from the points' x and y to their `projected` degrees."""
+        return float(np.hypot(*(projected - self.metres)).max())
+
 
 class Projection:
     """Converts degrees on WGS 84 to a model's horizontal axes, by a pyproj coordinate system."""
@@ -63,10 +67,6 @@ class Projection:
     def __call__(self, degrees: Array) -> Array:
         """Convert [(longitude, latitude), ...] to [(x, y), ...] in metres, or to the system's own degrees."""
         return np.array(self._transformer.transform(*degrees)) * self.unit
-
-    def misfit(self, ties: TiePoints) -> float:
-        """Return the largest distance, in metres, between the tie points' projected degrees and their x and y."""
-        return float(np.hypot(*(self(ties.degrees) - ties.metres)).max())
 
 
 class FittedProjection:
@@ -120,6 +120,11 @@ def known_system(definition: Any) -> Any:
         return None
 
 
+def vertical_axis(crs: Any) -> Any:
+    """Return the axis of a `pyproj.CRS` that points up or down, or None."""
+    return next((axis for axis in crs.axis_info if axis.direction in ("up", "down")), None)
+
+
 def given_system(text: str) -> Any:
     """Return the coordinate system that the key `crs` gives."""
     crs = _parse(text)
@@ -138,22 +143,22 @@ def stated_systems(
     mapping = _grid_mapping(container, name, axis_names)
     if mapping and mapping.attributes.keys() & CF_DEFINITIONS:
         return [_from_cf(mapping, metres_per_unit)]
-    attributes = _attributes(container, name) | {key.lower(): value for key, value in _items(mapping)}
+    attributes = _attributes(container, name, mapping)
     for key in DEFINITIONS:
-        if (text := text_of(attributes.get(key))) and (crs := _parse(text)):
+        if crs := _parse(attributes[key]):
             return [crs]
-    texts = " ".join(text_of(attributes.get(key)) or "" for key in (*DEFINITIONS, *DESCRIPTIONS))
-    if not in_degrees and (zones := _utm_zones(attributes, texts)):
-        named = [crs for crs in _named_systems(texts) if crs.is_projected]
-        return named[:1] or zones
-    return sorted(_named_systems(texts), key=lambda crs: not crs.is_projected)[:1]
+    texts = " ".join(attributes[key] for key in (*DEFINITIONS, *DESCRIPTIONS))
+    zones = [] if in_degrees else _utm_zones(attributes, texts)
+    named = [crs for code in re.findall(r"EPSG\W*(\d+)", texts, re.IGNORECASE) if (crs := _parse(code))]
+    projected = [crs for crs in named if crs.is_projected]
+    return projected[:1] or zones or named[:1]
 
 
 def claims_projection(container: Container, name: str) -> str | None:
     """Return the attribute by which the file says that it is projected, whether or not that is understood."""
     attributes = _attributes(container, name)
     for key in "grid_mapping", "utm_zone", "grid_ref", "projection", *DEFINITIONS:
-        text = text_of(attributes.get(key))
+        text = attributes[key]
         if text and not re.search("latitude.longitude|none|local|cartesian|unknown|^(n/?a|0)$", text, re.IGNORECASE):
             return f"{key} = {text[:60]!r}"
     return None
@@ -175,13 +180,14 @@ def choose_projection(systems: list[Any], ties: TiePoints | None) -> Projection 
         raise FileError(f"its coordinate system, {systems[0].name}, has no place on Earth; {REMEDY}") from None
     if ties is None:
         return projections[0]
-    best = min(projections, key=lambda projection: projection.misfit(ties))
-    if not best.misfit(ties) <= ROUNDING_OF_DEGREES:
+    misfits = [ties.misfit(projection(ties.degrees)) for projection in projections]
+    least = min(misfits)
+    if not least <= ROUNDING_OF_DEGREES:
         raise FileError(
-            f"its longitudes and latitudes lie up to {best.misfit(ties):,.0f} m from where its stated projection puts "
+            f"its longitudes and latitudes lie up to {least:,.0f} m from where its stated projection puts "
             f"its x and y. Correct the file, or {REMEDY}"
         )
-    return best
+    return projections[misfits.index(least)]
 
 
 def find_ties(container: Container, x: Array, y: Array, x_dimension: str, x_first: bool = False) -> TiePoints | None:
@@ -226,12 +232,8 @@ def tie_points(longitude: Variable, latitude: Variable, x: Array, y: Array, x_fi
     return TiePoints(degrees[:, known], metres[:, known])
 
 
-def _items(variable: Variable | None) -> list[tuple[str, Any]]:
-    return list(variable.attributes.items()) if variable else []
-
-
-def _attributes(container: Container, name: str) -> dict[str, Any]:
-    """Return the attributes of the file and of the variable `name` together.
+def _attributes(container: Container, name: str, mapping: Variable | None = None) -> defaultdict[str, str]:
+    """Return the texts of the attributes of the file, the variable `name` and its `mapping`. Absent ones are empty.
 
     A format without attributes, such as `.npz`, may hold them as variables with a single value.
     """
@@ -241,13 +243,16 @@ def _attributes(container: Container, name: str) -> dict[str, Any]:
         holds_value = variable.shape in ((), (1,)) and not variable.attributes
         if holds_value and key in (*DEFINITIONS, *DESCRIPTIONS, "utm_zone"):
             attributes[key] = variable.load(...)
-    return attributes | {key.lower(): value for key, value in _items(container.variables[name])}
+    attributes |= in_lower_case(container.variables[name].attributes)
+    if mapping:
+        attributes |= in_lower_case(mapping.attributes)
+    return defaultdict(str, {key: text_of(value) for key, value in attributes.items()})
 
 
 def _grid_mapping(container: Container, name: str, axis_names: list[str]) -> Variable | None:
     """Return the variable that describes the coordinate system. Tools often drop the attribute that points to it."""
-    wanted = container.variables[name].text("grid_mapping") or text_of(container.attributes.get("grid_mapping"))
-    if wanted is None:
+    wanted = container.variables[name].text("grid_mapping") or container.text("grid_mapping")
+    if not wanted:
         mappings = {
             key: variable
             for key, variable in container.variables.items()
@@ -274,7 +279,7 @@ def _from_cf(mapping: Variable, metres_per_unit: float) -> Any:
     for key, value in mapping.attributes.items():
         values = np.ravel(value).tolist()
         if np.asarray(value).dtype.kind in "SUO":
-            parameters[key] = text_of(value)
+            parameters[key] = text_of(value) or None
         else:
             parameters[key] = values if values[1:] else values[0]
     try:
@@ -300,27 +305,23 @@ def _parse(text: str) -> Any:
     return known_system(text) if re.search(r"[:=\[]", text) else None
 
 
-def _named_systems(text: str) -> Iterator[Any]:
-    return filter(None, map(_parse, re.findall(r"EPSG\W*(\d+)", text, re.IGNORECASE)))
-
-
-def _utm_zones(attributes: dict[str, Any], description: str) -> list[Any]:
+def _utm_zones(attributes: defaultdict[str, str], description: str) -> list[Any]:
     """Return the UTM zone that the file names, in its likelier hemisphere and then the other, or an empty list."""
     import pyproj
 
     zone_pattern = r"(-?\d{1,2})(?:\.0)?(?!\d)\s*(north|south|[c-x]\b)?"
-    match = re.search(zone_pattern, (text_of(attributes.get("utm_zone")) or "").lower())
+    match = re.search(zone_pattern, attributes["utm_zone"].lower())
     match = match or re.search(rf"utm[\s_]*(?:zone)?[\s_:]*{zone_pattern}", description.lower())
     if not match or not 1 <= abs(int(match[1])) <= 60:
         return []
     zone = int(match[1])
     letter = match[2] or "n"
     south = zone < 0 or letter in ("s", "south") or letter < "n"
-    if letter == "s" and re.fullmatch(r"[\d.]+", text_of(attributes.get("geospatial_lat_min")) or ""):
+    if letter == "s" and re.fullmatch(r"[\d.]+", attributes["geospatial_lat_min"]):
         south = False  # S is also the band of latitudes from 32° to 40° north
-    elif not match[2] and (text_of(attributes.get("geospatial_lat_max")) or "").startswith("-"):
+    elif not match[2] and attributes["geospatial_lat_max"].startswith("-"):
         south = True
-    ellipsoid = text_of(attributes.get("ellipsoid", attributes.get("reference_ellipsoid"))) or "WGS84"
+    ellipsoid = attributes.get("ellipsoid", attributes["reference_ellipsoid"]) or "WGS84"
     for key, entry in pyproj.list.get_ellps_map().items():
         spellings = {plain_name(str(spelling)) for spelling in (key, entry["description"])}
         if spellings & {plain_name(ellipsoid), plain_name(ellipsoid.partition("(")[0])}:

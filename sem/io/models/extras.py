@@ -40,11 +40,13 @@ def is_harmless(name: str, properties: Collection[str] = ()) -> bool:
     words = words_of(name)
     if {"vp", "vs"} <= set(properties) and _RATIO_NAME.fullmatch(plain_name(name)):
         return True
-    if words and words[-1] in ("lower", "upper", "min", "max", "masked"):
+    if not words:
+        return False
+    if words[-1] in ("lower", "upper", "min", "max", "masked"):
         return words[0] in properties or words[0] == "rho"  # a version of a property that is read
-    if words and _LABEL.fullmatch(words[-1]):
+    if _LABEL.fullmatch(words[-1]):
         return not words[0].startswith("aniso")
-    return any(map(_HARMLESS_WORD.fullmatch, words)) or (bool(words) and all(map(_COORDINATE_WORD.fullmatch, words)))
+    return any(map(_HARMLESS_WORD.fullmatch, words)) or all(map(_COORDINATE_WORD.fullmatch, words))
 
 
 def unused_variables(variables: dict[str, Variable], names: dict[str, str], shape: tuple[int, ...]) -> list[str]:
@@ -58,7 +60,7 @@ def unused_variables(variables: dict[str, Variable], names: dict[str, str], shap
         word
         for variable in variables.values()
         for attribute in ("coordinates", "bounds", "ancillary_variables")
-        for word in (variable.text(attribute) or "").split()
+        for word in variable.text(attribute).split()
     }
     unused = []
     for name, variable in variables.items():

@@ -1,6 +1,7 @@
 """The line that names the columns of a model in text, such as `depth (km) vp vs rho qkappa qmu`."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sem.config.medium import QUALITIES
@@ -9,6 +10,8 @@ from sem.io.conventions import plain_name
 from sem.io.models.extras import is_harmless
 
 ELASTIC = ("vp", "vs", "density")
+USUAL_ORDER = (*ELASTIC, "qp", "qs")
+"""These are the properties after the coordinates, in a file whose header does not name them."""
 _SPELLINGS = {
     "vp": r"vp|velp|pvel(ocity)?|pwave(speed|velocity)?|alpha|cp",
     "vs": r"vs|vels|svel(ocity)?|swave(speed|velocity)?|beta|cs",
@@ -86,6 +89,12 @@ def columns_of(headers: list[list[Heading]], dimension: int, width: int) -> Colu
     return None
 
 
+def usual_columns(coordinates: Iterable[str], count: int) -> Columns:
+    """Return the columns of a file without a header: the `coordinates`, and then `count` properties."""
+    places = {key: place for place, key in enumerate(USUAL_ORDER[:count])}
+    return Columns([Heading(name, "") for name in coordinates], places, {}, ())
+
+
 def _named(positions: list[Heading], headings: list[Heading]) -> Columns:
     keys = [heading.key for heading in headings]
     for key in (*ELASTIC, *QUALITIES):
@@ -112,7 +121,7 @@ def _named(positions: list[Heading], headings: list[Heading]) -> Columns:
 def _require_usual_order(headings: list[Heading], width: int) -> None:
     """Refuse a header that lacks a name for each of the `width` columns, if it shows an unusual order of properties."""
     keys = [heading.key for heading in headings if heading.key]
-    if len(keys) > 2 and keys != [*ELASTIC, "qp", "qs"][: len(keys)]:
+    if len(keys) > 2 and keys != [*USUAL_ORDER[: len(keys)]]:
         raise FileError(
             f"its header lists {', '.join(keys)} among {len(headings)} names, but its rows have {width} numbers. "
             "Give each column one name"

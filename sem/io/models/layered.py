@@ -9,11 +9,11 @@ from sem.config.values import NUMBER
 from sem.input_files import FileError
 from sem.io.datum import stated_level
 from sem.io.models.contents import GridAxis, ModelContents, Stored
-from sem.io.models.headings import Columns, Heading, columns_of, headings_in
+from sem.io.models.headings import Heading, columns_of, headings_in, usual_columns
 from sem.io.models.text import BLOCK, blocks, rows_of, without_comments
 from sem.text import plain_spaces
 
-UNITS = {"vp": "km/s", "vs": "km/s", "density": "g/cm3", "qp": None, "qs": None}
+UNITS = {"vp": "km/s", "vs": "km/s", "density": "g/cm3"}
 TITLES = 2
 """A `.tvel` file starts with up to this many title lines."""
 _DEPTH = r"dep(?!.*top)|[dhz]$"
@@ -85,7 +85,7 @@ def _contents(lines: list[str], headers: list[list[Heading]], widths: tuple[int,
     width = int(np.median(rows.widths))
     named = columns_of(headers, 1, width - 1)
     depths, *columns = (rows.table(width) if named else rows.table(*widths)).T
-    named = named or Columns([Heading("depth", "")], dict(zip(UNITS, range(len(columns)), strict=False)), {}, ())
+    named = named or usual_columns(["depth"], len(columns))
     depth = named.positions[0]
     if not re.match(_DEPTH, depth.name, re.IGNORECASE):
         raise FileError(

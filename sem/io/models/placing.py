@@ -1,5 +1,6 @@
 """Work out where a gridded file's axes lie on Earth."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -42,22 +43,23 @@ def place(
             raise FileError(f"{', '.join(variables)} state different coordinate systems; {projection.REMEDY}")
     if systems:
         contents = _with_vertical_system(contents, systems[0], container, names)
+    is_geographic = systems and systems[0].is_geographic
+    if is_geographic and not in_degrees and _could_be_degrees(contents):
+        contents = contents.renamed({"x": "longitude", "y": "latitude"})
+        in_degrees = True
     if in_degrees:
-        if systems and systems[0].is_geographic:
-            return replace(contents, projection=projection.choose_projection(systems, None))
-        return contents
-    if systems and systems[0].is_geographic:
-        if max(np.abs(contents.axes[name].values).max() for name in "xy") <= 360 and not contents.axes["x"].unit:
-            contents = contents.renamed({"x": "longitude", "y": "latitude"})
-            return replace(contents, projection=projection.choose_projection(systems, None))
+        return replace(contents, projection=projection.choose_projection(systems, None)) if is_geographic else contents
+
+    claim = None
+    if is_geographic:
         systems = []  # it describes the longitudes and latitudes beside x and y
-        claim: str | None = "a geographic system, while its x and y are lengths"
-    else:
-        claim = None if systems else projection.claims_projection(container, variables[0])
-    if systems:
+        claim = "a geographic system, while its x and y are lengths"
+    elif systems:
         contents = _with_unit_of(contents, systems[0].axis_info[0].unit_conversion_factor)
         if systems[0].is_engineering:  # a local system, which has a unit but no place on Earth
             systems = []
+    else:
+        claim = projection.claims_projection(container, variables[0])
     ties = _ties(contents, container, names, settings) if on_earth and not settings.crs else None
     if systems or ties:
         return replace(contents, projection=projection.choose_projection(systems, ties))
@@ -66,14 +68,18 @@ def place(
     return contents
 
 
+def _could_be_degrees(contents: ModelContents) -> bool:
+    """Whether x and y are small enough for angles, and state no unit."""
+    return max(np.abs(contents.axes[name].values).max() for name in "xy") <= 360 and not contents.axes["x"].unit
+
+
 def _with_unit_of(contents: ModelContents, metres: float) -> ModelContents:
     """Give x and y their system's unit if they state none, or if both are feet, of which there are two kinds."""
     axes = dict(contents.axes)
     for name in "xy":
         unit = (axes[name].unit or "").lower()
-        if metres != 1 and (
-            not unit or (abs(metres - 0.3048) < 1e-4 and any(word in unit for word in ("ft", "foot", "feet")))
-        ):
+        both_feet = abs(metres - 0.3048) < 1e-4 and re.search("ft|foot|feet", unit)
+        if metres != 1 and (not unit or both_feet):
             axes[name] = replace(axes[name], metres_per_unit=metres)
     return replace(contents, axes=axes)
 
@@ -82,16 +88,16 @@ def _with_vertical_system(
     contents: ModelContents, crs: object, container: Container, names: dict[str, str]
 ) -> ModelContents:
     """Apply a compound system's vertical direction and unit, where the vertical axis does not state its own."""
-    vertical = [axis for axis in crs.axis_info if axis.direction in ("up", "down")]  # type: ignore[attr-defined]
+    vertical = projection.vertical_axis(crs)
     name = "z" if "z" in contents.axes else "depth"
     if not vertical or name not in contents.axes:
         return contents
     axis = contents.axes[name]
-    metres = vertical[0].unit_conversion_factor
+    metres = vertical.unit_conversion_factor
     if not axis.unit and metres != 1:
         contents = replace(contents, axes=contents.axes | {name: replace(axis, metres_per_unit=metres)})
     directed = name in names and container.variables[names[name]].text("positive")
-    return contents.renamed({"z": "depth"}) if vertical[0].direction == "down" and not directed else contents
+    return contents.renamed({"z": "depth"}) if vertical.direction == "down" and not directed else contents
 
 
 def _ties(

@@ -12,13 +12,12 @@ from sem.arrays import Array
 from sem.config.medium import LOWEST_Q
 from sem.input_files import FileError
 from sem.io.models.contents import MAX_VALUES, GridAxis, ModelContents, Stored
-from sem.io.models.headings import ELASTIC, Heading, columns_of, headings_in
+from sem.io.models.headings import ELASTIC, USUAL_ORDER, Heading, columns_of, headings_in, usual_columns
 from sem.io.models.text import blocks, rows_of, without_comments
 from sem.io.rows import TextRows
 from sem.mesh.mesh import format_position
 from sem.text import plain_spaces
 
-COLUMNS = ("vp", "vs", "density", "qp", "qs")
 STIFFNESS_COLUMNS = (22, 24)
 # Printing few digits may change a position by this fraction of the spacing, and a value by this fraction of itself.
 POSITION_ROUNDING = 0.05
@@ -32,9 +31,9 @@ def read_tomography(path: Path) -> ModelContents:
     texts = blocks(path)
     header, headings, start = _split_header(texts)
     axes, ranges = _header(header)
-    parts = (_samples(text, line, len(axes) + 3) for line, text in chain([start], texts))
-    first = next(parts)
     dimension = len(axes)
+    parts = (_samples(text, line, dimension + 3) for line, text in chain([start], texts))
+    first = next(parts)
     shape = tuple(len(axis) for axis in reversed(axes.values()))
     total = math.prod(shape)
     width = int(first.widths[0]) - dimension
@@ -46,7 +45,8 @@ def read_tomography(path: Path) -> ModelContents:
         )
     named = columns_of(headings, dimension, width)
     # SPECFEM3D takes two more columns as Qp and Qs.
-    columns = named.places if named else {key: n for n, key in enumerate(COLUMNS[: 5 if width >= 5 else 3])}
+    layout = named or usual_columns(axes, 5 if width >= 5 else 3)
+    columns = layout.places
     values = np.empty((len(columns), total), np.float32)
     done = 0
     has_fractions = np.zeros(width, bool)
@@ -55,27 +55,27 @@ def read_tomography(path: Path) -> ModelContents:
         table = rows.table(dimension + width)
         if done + len(table) > total:
             raise rows.error(total - done, f"{declared}, but more follow; correct the header")
-        _check_positions(rows, table[:, :dimension], list(axes.values()), done)
-        _check_ranges(rows, table[:, dimension:], columns, ranges)
-        values[:, done : done + len(table)] = table[:, dimension + np.array(list(columns.values()))].T
-        has_fractions[3:] |= (table[:, dimension + 3 :] % 1 != 0).any(axis=0)
+        positions, samples = np.hsplit(table, [dimension])
+        _check_positions(rows, positions, list(axes.values()), done)
+        _check_ranges(rows, samples, columns, ranges)
+        values[:, done : done + len(table)] = samples[:, list(columns.values())].T
+        has_fractions[3:] |= (samples[:, 3:] % 1 != 0).any(axis=0)
         done += len(table)
     if done < total:
         raise FileError(f"{declared}, but only {done:,} follow; the file is cut short, or its header is wrong")
     order = tuple(reversed(axes))
     properties = {
-        key: Stored(order, shape, row.reshape(shape).__getitem__, named.units[key] if named else None)
+        key: Stored(order, shape, row.reshape(shape).__getitem__, layout.units.get(key))
         for key, row in zip(columns, values, strict=True)
     }
-    if not named and width > 4 and values[3:].max() < LOWEST_Q and has_fractions[3:5].any():
-        del properties["qp"], properties["qs"]  # too small for a Q, so perhaps Thomsen's parameters
-    others = [column for column in range(width) if column not in (columns[key] for key in properties)]
-    if named:
-        unused = list(named.unused)
-    else:  # whole numbers count or label the rows
+    unused = list(layout.unused)
+    if not named:
+        if width > 4 and values[3:].max() < LOWEST_Q and has_fractions[3:5].any():
+            del properties["qp"], properties["qs"]  # too small for a Q, so perhaps Thomsen's parameters
+        # Columns of whole numbers count or label the rows.
+        others = range(len(properties), width)
         unused = [f"column {dimension + column + 1}" for column in others if has_fractions[column]]
-    lengths = [heading.unit for heading in named.positions] if named else [None] * dimension
-    lines = {name: GridAxis(axis, unit) for (name, axis), unit in zip(axes.items(), lengths, strict=True)}
+    lines = {name: GridAxis(axes[name], heading.unit) for name, heading in zip(axes, layout.positions, strict=True)}
     return ModelContents(lines, properties, unused=tuple(unused), metres_by_format=True)
 
 
@@ -142,8 +142,8 @@ def _header(rows: TextRows) -> tuple[dict[str, Array], Array]:
     starts, ends = rows.values[box].reshape(2, -1)
     spacings = rows.values[steps]
     counts = rows.whole(sizes).tolist()
-    if min(counts) < 1 or math.prod(counts) * len(COLUMNS) > MAX_VALUES:
-        raise rows.error(2, f"the counts must be above zero, and make at most {MAX_VALUES // len(COLUMNS):,} rows")
+    if min(counts) < 1 or math.prod(counts) * len(USUAL_ORDER) > MAX_VALUES:
+        raise rows.error(2, f"the counts must be above zero, and make at most {MAX_VALUES // len(USUAL_ORDER):,} rows")
     names = "xyz" if dimension == 3 else "xz"
     axes = {}
     for name, start, end, spacing, count in zip(names, starts, ends, spacings, counts, strict=True):

@@ -7,8 +7,15 @@ from sem.input_files import FileError
 from sem.io.conventions import in_metres
 from sem.io.models.contents import GridAxis
 
-KINDS = {"vp": "speed", "vs": "speed", "density": "density", "x": "length", "y": "length", "z": "length"}
-KINDS["depth"] = "length"
+KINDS = {
+    "vp": "speed",
+    "vs": "speed",
+    "density": "density",
+    "x": "length",
+    "y": "length",
+    "z": "length",
+    "depth": "length",
+}
 FACTORS = {
     "length": {"m": 1.0, "km": 1e3},
     "speed": {"m/s": 1.0, "km/s": 1e3},
@@ -32,7 +39,7 @@ def factor(name: str, stated: str | None, units: Units | None) -> float | None:
         return 1.0
     kind = KINDS[name]
     unit = getattr(units, kind, None) or stated
-    if unit is None:
+    if not unit:
         return None
     if kind == "length" and (metres := in_metres(unit)):
         return metres

@@ -12,7 +12,7 @@ from sem.config.models import AxisName, VariableName, VelocityModel
 from sem.input_files import FileError
 from sem.io.conventions import AXIS_NAMES, meaning, plain_name, words_of
 from sem.io.datum import stated_level
-from sem.io.gridded.containers import Container, Variable, text_of
+from sem.io.gridded.containers import Container, Variable
 from sem.io.models.contents import GridAxis, ModelContents, Stored
 from sem.io.models.extras import describe_names, require_ignorable, unused_variables
 from sem.io.models.placing import place
@@ -86,9 +86,10 @@ def _is_passed_over(name: str, settings: VelocityModel) -> bool:
 def _require_q_itself(name: str, variable: Variable) -> None:
     """Refuse a variable whose attributes say that it holds 1/Q, a logarithm or a perturbation instead of Q."""
     for attribute in "units", "long_name":
-        if _NOT_Q_ITSELF.search((variable.text(attribute) or "").lower()):
+        text = variable.text(attribute)
+        if _NOT_Q_ITSELF.search(text.lower()):
             raise FileError(
-                f"{name} has {attribute} {variable.text(attribute)!r}, so it is not Q itself. Store Q in the file, or "
+                f"{name} has {attribute} {text!r}, so it is not Q itself. Store Q in the file, or "
                 "leave it out with model: {..., ignore_q: true}"
             )
 
@@ -155,14 +156,14 @@ def _axis(role: str, variable: Variable, container: Container) -> tuple[str, Gri
         values = values.astype(str)
     positive = variable.text("positive")
     if role == "z" and not positive:
-        described = (variable.text("standard_name") or variable.text("long_name") or "").lower()
+        described = (variable.text("standard_name") or variable.text("long_name")).lower()
         if described.startswith("depth"):
             positive = "down"
         elif not described.startswith(("height", "elevation", "altitude")):
-            positive = text_of(container.attributes.get("geospatial_vertical_positive"))
+            positive = container.text("geospatial_vertical_positive")
     datum = None
     if role in ("z", "depth"):
-        unit = unit or text_of(container.attributes.get("geospatial_vertical_units"))
+        unit = unit or container.text("geospatial_vertical_units")
         descriptions = (variable.text(name) for name in ("long_name", "standard_name", "description", "comment"))
-        datum = stated_level(" ".join(filter(None, [*descriptions, unit])))
+        datum = stated_level(" ".join([*descriptions, unit]))
     return meaning(role, unit, positive), GridAxis(values.astype(float), unit, level=datum)

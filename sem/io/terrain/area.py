@@ -1,5 +1,6 @@
 """The horizontal extent of the mesh."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +11,21 @@ from sem.geography import Geography
 from sem.mesh.mesh import format_position
 
 
+def limits_of(places: Iterable[Array]) -> Array:
+    """Return the limits [axis, (low, high)] of the positions along each axis."""
+    return np.array([(along.min(), along.max()) for along in places])
+
+
 @dataclass(frozen=True, eq=False)
 class Area:
     bounds: Array
     """The limits of the mesh in m, as [horizontal axis, (low, high)]."""
     geography: Geography | None
+
+    @property
+    def dimension(self) -> int:
+        """The number of horizontal axes, which is 1 for a 2-D mesh."""
+        return len(self.bounds)
 
     @property
     def lengths(self) -> Array:
@@ -27,8 +38,7 @@ class Area:
 
     def test_points(self) -> Array:
         """Return points [horizontal axis, point] that are spread over the area and along its edge."""
-        dimension = len(self.bounds)
-        return self.nodes((64,) * dimension).reshape(dimension, -1)
+        return self.nodes((64,) * self.dimension).reshape(self.dimension, -1)
 
     def holds(self, places: Array) -> Array:
         """Return whether each of `places` [horizontal axis, point] lies inside the area or on its edge."""
@@ -56,4 +66,4 @@ def find_area(config: Config, geography: Geography | None) -> Area:
     places = geography.to_metres(*np.meshgrid(*(np.linspace(*ends, 101) for ends in extent.degrees))).reshape(2, -1)
     if not np.isfinite(places).all():
         raise config.error(("mesh", "extent"), f"it lies beyond the reach of the projection, {geography.crs.name}")
-    return Area(np.stack([places.min(axis=1), places.max(axis=1)], axis=1), geography)
+    return Area(limits_of(places), geography)

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from sem.io.conventions import LENGTHS, heading_words
 from sem.io.datum import stated_level
+from sem.io.gridded.projection import vertical_axis
 from sem.io.terrain.frame import coordinate_system
 
 US_SURVEY_FOOT = 1200 / 3937
@@ -122,7 +123,7 @@ def from_file_attributes(attributes: Mapping[str, Any]) -> list[Clue]:
     """Return the hints in the attributes of a whole file, which may be about another of its variables."""
     clues = []
     for key, value in attributes.items():
-        name, text = key.lower().removeprefix("nc_global#"), str(value).strip()
+        name, text = key.removeprefix("nc_global#"), str(value).strip()
         if name in ("title", "tifftag_imagedescription"):
             clues.append(from_words("its title", text, Weight.HINT))
         elif re.fullmatch(r"(geospatial_)?(vertical|elevation|z)_?units?", name):
@@ -148,9 +149,8 @@ def from_system(system: Any) -> list[Clue]:
     if system is None:
         return []
     origin = f"the coordinate system {system.name!r}"
-    for axis in system.axis_info:
-        if axis.direction in ("up", "down"):
-            return [Clue(origin, Weight.STATEMENT, axis.unit_conversion_factor, axis.direction == "down", "zero")]
+    if axis := vertical_axis(system):
+        return [Clue(origin, Weight.STATEMENT, axis.unit_conversion_factor, axis.direction == "down", "zero")]
     return feet_hint(origin, system.axis_info[0].unit_name)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.input_files import FileError
 from sem.io.gridded.projection import known_system
-from sem.io.terrain.area import Area
+from sem.io.terrain.area import Area, limits_of
 
 DEGREES = "EPSG:4326"
 
@@ -31,17 +31,15 @@ class Frame:
         self.in_degrees = False
         self._transformer: Any = None
         self._metres = 1.0
+        self._middle = 0.0  # the easting or the longitude of the mesh's middle
         self.system = None if crs is None else coordinate_system(crs)
         """The file's `pyproj.CRS`, including any vertical part, or None."""
         if self.system is not None:
             self._connect(self.system.to_2d())
-        self._middle = 0.0
-        if self.in_degrees and self._transformer:
-            self._middle = self._transformer.transform(*area.bounds.mean(axis=1))[0]
         places = self.to_file(area.test_points())
         if not np.isfinite(places).all():
             raise FileError("the mesh lies beyond the reach of its coordinate system")
-        self.bounds = np.stack([places.min(axis=1), places.max(axis=1)], axis=1)
+        self.bounds = limits_of(places)
         """The limits of the mesh in the file's coordinates, as [axis, (low, high)]."""
 
     def _connect(self, system: Any) -> None:
@@ -50,9 +48,9 @@ class Frame:
         if system.is_vertical:
             return  # it says nothing of the positions
         in_metres = all(axis.unit_conversion_factor == 1 for axis in system.axis_info)
-        if len(self.area.lengths) == 1 and not in_metres:
+        if self.area.dimension == 1 and not in_metres:
             raise FileError("a 2-D profile must give x in metres")
-        if self.area.geography is None or len(self.area.lengths) == 1 or system.is_engineering:
+        if self.area.geography is None or self.area.dimension == 1 or system.is_engineering:
             if not in_metres:
                 raise FileError(
                     f"its positions are in {'degrees' if system.is_geographic else system.axis_info[0].unit_name}, "
@@ -65,6 +63,7 @@ class Frame:
         except pyproj.exceptions.ProjError:
             raise FileError(f"the mesh's positions cannot be converted to {system.name}") from None
         self.in_degrees = system.is_geographic
+        self._middle = self._transformer.transform(*self.area.bounds.mean(axis=1))[0]
         self._metres = system.axis_info[0].unit_conversion_factor
 
     def from_unit(self, metres: float | None) -> float:

@@ -4,14 +4,12 @@ import re
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from sem.arrays import Array
 from sem.config.mesher import Surface
 from sem.input_files import FileError
 from sem.io.conventions import AXIS_NAMES, HORIZONTAL, meaning
 from sem.io.gridded import projection
-from sem.io.gridded.containers import Container, Variable, text_of
+from sem.io.gridded.containers import Container, Variable
 from sem.io.terrain import clues
 from sem.io.terrain.area import Area
 from sem.io.terrain.clues import Clue, Weight
@@ -37,7 +35,7 @@ class _Axis(NamedTuple):
 
 def read_grid(container: Container, surface: Surface, area: Area) -> TerrainContents:
     """Read the part of the surface's variable that lies around the mesh."""
-    name = _choose(container, surface.variable, len(area.lengths))
+    name = _choose(container, surface.variable, area.dimension)
     variable = container.variables[name]
     axes = _axes(container, name)
     in_degrees = axes[0].role in ("longitude", "latitude") or axes[0].unit.startswith("deg")
@@ -50,7 +48,7 @@ def read_grid(container: Container, surface: Surface, area: Area) -> TerrainCont
     packing = float(variable.text("scale_factor") or 1), float(variable.text("add_offset") or 0)
     if variable.text("_FillValue") or variable.text("missing_value"):
         packing = 1, 0  # packed values that declare their own no-data value may use every other number
-    pixels = "1" in (text_of(container.attributes.get("node_offset")), variable.text("node_offset"))  # GMT's mark
+    pixels = "1" in (container.text("node_offset"), variable.text("node_offset"))  # GMT's mark
     samples = GriddedSamples(
         frame, positions, partial(variable.read_along, [axis.name for axis in axes]), packing, pixels
     )
@@ -79,7 +77,7 @@ def _choose(container: Container, name: str | None, dimension: int) -> str:
     coordinates = {
         other
         for variable in variables.values()
-        for other in (*variable.dimensions, variable.text("bounds"), *(variable.text("coordinates") or "").split())
+        for other in (*variable.dimensions, variable.text("bounds"), *variable.text("coordinates").split())
     }
     fitting = [key for key, variable in variables.items() if len(_spanned(variable)) == dimension and variable.numeric]
     if name in fitting:
@@ -105,7 +103,7 @@ def _axes(container: Container, name: str) -> list[_Axis]:
         if len(coordinate.shape) != 1:
             raise FileError(f"the positions in {dimension!r} do not lie along one axis")
         # GMT may leave the unit in the long name, as in "x [km]".
-        bracketed = re.search(r"[(\[](.*)[)\]]", coordinate.text("long_name") or "")
+        bracketed = re.search(r"[(\[](.*)[)\]]", coordinate.text("long_name"))
         unit = coordinate.text("units") or (bracketed[1] if bracketed and clues.length_of(bracketed[1]) else "")
         values = coordinate.read(slice(None)).astype(float)
         axes.append(_Axis(dimension, _role(dimension, coordinate), unit.lower(), values))
@@ -116,12 +114,12 @@ def _axes(container: Container, name: str) -> list[_Axis]:
 
 
 def _role(name: str, coordinate: Variable) -> str:
-    texts = [(coordinate.text(attribute) or "").lower() for attribute in ("standard_name", "units", "axis")]
+    texts = [coordinate.text(attribute).lower() for attribute in ("standard_name", "units", "axis")]
     # An `axis` of X may be either x or a longitude, so a name such as lon_rho goes before it.
     for text in name.lower(), re.split("[^a-z]", name.lower())[0], *texts:
         for role, pattern in _ROLE_PATTERNS.items():
             if text in (role, *AXIS_NAMES[role]) or pattern.fullmatch(text):
-                return meaning(role, coordinate.text("units"), None)
+                return meaning(role, coordinate.text("units"))
     return ""
 
 
@@ -163,8 +161,7 @@ def _require_mesh_positions(
     remedy = "Give its coordinate system with crs"
     x, y = positions
     if ties := projection.find_ties(container, x, y, axes[0].name):
-        misfit = np.hypot(*(area.geography.to_metres(*ties.degrees) - ties.metres)).max()
-        if not misfit <= projection.ROUNDING_OF_DEGREES:
+        if not ties.misfit(area.geography.to_metres(*ties.degrees)) <= projection.ROUNDING_OF_DEGREES:
             raise FileError(f"its longitudes and latitudes show that its x and y are not the mesh's. {remedy}")
     elif claim := projection.claims_projection(container, name):
         raise FileError(f"it states {claim}, which does not tell where it lies. {remedy}")

@@ -37,7 +37,7 @@ class TerrainHeader(NamedTuple):
 
 def is_header(text: str) -> bool:
     """Return whether a line names at least two columns that a terrain file may have."""
-    return any(sum(_column(heading) is not None for heading in headings) >= 2 for headings in _splits(text))
+    return any(_count_known(headings) >= 2 for headings in _splits(text))
 
 
 def read_header(lines: list[Line], widths: set[int], dimension: int, surface: Surface, on_earth: bool) -> TerrainHeader:
@@ -77,6 +77,10 @@ def _column(heading: str) -> Column | None:
     words = [word for word in heading_words(heading) if not (_QUALIFIER.fullmatch(word) or length_of(word))]
     is_value = (column and column.key in POSITIONS) or (len(words) == 1 and _MEASURE.fullmatch(words[0]))
     return Column("z", "", 1.0) if is_value else None
+
+
+def _count_known(headings: list[str]) -> int:
+    return sum(_column(heading) is not None for heading in headings)
 
 
 def _splits(text: str) -> list[list[str]]:
@@ -128,8 +132,7 @@ def _refuse_if_header(line: Line, widths: set[int], dimension: int, surface: Sur
     number, text = line
     # Such a line is split where that gives the right count, or else the most names.
     fits, known, headings = max(
-        (len(headings) in widths, sum(bool(_column(heading)) for heading in headings), headings)
-        for headings in _splits(text)
+        (len(headings) in widths, _count_known(headings), headings) for headings in _splits(text)
     )
     if fits + known < (2 if is_comment(text) else 1):
         return

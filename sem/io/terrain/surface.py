@@ -10,7 +10,7 @@ from sem.errors import InputError
 from sem.input_files import reported_by
 from sem.io.gridded.containers import open_netcdf
 from sem.io.gridded.geotiff import open_geotiff
-from sem.io.terrain.area import Area
+from sem.io.terrain.area import Area, limits_of
 from sem.io.terrain.clues import Weight, from_system, from_words
 from sem.io.terrain.frame import coordinate_system
 from sem.io.terrain.grids import read_grid
@@ -18,7 +18,8 @@ from sem.io.terrain.samples import TerrainContents
 from sem.io.terrain.text import read_text_terrain
 from sem.io.terrain.vertical import Position, Vertical, settle_vertical
 
-_OPENERS = dict.fromkeys([".tif", ".tiff"], open_geotiff) | dict.fromkeys([".nc", ".nc4", ".grd", ".cdf"], open_netcdf)
+_GEOTIFF = (".tif", ".tiff")
+_NETCDF = (".nc", ".nc4", ".grd", ".cdf")
 _REMEDY = "To take the nearest value there, write the surface as {file: ..., fill: nearest}"
 
 
@@ -47,14 +48,16 @@ class Terrain:
     def _read(self) -> TerrainContents:
         path = self._surface.file
         assert path is not None
-        opener = _OPENERS.get(path.suffix.lower())
         if not path.is_file():
             raise self._error("no such file")
-        if opener is None:
+        suffix = path.suffix.lower()
+        if suffix in _NETCDF:
+            return read_grid(open_netcdf(path), self._surface, self._area)
+        if suffix not in _GEOTIFF:
             return read_text_terrain(path, self._surface, self._area)
-        if opener is open_geotiff and len(self._area.lengths) == 1:
+        if self._area.dimension == 1:
             raise self._error("a 2-D mesh needs a profile: text with the columns x and z, or NetCDF along x")
-        return read_grid(opener(path), self._surface, self._area)
+        return read_grid(open_geotiff(path), self._surface, self._area)
 
     def _settle(self, position: Position) -> Vertical:
         surface = self._surface
@@ -69,7 +72,7 @@ class Terrain:
         samples = self._samples
         places = self._area.test_points()
         covered = samples.covers(places)
-        span = np.array([(along.min(), along.max()) for along in self._contents.positions])
+        span = limits_of(self._contents.positions)
         # Filling would hide positions that are not in metres.
         tiny = self._contents.system is None and (np.ptp(span, axis=1) < self._area.lengths / 100).all()
         may_fill = covered.any() and not tiny

@@ -28,6 +28,7 @@ from sem.io.text import (
     trimmed,
     without_comment,
 )
+from sem.mesh.mesh import format_position
 
 # Spreadsheets group digits with a space that does not break, as in 12 500,5.
 _GROUPED_DIGITS = re.compile(r"[-+−]?[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]*)?")
@@ -36,7 +37,7 @@ _GROUPED_DIGITS = re.compile(r"[-+−]?[0-9]{1,3}(?: [0-9]{3})+(?:[.,][0-9]*)?")
 def read_text_terrain(path: Path, surface: Surface, area: Area) -> TerrainContents:
     """Read a text file of terrain, as a grid if its points form one and otherwise as scattered points."""
     lines = read_lines(path)
-    dimension = len(area.lengths)
+    dimension = area.dimension
     first = _first_row(lines)
     titles = lines[:first]
     rows = lines[first:]
@@ -149,10 +150,11 @@ def _samples(frame: Frame, places: Array, values: Array) -> GriddedSamples | Sca
     order = np.argsort(keys, kind="stable")
     if (clashes := (np.diff(keys[order]) == 0) & (abs(np.diff(values[order])) > 0)).any():
         first, second = order[clashes.argmax() :][:2]
-        position = ", ".join(f"{value:.9g}" for value in places[:, first])
-        raise FileError(f"it gives two values at ({position}): {values[first]:.9g} and {values[second]:.9g}")
+        position = format_position(places[:, first])
+        raise FileError(f"it gives two values at {position}: {values[first]:.9g} and {values[second]:.9g}")
     # A few corners and a middle also fill half of a lattice, but are no grid with holes.
-    if np.prod(shape) > len(values) and (np.prod(shape) > 2 * len(values) or min(shape) < 5):
+    most_nodes = len(values) if min(shape) < 5 else 2 * len(values)
+    if np.prod(shape) > most_nodes:
         places = frame.to_mesh(places)
         reached = np.isfinite(places).all(axis=0)
         return Scatter(places[:, reached], values[reached])
