@@ -41,6 +41,10 @@ _COLUMNS: dict[str, tuple[str, dict[str, float] | None]] = {
 }
 _KEYS = {name: key for key, (names, _) in _COLUMNS.items() for name in (key, *names.split())}
 POSITIONS = ("latitude", "longitude", "x", "y", "z", "depth", "elevation")
+CARTESIAN_MOMENTS = tuple(f"m{key}" for key in CARTESIAN)
+SPHERICAL_MOMENTS = tuple(f"m{key}" for key in SPHERICAL)
+FORCES = ("fx", "fy", "fz")
+FAULT_ANGLES = ("strike", "dip", "rake")
 
 
 class Column(NamedTuple):

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sem.arrays import Array
 from sem.config.values import InvalidValueError, choose
 from sem.io.acquisition.columns import POSITIONS
-from sem.io.acquisition.csv_table import CsvTable, TableHeader, read_csv_table
+from sem.io.acquisition.csv_table import CsvRow, CsvTable, TableHeader, read_csv_table
 from sem.io.acquisition.lists import StationCodes, check_degrees, station_list
 from sem.io.acquisition.records import StationList, Where
 from sem.io.text import Line, number_in
@@ -24,39 +23,33 @@ def positions(table: CsvTable) -> Where:
     if "z" in table.columns and "depth" in table.columns:
         raise table.error("there are columns for both z and depth; keep one")
 
-    def column(*keys: str) -> Array | None:
-        key = next((key for key in keys if key in table.columns), None)
-        return np.array([table.number(key, row) for row in range(len(table.lines))]) if key else None
-
-    east = column(across[0])
-    north = column("y", "latitude")
-    depth = column("depth")
-    z = column("z")
+    degrees = "latitude" in across
+    east = table.numbers(across[0])
+    north = table.numbers("latitude" if degrees else "y")
+    depth = table.numbers("depth")
+    z = table.numbers("z")
     assert east is not None
     given = depth is not None or z is not None
     if not given:
         depth = np.zeros_like(east)
-    return Where(east, north, "latitude" in across, depth, z, table.lines, vertical_given=given)
+    return Where(east, north, degrees, depth, z, [row.line for row in table.rows], vertical_given=given)
 
 
 def read_station_csv(path: Path, lines: list[Line], header: TableHeader) -> StationList:
     table = read_csv_table(path, lines, header, ("name", "network", "location", *POSITIONS, "side"))
     if "name" not in table.columns:
         raise table.error("there is no column for the stations' names; call it name or station")
-    rows = range(len(table.lines))
-    codes = [
-        StationCodes(table.text("network", row), table.text("name", row), table.text("location", row)) for row in rows
-    ]
-    return station_list(path, codes, positions(table), [_side(table, row) for row in rows])
+    codes = [StationCodes(row.text("network"), row.text("name"), row.text("location")) for row in table.rows]
+    return station_list(path, codes, positions(table), [_side(row) for row in table.rows])
 
 
 def read_path_csv(path: Path, lines: list[Line], header: TableHeader) -> Where:
     table = read_csv_table(path, lines, header, ("name", *POSITIONS))
-    if len(table.lines) < 2:
-        raise table.error("a path needs at least 2 points, but this is the only one", 0)
+    if len(table.rows) < 2:
+        raise table.rows[0].error("a path needs at least 2 points, but this is the only one")
     where = positions(table)
     # On the surface, a well would become a flat cable, or a point.
-    elevations = np.array([number_in(cell, decimal_commas=True) for cell in table.cells.get("elevation", [])])
+    elevations = np.array([number_in(row.text("elevation"), decimal_commas=True) for row in table.rows])
     if not where.vertical_given and len(np.unique(elevations[np.isfinite(elevations)])) > 1:
         raise table.error(
             "the elevation varies, but is not used, and there is no depth or z; "
@@ -66,8 +59,8 @@ def read_path_csv(path: Path, lines: list[Line], header: TableHeader) -> Where:
     return where
 
 
-def _side(table: CsvTable, row: int) -> str | None:
+def _side(row: CsvRow) -> str | None:
     try:
-        return choose(side, ("solid", "fluid")) if (side := table.text("side", row)) else None
+        return choose(side, ("solid", "fluid")) if (side := row.text("side")) else None
     except InvalidValueError as error:
-        raise table.error(f"side: {error}", row) from None
+        raise row.error(f"side: {error}") from None

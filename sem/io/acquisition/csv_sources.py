@@ -2,17 +2,17 @@
 
 import math
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 
 from sem.config.values import parse_date, shown
 from sem.input_files import FileError, naming
-from sem.io.acquisition.columns import POSITIONS
+from sem.io.acquisition.columns import CARTESIAN_MOMENTS, FAULT_ANGLES, FORCES, POSITIONS, SPHERICAL_MOMENTS
 from sem.io.acquisition.csv_positions import positions
-from sem.io.acquisition.csv_table import CsvTable, TableHeader, read_csv_table
+from sem.io.acquisition.csv_table import CsvRow, CsvTable, TableHeader, read_csv_table
 from sem.io.acquisition.lists import source_list
 from sem.io.acquisition.mechanisms import (
     CARTESIAN,
-    SPHERICAL,
     fault_tensor,
     from_spherical,
     magnitude_of,
@@ -23,14 +23,13 @@ from sem.io.acquisition.records import PointSource, SourceList, Where
 from sem.io.text import Line, number_in
 
 _KINDS = {
-    "cartesian": tuple(f"m{key}" for key in CARTESIAN),
-    "spherical": tuple(f"m{key}" for key in SPHERICAL),
-    "force": ("fx", "fy", "fz"),
+    "cartesian": CARTESIAN_MOMENTS,
+    "spherical": SPHERICAL_MOMENTS,
+    "force": FORCES,
     "pressure": ("pressure",),
-    "fault": ("strike", "dip", "rake", "magnitude", "moment"),
+    "fault": (*FAULT_ANGLES, "magnitude", "moment"),
 }
-_ALLOWED = ("name", *POSITIONS, *(key for keys in _KINDS.values() for key in keys), "delay", "time", "date")
-_ALLOWED += ("magnitude_type",)
+_ALLOWED = ("name", *POSITIONS, *chain(*_KINDS.values()), "delay", "time", "date", "magnitude_type")
 _CHOICES = "mxx…, mrr…, fx…, pressure, or strike, dip and rake"
 _DEEPEST_EARTHQUAKE_KM = 800
 _MAGNITUDE_TOLERANCE = 0.1  # catalogues round to one decimal, and differ in their formula by 0.03
@@ -42,10 +41,10 @@ def read_source_csv(path: Path, lines: list[Line], header: TableHeader) -> Sourc
     where = positions(table)
     _check_columns(table, where)
     sources, dates = [], []
-    for row, line in enumerate(table.lines):
-        with naming(f"{path}, line {line}"):
-            date, delay = _timing(table, row)
-            sources.append(_source(table, row, delay, flat=where.north is None))
+    for row in table.rows:
+        with naming(f"{path}, line {row.line}"):
+            date, delay = _timing(row)
+            sources.append(_source(row, delay, flat=where.north is None))
         dates.append(date)
     return source_list(path, sources, where, dates)
 
@@ -53,46 +52,46 @@ def read_source_csv(path: Path, lines: list[Line], header: TableHeader) -> Sourc
 def _check_columns(table: CsvTable, where: Where) -> None:
     """Refuse a table of sources that lacks a needed column, or leaves a unit in doubt."""
     columns = table.columns
-    if "z" not in columns and "depth" not in columns:
+    if not where.vertical_given:
         raise table.error("sources need a column depth or z; an elevation is not used")
     # Catalogues use km and dyne·cm, and a mistake in either would pass every later check.
-    earthquakes = any(any(table.cells.get(key, ())) for key in ("magnitude", "moment", *_KINDS["spherical"]))
+    earthquakes = any(row.text(key) for key in ("magnitude", "moment", *SPHERICAL_MOMENTS) for row in table.rows)
     unstated = (where.degrees or earthquakes) and "depth" in columns and not columns["depth"].unit
     if unstated and where.depth is not None and 0 < where.depth.max() < _DEEPEST_EARTHQUAKE_KM:
         raise table.error("these depths could be in m or in km; call the column depth_m or depth_km")
-    for key in _KINDS["spherical"]:
+    for key in SPHERICAL_MOMENTS:
         if key in columns and not columns[key].unit:
             raise table.error(f"{key} could be in N·m or in dyne·cm; call the column {key}_Nm or {key}_dyne_cm")
-    for keys in (_KINDS["spherical"], _KINDS["fault"][:3]):
+    for keys in (SPHERICAL_MOMENTS, FAULT_ANGLES):
         missing = [key for key in keys if key not in columns]
         if 0 < len(missing) < len(keys):
             raise table.error(f"{', '.join(keys)} go together, but there is no column {missing[0]}")
 
 
-def _source(table: CsvTable, row: int, delay: float, flat: bool) -> PointSource:
+def _source(row: CsvRow, delay: float, flat: bool) -> PointSource:
     """Return the source in one row. `flat` says that the table is 2-D."""
-    sizes = [key for key in ("magnitude", "moment") if table.text(key, row)]
-    scale = table.text("magnitude_type", row)
+    sizes = [key for key in ("magnitude", "moment") if row.text(key)]
+    scale = row.text("magnitude_type")
     if scale and "magnitude" in sizes and not scale.lower().startswith("mw"):
-        if sizes == ["magnitude"] and table.text("strike", row):
+        if sizes == ["magnitude"] and row.text("strike"):
             raise FileError(f"the magnitude is of type {shown(scale)}, but only Mw gives a moment; convert it")
         sizes.remove("magnitude")
-    kinds = [kind for kind, keys in _KINDS.items() if any(table.text(key, row) for key in keys if key not in sizes)]
+    kinds = [kind for kind, keys in _KINDS.items() if any(row.text(key) for key in keys if key not in sizes)]
     if len(kinds) != 1:
         raise FileError(f"expected values for exactly one of {_CHOICES}; found {len(kinds)}")
     kind = kinds[0]
     if sizes and kind in ("force", "pressure"):
         raise FileError(f"the {sizes[0]} goes only with strike, dip and rake, or with a moment tensor")
     given = {
-        key: table.number(key, row)
+        key: row.number(key)
         for key in _KINDS[kind]
-        if key in table.columns and (key in sizes or key not in ("magnitude", "moment"))
+        if key in row.cells and (key in sizes or key not in ("magnitude", "moment"))
     }
     tensor, force = None, None
     if kind == "cartesian":
         tensor = {key: given.get(f"m{key}", 0.0) for key in CARTESIAN}
     elif kind == "spherical":
-        tensor = from_spherical({key: given[f"m{key}"] for key in SPHERICAL})
+        tensor = from_spherical(given[key] for key in SPHERICAL_MOMENTS)
     elif kind == "force":
         force = _force(given, flat)
     elif kind == "fault":
@@ -101,9 +100,8 @@ def _source(table: CsvTable, row: int, delay: float, flat: bool) -> PointSource:
         moment = given["moment"] if "moment" in given else plausible_moment(given["magnitude"])
         tensor = fault_tensor(given["strike"], given["dip"], given["rake"], moment)
     if tensor and any(tensor.values()):
-        _check_sizes(scalar_moment(tensor), {key: table.number(key, row) for key in sizes})
-    raw = {"format": "CSV", **{key: cells[row] for key, cells in table.cells.items()}}
-    return PointSource(tensor, force, given.get("pressure"), delay, None, raw)
+        _check_sizes(scalar_moment(tensor), {key: row.number(key) for key in sizes})
+    return PointSource(tensor, force, given.get("pressure"), delay, None, {"format": "CSV", **row.cells})
 
 
 def _check_sizes(moment: float, stated: dict[str, float]) -> None:
@@ -119,7 +117,7 @@ def _check_sizes(moment: float, stated: dict[str, float]) -> None:
 
 
 def _force(given: dict[str, float], flat: bool) -> tuple[float, ...]:
-    x, y, z = (given.get(key, 0.0) for key in _KINDS["force"])
+    x, y, z = (given.get(key, 0.0) for key in FORCES)
     if not flat:
         return x, y, z
     if y and (x or z):
@@ -127,18 +125,18 @@ def _force(given: dict[str, float], flat: bool) -> tuple[float, ...]:
     return (y,) if y else (x, z)
 
 
-def _timing(table: CsvTable, row: int) -> tuple[datetime | None, float]:
+def _timing(row: CsvRow) -> tuple[datetime | None, float]:
     """Return the row's date, if it has one, and the delay in s after it."""
     stamps, delays = [], []
     for key in ("date", "time", "delay"):
-        if key not in table.columns:
+        if key not in row.cells:
             continue
-        if not (text := table.text(key, row)):
+        if not (text := row.text(key)):
             raise FileError(f"the {key} is missing")
-        if key == "date" or math.isnan(number_in(text, table.decimal_commas)):
+        if key == "date" or math.isnan(number_in(text, row.decimal_commas)):
             stamps.append(text)
         else:
-            delays.append(table.number(key, row))
+            delays.append(row.number(key))
     if len(delays) > 1:
         raise FileError("both time and delay are in seconds; keep one")
     if abs(sum(delays)) > _LONGEST_DELAY:

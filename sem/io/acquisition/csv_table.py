@@ -1,11 +1,14 @@
 """A CSV file as named columns of cells."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from sem.arrays import Array
 from sem.config.values import shown
 from sem.errors import InputError
 from sem.io.acquisition.columns import POSITIONS, Column, column_of, is_numeric
@@ -39,29 +42,43 @@ class TableHeader(NamedTuple):
 
 
 @dataclass(frozen=True)
+class CsvRow:
+    """The cells of one row, by column key."""
+
+    path: Path
+    line: int
+    columns: dict[str, Column]
+    cells: dict[str, str]
+    decimal_commas: bool
+
+    def text(self, key: str) -> str:
+        """Return a cell's text, or an empty string if there is no such column."""
+        return self.cells.get(key, "")
+
+    def number(self, key: str) -> float:
+        """Return a cell's number, in SI units or degrees."""
+        return finite(self.path, self.line, self.cells[key], key, self.decimal_commas) * self.columns[key].scale
+
+    def error(self, cause: str) -> InputError:
+        return refusal(self.path, self.line, cause)
+
+
+@dataclass(frozen=True)
 class CsvTable:
-    """The cells of a CSV file by column key, with the line number of each row."""
+    """The columns of a CSV file that are read, and its rows."""
 
     path: Path
     header_line: int
     columns: dict[str, Column]
-    lines: list[int]
-    cells: dict[str, list[str]]
-    decimal_commas: bool
+    rows: list[CsvRow]
 
-    def text(self, key: str, row: int) -> str:
-        """Return a cell's text, or an empty string if there is no such column."""
-        return self.cells[key][row] if key in self.cells else ""
+    def numbers(self, key: str) -> Array | None:
+        """Return a column's numbers, in SI units or degrees, or None if there is no such column."""
+        return np.array([row.number(key) for row in self.rows]) if key in self.columns else None
 
-    def number(self, key: str, row: int) -> float:
-        """Return a cell's number, in SI units or degrees."""
-        return (
-            finite(self.path, self.lines[row], self.cells[key][row], key, self.decimal_commas) * self.columns[key].scale
-        )
-
-    def error(self, cause: str, row: int | None = None) -> InputError:
-        """Return an error that names the line of a row, or else that of the header."""
-        return refusal(self.path, self.header_line if row is None else self.lines[row], cause)
+    def error(self, cause: str) -> InputError:
+        """Return an error that names the header's line."""
+        return refusal(self.path, self.header_line, cause)
 
 
 def find_header(lines: list[Line]) -> TableHeader | None:
@@ -77,7 +94,7 @@ def find_header(lines: list[Line]) -> TableHeader | None:
             columns = [column_of(heading) for heading in headings]
             known = [column.key for column in columns if column]
             unknown = sum(map(bool, headings)) - len(known)
-            if len(known) < 2 or not set(known) & set(POSITIONS):
+            if len(known) < 2 or set(known).isdisjoint(POSITIONS):
                 continue
             if commented and unknown and not _heads_next_row(lines[row + 1 : row + 2], separator, headings, known):
                 continue
@@ -100,9 +117,10 @@ def read_csv_table(path: Path, lines: list[Line], header: TableHeader, allowed: 
     if not rows:
         raise refusal(path, header_line, "there are no rows below the header")
     _check_widths(path, rows, header)
-    table = {key: [cells[place] for _, cells in rows] for key, place in places.items()}
-    numbers = [line for line, _ in rows]
-    return CsvTable(path, header_line, columns, numbers, table, _decimal_commas(path, numbers, table, header.separator))
+    keyed = {line: {key: cells[place] for key, place in places.items()} for line, cells in rows}
+    commas = _decimal_commas(path, keyed, columns, header.separator)
+    table = [CsvRow(path, line, columns, cells, commas) for line, cells in keyed.items()]
+    return CsvTable(path, header_line, columns, table)
 
 
 def _has_numbers(cells: list[str]) -> bool:
@@ -136,7 +154,7 @@ def _places(
             places[column.key] = place
     for place, heading in unread:
         filled = [cells[place] for _, cells in rows if place < len(cells) and cells[place]]
-        if reason := why_not_skipped(heading, filled, places, allowed):
+        if reason := why_not_skipped(heading, filled, places.keys(), allowed):
             raise refusal(
                 path,
                 line,
@@ -177,16 +195,17 @@ def _check_widths(path: Path, rows: list[tuple[int, list[str]]], header: TableHe
             raise refusal(path, line, f"its {len(cells)} cells do not fit the {width} columns of the header{hint}")
 
 
-def _decimal_commas(path: Path, lines: list[int], table: dict[str, list[str]], separator: str) -> bool:
+def _decimal_commas(path: Path, rows: dict[int, dict[str, str]], keys: Iterable[str], separator: str) -> bool:
+    """Return whether the numbers mark decimals with a comma. `rows` holds the cells of each line by their `keys`."""
     cells = [
-        (line, cell)
-        for key, column in table.items()
+        (line, row[key])
+        for key in keys
         if is_numeric(key) and key != "elevation"
-        for line, cell in zip(lines, column, strict=True)
-        if ":" not in cell
+        for line, row in rows.items()
+        if ":" not in row[key]
     ]
     # An angle has no thousands, so a mark in one is a decimal mark.
-    angles = "".join(table.get("latitude", []) + table.get("longitude", []))
+    angles = "".join(row.get(key, "") for key in ("latitude", "longitude") for row in rows.values())
     points = [(line, cell) for line, cell in cells if "." in cell]
     if "," in angles and not points:
         return True

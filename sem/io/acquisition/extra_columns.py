@@ -1,11 +1,10 @@
 """Which columns of a CSV file may be ignored. A column that could change the result may not."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from difflib import SequenceMatcher
 
-from sem.io.acquisition.columns import names_of
-from sem.io.acquisition.mechanisms import CARTESIAN, SPHERICAL
+from sem.io.acquisition.columns import CARTESIAN_MOMENTS, FAULT_ANGLES, FORCES, SPHERICAL_MOMENTS, names_of
 from sem.io.conventions import heading_words
 
 NOTES = ("comment", "comments", "note", "notes", "remark", "remarks")
@@ -26,15 +25,12 @@ _DELAY = "t t0 ts tinit trup tstart onset start starttime lag offset ms msec mil
 _SECONDS = ("s", "ms", "sec", "seconds")
 _DATE_OR_CLOCK = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d:\d\d")
 # A column of one of these groups is missed only if the file has others of the same group.
-_COMPONENTS = [[f"m{key}" for key in CARTESIAN], [f"m{key}" for key in SPHERICAL], ["fx", "fy", "fz"]]
-_COMPONENTS += [["strike", "dip", "rake"], ["x", "y"], ["latitude", "longitude"]]
+_COMPONENTS = [CARTESIAN_MOMENTS, SPHERICAL_MOMENTS, FORCES, FAULT_ANGLES, ("x", "y"), ("latitude", "longitude")]
 # A column of one of these groups is missed only if the file has none of the group.
 _ALTERNATIVES = [["depth", "z"], ["side"], ["network"]]
 
 
-def why_not_skipped(
-    heading: str, cells: Collection[str], present: Collection[str], allowed: Collection[str]
-) -> str | None:
+def why_not_skipped(heading: str, cells: Collection[str], present: Set[str], allowed: Collection[str]) -> str | None:
     """Return why an unread column must not be ignored, or None if it may be.
 
     `present` has the keys of the columns that are read, and `allowed` those of all that could be.
@@ -45,43 +41,47 @@ def why_not_skipped(
     for key in _missed(present, allowed):
         if any(_resembles(words, name) for name in names_of(key)):
             return f"it may stand for the {key}, which has no column"
-    if not {"depth", "z"} & set(present) and words[0] in _DEPTH.split():
+    if present.isdisjoint(["depth", "z"]) and words[0] in _DEPTH.split():
         return "it may stand for the depth, which has no column"
-    physical = _POSITION.split() + (_MAP.split() if "x" in present else [])
+    physical = f"{_POSITION} {_MAP}" if "x" in present else _POSITION
     if "moment" in allowed:
         if _may_give_time(words, cells, present):
             return "it may say when each source acts, which only the columns time, date and delay can"
-        physical += _SOURCE.split()
+        physical += f" {_SOURCE}"
     elif "side" in allowed:
-        physical += _STATION.split()
-    if set(physical) & {*words, "".join(words)}:
+        physical += f" {_STATION}"
+    if _mentions(words, physical):
         return "it names something that would change the result, but that cannot be given here"
     return None
 
 
-def _may_give_time(words: list[str], cells: Collection[str], present: Collection[str]) -> bool:
+def _mentions(words: list[str], names: str) -> bool:
+    """Return whether one of a heading's words, or all of them joined, is among the `names`, which blanks separate."""
+    return not {*words, "".join(words)}.isdisjoint(names.split())
+
+
+def _may_give_time(words: list[str], cells: Collection[str], present: Set[str]) -> bool:
     """Return whether an unread column may say when a source acts.
 
     A column `time` makes the parts of a date redundant, but only a column `delay` does so for a delay.
     """
-    names = {*words, "".join(words)}
     if "time" not in present:
-        if names & set(_CALENDAR.split()):
+        if _mentions(words, _CALENDAR):
             return True
         if len(set(cells)) > 1 and all(map(_DATE_OR_CLOCK.search, cells)):
             return True
-    is_in_seconds = len(words) > 1 and words[-1] in _SECONDS and not {"rms", "m", "km"} & names  # not m/s
+    is_in_seconds = len(words) > 1 and words[-1] in _SECONDS and not _mentions(words, "rms m km")  # not m/s
     # Ms is also the surface-wave magnitude, which has decimals.
     is_magnitude = words == ["ms"] and not all(map(str.isdecimal, cells))
-    return "delay" not in present and not is_magnitude and (is_in_seconds or bool(names & set(_DELAY.split())))
+    return "delay" not in present and not is_magnitude and (is_in_seconds or _mentions(words, _DELAY))
 
 
-def _missed(present: Collection[str], allowed: Collection[str]) -> list[str]:
+def _missed(present: Set[str], allowed: Collection[str]) -> list[str]:
     """Return the keys of the absent columns that an unknown heading might have been meant for."""
     keys = ["name"] if "side" in allowed else ["delay", "time", "date"]
-    keys += [key for group in _ALTERNATIVES if not set(group) & set(present) for key in group]
-    keys += [key for group in _COMPONENTS if set(group) & set(present) for key in group]
-    if "strike" in present and not {"magnitude", "moment"} & set(present):
+    keys += [key for group in _ALTERNATIVES if present.isdisjoint(group) for key in group]
+    keys += [key for group in _COMPONENTS if not present.isdisjoint(group) for key in group]
+    if "strike" in present and present.isdisjoint(["magnitude", "moment"]):
         keys += ["magnitude", "moment"]
     return [key for key in keys if key in allowed and key not in present]
 

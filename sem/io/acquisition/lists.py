@@ -35,12 +35,9 @@ def check_degrees(path: Path, where: Where) -> None:
     if not where.degrees or where.north is None:
         return
     for name, values, bound in (("latitude", where.north, 90), ("longitude", where.east, 360)):
-        if len(beyond := np.flatnonzero(np.abs(values) > bound)):
-            raise where.error(
-                path,
-                beyond[0],
-                f"a {name} of {values[beyond[0]]:.12g} is beyond ±{bound}°; are the columns swapped, or in metres?",
-            )
+        for index in np.flatnonzero(np.abs(values) > bound)[:1]:
+            cause = f"a {name} of {values[index]:.12g} is beyond ±{bound}°; are the columns swapped, or in metres?"
+            raise where.error(path, index, cause)
 
 
 def station_list(

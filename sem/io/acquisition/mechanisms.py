@@ -1,7 +1,7 @@
 """Moment tensors in (east, north, up), from the ways in which catalogues state them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,9 +65,9 @@ def fault_tensor(strike: float, dip: float, rake: float, moment: float) -> dict[
     return {key: float(tensor["xyz".index(key[0]), "xyz".index(key[1])]) for key in CARTESIAN}
 
 
-def from_spherical(moments: Mapping[str, float]) -> dict[str, float]:
-    """Convert a moment tensor from (up, south, east) to (east, north, up)."""
-    rr, tt, pp, rt, rp, tp = (moments[key] for key in SPHERICAL)
+def from_spherical(moments: Iterable[float]) -> dict[str, float]:
+    """Convert a moment tensor from (up, south, east), in the order of `SPHERICAL`, to (east, north, up)."""
+    rr, tt, pp, rt, rp, tp = moments
     return {"xx": pp, "yy": tt, "zz": rr, "xy": 0.0 - tp, "xz": rp, "yz": 0.0 - rt}
 
 

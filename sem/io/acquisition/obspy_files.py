@@ -140,7 +140,7 @@ def _source(event: Any, mechanism: Any) -> PointSource:
     solution = mechanism.moment_tensor
     if solution and solution.tensor:
         moments = _required(solution.tensor, "moment tensor", *(f"m_{key}" for key in SPHERICAL))
-        tensor = from_spherical(dict(zip(SPHERICAL, moments, strict=True)))
+        tensor = from_spherical(moments)
     else:
         planes = mechanism.nodal_planes
         plane = planes and ((planes.preferred_plane == 2 and planes.nodal_plane_2) or planes.nodal_plane_1)

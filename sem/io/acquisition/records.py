@@ -24,15 +24,13 @@ class Where:
     """The depths in m below the local surface."""
     z: Array | None
     """The heights in m, positive upwards."""
-    labels: Sequence[int | str] | Array = ()
+    labels: Sequence[int | str] | Array
     """The line number or the name of each entry."""
     vertical_given: bool = True
     """Whether the file gives depths or heights. In a format that must state a depth, all zeros count as none."""
 
     def label(self, index: int) -> str:
         """Return where in the file an entry stands, for messages."""
-        if not len(self.labels):
-            return f"entry {index + 1}"
         label = self.labels[index]
         return label if isinstance(label, str) else f"line {label}"
 

@@ -10,16 +10,18 @@ from sem.config.values import shown
 from sem.io.text import Row, number_in, refusal
 from sem.text import OTHER_SPACES, counted
 
-_LENGTHS = {"m": "m meter meters metre metres", "km": "km kilometers kilometres", "ft": "ft feet"}
+_METRES = "m meter meters metre metres"
+_KILOMETRES = "km kilometers kilometres"
+_FEET = "ft feet"
 # For each unit in which a value is read, the words that would give the value another meaning.
 _CONTRADICTIONS = {
     "s": "ms msec min minutes",
-    "m": f"{_LENGTHS['km']} {_LENGTHS['ft']}",
-    "km": f"{_LENGTHS['m']} {_LENGTHS['ft']}",
+    "m": f"{_KILOMETRES} {_FEET}",
+    "km": f"{_METRES} {_FEET}",
     "N": "kn mn gn dyn dyne dynes",
     "dyne·cm": "n nm newton",
-    "degrees north or m": f"s south rad radians {_LENGTHS['km']} {_LENGTHS['ft']}",
-    "degrees east or m": f"w west rad radians {_LENGTHS['km']} {_LENGTHS['ft']}",
+    "degrees north or m": f"s south rad radians {_KILOMETRES} {_FEET}",
+    "degrees east or m": f"w west rad radians {_KILOMETRES} {_FEET}",
 }
 _ARITHMETIC = re.compile(r"[x×*^/]\s*\d|e[-+]\d+\b|10\^", re.IGNORECASE)
 
@@ -61,11 +63,12 @@ def check_remark(path: Path, line: int, remark: Sequence[str], what: str, unit: 
     """Refuse a remark that would change the value before it, which is read in `unit`."""
     if not remark or remark[0][0] in "!#":
         return
-    if re.sub(r"[\W_]", "", remark[0]).lower() in _CONTRADICTIONS[unit].split() or _ARITHMETIC.match(" ".join(remark)):
+    text = " ".join(remark)
+    if re.sub(r"[\W_]", "", remark[0]).lower() in _CONTRADICTIONS[unit].split() or _ARITHMETIC.match(text):
         raise refusal(
             path,
             line,
-            f"{what} is one signed number in {unit}, but {shown(' '.join(remark))} follows it; "
+            f"{what} is one signed number in {unit}, but {shown(text)} follows it; "
             "convert the value, or put # before a remark",
         )
 

@@ -95,14 +95,13 @@ def _slip_rates(records: Records, trust: Trust | None) -> tuple[Array, Array, Ar
 
     # We integrate by rectangles. For a writer that used trapezoids, the first and the last rate count half.
     slips = integrals(rates)
-    firsts = bounds[:-1]
-    lasts = bounds[1:] - 1
+    ends = np.array([bounds[:-1], bounds[1:] - 1])
     by_trapezoids = slips.copy()
-    by_trapezoids[listed] -= (rates[firsts] + rates[lasts]) / 2 * intervals * (counts > 1)
+    by_trapezoids[listed] -= rates[ends].mean(axis=0) * intervals * (counts > 1)
     misfit = _misfit(records, slips)
     fits_trapezoids = misfit > SLIP_TOLERANCE / 10 and _misfit(records, by_trapezoids) < min(misfit / 2, SLIP_TOLERANCE)
     if fits_trapezoids and trust != "rates":
-        rates[np.concatenate([firsts[counts > 1], lasts[counts > 1]])] /= 2
+        rates[ends[:, counts > 1]] /= 2
         slips = by_trapezoids
 
     paths = integrals(np.abs(rates))

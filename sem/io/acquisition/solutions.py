@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from sem.config.values import InvalidValueError, shown
+from sem.io.acquisition.columns import SPHERICAL_MOMENTS
 from sem.io.acquisition.lists import source_list, step_of
-from sem.io.acquisition.mechanisms import SPHERICAL, from_spherical
+from sem.io.acquisition.mechanisms import from_spherical
 from sem.io.acquisition.records import PointSource, SourceList, Where
 from sem.io.acquisition.remarks import check_digit_groups, check_remark, leading_numbers, split_remark
 from sem.io.acquisition.solution_functions import external_function, force_function
@@ -26,7 +27,7 @@ _SHARED = {
     "longitude": "lon",
     "depth": "dep",
 }
-_CMT = {"event_name": "event", **_SHARED, **{f"m{key}": f"m{key}" for key in SPHERICAL}}
+_CMT = {"event_name": "event", **_SHARED, **{key: key for key in SPHERICAL_MOMENTS}}
 _FORCE = {
     **_SHARED,
     "function_code": "source time|stf",
@@ -37,7 +38,7 @@ _FORCE = {
 }
 _UNITS = {"time_shift": "s", "half_duration": "s", "depth": "km", "factor": "N"}
 _UNITS |= {"latitude": "degrees north or m", "longitude": "degrees east or m"}
-_UNITS |= {f"m{key}": "dyne·cm" for key in SPHERICAL}
+_UNITS |= dict.fromkeys(SPHERICAL_MOMENTS, "dyne·cm")
 _DATE = re.compile(r"\D*(\d{1,4})" + r"\s+(\d{1,2})" * 4 + r"\s+(\d{1,2}(?:\.\d*)?)(?=\s|-\d+\.|$)", re.ASCII)
 _FILE_NAME = re.compile(r"(?!(?:PDE[A-Z]?\d*|FORCE\d*)$)[^\s:]+")
 _DUMMY_DATE = datetime(1999, 1, 1, tzinfo=UTC)
@@ -108,9 +109,9 @@ def _blocks(path: Path, rows: list[Line], labels: dict[str, str]) -> Iterator[_B
 def _number(path: Path, line: int, text: str, key: str, what: str) -> float:
     cells, remark = split_remark(text, 1)
     number = finite(path, line, "".join(cells), what)
-    if leading_numbers(remark, decimal_commas=True):
+    if further := leading_numbers(remark, decimal_commas=True):
         check_digit_groups(path, line, text)
-        if leading_numbers(remark, decimal_commas=True) == len(remark) or re.match(r"[-+]?[0-9]+,?\s+[0-9]{3}", text):
+        if further == len(remark) or re.match(r"[-+]?[0-9]+,?\s+[0-9]{3}", text):
             raise refusal(path, line, f"expected one number for {what}, found {shown(text)}; put # before a remark")
     if key in _UNITS:
         check_remark(path, line, remark, what, _UNITS[key])
@@ -131,7 +132,7 @@ def _source(path: Path, fields: dict[str, Any], is_force: bool) -> PointSource:
         function = step_of(fields["half_duration"])
     source = PointSource(None, None, None, fields["time_shift"], function, raw)
     if not is_force:
-        return replace(source, moment_tensor=from_spherical({key: fields[f"m{key}"] / 1e7 for key in SPHERICAL}))
+        return replace(source, moment_tensor=from_spherical(fields[key] / 1e7 for key in SPHERICAL_MOMENTS))
     direction = [fields[f"direction_{axis}"] for axis in ("east", "north", "up")]
     if not (length := math.hypot(*direction)):
         raise InvalidValueError("the force has no direction: all three components are zero", "direction_east")
