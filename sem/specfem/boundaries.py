@@ -49,12 +49,12 @@ def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]
     conditions = np.where(model.fluid[cells], "rigid", "free").astype("U9")
     for name in groups.keys() & free:
         conditions[groups[name]] = "free"
-    for name in absorbing if layer or stacey else ():
+    is_on = layer or stacey
+    for name in absorbing if is_on else ():
         conditions[groups[name]] = "absorbing" if layer else "stacey"
-
-    if absorbing and not (layer or stacey):
+    if absorbing and not is_on:
         case.trap("No face absorbs, as neither the Stacey nor the PML switch is on.")
-    elif (layer or stacey) and not absorbing:
+    elif is_on and not absorbing:
         case.trap(f"No face absorbs: {layer_switch if layer else 'the Stacey switch'} is on, but none is marked.")
     elif stacey:
         case.translated("Stacey faces are stacey.")
@@ -62,10 +62,7 @@ def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]
         case.translated("PML faces are absorbing, and PML elements the region pml. The damping is ours, not SPECFEM's.")
     if (conditions == "rigid").any():
         case.trap("A fluid's faces that are neither absorbing nor listed as its free surface are rigid.")
-    if (
-        model.top
-        and (model.fluid[cells] & (conditions == "free"))[np.setdiff1d(range(len(cells)), groups["top"])].any()
-    ):
+    if model.top and np.delete(model.fluid[cells] & (conditions == "free"), groups["top"]).any():
         case.trap("A fluid's sides and bottom have zero pressure wherever they do not absorb.")
     if (model.by_cell(lambda material: bool(material.stiffness))[cells] * (conditions == "stacey")).any():
         case.trap(

@@ -41,8 +41,9 @@ def read_steps(case: SpecfemCase, model: SpecfemModel) -> Steps:
     parameters = case.parameters
     length = parameters["DT"].positive()
     count = parameters["NSTEP"].whole(0, 2, MAX_STEPS)
-    if length > (longest := MAX_COURANT * _crossing_times(model).min()):
-        cause = f"DT is far beyond the {longest / MAX_COURANT:.3g} s in which a P wave crosses between GLL points"
+    crossing = _crossing_times(model).min()
+    if length > MAX_COURANT * crossing:
+        cause = f"DT is far beyond the {crossing:.3g} s in which a P wave crosses between GLL points"
         raise parameters["DT"].error(f"{cause}; check it, the speeds and the size of the mesh")
     name = "NTSTEP_BETWEEN_OUTPUT_SAMPLE"
     per_sample = parameters[name].whole(0, 1, count - 1) if name in parameters else 1

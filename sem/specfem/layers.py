@@ -22,9 +22,10 @@ SIDES = {2: ("xmin", "xmax", "bottom", "top"), 3: ("xmin", "xmax", "ymin", "ymax
 def mesh_order(parameters: Parameters, dimension: int) -> int:
     """Return the elements' geometric order from NGNOD: 1 for linear ones, and 2 for quadratic ones."""
     line = parameters["NGNOD"]
-    if line.whole() not in (2**dimension, 3**dimension):
-        raise line.error(f"NGNOD must be {2**dimension} or {3**dimension}")
-    return 1 if line.whole() == 2**dimension else 2
+    linear, quadratic = 2**dimension, 3**dimension
+    if (nodes := line.whole()) not in (linear, quadratic):
+        raise line.error(f"NGNOD must be {linear} or {quadratic}")
+    return 1 if nodes == linear else 2
 
 
 def layer_counts(lines: InputLines, layers: int, columns: Sequence[int]) -> list[int]:

@@ -7,12 +7,11 @@ import numpy as np
 from sem.arrays import Array
 from sem.config.medium import MAX_MECHANISMS, MIN_IN_SI
 from sem.specfem.case import SpecfemCase
-from sem.specfem.model import SpecfemMaterial, SpecfemModel
+from sem.specfem.model import LOSSLESS, SpecfemMaterial, SpecfemModel
 from sem.specfem.relaxation import Modulus, fit_2d, fit_3d
 
 Moduli = tuple[Modulus, Modulus]
 """The 3-D bulk modulus, and the shear modulus."""
-LOSSLESS = 9999
 
 
 def translate_materials(case: SpecfemCase, model: SpecfemModel, source_frequency: float | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The mesh and the materials of a case, in the same form for both programs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,13 @@ from sem.specfem.case import DEGREE
 from sem.specfem.text import InputLine
 
 PML = "pml"
+LOSSLESS = 9999
+"""The Q by which SPECFEM means no loss."""
+
+
+def qualities(given: Iterable[float]) -> list[float]:
+    """Return the Qs of a material's row, in which one that is not above zero means no loss."""
+    return [value if value > 0 else LOSSLESS for value in given]
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,8 @@ class SpecfemMaterial:
     density: float
     vp: float
     vs: float
-    qkappa: float = 9999
-    qmu: float = 9999
+    qkappa: float = LOSSLESS
+    qmu: float = LOSSLESS
     stiffness: dict[str, float] = field(default_factory=dict)
     tomography: Path | None = None
 

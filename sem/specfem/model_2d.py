@@ -10,7 +10,7 @@ from sem.io.meshes.contents import to_mesh
 from sem.io.meshes.specfem import read_specfem_files
 from sem.specfem import layers
 from sem.specfem.case import SpecfemCase
-from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel
+from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel, qualities
 from sem.specfem.text import InputLine, InputLines, by_number, pairs
 from sem.specfem.tomography import check_fluids, tomography_material
 
@@ -39,7 +39,7 @@ def _material(case: SpecfemCase, row: InputLine) -> SpecfemMaterial:
             density = row.positive(2)
             stiffness = dict(zip(STIFFNESS, row.reals(3, 13), strict=True))
             vp, vs = (math.sqrt(value / density) for value in (max(row.positive(3), row.positive(6)), row.positive(8)))
-            qkappa, qmu = (value if value > 0 else 9999 for value in row.reals(13, 15))
+            qkappa, qmu = qualities(row.reals(13, 15))
             return SpecfemMaterial(row, density, vp, vs, qkappa, qmu, stiffness)
         case -1:
             return tomography_material(case, row, case.named(case.parameters["TOMOGRAPHY_FILE"]), not row.real(4))
@@ -74,19 +74,20 @@ def _built_in(case: SpecfemCase, materials: dict[str, SpecfemMaterial]) -> Specf
     columns = parameters["nx"].whole(least=1)
     order = layers.mesh_order(parameters, 2)
     counts = layers.layer_counts(lines, len(curves) - 1, [columns])
-    extent = parameters["xmin"].real(), parameters["xmax"].real()
-    if extent[0] >= extent[1]:
+    xmin, xmax = parameters["xmin"].real(), parameters["xmax"].real()
+    if xmin >= xmax:
         raise parameters["xmax"].error("xmax must be above xmin")
-    plan = layers.plan_points([extent], [columns], order)
+    plan = layers.plan_points([(xmin, xmax)], [columns], order)
     mesh = layers.layered_mesh(plan, [curve(plan[0]) for curve in curves], counts, order, lines)
-    mesh.regions.update(layers.material_regions(parameters.table("nbregions"), [columns, sum(counts)]))
+    height = sum(counts)
+    mesh.regions.update(layers.material_regions(parameters.table("nbregions"), [columns, height]))
     if parameters.on("PML_BOUNDARY_CONDITIONS"):
         rows, places = np.divmod(np.arange(len(mesh.cells)), columns)
-        gaps = {"xmin": places, "xmax": columns - 1 - places, "bottom": rows, "top": sum(counts) - 1 - rows}
+        gaps = {"xmin": places, "xmax": columns - 1 - places, "bottom": rows, "top": height - 1 - rows}
         thickness = parameters["NELEM_PML_THICKNESS"].whole(least=1)
         if marked := [gaps[side] < thickness for side, name in EDGE_SWITCHES.items() if parameters.on(name)]:
             mesh.regions[PML] = np.flatnonzero(np.any(marked, axis=0))
-    case.translated(f"The built-in mesh of {columns} x {sum(counts)} elements is written beside this file.")
+    case.translated(f"The built-in mesh of {columns} x {height} elements is written beside this file.")
     return SpecfemModel(mesh, materials, top=curves[-1])
 
 

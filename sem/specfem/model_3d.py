@@ -19,7 +19,7 @@ from sem.io.text import LARGEST
 from sem.mesh.mesh import Mesh
 from sem.specfem import layers
 from sem.specfem.case import SpecfemCase
-from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel
+from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel, qualities
 from sem.specfem.parameters import Parameters
 from sem.specfem.projection import in_metres, utm_zone
 from sem.specfem.text import InputLine, InputLines, by_number, find_file
@@ -59,10 +59,10 @@ def _require_same_model(case: SpecfemCase, external: SpecfemModel, mesher: Path)
 
 def _are_alike(first: SpecfemModel, second: SpecfemModel) -> bool:
     """Return whether the elements of two models have the same centres and elastic materials."""
-    centres = [model.mesh.points[model.mesh.corners].mean(axis=1) for model in (first, second)]
-    if len(centres[0]) != len(centres[1]):
+    centres, others = (model.mesh.points[model.mesh.corners].mean(axis=1) for model in (first, second))
+    if len(centres) != len(others):
         return False
-    distances, nearest = KDTree(centres[1]).query(centres[0])
+    distances, nearest = KDTree(others).query(centres)
     properties = map(attrgetter, ("vp", "vs", "density"))
     return bool((distances < 0.01 * first.edges.min(axis=1)).all()) and all(
         np.allclose(first.by_cell(value), second.by_cell(value)[nearest]) for value in properties
@@ -116,7 +116,7 @@ def _material(case: SpecfemCase, row: InputLine, first: int, domain: int) -> Spe
         raise row.error(f"ANISOTROPY with the flag {anisotropy:g} asks for a built-in tensor, which cannot be imported")
     if anisotropy:
         case.trap("The materials' anisotropy flags have no effect, as ANISOTROPY is off.")
-    qkappa, qmu = (value if value > 0 else 9999 for value in (qkappa, qmu))
+    qkappa, qmu = qualities([qkappa, qmu])
     return SpecfemMaterial(row, row.positive(first + 1), row.positive(first + 2), vs, qkappa, qmu)
 
 
@@ -150,10 +150,11 @@ def _built_in(case: SpecfemCase, mesher: Parameters) -> SpecfemModel:
     heights = [np.full(plan[0].shape, -1000 * abs(mesher["DEPTH_BLOCK_KM"].real()))]
     heights += [_heights(mesher, grid, case.named(name, folder), plan) for grid, name in interfaces]
     mesh = layers.layered_mesh(plan, heights, counts, order, lines)
-    mesh.regions.update(layers.material_regions(mesher.table("NREGIONS"), [*columns, sum(counts)]))
+    shape = [*columns, sum(counts)]
+    mesh.regions.update(layers.material_regions(mesher.table("NREGIONS"), shape))
     if case.parameters.on("PML_CONDITIONS"):
         _mark_layer(case, mesher, mesh, np.ptp(extents, axis=1) / np.ptp(bounds, axis=1))
-    size = " x ".join(map(str, [*columns, sum(counts)]))
+    size = " x ".join(map(str, shape))
     case.translated(f"The mesh of Mesh_Par_file, {size} elements, is written beside this file.")
     return SpecfemModel(mesh, materials)
 

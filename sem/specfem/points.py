@@ -52,7 +52,7 @@ def settle(
     positions: Array,
     names: list[str],
     complain: Complaint,
-    on_surface: Array | None = None,
+    on_surface: Array,
 ) -> SpecfemPoints:
     """Find points in the mesh. Those outside are moved onto it, and the case keeps a record of each move.
 
@@ -73,7 +73,7 @@ def settle(
             )
             raise complain(outside[far[0]], f"{'; '.join(causes)}. That is over an element; correct the position")
         is_moved = (np.abs(shifts) > rounding(model)).any(axis=1)
-        is_asked = np.zeros(len(outside), bool) if on_surface is None else on_surface[outside]
+        is_asked = on_surface[outside]
 
         def described(chosen: Array) -> list[str]:
             return [f"{names[outside[at]]} ({distances[at]:.3g} m)" for at in np.flatnonzero(chosen)]
@@ -101,7 +101,7 @@ def source_names(count: int) -> list[str]:
 
 
 def settle_sources(
-    case: SpecfemCase, model: SpecfemModel, positions: Array, complain: Complaint, on_surface: Array | None = None
+    case: SpecfemCase, model: SpecfemModel, positions: Array, complain: Complaint, on_surface: Array
 ) -> SpecfemPoints:
     """Find sources in the mesh as `settle` does, but refuse one on a fluid-solid interface.
 

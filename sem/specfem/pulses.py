@@ -38,11 +38,6 @@ def gaussian(width: float, factor: float = 1.0) -> SpecfemPulse:
     return SpecfemPulse({"type": "gaussian", "sigma": width / math.sqrt(2)}, factor)
 
 
-def step(width: float, factor: float = 1.0) -> SpecfemPulse:
-    """Return the smooth step that is the time integral of `gaussian`."""
-    return SpecfemPulse(gaussian(width).keys | {"type": "step"}, factor)
-
-
 def table(times: Array, values: Array) -> SpecfemPulse:
     return SpecfemPulse({"type": "table", "file": SpecfemSeries(times, values)})
 

@@ -113,9 +113,10 @@ def _refuse_unknown(parameters: Parameters) -> None:
             continue
         if (known := by_lower_case.get(name.lower())) and known not in parameters:
             raise first.error(f"{name} is spelt {known}; correct it")
-        if truth(first.word()):
+        switch = truth(first.word())
+        if switch:
             raise first.error(f"{name} is switched on, and the importer does not know what it does")
-        if truth(first.word()) is None and not (first.numbers and first.real() == 0):
+        if switch is None and not (first.numbers and first.real() == 0):
             unknown[name] = first
     if unknown:
         settings = ", ".join(f"{name} = {line.text}" for name, line in unknown.items())

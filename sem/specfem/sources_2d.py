@@ -55,16 +55,17 @@ def _blocks(case: SpecfemCase) -> list[Block]:
     count = case.parameters["NSOURCES"].whole(least=1)
     fields = FIELDS.split()
     fields = fields if "vx" in file else fields[:-2]  # older files know no moving sources
-    if len(file.in_order) < count * len(fields):
-        cause = f"{count} source{'s need' if count > 1 else ' needs'} {count * len(fields)} lines of NAME = value"
+    needed = count * len(fields)
+    if len(file.in_order) < needed:
+        cause = f"{count} source{'s need' if count > 1 else ' needs'} {needed} lines of NAME = value"
         raise InputError(f"{file.path}: {cause}, but there are {len(file.in_order)}")
-    if len(file.in_order) > count * len(fields):
+    if len(file.in_order) > needed:
         case.trap(f"SOURCE holds more than the {count} that NSOURCES asks for. The rest have no effect.")
     blocks: list[Block] = [{} for _ in range(count)]
     known = FIELDS.lower().split()
-    for place, (name, line) in enumerate(file.in_order[: count * len(fields)]):
-        index = place // len(fields)
-        field = fields[place % len(fields)]
+    for place, (name, line) in enumerate(file.in_order[:needed]):
+        index, within = divmod(place, len(fields))
+        field = fields[within]
         # Names vary, so they serve only to catch a line out of place.
         if name.lower() != field.lower() and name.lower() in known:
             raise line.error(f"expected {field} of source {index + 1}, found {name}")
@@ -111,7 +112,7 @@ def _pulse(case: SpecfemCase, block: Block, kind: int, frequency: float, times: 
         case 3 | 4:
             return pulses.gaussian(width, math.sqrt(math.pi) * width**3 / 2)
         case 5:
-            return pulses.step(math.sqrt(2) * SIGMA_PER_HALF_DURATION * 5 / (3 * frequency), -1)
+            return pulses.SpecfemPulse({"type": "step", "sigma": SIGMA_PER_HALF_DURATION * 5 / (3 * frequency)}, -1)
         case 6:
             return pulses.table(times, pulses.burst(times, frequency, 4))
         case 7:

@@ -75,7 +75,7 @@ def _stations_2d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], Spe
         for index in np.flatnonzero(where.depth)[:1]:
             raise lines[index].error("the burial must be 0, as z is given itself")
         positions = np.column_stack([where.north, where.east])
-        on_surface = None
+        on_surface = np.zeros(len(positions), bool)
     else:
         if case.find("STATIONS"):
             case.trap("STATIONS is not used, as use_existing_STATIONS is off. The receiver sets of Par_file count.")

@@ -3,6 +3,7 @@
 Values are taken as Fortran's list-directed input takes them, so whatever follows the last one is a remark.
 """
 
+import itertools
 import math
 import re
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from sem.config.values import shown
 from sem.errors import InputError
 from sem.input_files import naming, read_text
 from sem.io.text import LARGEST, number_in, refusal, without_fortran_comments
+from sem.text import counted
 
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]*,[0-9]+(?:[eEdD][-+]?[0-9]+)?")
 _GROUPED_DIGITS = re.compile(r"[-+]?[0-9]{1,3}\s[0-9]{3}(?![0-9])")
@@ -42,15 +44,14 @@ class InputLine:
     @property
     def numbers(self) -> int:
         """The number of values at the start of the line that are numbers."""
-        return next((place for place, word in enumerate(self.words) if math.isnan(_number(word))), len(self.words))
+        return next(place for place in itertools.count() if not self.has_number_at(place))
 
     def error(self, cause: str) -> InputError:
         return refusal(self.path, self.number, cause)
 
     def word(self, place: int = 0) -> str:
         if place >= len(self.words):
-            plural = "s" if place > 0 else ""
-            raise self.error(f"expected at least {place + 1} value{plural}, found {len(self.words)}")
+            raise self.error(f"expected at least {counted(place + 1, 'value')}, found {len(self.words)}")
         return self.words[place]
 
     def name(self, place: int = 0) -> str:
@@ -91,9 +92,9 @@ class InputLine:
         return [self.real(place) for place in range(first, stop)]
 
     def positive(self, place: int = 0) -> float:
-        if self.real(place) < 1 / LARGEST:
+        if (value := self.real(place)) < 1 / LARGEST:
             raise self.error(f"expected a number above zero, found {self.word(place)}")
-        return self.real(place)
+        return value
 
     def whole(self, place: int = 0, least: int = -(10**9), most: int = 10**9) -> int:
         value = self.real(place)
@@ -102,11 +103,11 @@ class InputLine:
             raise self.error(f"expected a whole number{limits}, found {self.word(place)}")
         return int(value)
 
-    def flag(self, place: int = 0) -> bool:
+    def flag(self) -> bool:
         """Return a logical value. As in Fortran, only the first letter after any dot counts."""
-        value = truth(self.word(place).removeprefix(".")[:1])
+        value = truth(self.word().removeprefix(".")[:1])
         if value is None:
-            raise self.error(f"expected .true. or .false., found {shown(self.word(place))}")
+            raise self.error(f"expected .true. or .false., found {shown(self.word())}")
         return value
 
 
