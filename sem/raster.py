@@ -163,6 +163,12 @@ def _interpolate(
     corner_weights = np.zeros(8)
     indices = np.zeros(8, np.uint64)
     beside_excluded = np.zeros(columns, np.bool_)
+
+    def bilinear(grid: Array, start: np.uint64, x: float, y: float) -> float:
+        front = grid[start] + x * (grid[start + east] - grid[start])
+        back = grid[start + north] + x * (grid[start + north + east] - grid[start + north])
+        return front + y * (back - front)
+
     for row in range(rows):
         starts[:] = 0
         for axis in range(3):
@@ -215,14 +221,9 @@ def _interpolate(
                 x = weights[0, column]
                 y = weights[1, column]
                 z = weights[2, column]
-                front = grid[start] + x * (grid[start + east] - grid[start])
-                back = grid[start + north] + x * (grid[start + north + east] - grid[start + north])
-                value = front + y * (back - front)
+                value = bilinear(grid, start, x, y)
                 if up:
-                    top = start + up
-                    front = grid[top] + x * (grid[top + east] - grid[top])
-                    back = grid[top + north] + x * (grid[top + north + east] - grid[top + north])
-                    value += z * (front + y * (back - front) - value)
+                    value += z * (bilinear(grid, start + up, x, y) - value)
                 if np.isnan(value) or (excluded is not None and beside_excluded[column]):
                     value, total = 0.0, 0.0
                     for corner in range(8):
