@@ -8,7 +8,7 @@ from sem.mesh.outline import own_groups
 from sem.specfem.case import SpecfemCase
 from sem.specfem.layers import SIDES
 from sem.specfem.model import SpecfemModel
-from sem.specfem.model_2d import EDGE_SWITCHES
+from sem.specfem.model_2d import absorbing_edges
 
 
 def translate_boundaries(case: SpecfemCase, model: SpecfemModel) -> dict[str, str]:
@@ -85,5 +85,5 @@ def _roles(case: SpecfemCase, model: SpecfemModel, layer: bool) -> tuple[list[st
             absorbing.append("top")
         return absorbing, ["top", "bottom"] if free_bottom else ["top"]
     if model.top:
-        return [side for side, name in EDGE_SWITCHES.items() if parameters.on(name)], list(SIDES[2])
+        return absorbing_edges(parameters), list(SIDES[2])
     return ["absorbing", *SIDES[2]], ["free_surface"]

@@ -73,15 +73,16 @@ def material_regions(rows: list[InputLine], shape: Sequence[int]) -> dict[str, A
     `shape` counts the elements along x, (y) and z. Later rows override earlier ones.
     """
     owners = np.zeros(shape[::-1], np.int32)
+    material_place = 2 * len(shape)  # after the first and the last index along each axis
     for row in rows:
-        row.holding(2 * len(shape) + 1)
+        row.holding(material_place + 1)
         spans = []
-        for axis, count in enumerate(shape):
-            first = row.whole(2 * axis, 1, count)
-            last = count if row.whole(2 * axis + 1) == -1 else row.whole(2 * axis + 1, first, count)
+        for place, count in zip(range(0, material_place, 2), shape, strict=True):
+            first = row.whole(place, 1, count)
+            last = count if row.whole(place + 1) == -1 else row.whole(place + 1, first, count)
             spans.append(slice(first - 1, last))
-        owners[tuple(spans[::-1])] = row.whole(2 * len(shape))
+        owners[tuple(spans[::-1])] = row.whole(material_place)
     if not owners.all():
-        place = ", ".join(str(index + 1) for index in np.argwhere(owners == 0)[0][::-1])
-        raise rows[-1].error(f"no region gives a material to element ({place})")
+        indices = ", ".join(str(index + 1) for index in np.argwhere(owners == 0)[0][::-1])
+        raise rows[-1].error(f"no region gives a material to element ({indices})")
     return {str(number): np.flatnonzero(owners == number) for number in np.unique(owners)}

@@ -1,5 +1,6 @@
 """The `materials` and `attenuation` sections."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,7 @@ def _elastic(case: SpecfemCase, material: SpecfemMaterial) -> dict[str, Any]:
             case.trap("SH waves in an anisotropic material feel only c55, in both directions.")
         return {"vs": material.vs, "density": material.density}
     if material.stiffness:
-        speeds = {
-            name: (material.stiffness[key] / material.density) ** 0.5 for name, key in (("vp", "c33"), ("vs", "c55"))
-        }
+        speeds = {"vp": math.sqrt(material.stiffness["c33"] / material.density), "vs": material.vs}
         return {"stiffness": _stiffness(case, material.stiffness), "density": material.density, "stacey_speeds": speeds}
     return {"vp": material.vp, "vs": material.vs, "density": material.density}
 
@@ -147,8 +146,7 @@ def _band_3d(case: SpecfemCase, model: SpecfemModel) -> tuple[float, float]:
 
 def _moduli_3d(material: SpecfemMaterial, periods: tuple[float, float], frequency: float) -> Moduli:
     bulk, shear = (fit_3d(min(max(q, 1), 9000), periods, frequency) for q in (material.qkappa, material.qmu))
-    rigidity = material.density * material.vs**2
-    return bulk * (material.density * material.vp**2 - 4 / 3 * rigidity), shear * rigidity
+    return bulk * (material.p_modulus - 4 / 3 * material.rigidity), shear * material.rigidity
 
 
 def _moduli_2d(case: SpecfemCase, material: SpecfemMaterial, frequency: float) -> Moduli:
@@ -162,11 +160,10 @@ def _moduli_2d(case: SpecfemCase, material: SpecfemMaterial, frequency: float) -
         plane, shear = (modulus * (1 / modulus.at(frequency).real) for modulus in (plane, shear))
     else:
         case.trap("The listed speeds are those at infinite frequency, so the waves are slower.")
-    rigidity = material.density * material.vs**2
-    plane = plane * (material.density * material.vp**2 - rigidity)
-    shear = shear * rigidity
+    plane = plane * (material.p_modulus - material.rigidity)
+    shear = shear * material.rigidity
     bulk = plane + shear * (-1 / 3)
-    if rigidity:
+    if material.rigidity:
         case.translated("SPECFEM2D's Qkappa is that of lambda + mu. Here qkappa is that of lambda + 2 mu / 3.")
         if (most := 3 * material.qmu * plane.unrelaxed / shear.unrelaxed) < material.qkappa:
             raise material.line.error(

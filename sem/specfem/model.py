@@ -41,6 +41,16 @@ class SpecfemMaterial:
     def fluid(self) -> bool:
         return self.vs == 0
 
+    @property
+    def rigidity(self) -> float:
+        """The shear modulus μ, in Pa."""
+        return self.density * self.vs**2
+
+    @property
+    def p_modulus(self) -> float:
+        """The modulus λ + 2μ of P waves, in Pa."""
+        return self.density * self.vp**2
+
 
 class SpecfemModel:
     def __init__(

@@ -11,6 +11,7 @@ from sem.io.meshes.specfem import read_specfem_files
 from sem.specfem import layers
 from sem.specfem.case import SpecfemCase
 from sem.specfem.model import PML, SpecfemMaterial, SpecfemModel, qualities
+from sem.specfem.parameters import Parameters
 from sem.specfem.text import InputLine, InputLines, by_number, pairs
 from sem.specfem.tomography import check_fluids, tomography_material
 
@@ -25,6 +26,11 @@ def read_model_2d(case: SpecfemCase) -> SpecfemModel:
     model = (_external if case.parameters.on("read_external_mesh") else _built_in)(case, materials)
     check_fluids(model)
     return model
+
+
+def absorbing_edges(parameters: Parameters) -> list[str]:
+    """Return the sides of the built-in mesh that are marked to absorb."""
+    return [side for side, name in EDGE_SWITCHES.items() if parameters.on(name)]
 
 
 def _material(case: SpecfemCase, row: InputLine) -> SpecfemMaterial:
@@ -85,7 +91,7 @@ def _built_in(case: SpecfemCase, materials: dict[str, SpecfemMaterial]) -> Specf
         rows, places = np.divmod(np.arange(len(mesh.cells)), columns)
         gaps = {"xmin": places, "xmax": columns - 1 - places, "bottom": rows, "top": height - 1 - rows}
         thickness = parameters["NELEM_PML_THICKNESS"].whole(least=1)
-        if marked := [gaps[side] < thickness for side, name in EDGE_SWITCHES.items() if parameters.on(name)]:
+        if marked := [gaps[side] < thickness for side in absorbing_edges(parameters)]:
             mesh.regions[PML] = np.flatnonzero(np.any(marked, axis=0))
     case.translated(f"The built-in mesh of {columns} x {height} elements is written beside this file.")
     return SpecfemModel(mesh, materials, top=curves[-1])

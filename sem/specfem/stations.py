@@ -94,9 +94,10 @@ def _receiver_sets(case: SpecfemCase, model: SpecfemModel) -> tuple[list[InputLi
         count = parameters.occurrence("nrec", index).whole(0, 1, limits.RECEIVERS)
         ends = [parameters.occurrence(name, index) for name in ("xdeb", "zdeb", "xfin", "zfin")]
         start, end = np.reshape([line.real() for line in ends], (2, 2))
-        parts.append(np.linspace(start, end, count))
+        positions = np.linspace(start, end, count)
         lines += ends[:1] * count
         if (line := parameters.occurrence("record_at_surface_same_vertical", index)).flag():
-            parts[-1][:, 1] = model.top_at(parts[-1][:, 0], line)
+            positions[:, 1] = model.top_at(positions[:, 0], line)
+        parts.append(positions)
         on_surface += [line.flag()] * count
     return lines, np.concatenate(parts), np.array(on_surface)
