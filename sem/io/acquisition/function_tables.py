@@ -88,7 +88,8 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
 
     Other columns are ignored only if none of them could be the value.
     """
-    line, _, headings = header or (rows[0][0], "", [])
+    first_line, _, first_cells = rows[0]
+    line, _, headings = header or (first_line, "", [])
     width = min(count_numbers(path, rows, used=2)) if any(len(cells) > 2 for _, _, cells in rows) else 2
     if width > 2 and len(headings) < width - 1 and not any(_POINT_OR_OTHER_SEPARATOR.search(row[1]) for row in rows):
         raise _bad_row(path, rows[0], "; with decimal commas, put a semicolon between the columns")
@@ -96,14 +97,14 @@ def _places(path: Path, header: Row | None, rows: list[Row], column: int | None)
     time_place = 0
     if columns and all(b == a + 1 for a, b in pairwise(columns[0])) and all(b > a for a, b in pairwise(columns[1])):
         # Data frames save their row numbers in a first column, with or without a heading.
-        headings = ["", *headings] if len(headings) == len(rows[0][2]) - 1 else headings
+        headings = ["", *headings] if len(headings) == len(first_cells) - 1 else headings
         if headings[1:] and _TIME_HEADER.fullmatch(headings[1]):
             time_place = 1
         elif not (headings and _TIME_HEADER.fullmatch(headings[0])):
             cause = "the first column could be the time or the row's number"
             raise refusal(path, line, f"{cause}; add a header that calls one column time")
     named = [(place, match) for place, heading in enumerate(headings) if (match := _TIME_HEADER.fullmatch(heading))]
-    for place, match in named[:1] if len(headings) == len(rows[0][2]) else []:
+    for place, match in named[:1] if len(headings) == len(first_cells) else []:
         if place > time_place and (width > 2 or _VALUE_HEADER.match(headings[0])):
             # Swapped columns of a rising function would pass every other check.
             where = "second" if place == 1 else f"in column {place + 1}"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sem.config.values import parse_date
 from sem.io.acquisition.obspy_files import read_channel_inventory
 from sem.io.acquisition.reading import is_xml, opening_lines
-from sem.io.acquisition.station_text import fdsn_rows, plain_location
+from sem.io.acquisition.station_text import fdsn_codes, fdsn_rows, plain_location
 from sem.io.text import finite, read_lines, refusal
 
 
@@ -63,8 +63,7 @@ def _text_epoch(path: Path, line: int, row: dict[str, str]) -> ChannelEpoch:
     """Return the channel in a row of FDSN text."""
     azimuth, dip = (finite(path, line, row[key], f"the {key}") if row.get(key) else None for key in ("azimuth", "dip"))
     start, end = (_date(path, line, row.get(key, "")) for key in ("starttime", "endtime"))
-    codes = row["network"], row["station"], plain_location(row["location"]), row["channel"]
-    return ChannelEpoch(*codes, azimuth, dip, start, end)
+    return ChannelEpoch(*fdsn_codes(row), row["channel"], azimuth, dip, start, end)
 
 
 def _date(path: Path, line: int, text: str) -> datetime | None:

@@ -67,15 +67,18 @@ def external_function(solution: Path, name: str) -> tuple[dict[str, Any] | None,
     if not rows:
         raise InputError(f"{path}: found no values of the time function")
     counts = count_numbers(path, rows, used=2)
-    columns = 2 if counts[0] > 1 else 1
-    samples: list[list[float]] = []
+    has_times = counts[0] > 1
+    times: list[float] = []
+    values = []
     for count, (line, text, words) in zip(counts, rows, strict=True):
-        if (count > 1) != (columns > 1) or len(words) == count != counts[0]:
+        if (count > 1) != has_times or len(words) == count != counts[0]:
             raise refusal(path, line, f"expected a value on every line, or a time and a value; found {shown(text)}")
-        samples.append([finite(path, line, word, "the time function") for word in words[:columns]])
-        if columns > 1 and len(samples) > 1 and samples[-1][0] <= samples[-2][0]:
-            raise refusal(path, line, f"times must rise, but {samples[-1][0]:.12g} follows {samples[-2][0]:.12g}")
-    *times, values = map(list, zip(*samples, strict=True))
-    if counts[0] > 2 and (np.diff(times[0]) == 1).all():
+        if has_times:
+            time = finite(path, line, words[0], "the time function")
+            if times and time <= times[-1]:
+                raise refusal(path, line, f"times must rise, but {time:.12g} follows {times[-1]:.12g}")
+            times.append(time)
+        values.append(finite(path, line, words[1 if has_times else 0], "the time function"))
+    if counts[0] > 2 and (np.diff(times) == 1).all():
         raise InputError(f"{path}: the first column could be the time or the row's number; keep only time and value")
-    return {"type": "table", "times": times[0], "values": values} if times else None, values
+    return {"type": "table", "times": times, "values": values} if times else None, values

@@ -38,9 +38,12 @@ def fdsn_stations(path: Path, rows: list[FdsnRow]) -> StationList:
     entries = []
     for line, row in rows:
         east, north, depth = (finite(path, line, row[key], f"the {key}") for key in ("longitude", "latitude", "depth"))
-        codes = StationCodes(row["network"], row["station"], plain_location(row["location"]))
-        entries.append((codes, (east, north, depth)))
+        entries.append((fdsn_codes(row), (east, north, depth)))
     return merge_sensors(path, entries, "by removing rows or with starttime and endtime in the request")
+
+
+def fdsn_codes(row: dict[str, str]) -> StationCodes:
+    return StationCodes(row["network"], row["station"], plain_location(row["location"]))
 
 
 def plain_location(code: str) -> str:
