@@ -8,7 +8,7 @@ from sem.mesh.outline import own_groups
 from sem.specfem.case import SpecfemCase
 from sem.specfem.layers import SIDES
 from sem.specfem.model import SpecfemModel
-from sem.specfem.model_2d import EDGE_SWITCHES
+from sem.specfem.model_2d import absorbing_edges
 
 
 def translate_boundaries(case: SpecfemCase, model: SpecfemModel) -> dict[str, str]:
@@ -49,12 +49,12 @@ def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]
     conditions = np.where(model.fluid[cells], "rigid", "free").astype("U9")
     for name in groups.keys() & free:
         conditions[groups[name]] = "free"
-    for name in absorbing if layer or stacey else ():
+    is_on = layer or stacey
+    for name in absorbing if is_on else ():
         conditions[groups[name]] = "absorbing" if layer else "stacey"
-
-    if absorbing and not (layer or stacey):
+    if absorbing and not is_on:
         case.trap("No face absorbs, as neither the Stacey nor the PML switch is on.")
-    elif (layer or stacey) and not absorbing:
+    elif is_on and not absorbing:
         case.trap(f"No face absorbs: {layer_switch if layer else 'the Stacey switch'} is on, but none is marked.")
     elif stacey:
         case.translated("Stacey faces are stacey.")
@@ -62,10 +62,7 @@ def _conditions(case: SpecfemCase, model: SpecfemModel, groups: dict[str, Array]
         case.translated("PML faces are absorbing, and PML elements the region pml. The damping is ours, not SPECFEM's.")
     if (conditions == "rigid").any():
         case.trap("A fluid's faces that are neither absorbing nor listed as its free surface are rigid.")
-    if (
-        model.top
-        and (model.fluid[cells] & (conditions == "free"))[np.setdiff1d(range(len(cells)), groups["top"])].any()
-    ):
+    if model.top and np.delete(model.fluid[cells] & (conditions == "free"), groups["top"]).any():
         case.trap("A fluid's sides and bottom have zero pressure wherever they do not absorb.")
     if (model.by_cell(lambda material: bool(material.stiffness))[cells] * (conditions == "stacey")).any():
         case.trap(
@@ -88,5 +85,5 @@ def _roles(case: SpecfemCase, model: SpecfemModel, layer: bool) -> tuple[list[st
             absorbing.append("top")
         return absorbing, ["top", "bottom"] if free_bottom else ["top"]
     if model.top:
-        return [side for side, name in EDGE_SWITCHES.items() if parameters.on(name)], list(SIDES[2])
+        return absorbing_edges(parameters), list(SIDES[2])
     return ["absorbing", *SIDES[2]], ["free_surface"]

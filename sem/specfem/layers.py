@@ -22,9 +22,10 @@ SIDES = {2: ("xmin", "xmax", "bottom", "top"), 3: ("xmin", "xmax", "ymin", "ymax
 def mesh_order(parameters: Parameters, dimension: int) -> int:
     """Return the elements' geometric order from NGNOD: 1 for linear ones, and 2 for quadratic ones."""
     line = parameters["NGNOD"]
-    if line.whole() not in (2**dimension, 3**dimension):
-        raise line.error(f"NGNOD must be {2**dimension} or {3**dimension}")
-    return 1 if line.whole() == 2**dimension else 2
+    linear, quadratic = 2**dimension, 3**dimension
+    if (nodes := line.whole()) not in (linear, quadratic):
+        raise line.error(f"NGNOD must be {linear} or {quadratic}")
+    return 1 if nodes == linear else 2
 
 
 def layer_counts(lines: InputLines, layers: int, columns: Sequence[int]) -> list[int]:
@@ -72,15 +73,16 @@ def material_regions(rows: list[InputLine], shape: Sequence[int]) -> dict[str, A
     `shape` counts the elements along x, (y) and z. Later rows override earlier ones.
     """
     owners = np.zeros(shape[::-1], np.int32)
+    material_place = 2 * len(shape)  # after the first and the last index along each axis
     for row in rows:
-        row.holding(2 * len(shape) + 1)
+        row.holding(material_place + 1)
         spans = []
-        for axis, count in enumerate(shape):
-            first = row.whole(2 * axis, 1, count)
-            last = count if row.whole(2 * axis + 1) == -1 else row.whole(2 * axis + 1, first, count)
+        for place, count in zip(range(0, material_place, 2), shape, strict=True):
+            first = row.whole(place, 1, count)
+            last = count if row.whole(place + 1) == -1 else row.whole(place + 1, first, count)
             spans.append(slice(first - 1, last))
-        owners[tuple(spans[::-1])] = row.whole(2 * len(shape))
+        owners[tuple(spans[::-1])] = row.whole(material_place)
     if not owners.all():
-        place = ", ".join(str(index + 1) for index in np.argwhere(owners == 0)[0][::-1])
-        raise rows[-1].error(f"no region gives a material to element ({place})")
+        indices = ", ".join(str(index + 1) for index in np.argwhere(owners == 0)[0][::-1])
+        raise rows[-1].error(f"no region gives a material to element ({indices})")
     return {str(number): np.flatnonzero(owners == number) for number in np.unique(owners)}

@@ -75,7 +75,7 @@ def _stations_2d(case: SpecfemCase, model: SpecfemModel) -> tuple[list[str], Spe
         for index in np.flatnonzero(where.depth)[:1]:
             raise lines[index].error("the burial must be 0, as z is given itself")
         positions = np.column_stack([where.north, where.east])
-        on_surface = None
+        on_surface = np.zeros(len(positions), bool)
     else:
         if case.find("STATIONS"):
             case.trap("STATIONS is not used, as use_existing_STATIONS is off. The receiver sets of Par_file count.")
@@ -94,9 +94,10 @@ def _receiver_sets(case: SpecfemCase, model: SpecfemModel) -> tuple[list[InputLi
         count = parameters.occurrence("nrec", index).whole(0, 1, limits.RECEIVERS)
         ends = [parameters.occurrence(name, index) for name in ("xdeb", "zdeb", "xfin", "zfin")]
         start, end = np.reshape([line.real() for line in ends], (2, 2))
-        parts.append(np.linspace(start, end, count))
+        positions = np.linspace(start, end, count)
         lines += ends[:1] * count
         if (line := parameters.occurrence("record_at_surface_same_vertical", index)).flag():
-            parts[-1][:, 1] = model.top_at(parts[-1][:, 0], line)
+            positions[:, 1] = model.top_at(positions[:, 0], line)
+        parts.append(positions)
         on_surface += [line.flag()] * count
     return lines, np.concatenate(parts), np.array(on_surface)
