@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from sem.config.values import parse_date
 from sem.errors import InputError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -10,20 +11,13 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 OriginTime = str | datetime | None
 
 
-def parse_date(text: str) -> datetime:
-    """Convert ISO 8601 text to a date in UTC. Text without an offset is taken to be in UTC already."""
-    date = datetime.fromisoformat(text)
-    return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
-
-
 def chosen_origin(given: OriginTime, recorded: datetime | None) -> datetime | None:
     """Return the date of time zero that the user has `given`, or else the `recorded` one."""
     if given is None:
         return recorded
-    try:
-        return parse_date(str(given))  # the text of ObsPy's UTCDateTime has this form too
-    except (ValueError, OverflowError):
-        raise InputError(f"--origin-time: expected a time such as 2024-03-01T12:30:00.25, found {given!r}") from None
+    if (date := parse_date(str(given))) is None:  # it reads the text of ObsPy's UTCDateTime too
+        raise InputError(f"--origin-time: expected a time such as 2024-03-01T12:30:00.25, found {given!r}")
+    return date
 
 
 def date_text(date: datetime) -> str:

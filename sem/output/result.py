@@ -5,7 +5,6 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
@@ -16,8 +15,9 @@ import h5py
 import numpy as np
 
 from sem.arrays import Array
+from sem.config.values import parse_date
 from sem.errors import InputError
-from sem.output.dates import EPOCH, OriginTime, chosen_origin, parse_date
+from sem.output.dates import EPOCH, OriginTime, chosen_origin
 from sem.output.layout import (
     FIBRE_QUANTITIES,
     FORMAT_VERSION,
@@ -85,8 +85,7 @@ class Result:
             self.polarization: str = self.attributes.get("polarization", "p-sv")
             self.crs: str | None = self.attributes.get("crs")
             """This is the map projection as WKT, if any. With one, the traces' x and y are true east and north."""
-            origin = self.attributes.get("origin_time")
-            self.origin_time: datetime | None = parse_date(origin) if origin else None
+            self.origin_time = parse_date(self.attributes.get("origin_time", ""))
             self._read_sources(file["sources"])
             group = file["receivers"]
             self.dropped_receivers: list[str] = list(group["dropped"].asstr()[()]) if "dropped" in group else []
