@@ -8,7 +8,7 @@ The files are NumPy archives, which carry checksums and fail cleanly on a full d
 
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.filesystem import real_path, sync
 from sem.output.layout import CHECKPOINT_VERSION, MANIFEST, checkpoint_folder
+from sem.output.opening import peek
 from sem.version import __version__
 
 VALUES_AT_ONCE = 2**22
@@ -63,9 +64,8 @@ def advance_mark(file: h5py.File, step: int) -> None:
 
 def read_mark(path: Path) -> tuple[str, int]:
     """Return the run and the checkpoint step that a file is marked with, or ("", 0) if they cannot be read."""
-    with suppress(OSError, KeyError), h5py.File(path, locking=False) as file:
-        return file.attrs["run"], file.attrs["checkpoint_step"]
-    return "", 0
+    run, step = peek(path, "run", "checkpoint_step")
+    return ("", 0) if None in (run, step) else (run, step)
 
 
 def _write(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:

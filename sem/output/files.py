@@ -18,6 +18,7 @@ from sem.config.schema import Config
 from sem.errors import InputError, RunError
 from sem.filesystem import allocate, grants_space, real_path, sync
 from sem.output.layout import MANIFEST, PROGRAM, checkpoint_folder, snapshot_path
+from sem.output.opening import peek
 from sem.text import byte_size
 
 if sys.platform != "win32":
@@ -110,24 +111,27 @@ def check_free(config: Config, overwrite: bool, claimed: bool = False) -> None:
     says that the caller already holds the result's lock.
     """
     paths = output_paths(config)
-    if paths and config.records_nothing and "receivers" not in config.model_fields_set:
+    if not paths:
+        return
+    result = paths[0]
+    if config.records_nothing and "receivers" not in config.model_fields_set:
         cause = "this run would record nothing; add receivers, or snapshots, peak motion or energy under output"
         raise config.error((), f"{cause}. If it is meant, write receivers: []")
     inputs = config.input_files()
     for path in paths:
         check_writable(path, inputs)
     if len(set(map(real_path, paths))) < len(paths):
-        raise InputError(f"{paths[0]}: links lead two of this run's files to one place; remove those links")
-    if paths and config.checkpoint.enabled:
-        _check_checkpoint_folder(checkpoint_folder(paths[0]))
-    if paths and not claimed:
-        with claim(paths[0]):
+        raise InputError(f"{result}: links lead two of this run's files to one place; remove those links")
+    if config.checkpoint.enabled:
+        _check_checkpoint_folder(checkpoint_folder(result))
+    if not claimed:
+        with claim(result):
             pass
-    status, earlier = earlier_run(paths[0]) if paths else (None, [])
-    resumable = bool(status) and status != "complete" and (checkpoint_folder(paths[0]) / MANIFEST).exists()
+    status, earlier = earlier_run(result)
+    resumable = status and status != "complete" and (checkpoint_folder(result) / MANIFEST).exists()
     for path in paths:
         if path.exists() and not overwrite and (resumable or not (status == "failed" and path in earlier)):
-            holds = f"holds {RUNS.get(status, 'a run')}" if status and path == paths[0] else "already exists"
+            holds = f"holds {RUNS.get(status, 'a run')}" if status and path == result else "already exists"
             choose = "Go on from its checkpoint with --resume, choose" if resumable else "Choose"
             raise InputError(f"{path} {holds}. {choose} another file with -o, or replace it with --overwrite.")
 
@@ -145,12 +149,10 @@ def remove_checkpoint(result: Path, *others: Path) -> None:
 
 def earlier_run(path: Path) -> tuple[str | None, list[Path]]:
     """Return the status and the files of the run that `path` holds, or (None, []) if it holds none."""
-    with suppress(OSError, ValueError), h5py.File(path, locking=False) as file:
-        if str(file.attrs.get("program")) == PROGRAM:
-            return file.attrs.get("status"), [
-                path,
-                *(snapshot_path(path, name) for name in file.attrs.get("snapshots", ())),
-            ]
+    program, status, series = peek(path, "program", "status", "snapshots")
+    if program == PROGRAM:
+        with suppress(ValueError):  # a damaged file may give a series a name that no file can have
+            return status, [path, *(snapshot_path(path, name) for name in series or ())]
     return None, []
 
 

@@ -22,7 +22,7 @@ from sem.output import files
 from sem.output.gradient_data import Fields, GradientData
 from sem.output.grid_gradient import GridGradient
 from sem.output.layout import GRADIENT, GRADIENT_VERSION, PROGRAM
-from sem.output.opening import check_version, expanded, plain, reading
+from sem.output.opening import check_version, expanded, plain_attributes, reading
 from sem.output.staging import staged
 
 SPARE_BYTES = 2**20
@@ -109,7 +109,7 @@ def _write_fields(root: h5py.Group, gradient: GradientData) -> None:
 def read_gradient(path: str | Path) -> GradientData:
     """Read a whole gradient into memory, since an inversion may replace the file at its next iteration."""
     with reading(Path(path).absolute(), str(path)) as file:
-        attributes = {name: plain(value) for name, value in file.attrs.items()}
+        attributes = plain_attributes(file.attrs)
         check_version(str(path), attributes, GRADIENT_VERSION)
         fields = _read_fields(file)
         columns = zip(*(file["materials"][key][()].tolist() for key in PROPERTIES), strict=True)

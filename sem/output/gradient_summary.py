@@ -8,7 +8,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.mesh.mesh import format_position
 from sem.output.gradient import Gradient
-from sem.output.opening import plain
+from sem.output.opening import plain_attributes
 from sem.space import geometry
 from sem.text import byte_size, counted, duration, labelled, listed
 
@@ -84,7 +84,7 @@ def summarise_gradient(gradient: Gradient) -> GradientSummary:
     return GradientSummary(
         path=str(gradient.path) if gradient.path else None,
         bytes=gradient.path.stat().st_size if gradient.path and gradient.path.exists() else None,
-        attributes={name: plain(value) for name, value in gradient.attributes.items()},
+        attributes=plain_attributes(gradient.attributes),
         misfit=gradient.misfit,
         misfits=gradient.misfits,
         smoothing=gradient.smoothing,

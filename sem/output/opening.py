@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,13 +31,18 @@ def expanded(path: str | Path) -> str:
     return os.path.expanduser(path)  # noqa: PTH111 (Path.expanduser raises on a name such as ~backup)
 
 
+def peek(path: str | Path, *names: str, group: str = "/") -> list[Any]:
+    """Return some attributes of a file. Each is None if it is missing, or if the file cannot be read."""
+    try:
+        with h5py.File(path, locking=False) as file:
+            return [plain(file[group].attrs.get(name)) for name in names]
+    except (OSError, KeyError, RuntimeError, ValueError):
+        return [None] * len(names)
+
+
 def is_gradient(path: str | Path) -> bool:
     """Return whether a file holds a gradient. The answer is False for a file that cannot be read."""
-    try:
-        with h5py.File(expanded(path), locking=False) as file:
-            return str(file.attrs.get("program")) == PROGRAM and str(file.attrs.get("content")) == GRADIENT
-    except (OSError, KeyError, RuntimeError):
-        return False
+    return peek(expanded(path), "program", "content") == [PROGRAM, GRADIENT]
 
 
 def check_version(label: str, attributes: dict[str, Any], newest: int) -> None:
@@ -52,6 +57,10 @@ def check_version(label: str, attributes: dict[str, Any], newest: int) -> None:
 def plain(value: Any) -> Any:
     """Convert a NumPy array or scalar to Python's own lists and numbers, and return any other value as it is."""
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def plain_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: plain(value) for name, value in attributes.items()}
 
 
 def _why_unreadable(path: Path | None, error: Exception) -> str:

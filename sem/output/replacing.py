@@ -58,7 +58,7 @@ def discard_drafts(config: Config) -> None:
 
 def put_in_place(config: Config) -> None:
     """Reserve the space of the drafts, which must be closed, and then give them their names."""
-    drafts = {path: files.draft_of(path) for path in files.output_paths(config) if files.draft_of(path).exists()}
+    drafts = {path: draft for path in files.output_paths(config) if (draft := files.draft_of(path)).exists()}
     for draft in drafts.values():
         with draft.open("r+b") as file:
             allocate(file.fileno(), draft.stat().st_size + files.SPARE_BYTES)

@@ -28,7 +28,7 @@ from sem.output.layout import (
     QUANTITIES,
     snapshot_path,
 )
-from sem.output.opening import check_version, plain, reading
+from sem.output.opening import check_version, plain, plain_attributes, reading
 from sem.output.orientation import AS_RECORDED, ROTATED, rotate
 from sem.output.seed import channel_codes, obspy_traces, require_obspy
 from sem.text import listed
@@ -72,12 +72,12 @@ class Result:
     """A run's HDF5 file, as far as it was written when loaded. It is opened only while something is read."""
 
     def __init__(self, source: str | Path | io.BytesIO) -> None:
-        self.path = None if isinstance(source, io.BytesIO) else Path(source).absolute()
+        self._source = source if isinstance(source, io.BytesIO) else Path(source).absolute()
+        self.path = self._source if isinstance(self._source, Path) else None
         self.label = "the result in memory" if self.path is None else str(source)
         """Messages call the result by this label."""
-        self._source = source if isinstance(source, io.BytesIO) else Path(source).absolute()
         with self._open() as file:
-            self.attributes: dict[str, Any] = {name: plain(value) for name, value in file.attrs.items()}
+            self.attributes = plain_attributes(file.attrs)
             self._check_format(file)
             self.status: str = self.attributes["status"]
             self.dimension: int = self.attributes["dimension"]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from sem.errors import InputError
@@ -14,6 +13,7 @@ from sem.output.gradient import Gradient
 from sem.output.gradient_summary import GradientSummary, summarise_gradient
 from sem.output.layout import FIBRE_QUANTITIES, PEAK_MEASURES, QUANTITIES
 from sem.output.loading import load
+from sem.output.opening import peek
 from sem.output.projection import projection_name
 from sem.output.result import Result
 from sem.text import byte_size, counted, duration, labelled, listed, span
@@ -235,8 +235,4 @@ def _peak_text(quantity: str, peak: Peak | None) -> str:
 
 
 def _snapshot_count(path: Path) -> int | None:
-    try:
-        with h5py.File(path, locking=False) as file:
-            return int(file["VTKHDF/Steps"].attrs["NSteps"])
-    except (OSError, KeyError):
-        return None
+    return peek(path, "NSteps", group="VTKHDF/Steps")[0]
