@@ -14,7 +14,7 @@ from sem.mesh.mesh import Mesh
 from sem.output import files
 from sem.output.layout import axis_names
 from sem.output.opening import expanded
-from sem.output.snapshots import VTK_CELLS, in_space
+from sem.output.snapshots import VTK_CELLS, begin_grid, in_space
 from sem.space import geometry
 
 
@@ -45,42 +45,42 @@ def write_elements(stage: Path, target: Path, mesh: Mesh, degree: int, data: Poi
     sharp.
     """
     with files.create(stage / target.name) as file:
-        _write(file.create_group("VTKHDF"), target, mesh, degree, data)
+        _write(file, target, mesh, degree, data)
 
 
-def _write(root: h5py.Group, target: Path, mesh: Mesh, degree: int, data: PointData) -> None:
+def _write(file: h5py.File, target: Path, mesh: Mesh, degree: int, data: PointData) -> None:
     count = len(mesh.cells)
     corners = 2**mesh.dimension
     points = (degree + 1) ** mesh.dimension
     parts = degree**mesh.dimension
+    all_points = count * points
+    all_parts = count * parts
     cell_type, order = VTK_CELLS[corners]
-    index_type = np.int32 if count * parts * corners < 2**31 else np.int64
-    root.attrs.update(Version=[2, 0], Type=np.bytes_("UnstructuredGrid"))
-    root["NumberOfPoints"], root["NumberOfCells"] = [count * points], [count * parts]
-    root["NumberOfConnectivityIds"] = [count * parts * corners]
+    index_type = np.int32 if all_parts * corners < 2**31 else np.int64
+    root = begin_grid(file, all_points, all_parts, corners)
     datasets = [
-        root.create_dataset("Points", (count * points, 3), float),
-        root.create_dataset("Types", count * parts, np.uint8),
-        root.create_dataset("Connectivity", count * parts * corners, index_type),
-        root.create_dataset("Offsets", count * parts + 1, index_type),
-        *(root.create_dataset(f"PointData/{name}", count * points, data.number_type) for name in data.units),
+        root.create_dataset("Points", (all_points, 3), float),
+        root.create_dataset("Types", all_parts, np.uint8),
+        root.create_dataset("Connectivity", all_parts * corners, index_type),
+        root.create_dataset("Offsets", all_parts + 1, index_type),
+        *(root.create_dataset(f"PointData/{name}", all_points, data.number_type) for name in data.units),
     ]
-    files.check_room(target, data.noun, sum(dataset.nbytes for dataset in datasets), Path(root.file.filename))
+    files.check_room(target, data.noun, sum(dataset.nbytes for dataset in datasets), Path(file.filename))
     for name, units in data.units.items():
         root[f"PointData/{name}"].attrs["units"] = units
     size = geometry.POINTS_PER_PIECE // points
     for start in range(0, count, size):
         cells = np.arange(start, min(start + size, count))
         positions = geometry.positions(mesh, cells, degree).reshape(mesh.dimension, -1).T
+        linear_cells = small_cells(len(cells), mesh.dimension, degree)
+        first_point = start * points
+        first_part = start * parts
         pieces = [
-            (start * points, in_space(positions, axis_names(mesh.dimension))),
-            (start * parts, np.full(len(cells) * parts, cell_type)),
-            (
-                start * parts * corners,
-                start * points + small_cells(len(cells), mesh.dimension, degree)[:, order].ravel(),
-            ),
-            (start * parts, corners * (start * parts + np.arange(len(cells) * parts + 1))),
-            *((start * points, values.ravel()) for values in data.values(cells)),
+            (first_point, in_space(positions, axis_names(mesh.dimension))),
+            (first_part, np.full(len(linear_cells), cell_type)),
+            (first_part * corners, first_point + linear_cells[:, order].ravel()),
+            (first_part, corners * (first_part + np.arange(len(linear_cells) + 1))),
+            *((first_point, values.ravel()) for values in data.values(cells)),
         ]
         for dataset, (first, values) in zip(datasets, pieces, strict=True):
             dataset[first : first + len(values)] = values

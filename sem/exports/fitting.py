@@ -6,6 +6,8 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.exports.record import Record
+from sem.output.layout import axis_names
+from sem.output.snapshots import in_space
 
 _HARMLESS = 1e-3  # as a fraction of a sample interval, or of the extent of the sources and receivers
 _EXACT = 1e-9  # a smaller fraction than this is only the round-off of the arithmetic that made the number
@@ -34,7 +36,7 @@ def header_positions(record: Record) -> Array:
         which = "centre" if result.has_centre else "first"
         record.tell(f"The headers hold the position of the {which} of the {count:,} sources.")
     positions = np.vstack([result.source_centre, result.positions]).astype(np.float64)
-    return positions if positions.shape[1] == 3 else np.insert(positions, 1, 0, axis=1)
+    return in_space(positions, axis_names(result.dimension))
 
 
 def check_positions(record: Record, positions: Array, stored: Array, title: str) -> None:

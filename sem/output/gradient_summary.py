@@ -9,8 +9,9 @@ from sem.arrays import Array
 from sem.mesh.mesh import format_position
 from sem.output.gradient import Gradient
 from sem.output.opening import plain_attributes
+from sem.output.summary_text import file_text, filled_rows, mesh_text
 from sem.space import geometry
-from sem.text import byte_size, counted, duration, labelled, listed
+from sem.text import counted, duration, listed
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class GradientSummary:
     def __str__(self) -> str:
         facts = self.attributes
         shots = [f"{name} {misfit:.4g}" for name, misfit in self.misfits.items() if name]
-        spent = [f"{counted(facts['steps'], 'step')}"] if "steps" in facts else []
+        spent = [counted(facts["steps"], "step")] if "steps" in facts else []
         spent += [f"a step of {facts['time_step']:g} s"] if "time_step" in facts else []
         spent += [f"{duration(facts['seconds'])} in all"] if "seconds" in facts else []
         kernels = [
@@ -56,9 +57,9 @@ class GradientSummary:
         if shots:
             misfit_text += f"\n{counted(len(shots), 'shot')}: {listed(shots)}"
         rows = [
-            ("gradient", f"{self.path}, {byte_size(self.bytes)}" if self.bytes else "in memory"),
+            ("gradient", file_text(self.path, self.bytes)),
             ("misfit", misfit_text),
-            ("mesh", f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D"),
+            ("mesh", mesh_text(facts)),
             (
                 "solver",
                 ", ".join([f"sem {facts['version']}", *(facts[k] for k in ("device", "precision") if k in facts)]),
@@ -71,7 +72,7 @@ class GradientSummary:
             ("sources", ", ".join(dict.fromkeys(name for names in self.sources.values() for name in names))),
             *(("note", note) for note in self.notes),
         ]
-        return labelled(row for row in rows if row[1])
+        return filled_rows(rows)
 
 
 def summarise_gradient(gradient: Gradient) -> GradientSummary:

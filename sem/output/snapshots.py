@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from sem.arrays import Array
@@ -28,6 +29,14 @@ def in_space(vectors: Array, axes: str) -> Array:
     return whole
 
 
+def begin_grid(file: h5py.File, points: int, cells: int, corners: int) -> h5py.Group:
+    """Create and return the root of a VTKHDF grid with this many `points` and `cells`, and `corners` in each cell."""
+    root = file.create_group("VTKHDF")
+    root.attrs.update(Version=[2, 0], Type=np.bytes_("UnstructuredGrid"))
+    root.update(NumberOfPoints=[points], NumberOfCells=[cells], NumberOfConnectivityIds=[cells * corners])
+    return root
+
+
 class SnapshotWriter:
     def __init__(self, path: Path, axes: str, written: int) -> None:
         """Open a file that `lay_out` made, to continue after `written` snapshots. `axes` are those of the motion."""
@@ -47,13 +56,11 @@ class SnapshotWriter:
         """Create a series' file, with its mesh and space for every snapshot. A 2-D model lies in the plane y = 0."""
         file = files.create(path)
         mark(file, run)
-        root = file.create_group("VTKHDF")
-        root.attrs.update(Version=[2, 0], Type=np.bytes_("UnstructuredGrid"))
+        root = begin_grid(file, len(points), *cells.shape)
         cell_type, order = VTK_CELLS[cells.shape[1]]
-        root["NumberOfPoints"], root["NumberOfCells"] = [len(points)], [len(cells)]
         root["Points"] = in_space(points, axis_names(points.shape[1]))
         root["Types"] = np.full(len(cells), cell_type, np.uint8)
-        root["NumberOfConnectivityIds"], root["Connectivity"] = [cells.size], cells[:, order].ravel().astype(np.int64)
+        root["Connectivity"] = cells[:, order].ravel().astype(np.int64)
         root["Offsets"] = np.arange(len(cells) + 1) * cells.shape[1]
 
         # Every step points at the one mesh.

@@ -16,7 +16,8 @@ from sem.output.loading import load
 from sem.output.opening import peek
 from sem.output.projection import projection_name
 from sem.output.result import Result
-from sem.text import byte_size, counted, duration, labelled, listed, span
+from sem.output.summary_text import file_text, filled_rows, mesh_text
+from sem.text import counted, duration, listed, span
 
 VALUES_PER_BLOCK = 2**24
 
@@ -100,13 +101,9 @@ class Summary:
             sources += _by_medium([f"sources[{index}]" for index in range(len(self.sources))], self.media["sources"])
             receivers += _by_medium(list(self.receivers), self.media["receivers"])
         rows = [
-            ("file", f"{self.path}, {byte_size(self.bytes)}" if self.bytes else "in memory"),
+            ("file", file_text(self.path, self.bytes)),
             ("status", self.status + (f"\n{self.unfinished}" if self.unfinished else "")),
-            (
-                "mesh",
-                f"{counted(facts['elements'], 'element')} of degree {facts['degree']} in {facts['dimension']}-D"
-                f"{waves}, resolving {facts['resolved_frequency']:.3g} Hz{layer}",
-            ),
+            ("mesh", f"{mesh_text(facts)}{waves}, resolving {facts['resolved_frequency']:.3g} Hz{layer}"),
             ("device", f"{facts['device']} ({facts['device_name']}){on_ranks}"),
             ("solver", f"sem {facts['version']}, {facts['precision']}, {facts['assembly']} assembly"),
             ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s{levels}; {spent}"),
@@ -131,7 +128,7 @@ class Summary:
         for name, series in self.snapshots.items():
             contents = "missing or unreadable:" if series.snapshots is None else f"{series.snapshots:,} in"
             rows.append(("snapshots", f"{name}, {contents} {series.path}"))
-        return labelled(row for row in rows if row[1])
+        return filled_rows(rows)
 
 
 def inspect(result: str | Path | Result | Gradient) -> Summary | GradientSummary:
