@@ -15,7 +15,7 @@ from sem.output.loading import load
 from sem.output.opening import expanded
 from sem.output.result import Result, warn
 from sem.output.staging import check_replaceable, staged
-from sem.signal.resampling import PASS_BAND
+from sem.signal.resampling import highest_kept
 
 KEY = "receivers.csv"
 
@@ -117,6 +117,6 @@ def _resampled(record: Record, interval: float, chosen: Format) -> Record:
     if axis != record.axis:
         record.tell(
             f"Resampled from {record.axis.interval:g} s to {interval:g} s, starting at {axis.start:.12g} s. "
-            f"Frequencies up to {PASS_BAND * 0.5 / max(interval, record.axis.interval):.4g} Hz are kept."
+            f"Frequencies up to {highest_kept(interval, record.axis.interval):.4g} Hz are kept."
         )
     return replace(record, axis=axis)

@@ -7,7 +7,7 @@ from scipy import fft
 
 from sem.arrays import Array
 from sem.signal.resampling import Resampler
-from sem.signal.traces import map_traces
+from sem.signal.traces import map_traces, taper_end
 
 _PREDICTION_ORDER = 12
 _SHORTEST_FIT = 64  # samples
@@ -25,7 +25,7 @@ def regrid(traces: Array, step: float, offset: float, interval: float, samples: 
     rows = traces.reshape(-1, traces.shape[-1])
     # The filter looks past the record. Zeros, a held value or a mirror image there would ring back into it.
     ahead = _predict(rows[:, -max(_SHORTEST_FIT, reach) :], reach + 2 * _FADE)
-    ahead[:, -_FADE:] *= np.cos(np.linspace(0, np.pi / 2, _FADE)) ** 2
+    taper_end(ahead, _FADE)
     rows = np.concatenate([rows, ahead], axis=1, dtype=rows.dtype)
     if offset:
         rows = _delay(rows, -offset / step)

@@ -19,7 +19,7 @@ from sem.inversion.shot_layout import Layout
 from sem.inversion.traveltimes import traveltime
 from sem.inversion.windowing import Windowing
 from sem.output.layout import QUANTITIES
-from sem.signal.resampling import PASS_BAND
+from sem.signal.resampling import highest_kept
 from sem.text import listed
 
 __all__ = ["Layout", "MisfitMeasure", "Observations", "Traces"]
@@ -40,7 +40,7 @@ class _Term:
         term = selection.term
         layout = selection.layout
         count = len(selection.rows)
-        if term.band and term.band[1] > (highest := PASS_BAND * 0.5 / layout.interval):
+        if term.band and term.band[1] > (highest := highest_kept(layout.interval)):
             cause = f"samples every {layout.interval:.6g} s hold up to {highest:.4g} Hz, not {term.band[1]:g} Hz"
             raise selection.error(cause, "band")
         observed = None

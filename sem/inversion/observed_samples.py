@@ -10,7 +10,7 @@ from sem.exports.regridding import regrid
 from sem.inversion.selection import TraceSelection
 from sem.inversion.windowing import rising
 from sem.output.comparison import SAME_TIME
-from sem.signal.resampling import PASS_BAND, Resampler
+from sem.signal.resampling import Resampler, highest_kept
 from sem.text import listed, span
 
 _AT_REST = 1e-3  # of a receiver's peak
@@ -123,7 +123,7 @@ class Samples:
             selection.note(
                 f"{self._label} was resampled from every {span(min(intervals), max(intervals), digits=6)} s onto the "
                 f"synthetic's times, every {layout.interval:.6g} s. "
-                f"Frequencies up to {PASS_BAND * 0.5 / max(layout.interval, *intervals):.4g} Hz are kept."
+                f"Frequencies up to {highest_kept(layout.interval, *intervals):.4g} Hz are kept."
             )
         return self
 

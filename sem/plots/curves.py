@@ -11,6 +11,7 @@ from sem.output.layout import QUANTITIES
 from sem.output.result import Result
 from sem.plots import style
 from sem.plots.selection import Receivers, select_traces, select_view
+from sem.signal.traces import taper_end
 
 ROWS_UNASKED, MAX_ROWS = 8, 24
 MAX_SPECTRA = 10  # as many as there are distinct colours
@@ -59,8 +60,7 @@ def amplitude_spectra(traces: Array, interval: float, lasting: bool) -> tuple[Ar
     offset from leaking, their differences are transformed, and the spectrum is divided by 2 sin(π f interval).
     """
     values = np.diff(traces.astype(np.float64)) if lasting else traces.astype(np.float64)
-    tapered = max(1, int(TAPERED_FRACTION * values.shape[-1]))
-    values[..., -tapered:] *= np.cos(np.linspace(0, np.pi / 2, tapered)) ** 2
+    taper_end(values, max(1, int(TAPERED_FRACTION * values.shape[-1])))
     length = next_fast_len(4 * traces.shape[-1], real=True)
     frequencies = rfftfreq(length, interval)[1:]
     amplitudes = interval * np.abs(rfft(values, length)[..., 1:])

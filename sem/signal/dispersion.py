@@ -7,8 +7,7 @@ and the second delays it again. Time is counted from the first sample in both.
 """
 
 import math
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -226,22 +225,22 @@ class TraceCorrection:
         while start < self._samples:
             stop, last = self._block(start)
             first = self._earliest(start)
-            back = partial(self._transposed_block(first, last), start - first)
             block = values[..., origin + start : origin + stop].astype(float)
-            result[..., origin + first : origin + last] += map_traces(back, block, last - first)
+            result[..., origin + first : origin + last] += self._transposed_block(block, start, first, last)
             start = stop
         return result
 
-    def _transposed_block(self, first: int, last: int) -> Callable[[int, Array], Array]:
+    def _transposed_block(self, block: Array, start: int, first: int, last: int) -> Array:
+        """Apply the transpose to a `block` of samples from `start`, and return the steps from `first` to `last`."""
         size, stepped, gain, window = self._design(first, last)
         transform = NonuniformTransform(last - first, stepped, gain, np.dtype(float))
         bin_weights = np.where(np.arange(len(stepped)) * 2 % size, 2, 1) / size  # most bins also stand for their mirror
 
-        def back(skipped: int, rows: Array) -> Array:
-            spectra = fft.rfft(np.pad(rows, ((0, 0), (skipped, 0))), size)[:, : len(stepped)]
+        def back(rows: Array) -> Array:
+            spectra = fft.rfft(np.pad(rows, ((0, 0), (start - first, 0))), size)[:, : len(stepped)]
             return transform.transposed((spectra * bin_weights).T) * window
 
-        return back
+        return map_traces(back, block, last - first)
 
     def _block(self, start: int) -> tuple[int, int]:
         """Return the end of the block that begins at the sample `start`, and the end of the steps that it needs.

@@ -131,16 +131,16 @@ class FieldCorrection:
             1j * (np.outer(steps - samples[0], frequencies) - phases)
         )
 
-        # The factor cos(w/2) of the integral also makes up for what a centred first difference lacks.
-        gains = {stencil: np.cos(frequencies / 2) for stencil in Stencil} | {Stencil.SUM: np.ones(len(frequencies))}
         weights = []
         spread = np.hanning(len(samples) + 2)[1:-1] * 2 / (len(samples) + 1)
         for stencil in stencils:
             now, following = stencil.value
-            spectra = responses * (gains[stencil] * (now + following * np.exp(1j * frequencies)))
-            weights.append(self.stride * fft.irfft(spectra.conj(), length)[:, :: self.stride][:, : len(samples)])
+            # The factor cos(w/2) of the integral also makes up for what a centred first difference lacks.
+            gain = 1 if stencil is Stencil.SUM else np.cos(frequencies / 2)
+            spectra = responses * (gain * (now + following * np.exp(1j * frequencies)))
+            sampled = self.stride * fft.irfft(spectra.conj(), length)[:, :: self.stride][:, : len(samples)]
             # A steady offset or drift can be far larger than the waves, so it gets exactly its right gain.
-            weights[-1] += (now + following - weights[-1].sum(axis=1, keepdims=True)) * spread
+            weights.append(sampled + (now + following - sampled.sum(axis=1, keepdims=True)) * spread)
         return np.array(weights)
 
     def _phase_errors(self, frequencies: Array) -> Array:

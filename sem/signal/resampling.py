@@ -63,6 +63,11 @@ class LowPass:
         return map_traces(convolve, samples, count)
 
 
+def highest_kept(*intervals: float) -> float:
+    """Return the highest frequency, in Hz, that resampling between these sample intervals in s leaves untouched."""
+    return PASS_BAND * 0.5 / max(intervals)
+
+
 def sampling_filter(step: float, interval: float, low_pass: float | None) -> LowPass:
     """Return the anti-aliasing filter between two sample intervals in s, narrowed to `low_pass` Hz if that is given."""
     nyquist = 0.5 / max(step, interval)
@@ -92,12 +97,11 @@ class Resampler:
         self._ratio = interval / step
         if math.isclose(self._ratio, round(self._ratio), rel_tol=1e-14):
             self._ratio = float(round(self._ratio))
+        self._is_identity = False
         if isinstance(low_pass, LowPass):
             self._filter = low_pass
-            self._is_identity = False
         else:
             self._filter = sampling_filter(step, interval, low_pass)
-            self._is_identity = False
             if low_pass is None or low_pass >= 0.5 / max(step, interval):
                 self._filter = LowPass(min(self._filter.passes, band), self._filter.stops)
                 self._is_identity = self._ratio == 1

@@ -16,6 +16,11 @@ def precision_of(samples: Array) -> np.dtype[Any]:
     return np.dtype(np.float32 if samples.dtype == np.float32 else np.float64)
 
 
+def taper_end(traces: Array, count: int) -> None:
+    """Fade the last `count` samples of `traces`, [..., sample], to zero with a cos² taper, in place."""
+    traces[..., -count:] *= np.cos(np.linspace(0, np.pi / 2, count)) ** 2
+
+
 def map_traces(operation: Callable[[Array], Array], traces: Array, length: int) -> Array:
     """Apply a linear `operation`, from [trace, sample] to [trace, length], along the last axis of `traces`.
 
