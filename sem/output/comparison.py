@@ -10,7 +10,7 @@ from scipy.interpolate import make_interp_spline
 from sem.arrays import Array, in_pieces
 from sem.errors import InputError
 from sem.output.loading import as_result
-from sem.output.result import Result
+from sem.output.result import Result, require_two_samples
 from sem.signal.misfit import misfit, time_frequency_misfits
 from sem.signal.resampling import Resampler
 from sem.text import listed, percent, table
@@ -157,8 +157,7 @@ def _shared_quantity(a: Result, b: Result) -> str:
 def _common_times(a: Result, b: Result) -> tuple[Array, float]:
     """Return the coarser result's sample times within the span of both results, and their interval, in s."""
     for result in a, b:
-        if len(result.time) < 2:
-            raise InputError(f"{result.unfinished or f'{result.label} holds one sample.'} That is too few to compare.")
+        require_two_samples(result, "That is too few to compare.")
     coarser, finer = (a, b) if a.interval > b.interval else (b, a)
     margin = SAME_TIME * finer.interval
     times = coarser.time[(coarser.time >= finer.time[0] - margin) & (coarser.time <= finer.time[-1] + margin)]

@@ -399,6 +399,13 @@ class Result:
         return reading(self._source, self.label)
 
 
+def require_two_samples(result: Result, consequence: str) -> None:
+    """Refuse a result that has fewer than two samples, with a message that ends in the sentence `consequence`."""
+    if len(result.time) < 2:
+        cause = result.unfinished or f"{result.label} holds one sample."
+        raise InputError(f"{cause} {consequence}")
+
+
 def warn(note: str) -> None:
     warnings.warn(note, stacklevel=3)
 

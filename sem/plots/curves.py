@@ -10,7 +10,7 @@ from sem.errors import InputError
 from sem.output.layout import QUANTITIES
 from sem.output.result import Result
 from sem.plots import style
-from sem.plots.selection import Receivers, select_traces, select_view
+from sem.plots.selection import Receivers, count_chosen, select_traces, select_view
 from sem.signal.traces import taper_end
 
 ROWS_UNASKED, MAX_ROWS = 8, 24
@@ -48,8 +48,7 @@ def seismograms(
         style.label_time(bottom.xaxis, result.time)
     grid[0, 0].set_xlim(result.time[0], result.time[-1])
     figure.supylabel(style.spoken(quantity).capitalize(), fontsize=11)
-    count_text = style.count_shown(len(chosen), len(result.names), result.noun)
-    style.set_title(figure, result, f"{style.spoken(quantity)} at {count_text}")
+    style.set_title(figure, result, f"{style.spoken(quantity)} at {count_chosen(result, chosen)}")
     return figure
 
 
@@ -59,7 +58,9 @@ def amplitude_spectra(traces: Array, interval: float, lasting: bool) -> tuple[Ar
     The end of each trace is tapered first. `lasting` traces are taken to keep their last value. To keep that static
     offset from leaking, their differences are transformed, and the spectrum is divided by 2 sin(π f interval).
     """
-    values = np.diff(traces.astype(np.float64)) if lasting else traces.astype(np.float64)
+    values = traces.astype(np.float64)
+    if lasting:
+        values = np.diff(values)
     taper_end(values, max(1, int(TAPERED_FRACTION * values.shape[-1])))
     length = next_fast_len(4 * traces.shape[-1], real=True)
     frequencies = rfftfreq(length, interval)[1:]
@@ -98,18 +99,15 @@ def spectra(
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.set_title(name)
         axes.grid(color="0.9")
-    for axes in grid[-1]:
-        axes.set_xlabel("Frequency (Hz)")
-    for axes in grid[:, 0]:
-        axes.set_ylabel(f"Amplitude ({result.units(quantity).replace('^2', '²')} per Hz)")
+        axes.set(xlabel="Frequency (Hz)", ylabel=f"Amplitude ({result.units(quantity).replace('^2', '²')} per Hz)")
+        axes.label_outer()
     labels = [*(result.names[index] for index in chosen), f"Resolved up to {resolved:.3g} Hz"]
     # A legend would drop names that begin with an underscore, so they are put in afterwards.
     legend = figure.legend([*lines, limit], ["name"] * len(labels), loc="outside lower center", ncols=6, fontsize=9)
     legend.set_frame_on(False)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)
-    count_text = style.count_shown(len(chosen), len(result.names), result.noun)
-    style.set_title(figure, result, f"{style.spoken(quantity)} spectra at {count_text}")
+    style.set_title(figure, result, f"{style.spoken(quantity)} spectra at {count_chosen(result, chosen)}")
     return figure
 
 

@@ -1,5 +1,6 @@
 """Plot the wave field as snapshots, animations and maps of PGD, PGV or PGA."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -133,7 +134,7 @@ def animation(
 ) -> Film:
     """Return a film of a series of snapshots, thinned evenly to at most `MAX_FRAMES` frames."""
     snapshots = SnapshotSeries(result, series)
-    frames = np.arange(0, len(snapshots.times), -(-len(snapshots.times) // MAX_FRAMES))
+    frames = np.arange(0, len(snapshots.times), math.ceil(len(snapshots.times) / MAX_FRAMES))
     return _film(result, snapshots, frames, quantity, component, cut, limit)
 
 
@@ -194,8 +195,8 @@ def _film(
     thinned = ""
     if 1 < len(frames) < len(shots.times):
         thinned = f" ({style.count_shown(len(frames), len(shots.times), 'snapshot')})"
-    factor, unit = style.prefixed("s", 10 * style.largest(shots.times))
-    decimals = max(0, 1 - int(np.floor(np.log10(shots.settings.interval / factor))))
+    factor, unit = style.prefixed("s", style.largest(shots.times))
+    decimals = max(0, 1 - math.floor(math.log10(shots.settings.interval / factor)))
 
     def show(frame: int) -> None:
         if len(frames) > 1:

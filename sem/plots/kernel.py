@@ -52,10 +52,10 @@ def kernel(
 
 def _clear_of_spikes(panel: Panel, markers: Array, smoothing: float) -> Array:
     """Return the panel's values away from `markers` and from the edge, which collects an absorbing layer's part."""
-    left, right, bottom, top = panel.raster.extent
+    left, _, bottom, _ = panel.raster.extent
     covered = panel.raster.covered
     plane = panel.plane
-    pitch = np.array([top - bottom, right - left]) / covered.shape
+    pitch = np.flip(panel.raster.size) / covered.shape
     width = np.sqrt(covered.sum() * pitch.prod() / panel.cell_count) + smoothing
     rows, columns = np.nonzero(distance_transform_edt(np.pad(covered, 1), pitch)[1:-1, 1:-1] > NEAR_EDGE * width)
     pixels = np.full((len(rows), plane.dimension), plane.level or 0.0)

@@ -1,7 +1,6 @@
 """Draw the parts of a map or a cross-section: its frame, its colours, and the sources and receivers on it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +14,7 @@ from sem.arrays import Array
 from sem.errors import InputError
 from sem.output.layout import axis_names
 from sem.plots import style
-from sem.plots.outline import draw_line, draw_outline
+from sem.plots.outline import broken_line, draw_line, draw_outline
 from sem.plots.raster import Image
 
 MAX_TRIANGLES, MAX_STARS = 150, 40
@@ -75,8 +74,8 @@ def cut_coordinates(points: Array, plane: MapPlane, level: float) -> Array:
 
 def height_ratio(raster: Image) -> float:
     """Return the height of a panel divided by its width."""
-    left, right, bottom, top = raster.extent
-    return float(np.clip((top - bottom) / (right - left), 1 / MAX_ELONGATION, MAX_ELONGATION))
+    width, height = raster.size
+    return float(np.clip(height / width, 1 / MAX_ELONGATION, MAX_ELONGATION))
 
 
 def map_figure(ratio: float, panels: int = 1) -> Figure:
@@ -86,19 +85,24 @@ def map_figure(ratio: float, panels: int = 1) -> Figure:
 
 
 def paint(
-    axes: Axes, values: Array, extent: Sequence[float], low: float, high: float, colours: str | Colormap
+    axes: Axes,
+    values: Array,
+    extent: tuple[float, float, float, float],
+    low: float,
+    high: float,
+    colours: str | Colormap,
 ) -> AxesImage:
-    left, right, bottom, top = extent
-    return axes.imshow(values, colours, vmin=low, vmax=high, origin="lower", extent=(left, right, bottom, top))
+    return axes.imshow(values, colours, vmin=low, vmax=high, origin="lower", extent=extent)
 
 
 def frame(axes: Axes, raster: Image, plane: MapPlane) -> None:
     """Set a panel's limits, aspect ratio and axis labels, and note any vertical exaggeration."""
     left, right, bottom, top = raster.extent
-    stretch = height_ratio(raster) * (right - left) / (top - bottom)
+    width, height = raster.size
+    stretch = height_ratio(raster) * width / height
     axes.set(xlim=(left, right), ylim=(bottom, top), aspect=stretch, facecolor="white")
     for axis, index in zip((axes.xaxis, axes.yaxis), plane.axes, strict=True):
-        style.label_axis(axis, axis_names(plane.dimension)[index], "m", max(right - left, top - bottom))
+        style.label_axis(axis, axis_names(plane.dimension)[index], "m", max(width, height))
     if not math.isclose(stretch, 1):
         axes.set_title(f"Vertical scale × {stretch:.3g}", loc="right", fontsize=9)
     if not raster.covered.all():
@@ -115,8 +119,8 @@ def add_colour_bar(figure: Figure, image: AxesImage, panels: list[Axes], name: s
 
 def draw_relief(axes: Axes, raster: Image, heights: Array, colour: str = "0.45") -> str:
     """Draw contours of the topography on a map, and return the words that explain them. Flat ground has neither."""
-    left, right = raster.extent[:2]
-    if np.ptp(heights) < 1e-4 * (right - left):
+    width, _ = raster.size
+    if np.ptp(heights) < 1e-4 * width:
         return ""
     image = raster.image(heights)[::3, ::3]
     lines = axes.contour(image, 6, extent=raster.extent, colors=colour, linewidths=0.6, linestyles="solid")
@@ -131,7 +135,7 @@ def _view_size(axes: Axes) -> float:
 def draw_fibres(axes: Axes, plane: MapPlane, fibres: list[Array]) -> None:
     """Draw each DAS fibre through its channels' positions. Call this before `draw_markers`, which makes the legend."""
     size = _view_size(axes)
-    path = np.vstack([np.vstack([fibre, np.full(plane.dimension, np.nan)]) for fibre in fibres])
+    path = broken_line(fibres)
     path[~plane.is_near(path, size)] = np.nan
     if np.isfinite(path).any():
         draw_line(axes, path[:, plane.axes], "cyan", "fibre")
@@ -166,9 +170,9 @@ def draw_markers(axes: Axes, plane: MapPlane, sources: Array, receivers: Array, 
             area = float(np.clip(25_000 / len(shown), 5, 10))
             edge = 0.2
         x, y = shown[:, plane.axes].T
-        axes.scatter(x, y, area, colour, marker=marker, edgecolors="black", linewidths=edge, label=label, zorder=5)
-        axes.collections[-1].set(clip_on=False, in_layout=False)
+        drawn = axes.scatter(x, y, area, colour, marker=marker, edgecolors="black", linewidths=edge, label=label)
+        drawn.set(clip_on=False, in_layout=False, zorder=5)
         # A slice stops short of a hill's top, where a receiver may stand.
-        axes.set_ylim(y.min(initial=axes.get_ylim()[0]), y.max(initial=axes.get_ylim()[1]))
-    below = axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.6, ncols=3, fontsize=9)
-    below.set_frame_on(False)
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(y.min(initial=bottom), y.max(initial=top))
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.6, ncols=3, fontsize=9, frameon=False)

@@ -20,6 +20,7 @@ from sem.plots.maps import MapPlane
 from sem.plots.panels import Sampler, check_cut, draw_panels, flat_panel, section_panel
 from sem.runtime.design import Job
 from sem.runtime.setup import set_up
+from sem.text import counted
 
 # The darkest part of the colour map is left out, since the edges of elements would not show on it.
 COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0.25, 1, 192)))
@@ -58,24 +59,25 @@ def model(
     low = float(values.min())
     high = float(values.max())
     colours = COLOURS
-    if not isinstance(shown, str):
+    level_count = 0 if isinstance(shown, str) else int(shown.max()) + 1
+    if level_count:
         low = -0.5
-        high = int(shown.max()) + 0.5
-        colours = ListedColormap(COLOURS(np.linspace(0, 1, shown.max() + 1)))
+        high = level_count - 0.5
+        colours = ListedColormap(COLOURS(np.linspace(0, 1, level_count)))
     elif high - low < 1e-6 * high:
         low, high = 0.9 * low, 1.1 * high
     figure, image = draw_panels(panels, low, high, colours, sources, receivers)
     for axes in figure.axes:
         axes.set_facecolor("white")
-    maps.add_colour_bar(
-        figure, image, figure.axes, quantity.replace("density", "Density"), UNITS.get(quantity, ""), high
-    )
-    if not isinstance(shown, str):
-        figure.axes[-1].set_yticks(range(shown.max() + 1))
-    if not UNITS.get(quantity):
-        figure.axes[-1].set_ylabel(quantity.capitalize())
-        figure.axes[-1].yaxis.set_major_formatter("{x:g}")
-    text = f"{quantity} on {style.count_shown(count, count, 'element')} of degree {domain.degree}"
+    units = UNITS.get(quantity, "")
+    maps.add_colour_bar(figure, image, figure.axes, quantity.replace("density", "Density"), units, high)
+    bar = figure.axes[-1]
+    if level_count:
+        bar.set_yticks(range(level_count))
+    if not units:
+        bar.set_ylabel(quantity.capitalize())
+        bar.yaxis.set_major_formatter("{x:g}")
+    text = f"{quantity} on {counted(count, 'element')} of degree {domain.degree}"
     if any(panel.edges is None for panel in panels):
         text += ", too many to outline"
     style.set_title(figure, result, f"{config.file.name}: {text}" if config.file and not result else text)

@@ -32,15 +32,21 @@ def draw_outline(axes: Axes, positions: Array, shown_axes: list[int], size: floa
     contours = axes.contour(x, y, ndimage.gaussian_filter(depth, 1).T, [reach - MARGIN])
     loops = contours.allsegs[0]
     contours.remove()  # a plain line can have an entry in the legend
-    path = np.vstack([np.vstack([loop, [np.nan, np.nan]]) for loop in loops])
-    draw_line(axes, path, colour, label)
+    draw_line(axes, broken_line(loops), colour, label)
+
+
+def broken_line(parts: list[Array]) -> Array:
+    """Join lines [point, axis] into one, with a point of NaN after each, where the drawn line breaks."""
+    return np.vstack([np.pad(part, ((0, 1), (0, 0)), constant_values=np.nan) for part in parts])
 
 
 def draw_line(axes: Axes, points: Array, colour: str, label: str) -> None:
     """Draw a line with a black edge, so that it shows on any colours."""
     edge = [withStroke(linewidth=2.6, foreground="black")]
-    axes.plot(*points.T, color=colour, linewidth=1.3, path_effects=edge, label=label, scalex=False, scaley=False)
-    axes.lines[-1].set(clip_on=False, in_layout=False, zorder=4)  # the ground is the edge of a vertical picture
+    (line,) = axes.plot(
+        *points.T, color=colour, linewidth=1.3, path_effects=edge, label=label, scalex=False, scaley=False
+    )
+    line.set(clip_on=False, in_layout=False, zorder=4)  # the ground is the edge of a vertical picture
 
 
 def _spacing(positions: Array) -> float:

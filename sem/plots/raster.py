@@ -4,7 +4,7 @@ Matplotlib shades cells one by one, again for each frame, and cannot cut through
 """
 
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import chain, permutations
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -31,6 +31,12 @@ class Image:
     matrix: csr_array
     """The interpolation weights are [covered pixel, point]."""
 
+    @property
+    def size(self) -> tuple[float, float]:
+        """Return the width and the height, in m."""
+        left, right, bottom, top = self.extent
+        return right - left, top - bottom
+
     def image(self, values: Array) -> Array:
         """Interpolate values at the points to an image [row, column], which is NaN outside the cells."""
         image = np.full(self.covered.shape, np.nan)
@@ -51,9 +57,9 @@ def rasterize(points: Array, cells: Array) -> Image:
     rank = points.shape[1]
     if rank == 3:
         cells = cells[crossing(points[:, 2][cells])]
-    flat = [points[:, axis][cells.T] for axis in range(2)]
-    low = np.array([along.min() for along in flat])
-    high = np.array([along.max() for along in flat])
+    flat = points.T[:2].take(cells.T, axis=1)
+    low = flat.min(axis=(1, 2))
+    high = flat.max(axis=(1, 2))
     size = high - low
     pitch = max(size.max() / LONGEST_SIDE, np.sqrt(size.prod() / MAX_PIXELS))
     counts = np.maximum(np.ceil(size / pitch), SHORTEST_SIDE).astype(int)
@@ -70,7 +76,7 @@ def rasterize(points: Array, cells: Array) -> Image:
     # Each order of the axes is a path from the first corner to the last, and those simplices fill the cell.
     simplices = np.array([np.cumsum([0, *(2**axis for axis in order)]) for order in permutations(range(rank))])
 
-    def cover(piece: slice) -> tuple[Array, ...]:
+    def cover(piece: slice) -> list[tuple[Array, ...]]:
         areas = spans[:, piece].prod(axis=0)
         cell = np.repeat(np.arange(len(areas)), areas)
         row, column = np.divmod(ranges(np.zeros_like(areas), areas), spans[0, piece][cell])
@@ -83,10 +89,10 @@ def rasterize(points: Array, cells: Array) -> Image:
             hit = np.flatnonzero(depth > -OVERLAP)
             reference = weights.T[hit] @ lattice(rank, 2)[simplex]
             simplex_hits.append((row[hit] * counts[0] + column[hit], depth[hit], piece.start + cell[hit], reference))
-        return tuple(np.concatenate(part) for part in zip(*simplex_hits, strict=True))
+        return simplex_hits
 
     pieces = in_pieces(cover, len(cells), max(1, int(CANDIDATES_PER_PIECE / spans.prod(axis=0).mean())))
-    pixel, depth, cell, reference = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    pixel, depth, cell, reference = map(np.concatenate, zip(*chain(*pieces), strict=True))
     deepest = np.full(counts.prod(), -np.inf)
     owner = np.full(counts.prod(), -1)
     np.maximum.at(deepest, pixel, depth)

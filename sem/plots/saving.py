@@ -32,9 +32,11 @@ def check_target(path: Path, animated: bool, overwrite: bool) -> None:
     follow_links(path)
     try:
         check_parent(path)
-        if path.exists() and not (path.is_file() and _holds_picture(path, suffix)):
+        if not path.exists():
+            return
+        if not (path.is_file() and _holds_picture(path, suffix)):
             raise InputError(f"{path} exists and is not a {suffix} picture, so it is kept; choose another name")
-        if path.exists() and not overwrite and (content := path.read_bytes()) and MARK.encode() not in content:
+        if not overwrite and (content := path.read_bytes()) and MARK.encode() not in content:
             raise InputError(
                 f"{path} exists, and sem did not draw it. Choose another name with -o, or replace it with --overwrite."
             )

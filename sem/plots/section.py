@@ -11,7 +11,7 @@ from sem.output.layout import axis_names
 from sem.output.result import Result
 from sem.plots import style
 from sem.plots.maps import add_colour_bar, paint
-from sem.plots.selection import Receivers, select_components, select_receivers, select_view
+from sem.plots.selection import Receivers, count_chosen, select_components, select_receivers, select_view, viewed_fibres
 
 MAX_WIGGLES = 80
 COLUMNS = 1000
@@ -30,7 +30,7 @@ def section(
 ) -> Figure:
     """Plot one component's traces side by side, each scaled to its peak unless `true_amplitude` or `limit` is set."""
     result, quantity = select_view(result, quantity, components, receivers)
-    fibres = result.fibres if result.noun == "channel" else {}
+    fibres = viewed_fibres(result)
     # Several fibres would lie over each other on an axis of distance along them.
     chosen = select_receivers(result, next(iter(fibres), None) if receivers is None else receivers)
     touched = [name for name, rows in fibres.items() if ((chosen >= rows.start) & (chosen < rows.stop)).any()]
@@ -85,8 +85,7 @@ def section(
     if true_amplitude:
         factor, unit = style.prefixed(units, limit)
         scale = "on one scale" + ("" if as_image else f": {limit / factor:.3g} {unit} between traces")
-    shown = style.count_shown(len(chosen), len(result.names), result.noun)
-    style.set_title(figure, result, f"{name} at {shown}, {scale}")
+    style.set_title(figure, result, f"{name} at {count_chosen(result, chosen)}, {scale}")
     return figure
 
 

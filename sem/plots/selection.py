@@ -7,8 +7,9 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.errors import InputError
-from sem.output.result import Result
-from sem.plots.style import choose, spread
+from sem.output.result import Result, require_two_samples
+from sem.plots.style import choose, count_shown, spread
+from sem.text import listed
 
 Receivers = str | int | Sequence[str | int] | None
 
@@ -24,6 +25,16 @@ def select_view(
     return result.view(quantity, components), quantity
 
 
+def viewed_fibres(result: Result) -> dict[str, slice]:
+    """Return the slice of `result.names` that holds each fibre's channels. A view of the receivers has none."""
+    return result.fibres if result.noun == "channel" else {}
+
+
+def count_chosen(result: Result, chosen: Array) -> str:
+    """Say how many receivers or DAS channels are `chosen`, such as "8 of 20 receivers"."""
+    return count_shown(len(chosen), len(result.names), result.noun)
+
+
 def select_receivers(result: Result, receivers: Receivers) -> Array:
     """Return the indices of the selected receivers, in the order given and each once.
 
@@ -31,15 +42,14 @@ def select_receivers(result: Result, receivers: Receivers) -> Array:
     """
     if not result.names:
         raise InputError(f"{result.label} has no receivers, so no traces to plot")
-    if len(result.time) < 2:
-        raise InputError(f"{result.unfinished or f'{result.label} holds one sample.'} A plot needs two.")
+    require_two_samples(result, "A plot needs two.")
     if receivers is None:
         return result.indices()
     names = result.names
-    chosen = list[int]()
+    chosen: list[int] = []
     known = set(names)
-    fibres = result.fibres if result.noun == "channel" else {}
-    hint = f"It has: {', '.join(names if len(names) <= 12 else [*names[:8], '…', names[-1]])} ({len(names):,} in all)"
+    fibres = viewed_fibres(result)
+    hint = f"It has: {listed(names)} ({len(names):,} in all)"
     for entry in [receivers] if isinstance(receivers, str | int | np.integer) else receivers:
         if isinstance(entry, str) and entry in fibres:
             chosen.extend(result.indices(fibres[entry]))

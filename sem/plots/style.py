@@ -44,8 +44,10 @@ def set_title(figure: Figure, result: Result | None, text: str) -> None:
 def prefixed(units: str, size: float) -> tuple[float, str]:
     """Return the factor and the name of the multiple of `units` in which `size` reads between 1 and 1000.
 
-    `LARGEST_POWER` limits the prefix of some units.
+    `LARGEST_POWER` limits the prefix of some units. A time reads between 0.1 and 100 instead.
     """
+    if units == "s":
+        size *= 10  # 0.5 s reads better than 500 ms
     power = 3 * math.floor(math.log10(size) / 3) if 0 < size < math.inf else 0
     power = min(power, LARGEST_POWER.get(units, power))
     name = units.replace("^2", "²").replace("^3", "³")
@@ -73,12 +75,12 @@ def label_axis(axis: Axis, name: str, units: str, size: float) -> None:
 
 
 def label_time(axis: Axis, times: Array) -> None:
-    label_axis(axis, "Time", "s", 10 * float(np.abs(times).max()))  # 0.5 s reads better than 500 ms
+    label_axis(axis, "Time", "s", largest(times))
 
 
 def written(value: float, units: str) -> str:
     """Return a value in SI units as text with a suitable prefix, such as "3 km"."""
-    factor, unit = prefixed(units, 10 * abs(value) if units == "s" else abs(value))
+    factor, unit = prefixed(units, abs(value))
     return f"{value / factor:.{4 if units == 's' else 7}g} {unit}".replace("-", "−")
 
 
