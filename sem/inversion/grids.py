@@ -66,7 +66,7 @@ class SharedGrid:
         total: dict[str, Array] = {}
         for sources in filter(None, groups):
             for key, values in self._smooth(sources, deviations).items():
-                total[key] = total[key] + values if key in total else values
+                total[key] = total.get(key, 0) + values
         return self._in_layout({key: total[key] for key in PROPERTIES if key in total})
 
     def _smooth(self, sources: list[GridSource], deviations: tuple[float, float]) -> dict[str, Array]:
@@ -136,7 +136,7 @@ class SharedGrid:
     ) -> dict[str, Array]:
         """Return, for each property, the sum over the whole box of what `compute` gives on each material's part."""
         shape = [cut.stop - cut.start for cut in self._cuts][::-1]
-        joined = dict[str, Array]()
+        joined: dict[str, Array] = {}
         for source in sources:
             pairs = zip(source.part.cuts, self._cuts, strict=True)
             place = tuple(slice(cut.start - box.start, cut.stop - box.start) for cut, box in pairs)[::-1]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ class _Term:
         selection = self.selection
         traces = np.asarray(record if len(selection.rows) == len(record) else record[selection.rows], np.float64)
         peaks = peaks_of(traces)
-        if broken := [selection.names[row] for row in np.flatnonzero(~np.isfinite(peaks))]:
+        if broken := list(compress(selection.names, ~np.isfinite(peaks))):
             raise RunError(f"the synthetic {selection.quantity} is not finite at {listed(broken)}")
         traces = selection.take_components(traces)
         value, slopes = self._kernel(self._filter(traces) if self._filter else traces, peaks)

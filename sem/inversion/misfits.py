@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -124,8 +125,8 @@ def function(selection: TraceSelection, windowing: Windowing, traces: Array | No
                 cause = f"returns a derivative of shape {derivative.shape}, for traces of {given.synthetic.shape}"
             elif not math.isfinite(value):
                 cause = f"returns a misfit of {value}"
-            elif len(bad := np.flatnonzero(~np.isfinite(derivative).all(axis=(1, 2)))):
-                cause = f"returns a derivative that is not finite at {listed([names[window] for window in bad])}"
+            elif bad := list(compress(names, ~np.isfinite(derivative).all(axis=(1, 2)))):
+                cause = f"returns a derivative that is not finite at {listed(bad)}"
             else:
                 return term.weight * value, term.weight * derivative
         raise selection.error(f"{term.function} {cause}", "function")

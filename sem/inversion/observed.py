@@ -18,6 +18,7 @@ from sem.inversion.observed_results import from_array, from_result
 from sem.inversion.observed_samples import Samples
 from sem.inversion.observed_streams import from_seismograms
 from sem.inversion.selection import TraceSelection
+from sem.output.opening import expanded
 from sem.output.result import Result
 from sem.text import listed
 
@@ -89,7 +90,7 @@ def _path(given: str | os.PathLike[str]) -> Path:
         raise InputError(f"{text}: observations are read only from files; download them first")
     if not text.strip():
         raise InputError("the path of the observations is empty")
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (Path.expanduser raises on a name such as ~backup)
+    return Path(expanded(text)).absolute()
 
 
 def _checked(source: Any, shot: str) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC
 from functools import lru_cache
 from itertools import combinations
@@ -56,6 +56,7 @@ class Channels:
         self._selection = selection
         self._sensors = sensors
         self._name = selection.names[row]
+        self._first = entries[0]
         self.entries: dict[str, list[Entry]] = defaultdict(list)
         """The traces of each SEED id. A channel with breaks has several."""
         for entry in entries:
@@ -73,7 +74,7 @@ class Channels:
         target = self._axes[letter]
         named = [code for code in self.entries if code.endswith(letter)]
         if len(named) > 1:
-            raise self._duplicate(named)
+            raise duplicate_channels(self._first, named, self._name)
         if named and _is_near(self._pointing(named[0]), target, _ALIGNED):
             return {named[0]: 1.0}
 
@@ -87,7 +88,8 @@ class Channels:
                 if is_one_sensor and (factors := _solve(tuple(known[code] for code in codes), target)):
                     by_sensor.setdefault(codes[0][:-1], dict(zip(codes, factors, strict=True)))
             if len(by_sensor) > 1:
-                raise self._duplicate([" + ".join(weights) for weights in by_sensor.values()])
+                sums = [" + ".join(weights) for weights in by_sensor.values()]
+                raise duplicate_channels(self._first, sums, self._name)
             for weights in by_sensor.values():
                 self.is_reoriented |= any(known[code] != self._axes.get(code[-1]) for code in weights)
                 return weights
@@ -120,8 +122,8 @@ class Channels:
         said = f"{code} has the orientation {_described(stated)} by {origin}"
         if (abs(stated[2]) > math.sqrt(0.5)) != code.endswith("Z"):
             raise entry.error(f"{said}, which contradicts its code; correct that. {_REMEDY}")
-        siblings = [entries[0] for other, entries in self.entries.items() if other[:-1] == code[:-1]]
-        if any(map(_is_renamed, siblings)) or any(sibling.trace.id[-1] in "RT" for sibling in siblings):
+        siblings = self._siblings(code)
+        if any(map(_is_renamed, siblings.values())) or siblings.keys() & {"R", "T"}:
             raise entry.error(
                 f"{said}, but the channels of its sensor were rotated or renamed, so that may no longer hold. {_REMEDY}"
             )
@@ -129,7 +131,7 @@ class Channels:
         is_unrotated = (
             self._selection.term.already_rotated is False
             or origin == _ATTACHED
-            or any(sibling.trace.id[-1] not in _NOMINAL for sibling in siblings)
+            or any(letter not in _NOMINAL for letter in siblings)
         )
         if not is_unrotated and not _is_near(stated, self._axes[code[-1]], _AGREEING):
             raise entry.error(
@@ -150,7 +152,7 @@ class Channels:
         sensor_code = plain_location(stats.location), stats.channel[:-1]
         sensor = [epoch for epoch in current if (epoch.location, epoch.channel[:-1]) == sensor_code]
         listed_letters = {epoch.channel[-1:] for epoch in sensor}
-        observed_letters = {other[-1] for other in self.entries if other[:-1] == code[:-1]}
+        observed_letters = set(self._siblings(code))
         if listed_letters & {"1", "2"} and not listed_letters & {"N", "E"} and observed_letters & set("NERT"):
             return None  # the sensor's 1 and 2 have been rotated, and its Z with them
 
@@ -173,12 +175,12 @@ class Channels:
             raise entry.error(f"{code} has epochs of different orientations in {self._file(entry)}; {remedy}")
         return directions[0] if directions else None
 
+    def _siblings(self, code: str) -> dict[str, Entry]:
+        """Return the first trace of each channel of the sensor that `code` belongs to, by the channel's last letter."""
+        return {other[-1]: entries[0] for other, entries in self.entries.items() if other[:-1] == code[:-1]}
+
     def _file(self, entry: Entry) -> str:
         return self._sensors.files[entry.trace.stats.network, entry.trace.stats.station]
-
-    def _duplicate(self, codes: list[str]) -> InputError:
-        entry = next(iter(self.entries.values()))[0]
-        return entry.error(f"{listed(sorted(codes))} are all the same component of {self._name}; keep only one")
 
     def _missing(self, component: str, known: dict[str, Direction]) -> InputError:
         firsts = {code: entries[0] for code, entries in sorted(self.entries.items())}
@@ -191,6 +193,11 @@ class Channels:
             f"channels that can be rotated to it; it has {listed(present)}. Add the missing channels, or their "
             "orientations in StationXML or SAC's cmpaz and cmpinc, or choose the misfit's `components`."
         )
+
+
+def duplicate_channels(entry: Entry, codes: Iterable[str], name: str) -> InputError:
+    """Return the error for several channels that all give one component of the receiver `name`."""
+    return entry.error(f"{listed(sorted(codes))} are all the same component of {name}; keep only one")
 
 
 def refuse_oriented_gauges(entry: Entry, sensors: Sensors) -> None:

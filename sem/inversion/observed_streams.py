@@ -7,7 +7,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.inversion.observed_checks import check_positions, note_extras, refuse_missing
-from sem.inversion.observed_directions import Channels, Sensors, refuse_oriented_gauges
+from sem.inversion.observed_directions import Channels, Sensors, duplicate_channels, refuse_oriented_gauges
 from sem.inversion.observed_files import Entry, Seismograms
 from sem.inversion.observed_samples import Samples
 from sem.inversion.observed_times import sample_interval, start_time
@@ -104,8 +104,8 @@ def _named_channel(entries: list[Entry], component: str, name: str, sensors: Sen
             f"{name} has no component {component}, whose channel ends in {ending}; it has {present}. "
             "Choose the misfit's `components`."
         )
-    if len(codes := sorted({entry.trace.id for entry in matching})) > 1:
-        raise matching[0].error(f"{listed(codes)} are all the same component of {name}; keep only one")
+    if len(codes := {entry.trace.id for entry in matching}) > 1:
+        raise duplicate_channels(matching[0], codes, name)
     if sensors:
         refuse_oriented_gauges(matching[0], sensors)
     return matching
@@ -149,7 +149,7 @@ def _weighted_sum(pieces: list[_Piece], factors: list[float]) -> _Piece | None:
 def _joined(entries: list[Entry], row: int, selection: TraceSelection, data: Seismograms) -> _Piece:
     """Return one channel's unbroken run of samples around the receiver's windows. Breaks outside them do no harm."""
     entry = entries[0]
-    name = entries[0].trace.id
+    name = entry.trace.id
     if data.is_polarity_reversed:
         check_polarity(entry, selection)
     low, high = selection.earliest[row], selection.latest[row]
@@ -192,7 +192,7 @@ def _piece(entry: Entry, selection: TraceSelection, label: str) -> _Piece:
 def _check_places(stations: dict[str, list[Entry]], selection: TraceSelection, label: str) -> None:
     """Check the stations' positions where the headers give them in the mesh's coordinates, as only our exports do."""
     dimension = selection.layout.config.dimension
-    stated = list[tuple[Any, ...]]()
+    stated: list[tuple[Any, ...]] = []
     for row, name in enumerate(selection.names):
         entry = stations[name][0]
         ours, sac = entry.trace.stats.get("sem", {}), entry.trace.stats.get("sac", {})

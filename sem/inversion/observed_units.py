@@ -8,7 +8,7 @@ import numpy as np
 from sem.exports.segy import UNIT_CODES
 from sem.inversion.observed_files import Entry, processing_steps, trace_header
 from sem.inversion.selection import TraceSelection
-from sem.output.layout import QUANTITIES
+from sem.output.layout import MOTIONS, QUANTITIES
 from sem.output.seed import INSTRUMENTS
 
 _PREFIXES = {"": 1.0, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "c": 1e-2, "h": 1e2, "k": 1e3, "M": 1e6}
@@ -17,8 +17,9 @@ _SAC_QUANTITIES = {6: "displacement", 7: "velocity", 8: "acceleration", 50: "vol
 _ALL_UNITS = {description.units for description in QUANTITIES.values()}
 _SEGY_UNITS = {code: units for units, code in UNIT_CODES.items()}
 _SEGY_WITHOUT_DATA = {2: "dead", 3: "a dummy"}  # by the trace identification code
-_MOTIONS = ("displacement", "velocity", "acceleration")
-_RESPONSE_OUTPUTS = dict(zip(("DISP", "VEL", "ACC"), _MOTIONS, strict=True))
+_RESPONSE_OUTPUTS = dict(zip(("DISP", "VEL", "ACC"), MOTIONS, strict=True))
+_DERIVATIVES: dict[str | None, str] = {"displacement": "velocity", "velocity": "acceleration"}
+_INTEGRALS: dict[str | None, str] = {"acceleration": "velocity", "velocity": "displacement"}
 _CORRECTIONS = ("remove_response", "remove_sensitivity", "simulate")
 _MIN_COUNTS = 16  # a span of whole numbers below this may be a hand-made pulse
 _MAX_MOTION = 10.0  # in SI units
@@ -38,9 +39,14 @@ def given_scale(selection: TraceSelection) -> float | None:
     return to_si(selection.term.units, selection.quantity) if selection.term.units else None
 
 
-def _is_converted(stats: Any) -> bool:
-    """Whether ObsPy has changed the quantity since the headers were written, which it leaves as they were."""
-    return bool(processing_steps(stats, "differentiate", "integrate", *_CORRECTIONS))
+def _conversions(stats: Any) -> list[str]:
+    """Return the steps in which ObsPy has changed the quantity. It leaves the headers as they were."""
+    return processing_steps(stats, "differentiate", "integrate", *_CORRECTIONS)
+
+
+def _sac_quantity(stats: Any) -> str | None:
+    """Return the quantity that SAC's idep names, if any."""
+    return _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"))
 
 
 def _header_units(stats: Any) -> str | None:
@@ -52,17 +58,18 @@ def _header_units(stats: Any) -> str | None:
 
 
 def _stated_units(stats: Any) -> str | None:
-    return None if _is_converted(stats) else _header_units(stats)
+    return None if _conversions(stats) else _header_units(stats)
 
 
 def _converted_motion(stats: Any) -> str | None:
     """The motion that a trace holds after the steps that ObsPy has recorded, if they and its headers tell."""
-    by_units = {QUANTITIES[name].units: name for name in _MOTIONS}
-    motion = by_units.get(_header_units(stats) or "") or _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"))
-    for step in processing_steps(stats, "differentiate", "integrate", *_CORRECTIONS):
-        if " differentiate(" in step or " integrate(" in step:
-            order = _MOTIONS.index(motion) + (1 if " differentiate(" in step else -1) if motion in _MOTIONS else -1
-            motion = _MOTIONS[order] if 0 <= order < len(_MOTIONS) else None
+    by_units = {QUANTITIES[name].units: name for name in MOTIONS}
+    motion = by_units.get(_header_units(stats) or "") or _sac_quantity(stats)
+    for step in _conversions(stats):
+        if " differentiate(" in step:
+            motion = _DERIVATIVES.get(motion)
+        elif " integrate(" in step:
+            motion = _INTEGRALS.get(motion)
         else:
             output = re.search(r"output='(\w+)'", step)
             motion = _RESPONSE_OUTPUTS.get(output[1].upper()) if output else None
@@ -72,12 +79,12 @@ def _converted_motion(stats: Any) -> str | None:
 def other_quantity(stats: Any, quantity: str) -> str | None:
     """Describe what the trace holds if its header shows that it is not `quantity`, or else return None."""
     instrument = stats.channel[1] if len(stats.channel) == 3 else ""
-    if _is_converted(stats):
-        if quantity in _MOTIONS and (motion := _converted_motion(stats)) not in (None, quantity):
+    if _conversions(stats):
+        if quantity in MOTIONS and (motion := _converted_motion(stats)) not in (None, quantity):
             return f"{motion}, by the steps in its stats.processing"
     elif (units := _header_units(stats)) and units != QUANTITIES[quantity].units:
         return f"{stats.get('sem', {}).get('quantity', 'values')} in {units}"
-    elif (named := _SAC_QUANTITIES.get(stats.get("sac", {}).get("idep"), quantity)) != quantity:
+    elif (named := _sac_quantity(stats)) not in (None, quantity):
         return f"{named}, by SAC's idep"
     named = " or ".join(name for name, code in INSTRUMENTS.items() if code == instrument)
     if instrument and INSTRUMENTS.get(quantity) != (instrument if named else None):
@@ -131,7 +138,7 @@ def _check_calibration(entry: Entry, selection: TraceSelection, scale: float) ->
     if stats.calib in (0, 1) or processing_steps(stats, *_CORRECTIONS):
         return
     # Data centres put the sensitivity into SAC's scale, where it stays after the response is removed.
-    if "sac" in stats and stats.calib > 1 and selection.quantity in _MOTIONS:
+    if "sac" in stats and stats.calib > 1 and selection.quantity in MOTIONS:
         peak = np.nanmax(np.ma.filled(np.abs(entry.trace.data), 0), initial=0) * scale
         is_sensitivity = stats.calib >= _MIN_SENSITIVITY or peak * stats.calib > _MAX_MOTION
         if peak == 0 or (is_sensitivity and peak < _MAX_MOTION):
@@ -156,7 +163,7 @@ def _unit_scale(entry: Entry, selection: TraceSelection) -> float:
         return 1.0
     if given:
         return given
-    by_sac = stats.get("sac", {}).get("idep") in _SAC_QUANTITIES
+    by_sac = _sac_quantity(stats)
     doubt = "; SAC's idep means nanometres, but many programs write metres under it" if by_sac else ""
     if stats.channel[1:2] == "X" and not by_sac:
         doubt = ", and the code X stands for displacement, velocity and acceleration alike"

@@ -12,7 +12,7 @@ from sem.config.schema import Config
 from sem.errors import InputError
 from sem.inversion.shot_layout import Layout
 from sem.output.layout import FIBRE_QUANTITIES, QUANTITIES, component_names
-from sem.output.orientation import AS_RECORDED, ROTATED, rotate
+from sem.output.orientation import AS_RECORDED, ROTATED, rotate, why_not_rotatable
 from sem.text import listed
 
 _MIN_SAMPLES = 4
@@ -114,13 +114,13 @@ class TraceSelection:
         span = "" if self.is_open[window] else f" from {self.starts[window]:g} to {self.ends[window]:g} s"
         return f"{self.names[self.owners[window]]}{component}{span}"
 
-    def take_components(self, traces: Array, rows: Array | slice = slice(None)) -> Array:
+    def take_components(self, traces: Array) -> Array:
         """Return the components in use from the recorded ones, rotated to radial and transverse if need be.
 
-        `traces` holds the receivers in use, or those of them that `rows` picks.
+        `traces` holds the receivers in use.
         """
         if self._bearings is not None:
-            traces = rotate(traces, self._bearings[rows])
+            traces = rotate(traces, self._bearings)
         return traces if self._columns == list(range(traces.shape[1])) else traces[:, self._columns]
 
     def add_transposed(self, values: Array, record: Array) -> None:
@@ -172,7 +172,7 @@ class TraceSelection:
         if pattern in self._places:
             return [self._places[pattern]]
         is_pattern = any(character in pattern for character in "*?[")
-        rows = [self._places[name] for name in self._places if is_pattern and fnmatch.fnmatchcase(name, pattern)]
+        rows = [row for name, row in self._places.items() if is_pattern and fnmatch.fnmatchcase(name, pattern)]
         if not rows:
             if must or not self._receivers_vary:
                 raise self.error(f"{pattern!r} matches no {self.noun}; there are {listed(self.all_names)}", *keys)
@@ -196,7 +196,6 @@ class TraceSelection:
         if self.layout.back_azimuth is None:
             raise self.error("the run has no back azimuths, which radial and transverse need", "components")
         bearings = self.layout.back_azimuth[self.rows]
-        if above := [self.names[row] for row in np.flatnonzero(np.isnan(bearings))]:
-            cause = f"there is no radial direction directly above or below the source, at {listed(above)}"
+        if cause := why_not_rotatable(self.names, bearings):
             raise self.error(f"{cause}; name those in `exclude`", "components")
         return bearings

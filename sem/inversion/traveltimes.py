@@ -41,8 +41,7 @@ def find_lags(synthetic: Array, observed: Array, limits: Array) -> Lags:
     """
     count = synthetic.shape[-1]
     size = fft.next_fast_len(2 * count, real=True)
-    ours, theirs = (peaks_of(traces)[:, None, None] for traces in (synthetic, observed))
-    ours, theirs = np.where(ours > 0, ours, 1), np.where(theirs > 0, theirs, 1)
+    ours, theirs = _scales(synthetic), _scales(observed)
     synthetic, observed = synthetic / ours, observed / theirs
     spectra = fft.rfft(observed, size)[..., : (size + 1) // 2]  # Nyquist's own frequency cannot be shifted
     cross = (fft.rfft(synthetic, size)[..., : spectra.shape[-1]] * spectra.conj()).sum(axis=1)
@@ -119,6 +118,12 @@ def traveltime(selection: TraceSelection, windowing: Windowing, traces: Array) -
         return float(0.5 * factors @ delays), lags.derivative * (interval * factors)[:, None, None]
 
     return kernel
+
+
+def _scales(windows: Array) -> Array:
+    """Return each window's peak as [window, 1, 1], or one for a window that is all zero."""
+    peaks = peaks_of(windows)[:, None, None]
+    return np.where(peaks > 0, peaks, 1)
 
 
 def _is_cut(traces: Array, tapered: Array, shapes: Array) -> Array:

@@ -1,8 +1,12 @@
 """Rotate horizontal components to radial and transverse."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 
 from sem.arrays import Array
+from sem.text import listed
 
 AS_RECORDED, ROTATED = "xyz", "rtz"
 
@@ -13,6 +17,13 @@ def horizontal_azimuths(back_azimuth: Array) -> dict[str, Array]:
     Radial points away from the source, and transverse 90° clockwise from radial.
     """
     return {"r": (back_azimuth + 180) % 360, "t": (back_azimuth + 270) % 360}
+
+
+def why_not_rotatable(names: Sequence[str], back_azimuth: Array) -> str | None:
+    """Say which of the named receivers have no back azimuth, or return None if all have one."""
+    if above := list(compress(names, np.isnan(back_azimuth))):
+        return f"there is no radial direction directly above or below the source, at {listed(above)}"
+    return None
 
 
 def rotate(traces: Array, back_azimuth: Array) -> Array:

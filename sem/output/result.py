@@ -29,9 +29,8 @@ from sem.output.layout import (
     snapshot_path,
 )
 from sem.output.opening import check_version, plain, plain_attributes, reading
-from sem.output.orientation import AS_RECORDED, ROTATED, rotate
+from sem.output.orientation import AS_RECORDED, ROTATED, rotate, why_not_rotatable
 from sem.output.seed import channel_codes, obspy_traces, require_obspy
-from sem.text import listed
 
 if TYPE_CHECKING:
     from sem.config.schema import Config
@@ -234,11 +233,10 @@ class Result:
         if self.back_azimuth is None:
             raise InputError(f"{self.label} holds no back azimuths, which radial and transverse need; run it again")
         rows = self.indices(receivers)
-        if above := [self.names[row] for row in rows[np.isnan(self.back_azimuth[rows])]]:
-            raise InputError(
-                f"{self.label}: there is no radial direction directly above or below the source, at {listed(above)}"
-            )
-        return self.back_azimuth[rows]
+        bearings = self.back_azimuth[rows]
+        if cause := why_not_rotatable([self.names[row] for row in rows], bearings):
+            raise InputError(f"{self.label}: {cause}")
+        return bearings
 
     def _read(self, quantity: str, receivers: Receivers | None) -> Array:
         with self._open() as file:
