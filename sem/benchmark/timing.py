@@ -105,9 +105,7 @@ def _time_case(
         count = steps or default_count
         end = START + max(2.0 if case.rupture else 0.1, step * count)
         if case.shots:
-            config = configured(
-                assembly, end, sources=[], shots=_shots(case_config(case, shape)["sources"][0], case.shots)
-            )
+            config = configured(assembly, end, sources=[], shots=_shots(settings["sources"][0], case.shots))
             simulation, attributes = _run_shots(config)
         elif case.gradient:
             simulation, attributes = _run_gradient(configured(assembly, end), configured(assembly, START + 0.2))

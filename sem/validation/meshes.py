@@ -8,7 +8,7 @@ from numpy.polynomial import legendre, polynomial
 
 from sem.arrays import Array
 from sem.mesh.box import box_mesh
-from sem.mesh.lattice import lattice
+from sem.mesh.lattice import flatten, lattice
 from sem.mesh.mesh import Mesh
 
 DEFORMATION = 0.08
@@ -45,8 +45,7 @@ def mesh_around_paths(source: Array, receivers: Array, path: float, size: float,
 def deformed_box(dimension: int, side: float, elements: int, order: int) -> Mesh:
     """Build a square or cube from the origin, with flat walls and no two cells alike. Order 2 curves the cells."""
     size = order * elements + 1
-    strides = size ** np.arange(dimension)
-    cells = (order * lattice(dimension, elements) @ strides)[:, None] + lattice(dimension, order + 1) @ strides
+    cells = flatten(order * lattice(dimension, elements)[:, None] + lattice(dimension, order + 1), size)
     undeformed = lattice(dimension, size) / (size - 1)
     # The first factor keeps the points of a wall within that wall.
     phase = 4 * np.roll(undeformed, 1, axis=1) + np.roll(undeformed, 2, axis=1) + np.arange(dimension)

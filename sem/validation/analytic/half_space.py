@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sem.arrays import Array
-from sem.validation.analytic.inputs import source_and_offset
+from sem.validation.analytic.inputs import axes_along, source_and_offset
 from sem.validation.analytic.medium import UniformMedium, Viscoelastic
 from sem.validation.analytic.plane_waves import PlaneWaves
 from sem.validation.analytic.spectrum import Spectrum, TimeFunction
@@ -64,10 +64,7 @@ def _seismogram(medium: UniformMedium, source: Array, offset: Array, spectrum: S
         raise ValueError("the receiver is too close to the source for so long a record")
 
     azimuth = np.arctan2(offset[1] if len(offset) == 3 else 0, offset[0])
-    cosine, sine = np.cos(azimuth), np.sin(azimuth)
-    rotation = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
-    if len(offset) == 2:
-        rotation = rotation[:, ::2]
+    rotation = axes_along(azimuth, len(offset))
     source = rotation @ source if source.ndim == 1 else rotation @ source @ rotation.T
 
     transfer = _transfer(medium, source, distance, depth, len(offset), spectrum)

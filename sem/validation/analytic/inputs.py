@@ -19,3 +19,13 @@ def source_and_offset(source: ArrayLike, offset: ArrayLike, rank: int) -> tuple[
     if not 0 < np.linalg.norm(offset) < np.inf:
         raise ValueError(f"the offset must be finite and not zero, but is {offset}")
     return source, offset
+
+
+def axes_along(azimuth: float, dimension: int) -> Array:
+    """Return unit vectors along a horizontal direction, across it and up, as [axis, component].
+
+    The direction is `azimuth` radians anticlockwise from x. The components are (x, z) or (x, y, z).
+    """
+    cosine, sine = np.cos(azimuth), np.sin(azimuth)
+    axes = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
+    return axes if dimension == 3 else axes[:, ::2]

@@ -1,5 +1,6 @@
 """From a source time function to its Laplace transform, and from transfer functions back to seismograms."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -33,7 +34,7 @@ class Spectrum:
     def __init__(self, time_function: TimeFunction, times: ArrayLike) -> None:
         times = _evenly_spaced(times)
         record = times[-1] - times[0]
-        refinement = -(-MIN_SAMPLES // (len(times) - 1))
+        refinement = math.ceil(MIN_SAMPLES / (len(times) - 1))
         intervals = refinement * (len(times) - 1)
         step = record / intervals
         margin = round(MARGIN * intervals)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import erfc, expit, jv
 
 from sem.arrays import Array
+from sem.validation.analytic.inputs import axes_along
 
 SPACING = 2  # the spacing of the source's copies, in distances that the fastest wave covers before the horizon
 BEND = 2  # the number of steps over which the spacing changes from geometric to even
@@ -52,8 +53,7 @@ class Wavenumbers:
             angles = 2 * np.pi * orders / len(orders)
             phases = np.exp(1j * np.outer(angles - np.arctan2(horizontal[1], horizontal[0]) + np.pi / 2, orders))
             self._weights = phases @ jv(orders[:, None], self._points * distance) * self._points * weights / len(orders)
-        axes = np.array([[[np.cos(a), np.sin(a), 0], [-np.sin(a), np.cos(a), 0], [0, 0, 1]] for a in angles])
-        self.axes: Array = axes if len(horizontal) == 2 else axes[:, :, ::2]
+        self.axes: Array = np.array([axes_along(angle, len(horizontal) + 1) for angle in angles])
 
     def integrate(self, plane_waves: Callable[[int, Array], Array]) -> Array:
         """Integrate `plane_waves(frequency, |k|)` [..., wavenumber] along each direction of k.
