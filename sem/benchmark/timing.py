@@ -84,7 +84,7 @@ def _time_case(
     on_gpu = solver["device"] != "cpu" and why_no_gpu() is None
     shape = shape or (case.shape if on_gpu else case.cpu_shape)
     write_mesh(case.build(shape), folder / "mesh.msh")
-    settings = case_config(case, shape) | {
+    settings: dict[str, Any] = case_config(case, shape) | {
         "mesh": {"file": folder / "mesh.msh", "degree": degree},
         "output": {"file": folder / "result.h5"},
     }

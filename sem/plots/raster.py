@@ -76,7 +76,7 @@ def rasterize(points: Array, cells: Array) -> Image:
     # Each order of the axes is a path from the first corner to the last, and those simplices fill the cell.
     simplices = np.array([np.cumsum([0, *(2**axis for axis in order)]) for order in permutations(range(rank))])
 
-    def cover(piece: slice) -> list[tuple[Array, ...]]:
+    def cover(piece: slice) -> list[tuple[Array, Array, Array, Array]]:
         areas = spans[:, piece].prod(axis=0)
         cell = np.repeat(np.arange(len(areas)), areas)
         row, column = np.divmod(ranges(np.zeros_like(areas), areas), spans[0, piece][cell])
