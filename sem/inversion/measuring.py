@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from sem.inversion.shot_layout import Layout
 from sem.inversion.traveltimes import traveltime
 from sem.inversion.windowing import Windowing
 from sem.output.layout import QUANTITIES
-from sem.signal.resampling import PASS_BAND
+from sem.signal.resampling import highest_kept
 from sem.text import listed
 
 __all__ = ["Layout", "MisfitMeasure", "Observations", "Traces"]
@@ -40,7 +41,7 @@ class _Term:
         term = selection.term
         layout = selection.layout
         count = len(selection.rows)
-        if term.band and term.band[1] > (highest := PASS_BAND * 0.5 / layout.interval):
+        if term.band and term.band[1] > (highest := highest_kept(layout.interval)):
             cause = f"samples every {layout.interval:.6g} s hold up to {highest:.4g} Hz, not {term.band[1]:g} Hz"
             raise selection.error(cause, "band")
         observed = None
@@ -62,7 +63,7 @@ class _Term:
         selection = self.selection
         traces = np.asarray(record if len(selection.rows) == len(record) else record[selection.rows], np.float64)
         peaks = peaks_of(traces)
-        if broken := [selection.names[row] for row in np.flatnonzero(~np.isfinite(peaks))]:
+        if broken := list(compress(selection.names, ~np.isfinite(peaks))):
             raise RunError(f"the synthetic {selection.quantity} is not finite at {listed(broken)}")
         traces = selection.take_components(traces)
         value, slopes = self._kernel(self._filter(traces) if self._filter else traces, peaks)

@@ -5,7 +5,6 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
@@ -16,8 +15,9 @@ import h5py
 import numpy as np
 
 from sem.arrays import Array
+from sem.config.values import parse_date
 from sem.errors import InputError
-from sem.output.dates import EPOCH, OriginTime, chosen_origin, parse_date
+from sem.output.dates import EPOCH, OriginTime, chosen_origin
 from sem.output.layout import (
     FIBRE_QUANTITIES,
     FORMAT_VERSION,
@@ -28,10 +28,9 @@ from sem.output.layout import (
     QUANTITIES,
     snapshot_path,
 )
-from sem.output.opening import check_version, plain, reading
-from sem.output.orientation import AS_RECORDED, ROTATED, rotate
+from sem.output.opening import check_version, plain, plain_attributes, reading
+from sem.output.orientation import AS_RECORDED, ROTATED, rotate, why_not_rotatable
 from sem.output.seed import channel_codes, obspy_traces, require_obspy
-from sem.text import listed
 
 if TYPE_CHECKING:
     from sem.config.schema import Config
@@ -72,12 +71,12 @@ class Result:
     """A run's HDF5 file, as far as it was written when loaded. It is opened only while something is read."""
 
     def __init__(self, source: str | Path | io.BytesIO) -> None:
-        self.path = None if isinstance(source, io.BytesIO) else Path(source).absolute()
+        self._source = source if isinstance(source, io.BytesIO) else Path(source).absolute()
+        self.path = self._source if isinstance(self._source, Path) else None
         self.label = "the result in memory" if self.path is None else str(source)
         """Messages call the result by this label."""
-        self._source = source if isinstance(source, io.BytesIO) else Path(source).absolute()
         with self._open() as file:
-            self.attributes: dict[str, Any] = {name: plain(value) for name, value in file.attrs.items()}
+            self.attributes = plain_attributes(file.attrs)
             self._check_format(file)
             self.status: str = self.attributes["status"]
             self.dimension: int = self.attributes["dimension"]
@@ -85,8 +84,7 @@ class Result:
             self.polarization: str = self.attributes.get("polarization", "p-sv")
             self.crs: str | None = self.attributes.get("crs")
             """This is the map projection as WKT, if any. With one, the traces' x and y are true east and north."""
-            origin = self.attributes.get("origin_time")
-            self.origin_time: datetime | None = parse_date(origin) if origin else None
+            self.origin_time = parse_date(self.attributes.get("origin_time", ""))
             self._read_sources(file["sources"])
             group = file["receivers"]
             self.dropped_receivers: list[str] = list(group["dropped"].asstr()[()]) if "dropped" in group else []
@@ -235,11 +233,10 @@ class Result:
         if self.back_azimuth is None:
             raise InputError(f"{self.label} holds no back azimuths, which radial and transverse need; run it again")
         rows = self.indices(receivers)
-        if above := [self.names[row] for row in rows[np.isnan(self.back_azimuth[rows])]]:
-            raise InputError(
-                f"{self.label}: there is no radial direction directly above or below the source, at {listed(above)}"
-            )
-        return self.back_azimuth[rows]
+        bearings = self.back_azimuth[rows]
+        if cause := why_not_rotatable([self.names[row] for row in rows], bearings):
+            raise InputError(f"{self.label}: {cause}")
+        return bearings
 
     def _read(self, quantity: str, receivers: Receivers | None) -> Array:
         with self._open() as file:
@@ -398,6 +395,13 @@ class Result:
 
     def _open(self) -> AbstractContextManager[h5py.File]:
         return reading(self._source, self.label)
+
+
+def require_two_samples(result: Result, consequence: str) -> None:
+    """Refuse a result that has fewer than two samples, with a message that ends in the sentence `consequence`."""
+    if len(result.time) < 2:
+        cause = result.unfinished or f"{result.label} holds one sample."
+        raise InputError(f"{cause} {consequence}")
 
 
 def warn(note: str) -> None:
