@@ -56,7 +56,7 @@ def measure(build, solver, seconds):
         with suppress(EnoughError):
             simulation.run(progress=progress)
         wall, steps = np.subtract(marks[-1], marks[0])
-        found.append((simulation.problem.plan, simulation.clock.step, wall / steps, simulation.setup_seconds))
+        found.append((simulation.problem.plan, simulation.time_axis.step, wall / steps, simulation.setup_seconds))
         del simulation
     return found
 

@@ -96,7 +96,7 @@ def run(dimension, solver, friction, path, stop=None, resume=False):
     simulation = sem.prepare(settings, mesh=mesh, output=path, physics=physics, resume=resume)
     simulation.chunk_sizes = ChunkSizes(chunk=16, ahead=0)
     try:
-        return simulation.run(progress=stop_at(simulation.clock.steps * stop if stop else np.inf))
+        return simulation.run(progress=stop_at(simulation.time_axis.steps * stop if stop else np.inf))
     except KeyboardInterrupt:
         return None
 

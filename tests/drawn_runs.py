@@ -100,7 +100,7 @@ def run(draw, solver, path, resume=False):
         return simulation.run()
     simulation.chunk_sizes = ChunkSizes(chunk=16, ahead=0)
     with pytest.raises(KeyboardInterrupt):
-        simulation.run(progress=stop_at(simulation.clock.steps // 2))
+        simulation.run(progress=stop_at(simulation.time_axis.steps // 2))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ class Elements:
 class Reference:
     def __init__(self, simulation):
         self.simulation, self.problem = simulation, (problem := simulation.problem)
-        self.level_coefficients = [StepCoefficients.stepping(simulation.clock.step / problem.length)]
+        self.level_coefficients = [StepCoefficients.stepping(simulation.time_axis.step / problem.length)]
         self.level_coefficients += [
             finer_coefficients(problem, factor) for factor in simulation.setup.time_step.factors
         ]
@@ -75,10 +75,10 @@ class Reference:
         self.filters = {}
 
     def traces(self):
-        simulation, clock = self.simulation, self.simulation.clock
-        samples = zip(*(self.step(amplitudes) for amplitudes in clock.drive(0, clock.steps)), strict=True)
+        simulation, time_axis = self.simulation, self.simulation.time_axis
+        samples = zip(*(self.step(amplitudes) for amplitudes in time_axis.drive(0, time_axis.steps)), strict=True)
         found = simulation.recorder().record([np.array(own) for own in samples])
-        return {name: values[..., : clock.samples] for name, values in found.items()}
+        return {name: values[..., : time_axis.samples] for name, values in found.items()}
 
     def step(self, amplitudes):
         fields, step_coefficients, velocities, tension = self.problem.fields, self.level_coefficients[0], [], None

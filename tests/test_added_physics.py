@@ -51,8 +51,8 @@ def stopped_and_resumed(settings, physics, path, time):
     simulation = sem.prepare(settings, physics=physics, output=path)
     simulation.chunk_sizes = ChunkSizes(chunk=64, ahead=0)
     with pytest.raises(KeyboardInterrupt):
-        simulation.run(progress=stop_at(time / simulation.clock.step))
-    assert time < sem.load(path).attributes["checkpoint_step"] * simulation.clock.step < time + 0.1
+        simulation.run(progress=stop_at(time / simulation.time_axis.step))
+    assert time < sem.load(path).attributes["checkpoint_step"] * simulation.time_axis.step < time + 0.1
     return sem.run(settings, physics=physics, output=path, resume=True)
 
 

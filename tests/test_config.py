@@ -193,8 +193,8 @@ def test_a_dump_of_any_physics_loads_back(tmp_path, text):
 
 def test_lines_and_grids_expand(tmp_path):
     stations = list_receivers(load_config(write(tmp_path)))
-    names, entries = stations.names, stations.spots.entries
-    positions = np.column_stack([stations.spots.given, stations.spots.vertical])
+    names, entries = stations.names, stations.given_positions.entries
+    positions = np.column_stack([stations.given_positions.given, stations.given_positions.vertical])
     assert names == ["007", "NO0001", "NO0002", "NO0003", *(f"G000{number}" for number in range(1, 7))]
     assert entries.tolist() == [0] + [1] * 3 + [2] * 6
     assert positions[:4].tolist() == [[21e3, 23e3, 0], [0, 0, 0], [2, 1, 0], [4, 2, 0]]

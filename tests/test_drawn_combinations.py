@@ -40,7 +40,7 @@ def test_the_back_end_matches_the_numpy_reference(draw, solver, tmp_path):
     path, solver = str(tmp_path / "run.h5"), solver | {"threads": 1} if draw["ranks"] > 1 or draw["levels"] else solver
     if draw["levels"]:  # the automatic step would do without them, as these meshes are so coarse for their waves
         settings, mesh = build(draw, ONE_THREAD)
-        draw = draw | {"step": round(2.2 * sem.prepare(settings, mesh=mesh).clock.step, 6)}
+        draw = draw | {"step": round(2.2 * sem.prepare(settings, mesh=mesh).time_axis.step, 6)}
     if draw["ranks"] > 1:
         command = [*launcher(draw["ranks"]), drawn_runs.__file__, json.dumps([draw, solver, path])]
         done = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=600)
@@ -53,7 +53,7 @@ def test_the_back_end_matches_the_numpy_reference(draw, solver, tmp_path):
 
     settings, mesh = build(draw, ONE_THREAD)
     simulation, result = sem.prepare(settings, mesh=mesh), sem.load(path)
-    assert result.attributes["time_step"] == simulation.clock.step
+    assert result.attributes["time_step"] == simulation.time_axis.step
     assert result.time_levels.any() == draw["levels"]
     expected = Reference(simulation).traces()
     worst = max(misfit(*pair) for name, own in expected.items() for pair in zip(result.traces(name), own, strict=True))

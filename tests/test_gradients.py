@@ -65,7 +65,7 @@ def test_the_transpose_is_exact_and_taylor_is_second_order(device, medium, bound
     inversion, gradient = prepared(settings, mesh)
     plan = inversion.setup.problem.plan
     assert not choices.get("levels") or len(plan.counts) >= 3
-    assert inversion.first.clock.corrected
+    assert inversion.first.time_axis.corrected
 
     # The misfit is linear in the traces, and those in the sources: <F s, r> = <s, F' r>.
     parts = [

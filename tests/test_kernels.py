@@ -31,9 +31,9 @@ def check_one_step(mesh, degree, precision, solver, materials):
     stiffness, mass = stiffness_and_mass(problem)
     nodes, factor = np.flatnonzero(mass), 1e-9
     backend.fields[0].set_momentum(nodes, np.random.default_rng(0).normal(size=(len(nodes), dimension)))
-    backend.free_steps(1, StepCoefficients.trial(1.0, 1.0))
+    backend.unforced_steps(1, StepCoefficients.trial(1.0, 1.0))
     u, q = state(problem, backend)
-    backend.free_steps(1, StepCoefficients.trial(factor, 1.0))
+    backend.unforced_steps(1, StepCoefficients.trial(factor, 1.0))
     new_u, new_q = state(problem, backend)
 
     tolerance = {"float32": 2e-6, "float64": 1e-13}[precision]
@@ -88,7 +88,7 @@ def test_assembling_ones_gives_each_nodes_valence(kernels, dimension, monkeypatc
     monkeypatch.setattr(Integrand, "differentiate_transposed", lambda self, line: [1.0] * len(line))
     for mesh, shared in (star(dimension), 50), (cube(dimension, 24 if dimension == 2 else 6), 2**dimension):
         problem, backend = loaded(config(dimension, kernels, time={"end": 1, "local_stepping": False}), mesh)
-        backend.free_steps(1, StepCoefficients.trial(0.0, 1.0))
+        backend.unforced_steps(1, StepCoefficients.trial(0.0, 1.0))
         patches, ibool = problem.fields[0].operator.patches, problem.fields[0].operator.numbering.ibool
         valence = np.bincount(problem.fields[0].nodes(np.arange(len(mesh.cells))).ravel(), minlength=problem.node_count)
         # Lanes that pad the last patch have no stiffness, but do add these ones.

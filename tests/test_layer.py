@@ -140,7 +140,7 @@ def test_any_outline_stands_for_a_full_space(name, dimension):
     result = simulation.run()
     exact = analytic.full_space_force(analytic.UniformMedium(**ROCK), force, place + 50, pulse, result.time)
     error = np.abs(result.traces()[0] - exact).max() / np.abs(exact).max()
-    print(name, dimension, f"{error:.3%}", simulation.clock.step)
+    print(name, dimension, f"{error:.3%}", simulation.time_axis.step)
     assert (simulation.layer.design.name, simulation.layer.unreached) == (kind or ("graded", "PML")[dimension - 2], 0)
     assert error < 0.003
 

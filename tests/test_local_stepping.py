@@ -48,7 +48,9 @@ def survey(medium, solver, source, frequency, boundary="stacey", dimension=2):
 
 def worst_misfit(local, settings, mesh):
     """Over receivers and quantities, against a global step of half the limit."""
-    plain = prepare(settings, mesh, local_stepping=False, start=local.clock.start, step=local.limit.without_levels / 2)
+    plain = prepare(
+        settings, mesh, local_stepping=False, start=local.time_axis.start, step=local.limit.without_levels / 2
+    )
     ours, theirs = local.run(), plain.run()
     return max(
         misfit(*pair) for name in ours.quantities for pair in zip(ours.traces(name), theirs.traces(name), strict=True)
@@ -262,10 +264,10 @@ def test_auto_takes_levels_only_where_they_gain():
 @pytest.mark.slow
 def test_output_that_is_not_corrected_gets_a_shorter_step():
     settings, mesh = survey("rock", ONE_THREAD, (300, 400, 350), 10), pinched(2, 40)
-    free = prepare(settings, mesh).clock.step
+    free = prepare(settings, mesh).time_axis.step
     settings["time"]["dispersion_correction"] = False
     local = prepare(settings, mesh)
-    assert 1.5 * local.limit.without_levels < local.clock.step < 0.8 * free
+    assert 1.5 * local.limit.without_levels < local.time_axis.step < 0.8 * free
     assert worst_misfit(local, settings, mesh) < 0.005
 
 

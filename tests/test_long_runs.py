@@ -27,10 +27,10 @@ def long_run(name, dimension, solver, steps):
         settings["absorbing_layer"] = {"type": "pml"}
     settings["solver"] = solver | {"allow_unresolved": True}
     # The layer depends on the record's length, and the step on the layer.
-    step = sem.Simulation(sem.load_config(settings | {"time": {"end": 1000}}), mesh).clock.step
+    step = sem.Simulation(sem.load_config(settings | {"time": {"end": 1000}}), mesh).time_axis.step
     settings |= {"time": {"end": 1.02 * steps * step}, "output": {"energy_interval": steps * step / 5000}}
     simulation = sem.Simulation(sem.load_config(settings), mesh)
-    assert simulation.clock.steps >= steps
+    assert simulation.time_axis.steps >= steps
     time, kinetic, potential = simulation.run().energy
     return simulation.layer.design.name, (kinetic + potential)[time > 1.0] / (kinetic + potential).max()
 

@@ -75,9 +75,11 @@ def test_traces_match_a_uniform_mesh(dimension, length, end):
     )
     assert coarse.resolution.frequency >= 1
     assert len(coarse.domain.mesh.cells) <= len(fine.domain.mesh.cells) / 4
-    assert coarse.clock.step > 2 * fine.clock.step
+    assert coarse.time_axis.step > 2 * fine.time_axis.step
     misfits = list(map(misfit, coarse.run().displacement, fine.run().displacement))
-    print(len(coarse.domain.mesh.cells), len(fine.domain.mesh.cells), coarse.clock.step, fine.clock.step, misfits)
+    print(
+        len(coarse.domain.mesh.cells), len(fine.domain.mesh.cells), coarse.time_axis.step, fine.time_axis.step, misfits
+    )
     assert max(misfits) < 0.01
 
 

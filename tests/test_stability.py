@@ -52,7 +52,7 @@ def test_the_automatic_step_is_just_under_the_true_limit(solver, name):
     mesh = build()
     settings = config(mesh.dimension, solver, time={"end": 1, "local_stepping": False}, **changes)
     prepared = sem.Simulation(sem.load_config(settings), mesh, strict=False)
-    share = prepared.clock.step / true_limit(prepared.problem)
+    share = prepared.time_axis.step / true_limit(prepared.problem)
     print(name, solver, f"{share:.4f}")
     assert 0.9 < share < 1
 
@@ -73,7 +73,7 @@ def test_a_given_step_is_refused_just_above_the_limit_and_kept_just_below(name):
         return sem.Simulation(sem.load_config(settings), mesh)
 
     limit = true_limit(prepare("auto").problem)
-    assert prepare(0.995 * limit).clock.step == 0.995 * limit
+    assert prepare(0.995 * limit).time_axis.step == 0.995 * limit
     with pytest.raises(sem.InputError, match=r"time.step: .* above the CFL limit .* element \d+ at"):
         prepare(1.0001 * limit)
 

@@ -39,7 +39,7 @@ OBSERVED = SETTINGS | {"materials": [WATER, {"z": [-900, -300], "vp": 3000, "vs"
 def test_a_stored_checkpoint_resumes(tmp_path):
     path = shutil.copytree(STORED, tmp_path / "stored") / "run.h5"
     simulation = sem.prepare(SETTINGS, output=path, resume=True)
-    stopped = simulation.clock.start + simulation.earlier.checkpoint.step * simulation.clock.step
+    stopped = simulation.time_axis.start + simulation.earlier.checkpoint.step * simulation.time_axis.step
     assert -0.2 < stopped < 0.5  # amid the waves, so that every part of the state counts
     resumed, whole = simulation.run(), sem.run(SETTINGS).displacement
     assert resumed.status == "complete"

@@ -8,7 +8,7 @@ import pytest
 from numba.extending import intrinsic
 
 from sem.backends.cpu.lanes import Vectors
-from sem.backends.tracing import Text, spell
+from sem.backends.tracing import CudaNumber, spell
 from sem.compiling import KERNELS
 from sem.physics.functions import exp, log, maximum, minimum, sqrt, where
 
@@ -56,7 +56,7 @@ def check_cuda(precision):
     from sem.backends.cuda.runtime import CudaQueue
 
     lines = []
-    result = formula(Text(lines, "a[threadIdx.x]"), Text(lines, "b[threadIdx.x]"))
+    result = formula(CudaNumber(lines, "a[threadIdx.x]"), CudaNumber(lines, "b[threadIdx.x]"))
     source = (
         f"typedef {'float' if precision == 'float32' else 'double'} real;\nconstexpr int CONSTANTS = 1;\n"
         f"{(KERNELS / 'device.cuh').read_text(encoding='utf-8')}\n"
@@ -88,4 +88,4 @@ def test_on_the_emulated_gpu(emulated_gpu):
 )
 def test_a_branch_or_a_numpy_function_is_an_error(branch):
     with pytest.raises(TypeError):
-        branch(Text([], "value"))
+        branch(CudaNumber([], "value"))

@@ -17,21 +17,21 @@ HEIGHT, BELOW_SURFACE, BELOW_GROUND = range(3)
 
 
 @dataclass(frozen=True, eq=False)
-class Spots:
+class GivenPositions:
     """The positions of sources or receivers as they were given, before they are placed in the mesh."""
 
     given: Array
-    """The horizontal coordinates [spot, horizontal axis]: x and y in m, or the longitude and the latitude."""
+    """The horizontal coordinates [point, horizontal axis]: x and y in m, or the longitude and the latitude."""
     degrees: Array
     vertical: Array
     kinds: Array
-    """What `vertical` measures at each spot: HEIGHT, BELOW_SURFACE or BELOW_GROUND."""
+    """What `vertical` measures at each position: HEIGHT, BELOW_SURFACE or BELOW_GROUND."""
     entries: Array
-    """Each spot's index among the configuration's sources or receivers."""
+    """Each position's index among the configuration's sources or receivers."""
 
     @classmethod
     def of(cls, entry: Sited, index: int, positions: Array | None = None) -> Self:
-        """Return the entry's own position, or else `positions` [spot, axis] at the entry's depth, if it has one."""
+        """Return the entry's own position, or else `positions` [point, axis] at the entry's depth, if it has one."""
         rows = np.array([entry.position or (entry.longitude, entry.latitude)]) if positions is None else positions
         vertical = entry.z if entry.depth is None else entry.depth
         if vertical is None:
@@ -71,7 +71,7 @@ class Spots:
 
     @classmethod
     def alike(cls, given: Array, degrees: bool, vertical: Array | float, kind: int, index: int) -> Self:
-        """Return spots that belong to one entry, and share their units and their kind of vertical coordinate."""
+        """Return positions that belong to one entry, and share their units and their kind of vertical coordinate."""
         count = len(given)
         return cls(
             given, np.full(count, degrees), vertical * np.ones(count), np.full(count, kind), np.full(count, index)
@@ -90,7 +90,7 @@ class Spots:
         return self.kinds != HEIGHT
 
     def horizontal(self, geography: Geography | None) -> Array:
-        """Return the horizontal coordinates [spot, axis] in m, projecting those that were given in degrees."""
+        """Return the horizontal coordinates [point, axis] in m, projecting those that were given in degrees."""
         metres = self.given.astype(float)
         if geography and self.degrees.any():
             metres[self.degrees] = geography.to_metres(*self.given[self.degrees].T).T

@@ -108,7 +108,7 @@ def list_signals(config: Config, sources: Sources) -> tuple[list[Signal], Array]
     signals = []
     for index in owners.tolist():
         point = sources.points[index]
-        entry = int(sources.spots.entries[index])
+        entry = int(sources.given_positions.entries[index])
         signals.append(
             Signal(time_function(config, entry, point.time_function), point.low_pass, entry, bool(point.pressure))
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sem.acquisition.positions import Spots
+from sem.acquisition.positions import GivenPositions
 from sem.config.combinations import check_polarization
 from sem.config.schema import Config, MomentTensor, Source
 from sem.config.values import InvalidValueError
@@ -21,7 +21,7 @@ class FiniteFault:
 
     entry: int
     rupture: Rupture
-    spots: Spots
+    given_positions: GivenPositions
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +30,13 @@ class Sources:
     """The point sources. Each has a time function, and a force, a moment tensor or a pressure."""
     labels: list[str]
     """The file and the place in it that each point source comes from, or an empty string."""
-    spots: Spots
+    given_positions: GivenPositions
     faults: list[FiniteFault]
     origin: datetime | None
 
     def error(self, config: Config, index: int, key: str, cause: str) -> InputError:
         """Return an error about the point source `index` that names its file, or else its `key` if that was given."""
-        entry = int(self.spots.entries[index])
+        entry = int(self.given_positions.entries[index])
         label = self.labels[index]
         key = "file" if label else key if getattr(config.sources[entry], key) is not None else ""
         return config.error(("sources", entry, *filter(None, [key])), f"{label}: {cause}" if label else cause)
@@ -57,17 +57,17 @@ def list_sources(config: Config, geography: Geography | None = None) -> Sources:
         if index not in files:
             points.append(_with_tensor(source))
             labels.append("")
-            parts.append(Spots.of(source, index))
+            parts.append(GivenPositions.of(source, index))
             continue
         contents = files[index]
         place = ("sources", index, "file")
-        spots = Spots.read(config, place, source, contents.where, geography)
-        spots.check_geography(config, "sources", geography)
+        given_positions = GivenPositions.read(config, place, source, contents.where, geography)
+        given_positions.check_geography(config, "sources", geography)
         if isinstance(contents, Rupture):
             if source.time_function or source.side == "fluid":
                 cause = "a rupture has its own slip rates, and lies in the solid; to smooth it, give a low_pass"
                 raise config.error(("sources", index, "time_function" if source.time_function else "side"), cause)
-            faults.append(FiniteFault(index, contents, spots))
+            faults.append(FiniteFault(index, contents, given_positions))
             continue
         if source.trust:
             raise config.error(("sources", index, "trust"), "it goes only with an SRF file, which this is not")
@@ -79,10 +79,10 @@ def list_sources(config: Config, geography: Geography | None = None) -> Sources:
             except (ValidationError, InvalidValueError) as error:
                 first: Any = error.errors()[0] if isinstance(error, ValidationError) else {"msg": str(error)}
                 raise config.error(place, f"{labels[-1]}: {first['msg'].removeprefix('Value error, ')}") from None
-        parts.append(spots)
-    spots = Spots.join(parts, config.dimension)
-    spots.check_geography(config, "sources", geography)
-    return Sources(points, labels, spots, faults, origin)
+        parts.append(given_positions)
+    given_positions = GivenPositions.join(parts, config.dimension)
+    given_positions.check_geography(config, "sources", geography)
+    return Sources(points, labels, given_positions, faults, origin)
 
 
 def _read(config: Config, index: int) -> SourceList | Rupture:

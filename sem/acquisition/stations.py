@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sem.acquisition.positions import Spots
+from sem.acquisition.positions import GivenPositions
 from sem.arrays import Array
 from sem.config import limits
 from sem.config.schema import Config, Receiver
@@ -18,7 +18,7 @@ class Stations:
 
     names: list[str]
     sides: list[str | None]
-    spots: Spots
+    given_positions: GivenPositions
 
 
 def list_receivers(config: Config, geography: Geography | None = None) -> Stations:
@@ -38,12 +38,12 @@ def list_receivers(config: Config, geography: Geography | None = None) -> Statio
             except InputError as error:
                 raise config.error(place, str(error)) from None
             names = stations.names
-            parts.append(Spots.read(config, place, receiver, stations.where, geography))
+            parts.append(GivenPositions.read(config, place, receiver, stations.where, geography))
             sides += [receiver.side or side for side in stations.sides]
         else:
             single = not (receiver.line or receiver.grid)
             names = [str(receiver.name)] if single else numbered(str(receiver.name), receiver.count)
-            parts.append(Spots.of(receiver, index, _spread(receiver)))
+            parts.append(GivenPositions.of(receiver, index, _spread(receiver)))
             sides += [receiver.side] * len(names)
         for name in names:
             if name in entry_of:
@@ -51,9 +51,9 @@ def list_receivers(config: Config, geography: Geography | None = None) -> Statio
             entry_of[name] = index
         if len(entry_of) > limits.RECEIVERS:
             raise config.error(place, f"this makes {len(entry_of):,} receivers; the limit is {limits.RECEIVERS:,}")
-    spots = Spots.join(parts, config.dimension)
-    spots.check_geography(config, "receivers", geography)
-    return Stations(list(entry_of), sides, spots)
+    given_positions = GivenPositions.join(parts, config.dimension)
+    given_positions.check_geography(config, "receivers", geography)
+    return Stations(list(entry_of), sides, given_positions)
 
 
 def numbered(name: str, count: int) -> list[str]:

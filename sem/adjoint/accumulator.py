@@ -75,7 +75,7 @@ class ModelDerivatives:
 
     def add(
         self,
-        slopes: CoefficientDerivatives,
+        derivatives: CoefficientDerivatives,
         by_numbers: Sequence[Array],
         factors: Sequence[float] = (),
         alone: bool = False,
@@ -86,13 +86,13 @@ class ModelDerivatives:
         by that coefficient's entry in `factors`, if given. Threads may call this at once. With `alone`, the caller
         promises that no other thread adds to the same cells, so no lock is taken.
         """
-        points = np.arange(self.values.shape[2]) if slopes.picks is None else slopes.picks
+        points = np.arange(self.values.shape[2]) if derivatives.picks is None else derivatives.picks
         with nullcontext() if alone else self._lock:
-            for (name, number), entry in slopes.entries.items():
+            for (name, number), entry in derivatives.entries.items():
                 given = by_numbers[number]
                 spread = (np.broadcast_to(array, given.shape) for array in (points, entry))
                 totals = self.values[PROPERTIES.index(name)]
-                _add(totals, slopes.cells, *spread, given, factors[number] if factors else 1.0)
+                _add(totals, derivatives.cells, *spread, given, factors[number] if factors else 1.0)
 
     def add_at_hits(self, sites: Sites, work: Callable[[Array], Array]) -> None:
         """Add the derivatives of a part of the misfit that reads the model at some sites, such as sources.
@@ -113,8 +113,8 @@ class ModelDerivatives:
 
 
 @compiled
-def _add(values: Array, cells: Array, points: Array, slopes: Array, by_number: Array, factor: float) -> None:
+def _add(values: Array, cells: Array, points: Array, derivatives: Array, by_number: Array, factor: float) -> None:
     for row in range(len(cells)):
         cell_values = values[cells[row]]
         for column in range(by_number.shape[1]):
-            cell_values[np.uint64(points[row, column])] += factor * slopes[row, column] * by_number[row, column]
+            cell_values[np.uint64(points[row, column])] += factor * derivatives[row, column] * by_number[row, column]

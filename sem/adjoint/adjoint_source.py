@@ -70,7 +70,7 @@ class AdjointDrive:
             on_moving_nodes(field, spread(matrix, index, field.physics.components))
             for index, (field, matrix) in enumerate(zip(problem.fields, matrices, strict=True))
         ]
-        self.scale = largest_increment(problem, loads, simulation.clock.step)
+        self.scale = largest_increment(problem, loads, simulation.time_axis.step)
         """The true adjoint field is the run's field times this. It is zero if there is no adjoint source."""
         finer: dict[str, Loads] = {name: [] for name in problem.grids[0]}
         for name, group in finer_groups.items():

@@ -27,12 +27,12 @@ AHEAD_FRACTION = 0.2
 class _CellBatch:
     """The two factors of the chain rule for some cells or faces. Each is computed when it is needed."""
 
-    find_slopes: Callable[[], CoefficientDerivatives]
+    find_derivatives: Callable[[], CoefficientDerivatives]
     by_numbers: Callable[[], tuple[list[Array], list[float]]]
     """Returns the misfit's derivatives with respect to the coefficients and their factors, for `Totals.add`."""
     group: int
     """Batches of one group have no cell in common, unless the group is -1."""
-    slopes: CoefficientDerivatives | None = None
+    derivatives: CoefficientDerivatives | None = None
 
 
 class ChainRule:
@@ -78,7 +78,7 @@ class ChainRule:
 
         def add(pieces: list[_CellBatch], at: slice) -> None:
             (piece,) = pieces[at]
-            totals.add(piece.slopes or self._slopes(piece), *piece.by_numbers(), alone=piece.group >= 0)
+            totals.add(piece.derivatives or self._derivatives(piece), *piece.by_numbers(), alone=piece.group >= 0)
 
         for group in sorted({piece.group for piece in self._pieces}):
             pieces = [piece for piece in self._pieces if piece.group == group]
@@ -90,14 +90,15 @@ class ChainRule:
             return
         (piece,) = self._pieces[at]
         with suppress(Exception):  # it is then tried again in `finish`, where an error reaches the caller
-            piece.slopes = self._slopes(piece)
-            self._room -= sum(entry.nbytes for entry in piece.slopes.entries.values())
+            piece.derivatives = self._derivatives(piece)
+            self._room -= sum(entry.nbytes for entry in piece.derivatives.entries.values())
 
-    def _slopes(self, piece: _CellBatch) -> CoefficientDerivatives:
-        slopes = piece.find_slopes()
+    def _derivatives(self, piece: _CellBatch) -> CoefficientDerivatives:
+        derivatives = piece.find_derivatives()
         precision = self._problem.domain.model.config.solver.precision
         return replace(
-            slopes, entries={key: entry.astype(precision, copy=False) for key, entry in slopes.entries.items()}
+            derivatives,
+            entries={key: entry.astype(precision, copy=False) for key, entry in derivatives.entries.items()},
         )
 
     def _of_faces(self, nodal: NodalDerivatives) -> Iterator[_CellBatch]:
@@ -108,7 +109,7 @@ class ChainRule:
         physics = field.physics
         first = field.node_count - field.stacey.shape[2]
 
-        def find_slopes(at: slice) -> CoefficientDerivatives:
+        def find_derivatives(at: slice) -> CoefficientDerivatives:
             batch = Faces(body, physics, cells[at], faces[at])
 
             def entries(values: list[Array]) -> list[Array]:
@@ -123,7 +124,7 @@ class ChainRule:
             return list(rows), [field.length ** (1 - field.mesh.dimension)] * len(rows)
 
         for at in _slices(len(cells), (field.degree + 1) ** field.mesh.dimension):
-            yield _CellBatch(partial(find_slopes, at), partial(by_numbers, at), -1)
+            yield _CellBatch(partial(find_derivatives, at), partial(by_numbers, at), -1)
 
     def _of_cells(self, slots: list[Term]) -> Iterator[_CellBatch]:
         """Yield the batches for one family of patches, which has one term in `slots` for each slot of the tape.
@@ -147,15 +148,15 @@ class ChainRule:
             mass_coefficient, relaxing, moduli = physics.as_sample(physics.rule(anisotropic)(local), anisotropic)
             return moduli if level else [mass_coefficient, *relaxing, *moduli]
 
-        def find_slopes(at: slice) -> CoefficientDerivatives:
+        def find_derivatives(at: slice) -> CoefficientDerivatives:
             cells = members[patches[at]].ravel()
             padding = operator.patches.padding[patches[at]].ravel()
-            slopes = differentiate(physics, body.origins[cells], rule, body.picks(cells, degree))
+            derivatives = differentiate(physics, body.origins[cells], rule, body.picks(cells, degree))
             volumes = geometry.jacobians(body.mesh, cells, degree) * weights if len(masses) else None
-            for key, entry in slopes.entries.items():
-                slopes.entries[key] = entry * volumes if key[1] < len(masses) else entry
-                slopes.entries[key][padding] = 0
-            return slopes
+            for key, entry in derivatives.entries.items():
+                derivatives.entries[key] = entry * volumes if key[1] < len(masses) else entry
+                derivatives.entries[key][padding] = 0
+            return derivatives
 
         def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
             nodes = operator.numbering.ibool[patches[at]].reshape(-1, len(weights))
@@ -167,7 +168,7 @@ class ChainRule:
 
         for at in _slices(len(patches), members.shape[1] * len(weights)):
             added = members[patches[at]].max() >= len(physics.model.owners)
-            yield _CellBatch(partial(find_slopes, at), partial(by_numbers, at), -1 if added else level)
+            yield _CellBatch(partial(find_derivatives, at), partial(by_numbers, at), -1 if added else level)
 
 
 def _slices(count: int, points_each: int) -> list[slice]:

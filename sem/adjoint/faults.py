@@ -52,8 +52,8 @@ class FaultListener:
         order = np.argsort(sites.cell, kind="stable")
         for hits in np.split(order, np.flatnonzero(np.diff(sites.cell[order])) + 1):
             sums = self._sums[:, np.searchsorted(self._nodes, sites.field.nodes(sites.cell[hits[0]]))]
-            slopes = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=1)
-            by_tensors[hits] = slopes @ np.tensordot(splines.coefficients(terms[hits]), sums, 1)
+            derivatives = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=1)
+            by_tensors[hits] = derivatives @ np.tensordot(splines.coefficients(terms[hits]), sums, 1)
         by_tensors *= (scale / self._metres / sites.field.length * sites.fractions)[:, None, None]
         moments = partial(moments_per_slip, splines.rupture, terms, self._rotations)
         totals.add_at_hits(sites, lambda speeds: (moments(speeds) * by_tensors).sum(axis=(1, 2)))
@@ -61,11 +61,13 @@ class FaultListener:
 
 def fault_listeners(simulation: Simulation, adjoint: Backend, tapes: Tapes) -> Iterator[FaultListener]:
     """Yield a listener for each fault whose moment depends on the model."""
-    forcing, clock = simulation.forcing, simulation.clock
+    forcing, time_axis = simulation.forcing, simulation.time_axis
     if any(reads_model(fault.rupture) for fault in forcing.sources.faults):
         state = adjoint.levels[0][Elastic.name]
         frame = tapes.frame(0, Elastic.name, 0)
-        for points, splines, series in zip(forcing.points[1:], forcing.splines(clock.step), clock.groups, strict=True):
+        for points, splines, series in zip(
+            forcing.points[1:], forcing.splines(time_axis.step), time_axis.groups, strict=True
+        ):
             listener = FaultListener(simulation, points, splines, series, state, frame)
             if reads_model(splines.rupture) and len(listener.sites.cell):
                 yield listener

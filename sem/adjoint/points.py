@@ -66,13 +66,15 @@ class SourceListener(_Listener):
     def __init__(self, simulation: Simulation, sites: Sites, state: DeviceField, tapes: Tapes) -> None:
         self._simulation = simulation
         forcing = simulation.forcing
-        clock = simulation.clock
+        time_axis = simulation.time_axis
         used, columns = np.unique(forcing.columns[sites.points[sites.site]], return_inverse=True)
         now, later, sooner = (
-            clock.injected([_delayed(forcing.signals[column], sign * DELAY * clock.step) for column in used])
+            time_axis.injected([_delayed(forcing.signals[column], sign * DELAY * time_axis.step) for column in used])
             for sign in (0, 1, -1)
         )
-        series = np.pad(np.stack([now, (later - sooner) / (2 * DELAY * clock.step)], axis=1), ((0, 1), (0, 0), (0, 0)))
+        series = np.pad(
+            np.stack([now, (later - sooner) / (2 * DELAY * time_axis.step)], axis=1), ((0, 1), (0, 0), (0, 0))
+        )
         if fluid := sites.field.physics.is_potential:  # the difference that makes its increments an acceleration
             series = -np.diff(series, axis=0, prepend=0) / simulation.scales.factor
         frame = tapes.frame(0, sites.field.physics.name, MOMENTUM if fluid else 0)
@@ -137,7 +139,7 @@ def blank_sources(simulation: Simulation) -> dict[str, Array]:
     return {name: np.zeros((count, *shape)) for name, shape in (shapes | {"moment_tensor": [6]}).items()}
 
 
-def mark_meaningless(simulation: Simulation, found: dict[str, Array]) -> None:
+def set_undefined_to_nan(simulation: Simulation, found: dict[str, Array]) -> None:
     """Set to NaN the derivatives for parameters that a source cannot have, such as a force in a fluid."""
     forcing = simulation.forcing
     pressure = np.array([bool(source.pressure) for source in forcing.sources.points], bool)
@@ -177,7 +179,9 @@ class ReceiverListener(_Listener):
         tangents = geometry.tangents(sites.field.mesh, sites.cell, sites.field.degree)
         normals = np.array(cofactors(tangents))
         by_volume = sum(
-            block.unit * sites.weights(every, block.direction) * dot(normals[:, block.axis], sites.slopes(sums[..., 0]))
+            block.unit
+            * sites.weights(every, block.direction)
+            * dot(normals[:, block.axis], sites.reference_derivatives(sums[..., 0]))
             for block, sums in pairs
         )
         inverse_density = differentiate(physics, sites.cell, lambda local: [1 / local.speeds[2]])

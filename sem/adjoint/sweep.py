@@ -13,7 +13,7 @@ from sem.adjoint.accumulator import ModelDerivatives
 from sem.adjoint.adjoint_source import AdjointDrive
 from sem.adjoint.chain_rule import ChainRule
 from sem.adjoint.faults import fault_listeners
-from sem.adjoint.points import ReceiverListener, SourceListener, blank_sources, mark_meaningless
+from sem.adjoint.points import ReceiverListener, SourceListener, blank_sources, set_undefined_to_nan
 from sem.adjoint.revolve import CheckpointSchedule, backwards, plan_room
 from sem.adjoint.terms import list_terms, make_correlation, slots_kept
 from sem.arrays import Array
@@ -46,13 +46,13 @@ class Forward:
 
     def __init__(self, simulation: Simulation, stepped: Callable[[int], None]) -> None:
         self.simulation = simulation
-        self.steps = simulation.clock.steps + PADDING
+        self.steps = simulation.time_axis.steps + PADDING
         self.recorder = simulation.recorder()
         self.stretches: Iterator[tuple[int, int]] = iter(())
         """The ranges of steps that go on the tape, from the last to the first, if the run is taped."""
         self._parts = list[dict[str, Array]]()
         forcings = [replace(forcing, peak_history=NO_PEAKS) for forcing in simulation.forcings]
-        drive = partial(_padded_drive, simulation.clock)
+        drive = partial(_padded_drive, simulation.time_axis)
         self.loop = start_loop(simulation, simulation.backend, forcings, simulation.chunk_sizes, drive, stepped)
 
     def run(self) -> None:
@@ -63,20 +63,20 @@ class Forward:
     def record(self, samples: list[Array], stop: int) -> None:
         """Record each field's receiver `samples` of the chunk that ends at the step `stop`, without the padding."""
         start = stop - len(samples[0])
-        real = [values[int(start == 0) : self.simulation.clock.steps + 1 - start] for values in samples]
+        real = [values[int(start == 0) : self.simulation.time_axis.steps + 1 - start] for values in samples]
         if len(real[0]):
             self._parts.append(self.recorder.record(real))
 
     def take_traces(self) -> dict[str, Array]:
         """Return each quantity's traces, which only the root rank has, and keep no copy."""
         parts, self._parts = self._parts, []
-        samples = self.simulation.clock.samples
+        samples = self.simulation.time_axis.samples
         return {name: np.concatenate([part[name] for part in parts], axis=2)[..., :samples] for name in parts[0]}
 
 
-def _padded_drive(clock: TimeAxis, start: int, stop: int) -> Array:
+def _padded_drive(time_axis: TimeAxis, start: int, stop: int) -> Array:
     """Return the sources' amplitudes in these steps of a forward run, which has `PADDING`."""
-    values = clock.drive(max(start - 1, 0), min(stop - 1, clock.steps))
+    values = time_axis.drive(max(start - 1, 0), min(stop - 1, time_axis.steps))
     before = int(start == 0)
     return np.pad(values, ((before, stop - start - before - len(values)), (0, 0)))
 
@@ -90,11 +90,11 @@ def start_loop(
     stepped: Callable[[int], None],
 ) -> TimeLoop:
     """Bring a back end to rest under these forcings, and return the time loop that steps it."""
-    clock = simulation.clock
+    time_axis = simulation.time_axis
     backend.zero()
-    backend.prepare(forcings, StepCoefficients.stepping(clock.step / simulation.problem.length), sizes.chunk)
-    monitors = [DriftRemover(simulation.problem, backend, clock)]
-    return TimeLoop(backend, simulation.ranks, clock, sizes, drive, monitors, stepped)
+    backend.prepare(forcings, StepCoefficients.stepping(time_axis.step / simulation.problem.length), sizes.chunk)
+    monitors = [DriftRemover(simulation.problem, backend, time_axis)]
+    return TimeLoop(backend, simulation.ranks, time_axis, sizes, drive, monitors, stepped)
 
 
 class Sweep:
@@ -191,7 +191,7 @@ class Sweep:
         dictionary of `derivatives` is emptied, so that their memory is free during the run.
         """
         simulation = forward.simulation
-        by_samples = forward.recorder.transposed(derivatives, simulation.clock.steps)
+        by_samples = forward.recorder.transposed(derivatives, simulation.time_axis.steps)
         derivatives.clear()
         drive = AdjointDrive(simulation, by_samples, self._level_coefficients)
         del by_samples
@@ -200,7 +200,7 @@ class Sweep:
             self._go_back(simulation, drive, forward.stretches, by_source, stepped)
             forward.loop.catch_up()
         forward.stretches = iter(())  # which frees its copies of the state
-        mark_meaningless(simulation, by_source)
+        set_undefined_to_nan(simulation, by_source)
         return by_source
 
     def _go_back(
@@ -214,7 +214,7 @@ class Sweep:
         """Run the adjoint field in batches, and correlate each batch with the forward stretch that is on the tape."""
         adjoint = self._adjoint
         left, right = self._tapes
-        end = simulation.clock.steps + 1
+        end = simulation.time_axis.steps + 1
         sizes = ChunkSizes(left.steps, min(simulation.chunk_sizes.ahead, BATCHES_AHEAD * left.steps))
         loop = start_loop(
             simulation, adjoint, drive.forcings, sizes, lambda *span: drive.amplitudes[slice(*span)], stepped

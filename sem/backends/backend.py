@@ -9,7 +9,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.backends.field import DeviceField
 from sem.backends.interface import DeviceArray, FieldForcing, Level, Operator, Pending
-from sem.backends.program import Act, Instruction, step_program, taped_program
+from sem.backends.program import Action, Instruction, step_program, taped_program
 from sem.backends.queue import Queue, Task
 from sem.backends.state import State, StateArray
 from sem.backends.tapes import Tapes
@@ -52,7 +52,7 @@ class Backend:
 
     def release(self) -> None:
         """Give the device's memory back, even while others still refer to this back end. It cannot step after that."""
-        for references in self.levels, self.fields, self._steppers, self._opening, self._free_tasks:
+        for references in self.levels, self.fields, self._steppers, self._opening, self._unforced_tasks:
             references.clear()
         self.queue = self.queue.beside()
 
@@ -70,7 +70,7 @@ class Backend:
     def set_sub_step(self, level: int, step: StepCoefficients) -> None:
         """Set the coefficients with which a finer level sub-steps. The coarser levels cannot step until it has them."""
         self._level_coefficients[level] = step
-        self._free_tasks.clear()
+        self._unforced_tasks.clear()
         for field in self.levels[level].values():
             field.sub_step_factor = float(step.factor)
 
@@ -87,13 +87,13 @@ class Backend:
                 for array in self._arrays(finer):
                     self.queue.clear(array)
 
-    def restart(self, scale: float, level: int = 0) -> None:
+    def rescale(self, scale: float, level: int = 0) -> None:
         """Scale u and clear q."""
         with self.queue.phase("finding the time step"):
             for field in self.levels[level].values():
-                field.restart(scale)
+                field.rescale(scale)
 
-    def free_steps(self, count: int, step: StepCoefficients, level: int = 0) -> None:
+    def unforced_steps(self, count: int, step: StepCoefficients, level: int = 0) -> None:
         """Step the linear operator alone: without sources, damped nodes or receivers."""
         with self.queue.phase("finding the time step"):
             self.queue.run(self._tasks(step_program(self._operators, level), level, step, False), count)
@@ -199,8 +199,8 @@ class Backend:
         return [{name: field.operator for name, field in fields.items()} for fields in self.levels]
 
     def _load_operations(self) -> None:
-        self._free_tasks = dict[tuple[Any, ...], list[Task]]()
-        """The tasks of `free_steps` so far. The search for the CFL limit asks for most of them many times."""
+        self._unforced_tasks = dict[tuple[Any, ...], list[Task]]()
+        """The tasks of `unforced_steps` so far. The search for the CFL limit asks for most of them many times."""
         for fields in self.levels:
             for field in fields.values():
                 field.load_operations(fields)
@@ -214,8 +214,8 @@ class Backend:
 
     def _tasks(self, program: list[Instruction], top: int, top_step: StepCoefficients, prepared: bool) -> list[Task]:
         """Return the work of one step of the level `top`. Unless `prepared`, only the linear operator acts."""
-        known = {} if prepared else self._free_tasks
-        counting = max(n for n, instruction in enumerate(program) if instruction.act == Act.STEP)
+        known = {} if prepared else self._unforced_tasks
+        counting = max(n for n, instruction in enumerate(program) if instruction.act == Action.STEP)
         tasks = list[Task]()
         for n, instruction in enumerate(program):
             from_rest = instruction.level != top
@@ -234,19 +234,19 @@ class Backend:
         field = self.levels[level][name]
         operations = partial(field.operation_tasks, step=step, only_linear=not prepared, from_rest=from_rest)
         match act:
-            case Act.SPONGE:
+            case Action.SPONGE:
                 return field.sponge_tasks(step)
-            case Act.DAMPING:
+            case Action.DAMPING:
                 return operations(Stage.DAMPING)
-            case Act.SOURCES:
+            case Action.SOURCES:
                 return field.source_tasks(late)
-            case Act.HALO:
+            case Action.HALO:
                 return [task for half in field.halo_tasks() for task in half]
-            case Act.TAPE if function:
+            case Action.TAPE if function:
                 return field.tape_tasks(function, slot, frame, step, late)
-            case Act.TRANSFER if function:
+            case Action.TRANSFER if function:
                 return field.transfer_tasks(function, step)
-        driven = prepared and act == Act.STEP
+        driven = prepared and act == Action.STEP
         tasks = field.source_tasks() if driven and not field.injects_early else []
         tasks += operations(Stage.BEFORE_ELEMENTS) + field.element_tasks(step)
         if on_forces := operations(Stage.AFTER_ASSEMBLY):

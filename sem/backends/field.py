@@ -150,7 +150,7 @@ class DeviceField(ABC):
         self.samples = self.queue.zeros(shape, self.real)
         self.set_sources(forcing.source_nodes, forcing.sources, amplitudes)
 
-    def restart(self, scale: float) -> None:
+    def rescale(self, scale: float) -> None:
         """Scale u, and clear q and what else depends on the last step's momentum."""
         if scale != 1:
             self.scale_u(scale)

@@ -19,7 +19,7 @@ from sem.physics import recording, transfers
 from sem.physics.pointwise import Pointwise
 
 
-class Act(Enum):
+class Action(Enum):
     """A kind of work on one field."""
 
     SPONGE = auto()
@@ -41,7 +41,7 @@ class Act(Enum):
 
 
 class Instruction(NamedTuple):
-    act: Act
+    act: Action
     level: int
     field: str
     function: Pointwise | None = None
@@ -58,10 +58,10 @@ def _step(levels: Sequence[Level], level: int, is_top: bool) -> Iterator[Instruc
     restores = _transfer(levels, level, transfers.restore) if is_top else []
     for name, operator in levels[level].items():
         restore = [instruction for instruction in restores if instruction.field == name]
-        acts = (Act.DAMPING, Act.SPONGE) if operator.transposed else (Act.SPONGE, Act.DAMPING)
+        acts = (Action.DAMPING, Action.SPONGE) if operator.transposed else (Action.SPONGE, Action.DAMPING)
         damping = [Instruction(act, level, name) for act in acts]
         yield from restore + damping if operator.damps_before_sub_steps else damping + restore
-        yield Instruction(Act.STEP if is_top else Act.SUB_STEP, level, name)
+        yield Instruction(Action.STEP if is_top else Action.SUB_STEP, level, name)
     give_back = transfers.correct_momentum if is_top else transfers.correct
     yield from _sub_step(levels, level, transfers.restrict_velocity, give_back)
 
@@ -77,7 +77,7 @@ def _sub_step(levels: Sequence[Level], level: int, restrict: Pointwise, give_bac
 
 def _transfer(levels: Sequence[Level], level: int, function: Pointwise) -> list[Instruction]:
     finer = levels[level + 1] if level + 1 < len(levels) else ()
-    return [Instruction(Act.TRANSFER, level, name, function) for name in finer]
+    return [Instruction(Action.TRANSFER, level, name, function) for name in finer]
 
 
 def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Instruction]:
@@ -89,18 +89,18 @@ def taped_program(levels: Sequence[Level], tapes: Tapes) -> list[Instruction]:
         done = passes.get(place, 0)
         store = recording.store_moving if tapes.masked and levels[level][name].halo else recording.store
         stores = {
-            slot: Instruction(Act.TAPE, *place, store, slot, tapes.frame(*place, slot, done))
+            slot: Instruction(Action.TAPE, *place, store, slot, tapes.frame(*place, slot, done))
             if slot >= 0
-            else Instruction(Act.TAPE, *place, recording.store_increment, MOMENTUM, tapes.frame(*place, slot, done))
+            else Instruction(Action.TAPE, *place, recording.store_increment, MOMENTUM, tapes.frame(*place, slot, done))
             for slot in tapes.slots.get(place, ())
         }
-        if instruction.act == Act.SPONGE and SPONGE in stores:
+        if instruction.act == Action.SPONGE and SPONGE in stores:
             program += [stores[SPONGE], instruction, stores[SPONGE]._replace(function=recording.subtract_increment)]
-        elif instruction.act in (Act.STEP, Act.SUB_STEP):
-            if instruction.act == Act.SUB_STEP and not done:
-                program.append(Instruction(Act.SOURCES, *place))
+        elif instruction.act in (Action.STEP, Action.SUB_STEP):
+            if instruction.act == Action.SUB_STEP and not done:
+                program.append(Instruction(Action.SOURCES, *place))
             if not tapes.masked:
-                program.append(Instruction(Act.HALO, *place))
+                program.append(Instruction(Action.HALO, *place))
             program += [entry for slot, entry in stores.items() if slot >= 0]
             program += [instruction, stores[MOMENTUM]] if MOMENTUM in stores else [instruction]
             passes[place] = done + 1

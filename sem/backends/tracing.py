@@ -14,7 +14,7 @@ from sem.space.integrand import Integrand, Reader
 _INLINE = "__device__ __forceinline__ void"
 
 
-class Text(Traced):
+class CudaNumber(Traced):
     """A traced number. Each operation on it appends one C statement to `lines`."""
 
     def __init__(self, lines: list[str], expression: str) -> None:
@@ -22,30 +22,32 @@ class Text(Traced):
         self.name = f"v{len(lines)}"
         lines.append(f"const real {self.name} = {expression};")
 
-    def emit(self, operator: str, left: Number, right: Number) -> "Text":
+    def emit(self, operator: str, left: Number, right: Number) -> "CudaNumber":
         first, second = spell(left), spell(right)
-        return Text(self.lines, f"divide({first}, {second})" if operator == "/" else f"{first} {operator} {second}")
+        return CudaNumber(
+            self.lines, f"divide({first}, {second})" if operator == "/" else f"{first} {operator} {second}"
+        )
 
-    def call(self, function: str) -> "Text":
-        return Text(self.lines, f"{function}({self.name})")
+    def call(self, function: str) -> "CudaNumber":
+        return CudaNumber(self.lines, f"{function}({self.name})")
 
-    def select(self, condition: Condition, if_true: Number, if_false: Number) -> "Text":
+    def select(self, condition: Condition, if_true: Number, if_false: Number) -> "CudaNumber":
         test = f"{spell(condition.left)} {condition.operator} {spell(condition.right)}"
-        return Text(self.lines, f"{test} ? {spell(if_true)} : {spell(if_false)}")
+        return CudaNumber(self.lines, f"{test} ? {spell(if_true)} : {spell(if_false)}")
 
 
 def spell(value: Number) -> str:
     """Return the C expression for a traced number or a constant."""
-    return value.name if isinstance(value, Text) else f"real({float(value)!r})"
+    return value.name if isinstance(value, CudaNumber) else f"real({float(value)!r})"
 
 
-Read = Callable[[str], Text]
+Read = Callable[[str], CudaNumber]
 
 
 def _body(compute: Callable[[Read], dict[str, Any]]) -> str:
     """Return a C block that assigns each value of `compute` to the C expression that is its key."""
     lines: list[str] = []
-    results = compute(lambda expression: Text(lines, expression))
+    results = compute(lambda expression: CudaNumber(lines, expression))
     return "\n  ".join(["{", *lines, *(f"{target} = {spell(value)};" for target, value in results.items())]) + "\n}\n"
 
 

@@ -97,7 +97,7 @@ def _time_case(
 
     for assembly in assemblies or (STRATEGIES if on_gpu else ["auto"]):
         first = Simulation(configured(assembly, 1.0))  # compiles, and finds the step
-        step = first.clock.step
+        step = first.time_axis.step
         chunk = first.device.points_per_chunk / first.problem.node_count
         bandwidth = first.device.copy_bandwidth()
         del first

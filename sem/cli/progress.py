@@ -27,11 +27,11 @@ def run_with_progress(simulation: "Simulation", label: str, *, quiet: bool = Fal
     first_step = simulation.earlier.checkpoint.step if simulation.earlier and simulation.earlier.checkpoint else 0
 
     def standing(done: float, seconds: float) -> str:
-        steps = simulation.clock.steps
+        steps = simulation.time_axis.steps
         left = duration(seconds * (steps - done) / (done - first_step))
         return f"{done / steps:4.0%}  step {done:,} of {steps:,}, {left} left"
 
-    with _showing(label, simulation.clock.steps, standing, quiet or not simulation.ranks.is_root) as advance:
+    with _showing(label, simulation.time_axis.steps, standing, quiet or not simulation.ranks.is_root) as advance:
         return simulation.run(progress=advance)
 
 

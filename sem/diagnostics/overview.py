@@ -197,7 +197,7 @@ def describe(simulation: Simulation) -> Overview:
     """Return the overview of a prepared simulation. All ranks must call this together."""
     config = simulation.config
     domain = simulation.domain
-    clock = simulation.clock
+    time_axis = simulation.time_axis
     resolution = simulation.resolution
     output = config.output
     other_output = [f"{series.name} snapshots" for series in output.snapshots]
@@ -226,13 +226,13 @@ def describe(simulation: Simulation) -> Overview:
         precision=config.solver.precision,
         assembly=simulation.backend.assembly,
         assembly_asked=config.solver.assembly,
-        time_step=clock.step,
+        time_step=time_axis.step,
         step_limit=simulation.limit.seconds,
         limiting_element=Element.of(domain.mesh, simulation.limit.cell),
         limited_by_layer=simulation.limit.in_layer,
         levels=LevelsNote.of(simulation),
-        steps=clock.steps,
-        start=clock.first_time,
+        steps=time_axis.steps,
+        start=time_axis.first_time,
         end=config.time.end,
         resolved_frequency=resolution.frequency,
         coarsest_element=Element.of(domain.mesh, resolution.cell),
@@ -241,10 +241,10 @@ def describe(simulation: Simulation) -> Overview:
         source_sizes=source_sizes(simulation),
         receivers=len(simulation.names),
         quantities=list(output.quantities),
-        samples=clock.samples,
-        interval=clock.interval,
+        samples=time_axis.samples,
+        interval=time_axis.interval,
         other_output=other_output,
-        dispersion_corrected=clock.corrected,
-        band=list(astuple(clock.source_filter)) if clock.source_filter else None,
+        dispersion_corrected=time_axis.corrected,
+        band=list(astuple(time_axis.source_filter)) if time_axis.source_filter else None,
         warnings=list_warnings(simulation),
     )

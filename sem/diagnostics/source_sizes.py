@@ -66,7 +66,9 @@ def source_sizes(simulation: Simulation) -> list[SourceSize]:
     dimension = simulation.config.dimension
     sources = forcing.sources
     shapes = {column: _peak_and_duration(forcing.signals[column]) for column in set(forcing.columns.tolist())}
-    points = zip(sources.points, sources.spots.entries.tolist(), sources.labels, forcing.columns.tolist(), strict=True)
+    points = zip(
+        sources.points, sources.given_positions.entries.tolist(), sources.labels, forcing.columns.tolist(), strict=True
+    )
     sizes = [_point_size(point, entry, label, *shapes[column], dimension) for point, entry, label, column in points]
     faults = zip(sources.faults, forcing.points[1:], strict=True)
     sizes += [_fault_size(simulation, fault, fault_points) for fault, fault_points in faults]

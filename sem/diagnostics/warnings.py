@@ -21,7 +21,7 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
     config = simulation.config
     resolution = simulation.resolution
     layer = simulation.layer
-    clock = simulation.clock
+    time_axis = simulation.time_axis
     if simulation.setup.placement.gpu_passed_over:
         yield f"running on the CPU, {simulation.setup.placement.device_reason}"
     if resolution.fraction > MAX_UNRESOLVED and config.solver.allow_unresolved:
@@ -32,7 +32,7 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
     if (earlier := simulation.earlier) and not (earlier.complete or earlier.checkpoint):
         yield f"{earlier.path} has no checkpoint beside it, so the run starts again"
     output = config.output
-    if clock.first_format and (output.snapshots or output.peak_motion or output.energy_interval):
+    if time_axis.first_format and (output.snapshots or output.peak_motion or output.energy_interval):
         yield (
             "release 0.1.0 began this run, so its snapshots, peak motion and energy go on without the traces' filter "
             "and dispersion correction; to get those, start it again with --overwrite"
@@ -43,7 +43,7 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
         yield "waves graze the PML on their way to a receiver, and may reflect; absorbing_layer.type: graded avoids it"
     earliest_end = min(signal.function.end for signal in simulation.signals)
     if config.time.origin and earliest_end < -max(60, config.time.end):
-        start = f"{clock.first_time:.0f} s"
+        start = f"{time_axis.first_time:.0f} s"
         yield f"a source ends {-earliest_end:.0f} s before time.origin, so the run starts at {start}; is that UTC?"
     if config.records_nothing:
         yield "this run records nothing; add receivers, or snapshots, peak motion or energy under output"

@@ -64,7 +64,7 @@ class Sites:
 
         return self._assemble(weights, mesh.dimension)
 
-    def slopes(self, values: Array) -> list[Array]:
+    def reference_derivatives(self, values: Array) -> list[Array]:
         """Return the derivatives of `values` [hit, GLL point] along each reference axis."""
         dimension = self.field.mesh.dimension
         matrix = derivative_matrix(self.field.degree).T

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sem.adjoint.accumulator import ModelDerivatives
-from sem.adjoint.points import blank_sources, mark_meaningless
+from sem.adjoint.points import blank_sources, set_undefined_to_nan
 from sem.adjoint.sweep import PADDING, Forward, Sweep
 from sem.arrays import Array, in_pieces
 from sem.config.loading import change_config, with_values
@@ -182,7 +182,7 @@ class Objective:
             if len(self._names) <= self._team.count:  # several shots are read again when needed, to save memory
                 self._only_shot[index] = simulation, measure
             if measure:
-                self._steps.append(simulation.clock.steps)
+                self._steps.append(simulation.time_axis.steps)
             notes = [*list_warnings(simulation), *_sources_on_faces(simulation), *getattr(measure, "notes", ())]
             self._model_notes += self._about_shot(index, notes)
 
@@ -245,7 +245,7 @@ def _layout(name: str, simulation: Simulation, first_sources: dict[str, Array]) 
     return Layout(
         config=config,
         shot=name,
-        time=simulation.clock.times,
+        time=simulation.time_axis.times,
         origin_time=simulation.forcing.sources.origin,
         names=simulation.names,
         positions=simulation.positions,
@@ -258,7 +258,7 @@ def _layout(name: str, simulation: Simulation, first_sources: dict[str, Array]) 
 def _silent(simulation: Simulation) -> tuple[float, dict[str, Array]]:
     """Return the misfit and the sources' derivatives of a shot that has nothing to measure."""
     derivatives = blank_sources(simulation)
-    mark_meaningless(simulation, derivatives)
+    set_undefined_to_nan(simulation, derivatives)
     return 0.0, derivatives
 
 

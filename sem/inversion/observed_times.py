@@ -175,8 +175,8 @@ def _header_date(stats: Any) -> Any:
 
     if (header := trace_header(stats)) is None:
         # SEG-2 spells its dates in many ways, but the time of day is enough to find the nearest such moment.
-        clock = re.findall(r"[0-9]+", stats.seg2.get("ACQUISITION_TIME", ""))
-        time_of_day = sum(int(part) * unit for part, unit in zip(clock, (3600, 60, 1), strict=False))
+        time_axis = re.findall(r"[0-9]+", stats.seg2.get("ACQUISITION_TIME", ""))
+        time_of_day = sum(int(part) * unit for part, unit in zip(time_axis, (3600, 60, 1), strict=False))
         return UTCDateTime(time_of_day + 86400 * round((stats.starttime.timestamp - time_of_day) / 86400))
     year = _field(header, "year_data_recorded")
     if year <= 0:

@@ -85,14 +85,14 @@ class EnergyMonitor(Monitor):
         backend: Backend,
         forcings: list[FieldForcing],
         scales: Scales,
-        clock: TimeAxis,
+        time_axis: TimeAxis,
         sampling: FieldCorrection | AsStepped,
         interval: float,
         first: int,
     ) -> None:
         """Prepare for a run that continues from the step `first`. The root rank must set `writer` before it does."""
         self._ranks = problem.ranks
-        self._recorded = clock.every(interval)
+        self._recorded = time_axis.every(interval)
         self._joules = scales.metres**2 * problem.length ** (problem.domain.mesh.dimension - 2) / 2
         self.writer: ResultWriter | None = None
         self._sooner = self._recorded
@@ -102,10 +102,12 @@ class EnergyMonitor(Monitor):
         self._work: SourceWork | None = None
         self._sampled: set[int] = set()
         if isinstance(sampling, FieldCorrection):
-            advances = _group_advances(problem, clock) if _loses_energy(problem) else np.zeros(clock.steps + 1, int)
+            advances = (
+                _group_advances(problem, time_axis) if _loses_energy(problem) else np.zeros(time_axis.steps + 1, int)
+            )
             self._sooner = [step - int(advances[step]) for step in self._recorded]
-            if episodes := [steps for steps in find_episodes(clock, sampling, advances) if self._within(steps)]:
-                self._work = work = SourceWork(problem, backend, forcings, clock, sampling)
+            if episodes := [steps for steps in find_episodes(time_axis, sampling, advances) if self._within(steps)]:
+                self._work = work = SourceWork(problem, backend, forcings, time_axis, sampling)
                 self._episodes = {work.sampled_steps(episode)[-1]: episode for episode in episodes}
                 self._sampled = {step for episode in episodes for step in work.sampled_steps(episode)}
         self._scheme = SchemeEnergy(problem, backend, scales, [*self._recorded, *self._sooner], first)
@@ -177,7 +179,7 @@ def _loses_energy(problem: Problem) -> bool:
     return len(absorbing) > 0 or any(field.physics.losses for field in problem.fields)
 
 
-def _group_advances(problem: Problem, clock: TimeAxis) -> Array:
+def _group_advances(problem: Problem, time_axis: TimeAxis) -> Array:
     """Return, for each step, by how many steps the stepped waves have run ahead of the true ones.
 
     Waves of θ radians per step gain 1 − cos(θ/2) in each step. This is averaged over a source's radiated energy, which
@@ -185,16 +187,16 @@ def _group_advances(problem: Problem, clock: TimeAxis) -> Array:
     that have begun, the one with the highest frequencies counts, as its waves are lost the most suddenly.
     """
     config = problem.domain.model.config
-    length = fft.next_fast_len(len(clock.amplitudes), real=True)
+    length = fft.next_fast_len(len(time_axis.amplitudes), real=True)
     frequencies = 2 * np.pi * fft.rfftfreq(length)[1:]
-    frequencies = frequencies[frequencies <= max(min(clock.band, WIDEST_BAND), frequencies[0])]
+    frequencies = frequencies[frequencies <= max(min(time_axis.band, WIDEST_BAND), frequencies[0])]
     exponent = config.dimension + (-1 if all(source.force for source in config.sources) else 1)
-    gains = np.zeros(clock.steps + 1)
-    for amplitudes in clock.amplitudes.T:
+    gains = np.zeros(time_axis.steps + 1)
+    for amplitudes in time_axis.amplitudes.T:
         rates = np.diff(amplitudes.astype(float), prepend=0)
         energies = np.abs(fft.rfft(rates, length)[1 : 1 + len(frequencies)]) ** 2 * frequencies ** (exponent - 2)
         if energies.any():
             onset = np.argmax(np.abs(rates) > ACTIVE * np.abs(rates).max())
             gains[onset] = max(gains[onset], energies @ (1 - np.cos(frequencies / 2)) / energies.sum())
-    elapsed = np.maximum(np.arange(len(gains)) - clock.quiet, 0)
+    elapsed = np.maximum(np.arange(len(gains)) - time_axis.quiet, 0)
     return np.round(np.maximum.accumulate(gains) * elapsed).astype(int)

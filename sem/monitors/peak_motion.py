@@ -29,10 +29,10 @@ A peak is then missed by 0.5% at most.
 class PeakSchedule:
     """The steps at which the ground's motion is sampled, and the batches of steps that are searched for peaks."""
 
-    def __init__(self, clock: TimeAxis, sampling: Sampling) -> None:
+    def __init__(self, time_axis: TimeAxis, sampling: Sampling) -> None:
         self.sampling = sampling
-        self._last = clock.last_step
-        self._first = clock.first_format.step if clock.first_format else min(clock.first_step, self._last)
+        self._last = time_axis.last_step
+        self._first = time_axis.first_format.step if time_axis.first_format else min(time_axis.first_step, self._last)
         self._spacing = 1
         if isinstance(sampling, FieldCorrection):
             self._spacing = max(1, math.floor(WIDEST_PHASE_GAP / sampling.band))

@@ -21,19 +21,21 @@ MAX_NOISE = 1e-3
 STEPS_PER_DRIFT_REMOVAL = 128
 
 
-def refuse_noisy(config: Config, domain: Domain, clock: TimeAxis, signals: list[Signal]) -> None:
+def refuse_noisy(config: Config, domain: Domain, time_axis: TimeAxis, signals: list[Signal]) -> None:
     """Refuse a float32 run in which a source makes the potential grow until rounding shows in the pressure."""
     rounding = float(np.finfo(np.float32).eps)
     remedy = "set solver.precision: float64"
     if config.solver.precision == "float64" or not domain.model.fluid.any():
         return
-    sealed = _sealed_cells(domain)[0] if rounding * clock.steps * STEPS_PER_DRIFT_REMOVAL > MAX_NOISE else np.zeros(0)
-    for signal, largest, last in zip(signals, clock.peaks, clock.amplitudes[-1], strict=True):
+    sealed = (
+        _sealed_cells(domain)[0] if rounding * time_axis.steps * STEPS_PER_DRIFT_REMOVAL > MAX_NOISE else np.zeros(0)
+    )
+    for signal, largest, last in zip(signals, time_axis.peaks, time_axis.amplitudes[-1], strict=True):
         place = signal.place(config)
         if abs(last) < 1e-3:
             continue
-        if signal.is_pressure and rounding * largest > MAX_NOISE * clock.step**2 * np.abs(signal.whole()[2]).max():
-            cause = f"its mean is not zero, so the fluid flows on, and in {clock.steps:,} steps rounding would show"
+        if signal.is_pressure and rounding * largest > MAX_NOISE * time_axis.step**2 * np.abs(signal.whole()[2]).max():
+            cause = f"its mean is not zero, so the fluid flows on, and in {time_axis.steps:,} steps rounding would show"
             raise config.error(place, f"{cause} in the pressure; {remedy}, or use a function such as ricker")
         if len(sealed):
             cause = f"it leaves a lasting pressure in the sealed fluid around {domain.mesh.describe_cell(sealed[0])}"
@@ -46,9 +48,9 @@ class DriftRemover(Monitor):
     There the potential can drift as a whole, which changes no output but costs digits.
     """
 
-    def __init__(self, problem: Problem, backend: Backend, clock: TimeAxis) -> None:
+    def __init__(self, problem: Problem, backend: Backend, time_axis: TimeAxis) -> None:
         cells, bodies = _sealed_cells(problem.domain) if Acoustic.name in backend.levels[0] else ((), np.zeros(0))
-        self.steps = set(range(STEPS_PER_DRIFT_REMOVAL, clock.steps, STEPS_PER_DRIFT_REMOVAL) if len(cells) else ())
+        self.steps = set(range(STEPS_PER_DRIFT_REMOVAL, time_axis.steps, STEPS_PER_DRIFT_REMOVAL) if len(cells) else ())
         if not self.steps:
             return
         field = problem.grids[0][Acoustic.name]

@@ -73,7 +73,7 @@ class SnapshotMonitor(Monitor):
         series: Snapshots,
         view: View,
         scales: Scales,
-        clock: TimeAxis,
+        time_axis: TimeAxis,
         sampling: FieldCorrection | AsStepped,
         first: int,
     ) -> None:
@@ -88,9 +88,9 @@ class SnapshotMonitor(Monitor):
         fields = list(backend.fields) * len(self._readings)
         self._sums = [field.time_sums(part.probe) for field, (_, part) in zip(fields, self._parts, strict=True)]
 
-        self.frames = clock.every(series.interval)
+        self.frames = time_axis.every(series.interval)
         """The steps of all snapshots."""
-        complete_before = clock.first_format.step if clock.first_format else 0
+        complete_before = time_axis.first_format.step if time_axis.first_format else 0
         windows = {
             step: _sampling_at(step, self._sampling).window(step) for step in self.frames if step >= complete_before
         }

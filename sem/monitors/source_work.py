@@ -26,18 +26,18 @@ MAX_ERROR = 0.02
 STEPS_AT_ONCE = 256
 
 
-def find_episodes(clock: TimeAxis, correction: FieldCorrection, advances: Array) -> list[range]:
+def find_episodes(time_axis: TimeAxis, correction: FieldCorrection, advances: Array) -> list[range]:
     """Return the episodes: the stretches of steps in which the transform of the sources shows in the energy.
 
     An episode also counts if the loss is read earlier, by `advances` steps at each step, since work is done in between.
     """
-    changes = np.abs(np.diff(clock.signals[: clock.last_step + 1], axis=0, prepend=0))
+    changes = np.abs(np.diff(time_axis.signals[: time_axis.last_step + 1], axis=0, prepend=0))
     active = np.flatnonzero((changes > ACTIVE * changes.max(axis=0)).any(axis=1))
     episodes: list[range] = []
     for steps in np.split(active, np.flatnonzero(np.diff(active) > 1) + 1) if len(active) else ():
         # The true source goes on for as long as the correction delays it.
         first = int(steps[0])
-        last = min(int(steps[-1]) + correction.delay(int(steps[-1])), clock.last_step)
+        last = min(int(steps[-1]) + correction.delay(int(steps[-1])), time_axis.last_step)
         if episodes and correction.window(first)[0] <= correction.window(episodes[-1][-1])[-1]:
             first = episodes.pop().start
         episodes.append(range(first, last + 1))
@@ -52,14 +52,14 @@ class SourceWork:
         problem: Problem,
         backend: Backend,
         forcings: list[FieldForcing],
-        clock: TimeAxis,
+        time_axis: TimeAxis,
         correction: FieldCorrection,
     ) -> None:
         self._problem = problem
         self._forcings = forcings
-        self._clock = clock
+        self._time_axis = time_axis
         self._correction = correction
-        self._factor = (clock.step / problem.length) ** 2
+        self._factor = (time_axis.step / problem.length) ** 2
         self._probes = []
         for field, state, forcing in zip(problem.fields, backend.fields, forcings, strict=True):
             nodes = forcing.source_nodes
@@ -83,7 +83,7 @@ class SourceWork:
 
         def keep() -> None:
             motions = [
-                self._clock.by_signal(pending().reshape(2, -1).astype(float) @ forcing.sources)
+                self._time_axis.by_signal(pending().reshape(2, -1).astype(float) @ forcing.sources)
                 for pending, forcing in zip(observed, self._forcings, strict=True)
             ]
             self.motions[step] = self._problem.ranks.allreduce(np.array(motions))
@@ -96,7 +96,7 @@ class SourceWork:
         Both are twice the energy in the kernels' units, half a step before each step of the episode.
         """
         sampled = self.sampled_steps(episode)
-        signals = self._clock.signals
+        signals = self._time_axis.signals
         motions = np.array([self.motions[step] for step in sampled])
         forces = signals[np.arange(sampled.start - 1, sampled.stop).clip(0, len(signals) - 1)].astype(float)
         series = np.stack([forces[1:], np.diff(forces, axis=0)], axis=1)[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from sem.acquisition.positions import BELOW_GROUND, HEIGHT, Spots
+from sem.acquisition.positions import BELOW_GROUND, HEIGHT, GivenPositions
 from sem.acquisition.stations import numbered
 from sem.arrays import Array, offsets, ranges
 from sem.config import limits
@@ -36,7 +36,7 @@ class Fibres:
     """Each channel's distance along its fibre, in m."""
     gauge_lengths: Array
     media: list[Medium]
-    knots: Spots
+    knots: GivenPositions
     knot_names: list[str]
     knot_media: list[Medium]
     matrix: csr_array
@@ -61,20 +61,20 @@ def lay_fibres(config: Config, placer: Placer) -> Fibres | None:
         np.concatenate([part.distances for part in parts]),
         np.concatenate([part.gauge_lengths for part in parts]),
         [medium for part in parts for medium in part.media],
-        Spots.join([part.knots for part in parts], config.dimension),
+        GivenPositions.join([part.knots for part in parts], config.dimension),
         [name for part in parts for name in part.knot_names],
         [medium for part in parts for medium in part.knot_media],
         sparse.block_diag([part.matrix for part in parts], format="csr"),
     )
 
 
-def _corners(config: Config, index: int, placer: Placer) -> Spots:
+def _corners(config: Config, index: int, placer: Placer) -> GivenPositions:
     """Return the corners of the path of `config.receivers[index]`, from the configuration or from its file."""
     receiver = config.receivers[index]
     geography = placer.domain.geography
     assert receiver.fibre
     if not receiver.fibre.file:
-        return Spots.of(receiver, index, np.array(receiver.fibre.path))
+        return GivenPositions.of(receiver, index, np.array(receiver.fibre.path))
     from sem.io.acquisition import read_path
 
     place = "receivers", index, "fibre", "file"
@@ -82,7 +82,7 @@ def _corners(config: Config, index: int, placer: Placer) -> Spots:
         where = read_path(receiver.fibre.file)
     except InputError as error:
         raise config.error(place, str(error)) from None
-    corners = Spots.read(config, place, receiver, where, geography)
+    corners = GivenPositions.read(config, place, receiver, where, geography)
     corners.check_geography(config, "receivers", geography)
     return corners
 
@@ -122,7 +122,7 @@ class _Course(NamedTuple):
 class _Cable:
     """One fibre, kept in one medium. Water slides along a solid, so a gauge from one to the other has no meaning."""
 
-    def __init__(self, config: Config, index: int, placer: Placer, corners: Spots) -> None:
+    def __init__(self, config: Config, index: int, placer: Placer, corners: GivenPositions) -> None:
         self._config, self._index, self._placer, self._corners = config, index, placer, corners
         self._receiver = config.receivers[index]
         assert self._receiver.fibre
@@ -151,8 +151,8 @@ class _Cable:
             course.gauges @ stretches,
         )
 
-    def _spots(self, positions: Array) -> Spots:
-        return Spots.alike(positions[:, :-1], False, positions[:, -1], HEIGHT, self._index)
+    def _spots(self, positions: Array) -> GivenPositions:
+        return GivenPositions.alike(positions[:, :-1], False, positions[:, -1], HEIGHT, self._index)
 
     def _error(self, cause: str) -> InputError:
         return self._config.error(("receivers", self._index, "fibre"), cause)
@@ -161,7 +161,7 @@ class _Cable:
         """Return the positions on the given path at the fractional corner numbers `fractions`."""
         points = np.column_stack([np.interp(fractions, np.arange(len(self._path)), column) for column in self._path.T])
         return self._placer.positions(
-            Spots.alike(points[:, :-1], False, points[:, -1], int(self._corners.kinds[0]), self._index)
+            GivenPositions.alike(points[:, :-1], False, points[:, -1], int(self._corners.kinds[0]), self._index)
         )
 
     def _course(self, keep_in: Medium | None = None) -> _Course:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sem.acquisition.positions import BELOW_GROUND, BELOW_SURFACE, HEIGHT, Spots
+from sem.acquisition.positions import BELOW_GROUND, BELOW_SURFACE, HEIGHT, GivenPositions
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
@@ -19,40 +19,49 @@ from sem.space.location import Location, locate, nearest_on_boundary
 
 MAX_LISTED = 20
 ON_THE_FLOOR = "For the sea floor, give horizontal positions with depth: 0 and depth_from: ground"
-_HORIZONTAL_MISTAKES: dict[str, Callable[[Spots], Spots]] = {
-    "the two horizontal coordinates swapped": lambda spots: replace(spots, given=spots.given[:, ::-1]),
-    "the other hemisphere's latitude": lambda spots: _negated(spots, [1, -1]),
-    "the other hemisphere's longitude": lambda spots: _negated(spots, [-1, 1]),
-    "both hemispheres changed": lambda spots: _negated(spots, [-1, -1]),
+_HORIZONTAL_MISTAKES: dict[str, Callable[[GivenPositions], GivenPositions]] = {
+    "the two horizontal coordinates swapped": lambda given_positions: replace(
+        given_positions, given=given_positions.given[:, ::-1]
+    ),
+    "the other hemisphere's latitude": lambda given_positions: _negated(given_positions, [1, -1]),
+    "the other hemisphere's longitude": lambda given_positions: _negated(given_positions, [-1, 1]),
+    "both hemispheres changed": lambda given_positions: _negated(given_positions, [-1, -1]),
 }
 
 
-def _downwards(spots: Spots) -> Spots:
-    return replace(spots, vertical=np.where(spots.kinds == HEIGHT, -np.abs(spots.vertical), spots.vertical))
+def _downwards(given_positions: GivenPositions) -> GivenPositions:
+    return replace(
+        given_positions,
+        vertical=np.where(given_positions.kinds == HEIGHT, -np.abs(given_positions.vertical), given_positions.vertical),
+    )
 
 
-def _negated(spots: Spots, signs: list[int]) -> Spots:
-    return replace(spots, given=spots.given * np.where(spots.degrees[:, None], signs[: spots.given.shape[1]], 1))
+def _negated(given_positions: GivenPositions, signs: list[int]) -> GivenPositions:
+    return replace(
+        given_positions,
+        given=given_positions.given
+        * np.where(given_positions.degrees[:, None], signs[: given_positions.given.shape[1]], 1),
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Placer:
-    """Converts positions as the user gave them (`Spots`) to the mesh's coordinates, and locates them."""
+    """Converts positions as the user gave them (`GivenPositions`) to the mesh's coordinates, and locates them."""
 
     domain: Domain
 
-    def positions(self, spots: Spots) -> Array:
-        """Return the coordinates [spot, axis] in m.
+    def positions(self, given_positions: GivenPositions) -> Array:
+        """Return the coordinates [point, axis] in m.
 
-        A depth is measured straight down from the surface. Where no surface lies above a spot, its z is NaN.
+        A depth is measured straight down from the surface. Where no surface lies above a position, its z is NaN.
         """
-        positions = np.column_stack([spots.horizontal(self.domain.geography), spots.vertical])
+        positions = np.column_stack([given_positions.horizontal(self.domain.geography), given_positions.vertical])
         positions[~np.isfinite(positions).all(axis=1)] = np.nan
         for kind in BELOW_SURFACE, BELOW_GROUND:
-            if len(chosen := np.flatnonzero((spots.kinds == kind) & np.isfinite(positions[:, 0]))):
+            if len(chosen := np.flatnonzero((given_positions.kinds == kind) & np.isfinite(positions[:, 0]))):
                 surface = self._surface if kind == BELOW_SURFACE else self._ground
                 positions[chosen, -1] = (
-                    surface.heights(positions[chosen, :-1]) - spots.vertical[chosen] if surface else np.nan
+                    surface.heights(positions[chosen, :-1]) - given_positions.vertical[chosen] if surface else np.nan
                 )
         return positions
 
@@ -64,11 +73,15 @@ class Placer:
         outside = np.union1d(indices[location.outside], np.flatnonzero(~known))
         return replace(location, point=indices[location.point], outside=outside)
 
-    def why_outside(self, spots: Spots, names: Sequence[str]) -> str:
-        """Return the message for spots that all lie outside the mesh, with advice if the cause can be guessed."""
+    def why_outside(self, given_positions: GivenPositions, names: Sequence[str]) -> str:
+        """Return the message for positions that all lie outside the mesh, with advice if the cause can be guessed."""
         mesh = self.domain.mesh
-        position = self.positions(spots[np.arange(1)])[0]
-        given = "latitude {1:g}, longitude {0:g}, that is ".format(*spots.given[0]) if spots.degrees[0] else ""
+        position = self.positions(given_positions[np.arange(1)])[0]
+        given = (
+            "latitude {1:g}, longitude {0:g}, that is ".format(*given_positions.given[0])
+            if given_positions.degrees[0]
+            else ""
+        )
         if np.isfinite(position).all():
             nearest = nearest_on_boundary(mesh, self.domain.topology, position)
             cause = (
@@ -87,18 +100,22 @@ class Placer:
         if len(names) > 1:
             listed = ", ".join(names[1 : 1 + MAX_LISTED]) + (", …" if len(names) > 1 + MAX_LISTED else "")
             cause += f"; {len(names) - 1:,} more lie outside: {listed}"
-        sampled = spots[np.arange(0, len(names), -(-len(names) // 100))]
-        advice = [self._advice_on_height(spots[np.arange(1)]), self._likely_mistake(sampled, len(names) > 1)]
+        sampled = given_positions[np.arange(0, len(names), -(-len(names) // 100))]
+        advice = [self._advice_on_height(given_positions[np.arange(1)]), self._likely_mistake(sampled, len(names) > 1)]
         return ". ".join([cause, *filter(None, advice)])
 
-    def heights_above_top(self, spots: Spots) -> Array:
-        """Return each spot's height above the mesh's top in m: negative below it, and NaN beside the mesh."""
-        on_top = replace(spots, vertical=np.zeros(len(spots.kinds)), kinds=np.full(len(spots.kinds), BELOW_SURFACE))
-        return self.positions(spots)[:, -1] - self.positions(on_top)[:, -1]
+    def heights_above_top(self, given_positions: GivenPositions) -> Array:
+        """Return each position's height above the mesh's top in m: negative below it, and NaN beside the mesh."""
+        on_top = replace(
+            given_positions,
+            vertical=np.zeros(len(given_positions.kinds)),
+            kinds=np.full(len(given_positions.kinds), BELOW_SURFACE),
+        )
+        return self.positions(given_positions)[:, -1] - self.positions(on_top)[:, -1]
 
-    def _advice_on_height(self, spot: Spots) -> str | None:
-        """Return advice for a spot that lies straight above or below the mesh, and None for any other."""
-        height = self.heights_above_top(spot)[0]
+    def _advice_on_height(self, position: GivenPositions) -> str | None:
+        """Return advice for a position that lies straight above or below the mesh, and None for any other."""
+        height = self.heights_above_top(position)[0]
         if height > 0:
             floor = ", and depth_from: ground for the sea floor" if self.domain.model.fluid.any() else ""
             return (
@@ -107,27 +124,27 @@ class Placer:
             )
         return f"It is {-height:.6g} m below the surface, and the mesh ends above that" if height < 0 else None
 
-    def _likely_mistake(self, spots: Spots, several: bool) -> str | None:
-        """Suggest a plausible correction that would bring nearly all these spots into the mesh, if there is one."""
-        heights = self.heights_above_top(spots)
-        few = len(spots.kinds) // 10
+    def _likely_mistake(self, given_positions: GivenPositions, several: bool) -> str | None:
+        """Suggest a plausible correction that would bring nearly all these positions into the mesh, if there is one."""
+        heights = self.heights_above_top(given_positions)
+        few = len(given_positions.kinds) // 10
         mistakes = _HORIZONTAL_MISTAKES if np.isnan(heights).sum() > few else {}
         # A point a little above a hill would also fit with its z negated, deep under the ground.
         tops = self.domain.mesh.points[self._top_nodes, -1]
         if len(tops) and (heights > max(tops.max(), 0) + np.ptp(tops)).sum() > few:
             mistakes = mistakes | {"z negative, since z points up": _downwards}
         for mistake, mend in mistakes.items():
-            if len(self.locate(self.positions(mend(spots))).outside) <= few:
+            if len(self.locate(self.positions(mend(given_positions))).outside) <= few:
                 return f"{'They' if several else 'It'} would fit with {mistake}"
         return None
 
-    def mistaken_degrees(self, spots: Spots) -> int | None:
+    def mistaken_degrees(self, given_positions: GivenPositions) -> int | None:
         """Detect longitudes and latitudes that were given as x and y.
 
-        If all spots in metres would lie in the mesh when read as degrees, return the first one's entry in the
+        If all positions in metres would lie in the mesh when read as degrees, return the first one's entry in the
         configuration. Otherwise return None.
         """
-        plain = spots[~spots.degrees]
+        plain = given_positions[~given_positions.degrees]
         if not self.domain.geography or not len(plain.entries) or (np.abs(plain.given) > 360).any():
             return None
         for given in plain.given, plain.given[:, ::-1]:
@@ -164,9 +181,9 @@ class Placer:
         return GroundSurface(self.domain.mesh, cells, faces) if len(cells) else None
 
 
-def refuse_idle_datum(config: Config, key: str, spots: Spots) -> None:
+def refuse_idle_datum(config: Config, key: str, given_positions: GivenPositions) -> None:
     """Refuse `depth_from: ground` beside heights, which it would not change. `key` is "sources" or "receivers"."""
-    for entry in np.unique(spots.entries[~spots.by_depth]).tolist():
+    for entry in np.unique(given_positions.entries[~given_positions.by_depth]).tolist():
         if getattr(config, key)[entry].depth_from == "ground":
             cause = "it applies to a depth, but this is placed by its z, which counts from z = 0"
             raise config.error((key, entry, "depth_from"), f"{cause}. Give a depth in place of z, or leave this out")

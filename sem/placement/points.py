@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sem.absorbing.design import Layer
-from sem.acquisition.positions import BELOW_GROUND, Spots
+from sem.acquisition.positions import BELOW_GROUND, GivenPositions
 from sem.acquisition.sources import FiniteFault, Sources, list_sources
 from sem.acquisition.stations import Stations, list_receivers
 from sem.arrays import Array
@@ -59,7 +59,7 @@ class Receivers:
     fibres: Fibres | None
     dropped: list[str]
     """The names of the receivers that lie outside the mesh and were left out."""
-    spots: Spots
+    given_positions: GivenPositions
     """The points as they were given."""
 
     @property
@@ -73,18 +73,21 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
     def complain(index: int, cause: str) -> InputError:
         return sources.error(config, index, "position", f"the source {cause}")
 
-    _refuse_degrees(config, "sources", sources.spots, placer)
-    refuse_idle_datum(config, "sources", sources.spots)
-    positions = placer.positions(sources.spots)
+    _refuse_degrees(config, "sources", sources.given_positions, placer)
+    refuse_idle_datum(config, "sources", sources.given_positions)
+    positions = placer.positions(sources.given_positions)
     fluid = placer.domain.model.fluid
     location = placer.locate(positions)
     if len(outside := location.outside):
-        names = [sources.labels[n].rpartition(", ")[2] or f"sources[{sources.spots.entries[n]}]" for n in outside[1:]]
+        names = [
+            sources.labels[n].rpartition(", ")[2] or f"sources[{sources.given_positions.entries[n]}]"
+            for n in outside[1:]
+        ]
         raise sources.error(
-            config, outside[0], "position", placer.why_outside(sources.spots[outside], ["the source", *names])
+            config, outside[0], "position", placer.why_outside(sources.given_positions[outside], ["the source", *names])
         )
     wanted = [source.side or ("fluid" if source.pressure else None) for source in sources.points]
-    positions, location, time_step = _settle_at_sea_floor(placer, sources.spots, positions, location, wanted)
+    positions, location, time_step = _settle_at_sea_floor(placer, sources.given_positions, positions, location, wanted)
     wet = np.bincount(location.point, fluid[location.cell]) > 0
     sides = [
         source.side or ("fluid" if source.pressure and touches_fluid else None)
@@ -97,7 +100,7 @@ def place_sources(config: Config, sources: Sources, placer: Placer) -> Points:
 
 
 def _settle_at_sea_floor(
-    placer: Placer, spots: Spots, positions: Array, location: Location, sides: Sequence[str | None]
+    placer: Placer, given_positions: GivenPositions, positions: Array, location: Location, sides: Sequence[str | None]
 ) -> tuple[Array, Location, list[str | None]]:
     """Move points onto the meshed sea floor if only its mismatch with the given floor puts them in the wrong medium.
 
@@ -105,7 +108,7 @@ def _settle_at_sea_floor(
     positions and location, and the medium of each point that was moved (None for the others).
     """
     time_step: list[str | None] = [None] * len(positions)
-    chosen = np.flatnonzero(spots.kinds != BELOW_GROUND)
+    chosen = np.flatnonzero(given_positions.kinds != BELOW_GROUND)
     if not len(chosen) or not (floor := placer.sea_floor):
         return positions, location, time_step
     chosen = chosen[floor.is_near(positions[chosen])]
@@ -131,20 +134,20 @@ def _settle_at_sea_floor(
 
 
 def _refuse_just_afloat(
-    config: Config, placer: Placer, points: Points, spots: Spots, sides: Sequence[str | None]
+    config: Config, placer: Placer, points: Points, given_positions: GivenPositions, sides: Sequence[str | None]
 ) -> None:
     """Refuse receivers of motion so close above the sea floor that they were probably meant to stand on it.
 
     The water slides along the floor, so its motion there is not the ground's.
     """
     chosen = np.flatnonzero(
-        points.in_fluid & (spots.kinds != BELOW_GROUND) & np.array([not side for side in sides], bool)
+        points.in_fluid & (given_positions.kinds != BELOW_GROUND) & np.array([not side for side in sides], bool)
     )
     if not len(chosen) or set(config.output.quantities) <= {"pressure"} or not (floor := placer.sea_floor):
         return
     close = chosen[floor.is_just_above(points.positions[chosen])]
-    entries = spots.entries[close]
-    counts = np.bincount(spots.entries)
+    entries = given_positions.entries[close]
+    counts = np.bincount(given_positions.entries)
     for entry, first, count in zip(*np.unique(entries, return_index=True, return_counts=True), strict=True):
         # A line or a grid that runs through the floor has a few points close to it by chance.
         if config.receivers[entry].file or 2 * count > counts[entry]:
@@ -156,26 +159,26 @@ def _refuse_just_afloat(
 
 def _refuse_kilometres(config: Config, sources: Sources, in_fluid: Array) -> None:
     """Refuse a large earthquake so shallow that its depth was probably given in kilometres."""
-    spots = sources.spots
+    given_positions = sources.given_positions
     moments = np.array(
         [max((abs(value) for _, value in source.moment_tensor or ()), default=0) for source in sources.points]
     )
-    quakes = spots.by_depth & ~in_fluid & (moments > SMALLEST_QUAKE) & (config.dimension == 3)
-    shallow = quakes & (spots.vertical < SHALLOWEST_QUAKE)
+    quakes = given_positions.by_depth & ~in_fluid & (moments > SMALLEST_QUAKE) & (config.dimension == 3)
+    shallow = quakes & (given_positions.vertical < SHALLOWEST_QUAKE)
     if len(moments) >= MIN_SUBFAULTS and (quakes & ~shallow).any():
         return  # a rupture, given as points, that reaches the surface
-    for index in np.flatnonzero(shallow & (spots.vertical > 0)).tolist():
-        if not config.sources[spots.entries[index]].allow_shallow:
+    for index in np.flatnonzero(shallow & (given_positions.vertical > 0)).tolist():
+        if not config.sources[given_positions.entries[index]].allow_shallow:
             cause = (
-                f"a moment of {moments[index]:.2g} N·m is only {spots.vertical[index]:g} m deep, which looks like "
-                "kilometres taken for metres. If it is meant, add allow_shallow: true"
+                f"a moment of {moments[index]:.2g} N·m is only {given_positions.vertical[index]:g} m deep, "
+                "which looks like kilometres taken for metres. If it is meant, add allow_shallow: true"
             )
             raise sources.error(config, index, "depth", cause)
 
 
-def _refuse_degrees(config: Config, key: str, spots: Spots, placer: Placer) -> None:
+def _refuse_degrees(config: Config, key: str, given_positions: GivenPositions, placer: Placer) -> None:
     """Refuse positions in metres that are evidently longitudes and latitudes."""
-    if (entry := placer.mistaken_degrees(spots)) is not None:
+    if (entry := placer.mistaken_degrees(given_positions)) is not None:
         cause = "its x and y are in metres, but read as degrees they fit the mesh; call them latitude and longitude"
         raise config.error((key, entry), cause)
 
@@ -188,11 +191,11 @@ def place_fault(config: Config, fault: FiniteFault, placer: Placer) -> Points:
     def complain(index: int, cause: str) -> InputError:
         return config.error(place, f"the subfault of {label(index)} {cause}")
 
-    positions = placer.positions(fault.spots)
+    positions = placer.positions(fault.given_positions)
     location = placer.locate(positions)
     if len(outside := location.outside):
         names = [f"the subfault of {label(outside[0])}", *map(label, outside[1:])]
-        raise config.error(place, placer.why_outside(fault.spots[outside], names))
+        raise config.error(place, placer.why_outside(fault.given_positions[outside], names))
     in_fluid = choose_media(location, placer.domain.model.fluid, [None] * len(positions), complain)
     if in_fluid.any():
         raise complain(
@@ -206,23 +209,25 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
     names = stations.names
     sides = stations.sides
     fibres = lay_fibres(config, placer)
-    spots = stations.spots
+    given_positions = stations.given_positions
     dropped = []
-    _refuse_degrees(config, "receivers", spots, placer)
-    refuse_idle_datum(config, "receivers", spots)
+    _refuse_degrees(config, "receivers", given_positions, placer)
+    refuse_idle_datum(config, "receivers", given_positions)
     if fibres:
-        spots = Spots.join([spots, fibres.knots], config.dimension)
+        given_positions = GivenPositions.join([given_positions, fibres.knots], config.dimension)
         names = names + fibres.knot_names
         sides = sides + list(fibres.knot_media)
-    positions = placer.positions(spots)
+    positions = placer.positions(given_positions)
     location = placer.locate(positions)
     if len(outside := location.outside):
-        droppable = np.array([receiver.outside == "drop" for receiver in config.receivers])[spots.entries[outside]]
+        droppable = np.array([receiver.outside == "drop" for receiver in config.receivers])[
+            given_positions.entries[outside]
+        ]
         refused = outside[~droppable] if len(outside) < len(names) else outside
         if len(refused):
-            entry = int(spots.entries[refused[0]])
-            cause = placer.why_outside(spots[refused], [names[n] for n in refused])
-            above = placer.heights_above_top(spots[refused[:1]])[0] > 0
+            entry = int(given_positions.entries[refused[0]])
+            cause = placer.why_outside(given_positions[refused], [names[n] for n in refused])
+            above = placer.heights_above_top(given_positions[refused[:1]])[0] > 0
             if len(refused) < len(names) and not config.receivers[entry].fibre and not above:
                 cause += ". To run without them, add outside: drop"
             raise config.error(("receivers", entry), cause)
@@ -230,17 +235,17 @@ def place_receivers(config: Config, stations: Stations, placer: Placer) -> Recei
         dropped = [names[n] for n in outside]
         names = [names[n] for n in kept]
         sides = [sides[n] for n in kept]
-        spots, positions = spots[kept], positions[kept]
+        given_positions, positions = given_positions[kept], positions[kept]
         location = Location(np.searchsorted(kept, location.point), location.cell, location.reference, kept[:0])
 
     def complain(index: int, cause: str) -> InputError:
-        return config.error(("receivers", int(spots.entries[index])), f"{names[index]} {cause}")
+        return config.error(("receivers", int(given_positions.entries[index])), f"{names[index]} {cause}")
 
-    positions, location, time_step = _settle_at_sea_floor(placer, spots, positions, location, sides)
+    positions, location, time_step = _settle_at_sea_floor(placer, given_positions, positions, location, sides)
     media = [side or settled_side for side, settled_side in zip(sides, time_step, strict=True)]
     points = Points(positions, location, choose_media(location, placer.domain.model.fluid, media, complain), complain)
-    _refuse_just_afloat(config, placer, points, spots, sides)
-    return Receivers(names[: len(stations.names) - len(dropped)], points, fibres, dropped, spots)
+    _refuse_just_afloat(config, placer, points, given_positions, sides)
+    return Receivers(names[: len(stations.names) - len(dropped)], points, fibres, dropped, given_positions)
 
 
 def planned_positions(config: Config, domain: Domain) -> tuple[Array, Array]:
@@ -254,5 +259,7 @@ def planned_positions(config: Config, domain: Domain) -> tuple[Array, Array]:
         return of_sources, np.unique(of_receivers, axis=0)
     placer = Placer(domain)
     sources = list_sources(config, domain.geography)
-    spots = Spots.join([sources.spots, *(fault.spots for fault in sources.faults)], config.dimension)
-    return placer.positions(spots), placer.positions(list_receivers(config, domain.geography).spots)
+    given_positions = GivenPositions.join(
+        [sources.given_positions, *(fault.given_positions for fault in sources.faults)], config.dimension
+    )
+    return placer.positions(given_positions), placer.positions(list_receivers(config, domain.geography).given_positions)

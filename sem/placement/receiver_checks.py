@@ -23,14 +23,14 @@ def check_receivers(shot: PlacedShot, problem: Problem) -> InputError | None:
     config, receivers = shot.config, shot.receivers
     # A receiver that is put there by its height, to record motion, does record the surface's rise and fall.
     for index in unconfirmed_afloat(config, receivers, problem).tolist():
-        spots = receivers.spots[np.array([index])]
+        given_positions = receivers.given_positions[np.array([index])]
         on_fibre = index >= len(receivers.names)
-        if on_fibre or spots.by_depth[0] or "pressure" in config.output.quantities:
+        if on_fibre or given_positions.by_depth[0] or "pressure" in config.output.quantities:
             cause = (
                 f"{'the fibre' if on_fibre else receivers.names[index]} lies {AFLOAT}. Put it deeper, or on the sea "
                 "floor with a depth and depth_from: ground. If it is meant, add allow_afloat: true"
             )
-            return config.error(("receivers", int(spots.entries[0])), cause)
+            return config.error(("receivers", int(given_positions.entries[0])), cause)
     kept, lost = lost_to_interval(config, shot.forcing.signals)
     if lost > MAX_FILTERED and kept < shot.resolution.frequency:
         cause = (
@@ -53,7 +53,7 @@ def unconfirmed_afloat(config: Config, receivers: Receivers, problem: Problem) -
     moving = np.zeros(len(points.positions))
     moving[sites.points] = abs(sites.values()) @ (sites.field.operator.inverse_mass > 0)
     afloat = (problem.ranks.allreduce(moving) == 0) & points.in_fluid
-    entries = receivers.spots.entries
+    entries = receivers.given_positions.entries
     # A cable in a well may well begin at the surface, so a fibre counts only where it runs along it.
     knots = np.arange(len(afloat)) >= len(receivers.names)
     afloat &= ~knots | np.append(afloat[1:] & (entries[1:] == entries[:-1]), False)

@@ -36,7 +36,7 @@ class Recorder:
         reading: Reading,
         quantities: Sequence[str],
         scales: Scales,
-        clock: TimeAxis,
+        time_axis: TimeAxis,
         receivers: Receivers,
         rotations: Array | None,
         block: int,
@@ -46,7 +46,7 @@ class Recorder:
         self._fibres = receivers.fibres
         self._sources = {name: ALONG_FIBRES.get(name, name) for name in quantities}
         self._filters = {
-            name: clock.filters(QUANTITIES[source].derivative, block) for name, source in self._sources.items()
+            name: time_axis.filters(QUANTITIES[source].derivative, block) for name, source in self._sources.items()
         }
         self._previous: list[Array] = []
 

@@ -36,7 +36,7 @@ def estimate_cost(simulation: PreparedShot) -> Cost:
         result_bytes(simulation),
         snapshot_bytes(simulation),
         simulation.setup.seconds + simulation.seconds,
-        _seconds_per_step(simulation) * simulation.clock.steps,
+        _seconds_per_step(simulation) * simulation.time_axis.steps,
     )
 
 
@@ -47,7 +47,7 @@ def disk_bytes(simulation: PreparedShot) -> int:
     """
     config = simulation.config
     size = result_bytes(simulation) + snapshot_bytes(simulation)
-    seconds = simulation.clock.steps * simulation.busiest_nodes / simulation.device.points_per_chunk * CHUNK_SECONDS
+    seconds = simulation.time_axis.steps * simulation.busiest_nodes / simulation.device.points_per_chunk * CHUNK_SECONDS
     interval = USUAL_SECONDS if config.checkpoint.interval == "auto" else config.checkpoint.interval
     if not config.checkpoint.enabled or seconds < interval / 2:
         return size
@@ -60,14 +60,14 @@ def disk_bytes(simulation: PreparedShot) -> int:
 
 
 def result_bytes(simulation: PreparedShot) -> int:
-    config, clock = simulation.config, simulation.clock
+    config, time_axis = simulation.config, simulation.time_axis
     width = np.dtype(config.solver.precision).itemsize
     components = sum(len(component_names(name, config.motion_axes)) for name in config.output.quantities)
-    size = clock.samples * (8 + len(simulation.names) * components * width)
+    size = time_axis.samples * (8 + len(simulation.names) * components * width)
     if fibres := simulation.receivers.fibres:
-        size += 2 * clock.samples * len(fibres.names) * width
+        size += 2 * time_axis.samples * len(fibres.names) * width
     if config.output.energy_interval:
-        size += 3 * 8 * len(clock.every(config.output.energy_interval))
+        size += 3 * 8 * len(time_axis.every(config.output.energy_interval))
     if view := simulation.peak_view:
         size += view.points.nbytes + view.cells.nbytes + len(view.points) * len(MOTIONS) * len(PEAK_MEASURES) * width
     return size
@@ -78,7 +78,7 @@ def snapshot_bytes(simulation: PreparedShot) -> int:
     size = 0
     for series, view in zip(config.output.snapshots, simulation.views, strict=True):
         values = sum(1 if name == "pressure" else 3 for name in series.quantities)
-        values *= len(simulation.clock.every(series.interval))
+        values *= len(simulation.time_axis.every(series.interval))
         size += len(view.points) * (24 + values * np.dtype(config.solver.precision).itemsize)
         size += 8 * view.cells.size + 9 * len(view.cells)  # corners, and each cell's offset and type
     return size
@@ -87,11 +87,11 @@ def snapshot_bytes(simulation: PreparedShot) -> int:
 def _seconds_per_step(simulation: PreparedShot) -> float:
     """Time a few steps without sources. This overwrites the fields on the back end."""
     backend = simulation.backend
-    step_coefficients = StepCoefficients.stepping(simulation.clock.step / simulation.problem.length)
+    step_coefficients = StepCoefficients.stepping(simulation.time_axis.step / simulation.problem.length)
 
     def timed(steps: int) -> float:
         began = time.perf_counter()
-        backend.free_steps(steps, step_coefficients)
+        backend.unforced_steps(steps, step_coefficients)
         backend.queue.fetch(backend.queue.counters)  # waits for the device
         return max(simulation.ranks.allgather(time.perf_counter() - began))
 

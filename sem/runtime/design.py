@@ -27,7 +27,7 @@ from sem.parallel.communicator import ALONE, Communicator
 from sem.placement.placer import Placer
 from sem.placement.resolution import resolved_frequency
 from sem.placement.shot import ListedShot, PlacedShot
-from sem.runtime.restart import Numbers, RestartState, domain_numbers, layer_numbers
+from sem.runtime.restart import Checksums, RestartState, domain_checksums, layer_checksums
 
 MAX_BAND_DRIFT, MAX_LAYER_DRIFT = 0.1, 0.25
 """The fractions by which a model's own frequency band and absorbing layer may differ from those that it is given."""
@@ -70,7 +70,7 @@ class Placement:
     free_bytes: tuple[int, int]
     """The free memory on the host and on the device, before any rank has taken its part."""
     domain: Domain
-    numbers: Numbers
+    numbers: Checksums
     shots: list[PlacedShot]
 
 
@@ -90,20 +90,20 @@ class Design:
 
     @cached_property
     def numbers(self) -> Array:
-        return layer_numbers(self.layer, self.physics)
+        return layer_checksums(self.layer, self.physics)
 
-    def lent_to(self, other: "Design") -> "Design | None":
+    def reused_for(self, other: "Design") -> "Design | None":
         """Return this band and layer for the model and shots of `other`, or None if those need their own."""
         ours, theirs = self.placement.domain.model, other.placement.domain.model
-        lent = Design(other.placement, self.band, self.layer)
+        reused = Design(other.placement, self.band, self.layer)
         serves = (
             np.array_equal(ours.fluid, theirs.fluid)
             and np.array_equal(ours.anisotropic, theirs.anisotropic)
             and np.allclose(astuple(other.band), astuple(self.band), MAX_BAND_DRIFT, 0)
             and self.layer.resembles(other.layer, MAX_LAYER_DRIFT)
-            and [physics.memory for physics in lent.physics] == [physics.memory for physics in self.physics]
+            and [physics.memory for physics in reused.physics] == [physics.memory for physics in self.physics]
         )
-        return lent if serves else None
+        return reused if serves else None
 
 
 def place(job: Job, make_domain: Callable[[], Domain]) -> Placement:
@@ -118,7 +118,7 @@ def place(job: Job, make_domain: Callable[[], Domain]) -> Placement:
         cause = "only some of the ranks have a GPU; give them all one, or ask for cpu"
         raise job.config.error(("solver", "device"), cause)
     free_bytes = free_memory(), device.free_bytes()
-    numbers = domain_numbers(domain, job.equations)
+    numbers = domain_checksums(domain, job.equations)
     for run in job.earlier:
         run.check_domain(numbers)
     placer = Placer(domain)

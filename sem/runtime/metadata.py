@@ -14,14 +14,14 @@ OVERHEAD = 1e-3
 
 def lay_out(simulation: PreparedShot, writer: ResultWriter) -> None:
     """Write the run's attributes, its time axis, and the positions of its sources and receivers into a new result."""
-    clock = simulation.clock
+    time_axis = simulation.time_axis
     receivers = simulation.receivers
     forcing = simulation.forcing
     geography = simulation.domain.geography
     fibres = receivers.fibres
     source_media = [name for points in forcing.points for name in points.media]
     media = receivers.points.media[: len(receivers.names)], source_media
-    given = receivers.names, receivers.positions, clock.times, clock.corrected
+    given = receivers.names, receivers.positions, time_axis.times, time_axis.corrected
     writer.lay_out(_facts(simulation), *given, *media, source_positions=forcing.positions)
     if plan := simulation.problem.plan:
         writer.put_time_levels(plan.levels[: len(simulation.domain.mesh.cells)])
@@ -44,7 +44,7 @@ def back_azimuths(simulation: PreparedShot) -> tuple[Array, Array]:
     forcing = simulation.forcing
     positions = simulation.positions
     geography = simulation.domain.geography
-    single = len(forcing.sources.points) and forcing.sources.spots.entries[0] == 0
+    single = len(forcing.sources.points) and forcing.sources.given_positions.entries[0] == 0
     centre = forcing.positions[0] if single else forcing.points[1].positions.mean(axis=0)
     towards = (centre - positions)[:, :2]
     bearings = np.degrees(np.arctan2(*towards.T)) % 360
@@ -83,8 +83,8 @@ def _facts(simulation: PreparedShot) -> dict[str, object]:
             "elements": len(domain.mesh.cells),
             "layer_elements": len(simulation.layer.body.mesh.cells) - len(domain.mesh.cells),
             "polarization": config.polarization,
-            "time_step": simulation.clock.step,
-            "steps": simulation.clock.steps,
+            "time_step": simulation.time_axis.step,
+            "steps": simulation.time_axis.steps,
             "resolved_frequency": simulation.resolution.frequency,
             "snapshots": [str(series.name) for series in config.output.snapshots],
             "setup_seconds": simulation.setup_seconds,

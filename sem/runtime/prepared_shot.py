@@ -30,10 +30,10 @@ MAX_SAMPLES_PER_CHUNK = 2**24
 class PreparedShot:
     """Everything that one shot needs for its first step. Building it refuses bad input."""
 
-    def __init__(self, setup: Setup, index: int = 0, recorded: Sequence[str] = (), crowded: bool = False) -> None:
+    def __init__(self, setup: Setup, index: int = 0, recorded: Sequence[str] = (), concurrent: bool = False) -> None:
         """Prepare the set-up's shot with this index. If `recorded` is given, only those quantities are recorded.
 
-        `crowded` says that other shots run on the same device. Output is then handed to the host less often.
+        `concurrent` says that other shots run on the same device. Output is then handed to the host less often.
         """
         began = time.perf_counter()
         placement = setup.placement
@@ -66,10 +66,10 @@ class PreparedShot:
             cause = "it maps the motion of the ground, and this model is all fluid"
             raise config.error(("output", "peak_motion"), cause)
         loads, blend = self.forcing.loads(problem, step)
-        self.clock = make_time_axis(
+        self.time_axis = make_time_axis(
             config, self.signals, step, blend, self.earlier.first_format if self.earlier else None
         )
-        refuse_noisy(config, self.domain, self.clock, self.signals)
+        refuse_noisy(config, self.domain, self.time_axis, self.signals)
         self.refusal = check_receivers(shot, problem) or find_drift(shot, self.domain, self.layer)
         """The error that would keep a run from starting, if any. It is raised at once if the job is strict."""
         if self.refusal and setup.job.strict:
@@ -84,16 +84,16 @@ class PreparedShot:
         samples = max(1, probe_rows * config.dimension)
         self.busiest_nodes = nodes = max(self.ranks.allgather(problem.node_count))
         chunk = min(
-            LONGEST_CHUNK * (8 if crowded else 1),
+            LONGEST_CHUNK * (8 if concurrent else 1),
             self.device.points_per_chunk / nodes,
             MAX_SAMPLES_PER_CHUNK / samples,
         )
         ahead = min(self.device.points_ahead / nodes, 4 * MAX_SAMPLES_PER_CHUNK / samples)
-        ahead = min(ahead, 1.5 * chunk) if crowded else ahead  # a full queue would block the others too
-        block = MAX_SAMPLES_PER_CHUNK // samples if crowded else 0
+        ahead = min(ahead, 1.5 * chunk) if concurrent else ahead  # a full queue would block the others too
+        block = MAX_SAMPLES_PER_CHUNK // samples if concurrent else 0
         self.chunk_sizes = self.ranks.broadcast(ChunkSizes(max(1, int(chunk)), ahead, block))
 
-        self.peak_schedule = PeakSchedule(self.clock, self.field_sampling(2))
+        self.peak_schedule = PeakSchedule(self.time_axis, self.field_sampling(2))
         self.peak_history = NO_PEAKS
         if self.peak_view:
             self.peak_history = self.peak_schedule.history(np.asarray(ground_sites(self.peak_view).nodes))
@@ -103,7 +103,7 @@ class PreparedShot:
                 *load,
                 receivers=probe,
                 peak_history=self.peak_history if field.physics.name == Elastic.name else NO_PEAKS,
-                bound=1e4 * self.clock.steps**2 * increment * field.physics.typical_size,
+                bound=1e4 * self.time_axis.steps**2 * increment * field.physics.typical_size,
             )
             for field, load, probe in zip(problem.fields, loads, self.reading.probes, strict=True)
         ]
@@ -123,7 +123,7 @@ class PreparedShot:
         point_bytes = len(config.motion_axes) * np.dtype(config.solver.precision).itemsize
         total = 2 * history.frames * len(history.nodes) * point_bytes
         for index, (series, view) in enumerate(zip(config.output.snapshots, self.views, strict=True)):
-            frames = max_open_frames(self.clock.every(series.interval), self.field_sampling(series.derivative))
+            frames = max_open_frames(self.time_axis.every(series.interval), self.field_sampling(series.derivative))
             total += frames * len(series.quantities) * sampled_nodes(view) * point_bytes
             if any(self.ranks.allgather(total > self.device.free_bytes())):
                 cause = (
@@ -140,27 +140,27 @@ class PreparedShot:
         strains and stresses have their true values.
         """
         config = self.config
-        clock = self.clock
+        time_axis = self.time_axis
         length = self.problem.length
         for _, forces in loads:
-            forces.data *= np.append(clock.peaks, np.ones(forces.shape[1] - len(clock.peaks)))[forces.indices]
-        increment = largest_increment(self.problem, loads, clock.step) or 1.0
+            forces.data *= np.append(time_axis.peaks, np.ones(forces.shape[1] - len(time_axis.peaks)))[forces.indices]
+        increment = largest_increment(self.problem, loads, time_axis.step) or 1.0
         span = np.finfo(config.solver.precision)
-        if not 1e5 * float(span.tiny) < increment < 1e-10 * float(span.max) * min(1, clock.step**2):
+        if not 1e5 * float(span.tiny) < increment < 1e-10 * float(span.max) * min(1, time_axis.step**2):
             raise config.error(("sources",), f"motion of about {increment:.1e} m is beyond what {span.dtype} can hold")
         metres = increment if all(field.physics.is_linear() for field in self.problem.fields) else length
         for _, forces in loads:
             forces.data /= metres
-        return Scales(metres, clock.step, length), increment / metres
+        return Scales(metres, time_axis.step, length), increment / metres
 
     def field_sampling(self, derivative: int) -> FieldCorrection | AsStepped:
         """Return how snapshots, maps and energy sample the field, for time derivatives up to this order."""
         dimension = self.config.dimension
         points_across = len(self.domain.mesh.cells) ** (1 / dimension) * self.domain.degree
-        return self.clock.field_sampling(derivative, self.resolution.frequency, points_across ** (dimension - 1))
+        return self.time_axis.field_sampling(derivative, self.resolution.frequency, points_across ** (dimension - 1))
 
     def recorder(self) -> Recorder:
         rotations = self.domain.geography.rotations(self.positions) if self.domain.geography else None
         return Recorder(
-            self.reading, self.recorded, self.scales, self.clock, self.receivers, rotations, self.chunk_sizes.block
+            self.reading, self.recorded, self.scales, self.time_axis, self.receivers, rotations, self.chunk_sizes.block
         )

@@ -47,7 +47,7 @@ CONFIRMATIONS = "allow_shallow", "allow_afloat"
 CLOSE = 1e-11
 """The relative tolerance on the checksums of a mesh or a model, which different machines round differently."""
 VALUES_AT_ONCE = 2**20
-Numbers = dict[str, float | str]
+Checksums = dict[str, float | str]
 """The checksums of a domain by name. The names of SHA-256 digests end in `_digest`."""
 
 
@@ -57,11 +57,11 @@ class RestartState:
 
     path: Path
     complete: bool
-    numbers: Numbers
+    numbers: Checksums
     checkpoint: Manifest | None
     first_format: FirstFormat | None
 
-    def check_domain(self, numbers: Numbers) -> None:
+    def check_domain(self, numbers: Checksums) -> None:
         """Refuse to resume if the mesh, the model, the boundaries or the physics differ from the stored checksums."""
         if self.numbers.get("physics") != numbers.get("physics"):
             raise refusal(self.path, "the physics has changed")
@@ -71,7 +71,7 @@ class RestartState:
                 raise refusal(self.path, f"the {name.removesuffix('_digest')} has changed")
 
     def time_step(self, numbers: Array) -> TimeStep:
-        """Return the stored time step, after checking the `numbers` from `layer_numbers` against the checkpoint's."""
+        """Return the stored time step, after checking the `numbers` from `layer_checksums` against the checkpoint's."""
         assert self.checkpoint
         self.check_close("layer", numbers, "the absorbing layer or the band of Q has changed, as other shots have")
         return TimeStep.from_arrays(self.checkpoint.arrays)
@@ -167,25 +167,25 @@ def _digest(path: Path, *version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def describe_inputs(config: Config, numbers: Numbers) -> str:
+def describe_inputs(config: Config, numbers: Checksums) -> str:
     """Return the JSON text of the input files' digests and the domain's checksums, which a result stores."""
     digests = {place: digest for place, (_, digest) in _file_digests(config).items()}
     return json.dumps({"files": digests, "numbers": numbers})
 
 
-def domain_numbers(domain: Domain, equations: Equations) -> Numbers:
+def domain_checksums(domain: Domain, equations: Equations) -> Checksums:
     """Return the checksums of the mesh, the model and the boundaries, and of any added physics.
 
     Inputs that have no file's digest to stand for them also get a digest of their values.
     """
     mesh = domain.mesh
     survey = () if domain.model.survey is None else domain.model.survey
-    shapes = _blend(mesh.points - mesh.points.min(axis=0)) + _blend(mesh.points.min(axis=0))
-    model = _blend(domain.model.owners) + sum(
-        _blend(np.log1p(np.where(np.isfinite(values), values, 0))) for values in survey
+    shapes = _checksum(mesh.points - mesh.points.min(axis=0)) + _checksum(mesh.points.min(axis=0))
+    model = _checksum(domain.model.owners) + sum(
+        _checksum(np.log1p(np.where(np.isfinite(values), values, 0))) for values in survey
     )
     conditions, config = domain.boundaries.conditions, domain.model.config
-    numbers: Numbers = {"mesh": shapes * _blend(mesh.cells), "model": model, "boundaries": _blend(conditions)}
+    numbers: Checksums = {"mesh": shapes * _checksum(mesh.cells), "model": model, "boundaries": _checksum(conditions)}
     present = [equation(domain.model, None) for equation in equations if equation.cells_of(domain.model).any()]
     for equation in set(equations) - {*STANDARD, *map(type, present)}:
         raise InputError(f"{equation.__name__} would be ignored, since the model has no {equation.name}")
@@ -224,19 +224,19 @@ def _digest_of(arrays: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def layer_numbers(layer: Layer, physics: list[Physics]) -> Array:
+def layer_checksums(layer: Layer, physics: list[Physics]) -> Array:
     """Return checksums of what the sources and receivers decide in the operator: the layer and the band of Q."""
     body = layer.body
-    numbers = [len(layer.body.origins), _blend(layer.body.depths[len(physics[0].cells) :])]
+    numbers = [len(layer.body.origins), _checksum(layer.body.depths[len(physics[0].cells) :])]
     if layer.pml:
         cells, axes = (indices[:: len(indices) // 1000 + 1] for indices in np.nonzero(body.sides >= 0))
-        numbers += [layer.pml.shift, layer.pml.stabiliser_pole, _blend(layer.pml.damping(body, cells, axes))]
+        numbers += [layer.pml.shift, layer.pml.stabiliser_pole, _checksum(layer.pml.damping(body, cells, axes))]
     for mechanisms in (equation.losses.mechanisms for equation in physics if equation.losses):
         numbers += [*mechanisms.times, *mechanisms.band]
     return np.array(numbers)
 
 
-def _blend(values: Array) -> float:
+def _checksum(values: Array) -> float:
     """Return a weighted sum that changes with any value, and with their order."""
     flat = np.ravel(values)
     size = 4099

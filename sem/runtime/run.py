@@ -39,11 +39,11 @@ class Run:
         self._simulation = simulation
         self._stopping = stopping
         self._config = simulation.config
-        self._clock = simulation.clock
+        self._time_axis = simulation.time_axis
         self._ranks = simulation.ranks
         self._manifest = earlier.checkpoint if earlier else None
         self._first = self._manifest.step if self._manifest else 0
-        if self._clock.first_format and not self._manifest:
+        if self._time_axis.first_format and not self._manifest:
             raise InputError(
                 "this simulation only finishes a run of an earlier release; prepare a new one to run again"
             )
@@ -52,7 +52,7 @@ class Run:
         self._series: list[SnapshotWriter] = []
         self._seconds: dict[str, float] = {}
         self._recorder = simulation.recorder()
-        self._sources = np.array([self._clock.start, self._clock.steps, *self._clock.peaks])
+        self._sources = np.array([self._time_axis.start, self._time_axis.steps, *self._time_axis.peaks])
         if earlier and self._manifest:
             earlier.check_close("sources", self._sources, "the sources' time functions have changed")
 
@@ -62,7 +62,7 @@ class Run:
         path = self._config.output.file
         ranks = self._ranks
         backend = simulation.backend
-        step_coefficients = StepCoefficients.stepping(self._clock.step / simulation.problem.length)
+        step_coefficients = StepCoefficients.stepping(self._time_axis.step / simulation.problem.length)
         backend.zero()
         backend.prepare(simulation.forcings, step_coefficients, simulation.chunk_sizes.chunk)
         monitors = self._make_monitors()
@@ -99,7 +99,7 @@ class Run:
     def _step(self, checkpointer: Checkpointer, monitors: list[Monitor], progress: Callable[[int], None]) -> bool:
         """Open the files and run the time loop. Return whether it reached the end."""
         simulation = self._simulation
-        clock = self._clock
+        time_axis = self._time_axis
         backend = self._simulation.backend
         ranks = self._ranks
         recorder = self._recorder
@@ -122,16 +122,16 @@ class Run:
         ranks.allgather(None)  # the root has cleared the checkpoint's folder by now
         self._seconds["setup_seconds"] = simulation.setup_seconds + time.perf_counter() - self._began
         self._zero = time.perf_counter() - float(stored.get("loop_seconds", 0))
-        loop = TimeLoop(backend, ranks, clock, simulation.chunk_sizes, clock.drive, monitors)
+        loop = TimeLoop(backend, ranks, time_axis, simulation.chunk_sizes, time_axis.drive, monitors)
 
         def after_chunk(step: int) -> int | None:
-            return checkpointer.visit(step, loop) if step < clock.steps else None
+            return checkpointer.visit(step, loop) if step < time_axis.steps else None
 
         try:
             loop.look(self._first)
-            reached = loop.advance(self._first, clock.steps, record=record, after_chunk=after_chunk)
+            reached = loop.advance(self._first, time_axis.steps, record=record, after_chunk=after_chunk)
             loop.catch_up()
-            return reached == clock.steps
+            return reached == time_axis.steps
         finally:
             self._seconds["loop_seconds"] = time.perf_counter() - self._zero
 
@@ -139,7 +139,7 @@ class Run:
         """Create or reopen the result and snapshot files, and hand them to the monitors."""
         simulation = self._simulation
         config = self._config
-        clock = self._clock
+        time_axis = self._time_axis
         if self._manifest:
             self._writer = ResultWriter.reopen(config, int(self._manifest.arrays["samples"]), running_facts(simulation))
         else:
@@ -147,12 +147,14 @@ class Run:
             lay_out(simulation, writer)
             mark(writer.file, self.name)
             if config.output.energy_interval:
-                times = clock.start + clock.step * (np.array(clock.every(config.output.energy_interval)) - 0.5)
+                times = time_axis.start + time_axis.step * (
+                    np.array(time_axis.every(config.output.energy_interval)) - 0.5
+                )
                 writer.reserve_energy(times, "J" if config.dimension == 3 else "J/m")
             if simulation.peak_view:
                 writer.reserve_peaks(simulation.peak_view.points, simulation.peak_view.cells)
             for series, view, path in zip(config.output.snapshots, simulation.views, self._paths[1:], strict=True):
-                times = clock.start + clock.step * np.array(clock.every(series.interval))
+                times = time_axis.start + time_axis.step * np.array(time_axis.every(series.interval))
                 form = series.quantities, config.solver.precision, self.name
                 SnapshotWriter.lay_out(files.draft_of(path), view.points, view.cells, times, *form)
         self._writer.begin()  # only now does an old run make way
@@ -172,7 +174,7 @@ class Run:
         setup = self._simulation.setup
         seconds = time.perf_counter() - self._zero
         counts = {"samples": np.array(self._writer.received), "loop_seconds": np.array(seconds)}
-        if first_format := self._clock.first_format:
+        if first_format := self._time_axis.first_format:
             counts["first_format_step"] = np.array(first_format.step)
         return (
             setup.time_step.arrays()
@@ -202,21 +204,23 @@ class Run:
         """Create the monitors. `_open` gives them their files later."""
         simulation = self._simulation
         output = self._config.output
-        clock = self._clock
+        time_axis = self._time_axis
         first = self._first
         problem = simulation.problem
         backend = simulation.backend
         scales = simulation.scales
         self._snapshots = [
-            SnapshotMonitor(backend, series, view, scales, clock, simulation.field_sampling(series.derivative), first)
+            SnapshotMonitor(
+                backend, series, view, scales, time_axis, simulation.field_sampling(series.derivative), first
+            )
             for series, view in zip(output.snapshots, simulation.views, strict=True)
         ]
         self._into_result: list[EnergyMonitor | PeakMonitor] = []
         if interval := output.energy_interval:
-            timing = clock, simulation.field_sampling(1), interval, first
+            timing = time_axis, simulation.field_sampling(1), interval, first
             self._into_result.append(EnergyMonitor(problem, backend, simulation.forcings, scales, *timing))
         if ground := simulation.peak_view:
             antiplane = self._config.polarization == "sh"
             history = simulation.peak_history
             self._into_result.append(PeakMonitor(backend, ground, scales, simulation.peak_schedule, history, antiplane))
-        return [DriftRemover(problem, backend, clock), *self._snapshots, *self._into_result]
+        return [DriftRemover(problem, backend, time_axis), *self._snapshots, *self._into_result]

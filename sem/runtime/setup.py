@@ -101,7 +101,7 @@ def set_up_model(setup: Setup, job: Job) -> Setup:
     """
     began = time.perf_counter()
     design = design_for(place(job, partial(with_model, setup.placement.domain, job.whole)))
-    if kept := setup.design.lent_to(design):
+    if kept := setup.design.reused_for(design):
         problem = setup.problem.with_model(kept.placement.domain, kept.physics)
         refilled = replace(setup, design=kept, problem=problem)
         if setup.backend.can_take(problem.levels):

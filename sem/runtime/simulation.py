@@ -43,10 +43,10 @@ class Simulation(PreparedShot):
         self._overwrite = overwrite
 
     @classmethod
-    def on(cls, setup: Setup, index: int = 0, recorded: Sequence[str] = (), crowded: bool = False) -> Self:
+    def on(cls, setup: Setup, index: int = 0, recorded: Sequence[str] = (), concurrent: bool = False) -> Self:
         """Return the simulation of one shot on an existing set-up. The arguments are those of `PreparedShot`."""
         simulation = cls.__new__(cls)
-        PreparedShot.__init__(simulation, setup, index, recorded, crowded)
+        PreparedShot.__init__(simulation, setup, index, recorded, concurrent)
         return simulation
 
     def changed(self, **sections: Any) -> "Simulation":
@@ -70,7 +70,7 @@ class Simulation(PreparedShot):
     ) -> Result:
         """Step from rest, or from the checkpoint that the simulation was prepared with, and return the result.
 
-        `progress` is told how many of `clock.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
+        `progress` is told how many of `time_axis.steps` are done. Ctrl-C and SIGTERM end the run with a checkpoint, and
         then raise KeyboardInterrupt. A caller that passes `stopping` handles the signals itself.
         """
         earlier = self.earlier

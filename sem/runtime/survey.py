@@ -69,7 +69,7 @@ class Survey:
 
     def simulation(self, index: int) -> Simulation:
         """Return the prepared simulation of one shot."""
-        return self._ready.pop(index, None) or Simulation.on(self.setup, index, crowded=self._at_once > 1)
+        return self._ready.pop(index, None) or Simulation.on(self.setup, index, concurrent=self._at_once > 1)
 
     def _clear(self) -> None:
         """Once all new results are known to fit, remove all old ones, so that they never stand side by side."""
@@ -119,7 +119,7 @@ def _padding_bytes(simulation: Simulation) -> int:
     """Return a bound on the bytes that a result takes beyond its values: unfilled HDF5 chunks, and its tables."""
     fibres = simulation.receivers.fibres
     counts = len(simulation.names), len(fibres.names) if fibres else 0
-    growth = max(map(_chunk_growth, counts)) * _chunk_growth(simulation.clock.samples)
+    growth = max(map(_chunk_growth, counts)) * _chunk_growth(simulation.time_axis.samples)
     tables = BYTES_PER_POINT * (sum(counts) + len(simulation.forcing.positions)) + len(simulation.layer.body.origins)
     return int((growth - 1) * result_bytes(simulation)) + tables
 

@@ -40,7 +40,7 @@ class TimeLoop:
         self,
         backend: Backend,
         ranks: Communicator,
-        clock: TimeAxis,
+        time_axis: TimeAxis,
         sizes: ChunkSizes,
         drive: Callable[[int, int], Array],
         monitors: Sequence[Monitor],
@@ -49,7 +49,7 @@ class TimeLoop:
         """`drive(start, stop)` gives the sources' amplitudes, and `stepped` gets each finished chunk's step count."""
         self.backend = backend
         self._ranks = ranks
-        self._clock = clock
+        self._time_axis = time_axis
         self._sizes = sizes
         self._drive = drive
         self._monitors = monitors
@@ -82,7 +82,7 @@ class TimeLoop:
             end = min(stop, step + sizes.chunk, *self._monitored[following : following + 1])
             samples = self.backend.advance(self._drive(step, end), step - first if taped else None, step)
             self._taken += end - step
-            if record and (end - self._checked >= between_checks or end >= self._clock.steps):
+            if record and (end - self._checked >= between_checks or end >= self._time_axis.steps):
                 self.check(end)
             self.later(partial(self._finish, samples, record, step, end))
             step = end
@@ -101,14 +101,14 @@ class TimeLoop:
 
     def check(self, step: int) -> None:
         """Queue the check that the field has not blown up by this step. It raises an error in its turn."""
-        clock = self._clock
+        time_axis = self._time_axis
         blown_up = self.backend.blown_up()
 
         def judge() -> None:
             if any(self._ranks.allgather(blown_up())):
                 raise RunError(
-                    f"the wave field blew up by t = {clock.start + step * clock.step:.6g} s (step {step:,} of "
-                    f"{max(step, clock.steps):,}). Try a shorter time.step than {clock.step:.6g} s."
+                    f"the wave field blew up by t = {time_axis.start + step * time_axis.step:.6g} s (step {step:,} of "
+                    f"{max(step, time_axis.steps):,}). Try a shorter time.step than {time_axis.step:.6g} s."
                 )
 
         self._checked = step

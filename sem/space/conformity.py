@@ -155,7 +155,7 @@ def _pieces(topology: Topology, surface: OuterSurface) -> tuple[Array, int]:
     return sizes, int((labels == sizes.argmin()).argmax())
 
 
-def _probe_spots(mesh: Mesh, surface: OuterSurface) -> tuple[Array, Array]:
+def _probe_points(mesh: Mesh, surface: OuterSurface) -> tuple[Array, Array]:
     """Choose where to test the boundary: at the middle of every face, and beside ridges, where blocks may barely touch.
 
     Return indices [probe] into the surface's faces, and the reference coordinates [probe, axis] in their cells.
@@ -190,7 +190,7 @@ def _probes(mesh: Mesh, cell: Array, face: Array, reference: Array) -> Array:
 
 def _check_contact(mesh: Mesh, surface: OuterSurface, piece_count: int) -> None:
     """Refuse a mesh that has a cell just beyond one of its boundary faces, which is then no true boundary."""
-    probed, reference = _probe_spots(mesh, surface)
+    probed, reference = _probe_points(mesh, surface)
     probes = _probes(mesh, surface.cell[probed], surface.face[probed], reference)
     boundary_cells = surface.cell[np.diff(surface.cell, prepend=-1) > 0]
     hits = locate(Mesh(mesh.points, mesh.cells[boundary_cells]), probes)

@@ -9,7 +9,6 @@ from sem.io.meshes import write_mesh
 from sem.output.staging import check_replaceable, staged
 from sem.specfem.boundaries import translate_boundaries
 from sem.specfem.case import DEGREE, SpecfemCase
-from sem.specfem.clock import Steps, choose_stepping, read_steps, time_section
 from sem.specfem.materials import check_pressure, translate_materials
 from sem.specfem.model import SpecfemModel
 from sem.specfem.model_2d import read_model_2d
@@ -19,6 +18,7 @@ from sem.specfem.settings import screen_settings
 from sem.specfem.sources_2d import read_sources_2d
 from sem.specfem.sources_3d import read_sources_3d
 from sem.specfem.stations import recorded_quantities, translate_stations
+from sem.specfem.time_axis import Steps, choose_stepping, read_steps, time_section
 from sem.specfem.writing import Imported, config_text, write_tables
 
 

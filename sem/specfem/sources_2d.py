@@ -10,13 +10,13 @@ from sem.errors import InputError
 from sem.io.acquisition.lists import SIGMA_PER_HALF_DURATION
 from sem.specfem import pulses
 from sem.specfem.case import SpecfemCase
-from sem.specfem.clock import Steps
 from sem.specfem.materials import lossy_fluid_modulus
 from sem.specfem.model import SpecfemMaterial, SpecfemModel
 from sem.specfem.parameters import Parameters
 from sem.specfem.points import SpecfemPoints, settle_sources
 from sem.specfem.sources import SpecfemSources, moment_tensor, monopole
 from sem.specfem.text import InputLine, InputLines, pairs
+from sem.specfem.time_axis import Steps
 
 FIELDS = (
     "source_surf xs zs source_type time_function_type name_of_source_file burst_band_width f0 tshift anglesource "

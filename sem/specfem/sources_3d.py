@@ -13,11 +13,11 @@ from sem.io.acquisition import PointSource, SourceList, read_sources
 from sem.io.acquisition.solution_functions import force_function
 from sem.specfem import pulses
 from sem.specfem.case import SpecfemCase
-from sem.specfem.clock import Steps
 from sem.specfem.model import SpecfemModel
 from sem.specfem.points import settle_sources, source_names
 from sem.specfem.sources import SpecfemSources, moment_tensor, monopole
 from sem.specfem.surface import absolute_positions
+from sem.specfem.time_axis import Steps
 
 GAUSSIAN, RICKER, STEP, NARROW_GAUSSIAN = 0, 1, 2, 4
 """FORCESOLUTION's codes for time functions. Higher codes are Brune's pulses."""

@@ -184,7 +184,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
 
     def step(count: int, factor: float) -> None:
         known_step = problem.plan.step if problem.plan else given or 0
-        backend.free_steps(
+        backend.unforced_steps(
             count,
             StepCoefficients.trial(factor, known_step / problem.length or 2 * SAFETY / math.sqrt(eigenvalue)),
             level,
@@ -211,7 +211,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
         largest = max(largest, float(root_masses.max()) * math.sqrt(weight(field)))
     largest = max(problem.ranks.allgather(largest))
     step(1, 1.0)
-    backend.restart(largest, level)
+    backend.rescale(largest, level)
 
     def estimate() -> tuple[float, float]:
         """Return the Rayleigh quotient (K u · M⁻¹ K u) / (u · K u), and a scale that keeps u near one.
@@ -232,9 +232,9 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     def refine(rounds: tuple[int, ...]) -> None:
         nonlocal eigenvalue, scale
         for steps in rounds:
-            backend.restart(scale, level)
+            backend.rescale(scale, level)
             step(steps, 4 / eigenvalue)
-            backend.restart(1.0, level)
+            backend.rescale(1.0, level)
             better, scale = estimate()
             eigenvalue = max(eigenvalue, better)
 

@@ -110,8 +110,8 @@ def _require_conforming(cells: Array, corners: Array, size: int, node_count: int
     steps = lattice(dimension, size)
     weights = np.where(lattice(dimension, 2)[:, None], steps, size - 1 - steps).prod(axis=2).astype(np.uint64)
 
-    def describe(spot: int) -> str:
-        cell, point = divmod(spot, len(steps))
+    def describe(entry: int) -> str:
+        cell, point = divmod(entry, len(steps))
         place = ", ".join(f"{letter}={step + base}" for letter, step in zip("ijk", steps[point], strict=False))
         return f"element {cell + base} at ({place})"
 
