@@ -9,6 +9,7 @@ struct Correlation {
   const real* coefficients;
   const int* pairs;  // [pair][left, right]: frames
   const real* weights;
+  const unsigned* hanging_lines;  // [element][axis]
   offset count, pair_count;
 };
 
@@ -55,6 +56,17 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         }
     }
   }
+  // Barriers must be passed by all threads, so the whole block interpolates if any of its elements has hanging nodes.
+  int halves[AXES] = {};
+  bool any_hang = false;
+  if constexpr (HANGING) {
+    const HangingLines own(given.hanging_lines, element);
+    const int i = point % SIZE, j = point / SIZE % SIZE, k = point / SIZE / SIZE;
+#pragma unroll
+    for (int axis = 0; axis < AXES; axis++) halves[axis] = own.half(axis, axis ? i : j, axis < 2 ? k : j);
+    const offset first = (offset)blockIdx.x * (THREADS / POINTS), end = min(first + THREADS / POINTS, given.count / POINTS);
+    for (offset word = first * DIMENSION; word < end * DIMENSION; word++) any_hang |= given.hanging_lines[word] != 0;
+  }
   real parameters[PARAMETERS + 1], sums[SUMS] = {}, filters[PRODUCT_FILTERS + 1];
   Both next[COMPONENTS];
 #pragma unroll
@@ -85,6 +97,21 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (step < steps) load();  // the next frames arrive during the arithmetic
     if constexpr (POINTS > 1) {
       __syncthreads();
+      if (any_hang)
+#pragma unroll
+        for (int axis = 0, stride = 1; axis < DIMENSION; axis++, stride *= SIZE) {
+          if (halves[axis] && lines[axis] == threadIdx.x)  // the line's first thread takes all of it
+            for (int row = 0; row < 2 * COMPONENTS; row++) {
+              real* const start = (real*)(room + row / 2 * THREADS + threadIdx.x) + row % 2;
+              real line[SIZE];
+#pragma unroll
+              for (int j = 0; j < SIZE; j++) line[j] = start[2 * j * stride];
+              interpolate_line<false>(line, halves[axis]);
+#pragma unroll
+              for (int j = 0; j < SIZE; j++) start[2 * j * stride] = line[j];
+            }
+          __syncthreads();
+        }
 #pragma unroll
       for (int c = 0; c < COMPONENTS; c++)
 #pragma unroll

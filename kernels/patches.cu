@@ -28,6 +28,11 @@ struct PointStates {
   real* law_states;  // [block][LAW_STATES][LAYER_STRIDE]
 };
 
+struct Hanging {
+  const int* blocks;      // for each patch, or -1 if none of its nodes hang
+  const unsigned* lines;  // [block][lane][axis]
+};
+
 struct Arrays {
   real *u, *q;  // [component][pitch]; behind u comes the memory, [state][component][pitch]
   const real* inverse_mass;  // [pitch], and then the memory's weights
@@ -92,6 +97,55 @@ __device__ __forceinline__ void for_each_slab(Work work) {
     const int slab = start + threadIdx.x;
     if (slab < SLABS) work(slab / LANES * SLAB_PITCH + slab % LANES);
   }
+}
+
+// Interpolate along the lines of all slabs in `first` on which nodes hang, between two barriers.
+template <int FIELDS, bool TRANSPOSED>
+__device__ __forceinline__ void interpolate_slabs(real* first, const HangingLines& lines) {
+  __syncthreads();
+  for_each_slab<FIELDS>([&](int at) {
+    const int k = at / SLAB_PITCH % SIZE;
+#pragma unroll
+    for (int turn = 0; turn < DIMENSION - 1; turn++) {
+      const int axis = TRANSPOSED ? DIMENSION - 2 - turn : turn;
+      const int along = (axis ? SIZE : 1) * LANES, across = (axis ? 1 : SIZE) * LANES;
+#pragma unroll 1
+      for (int other = 0; other < SLAB_POINTS / SIZE; other++)
+        if (const int half = DIMENSION == 3 ? lines.half(axis, other, k) : lines.half(axis, k, 0)) {
+          real line[SIZE];
+#pragma unroll
+          for (int i = 0; i < SIZE; i++) line[i] = first[at + other * across + i * along];
+          interpolate_line<TRANSPOSED>(line, half);
+#pragma unroll
+          for (int i = 0; i < SIZE; i++) first[at + other * across + i * along] = line[i];
+        }
+    }
+  });
+  __syncthreads();
+}
+
+// Take the columns `along` from the nodes' values to those at the GLL points, or if TRANSPOSED, take the forces the
+// other way. `first` is scratch space.
+template <int FIELDS, bool TRANSPOSED>
+__device__ __forceinline__ void interpolate_patch(real (*along)[SIZE], real* first, const Hanging& hanging, int block) {
+  const int thread = threadIdx.x, place = thread / LANES;
+  const HangingLines lines(hanging.lines, (offset)block * LANES + thread % LANES);
+  const int half = lines.half(DIMENSION - 1, place % SIZE, place / SIZE % SIZE);
+  if (thread < COLUMNS)
+#pragma unroll
+    for (int c = 0; c < FIELDS; c++) {
+      if (TRANSPOSED && half) interpolate_line<TRANSPOSED>(along[c], half);
+#pragma unroll
+      for (int k = 0; k < SIZE; k++) first[(c * SIZE + k) * SLAB_PITCH + thread] = along[c][k];
+    }
+  interpolate_slabs<FIELDS, TRANSPOSED>(first, lines);
+  if (thread < COLUMNS)
+#pragma unroll
+    for (int c = 0; c < FIELDS; c++) {
+#pragma unroll
+      for (int k = 0; k < SIZE; k++) along[c][k] = first[(c * SIZE + k) * SLAB_PITCH + thread];
+      if (!TRANSPOSED && half) interpolate_line<TRANSPOSED>(along[c], half);
+    }
 }
 
 // Convert one column's reference gradients into fluxes, for the patch's coefficient layout. Every thread passes one
@@ -189,8 +243,8 @@ __device__ __forceinline__ void prefetch_streams(const Arrays& arrays, const Pat
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    advance_patches(const Arrays arrays, const Patch* __restrict__ patches, const PointStates layer, int ahead,
-                    const Constants constants) {
+    advance_patches(const Arrays arrays, const Patch* __restrict__ patches, const PointStates layer,
+                    const Hanging hanging, int ahead, const Constants constants) {
   extern __shared__ __align__(16) real shared[];
   real* const nodal = shared;                               // [component][NODE_ROOM]: inner, then shared nodes
   real* const first = nodal + COMPONENTS * NODE_ROOM;       // [input][k][SLAB_PITCH]
@@ -198,6 +252,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   const auto nodes_of = [&](int c) { return c < COMPONENTS ? nodal + c * NODE_ROOM : second + (c - COMPONENTS) * NODE_ROOM; };
 
   const unsigned outward = LAYER_STATES ? layer.patches[blockIdx.x] : 0;
+  const int hanging_block = HANGING ? hanging.blocks[blockIdx.x] : -1;
   const Patch patch = patches[blockIdx.x];
   const int thread = threadIdx.x, column = min(thread, COLUMNS - 1);
   const int shared_base = (patch.inner_count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -227,11 +282,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   __syncthreads();
 
   real along[INPUTS][SIZE];
+  const auto gather = [&](int c) {
+#pragma unroll
+    for (int k = 0; k < SIZE; k++) along[c][k] = nodes_of(c)[places[k] & 0xffff];
+  };
+  if (hanging_block >= 0) {
+#pragma unroll
+    for (int c = 0; c < INPUTS; c++) gather(c);
+    interpolate_patch<INPUTS, false>(along, first, hanging, hanging_block);
+  }
   if (thread < COLUMNS) {
 #pragma unroll
     for (int c = 0; c < INPUTS; c++) {
-#pragma unroll
-      for (int k = 0; k < SIZE; k++) along[c][k] = nodes_of(c)[places[k] & 0xffff];
+      if (hanging_block < 0) gather(c);
 #pragma unroll
       for (int k = 0; k < SIZE; k++) first[(c * SIZE + k) * SLAB_PITCH + column] = along[c][k];
       differentiate(along[c]);
@@ -267,12 +330,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   __syncthreads();
 
   real* const forces = second;
+  const auto sum_column_forces = [&](int c) {
+    differentiate_transposed(along[c]);
+#pragma unroll
+    for (int k = 0; k < SIZE; k++) along[c][k] += first[(c * SIZE + k) * SLAB_PITCH + column];
+  };
+  if (hanging_block >= 0) {
+#pragma unroll
+    for (int c = 0; c < COMPONENTS; c++)
+      if (thread < COLUMNS) sum_column_forces(c);
+    interpolate_patch<COMPONENTS, true>(along, first, hanging, hanging_block);
+  }
   if (thread < COLUMNS) {
 #pragma unroll
     for (int c = 0; c < COMPONENTS; c++) {
-      differentiate_transposed(along[c]);
-#pragma unroll
-      for (int k = 0; k < SIZE; k++) along[c][k] += first[(c * SIZE + k) * SLAB_PITCH + column];
+      if (hanging_block < 0) sum_column_forces(c);
 #pragma unroll
       for (int k = 0; k < SIZE; k++) forces[c * FORCE_ROOM + (places[k] >> 16)] = along[c][k];
     }

@@ -77,6 +77,17 @@ def ranges(starts: Array, counts: Array) -> Array:
     return np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
 
 
+def first_equal_rows(rows: Array) -> Array:
+    """Return, for each row, the index of the first row that equals it."""
+    order = np.lexsort(rows.T)
+    ordered = rows[order]
+    new = np.ones(len(rows), bool)
+    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    first = np.empty(len(rows), np.int64)
+    first[order] = order[new][np.cumsum(new) - 1]
+    return first
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Return an array of zeros that starts on a cache line, so that no vector load straddles two lines."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize

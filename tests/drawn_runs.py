@@ -24,6 +24,7 @@ CHOICES = {
     "levels": [False, True],
     "ranks": [1, 1, 2, 3],
     "resume": [False, True],
+    "refined": [False, True],
 }
 
 
@@ -86,6 +87,9 @@ def build(draw, solver):
         output={"quantities": ["displacement", "velocity", "rotation" if medium == "antiplane" else "pressure"]},
         polarization="sh" if medium == "antiplane" else "p-sv",
     )
+    if draw["refined"]:  # through the sea floor, and out to the side and its layer
+        zone = {"x": [900, 1000], "z": [400, 520], "size": 90 if dimension == 2 else 300}
+        settings["mesh"]["refine"] = [zone | ({"y": [0, 100]} if dimension == 3 else {})]
     if draw["boundary"] == "absorbing":
         matched = medium == "rock" and draw["degree"] < 6
         settings["absorbing_layer"] = {"elements": 2, "type": "pml" if matched else "auto"}

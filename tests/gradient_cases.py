@@ -36,7 +36,18 @@ def random_misfit(traces):
     return (weights * traces.synthetic).sum(), weights
 
 
-def case(medium, boundary, solver, *, dimension=2, levels=False, quantities=("displacement",), degree=3, count=4):
+def case(
+    medium,
+    boundary,
+    solver,
+    *,
+    dimension=2,
+    levels=False,
+    quantities=("displacement",),
+    degree=3,
+    count=4,
+    refined=False,
+):
     """Settings and a mesh. `boundary` may also be a type of layer."""
     wet, antiplane = "water" in medium or "sea" in medium, medium == "antiplane"
     mesh = crossed(dimension, 8) if levels else sea(dimension, count) if "sea" in medium else awkward(dimension, count)
@@ -60,6 +71,9 @@ def case(medium, boundary, solver, *, dimension=2, levels=False, quantities=("di
         settings["time"]["step"] = 0.005 if "water" in medium else 0.0025
     elif boundary == "pml":
         mesh = cube(dimension, count)
+    if refined:  # through the sources' elements and the sea floor, and out to the side
+        settings["mesh"]["refine"] = [{"x": [0, 440], "z": [590, 890], "size": 0.7 * 1000 / count}]
+        settings["mesh"]["refine"][0] |= {"y": [440, 460]} if dimension == 3 else {}
     if condition == "absorbing":
         settings["absorbing_layer"] = {"type": boundary, "elements": 2}
     settings["receivers"][1]["position"] = point(dimension, 20, 640, 910)

@@ -25,6 +25,7 @@ class Elements:
             grid.nodes(cells),
             medium.law(general),
         )
+        self.cells = cells
         self.moduli = medium.sample(body.origins[cells], general, body.picks(cells, degree)).moduli
         self.tangents = np.array(geometry.tangents(body.mesh, cells, degree)) / grid.length
         places = geometry.grid_points(dimension, degree)
@@ -44,14 +45,14 @@ class Elements:
 
     def force(self, fields):
         read = fields[: 1 + self.grid.physics.memory.rank].reshape(-1, fields.shape[-1])
-        slopes = read[:, None, self.nodes] @ self.derivatives.swapaxes(1, 2)
+        slopes = self.grid.to_points(self.cells, read[:, None, self.nodes]) @ self.derivatives.swapaxes(1, 2)
         for axis in range(len(self.rates)):
             slopes[:, axis] = self.filtered(pml_filters.divide, axis, slopes[:, axis])
         fluxes = np.array(weak_form.flux(self.law, slopes, self.tangents, self.moduli, self.weights))
         for axis in range(len(self.rates)):
             across = np.arange(len(self.rates)) != axis
             fluxes[:, across] = self.filtered(pml_filters.multiply, axis, fluxes[:, across])
-        local = -(fluxes @ self.derivatives).sum(axis=1)
+        local = self.grid.to_nodes(self.cells, -(fluxes @ self.derivatives).sum(axis=1))
         return np.array([np.bincount(self.nodes.ravel(), own.ravel(), fields.shape[-1]) for own in local])
 
 

@@ -137,15 +137,15 @@ def test_island_in_a_cavity(dimension):
     assert_refused(mesh, "2 pieces that share no face")
 
 
-@pytest.mark.parametrize(("coarse", "fine"), [(1, 2), (2, 3), (2, 6), (1, 30)])
+@pytest.mark.parametrize(("coarse", "fine"), [(2, 3), (2, 6), (1, 4), (1, 30)])
 @pytest.mark.parametrize("bend", [0, 0.05, -0.05])
-def test_hanging_nodes(dimension, coarse, fine, bend):
+def test_hanging_nodes_at_other_ratios_than_two(dimension, coarse, fine, bend):
     mesh = merged(stacked(unit_box(dimension, coarse), unit_box(dimension, [fine] * (dimension - 1) + [1])))
     assert_refused(moved(mesh, lambda points: wavy(points, bend)), "hanging nodes")
 
 
-@pytest.mark.parametrize("bend", [0, 0.1, -0.1])
-def test_one_refined_cell(dimension, bend):
+@pytest.mark.parametrize("bend", [0.1, -0.1])
+def test_hanging_nodes_that_stand_off_the_coarse_face(dimension, bend):
     coarse = without(unit_box(dimension, 3), lambda centre: np.isclose(centre, 0.5).all(axis=1))
     mesh = merged(side_by_side(coarse, moved(unit_box(dimension, 2), lambda points: (1 + points) / 3)))
     assert_refused(moved(mesh, lambda points: wavy(points, bend)), "hanging nodes")

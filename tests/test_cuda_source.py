@@ -99,6 +99,7 @@ def with_physics(block, name):
         memory = ViscoacousticMemory(3) if "fluid" in name else Relaxation(3, 2)
     layouts = tuple(layout._replace(law=law) for layout in integrand.layouts)
     integrand = replace(integrand, components=components, layouts=layouts, memory=memory, pml="pml" in name)
+    integrand = replace(integrand, hanging=integrand.degree % 2 == 0)
     lanes = choose_lanes(dimension, integrand.degree, integrand.precision, integrand.inputs, block.limits)
     points = lanes * integrand.points
     return ThreadBlock(integrand, lanes, points, points, points + 7, block.limits)
@@ -130,7 +131,8 @@ def test_the_products_of_tapes_compile(dimension, degree, precision):
     ]
     for multiplied, layout in cases:
         correlation = scan_of(multiplied, layout, dimension)
-        check_source(correlation_source(block.integrand, correlation, block.lanes, block.limits), "sm_90")
+        integrand = replace(block.integrand, hanging=bool(layout and layout.curved))
+        check_source(correlation_source(integrand, correlation, block.lanes, block.limits), "sm_90")
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from sem.config.schema import MomentTensor
 
 ONE_THREAD = {"device": "cpu", "threads": 1}
 ALL, LEVELS, SPACE = {"quantities": EVERY}, {"quantities": EVERY, "levels": True}, {"dimension": 3, "count": 4}
+REFINED = {"refined": True}
 QUICK = [("lossy sea", "graded", LEVELS), ("lossy water", "pml", ALL)]
 CASES = [
     *QUICK,
@@ -36,13 +37,17 @@ CASES = [
     ("uniform lossy", "pml", ALL | SPACE | {"count": 3, "degree": 4}),
     ("lossy water", "pml", ALL | SPACE | {"count": 3}),
     ("shale", "stacey", SPACE | {"count": 2, "degree": 6}),
+    ("lossy sea", "graded", ALL | REFINED),
+    ("lossy", "stacey", ALL | REFINED | SPACE | {"count": 3, "degree": 2}),
+    ("lossy water", "pml", ALL | REFINED),
 ]
 each_case = pytest.mark.parametrize(
     ("medium", "boundary", "choices"),
     [
         pytest.param(
             *entry,
-            id=f"{entry[0]}, {entry[1]}, {entry[2].get('dimension', 2)}-D{', levels' * ('levels' in entry[2])}",
+            id=f"{entry[0]}, {entry[1]}, {entry[2].get('dimension', 2)}-D"
+            + "".join(f", {key}" for key in ("levels", "refined") if key in entry[2]),
             marks=[] if entry in QUICK else pytest.mark.slow,
         )
         for entry in CASES
@@ -199,11 +204,16 @@ def test_a_small_budget_changes_only_the_steps_taken(device):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("medium", "boundary", "choices"),
-    [*QUICK, ("uniform lossy", "pml", SPACE | {"count": 2, "degree": 2})],
+    [
+        *QUICK,
+        ("uniform lossy", "pml", SPACE | {"count": 2, "degree": 2}),
+        ("rock", "stacey", REFINED),
+        ("rock", "stacey", REFINED | SPACE | {"count": 3, "degree": 2}),
+    ],
 )
 def test_the_cuda_kernels_agree_when_emulated(emulated_gpu, medium, boundary, choices):
     settings, mesh = case(medium, boundary, {"device": "cuda"}, **choices)
-    settings["time"] |= {"start": -1.0, "end": -0.9 if choices is LEVELS else -0.8}
+    settings["time"] |= {"start": -1.0, "end": -0.9 if choices is LEVELS else -0.6 if "refined" in choices else -0.8}
     settings["gradient"]["memory"] = 0.003
     theirs = sem.gradient(settings | {"solver": settings["solver"] | ONE_THREAD}, mesh=mesh)
     assert gaps(sem.gradient(settings, mesh=mesh), theirs) < 1e-9

@@ -13,6 +13,7 @@ from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.absorbing.sides import MIN_OUTWARD, Side
 from sem.arrays import Array
 from sem.mesh.basis import gll_points
+from sem.mesh.hanging import middles
 from sem.mesh.lattice import face_points, flatten, lattice
 from sem.mesh.surface import dot, face_rings, vector_areas
 from sem.mesh.topology import build_topology
@@ -85,13 +86,28 @@ def _rim(body: ExtendedMesh, outer: Array, rows: Array) -> tuple[Array, Array, A
     others, ends = _edges(body.mesh.dimension, body.mesh.order + 1)
     corners = _points(body, outer, ends).astype(np.int64)
     keys = corners.min(axis=2) * len(body.mesh.points) + corners.max(axis=2)
-    _, inverse, counts = np.unique(keys[rows].ravel(), return_inverse=True, return_counts=True)
-    rim, edge = np.nonzero(counts[inverse].reshape(len(rows), -1) == 1)
+    # Where nodes hang, each half of a coarse edge counts as half of that edge.
+    shares = np.ones(keys.shape)
+    middle = middles(body.mesh.points, corners.reshape(-1, 2), corners)
+    split = (middle >= 0) & (corners[..., 0] != corners[..., 1])
+    halves = np.sort(np.stack(np.broadcast_arrays(corners[split], middle[split, None]), axis=-1)).reshape(-1, 2)
+    is_half, which = _look_up(keys, halves[:, 0] * len(body.mesh.points) + halves[:, 1])
+    keys[is_half] = keys[split][which[is_half] // 2]
+    shares[is_half] = 0.5
+    inverse = np.unique(keys[rows].ravel(), return_inverse=True)[1]
+    rim, edge = np.nonzero(np.bincount(inverse, shares[rows].ravel())[inverse].reshape(len(rows), -1) <= 1)
     wanted = keys[rows[rim], edge]
     keys[rows] = -1
-    order = np.argsort(keys, axis=None)
-    beside = order[np.searchsorted(keys.ravel(), wanted, sorter=order)] // keys.shape[1]
+    beside = _look_up(wanted, keys.ravel())[1] // keys.shape[1]
     return rim, others[outer[rows[rim], FACE], edge], beside
+
+
+def _look_up(wanted: Array, known: Array) -> tuple[Array, Array]:
+    """Return whether each of `wanted` is among `known`, and if so an index at which it is."""
+    known = np.append(known, np.iinfo(known.dtype).max)
+    order = np.argsort(known)
+    places = order[np.searchsorted(known, wanted, sorter=order)]
+    return known[places] == wanted, places
 
 
 def _grow(body: ExtendedMesh, faces: Array, index: int, side: Side, sizes: Array) -> ExtendedMesh:

@@ -22,7 +22,7 @@ def adopt(body: ExtendedMesh, sides: list[Side], region: Array) -> ExtendedMesh 
     """Return the mesh with the cells of `region` as its PML.
 
     The result is None unless the region consists of layers of cells of uniform thickness, two or more behind every
-    side, and of nothing else.
+    side, and of nothing else. None of them may have hanging nodes.
     """
     marked = np.zeros(len(body.mesh.cells) + 1, bool)  # the last stands for outside
     marked[region] = True
@@ -37,7 +37,7 @@ def adopt(body: ExtendedMesh, sides: list[Side], region: Array) -> ExtendedMesh 
         while marked[cells].all():
             thicknesses = geometry.thicknesses(body.mesh, cells, faces)
             layers.append((cells, faces, np.median(thicknesses)))
-            if np.abs(thicknesses / layers[-1][2] - 1).max() > MAX_UNEVEN:
+            if np.abs(thicknesses / layers[-1][2] - 1).max() > MAX_UNEVEN or body.topology.halves[cells].any():
                 return None
             behind = face_entities[cells, faces ^ 1]
             cells = body.topology.neighbours[cells, faces ^ 1]

@@ -121,6 +121,7 @@ class ChainRule:
 
         def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
             rows = nodal.damping.reshape(physics.components**2, -1)[:, field.face_nodes(cells[at], faces[at]) - first]
+            rows = field.along_faces(cells[at], faces[at], rows, transposed=False)
             return list(rows), [field.length ** (1 - field.mesh.dimension)] * len(rows)
 
         for at in _slices(len(cells), (field.degree + 1) ** field.mesh.dimension):
@@ -160,7 +161,7 @@ class ChainRule:
 
         def by_numbers(at: slice) -> tuple[list[Array], list[float]]:
             nodes = operator.numbering.ibool[patches[at]].reshape(-1, len(weights))
-            rows = [(row.take(nodes), 1.0) for row in masses]
+            rows = [(grid.to_points(members[patches[at]].ravel(), row.take(nodes)), 1.0) for row in masses]
             rows += [
                 (row[at].reshape(nodes.shape), self._scale * term.factor) for term in slots for row in self._sums[term]
             ]

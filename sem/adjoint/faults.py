@@ -52,7 +52,7 @@ class FaultListener:
         order = np.argsort(sites.cell, kind="stable")
         for hits in np.split(order, np.flatnonzero(np.diff(sites.cell[order])) + 1):
             sums = self._sums[:, np.searchsorted(self._nodes, sites.field.nodes(sites.cell[hits[0]]))]
-            derivatives = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=1)
+            derivatives = sites.node_gradients(hits).swapaxes(0, 1)
             by_tensors[hits] = derivatives @ np.tensordot(splines.coefficients(terms[hits]), sums, 1)
         by_tensors *= (scale / self._metres / sites.field.length * sites.fractions)[:, None, None]
         moments = partial(moments_per_slip, splines.rupture, terms, self._rotations)

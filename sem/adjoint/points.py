@@ -57,7 +57,8 @@ class _Listener:
 
         They are zero at fixed nodes and at those that other ranks own.
         """
-        return self._sums.transpose(3, 0, 2, 1) * self._weights[..., None]
+        sums = self.sites.field.to_points(self.sites.cell, self._sums.transpose(3, 1, 0, 2) * self._weights)
+        return np.moveaxis(sums, 1, 3)
 
 
 class SourceListener(_Listener):

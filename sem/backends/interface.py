@@ -102,6 +102,8 @@ class Operator:
     teams: Array
     """The team of each patch. A team is one CPU thread's range of patches, or one GPU thread block."""
     numbering: Numbering
+    halves: Array
+    """The elements' entries of `Topology.halves`, as [patch, lane, axis, class of line]."""
     integrand: Integrand
     layouts: Array
     """Each patch's index into `integrand.layouts`."""
@@ -128,6 +130,11 @@ class Operator:
     @property
     def inverse_mass(self) -> Array:
         return self.nodal[0]
+
+    @property
+    def hanging_patches(self) -> Array:
+        """A mask of the patches that have hanging nodes."""
+        return np.asarray(self.halves.any(axis=(1, 2, 3)))
 
     @property
     def nonlinear_patches(self) -> Array:

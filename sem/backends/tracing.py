@@ -9,6 +9,7 @@ from sem.backends.tapes import Correlation
 from sem.physics.functions import Condition, Traced
 from sem.physics.pointwise import Pointwise, Shapes, count_numbers, evaluate, flatten, unflatten
 from sem.physics.tensors import Number, Vector
+from sem.space.hanging_nodes import to_half
 from sem.space.integrand import Integrand, Reader
 
 _INLINE = "__device__ __forceinline__ void"
@@ -118,6 +119,20 @@ def pointwise_text(function: Pointwise, given: Shapes, writable: Shapes) -> str:
     return _body(compute)
 
 
+def hanging_text(integrand: Integrand) -> str:
+    """Return the C++ functions that interpolate along a line with hanging nodes. They are empty if none hang."""
+    points = range(integrand.size)
+
+    def compute(transposed: bool, read: Read) -> dict[str, Any]:
+        line = to_half([read(f"line[{n}]") for n in points], read("half"), transposed) if integrand.hanging else []
+        return {f"line[{n}]": value for n, value in enumerate(line)}
+
+    return "".join(
+        f"{_INLINE} {name}(real* line, real half) {_body(partial(compute, transposed))}"
+        for name, transposed in (("to_half", False), ("to_half_transposed", True))
+    )
+
+
 def integrand_text(integrand: Integrand) -> str:
     """Return the integrand as the C++ functions that patches.cu calls. The text also keys the cache of CPU code."""
     points, axes = range(integrand.size), range(integrand.dimension)
@@ -159,6 +174,7 @@ def integrand_text(integrand: Integrand) -> str:
         + _chooser("before_flux", f"{shared}, real damping", before, outward)
         + _chooser("after_flux", f"{shared}, real damping", after, outward)
         + node_text(integrand)
+        + hanging_text(integrand)
     )
 
 

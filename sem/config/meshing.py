@@ -22,6 +22,16 @@ class Box(Section):
         return 2 if self.y is None else 3
 
 
+class RefinedZone(Section):
+    """A part of the mesh that gets smaller elements: those in the region that reach into all the given ranges."""
+
+    size: Positive = Field(description="Elements are halved until no edge is longer than this, in m.")
+    x: Interval | None = Field(None, description="The range to the east, in m. By default all.")
+    y: Interval | None = Field(None, description="The range to the north, in m. By default all.")
+    z: Interval | None = Field(None, description="The range upwards, in m. By default all.")
+    region: Name | None = Field(None, description="A layer, or a volume group of the mesh. By default all.")
+
+
 class MeshConfig(Section):
     """Exactly one of `file`, `box` and `extent`. A Python caller who passes a mesh object gives none."""
 
@@ -44,6 +54,7 @@ class MeshConfig(Section):
         None,
         description="Let the mesher's elements bend with the surfaces, as parabolas. By default they are straight.",
     )
+    refine: tuple[RefinedZone, ...] = Field((), description="Zones with smaller elements, in any kind of mesh.")
     degree: Annotated[int, whole(2, 8)] | None = Field(
         None, description="The polynomial degree, from 2 to 8. By default 4, or the degree of a ready ibool."
     )

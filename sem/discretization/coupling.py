@@ -8,9 +8,9 @@ from sem.arrays import Array, in_pieces
 from sem.discretization.grid import FieldGrid
 from sem.discretization.stacey import face_areas
 from sem.mesh.lattice import face_points
-from sem.mesh.topology import Topology, face_columns
 from sem.physics import boundaries
 from sem.physics.node_operation import NodeOperation, Nodes, Stage
+from sem.space.global_numbering import GlobalNumbering
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,36 +36,29 @@ class Coupling:
         return []
 
 
-def find_coupling(topology: Topology, fluid: FieldGrid, solid: FieldGrid) -> Coupling:
+def find_coupling(numbering: GlobalNumbering, fluid: FieldGrid, solid: FieldGrid) -> Coupling:
     """Pair the fluid's and the solid's nodes on the interface, and find the area-weighted normal at each pair."""
     mesh = solid.mesh
     degree = solid.degree
-    cells, faces = np.nonzero(solid.has_cell[:, None] & np.append(fluid.has_cell, False)[topology.neighbours])
-    across = topology.neighbours[cells, faces]
-    entities = topology.entities[:, face_columns(mesh.dimension)]
-    opposite = (entities[across] == entities[cells, faces, None]).argmax(axis=1)
-    partners = fluid.face_nodes(across, opposite)
+    on_faces = face_points(mesh.dimension, degree + 1)
 
-    # The two cells may see the face rotated or mirrored; its corners tell how.
-    face_corners = face_points(mesh.dimension, 2)
-    symmetries = _face_symmetries(mesh.dimension - 1, degree + 1)
-    solid_corners = mesh.corners[cells[:, None], face_corners[faces]]
-    fluid_corners = mesh.corners[across[:, None], face_corners[opposite]]
-    symmetry = (
-        (fluid_corners[:, _face_symmetries(mesh.dimension - 1, 2)] == solid_corners[:, None]).all(axis=2).argmax(axis=1)
-    )
-    partners = np.take_along_axis(partners, symmetries[symmetry], axis=1).ravel()
+    def interface(ours: FieldGrid, theirs: FieldGrid) -> tuple[Array, Array, Array]:
+        """Return the cells and faces on our side, and the global numbers of their nodes."""
+        beside = np.append(theirs.has_cell, False)[numbering.topology.neighbours]
+        cells, faces = np.nonzero(ours.has_cell[:, None] & beside)
+        return cells, faces, np.take_along_axis(numbering.of(cells), on_faces[faces], axis=1).ravel()
 
+    cells, faces, numbers = interface(solid, fluid)
+    *fluid_faces, fluid_numbers = interface(fluid, solid)
     nodes, first, pair = np.unique(solid.face_nodes(cells, faces).ravel(), return_index=True, return_inverse=True)
+    order = np.argsort(fluid_numbers)
+    partners = fluid.face_nodes(*fluid_faces).ravel()[
+        order[np.searchsorted(fluid_numbers, numbers[first], sorter=order)]
+    ]
+
     parts = in_pieces(lambda piece: face_areas(mesh, cells[piece], faces[piece], degree), len(cells), 1024)
-    areas = np.concatenate([np.zeros((mesh.dimension, 0, symmetries.shape[1])), *parts], axis=1)
+    areas = np.concatenate([np.zeros((mesh.dimension, 0, on_faces.shape[1])), *parts], axis=1)
+    areas = solid.along_faces(cells, faces, areas, transposed=True)
     normals = np.array([np.bincount(pair, part.ravel(), len(nodes)) for part in areas])
-    pairs = Nodes(fluid.physics.name, partners[first]), Nodes(solid.physics.name, nodes)
+    pairs = Nodes(fluid.physics.name, partners), Nodes(solid.physics.name, nodes)
     return Coupling(*pairs, normals / solid.length ** (mesh.dimension - 1))
-
-
-def _face_symmetries(rank: int, size: int) -> Array:
-    """Return the permutations [symmetry, point] that rotate or mirror the points of a face with `rank` dimensions."""
-    points = np.arange(size**rank).reshape((size,) * rank)
-    flips = [np.flip(points, axes) for axes in ([(), (0,)] if rank == 1 else [(), (0,), (1,), (0, 1)])]
-    return np.array([view.ravel() for flip in flips for view in (flip, flip.T)])

@@ -18,7 +18,7 @@ from sem.model.material_field import Earth
 from sem.model.materials import Model, build_model
 from sem.space import geometry
 from sem.space.alignment import align
-from sem.space.conformity import check_conforming
+from sem.space.conformity import check_conforming, check_hanging_media
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
     check_conforming(mesh, topology)
     mesh, topology, coordinates = align(mesh, topology)
     boundaries = assign_boundaries(config, mesh, topology)
-    model = _model_on(earth, mesh, degree, boundaries)
+    model = _model_on(earth, mesh, topology, degree, boundaries)
     return Domain(mesh, degree, topology, coordinates, mirrored, model, boundaries, earth.geography)
 
 
@@ -87,7 +87,7 @@ def with_model(domain: Domain, config: Config, degree: int | None = None) -> Dom
     earth = Earth(config, find_geography(config))
     degree = degree or domain.degree
     boundaries = assign_boundaries(config, domain.mesh, domain.topology)
-    model = _model_on(earth, domain.mesh, degree, boundaries)
+    model = _model_on(earth, domain.mesh, domain.topology, degree, boundaries)
     return replace(domain, degree=degree, model=model, boundaries=boundaries, geography=earth.geography)
 
 
@@ -99,15 +99,15 @@ def change_domain(domain: Domain, config: Config, mesh: Mesh | None, sections: C
     return with_model(domain, config) if new_model else replace(domain, model=replace(domain.model, config=config))
 
 
-def _model_on(earth: Earth, mesh: Mesh, degree: int, boundaries: Boundaries) -> Model:
+def _model_on(earth: Earth, mesh: Mesh, topology: Topology, degree: int, boundaries: Boundaries) -> Model:
     top = boundaries.groups["top"]
-    return build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
+    model = build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
+    check_hanging_media(mesh, topology, model.fluid)
+    return model
 
 
 def _load_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> Mesh:
-    if mesh is not None and config.mesh.given:
-        raise config.error(("mesh",), "a Mesh was passed as well; leave out the file, box or extent, or the Mesh")
-    mesh = mesh or described_mesh(config, earth)
+    mesh = described_mesh(config, earth, mesh)
     if mesh.dimension != config.dimension:
         cause = f"{mesh.name} is {mesh.dimension}-D, but the sources' positions have {config.dimension} entries"
         raise config.error(("mesh",), cause)

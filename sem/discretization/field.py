@@ -13,6 +13,7 @@ from sem.discretization.grid import FieldGrid, GridContext
 from sem.discretization.sponge import sponge_lines
 from sem.discretization.stacey import face_damping, implicit_damping
 from sem.equations.physics import Physics
+from sem.errors import InputError
 from sem.mesh.lattice import face_points
 
 
@@ -58,13 +59,23 @@ class Field(FieldGrid):
 
     def _apply_boundaries(self) -> None:
         """Fix the Dirichlet nodes, apply the `added_mass`, and sum Stacey's damping at the nodes."""
+        if self.operator.integrand.hanging and self.operator.inverse_mass.min() < 0:
+            cells = np.flatnonzero(self.has_cell)
+            cell = self._context.layer.body.origins[
+                cells[self.operator.inverse_mass[self.nodes(cells)].min(1).argmin()]
+            ]
+            raise InputError(
+                f"{self.mesh.name}: the material changes so sharply beside the hanging nodes of "
+                f"{self.mesh.describe_cell(cell)} that a mass is negative. Make the elements there equally fine."
+            )
         self.operator.inverse_mass[self._dirichlet_nodes] = 0
         nodes, factors = self.added_mass
         self.operator.nodal[: 1 if self.operator.integrand.pml else None, nodes] /= factors
         components = self.physics.components
         first = self.node_count if self.operator.integrand.pml else self.operator.numbering.damped_start
         nodes = self.face_nodes(*self.stacey_faces).ravel() - first
-        parts = face_damping(self._context.layer.body, self.physics, *self.stacey_faces).reshape(components**2, -1)
+        parts = face_damping(self._context.layer.body, self.physics, *self.stacey_faces)
+        parts = self.along_faces(*self.stacey_faces, parts, transposed=True).reshape(components**2, -1)
         sums = np.array([np.bincount(nodes, part, self.node_count - first) for part in parts])
         self.stacey = sums.reshape(components, components, -1) / self.length ** (self.mesh.dimension - 1)
         """Stacey's damping matrices [row, column, node], as force per velocity in the kernels' units.

@@ -20,7 +20,8 @@ from sem.discretization.partition import Partition
 from sem.discretization.stacey import NO_DASHPOTS
 from sem.equations.physics import Physics
 from sem.mesh.lattice import face_points
-from sem.space.global_numbering import GlobalNumbering
+from sem.space.global_numbering import GlobalNumbering, point_columns
+from sem.space.hanging_nodes import interpolate
 from sem.space.numbering import number_nodes
 from sem.space.patches import Patches, group_cells
 
@@ -92,6 +93,7 @@ class FieldGrid:
             patches=patches,
             teams=teams,
             numbering=numbering,
+            halves=topology.halves[patches.members],
             **vars(laid_out),
             coefficients=coefficients,
             nodal=assemble_masses(masses, numbering),
@@ -154,7 +156,8 @@ class FieldGrid:
     def nodes(self, cells: Array, points: Array | None = None) -> Array:
         """Return the node numbers (SPECFEM's `ibool`) of some cells, as [cell, GLL point].
 
-        If `points` is given, it selects GLL points and is broadcast against `cells`.
+        If `points` is given, it selects GLL points and is broadcast against `cells`. A GLL point that hangs has a
+        node of the coarser cell in its place.
         """
         return self._ibool[self._slots[cells]] if points is None else self._ibool[self._slots[cells], points]
 
@@ -162,8 +165,37 @@ class FieldGrid:
         """Return the node numbers [face, GLL point] on one face of each cell."""
         return self.nodes(cells[:, None], face_points(self.mesh.dimension, self.degree + 1)[faces])
 
+    def to_points(self, cells: Array, values: Array) -> Array:
+        """Turn `values` [..., cell, node of the cell] into those at its GLL points, which differ where nodes hang.
+
+        This may change them in place.
+        """
+        return interpolate(values, self._context.layer.body.topology.halves[cells])
+
+    def to_nodes(self, cells: Array, weights: Array) -> Array:
+        """Turn `weights` [..., cell, GLL point] into those on the cell's `nodes`: the transpose of `to_points`."""
+        return interpolate(weights, self._context.layer.body.topology.halves[cells], transposed=True)
+
+    def along_faces(self, cells: Array, faces: Array, values: Array, transposed: bool) -> Array:
+        """Do as `to_points` or, if `transposed`, as `to_nodes`, with `values` [..., face, GLL point] on some faces."""
+        halves = self._context.layer.body.topology.halves[cells]
+        rows = np.flatnonzero(halves.any(axis=(1, 2)))
+        on_faces = np.arange(len(rows))[:, None], face_points(self.mesh.dimension, self.degree + 1)[faces[rows]]
+        in_cells = np.zeros((*values.shape[:-2], len(rows), self.operator.integrand.points))
+        in_cells[..., *on_faces] = values[..., rows, :]
+        values[..., rows, :] = interpolate(in_cells, halves[rows], transposed)[..., *on_faces]
+        return values
+
+    def hangs(self, cells: Array, points: Array) -> Array:
+        """Return whether each of these GLL points hangs, and so is not the node that `nodes` gives for it."""
+        topology = self._context.layer.body.topology
+        at = cells, point_columns(self.mesh.dimension, self.degree)[points]
+        return np.asarray(topology.entities[at] != topology.own_entities[at])
+
     def selection(self, nodes: Array) -> csr_array:
-        """Return the matrix [point, node] that picks out the field at `nodes`. It gives zero at other ranks' nodes."""
-        return csr_array(
-            (self.owned[nodes].astype(float), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count)
-        )
+        """Return the matrix [point, node] that picks out the field at `nodes`.
+
+        It gives zero at other ranks' nodes, and for an entry of -1.
+        """
+        weights = (self.owned[nodes] & (nodes >= 0)).astype(float)
+        return csr_array((weights, nodes.clip(0), np.arange(len(nodes) + 1)), shape=(len(nodes), self.node_count))

@@ -39,12 +39,16 @@ class Sites:
     fractions: Array
     """Each hit's weight in the mean of its site."""
     nodes: Array | None = None
-    """The node at each site, if all sites are nodes."""
+    """The node at each site, if all sites are GLL points. It is -1 at one that hangs."""
 
     def values(self, direction: int | None = None, factors: Array | None = None) -> csr_array:
         """Return the matrix that interpolates the field, with each hit scaled by its entry of `factors` if given."""
         if self.nodes is not None and direction is None and factors is None:
-            return self.field.selection(self.nodes)
+            matrix = self.field.selection(self.nodes)
+            if not (hangs := self.nodes < 0).any():
+                return matrix
+            hits = (values[hangs] for values in (self.site, self.cell, self.reference, self.fractions))
+            return matrix + Sites(self.field, self.points, *hits).values()
         scale = np.ones(len(self.cell)) if factors is None else factors
         return self._assemble(lambda hits: (self.weights(hits, direction) * scale[hits, None])[None])[0]
 
@@ -96,13 +100,18 @@ class Sites:
         inverse = np.linalg.inv(geometry.tangents_at(mesh, self.cell[hits], reference))[:, direction]
         return np.sum([inverse[:, [axis]] * tensor_basis(degree, reference, axis) for axis in range(mesh.dimension)], 0)
 
+    def node_gradients(self, hits: Array) -> Array:
+        """Return the weights [direction, hit, node of its cell] that give the field's gradient at some hits."""
+        gradients = np.array([self.weights(hits, direction) for direction in range(self.field.mesh.dimension)])
+        return self.field.to_nodes(self.cell[hits], gradients)
+
     def _assemble(self, weights: Callable[[slice], Array], count: int = 1) -> list[csr_array]:
         """Assemble `count` matrices [site, node]. `weights` takes hits and gives [matrix, hit, GLL point]."""
 
         def rows(hits: slice) -> list[csr_array]:
             nodes = self.field.nodes(self.cell[hits])
             matrices = []
-            for values in weights(hits) * self.fractions[hits, None]:
+            for values in self.field.to_nodes(self.cell[hits], weights(hits) * self.fractions[hits, None]):
                 used = (values != 0) & self.field.owned[nodes]
                 entries = values[used], nodes[used], offsets(used.sum(axis=1))
                 matrices.append(csr_array(entries, shape=(len(nodes), self.field.node_count)))
@@ -110,7 +119,7 @@ class Sites:
 
         if not len(self.cell):
             return [csr_array((0, self.field.node_count))] * count
-        starts = offsets(np.bincount(self.site))
+        starts = offsets(np.bincount(self.site, minlength=len(self.points)))
         matrices = []
         for parts in zip(*in_pieces(rows, len(self.cell), HITS_AT_ONCE), strict=True):
             hits = sparse.vstack(parts, format="csr")

@@ -48,7 +48,7 @@ class LevelHierarchy:
             self.grids.append(grid)
             self.levels[origins[origins >= 0]] = level
         for level, grid in enumerate(self.grids if physics.is_potential else []):
-            rim = field.nodes(_neighbours(grid, field))
+            rim = field.nodes(_neighbours(grid, field, context.layer.body.topology.vertices))
             self.levels[rim] = np.minimum(self.levels[rim], level)
 
     def follow(self, solid: "LevelHierarchy", coupling: Coupling) -> None:
@@ -144,8 +144,8 @@ def _origins(grid: FieldGrid, field: Field) -> Array:
     return origins
 
 
-def _neighbours(grid: FieldGrid, field: Field) -> Array:
-    """Return the field's cells that touch the grid from outside."""
+def _neighbours(grid: FieldGrid, field: Field, vertices: Array) -> Array:
+    """Return the field's cells that share nodes with the grid, from outside. `vertices` are those of all cells."""
     touched = np.zeros(len(grid.mesh.points), bool)
-    touched[grid.mesh.corners[grid.has_cell]] = True
-    return np.flatnonzero(touched[grid.mesh.corners].any(axis=1) & field.has_cell & ~grid.has_cell)
+    touched[vertices[grid.has_cell]] = True
+    return np.flatnonzero(touched[vertices].any(axis=1) & field.has_cell & ~grid.has_cell)

@@ -31,6 +31,8 @@ def on_nodes(operation: NodeOperation, grids: Mapping[str, FieldGrid]) -> NodeOp
         cells, points = np.divmod(indices, (grid.degree + 1) ** grid.mesh.dimension)
         if not grid.physics.cells[cells].all():
             raise InputError(f"{title} names a cell that is not part of the {name}")
+        if grid.hangs(cells, points).any():
+            raise InputError(f"{title} names a hanging node; make the elements there equally fine")
         numbers.append(grid.nodes(cells, points))
         owned.append(grid.has_cell[cells] & grid.owned[numbers[-1]])
     if (np.array(owned) != owned[0]).any():

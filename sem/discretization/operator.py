@@ -19,6 +19,7 @@ from sem.mesh.basis import tensor_weights
 from sem.mesh.mesh import Mesh
 from sem.physics.step_coefficients import StepCoefficients
 from sem.space import geometry
+from sem.space.hanging_nodes import interpolate
 from sem.space.integrand import CoefficientLayout, Integrand
 from sem.space.numbering import Numbering
 from sem.space.patches import Patches
@@ -55,6 +56,7 @@ def lay_out_patches(layer: Layer, physics: Physics, patches: Patches, shapes: Sh
         *(body.mesh.dimension, model.degree, precision, physics.components, terms, layouts, physics.memory),
         pml=bool(layer.pml and body.in_layer[members].any()),
         nonlinear_law=physics.nonlinear_law if nonlinear.any() else None,
+        hanging=not body.topology.conforming and bool(body.topology.halves[members].any()),
     )
     return PatchLayouts(integrand, indices, offsets(np.array(list(map(integrand.rows, layouts)))[indices]))
 
@@ -64,7 +66,7 @@ def fill_coefficients(
 ) -> Array:
     """Write the patches' geometry and moduli into `coefficients` [row, lane], and return the elements' masses.
 
-    Those are [row, patch, lane, GLL point]: the mass, and in a fluid its part for each standard linear solid.
+    Those are [row, patch, lane, node of the element]: the mass, and in a fluid its part for each standard linear solid.
     """
     model = physics.model
     members = patches.members
@@ -97,7 +99,8 @@ def fill_coefficients(
                 volumes = volumes * ~padding
                 material = [values * ~padding for values in material]
             for row, values in zip(masses, (density, *relaxing_masses), strict=True):
-                row[chosen] = (volumes * values).reshape(len(chosen), *row.shape[1:])
+                at_nodes = interpolate(volumes * values, body.topology.halves[cells], transposed=True)
+                row[chosen] = at_nodes.reshape(len(chosen), *row.shape[1:])
             block = _pack(integrand, layout, mesh, cells, material, length, len(chosen))
             rows = first_rows[chosen[0]], first_rows[chosen[-1] + 1]
             if rows[1] - rows[0] == len(chosen) * block.shape[1]:

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from sem.absorbing.extended_mesh import ExtendedMesh
-from sem.arrays import Array, offsets
+from sem.arrays import Array
 from sem.errors import InputError
 from sem.parallel.communicator import Communicator
 
@@ -81,9 +82,10 @@ def _metis_partition(neighbours: Array, weights: Array, parts: int) -> Array:
     except ImportError:
         raise InputError('more than one rank needs pymetis; install the extra "[mpi]" or "[mpich]"') from None
     index = pymetis.zero_copy_dtype()
-    graph = pymetis.CSRAdjacency(
-        offsets((neighbours >= 0).sum(axis=1)).astype(index), neighbours[neighbours >= 0].astype(index)
-    )
+    pairs = np.nonzero(neighbours >= 0)[0], neighbours[neighbours >= 0]
+    links = csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(len(neighbours),) * 2)
+    links += links.T  # a coarse face names only one of the finer cells behind it
+    graph = pymetis.CSRAdjacency(links.indptr.astype(index), links.indices.astype(index))
     integer_weights = np.ceil(weights * min(100 / weights.min(), 1e9 / weights.sum())).astype(index)
     return np.asarray(
         pymetis.part_graph(parts, graph, vweights=integer_weights, options=pymetis.Options(seed=0))[1], np.int32

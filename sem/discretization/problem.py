@@ -67,7 +67,7 @@ class Problem:
         self._operations = {name: [on_nodes(entry, named) for entry in given] for name, given in operations.items()}
 
         couplings = [
-            find_coupling(topology, fluid, solid)
+            find_coupling(numbering, fluid, solid)
             for fluid, solid in product(self.fields, repeat=2)
             if fluid.physics.is_potential and not solid.physics.is_potential
         ]

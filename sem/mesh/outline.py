@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sem.arrays import Array
+from sem.mesh.faces import first_equal_faces
 from sem.mesh.mesh import Mesh
 from sem.mesh.surface import OuterSurface, build_surface, connected_parts, dot
 from sem.mesh.topology import Topology
@@ -58,22 +59,13 @@ def own_groups(mesh: Mesh, topology: Topology) -> dict[str, tuple[Array, int]]:
     """Return each of the mesh's face groups as indices into `topology.boundary`, with how many faces lie elsewhere."""
     if not mesh.face_groups:
         return {}
-    known = _face_keys(build_surface(mesh, topology).corners)
-    order = np.argsort(known)
-    known = known[order]
+    known = build_surface(mesh, topology).corners
     groups = {}
     for name, faces in mesh.face_groups.items():
-        wanted = np.unique(_face_keys(np.reshape(faces, (-1, 2 ** (mesh.dimension - 1)))))
-        places = np.searchsorted(known, wanted) % len(known)
-        on_boundary = known[places] == wanted
-        groups[name] = np.sort(order[places[on_boundary]]), int((~on_boundary).sum())
+        wanted = np.reshape(faces, (-1, known.shape[1]))
+        places = np.unique(first_equal_faces(np.concatenate([known, wanted]))[len(known) :])
+        groups[name] = places[places < len(known)], int((places >= len(known)).sum())
     return groups
-
-
-def _face_keys(corners: Array) -> Array:
-    """Return one sortable value for each face, which does not depend on the order of its corners."""
-    rows = np.ascontiguousarray(np.sort(corners, axis=1), np.int32)
-    return rows.view(f"S{4 * rows.shape[1]}").ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +122,7 @@ def _steep_sheets(topology: Topology, patches: _Pieces, joints: Array) -> Array:
     Each sheet stays one piece, even if it is crumpled.
     """
     cell, adjacent_cell = patches.surface.cell[joints]
-    regular = patches.cut.copy()
+    regular = patches.cut | topology.halves[cell].any(axis=(1, 2)) | topology.halves[adjacent_cell].any(axis=(1, 2))
     for across in topology.neighbours.T:
         regular |= across[cell] == adjacent_cell
     return ~patches.holding(joints[0, ~regular]) & ~patches.holding(abs(patches.surface.normals[:, -1]) > STEEP)

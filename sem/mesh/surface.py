@@ -58,7 +58,9 @@ def build_surface(mesh: Mesh, topology: Topology) -> OuterSurface:
     order = np.argsort(edges, kind="stable")
     same = np.flatnonzero(np.diff(edges[order]) == 0)
     joints = order[np.stack([same, same + 1])] // columns.shape[1]
-    pinched = 2 * len(same) != len(edges)
+    # The two halves of a coarse edge have its number, and count as one.
+    halves = np.count_nonzero(topology.own_entities[cell[:, None], columns[face]].ravel() != edges)
+    pinched = 2 * (len(same) - halves // 2) != len(edges) - halves // 2
     return OuterSurface(cell, face, corners, ring.mean(axis=0), vectors / areas[:, None], areas, joints, pinched)
 
 

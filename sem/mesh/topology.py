@@ -1,13 +1,14 @@
-"""Which vertices, edges and faces the cells share. It uses no coordinates, so it needs no tolerance."""
+"""Which vertices, edges and faces the cells share. Only the search for hanging nodes looks at coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sem.arrays import Array
 from sem.compiling import compiled
 from sem.errors import InputError
-from sem.mesh.lattice import face_points, flatten, lattice
+from sem.mesh.hanging import find_contacts, tie
+from sem.mesh.lattice import corner_points, face_points, flatten, lattice
 from sem.mesh.mesh import Mesh
 from sem.text import listed
 
@@ -19,11 +20,41 @@ class Topology:
     entities: Array
     """The entities [cell, 3 ** dimension] of each cell, one for each point of a lattice of size 3.
 
-    A vertex has the number of its mesh point; the other entities follow.
+    A vertex has the number of its mesh point; the other entities follow. Where a cell's nodes hang on a coarser
+    cell, it has that cell's entities in place of its own; see `sem.mesh.hanging`.
     """
     entity_count: int
     neighbours: Array
-    """The cell across each face, as an array [cell, face] that has -1 on the boundary."""
+    """The cell across each face, as an array [cell, face] that has -1 on the boundary.
+
+    Across from a coarse face, it is one of the finer cells.
+    """
+    own_entities: Array
+    """The entities where they really lie. On a conforming mesh, this is the same array as `entities`."""
+    halves: Array
+    """The half of a coarse line that each line of GLL points covers, as [cell, axis, class]: `LOW`, `HIGH` or 0."""
+
+    @property
+    def conforming(self) -> bool:
+        """Whether no node hangs."""
+        return self.entities is self.own_entities
+
+    @property
+    def untied(self) -> "Topology":
+        """The topology in which hanging nodes are points of their own."""
+        return replace(self, entities=self.own_entities)
+
+    @property
+    def vertices(self) -> Array:
+        """The vertices [cell, corner] among `entities`. Two cells that share any node share one of these."""
+        return self.entities[:, corner_points(self.halves.shape[1], 3)]
+
+    def equal_neighbours(self) -> Array:
+        """Return `neighbours`, with -1 wherever the cell across a face is finer or coarser."""
+        if self.conforming:
+            return self.neighbours
+        faces = self.own_entities[:, face_columns(self.halves.shape[1])]
+        return np.where(np.bincount(faces.ravel())[faces] == 2, self.neighbours, -1)
 
     @property
     def boundary(self) -> tuple[Array, ...]:
@@ -59,7 +90,14 @@ def build_topology(mesh: Mesh) -> Topology:
         latest = np.full(len(mesh.points), -1, np.int32)
         count = _match(corners, spans, columns, count, entities, latest, np.empty((room + 1, 2**rank + 1), np.int32))
     entities[:, 3**dimension // 2] = count + np.arange(len(corners))
-    return Topology(entities, count + len(corners), _neighbours(mesh, entities[:, face_columns(dimension)]))
+    neighbours = _neighbours(mesh, entities[:, face_columns(dimension)])
+    tied = entities
+    halves = np.zeros((len(corners), dimension, 3 ** (dimension - 1)), np.int8)
+    if contacts := find_contacts(mesh, *np.nonzero(neighbours < 0)):
+        tied, halves = tie(mesh, entities, contacts)
+        neighbours[contacts.cells, contacts.faces] = contacts.coarse_cells
+        neighbours[contacts.coarse_cells, contacts.coarse_faces] = contacts.cells
+    return Topology(tied, count + len(corners), neighbours, entities, halves)
 
 
 def _neighbours(mesh: Mesh, faces: Array) -> Array:

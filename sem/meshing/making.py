@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from sem.geography import find_geography
 from sem.io.meshes import read_mesh
 from sem.mesh.box import box_mesh
 from sem.mesh.mesh import Mesh
-from sem.meshing.limits import MAX_ELEMENTS, refuse_beyond_memory
+from sem.meshing.limits import refuse_beyond_memory, refuse_too_many
 from sem.meshing.mesher import generate_mesh
+from sem.meshing.refinement import refine
+from sem.meshing.zones import Zones
 from sem.model.material_field import Earth
 
 
@@ -22,8 +25,18 @@ def make_mesh(config: str | Path | Mapping[str, Any] | Config, *, overrides: Seq
     return described_mesh(checked, Earth(checked, find_geography(checked)))
 
 
-def described_mesh(config: Config, earth: Earth) -> Mesh:
-    """Read the mesh from its file, generate it from an extent, or build it as a box, as the configuration asks."""
+def described_mesh(config: Config, earth: Earth, given: Mesh | None = None) -> Mesh:
+    """Return the mesh of the configuration, or else the `given` one, refined where the configuration asks."""
+    if given is not None and config.mesh.given:
+        raise config.error(("mesh",), "a Mesh was passed as well; leave out the file, box or extent, or the Mesh")
+    mesh = given or _first_mesh(config, earth)
+    if not config.mesh.refine:
+        return mesh
+    return refine(mesh, Zones(config, mesh).too_long, partial(refuse_too_many, config, ("mesh", "refine")))
+
+
+def _first_mesh(config: Config, earth: Earth) -> Mesh:
+    """Read the mesh from its file, generate it from an extent, or build it as a box."""
     asked = config.mesh
     if asked.file:
         mesh = read_mesh(asked.file)
@@ -33,8 +46,5 @@ def described_mesh(config: Config, earth: Earth) -> Mesh:
         return generate_mesh(config, earth)
     if not (asked.box and asked.elements):
         raise config.error(("mesh",), "give a file, or a box and its elements, or an extent and a frequency")
-    if math.prod(asked.elements) > MAX_ELEMENTS:
-        cause = f"that makes {math.prod(asked.elements):,} elements; the limit is {MAX_ELEMENTS:,}"
-        raise config.error(("mesh", "elements"), cause)
-    refuse_beyond_memory(config, math.prod(asked.elements))
+    refuse_too_many(config, ("mesh", "elements"), math.prod(asked.elements))
     return box_mesh([extent for extent in (asked.box.x, asked.box.y, asked.box.z) if extent], asked.elements)

@@ -100,7 +100,7 @@ class _Mesher:
 
         def measure(piece: slice) -> Array:
             cells = np.arange(piece.start, piece.stop)
-            edges = geometry.edge_lengths(mesh, piece).reshape(len(cells), mesh.dimension, -1).max(axis=2)
+            edges = geometry.longest_edges(mesh, piece)
             return edges / (model.extreme_speeds(cells)[0][:, None] * self.edge_per_speed)
 
         return np.concatenate(in_pieces(measure, len(mesh.cells), 4096))

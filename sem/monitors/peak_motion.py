@@ -61,6 +61,12 @@ def ground_sites(view: View) -> Sites:
     return next(sites for sites in view.sites if sites.field.physics.name == Elastic.name)
 
 
+def ground_nodes(view: View) -> Array:
+    """Return this rank's nodes that the points on the ground read."""
+    matrix = ground_sites(view).values()
+    return np.unique(matrix.indices[matrix.data != 0])
+
+
 class PeakMonitor(Monitor):
     """Keeps the peak motion of the ground, which is the solid."""
 
@@ -80,6 +86,7 @@ class PeakMonitor(Monitor):
         self.writer: ResultWriter | None = None
         self._schedule = schedule
         self._frames = history.frames
+        self._nodes = history.nodes
         self.steps = self._batches = schedule.batches()
         self._end = max(self._batches)
         self._measures = [1, 0, 2] if antiplane else [0, 1, 2]  # the one component of SH waves is horizontal
@@ -106,8 +113,10 @@ class PeakMonitor(Monitor):
     def _write(self, peaks: Array) -> None:
         sites = self._sites
         points = sites.field.ranks.gather([sites.points])
-        values = sites.field.ranks.gather([(peaks * sites.field.owned[sites.nodes]).swapaxes(1, 2)])
+        # A point that hangs is no node, so its peak is interpolated along the coarse edge.
+        from_nodes = sites.values()[:, self._nodes]
+        values = sites.field.ranks.gather([np.array([from_nodes @ of_motion.T for of_motion in peaks])])
         whole = gather_points(points, values, self._count)
         if self.writer and whole is not None:
             for name, motion_peaks in zip(MOTIONS, whole, strict=True):
-                self.writer.put(f"peak_motion/{name}", motion_peaks.T[self._measures])
+                self.writer.put(f"peak_motion/{name}", motion_peaks.T[self._measures].clip(0))

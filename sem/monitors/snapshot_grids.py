@@ -59,13 +59,14 @@ def surface_view(config: Config, problem: Problem) -> View:
 
 
 def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
-    """Return the view of the GLL `points` [cell, point] of some cells, which needs no interpolation.
+    """Return the view of the GLL `points` [cell, point] of some cells, which needs interpolation only where they hang.
 
     Each row of `points` is a whole cell or one face. A fluid-solid interface is shown on both its sides.
     """
     domain = problem.domain
     count = 0
     mesh = problem.domain.mesh
+    topology = domain.topology.untied
     degree = domain.degree
     rank = round(np.log(points.shape[1]) / np.log(domain.degree + 1))
     corners = flatten(lattice(rank, degree)[:, None] + lattice(rank, 2), degree + 1)
@@ -76,14 +77,14 @@ def _grid_view(problem: Problem, cells: Array, points: Array) -> View:
         rows = np.flatnonzero(field.physics.cells[cells])
         whole = rank == mesh.dimension
         columns = np.arange(3**rank)[None] if whole else point_columns(mesh.dimension, degree)[points[rows]]
-        identities = GlobalNumbering(domain.topology, degree, cells[rows], columns)
+        identities = GlobalNumbering(topology, degree, cells[rows], columns)
         # A point is read in the first cell that has it, on whichever rank.
-        firsts = np.full(domain.topology.entity_count, len(cells))
+        firsts = np.full(topology.entity_count, len(cells))
         for column in columns.T:
-            np.minimum.at(firsts, domain.topology.entities[cells[rows], column], rows)
+            np.minimum.at(firsts, topology.entities[cells[rows], column], rows)
         rows = rows if problem.ranks.is_root else rows[field.has_cell[cells[rows]]]
         numbers = np.take_along_axis(identities.of(cells[rows]), points[rows], axis=1)
-        entities = domain.topology.entities[cells[rows, None], point_columns(mesh.dimension, degree)[points[rows]]]
+        entities = topology.entities[cells[rows, None], point_columns(mesh.dimension, degree)[points[rows]]]
         new = firsts[entities] == rows[:, None]
         if problem.ranks.is_root:
             places.append(_positions(field, cells[rows], points[rows], numbers, identities.count))
@@ -109,7 +110,9 @@ def _positions(field: Field, cells: Array, points: Array, numbers: Array, count:
 def _grid_sites(field: Field, cells: Array, points: Array, numbers: Array) -> Sites:
     """Return the sites that are one GLL point of each cell, and have these `numbers` in the view."""
     hits = np.arange(len(cells)), cells, geometry.grid_points(field.mesh.dimension, field.degree)[points]
-    return Sites(field, numbers, *hits, np.ones(len(cells)), field.nodes(cells, points))
+    return Sites(
+        field, numbers, *hits, np.ones(len(cells)), np.where(field.hangs(cells, points), -1, field.nodes(cells, points))
+    )
 
 
 def _slice_view(config: Config, index: int, problem: Problem) -> View:

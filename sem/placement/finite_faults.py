@@ -42,7 +42,7 @@ def fault_forces(splines: Splines, sites: Sites, rotations: Array | None) -> tup
         by_cell = []
         sizes = np.linalg.norm(tensors[hits], axis=(1, 2))[:, None]
         histories = splines.coefficients(terms[hits]) * sizes * sites.fractions[hits, None]
-        gradients = np.stack([sites.weights(hits, direction) for direction in range(3)], axis=2)
+        gradients = sites.node_gradients(hits).transpose(1, 2, 0)
         loads = (gradients @ (tensors[hits] / sizes[..., None])).reshape(len(hits), -1)
         for start, stop in pairwise(edges - edges[0]):
             left, values, right = np.linalg.svd(histories[start:stop], full_matrices=False)

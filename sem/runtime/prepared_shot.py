@@ -8,7 +8,7 @@ import numpy as np
 from sem.backends.interface import NO_PEAKS, FieldForcing
 from sem.discretization.interpolation import split_by_medium
 from sem.equations.elastic import Elastic
-from sem.monitors.peak_motion import PeakSchedule, ground_sites
+from sem.monitors.peak_motion import PeakSchedule, ground_nodes
 from sem.monitors.potential_drift import refuse_noisy
 from sem.monitors.snapshot_grids import snapshot_view, surface_view
 from sem.monitors.snapshots import max_open_frames, sampled_nodes
@@ -96,7 +96,7 @@ class PreparedShot:
         self.peak_schedule = PeakSchedule(self.time_axis, self.field_sampling(2))
         self.peak_history = NO_PEAKS
         if self.peak_view:
-            self.peak_history = self.peak_schedule.history(np.asarray(ground_sites(self.peak_view).nodes))
+            self.peak_history = self.peak_schedule.history(ground_nodes(self.peak_view))
         self.forcings = [
             FieldForcing(
                 field.damping(step),

@@ -8,7 +8,8 @@ from sem.arrays import Array
 from sem.compiling import compiled
 from sem.mesh.lattice import face_points, rotations
 from sem.mesh.mesh import Mesh
-from sem.mesh.topology import Topology, face_columns
+from sem.mesh.surface import connected_parts
+from sem.mesh.topology import Topology, build_topology, face_columns
 from sem.space.geometry import tangents_at
 
 
@@ -28,14 +29,27 @@ def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
     # This table [rotation, face] says which of its old faces a rotated cell has in each place.
     rotated_faces = (rotations(dimension, 3)[:, faces, None] == faces).argmax(axis=2)
 
-    # Start from a regular cell with the most boundary faces, such as one in the corner of a box.
-    seed = np.argmax((topology.neighbours < 0).sum(axis=1) - 2 * dimension * irregular)
+    # Each region of equal cells has a lattice of its own. It starts from a regular cell with the most outer faces, such
+    # as one in the corner of a box.
+    neighbours = topology.equal_neighbours()
+    regions = np.zeros(count, np.int64)
+    if not topology.conforming:
+        regions = connected_parts(count, np.nonzero(neighbours >= 0)[0], neighbours[neighbours >= 0])
+    merits = (neighbours < 0).sum(axis=1) - 2 * dimension * irregular
+    best = np.full(regions.max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(best, regions, np.arange(count) - count * merits)
+    seeds = best % count
     cell_rotations = np.full(count, -1, np.int8)
     coordinates = np.zeros((count, dimension), np.int32)
-    cell_rotations[seed] = _upright_turn(mesh, seed, rotated_faces)
-    queues = np.full((2, count), seed, np.int32)
+    cell_rotations[seeds] = _upright_turns(mesh, seeds, rotated_faces)
+    queues = np.zeros((2, count), np.int32)
+    queues[0, : len(seeds)] = seeds
     face_corners = np.ascontiguousarray(rotations(dimension, 2)[:, face_points(dimension, 2)])
-    _flood(corners, topology.neighbours, irregular, rotated_faces, face_corners, queues, cell_rotations, coordinates)
+    _flood(corners, neighbours, irregular, rotated_faces, face_corners, queues, len(seeds), cell_rotations, coordinates)
+    for along in coordinates.T:
+        lowest = np.zeros(len(seeds), np.int32)
+        np.minimum.at(lowest, regions, along)
+        along -= lowest[regions]
 
     def turn(rows: Array, table: Array) -> Array:
         rows = rows.copy()
@@ -44,24 +58,25 @@ def align(mesh: Mesh, topology: Topology) -> tuple[Mesh, Topology, Array]:
             rows[chosen] = rows[chosen][:, table[rotation]]
         return rows
 
+    if not cell_rotations.any():
+        return mesh, topology, coordinates
+    mesh = replace(mesh, cells=turn(mesh.cells, rotations(dimension, mesh.order + 1)))
+    if not topology.conforming:
+        return mesh, build_topology(mesh), coordinates
     entities = turn(topology.entities, rotations(dimension, 3))
-    neighbours = turn(topology.neighbours, rotated_faces)
-    return (
-        replace(mesh, cells=turn(mesh.cells, rotations(dimension, mesh.order + 1))),
-        replace(topology, entities=entities, neighbours=neighbours),
-        coordinates - coordinates.min(axis=0),
-    )
+    neighbours = turn(neighbours, rotated_faces)
+    return mesh, replace(topology, entities=entities, own_entities=entities, neighbours=neighbours), coordinates
 
 
-def _upright_turn(mesh: Mesh, cell: np.intp, rotated_faces: Array) -> np.intp:
-    """Return the rotation that best lines a cell up with the coordinate axes.
+def _upright_turns(mesh: Mesh, cells: Array, rotated_faces: Array) -> Array:
+    """Return the rotation that best lines each cell up with the coordinate axes.
 
     In a regular mesh, most coefficients of the cells' maps are then zero, and drop out of the kernels.
     """
-    axes = tangents_at(mesh, np.array([cell]), np.zeros((1, mesh.dimension)))[0]
-    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-    outward = np.stack([-axes, axes], axis=1).reshape(-1, mesh.dimension)
-    return np.trace(outward[rotated_faces[:, 1::2]], axis1=1, axis2=2).argmax()
+    axes = tangents_at(mesh, cells, np.zeros((len(cells), mesh.dimension)))
+    axes /= np.linalg.norm(axes, axis=2, keepdims=True)
+    outward = np.stack([-axes, axes], axis=2).reshape(len(cells), -1, mesh.dimension)
+    return np.asarray(np.trace(outward[:, rotated_faces[:, 1::2]], axis1=2, axis2=3).argmax(axis=1))
 
 
 @compiled
@@ -72,14 +87,15 @@ def _flood(
     rotated_faces: Array,
     face_corners: Array,
     queues: Array,
+    seeds: int,
     orientations: Array,
     coordinates: Array,
 ) -> None:
-    """Fill in each cell's rotation (`rotations`) and lattice coordinates, breadth first from the cell `queues[0, 0]`.
+    """Fill in each cell's rotation and lattice coordinates, breadth first from the cells `queues[0, :seeds]`.
 
     Irregular cells wait in a second queue, so that each regular region is entered only once.
     """
-    regular_head, regular_tail, irregular_head, irregular_tail = 0, 1, 0, 0
+    regular_head, regular_tail, irregular_head, irregular_tail = 0, seeds, 0, 0
     while regular_head < regular_tail or irregular_head < irregular_tail:
         if regular_head < regular_tail:
             cell = queues[0, regular_head]

@@ -1,11 +1,13 @@
-"""Refuse meshes whose cells do not meet face to face. They would run, with free surfaces where none was meant."""
+"""Refuse meshes whose cells meet neither face to face nor two to one. They would run, with hidden free surfaces."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from sem.arrays import Array, in_pieces, ranges
 from sem.errors import InputError
+from sem.mesh.hanging import HIGH, LOW
 from sem.mesh.lattice import corner_points, lattice
 from sem.mesh.mesh import Mesh, format_position
 from sem.mesh.surface import OuterSurface, build_surface, connected_parts, dot, face_rings
@@ -27,9 +29,10 @@ REMESH = "Mesh the blocks together so that elements meet face to face (Gmsh: Boo
 
 def check_conforming(mesh: Mesh, topology: Topology) -> None:
     """Raise InputError unless the cells, all with a positive Jacobian, make one body with no cracks or overlaps."""
-    _check_sides(mesh, topology)
+    face_to_face = replace(topology.untied, neighbours=topology.equal_neighbours())
+    _check_sides(mesh, face_to_face)
     if mesh.order > 1:
-        _check_curved_faces(mesh, topology)
+        _check_curved_faces(mesh, face_to_face)
     surface = build_surface(mesh, topology)
     sizes, smallest = _pieces(topology, surface)
     _check_contact(mesh, surface, len(sizes))
@@ -39,6 +42,19 @@ def check_conforming(mesh: Mesh, topology: Topology) -> None:
             f"{mesh.name}: the mesh is in {len(sizes)} pieces that share no face, so waves cannot pass between them. "
             f"The smallest has {sizes.min()} of the {len(mesh.cells)} elements, among them "
             f"{mesh.describe_cell(smallest)}. Join the pieces in the mesher, or remove the stray ones."
+        )
+
+
+def check_hanging_media(mesh: Mesh, topology: Topology, fluid: Array) -> None:
+    """Refuse a boundary, or a fluid-solid interface, that ends in the middle of a coarser cell's face or edge."""
+    if topology.conforming:
+        return
+    ends = (topology.neighbours < 0) | (fluid[topology.neighbours] != fluid[:, None])
+    in_middle = np.stack([(topology.halves == half).any(axis=2) for half in (HIGH, LOW)], axis=2)
+    for cell in np.flatnonzero((ends & in_middle.reshape(ends.shape)).any(axis=1))[:1]:
+        raise InputError(
+            f"{mesh.name}: at {mesh.describe_cell(cell)}, a fluid or a solid ends halfway along a coarser element. "
+            "Make the elements on both sides of that boundary equally fine."
         )
 
 
@@ -250,6 +266,6 @@ def _mismatch(mesh: Mesh, cell: int, other: int, position: Array) -> str:
     """Return the message for two cells that touch or overlap without sharing a face."""
     return (
         f"{mesh.name}: {mesh.describe_cell(cell)} lies against or overlaps {mesh.describe_cell(other)} near "
-        f"{format_position(position)}, but their faces do not match (hanging nodes, or blocks meshed apart) "
-        f"and would act as free surfaces inside the mesh. {REMESH}."
+        f"{format_position(position)}, but their faces do not match (hanging nodes off the middles of edges and faces, "
+        f"or blocks meshed apart) and would act as free surfaces inside the mesh. {REMESH}."
     )

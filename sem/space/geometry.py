@@ -90,6 +90,11 @@ def edge_lengths(mesh: Mesh, cells: Cells) -> Array:
     return np.sqrt(((corners[..., ends[1::2].ravel()] - corners[..., ends[::2].ravel()]) ** 2).sum(axis=0))
 
 
+def longest_edges(mesh: Mesh, cells: Cells) -> Array:
+    """Return the length [cell, reference axis] of the longest edge along each axis."""
+    return np.asarray(edge_lengths(mesh, cells).reshape(-1, mesh.dimension, 2 ** (mesh.dimension - 1)).max(axis=2))
+
+
 def thicknesses(mesh: Mesh, cells: Array, faces: Array) -> Array:
     """Return the distance from the middle of one face of each cell to the middle of the opposite face."""
     return 2 * np.linalg.norm(monomials(mesh, cells)[:, np.arange(len(cells)), 2 ** (faces // 2)], axis=0)

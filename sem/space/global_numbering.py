@@ -54,6 +54,9 @@ class GlobalNumbering:
         def numbers(piece: slice) -> Array:
             entities = self.topology.entities[cells[piece]]
             ends = entities.astype(np.int64)[:, landmarks]
+            if not self.topology.conforming:  # as in `number_nodes`
+                own = self.topology.own_entities[cells[piece]]
+                ends = np.where((own == entities)[..., None, None], own[:, landmarks], ends)
             views = (ends[..., 0] << 31 | ends[..., 1] | unused).argmin(axis=2) * (unused[:, 0] == 0)
             return spread(starts[entities][None], views.astype(np.uint8)[None], self.dimension, self.degree)[0]
 

@@ -60,6 +60,8 @@ class Integrand:
     memory: Memory = LOSSLESS
     pml: bool = False
     nonlinear_law: NonlinearLaw | None = None
+    hanging: bool = False
+    """Whether some element has hanging nodes; see `sem.space.hanging_nodes`."""
 
     @property
     def size(self) -> int:

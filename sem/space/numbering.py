@@ -84,12 +84,13 @@ def number_nodes(
     dimension = topology.neighbours.shape[1] // 2
     count = len(patches.members)
     entities = topology.entities[patches.members]
+    own = entities if topology.conforming else topology.own_entities[patches.members]
     views = np.zeros(entities.shape, np.uint8)
     facts = np.full((topology.entity_count, 4), -1, np.int32)
     seen = np.empty(topology.entity_count, np.int32)
     sizes = np.empty(topology.entity_count, np.int32)
     tables = visiting_order(dimension), entity_sizes(dimension, degree), entity_views(dimension, degree)[0]
-    used = _survey(entities, *tables, facts, views, seen, sizes)
+    used = _survey(entities, own, *tables, facts, views, seen, sizes)
     seen, sizes = seen[:used], sizes[:used]
 
     classes = np.zeros(topology.entity_count, np.int32)
@@ -157,6 +158,7 @@ def entity_views(dimension: int, degree: int) -> tuple[Array, Array]:
 @compiled
 def _survey(
     entities: Array,
+    own: Array,
     columns: Array,
     column_sizes: Array,
     landmarks: Array,
@@ -167,7 +169,8 @@ def _survey(
 ) -> int:
     """List the entities and their sizes in `seen` and `sizes` as they are met, fill `views`, and return the count.
 
-    Each entity's row of `facts` gets its first patch, its last patch and its two landmarks.
+    Each entity's row of `facts` gets its first patch, its last patch and its two landmarks. An entity of a coarser
+    cell has that cell's vertices as its landmarks, and any other has the cell's `own`.
     """
     used = 0
     for patch in range(entities.shape[0]):
@@ -175,17 +178,18 @@ def _survey(
             column = columns[place]
             for lane in range(entities.shape[1]):
                 entity = entities[patch, lane, column]
+                vertices = own if own[patch, lane, column] == entity else entities
                 view = 0
                 if facts[entity, 0] < 0:
                     facts[entity, 0] = patch
-                    facts[entity, 2] = entities[patch, lane, landmarks[column, 0, 0]]
-                    facts[entity, 3] = entities[patch, lane, landmarks[column, 0, 1]]
+                    facts[entity, 2] = vertices[patch, lane, landmarks[column, 0, 0]]
+                    facts[entity, 3] = vertices[patch, lane, landmarks[column, 0, 1]]
                     seen[used], sizes[used] = entity, column_sizes[column]
                     used += 1
                 facts[entity, 1] = patch
                 while view < 7 and (
-                    entities[patch, lane, landmarks[column, view, 0]] != facts[entity, 2]
-                    or entities[patch, lane, landmarks[column, view, 1]] != facts[entity, 3]
+                    vertices[patch, lane, landmarks[column, view, 0]] != facts[entity, 2]
+                    or vertices[patch, lane, landmarks[column, view, 1]] != facts[entity, 3]
                 ):
                     view += 1
                 views[patch, lane, column] = view

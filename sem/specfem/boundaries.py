@@ -3,7 +3,7 @@
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.meshes.faces import face_corners
+from sem.mesh.faces import face_corners
 from sem.mesh.outline import own_groups
 from sem.specfem.case import SpecfemCase
 from sem.specfem.layers import SIDES

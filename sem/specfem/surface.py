@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from sem.arrays import Array
 from sem.io.acquisition.records import Where
-from sem.io.meshes.faces import find_faces
+from sem.mesh.faces import find_faces
 from sem.mesh.lattice import face_points
 from sem.space import geometry
 from sem.space.ground import GroundSurface

@@ -60,7 +60,7 @@ def global_limit(body: ExtendedMesh, model: Model, bounds: Array) -> float:
     Jacobians. They cannot slow down an element's interior, so the result is at most `HELD_EXCESS` times the least
     bound.
     """
-    corners = body.mesh.corners
+    corners = body.topology.vertices
     near = np.zeros(len(body.mesh.points), bool)
     near[corners[np.argpartition(bounds, min(MAX_LOOKED_AT, len(bounds) - 1))[:MAX_LOOKED_AT]]] = True
     cells = np.flatnonzero(near[corners].any(axis=1))
@@ -78,7 +78,7 @@ def overlapped(body: ExtendedMesh, bounds: Array, fluid: Array) -> Array:
     """
     if not fluid.any():
         return bounds
-    corners = body.mesh.corners
+    corners = body.topology.vertices
     least = np.full(len(body.mesh.points), np.inf)
     wet = np.zeros(len(least), bool)
     wet[corners[fluid]] = True

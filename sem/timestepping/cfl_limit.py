@@ -193,12 +193,13 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     # Give a random momentum to each vertex and to one point inside each cell. These are chosen through the mesh, so
     # that all devices and ranks start alike.
     backend.zero(level)
+    vertices = problem.layer.body.topology.vertices
     seeded = []
     largest = 0.0
     for field, state in fields:
         cells = np.flatnonzero(field.has_cell)
         vertex_nodes = np.full(len(mesh.points), -1)
-        vertex_nodes[mesh.corners[cells]] = field.nodes(cells[:, None], corner_points(mesh.dimension, size))
+        vertex_nodes[vertices[cells]] = field.nodes(cells[:, None], corner_points(mesh.dimension, size))
         inner_indices = random.integers(1, size - 1, (len(mesh.cells), mesh.dimension), np.int8)[cells]
         inside = field.nodes(cells, flatten(inner_indices.astype(int), size))
         nodes = np.concatenate([inside, vertex_nodes[vertex_nodes >= 0]])
@@ -246,7 +247,7 @@ def find_step_limit(problem: Problem, backend: Backend, given: float | None = No
     for (field, state), (nodes, root_masses, places) in zip(fields, seeded, strict=True):
         motion = state.observe(state.upload_probe(Probe(field.selection(nodes), np.zeros(len(nodes)))))().astype(float)
         energy[places] += weight(field) * ((motion * root_masses) ** 2).sum(axis=1)
-    energy = energy[: len(mesh.cells)] + energy[len(mesh.cells) :][mesh.corners].sum(axis=1)
+    energy = energy[: len(mesh.cells)] + energy[len(mesh.cells) :][vertices].sum(axis=1)
     cell = max(problem.ranks.allgather((energy.max(), energy.argmax())))[1]
     return StepLimit(
         2 * problem.length / math.sqrt(eigenvalue),

@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from sem.arrays import Array, aligned_zeros
+from sem.backends.cpu.hanging_nodes import HangingLines, hanging_tables
 from sem.backends.cpu.lanes import BYTES, INT32, INT64, Lanes, Value, Vectors
 from sem.backends.cpu.queue import CpuQueue
 from sem.backends.cpu.tasks import TaskBody, emitted_task, split
@@ -71,9 +72,21 @@ class CpuCorrelator:
             correlation.constants.astype(real),
             aligned_zeros((threads, _work_length(integrand), width), real),
         )
+        self._hanging = dict[str, Array]()
+        if integrand.hanging and correlation.layout:
+            self._hanging = hanging_tables(operator.halves[correlation.items], real)
         self._emit = partial(_emit, integrand, correlation, text, width)
         skipped = correlation.layout and integrand.uniform_count(correlation.layout)
-        self._variant = text, shape, real, integrand.components, width, len(correlation.parameters), skipped
+        self._variant: tuple[Any, ...] = (
+            text,
+            shape,
+            real,
+            integrand.components,
+            width,
+            len(correlation.parameters),
+            skipped,
+        )
+        self._variant += (bool(self._hanging),)
 
     def forget(self) -> None:
         self._arrays.states[:, :, self._text.sums :] = 0
@@ -91,7 +104,7 @@ class CpuCorrelator:
             )
         ]
         weights = np.tile(scale * correlation.weights, steps).astype(self._arrays.states.dtype)
-        arrays = self._arrays._asdict() | {"weights": weights, "pairs": np.array([len(weights)])}
+        arrays = self._arrays._asdict() | self._hanging | {"weights": weights, "pairs": np.array([len(weights)])}
         arrays["frames"] = np.stack(frames, axis=-1).astype(np.int64)  # the addresses [pair, (left, right)]
         self._queue.run([emitted_task(self._emit, self._variant, arrays, self._ranges)])
 
@@ -154,6 +167,10 @@ def _emit_group(
         with vectors.loop(points) as point:
             for n, value in enumerate(gather(pair, point)):
                 vectors.store(value, vectors.at(work, vectors.vector, point, per_point), n * per_input)
+        if integrand.hanging:
+            lines = HangingLines(integrand, vectors, data, group)
+            with builder.if_then(lines.any):
+                lines.interpolate(work, per_point, range(0, per_point, per_input), transposed=False)
         for axis in axes:
             stride = size**axis
             with vectors.loop(points // size // stride) as slow, vectors.loop(stride) as fast:

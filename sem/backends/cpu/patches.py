@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from sem.arrays import CACHE_LINE, Array, aligned_zeros
+from sem.backends.cpu.hanging_nodes import HangingLines, hanging_tables
 from sem.backends.cpu.lanes import INT32, INT64, Value, Vectors, record_length
 from sem.backends.cpu.nodes import FieldEmitter
 from sem.backends.cpu.tasks import TaskBody
@@ -44,7 +45,7 @@ def patch_tables(operator: Operator, ibool: Array, pitch: int, teams: int) -> di
         "upcoming": upcoming,
         # Each thread's scratch space, used as [GLL point, input, axis, lane]
         "work": aligned_zeros((teams, work_length(integrand), width), integrand.precision),
-    }
+    } | (hanging_tables(operator.halves, integrand.precision) if integrand.hanging else {})
 
 
 def patch_variant(integrand: Integrand, width: int) -> Hashable:
@@ -124,7 +125,7 @@ class _PatchEmitter(FieldEmitter):
         self.first_row, self.next_row = (self._integer("first_rows", shift) for shift in (0, 1))
         self.inner_start, inner_end = (self._integer("inner_starts", shift) for shift in (0, 1))
         self.pause = cgutils.alloca_once_value(builder, INT64(0))
-        self._gather()
+        self._gather_all()
         for axis in range(1, self.last):
             self._differentiate(axis)
         for index, layout in enumerate(self.integrand.layouts):
@@ -132,20 +133,20 @@ class _PatchEmitter(FieldEmitter):
                 self._columns(layout)
         for axis in range(1, self.last):
             self._add_forces(axis)
-        self._scatter()
+        self._scatter_all()
         with vectors.between(self.inner_start, inner_end, vectors.nodes) as node:
             self.advance(node)
 
     def _integer(self, name: str, shift: int = 0) -> Value:
         return self.builder.load(self.vectors.at(self.data[name], INT64, self.builder.add(self.patch, INT64(shift))))
 
-    def _lines(self, axis: int) -> Iterator[tuple[Value, Value]]:
+    def _lines(self, axis: int, prefetches: bool = True) -> Iterator[tuple[Value, Value]]:
         """Loops over the lines along `axis`, giving each one's first point and its place in `work`."""
         stride = self.size**axis
         vectors = self.vectors
         with vectors.loop(self.lines // stride) as slow, vectors.loop(stride) as fast:
             first = self.builder.add(self.builder.mul(slow, INT64(stride * self.size)), fast)
-            if axis != self.last:
+            if axis != self.last and prefetches:
                 self._prefetch()
             yield first, vectors.at(self.work, vectors.vector, first, self.per_point)
 
@@ -162,16 +163,39 @@ class _PatchEmitter(FieldEmitter):
     def _nodes(self, first: Value, step: int) -> Value:
         return self.vectors.at(self.ibool, INT32, self.builder.add(first, INT64(step)), self.vectors.width)
 
-    def _gather(self) -> None:
+    def _branch(self, plain: Callable[[], None], hanging: Callable[[HangingLines], None]) -> None:
+        """Emit one thing for patches without hanging nodes, and another for those with them."""
+        if not self.integrand.hanging:
+            plain()
+            return
+        lines = HangingLines(self.integrand, self.vectors, self.data, self.patch)
+        with self.builder.if_else(lines.any) as (if_hanging, otherwise):
+            with if_hanging:
+                hanging(lines)
+            with otherwise:
+                plain()
+
+    def _gather_all(self) -> None:
+        """Gather u, and differentiate it along the first axis. Hanging nodes are interpolated in between."""
+
+        def hanging(lines: HangingLines) -> None:
+            self._gather(differentiates=False)
+            lines.interpolate(self.work, self.per_point, [self._place(0, 0, c, self.last) for c in self.inputs], False)
+            self._differentiate(0, prefetches=False)
+
+        self._branch(partial(self._gather, differentiates=True), hanging)
+
+    def _gather(self, differentiates: bool) -> None:
         for first, base in self._lines(0):
             for slot, field in enumerate(self.gathered):
                 points = [self.vectors.gather(field, self._nodes(first, step)) for step in range(self.size)]
                 for component, line in enumerate(zip(*points, strict=True), slot * len(self.components)):
                     self._write(line, base, 0, component, self.last)
-                    self._write(self.integrand.differentiate(line), base, 0, component, 0)
+                    if differentiates:
+                        self._write(self.integrand.differentiate(line), base, 0, component, 0)
 
-    def _differentiate(self, axis: int) -> None:
-        for _, base in self._lines(axis):
+    def _differentiate(self, axis: int, prefetches: bool = True) -> None:
+        for _, base in self._lines(axis, prefetches):
             for component in self.inputs:
                 derivatives = self.integrand.differentiate(self._read(base, axis, component, self.last))
                 self._write(derivatives, base, axis, component, axis)
@@ -273,14 +297,26 @@ class _PatchEmitter(FieldEmitter):
         new = self.integrand.differentiate_transposed(self._read(base, axis, component, axis))
         return [a + b for a, b in zip(self._read(base, axis, component, self.last), new, strict=True)]
 
-    def _add_forces(self, axis: int) -> None:
-        for _, base in self._lines(axis):
+    def _add_forces(self, axis: int, prefetches: bool = True) -> None:
+        for _, base in self._lines(axis, prefetches):
             for component in self.components:
                 self._write(self._forces(base, axis, component), base, axis, component, self.last)
 
-    def _scatter(self) -> None:
+    def _scatter_all(self) -> None:
+        """Add the forces along the first axis, and add all to q. Those on hanging nodes pass to the coarse nodes."""
+
+        def hanging(lines: HangingLines) -> None:
+            self._add_forces(0, prefetches=False)
+            lines.interpolate(
+                self.work, self.per_point, [self._place(0, 0, c, self.last) for c in self.components], True
+            )
+            self._scatter(partial(self._read, axis=self.last))
+
+        self._branch(partial(self._scatter, self._forces), hanging)
+
+    def _scatter(self, forces_on_line: Callable[[Value, int, int], list[Number]]) -> None:
         for first, base in self._lines(0):
-            forces = [self._forces(base, 0, component) for component in self.components]
+            forces = [forces_on_line(base, 0, component) for component in self.components]
             for step, force in enumerate(zip(*forces, strict=True)):
                 self.vectors.scatter_add(self.data["q"], self._nodes(first, step), force)
 

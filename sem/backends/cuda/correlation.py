@@ -7,6 +7,7 @@ import numpy as np
 from sem.arrays import Array
 from sem.backends.cuda.runtime import CudaQueue, by_value, compile_kernels, phase, structure
 from sem.backends.cuda.source import Limits, correlation_bytes, correlation_source, correlation_threads
+from sem.backends.cuda.tables import pack_halves
 from sem.backends.interface import Operator
 from sem.backends.tapes import Correlation
 from sem.backends.tracing import correlation_text
@@ -43,6 +44,7 @@ class CudaCorrelator:
                 queue.upload(operator.first_rows[correlation.items] if correlation.layout else np.zeros(0), np.int64),
                 coefficients,
                 *(queue.upload(correlation.pairs, np.int32), queue.upload(correlation.weights, self._real)),
+                queue.upload(pack_halves(operator.halves[correlation.items if correlation.layout else []])),
             )
         self._argument = structure(*self._arrays, nodes.size, len(correlation.pairs))
 

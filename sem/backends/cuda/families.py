@@ -33,6 +33,8 @@ class KernelLaunch:
     """The patches' entries of `LayerBlocks.patches`."""
     law_blocks: Any
     """Each patch's block of the nonlinear law's states."""
+    hanging_blocks: Any
+    """Each patch's block of the hanging lines, or -1 if it has none."""
 
 
 def plan_launches(
@@ -47,6 +49,8 @@ def plan_launches(
     moduli = np.array([layout.law.moduli for layout in integrand.layouts])[operator.layouts]
     nonlinear = operator.nonlinear_patches
     law_blocks = (np.cumsum(nonlinear) - 1).astype(np.int32)
+    hangs = operator.hanging_patches
+    hanging_blocks = np.where(hangs, np.cumsum(hangs) - 1, -1).astype(np.int32)
     families = 4 * moduli + 2 * nonlinear + (outward & 7 > 0)
     launches = []
     for family in np.unique(families):
@@ -59,6 +63,7 @@ def plan_launches(
             layouts=tuple(integrand.layouts[n] for n in present),
             pml=bool(family & 1),
             nonlinear_law=integrand.nonlinear_law if family & 2 else None,
+            hanging=bool(hangs[members].any()),
         )
         counts = int(descriptors["inner_count"].max()), int(descriptors["shared_count"].max())
         lanes = operator.patches.members.shape[1]
@@ -66,7 +71,8 @@ def plan_launches(
         block.check_fits()
         with phase("compiling its kernels"):
             kernel, resident = _patch_kernel(block, assembly)
-        by_patch = descriptors.view(np.uint8).reshape(len(members), -1), outward[members], law_blocks[members]
+        by_patch: list[Array] = [descriptors.view(np.uint8).reshape(len(members), -1)]
+        by_patch += [values[members] for values in (outward, law_blocks, hanging_blocks)]
         arrays = list(map(queue.upload, by_patch))
         ahead = limits.multiprocessors * resident
         launches += [

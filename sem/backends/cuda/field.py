@@ -25,7 +25,7 @@ from sem.backends.cuda.source import (
 )
 from sem.backends.cuda.sparse import NO_ROWS, NO_SOURCES, DeviceSources, PaddedRows, upload_rows, upload_sources
 from sem.backends.cuda.sponge import bundle_lines
-from sem.backends.cuda.tables import build_tables, partial_force_lists
+from sem.backends.cuda.tables import build_tables, pack_halves, partial_force_lists
 from sem.backends.field import DeviceField, last_axis_first
 from sem.backends.interface import FieldForcing, Operator, Pending, Probe
 from sem.backends.node_kernel import NodeCall, NodeKernel
@@ -64,6 +64,7 @@ class CudaField(DeviceField):
         packed = tables.packed(self._launches[0].block.node_room)
         self._tables = [queue.upload(array) for array in (integrand.column_table(), tables.shared_nodes, packed)]
         self._layer_damping = queue.upload(operator.layer.damping)
+        self._hanging_lines = queue.upload(pack_halves(operator.halves[operator.hanging_patches]))
         room = bundle_room(integrand, limits)
         bundled = [bundle_lines(group, integrand.precision, room) for group in operator.sponge]
         self._sponge = [(len(arrays[0]), [queue.upload(a.view(np.uint8)) for a in arrays]) for arrays in bundled]
@@ -134,6 +135,7 @@ class CudaField(DeviceField):
                 self.queue.launch,
                 *(launch.kernel, len(launch.descriptors), launch.block.threads, arrays, launch.descriptors),
                 structure(launch.outward, self._layer_damping, layer, launch.law_blocks, law),
+                structure(launch.hanging_blocks, self._hanging_lines),
                 *(np.int32(launch.ahead), self._constants(step)),
                 shared=launch.block.shared_bytes,
             )

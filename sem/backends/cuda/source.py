@@ -8,7 +8,7 @@ import numpy as np
 from sem.backends.interface import ROWS_AT_ONCE
 from sem.backends.node_kernel import NodeKernel
 from sem.backends.tapes import Correlation
-from sem.backends.tracing import correlation_text, damping_text, integrand_text, node_text, operation_text
+from sem.backends.tracing import correlation_text, damping_text, hanging_text, integrand_text, node_text, operation_text
 from sem.compiling import KERNELS
 from sem.errors import InputError
 from sem.mesh.basis import derivative_matrix, gll_points, gll_weights
@@ -164,13 +164,15 @@ class ThreadBlock:
             "LAYER_STATES": integrand.pml_states,
             "LAW_STATES": integrand.law_states,
             "LAYER_STRIDE": integrand.points * self.lanes,
+            "HANGING": int(integrand.hanging),
         }
         lists = {
             "UNIFORM_COUNTS": map(integrand.uniform_count, integrand.layouts),
             "POINTWISE_COUNTS": map(integrand.pointwise_count, integrand.layouts),
         }
         declared = _declare(sizes) + _define(integrand, lists)
-        return _preamble(integrand, assembly) + declared + integrand_text(integrand) + _skeleton("patches.cu")
+        skeletons = _skeleton("hanging_nodes.cuh") + _skeleton("patches.cu")
+        return _preamble(integrand, assembly) + declared + integrand_text(integrand) + skeletons
 
 
 def bundle_bytes(integrand: Integrand, room: int) -> int:
@@ -262,9 +264,18 @@ def correlation_source(integrand: Integrand, correlation: Correlation, lanes: in
         "BUFFERS": correlation_buffers(integrand, correlation, limits),
         "SUMS": traced.sums,
         "PRODUCT_FILTERS": traced.filters,
+        "HANGING": int(integrand.hanging and layout is not None),
     }
     lists = _define(integrand, {"DERIVATIVES": derivative_matrix(integrand.degree).ravel().tolist()})
-    return _preamble(integrand, STRATEGIES[0]) + _declare(sizes) + lists + traced.text + _skeleton("correlation.cu")
+    skeletons = _skeleton("hanging_nodes.cuh") + _skeleton("correlation.cu")
+    return (
+        _preamble(integrand, STRATEGIES[0])
+        + _declare(sizes)
+        + lists
+        + traced.text
+        + hanging_text(integrand)
+        + skeletons
+    )
 
 
 def _define(integrand: Integrand, lists: dict[str, Any]) -> str:

@@ -145,6 +145,14 @@ def _reorder(shared_nodes: Array, starts: Array, order: Array) -> None:
     in_pieces(reorder, len(starts), 512)
 
 
+def pack_halves(halves: Array) -> Array:
+    """Return the words [..., axis] of `HangingLines` in hanging_nodes.cuh, from `halves` [..., axis, class of line]."""
+    words = np.zeros(halves.shape[:-1], np.uint32)
+    for line_class in range(halves.shape[-1]):
+        words |= (halves[..., line_class] & 3).astype(np.uint32) << 2 * line_class
+    return words
+
+
 def colour_patches(operator: Operator) -> Array:
     """Return a colour for each patch, such that no two of one colour share a vertex, and so any node."""
     entities = operator.numbering.entities

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sem.arrays import Array
-from sem.io.meshes.faces import first_equal_faces
+from sem.mesh.faces import first_equal_faces
 from sem.mesh.lattice import face_points, flatten, lattice
 
 DIMENSIONS = {"vertex": 0, "line": 1, "triangle": 2, "quad": 2, "polygon": 2, "tetra": 3, "hexahedron": 3}

@@ -8,8 +8,8 @@ import numpy as np
 from sem.arrays import Array, offsets
 from sem.input_files import FileError
 from sem.io.meshes.cells import DIMENSIONS, corners_in_lattice_order, to_lattice
-from sem.io.meshes.faces import distinct_faces, face_corners, faces_within
 from sem.io.meshes.numbers import NumberStream
+from sem.mesh.faces import distinct_faces, face_corners, faces_within
 from sem.mesh.mesh import Mesh, format_position
 
 NO_SIDE = -1

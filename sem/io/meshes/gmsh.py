@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sem.arrays import Array
+from sem.arrays import Array, first_equal_rows
 from sem.input_files import FileError, read_bytes
 from sem.io.meshes.cells import DIMENSIONS, GMSH
 from sem.io.meshes.contents import CellBlock, MeshContents
 from sem.io.meshes.gmsh_sections import BinaryNumbers, GmshSection, SectionNumbers, TextNumbers, split_sections
-from sem.io.meshes.numbers import NumberStream, first_equal_rows, members_by_value, without_repeats
+from sem.io.meshes.numbers import NumberStream, members_by_value, without_repeats
 
 _NODES_BY_TYPE = {
     "vertex": {15: 1},

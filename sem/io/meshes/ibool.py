@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sem.arrays import Array, in_pieces
 from sem.input_files import FileError, naming
 from sem.io.meshes.contents import require_finite
-from sem.io.meshes.faces import distinct_faces, find_faces
 from sem.io.meshes.numbers import NumberStream
 from sem.mesh.basis import gll_points, tensor_basis
+from sem.mesh.faces import distinct_faces, find_faces
 from sem.mesh.lattice import corner_points, lattice
 from sem.mesh.mesh import Mesh
 

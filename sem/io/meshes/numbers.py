@@ -65,17 +65,6 @@ def members_by_value(values: Array) -> dict[int, Array]:
     return dict(zip(map(int, distinct), np.split(order, starts[1:]), strict=False))
 
 
-def first_equal_rows(rows: Array) -> Array:
-    """Return, for each row, the index of the first row that equals it."""
-    order = np.lexsort(rows.T)
-    ordered = rows[order]
-    new = np.ones(len(rows), bool)
-    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
-    first = np.empty(len(rows), np.int64)
-    first[order] = order[new][np.cumsum(new) - 1]
-    return first
-
-
 def without_repeats(first: Array) -> tuple[Array, Array]:
     """Return a mask of the rows to keep, and the index among those of each row, from what `first_equal_rows` gives."""
     kept = first == np.arange(len(first))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sem.arrays import Array
+from sem.arrays import Array, first_equal_rows
 from sem.input_files import FileError
 from sem.io.meshes.contents import CellBlock, MeshContents, require_finite, with_three_axes
-from sem.io.meshes.faces import first_equal_faces
-from sem.io.meshes.numbers import first_equal_rows, without_repeats
+from sem.io.meshes.numbers import without_repeats
+from sem.mesh.faces import first_equal_faces
 
 
 def join_pieces(pieces: Sequence[MeshContents]) -> MeshContents:

@@ -12,8 +12,8 @@ from sem.errors import InputError
 from sem.filesystem import replacing
 from sem.io.meshes.cells import SHAPES, lattice_places
 from sem.io.meshes.contents import with_three_axes
-from sem.io.meshes.faces import find_faces
 from sem.io.meshes.vtk_cells import CELL_IDS, GROUP_PREFIX
+from sem.mesh.faces import find_faces
 from sem.mesh.lattice import face_points
 from sem.mesh.mesh import Mesh
 

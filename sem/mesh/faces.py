@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sem.arrays import Array
-from sem.io.meshes.numbers import first_equal_rows
+from sem.arrays import Array, first_equal_rows
 from sem.mesh.lattice import face_points
 
 
