@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from sem.arrays import Array
 from sem.mesh.box import box_mesh
 from sem.mesh.lattice import lattice, rotations
 from sem.mesh.mesh import Mesh
 from sem.mesh.simplices import split_simplices
+from sem.meshing.refinement import refine
+from sem.space.geometry import longest_edges
 
 Shape = tuple[int, ...]
 SIDE = 1000.0
@@ -35,6 +38,19 @@ def framed(shape: Shape) -> Mesh:
     places = np.indices(shape[::-1]).reshape(len(shape), -1)[::-1].T
     outer = (places < 3).any(axis=1) | (places >= np.array(shape) - 3)[:, :-1].any(axis=1)
     return replace(hills(shape), regions={"pml": np.flatnonzero(outer), "inside": np.flatnonzero(~outer)})
+
+
+def refined(shape: Shape) -> Mesh:
+    """Build the hills, with elements of a half and a quarter of the size in two bowls, one inside the other."""
+    lengths = SIDE * np.array(shape)
+    middle = np.append(lengths[:-1] / 2, 0)
+
+    def too_long(cells: Mesh, roots: Array) -> Array:
+        distances = np.linalg.norm((cells.points[cells.corners].mean(axis=1) - middle) / lengths, axis=1)
+        sizes = SIDE * np.select([distances < 0.15, distances < 0.3], [0.3, 0.6], np.inf)
+        return np.asarray(longest_edges(cells, slice(None)) > sizes[:, None])
+
+    return refine(hills(shape), too_long, lambda count: None)
 
 
 def shuffled(shape: Shape) -> Mesh:
@@ -119,6 +135,7 @@ CASES = {
     "topo-absorbing": BenchmarkCase(hills, (64, 64, 40), True, "topo with an added PML", {}, ABSORBING | MATCHED),
     "topo-graded": BenchmarkCase(hills, (64, 64, 40), True, "topo with an added sponge layer", {}, ABSORBING | GRADED),
     "topo-fault": BenchmarkCase(hills, (64, 64, 40), True, "topo with a fault of 100,000 subfaults", rupture=True),
+    "topo-refined": BenchmarkCase(refined, (64, 64, 40), True, "topo, halved twice in a bowl under the middle"),
     "topo-adjoint": BenchmarkCase(hills, (64, 64, 40), True, "a gradient for topo", gradient=True),
     "2d-acoustic": BenchmarkCase(hills, (1000, 500), True, "2d filled with water", WATER),
     "2d": BenchmarkCase(hills, (1000, 500), True, "hills in 2-D"),
