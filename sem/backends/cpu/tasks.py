@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from sem.arrays import Array
+from sem.arrays import CACHE_LINE, Array
 from sem.backends.cpu.lanes import BYTES, Value
 from sem.compiling import PACKAGE, compiled
 
@@ -80,6 +80,9 @@ def emitted_task(
 
         def typed(typing: Any, addresses: Any, team: Any, start: Any, stop: Any) -> Any:
             def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+                # Without this, LLVM may spill whole vectors to places that straddle two cache lines.
+                builder.function.attributes.alignstack = CACHE_LINE
+                builder.function.attributes.add("nounwind")  # llvmlite writes no alignment beside an empty set
                 table = builder.bitcast(arguments[0], BYTES.as_pointer())
 
                 def load_addresses() -> dict[str, Value]:
