@@ -53,6 +53,7 @@ nav:
   - How-to:
       - mesher.md
       - models.md
+      - accuracy.md
       - acquisition.md
       - media.md
       - boundaries.md

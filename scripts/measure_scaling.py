@@ -457,6 +457,8 @@ CASES: list[tuple[str, str, int, Callable[[int], Job]]] = [
     ("mesh-ibool", "elements", 10_000, ibool),
     ("mesh-convert", "elements", 10_000, lambda n: partial(save_mesh, mesh_file(".msh", n), fresh(".vtu"), (), True)),
     ("mesher", "elements", 10_000, lambda n: partial(sem.make_mesh, meshed(n))),
+    ("mesher-rows", "elements", 10_000, lambda n: partial(sem.make_mesh, meshed(n, points_per_wavelength=5))),
+    ("run-to-tolerance", "elements", 2000, lambda n: on(sem.make_mesh(meshed(n)))),
     ("mesher-curved", "elements", 10_000, lambda n: partial(sem.make_mesh, meshed(n, curved=True))),
     *((f"model-{a}", "samples", 10**6, lambda n, a=a: modelled(model_file(a, n))) for a in ("netcdf", "npz", "holes")),
     ("model-tomography", "samples", 50_000, lambda n: modelled(model_file("tomography", n))),

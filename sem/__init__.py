@@ -32,6 +32,7 @@ _HOMES = {
     "load_config": "sem.config.loading",
     "Mesh": "sem.mesh.mesh",
     "box_mesh": "sem.mesh.box",
+    "forecast": "sem.api",
     "make_mesh": "sem.meshing.making",
     "read_mesh": "sem.io.meshes",
     "write_mesh": "sem.io.meshes",

@@ -24,6 +24,7 @@ from sem.runtime.simulation import Simulation
 from sem.runtime.survey import Survey, look_for_earlier
 
 if TYPE_CHECKING:
+    from sem.diagnostics.forecast import JobForecast
     from sem.inversion.evaluation import Objective
     from sem.output.comparison import Comparison
     from sem.output.gradient import Gradient
@@ -212,8 +213,15 @@ def check(
     """
     with _on_all_ranks(partial(configure, config, overrides), communicator) as (checked, ranks):
         setup = set_up(Job(checked, mesh, ranks, strict=False))
-        simulations = (Simulation.on(setup, index) for index in range(len(setup.job.shots)))
+        simulations = (Simulation.on(setup, index) for index in range(len(setup.placement.shots)))
         return build_report(next(simulations), simulations)
+
+
+def forecast(config: ConfigLike, *, gpu: str = "H100", overrides: Sequence[str] = ()) -> "JobForecast":
+    """Return about how many elements, steps, bytes and seconds a job would take on a named GPU. No GPU is needed."""
+    from sem.diagnostics.forecast import forecast_job  # no run needs it
+
+    return forecast_job(configure(config, overrides), gpu)
 
 
 def estimate_error(

@@ -36,6 +36,11 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.3g}%" if abs(fraction) < 9.99 else f"{100 * fraction:.0f}%"
 
 
+def rough_percent(fraction: float) -> str:
+    """Write an estimate as a percentage with two digits."""
+    return percent(float(f"{fraction:.2g}")) if fraction >= 1e-4 else "under 0.01%"
+
+
 def byte_size(count: float) -> str:
     """Write a number of bytes in decimal units, such as "1.5 GB"."""
     for unit in "B", "kB", "MB", "GB":

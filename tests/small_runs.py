@@ -7,6 +7,7 @@ from scipy.spatial import ConvexHull
 import sem
 from sem.backends.interface import Probe
 from sem.mesh.simplices import split_simplices
+from sem.runtime.design import Job, place
 
 ROCK = {"vp": 3000.0, "vs": 1700.0, "density": 2200.0}
 
@@ -71,3 +72,9 @@ def state(problem, backend, index=0):
         held.observe(held.upload_probe(Probe(every, np.full(field.node_count, slot))))().astype(float)
         for slot in (0, -1)
     ]
+
+
+def placed_shot(checked, mesh=None):
+    """The sources and receivers of a configuration in its mesh, with no operator built."""
+    job = Job(checked, mesh, strict=False)
+    return place(job, job.build_domain).shots[0]

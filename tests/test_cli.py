@@ -94,7 +94,7 @@ def test_no_receivers(tmp_path):
         ("[/bold]", "[/bold]: expected KEY=VALUE"),
         ("sources.0.position=[0, 50]", "50 m outside"),
         ("time.step=1", "CFL limit"),
-        ("sources.0.time_function.frequency=20", "Use a finer mesh"),
+        ("sources.0.time_function.frequency=20", "is too coarse"),
     ],
 )
 def test_bad_input(tmp_path, command, override, message):

@@ -7,15 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_runs import EXTRAS, call, tiny, write_config
+from small_runs import placed_shot
 
 import sem
-from sem.acquisition.sources import list_sources
 from sem.diagnostics import accuracy
 from sem.diagnostics.quality import assess_quality
-from sem.discretization.domain import build_domain
-from sem.geography import find_geography
-from sem.placement.forcing import SourceSignals
-from sem.placement.resolution import assess_resolution, resolved_frequency
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 EXAMPLES = sorted(CONFIGS.glob("*.yaml"))
@@ -91,8 +87,9 @@ def test_accuracy_needs_receivers():
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_the_examples_are_resolved(path):
     config = sem.load_config(path)
-    signals = SourceSignals(config, list_sources(config, find_geography(config))).signals
-    assert assess_resolution(config, resolved_frequency(build_domain(config)), signals).fraction < 2e-3
+    shot = placed_shot(config)
+    assert shot.resolution.fraction < 2e-3
+    assert shot.error.typical(shot.error.predicted) < 0.03
 
 
 @pytest.mark.slow

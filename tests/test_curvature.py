@@ -1,15 +1,15 @@
 """Runs that are too long for a flat Earth, and the travel times by which they are judged."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.special import spherical_jn
+from small_runs import placed_shot
 
 import sem
-from sem.discretization.domain import build_domain
 from sem.placement.curvature import EARTH_RADIUS, RAYLEIGH_CYCLES_PER_RADIAN, first_arrivals
-from sem.placement.placer import Placer
-from sem.placement.shot import ListedShot
 
 MANTLE = {"vp": 8000, "vs": 4500, "density": 3300}
 STRIP = {
@@ -117,8 +117,8 @@ def judge(length, depth, frequency, end, geography=None, x=0, **changes):
         "time": {"end": end},
     }
     config = sem.load_config(settings | changes)
-    shot = ListedShot(config).place(Placer(build_domain(config)), (frequency, 0), strict=False)
-    return shot
+    with mock.patch("sem.placement.shot.resolved_frequency", return_value=(frequency, 0)):
+        return placed_shot(config)
 
 
 @pytest.mark.parametrize(

@@ -103,5 +103,5 @@ def test_a_rupture_outside_the_mesh_or_too_sharp_for_it_is_refused(tmp_path):
     path = write_rupture(tmp_path / "rupture.srf", 20, 0.02)
     with pytest.raises(sem.InputError, match=r"sources\[0\].file: the subfault of line \d+ .* more lie outside"):
         run([{"file": path}], {}, mesh={"box": {"x": [0, 9e5], "y": [5e6, 6e6], "z": [-450, 0]}, "elements": [2, 2, 1]})
-    with pytest.raises(sem.InputError, match="of its energy lies above"):
-        run([{"file": path}], {}, materials=[ROCK | {"vs": 150}])
+    with pytest.raises(sem.InputError, match=r"sources\[0\].file: the box is too coarse"):
+        run([{"file": path}], {}, materials=[ROCK | {"vs": 150}], time={"end": 30})

@@ -179,7 +179,7 @@ def test_the_pressure_of_a_source_is_that_at_one_metre():
 )
 def test_what_has_no_meaning_is_refused(changes, message):
     with pytest.raises(sem.InputError, match=message):
-        sem.run(config(2, {}, materials=FLAT, sources=[SHOT]) | changes, mesh=cube(2, 10))
+        sem.run(config(2, {"allow_unresolved": True}, materials=FLAT, sources=[SHOT]) | changes, mesh=cube(2, 10))
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,7 @@ def test_defaults_in_float32_match_differences_of_plain_runs(device, medium, qua
     """Each run chooses its own step and layer, as a user's would."""
     settings, mesh = case(medium, "absorbing", {}, degree=4, count=8)
     settings |= {"solver": device, "time": {"end": 2.5}, "output": {"quantities": [quantity]}, "gradient": {}}
+    settings["solver"] = device | {"allow_unresolved": medium != "rock"}  # near a source in water, the mesh is coarse
     del settings["absorbing_layer"]
     materials, cells = settings["materials"], np.arange(len(mesh.cells))
     observed = sem.run(settings | {"materials": wiggled(materials, "vp", 0.12)}, mesh=mesh)

@@ -107,6 +107,7 @@ def test_errors_fall_spectrally_through_a_refined_pocket():
 @pytest.mark.parametrize("levels", [False, True])
 def test_energy_is_conserved_over_100_000_steps(solver, levels):
     settings = config(2, solver | {"precision": "float64"}, boundaries={"all": "free"}, materials=sea_materials())
+    settings["solver"]["allow_unresolved"] = True
     settings["mesh"] = {"refine": [zone(2, (400, 0, 450), (500, 0, 800), 35)]}
     settings["time"] = {"end": 1.0, "local_stepping": levels}
     step = sem.prepare(settings, mesh=sea(2, 4)).time_axis.step
@@ -115,7 +116,6 @@ def test_energy_is_conserved_over_100_000_steps(solver, levels):
     result = sem.run(settings, mesh=sea(2, 4))
     energy = result.energy
     total = (energy.kinetic + energy.potential)[energy.time > 3]
-    print(np.ptp(total) / total.mean())
     assert result.time_levels.any() == levels
     assert np.ptp(total) < 1e-9 * total.mean()
 

@@ -1,12 +1,13 @@
-"""The mesher's guarantees, and what it refuses."""
+"""The guarantees of the mesher in rows, and what it refuses."""
 
 import math
 
+import meshed_models
 import meshio
 import numpy as np
 import pytest
 from cli_runs import call, write_config
-from meshed_models import meshed, rising, rock, write_surface
+from meshed_models import rising, rock, write_surface
 
 import sem
 from sem.config.loading import dump_config
@@ -15,6 +16,10 @@ from sem.discretization.domain import build_domain
 from sem.mesh.basis import gll_weights
 from sem.signal.misfit import misfit
 from sem.space import geometry
+
+
+def meshed(*arguments, **keys):
+    return meshed_models.meshed(*arguments, **{"points_per_wavelength": 5} | keys)
 
 
 def resolved(domain):
@@ -131,7 +136,7 @@ def test_a_uniform_model_gives_a_plain_lattice():
 
 
 def test_degree_and_points_per_wavelength_set_the_size():
-    for keys, columns in (({"degree": 8}, 3), ({"points_per_wavelength": 10}, 14)):
+    for keys, columns in (({"degree": 8, "points_per_wavelength": 3.6}, 3), ({"points_per_wavelength": 10}, 14)):
         assert len(np.unique(sem.make_mesh(meshed(2, **keys)).points[:, 0])) == columns + 1
 
 
@@ -200,7 +205,7 @@ def test_an_ocean_that_ends_at_its_shore_needs_a_least_thickness(tmp_path):
     ],
 )
 def test_land_is_never_flooded(tmp_path, dimension, floor, keys):
-    with pytest.raises(sem.InputError, match="would flatten the land and flood it"):
+    with pytest.raises(sem.InputError, match="would flood the land"):
         sem.make_mesh(coast(tmp_path, dimension, floor, **keys))
 
 
@@ -208,7 +213,7 @@ def test_a_buried_surface_may_not_rise_out_of_the_sea(tmp_path):
     settings = coast(tmp_path, 2, lambda x: 0 * x - 300)
     island = write_surface(tmp_path / "island.xyz", 2, lambda x: 0.3 * x - 1000)
     settings["mesh"]["layers"].insert(1, {"name": "mud", "bottom": island, "least_thickness": 50})
-    with pytest.raises(sem.InputError, match=r"'mud' \(z = 200\).*flood it"):
+    with pytest.raises(sem.InputError, match=r"'mud' \(z = 200\).*flood the land"):
         sem.make_mesh(settings)
 
 

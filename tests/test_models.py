@@ -205,7 +205,7 @@ def test_the_mesher_sees_the_model_and_no_gaps(tmp_path):
     earth = Earth(configured(2, {"model": {"file": tmp_path / "layers.nd", "depth_from": "surface"}}), None)
     assert earth.discontinuities() == ([], [250])
     for z, expected in (200, 1000), (0, 1100), (-9000, 2200):
-        assert earth.slowest(None, np.array([[0.0], [z]]), np.array([100.0])) == pytest.approx([expected])
+        assert earth.probe(None, np.array([[0.0], [z]]), np.array([100.0]))[0] == pytest.approx([expected])
 
 
 def test_gaps_are_refused_unless_filled():

@@ -93,7 +93,7 @@ def test_a_sea_is_not_made_of_rock(tmp_path):
     for model in path, lambda x, z: ROCK:
         materials = [{"region": "Sea_water", "model": model, "vs": 0}, {"region": "rock", "model": model}]
         with pytest.raises(sem.InputError, match="it has rock with vp 3000"):
-            sem.make_mesh(meshed(2, materials=materials, layers=layers))
+            sem.prepare(meshed(2, materials=materials, layers=layers))
 
 
 def test_depths_below_the_sea_floor_are_refused(tmp_path):

@@ -206,7 +206,8 @@ def test_snapshots_that_the_memory_cannot_hold_are_refused(monkeypatch, tmp_path
 
 def test_a_source_with_kinks_gets_maps_that_agree(tmp_path):
     triangle = {"type": "table", "times": np.linspace(0, 1, 201), "values": 1 - np.abs(np.linspace(-1, 1, 201))}
-    settings = config(2, {}, time={"end": 3}, receivers=[{"name": "A", "position": [250, 1000]}])
+    solver = {"allow_unresolved": True}  # the acceleration of a kink is a spike
+    settings = config(2, solver, time={"end": 3}, receivers=[{"name": "A", "position": [250, 1000]}])
     settings["sources"][0]["time_function"] = triangle
     series = {"type": "surface", "interval": 0.1, "quantities": MOTIONS}
     settings["output"] = {"quantities": MOTIONS, "peak_motion": True, "snapshots": [series]}
@@ -231,6 +232,8 @@ def test_the_energy_is_the_work_of_a_late_force(solver):
 @pytest.mark.slow
 def test_the_accuracy_check_keeps_the_mesh_and_reports_the_worst_quantity():
     """Against degree 8 on a finer mesh, the errors are 18% in displacement and 48% in acceleration."""
-    comparison = sem.estimate_error(CASES / "soft_soil.yaml")
+    comparison = sem.estimate_error(
+        CASES / "soft_soil.yaml", overrides=["mesh.points_per_wavelength=5", "solver.allow_unresolved=true"]
+    )
     assert comparison.quantity == "acceleration" and comparison.worst.misfit == pytest.approx(0.48, abs=0.05)
     assert "In displacement, the largest misfit is 17" in str(comparison)

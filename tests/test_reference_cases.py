@@ -6,11 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from scipy.interpolate import CubicSpline
+from small_runs import placed_shot
 
 import sem
-from sem.discretization.domain import build_domain
-from sem.placement.placer import Placer
-from sem.placement.shot import ListedShot
 from sem.signal.misfit import misfit
 
 CPU, LONG, GPU = [], [pytest.mark.slow], [pytest.mark.slow, pytest.mark.gpu]
@@ -105,7 +103,7 @@ def test_the_refined_half_space_with_local_stepping(reference, solver, tmp_path)
 @pytest.mark.slow
 def test_stations_a_decimetre_from_the_sea_floor_keep_their_sides(reference, tmp_path):
     config = sem.load_config(imported(reference, "3d_water_layer", tmp_path))
-    shot = ListedShot(config).place(Placer(build_domain(config)), (1, 0), strict=False)
+    shot = placed_shot(config)
     media = dict(zip(shot.receivers.names, shot.receivers.points.media, strict=True))
     assert [media[f"DB.X{number}"] for number in (5, 6, 7, 8)] == ["solid", "solid", "fluid", "fluid"]
 

@@ -4,11 +4,9 @@ import h5py
 import numpy as np
 import pytest
 from meshed_models import meshed, rock, write_surface
+from small_runs import placed_shot
 
 import sem
-from sem.discretization.domain import build_domain
-from sem.placement.placer import Placer
-from sem.placement.shot import ListedShot
 from sem.signal.misfit import misfit
 
 RICKER = {"type": "ricker", "frequency": 1}
@@ -28,9 +26,14 @@ def marine(tmp_path, receivers, dimension=2, heights=floor, mesh=None, **changes
     return settings | {"sources": [source], "receivers": receivers, "time": {"end": 2.5}} | changes
 
 
+def with_chords(settings):
+    """The mesh has 11 straight elements along the floor."""
+    return settings | {"mesh": settings["mesh"] | {"points_per_wavelength": 5.2, "curved": False}}
+
+
 def placed(settings):
     config = sem.load_config(settings)
-    shot = ListedShot(config).place(Placer(build_domain(config)), (3, 0), strict=False)
+    shot = placed_shot(config)
     return shot
 
 
@@ -51,7 +54,7 @@ def test_a_cable_by_heights_records_what_one_on_the_ground_does(tmp_path, solver
 
 @pytest.mark.parametrize(("side", "above"), [(None, 0), ("fluid", 0), (None, -2), (None, 6)])
 def test_a_cable_moves_no_further_than_the_floor_has(tmp_path, side, above):
-    shot = placed(marine(tmp_path, [cable(np.c_[X, floor(X) + above], side=side)]))
+    shot = placed(with_chords(marine(tmp_path, [cable(np.c_[X, floor(X) + above], side=side)])))
     assert set(shot.receivers.points.media) == {side or ("fluid" if above > 0 else "solid")}
     x, z = shot.receivers.points.positions.T
     nodes = np.linspace(0, 4000, 12)  # the mesh's
@@ -92,7 +95,7 @@ def test_a_mooring_stays_in_the_water(tmp_path):
 )
 def test_receivers_keep_the_medium_that_the_given_floor_puts_them_in(tmp_path, above, side, medium):
     receivers = [{"name": f"R{n}", "position": [x, floor(x) + above], "side": side} for n, x in enumerate(X)]
-    points = placed(marine(tmp_path, receivers)).receivers.points
+    points = placed(with_chords(marine(tmp_path, receivers))).receivers.points
     assert set(points.media) == {medium}
     assert 0 < abs(points.positions[:, 1] - floor(X) - above).max() < 100 * (364 / 500) ** 2 / 8  # a chord's sag
 
@@ -116,7 +119,7 @@ def test_nothing_is_moved_on_a_mesh_that_has_no_given_floor(tmp_path):
     for receiver, message in (station, "lies in the water"), (cable(np.c_[X, floor(X)]), "must keep to one medium"):
         config = sem.load_config(settings | {"mesh": {}, "receivers": [receiver]})
         with pytest.raises(sem.InputError, match=f"{message}.*depth_from: ground"):
-            ListedShot(config).place(Placer(build_domain(config, mesh)), (3, 0), strict=False)
+            placed_shot(config, mesh)
 
 
 def test_a_hydrophone_a_few_centimetres_above_the_floor_stays_in_the_water(tmp_path):

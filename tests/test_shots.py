@@ -115,7 +115,7 @@ def test_the_commands_take_shots(tmp_path):
         ("output.file=.", "this is a folder"),
         ("shots.0.name=West", r"shots\[1\].name.*also named"),
         ("shots.0.name=../up", "part of a file name"),
-        ("shots.4.sources.0.time_function.frequency=60", r"shots\[4\].sources\[0\].time_function.*energy lies above"),
+        ("shots.4.sources.0.time_function.frequency=60", r"shots\[4\].sources\[0\].time_function.*is too coarse"),
         ("sources=[{position: [1, 1], force: [0, 1], time_function: {type: ricker, frequency: 1}}]", "not both"),
     ],
 )

@@ -8,7 +8,6 @@ import pytest
 from cli_runs import call, tiny, write_config
 
 import sem
-from sem.runtime import setup
 from sem.stopping import Stopped, Stopping, interruptible
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
@@ -51,7 +50,7 @@ def test_a_swallowed_signal_still_ends_the_set_up(tmp_path, monkeypatch, press):
         went_on.append(True)
 
     went_on = []
-    monkeypatch.setattr(setup, "build_domain", build_domain)
+    monkeypatch.setattr("sem.runtime.design.build_domain", build_domain)
     assert call("run", write_config(tmp_path), code=130).output == "interrupted\n"
     with pytest.raises(KeyboardInterrupt):
         sem.prepare(tiny())

@@ -143,7 +143,7 @@ def test_a_low_pass_on_the_source_equals_one_on_the_traces():
         return sem.run(settings, mesh=cube(2, 10)).traces()
 
     assert misfit(traces(8, None), traces(None, 8)) < 1e-4
-    with pytest.raises(sem.InputError, match=r"finer mesh .* low_pass: 13.6 .*allow_unresolved"):
+    with pytest.raises(sem.InputError, match=r"too coarse.* low_pass: 1\d .*allow_unresolved"):
         traces(None, None)
 
 

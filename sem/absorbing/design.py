@@ -13,6 +13,7 @@ from sem.absorbing.plan import Needs, glancing_paths
 from sem.absorbing.pml import Pml
 from sem.absorbing.sides import FLAT, Side, find_sides
 from sem.absorbing.sponge import SpongeLayer
+from sem.accuracy.mesh_columns import MeshColumns
 from sem.acquisition.band import Band
 from sem.arrays import Array
 from sem.config.outputs import Output
@@ -74,7 +75,7 @@ class Layer:
 
 
 def add_layer(
-    body: ExtendedMesh, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool = True
+    body: ExtendedMesh, columns: MeshColumns, band: Band, points: tuple[Array, Array], everywhere: bool = True
 ) -> Layer:
     """Design the absorbing layer and add it to the mesh. Absorbing faces that it cannot cover are refused.
 
@@ -83,7 +84,7 @@ def add_layer(
     The layer is designed for waves to any point of the mesh, so that no output depends on what else is recorded.
     Checkpoints of format 1 hold a layer that was designed for the recorded points alone; `everywhere=False` gives that.
     """
-    layer = _choose_layer(body, model, band, points, everywhere)
+    layer = _choose_layer(body, columns, band, points, everywhere)
     if layer.unreached:
         cells = layer.body.origins[layer.body.boundaries.under("absorbing")[0]]
         cause = (
@@ -91,13 +92,16 @@ def add_layer(
             "as in a cavity or a concave corner. Mesh a convex outline, or make the faces there stacey, "
             "which reflects by several percent"
         )
-        raise model.config.error(("boundaries",), cause)
+        raise columns.model.config.error(("boundaries",), cause)
     return layer
 
 
-def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Array, Array], everywhere: bool) -> Layer:
+def _choose_layer(
+    body: ExtendedMesh, columns: MeshColumns, band: Band, points: tuple[Array, Array], everywhere: bool
+) -> Layer:
     """Build a PML where it is stable and is either asked for or the better choice, and a sponge layer otherwise."""
     sources, receivers = points
+    model = columns.model
     config = model.config
     mesh = body.mesh
     boundaries = body.boundaries
@@ -140,10 +144,14 @@ def _choose_layer(body: ExtendedMesh, model: Model, band: Band, points: tuple[Ar
         skew = 0
         if model.anisotropic[side_cells].any():
             skew = model.gather(side_cells, MaterialPoints.skew, model.sampling_degree(side_cells))[0].max()
-        properties = speeds[0].min(), speeds[1].max(), skew, float(np.median(sizes))
+        slowest, finest = speeds[0].min(), np.inf
+        if mesh.tolerance:  # its cells are just small enough for the slowest wave, which may be a guided one
+            guided = columns.guided_speeds(np.pi * band.high)[columns.index_at(corners.mean(axis=1))]
+            slowest, finest = guided.min(), float(np.median(sizes[guided < 1.1 * guided.min()]))
+        properties = slowest, speeds[1].max(), skew, float(np.median(sizes))
         targets = np.concatenate([box, corners.reshape(-1, mesh.dimension)]) if everywhere else recorded
-        needs.append(Needs(*properties, *glancing_paths(side, corners, sources, targets)))
-        recorded_needs.append(Needs(*properties, *glancing_paths(side, corners, sources, recorded)))
+        needs.append(Needs(*properties, *glancing_paths(side, corners, sources, targets), finest))
+        recorded_needs.append(Needs(*properties, *glancing_paths(side, corners, sources, recorded), finest))
     if adopted and not reason:
         thicknesses = [np.diff(np.unique(adopted.depths[adopted.sides == index])) for index in range(len(sides))]
         pml = Pml(band, needs, thicknesses, model.degree)

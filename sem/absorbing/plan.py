@@ -29,13 +29,15 @@ class Needs:
     """This is how far each of some paths, from a source by way of the side to a receiver, runs along it, in metres."""
     towards: Array
     """This is how far each of those paths runs towards the side and back, in metres."""
+    finest: float = math.inf
+    """On a mesh that was made to a tolerance, this is the thickness of the cells that carry the slowest wave."""
 
     def resolving_size(self, band: Band, degree: int) -> float:
         """Return the cell size, in metres, that carries the shortest wavelength with `POINTS_PER_WAVELENGTH`.
 
         It is at least half the size of the mesh's cells, even if those are far too coarse for that wavelength.
         """
-        return max(degree * self.slowest / (POINTS_PER_WAVELENGTH * band.high), self.size / 2)
+        return min(max(degree * self.slowest / (POINTS_PER_WAVELENGTH * band.high), self.size / 2), self.finest)
 
 
 def _spread_out(points: Array, heading: Array) -> Array:

@@ -39,6 +39,9 @@ class Extent(Section):
     latitude: Interval | None = Field(
         None, description="[south, north], in degrees. The mesh is the x, y rectangle that covers these degrees."
     )
+    azimuth: Real | None = Field(
+        None, description="Turn the rectangle about its middle, so that its y side runs this many degrees east of y."
+    )
 
     @property
     def dimension(self) -> int:
@@ -57,6 +60,8 @@ class Extent(Section):
         self._require_one("x", "longitude")
         if (self.longitude is None) != (self.latitude is None) or (self.longitude and self.y):
             raise InvalidValueError("give x and y, x alone for 2-D, or longitude and latitude")
+        if self.dimension == 2:
+            self._forbid(("azimuth",), "only a 3-D extent can be turned")
         if self.latitude and max(map(abs, self.latitude)) > 90:
             raise InvalidValueError(
                 "latitudes lie between -90 and 90; are they swapped with the longitudes?", "latitude"
@@ -129,5 +134,5 @@ class MeshLayer(Section):
     least_thickness: Positive | None = Field(
         None,
         description="Lower the bottom wherever the layer would be thinner than this, in m. "
-        "Without it, surfaces that touch or cross are refused. It never puts land under water.",
+        "Without it, the layer ends where its bottom meets its top. It never puts land under water.",
     )

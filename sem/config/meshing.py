@@ -1,13 +1,39 @@
 """The keys of the mesh and of the absorbing layer around it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from sem.config import limits
 from sem.config.mesher import AnySurface, Extent, MeshLayer
 from sem.config.section import Section
-from sem.config.values import FILLED, Counts, File, Flag, Interval, InvalidValueError, Name, Positive, whole, words
+from sem.config.values import (
+    FILLED,
+    Counts,
+    File,
+    Flag,
+    Interval,
+    InvalidValueError,
+    Name,
+    Positive,
+    real,
+    shown,
+    whole,
+    words,
+)
+
+DEFAULT_TOLERANCE = 0.03
+MIN_TOLERANCE, MAX_TOLERANCE = 1e-4, 0.5
+
+
+def _fraction(value: Any) -> float:
+    """Read a tolerance, which may be written as a percentage such as 3%."""
+    in_percent = isinstance(value, str) and value.rstrip().endswith("%")
+    fraction = real(value.rstrip().removesuffix("%").strip()) / 100 if in_percent else real(value)
+    if not MIN_TOLERANCE <= fraction <= MAX_TOLERANCE:
+        expected = f"a fraction from {MIN_TOLERANCE:g} to {MAX_TOLERANCE:g}, such as 0.03 or 3%"
+        raise InvalidValueError(f"expected {expected}; found {shown(value)}")
+    return fraction
 
 
 class Box(Section):
@@ -39,7 +65,21 @@ class MeshConfig(Section):
     box: Box | None = Field(None, description="A box to build, in place of a file.")
     elements: Counts | None = Field(None, description="The number of elements along each axis of `box`.")
     extent: Extent | None = Field(None, description="The area that the mesher fills, in place of a file or a box.")
-    frequency: Positive | None = Field(None, description="The highest frequency that the mesher resolves, in Hz.")
+    tolerance: Annotated[float, BeforeValidator(_fraction)] | None = Field(
+        None,
+        description="The relative L2 error to aim for in the recorded quantities. The mesher's default is 0.03. "
+        "A file or a box is refined to meet it only if it is given.",
+    )
+    frequency: Positive | None = Field(
+        None,
+        description="The mesher resolves at least this frequency, in Hz, and ignores any above twice that. "
+        "By default the band follows from the sources and from what is recorded.",
+    )
+    lowest_speed: Positive | None = Field(
+        None,
+        description="Size the elements as if the slowest wave were nowhere faster than this, in m/s, "
+        "so that an inversion may lower the speeds that far.",
+    )
     top: AnySurface | None = Field(None, description="The mesher's top: a height in m, a file, or keys. By default 0.")
     layers: Annotated[tuple[MeshLayer, ...], FILLED] | None = Field(
         None, description="The mesher's layers, from top to bottom. Each becomes a region."
@@ -47,16 +87,23 @@ class MeshConfig(Section):
     bottom: AnySurface | None = Field(None, description="The bottom of a single layer, in place of `layers`.")
     points_per_wavelength: Positive | None = Field(
         None,
-        description="The GLL points that the mesher gives the shortest wavelength. "
-        "By default what the degree needs: 5 at degree 4.",
+        description="In place of a tolerance, build rows of elements without hanging nodes, "
+        "with this many GLL points for the shortest wavelength at `frequency`.",
     )
     curved: Flag | None = Field(
         None,
-        description="Let the mesher's elements bend with the surfaces, as parabolas. By default they are straight.",
+        description="Let the mesher's elements bend with the surfaces, as parabolas. "
+        "By default they do if the tolerance needs it.",
+    )
+    effective_medium: Flag | None = Field(
+        None,
+        description="Average over interfaces and thin layers inside an element. "
+        "By default a mesh that is made to a tolerance does so, except for a gradient.",
     )
     refine: tuple[RefinedZone, ...] = Field((), description="Zones with smaller elements, in any kind of mesh.")
     degree: Annotated[int, whole(2, 8)] | None = Field(
-        None, description="The polynomial degree, from 2 to 8. By default 4, or the degree of a ready ibool."
+        None,
+        description="The polynomial degree, from 2 to 8. By default the mesher's choice, that of a ready ibool, or 4.",
     )
 
     @property
@@ -81,14 +128,20 @@ class MeshConfig(Section):
     @model_validator(mode="after")
     def _check_mesher(self) -> Self:
         if self.extent is None:
+            if self.tolerance is None:
+                self._forbid(("lowest_speed",), "this key needs an extent or a tolerance beside it")
             self._forbid(
                 ("frequency", "top", "layers", "bottom", "points_per_wavelength", "curved"),
                 "only the mesher takes this key, and it needs the key 'extent' beside it",
             )
             return self
         self._require_one("file", "box", "extent")
-        if self.frequency is None:
-            raise InvalidValueError("an extent needs the key 'frequency' beside it: the highest one to resolve, in Hz")
+        if self.points_per_wavelength:
+            self._forbid(
+                ("tolerance", "lowest_speed"), "points_per_wavelength sets the size of the elements; give only one"
+            )
+            if self.frequency is None:
+                raise InvalidValueError("points_per_wavelength needs the key 'frequency' beside it, in Hz")
         self._require_one("layers", "bottom")
         if self.top and self.top.thickness:
             raise InvalidValueError("no surface lies above the top, so give a height or a file", "top", "thickness")

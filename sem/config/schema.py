@@ -139,7 +139,7 @@ class Solver(Section):
     ranks_per_shot: Count | None = Field(
         None, description="Under MPI, the ranks that share each shot. By default one, or more if ranks outnumber shots."
     )
-    allow_unresolved: Flag = Field(False, description="Run even with a source that the mesh cannot resolve.")
+    allow_unresolved: Flag = Field(False, description="Run even if the estimated error is over 10%.")
     allow_drift: Flag = Field(
         False, description="Run even with a lasting force behind `stacey` faces, which makes the whole mesh drift."
     )

@@ -12,7 +12,7 @@ from sem.mesh.mesh import Mesh, format_position
 from sem.model.attenuation import Fit
 from sem.model.boundaries import ASKED
 from sem.runtime.simulation import Simulation
-from sem.text import counted, labelled, percent, span
+from sem.text import counted, labelled, percent, rough_percent, span
 from sem.timestepping.cfl_limit import SAFETY
 
 
@@ -90,6 +90,29 @@ class LevelsNote:
 
 
 @dataclass(frozen=True)
+class ErrorNote:
+    """The relative L2 errors that are estimated before the run, as fractions."""
+
+    typical: float
+    worst: float
+    worst_receiver: str | None
+    """It is None for a run without receivers, which is judged on the ground."""
+    tolerance: float | None
+
+    @classmethod
+    def of(cls, simulation: Simulation) -> Self:
+        error = simulation.error
+        errors = simulation.total_errors(error.predicted)
+        name = error.names[errors.argmax()] if error.names else None
+        return cls(error.typical(errors), float(errors.max()), name, simulation.domain.mesh.tolerance)
+
+    def __str__(self) -> str:
+        where = f"at {self.worst_receiver}" if self.worst_receiver else "on the ground"
+        aim = f"; the tolerance is {percent(self.tolerance)}" if self.tolerance else ""
+        return f"estimated: typically {rough_percent(self.typical)}, at worst {rough_percent(self.worst)} {where}{aim}"
+
+
+@dataclass(frozen=True)
 class Overview:
     """The facts that are reported about a prepared run. Times are in s, and frequencies in Hz."""
 
@@ -128,6 +151,9 @@ class Overview:
     coarsest_element: Element
     unresolved_share: float
     """This is the largest fraction of any source's energy that lies above the resolved frequency."""
+    estimated_error: ErrorNote
+    averaged_elements: int
+    """This many elements hold an effective medium."""
     sources: int
     source_sizes: list[SourceSize]
     receivers: int
@@ -152,6 +178,8 @@ class Overview:
         unresolved = percent(self.unresolved_share) if self.unresolved_share >= 1e-5 else "under 0.001%"
         if self.fluid_elements:
             mesh += f", {self.fluid_elements:,} of them fluid"
+        if self.averaged_elements:
+            mesh += f", {self.averaged_elements:,} with an effective medium"
         behind = "the layer behind " if self.limited_by_layer else ""
         rows = {
             "mesh": f"{mesh}, {self.grid_points:,} GLL points" + (f"\n{self.mirrored_note}" if self.mirrored else ""),
@@ -167,6 +195,7 @@ class Overview:
             "levels": str(self.levels or ""),
             "resolution": f"up to {self.resolved_frequency:.3g} Hz, set by {self.coarsest_element}\n"
             f"{unresolved} of {'the' if self.sources == 1 else 'the worst'} source's energy lies above that",
+            "error": str(self.estimated_error),
             "output": "\n".join(
                 filter(None, [traces if self.receivers else "no receivers", ", ".join(self.other_output)])
             ),
@@ -237,6 +266,8 @@ def describe(simulation: Simulation) -> Overview:
         resolved_frequency=resolution.frequency,
         coarsest_element=Element.of(domain.mesh, resolution.cell),
         unresolved_share=resolution.fraction,
+        estimated_error=ErrorNote.of(simulation),
+        averaged_elements=int(domain.model.averaged.sum()),
         sources=len(simulation.forcing.positions),
         source_sizes=source_sizes(simulation),
         receivers=len(simulation.names),

@@ -19,7 +19,6 @@ from sem.model.boundaries import ASKED, Boundaries
 from sem.output.files import check_free
 from sem.placement.fibres import Fibres
 from sem.placement.points import Receivers
-from sem.placement.resolution import refuse_unresolved
 from sem.runtime.cost import Cost, estimate_cost
 from sem.runtime.simulation import Simulation
 from sem.text import MAX_NAMES, byte_size, duration, labelled, span, table
@@ -109,11 +108,8 @@ def build_report(simulation: Simulation, other_shots: Iterable[Simulation] = ())
                 check_free(shot.config, overwrite=False)
         except InputError as error:
             output_obstacle = output_obstacle or f"note for sem run: {error}"
-        try:
-            refuse_unresolved(shot.config, domain, shot.resolution)
-        except InputError as error:
-            refusal = refusal or str(error)
-        refusal = refusal or (str(shot.refusal) if shot.refusal else None)
+        if not refusal and (cause := shot.error.refusal() or shot.refusal):
+            refusal = str(cause)
         if shots > 1:
             warnings += [f"shots[{shots - 1}]: {text}" for text in list_warnings(shot)]
     overview = describe(simulation)

@@ -1,34 +1,28 @@
 """Warn of input that may be a mistake, though the result is right for it as it is given."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
 from sem.placement.drift import NetForce
 from sem.placement.receiver_checks import AFLOAT, lost_to_interval, unconfirmed_afloat
-from sem.placement.resolution import MAX_UNRESOLVED
 from sem.runtime.lts_error import MAX_ERROR
 from sem.runtime.simulation import Simulation
-from sem.text import counted
+from sem.text import counted, listed, rough_percent
 
 
 def list_warnings(simulation: Simulation) -> list[str]:
-    kinds = _of_run, _of_model, _of_sources, _of_receivers
+    kinds = _of_run, _of_error, _of_model, _of_sources, _of_receivers
     return [text for kind in kinds for text in kind(simulation)]
 
 
 def _of_run(simulation: Simulation) -> Iterator[str]:
     config = simulation.config
-    resolution = simulation.resolution
     layer = simulation.layer
     time_axis = simulation.time_axis
     if simulation.setup.placement.gpu_passed_over:
         yield f"running on the CPU, {simulation.setup.placement.device_reason}"
-    if resolution.fraction > MAX_UNRESOLVED and config.solver.allow_unresolved:
-        yield (
-            f"{resolution.fraction:.0%} of the energy of sources[{resolution.source}] lies above the "
-            f"{resolution.frequency:.3g} Hz that the mesh resolves; filter the traces before you trust them"
-        )
     if (earlier := simulation.earlier) and not (earlier.complete or earlier.checkpoint):
         yield f"{earlier.path} has no checkpoint beside it, so the run starts again"
     output = config.output
@@ -47,6 +41,19 @@ def _of_run(simulation: Simulation) -> Iterator[str]:
         yield f"a source ends {-earliest_end:.0f} s before time.origin, so the run starts at {start}; is that UTC?"
     if config.records_nothing:
         yield "this run records nothing; add receivers, or snapshots, peak motion or energy under output"
+
+
+def _of_error(simulation: Simulation) -> Iterator[str]:
+    error = simulation.error
+    if on_a_source := list(compress(error.names, error.on_a_source)):
+        yield f"no mesh can serve a receiver on top of a source, where the field is singular: {listed(on_a_source)}"
+    if (typical := error.typical(error.predicted)) <= error.limit:
+        poor = error.estimate.reached & ~error.on_a_source & (error.estimate.near_field > error.limit)
+        if names := list(compress(error.names, poor)):
+            yield f"so near a source, the error of these receivers may be over {error.limit:.0%}: {listed(names)}"
+    elif simulation.config.solver.allow_unresolved:
+        estimate = rough_percent(typical)
+        yield f"the typical receiver's error is estimated at {estimate}; filter the traces before you trust them"
 
 
 def _of_model(simulation: Simulation) -> Iterator[str]:
@@ -70,10 +77,10 @@ def _of_receivers(simulation: Simulation) -> Iterator[str]:
     config = simulation.config
     receivers = simulation.receivers
     if dropped := receivers.dropped:
-        listed = ", ".join(dropped[:8])
+        first = ", ".join(dropped[:8])
         if len(dropped) > 8:
-            listed += ", …"
-        yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {listed}"
+            first += ", …"
+        yield f"dropped {counted(len(dropped), 'receiver')} outside the mesh: {first}"
     if not simulation.refusal and len(afloat := unconfirmed_afloat(config, receivers, simulation.problem)):
         others = f" and {len(afloat) - 1:,} more lie" if len(afloat) > 1 else " lies"
         yield f"{receivers.names[afloat[0]]}{others} {AFLOAT}"

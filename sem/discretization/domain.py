@@ -1,11 +1,12 @@
 """The checked mesh, with its materials and boundaries."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sem.absorbing.extended_mesh import ExtendedMesh, bare_body
+from sem.acquisition.listing import Listing, list_shots
 from sem.arrays import Array
 from sem.config.schema import Config
 from sem.geography import Geography, check_distortion, find_geography
@@ -13,9 +14,10 @@ from sem.mesh.mesh import Mesh
 from sem.mesh.surface import connected_parts
 from sem.mesh.topology import Topology, build_topology
 from sem.meshing.making import described_mesh
+from sem.model.assignment import build_model
 from sem.model.boundaries import Boundaries, assign_boundaries
 from sem.model.material_field import Earth
-from sem.model.materials import Model, build_model
+from sem.model.materials import Model
 from sem.space import geometry
 from sem.space.alignment import align
 from sem.space.conformity import check_conforming, check_hanging_media
@@ -66,10 +68,19 @@ class Domain:
         )[:count]
 
 
-def build_domain(config: Config, mesh: Mesh | None = None) -> Domain:
-    """Build or load the mesh, check and align it, and assign its boundary conditions and materials."""
-    earth = Earth(config, find_geography(config))
-    mesh = _load_mesh(config, earth, mesh)
+def build_domain(config: Config, mesh: Mesh | None = None, listings: Sequence[Listing] = ()) -> Domain:
+    """Build or load the mesh, check and align it, and assign its boundary conditions and materials.
+
+    `listings` are the shots that the mesh is for. By default they are read from the configuration, if need be.
+    """
+    earth = Earth(config.all_shots(), find_geography(config))
+    mesh = described_mesh(earth, lambda: listings or list_shots(config), mesh)
+    return domain_of(earth, mesh)
+
+
+def domain_of(earth: Earth, mesh: Mesh) -> Domain:
+    """Check and align a mesh, and assign its boundary conditions and materials."""
+    config = earth.config
     if earth.geography:
         check_distortion(config, earth.geography, mesh.points)
     degree = config.mesh.degree or mesh.degree or 4
@@ -91,11 +102,19 @@ def with_model(domain: Domain, config: Config, degree: int | None = None) -> Dom
     return replace(domain, degree=degree, model=model, boundaries=boundaries, geography=earth.geography)
 
 
-def change_domain(domain: Domain, config: Config, mesh: Mesh | None, sections: Collection[str]) -> Domain:
+def change_domain(
+    domain: Domain, config: Config, mesh: Mesh | None, sections: Collection[str], listings: Sequence[Listing]
+) -> Domain:
     """Return what `build_domain` would for a `config` that differs from the domain's in these `sections` only."""
     new_model = any(name in sections for name in ("boundaries", "polarization", "materials", "attenuation"))
-    if "geography" in sections or "mesh" in sections or (new_model and config.mesh.extent):
-        return build_domain(config, mesh)
+    to_tolerance = config.mesh.tolerance or (config.mesh.extent and not config.mesh.points_per_wavelength)
+    if "geography" in sections or "mesh" in sections or (new_model and (config.mesh.extent or to_tolerance)):
+        return build_domain(config, mesh, listings)
+    if to_tolerance:
+        earth = Earth(config, domain.geography)
+        new = described_mesh(earth, lambda: listings, mesh)
+        if new.degree != domain.mesh.degree or not np.array_equal(new.points, domain.mesh.points):
+            return domain_of(earth, new)
     return with_model(domain, config) if new_model else replace(domain, model=replace(domain.model, config=config))
 
 
@@ -104,11 +123,3 @@ def _model_on(earth: Earth, mesh: Mesh, topology: Topology, degree: int, boundar
     model = build_model(earth, mesh, degree, (boundaries.cells[top], boundaries.faces[top]))
     check_hanging_media(mesh, topology, model.fluid)
     return model
-
-
-def _load_mesh(config: Config, earth: Earth, mesh: Mesh | None) -> Mesh:
-    mesh = described_mesh(config, earth, mesh)
-    if mesh.dimension != config.dimension:
-        cause = f"{mesh.name} is {mesh.dimension}-D, but the sources' positions have {config.dimension} entries"
-        raise config.error(("mesh",), cause)
-    return mesh

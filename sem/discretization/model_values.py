@@ -9,6 +9,7 @@ from sem.discretization.domain import Domain, build_domain
 from sem.errors import InputError
 from sem.mesh.lattice import flatten, lattice
 from sem.mesh.mesh import Mesh
+from sem.meshing.making import as_first_made
 from sem.model.material_point import PROPERTIES, MaterialPoints
 from sem.model.materials import Model
 from sem.output.result import Result
@@ -25,8 +26,9 @@ def rebuild_domain(source: Result | Config, mesh: Mesh | None) -> Domain:
         return build_domain(source, mesh)
     if mesh is None and not source.config.mesh.given:
         raise InputError(f"{source.label} was run on a Mesh made in Python; pass it to this call as mesh")
-    domain = build_domain(source.config, mesh)
-    if (count := len(domain.mesh.cells)) != source.attributes["elements"]:
+    domain = build_domain(as_first_made(source.config) if source.estimated_error is None else source.config, mesh)
+    # A result keeps only its own shot, and a mesh that is made to a tolerance depends on the others too.
+    if (count := len(domain.mesh.cells)) != source.attributes["elements"] and not domain.mesh.tolerance:
         raise InputError(
             f"{domain.mesh.name} has {count:,} elements, but {source.label} was run on "
             f"{source.attributes['elements']:,}, so this is not its mesh"

@@ -41,6 +41,8 @@ def fit_to_equations(config: Config, equations: Equations) -> Config:
             if "pressure" in quantities:
                 cause = f"pressure is known only for linear physics with the standard law, unlike {solid.__name__}"
                 raise config.error(("output", key), cause)
+    if any(issubclass(equation, Elastic) and equation is not Elastic for equation in equations):
+        config = without_effective_medium(config, "it holds only for the standard law of a solid")
     for equation in (equation for equation in equations if not equation.is_linear()):
         cause = f"it holds only for linear physics, and {equation.__name__} is not linear"
         asked = {
@@ -54,6 +56,13 @@ def fit_to_equations(config: Config, equations: Equations) -> Config:
         for place in filter(asked.get, asked):
             raise config.error(place, cause)
     return config
+
+
+def without_effective_medium(config: Config, cause: str) -> Config:
+    """Return the configuration with no effective medium, and refuse one that asks for it."""
+    if config.mesh.effective_medium:
+        raise config.error(("mesh", "effective_medium"), cause)
+    return with_values(config, "mesh", effective_medium=False)
 
 
 def require_linear(equations: Equations, purpose: str) -> None:

@@ -111,23 +111,27 @@ def _anisotropic_at_face(local: MaterialPoints) -> list[Array]:
     return [density, *(tensor[at] for at in entries(*local.shape))]
 
 
+def _under_stretch(local: MaterialPoints) -> list[Array]:
+    """Return the Voigt stress under a unit stretch along all axes."""
+    return [local.tensor[row, 0] + local.tensor[row, 1] + local.tensor[row, 2] for row in range(6)]
+
+
 def _split(local: MaterialPoints, losses: Losses | None) -> tuple[list[Array], int, list[tuple[Array, Array]]]:
     """Split a solid's stiffness into the parts that relax as the bulk modulus and as the shear modulus.
 
     Return the Voigt stress under a unit stretch along all axes, the number of normal stresses that are known (2 or 3),
     and pairs of fractions. These are the fractions of the two parts that act on u, and then on each memory variable.
     """
-    tensor, (_, vs, density) = local.tensor, local.speeds
-    rows = [tensor[row, 0] + tensor[row, 1] + tensor[row, 2] for row in range(6)]
-    normal_count = 2 + bool(tensor[1, 1].any())
+    normal_count = 2 + bool(local.tensor[1, 1].any())
+    in_plane = (3 - normal_count) / 3  # a plane's modulus is κ + μ/3
+    # Qp and Qs suit the true vp and vs. With those of an effective medium, they might create energy.
+    true = local.unaveraged
+    _, vs, density = true.speeds
     shear = density * vs**2
-    mean, in_plane = (
-        (rows[0] + rows[1] + rows[2]) / normal_count**2,
-        (3 - normal_count) / 3,
-    )  # a plane's modulus is κ + μ/3
-    parts = (losses.solid if losses else lossless)(local, mean - in_plane * shear, shear)
+    mean = sum(_under_stretch(true)[:3], np.zeros(())) / normal_count**2
+    parts = (losses.solid if losses else lossless)(true, mean - in_plane * shear, shear)
     return (
-        rows,
+        _under_stretch(local),
         normal_count,
         [((bulk + in_plane * shear_part) / mean, shear_part / shear) for bulk, shear_part in zip(*parts, strict=True)],
     )

@@ -1,10 +1,13 @@
 """Write the mesh of a configuration, or convert a mesh file, and describe it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from sem.acquisition.listing import list_shots
 from sem.arrays import Array, in_pieces
 from sem.config.loading import is_config_file, load_config
 from sem.diagnostics.quality import assess_quality
@@ -13,9 +16,10 @@ from sem.geography import find_geography
 from sem.io.meshes import read_mesh, write_mesh
 from sem.mesh.mesh import Mesh
 from sem.meshing.making import described_mesh
+from sem.model.assignment import build_model, layers_in_cells
 from sem.model.material_field import Earth
 from sem.model.material_point import PROPERTIES
-from sem.model.materials import Model, build_model
+from sem.model.materials import Model
 from sem.output.files import check_new_file
 from sem.space.geometry import unmirror
 from sem.text import counted, labelled, table
@@ -27,11 +31,12 @@ def save_mesh(source: Path, target: Path, overrides: Sequence[str], overwrite: b
     if overrides and config is None:
         raise InputError(f"{source}: --set changes a configuration, and this is not a .yaml file")
     _check_target(target, config.input_files() if config else {source}, overwrite)
-    earth = Earth(config, find_geography(config)) if config else None
-    mesh = described_mesh(config, earth) if config and earth else read_mesh(source)
+    earth = Earth(config.all_shots(), find_geography(config)) if config else None
+    mesh = described_mesh(earth, partial(list_shots, config)) if config and earth else read_mesh(source)
     degree = (config.mesh.degree if config else None) or mesh.degree or 4
     mesh = unmirror(mesh, degree)[0]
     values = _cell_values(build_model(earth, mesh, degree)) if earth and target.suffix.lower() == ".vtu" else {}
+    mesh = _with_true_regions(mesh)
     write_mesh(mesh, target, values)
     return _describe(mesh, degree)
 
@@ -41,6 +46,15 @@ def _check_target(target: Path, inputs: set[Path], overwrite: bool) -> None:
     if target.suffix.lower() not in (".vtu", ".msh"):
         raise InputError(f"{target}: a mesh can be written as .vtu or .msh")
     check_new_file(target, inputs, overwrite)
+
+
+def _with_true_regions(mesh: Mesh) -> Mesh:
+    """Put each cell in the layer that holds its middle, since a file cannot say where inside a cell a layer ends."""
+    if not mesh.layering or (ranges := layers_in_cells(mesh)) is None:
+        return mesh
+    layers = mesh.layering.layers_at(mesh.points[mesh.cells].mean(axis=1).T[..., None], ranges[0, :, None])[:, 0]
+    regions = {name: np.flatnonzero(layers == layer) for layer, name in enumerate(mesh.layering.names)}
+    return replace(mesh, regions=regions, layering=None)
 
 
 def _cell_values(model: Model) -> dict[str, Array]:

@@ -17,7 +17,7 @@ from sem.config.loading import change_config, with_values
 from sem.config.schema import Config
 from sem.diagnostics.warnings import list_warnings
 from sem.discretization.domain import with_model
-from sem.equations.choice import STANDARD, Equations, require_linear
+from sem.equations.choice import STANDARD, Equations, require_linear, without_effective_medium
 from sem.errors import InputError, RunError
 from sem.inversion.assembling import assemble_gradient
 from sem.inversion.measuring import Layout, MisfitMeasure, Observations
@@ -45,7 +45,7 @@ class Objective:
     ) -> None:
         require_linear(equations, "a gradient")
         self._equations = equations
-        self.config = config
+        self.config = config = without_effective_medium(config, "a gradient cannot be taken through it; leave this out")
         self._observed = observed
         self._mesh = mesh
         self.ranks = ranks

@@ -30,7 +30,7 @@ def material_sums(model: Model, values: Array) -> list[dict[str, float]]:
         cells = np.arange(piece.start, piece.stop)
         derivatives = values[:, piece]
         if model.owners[piece].min() < 0:
-            owners = _owners(model, cells, geometry.positions(model.mesh, cells, model.degree))
+            owners = model.point_owners(cells, geometry.positions(model.mesh, cells, model.degree))
         else:
             owners = model.owners[piece]
             derivatives = derivatives.sum(axis=2, dtype=float)
@@ -124,7 +124,7 @@ class SharedGrid:
             places = geometry.positions(model.mesh, cells, model.degree)
             taken = loads(keys, cells)
             if model.owners[cells].min() < 0:
-                taken = np.where(_owners(model, cells, places) == source.index, taken, 0)
+                taken = np.where(model.point_owners(cells, places) == source.index, taken, 0)
             source.spread(places, places.mean(axis=2, keepdims=True), taken, sums)
 
         return sum_in_pieces(
@@ -201,9 +201,3 @@ def _same_values(first: GridSource, second: GridSource) -> list[bool]:
 def _keys(source: GridSource) -> list[str]:
     """Return which of vp, vs and density the material reads from its grid. They precede any Q among its keys."""
     return [key for key in source.keys if key in PROPERTIES]
-
-
-def _owners(model: Model, cells: Array, places: Array) -> Array:
-    """Return the index of the material at each point, [cell, GLL point]."""
-    owners = model.owners[cells, None]
-    return np.where(owners < 0, model.point_owners(cells, places[-1]), owners)

@@ -66,3 +66,10 @@ def tensor_basis(degree: int, where: Array, slope_axis: int | None = None) -> Ar
 def tensor_weights(degree: int, dimension: int) -> Array:
     """Return the quadrature weight of each of an element's GLL points, which is the product of its axes' weights."""
     return reduce(np.kron, [gll_weights(degree)] * dimension)
+
+
+@cache
+def line_eigenvalue(degree: int) -> float:
+    """Return Λ₁, the largest eigenvalue of M⁻¹K for the 1-D reference element with unit wave speed."""
+    roots = np.sqrt(gll_weights(degree))
+    return float(np.linalg.norm(roots[:, None] * derivative_matrix(degree) / roots, 2) ** 2)

@@ -1,8 +1,8 @@
 """Find the faces at which one cell meets two or four finer ones, and tie the finer cells to the coarse face.
 
-The nodes of such a fine face *hang*: the field there is the coarse face's polynomial (Fischer, Kruse and Loth, 2002).
+The nodes of such a fine face *hang*: the field there is the coarse face's polynomial.
 They get no numbers of their own. The fine cell lists the coarse face's vertices, edges and interior in their place, and
-interpolates to its own GLL points along each line that covers half of the coarse one (Isaac et al., 2015).
+interpolates to its own GLL points along each line that covers half of the coarse one.
 """
 
 from functools import cache

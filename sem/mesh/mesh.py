@@ -1,11 +1,30 @@
 """A mesh as it was read or built."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from sem.arrays import Array
 from sem.mesh.lattice import corner_points
+
+
+class Layering(NamedTuple):
+    """Layers that are too thin in places for elements to follow, so that a cell may hold several of them."""
+
+    names: list[str]
+    """The region of each layer, from the top down."""
+    bottoms: Callable[[Array], Array]
+    """Takes positions [horizontal axis, ...], and returns the height [layer, ...] of each layer's bottom in m.
+
+    It is −inf where element faces follow that bottom, and +inf where the layer is absent.
+    """
+
+    def layers_at(self, places: Array, highest: Array) -> Array:
+        """Return the index of the layer at `places` [axis, cell, point], in cells that start in `highest` [cell, 1]."""
+        allowed = np.arange(len(self.names))[:, None, None] >= highest
+        return np.asarray((allowed & (places[-1] >= self.bottoms(places[:-1]))).argmax(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +48,11 @@ class Mesh:
     cell_ids: Array | None = None
     """The file's own numbers for the cells, where it has any."""
     degree: int | None = None
-    """The polynomial degree of the ibool that the mesh was made from, or None if it was not made from one."""
+    """The polynomial degree that the mesh was made for, by the mesher or as an ibool. Otherwise it is None."""
+    tolerance: float | None = None
+    """The relative error of the traces that the mesh was made for, if any."""
+    layering: Layering | None = None
+    """The true layers, if the cells of `regions` reach below them in places."""
 
     @property
     def dimension(self) -> int:

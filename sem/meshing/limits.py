@@ -6,6 +6,7 @@ from sem.machine import free_memory
 from sem.text import byte_size
 
 MAX_ELEMENTS = 75_000_000
+MAX_ROWS = 20_000
 MIN_BYTES = {2: 260, 3: 450}
 """The bytes that checking a mesh takes for each element on every rank, by dimension."""
 

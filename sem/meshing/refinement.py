@@ -23,8 +23,6 @@ from sem.mesh.topology import Topology, build_topology
 
 Wanted = Callable[[Mesh, Array], Array]
 """Takes some cells as a mesh, and the cell of the first mesh that each lies in. Returns which [cell, axis] to halve."""
-Settle = Callable[[Mesh, Array, Array], None]
-"""Takes the same and a mask of the points that do not hang. It may move those, in place, as onto a finer terrain."""
 
 
 @dataclass(eq=False)
@@ -33,6 +31,8 @@ class _Generation:
     topology: Topology
     roots: Array
     """The cell of the first mesh that each cell lies in."""
+    lineages: Array
+    """A number for each cell, which tells how it was cut from that cell, and so stays if the generation is remade."""
     on_root_faces: Array
     """Whether each [cell, face] is part of the same face of that cell."""
     sources: Array
@@ -44,17 +44,22 @@ class _Generation:
     """A mask of the cells that give way to the next generation."""
 
 
-def refine(mesh: Mesh, wanted: Wanted, check_count: Callable[[int], None], settle: Settle | None = None) -> Mesh:
+def refine(mesh: Mesh, wanted: Wanted, check_count: Callable[[int], None]) -> Mesh:
     """Halve cells until `wanted` asks for no more. `check_count` is told the number of cells, and may refuse it."""
 
-    def generation(cells: Mesh, roots: Array, on_root_faces: Array, sources: Array, on_rim: Array) -> _Generation:
-        axes = wanted(cells, roots)
-        chosen = np.asarray(axes.any(axis=1))
-        return _Generation(cells, build_topology(cells), roots, on_root_faces, sources, on_rim, axes, chosen)
+    # A generation that is remade chooses what it chose before. Finding that out again would take exponential time.
+    once_chosen: dict[int, Array] = {}
+    generations: list[_Generation] = []
 
-    count = len(mesh.cells)
-    all_faces = np.ones((count, 2 * mesh.dimension), bool)
-    generations = [generation(mesh, np.arange(count), all_faces, np.arange(0), np.zeros(len(mesh.points), bool))]
+    def add(cells: Mesh, roots: Array, lineages: Array, on_root_faces: Array, sources: Array, on_rim: Array) -> None:
+        axes = wanted(cells, roots)
+        chosen = axes.any(axis=1) | np.isin(lineages, once_chosen.get(len(generations), lineages[:0]))
+        topology = build_topology(cells)
+        generations.append(_Generation(cells, topology, roots, lineages, on_root_faces, sources, on_rim, axes, chosen))
+
+    numbers = np.arange(len(mesh.cells))
+    all_faces = np.ones((len(numbers), 2 * mesh.dimension), bool)
+    add(mesh, numbers, numbers.astype(np.uint64), all_faces, np.arange(0), np.zeros(len(mesh.points), bool))
     topology = generations[0].topology
     generations[0].on_rim[topology.vertices[topology.halves.any(axis=(1, 2))]] = True
     generations[0].on_rim[mesh.corners[topology.halves.any(axis=(1, 2))]] = True
@@ -64,12 +69,10 @@ def refine(mesh: Mesh, wanted: Wanted, check_count: Callable[[int], None], settl
             halved = _halved_axes(last)
             kept = sum(np.count_nonzero(~older.chosen) for older in generations)
             check_count(int(kept + (2 ** halved.sum(axis=1)).sum()))
-            cells, roots, on_root_faces, sources, on_rim = _children(last, halved)
-            if settle:
-                settle(cells, roots, ~on_rim)
-            generations.append(generation(cells, roots, on_root_faces, sources, on_rim))
+            add(*_children(last, halved))
         elif len(generations) > 1:  # the generation before must reach further
             generations.pop()
+            once_chosen[len(generations)] = last.lineages[last.chosen]
             before = generations[-1]
             needed = np.zeros(before.topology.entity_count, bool)
             needed[last.sources[blocked]] = True
@@ -83,13 +86,20 @@ def refine(mesh: Mesh, wanted: Wanted, check_count: Callable[[int], None], settl
 
 
 def _halved_axes(generation: _Generation) -> Array:
-    """Return which [chosen cell, axis] to halve. An edge is halved in all the chosen cells that have it, or in none."""
+    """Return which [chosen cell, axis] to halve. An edge is halved in all the chosen cells that have it, or in none.
+
+    So halving spreads along a *sheet* of cells. A sheet in which few cells want it waits for the next generation, if
+    those cells can be halved along another axis meanwhile.
+    """
     edges = cell_edges(generation.mesh.dimension)
     entities = generation.topology.own_entities[generation.chosen]
     parallel = np.stack([entities[:, edges.columns[edges.axes == axis, 1]] for axis in np.unique(edges.axes)], axis=1)
     sheets = connected_parts(generation.topology.entity_count, parallel[..., :-1].ravel(), parallel[..., 1:].ravel())
     of_axes = sheets[parallel[..., 0]]
-    return np.isin(of_axes, of_axes[generation.wanted[generation.chosen]])
+    wanted = generation.wanted[generation.chosen]
+    votes = np.where(wanted, 1, -1) * wanted.any(axis=1, keepdims=True)
+    agreed = wanted & (np.bincount(of_axes.ravel(), votes.ravel())[of_axes] >= 0)
+    return np.isin(of_axes, of_axes[np.where(agreed.any(axis=1, keepdims=True), agreed, wanted)])
 
 
 @cache
@@ -108,13 +118,13 @@ def _parts(dimension: int, order: int, pattern: int) -> tuple[Array, Array, Arra
     return weights, columns, np.stack([sides == 0, sides == halved], axis=2).reshape(len(sides), -1)
 
 
-def _children(parent: _Generation, halved: Array) -> tuple[Mesh, Array, Array, Array, Array]:
-    """Return the next generation's mesh, `roots`, `on_root_faces`, `sources` and `on_rim`."""
+def _children(parent: _Generation, halved: Array) -> tuple[Mesh, Array, Array, Array, Array, Array]:
+    """Return the next generation's mesh, `roots`, `lineages`, `on_root_faces`, `sources` and `on_rim`."""
     mesh = parent.mesh
     entities = parent.topology.own_entities
     chosen = np.flatnonzero(parent.chosen)
     patterns = flatten(halved.astype(int), 2)
-    parents, positions, sources, outer = [], [], [], []
+    parents, lineages, positions, sources, outer = [], [], [], [], []
     for pattern in np.unique(patterns).tolist():
         cells = chosen[patterns == pattern]
         weights, columns, on_faces = _parts(mesh.dimension, mesh.order, pattern)
@@ -123,6 +133,8 @@ def _children(parent: _Generation, halved: Array) -> tuple[Mesh, Array, Array, A
         positions.append((relative + nodes[:, :1]).reshape(-1, weights.shape[1], mesh.dimension))
         sources.append(entities[cells][:, columns].reshape(-1, weights.shape[1]))
         parents.append(cells.repeat(len(weights)))
+        parts = np.arange(8 * pattern, 8 * pattern + len(weights), dtype=np.uint64)
+        lineages.append((np.uint64(67) * parent.lineages[cells, None] + parts).ravel())
         outer.append((parent.on_root_faces[cells, None] & on_faces).reshape(-1, on_faces.shape[1]))
     of_cells, places, lying_on, on_root_faces = map(np.concatenate, (parents, positions, sources, outer))
 
@@ -138,7 +150,7 @@ def _children(parent: _Generation, halved: Array) -> tuple[Mesh, Array, Array, A
     on_rim = np.zeros(parent.topology.entity_count, bool)
     on_rim[entities[~parent.chosen]] = True
     children = Mesh(points, cells.reshape(keys.shape).astype(np.int32), name=mesh.name)
-    return children, parent.roots[of_cells], on_root_faces, lying_on, on_rim[lying_on]
+    return children, parent.roots[of_cells], np.concatenate(lineages), on_root_faces, lying_on, on_rim[lying_on]
 
 
 def _leaves(generations: list[_Generation]) -> Mesh:

@@ -118,6 +118,9 @@ class GridSource(ModelProvider):
     def jumps(self) -> list[float]:
         return list(self.volume.jumps().tolist())
 
+    def datum(self, places: Array) -> Array | float:
+        return 0.0 if self._ground is None else self._ground.sample(three(places))[0][0]
+
     def prepare(self, low: Array, high: Array, ground: Raster | None, inner: Callable[[float], Array]) -> None:
         self._require_datum(ground)
         low, high = np.array(three(low)), np.array(three(high))

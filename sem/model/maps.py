@@ -73,13 +73,16 @@ def _tabulate(convert: Callable[[Array, Array], tuple[Array, Array]], low: Array
 
 
 def ground_raster(mesh: Mesh, degree: int, cells: Array, faces: Array) -> Raster:
-    """Tabulate the height of these faces. If they form a lattice, as most do, it is exact at their GLL points."""
+    """Tabulate the height of these faces. It is exact at their GLL points if they form a lattice, as most do.
+
+    On a mesh that was made to a tolerance, that is the lattice of the finest faces.
+    """
     rank = mesh.dimension - 1
     for fineness in (degree, mesh.order) if mesh.order > 1 else (1,):
         on_faces = face_points(mesh.dimension, fineness + 1)[faces]
         plan = np.take_along_axis(geometry.positions(mesh, cells, fineness)[:-1], on_faces[None], 2)
         axes = [_distinct(coordinate) for coordinate in plan]
-        if math.prod(map(len, axes)) <= min(MAX_HEIGHTS, 2 * plan[0].size):
+        if math.prod(map(len, axes)) <= min(MAX_HEIGHTS, (16 if mesh.tolerance else 2) * plan[0].size):
             break
     else:
         spans = np.array([np.ptp(axis) for axis in axes])

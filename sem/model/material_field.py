@@ -55,37 +55,39 @@ class Earth:
             if isinstance(source, GridSource) and source.volume.contents.projection
         ]
 
-    def slowest(self, region: str | None, places: Array, top: Array) -> Array:
-        """Return the slowest wave speed, in m/s, at `places` [axis, point] in a region.
+    def probe(self, region: str | None, places: Array, top: Array) -> Array:
+        """Return [4, point] at `places` [axis, point] in a region: `MaterialPoints.waves`, and one in a fluid.
 
-        `top` [point] is the height of the surface above each place. The speed is infinite where no material applies. A
-        model's gaps are not refused here, but when the mesh is sampled.
+        `top` [point] is the height of the surface above each place. The slowest speed is infinite where no material
+        applies. A model's gaps are not refused here, but when the mesh is sampled.
         """
-        speeds = np.full(places.shape[1], np.inf)
+        values = np.full((4, places.shape[1]), np.inf)
         for index, material in enumerate(self.config.materials):
+            if material.region not in (None, region):
+                continue
             low, high = material.z or (-np.inf, np.inf)
-            inside = np.flatnonzero((low <= places[-1]) & (places[-1] <= high) & (material.region in (None, region)))
-            if len(inside):
-                speeds[inside] = np.minimum(
-                    speeds[inside], self._slowest(index, places[:, inside, None], top[inside, None])
-                )
-        return speeds
+            inside = (low <= places[-1]) & (places[-1] <= high)
+            if inside.any():
+                chosen = slice(None) if inside.all() else np.flatnonzero(inside)
+                found = self._probe(index, places[:, chosen, None], top[chosen, None])
+                values[:, chosen] = np.where(found[0] < values[0, chosen], found, values[:, chosen])
+        return values
 
-    def _slowest(self, index: int, places: Array, top: Array) -> Array:
+    def _probe(self, index: int, places: Array, top: Array) -> Array:
         probed = self.sources[index].probe(places, top) if index in self.sources else {}
-        # The mesh may never reach a function's gaps or the water above a solid, so they get the highest of the other
-        # points' speeds, which refines nothing.
+        # The mesh may never reach a function's gaps or the water above a solid, so they get the values of the fastest
+        # of the other points, which refines nothing.
         valid = np.ones(len(top), bool)
         for key in probed.keys() & {"vp", "vs", "density"}:
             valid &= np.isfinite(probed[key][:, 0]) & (probed[key][:, 0] > 0)
-        valid |= not valid.any()
-        local = MaterialPoints(
-            self.config, index, places[:, valid], {key: values[valid] for key, values in probed.items()}
-        )
-        slowest = local.extreme_speeds()[0][:, 0]
-        speeds = np.full(len(top), slowest.max())
-        speeds[valid] = slowest
-        return speeds
+        gaps = valid.any() and not valid.all()
+        if gaps:
+            places = places[:, valid]
+            probed = {key: values[valid] for key, values in probed.items()}
+        local = MaterialPoints(self.config, index, places, probed)
+        waves = [*local.waves(), np.array(local.material.fluid)]
+        found = np.array([np.broadcast_to(values, places.shape[1:])[:, 0] for values in waves])
+        return np.asarray(found[:, np.where(valid, np.cumsum(valid) - 1, found[0].argmax())]) if gaps else found
 
     def discontinuities(self) -> tuple[list[float], list[float]]:
         """Return the heights, and the depths below the surface, at which the values jump, in metres."""

@@ -32,6 +32,11 @@ class MaterialPoints:
         self.shape = len(config.motion_axes), config.dimension
         """This is the shape of the displacement gradient: the numbers of components and of directions."""
 
+    @property
+    def unaveraged(self) -> "MaterialPoints":
+        """The true material at the points, if these hold an effective medium."""
+        return self
+
     def has(self, key: str) -> bool:
         """Whether the material or its velocity model gives this property."""
         return key in self._found or getattr(self.material, key) is not None
@@ -99,6 +104,16 @@ class MaterialPoints:
         if not losses:
             return [np.full((1, 1), np.inf), np.full((1, 1), -np.inf)]
         return [reduce(np.minimum, losses), reduce(np.maximum, losses)]
+
+    def slowest_loss(self) -> Array:
+        """Return 1/Q of the slowest wave at each point, which is zero where no Q is given."""
+        keys = ("qkappa", "qp") if self.material.fluid else ("qmu", "qs")
+        losses = [loss for key in keys if not isinstance(loss := self.loss(key), Strengths)]
+        return reduce(np.maximum, losses, np.zeros((1, 1)))
+
+    def waves(self) -> list[Array]:
+        """Return what decides the size of elements: the `extreme_speeds` and the `slowest_loss`."""
+        return [*self.extreme_speeds(), self.slowest_loss()]
 
     def extreme_speeds(self) -> list[Array]:
         """Return the slowest and the fastest phase speed at each point, of any wave in any direction."""

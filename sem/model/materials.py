@@ -1,25 +1,21 @@
-"""Which material applies where in the mesh, and its values at the GLL points."""
+"""The materials on a mesh, and their values at the GLL points."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
 
 import numpy as np
 
 from sem.arrays import Array, in_pieces
-from sem.config.schema import Config, LinearProfile, Material
+from sem.config.schema import Config
 from sem.mesh.mesh import Mesh
-from sem.mesh.outline import boundary_groups
-from sem.mesh.topology import build_topology
-from sem.model.maps import ground_raster
-from sem.model.material_field import Earth
+from sem.model.effective_medium import EffectiveMedium, EffectivePoints
 from sem.model.material_point import MaterialPoints
 from sem.model.providers import ModelProvider
-from sem.model.stiffness import check_anisotropy
-from sem.model.systems import require_one_system
 from sem.space import geometry
 from sem.text import listed
+
+Compute = Callable[[MaterialPoints], list[Array]]
 
 # A height counts as on an element's face within this fraction of the element's own height.
 FACE_TOLERANCE = 1e-5
@@ -33,7 +29,7 @@ class Model:
     mesh: Mesh
     degree: int
     owners: Array
-    """This is the index of each cell's material, or -1 where a boundary between height ranges cuts through the cell."""
+    """This is the index of each cell's material, or -1 where the boundary between two materials cuts through it."""
     varying: Array
     """Whether values change inside each cell."""
     members: dict[str, Array]
@@ -50,56 +46,97 @@ class Model:
     The axes are [(vp, vs, density, any wave's speed, 1/Q), (lowest, highest), cell].
     """
 
+    layers: Array | None = None
+    """The highest and the lowest layer of `Mesh.layering` in each cell, as [2, cell]."""
+    effective: EffectiveMedium | None = None
+
+    @property
+    def averaged(self) -> Array:
+        """Whether each cell holds an effective medium."""
+        return self.effective.rows >= 0 if self.effective else np.zeros(len(self.owners), bool)
+
     def batches(self, cells: Array) -> list[Array]:
         """Divide the cells into batches of about a million GLL points."""
         size = 2**20 // (self.degree + 1) ** self.mesh.dimension
         return [cells[start : start + size] for start in range(0, len(cells), size)]
 
     def gather(
-        self,
-        cells: Array,
-        compute: Callable[[MaterialPoints], list[Array]],
-        degree: int | None = None,
-        picks: Array | None = None,
+        self, cells: Array, compute: Compute, degree: int | None = None, picks: Array | None = None
     ) -> list[Array]:
-        """Evaluate `compute` on the materials of these cells.
+        """Evaluate `compute` on the materials of these cells, which at the model's own degree may be effective media.
 
         Each result is [cell, GLL point], or may be [cell, 1] if it is constant within every cell. With `picks`
         [cell, GLL point], each point takes the values of the picked point of its cell.
         """
-        owners = self.owners[cells, None]
-        places = None
-        middles = None
-        if self.varying[cells].any():
-            places = geometry.positions(self.mesh, cells, degree or self.degree)
-            middles = places.mean(axis=2, keepdims=True) if self.sources else None
-            if owners.min() < 0:
-                owners = np.where(owners < 0, self.point_owners(cells, places[-1]), owners)
-                owners = owners if picks is None else np.take_along_axis(owners, picks, 1)
-            places = places if picks is None else np.take_along_axis(places, picks[None], 2)
+        if not self.varying[cells].any():
+            return self._evaluate(compute, self.owners[cells, None], None, None)
+
+        def picked(values: Array) -> Array:
+            return values if picks is None or values.shape[-1] == 1 else np.take_along_axis(values, picks[None], 2)
+
+        places = geometry.positions(self.mesh, cells, degree or self.degree)
+        middles = places.mean(axis=2, keepdims=True)
+        owners = picked(self.point_owners(cells, places)[None])[0]
+        places = picked(places)
+        results = self._evaluate(compute, owners, places, middles)
+        if self.effective and degree in (None, self.degree) and (chosen := self.effective.rows[cells] >= 0).any():
+            values = picked(self.effective.values[:, self.effective.rows[cells]])[:, chosen]
+            averaged = self._evaluate(compute, owners[chosen], places[:, chosen], middles[:, chosen], values)
+            results = [np.array(np.broadcast_to(result, places.shape[1:])) for result in results]
+            for result, replacement in zip(results, averaged, strict=True):
+                result[chosen] = replacement
+        return results
+
+    def at(self, cells: Array, places: Array, compute: Compute) -> Array:
+        """Return [result, cell, ...] of `compute` for the true materials at `places` [axis, cell, ...] in the cells."""
+        points = places.reshape(*places.shape[:2], -1)
+        owners = self.point_owners(cells, points)
+        if self.fluid.any() or not self.sources:  # beside a sea floor, a model must know which way is inwards
+            middles = self.mesh.points[self.mesh.corners[cells]].mean(axis=1).T[..., None]
+        else:
+            owners = np.broadcast_to(owners, points.shape[1:]).reshape(-1, 1)
+            middles = points = points.reshape(len(points), -1, 1)
+        results = self._evaluate(compute, owners, points, middles)
+        return np.array([np.broadcast_to(result, points.shape[1:]).reshape(places.shape[1:]) for result in results])
+
+    def _evaluate(
+        self,
+        compute: Compute,
+        owners: Array,
+        places: Array | None,
+        middles: Array | None,
+        effective: Array | None = None,
+    ) -> list[Array]:
+        """Evaluate `compute` for each material among the `owners`, which are [cell, point] or [cell, 1]."""
         present = np.flatnonzero(np.bincount(owners.ravel())).tolist()
         if len(present) == 1:
-            values = compute(self._local(present[0], places, middles))
-            return [np.broadcast_to(value, (len(cells), value.shape[1])) for value in values]
-        results: list[Array] = []
-        rows = None if places is None else places.reshape(len(places), owners.size, -1)
+            values = compute(self._local(present[0], places, middles, effective))
+            return [np.broadcast_to(value, (len(owners), value.shape[1])) for value in values]
         if middles is not None:
             middles = middles.repeat(owners.shape[1], axis=1)
+        by_row = [None if a is None else a.reshape(len(a), owners.size, -1) for a in (places, middles, effective)]
+        results: list[Array] = []
         for index in present:
             selected = np.flatnonzero(owners.ravel() == index)
-            values = compute(
-                self._local(index, *(None if array is None else array[:, selected] for array in (rows, middles)))
-            )
-            results = results or [np.empty((owners.size, 1 if rows is None else rows.shape[2])) for _ in values]
+            values = compute(self._local(index, *(None if array is None else array[:, selected] for array in by_row)))
+            width = 1 if by_row[0] is None else by_row[0].shape[2]
+            results = results or [np.empty((owners.size, width)) for _ in values]
             for result, value in zip(results, values, strict=True):
                 result[selected] = value
-        return [result.reshape(len(cells), -1) for result in results]
+        return [result.reshape(len(owners), -1) for result in results]
 
-    def _local(self, index: int, places: Array | None, middles: Array | None) -> MaterialPoints:
-        if index not in self.sources:
-            return MaterialPoints(self.config, index, places, {})
-        assert places is not None and middles is not None
-        return MaterialPoints(self.config, index, places, self.sources[index].sample(places, middles))
+    def _local(
+        self, index: int, places: Array | None, middles: Array | None, effective: Array | None
+    ) -> MaterialPoints:
+        found = {}
+        if index in self.sources:
+            assert places is not None and middles is not None
+            found = self.sources[index].sample(places, middles)
+        if effective is None:
+            return MaterialPoints(self.config, index, places, found)
+        local = EffectivePoints(self.config, index, places, found)
+        local.values = effective
+        return local
 
     def sample(self, cells: Array, degree: int | None = None) -> list[Array]:
         """Return vp, vs and density, each shaped as in `gather`."""
@@ -124,7 +161,7 @@ class Model:
         """Return the extremes of 1/Q, as [(lowest, highest), cell]. They are infinite where there is no Q."""
         return self._bounds(cells, MaterialPoints.extreme_losses) if self.survey is None else self.survey[4][:, cells]
 
-    def _bounds(self, cells: Array, compute: Callable[[MaterialPoints], list[Array]]) -> Array:
+    def _bounds(self, cells: Array, compute: Compute) -> Array:
         """Return [result, cell]: the minimum of the first result of `compute`, the maximum of the second, and so on."""
         results = self.gather(cells, compute, self.sampling_degree(cells))
         return np.array([(np.max if n % 2 else np.min)(values, axis=1) for n, values in enumerate(results)])
@@ -143,149 +180,59 @@ class Model:
         in_pieces(work, len(self.owners), geometry.POINTS_PER_PIECE // (self.degree + 1) ** self.mesh.dimension)
         return replace(self, survey=survey.reshape(5, 2, -1))
 
+    def with_effective_medium(self, cells: Array, values: Array) -> "Model":
+        """Return the surveyed model with the `values` of an `EffectiveMedium` in these cells."""
+        assert self.survey is not None
+        rows = np.full(len(self.owners), -1, np.int32)
+        rows[cells] = np.arange(len(cells))
+        survey = self.survey.copy()
+        model = replace(
+            self,
+            effective=EffectiveMedium(rows, values),
+            varying=self.varying | (rows >= 0),
+            anisotropic=self.anisotropic | (rows >= 0),
+            survey=survey,
+        )
+        for batch in self.batches(cells):
+            slowest, fastest = model.gather(batch, lambda local: local.extreme_speeds())
+            survey[3][:, batch] = slowest.min(axis=1), fastest.max(axis=1)
+        return model
+
     def speed_limits(self, cells: Array) -> Array:
         """Return `extreme_speeds`, computed in pieces so that any number of cells fits in memory."""
         return np.concatenate(in_pieces(lambda piece: self.extreme_speeds(cells[piece]), len(cells), 4096), axis=1)
 
-    def point_owners(self, cells: Array, heights: Array) -> Array:
-        """Return the index of the material at each of the `heights` [cell, point], or -1 where there is none."""
+    def point_owners(self, cells: Array, places: Array) -> Array:
+        """Return the index of the material at each of the `places` [axis, cell, point], or -1 where there is none.
+
+        The result is [cell, 1] if each of the cells has only one material.
+        """
+        owners = self.owners[cells, None]
+        if not len(cut := np.flatnonzero(owners < 0)):
+            return owners
+        owners = owners.repeat(places.shape[2], axis=1)
+        cells = cells[cut]
+        places = places[:, cut]
         # Drawn towards the middle, a point on a face takes its own element's side.
-        low, high = heights.min(axis=1, keepdims=True), heights.max(axis=1, keepdims=True)
+        low, high = places[-1].min(axis=1, keepdims=True), places[-1].max(axis=1, keepdims=True)
         margin = 2 * FACE_TOLERANCE * (high - low)
-        heights = np.clip(heights, low + margin, high - margin)
-        owners = np.full(heights.shape, -1)
+        heights = places[-1] = np.clip(places[-1], low + margin, high - margin)
+        layering = self.mesh.layering
+        if layering and self.layers is not None:
+            highest, lowest = self.layers[:, cells, None]
+            layers = np.minimum(layering.layers_at(places, highest), lowest)
+        found = np.full(heights.shape, -1)
         for index, material in enumerate(self.config.materials):
             bottom, top = material.z or (-np.inf, np.inf)
             # A point on a boundary inside its element takes the upper side, however its height was rounded.
             holds = (bottom - margin / 4 <= heights) & (heights < top - margin / 4)
-            if material.region is not None:
-                holds &= _among(cells, self.members[material.region])[:, None]
-            owners[holds] = index
+            if layering and material.region in layering.names:
+                holds &= layers == layering.names.index(material.region)
+            elif material.region is not None:
+                holds &= among(cells, self.members[material.region])[:, None]
+            found[holds] = index
+        owners[cut] = found
         return owners
-
-
-def build_model(earth: Earth, mesh: Mesh, degree: int, top_faces: tuple[Array, Array] | None = None) -> Model:
-    """Give every element its material. A place with no material, or with two, is refused.
-
-    `top_faces` holds the cells at the top of the mesh and a face of each. A caller who has them saves the search.
-    """
-    config = earth.config
-    count = len(mesh.cells)
-    low, high = _height_ranges(mesh, degree) if any(m.z for m in config.materials) else (np.zeros(count),) * 2
-    owners = np.full(count, -1, np.int32)
-    touched = np.zeros(count, bool)
-    members = {}
-    # Lists of cells and not masks, or a material for every few cells would cost the square of their number.
-    claims = list[Array]()
-    all_cells = np.arange(count, dtype=np.int32)
-    for index, material in enumerate(config.materials):
-        if material.region is not None and material.region not in members:
-            members[material.region] = np.sort(all_cells[_region_cells(config, mesh, index)])
-        bottom, top = material.z or (-np.inf, np.inf)
-        candidates = all_cells if material.region is None else members[material.region]
-        if not len(claim := candidates[(low[candidates] < top) & (high[candidates] > bottom)]):
-            raise config.error(("materials", index), f"it applies to no element of {mesh.name}")
-        for other, earlier in enumerate(claims if touched[claim].any() else []):
-            if _heights_overlap(material, config.materials[other]) and len(both := claim[_among(claim, earlier)]):
-                cause = f"{mesh.describe_cell(int(both[0]))} has two materials: this one and materials[{other}]"
-                raise config.error(("materials", index), cause)
-        owners[claim[(low[claim] >= bottom) & (high[claim] <= top)]] = index
-        touched[claim] = True
-        claims.append(claim)
-    if not touched.all():
-        cell = int(touched.argmin())
-        regions = [name for name, cells in mesh.regions.items() if cell in cells]
-        where = f" (region {', '.join(regions)})" if regions else ""
-        cause = f"{mesh.describe_cell(cell)}{where} has no material; {count - touched.sum():,} in all have none"
-        raise config.error(("materials",), cause)
-    _check_heights(config, mesh, claims, owners, low, high)
-    material_varies = [
-        bool(m.model) or any(isinstance(value, LinearProfile) for _, value in m) for m in config.materials
-    ]
-    fluid, anisotropic = np.zeros((2, count), bool)
-    for index, (material, claim) in enumerate(zip(config.materials, claims, strict=True)):
-        check_anisotropy(config, index)
-        if material.fluid or material.anisotropic:
-            (fluid if material.fluid else anisotropic)[claim] = True
-    for index, (material, claim) in enumerate(zip(config.materials, claims, strict=True) if fluid.any() else ()):
-        if not material.fluid and len(both := claim[fluid[claim]]):
-            cause = (
-                f"it shares {mesh.describe_cell(int(both[0]))} with a fluid. A fluid must end on element faces: "
-                "mesh the interface, and name the regions or give its exact height"
-            )
-            raise config.error(("materials", index), cause)
-    varying = np.array([*material_varies, True])[owners]
-    model = Model(config, mesh, degree, owners, varying, members, fluid, anisotropic, earth.sources)
-    unseen = set(range(len(claims))) - set(np.unique(owners).tolist())
-    cut = np.flatnonzero(owners < 0)
-    for start in range(0, len(cut) if unseen else 0, 1024):
-        cells = cut[start : start + 1024]
-        unseen -= set(np.unique(model.point_owners(cells, geometry.positions(mesh, cells, degree)[-1])).tolist())
-    if unseen:
-        cause = f"it holds at no GLL point of {mesh.name}: the layer is too thin for the mesh"
-        raise config.error(("materials", min(unseen)), cause)
-    _prepare_sources(earth, mesh, degree, claims, top_faces)
-    if earth.sources:
-        model = model.surveyed()
-    for source in earth.sources.values():
-        source.require_used()
-    return model
-
-
-def _prepare_sources(
-    earth: Earth, mesh: Mesh, degree: int, claims: list[Array], top_faces: tuple[Array, Array] | None
-) -> None:
-    """Prepare each velocity model for sampling. `claims` holds the cells of each material."""
-    if earth.geography is None and len(systems := earth.systems()) > 1:
-        require_one_system(earth.config, systems, mesh.points[:, :-1].mean(axis=0))
-    ground = None
-    for index, source in earth.sources.items():
-        if ground is None and source.needs_ground:
-            top_faces = top_faces or _find_top(mesh)
-            if not len(top_faces[0]):
-                raise source.error(f"its depths count from the surface, but {mesh.name} has no top faces")
-            ground = ground_raster(mesh, degree, *top_faces)
-        source.prepare(*_box(mesh, claims[index]), ground, partial(_inner_points, mesh, claims[index]))
-
-
-def _inner_points(mesh: Mesh, cells: Array, fraction: float) -> Array:
-    """Return [axis, cell, point]: each cell's middle, and its corners moved that `fraction` of the way to it."""
-    corners = mesh.points.T[:, mesh.corners[cells]]
-    middles = corners.mean(axis=2, keepdims=True)
-    return np.concatenate([middles, corners + fraction * (middles - corners)], axis=2)
-
-
-def _find_top(mesh: Mesh) -> tuple[Array, Array]:
-    topology = build_topology(mesh)
-    cells, faces = topology.boundary
-    top = boundary_groups(mesh, topology)["top"]
-    return cells[top], faces[top]
-
-
-def _box(mesh: Mesh, cells: Array) -> tuple[Array, Array]:
-    """Return the lowest and the highest coordinates that these cells can reach, allowing for curved faces."""
-    used = np.zeros(len(mesh.points), bool)
-    used[mesh.cells[cells]] = True
-    points = mesh.points[used]
-    bulge = 0.0
-    if mesh.order > 1:
-        bulge = max(in_pieces(lambda piece: geometry.bulges(mesh, cells[piece]).max(), len(cells), 4096))
-    return points.min(axis=0) - bulge, points.max(axis=0) + bulge
-
-
-def _check_heights(config: Config, mesh: Mesh, claims: list[Array], owners: Array, low: Array, high: Array) -> None:
-    """Refuse a gap between layers inside an element, even where no GLL point falls in it."""
-    cut = np.flatnonzero(owners < 0)
-    covered = low[cut]
-    above = np.full(len(cut), np.inf)
-    for (bottom, top), index in sorted((m.z, n) for n, m in enumerate(config.materials) if m.z):
-        claimed = _among(cut, claims[index])
-        above = np.where(claimed & (bottom > covered), np.minimum(above, bottom), above)
-        covered = np.where(claimed & (bottom <= covered), top, covered)
-    if len(gaps := np.flatnonzero(covered < high[cut])):
-        cell, start = cut[gaps[0]], covered[gaps[0]]
-        span = f"from z = {start:.6g} to {min(above[gaps[0]], high[cell]):.6g}"
-        raise config.error(("materials",), f"{mesh.describe_cell(cell)} has no material {span}")
 
 
 def unknown_name(kind: str, name: str, known: list[str], mesh: Mesh) -> str:
@@ -294,29 +241,6 @@ def unknown_name(kind: str, name: str, known: list[str], mesh: Mesh) -> str:
     return f"{mesh.name} has no {kind} {name!r}.{hint} It has: {listed(known, 30) or 'none'}"
 
 
-def _region_cells(config: Config, mesh: Mesh, index: int) -> Array:
-    region = str(config.materials[index].region)
-    if region not in mesh.regions:
-        raise config.error(("materials", index, "region"), unknown_name("region", region, list(mesh.regions), mesh))
-    return mesh.regions[region]
-
-
-def _among(cells: Array, rising: Array) -> Array:
+def among(cells: Array, rising: Array) -> Array:
     """Return `np.isin(cells, rising)`, at a cost that follows `cells` alone. `rising` is sorted and not empty."""
     return rising.take(np.searchsorted(rising, cells.astype(rising.dtype)), mode="clip") == cells
-
-
-def _height_ranges(mesh: Mesh, degree: int) -> tuple[Array, Array]:
-    """Return each cell's lowest and highest z, moved inwards by `FACE_TOLERANCE`."""
-
-    def extremes(piece: slice) -> Array:
-        heights = geometry.positions(mesh, piece, 1 if mesh.order == 1 else degree)[-1]
-        return np.stack([heights.min(axis=1), heights.max(axis=1)])
-
-    low, high = np.concatenate(in_pieces(extremes, len(mesh.cells), 4096), axis=1)
-    margin = FACE_TOLERANCE * (high - low)
-    return low + margin, high - margin
-
-
-def _heights_overlap(first: Material, second: Material) -> bool:
-    return first.z is None or second.z is None or max(first.z[0], second.z[0]) < min(first.z[1], second.z[1])

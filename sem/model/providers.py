@@ -115,6 +115,10 @@ class ModelProvider(ABC):
         """Return the heights of the model's discontinuities, from z = 0 or from the surface as its depths count."""
         return []
 
+    def datum(self, places: Array) -> Array | float:
+        """Return the height from which `jumps` count, above `places` [axis, ...] in the mesh."""
+        return 0.0
+
     def choose(self, offered: Collection[str], hint: str = "") -> list[str]:
         """Return those of the `offered` properties that the material uses, and refuse a set that does not suit it.
 

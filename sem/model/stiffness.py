@@ -1,6 +1,7 @@
 """Voigt's stiffness matrix, from 21 constants or from Thomsen's parameters."""
 
-from functools import cache
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -11,14 +12,6 @@ from sem.physics.anisotropic import VOIGT, strained
 
 NEGLIGIBLE = 1e-9
 _PAIRS = np.array([np.argwhere(index == VOIGT)[0] for index in range(6)])
-# Where c11, c13, c33, c44 and c66 stand in the upper triangle about a vertical axis.
-_PATTERNS: list[dict[tuple[int, int], int]] = [
-    {(0, 0): 1, (1, 1): 1, (0, 1): 1},
-    {(0, 2): 1, (1, 2): 1},
-    {(2, 2): 1},
-    {(3, 3): 1, (4, 4): 1},
-    {(5, 5): 1, (0, 1): -2},
-]
 
 
 def given(stiffness: Stiffness) -> Array:
@@ -44,34 +37,37 @@ def transverse(thomsen: Thomsen | None, vp: Array | None, vs: Array, density: Ar
     return [c11, c13, c33, c44, c66], (square >= 0) & (c66 > 0) & ((c11 - c66) * c33 > c13**2)
 
 
-def rotated(thomsen: Thomsen | None, constants: list[Array]) -> dict[tuple[int, int], Array]:
+def rotated(thomsen: Thomsen | None, constants: Sequence[Array]) -> dict[tuple[int, int], Array]:
     """Return Voigt's matrix by row and column, with the `constants` of `transverse` rotated to the tilted axis."""
-    patterns = _turned_patterns(thomsen or Thomsen())
-    stack = np.array(np.broadcast_arrays(*constants))
-    rows, columns = np.triu_indices(6)
-    values = np.tensordot(patterns[:, rows, columns].T, stack, 1)
-    return {
-        at: value
-        for i, j, value in zip(rows.tolist(), columns.tolist(), values, strict=True)
-        for at in ((i, j), (j, i))
-    }
-
-
-@cache
-def _turned_patterns(thomsen: Thomsen) -> Array:
-    """Return the rotated Voigt matrix per unit of each of the five constants, as [constant, row, column]."""
+    thomsen = thomsen or Thomsen()
     tilt, azimuth = np.radians([thomsen.tilt, thomsen.azimuth])
-    lean = np.array([np.sin(azimuth), np.cos(azimuth), 0])
-    up = np.array([0, 0, 1])
-    first, axis = np.cos(tilt) * lean - np.sin(tilt) * up, np.sin(tilt) * lean + np.cos(tilt) * up
-    rotation = np.column_stack([first, np.cross(axis, first), axis])
-    matrices = np.zeros((len(_PATTERNS), 6, 6))
-    for matrix, pattern in zip(matrices, _PATTERNS, strict=True):
-        for (i, j), value in pattern.items():
-            matrix[i, j] = matrix[j, i] = value
-    tensors = np.einsum("ia,jb,kc,ld,nabcd->nijkl", *[rotation] * 4, matrices[:, VOIGT[:, :, None, None], VOIGT])
-    matrices = tensors[:, *_PAIRS.T[..., None], *_PAIRS.T]
-    return np.where(np.abs(matrices) > NEGLIGIBLE, matrices, 0)
+    axis = np.array([np.sin(tilt) * np.sin(azimuth), np.sin(tilt) * np.cos(azimuth), np.cos(tilt)])
+    return about_axis(np.where(abs(axis) > NEGLIGIBLE, axis, 0), constants)
+
+
+def about_axis(axis: Array, constants: Sequence[Array]) -> dict[tuple[int, int], Array]:
+    """Return Voigt's matrix for the `constants` of `transverse`, about the unit vector n = `axis` [3, ...].
+
+    It is the sum of five tensors that are made of n and of Kronecker's δ.
+    """
+    c11, c13, c33, c44, c66 = np.broadcast_arrays(*constants)
+    lame = c11 - 2 * c66
+    factors = lame, c66, c13 - lame, c44 - c66, c11 + c33 - 2 * c13 - 4 * c44
+    unit = np.eye(3)
+    dyad = axis[:, None] * axis
+    matrix = {}
+    for row, column in combinations_with_replacement(range(6), 2):
+        (i, j), (k, m) = _PAIRS[row], _PAIRS[column]
+        tensors = (
+            unit[i, j] * unit[k, m],
+            unit[i, k] * unit[j, m] + unit[i, m] * unit[j, k],
+            unit[i, j] * dyad[k, m] + unit[k, m] * dyad[i, j],
+            unit[i, k] * dyad[j, m] + unit[i, m] * dyad[j, k] + unit[j, k] * dyad[i, m] + unit[j, m] * dyad[i, k],
+            dyad[i, j] * dyad[k, m],
+        )
+        terms = (factor * tensor for factor, tensor in zip(factors, tensors, strict=True) if np.any(tensor))
+        matrix[row, column] = matrix[column, row] = sum(terms, np.zeros_like(c11))
+    return matrix
 
 
 def check_anisotropy(config: Config, index: int) -> None:
@@ -88,7 +84,8 @@ def check_anisotropy(config: Config, index: int) -> None:
             detail = f"{', '.join(missing)} must be given" if missing else f"it has the eigenvalue {values[0]:.4g} Pa"
             raise config.error(place, f"{region}the stiffness is not positive definite: {detail}")
     elif thomsen := material.thomsen:
-        matrix = np.tensordot([9, 2, 7, 1, 3], _turned_patterns(thomsen), 1)  # any anisotropy shows the pattern
+        entries = rotated(thomsen, list(np.array([9.0, 2, 7, 1, 3])))  # any anisotropy shows the pattern
+        matrix = np.array([[entries[row, column] for column in range(6)] for row in range(6)])
     else:
         return
     if config.dimension == 2 and np.abs(matrix[np.ix_([0, 2, 4], [3, 5])]).max() > NEGLIGIBLE * np.abs(matrix).max():

@@ -122,6 +122,8 @@ class Result:
         self.longitude = _optional(group, "longitude")
         self.latitude = _optional(group, "latitude")
         self.back_azimuth = _optional(group, "back_azimuth")
+        self.estimated_error = _optional(group, "estimated_error")
+        """Each receiver's relative L2 error, as estimated. A result of release 0.1.0 has None."""
         self.distance = _optional(group, "distance")
         self.gauge_length = _optional(group, "gauge_length")
         self.quantities = [name for name in QUANTITIES if name in group]

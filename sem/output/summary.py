@@ -17,7 +17,7 @@ from sem.output.opening import peek
 from sem.output.projection import projection_name
 from sem.output.result import Result
 from sem.output.summary_text import file_text, filled_rows, mesh_text
-from sem.text import counted, duration, listed, span
+from sem.text import counted, duration, listed, rough_percent, span
 
 VALUES_PER_BLOCK = 2**24
 
@@ -104,6 +104,7 @@ class Summary:
             ("file", file_text(self.path, self.bytes)),
             ("status", self.status + (f"\n{self.unfinished}" if self.unfinished else "")),
             ("mesh", f"{mesh_text(facts)}{waves}, resolving {facts['resolved_frequency']:.3g} Hz{layer}"),
+            ("error", _error_text(facts)),
             ("device", f"{facts['device']} ({facts['device_name']}){on_ranks}"),
             ("solver", f"sem {facts['version']}, {facts['precision']}, {facts['assembly']} assembly"),
             ("time", f"{counted(facts['steps'], 'step')} of {facts['time_step']:g} s{levels}; {spent}"),
@@ -169,6 +170,10 @@ def inspect(result: str | Path | Result | Gradient) -> Summary | GradientSummary
     )
 
 
+def _error_text(facts: dict[str, Any]) -> str:
+    return f"estimated at {rough_percent(facts['estimated_error'])} at worst" if "estimated_error" in facts else ""
+
+
 def closing_line(result: Result) -> str:
     """Return the line that reports a finished run's files and how long it took."""
     facts = result.attributes
@@ -177,6 +182,7 @@ def closing_line(result: Result) -> str:
     return (
         f"Wrote {files} after {duration(facts['setup_seconds'])} of set-up and {duration(facts['loop_seconds'])} "
         f"of steps ({nanoseconds:,.{2 if nanoseconds < 100 else 0}f} ns per element and step)."
+        + (f" The error is {error}." if (error := _error_text(facts)) else "")
     )
 
 

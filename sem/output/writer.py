@@ -5,8 +5,9 @@ structure, and a killed run leaves a file that opens.
 """
 
 import io
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
@@ -119,6 +120,33 @@ class ResultWriter:
 
     def put_time_levels(self, levels: Array) -> None:
         self.file["time_levels"] = levels
+
+    def put_errors(self, errors: Array) -> None:
+        """Store the estimated errors of the receivers and then of the DAS channels, and the largest of all."""
+        self.file.attrs["estimated_error"] = float(errors.max())
+        for group, rows in self._groups_of(np.arange(len(errors))):
+            group.require_dataset("estimated_error", (len(group["name"]),), float)[...] = errors[rows]
+
+    def traces_at(self, points: Array) -> Iterator[Array]:
+        """Yield each quantity's traces [point, component, sample] at these rising indices into the errors.
+
+        They are zero at a point that does not record that quantity.
+        """
+        self.write_all()
+        for group, chosen in self._groups_of(points):
+            first = 0 if group == self._receivers else len(self._receivers["name"])
+            for dataset in (group[name] for name in self._traces if name in group and len(chosen)):
+                values = dataset[points[chosen] - first] if len(chosen) < len(dataset) else dataset[()]
+                traces = np.zeros((len(points), math.prod(values.shape[1:-1]), self._samples), values.dtype)
+                traces[chosen] = values.reshape(len(chosen), -1, self._samples)
+                yield traces
+
+    def _groups_of(self, points: Array) -> Iterator[tuple[h5py.Group, Array]]:
+        """Yield the groups of traces, each with the places in `points` of its own."""
+        first = 0
+        for group in (self.file[name] for name in ("receivers", "fibre") if name in self.file):
+            yield group, np.flatnonzero((first <= points) & (points < first + len(group["name"])))
+            first += len(group["name"])
 
     def put_geography(self, group: str, longitude: Array, latitude: Array) -> None:
         """Store the longitudes and latitudes, in degrees, of the `group` "receivers", "sources" or "fibre"."""

@@ -15,8 +15,9 @@ from sem.arrays import Array
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
 from sem.geography import EARTH_RADIUS
-from sem.placement.resolution import MAX_UNRESOLVED
 
+ABOVE_BAND = 0.05
+"""Shifts are judged at the frequency that has this fraction of a source's energy above it."""
 MAX_SHIFT = {500e3: 1 / 3, 1500e3: 0.03}
 """The largest shift of a body wave by the curvature, as a fraction of the shortest period, at two distances in m.
 
@@ -113,9 +114,7 @@ def refuse_curvature(
     if not paths:
         return
     spectra = (signal.energy_fractions(config.output.low_pass) for signal in signals)
-    period = 1 / min(
-        resolved, max(np.interp(MAX_UNRESOLVED, fractions[::-1], band[::-1]) for band, fractions in spectra)
-    )
+    period = 1 / min(resolved, max(np.interp(ABOVE_BAND, fractions[::-1], band[::-1]) for band, fractions in spectra))
     place = ("geography",) if config.geography else ("mesh", "extent")
 
     worst = max(paths, key=lambda path: abs(path.shift) / path.limit)

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import coo_array, csr_array
 
-from sem.acquisition.signals import Signal, list_signals
-from sem.acquisition.slip import Splines, typical_signal
-from sem.acquisition.sources import Sources
+from sem.acquisition.listing import Listing
+from sem.acquisition.signals import Signal
+from sem.acquisition.slip import Splines
 from sem.arrays import Array
 from sem.config.schema import Config, Source
 from sem.discretization.grid import FieldGrid
@@ -26,23 +26,12 @@ Loads = list[tuple[Array, csr_array]]
 """
 
 
-class SourceSignals:
-    """The sources of one shot with their time functions, which need no mesh."""
-
-    def __init__(self, config: Config, sources: Sources) -> None:
-        self.sources = sources
-        of_points, self.columns = list_signals(config, sources)
-        self.typical = [typical_signal(f.rupture, config.sources[f.entry].low_pass, f.entry) for f in sources.faults]
-        """One signal for each finite fault, with the spectrum of its slip."""
-        self.signals = of_points + self.typical
-
-
 class Forcing:
     """The sources of one shot in the mesh, which give nodal forces once there are nodes."""
 
-    def __init__(self, config: Config, given: SourceSignals, placer: Placer) -> None:
+    def __init__(self, given: Listing, placer: Placer) -> None:
         """Locate the sources, and refuse any that have no meaning in their medium."""
-        self._config = config
+        self._config = config = given.config
         self._geography = placer.domain.geography
         self._typical = given.typical
         self.sources = given.sources

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sem.accuracy.mesh_columns import MeshColumns
+from sem.accuracy.wavelength import points_per_wavelength
 from sem.acquisition.signals import Signal
 from sem.arrays import Array, in_pieces
 from sem.config.schema import Config
 from sem.discretization.domain import Domain
-from sem.meshing.wavelength import points_per_wavelength
 from sem.space import geometry
-
-MAX_UNRESOLVED = 0.05
-"""A run is refused if more than this fraction of a source's energy lies above the resolved frequency."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,12 @@ class Resolution:
     """The frequency below which that source has all but a thousandth of its energy."""
 
 
-def resolved_frequency(domain: Domain) -> tuple[float, int]:
+def resolved_frequency(domain: Domain, columns: MeshColumns) -> tuple[float, int]:
     """Return the highest frequency in Hz that the mesh resolves, and the cell that sets it.
 
     A cell resolves c N / (P h), with its slowest speed c, its longest edge h, the degree N, and the P points per
-    wavelength that this degree needs.
+    wavelength that this degree needs. On a mesh that was made to a tolerance, a layer that is too thin to guide waves
+    of about that frequency does not count.
     """
 
     def frequencies(piece: slice) -> Array:
@@ -42,6 +41,11 @@ def resolved_frequency(domain: Domain) -> tuple[float, int]:
         return slowest * domain.degree / (points_per_wavelength(domain.degree) * edges)
 
     highest = np.concatenate(in_pieces(frequencies, len(domain.mesh.cells), 4096))
+    if domain.mesh.tolerance:
+        cells = np.flatnonzero(highest < np.median(highest))
+        at = columns.index_at(domain.mesh.points[domain.mesh.corners[cells]].mean(axis=1))
+        guided = columns.guided_speeds(2 * np.pi * float(np.quantile(highest, 0.25)))[at]
+        highest[cells] *= np.maximum(1, guided / domain.model.speed_limits(cells)[0]) if len(cells) else 1
     return float(highest.min()), int(highest.argmin())
 
 
@@ -54,15 +58,3 @@ def assess_resolution(config: Config, highest: tuple[float, int], signals: list[
             (float(np.interp(highest[0], band, fractions)), signal.source, float(band[np.argmax(fractions < 1e-3)]))
         )
     return Resolution(highest[0], highest[1], *max(worst))
-
-
-def refuse_unresolved(config: Config, domain: Domain, resolution: Resolution) -> None:
-    if resolution.fraction > MAX_UNRESOLVED and not config.solver.allow_unresolved:
-        corner = f"{resolution.frequency:.3g}"
-        raise config.error(
-            ("sources", resolution.source, "file" if config.sources[resolution.source].file else "time_function"),
-            f"{resolution.fraction:.0%} of its energy lies above {corner} Hz, the highest frequency that the mesh "
-            f"resolves ({domain.mesh.describe_cell(resolution.cell)} sets it). Use a finer mesh (elements "
-            f"{resolution.needed / resolution.frequency:.2g} times smaller) or a higher degree; or filter, with "
-            f"low_pass: {corner} on the source or under output; or set solver.allow_unresolved: true.",
-        )

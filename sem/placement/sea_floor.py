@@ -10,7 +10,7 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.discretization.domain import Domain
-from sem.io.terrain.area import find_area
+from sem.io.terrain.area import Area, find_area
 from sem.mesh.lattice import face_points
 from sem.meshing.levels import Levels
 from sem.space.ground import GroundSurface
@@ -44,8 +44,8 @@ class SeaFloor:
         """Return the heights of the given floor, or of the meshed one if it is none of the mesher's surfaces."""
         if self._given_surface is None:
             return self.meshed(horizontal)
-        levels, index, bounds = self._given_surface
-        return levels.given_heights(np.clip(horizontal.T, bounds[:, :1], bounds[:, 1:]))[index]
+        levels, index, area = self._given_surface
+        return levels.given_heights(area.at(area.fractions(horizontal.T).clip(0, 1)))[index]
 
     def mismatch(self, horizontal: Array) -> Array:
         """Return the most that the two floors differ within half an element of each point, plus the rounding."""
@@ -81,7 +81,7 @@ class SeaFloor:
         return sag
 
     @cached_property
-    def _given_surface(self) -> tuple[Levels, int, Array] | None:
+    def _given_surface(self) -> tuple[Levels, int, Area] | None:
         """The mesher's surfaces, the index of the one that the floor's nodes lie on, and the mesh's extent."""
         config = self._domain.model.config
         if not config.mesh.extent:
@@ -90,7 +90,7 @@ class SeaFloor:
         levels = Levels(config, area)
         nodes = self._corners[:: -(-len(self._corners) // MAX_NODES_COMPARED), 0]
         misses = abs(np.array(levels.heights(nodes.T[:-1])) - nodes[:, -1]).max(axis=1)
-        return (levels, int(misses.argmin()), area.bounds) if misses.min() <= self.rounding else None
+        return (levels, int(misses.argmin()), area) if misses.min() <= self.rounding else None
 
 
 def find_sea_floor(domain: Domain) -> SeaFloor | None:

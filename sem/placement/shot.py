@@ -1,17 +1,18 @@
-"""One shot's sources and receivers: first as they are listed, and then located in the mesh."""
+"""The sources and receivers of each shot, located in the mesh."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sem.acquisition.sources import list_sources
-from sem.acquisition.stations import list_receivers
+from sem.accuracy.mesh_columns import MeshColumns
+from sem.acquisition.listing import Listing
 from sem.config.schema import Config
-from sem.geography import find_geography
+from sem.discretization.domain import Domain
 from sem.placement.curvature import refuse_curvature
-from sem.placement.forcing import Forcing, SourceSignals
+from sem.placement.forcing import Forcing
 from sem.placement.placer import Placer
 from sem.placement.points import Receivers, place_receivers
-from sem.placement.resolution import Resolution, assess_resolution, refuse_unresolved
-from sem.timestepping.time_axis import earliest_time
+from sem.placement.resolution import Resolution, assess_resolution, resolved_frequency
+from sem.placement.shot_error import ShotError
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,29 +23,21 @@ class PlacedShot:
     forcing: Forcing
     receivers: Receivers
     resolution: Resolution
+    error: ShotError
 
 
-class ListedShot:
-    """The sources and receivers of one shot, read and checked as far as that needs no mesh."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        geography = find_geography(config)
-        self._signals = SourceSignals(config, list_sources(config, geography))
-        self._stations = list_receivers(config, geography)
-        earliest_time(config, self._signals.signals)  # for its checks
-
-    def place(self, placer: Placer, highest: tuple[float, int], strict: bool) -> PlacedShot:
-        """Locate and check the sources and receivers. If `strict`, also refuse sources that the mesh does not resolve.
-
-        `highest` is the frequency in Hz that the mesh resolves, and the cell that sets it.
-        """
-        config = self._config
-        forcing = Forcing(config, self._signals, placer)
-        receivers = place_receivers(config, self._stations, placer)
-        ends = forcing.positions, receivers.points.positions
-        refuse_curvature(config, placer.domain, *ends, forcing.signals, highest[0])
-        resolution = assess_resolution(config, highest, forcing.signals)
-        if strict:
-            refuse_unresolved(config, placer.domain, resolution)
-        return PlacedShot(config, forcing, receivers, resolution)
+def place_shots(domain: Domain, columns: MeshColumns, listings: Sequence[Listing], strict: bool) -> list[PlacedShot]:
+    """Locate and check the sources and receivers. If `strict`, also refuse a mesh that is too coarse for them."""
+    placer = Placer(domain)
+    highest = resolved_frequency(domain, columns)
+    shots = []
+    for listing in listings:
+        config = listing.config
+        forcing = Forcing(listing, placer)
+        receivers = place_receivers(config, listing.stations, placer)
+        refuse_curvature(config, domain, forcing.positions, receivers.points.positions, forcing.signals, highest[0])
+        error = ShotError(listing, forcing, receivers, columns, len(listings))
+        if strict and (refusal := error.refusal()):
+            raise refusal
+        shots.append(PlacedShot(config, forcing, receivers, assess_resolution(config, highest, forcing.signals), error))
+    return shots

@@ -40,7 +40,7 @@ def model(
     quantity = style.choose("quantity", quantity, [*UNITS, LEVEL], "a model", "vs")
     check_cut(cut, config.dimension, "model")
     prepared = set_up(Job(config, mesh, strict=False)) if quantity == LEVEL and not result else None
-    domain = prepared.placement.domain if prepared else rebuild_domain(result or config.all_shots(), mesh)
+    domain = prepared.placement.domain if prepared else rebuild_domain(result or config, mesh)
     count = len(domain.mesh.cells)
     style.choose("quantity", quantity, [*quantities(domain.model), LEVEL], "this model")
     shown: Shown = result.time_levels if result and quantity == LEVEL else quantity

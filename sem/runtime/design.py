@@ -13,21 +13,23 @@ from functools import cached_property
 import numpy as np
 
 from sem.absorbing.design import Layer, add_layer
+from sem.accuracy.mesh_columns import MeshColumns
 from sem.acquisition.band import Band, find_band
+from sem.acquisition.listing import Listing, list_shots
 from sem.arrays import Array
 from sem.backends.device import Device
 from sem.backends.selection import choose_device
 from sem.config.schema import Config
-from sem.discretization.domain import Domain
+from sem.discretization.domain import Domain, build_domain
 from sem.equations.choice import STANDARD, Equations
 from sem.equations.physics import Physics
 from sem.machine import free_memory
 from sem.mesh.mesh import Mesh
+from sem.meshing.making import as_first_made
 from sem.parallel.communicator import ALONE, Communicator
-from sem.placement.placer import Placer
-from sem.placement.resolution import resolved_frequency
-from sem.placement.shot import ListedShot, PlacedShot
+from sem.placement.shot import PlacedShot, place_shots
 from sem.runtime.restart import Checksums, RestartState, domain_checksums, layer_checksums
+from sem.timestepping.time_axis import earliest_time
 
 MAX_BAND_DRIFT, MAX_LAYER_DRIFT = 0.1, 0.25
 """The fractions by which a model's own frequency band and absorbing layer may differ from those that it is given."""
@@ -54,9 +56,17 @@ class Job:
         return self.config.all_shots()
 
     @cached_property
-    def shots(self) -> list[Config]:
-        """The configuration of each shot. One without `shots` is its own only shot."""
-        return list(map(self.config.shot, range(len(self.config.shots)))) or [self.config]
+    def listings(self) -> list[Listing]:
+        return list_shots(self.config)
+
+    @property
+    def predates_tolerances(self) -> bool:
+        """Whether it resumes a run of a release that had no tolerances and no estimates of the error."""
+        return any(run.predates_tolerances for run in self.earlier)
+
+    def build_domain(self) -> Domain:
+        config = as_first_made(self.whole) if self.predates_tolerances else self.whole
+        return build_domain(config, self.mesh, self.listings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +80,7 @@ class Placement:
     free_bytes: tuple[int, int]
     """The free memory on the host and on the device, before any rank has taken its part."""
     domain: Domain
+    columns: MeshColumns
     numbers: Checksums
     shots: list[PlacedShot]
 
@@ -108,7 +119,8 @@ class Design:
 
 def place(job: Job, make_domain: Callable[[], Domain]) -> Placement:
     """Read the shots, choose the device, and locate the shots in the domain that `make_domain` gives."""
-    listed = list(map(ListedShot, job.shots))
+    for listing in job.listings:
+        earliest_time(listing.config, listing.signals)  # for its checks
     with ThreadPoolExecutor(1) as pool:  # a GPU takes about as long to wake as the mesh takes to check
         chosen = pool.submit(choose_device, job.whole, job.ranks)
         domain = make_domain()
@@ -121,10 +133,10 @@ def place(job: Job, make_domain: Callable[[], Domain]) -> Placement:
     numbers = domain_checksums(domain, job.equations)
     for run in job.earlier:
         run.check_domain(numbers)
-    placer = Placer(domain)
-    highest = resolved_frequency(domain)
-    shots = [shot.place(placer, highest, job.strict) for shot in listed]
-    return Placement(job, device, reason, gpu_passed_over, free_bytes, domain, numbers, shots)
+    columns = MeshColumns(domain.model)
+    # A stored run that has no estimate was accepted by another rule, and may finish.
+    shots = place_shots(domain, columns, job.listings, job.strict and not job.predates_tolerances)
+    return Placement(job, device, reason, gpu_passed_over, free_bytes, domain, columns, numbers, shots)
 
 
 def design_for(placement: Placement) -> Design:
@@ -133,7 +145,7 @@ def design_for(placement: Placement) -> Design:
     band = find_band(job.whole, [signal for shot in shots for signal in shot.forcing.signals])
     sources = np.concatenate([shot.forcing.positions for shot in shots])
     receivers = np.concatenate([shot.receivers.points.positions for shot in shots])
-    given = domain.body, domain.model, band, (sources, receivers)
+    given = domain.body, placement.columns, band, (sources, receivers)
     design = Design(placement, band, add_layer(*given))
     if not all(run.is_close("layer", design.numbers) for run in job.earlier if run.checkpoint):
         design = Design(placement, band, add_layer(*given, everywhere=False))

@@ -29,6 +29,7 @@ def lay_out(simulation: PreparedShot, writer: ResultWriter) -> None:
     if fibres:
         writer.lay_out_fibre(fibres.names, fibres.positions, fibres.distances, fibres.gauge_lengths, fibres.media)
         groups["fibre"] = fibres.positions
+    writer.put_errors(simulation.total_errors(simulation.error.predicted))
     if geography:
         for group, positions in groups.items():
             writer.put_geography(group, *geography.to_degrees(*positions[:, :2].T))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sem.arrays import Array
 from sem.backends.interface import NO_PEAKS, FieldForcing
 from sem.discretization.interpolation import split_by_medium
 from sem.equations.elastic import Elastic
@@ -23,6 +24,8 @@ from sem.signal.field_correction import AsStepped, FieldCorrection
 from sem.text import byte_size
 from sem.timestepping.time_axis import make_time_axis
 
+LAYER_ECHO = 0.005
+"""The usual error that the echoes from an absorbing layer leave in a trace."""
 LONGEST_CHUNK = 256
 MAX_SAMPLES_PER_CHUNK = 2**24
 
@@ -49,6 +52,7 @@ class PreparedShot:
         self.config = shot.config
         self.receivers = shot.receivers
         self.resolution = shot.resolution
+        self.error = shot.error
         self.forcing = shot.forcing
         self.signals = shot.forcing.signals
         self.names, self.positions = shot.receivers.names, shot.receivers.positions
@@ -115,6 +119,14 @@ class PreparedShot:
     def setup_seconds(self) -> float:
         """The time that it took to get here. The shared set-up of several shots counts for none of them."""
         return self.seconds + (0.0 if self.setup.job.config.shots else self.setup.seconds)
+
+    def total_errors(self, errors: Array) -> Array:
+        """Add to the mesh's `errors` those of the absorbing layer, of local stepping and of uncorrected time steps."""
+        if self.layer.design:
+            errors = np.hypot(errors, LAYER_ECHO)
+        if not self.time_axis.corrected:
+            errors = np.hypot(errors, self.error.estimate.of_time_steps(self.time_axis.step))
+        return np.hypot(errors, plan.error if (plan := self.problem.plan) else 0)
 
     def _map_bytes(self) -> int:
         """Return the value of `map_bytes`, and refuse snapshots whose unfinished sums would not fit on the device."""

@@ -32,6 +32,7 @@ from sem.timestepping.cfl_limit import TimeStep
 from sem.timestepping.time_axis import FirstFormat
 
 FREE_TO_CHANGE = {
+    ("mesh", "effective_medium"),  # the checksum of the model tells whether that matters
     ("solver", "device"),
     ("solver", "assembly"),
     ("solver", "threads"),
@@ -60,6 +61,8 @@ class RestartState:
     numbers: Checksums
     checkpoint: Manifest | None
     first_format: FirstFormat | None
+    predates_tolerances: bool
+    """Whether its result has no estimate of the error, and so its mesh was not made to a tolerance."""
 
     def check_domain(self, numbers: Checksums) -> None:
         """Refuse to resume if the mesh, the model, the boundaries or the physics differ from the stored checksums."""
@@ -125,7 +128,8 @@ def find_earlier(config: Config) -> RestartState | None:
                 raise refusal(path, f"{file.name} {problem}")
             if step < manifest.step:
                 raise refusal(path, f"{file.name} is older than the checkpoint")
-    return RestartState(path, complete, inputs["numbers"], manifest, _first_format(result, manifest))
+    first_format = _first_format(result, manifest)
+    return RestartState(path, complete, inputs["numbers"], manifest, first_format, result.estimated_error is None)
 
 
 def _first_format(result: Result, manifest: Manifest | None) -> FirstFormat | None:

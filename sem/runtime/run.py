@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sem.arrays import Array
-from sem.errors import InputError
+from sem.errors import InputError, RunError
 from sem.monitors.energy import EnergyMonitor
 from sem.monitors.monitor import Monitor
 from sem.monitors.peak_motion import PeakMonitor
@@ -77,6 +77,8 @@ class Run:
             try:
                 complete = self._step(checkpointer, monitors, progress)
                 checkpointer.close(commit=not complete)
+                if complete:
+                    self._judge()
             except BaseException as error:
                 with suppress(Exception):  # the first error is the one to tell
                     checkpointer.close(commit=False)
@@ -134,6 +136,19 @@ class Run:
             return reached == time_axis.steps
         finally:
             self._seconds["loop_seconds"] = time.perf_counter() - self._zero
+
+    def _judge(self) -> None:
+        """Store the errors that the traces themselves show. The run fails if those are too large."""
+        simulation = self._simulation
+        error = simulation.error
+        cause = None
+        if self._writer and error.names and not simulation.setup.job.predates_tolerances:
+            errors = error.estimate.measured(self._time_axis.times, self._writer.traces_at(error.estimate.followed))
+            self._writer.put_errors(simulation.total_errors(errors))
+            if simulation.setup.job.strict and error.is_refused(errors):
+                cause = f"the traces show that {error.explain(errors)}"
+        if cause := self._ranks.broadcast(cause):
+            raise RunError(cause)
 
     def _open(self) -> None:
         """Create or reopen the result and snapshot files, and hand them to the monitors."""

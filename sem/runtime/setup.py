@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from sem.backends.backend import Backend
-from sem.discretization.domain import Domain, build_domain, change_domain, with_model
+from sem.discretization.domain import Domain, change_domain, with_model
 from sem.discretization.lts_plan import LtsPlan
 from sem.discretization.partition import partition_mesh
 from sem.discretization.problem import Problem
@@ -66,7 +66,7 @@ class Setup:
 def set_up(job: Job, make_domain: Callable[[], Domain] | None = None) -> Setup:
     """Build all stages for a job. If it resumes from a checkpoint, that one's time step is kept."""
     began = time.perf_counter()
-    design = design_for(place(job, make_domain or partial(build_domain, job.whole, job.mesh)))
+    design = design_for(place(job, make_domain or job.build_domain))
     if stored := [run.time_step(design.numbers) for run in job.earlier if run.checkpoint]:
         problem, backend = _discretize(design, stored[0].plan)
         set_sub_steps(problem, backend, stored[0])
@@ -80,7 +80,9 @@ def set_up_changed(setup: Setup, job: Job, sections: Collection[str]) -> Setup:
     It shares the set-up's operator and back end if those would come out the same.
     """
     began = time.perf_counter()
-    design = design_for(place(job, partial(change_domain, setup.placement.domain, job.whole, job.mesh, sections)))
+    design = design_for(
+        place(job, partial(change_domain, setup.placement.domain, job.whole, job.mesh, sections, job.listings))
+    )
     plan = _plan(design)
     old, new = setup.job.config, job.config
     if (

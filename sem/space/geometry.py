@@ -11,7 +11,7 @@ import numpy as np
 
 from sem.arrays import Array, in_pieces
 from sem.errors import InputError
-from sem.mesh.basis import gll_points, tensor_basis
+from sem.mesh.basis import gll_points, lagrange, tensor_basis
 from sem.mesh.lattice import corner_points, face_points, lattice, mirror
 from sem.mesh.mesh import Mesh
 from sem.physics.tensors import determinant
@@ -93,6 +93,45 @@ def edge_lengths(mesh: Mesh, cells: Cells) -> Array:
 def longest_edges(mesh: Mesh, cells: Cells) -> Array:
     """Return the length [cell, reference axis] of the longest edge along each axis."""
     return np.asarray(edge_lengths(mesh, cells).reshape(-1, mesh.dimension, 2 ** (mesh.dimension - 1)).max(axis=2))
+
+
+def edge_vectors(mesh: Mesh, cells: Cells) -> Array:
+    """Return the mean of the edges along each axis, as [cell, reference axis, direction]."""
+    return 2 * monomials(mesh, cells)[..., 2 ** np.arange(mesh.dimension)].transpose(1, 2, 0)
+
+
+def upright_axes(mesh: Mesh, cells: Cells) -> Array:
+    """Return the reference axis of each cell that is nearest to the vertical."""
+    edges = edge_vectors(mesh, cells)
+    return np.asarray((abs(edges[..., -1]) / np.linalg.norm(edges, axis=2)).argmax(axis=1))
+
+
+def bounding_boxes(mesh: Mesh) -> tuple[Array, Array]:
+    """Return the lowest and the highest coordinates [cell, direction] of each cell's nodes."""
+    low = mesh.points[mesh.cells[:, 0]]
+    high = low.copy()
+    for nodes in mesh.cells.T[1:]:
+        points = mesh.points.take(nodes, axis=0)
+        np.minimum(low, points, out=low)
+        np.maximum(high, points, out=high)
+    return low, high
+
+
+def on_lines(mesh: Mesh, cells: Array, axes: Array, across: Array, along: Array) -> Array:
+    """Return the positions [direction, cell, line, sample] on lines that follow one reference axis of each cell.
+
+    `across` [line, other axis] holds the lines' other reference coordinates, and `along` [cell, line, sample], or
+    anything that broadcasts to that, those on the `axes` themselves.
+    """
+    relative, origin = _relative(mesh, cells)
+    size = mesh.order + 1
+    nodes = np.empty((mesh.dimension, len(cells), len(across), size))
+    for axis in np.unique(axes).tolist():
+        references = np.insert(across.repeat(size, axis=0), axis, np.tile(gll_points(mesh.order), len(across)), axis=1)
+        on_axis = _apply(relative[:, axes == axis], tensor_basis(mesh.order, references).T)
+        nodes[:, axes == axis] = on_axis.reshape(mesh.dimension, -1, len(across), size)
+    weights = lagrange(mesh.order, along.ravel()).reshape(*along.shape, size)
+    return np.asarray(origin[..., None] + sum(nodes[..., node, None] * weights[..., node] for node in range(size)))
 
 
 def thicknesses(mesh: Mesh, cells: Array, faces: Array) -> Array:

@@ -74,3 +74,12 @@ class PointTree:
         point = self.members.take(slot)
         original = point < self.count
         return box[original], point[original]
+
+
+def nearest(points: Array, queries: Array) -> Array:
+    """Return the index of the nearest of `points` to each of the `queries`. Both are [point, axis]."""
+    if len(points) * len(queries) <= PAIRS_AT_ONCE:  # quicker than importing SciPy's tree
+        return np.asarray(((queries[:, None] - points) ** 2).sum(axis=2).argmin(axis=1))
+    from scipy.spatial import KDTree
+
+    return np.asarray(KDTree(points).query(queries)[1])

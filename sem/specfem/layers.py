@@ -11,7 +11,7 @@ from sem.input_files import naming
 from sem.io.meshes.contents import require_finite
 from sem.mesh.lattice import face_points, grid_cells
 from sem.mesh.mesh import Mesh, format_position
-from sem.meshing.mesher import MAX_ELEMENTS
+from sem.meshing.limits import MAX_ELEMENTS
 from sem.specfem.parameters import Parameters
 from sem.specfem.text import InputLine, InputLines
 

@@ -1,12 +1,10 @@
 """Estimates of the CFL limit of each element alone, from which the levels of local time stepping are planned."""
 
-from functools import cache
-
 import numpy as np
 
 from sem.absorbing.extended_mesh import ExtendedMesh
 from sem.arrays import Array, in_pieces
-from sem.mesh.basis import derivative_matrix, gll_weights
+from sem.mesh.basis import line_eigenvalue
 from sem.mesh.lattice import lattice
 from sem.model.materials import Model
 from sem.physics.tensors import cofactors, dot
@@ -16,13 +14,6 @@ USUAL_EXCESS, HELD_EXCESS = 1.1, 1.7
 """An element's CFL limit over its `step_bounds`: among similar elements, and between much heavier ones."""
 MAX_LOOKED_AT = 2000
 """The number of elements with the lowest bounds that `global_limit` examines."""
-
-
-@cache
-def _line_eigenvalue(degree: int) -> float:
-    """Return Λ₁, the largest eigenvalue of M⁻¹K for the 1-D reference element with unit wave speed."""
-    roots = np.sqrt(gll_weights(degree))
-    return float(np.linalg.norm(roots[:, None] * derivative_matrix(degree) / roots, 2) ** 2)
 
 
 def _corners(body: ExtendedMesh, model: Model, cells: Array) -> tuple[Array, Array]:
@@ -37,7 +28,7 @@ def _corners(body: ExtendedMesh, model: Model, cells: Array) -> tuple[Array, Arr
     inwards = [dot(signs, direction) for direction in zip(*normals, strict=True)]
     squares = sum(dot(normal, normal) for normal in normals) + dot(inwards, inwards)
     jacobians = dot(tangents[0], normals[0])
-    return squares * (speeds / jacobians) ** 2 * (_line_eigenvalue(model.degree) / 2), jacobians
+    return squares * (speeds / jacobians) ** 2 * (line_eigenvalue(model.degree) / 2), jacobians
 
 
 def step_bounds(body: ExtendedMesh, model: Model) -> Array:

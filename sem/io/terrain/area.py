@@ -18,23 +18,44 @@ def limits_of(places: Iterable[Array]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Area:
-    bounds: Array
-    """The limits of the mesh in m, as [horizontal axis, (low, high)]."""
+    rectangle: Array
+    """The limits of the mesh in m before it is turned, as [horizontal axis, (low, high)]."""
     geography: Geography | None
+    azimuth: float = 0.0
+    """The rectangle is turned clockwise about its middle by this many degrees."""
 
     @property
     def dimension(self) -> int:
         """The number of horizontal axes, which is 1 for a 2-D mesh."""
-        return len(self.bounds)
+        return len(self.rectangle)
 
     @property
     def lengths(self) -> Array:
-        return self.bounds[:, 1] - self.bounds[:, 0]
+        return self.rectangle[:, 1] - self.rectangle[:, 0]
+
+    @property
+    def middle(self) -> Array:
+        return np.asarray(self.rectangle.mean(axis=1))
 
     def nodes(self, counts: tuple[int, ...]) -> Array:
         """Return the corners [horizontal axis, along x, along y] of a lattice of `counts` cells. 2-D has no y."""
-        lines = [np.linspace(low, high, count + 1) for (low, high), count in zip(self.bounds, counts, strict=True)]
-        return np.array(np.meshgrid(*lines, indexing="ij"))
+        lines = [np.linspace(low, high, count + 1) for (low, high), count in zip(self.rectangle, counts, strict=True)]
+        return self._turned(np.array(np.meshgrid(*lines, indexing="ij")), self.azimuth)
+
+    def at(self, fractions: Array) -> Array:
+        """Return the positions [horizontal axis, ...] at these fractions of the way along the rectangle's sides."""
+        low, high = self.rectangle.T
+        return self._turned((low * (1 - fractions.T) + high * fractions.T).T, self.azimuth)
+
+    def fractions(self, places: Array) -> Array:
+        """Return the inverse of `at`."""
+        return np.asarray(((self._turned(places, -self.azimuth).T - self.rectangle[:, 0]) / self.lengths).T)
+
+    def _turned(self, places: Array, degrees: float) -> Array:
+        if not degrees:
+            return places
+        cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        return np.asarray(((places.T - self.middle) @ [[cosine, -sine], [sine, cosine]] + self.middle).T)
 
     def test_points(self) -> Array:
         """Return points [horizontal axis, point] that are spread over the area and along its edge."""
@@ -42,7 +63,8 @@ class Area:
 
     def holds(self, places: Array) -> Array:
         """Return whether each of `places` [horizontal axis, point] lies inside the area or on its edge."""
-        return np.asarray(((self.bounds[:, :1] <= places) & (places <= self.bounds[:, 1:])).all(axis=0))
+        places = self._turned(places, -self.azimuth)
+        return np.asarray(((self.rectangle[:, :1] <= places) & (places <= self.rectangle[:, 1:])).all(axis=0))
 
     def describe(self, place: Array) -> str:
         """Return a horizontal position as text for a message, also in degrees if the run has a projection."""
@@ -60,10 +82,12 @@ def find_area(config: Config, geography: Geography | None) -> Area:
     extent = config.mesh.extent
     assert extent is not None
     if extent.degrees is None:
-        return Area(np.array([interval for interval in (extent.x, extent.y) if interval]), geography)
+        return Area(
+            np.array([interval for interval in (extent.x, extent.y) if interval]), geography, extent.azimuth or 0.0
+        )
     assert geography is not None
     # Parallels and meridians bend, so the corners alone would not do.
     places = geography.to_metres(*np.meshgrid(*(np.linspace(*ends, 101) for ends in extent.degrees))).reshape(2, -1)
     if not np.isfinite(places).all():
         raise config.error(("mesh", "extent"), f"it lies beyond the reach of the projection, {geography.crs.name}")
-    return Area(limits_of(places), geography)
+    return Area(limits_of(places), geography, extent.azimuth or 0.0)

@@ -63,7 +63,7 @@ class Frame:
         except pyproj.exceptions.ProjError:
             raise FileError(f"the mesh's positions cannot be converted to {system.name}") from None
         self.in_degrees = system.is_geographic
-        self._middle = self._transformer.transform(*self.area.bounds.mean(axis=1))[0]
+        self._middle = self._transformer.transform(*self.area.middle)[0]
         self._metres = system.axis_info[0].unit_conversion_factor
 
     def from_unit(self, metres: float | None) -> float:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sem.arrays import Array
-from sem.meshing.rows import Row
-from sem.meshing.sizing import SizeProfile
-from sem.meshing.templates import LOWNESS, TEMPLATES, Template, inner_share
+from sem.meshing.row_heights import row_levels
+from sem.meshing.rows.sizing import SizeProfile
+from sem.meshing.rows.templates import LOWNESS, TEMPLATES, Template, inner_share
 
 Counts = tuple[int, ...]
 FACTORS = (1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 27, 32, 36, 48, 64)
@@ -19,6 +20,13 @@ TRANSITION_COST = 1.2
 """The cost factor of a transition, whose elements have a general shape and make ragged patches."""
 MAX_EXCESS = 1.35
 """No lattice is tried that is finer than necessary by more than this factor."""
+
+
+class Row(NamedTuple):
+    band: int
+    start: float
+    end: float
+    """The levels of the row's top and bottom, as fractions of the band's thickness."""
 
 
 class Slab(NamedTuple):
@@ -64,8 +72,13 @@ class _Path(NamedTuple):
     before: "_Path | None" = None
 
 
-def plan(profiles: list[SizeProfile], rows: list[Row], lengths: Array) -> list[Slab]:
+def plan(profiles: list[SizeProfile], lengths: Array) -> list[Slab]:
     """Return the slabs, from the top down, for which the work per step times the number of steps is least."""
+    rows = [
+        Row(band, *ends)
+        for band, profile in enumerate(profiles)
+        for ends in pairwise(row_levels(profile.levels, profile.rates).tolist())
+    ]
     planner = _Planner(profiles, rows, lengths)
     path: _Path | None = min(map(planner.best_path, planner.lattices()), key=lambda path: path.work * path.pace)
     slabs = []

@@ -10,7 +10,6 @@ import numpy as np
 
 from sem.arrays import Array
 from sem.meshing.stack import Stack
-from sem.model.material_field import Earth
 
 INSIDE = 1e-6
 """Samples stay this fraction of a band away from its surfaces, which belong to the next material too."""
@@ -47,9 +46,7 @@ class SizeProfile:
         return slice(first, max(first + 1, int(np.searchsorted(self.levels, end))))
 
 
-def survey(
-    earth: Earth, stack: Stack, counts: tuple[int, ...], edge_per_speed: float, samples: int
-) -> list[SizeProfile]:
+def survey(stack: Stack, counts: tuple[int, ...], edge_per_speed: float, samples: int) -> list[SizeProfile]:
     """Return each band's size limits, from the materials at about `samples` levels under `counts` cells.
 
     `edge_per_speed`, in s, is the longest edge that resolves a wave, divided by that wave's speed.
@@ -64,9 +61,7 @@ def survey(
         thickness = top - bottom
         heights = top - np.multiply.outer(levels.clip(INSIDE, 1 - INSIDE), thickness)
         places = np.array(np.broadcast_arrays(*nodes, heights)).reshape(len(nodes) + 1, -1)
-        speeds = earth.slowest(region, places, np.broadcast_to(surfaces[0], heights.shape).ravel())
-        if not np.isfinite(speeds).all():
-            raise _no_material(earth, stack, region, places[:, np.isfinite(speeds).argmin()])
+        speeds = stack.probe(region, places, np.broadcast_to(surfaces[0], heights.shape).ravel())[0]
         sizes = speeds.reshape(heights.shape) * edge_per_speed * (1 - MARGIN)
         widths = np.array([_widths(size, height, spacings) for size, height in zip(sizes, heights, strict=True)]).T
         rates = (thickness / sizes).reshape(len(levels), -1)
@@ -102,13 +97,3 @@ def _widths(sizes: Array, heights: Array, spacings: Array) -> list[float]:
         sloping = np.minimum(size[stride:], size[:-stride]) / np.sqrt(1 + slopes**2)
         result.append(float(min(sloping.min(), size.min())))
     return result
-
-
-def _no_material(earth: Earth, stack: Stack, region: str | None, place: Array) -> Exception:
-    known = [name for name in dict.fromkeys(stack.regions) if name]
-    for index, material in enumerate(earth.config.materials):
-        if material.region is not None and material.region not in known:
-            cause = f"the mesh has no layer {material.region!r}. It has: {', '.join(known) or 'no named ones'}"
-            return earth.config.error(("materials", index, "region"), cause)
-    where = f"z = {place[-1]:.6g} under {stack.area.describe(place[:-1])}"
-    return earth.config.error(("materials",), f"none holds {f'in layer {region!r} ' if region else ''}at {where}")

@@ -8,29 +8,26 @@ import numpy as np
 from sem.arrays import Array, in_pieces, offsets
 from sem.config.schema import Config
 from sem.errors import InputError
-from sem.io.terrain.area import find_area
 from sem.mesh.mesh import Mesh
-from sem.meshing.assembly import assemble, top_faces
-from sem.meshing.curving import curve
-from sem.meshing.limits import MAX_ELEMENTS, refuse_beyond_memory
-from sem.meshing.planning import Slab, plan
-from sem.meshing.rows import lay_rows
-from sem.meshing.sizing import SizeProfile, survey
+from sem.mesh.topology import build_topology
+from sem.meshing.curving import curve, refuse_tangled
+from sem.meshing.limits import MAX_ELEMENTS, MAX_ROWS, refuse_beyond_memory
+from sem.meshing.rows.assembly import assemble, top_faces
+from sem.meshing.rows.planning import Slab, plan
+from sem.meshing.rows.sizing import SizeProfile, survey
 from sem.meshing.stack import Stack
-from sem.meshing.wavelength import points_per_wavelength
+from sem.model.assignment import build_model
 from sem.model.material_field import Earth
-from sem.model.materials import Model, build_model
-from sem.model.systems import require_one_system
+from sem.model.materials import Model
 from sem.space import geometry
 
-MAX_ROWS = 20_000
 MAX_ATTEMPTS = 30
 PASSING = 1 + 1e-10
 PROBES = {2: 4000, 3: 100}
 """The largest number of cells along each axis of the lattice on which the materials are sampled, by dimension."""
 
 
-def generate_mesh(config: Config, earth: Earth) -> Mesh:
+def mesh_in_rows(config: Config, earth: Earth) -> Mesh:
     """Return a mesh of `mesh.extent` that follows the surfaces and resolves waves up to `mesh.frequency`."""
     return _Mesher(config, earth).mesh()
 
@@ -38,23 +35,20 @@ def generate_mesh(config: Config, earth: Earth) -> Mesh:
 class _Mesher:
     def __init__(self, config: Config, earth: Earth) -> None:
         asked = config.mesh
-        assert asked.frequency is not None
+        assert asked.frequency and asked.points_per_wavelength
         self.config = config
         self.earth = earth
         self.degree = asked.degree or 4
-        self.area = find_area(config, earth.geography)
-        self.stack = Stack(config, self.area)
-        if earth.geography is None:
-            require_one_system(config, [*self.stack.levels.systems(), *earth.systems()], self.area.bounds.mean(axis=1))
-        points = asked.points_per_wavelength or points_per_wavelength(self.degree)
+        self.stack = Stack(earth)
+        self.area = self.stack.area
         # Slightly short, so that rounding cannot put an exact fit below the frequency.
-        self.edge_per_speed = self.degree / (points * asked.frequency) * (1 - 1e-9)
+        self.edge_per_speed = self.degree / (asked.points_per_wavelength * asked.frequency) * (1 - 1e-9)
 
     def mesh(self) -> Mesh:
         profiles = self._survey()
         for attempt in range(MAX_ATTEMPTS):
             self._refuse_estimate(profiles)
-            slabs = plan(profiles, lay_rows(profiles), self.area.lengths)
+            slabs = plan(profiles, self.area.lengths)
             if (count := sum(slab.elements for slab in slabs)) > MAX_ELEMENTS:
                 raise self._too_many(profiles, count)
             refuse_beyond_memory(self.config, count)
@@ -65,7 +59,9 @@ class _Mesher:
             if rough:
                 continue
             if self.config.mesh.curved:
-                mesh = curve(mesh, self.stack, self.degree, 2 * (self.area.lengths / slabs[0].counts).max())
+                reach = 2 * (self.area.lengths / slabs[0].counts).max()
+                mesh = curve(mesh, build_topology(mesh), self.stack, reach)
+                refuse_tangled(self.config, mesh, self.degree)
             excess = self._excess(mesh, top_faces(mesh, slabs[0]))
             if excess.max() <= PASSING:
                 return mesh
@@ -80,11 +76,11 @@ class _Mesher:
         A coarse pass estimates the element size, so that the second pass can sample about where the nodes will be.
         """
         counts = (16,) * len(self.area.lengths)
-        coarse_profiles = survey(self.earth, self.stack, counts, self.edge_per_speed, 128)
+        coarse_profiles = survey(self.stack, counts, self.edge_per_speed, 128)
         size = min(profile.widths.min() for profile in coarse_profiles)
         counts = tuple(np.ceil(self.area.lengths / size).clip(16, PROBES[self.config.dimension]).astype(int).tolist())
         self.stack.cut(self.area.nodes(counts), *self.earth.discontinuities(), size)
-        return survey(self.earth, self.stack, counts, self.edge_per_speed, 260 * 100**2 // math.prod(counts))
+        return survey(self.stack, counts, self.edge_per_speed, 260 * 100**2 // math.prod(counts))
 
     def _excess(self, mesh: Mesh, top: tuple[Array, Array]) -> Array:
         """Return each cell's longest edge along each axis, over the longest that resolves it, as [cell, axis]."""

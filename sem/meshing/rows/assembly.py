@@ -7,8 +7,8 @@ import numpy as np
 from sem.arrays import Array, offsets
 from sem.mesh.lattice import lattice
 from sem.mesh.mesh import Mesh
-from sem.meshing.planning import Counts, Slab
-from sem.meshing.templates import INNER
+from sem.meshing.rows.planning import Counts, Slab
+from sem.meshing.rows.templates import INNER
 
 MIN_ROOM = 0.4
 """Terrain may squeeze the upper elements of a transition to this fraction of their height."""
