@@ -63,7 +63,7 @@ def geology(tmp_path, dimension):
     return settings
 
 
-@pytest.mark.parametrize("seed", [2, 4, 5, 6, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 3, 9, 11, 27))])
+@pytest.mark.parametrize("seed", [2, 4, 6, 15, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 3, 9, 11, 27))])
 def test_hard_models_meet_each_tolerance_and_know_their_error(seed, tmp_path):
     model = draw_model(seed, tmp_path)
     reference = sem.run(model.reference)

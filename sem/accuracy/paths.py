@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sem.accuracy import formulas
+from sem.accuracy.guided_waves import INTO_SOLID
 from sem.accuracy.mesh_columns import PARTS, MeshColumns
 from sem.accuracy.spectrum import Spectrum
 from sem.arrays import Array
@@ -13,6 +14,8 @@ from sem.space import geometry
 SAMPLES = 16
 ACROSS = 0.15
 """An edge across a surface wave's path counts this much, relative to one along it."""
+OF_A_TAIL = 0.06
+"""The weight of an element's longest edge in the dispersion of a Love wave whose tail reaches into it."""
 IN_THE_BULK = 0.8
 """An S wave has this share of what a high vp/vs adds to the dispersion of a surface wave."""
 IN_WATER = 0.2
@@ -78,11 +81,16 @@ class Paths:
         at = used[rows], intervals
         level = np.zeros(self._offsets.shape[1])
         rates = self._rates(columns.cells[at], level, self._speeds[at], formulas.elastic_factor(materials.ratio[at]))
+        speeds = self._speeds[used, columns.ground[used]]
+        if columns.model.config.polarization == "sh":  # a Love wave's tail decays steeply in the rock under its guide
+            cells, of_cells = np.unique(columns.cells[at], return_inverse=True)
+            widths = geometry.longest_edges(columns.model.mesh, cells).max(axis=1)[of_cells]
+            tail = widths / np.maximum(self._speeds[at] / INTO_SOLID, speeds[rows])
+            rates += OF_A_TAIL * formulas.dispersion(self._degree) * tail ** (2 * self._degree)
         totals = np.maximum(shares.sum(axis=1), 1e-300)
         rates, losses = (
             np.bincount(rows, shares[rows, intervals] * v, len(used)) / totals for v in (rates, materials.loss[at])
         )
-        speeds = self._speeds[used, columns.ground[used]]
         if len(wet := np.flatnonzero(columns.ground[used])):  # the water on the floor carries the ground's short wave
             on_floor = columns.cells[used[wet], columns.ground[used[wet]] - 1]
             edge_times = geometry.longest_edges(columns.model.mesh, on_floor) / speeds[wet, None]
@@ -140,7 +148,7 @@ class Paths:
             besides = (factor[..., None] - 1) * IN_THE_BULK * squared_cosines**2
         else:
             squared_cosines = (1 - (edges[..., -1] / lengths) ** 2) / (edges.shape[-1] - 1)
-            besides = np.maximum((factor[..., None] - 1) * np.maximum(squared_cosines, ACROSS), ACROSS)
+            besides = (factor[..., None] - 1) * np.maximum(squared_cosines, ACROSS)
         # A scalar wave is far more accurate aslant than along an edge. An elastic one gains less.
         weights = squared_cosines ** (self._degree + 1) + besides
         return np.asarray(
