@@ -16,8 +16,8 @@ WIDTHS = 8
 """The number of widths that are tried, within a factor of two."""
 ROWS = (0.5, 1.0), (1.0, 1.0), (0.85, 1.0), (0.5, 0.85), (0.5, 0.72), (0.1, 1.0)
 """The rows that are tried. They suit this quantile of the columns, and are then lower by this factor."""
-LAYER_ELEMENTS = 10
-"""About how many elements thick the absorbing layer is."""
+LAYER_POINTS = 56
+"""About how many GLL points thick the absorbing layer is."""
 LEVEL_COST = 2.5
 """Local time stepping costs about this many times its count of element updates."""
 BALANCE = 1.15
@@ -76,7 +76,7 @@ class Forecast:
     @cached_property
     def work(self) -> float:
         """The updates of GLL points in each simulated second. Local time stepping can save only a part of them."""
-        weights = self.weights * (1 + LAYER_ELEMENTS * self.on_sides).prod(axis=1)
+        weights = self.weights * (1 + LAYER_POINTS / self.degree * self.on_sides).prod(axis=1)
         plain = weights.sum() * self.paces.max()
         points = (self.degree + 1) ** self.edges.shape[1]
         return float(points * math.sqrt(plain * min(plain, LEVEL_COST * weights @ self.paces)))

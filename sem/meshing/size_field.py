@@ -16,6 +16,8 @@ MIN_STEP = 0.04
 """Neighbouring samples whose speeds differ by less than this fraction have no jump between them."""
 WINDOWS = 12
 """The number of parts into which an element's height is divided, to judge a jump inside it."""
+THIN_SHARE = 0.25
+"""A soft layer that fills this share of an element's height is no longer thin, and counts as an ordinary jump."""
 ALONG_JUMP = 1.5
 """Beside a jump that dips, horizontal edges may be this many times as long as vertical ones."""
 SAMPLES_AT_ONCE = 2**16
@@ -105,13 +107,14 @@ def sample_sizes(stack: Stack, target: Target, degree: int, counts: tuple[int, .
     nodes = stack.area.nodes(counts).reshape(len(counts), -1)
     surfaces = stack.heights(nodes)
     bands = levels[:-1].astype(int)
-    values = np.empty((6, nodes.shape[1], len(bands)), np.float32)
+    values = np.empty((7, nodes.shape[1], len(bands)), np.float32)
 
     def work(piece: slice) -> None:
         columns = _probe(stack, nodes[:, piece], surfaces[:, piece], levels)
         sizes = target.sizes(columns, degree)
-        limits, soft = _across_jumps(target, degree, columns, sizes, bands)
-        values[:, piece] = columns.slowest, columns.fastest, columns.fluid, sizes, np.minimum(sizes, limits), soft
+        limits, *soft_layers = _across_jumps(target, degree, columns, sizes, bands)
+        values[:5, piece] = columns.slowest, columns.fastest, columns.fluid, sizes, np.minimum(sizes, limits)
+        values[5:, piece] = soft_layers
 
     # The outermost columns come first, so that a model's file is read once and not piece by piece.
     corners = np.ravel_multi_index(
@@ -120,9 +123,9 @@ def sample_sizes(stack: Stack, target: Target, degree: int, counts: tuple[int, .
     if stack.earth.sources:
         _probe(stack, nodes[:, corners], surfaces[:, corners], levels)
     in_pieces(work, nodes.shape[1], max(1, SAMPLES_AT_ONCE // len(bands)))
-    slowest, fastest, fluid, smooth, heights, soft = values.reshape(6, *np.add(counts, 1), -1)
+    slowest, fastest, fluid, smooth, heights, soft, soft_thickness = values.reshape(7, *np.add(counts, 1), -1)
     around_soft_layers = target.around_soft_layer(degree, soft, float(np.mean(soft.any(axis=-1))))
-    np.minimum(heights, np.maximum(around_soft_layers, smooth / WINDOWS), out=heights)  # in lower rows, none is thin
+    np.minimum(heights, np.maximum(around_soft_layers, soft_thickness / THIN_SHARE), out=heights)
     widths = smooth.copy()
     for axis in range(len(counts)):
         _narrow_at_contacts(target, degree, *(array.swapaxes(0, axis) for array in (slowest, fluid > 0, widths)))
@@ -153,14 +156,18 @@ def _probe(stack: Stack, nodes: Array, surfaces: Array, levels: Array) -> Column
     return Columns(thickness, slowest, fastest, loss, fluid > 0)
 
 
-def _across_jumps(target: Target, degree: int, columns: Columns, sizes: Array, bands: Array) -> tuple[Array, Array]:
-    """Return the longest vertical edge [column, interval] that the jumps inside the bands allow, and the softness."""
-    limits = np.full(sizes.shape, np.inf)
-    soft = np.zeros(sizes.shape)
+def _across_jumps(target: Target, degree: int, columns: Columns, sizes: Array, bands: Array) -> Array:
+    """Return the longest vertical edge that the jumps inside the bands allow, as the first of [3, column, interval].
+
+    The other two are the softness and the thickness of any thin soft layer there.
+    """
+    found = np.zeros((3, *sizes.shape))
+    limits, soft, soft_thickness = found
+    limits[:] = np.inf
     steps = abs(np.diff(np.log(columns.slowest))) > MIN_STEP
     column, upper = np.nonzero(steps & (bands[1:] == bands[:-1]) & ~columns.fluid[:, 1:] & ~columns.fluid[:, :-1])
     if not len(column):
-        return limits, soft
+        return found
     depths = accumulated(columns.thickness)
     top, bottom = (depths[column, np.searchsorted(bands, bands[upper], side)] for side in ("left", "right"))
     height = np.minimum(np.minimum(sizes[column, upper], sizes[column, upper + 1]), bottom - top).clip(
@@ -180,11 +187,17 @@ def _across_jumps(target: Target, degree: int, columns: Columns, sizes: Array, b
     slownesses = means(1)
     slower = 1 / slownesses.reshape(len(column), 4, -1).mean(axis=2).max(axis=1)
     allowed = target.across_jump(degree, jump_equivalent(degree, slownesses), slower)
-    of_windows = height * softness(degree, means(2))
+    # Where the softest part lies at an end of the height, it may go on beyond that, and is then no thin layer.
+    compliances = means(2)
+    ends = compliances[:, [0, -1]] > 0.9 * compliances.max(axis=1, keepdims=True)
+    goes_on = (ends[:, 0] & (start > top)) | (ends[:, 1] & (start < bottom - height))
+    of_windows = np.where(goes_on, 0, height * softness(degree, compliances))
+    peak = np.max([compliances.max(axis=1), *columns.slowest[column, [upper, upper + 1]] ** -2], axis=0)
     for side in upper, upper + 1:
         limits[column, side] = np.minimum(limits[column, side], allowed)
         soft[column, side] = np.maximum(soft[column, side], of_windows)
-    return limits, soft
+        soft_thickness[column, side] = np.maximum(soft_thickness[column, side], of_windows / peak)
+    return found
 
 
 def _narrow_at_contacts(target: Target, degree: int, slowest: Array, fluid: Array, widths: Array) -> None:

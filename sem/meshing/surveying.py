@@ -52,7 +52,7 @@ def finer_survey(stack: Stack, target: Target, degree: int, coarse: SizeField, s
         own = np.flatnonzero(coarse.bands == band)
         rising = np.append(0, np.cumsum(needed[own] / excess + 1e-9))
         steps = np.linspace(0, 1, max(4, math.ceil(rising[-1])) + 1)
-        steps = np.concatenate([[0], steps[1] / [8, 4, 2], steps[1:-1]])
+        steps = np.concatenate([[0], steps[1] / [64, 32, 16, 8, 4, 2], steps[1:-1]])
         parts.append(np.interp(steps * rising[-1], rising, coarse.levels[own[0] : own[-1] + 2]))
     levels = np.append(np.concatenate(parts), len(parts))
     return sample_sizes(stack, target, degree, tuple(np.ceil(counts / excess).astype(int).tolist()), levels)

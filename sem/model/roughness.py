@@ -15,7 +15,7 @@ from sem.model.materials import Model
 from sem.space import geometry
 
 SAMPLES = 24
-"""A line across an element is divided into this many equal intervals, and again at each known jump."""
+"""A line across an element is divided into this many equal intervals, and again near its ends and at known jumps."""
 MIN_CONTRAST = 1.03
 """A cell whose speeds differ by less than this factor counts as smooth."""
 MIN_WIGGLE = 0.004
@@ -63,8 +63,10 @@ class Lines:
         self._cells = cells
         self._axes = axes
         self._across = geometry.grid_points(model.mesh.dimension - 1, model.degree) if across is None else across
-        even = np.broadcast_to(np.linspace(-1, 1, SAMPLES + 1), (len(cells), len(self._across), SAMPLES + 1))
-        self.edges = np.sort(np.concatenate([even, self._jumps()], axis=2))
+        near_ends = 1 - 2 / SAMPLES / np.array([2, 4, 8, 16])  # for a thin cover
+        fixed = np.concatenate([np.linspace(-1, 1, SAMPLES + 1), near_ends, -near_ends])
+        fixed = np.broadcast_to(fixed, (len(cells), len(self._across), len(fixed)))
+        self.edges = np.sort(np.concatenate([fixed, self._jumps()], axis=2))
         """The reference coordinates between the intervals."""
         self.vp, self.vs, self.density = self._values((self.edges[..., 1:] + self.edges[..., :-1]) / 2)
 
@@ -171,7 +173,8 @@ def average_rough_cells(model: Model) -> Model:
         if not len(cells := cells[kept]):
             return nothing
         axes, normals = _across_layers(model, cells, logarithms[kept])
-        kept = abs(Lines(model, cells, axes, probes).travel_time_error()).max(axis=1) > limit
+        probed = Lines(model, cells, axes, probes)
+        kept = np.maximum(abs(probed.travel_time_error()), probed.misplaced_time() / 8).max(axis=1) > limit
         if not len(cells := cells[kept]):
             return nothing
         lines = Lines(model, cells, axes[kept])
