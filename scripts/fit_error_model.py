@@ -3,7 +3,7 @@
     python scripts/fit_error_model.py FOLDER [--seeds 0 50] [--tolerance 0.03] [--constant accuracy.target.AIM=0.6]
 
 FOLDER keeps the models and their far finer reference runs. The constants of `sem.accuracy` were chosen on seeds below
-50, by changing them with --constant. The manual's figures are for seeds 200 to 279.
+700, by changing them with --constant. The manual's figures are for seeds 700 to 779.
 """
 
 import argparse

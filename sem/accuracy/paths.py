@@ -129,7 +129,7 @@ class Paths:
         heights = PARTS * columns.materials.thickness[used]
         softest = (columns.softness[used] * heights).max(axis=1)[places]
         misplaced = columns.misplaced_time[used].reshape(len(used), -1, PARTS).sum(axis=2)
-        errors = formulas.soft_layer_error(self._degree, angular, softest, 1, seconds[:, None])
+        errors = formulas.soft_layer_error(self._degree, self._spectrum.for_squares, softest, 1, seconds[:, None])
         errors += formulas.MISPLACING * angular * np.linalg.norm(misplaced, axis=1)[places]
         return np.asarray(np.maximum(errors[:, -1], errors @ self._weights).clip(max=1))
 

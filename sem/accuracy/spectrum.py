@@ -38,6 +38,11 @@ class Spectrum:
         """The angular frequency that has nearly all of the energy below it. Errors of dispersion peak about here."""
         return self._with_above(ABOVE_THE_TOP)
 
+    @cached_property
+    def for_squares(self) -> float:
+        """The angular frequency that has the whole spectrum's error, if the error grows as the square of it."""
+        return float((self.power @ self.angular**4) ** 0.25)
+
     def energy_above(self, frequency: float) -> float:
         """Return the fraction of the energy above a `frequency` in Hz."""
         return float(self.power[self.angular > 2 * np.pi * frequency].sum())

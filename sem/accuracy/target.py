@@ -86,7 +86,7 @@ class Target:
         `soft_layer_error` says what its `softness` is.
         """
         softness = np.maximum(softness, 1e-30)
-        per_metre = formulas.soft_layer_error(degree, self.spectrum.typical, softness, 1, coverage * self._duration)
+        per_metre = formulas.soft_layer_error(degree, self.spectrum.for_squares, softness, 1, coverage * self._duration)
         return np.asarray(np.where(self.is_attainable, AIM * self.tolerance / per_metre, np.inf))
 
     @cached_property
