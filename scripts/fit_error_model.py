@@ -1,9 +1,9 @@
 """Mesh seeded models to a tolerance, and compare their true errors with it and with the estimates.
 
-    python scripts/fit_error_model.py FOLDER [--seeds 0 50] [--tolerance 0.03] [--constant accuracy.target.AIM=0.6]
+    python scripts/fit_error_model.py FOLDER [--seeds 0 50] [--tolerance 0.03] [--constant accuracy.target.AIM=0.5]
 
 FOLDER keeps the models and their far finer reference runs. The constants of `sem.accuracy` were chosen on seeds below
-700, by changing them with --constant. The manual's figures are for seeds 700 to 779.
+900, by changing them with --constant. The manual's figures are for seeds 900 to 979.
 """
 
 import argparse

@@ -68,7 +68,7 @@ def test_hard_models_meet_each_tolerance_and_know_their_error(seed, tmp_path):
     model = draw_model(seed, tmp_path)
     reference = sem.run(model.reference)
     sizes = []
-    for tolerance in 0.015, 0.05:
+    for tolerance in 0.01, 0.1:
         result = sem.run(model.settings, overrides=[f"mesh.tolerance={tolerance}"])
         errors = true_errors(result, reference)
         assert errors.max() < tolerance
@@ -128,9 +128,38 @@ def test_a_thin_layer_is_averaged_as_far_as_the_tolerance_allows(top, bottom, vs
     assert true_errors(averaged.run(), followed.run()).max() < 0.03
 
 
+@pytest.mark.parametrize(
+    ("cover", "depth"),
+    [
+        ({"vp": 6000, "vs": 3500, "density": 2700}, 1500),
+        ({"vp": 2700, "vs": 1500, "density": 800}, 1500),
+        ({"vp": 1800, "vs": 1500, "density": 2200}, 1500),
+        (rock(1100), 6),
+    ],
+    ids=["stiff", "light", "dry", "with a source in it"],
+)
+def test_a_cover_that_is_not_just_soft_meets_the_tolerance(cover, depth):
+    settings = quake(materials=[cover | {"z": [-15, 0]}, rock(1500, z=[-3000, -15])])
+    settings["sources"][0]["position"] = [1000, -depth]
+    followed = sem.run(settings, overrides=["mesh.effective_medium=false", "mesh.tolerance=0.01"])
+    assert true_errors(sem.run(settings), followed).max() < 0.03
+
+
+def test_hills_as_narrow_as_an_element_are_followed_and_cliffs_everywhere_are_refused(tmp_path):
+    def hilly(name, heights):
+        settings = quake()
+        settings["mesh"]["top"] = write_surface(tmp_path / name, 2, heights, 8000, 801)
+        return settings
+
+    settings = hilly("hills.txt", lambda x: 25 * np.sin(x / 70))
+    assert true_errors(sem.run(settings), sem.run(settings, overrides=["mesh.tolerance=0.003"])).max() < 0.03
+    with pytest.raises(sem.InputError, match="the terrain is rougher"):
+        sem.prepare(hilly("spikes.txt", lambda x: np.random.default_rng(1).normal(0, 15, x.shape)))
+
+
 def test_an_effective_medium_takes_a_qp_that_only_just_suits_the_true_speeds():
     lossy = {"qs": 50, "qp": 121}
-    layers = [rock(800, z=[-9, 0], **lossy), rock(1500, z=[-3000, -9], **lossy)]
+    layers = [rock(900, z=[-4, 0], **lossy), rock(1500, z=[-3000, -4], **lossy)]
     settings = quake(materials=layers, attenuation={"reference_frequency": 1})
     simulation = sem.prepare(settings)
     assert simulation.domain.model.averaged.any()
@@ -186,6 +215,15 @@ def test_a_slow_pocket_refines_only_its_surroundings():
     edges = geometry.longest_edges(mesh, slice(None))[:, :2]
     assert edges.min() < 280 and edges.max() > 600
     assert len(mesh.cells) < 4000**2 * 3000 / edges.min() ** 3 / 5
+
+
+def test_a_zone_of_tiny_elements_adds_only_a_few_for_each_halving():
+    def count(size):
+        zone = {"size": size, "x": [1777, 1777 + size], "z": [-1333 - size, -1333]}
+        box = {"box": {"x": [0, 8000], "z": [-3000, 0]}, "elements": [16, 6], "refine": [zone]}
+        return len(sem.make_mesh(quake(mesh=box)).cells)
+
+    assert 10 * 3 < count(2.0**-8) - count(2.0**2) < 10 * 30
 
 
 def test_a_lowest_speed_gives_the_mesh_of_that_speed():

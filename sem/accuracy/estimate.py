@@ -11,6 +11,7 @@ from sem.accuracy.mesh_columns import MeshColumns
 from sem.accuracy.paths import Passage, Paths
 from sem.accuracy.spectrum import Spectrum, saturated
 from sem.arrays import Array
+from sem.model.materials import Model
 from sem.space import geometry
 from sem.space.point_tree import nearest
 
@@ -78,14 +79,19 @@ class ErrorEstimate:
         coarser = self.elements_from_source.copy()  # a receiver's own element must resolve the near field too
         own = slice(len(cells))
         coarser[own] *= np.minimum(1, edges[own] / geometry.longest_edges(model.mesh, cells).max(axis=1))
-        self.near_field = formulas.near_field_error(degree, coarser, fastest / slowest, singular)
+        self.near_field = formulas.near_field_error(degree, model.mesh.dimension, coarser, fastest / slowest, singular)
         """The part of the error that comes from being within a few elements of a source."""
+        self._of_strain = (
+            _strain_errors(model, sources.cells[used])[places] * (sources.takes_gradient & sources.is_point)[owners]
+        )
+        self._of_strain[own] += _strain_errors(model, cells) * gradients[own]
 
         starts = sources.positions[owners[self.followed]]
         paths = Paths(columns, spectrum, starts, ends)
         self._fast, self._slow = paths.direct()
         self._ground, self._ringing = paths.along_the_ground()
         self._of_layers = paths.layer_errors(self._slow.time)
+        self._of_terrain = model.mesh.terrain_error
         self._at_ends = np.hypot(
             _end_errors(columns, spectrum, starts, sources.takes_gradient[owners[self.followed]], edges[self.followed]),
             _end_errors(columns, spectrum, ends, gradients[self.followed]),
@@ -170,7 +176,11 @@ class ErrorEstimate:
         return np.asarray((self._fast.time + 1e-300) / (self._slow.time + 1e-300))
 
     def _gathered(self, times: Array) -> Array:
-        """Return [3, receiver, sample]: the lag and the delay of what arrives then, and vs over its speed."""
+        """Return [3, receiver, sample]: the lag and the delay of what arrives at these `times`, and vs over its speed.
+
+        `Spectrum.error` defines the first two. They are interpolated between those of the P, the S and the surface
+        wave. Later arrivals have rung near the receiver, and gather more with each second.
+        """
         fast, slow, ground, ringing = self._fast, self._slow, self._ground, self._ringing
         main = np.where(self._share > 0.5, ground.time, np.where(self._shear, slow.time, fast.time))
         travelled = np.clip(main[:, None], times - self._span[1], times - self._span[0])
@@ -195,8 +205,18 @@ class ErrorEstimate:
 
     def _for_all(self, of_followed: Array, smooth: bool = False) -> Array:
         if not smooth:
-            of_followed = np.hypot(of_followed, self._of_layers)
-        return np.asarray(np.hypot(of_followed[self._stand_ins], self.near_field))
+            of_followed = np.sqrt(of_followed**2 + self._of_layers**2 + self._of_terrain**2)
+        local = self.near_field if smooth else np.hypot(self.near_field, self._of_strain)
+        return np.asarray(np.hypot(of_followed[self._stand_ins], local))
+
+
+def _strain_errors(model: Model, cells: Array) -> Array:
+    """Return the error of a moment tensor or a receiver of strain in each cell, if that holds an effective medium."""
+    errors = np.zeros(len(cells))
+    if (averaged := model.averaged[cells]).any():
+        lowest, highest = model.ranges(cells[averaged])[1]
+        errors[averaged] = formulas.STRAIN_IN_LAYERS * np.log(highest / lowest)
+    return errors
 
 
 def _end_errors(

@@ -16,6 +16,8 @@ OF_A_GRADIENT, OF_A_VALUE = 0.08, 0.02
 """The share of the interpolation error that a source or receiver passes on, if it takes the field's gradient or not."""
 NEAR_FIELD = 0.05
 """The error of a moment tensor's static field is about half this times vp/vs, at four GLL points' distance."""
+IN_THREE_DIMENSIONS = 3.0
+"""In 3-D it is this many times as large."""
 VALUE_ONLY = 0.1
 """The near field of a force has this fraction of that error."""
 AVERAGING = 2.2e-4
@@ -23,8 +25,10 @@ AVERAGING = 2.2e-4
 AVERAGING_POWER = 2.5
 MISPLACING = 0.85
 """The error from an interface inside an element is this times the phase in radians that the GLL points misplace."""
-SOFT_LAYER = 0.2
-"""An effective medium misplaces the compliance of a thin soft layer by this fraction of the GLL points' spacing."""
+STRAIN_IN_LAYERS = 0.12
+"""The strain in an effective medium errs by about this, if vs differs by a factor e within the element."""
+THIN_LAYER = 0.2
+"""An effective medium misplaces a thin layer by this fraction of the GLL points' spacing."""
 DOUBLING_PHASE = 12.0
 """A wave that travels along that layer for this many radians has twice the error of one that only crosses it."""
 
@@ -44,11 +48,16 @@ def end_error(degree: int, ratio: Array, takes_gradient: Array | bool) -> Array:
     return np.asarray(_truncation(degree) * elastic_factor(ratio) * np.where(takes_gradient, OF_A_GRADIENT, OF_A_VALUE))
 
 
-def near_field_error(degree: int, distance: Array, ratio: Array, takes_gradient: Array | bool) -> Array:
+def near_field_error(degree: int, dimension: int, distance: Array, ratio: Array, takes_gradient: Array | bool) -> Array:
     """Return the error at a `distance` from a point source, which is given in edges of the source's element."""
     strength = NEAR_FIELD * np.minimum(ratio, 4) * np.where(takes_gradient, 1, VALUE_ONLY)
+    power = 0.85 * degree
+    if dimension == 3:  # the field is more singular, and the source's neighbours gain nothing from a degree above 4
+        degree = min(degree, 4)
+        strength = IN_THREE_DIMENSIONS * strength
+        power = 1.35 * degree
     scaled = distance * degree / 4
-    return np.asarray(strength / np.maximum(strength, 0.6 * scaled + scaled ** (0.85 * degree)))
+    return np.asarray(strength / np.maximum(strength, 0.6 * scaled + scaled**power))
 
 
 def averaging_error(degree: int, kh: Number, contrast: Number) -> Number:
@@ -59,12 +68,12 @@ def averaging_error(degree: int, kh: Number, contrast: Number) -> Number:
     return AVERAGING * (4 * kh / degree) ** AVERAGING_POWER * contrast**1.5
 
 
-def soft_layer_error(degree: int, angular: float, softness: Number, height: Number, seconds: Number) -> Number:
-    """Return the error after some `seconds` among elements of this `height`, which average over a thin soft layer.
+def thin_layer_error(degree: int, angular: float, prominence: Number, height: Number, seconds: Number) -> Number:
+    """Return the error after some `seconds` among elements of this `height`, which average over a thin layer.
 
-    The layer acts as a spring. `softness` is its thickness times the excess of its 1/vs² over that around it, in s²/m.
+    The layer acts as a spring or a mass in a slightly wrong place. `sem.model.thin_layers` defines its `prominence`.
     """
-    return SOFT_LAYER * angular**2 * softness * height / degree * (1 + angular * seconds / DOUBLING_PHASE)
+    return THIN_LAYER * angular**2 * prominence * height / degree * (1 + angular * seconds / DOUBLING_PHASE)
 
 
 def _truncation(degree: int) -> float:

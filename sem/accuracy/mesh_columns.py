@@ -10,7 +10,8 @@ from sem.arrays import Array, in_pieces, ranges
 from sem.mesh.lattice import lattice
 from sem.model.material_point import MaterialPoints
 from sem.model.materials import Model
-from sem.model.roughness import SAMPLES, Lines, jump_equivalent, may_be_rough, softness
+from sem.model.roughness import SAMPLES, Lines, jump_equivalent, may_be_rough
+from sem.model.thin_layers import additive_properties, find_thin_layers
 from sem.space import geometry
 
 MAX_COLUMNS = {2: 512, 3: 48**2}
@@ -40,14 +41,14 @@ class MeshColumns:
         thickness = ((tops - bottoms) / PARTS).repeat(PARTS, axis=1)
         self.bottoms = tops[:, :1] - np.cumsum(thickness, axis=1)
         sampled = np.concatenate(in_pieces(lambda piece: _sample(model, cells[piece]), len(cells), 4096), axis=1)
-        slowest, fastest, loss, contrast, error, soft, misplaced = sampled[:, places].reshape(7, len(stacks), -1)
+        slowest, fastest, loss, contrast, error, thin, misplaced = sampled[:, places].reshape(7, len(stacks), -1)
         self.materials = Columns(thickness, slowest, fastest, loss, model.fluid[self.cells])
         self.contrast = contrast
         """The logarithm of the jump in speed inside a cell that holds an effective medium, and zero in any other."""
         self.sampling_error = error
         """The relative error of the vertical travel time, in a cell whose GLL points miss some of its structure."""
-        self.softness = soft * PARTS * thickness
-        """That of thin soft layers in a cell that holds an effective medium, as `soft_layer_error` takes it."""
+        self.prominence = thin * PARTS * thickness
+        """That of the thin layers in a cell that holds an effective medium, as `sem.model.thin_layers` defines it."""
         self.misplaced_time = misplaced * thickness / slowest
         """The vertical travel time in s that GLL points misplace, weighted by how strongly the structure reflects."""
         self._guided: dict[float, Array] = {}
@@ -136,10 +137,12 @@ def _sample(model: Model, cells: Array) -> Array:
     if len(rough):
         lines = Lines(model, cells[rough], axes[rough], centre)
         averaged = model.averaged[cells[rough], None]
-        values[0, rough] = 1 / lines.slownesses(PARTS)[:, 0]
+        values[0, rough] = 1 / lines.means(1 / lines.vs, PARTS)[:, 0]
         values[1, rough] = np.maximum(values[1, rough], values[0, rough])
-        values[3, rough] = averaged * jump_equivalent(model.degree, lines.slownesses(SAMPLES))
+        values[3, rough] = averaged * jump_equivalent(model.degree, lines.means(1 / lines.vs, SAMPLES))
         values[4, rough] = ~averaged * lines.travel_time_error()
-        values[5, rough] = averaged * softness(model.degree, lines.slownesses(SAMPLES, 2))
+        properties = np.moveaxis(additive_properties(lines.vp, lines.vs, lines.density), -1, 0)
+        means = np.stack([lines.means(values, SAMPLES)[:, 0] for values in properties], axis=-1)
+        values[5, rough] = averaged * find_thin_layers(model.degree, means)[:, None]
         values[6, rough] = ~averaged * lines.misplaced_time() * (lines.vs.max(axis=2) / lines.vs.min(axis=2)) ** 0.5
     return np.where((places[-1, :, -1] > places[-1, :, 0])[:, None], values[..., ::-1], values)

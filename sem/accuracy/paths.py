@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sem.accuracy import formulas
-from sem.accuracy.guided_waves import INTO_SOLID
+from sem.accuracy.guided_waves import INTO_SOLID, accumulated
 from sem.accuracy.mesh_columns import PARTS, MeshColumns
 from sem.accuracy.spectrum import Spectrum
 from sem.arrays import Array
@@ -68,7 +68,7 @@ class Paths:
         materials = columns.materials
         used, places = np.unique(self._along, return_inverse=True)
         times = materials.thickness[used] / materials.slowest[used]
-        edges = np.pad(np.cumsum(times, axis=1), ((0, 0), (1, 0)))
+        edges = accumulated(times)
         edges -= np.take_along_axis(edges, columns.ground[used, None], 1)
 
         def within(angular: float) -> Array:
@@ -127,9 +127,12 @@ class Paths:
         used, places = np.unique(self._along, return_inverse=True)
         places = places.reshape(self._along.shape)
         heights = PARTS * columns.materials.thickness[used]
-        softest = (columns.softness[used] * heights).max(axis=1)[places]
+        worst = np.arange(len(used)), (columns.prominence[used] * heights).argmax(axis=1)
+        prominence, height = columns.prominence[used][worst][places], heights[worst][places]
         misplaced = columns.misplaced_time[used].reshape(len(used), -1, PARTS).sum(axis=2)
-        errors = formulas.soft_layer_error(self._degree, self._spectrum.for_squares, softest, 1, seconds[:, None])
+        errors = formulas.thin_layer_error(
+            self._degree, self._spectrum.for_squares, prominence, height, seconds[:, None]
+        )
         errors += formulas.MISPLACING * angular * np.linalg.norm(misplaced, axis=1)[places]
         return np.asarray(np.maximum(errors[:, -1], errors @ self._weights).clip(max=1))
 

@@ -15,7 +15,7 @@ from sem.config.meshing import DEFAULT_TOLERANCE
 from sem.config.schema import Config
 from sem.physics.tensors import Number
 
-AIM = 0.7
+AIM = 0.6
 """The mesher aims at this fraction of the tolerance, since the formulas scatter."""
 TRAVELLING = 0.9
 """A wave is taken to travel for this fraction of the record."""
@@ -80,13 +80,12 @@ class Target:
             kh *= WITHOUT_AVERAGING
         return np.asarray(np.where(self.is_attainable, kh * slower / self.spectrum.typical, np.inf))
 
-    def around_soft_layer(self, degree: int, softness: Number, coverage: float = 1.0) -> Array:
-        """Return the longest edge in m across a thin soft layer, which has this `coverage` of the mesh's area.
-
-        `soft_layer_error` says what its `softness` is.
-        """
-        softness = np.maximum(softness, 1e-30)
-        per_metre = formulas.soft_layer_error(degree, self.spectrum.for_squares, softness, 1, coverage * self._duration)
+    def around_thin_layer(self, degree: int, prominence: Number, coverage: float = 1.0) -> Array:
+        """Return the longest edge in m across a thin layer, which has this `coverage` of the mesh's area."""
+        prominence = np.maximum(prominence, 1e-30)
+        per_metre = formulas.thin_layer_error(
+            degree, self.spectrum.for_squares, prominence, 1, coverage * self._duration
+        )
         return np.asarray(np.where(self.is_attainable, AIM * self.tolerance / per_metre, np.inf))
 
     @cached_property

@@ -22,6 +22,7 @@ from sem.config.values import (
     words,
 )
 
+USUAL_DEGREE = 4
 DEFAULT_TOLERANCE = 0.03
 MIN_TOLERANCE, MAX_TOLERANCE = 1e-4, 0.5
 
@@ -72,7 +73,7 @@ class MeshConfig(Section):
     )
     frequency: Positive | None = Field(
         None,
-        description="The mesher resolves at least this frequency, in Hz, and ignores any above twice that. "
+        description="The top of the band, in Hz. The mesher resolves it, and ignores waves above twice that. "
         "By default the band follows from the sources and from what is recorded.",
     )
     lowest_speed: Positive | None = Field(

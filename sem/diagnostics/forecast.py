@@ -20,7 +20,7 @@ from sem.equations.choice import STANDARD
 from sem.errors import InputError
 from sem.geography import find_geography
 from sem.meshing.near_sources import rough_positions
-from sem.meshing.root_lattice import Forecast, forecast
+from sem.meshing.root_lattice import LEVEL_COST, Forecast, forecast
 from sem.meshing.to_tolerance import coarse_copy, plan_mesh
 from sem.model.material_field import Earth
 from sem.runtime.capacity import SCRATCH, memory_needs
@@ -32,6 +32,8 @@ GPUS = {"H100": (80e9, 1.0), "H200": (141e9, 1.06), "A100": (80e9, 0.6), "V100":
 """Each card's bytes of memory, and its speed relative to an H100. The last three go by their makers' bandwidths."""
 SECONDS_PER_BYTE, SECONDS_PER_STEP = 0.72e-12, 10e-6
 """On an H100, a step takes this long for each byte that the job holds there, plus this long for its launches."""
+LEVEL_LAUNCHES = 3
+"""With local time stepping, there are about this many times the launches."""
 MAX_BUILT, IN_THE_COPY = 8000, 3000
 """A mesh with more elements than the first is not built. Its coarse copy has about the second number."""
 SAMPLE = 30_000
@@ -39,7 +41,7 @@ SAMPLE = 30_000
 
 @dataclass(frozen=True)
 class JobForecast:
-    """The figures are for one global time step. Local time stepping can only make the job quicker."""
+    """The steps are those of one global time step. The seconds allow for local time stepping, where it would pay."""
 
     elements: int
     layer_elements: int
@@ -95,8 +97,11 @@ def forecast_job(config: Config, gpu: str) -> JobForecast:
     built = counts = np.array([np.count_nonzero(~added), np.count_nonzero(added)])
     if sample:
         counts, limit = _at_full_size(sample, layer, scale, band, config.absorbing_layer.elements)
+        mean_pace = np.average(sample.paces, weights=sample.weights) / sample.paces.max()
     else:
-        limit = global_limit(layer.body, domain.model, step_bounds(layer.body, domain.model))
+        bounds = step_bounds(layer.body, domain.model)
+        limit = global_limit(layer.body, domain.model, bounds)
+        mean_pace = np.mean(bounds.min() / bounds)
 
     levels = np.zeros(len(added), np.int8)
     nothing, *parts = (
@@ -107,7 +112,9 @@ def forecast_job(config: Config, gpu: str) -> JobForecast:
     host, device = factors @ (parts - nothing) + (nothing - [SCRATCH, 0]) * counts.sum() / built.sum() + [SCRATCH, 0]
     step = SAFETY * limit if config.time.step == "auto" else config.time.step
     steps = sum(math.ceil((config.time.end - min(signal.start for signal in shot.signals)) / step) for shot in listings)
-    seconds = steps * (SECONDS_PER_STEP + device * SECONDS_PER_BYTE / GPUS[name][1])
+    per_step = device * SECONDS_PER_BYTE / GPUS[name][1]
+    with_levels = LEVEL_LAUNCHES * SECONDS_PER_STEP + LEVEL_COST * mean_pace * per_step
+    seconds = steps * min(SECONDS_PER_STEP + per_step, np.inf if config.time.local_stepping is False else with_levels)
     elements, in_layer = counts.tolist()
     return JobForecast(
         elements, in_layer, domain.degree, float(step), steps, name, int(device), int(host), float(seconds)

@@ -149,7 +149,7 @@ def _material_ranges(domain: Domain) -> list[MaterialRange]:
         _material_name(index, material): np.flatnonzero(model.owners == index)
         for index, material in enumerate(model.config.materials)
     }
-    groups["cut between two heights"] = np.flatnonzero(model.owners < 0)
+    groups["with more than one material"] = np.flatnonzero(model.owners < 0)
     groups |= {f"region {name}": cells for name, cells in mesh.regions.items() if name not in model.members}
     return [summary(name, cells) for name, cells in groups.items() if len(cells)]
 

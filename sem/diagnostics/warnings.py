@@ -51,6 +51,9 @@ def _of_error(simulation: Simulation) -> Iterator[str]:
         poor = error.estimate.reached & ~error.on_a_source & (error.estimate.near_field > error.limit)
         if names := list(compress(error.names, poor)):
             yield f"so near a source, the error of these receivers may be over {error.limit:.0%}: {listed(names)}"
+        poor |= ~error.estimate.reached | error.on_a_source
+        if names := list(compress(error.names, ~poor & (error.predicted > error.limit))):
+            yield f"on this mesh, the error of these receivers may be over {error.limit:.0%}: {listed(names)}"
     elif simulation.config.solver.allow_unresolved:
         estimate = rough_percent(typical)
         yield f"the typical receiver's error is estimated at {estimate}; filter the traces before you trust them"

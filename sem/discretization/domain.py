@@ -8,6 +8,7 @@ import numpy as np
 from sem.absorbing.extended_mesh import ExtendedMesh, bare_body
 from sem.acquisition.listing import Listing, list_shots
 from sem.arrays import Array
+from sem.config.meshing import USUAL_DEGREE
 from sem.config.schema import Config
 from sem.geography import Geography, check_distortion, find_geography
 from sem.mesh.mesh import Mesh
@@ -83,7 +84,7 @@ def domain_of(earth: Earth, mesh: Mesh) -> Domain:
     config = earth.config
     if earth.geography:
         check_distortion(config, earth.geography, mesh.points)
-    degree = config.mesh.degree or mesh.degree or 4
+    degree = config.mesh.degree or mesh.degree or USUAL_DEGREE
     mesh, mirrored = geometry.unmirror(mesh, degree)
     topology = build_topology(mesh)
     check_conforming(mesh, topology)

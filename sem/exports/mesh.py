@@ -10,6 +10,7 @@ import numpy as np
 from sem.acquisition.listing import list_shots
 from sem.arrays import Array, in_pieces
 from sem.config.loading import is_config_file, load_config
+from sem.config.meshing import USUAL_DEGREE
 from sem.diagnostics.quality import assess_quality
 from sem.errors import InputError
 from sem.geography import find_geography
@@ -33,7 +34,7 @@ def save_mesh(source: Path, target: Path, overrides: Sequence[str], overwrite: b
     _check_target(target, config.input_files() if config else {source}, overwrite)
     earth = Earth(config.all_shots(), find_geography(config)) if config else None
     mesh = described_mesh(earth, partial(list_shots, config)) if config and earth else read_mesh(source)
-    degree = (config.mesh.degree if config else None) or mesh.degree or 4
+    degree = (config.mesh.degree if config else None) or mesh.degree or USUAL_DEGREE
     mesh = unmirror(mesh, degree)[0]
     values = _cell_values(build_model(earth, mesh, degree)) if earth and target.suffix.lower() == ".vtu" else {}
     mesh = _with_true_regions(mesh)

@@ -51,6 +51,8 @@ class Mesh:
     """The polynomial degree that the mesh was made for, by the mesher or as an ibool. Otherwise it is None."""
     tolerance: float | None = None
     """The relative error of the traces that the mesh was made for, if any."""
+    terrain_error: float = 0.0
+    """The estimated error of traces, as a fraction, from the relief of the given terrain that the elements miss."""
     layering: Layering | None = None
     """The true layers, if the cells of `regions` reach below them in places."""
 

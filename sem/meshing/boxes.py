@@ -3,6 +3,7 @@
 A box's corners `low` and `high` [box, axis] are fractions of the area's sides, followed by levels of the stack.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sem.accuracy.target import Target
+from sem.acquisition.positions import GivenPositions
 from sem.arrays import Array
 from sem.mesh.basis import lagrange
 from sem.mesh.lattice import lattice
@@ -21,8 +23,10 @@ from sem.meshing.stack import Stack, heights_at
 ROUNDING = 1 + 1e-5
 MAX_MISFIT = 2.0
 """A face is halved once if it misses its surface by more than this times the tolerance times the element size."""
+MAX_MISFIT_OF_GROUND = 0.2
+"""On the ground, where receivers stand and surface waves travel, this is the limit, for up to three halvings."""
 MAX_SAG = 0.25
-"""So is, up to three times, one whose chord misses it by more than this fraction of the element's height."""
+"""A face is halved up to three times if its chord sags by more than this fraction of the element's height."""
 NARROWEST = 1 / 8
 """On a cliff no halving shortens an edge, so it stops at this fraction of the element size."""
 _ALONG = np.linspace(0, 1, 5)
@@ -44,6 +48,8 @@ class Measures(NamedTuple):
     """Whether it lies in a sea's layer, but over land."""
     sag: Array
     """How far the chords of its [box, (top, bottom)] miss a surface that they lie on, relative to the element size."""
+    misfit: Array
+    """How far its face on uneven ground misses that, relative to the element size. It is NaN if there is none."""
 
 
 @dataclass(eq=False)
@@ -69,8 +75,12 @@ class BoxRules:
         given = [
             part for shot in self.target.listings for part in (shot.source_positions, shot.stations.given_positions)
         ]
+        return find_shallows(self.stack, self.target, self.field, self.positions(given))
+
+    def positions(self, given: Sequence[GivenPositions]) -> Array:
+        """Return about where these sources or receivers will lie, as [point, axis]."""
         points = [rough_positions(part, self.stack.earth.geography, self._top_and_ground) for part in given]
-        return find_shallows(self.stack, self.target, self.field, np.concatenate(points))
+        return np.concatenate([np.zeros((0, self.stack.config.dimension)), *points])
 
     def measure(self, low: Array, high: Array) -> Measures:
         stack = self.stack
@@ -100,12 +110,19 @@ class BoxRules:
         too_long = edges > ROUNDING * np.minimum(sizes, self.near_sources.sizes(*bounds)[:, None])
         too_long[:, :-1] &= (widths > NARROWEST * sizes[:, :-1]) | (edges[:, :-1] < 2 * widths)
         sag = np.zeros((len(low), 2))
+        misfit = np.full(len(low), np.nan)
         if not stack.levels.is_flat:
             sags, misfits = self._bends(low, high)
             on_surface = abs(levels - levels.round()) < 1e-9
-            misfits = ((sags if stack.config.mesh.curved is False else misfits) * on_surface).max(axis=0)
+            misfits = (sags if stack.config.mesh.curved is False else misfits) * on_surface / sizes[:, :-1]
             relative = widths / sizes[:, :-1]
-            too_long[:, :-1] |= (misfits > MAX_MISFIT * self.target.tolerance * sizes[:, :-1]) & (relative > 0.5)
+            too_long[:, :-1] |= (misfits.max(axis=0) > MAX_MISFIT * self.target.tolerance) & (relative > 0.5)
+            of_ground = misfits[0] * (levels[0] < stack.levels.has_shore + 1e-9)
+            is_rough = of_ground > MAX_MISFIT_OF_GROUND * self.target.tolerance
+            too_long[:, :-1] |= is_rough & (relative > NARROWEST)
+            # Relief disturbs the field about as deep as it is wide.
+            too_long[:, -1] |= is_rough.any(axis=1) & (edges[:, -1] > 1.5 * widths.max(axis=1))
+            misfit = np.where(levels[0, :, 0] == stack.levels.has_shore, of_ground.max(axis=1), np.nan)
             too_long[:, :-1] |= (sags.max(axis=0) > self.max_sag * thinnest[:, None]) & (
                 relative > NARROWEST * self.max_sag / MAX_SAG
             )
@@ -113,7 +130,7 @@ class BoxRules:
         too_long &= ~dry[:, None]
         if self.shore:
             too_long[:, :-1] |= self.shore.too_wide(low, high)
-        return Measures(too_long, edges, thinnest, fastest, dry, sag)
+        return Measures(too_long, edges, thinnest, fastest, dry, sag, misfit)
 
     def _bends(self, low: Array, high: Array) -> tuple[Array, Array]:
         """Return how far a chord and a parabola miss the midlines [(top, bottom), box, horizontal axis] of boxes."""

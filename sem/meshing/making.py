@@ -12,6 +12,7 @@ import numpy as np
 from sem.accuracy.wavelength import points_per_wavelength
 from sem.acquisition.listing import Listing, list_shots
 from sem.config.loading import load_config, with_values
+from sem.config.meshing import USUAL_DEGREE
 from sem.config.schema import Config
 from sem.geography import find_geography
 from sem.io.meshes import read_mesh
@@ -24,6 +25,9 @@ from sem.meshing.rows.mesher import mesh_in_rows
 from sem.meshing.to_tolerance import mesh_to_tolerance
 from sem.meshing.zones import Zones
 from sem.model.material_field import Earth
+
+SURVEYS = 3
+"""Each refinement of a given mesh shows more of the model, so the sizes are found again, up to this many times."""
 
 
 def make_mesh(config: str | Path | Mapping[str, Any] | Config, *, overrides: Sequence[str] = ()) -> Mesh:
@@ -48,14 +52,23 @@ def described_mesh(earth: Earth, listings: Callable[[], Sequence[Listing]], give
         cause = f"{mesh.name} is {mesh.dimension}-D, but the sources' positions have {config.dimension} entries"
         raise config.error(("mesh",), cause)
     rules: list[Wanted] = [Zones(config, mesh).too_long] if asked.refine else []
-    if asked.tolerance:
-        mesh = replace(mesh, tolerance=asked.tolerance)
-        sizes = CellSizes(earth, listings(), mesh)
+    if not asked.tolerance:
+        return _refined(config, mesh, rules) if rules else mesh
+    refined = mesh = replace(mesh, tolerance=asked.tolerance)
+    shots = listings()
+    for _ in range(SURVEYS):
+        sizes = CellSizes(earth, shots, refined, refined is mesh)
         refuse_too_many(config, ("mesh", "tolerance"), sizes.least_count)
         rules.append(sizes.too_long)
-    if not rules:
-        return mesh
-    check_count = partial(refuse_too_many, config, ("mesh", "refine" if asked.refine else "tolerance"))
+        count = len(refined.cells)
+        refined = _refined(config, mesh, rules)
+        if len(refined.cells) == count:
+            break
+    return refined
+
+
+def _refined(config: Config, mesh: Mesh, rules: list[Wanted]) -> Mesh:
+    check_count = partial(refuse_too_many, config, ("mesh", "refine" if config.mesh.refine else "tolerance"))
     return refine(mesh, lambda cells, roots: np.any([rule(cells, roots) for rule in rules], axis=0), check_count)
 
 
@@ -64,7 +77,7 @@ def as_first_made(config: Config) -> Config:
     asked = config.mesh
     if not asked.extent or asked.points_per_wavelength:
         return config
-    return with_values(config, "mesh", points_per_wavelength=points_per_wavelength(asked.degree or 4))
+    return with_values(config, "mesh", points_per_wavelength=points_per_wavelength(asked.degree or USUAL_DEGREE))
 
 
 def _first_mesh(config: Config, earth: Earth) -> Mesh:

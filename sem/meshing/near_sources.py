@@ -68,7 +68,7 @@ class NearSources:
                 shot.sources.points, sources, *local(sources), strict=False
             ):
                 singular = (bool(source.moment_tensor) and not fluid) | records_gradients(config, fluid)
-                errors = formulas.near_field_error(degree, distances, ratio, singular)
+                errors = formulas.near_field_error(degree, config.dimension, distances, ratio, singular)
                 needed = distances[errors > AIM * target.tolerance / 2].max()
                 edges = np.linalg.norm(receivers - position, axis=1) / needed
                 if (near := (size / 2**MAX_HALVINGS < edges) & (edges < size)).any():

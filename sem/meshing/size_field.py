@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,13 @@ from sem.accuracy.guided_waves import Columns, accumulated
 from sem.accuracy.target import Target
 from sem.arrays import Array, in_pieces, offsets, ranges
 from sem.meshing.stack import Stack, heights_at
-from sem.model.roughness import jump_equivalent, softness
+from sem.model.roughness import jump_equivalent
+from sem.model.thin_layers import THIN_SHARES, additive_properties, find_thin_layers, prominences
 
 MIN_STEP = 0.04
 """Neighbouring samples whose speeds differ by less than this fraction have no jump between them."""
 WINDOWS = 12
 """The number of parts into which an element's height is divided, to judge a jump inside it."""
-THIN_SHARE = 0.25
-"""A soft layer that fills this share of an element's height is no longer thin, and counts as an ordinary jump."""
 ALONG_JUMP = 1.5
 """Beside a jump that dips, horizontal edges may be this many times as long as vertical ones."""
 SAMPLES_AT_ONCE = 2**16
@@ -33,6 +33,7 @@ class SizeField:
     """The heights of the stack's surfaces, with the surface as the last axis."""
     slowest: Array
     fastest: Array
+    density: Array
     fluid: Array
     smooth: Array
     """The longest edge that resolves the waves."""
@@ -59,6 +60,12 @@ class SizeField:
     def edge_time(self) -> float:
         """About how long a wave takes along an edge, in s."""
         return float(np.median(self.smooth / self.slowest))
+
+    def properties(self, where: Any) -> Array:
+        """Return the `additive_properties` of the samples that `where` selects."""
+        return additive_properties(
+            *(values[where].astype(float) for values in (self.fastest, self.slowest, self.density))
+        )
 
     def scaled(self, factor: float) -> "SizeField":
         sizes = {name: factor * getattr(self, name) for name in ("smooth", "widths", "heights")}
@@ -107,14 +114,13 @@ def sample_sizes(stack: Stack, target: Target, degree: int, counts: tuple[int, .
     nodes = stack.area.nodes(counts).reshape(len(counts), -1)
     surfaces = stack.heights(nodes)
     bands = levels[:-1].astype(int)
-    values = np.empty((7, nodes.shape[1], len(bands)), np.float32)
+    values = np.empty((8, nodes.shape[1], len(bands)), np.float32)
 
     def work(piece: slice) -> None:
-        columns = _probe(stack, nodes[:, piece], surfaces[:, piece], levels)
+        columns, density = _probe(stack, nodes[:, piece], surfaces[:, piece], levels)
         sizes = target.sizes(columns, degree)
-        limits, *soft_layers = _across_jumps(target, degree, columns, sizes, bands)
-        values[:5, piece] = columns.slowest, columns.fastest, columns.fluid, sizes, np.minimum(sizes, limits)
-        values[5:, piece] = soft_layers
+        values[:5, piece] = columns.slowest, columns.fastest, density, columns.fluid, sizes
+        values[5:, piece] = _across_jumps(target, degree, columns, density, sizes, bands)
 
     # The outermost columns come first, so that a model's file is read once and not piece by piece.
     corners = np.ravel_multi_index(
@@ -123,18 +129,18 @@ def sample_sizes(stack: Stack, target: Target, degree: int, counts: tuple[int, .
     if stack.earth.sources:
         _probe(stack, nodes[:, corners], surfaces[:, corners], levels)
     in_pieces(work, nodes.shape[1], max(1, SAMPLES_AT_ONCE // len(bands)))
-    slowest, fastest, fluid, smooth, heights, soft, soft_thickness = values.reshape(7, *np.add(counts, 1), -1)
-    around_soft_layers = target.around_soft_layer(degree, soft, float(np.mean(soft.any(axis=-1))))
-    np.minimum(heights, np.maximum(around_soft_layers, soft_thickness / THIN_SHARE), out=heights)
+    slowest, fastest, density, fluid, smooth, heights, prominence, lowest = values.reshape(8, *np.add(counts, 1), -1)
+    around_thin_layers = target.around_thin_layer(degree, prominence, float(np.mean(prominence.any(axis=-1))))
+    np.minimum(heights, np.maximum(around_thin_layers, lowest), out=heights)
     widths = smooth.copy()
     for axis in range(len(counts)):
         _narrow_at_contacts(target, degree, *(array.swapaxes(0, axis) for array in (slowest, fluid > 0, widths)))
     surfaces = surfaces.T.reshape(*np.add(counts, 1), -1)
-    return SizeField(levels, surfaces, slowest, fastest, fluid > 0, smooth, widths, heights)
+    return SizeField(levels, surfaces, slowest, fastest, density, fluid > 0, smooth, widths, heights)
 
 
-def _probe(stack: Stack, nodes: Array, surfaces: Array, levels: Array) -> Columns:
-    """Return the materials in the middle of each interval, under the `nodes` [horizontal axis, column]."""
+def _probe(stack: Stack, nodes: Array, surfaces: Array, levels: Array) -> tuple[Columns, Array]:
+    """Return the materials and the density amid each interval, under the `nodes` [horizontal axis, column]."""
     edges = heights_at(surfaces[..., None], levels[None])
     places = np.array(np.broadcast_arrays(*nodes[..., None], (edges[:, 1:] + edges[:, :-1]) / 2))
     tops = np.broadcast_to(edges[:, :1], places.shape[1:])
@@ -145,58 +151,55 @@ def _probe(stack: Stack, nodes: Array, surfaces: Array, levels: Array) -> Column
             layers += (layers == layer) & (places[-1] < bottom)
     thickness = -np.diff(edges)
     present = thickness > 1e-9 * np.ptp(edges)
-    values = np.empty((4, *tops.shape))
+    values = np.empty((5, *tops.shape))
     for layer, region in enumerate(stack.levels.regions):
         if (chosen := (layers == layer) & present).any():
             values[:, chosen] = stack.probe(region, places[:, chosen], tops[chosen])
     if not present.all():  # an absent layer takes the values of what lies below it
         below = np.minimum.accumulate(np.where(present, np.arange(tops.shape[1]), tops.shape[1] - 1)[:, ::-1], axis=1)
         values = np.take_along_axis(values, below[None, :, ::-1], axis=2)
-    slowest, fastest, loss, fluid = values
-    return Columns(thickness, slowest, fastest, loss, fluid > 0)
+    slowest, fastest, loss, density, fluid = values
+    return Columns(thickness, slowest, fastest, loss, fluid > 0), density
 
 
-def _across_jumps(target: Target, degree: int, columns: Columns, sizes: Array, bands: Array) -> Array:
-    """Return the longest vertical edge that the jumps inside the bands allow, as the first of [3, column, interval].
+def _across_jumps(target: Target, degree: int, columns: Columns, density: Array, sizes: Array, bands: Array) -> Array:
+    """Look at an element's height around each jump inside the bands, and return three values [3, column, interval].
 
-    The other two are the softness and the thickness of any thin soft layer there.
+    They are the longest vertical edge that the jumps allow, the prominence of any thin layer, and the height of an
+    element in which that layer would no longer be thin.
     """
     found = np.zeros((3, *sizes.shape))
-    limits, soft, soft_thickness = found
-    limits[:] = np.inf
-    steps = abs(np.diff(np.log(columns.slowest))) > MIN_STEP
-    column, upper = np.nonzero(steps & (bands[1:] == bands[:-1]) & ~columns.fluid[:, 1:] & ~columns.fluid[:, :-1])
+    found[0] = sizes
+    steps = np.max([abs(np.diff(np.log(values))) for values in (columns.slowest, columns.fastest, density)], axis=0)
+    inside = (bands[1:] == bands[:-1]) & ~columns.fluid[:, 1:] & ~columns.fluid[:, :-1]
+    column, upper = np.nonzero((steps > MIN_STEP) & inside)
     if not len(column):
         return found
     depths = accumulated(columns.thickness)
     top, bottom = (depths[column, np.searchsorted(bands, bands[upper], side)] for side in ("left", "right"))
-    height = np.minimum(np.minimum(sizes[column, upper], sizes[column, upper + 1]), bottom - top).clip(
-        1e-9 * depths.max()
-    )
+    height = np.min([sizes[column, upper], sizes[column, upper + 1], bottom - top], axis=0).clip(1e-9 * depths.max())
     start = np.clip(depths[column, upper + 1] - height / 2, top, bottom - height)
     shifts = 2 * depths.max() * np.arange(len(depths))[:, None]
     windows = (start + shifts[column, 0])[:, None] + height[:, None] * np.linspace(0, 1, WINDOWS + 1)
 
-    def means(power: int) -> Array:
-        """Return the mean of 1/vs^`power` in each window."""
-        sums = np.interp(
-            windows, (depths + shifts).ravel(), accumulated(columns.thickness / columns.slowest**power).ravel()
-        )
-        return np.asarray((np.diff(sums) * WINDOWS / height[:, None]).clip(columns.slowest.max() ** -power))
+    def means(values: Array) -> Array:
+        """Return the mean of `values` [column, interval] in each window."""
+        sums = np.interp(windows, (depths + shifts).ravel(), accumulated(columns.thickness * values).ravel())
+        return np.asarray((np.diff(sums) * WINDOWS / height[:, None]).clip(values.min()))
 
-    slownesses = means(1)
+    slownesses = means(1 / columns.slowest)
     slower = 1 / slownesses.reshape(len(column), 4, -1).mean(axis=2).max(axis=1)
     allowed = target.across_jump(degree, jump_equivalent(degree, slownesses), slower)
-    # Where the softest part lies at an end of the height, it may go on beyond that, and is then no thin layer.
-    compliances = means(2)
-    ends = compliances[:, [0, -1]] > 0.9 * compliances.max(axis=1, keepdims=True)
-    goes_on = (ends[:, 0] & (start > top)) | (ends[:, 1] & (start < bottom - height))
-    of_windows = np.where(goes_on, 0, height * softness(degree, compliances))
-    peak = np.max([compliances.max(axis=1), *columns.slowest[column, [upper, upper + 1]] ** -2], axis=0)
+
+    properties = additive_properties(columns.fastest, columns.slowest, density)
+    in_windows = np.stack([means(values) for values in np.moveaxis(properties, -1, 0)], axis=-1)
+    goes_on = np.column_stack([start > top, start < bottom - height])[..., None]
+    prominence = height * find_thin_layers(degree, in_windows, goes_on)
+    peaks = np.max([in_windows.max(axis=1), properties[column, upper], properties[column, upper + 1]], axis=0)
+    thickness = prominence / (prominences(peaks, np.median(in_windows, axis=1)).max(axis=1) + 1e-300)
     for side in upper, upper + 1:
-        limits[column, side] = np.minimum(limits[column, side], allowed)
-        soft[column, side] = np.maximum(soft[column, side], of_windows)
-        soft_thickness[column, side] = np.maximum(soft_thickness[column, side], of_windows / peak)
+        found[0, column, side] = np.minimum(found[0, column, side], allowed)
+        found[1:, column, side] = np.maximum(found[1:, column, side], [prominence, thickness / THIN_SHARES[0]])
     return found
 
 

@@ -10,23 +10,24 @@ from sem.accuracy.target import Target
 from sem.acquisition.listing import Listing
 from sem.arrays import Array, in_pieces
 from sem.config.loading import with_values
+from sem.config.meshing import USUAL_DEGREE
 from sem.errors import InputError
 from sem.mesh.box import box_mesh
 from sem.mesh.mesh import Mesh
 from sem.mesh.topology import Topology, build_topology
 from sem.meshing.boxes import BoxRules, Measures
 from sem.meshing.curving import curve, refuse_tangled, tangled_cell
+from sem.meshing.following import choose_surfaces
 from sem.meshing.limits import MAX_ELEMENTS, refuse_beyond_memory, refuse_too_many
 from sem.meshing.refinement import refine
 from sem.meshing.root_lattice import Forecast, RootLattice, best_lattice
 from sem.meshing.shore import Shore
 from sem.meshing.stack import Stack, heights_at
-from sem.meshing.surveying import choose_surfaces, finer_survey, first_survey
+from sem.meshing.surveying import finer_survey, first_survey
 from sem.meshing.zones import Zones
 from sem.model.material_field import Earth
 from sem.space.hanging_nodes import interpolate
 
-USUAL_DEGREE = 4
 HIGHER_DEGREES = 5, 6
 MIN_SAVING = 1.1
 """A higher degree is taken only if it divides the work by this much."""
@@ -37,6 +38,8 @@ SAMPLES_PER_ELEMENT = 8
 """The materials are sampled at the larger of these two numbers of points."""
 STRAIGHT_TOP, STRAIGHT_INTERFACE = 0.25, 0.05
 """Elements are curved if their chords miss a surface by more than this times the tolerance times their size."""
+OF_MISFIT, OF_SAG = 6.0, 2.0
+"""The error of the traces is about these multiples of the ground's `Measures.misfit` and `Measures.sag`."""
 ATTEMPTS = 3
 
 
@@ -107,10 +110,13 @@ def too_many(rules: BoxRules, count: int) -> InputError:
     height = heights_at(field.surfaces[*node], field.levels[interval : interval + 2].mean())
     place = stack.area.describe(stack.area.at(node / field.counts))
     highest = max(rules.target.spectrum.top / (2 * np.pi), config.mesh.frequency or 0)
+    slowest = f"{field.slowest[at]:.4g} m/s"
+    if (bound := config.mesh.lowest_speed) and bound < field.slowest[at]:
+        slowest = f"{bound:.4g} m/s by mesh.lowest_speed"
     return config.error(
         ("mesh", "frequency") if config.mesh.frequency else ("mesh",),
         f"that takes about {count:,} elements; the limit is {MAX_ELEMENTS:,}. At {highest:.3g} Hz the slowest wave, "
-        f"{field.slowest[at]:.4g} m/s at z = {height:.1f} under {place}, needs elements of {field.smooth[at]:.3g} m, "
+        f"{slowest} at z = {height:.1f} under {place}, needs elements of {field.smooth[at]:.3g} m, "
         f"across {' by '.join(f'{length:,.0f}' for length in stack.area.lengths)} m. Lower the frequency, as with "
         "output.low_pass; shrink the extent; or raise the tolerance or the slowest speed.",
     )
@@ -148,8 +154,8 @@ class _Builder:
             if config.mesh.curved:
                 refuse_tangled(config, curved, rules.degree)
             if tangled_cell(curved, rules.degree) is None:
-                return curved
-        straight = _closed(straight, topology)
+                return replace(curved, terrain_error=_terrain_error(measures, True))
+        straight = replace(_closed(straight, topology), terrain_error=_terrain_error(measures, False))
         return straight if tangled_cell(straight, rules.degree) is None else None
 
     def _refined(self) -> Mesh:
@@ -192,6 +198,15 @@ class _Builder:
         on_top = self._corners(boxes)[0][:, -1] < 1e-9
         limits = np.column_stack([np.where(on_top, STRAIGHT_TOP, STRAIGHT_INTERFACE), np.full(len(on_top), np.inf)])
         return bool((measures.sag > self._rules.target.tolerance * limits).any())
+
+
+def _terrain_error(measures: Measures, is_curved: bool) -> float:
+    """Return the error that the traces have from the relief that the elements miss."""
+    on_ground = np.isfinite(measures.misfit)
+    errors = OF_MISFIT * measures.misfit[on_ground]
+    if not is_curved:
+        errors += OF_SAG * measures.sag[on_ground, 0]
+    return float(np.sqrt(np.mean(errors**2))) if len(errors) else 0.0
 
 
 def _without(mesh: Mesh, dropped: Array) -> Mesh:

@@ -1,7 +1,8 @@
 """The effective medium of an element with layers or a sharp contrast inside it (Backus, 1962).
 
 Across layers, some combinations of the moduli add up as they are, such as the compliance 1/μ. Each is replaced, along
-every line of GLL points across them, by the polynomial that has the same moments. The result is transversely isotropic.
+every line of GLL points across them, by values with which GLL quadrature has its moments. The result is
+transversely isotropic.
 """
 
 from functools import cached_property
@@ -31,18 +32,15 @@ def backus_average(degree: int, edges: Array, vp: Array, vs: Array, density: Arr
     The layers lie between `edges` [..., layer + 1], which rise from −1 to 1.
     """
     points, weights = gll_points(degree), gll_weights(degree)
-    moments = np.diff(legval(edges, legint(np.eye(degree + 1))), axis=-1)
-    to_points = legvander(points, degree) * (np.arange(degree + 1) + 0.5)
+    to_legendre = np.linalg.inv(legvander(points, degree))
+    shares = np.einsum("p...l,p->...pl", np.diff(legval(edges, legint(to_legendre))), 1 / weights)
     bounds = np.append(-1, np.cumsum(weights) - 1)
     overlaps = np.diff(edges[..., None, :].clip(bounds[:-1, None], bounds[1:, None])) / weights[:, None]
 
     def smoothed(values: Array, is_compliance: bool) -> Array:
-        """An element's strain has one degree less than its displacement, so a compliance has too."""
-        terms = degree + (not is_compliance)
-        coefficients = np.einsum("n...l,...l->...n", moments[:terms], values)
         safe = np.einsum("...pl,...l->...p", overlaps, values)
         least = LEAST * values.min(axis=-1, keepdims=True)
-        polynomial = coefficients @ to_points[:, :terms].T
+        polynomial = np.einsum("...pl,...l->...p", shares, values)
         change = (polynomial if is_compliance else _lifted(degree, polynomial, 1.01 * least)) - safe
         room = safe - least
         result = safe + change * (room / np.maximum(-change, room)).min(axis=-1, keepdims=True)

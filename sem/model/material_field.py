@@ -56,12 +56,12 @@ class Earth:
         ]
 
     def probe(self, region: str | None, places: Array, top: Array) -> Array:
-        """Return [4, point] at `places` [axis, point] in a region: `MaterialPoints.waves`, and one in a fluid.
+        """Return [5, point] at `places` [axis, point] in a region: `MaterialPoints.waves`, density, and 1 in a fluid.
 
         `top` [point] is the height of the surface above each place. The slowest speed is infinite where no material
         applies. A model's gaps are not refused here, but when the mesh is sampled.
         """
-        values = np.full((4, places.shape[1]), np.inf)
+        values = np.full((5, places.shape[1]), np.inf)
         for index, material in enumerate(self.config.materials):
             if material.region not in (None, region):
                 continue
@@ -85,7 +85,7 @@ class Earth:
             places = places[:, valid]
             probed = {key: values[valid] for key, values in probed.items()}
         local = MaterialPoints(self.config, index, places, probed)
-        waves = [*local.waves(), np.array(local.material.fluid)]
+        waves = [*local.waves(), local.speeds[2], np.array(local.material.fluid)]
         found = np.array([np.broadcast_to(values, places.shape[1:])[:, 0] for values in waves])
         return np.asarray(found[:, np.where(valid, np.cumsum(valid) - 1, found[0].argmax())]) if gaps else found
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from numpy.polynomial.legendre import legint, legval, legvander
+from numpy.polynomial.legendre import legvander
 
 from sem.arrays import Array, in_pieces
 from sem.config.meshing import DEFAULT_TOLERANCE
@@ -17,11 +17,9 @@ from sem.space import geometry
 SAMPLES = 24
 """A line across an element is divided into this many equal intervals, and again near its ends and at known jumps."""
 MIN_CONTRAST = 1.03
-"""A cell whose speeds differ by less than this factor counts as smooth."""
+"""A cell whose speeds and density differ by less than this factor counts as smooth."""
 MIN_WIGGLE = 0.004
 """So does one in which the highest Legendre coefficient of the logarithm of the speed is below this."""
-HELD = 0.8
-"""A polynomial holds a line's compliance if it nowhere falls below this fraction of the lowest true value."""
 WORTH_AVERAGING = 0.05
 """A cell gets an effective medium if its GLL points miss its travel time by this fraction of the tolerance."""
 
@@ -32,17 +30,6 @@ def jump_equivalent(degree: int, slownesses: Array) -> Array:
     `slownesses` [..., sample] are the means over equal intervals.
     """
     return np.asarray(3 * abs(np.log(slownesses) @ _residuals(degree, slownesses.shape[-1])).max(axis=-1))
-
-
-def softness(degree: int, compliances: Array) -> Array:
-    """Return the mean excess of thin soft layers over the rest of each line, or zero if a polynomial can hold them.
-
-    `compliances` [..., sample] are the means of 1/vs² over equal intervals.
-    """
-    moments = np.diff(legval(np.linspace(-1, 1, compliances.shape[-1] + 1), legint(np.eye(degree))))
-    at_points = compliances @ moments.T @ (legvander(gll_points(degree), degree - 1) * (np.arange(degree) + 0.5)).T
-    excess = (compliances - np.quantile(compliances, 0.75, axis=-1, keepdims=True)).clip(0).mean(axis=-1)
-    return np.where(at_points.min(axis=-1) < HELD * compliances.min(axis=-1), excess, 0)
 
 
 @cache
@@ -88,19 +75,19 @@ class Lines:
         """
         degree = self._model.degree
         points, weights = gll_points(degree), gll_weights(degree) / 2
-        _, vs, density = self._values(points)
-        sampled, true = 1 / (density * vs**2), 1 / (self.density * self.vs**2)
+        vp, vs, density = self._values(points)
+        sampled, true = 1 / (density * np.array([vp, vs]) ** 2), 1 / (self.density * np.array([self.vp, self.vs]) ** 2)
         errors = []
         for stress in map(Polynomial, ([1], [1, 1], [1, -1], [0, 1])):
             yielding = sampled @ (weights * stress(points) ** 2) - stiffening(degree, sampled, stress(points))
-            errors.append(np.log(2 * yielding / (np.diff((stress**2).integ()(self.edges)) * true).sum(axis=2)) / 2)
-        return np.asarray(np.abs(errors).max(axis=0))
+            errors.append(np.log(2 * yielding / (np.diff((stress**2).integ()(self.edges)) * true).sum(axis=-1)) / 2)
+        return np.asarray(np.abs(errors).max(axis=(0, 1)))
 
-    def slownesses(self, count: int, power: int = 1) -> Array:
-        """Return the mean of 1/vs^`power` in each of `count` equal parts of the lines. `count` divides `SAMPLES`."""
+    def means(self, values: Array, count: int) -> Array:
+        """Return the mean of `values` [cell, line, interval] in `count` equal parts, where `count` divides SAMPLES."""
         parts = ((self.edges[..., 1:] + self.edges[..., :-1] + 2) / 4 * count).astype(int).clip(max=count - 1)
         parts += count * np.arange(parts[..., 0].size).reshape(*parts.shape[:2], 1)
-        sums = np.bincount(parts.ravel(), (np.diff(self.edges) / self.vs**power).ravel())
+        sums = np.bincount(parts.ravel(), (np.diff(self.edges) * values).ravel())
         return sums.reshape(*parts.shape[:2], count) * count / 2
 
     def _places(self, along: Array) -> Array:
@@ -144,8 +131,8 @@ def _jump_heights(model: Model, places: Array, low: Array, high: Array) -> Array
 
 def may_be_rough(model: Model, cells: Array) -> Array:
     """Return whether each cell's values differ much, or a known jump cuts through it."""
-    speeds = model.ranges(cells)[np.where(model.fluid[cells], 0, 1), :, np.arange(len(cells))]
-    rough = (speeds[:, 1] > MIN_CONTRAST * speeds[:, 0]) | (model.owners[cells] < 0)
+    ranges = model.ranges(cells)
+    rough = (ranges[:, 1] > MIN_CONTRAST * ranges[:, 0]).any(axis=0) | (model.owners[cells] < 0)
     if any(source.jumps() for source in model.sources.values()):
         corners = geometry.positions(model.mesh, cells, 1)
         above = _jump_heights(model, corners, corners[-1].min() + 0 * corners[-1], corners[-1].max() + 0 * corners[-1])
@@ -167,7 +154,9 @@ def average_rough_cells(model: Model) -> Model:
         nothing = cells[:0], np.zeros((9, 0, (model.degree + 1) ** dimension))
         if not len(cells):
             return nothing
-        logarithms = np.log(np.broadcast_to(model.sample(cells)[1], (len(cells), nothing[1].shape[2])))
+        vp, vs, density = model.sample(cells)
+        moduli = density * vs * np.maximum(vp, vs)  # this changes wherever any of the three does
+        logarithms = np.log(np.broadcast_to(moduli, (len(cells), nothing[1].shape[2]))) / 2
         has_jumps = any(source.jumps() for source in model.sources.values())
         kept = (_wiggles(model.degree, dimension, logarithms) > MIN_WIGGLE) | (model.owners[cells] < 0) | has_jumps
         if not len(cells := cells[kept]):

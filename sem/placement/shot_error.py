@@ -75,13 +75,16 @@ class ShotError:
         """Return the cause and the remedies for `errors` that are over the limit."""
         asked = self._config.mesh
         typical = self.typical(errors)
-        remedies = ["Refine it, as mesh.tolerance: 0.03 does"]
+        remedies = ["Lower mesh.tolerance" if asked.tolerance else "Refine it, as mesh.tolerance: 0.03 does"]
         if asked.extent:
             given = "points_per_wavelength" if asked.points_per_wavelength else "frequency" if asked.frequency else ""
             remedies = [f"Raise mesh.{given} or leave it out" if given else "Lower mesh.tolerance"]
         top = self.spectrum.top / (2 * np.pi)
         if self.typical(self.estimate.near_field) > typical / 2:
             cause = "the receivers lie within an element or two of a source"
+        elif self._mesh.terrain_error > typical / 2:
+            cause = "the terrain is rougher than its elements can follow"
+            remedies = ["Smooth the terrain", "put a zone of mesh.refine along it"]
         elif self.typical(self.estimate.predicted(self.spectrum, smooth=True)) < self.typical(self.predicted) / 2:
             cause = "interfaces cut through its elements"
         else:

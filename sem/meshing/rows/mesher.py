@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from sem.arrays import Array, in_pieces, offsets
+from sem.config.meshing import USUAL_DEGREE
 from sem.config.schema import Config
 from sem.errors import InputError
 from sem.mesh.mesh import Mesh
@@ -38,7 +39,7 @@ class _Mesher:
         assert asked.frequency and asked.points_per_wavelength
         self.config = config
         self.earth = earth
-        self.degree = asked.degree or 4
+        self.degree = asked.degree or USUAL_DEGREE
         self.stack = Stack(earth)
         self.area = self.stack.area
         # Slightly short, so that rounding cannot put an exact fit below the frequency.
