@@ -54,7 +54,7 @@ def test_a_gradient_of_degree_8_in_float64_fits_a_t4(t4):
 
 
 def test_an_element_that_no_block_can_hold_is_refused(t4):
-    solver = {"device": "cuda", "precision": "float64"}
+    solver = {"device": "cuda", "precision": "float64", "allow_unresolved": True}
     settings = config(3, solver, mesh={"degree": 8}, materials=[ROCK | {"qmu": 50, "qkappa": 50}])
     settings["attenuation"] = {"reference_frequency": 2}
     with pytest.raises(sem.InputError, match=r"shared memory, and this card has 65,536\. Set .*float32.*degree: [67]"):
