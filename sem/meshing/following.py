@@ -107,7 +107,7 @@ def _drop_thin_cuts(rules: BoxRules) -> None:
             of_intervals = field.thickness[inside][..., None] * prominences(*map(field.properties, (inside, beside)))
             prominence = np.quantile(of_intervals.sum(axis=-2).max(axis=-1), 0.9)
             height = rules.target.around_thin_layer(rules.degree, prominence)
-            if height >= size:
+            if height >= min(size, thickness[:, [*thin, host]].sum(axis=1).max()):
                 continue
             # So low a row of the host rock may shorten the step more than the thin bands do.
             if height / field.fastest[beside].max() > p_times[:, thin].min():

@@ -143,7 +143,7 @@ def _rows(rules: BoxRules, quantile: float, scale: float) -> Array:
     levels = [np.zeros(1)]
     for band in range(len(rules.stack.layers)):
         own = np.flatnonzero(field.bands == band)
-        within = row_levels(field.levels[own[0] : own[-1] + 2] - band, rates[own])
+        within = row_levels(field.levels[own[0] : own[-1] + 2] - band, rates[own], keep_tall=True)
         # Rows in the sea would be slivers at its shore.
         levels.append(band + (within[-1:] if rules.shallows and not band else within[1:]))
     return np.concatenate(levels)

@@ -5,11 +5,12 @@ import numpy as np
 from sem.arrays import Array
 
 
-def row_levels(levels: Array, rates: Array) -> Array:
+def row_levels(levels: Array, rates: Array, keep_tall: bool = False) -> Array:
     """Return the levels that divide a band into rows, as fractions of its thickness from the top.
 
     `rates` has, for each interval between `levels`, the number of rows that the whole band would need if it were alike.
     Rows as tall as allowed would end in a sliver, so all shrink alike until the last one is whole.
+    With `keep_tall`, they shrink only until it is as tall as the one before.
     """
     best = _march(levels, rates, 1.0)
     low = max(0.0, 1 - 3 / (len(best) - 1))
@@ -21,6 +22,8 @@ def row_levels(levels: Array, rates: Array) -> Array:
             low = scale
         else:
             best, high = trial, scale
+    if keep_tall and len(best) > 2:
+        best[-1] = np.clip(2 * best[-2] - best[-3], 1, max(best[-1], 1))
     return best / best[-1]
 
 
