@@ -197,6 +197,7 @@ def test_receiver_close_to_a_moment_tensor_stays_accurate_in_a_long_record(offse
 
 
 @pytest.mark.parametrize("solution", SOLUTIONS)
+@pytest.mark.slow
 def test_line_of_point_forces_is_a_line_force(solution):
     source, times, spacing = step(0.1), np.linspace(-0.6, 0.6, 61), 160
     # The integrand is even in y, and sources further along the line are not felt within the record.

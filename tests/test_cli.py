@@ -129,6 +129,7 @@ def test_signals(tmp_path, monkeypatch, number):
     assert result.status == "interrupted" and 0 < len(result.time) < result.planned_samples
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_does_not_end_a_run(tmp_path):
     reading, writing = os.pipe()
     os.close(reading)

@@ -77,6 +77,7 @@ def as_points(count, interval, rigidity, low_pass):
 @pytest.mark.parametrize(
     ("version", "interval", "low_pass"), [("1.0", 0.02, None), ("2.0", 0.1, None), ("2.0", 0.004, 2.5)]
 )
+@pytest.mark.slow
 def test_a_rupture_is_the_sum_of_its_subfaults(solver, tmp_path, version, interval, low_pass):
     rigidity = 2500 * 2000**2 if version == "2.0" else ROCK["density"] * ROCK["vs"] ** 2
     path = write_rupture(tmp_path / "rupture.srf", 150, interval, version)

@@ -191,6 +191,7 @@ def test_a_travel_time_falls_as_the_speed_rises():
 
 
 @each_device
+@pytest.mark.slow
 def test_a_small_budget_changes_only_the_steps_taken(device):
     settings, mesh = case("lossy sea", "graded", device, **LEVELS)
     whole, budget = sem.gradient(settings, mesh=mesh), 1.5e6

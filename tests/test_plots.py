@@ -355,6 +355,7 @@ def test_only_our_own_pictures_are_replaced_unasked(copy, suffix):
     saving.check_target(path, animated=False, overwrite=False)
 
 
+@pytest.mark.slow
 def test_pyplot_is_never_loaded(result):
     code = f"import sem, sys; sem.plot({str(result.path)!r}, 'energy'); assert 'matplotlib.pyplot' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -126,6 +126,7 @@ def test_reading_needs_no_compiler(result):
     subprocess.run([sys.executable, "-c", script, result.path], check=True)
 
 
+@pytest.mark.slow
 def test_reading_during_a_run_and_after_a_kill(tmp_path):
     with long_run(tmp_path) as (process, path):
         early = sem.load(path)

@@ -63,7 +63,7 @@ def geology(tmp_path, dimension):
     return settings
 
 
-@pytest.mark.parametrize("seed", [2, 4, 6, 15, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 3, 9, 11, 27))])
+@pytest.mark.parametrize("seed", [4, 15, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 2, 3, 6, 9, 11, 27))])
 def test_hard_models_meet_each_tolerance_and_know_their_error(seed, tmp_path):
     model = draw_model(seed, tmp_path)
     reference = sem.run(model.reference)
@@ -78,6 +78,7 @@ def test_hard_models_meet_each_tolerance_and_know_their_error(seed, tmp_path):
     assert sizes[1] < sizes[0]
 
 
+@pytest.mark.slow
 def test_a_coast_over_a_lens_converges(solver, tmp_path):
     settings = geology(tmp_path, 2)
     simulation = sem.prepare(settings | {"solver": solver})
@@ -145,6 +146,7 @@ def test_a_cover_that_is_not_just_soft_meets_the_tolerance(cover, depth):
     assert true_errors(sem.run(settings), followed).max() < 0.03
 
 
+@pytest.mark.slow
 def test_hills_as_narrow_as_an_element_are_followed_and_cliffs_everywhere_are_refused(tmp_path):
     def hilly(name, heights):
         settings = quake()
@@ -166,6 +168,7 @@ def test_an_effective_medium_takes_a_qp_that_only_just_suits_the_true_speeds():
     assert true_errors(simulation.run(), sem.run(settings, overrides=["mesh.effective_medium=false"])).max() < 0.03
 
 
+@pytest.mark.slow
 def test_an_interface_inside_a_box_is_refused_and_a_tolerance_mends_it():
     materials = [rock(400, z=[-70, 0]), rock(2000, z=[-3000, -70])]
     box = {"box": {"x": [0, 8000], "z": [-3000, 0]}, "elements": [80, 30]}
@@ -250,6 +253,7 @@ def test_another_source_gets_another_mesh():
     assert first.changed(receivers=[{"name": "A", "position": [5000, 0]}]).backend is first.backend
 
 
+@pytest.mark.slow
 def test_a_gradient_on_real_geology_passes_the_taylor_test(tmp_path):
     settings = geology(tmp_path, 2) | {"time": {"end": 3}}
     settings["solver"] |= {"precision": "float64"}

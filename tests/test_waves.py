@@ -102,6 +102,7 @@ def test_a_ready_ibool_gives_the_same_run():
     assert misfit(given.traces(), prepared.run().traces()) < 1e-4
 
 
+@pytest.mark.slow
 def test_strain_and_rotation_are_the_slopes_of_the_analytic_wave():
     settings = config(3, {}, boundaries={"all": "stacey"}, output={"quantities": ["strain", "rotation"]})
     force, offset, source = np.array([1.0, -2.0, 1.5]), np.array([110.0, 70.0, -95.0]), np.array([455.0, 470.0, 540.0])
@@ -158,6 +159,7 @@ def test_an_output_interval_gives_the_same_wave_on_round_times():
 
 @pytest.mark.parametrize("sigma", [1e-5, 1e-3, 5e-3])
 @pytest.mark.parametrize("where", ["source", "output"])
+@pytest.mark.slow
 def test_an_impulse_shorter_than_the_step_keeps_its_strength(sigma, where):
     def traces(sigma, step, place):
         settings = config(2, {}, time={"start": -1.2, "end": 1, "step": step}, output={"interval": 0.02})
