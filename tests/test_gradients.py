@@ -97,6 +97,7 @@ def test_the_transpose_is_exact_and_taylor_is_second_order(device, medium, bound
 @pytest.mark.parametrize(
     ("medium", "dimension"), [("lossy sea", 2), pytest.param("lossy sea", 3, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_the_derivatives_by_a_sources_position_and_delay(medium, dimension):
     settings, mesh = case(medium, "stacey", ONE_THREAD, dimension=dimension, quantities=EVERY, levels=dimension == 2)
     settings["materials"] = wiggled(settings["materials"], "density", 0.1)

@@ -203,6 +203,7 @@ def check_agreement(name, dimension, solver, boundary, end):
 @pytest.mark.parametrize(
     ("name", "dimension"), [pytest.param(*each, marks=[pytest.mark.slow] * (each[1] == 3)) for each in SCENARIOS]
 )
+@pytest.mark.slow
 def test_features_combine_on_each_device(solver, name, dimension, boundary):
     check_agreement(
         name, dimension, solver | {"precision": "float32" if boundary == "stacey" else "float64"}, boundary, 0.6
@@ -294,6 +295,7 @@ def test_a_surface_wave_that_crosses_many_slivers_stays_accurate():
     assert local.problem.plan and worst_misfit(local, settings, mesh) < 0.005
 
 
+@pytest.mark.slow
 def test_a_given_step_needs_the_switch_and_is_doubted_if_long():
     settings, mesh = survey("rock", ONE_THREAD, (300, 400, 350), 14), pinched(2, 40)
     settings["time"]["step"] = 0.0008

@@ -139,6 +139,7 @@ def test_a_thin_layer_is_averaged_as_far_as_the_tolerance_allows(top, bottom, vs
     ],
     ids=["stiff", "light", "dry", "with a source in it"],
 )
+@pytest.mark.slow
 def test_a_cover_that_is_not_just_soft_meets_the_tolerance(cover, depth):
     settings = quake(materials=[cover | {"z": [-15, 0]}, rock(1500, z=[-3000, -15])])
     settings["sources"][0]["position"] = [1000, -depth]

@@ -66,6 +66,7 @@ def test_far_field_needs_the_dispersion_correction(solver):
     assert 0.03 < report.cases[0].misfit < 0.06
 
 
+@pytest.mark.slow
 def test_convergence(solver):
     report = validate(convergence=True, **solver)
     assert report.passed, str(report)

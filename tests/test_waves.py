@@ -18,6 +18,7 @@ RICKER = {"type": "ricker", "frequency": 3.0}
 
 
 @pytest.mark.parametrize("dimension", [2, 3])
+@pytest.mark.slow
 def test_reciprocity_with_every_kind_of_boundary(solver, dimension):
     one, other = [310, 520, 730][-dimension:], [820, 140, 1000][-dimension:]
 
