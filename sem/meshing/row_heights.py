@@ -10,7 +10,7 @@ def row_levels(levels: Array, rates: Array, keep_tall: bool = False) -> Array:
 
     `rates` has, for each interval between `levels`, the number of rows that the whole band would need if it were alike.
     Rows as tall as allowed would end in a sliver, so all shrink alike until the last one is whole.
-    With `keep_tall`, they shrink only until it is as tall as the one before.
+    With `keep_tall`, the last row counts as no taller than the one before, so fast rock does not squeeze the others.
     """
     best = _march(levels, rates, 1.0)
     low = max(0.0, 1 - 3 / (len(best) - 1))

@@ -1,7 +1,7 @@
 """The effective medium of an element with layers or a sharp contrast inside it (Backus, 1962).
 
 Across layers, some combinations of the moduli add up as they are, such as the compliance 1/μ. Each is replaced, along
-every line of GLL points across them, by values with which GLL quadrature has its moments. The result is
+every line of GLL points across them, by its mean weighted with each point's basis function. The result is
 transversely isotropic.
 """
 
